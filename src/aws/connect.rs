@@ -4,6 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use aws_config::default_provider::region::DefaultRegionChain;
+use aws_config::ecs::EcsCredentialsProvider;
+use aws_config::imds::credentials::ImdsCredentialsProvider;
+use aws_config::meta::credentials::CredentialsProviderChain;
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
@@ -44,7 +50,9 @@ impl Connection {
     pub async fn load(&self) -> SdkConfig {
         let mut loader = aws_config::defaults(BehaviorVersion::latest());
         if let Some(profile) = &self.profile {
-            loader = loader.profile_name(profile);
+            loader = loader
+                .profile_name(profile)
+                .credentials_provider(self.credentials_of(profile).await);
         }
         if let Some(region) = &self.region {
             loader = loader.region(Region::new(region.clone()));
@@ -54,6 +62,35 @@ impl Connection {
         }
         loader.load().await
     }
+
+    /// The credentials of a profile that was chosen by name. The SDK's own chain would prefer keys
+    /// in the environment, which may belong to another account. The `aws` CLI ignores those.
+    async fn credentials_of(&self, profile: &str) -> CredentialsProviderChain {
+        let region = match &self.region {
+            Some(region) => Some(Region::new(region.clone())),
+            None => DefaultRegionChain::builder().profile_name(profile).build().region().await,
+        };
+        let config = ProviderConfig::without_region().with_region(region);
+        let provider =
+            ProfileFileCredentialsProvider::builder().configure(&config).profile_name(profile);
+        let chain = CredentialsProviderChain::first_try("Profile", provider.build());
+        if !profile_exists(profile).await {
+            return chain;
+        }
+        // A profile may only set a region, and leave the credentials to the machine's role.
+        chain
+            .or_else("EcsContainer", EcsCredentialsProvider::builder().configure(&config).build())
+            .or_else(
+                "Ec2InstanceMetadata",
+                ImdsCredentialsProvider::builder().configure(&config).build(),
+            )
+    }
+}
+
+async fn profile_exists(name: &str) -> bool {
+    let (files, environment, locations) = Default::default();
+    let profiles = aws_config::profile::load(&files, &environment, &locations, None).await;
+    profiles.is_ok_and(|profiles| profiles.get_profile(name).is_some())
 }
 
 /// Sends every request to `http` with dummy credentials, and reads none of the user's settings.

@@ -1,6 +1,9 @@
 //! Credentials, regions and endpoints, through aws-config's real chain.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+use std::process::Stdio;
 
 use crate::sandbox::Sandbox;
 
@@ -42,6 +45,39 @@ fn a_profile_gives_region_and_credentials_even_from_a_process() {
     sandbox.expect(&format!("{PLAN} --profile ops"), 0, "/legacy/api/db_password-v2");
     sandbox.expect(&format!("{PLAN} --profile signed-out"), 1, "aws sso login");
     sandbox.expect(&format!("{PLAN} --profile absent --region eu-west-1"), 1, "--profile");
+}
+
+/// The access key that signs the first request of `line`.
+fn signing_key(sandbox: &Sandbox, line: &str) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let line = format!("{line} --endpoint-url http://{}", listener.local_addr().unwrap());
+    let mut process = sandbox.command(&line).stderr(Stdio::null()).spawn().unwrap();
+    let (request, _) = listener.accept().unwrap();
+    let mut headers = BufReader::new(request).lines().map(Result::unwrap);
+    let key =
+        headers.find_map(|it| Some(it.split_once("Credential=")?.1.split_once('/')?.0.into()));
+    process.kill().and_then(|()| process.wait()).unwrap();
+    key.unwrap()
+}
+
+#[test]
+fn the_profile_flag_wins_over_exported_keys() {
+    let mut sandbox = Sandbox::new();
+    let folder = sandbox.home.path().join(".aws");
+    fs::create_dir(&folder).unwrap();
+    let keys = "[staging]\naws_access_key_id = staging-key\naws_secret_access_key = dummy\n";
+    fs::write(folder.join("credentials"), keys).unwrap();
+    fs::write(folder.join("config"), "[profile no-keys]\nregion = eu-west-1\n").unwrap();
+
+    assert_eq!(signing_key(&sandbox, "services --profile staging"), "staging-key");
+    assert_eq!(signing_key(&sandbox, "list --state s3://team --profile staging"), "staging-key");
+    for profile in ["misspelt", "no-keys"] {
+        sandbox.expect(&format!("services --profile {profile}"), 1, "credentials are missing");
+    }
+
+    // As in the aws CLI, the variable does not have the flag's priority.
+    sandbox.environment.push(("AWS_PROFILE", "staging".into()));
+    assert_eq!(signing_key(&sandbox, "services"), "dummy");
 }
 
 #[test]
