@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{
     Coverage, Evidence, Mentions, Reader, Readership, RevisionArn, SecretName, ServiceRef, Task,
-    hinting_words,
+    UnrecognizedReference, hinting_words,
 };
 
 #[derive(Default)]
@@ -51,12 +51,25 @@ impl Census {
                     found.readers.insert(reader.clone());
                 }
             }
+            for reference in &mentions.unrecognized {
+                let resembled = found.values_mut().filter(|it| reference.resembles(&it.name));
+                resembled.for_each(|it| _ = it.readers.insert(reader.clone()));
+            }
             for &name in mentions.expose_words().filter_map(|word| hinted.get(word)).flatten() {
                 if let Some(found) = found.get_mut(name).filter(|_| !mentions.names(name)) {
                     found.hints.insert(reader.clone());
                 }
             }
         }
-        Evidence { parameters: found.into_values().collect(), coverage: self.coverage.clone() }
+        Evidence { parameters: found.into_values().collect(), coverage: self.coverage() }
+    }
+
+    /// How far the search went, and what it could not interpret.
+    pub fn coverage(&self) -> Coverage {
+        let unrecognized = self.launchers.iter().flat_map(|(reader, mentions)| {
+            let variables = mentions.unrecognized.iter().map(|it| it.variable.clone());
+            variables.map(|variable| UnrecognizedReference { reader: reader.clone(), variable })
+        });
+        Coverage { unrecognized: unrecognized.collect(), ..self.coverage.clone() }
     }
 }

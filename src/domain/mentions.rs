@@ -18,6 +18,20 @@ pub struct Mention {
     pub pinned: bool,
 }
 
+/// A reference in no known form.
+pub(super) struct Unrecognized {
+    pub variable: Option<String>,
+    /// It is never shown or stored, since it may be a value that was pasted in the wrong place.
+    text: String,
+}
+
+impl Unrecognized {
+    /// Whether the text contains `name`, and so probably reads it.
+    pub fn resembles(&self, name: &SecretName) -> bool {
+        self.text.contains(name.bare().trim_start_matches('/'))
+    }
+}
+
 /// It has no `Debug`, because `words` are pieces of `environment` values.
 #[derive(Default)]
 pub struct Mentions {
@@ -26,6 +40,7 @@ pub struct Mentions {
     pub plain_secrets: BTreeSet<String>,
     /// A rollback registered it, so no pipeline is about to deploy it.
     pub is_stand_in: bool,
+    pub(super) unrecognized: Vec<Unrecognized>,
     words: BTreeSet<String>,
     lacks_words: bool,
 }
@@ -47,15 +62,21 @@ impl From<Digest> for Mentions {
 }
 
 impl Mentions {
-    pub fn digest(&self, asked: &BTreeSet<String>) -> Digest {
+    /// `None` if it has an unrecognized reference, whose text a digest may not keep.
+    pub fn digest(&self, asked: &BTreeSet<String>) -> Option<Digest> {
         let hints = BTreeSet::from_iter(self.words.intersection(asked).cloned());
         let is_whole = !self.lacks_words && hints.len() == self.words.len();
-        Digest { parameters: self.parameters.clone(), hints, is_whole }
+        self.unrecognized.is_empty().then(|| Digest {
+            parameters: self.parameters.clone(),
+            hints,
+            is_whole,
+        })
     }
 
     /// The parameters of `home` that a definition in `region` names.
     pub fn of(definition: &Definition, region: &str, home: &Account) -> Self {
-        let usages = definition.usages(home).into_iter().map(|it| (it.variable, it.reference));
+        let usages =
+            definition.usages(home).into_iter().map(|it| (it.variable, it.text, it.reference));
         let variables = definition.expose_variables();
         let texts = definition.expose_environment().chain(definition.expose_commands());
         Self {
@@ -70,22 +91,29 @@ impl Mentions {
         }
     }
 
-    /// In another region, a bare name means that region's parameter.
+    /// From each reference's variable, text and meaning. In another region, a bare name means that
+    /// region's parameter.
     pub fn of_references(
-        references: impl Iterator<Item = (Option<String>, Reference)>,
+        references: impl Iterator<Item = (Option<String>, String, Reference)>,
         region: &str,
         home: &Account,
     ) -> Self {
-        let ours =
-            |(variable, reference): (_, Reference)| match (reference.pin().is_some(), reference) {
-                (pinned, Reference::Parameter { name, by_arn, alias, .. })
+        let mut mentions = Self::default();
+        for (variable, text, reference) in references {
+            let pinned = reference.pin().is_some();
+            match reference {
+                Reference::Parameter { name, by_arn, alias, .. }
                     if by_arn || region == home.region =>
                 {
-                    Some(Mention { name, alias, variable, pinned })
+                    mentions.parameters.push(Mention { name, alias, variable, pinned });
                 }
-                _ => None,
-            };
-        Self { parameters: references.filter_map(ours).collect(), ..Self::default() }
+                Reference::Parameter { .. } | Reference::Other(_) => {}
+                Reference::Unrecognized => {
+                    mentions.unrecognized.push(Unrecognized { variable, text })
+                }
+            }
+        }
+        mentions
     }
 
     pub fn names(&self, name: &SecretName) -> bool {

@@ -56,6 +56,7 @@ pub use preflight::{Check, CheckName, Flaw};
 pub use problem::{Kind, Problem};
 pub use readers::{
     Coverage, Evidence, Gap, Launcher, Place, Reader, Readership, TriggerRef, UNSEEN,
+    UnrecognizedReference,
 };
 pub use reference::{Pin, Reference};
 pub use resolve::{Resolved, resolve};

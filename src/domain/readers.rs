@@ -219,6 +219,20 @@ impl fmt::Display for Gap {
     }
 }
 
+/// A reference that a search could not interpret, so it may read any secret.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct UnrecognizedReference {
+    pub reader: Reader,
+    pub variable: Option<String>,
+}
+
+impl fmt::Display for UnrecognizedReference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = self.variable.as_deref().unwrap_or("a credential");
+        write!(f, "{what} of {} (its reference is not recognized)", self.reader)
+    }
+}
+
 /// How far a search went.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Coverage {
@@ -226,9 +240,16 @@ pub struct Coverage {
     /// How many there are, in each place that was searched.
     pub counts: BTreeMap<Place, usize>,
     pub gaps: Vec<Gap>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unrecognized: BTreeSet<UnrecognizedReference>,
 }
 
 impl Coverage {
+    /// Everything that may hide a reader: the gaps, then the unrecognized references.
+    pub fn unchecked(&self) -> Vec<String> {
+        let gaps = self.gaps.iter().map(ToString::to_string);
+        gaps.chain(self.unrecognized.iter().map(ToString::to_string)).collect()
+    }
     pub fn count(&mut self, place: Place, more: usize) {
         *self.counts.entry(place).or_default() += more;
     }

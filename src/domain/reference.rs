@@ -4,6 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Account, SecretName};
 
+/// Parameter Store reads a name under this path from Secrets Manager.
+const PASS_THROUGH: &str = "aws/reference/secretsmanager/";
+/// The path of the parameters that AWS publishes to every account.
+const PUBLIC: &str = "aws/service/";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reference {
     /// A parameter or a secret of this account and region.
@@ -14,9 +19,13 @@ pub enum Reference {
         selector: String,
         /// The name if its ARN is a partial one, whose end only looks like a suffix.
         alias: Option<SecretName>,
+        /// It is a secret that is read through `/aws/reference/secretsmanager/`.
+        through_ssm: bool,
     },
-    /// Something that this tool cannot rotate, and what it is.
+    /// Something that is known to be none of the secrets that this tool can rotate, and what it is.
     Other(&'static str),
+    /// Text in no known form. It might read any secret, so a search for readers reports it.
+    Unrecognized,
 }
 
 /// The version of a secret that a reference selects. With neither, it is the current one.
@@ -31,6 +40,12 @@ impl Reference {
         let text = text.trim();
         let parts: Vec<_> = text.splitn(6, ':').collect();
         match parts[..] {
+            ["arn", _, "s3", ..] => Self::Other("not a parameter"),
+            ["arn", _, _, region, id, _]
+                if [region, id].iter().any(|it| matches!(*it, "" | "*")) =>
+            {
+                Self::Unrecognized
+            }
             ["arn", _, "ssm" | "secretsmanager", region, ..] if region != here.region => {
                 Self::Other("in another region")
             }
@@ -41,15 +56,16 @@ impl Reference {
             ["arn", _, "ssm", _, _, resource]
                 if let Some(path) = resource.strip_prefix("parameter/") =>
             {
-                Self::parameter(&format!("/{}", path.trim_start_matches('/')), true)
+                Self::in_ssm(&format!("/{}", path.trim_start_matches('/')), true, here)
             }
             ["arn", _, "secretsmanager", _, _, resource]
                 if let Some(rest) = resource.strip_prefix("secret:") =>
             {
                 Self::secret(rest, true)
             }
-            ["arn", ..] => Self::Other("not a parameter"),
-            _ => Self::parameter(text, false),
+            ["arn", ..] => Self::Unrecognized,
+            _ if text.starts_with("file://") => Self::Other("a file on the instance"),
+            _ => Self::in_ssm(text, false, here),
         }
     }
 
@@ -62,12 +78,39 @@ impl Reference {
         }
     }
 
-    fn parameter(text: &str, by_arn: bool) -> Self {
+    fn in_ssm(text: &str, by_arn: bool, here: &Account) -> Self {
+        let path = text.trim_start_matches('/');
+        if let Some(secret) = path.strip_prefix(PASS_THROUGH) {
+            return Self::passed_through(secret, by_arn, here);
+        }
+        if path.starts_with(PUBLIC) {
+            return Self::Other("one of AWS's public parameters");
+        }
         let (name, selector) = text.split_at(text.find(':').unwrap_or(text.len()));
         match SecretName::parse(name) {
-            Ok(name) => Self::Parameter { name, by_arn, selector: selector.into(), alias: None },
-            Err(_) => Self::Other("not a parameter of this account"),
+            Ok(name) => Self::Parameter {
+                name,
+                by_arn,
+                selector: selector.into(),
+                alias: None,
+                through_ssm: false,
+            },
+            Err(_) => Self::Unrecognized,
         }
+    }
+
+    /// `secret` is what follows the pass-through path: a name or an ARN, and perhaps `:STAGE`.
+    fn passed_through(secret: &str, in_an_arn: bool, here: &Account) -> Self {
+        let mut reference = Self::of_registry(secret, here);
+        if let Self::Parameter { by_arn, selector, through_ssm, .. } = &mut reference {
+            *by_arn |= in_an_arn;
+            *through_ssm = true;
+            if !selector.is_empty() {
+                // It has no place for a JSON key, which comes first in a secret's own selector.
+                selector.insert(0, ':');
+            }
+        }
+        reference
     }
 
     fn secret(text: &str, by_arn: bool) -> Self {
@@ -82,22 +125,31 @@ impl Reference {
             .map(|(stem, _)| stem);
         let alias = stem.and_then(|_| SecretName::in_secrets_manager(whole).ok());
         match SecretName::in_secrets_manager(stem.unwrap_or(whole)) {
-            Ok(name) => Self::Parameter { name, by_arn, selector: selector.into(), alias },
-            Err(_) => Self::Other("not a secret"),
+            Ok(name) => Self::Parameter {
+                name,
+                by_arn,
+                selector: selector.into(),
+                alias,
+                through_ssm: false,
+            },
+            Err(_) if whole.contains('!') => {
+                Self::Other("a secret that another AWS service manages")
+            }
+            Err(_) => Self::Unrecognized,
         }
     }
 
     pub fn name(&self) -> Option<&SecretName> {
         match self {
             Self::Parameter { name, .. } => Some(name),
-            Self::Other(_) => None,
+            Self::Other(_) | Self::Unrecognized => None,
         }
     }
 
     pub fn alias(&self) -> Option<&SecretName> {
         match self {
             Self::Parameter { alias, .. } => alias.as_ref(),
-            Self::Other(_) => None,
+            Self::Other(_) | Self::Unrecognized => None,
         }
     }
 
@@ -124,10 +176,14 @@ impl Reference {
     /// Why it cannot be rotated, if it cannot. A secret's versions can be copied, and a parameter's cannot.
     pub fn obstacle(&self) -> Option<&'static str> {
         match self {
+            Self::Parameter { through_ssm: true, .. } => {
+                Some("read through /aws/reference/secretsmanager/, which cannot be rewritten")
+            }
             Self::Parameter { name, .. } => {
                 self.pin().filter(|_| name.is_in_ssm()).map(|_| "pinned to a version or label")
             }
             Self::Other(what) => Some(what),
+            Self::Unrecognized => Some("in no form that changeover recognizes"),
         }
     }
 
@@ -201,10 +257,39 @@ mod tests {
             ("arn:aws:ssm:eu-west-1:999999999999:parameter/foo", "in another account"),
             ("arn:aws:secretsmanager:us-east-1:123456789012:secret:foo", "in another region"),
             ("arn:aws:s3:::bucket/foo", "not a parameter"),
-            ("arn:aws:ssm", "not a parameter"),
-            ("/aws/reference/secretsmanager/foo", "not a parameter of this account"),
+            ("/aws/service/ecs/optimized-ami", "one of AWS's public parameters"),
+            ("/aws/reference/secretsmanager/rds!db-1", "a secret that another AWS service manages"),
         ] {
             assert_eq!(parse(text), Reference::Other(obstacle), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_pass_through_path_reads_the_secret() {
+        let secret = SecretName::parse("secretsmanager:a/db").unwrap();
+        for text in [
+            "/aws/reference/secretsmanager/a/db",
+            "/aws/reference/secretsmanager/a/db:AWSPREVIOUS",
+            "/aws/reference/secretsmanager/arn:aws:secretsmanager:eu-west-1:123456789012:secret:a/db-AbC123",
+            &format!("{ARN}/aws/reference/secretsmanager/a/db"),
+        ] {
+            let reference = parse(text);
+            assert_eq!((reference.name(), reference.json_key()), (Some(&secret), None), "{text}");
+            assert_eq!(reference.pin().is_some(), text.ends_with("AWSPREVIOUS"), "{text}");
+        }
+    }
+
+    #[test]
+    fn text_in_no_known_form_is_not_taken_for_another_parameter() {
+        for text in [
+            "",
+            "a/b",
+            "${db}",
+            "arn:aws:ssm",
+            "arn:aws:ssm:::parameter/foo",
+            "/aws/reference/other/foo",
+        ] {
+            assert_eq!(parse(text), Reference::Unrecognized, "{text}");
         }
     }
 }

@@ -6,7 +6,9 @@ use std::fmt;
 use super::run::{Acted, Halt, Run};
 use super::search::with_shares;
 use crate::domain::text::{all_of, count, list};
-use crate::domain::{Census, Change, Evidence, Gap, Kind, Launcher, Problem, Reader, SecretName};
+use crate::domain::{
+    Census, Change, Coverage, Evidence, Kind, Launcher, Problem, Reader, SecretName,
+};
 use crate::machine::Event;
 
 const NOT_DELETED: &str = "nothing is deleted";
@@ -163,18 +165,20 @@ impl Run {
         if gate.evidence.as_ref() != Some(&evidence) {
             self.record(Event::Searched { evidence: evidence.clone() }).await?;
         }
-        self.accept_gaps(&gate.evidence.insert(evidence).coverage.gaps, NOT_DELETED)
+        self.accept_gaps(&gate.evidence.insert(evidence).coverage, NOT_DELETED)
     }
 
-    pub(super) fn accept_gaps(&self, gaps: &[Gap], otherwise: &str) -> Acted {
+    pub(super) fn accept_gaps(&self, coverage: &Coverage, otherwise: &str) -> Acted {
+        let gaps = &coverage.gaps;
         let (strict, mut consent) =
             (self.rotation.cleanup().strict, self.rotation.consent().clone());
-        if gaps.iter().all(|gap| !strict && consent.unchecked.contains(&gap.place)) {
+        let accepted = gaps.iter().all(|gap| consent.unchecked.contains(&gap.place));
+        if coverage.unchecked().is_empty() || (accepted && !strict) {
             return Ok(());
         }
         let problem = Kind::Refused
             .problem(format!("{otherwise}, because the search for readers was not complete"))
-            .because(format!("not checked: {}", all_of(gaps)));
+            .because(format!("not checked: {}", all_of(coverage.unchecked())));
         if strict {
             return Err(problem
                 .next("Grant what is missing and go on, or pass --no-strict.")

@@ -110,7 +110,9 @@ impl Context {
                         problem.next(format!("Name a parameter of account {}.", self.account()))
                     );
                 }
-                Reference::Other(_) => names.extend([SecretName::parse(word)?]),
+                Reference::Other(_) | Reference::Unrecognized => {
+                    names.extend([SecretName::parse(word)?])
+                }
             }
         }
         Ok(names.into_iter().collect())

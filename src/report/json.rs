@@ -33,21 +33,25 @@ fn preflight(checks: &[Check]) -> Value {
     checks.iter().map(check).collect()
 }
 
+fn reader(Reader { launcher, revision, floating, region, .. }: &Reader) -> Value {
+    json!({
+        "kind": launcher.kind(), "name": launcher.name(), "revision": revision,
+        "follows_family": floating, "region": region,
+    })
+}
+
 fn readers(readers: &BTreeSet<Reader>) -> Value {
-    let reader = |Reader { launcher, revision, floating, region, .. }: &Reader| {
-        json!({
-            "kind": launcher.kind(), "name": launcher.name(), "revision": revision,
-            "follows_family": floating, "region": region,
-        })
-    };
     readers.iter().map(reader).collect()
 }
 
-fn coverage(Coverage { regions, counts, gaps }: &Coverage) -> Value {
+fn coverage(Coverage { regions, counts, gaps, unrecognized }: &Coverage) -> Value {
     let gap = |gap: &Gap| json!({"place": gap.place, "region": gap.region, "why": gap.why});
+    let unrecognized = unrecognized
+        .iter()
+        .map(|it| json!({"reader": reader(&it.reader), "variable": it.variable}));
     json!({
         "regions": regions, "searched": counts, "not_checked": Vec::from_iter(gaps.iter().map(gap)),
-        "not_searched": UNSEEN,
+        "not_searched": UNSEEN, "unrecognized": Vec::from_iter(unrecognized),
     })
 }
 

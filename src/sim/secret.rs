@@ -72,6 +72,9 @@ impl World {
 
     /// The secret that a reference names, and its JSON key, stage and version.
     fn selection<'a>(&'a self, reference: &'a str) -> Option<(&'a str, [Option<&'a str>; 3])> {
+        if let Some((_, id)) = reference.split_once("/aws/reference/secretsmanager/") {
+            return Some((self.secret_name(id), [None; 3]));
+        }
         let rest = reference.strip_prefix(&self.arn("secretsmanager", "secret:"))?;
         let (id, selectors) =
             reference.split_at(reference.len() - rest.len() + rest.find(':').unwrap_or(rest.len()));

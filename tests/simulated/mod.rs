@@ -2,6 +2,7 @@
 //! compiled into the library's tests, so that none of its insides has to be public.
 
 mod audit;
+mod busy_account;
 mod campaign;
 mod cleanup;
 mod code_deploy;

@@ -98,6 +98,6 @@ impl Context {
         findings.extend(auditor.strays().await?);
         findings.extend(auditor.plain_text());
         findings.sort_by_key(|finding| !finding.needs_action);
-        Ok(Audit { findings, coverage: auditor.census.coverage })
+        Ok(Audit { findings, coverage: auditor.census.coverage() })
     }
 }

@@ -95,7 +95,7 @@ impl Preflight<'_> {
             ),
             false => format!("Step 5 will hold {}: also named by {}.", list(names), list(readers)),
         }));
-        let gaps = &outlook.other_readers.coverage.gaps;
+        let gaps = outlook.other_readers.coverage.unchecked();
         if !gaps.is_empty() {
             let then = if plan.cleanup.strict { " That will hold every deletion." } else { "" };
             outlook.warnings.push(format!("Not checked for readers: {}.{then}", all_of(gaps)));

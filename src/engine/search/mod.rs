@@ -81,7 +81,7 @@ impl Context {
             .filter(|(reader, _)| matches!(reader.launcher, Launcher::Service(_)));
         let revisions = deployed.filter_map(|(reader, mentions)| {
             let (revision, at) = census.deployed_at.get_key_value(reader.revision.as_ref()?)?;
-            Some((revision.clone(), (*at, mentions.digest(&asked))))
+            Some((revision.clone(), (*at, mentions.digest(&asked)?)))
         });
         self.cache.save(self.account(), &Digests { revisions: revisions.collect(), asked });
         self.evidence(&census, names).await

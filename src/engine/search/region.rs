@@ -145,9 +145,11 @@ impl<'a> Survey<'a> {
                     None => self.pending.push((reader, revision.clone())),
                 }
             }
-            let connect = service.connect_references().map(|it| (None, Reference::parse(it, home)));
+            let connect = service
+                .connect_references()
+                .map(|it| (None, it.to_owned(), Reference::parse(it, home)));
             let connect = Mentions::of_references(connect, self.region(), home);
-            if !connect.parameters.is_empty() {
+            if service.connect_references().next().is_some() {
                 let reader = self.reader(Launcher::ServiceConnect(id()));
                 self.census.launchers.push((reader, Arc::new(connect)));
             }

@@ -47,7 +47,7 @@ impl Run {
             gate.hold(&late.name, why(Vec::from_iter(late.readers)));
         }
 
-        self.accept_gaps(&evidence.coverage.gaps, UNCONFIRMED).map_err(|halt| match halt {
+        self.accept_gaps(&evidence.coverage, UNCONFIRMED).map_err(|halt| match halt {
             Halt::Problem(problem) => pause(problem).into(),
             asks => asks,
         })?;

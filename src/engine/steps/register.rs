@@ -143,7 +143,7 @@ impl Run {
                 && !ours(reader)
         });
         match list(users) {
-            none if none.is_empty() => self.accept_gaps(&census.coverage.gaps, NOT_DEREGISTERED),
+            none if none.is_empty() => self.accept_gaps(&census.coverage, NOT_DEREGISTERED),
             users => Err(Kind::Refused
                 .problem(format!("{} is not deregistered, because it is in use", list(revisions)))
                 .because(format!("still named by {users}"))

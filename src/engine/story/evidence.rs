@@ -25,7 +25,10 @@ pub(super) fn searched(coverage: &Coverage) -> String {
 }
 
 pub(super) fn describe_coverage(coverage: &Coverage) -> Vec<Line> {
-    let gaps = coverage.gaps.iter().map(|gap| Tone::Unknown.says(format!("Not checked: {gap}.")));
+    let gaps = coverage
+        .unchecked()
+        .into_iter()
+        .map(|gap| Tone::Unknown.says(format!("Not checked: {gap}.")));
     let rest =
         [format!("{}.", searched(coverage)), format!("Not searched: {}.", UNSEEN.join(", "))];
     gaps.chain(rest.map(|text| Tone::Quiet.says(text))).collect()

@@ -45,7 +45,7 @@ pub fn narrate(rotation: &Rotation, event: &Event) -> Option<Line> {
         Event::Stopped(Stop::Failed(problem)) => {
             Tone::Bad.says(format!("Failed: {}", problem.summary))
         }
-        Event::Searched { evidence } => match all_of(&evidence.coverage.gaps) {
+        Event::Searched { evidence } => match all_of(evidence.coverage.unchecked()) {
             none if none.is_empty() => Tone::Plain.says(searched(&evidence.coverage)),
             gaps => {
                 Tone::Warning.says(format!("{}. Not checked: {gaps}", searched(&evidence.coverage)))

@@ -197,12 +197,14 @@ impl RotationScreen {
                         or press a to retain it all and finish; or quit, and come back later.";
             return Dialog::notice("Nothing can be deleted yet", vec![Tone::Plain.says(text)]);
         }
-        if self.gaps().is_empty() || cleanup.strict {
+        let unchecked =
+            self.deletion().preview.map(|it| it.evidence.coverage.unchecked()).unwrap_or_default();
+        if unchecked.is_empty() || cleanup.strict {
             return self.ask_about_code(context);
         }
         let text = format!(
             "Not checked: {}. One of those may run a task that needs an old parameter.",
-            all_of(self.gaps())
+            all_of(unchecked)
         );
         let choices = vec![('y', "go on without", Question::Deletion(Answer::GapsAreAccepted))];
         Dialog::choice("The search was not complete", vec![Tone::Plain.says(text)], choices)

@@ -1,0 +1,3 @@
+//! Rotations that meet pipelines, Terraform and each other.
+
+mod references;
