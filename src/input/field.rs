@@ -19,13 +19,23 @@ impl Default for SecretField {
 }
 
 impl SecretField {
-    pub fn press(&mut self, key: KeyEvent) {
+    /// Takes a key, and gives the value if that key ends it.
+    pub fn press(&mut self, key: KeyEvent) -> Option<SecretValue> {
         match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
+            (KeyCode::Enter, _) if self.is_inside_a_pem_block() => self.push('\n'),
+            (KeyCode::Enter, _) => return Some(self.value()),
             (KeyCode::Char('u'), true) => self.0.zeroize(),
             (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => drop(self.0.pop()),
+            (KeyCode::Tab, _) => self.push('\t'),
             (KeyCode::Char(c), false) => self.push(c),
             _ => {}
         }
+        None
+    }
+
+    /// However slowly a key is pasted, it is not complete before its END line.
+    fn is_inside_a_pem_block(&self) -> bool {
+        self.0.rfind("-----BEGIN ") > self.0.rfind("-----END ")
     }
 
     /// Terminals send a pasted line feed as a carriage return. Several lines are kept whole; a
@@ -61,10 +71,15 @@ impl SecretField {
         } else {
             ", with a space at one end"
         };
-        format!("{} ({}{lines}{padded})", "*".repeat(length.min(16)), count(length, "character"))
+        let unfinished = if self.is_inside_a_pem_block() { ", no END line yet" } else { "" };
+        format!(
+            "{} ({}{lines}{padded}{unfinished})",
+            "*".repeat(length.min(16)),
+            count(length, "character")
+        )
     }
 
-    pub fn value(&self) -> SecretValue {
+    fn value(&self) -> SecretValue {
         SecretValue::new(self.0.as_str())
     }
 }

@@ -3,6 +3,7 @@
 mod dotenv;
 mod field;
 mod file;
+mod keyboard;
 pub mod plan;
 mod prompt;
 mod shell;
@@ -11,6 +12,7 @@ mod values;
 
 pub use field::SecretField;
 pub use file::{is_standard_input, read_file_or_input};
+pub use keyboard::{Focus, Keyboard, discard_unread_input};
 pub use prompt::prompt;
 pub use shell::{Ended, Shell, folder_here};
 pub use source::fetch;

@@ -2,22 +2,19 @@
 
 use std::io::{self, Write};
 
-use crossterm::event::{
-    DisableBracketedPaste, EnableBracketedPaste, Event, EventStream, KeyCode, KeyModifiers,
-};
-use crossterm::execute;
-use crossterm::terminal::{self, Clear, ClearType};
-use futures::StreamExt;
-
-use super::SecretField;
+use super::{Focus, Keyboard, SecretField, discard_unread_input};
 use crate::domain::text::inert;
 use crate::domain::{SecretValue, Tier};
+use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste, Event, KeyCode, KeyModifiers};
+use crossterm::execute;
+use crossterm::terminal::{self, Clear, ClearType};
 
 struct RawMode;
 
 impl Drop for RawMode {
     fn drop(&mut self) {
         execute!(io::stderr(), DisableBracketedPaste).ok();
+        discard_unread_input();
         terminal::disable_raw_mode().ok();
         writeln!(io::stderr()).ok();
     }
@@ -28,27 +25,24 @@ pub async fn prompt(variable: &str, tier: Tier) -> io::Result<Option<SecretValue
     terminal::enable_raw_mode()?;
     let (_restore, mut screen) = (RawMode, io::stderr());
     execute!(screen, EnableBracketedPaste)?;
-    let (mut field, mut events) = (SecretField::default(), EventStream::new());
+    let mut field = SecretField::default();
+    let mut keyboard = Keyboard::of_terminal();
     loop {
         write!(screen, "\rNew value for {}: {}", inert(variable), field.masked())?;
         execute!(screen, Clear(ClearType::UntilNewLine))?;
-        match events.next().await.transpose()? {
+        match keyboard.next(Focus::Secret).await.transpose()? {
             None => return Ok(None),
             Some(Event::Paste(text)) => field.paste(&zeroize::Zeroizing::new(text)),
             Some(Event::Key(key)) => match (key.code, key.modifiers) {
                 (KeyCode::Esc, _) | (KeyCode::Char('c' | 'd'), KeyModifiers::CONTROL) => {
                     return Ok(None);
                 }
-                (KeyCode::Enter, _) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => {
-                    match field.value().check(variable, tier) {
-                        Ok(()) => return Ok(Some(field.value())),
-                        Err(problem) => {
-                            write!(screen, "\r\n{}\r\n", inert(&problem.in_brief()))?;
-                            field = SecretField::default();
-                        }
-                    }
+                _ => {
+                    let Some(value) = field.press(key) else { continue };
+                    let Err(problem) = value.check(variable, tier) else { return Ok(Some(value)) };
+                    write!(screen, "\r\n{}\r\n", inert(&problem.in_brief()))?;
+                    field = SecretField::default();
                 }
-                _ => field.press(key),
             },
             Some(_) => {}
         }

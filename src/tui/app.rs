@@ -16,6 +16,7 @@ use super::{Ending, Settings, Start, chrome};
 use crate::domain::{Kind, Problem};
 use crate::engine::story::progress_bar;
 use crate::engine::{Context, Update};
+use crate::input::Focus;
 
 pub struct App {
     settings: Settings,
@@ -67,6 +68,10 @@ impl App {
 
     pub fn is_animated(&self) -> bool {
         self.loading.is_some() || self.stack.last().is_some_and(|page| page.is_animated())
+    }
+
+    pub fn focus(&self) -> Focus {
+        self.stack.last().map_or(Focus::Other, |page| page.focus())
     }
 
     pub fn take_bell(&mut self) -> bool {

@@ -9,7 +9,7 @@ use super::theme::ACCENT;
 use super::widgets::{Scroll, TextField, panel, wrap};
 use crate::domain::{Problem, SecretValue};
 use crate::engine::story::{self, Tone};
-use crate::input::SecretField;
+use crate::input::{Focus, SecretField};
 
 /// `Q` is what the screen that opened it wants to know.
 pub struct Dialog<Q> {
@@ -85,6 +85,10 @@ impl<Q: Clone> Dialog<Q> {
         self.complaint = Some(problem);
     }
 
+    pub fn focus(&self) -> Focus {
+        if matches!(self.form, Form::Secret(..)) { Focus::Secret } else { Focus::Other }
+    }
+
     pub fn takes_text(&self) -> bool {
         matches!(self.form, Form::Text(..) | Form::Secret(..))
     }
@@ -99,11 +103,13 @@ impl<Q: Clone> Dialog<Q> {
             (Form::Text(field, question), KeyCode::Enter) => {
                 return Some(Reply::Typed(question.clone(), field.text().trim().into()));
             }
-            (Form::Secret(field, question), KeyCode::Enter) => {
-                return Some(Reply::TypedSecret(question.clone(), field.value()));
+            (Form::Secret(field, question), _) => {
+                if let Some(value) = field.press(key) {
+                    return Some(Reply::TypedSecret(question.clone(), value));
+                }
             }
             (Form::Text(field, _), _) => field.press(key),
-            (Form::Secret(field, _), _) => field.press(key),
+
             (Form::Choice(choices), _) if keys::motion(key).is_none() => {
                 let chosen = choices
                     .iter()

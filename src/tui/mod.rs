@@ -17,8 +17,7 @@ mod widgets;
 use std::pin::pin;
 use std::time::Duration;
 
-use crossterm::event::EventStream;
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
 use jiff::tz::TimeZone;
 
 pub use app::App;
@@ -28,6 +27,7 @@ use crate::aws::Clock;
 use crate::domain::{Kind, Problem};
 use crate::engine::story::Commands;
 use crate::engine::{Context, Order, Proposal, Session};
+use crate::input::Keyboard;
 use crate::machine::Rotation;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -73,7 +73,8 @@ pub async fn run(
     };
     let mut terminal = terminal::Terminal::enter().map_err(unusable)?;
     let mut app = App::new(settings, start, connect);
-    let (mut events, mut signal) = (EventStream::new().fuse(), pin!(signal.fuse()));
+    let mut keyboard = Keyboard::of_terminal();
+    let mut signal = pin!(signal.fuse());
     let (mut ticks, mut stale) = (tokio::time::interval(TICK), true);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
     let mut has_terminal = true;
@@ -83,8 +84,9 @@ pub async fn run(
             has_terminal = terminal.show(&mut app).is_ok();
         }
         stale = true;
+        let focus = app.focus();
         tokio::select! {
-            event = events.next(), if has_terminal => match event {
+            event = keyboard.next(focus), if has_terminal => match event {
                 Some(Ok(event)) => app.input(event),
                 _ => has_terminal = false,
             },

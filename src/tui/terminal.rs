@@ -11,6 +11,7 @@ use crossterm::{cursor, execute};
 use ratatui::backend::CrosstermBackend;
 
 use super::App;
+use crate::input::discard_unread_input;
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
 static PANIC_NOTE: Mutex<Option<String>> = Mutex::new(None);
@@ -58,6 +59,7 @@ impl Drop for Terminal {
 fn restore() {
     if TAKEN.swap(false, Ordering::SeqCst) {
         execute!(io::stdout(), DisableBracketedPaste, LeaveAlternateScreen, cursor::Show).ok();
+        discard_unread_input();
         terminal::disable_raw_mode().ok();
     }
 }

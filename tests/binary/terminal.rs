@@ -130,6 +130,27 @@ fn a_typed_value_is_never_shown_or_stored() {
 }
 
 #[test]
+fn a_key_that_is_pasted_without_brackets_is_taken_whole() {
+    const KEY: &str = "-----BEGIN KEY-----\rq\recho c4nary\r-----END KEY-----\r";
+    let sandbox = Sandbox::with_server();
+    let set = "run --service prod/api --set DB_PASSWORD=prompt";
+    let mut terminal = Terminal::run(&sandbox, &format!("{set} --yes"));
+    terminal.see("New value for DB_PASSWORD").press(KEY).see("4 lines");
+    terminal.press("\x03").ends(130, "");
+    sandbox.expect("list", 0, "no rotation yet");
+
+    let mut terminal = Terminal::run(&sandbox, set);
+    terminal.see("Read the plan").press("\r").see("Start the rotation?").press("y");
+    terminal
+        .see("New value for DB_PASSWORD")
+        .press("{\rq\recho c4nary\r}")
+        .see("17 characters, 4 lines");
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    terminal.press("\r").see("Paused before step 2").press("q").ends(0, "changeover resume");
+    assert!(!terminal.has_shown("c4nary"));
+}
+
+#[test]
 fn an_aws_error_is_printed_on_a_restored_terminal() {
     Terminal::run(&Sandbox::new(), "").ends(1, "AWS did not answer sts:GetCallerIdentity");
 }

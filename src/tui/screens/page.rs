@@ -10,6 +10,7 @@ use super::{Request, Surroundings};
 use crate::domain::Problem;
 use crate::engine::Update;
 use crate::engine::story::Line;
+use crate::input::Focus;
 use crate::machine::Rotation;
 use crate::tui::Ending;
 use crate::tui::dialog::{Dialog, Reply};
@@ -93,6 +94,7 @@ pub trait Page: Send {
     fn legends(&self) -> Vec<Legend>;
     /// In a text field, `q` and `?` are text.
     fn captures_keys(&self) -> bool;
+    fn focus(&self) -> Focus;
     fn press(&mut self, key: KeyEvent, around: &Surroundings) -> Request;
     fn paste(&mut self, text: &str);
     fn rotation(&self) -> Option<&Rotation>;
@@ -168,6 +170,10 @@ impl<S: Screen> Page for Framed<S> {
             }
             None => self.screen.bindings().iter().map(Binding::legend).collect(),
         }
+    }
+
+    fn focus(&self) -> Focus {
+        self.dialog.as_ref().map_or(Focus::Other, Dialog::focus)
     }
 
     fn captures_keys(&self) -> bool {
