@@ -48,6 +48,7 @@ pub fn is_write(operation: &str) -> bool {
 type Hook = Box<dyn FnMut(&Call, &mut Account) + Send>;
 type Disk = Box<dyn Fn(Box<dyn Journal>, &str) -> Box<dyn Journal> + Send>;
 type Denial = Box<dyn Fn(&Call) -> bool + Send>;
+type Suspension = Box<dyn FnMut(&str, &mut Account) -> Option<Duration> + Send>;
 type Forgery = Box<dyn FnMut(&Call) -> Option<(u16, Value)> + Send>;
 
 #[derive(Default)]
@@ -65,6 +66,8 @@ pub struct Wiring {
     pub hook: Option<Hook>,
     /// Answers a call in AWS's place.
     pub forgery: Option<Forgery>,
+    /// Runs after each call and each journal write, and says for how long the process is then stopped.
+    pub suspension: Option<Suspension>,
     /// Says which calls IAM denies.
     pub denial: Option<Denial>,
     /// Wraps each journal, given its id, in the tap's place.
@@ -99,6 +102,17 @@ impl Tap {
         wiring.mishap.take_if(|(at, _)| *at == index).map(|(_, mishap)| mishap).or(fatal)
     }
 
+    async fn suspend_after(&self, what: &str) {
+        let pause = self
+            .wiring()
+            .suspension
+            .as_mut()
+            .and_then(|suspension| self.simulator.with(|it| suspension(what, it)));
+        if let Some(pause) = pause {
+            tokio::time::advance(pause).await;
+        }
+    }
+
     async fn die_if(&self, dies: bool) {
         if dies {
             self.killed.notify_one();
@@ -119,6 +133,7 @@ impl Tap {
                 .because("No space left on device"));
         }
         let written = write.await;
+        self.suspend_after("journal").await;
         self.die_if(mishap == Some(Mishap::KilledAfter)).await;
         written
     }
@@ -141,8 +156,12 @@ impl HttpConnector for Tap {
                 "{}:{operation}",
                 request.service().unwrap_or_default().replace("monitoring", "cloudwatch")
             );
-            let call =
-                Call { at: Instant::now(), operation, action, input: input.unwrap_or_default() };
+            let call = Call {
+                at: Instant::now(),
+                operation: operation.clone(),
+                action,
+                input: input.unwrap_or_default(),
+            };
             let mishap = call.writes().then(|| tap.note_write(&call.operation)).flatten();
             tap.die_if(mishap == Some(Mishap::KilledBefore)).await;
             let forged = {
@@ -181,6 +200,7 @@ impl HttpConnector for Tap {
             };
             tap.die_if(mishap == Some(Mishap::KilledAfter)).await;
             sleep(latency / 2).await;
+            tap.suspend_after(&operation).await;
             into_sdk(response)
         })
     }
