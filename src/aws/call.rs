@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::error::Error;
 use std::fmt::Display;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use futures::stream::{self, Buffered, Iter, StreamExt, TryCollect, TryStreamExt}
 use jiff::Timestamp;
 
 use super::pace::{Pacer, Quota};
-use super::{AwsError, Clock, Fault, Reply};
+use super::{AwsError, Clock, Deadline, Fault, Reply};
 use crate::domain::Mask;
 
 const THROTTLED_TRIES: u32 = 8;
@@ -21,6 +22,11 @@ const IN_FLIGHT: usize = 16;
 const LOST_TRIES: u32 = 3;
 /// Far above any real listing; it ends a server's endless chain of tokens.
 const MOST_PAGES: usize = 20_000;
+
+tokio::task_local! {
+    /// When the checks behind the current write expire. Pacing and retries can outlast them.
+    pub(super) static SEND_BEFORE: Deadline;
+}
 
 #[derive(Clone, Copy)]
 pub struct Operation {
@@ -78,6 +84,9 @@ impl Caller {
         let mut tries = 0;
         loop {
             self.pacer.admit(quota).await;
+            if writes && SEND_BEFORE.try_with(Deadline::has_passed).unwrap_or(false) {
+                return Err(AwsError::unsent(action, &subject));
+            }
             let reply = Box::pin(send()).await;
             let reply = reply.map_err(|error| AwsError::new(action, &subject, &error, &self.mask));
             let failure = reply.as_ref().err().map(|error| match error.code.as_str() {
@@ -86,6 +95,9 @@ impl Caller {
             });
             let (at, subject) = (self.clock.now(), subject.clone());
             self.log.note(Call { at, action, subject, writes, failure, times: 1 });
+            if !reply.as_ref().is_err_and(AwsError::is_passing) {
+                self.log.answered.fetch_add(1, Ordering::Relaxed);
+            }
             tries += 1;
             match reply.as_ref().map_err(|error| error.fault) {
                 Err(Fault::Throttled) if tries < throttled_tries => {}
@@ -166,14 +178,17 @@ pub struct Call {
 }
 
 #[derive(Clone, Default)]
-pub struct CallLog(Arc<Mutex<VecDeque<Call>>>);
+pub struct CallLog {
+    recent: Arc<Mutex<VecDeque<Call>>>,
+    answered: Arc<AtomicU32>,
+}
 
 impl CallLog {
     const KEPT: usize = 2000;
 
     /// Reads that repeat since the last write share a line, so polling does not bury the writes.
     fn note(&self, call: Call) {
-        let mut calls = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut calls = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         let same = |other: &&mut Call| {
             (other.action, &other.subject, &other.failure)
                 == (call.action, &call.subject, &call.failure)
@@ -187,8 +202,13 @@ impl CallLog {
         }
     }
 
+    /// How many calls AWS has answered so far.
+    pub fn answered(&self) -> u32 {
+        self.answered.load(Ordering::Relaxed)
+    }
+
     /// Oldest first.
     pub fn recent(&self) -> Vec<Call> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+        self.recent.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 }

@@ -28,7 +28,7 @@ use super::signals::Monitors;
 use super::ssm::Ssm;
 use super::triggers::Events;
 use super::vaults::Vaults;
-use super::{Aws, AwsError, Clock};
+use super::{Aws, AwsError, Clock, Writers};
 use crate::domain::text::inert;
 use crate::domain::{Account, Identity, Kind, Problem};
 
@@ -146,18 +146,28 @@ impl Aws {
     fn assemble(config: SdkConfig, caller: Caller, identity: Identity) -> Self {
         let ecs =
             Arc::new(Ecs { client: aws_sdk_ecs::Client::new(&config), caller: caller.clone() });
+        let secrets = Arc::new(Vaults {
+            ssm: Ssm { client: aws_sdk_ssm::Client::new(&config), caller: caller.clone() },
+            manager: SecretsManager {
+                client: aws_sdk_secretsmanager::Client::new(&config),
+                caller: caller.clone(),
+            },
+        });
+        let deployer = Arc::new(CodeDeploy::new(&config, &caller));
+        let triggers = Arc::new(Events::new(&config, &caller));
         Self {
             identity,
-            secrets: Arc::new(Vaults {
-                ssm: Ssm { client: aws_sdk_ssm::Client::new(&config), caller: caller.clone() },
-                manager: SecretsManager {
-                    client: aws_sdk_secretsmanager::Client::new(&config),
-                    caller: caller.clone(),
-                },
-            }),
-            deployer: Arc::new(CodeDeploy::new(&config, &caller)),
+            writers: Writers {
+                secrets: secrets.clone(),
+                revisions: ecs.clone(),
+                services: ecs.clone(),
+                deployer: deployer.clone(),
+                triggers: triggers.clone(),
+            },
+            secrets,
+            deployer,
             signals: Arc::new(Monitors::new(&config, &ecs)),
-            triggers: Arc::new(Events::new(&config, &caller)),
+            triggers,
             access: Arc::new(Iam::new(&config, &caller)),
             revisions: ecs.clone(),
             managed: ecs.clone(),

@@ -10,6 +10,7 @@ use super::call::{Caller, Operation, concurrently};
 use super::error::found;
 use super::pace::Quota;
 use super::shapes::{self, last_segment};
+use super::writers::ServiceWriter;
 use super::{AwsError, Reply, Services};
 use crate::domain::{RevisionArn, Service, ServiceRef, Tags, Task};
 
@@ -121,15 +122,6 @@ impl Services for Ecs {
         ))
     }
 
-    async fn deploy(&self, service: &ServiceRef, to: &RevisionArn, again: bool) -> Reply<Service> {
-        let request = self.client.update_service().cluster(&service.cluster).service(&service.name);
-        let request =
-            request.task_definition(&to.0).set_force_new_deployment(again.then_some(true));
-        let reply = self.caller.call(UPDATE_SERVICE, service, || request.clone().send()).await?;
-        (reply.service.and_then(|updated| shapes::service(&service.cluster, updated)))
-            .ok_or_else(|| AwsError::malformed(UPDATE_SERVICE.action, service))
-    }
-
     async fn task_ids(&self, service: &ServiceRef, wanted: bool) -> Reply<Vec<String>> {
         let status = if wanted { DesiredStatus::Running } else { DesiredStatus::Stopped };
         let request =
@@ -153,5 +145,17 @@ impl Services for Ecs {
         let arns = self.caller.pages(LIST_TASKS, cluster, send, |it| (it.task_arns, it.next_token));
         let arns = found(arns.await, NO_CLUSTER)?.unwrap_or_default();
         self.describe_tasks(cluster, &Vec::from_iter(BTreeSet::from_iter(arns)), cluster).await
+    }
+}
+
+#[async_trait]
+impl ServiceWriter for Ecs {
+    async fn deploy(&self, service: &ServiceRef, to: &RevisionArn, again: bool) -> Reply<Service> {
+        let request = self.client.update_service().cluster(&service.cluster).service(&service.name);
+        let request =
+            request.task_definition(&to.0).set_force_new_deployment(again.then_some(true));
+        let reply = self.caller.call(UPDATE_SERVICE, service, || request.clone().send()).await?;
+        (reply.service.and_then(|updated| shapes::service(&service.cluster, updated)))
+            .ok_or_else(|| AwsError::malformed(UPDATE_SERVICE.action, service))
     }
 }

@@ -80,6 +80,17 @@ impl AwsError {
         Self { fault: Fault::Rejected, message: why.into(), ..Self::malformed(action, subject) }
     }
 
+    /// A write that has gone unanswered for as long as it may take. It may still land.
+    pub fn timed_out() -> Self {
+        Self { message: "no reply came in time".into(), ..Self::malformed("a write", "") }
+    }
+
+    /// A write that was held back for so long that it was not sent.
+    pub(super) fn unsent(action: &'static str, subject: impl ToString) -> Self {
+        let message = "the checks before it became too old while it waited".into();
+        Self { fault: Fault::Throttled, message, ..Self::malformed(action, subject) }
+    }
+
     /// What was to be made or started is there already.
     pub fn is_preempted(&self) -> bool {
         let codes = [

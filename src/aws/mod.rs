@@ -19,6 +19,7 @@ mod signals;
 mod ssm;
 mod triggers;
 mod vaults;
+mod writers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -28,19 +29,19 @@ use async_trait::async_trait;
 
 pub use access::{KmsKey, Ruling};
 pub use call::{Call, CallLog, Partial, concurrently};
-pub use clock::Clock;
+pub use clock::{Clock, Deadline, Stopwatch};
 pub use connect::{Connection, offline_config};
 pub use error::{AwsError, Fault};
 pub use s3::{Bucket, ETag, Listed};
 pub use secrets_manager::RECOVERY_DAYS;
 pub use ssm::DELETE_BATCH;
 pub use triggers::Trigger;
+pub use writers::Writers;
 
 use crate::domain::verdict::{Alarm, Stage, TargetHealth};
 use crate::domain::{
-    Account, AppSpec, Definition, DeploymentId, Group, Identity, Listing, Mask, Metadata, Pin,
-    RevisionArn, SecretName, SecretValue, Service, ServiceRef, Stored, Tags, Task, TriggerRef,
-    Vault, Version, Wait, copyable,
+    Account, AppSpec, Definition, Group, Identity, Listing, Mask, Metadata, Pin, RevisionArn,
+    SecretName, Service, ServiceRef, Stored, Tags, Task, TriggerRef, Vault, Version, copyable,
 };
 
 type Reply<T> = Result<T, AwsError>;
@@ -61,7 +62,20 @@ pub struct Aws {
     /// Knows every value that was read or written through here.
     pub mask: Mask,
     pub calls: CallLog,
+    writers: Writers,
     abroad: Arc<connect::Abroad>,
+}
+
+impl Aws {
+    /// Runs `write` with the clients that can write. A request that is not on its way by
+    /// `deadline` is never sent, and fails as a throttled one does.
+    pub async fn write_before<T>(
+        &self,
+        deadline: Deadline,
+        write: impl AsyncFnOnce(Writers) -> T,
+    ) -> T {
+        call::SEND_BEFORE.scope(deadline, write(self.writers.clone())).await
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -116,51 +130,13 @@ pub trait Secrets: Send + Sync {
         Ok(self.all_tags(name).await?.map(copyable))
     }
 
-    /// Never overwrites. A store that takes a `token` names the version by it.
-    async fn create(
-        &self,
-        name: &SecretName,
-        value: &SecretValue,
-        like: &Metadata,
-        token: &str,
-    ) -> Reply<()>;
-    /// Adds a version. Tags and policies stay as they are.
-    async fn overwrite(
-        &self,
-        name: &SecretName,
-        value: &SecretValue,
-        like: &Metadata,
-        token: &str,
-    ) -> Reply<()>;
-    /// `None` takes the tag off. A parameter that is gone is no error.
-    async fn set_tag(&self, name: &SecretName, key: &str, value: Option<&str>) -> Reply<()>;
-    /// At most [`DELETE_BATCH`] names.
-    async fn delete(&self, names: &[SecretName], removal: Removal) -> Reply<()>;
-
     /// Those that a deletion loses, and so none where it can be recovered.
     async fn labels(&self, _: &SecretName, _: Version) -> Reply<Vec<String>> {
         Ok(Vec::new())
     }
 
-    async fn label(&self, name: &SecretName, _: Version, _: &[String]) -> Reply<()> {
-        Err(AwsError::unusable("a label", name, "its store has none to restore"))
-    }
-
-    async fn recover(&self, name: &SecretName) -> Reply<()> {
-        Err(AwsError::unusable("a recovery", name, "its store has none"))
-    }
-
     async fn has_policy(&self, _: &SecretName) -> Reply<bool> {
         Ok(false)
-    }
-
-    /// This and the next may be repeated.
-    async fn copy_policy(&self, _old: &SecretName, new: &SecretName, _: Statements) -> Reply<()> {
-        Err(AwsError::unusable("a resource policy", new, "its store cannot copy one"))
-    }
-
-    async fn copy_version(&self, _old: &SecretName, new: &SecretName, _: &Pin) -> Reply<()> {
-        Err(AwsError::unusable("a version", new, "its store cannot copy one"))
     }
 }
 
@@ -171,8 +147,6 @@ pub trait Revisions: Send + Sync {
     async fn newer_than(&self, revision: &RevisionArn) -> Reply<Vec<RevisionArn>>;
     /// Those with an ACTIVE revision.
     async fn families(&self) -> Reply<BTreeSet<String>>;
-    async fn register(&self, definition: &Definition) -> Reply<RevisionArn>;
-    async fn deregister(&self, revision: &RevisionArn) -> Reply<()>;
 }
 
 #[async_trait]
@@ -182,8 +156,6 @@ pub trait Services: Send + Sync {
     async fn in_cluster(&self, cluster: &str) -> Reply<Option<Vec<Service>>>;
     async fn describe(&self, service: &ServiceRef) -> Reply<Option<Service>>;
     async fn tags(&self, service_arn: &str) -> Reply<Tags>;
-    /// `again` starts a new deployment of the revision that the service is already on.
-    async fn deploy(&self, service: &ServiceRef, to: &RevisionArn, again: bool) -> Reply<Service>;
     /// The ids of the tasks that ECS wants running, or else of those it wants stopped.
     async fn task_ids(&self, service: &ServiceRef, wanted: bool) -> Reply<Vec<String>>;
     async fn tasks(&self, service: &ServiceRef, ids: &[String]) -> Reply<Vec<Task>>;
@@ -198,10 +170,6 @@ pub trait Deployer: Send + Sync {
     async fn steer(&self, service: &mut Service) -> Reply<()>;
     /// That of the last deployment that succeeded.
     async fn app_spec(&self, service: &Service, group: &Group) -> Reply<AppSpec>;
-    async fn start(&self, group: &Group, spec: String, description: &str) -> Reply<DeploymentId>;
-    /// Stops it, with a rollback.
-    async fn take_back(&self, id: &DeploymentId) -> Reply<()>;
-    async fn proceed(&self, handle: &str, wait: Wait) -> Reply<()>;
     async fn stage(&self, service: &ServiceRef, handle: &str) -> Reply<Stage>;
 }
 
@@ -220,8 +188,6 @@ pub trait Triggers: Send + Sync {
     async fn schedules(&self) -> Partial<Trigger>;
     /// What it runs, as it spells that; `None` if it is gone.
     async fn runs(&self, id: &TriggerRef) -> Reply<Option<RevisionArn>>;
-    /// Changes that and nothing else. Gives `false`, and writes nothing, unless it runs `from`.
-    async fn repoint(&self, id: &TriggerRef, from: &RevisionArn, to: &RevisionArn) -> Reply<bool>;
 }
 
 #[async_trait]

@@ -15,6 +15,7 @@ use super::error::found;
 use super::pace::Quota;
 use super::raw::{RawReply, send_instead};
 use super::shapes::ecs_tags;
+use super::writers::RevisionWriter;
 use super::{AwsError, Fault, Reply, Revisions};
 use crate::domain::{Definition, RevisionArn};
 
@@ -74,7 +75,10 @@ impl Revisions for Ecs {
         let arns = self.caller.pages(LIST, "", send, |it| (it.task_definition_arns, it.next_token));
         Ok(arns.await?.into_iter().map(|arn| RevisionArn(arn).family().to_owned()).collect())
     }
+}
 
+#[async_trait]
+impl RevisionWriter for Ecs {
     async fn register(&self, definition: &Definition) -> Reply<RevisionArn> {
         let mut body = definition.expose_body().clone();
         // ECS refuses an empty list of tags.

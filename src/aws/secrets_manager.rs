@@ -13,6 +13,7 @@ use super::error::found;
 use super::pace::Quota;
 use super::shapes::timestamp;
 use super::sharing::{denials, outsiders};
+use super::writers::SecretWriter;
 use super::{AwsError, Fault, Removal, Reply, Secrets, Which};
 use crate::domain::text::inert;
 use crate::domain::{
@@ -208,6 +209,13 @@ impl Secrets for SecretsManager {
         Ok(secret.map(|it| tags(it.tags)))
     }
 
+    async fn has_policy(&self, name: &SecretName) -> Reply<bool> {
+        Ok(self.policy(name).await?.is_some())
+    }
+}
+
+#[async_trait]
+impl SecretWriter for SecretsManager {
     async fn create(
         &self,
         name: &SecretName,
@@ -243,8 +251,39 @@ impl Secrets for SecretsManager {
         self.put(name, value, token, CURRENT).await
     }
 
-    async fn has_policy(&self, name: &SecretName) -> Reply<bool> {
-        Ok(self.policy(name).await?.is_some())
+    async fn set_tag(&self, name: &SecretName, key: &str, value: Option<&str>) -> Reply<()> {
+        let reply = match value.map(|value| Tag::builder().key(key).value(value).build()) {
+            Some(tag) => {
+                let send =
+                    || self.client.tag_resource().secret_id(name.bare()).tags(tag.clone()).send();
+                self.caller.call(TAG, name, send).await.map(drop)
+            }
+            None => {
+                let send =
+                    || self.client.untag_resource().secret_id(name.bare()).tag_keys(key).send();
+                self.caller.call(UNTAG, name, send).await.map(drop)
+            }
+        };
+        found(reply, ABSENT).map(drop)
+    }
+
+    async fn delete(&self, names: &[SecretName], removal: Removal) -> Reply<()> {
+        for name in names {
+            let request = self.client.delete_secret().secret_id(name.bare());
+            let request = match removal {
+                Removal::Recoverable => request.recovery_window_in_days(RECOVERY_DAYS),
+                Removal::Final => request.force_delete_without_recovery(true),
+            };
+            found(self.caller.call(DELETE, name, || request.clone().send()).await, ABSENT)?;
+        }
+        Ok(())
+    }
+
+    async fn recover(&self, name: &SecretName) -> Reply<()> {
+        self.caller
+            .call(RESTORE, name, || self.client.restore_secret().secret_id(name.bare()).send())
+            .await
+            .map(drop)
     }
 
     async fn copy_policy(
@@ -288,41 +327,6 @@ impl Secrets for SecretsManager {
             .version_stage(stage)
             .move_to_version_id(id);
         self.caller.call(STAGE, new, || request.clone().send()).await.map(drop)
-    }
-
-    async fn set_tag(&self, name: &SecretName, key: &str, value: Option<&str>) -> Reply<()> {
-        let reply = match value.map(|value| Tag::builder().key(key).value(value).build()) {
-            Some(tag) => {
-                let send =
-                    || self.client.tag_resource().secret_id(name.bare()).tags(tag.clone()).send();
-                self.caller.call(TAG, name, send).await.map(drop)
-            }
-            None => {
-                let send =
-                    || self.client.untag_resource().secret_id(name.bare()).tag_keys(key).send();
-                self.caller.call(UNTAG, name, send).await.map(drop)
-            }
-        };
-        found(reply, ABSENT).map(drop)
-    }
-
-    async fn delete(&self, names: &[SecretName], removal: Removal) -> Reply<()> {
-        for name in names {
-            let request = self.client.delete_secret().secret_id(name.bare());
-            let request = match removal {
-                Removal::Recoverable => request.recovery_window_in_days(RECOVERY_DAYS),
-                Removal::Final => request.force_delete_without_recovery(true),
-            };
-            found(self.caller.call(DELETE, name, || request.clone().send()).await, ABSENT)?;
-        }
-        Ok(())
-    }
-
-    async fn recover(&self, name: &SecretName) -> Reply<()> {
-        self.caller
-            .call(RESTORE, name, || self.client.restore_secret().secret_id(name.bare()).send())
-            .await
-            .map(drop)
     }
 }
 

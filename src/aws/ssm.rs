@@ -14,6 +14,7 @@ use super::error::found;
 use super::pace::Quota;
 use super::shapes::timestamp;
 use super::sharing::outsiders;
+use super::writers::SecretWriter;
 use super::{AwsError, Removal, Reply, Secrets, Which};
 use crate::domain::text::list;
 use crate::domain::{
@@ -172,7 +173,10 @@ impl Secrets for Ssm {
             .and_then(|it| it.labels)
             .unwrap_or_default())
     }
+}
 
+#[async_trait]
+impl SecretWriter for Ssm {
     async fn create(
         &self,
         name: &SecretName,
@@ -218,14 +222,6 @@ impl Secrets for Ssm {
         found(reply, "InvalidResourceId").map(drop)
     }
 
-    async fn label(&self, name: &SecretName, version: Version, labels: &[String]) -> Reply<()> {
-        let request = self.client.label_parameter_version().name(name.as_str());
-        let request = request
-            .set_parameter_version(version.to_string().parse().ok())
-            .set_labels(Some(labels.to_vec()));
-        self.caller.call(LABEL, name, || request.clone().send()).await.map(drop)
-    }
-
     async fn delete(&self, names: &[SecretName], _: Removal) -> Reply<()> {
         let spelled = names.iter().map(ToString::to_string).collect();
         let request = self.client.delete_parameters().set_names(Some(spelled));
@@ -234,6 +230,14 @@ impl Secrets for Ssm {
             true => Ok(()),
             false => Err(AwsError::malformed(DELETE.action, list(names))),
         }
+    }
+
+    async fn label(&self, name: &SecretName, version: Version, labels: &[String]) -> Reply<()> {
+        let request = self.client.label_parameter_version().name(name.as_str());
+        let request = request
+            .set_parameter_version(version.to_string().parse().ok())
+            .set_labels(Some(labels.to_vec()));
+        self.caller.call(LABEL, name, || request.clone().send()).await.map(drop)
     }
 }
 

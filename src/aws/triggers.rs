@@ -12,6 +12,7 @@ use super::error::found;
 use super::pace::Quota;
 use super::raw::{RawReply, send_instead};
 use super::shapes::last_segment;
+use super::writers::TriggerWriter;
 use super::{AwsError, Reply, Triggers};
 use crate::domain::{RevisionArn, TriggerRef};
 
@@ -190,6 +191,35 @@ impl Triggers for Events {
         Ok(self.rewrite_of(id).await?.and_then(|(body, at)| revision_in(body.pointer(at)?)))
     }
 
+    async fn rules(&self, cluster_arns: &[String]) -> Partial<Trigger> {
+        let buses = match self.buses().await {
+            Ok(buses) => buses,
+            Err(error) => return Err(error).into(),
+        };
+        let pairs = buses.iter().flat_map(|bus| cluster_arns.iter().map(move |arn| (bus, arn)));
+        let listing = pairs.map(|(bus, cluster)| self.rules_for(bus, cluster)).collect();
+        let Partial { found, failure } = Partial::of(listing).await;
+        let rules = BTreeSet::from_iter(found);
+        let targets =
+            Partial::of(rules.iter().map(|(bus, rule)| self.targets(bus, rule)).collect()).await;
+        Partial { failure: failure.or(targets.failure), ..targets }
+    }
+
+    async fn schedules(&self) -> Partial<Trigger> {
+        let request = self.scheduler.list_schedules().max_results(PAGE);
+        let send = |token| request.clone().set_next_token(token).send();
+        let pages =
+            self.caller.pages(SCHEDULES, "", send, |it| (Some(it.schedules), it.next_token));
+        let Partial { mut found, failure } = pages.await.into();
+        found.retain(|schedule| schedule.target().is_none_or(|target| calls_ecs(target.arn())));
+        let read =
+            Partial::of(found.into_iter().map(|summary| self.schedule(summary)).collect()).await;
+        Partial { failure: failure.or(read.failure), ..read }
+    }
+}
+
+#[async_trait]
+impl TriggerWriter for Events {
     async fn repoint(&self, id: &TriggerRef, from: &RevisionArn, to: &RevisionArn) -> Reply<bool> {
         let Some((mut body, at)) = self.rewrite_of(id).await? else { return Ok(false) };
         let Some(target) = body.pointer_mut(at).filter(|it| revision_in(it).as_ref() == Some(from))
@@ -217,31 +247,5 @@ impl Triggers for Events {
             }
             written => written.map(|()| true),
         }
-    }
-
-    async fn rules(&self, cluster_arns: &[String]) -> Partial<Trigger> {
-        let buses = match self.buses().await {
-            Ok(buses) => buses,
-            Err(error) => return Err(error).into(),
-        };
-        let pairs = buses.iter().flat_map(|bus| cluster_arns.iter().map(move |arn| (bus, arn)));
-        let listing = pairs.map(|(bus, cluster)| self.rules_for(bus, cluster)).collect();
-        let Partial { found, failure } = Partial::of(listing).await;
-        let rules = BTreeSet::from_iter(found);
-        let targets =
-            Partial::of(rules.iter().map(|(bus, rule)| self.targets(bus, rule)).collect()).await;
-        Partial { failure: failure.or(targets.failure), ..targets }
-    }
-
-    async fn schedules(&self) -> Partial<Trigger> {
-        let request = self.scheduler.list_schedules().max_results(PAGE);
-        let send = |token| request.clone().set_next_token(token).send();
-        let pages =
-            self.caller.pages(SCHEDULES, "", send, |it| (Some(it.schedules), it.next_token));
-        let Partial { mut found, failure } = pages.await.into();
-        found.retain(|schedule| schedule.target().is_none_or(|target| calls_ecs(target.arn())));
-        let read =
-            Partial::of(found.into_iter().map(|summary| self.schedule(summary)).collect()).await;
-        Partial { failure: failure.or(read.failure), ..read }
     }
 }

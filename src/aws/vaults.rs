@@ -6,6 +6,7 @@ use async_trait::async_trait;
 
 use super::secrets_manager::SecretsManager;
 use super::ssm::Ssm;
+use super::writers::SecretWriter;
 use super::{Removal, Reply, Secrets, Statements, Which};
 use crate::domain::{
     Account, Listing, Metadata, Pin, SecretName, SecretValue, Stored, Tags, Vault, Version,
@@ -18,6 +19,13 @@ pub struct Vaults {
 
 impl Vaults {
     fn of(&self, vault: Vault) -> &dyn Secrets {
+        match vault {
+            Vault::Ssm => &self.ssm,
+            Vault::SecretsManager => &self.manager,
+        }
+    }
+
+    fn writer(&self, vault: Vault) -> &dyn SecretWriter {
         match vault {
             Vault::Ssm => &self.ssm,
             Vault::SecretsManager => &self.manager,
@@ -82,6 +90,13 @@ impl Secrets for Vaults {
         self.of(name.vault()).labels(name, version).await
     }
 
+    async fn has_policy(&self, name: &SecretName) -> Reply<bool> {
+        self.of(name.vault()).has_policy(name).await
+    }
+}
+
+#[async_trait]
+impl SecretWriter for Vaults {
     async fn create(
         &self,
         name: &SecretName,
@@ -89,7 +104,7 @@ impl Secrets for Vaults {
         like: &Metadata,
         token: &str,
     ) -> Reply<()> {
-        self.of(name.vault()).create(name, value, like, token).await
+        self.writer(name.vault()).create(name, value, like, token).await
     }
 
     async fn overwrite(
@@ -99,11 +114,26 @@ impl Secrets for Vaults {
         like: &Metadata,
         token: &str,
     ) -> Reply<()> {
-        self.of(name.vault()).overwrite(name, value, like, token).await
+        self.writer(name.vault()).overwrite(name, value, like, token).await
     }
 
-    async fn has_policy(&self, name: &SecretName) -> Reply<bool> {
-        self.of(name.vault()).has_policy(name).await
+    async fn set_tag(&self, name: &SecretName, key: &str, value: Option<&str>) -> Reply<()> {
+        self.writer(name.vault()).set_tag(name, key, value).await
+    }
+
+    async fn delete(&self, names: &[SecretName], removal: Removal) -> Reply<()> {
+        for (_, names) in self.split(names) {
+            self.writer(names[0].vault()).delete(&names, removal).await?;
+        }
+        Ok(())
+    }
+
+    async fn label(&self, name: &SecretName, version: Version, labels: &[String]) -> Reply<()> {
+        self.writer(name.vault()).label(name, version, labels).await
+    }
+
+    async fn recover(&self, name: &SecretName) -> Reply<()> {
+        self.writer(name.vault()).recover(name).await
     }
 
     async fn copy_policy(
@@ -112,29 +142,10 @@ impl Secrets for Vaults {
         new: &SecretName,
         which: Statements,
     ) -> Reply<()> {
-        self.of(new.vault()).copy_policy(old, new, which).await
+        self.writer(new.vault()).copy_policy(old, new, which).await
     }
 
     async fn copy_version(&self, old: &SecretName, new: &SecretName, pin: &Pin) -> Reply<()> {
-        self.of(new.vault()).copy_version(old, new, pin).await
-    }
-
-    async fn set_tag(&self, name: &SecretName, key: &str, value: Option<&str>) -> Reply<()> {
-        self.of(name.vault()).set_tag(name, key, value).await
-    }
-
-    async fn label(&self, name: &SecretName, version: Version, labels: &[String]) -> Reply<()> {
-        self.of(name.vault()).label(name, version, labels).await
-    }
-
-    async fn delete(&self, names: &[SecretName], removal: Removal) -> Reply<()> {
-        for (store, names) in self.split(names) {
-            store.delete(&names, removal).await?;
-        }
-        Ok(())
-    }
-
-    async fn recover(&self, name: &SecretName) -> Reply<()> {
-        self.of(name.vault()).recover(name).await
+        self.writer(new.vault()).copy_version(old, new, pin).await
     }
 }

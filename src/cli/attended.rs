@@ -52,6 +52,9 @@ impl Invocation<'_> {
             _ if ending.interrupted => Exit::Interrupted,
             _ => ending.refusal.as_ref().map_or(Exit::Done, Exit::before_any_change),
         };
-        Ok(ending.rotation.map_or(exit, |rotation| self.conclude(&rotation, exit)))
+        match ending.rotation {
+            Some(rotation) => Ok(self.conclude(&rotation, exit).await),
+            None => Ok(exit),
+        }
     }
 }

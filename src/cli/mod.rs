@@ -3,6 +3,7 @@
 mod args;
 mod attended;
 mod browse;
+mod choice;
 mod demo;
 mod exit;
 mod flags;
@@ -15,6 +16,7 @@ mod request;
 mod rotate;
 mod serve;
 mod signals;
+mod summary;
 mod survey;
 mod tidy;
 mod unattended;
@@ -30,7 +32,6 @@ pub use exit::Exit;
 pub use host::Host;
 pub use signals::Interrupts;
 
-use crate::aws::CallLog;
 use crate::domain::{Kind, Problem};
 use crate::engine::Context;
 use crate::machine::Rotation;
@@ -89,7 +90,7 @@ async fn run(cli: Cli, console: &mut Console) -> Exit {
 pub async fn execute(host: &Host, cli: &Cli, console: &mut Console) -> Exit {
     let json = cli.options.json;
     let mut invocation =
-        Invocation { host, console, json, region: None, calls: OnceLock::new(), concluded: None };
+        Invocation { host, console, json, region: None, context: OnceLock::new(), concluded: None };
     let ended = match &cli.command {
         None => invocation.attend(Start::Home).await,
         Some(Command::Plan { change, save }) => invocation.plan(change, save.as_deref()).await,
@@ -99,7 +100,11 @@ pub async fn execute(host: &Host, cli: &Cli, console: &mut Console) -> Exit {
         Some(Command::Abandon { id, note, .. }) => invocation.abandon(id.as_deref(), note).await,
         Some(Command::Note { text, id }) => invocation.note(id.as_deref(), text).await,
         Some(Command::Status { id, follow: true, .. }) => invocation.follow(id.as_deref()).await,
-        Some(Command::Status { id, full, .. }) => invocation.status(id.as_deref(), *full).await,
+        Some(Command::Status { id, full, offline, .. }) => {
+            invocation
+                .status(id.as_deref(), records::StatusFlags { full: *full, offline: *offline })
+                .await
+        }
         Some(Command::Report { id }) => invocation.report(id.as_deref()).await,
         Some(Command::Export { id, output }) => {
             invocation.export(id.as_deref(), output.as_deref()).await
@@ -123,8 +128,8 @@ pub async fn execute(host: &Host, cli: &Cli, console: &mut Console) -> Exit {
             .next("Leave out `demo --`.")),
     };
     invocation.tell_the_workflow().await;
-    if let Some(calls) = invocation.calls.get().filter(|_| cli.options.show_calls) {
-        invocation.console.aside(plain::calls(&calls.recent()));
+    if let Some(context) = invocation.context.get().filter(|_| cli.options.show_calls) {
+        invocation.console.aside(plain::calls(&context.aws.calls.recent()));
     }
     host.store.settle().await;
     ended.unwrap_or_else(|problem| fail(console, json, &problem))
@@ -136,7 +141,8 @@ struct Invocation<'a> {
     json: bool,
     /// The plan's, for when neither a flag nor the environment names one.
     region: Option<String>,
-    calls: OnceLock<CallLog>,
+    /// The first connection to AWS.
+    context: OnceLock<Context>,
     /// The rotation that it has driven, as it left it, and how that ended.
     concluded: Option<(Rotation, Exit)>,
 }
@@ -150,7 +156,7 @@ impl Invocation<'_> {
     ) -> Result<(Context, T), Problem> {
         let looking = async {
             let context = self.host.connect_in(self.region.clone()).await?;
-            self.calls.get_or_init(|| context.aws.calls.clone());
+            self.context.get_or_init(|| context.clone());
             let spinner = Spinner::new(self.console, &context.meter);
             spinner.show(what);
             read(&context).await.map(|found| (context, found))

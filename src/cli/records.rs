@@ -1,23 +1,35 @@
-//! `status`, `list` and `report`, which only read the journals.
+//! `status`, `list` and `report`, which change nothing.
 
 use tokio::time::sleep;
 
 use super::{Exit, Invocation};
 use crate::domain::{Kind, Problem};
-use crate::engine::story::{Briefing, Commands, Dossier};
+use crate::engine::story::{Briefing, Dossier};
 use crate::engine::{Meter, Onlooker, Update, needs_approval};
-use crate::machine::Rotation;
+use crate::machine::State;
 use crate::report::{Feed, Level, audit_trail, json, plain};
-use crate::store::{Entry, Replay};
+use crate::store::Replay;
+
+/// The flags of `status`.
+pub struct StatusFlags {
+    pub full: bool,
+    pub offline: bool,
+}
 
 impl Invocation<'_> {
-    pub async fn status(&mut self, id: Option<&str>, full: bool) -> Result<Exit, Problem> {
+    pub async fn status(
+        &mut self,
+        id: Option<&str>,
+        StatusFlags { full, offline }: StatusFlags,
+    ) -> Result<Exit, Problem> {
         let entry = self.find_or_latest(id, "status").await?;
         let (rotation, commands, now) =
             (entry.rotation.clone()?, &self.host.commands, self.host.clock.now());
-        let briefing = Briefing::of(&rotation, entry.holder.is_some());
+        let is_moving = entry.state().is_some_and(State::is_moving);
+        let aws = if offline || is_moving { None } else { self.check_aws(&rotation).await };
+        let briefing = Briefing::of(&rotation, entry.holder.is_some()).checked(aws.as_ref());
         match (self.json, full) {
-            (true, _) => self.console.json(&json::entry(&entry, commands, now)),
+            (true, _) => self.console.json(&json::entry(&entry, aws.as_ref(), commands, now)),
             (false, false) => self.console.result(plain::status(
                 &briefing,
                 entry.holder.as_ref(),
@@ -116,7 +128,7 @@ impl Invocation<'_> {
             _ if self.json => self.console.json(
                 &entries
                     .iter()
-                    .map(|it| json::entry(it, &self.host.commands, self.host.clock.now()))
+                    .map(|it| json::entry(it, None, &self.host.commands, self.host.clock.now()))
                     .collect(),
             ),
             [] => self.console.aside(["There is no rotation yet.".into()]),
@@ -129,59 +141,5 @@ impl Invocation<'_> {
                 .flat_map(plain::problem),
         );
         Ok(Exit::Done)
-    }
-
-    async fn find_or_latest(&self, id: Option<&str>, verb: &str) -> Result<Entry, Problem> {
-        let entries = self.host.store.list().await?;
-        match entries.first() {
-            Some(latest) if id.is_none() && !entries.iter().any(Entry::is_unfinished) => {
-                Ok(latest.clone())
-            }
-            _ => choose(&entries, id, verb, &self.host.commands).cloned(),
-        }
-    }
-
-    pub async fn find(&self, id: Option<&str>, verb: &str) -> Result<Rotation, Problem> {
-        choose(&self.host.store.list().await?, id, verb, &self.host.commands)?.rotation.clone()
-    }
-}
-
-/// The rotation whose id starts with `prefix`, or else the one that is unfinished.
-fn choose<'a>(
-    entries: &'a [Entry],
-    prefix: Option<&str>,
-    verb: &str,
-    commands: &Commands,
-) -> Result<&'a Entry, Problem> {
-    let wanted = |entry: &&Entry| match prefix {
-        Some(prefix) => !prefix.is_empty() && entry.id.starts_with(&prefix.to_lowercase()),
-        None if verb == "purge" => entry.rotation.iter().any(|it| !it.in_trash().is_empty()),
-        None => entry.is_unfinished(),
-    };
-    let describe = |entry: &&Entry| match (&entry.rotation, entry.state()) {
-        (Ok(it), Some(state)) => {
-            format!("{}  {}  {}", entry.id, state.word(), it.header.scope.subject())
-        }
-        _ => format!("{}  unreadable", entry.id),
-    };
-    let elsewhere =
-        format!("`{}` shows them all; --state chooses another place.", commands.line(["list"]));
-    match (&Vec::from_iter(entries.iter().filter(wanted))[..], prefix, entries.first()) {
-        ([entry], ..) => Ok(entry),
-        ([], Some(prefix), _) => Err(Kind::Input
-            .problem(format!("no rotation's id starts with \"{prefix}\""))
-            .next(elsewhere)),
-        ([], None, Some(_)) if verb == "purge" => Err(Kind::Error.problem("no rotation has anything in the trash").next(elsewhere)),
- ([], None, Some(latest)) => Err(Kind::Error
-            .problem("there is no unfinished rotation")
-            .because(format!("the latest is {}", describe(&latest)))
-.next(format!("A finished one takes its id: {}", commands.line([verb].into_iter().chain((verb == "note").then_some("TEXT")).chain([&*latest.id]))))),
-        ([], None, None) => Err(Kind::Error
-            .problem("there is no rotation yet")
-            .next("If your team shares its state, name it: --state, CHANGEOVER_STATE or the config file. The demo and each drill keep their own: `changeover demo [DRILL] -- status`.")),
-        (several, ..) => Err(Kind::Input
-            .problem("there is more than one rotation that this could mean")
-            .because(Vec::from_iter(several.iter().map(describe)).join("\n"))
-            .next("Which one? Add its id to the command.")),
     }
 }

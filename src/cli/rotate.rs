@@ -7,8 +7,8 @@ use super::request::Request;
 use super::{Exit, Invocation};
 use crate::domain::verdict::Mark;
 use crate::domain::{Kind, Problem, fold};
-use crate::engine::story::{Briefing, describe_check};
-use crate::engine::{Context, Order, Proposal, Session};
+use crate::engine::story::describe_check;
+use crate::engine::{Context, Order, Proposal, Session, Values};
 use crate::input::{ValueFile, plan};
 use crate::machine::{Consent, Goal, Rotation, State};
 use crate::report::{json, plain};
@@ -104,29 +104,24 @@ impl Invocation<'_> {
         order.consent.proceed.extend(&watch.proceed);
         order.consent.commands = *approve_commands;
         order.consent.rerun = cut_off_hook.map(|action| action == CutOff::Rerun);
-        for (key, value) in
-            values.as_deref().map(ValueFile::read).transpose()?.unwrap_or_default().values
-        {
-            let mut labels = rotation.header.scope.inputs().map(|change| change.label());
-            order
-                .values
-                .extend(labels.find(|label| fold(label) == fold(&key)).map(|label| (label, value)));
+        if let Some(path) = values {
+            order.values = values_for(&rotation, ValueFile::read(path)?)?;
         }
         match (rotation.state(), rotation.goal()) {
             (State::Done, _)
                 if retention.no_retain
                     && rotation.undeleted().chain(rotation.spared()).next().is_some() => {}
-            (State::Done, _) => return Ok(self.conclude(&rotation, Exit::Done)),
+            (State::Done, _) => return Ok(self.conclude(&rotation, Exit::Done).await),
             _ if *forward || *adopt => {}
-            (State::RolledBack, _) => return Ok(self.conclude(&rotation, Exit::Done)),
+            (State::RolledBack, _) => return Ok(self.conclude(&rotation, Exit::Done).await),
             (State::Failed, _) if approval.yes && rotation.was_overtaken() => {
-                return Ok(self.conclude(&rotation, Exit::Refused));
+                return Ok(self.conclude(&rotation, Exit::Refused).await);
             }
-            (State::Closed, _) => return Ok(self.conclude(&rotation, Exit::Refused)),
+            (State::Closed, _) => return Ok(self.conclude(&rotation, Exit::Refused).await),
             (_, Some(goal)) if goal.is_back() && rotation.outstanding().is_some() => {
-                let Consent { stale, irreversible, .. } = *rotation.consent();
-                (order.goal, order.consent) =
-                    (goal, Consent { stale, irreversible, ..order.consent });
+                let Consent { stale, irreversible, rebase, .. } = *rotation.consent();
+                order.goal = goal;
+                order.consent = Consent { stale, irreversible, rebase, ..order.consent };
             }
             _ if let Some(until) = approval.until.filter(|until| *until < rotation.upcoming()) => {
                 return Ok(self.nothing_to_do(&format!(
@@ -146,6 +141,7 @@ impl Invocation<'_> {
         let Rollback {
             id,
             to,
+            rebase,
             allow_stale,
             allow_irreversible,
             cut_off_hook,
@@ -159,14 +155,19 @@ impl Invocation<'_> {
         if !yes {
             self.check_screen_for(watch)?;
         }
-        let rotation = self.find_and_note(id.as_deref(), "rollback", note).await?;
+        let chosen = self.find(id.as_deref(), "rollback").await?;
+        if *yes && !self.name_rollback_target(&chosen, id.as_deref()).await? {
+            return Ok(Exit::Interrupted);
+        }
+        let rotation = self.find_and_note(Some(chosen.id()), "rollback", note).await?;
         if rotation.state() == State::RolledBack {
-            return Ok(self.conclude(&rotation, Exit::Done));
+            return Ok(self.conclude(&rotation, Exit::Done).await);
         }
         let order = Order {
             watch: Some(watch.over(rotation.watch_rules())),
             cleanup: Some(search.over(trash.over(rotation.cleanup().clone())?)),
             consent: Consent {
+                rebase: *rebase,
                 stale: *allow_stale,
                 irreversible: *allow_irreversible,
                 commands: *approve_commands,
@@ -234,22 +235,27 @@ impl Invocation<'_> {
         };
         self.look("Running the preflight", proposing).await
     }
+}
 
-    pub fn conclude(&mut self, rotation: &Rotation, exit: Exit) -> Exit {
-        self.concluded = Some((rotation.clone(), exit));
-        self.sum_up(&Briefing::of(rotation, false), exit)
+/// The values in `file`, by the rotation's own names for its variables.
+fn values_for(rotation: &Rotation, file: ValueFile) -> Result<Values, Problem> {
+    let labels: Vec<_> = rotation.header.scope.inputs().map(|change| change.label()).collect();
+    let mut values = Values::new();
+    for (key, value) in file.values {
+        let Some(label) = labels.iter().find(|label| fold(label) == fold(&key)) else {
+            let next = if labels.is_empty() {
+                "It takes no value, so leave out --values.".into()
+            } else {
+                format!("Correct the key, or remove it. The variables are {}.", labels.join(", "))
+            };
+            return Err(Kind::Input
+                .problem(format!(
+                    "the values file has {key}, and rotation {} sets no such variable",
+                    rotation.id()
+                ))
+                .next(next));
+        };
+        values.insert(label.clone(), value);
     }
-
-    /// Every stop names the commands that lead on.
-    pub fn sum_up(&mut self, briefing: &Briefing, exit: Exit) -> Exit {
-        if self.json {
-            let mut event = json::briefing(briefing, &self.host.commands);
-            (event["exit"], event["at"]) =
-                ((exit as u8).into(), self.host.clock.now().to_string().into());
-            self.console.event("end", event);
-        } else {
-            self.console.result(plain::briefing(briefing, &self.host.commands));
-        }
-        exit
-    }
+    Ok(values)
 }

@@ -42,7 +42,8 @@ impl Invocation<'_> {
         if !yes {
             self.check_screen()?;
         }
-        let rotation = self.find_and_note(id, "purge", note).await?;
+        let rotation =
+            self.find_and_note(Some(self.find_with_trash(id).await?.id()), "purge", note).await?;
         if rotation.in_trash().is_empty() {
             return Ok(self.nothing_to_do(&format!("The trash of {} is empty.", rotation.id())));
         }
@@ -64,7 +65,9 @@ impl Invocation<'_> {
         drop(feed);
         refusal.map_or(Ok(()), Err)?;
         let emptied = session.rotation().in_trash().is_empty();
-        Ok(self.conclude(session.rotation(), if emptied { Exit::Done } else { Exit::Interrupted }))
+        Ok(self
+            .conclude(session.rotation(), if emptied { Exit::Done } else { Exit::Interrupted })
+            .await)
     }
 
     pub fn nothing_to_do(&mut self, why: &str) -> Exit {

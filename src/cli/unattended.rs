@@ -40,7 +40,7 @@ impl Invocation<'_> {
             let Some(update) = update else { break };
             feed.show(session.rotation(), &update, host.clock.now());
             match update {
-                Update::Refused(problem) | Update::Asks(problem, _) => {
+                Update::Refused(problem) | Update::Asks { problem, .. } => {
                     (refusal, may_roll_back) = (Some(problem), false)
                 }
                 Update::Idle if may_roll_back && session.rotation().may_roll_back_unasked() => {
@@ -84,7 +84,7 @@ impl Invocation<'_> {
             None if interrupted && rotation.records() == records_before => Exit::Interrupted,
             None => Exit::after(rotation),
         };
-        Ok(self.conclude(rotation, exit))
+        Ok(self.conclude(rotation, exit).await)
     }
 
     pub fn check_prompt(&self) -> Result<(), Problem> {

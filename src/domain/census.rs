@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    Coverage, Evidence, Mentions, Reader, Readership, RevisionArn, SecretName, ServiceRef, Task,
-    UnrecognizedReference, hinting_words,
+    Coverage, Evidence, Mentions, Place, Reader, Readership, RevisionArn, SecretName, ServiceRef,
+    Task, UnrecognizedReference, hinting_words,
 };
 
 #[derive(Default)]
@@ -30,6 +30,19 @@ impl Census {
         self.coverage.regions.extend(coverage.regions);
         self.coverage.gaps.extend(coverage.gaps);
         coverage.counts.into_iter().for_each(|(place, more)| self.coverage.count(place, more));
+    }
+
+    /// This census with the services and running tasks of `scan`, which is more recent.
+    pub fn updated_by(&self, scan: Self) -> Self {
+        let is_slow = |reader: &Reader| match reader.launcher.place() {
+            Place::Services | Place::Tasks => false,
+            Place::Daemons | Place::Rules | Place::Schedules | Place::Families | Place::Shares => {
+                true
+            }
+        };
+        let slow = self.launchers.iter().filter(|(reader, _)| is_slow(reader)).cloned();
+        let launchers = scan.launchers.into_iter().chain(slow).collect();
+        Self { launchers, coverage: self.coverage.clone(), ..scan }
     }
 
     pub fn evidence<'a>(&self, names: impl IntoIterator<Item = &'a SecretName>) -> Evidence {

@@ -193,6 +193,36 @@ impl Change {
         }
     }
 
+    /// Whether the new secret gets another value than the old one has.
+    pub fn changes_value(&self) -> bool {
+        match self.origin {
+            Origin::Copy | Origin::Extract | Origin::Environment => false,
+            Origin::Fields
+            | Origin::Generate
+            | Origin::Prompt
+            | Origin::File
+            | Origin::Env
+            | Origin::Exec
+            | Origin::Values => true,
+        }
+    }
+
+    /// The parts of `value` that this change is about: the JSON keys that it sets, or all of it.
+    pub fn parts_of(&self, value: &SecretValue) -> Vec<Option<SecretValue>> {
+        if self.origin != Origin::Fields {
+            return vec![Some(value.clone())];
+        }
+        self.fields.iter().map(|it| value.field(it.field.as_deref()?)).collect()
+    }
+
+    /// The same for a value of the old secret, of which the new one may get only one key.
+    pub fn old_parts_of(&self, value: &SecretValue) -> Vec<Option<SecretValue>> {
+        match &self.field {
+            Some(key) if self.origin != Origin::Fields => vec![value.field(key)],
+            _ => self.parts_of(value),
+        }
+    }
+
     pub fn is_in_place(&self) -> bool {
         self.old.as_ref() == Some(&self.new)
     }

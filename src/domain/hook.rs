@@ -21,6 +21,11 @@ pub struct Hook {
 
 impl Hook {
     pub const TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
+
+    /// Whether undoing it runs a command.
+    pub fn has_undo(&self) -> bool {
+        self.undo.as_ref().is_some_and(|undo| !undo.is_empty())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -53,6 +58,12 @@ impl Moment {
         (Self::AfterDelete, "after_delete"),
         (Self::OnFailure, "on_failure"),
     ];
+
+    /// Whether it comes after the update and before step 5. A rollback undoes such hooks first,
+    /// while the services still have the new value.
+    pub fn may_switch(self) -> bool {
+        (Self::AfterUpdate..=Self::AfterWatch).contains(&self)
+    }
 }
 
 impl fmt::Display for Moment {

@@ -22,6 +22,7 @@ mod plan;
 mod preflight;
 mod problem;
 mod readers;
+mod rebase;
 mod reference;
 mod resolve;
 mod rewrite;
@@ -53,7 +54,7 @@ pub use parameter::{
 };
 pub use plan::{Plan, Rename, WatchRules, parse_duration, parse_path};
 pub use preflight::{Check, CheckName, Flaw};
-pub use problem::{Kind, Problem};
+pub use problem::{Kind, Problem, Remedy};
 pub use readers::{
     Coverage, Evidence, Gap, Launcher, Place, Reader, Readership, TriggerRef, UNSEEN,
     UnrecognizedReference,

@@ -239,6 +239,11 @@ impl Stamp {
         Self { attempt: format!("{}{}", Self::STAND_IN, self.attempt), ..self }
     }
 
+    /// For the copy of someone else's revision that a rollback registers with the old references.
+    pub fn for_rebase_of(self, revision: u64) -> Self {
+        Self { attempt: format!("rebase-{}-of-{revision}", self.attempt), ..self }
+    }
+
     /// Tells apart the copies of several revisions of one family.
     pub fn for_copy_of(self, revision: u64) -> Self {
         Self { attempt: format!("{}-of-{revision}", self.attempt), ..self }

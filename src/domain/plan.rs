@@ -51,6 +51,8 @@ pub struct Plan {
 
 pub struct Command<'a> {
     pub when: String,
+    /// It is one of the watch's checks, not a hook or the source of a value.
+    pub is_check: bool,
     pub command: &'a str,
     pub dir: Option<&'a PathBuf>,
 }
@@ -89,7 +91,8 @@ impl Plan {
     /// Every command that it may run, and when.
     pub fn commands(&self) -> Vec<Command<'_>> {
         let mut commands = Vec::new();
-        let mut add = |when, command, dir| commands.push(Command { when, command, dir });
+        let mut add =
+            |when, command, dir| commands.push(Command { when, is_check: false, command, dir });
         for entry in &self.secrets {
             if let Some(Source::Exec { command, dir }) = &entry.value {
                 add(format!("value of {}", entry.label()), command, Some(dir));
@@ -109,10 +112,13 @@ impl Plan {
                 add(format!("undo of {moment}"), undo, Some(&hook.dir));
             }
         }
-        self.watch
-            .checks
-            .iter()
-            .for_each(|check| add("check".into(), check, self.watch.dir.as_ref()));
+        let dir = self.watch.dir.as_ref();
+        commands.extend(self.watch.checks.iter().map(|command| Command {
+            when: "check".into(),
+            is_check: true,
+            command,
+            dir,
+        }));
         commands
     }
 

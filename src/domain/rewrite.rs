@@ -74,7 +74,7 @@ impl Definition {
         }
     }
 
-    fn remove(&mut self, usage: &Usage) {
+    pub(super) fn remove(&mut self, usage: &Usage) {
         let container = String::from_iter(usage.pointer.split_inclusive('/').take(3));
         if let Some(Value::Object(container)) = self
             .body

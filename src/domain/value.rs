@@ -13,6 +13,15 @@ impl SecretValue {
         Self(value.into())
     }
 
+    /// Whether one of the two values is the other or a part of it, such as one key of a JSON object.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let has = |whole: &Self, part: &Self| {
+            let quoted = serde_json::Value::from(part.expose()).to_string();
+            whole.expose().contains(part.expose()) || whole.expose().contains(&quoted)
+        };
+        has(self, other) || has(other, self)
+    }
+
     pub fn expose(&self) -> &str {
         self.0.expose_secret()
     }

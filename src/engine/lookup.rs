@@ -1,15 +1,36 @@
 //! Reads that change nothing, with a plain message when something is not there.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
 
 use super::Context;
-use super::run::eventually;
 use crate::aws::{AwsError, Fault, Which};
 use crate::domain::text::{list, suggestion};
 use crate::domain::{
     Controller, Definition, Deployment, Kind, Listing, Problem, Reference, RevisionArn, SecretName,
     Service, ServiceRef, Usage, Vault, parse_path,
 };
+
+/// How long a read may still show the state from before a write. AWS names no bound; this is
+/// several times what its users report.
+pub const READ_LAG: Duration = Duration::from_secs(5);
+
+/// Asks until `read` finds what was just written, or reads have had ample time to catch up.
+pub async fn eventually<T, F>(read: impl Fn() -> F) -> Result<Option<T>, AwsError>
+where
+    F: Future<Output = Result<Option<T>, AwsError>>,
+{
+    let deadline = Instant::now() + 2 * READ_LAG;
+    loop {
+        match read().await? {
+            None if Instant::now() < deadline => {}
+            found => return Ok(found),
+        }
+        sleep(Duration::from_millis(200)).await;
+    }
+}
 
 /// A service that can be rotated, with the secrets that it names.
 #[derive(Clone, Debug)]

@@ -1,14 +1,12 @@
 //! Runs the machine against AWS and the store.
 //!
-//! A front end holds a [`Session`]: it sends [`Decision`]s and reads [`Update`]s. Behind it,
-//! `driver` asks the machine for the next action and hands it to one of `steps`, which journals
-//! an intent, calls AWS and journals the outcome through `run`.
+//! A front end holds a [`Session`]: it sends [`Decision`]s and reads [`Update`]s. Everything that
+//! writes to AWS is behind it, in `exec`. The other modules only read.
 
 mod audit;
 mod checks;
-mod driver;
+mod exec;
 mod followers;
-mod gate;
 mod handover;
 mod inspect;
 mod logs;
@@ -21,12 +19,8 @@ mod planning;
 mod policy;
 mod preflight;
 mod proposal;
-mod rollback;
-mod run;
 mod search;
-mod session;
 mod settled;
-mod steps;
 pub mod story;
 mod tenancy;
 mod trust;
@@ -36,6 +30,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rand::CryptoRng;
 
 pub use audit::{Audit, AuditScope, Finding, Mend};
+pub use exec::{
+    Activity, Decision, LiveState, NextAction, Order, Preview, Question, Session, Standing, Update,
+    Values, Wanted, WatchView, available_actions,
+};
 pub use handover::Clerk;
 pub use inspect::{Inspection, Variable};
 pub use lookup::{Lookup, Subject};
@@ -43,7 +41,6 @@ pub use meter::Meter;
 pub use onlooker::Onlooker;
 pub use policy::{Reach, Statement};
 pub use proposal::Proposal;
-pub use session::{Activity, Decision, Order, Preview, Session, Update, Values, Wanted, WatchView};
 pub use trust::needs_approval;
 
 use crate::aws::{Aws, Clock};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::steps::TRASH_OF;
+use super::exec::TRASH_OF;
 use super::{Context, Proposal};
 use crate::aws::{Fault, Which, concurrently};
 use crate::domain::text::{between, list};

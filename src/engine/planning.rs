@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 
+use super::exec::untouchable;
 use super::preflight::Preflight;
-use super::steps::untouchable;
 use super::{Context, Lookup, Proposal, Subject, Values, tenancy};
 use crate::aws::{Which, concurrently};
 use crate::domain::verdict::AlarmState;

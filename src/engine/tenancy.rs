@@ -2,7 +2,6 @@
 
 use rand::seq::IndexedRandom;
 
-use super::run::Run;
 use super::{Context, Proposal};
 use crate::domain::{Account, Kind, Problem, ServiceRef};
 use crate::machine::{Header, Rotation, State};
@@ -92,30 +91,4 @@ pub fn shared_service<'a>(
 ) -> Option<&'a ServiceRef> {
     let theirs = other.targets().iter().filter(|_| other.header.account == *account);
     services.iter().find(|service| theirs.clone().any(|other| other.service == **service))
-}
-
-impl Run {
-    /// Hold the result until the record that takes the services is written.
-    pub(super) async fn take_services(&mut self) -> Result<Box<dyn Send>, Problem> {
-        let (Context { store, operator, .. }, services) =
-            (&self.context, self.rotation.header.scope.services());
-        let turn = store.turnstile(self.context.account(), &services, operator).await?;
-        let others = self.other_rotations().await?;
-        check_free(&others, self.context.account(), &services)?;
-
-        let scope = &self.rotation.header.scope;
-        let readable = others.iter().filter_map(|entry| entry.rotation.as_ref().ok());
-        let here = readable.filter(|other| other.header.account == *self.context.account());
-        let deleted_at = |name| here.clone().filter_map(|other| other.deleted_at(name)).max();
-        let names = scope.changes.iter().map(|change| &change.new);
-        self.deleted_elsewhere =
-            names.filter_map(|name| Some((name.clone(), deleted_at(name)?))).collect();
-        Ok(turn)
-    }
-
-    pub(super) async fn other_rotations(&self) -> Result<Vec<Entry>, Problem> {
-        let mut entries = self.context.store.list().await?;
-        entries.retain(|entry| entry.id != self.rotation.id());
-        Ok(entries)
-    }
 }

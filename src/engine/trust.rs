@@ -1,8 +1,7 @@
 //! Commands from a journal run only once this user has written or approved them.
 
 use super::Context;
-use super::run::{Acted, Halt, Run};
-use crate::domain::{Kind, Plan, Source, WatchRules};
+use crate::domain::{Kind, Plan, Problem, Source, WatchRules};
 use crate::input::{folder_here, is_standard_input};
 use crate::machine::{Consent, Rotation};
 use crate::store::Trust;
@@ -36,45 +35,46 @@ pub fn needs_approval(trust: &Trust, user: &str, rotation: &Rotation) -> bool {
     !trust.covers(rotation.id(), user, &reach(&rotation.header.plan, rotation.watch_rules()))
 }
 
-impl Run {
-    /// Found out now, and not after the deletion that `after_delete` is meant to follow.
-    pub(super) fn check_scripts_are_here(&self) -> Acted {
-        let plan = &self.rotation.header.plan;
-        let missing = plan.commands().into_iter().filter(|it| it.when != "check").find_map(|it| {
-            let dir = it.dir.filter(|dir| !dir.is_dir())?;
-            let script =
-                it.command.split_whitespace().next().filter(|word| word.starts_with("./"))?;
-            Some(folder_here(dir, plan).join(&script[2..])).filter(|path| !path.exists())
-        });
-        missing.map_or(Ok(()), |path| {
-            let problem = Kind::Refused
-                .problem(format!("the plan runs {}, which does not exist", path.display()));
-            let cause = format!(
-                "{} is not on this machine, so the current folder stands in for it",
-                plan.folder.display()
-            );
-            Err(problem.because(cause).next("Resume from your checkout of that folder.").into())
-        })
-    }
-
-    /// Checks that the order brings, and the journal does not have, are the operator's own.
-    pub(super) fn check_trust(&self, watch: Option<&WatchRules>, consent: &Consent) -> Acted {
-        let (Context { trust, operator, .. }, rotation) = (&self.context, &self.rotation);
-        let (plan, watch) = (&rotation.header.plan, watch.unwrap_or(rotation.watch_rules()));
-        let mut inherited = watch.clone();
-        inherited.checks.retain(|check| {
-            rotation.watch_rules().checks.contains(check) && rotation.watch_rules().dir == watch.dir
-        });
-        let foreign = reach(plan, &inherited);
-        if consent.commands || trust.covers(rotation.id(), &operator.user, &foreign) {
-            self.context.vouch_for(rotation.id(), plan, watch);
-            return Ok(());
-        }
+/// Found out now, and not after the deletion that `after_delete` is meant to follow.
+pub(super) fn check_scripts_are_here(plan: &Plan) -> Result<(), Problem> {
+    let missing = plan.commands().into_iter().filter(|it| !it.is_check).find_map(|it| {
+        let dir = it.dir.filter(|dir| !dir.is_dir())?;
+        let script = it.command.split_whitespace().next().filter(|word| word.starts_with("./"))?;
+        Some(folder_here(dir, plan).join(&script[2..])).filter(|path| !path.exists())
+    });
+    missing.map_or(Ok(()), |path| {
         let problem = Kind::Refused
-            .problem("this journal has commands that you have not approved on this machine")
-            // A line break inside a command must not pass for the start of another.
-            .because(Vec::from_iter(foreign.iter().map(|it| it.replace('\n', "\\n"))).join("\n"))
-            .next("Read them: they run as you. G in the TUI approves them, and so does --approve-commands.");
-        Err(Halt::Asks(problem, Consent { commands: true, ..consent.clone() }.into()))
+            .problem(format!("the plan runs {}, which does not exist", path.display()));
+        let cause = format!(
+            "{} is not on this machine, so the current folder stands in for it",
+            plan.folder.display()
+        );
+        Err(problem.because(cause).next("Resume from your checkout of that folder."))
+    })
+}
+
+/// Checks that the order brings, and the journal does not have, are the operator's own.
+pub(super) fn check_commands(
+    context: &Context,
+    rotation: &Rotation,
+    watch: Option<&WatchRules>,
+    consent: &Consent,
+) -> Result<(), Problem> {
+    let Context { trust, operator, .. } = context;
+    let (plan, watch) = (&rotation.header.plan, watch.unwrap_or(rotation.watch_rules()));
+    let mut inherited = watch.clone();
+    inherited.checks.retain(|check| {
+        rotation.watch_rules().checks.contains(check) && rotation.watch_rules().dir == watch.dir
+    });
+    let foreign = reach(plan, &inherited);
+    if consent.commands || trust.covers(rotation.id(), &operator.user, &foreign) {
+        context.vouch_for(rotation.id(), plan, watch);
+        return Ok(());
     }
+    let problem = Kind::Refused
+        .problem("this journal has commands that you have not approved on this machine")
+        // A line break inside a command must not pass for the start of another.
+        .because(Vec::from_iter(foreign.iter().map(|it| it.replace('\n', "\\n"))).join("\n"))
+        .next("Read them: they run as you.");
+    Err(problem)
 }

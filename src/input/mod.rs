@@ -13,7 +13,7 @@ mod values;
 pub use field::SecretField;
 pub use file::{is_standard_input, read_file_or_input};
 pub use keyboard::{Focus, Keyboard, discard_unread_input};
-pub use prompt::prompt;
+pub use prompt::{confirm, prompt};
 pub use shell::{Ended, Shell, folder_here};
 pub use source::fetch;
 pub use values::ValueFile;

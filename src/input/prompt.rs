@@ -20,6 +20,14 @@ impl Drop for RawMode {
     }
 }
 
+/// Asks a question whose answer is no unless the operator types `y` or `yes`.
+pub async fn confirm(question: &str) -> io::Result<bool> {
+    write!(io::stderr(), "{} [y/N] ", inert(question))?;
+    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await?;
+    let answer = answer.transpose()?.unwrap_or_default().trim().to_lowercase();
+    Ok(answer == "y" || answer == "yes")
+}
+
 /// Asks until SSM would take the value. `None` if the operator gives up.
 pub async fn prompt(variable: &str, tier: Tier) -> io::Result<Option<SecretValue>> {
     terminal::enable_raw_mode()?;

@@ -15,10 +15,15 @@ pub enum Action {
     Deregister(RevisionArn),
 
     Update(Vec<Target>),
-    PointBack(Target),
+    /// Takes these back together, so that one which cannot return does not keep the others.
+    PointBack {
+        services: Vec<Target>,
+        triggers: Vec<Pinned>,
+    },
+    /// Deregisters the copy of this revision that a rebase made and no service returned to.
+    DiscardRebase(RevisionArn),
     WatchReturn(Vec<Target>),
     Repoint(Pinned),
-    RepointBack(Pinned),
 
     Watch(Vec<Target>),
     DropVerdict(Target),
@@ -36,6 +41,8 @@ pub enum Action {
 
     RunHook(HookId),
     UndoHook(HookId),
+    /// Checks that the services still run our values, before the rotation counts as done.
+    Finish,
 }
 
 impl Action {
@@ -44,18 +51,17 @@ impl Action {
             Self::Create(_) | Self::Remove(_) | Self::Overwrite(_) | Self::Restore(_) => {
                 Step::Create
             }
-            Self::Register(_) | Self::Deregister(_) => Step::Register,
-            Self::Update(_)
-            | Self::PointBack(_)
-            | Self::WatchReturn(_)
-            | Self::Repoint(_)
-            | Self::RepointBack(_) => Step::Update,
+            Self::Register(_) | Self::Deregister(_) | Self::DiscardRebase(_) => Step::Register,
+            Self::Update(_) | Self::PointBack { .. } | Self::WatchReturn(_) | Self::Repoint(_) => {
+                Step::Update
+            }
             Self::Watch(_) | Self::DropVerdict(_) => Step::Watch,
             Self::Delete(_)
             | Self::Undelete(_)
             | Self::Uncarry(_)
             | Self::Retain(_)
-            | Self::Release(_) => Step::Delete,
+            | Self::Release(_)
+            | Self::Finish => Step::Delete,
             Self::ClearTrash(step) => *step,
             Self::RunHook(id) | Self::UndoHook(id) => Step::of(id.moment),
         }

@@ -23,12 +23,13 @@ pub enum Resource {
     /// A new parameter that gets the value which its old one was given after step 1.
     Carry(SecretName),
     /// A copy of this revision: rewritten in step 2, or exact when step 3 is undone and the
-    /// original has become INACTIVE.
+    /// original has become INACTIVE. In a rebase it is someone else's, with the old references.
     Revision(RevisionArn),
     Service(ServiceRef),
     Trigger(TriggerRef),
     Hook(HookId),
-    /// A service on its way back, after step 3 was undone.
+    /// A service on its way back, after step 3 was undone. In step 5 it stands for the final
+    /// check, which so needs no kind of record that journal format 1 lacks.
     Return(ServiceRef),
 }
 
@@ -209,6 +210,22 @@ impl Effect {
 
     pub fn is_done(&self) -> bool {
         self.phase == Phase::Done && !self.doubted
+    }
+
+    /// The version of a secret that it wrote.
+    pub fn written(&self) -> Option<Edition> {
+        match self.outcome {
+            Some(Outcome::Written(edition)) => Some(edition),
+            _ => None,
+        }
+    }
+
+    /// The version of a secret that it wrote over.
+    pub fn overwritten(&self) -> Option<Edition> {
+        match self.intent {
+            Intent::Overwrite { former } => Some(former),
+            _ => None,
+        }
     }
 
     pub fn tombstone(&self) -> Option<&Tombstone> {

@@ -40,6 +40,9 @@ pub enum Event {
         by: Operator,
         #[serde(default)]
         consent: Consent,
+        /// The rotation is done only after a last check. Journals of 0.1.0 have none.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        final_check: bool,
     },
     /// The operator changed how the watch judges.
     Retuned {
@@ -145,6 +148,9 @@ pub struct Consent {
     pub carry: BTreeSet<SecretName>,
     /// If one of these has changed since step 1, it is deleted all the same.
     pub discard: BTreeSet<SecretName>,
+    /// A rollback may put the old references on a revision that someone else deployed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rebase: bool,
 }
 
 impl Consent {

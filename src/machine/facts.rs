@@ -46,6 +46,17 @@ impl Rotation {
         self.goal.is_some_and(Goal::is_back)
     }
 
+    /// Whether a rollback has begun and has something left to do.
+    pub fn is_returning(&self) -> bool {
+        self.is_going_back() && self.outstanding().is_some()
+    }
+
+    /// Whether CodeDeploy deploys one of the services, and its watch has not ended.
+    pub fn may_keep_code_deploy_waiting(&self) -> bool {
+        let mut steered = self.targets().iter().filter(|it| it.group.is_some());
+        steered.any(|it| self.launch(&it.service).is_some() && self.verdict(&it.service).is_none())
+    }
+
     pub fn is_closed(&self) -> bool {
         self.closed || self.exported
     }
@@ -113,6 +124,43 @@ impl Rotation {
             Some(Outcome::Registered { revision }) => Some(revision),
             _ => None,
         }
+    }
+
+    /// Other people's revisions that a rollback has copied, or begun to, with the old references.
+    pub fn rebased(&self) -> impl Iterator<Item = &RevisionArn> {
+        let sources = self.header.scope.sources();
+        self.effects().filter_map(move |(slot, effect)| match &slot.resource {
+            Resource::Revision(source) if effect.is_live() && !sources.contains(&source) => {
+                Some(source)
+            }
+            _ => None,
+        })
+    }
+
+    /// Where the final check is recorded. A sweep has no services, and so no such check.
+    pub fn final_check(&self) -> Option<Slot> {
+        Some(Step::Delete.on(Resource::Return(self.targets().first()?.service.clone())))
+    }
+
+    /// Whether a hook with an undo has run since the services were updated. It may have switched
+    /// the one password that a database accepts, and its undo may switch that back.
+    pub fn may_have_switched(&self) -> bool {
+        self.hooks_that_ran(Step::Update)
+            .any(|(id, hook)| id.moment.may_switch() && hook.has_undo())
+    }
+
+    /// The version of a new secret that this rotation wrote last.
+    pub fn written(&self, new: &SecretName) -> Option<Edition> {
+        let carried = self.live(&Step::Delete.carry(new)).and_then(Effect::written);
+        let uncarried =
+            self.effect(&Step::Delete.carry(new)).and_then(|it| match it.undo_outcome {
+                Some(Outcome::Written(edition)) => Some(edition),
+                _ => None,
+            });
+        let created = self.live(&Step::Create.secret(new))?.written();
+        let is_current =
+            |it: &Edition| created.is_some_and(|created| it.written_at >= created.written_at);
+        carried.or(uncarried.filter(is_current)).or(created)
     }
 
     /// The deployment that step 3 made or adopted, while it stands.

@@ -1,7 +1,7 @@
 //! Compares the goal with the effects, and names the next action.
 
 use super::{Action, Effect, Goal, Phase, Resource, Rotation, Slot, Step, Stop};
-use crate::domain::{Change, HookId, Moment, Pinned, RevisionArn, SecretName, Target};
+use crate::domain::{Change, HookId, Moment, Origin, Pinned, RevisionArn, SecretName, Target};
 
 type Select = fn(&Effect) -> bool;
 
@@ -12,14 +12,16 @@ impl Rotation {
             _ if self.is_closed() => None,
             None => self.outstanding(),
             // A bad value that was written in place stays live even while nothing moves.
-            Some(Stop::Failed(_)) => (self.restoring().filter(|_| self.may_roll_back_unasked()))
-                .or_else(|| {
-                    self.header
-                        .plan
-                        .hooks_at(Moment::OnFailure)
-                        .nth(self.reactions)
-                        .map(Action::RunHook)
-                }),
+            Some(Stop::Failed(_)) => (self
+                .restoring()
+                .filter(|_| self.may_roll_back_unasked() && !self.may_have_switched()))
+            .or_else(|| {
+                self.header
+                    .plan
+                    .hooks_at(Moment::OnFailure)
+                    .nth(self.reactions)
+                    .map(Action::RunHook)
+            }),
             Some(_) => None,
         }
     }
@@ -29,7 +31,9 @@ impl Rotation {
         let steps = Step::ALL.into_iter();
         match self.goal()? {
             Goal::Forward { through, .. } => {
-                steps.filter(|step| *step <= through).find_map(|step| self.to_finish(step))
+                let is_last = through == Step::Delete && self.needs_final_check;
+                let mut steps = steps.filter(|step| *step <= through);
+                steps.find_map(|step| self.to_finish(step)).or(is_last.then_some(Action::Finish))
             }
             Goal::Back { to, .. } => {
                 (self.restoring().filter(|_| to == Step::Create)).or_else(|| {
@@ -45,7 +49,8 @@ impl Rotation {
         let cut_off: Select = |effect| effect.phase == Phase::Undoing;
         (self.unhooking(after, cut_off).or_else(|| self.undoing(step, cut_off)))
             .or_else(|| self.unhooking(before, cut_off))
-            .or_else(|| self.hooking(before))
+            .or_else(|| self.hooking(before).filter(|_| !self.skips_hooks_at(before)))
+            .or_else(|| self.revoking_early().filter(|_| step == Step::Delete))
             .or_else(|| self.doing(step))
             .or_else(|| self.hooking(after).filter(|_| self.may_conclude(step)))
             .or_else(|| self.repointing().filter(|_| step == Step::Update))
@@ -56,8 +61,11 @@ impl Rotation {
         (self.unhooking(after, live).or_else(|| self.undoing(step, live)))
             .or_else(|| match step {
                 Step::Delete => self.clearing(step),
-                Step::Update => self.refreshing().or_else(|| self.returning()),
-                _ => None,
+                Step::Update => {
+                    self.pointing_back(live).or_else(|| self.returning().map(Action::WatchReturn))
+                }
+                Step::Register => self.unused_rebase().map(Action::DiscardRebase),
+                Step::Create | Step::Watch => None,
             })
             .or_else(|| self.unhooking(before, live))
             .or_else(|| self.unhooking(Moment::OnFailure, live).filter(|_| step == Step::Create))
@@ -125,8 +133,9 @@ impl Rotation {
                 self.find_source(|it| wanted(step.revision(it))).map(Action::Deregister)
             }
             Step::Update => {
-                (self.find_trigger(|it| wanted(step.trigger(&it.id))).map(Action::RepointBack))
-                    .or_else(|| target().map(Action::PointBack))
+                let is_wanted = target().is_some()
+                    || self.find_trigger(|it| wanted(step.trigger(&it.id))).is_some();
+                self.pointing_back(select).filter(|_| is_wanted)
             }
             Step::Watch => target().map(Action::DropVerdict),
             Step::Delete => (self.find_retired(|it| wanted(step.secret(it))).map(Action::Undelete))
@@ -153,15 +162,63 @@ impl Rotation {
             .or(Some(Action::Restore(values)))
     }
 
-    /// A service that was never updated may still have started a task with the value that is gone.
-    fn refreshing(&self) -> Option<Action> {
-        let exposed = self.targets().iter().find(|target| self.exposed.contains(&target.service));
-        exposed.filter(|_| self.overwritten().is_none()).cloned().map(Action::PointBack)
+    /// In place, a service that was never updated goes back too: it may have started a task with
+    /// the value that is gone.
+    fn pointing_back(&self, select: Select) -> Option<Action> {
+        let wanted = |slot: Slot| self.effect(&slot).is_some_and(select);
+        let is_restored = self.overwritten().is_none();
+        let is_exposed = |it: &Target| is_restored && self.exposed.contains(&it.service);
+        let targets = self.targets().iter().rev();
+        let services =
+            targets.filter(|it| wanted(Step::Update.service(&it.service)) || is_exposed(it));
+        let triggers = self.header.scope.triggers.iter();
+        let triggers = triggers.filter(|it| wanted(Step::Update.trigger(&it.id)));
+        let services: Vec<_> = services.cloned().collect();
+        let triggers: Vec<_> = triggers.cloned().collect();
+        (services.len() + triggers.len() > 0).then_some(Action::PointBack { services, triggers })
     }
 
-    fn returning(&self) -> Option<Action> {
-        some(self.targets().iter().filter(|target| self.is_returning(target)))
-            .map(Action::WatchReturn)
+    /// The services that were pointed back, and have not been seen to be healthy since.
+    pub fn returning(&self) -> Option<Vec<Target>> {
+        some(self.targets().iter().filter(|target| self.awaits_return_watch(target)))
+    }
+
+    /// A revision whose copy was made for a rebase, and then overtaken by another deployment.
+    fn unused_rebase(&self) -> Option<RevisionArn> {
+        let returns = || self.targets().iter().filter_map(|it| self.return_launch(&it.service));
+        let is_used =
+            |source| returns().any(|it| Some(&it.revision) == self.copy_of(Step::Update, source));
+        self.rebased().find(|source| !is_used(source)).cloned()
+    }
+
+    /// `before_delete` may revoke a value. It is left out if everything is retained for a reader.
+    pub fn skips_hooks_at(&self, moment: Moment) -> bool {
+        let retire = &self.header.scope.retire;
+        let is_read = |name| {
+            self.evidence().and_then(|it| it.of(name)).is_some_and(|it| !it.readers.is_empty())
+        };
+        moment == Moment::BeforeDelete
+            && retire.iter().all(|name| self.cleanup().retains(name))
+            && retire.iter().any(is_read)
+    }
+
+    /// If a deletion keeps no copy of an old value, the `after_delete` hooks that need the value
+    /// run just before it. A process that is killed in between could never give it to them.
+    fn revoking_early(&self) -> Option<Action> {
+        let plan = &self.header.plan;
+        let scope = &self.header.scope;
+        let keeps_copies = self.cleanup().trash.is_some() && !plan.emergency;
+        let deletes_all = scope
+            .olds()
+            .into_iter()
+            .all(|old| scope.retire.contains(old) && !self.cleanup().retains(old));
+        let is_renamed = |old| scope.successors(old).any(|it| it.origin == Origin::Copy);
+        if keeps_copies || !deletes_all || self.undeleted().all(is_renamed) {
+            return None;
+        }
+        let hooks = || plan.hooks_at(Moment::AfterDelete);
+        let last = hooks().rfind(|id| plan.hook(*id).is_some_and(|it| it.values))?;
+        hooks().find(|id| *id <= last && self.lacks((*id).into())).map(Action::RunHook)
     }
 
     fn hooking(&self, moment: Moment) -> Option<Action> {
@@ -197,7 +254,7 @@ impl Rotation {
         any.then_some(Action::ClearTrash(step))
     }
 
-    fn is_returning(&self, target: &Target) -> bool {
+    fn awaits_return_watch(&self, target: &Target) -> bool {
         let watch = self.effect(&Step::Watch.on(Resource::Return(target.service.clone())));
         self.return_launch(&target.service).is_some() && !watch.is_some_and(Effect::is_done)
     }

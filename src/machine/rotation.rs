@@ -30,6 +30,8 @@ pub struct Rotation {
     /// How many of the `on_failure` hooks have begun since it last failed.
     pub(super) reactions: usize,
     pub(super) goal: Option<Goal>,
+    /// The final check has yet to pass since the goal was last set.
+    pub(super) needs_final_check: bool,
     pub(super) stop: Option<Stop>,
     pub(super) failure: Option<(Step, Problem)>,
     pub(super) closed: bool,
@@ -56,6 +58,7 @@ impl Rotation {
             exposed: BTreeSet::new(),
             reactions: 0,
             goal: None,
+            needs_final_check: false,
             stop: None,
             failure: None,
             closed: false,
@@ -73,7 +76,8 @@ impl Rotation {
         self.check(record)?;
         let at = record.at;
         match &record.event {
-            Event::Aimed { goal, by, consent } => {
+            Event::Aimed { goal, by, consent, final_check } => {
+                self.needs_final_check = *final_check;
                 (self.consent, self.reactions) = (consent.clone(), 0);
                 (self.goal, self.stop, self.closed) = (Some(*goal), None, false);
                 if !goal.is_back() {
@@ -189,6 +193,9 @@ impl Rotation {
                 (Phase::Done, Some(outcome.clone()), matches!(outcome, Outcome::Failed(_)));
         });
         self.forget_watches(key, outcome, at);
+        if self.final_check().as_ref() == Some(&key.slot) {
+            self.needs_final_check = false;
+        }
         if let Outcome::Judged(Verdict::Failed { problem, .. }) = outcome {
             self.update(&key.slot, at, |watch| watch.phase = Phase::Undone);
             match &key.slot.resource {

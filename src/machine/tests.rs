@@ -50,7 +50,10 @@ fn feed(rotation: &mut Rotation, event: Event) {
 }
 
 fn aim(rotation: &mut Rotation, goal: Goal) {
-    feed(rotation, Event::Aimed { goal, by: operator(), consent: Consent::default() });
+    feed(
+        rotation,
+        Event::Aimed { goal, by: operator(), consent: Consent::default(), final_check: false },
+    );
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,7 +91,7 @@ fn perform(rotation: &mut Rotation, luck: Luck) -> Option<Action> {
         Action::Register(source) => (step.revision(source), true, Outcome::Unneeded),
         Action::Deregister(source) => (step.revision(source), false, Outcome::Removed),
         Action::Update(wave) => (step.service(&wave[0].service), true, deployed),
-        Action::PointBack(target) => (step.service(&target.service), false, deployed),
+        Action::PointBack { services, .. } => (step.service(&services[0].service), false, deployed),
         Action::WatchReturn(it) => {
             (Step::Watch.on(Resource::Return(it[0].service.clone())), true, judged)
         }
@@ -202,7 +205,7 @@ proptest! {
                 4 => Event::Undone { key, outcome },
                 5 => Event::Withdrawn { key },
                 6 => Event::Stopped(Stop::Failed(problem.clone())),
-                _ => Event::Aimed { goal: if resource < 2 { Goal::back_to(step) } else { Goal::through(step) }, by: operator(), consent: Consent::default() },
+                _ => Event::Aimed { goal: if resource < 2 { Goal::back_to(step) } else { Goal::through(step) }, by: operator(), consent: Consent::default(), final_check: false },
             };
             let (records, phases) = (rotation.records(), |it: &Rotation| Vec::from_iter(it.effects().map(|(_, it)| it.phase)));
             let before = phases(&rotation);
@@ -233,7 +236,7 @@ proptest! {
                 match perform(&mut rotation, luck) {
                     Some(Action::Delete(_)) => prop_assert!(watch.complete && update.complete),
                     Some(Action::Update(_)) => prop_assert!(create.complete),
-                    Some(Action::PointBack(_)) => prop_assert!(!delete.touched),
+                    Some(Action::PointBack { .. }) => prop_assert!(!delete.touched),
                     Some(Action::Remove(_)) => prop_assert!(!update.touched),
                     _ => {}
                 }

@@ -40,7 +40,7 @@ pub fn markdown(briefing: &Briefing, dossier: &Dossier, commands: &Commands) -> 
             briefing
                 .next(commands)
                 .into_iter()
-                .flat_map(|(purpose, command)| [format!("# {purpose}"), command]),
+                .flat_map(|it| [format!("# {}", it.purpose), it.command]),
         );
     }
 

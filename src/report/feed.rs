@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Console, Level, Spinner, json, plain};
 use crate::domain::ServiceRef;
 use crate::domain::text::{between, span};
-use crate::engine::story::{Line, Tone, describe_wait, narrate};
+use crate::engine::story::{Line, Surface, Tone, describe_wait, narrate};
 use crate::engine::{Activity, Meter, Update, WatchView};
 use crate::machine::{Event, Outcome, Resource, Rotation};
 
@@ -50,7 +50,7 @@ impl<'a> Feed<'a> {
                         lines.extend(
                             problem
                                 .into_iter()
-                                .flat_map(Line::of_problem)
+                                .flat_map(|it| Line::of_problem(it, Surface::Cli))
                                 .skip(1)
                                 .map(|it| format!("  {}", it.text)),
                         );
@@ -99,7 +99,10 @@ impl<'a> Feed<'a> {
             Update::Doing(Activity { text, until: None }) => self.spinner.show(text),
             Update::Seen(view) => self.show_watch(rotation, view),
             Update::Wants(_) | Update::Idle => self.spinner.clear(),
-            Update::Refused(_) | Update::Asks(..) | Update::Previewed(_) => {}
+            Update::Refused(_)
+            | Update::Asks { .. }
+            | Update::Previewed(_)
+            | Update::Refreshed(_) => {}
         }
     }
 

@@ -9,12 +9,12 @@ use crate::domain::verdict::{Item, Verdict};
 use crate::domain::{
     Account, Check, Coverage, Evidence, Gap, Problem, Reader, Readership, SecretName, UNSEEN,
 };
-use crate::engine::story::{Briefing, Commands};
-use crate::engine::{Audit, Finding, Inspection, Proposal, Variable};
+use crate::engine::story::{Briefing, Commands, Surface, describe_fix};
+use crate::engine::{Audit, Finding, Inspection, LiveState, Proposal, Variable};
 use crate::store::Entry;
 
 pub fn problem(problem: &Problem) -> Value {
-    json!({"summary": problem.summary, "cause": problem.cause, "next": problem.next})
+    json!({"summary": problem.summary, "cause": problem.cause, "next": describe_fix(problem, Surface::Cli), "remedies": problem.remedies})
 }
 
 fn names<'a>(names: impl IntoIterator<Item = &'a SecretName>) -> Value {
@@ -163,12 +163,12 @@ pub fn briefing(briefing: &Briefing, commands: &Commands) -> Value {
             "cluster": target.service.cluster, "service": target.service.name, "old_revision": target.revision,
             "new_revision": rotation.launch(&target.service).map(|launch| &launch.revision),
             "verdict": verdict.map(Verdict::word), "evidence": proof,
+            "current_revision": briefing.aws.and_then(|aws| aws.services.get(&target.service)).map(|(revision, _)| revision),
         })
     });
-    let next = briefing
-        .next(commands)
-        .into_iter()
-        .map(|(purpose, command)| json!({"purpose": purpose, "command": command}));
+    let next = briefing.next(commands).into_iter().map(
+        |it| json!({"action": it.action.word(), "purpose": it.purpose, "command": it.command}),
+    );
     json!({
         "id": rotation.id(), "state": briefing.state.word(), "step": rotation.step().word(),
         "direction": if rotation.is_going_back() { "back" } else { "forward" },
@@ -176,7 +176,7 @@ pub fn briefing(briefing: &Briefing, commands: &Commands) -> Value {
         "started_at": rotation.header.started_at, "changed_at": rotation.changed_at(), "by": rotation.driver().to_string(),
         "identity": rotation.driver().arn, "exported": rotation.is_exported(),
         "note": rotation.note().map(|(by, text)| json!({"by": by.to_string(), "text": text})),
-        "live": briefing.live(), "safety": briefing.safety(),
+        "live": briefing.live(), "safety": briefing.safety(), "checked_at": briefing.aws.map(|aws| aws.checked_at),
         "services": Vec::from_iter(services),
         "created": names(footprint.created), "deleted": names(footprint.deleted), "kept": names(footprint.old_left),
         "retained": names(footprint.retained),
@@ -187,9 +187,11 @@ pub fn briefing(briefing: &Briefing, commands: &Commands) -> Value {
     })
 }
 
-pub fn entry(entry: &Entry, commands: &Commands, now: Timestamp) -> Value {
+pub fn entry(entry: &Entry, aws: Option<&LiveState>, commands: &Commands, now: Timestamp) -> Value {
     let mut document = match &entry.rotation {
-        Ok(rotation) => briefing(&Briefing::of(rotation, entry.holder.is_some()), commands),
+        Ok(rotation) => {
+            briefing(&Briefing::of(rotation, entry.holder.is_some()).checked(aws), commands)
+        }
         Err(unreadable) => json!({"id": entry.id, "error": problem(unreadable)}),
     };
     document["trash_overdue"] = entry.rotation.iter().any(|it| it.has_overdue_trash(now)).into();

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use crate::aws::Call;
 use crate::domain::text::{between, list, span};
 use crate::domain::{Account, Operator, Problem};
-use crate::engine::Proposal;
-use crate::engine::story::{Briefing, Commands, Line, Table, Tone, describe_proposal};
+use crate::engine::story::{Briefing, Commands, Line, Surface, Table, Tone, describe_proposal};
+use crate::engine::{NextAction, Proposal};
 use crate::store::Entry;
 
 pub fn line(line: &Line) -> String {
@@ -17,7 +17,7 @@ pub fn line(line: &Line) -> String {
 }
 
 pub fn problem(problem: &Problem) -> Vec<String> {
-    let details = Line::of_problem(problem).into_iter().skip(1).map(|line| line.text);
+    let details = Line::of_problem(problem, Surface::Cli).into_iter().skip(1).map(|line| line.text);
     [format!("Error: {}", problem.summary)].into_iter().chain(details).collect()
 }
 
@@ -54,12 +54,12 @@ pub fn briefing(briefing: &Briefing, commands: &Commands) -> Vec<String> {
         briefing.state.word()
     );
     let next = briefing.next(commands);
-    let width = next.iter().map(|(purpose, _)| purpose.len() + 1).max().unwrap_or(0);
+    let width = next.iter().map(|it| it.purpose.len() + 1).max().unwrap_or(0);
     let next: Vec<_> = next
         .iter()
-        .map(|(purpose, command)| format!("{:width$} {command}", format!("{purpose}:")))
+        .map(|it| format!("{:width$} {}", format!("{}:", it.purpose), it.command))
         .collect();
-    let lines = (briefing.lines().into_iter())
+    let lines = (briefing.lines(Surface::Cli).into_iter())
         .chain(Line::labelled("Safe", [briefing.safety()]))
         .chain(Line::labelled("Next", next.iter().map(String::as_str)));
     [title].into_iter().chain(lines.map(|line| line.text)).collect()
@@ -79,9 +79,12 @@ pub fn status(
     let problem = briefing.problem().map(|it| format!(": {} (--full has the fix)", it.in_brief()));
     let mut next = briefing.next(commands);
     // Going back is the second way wherever there is one.
-    if let Some(back) = next.iter().position(|(purpose, _)| *purpose == "roll back") {
+    if let Some(back) =
+        next.iter().position(|it| matches!(it.action, NextAction::RollBack | NextAction::Rebase))
+    {
         next.swap(back, back.min(1));
     }
+    let mut next: Vec<_> = next.into_iter().map(|it| (it.purpose, it.command)).collect();
     next.push(("for a ticket", commands.on("report", briefing.rotation, &[])));
     let ways = ["Next:  ", "Or:    "]
         .iter()

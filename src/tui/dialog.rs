@@ -45,7 +45,7 @@ impl<Q: Clone> Dialog<Q> {
     }
 
     pub fn problem(problem: &Problem) -> Self {
-        Self::notice("Not done", story::Line::of_problem(problem))
+        Self::notice("Not done", story::Line::of_problem(problem, story::Surface::Dialog))
     }
 
     pub fn choice(
@@ -163,7 +163,11 @@ impl<Q: Clone> Dialog<Q> {
             ],
         };
         below.extend(wrap(
-            &self.complaint.iter().flat_map(story::Line::of_problem).collect::<Vec<_>>(),
+            &self
+                .complaint
+                .iter()
+                .flat_map(|it| story::Line::of_problem(it, story::Surface::Dialog))
+                .collect::<Vec<_>>(),
             width - 4,
         ));
 

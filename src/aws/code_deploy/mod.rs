@@ -19,6 +19,7 @@ use jiff::Timestamp;
 use super::call::{Caller, Operation};
 use super::pace::Quota;
 use super::shapes::timestamp;
+use super::writers::DeploymentWriter;
 use super::{AwsError, Bucket, Deployer, Fault, Reply};
 use crate::domain::verdict::Stage;
 use crate::domain::{
@@ -243,6 +244,24 @@ impl Deployer for CodeDeploy {
         }
     }
 
+    async fn stage(&self, service: &ServiceRef, id: &str) -> Reply<Stage> {
+        let deployment = self.deployment(id).await?;
+        let request = self
+            .client
+            .get_deployment_target()
+            .deployment_id(id)
+            .target_id(format!("{}:{}", service.cluster, service.name));
+        let target = match self.caller.call(TARGET, id, || request.clone().send()).await {
+            // It has no target until it has started.
+            Err(error) if matches!(error.fault, Fault::Rejected | Fault::Denied) => None,
+            reply => reply?.deployment_target.and_then(|it| it.ecs_target),
+        };
+        Ok(stage::stage(&deployment, target.as_ref()))
+    }
+}
+
+#[async_trait]
+impl DeploymentWriter for CodeDeploy {
     async fn start(&self, group: &Group, spec: String, description: &str) -> Reply<DeploymentId> {
         let content = AppSpecContent::builder().content(spec).build();
         let revision = RevisionLocation::builder()
@@ -280,21 +299,6 @@ impl Deployer for CodeDeploy {
                 .send()
         };
         self.caller.call(CONTINUE, id, send).await.map(drop)
-    }
-
-    async fn stage(&self, service: &ServiceRef, id: &str) -> Reply<Stage> {
-        let deployment = self.deployment(id).await?;
-        let request = self
-            .client
-            .get_deployment_target()
-            .deployment_id(id)
-            .target_id(format!("{}:{}", service.cluster, service.name));
-        let target = match self.caller.call(TARGET, id, || request.clone().send()).await {
-            // It has no target until it has started.
-            Err(error) if matches!(error.fault, Fault::Rejected | Fault::Denied) => None,
-            reply => reply?.deployment_target.and_then(|it| it.ecs_target),
-        };
-        Ok(stage::stage(&deployment, target.as_ref()))
     }
 }
 

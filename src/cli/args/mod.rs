@@ -106,6 +106,9 @@ pub enum Command {
         /// More than five lines: the fix, and every way on
         #[arg(long)]
         full: bool,
+        /// Read only the journal, and do not ask AWS what the services run now
+        #[arg(long)]
+        offline: bool,
     },
     /// List all rotations
     List,

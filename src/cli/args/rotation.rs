@@ -134,7 +134,10 @@ pub struct Rollback {
     /// Go back to just before this step, by name or number
     #[arg(long, value_name = "STEP", default_value = "create", value_parser = step(), ignore_case = true)]
     pub to: Step,
-    /// Go back although a renamed parameter has been given a newer value since
+    /// If someone else has deployed since, deploy a copy of their revision with the old references
+    #[arg(long)]
+    pub rebase: bool,
+    /// Go back although a value that is in use, or will be, may be revoked
     #[arg(long, requires = "yes")]
     pub allow_stale: bool,
     /// Go back past hooks that have no undo

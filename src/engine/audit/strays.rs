@@ -6,8 +6,8 @@ use super::{Auditor, Finding, Mend};
 use crate::aws::Which;
 use crate::domain::text::{count, list};
 use crate::domain::{Problem, Readership, SecretName};
+use crate::engine::exec::TRASH_OF;
 use crate::engine::orphans::{Keep, Orphan};
-use crate::engine::steps::TRASH_OF;
 
 impl Auditor<'_> {
     pub(super) async fn strays(&self) -> Result<Vec<Finding>, Problem> {

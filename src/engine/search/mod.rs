@@ -43,6 +43,20 @@ impl Context {
         self.census_recalling(&Recalled::new(), regions, sure).await
     }
 
+    /// The part of a census that covers services and running tasks.
+    pub(super) async fn scan_services(
+        &self,
+        regions: &BTreeSet<String>,
+        sure: &[ServiceRef],
+    ) -> Result<Census, Problem> {
+        let others = regions.iter().filter(|region| **region != self.account().region);
+        let others = others.map(|region| Survey::new(self, self.aws.in_region(region)).scan(&[]));
+        let home = Survey::new(self, self.aws.clone()).scan(sure);
+        let (mut census, others) = futures::try_join!(home, try_join_all(others))?;
+        others.into_iter().for_each(|other| census.absorb(other));
+        Ok(census)
+    }
+
     async fn census_recalling(
         &self,
         recalled: &Recalled,

@@ -10,7 +10,7 @@ use crate::domain::{
     RevisionArn, Service, ServiceRef, Task,
 };
 use crate::engine::Context;
-use crate::engine::run::eventually;
+use crate::engine::lookup::eventually;
 
 type Daemon = (Launcher, Vec<Definition>);
 
@@ -57,6 +57,19 @@ impl<'a> Survey<'a> {
                 self.note(Reader { revision, ..self.reader(daemon.clone()) }, &definition);
             }
         }
+        self.describe_pending().await?;
+        Ok(self.census)
+    }
+
+    /// Only the services and the running tasks, which change fastest and are quick to read.
+    pub async fn scan(mut self, sure: &[ServiceRef]) -> Result<Census, Problem> {
+        let clusters = self.aws.services.clusters().await?;
+        let (services, tasks) = futures::try_join!(
+            self.services(&clusters, sure),
+            concurrently(clusters.iter().map(|it| self.aws.services.tasks_in(it))),
+        )?;
+        self.note_services(&services, &Recalled::new()).await?;
+        self.note_tasks(clusters.into_iter().zip(tasks), &services);
         self.describe_pending().await?;
         Ok(self.census)
     }

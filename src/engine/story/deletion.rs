@@ -9,7 +9,27 @@ use crate::machine::{Consent, Rotation};
 
 const RECOVERABLE: &str = "Once deleted, it can be restored for 30 days.";
 const _: () = assert!(crate::aws::RECOVERY_DAYS == 30);
-const LOST: &str = "Its value is LOST.";
+/// What becomes of a secret's value once the secret is deleted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ValueFate {
+    Carried,
+    Recoverable,
+    Renamed,
+    Lost,
+    Trashed,
+}
+
+impl ValueFate {
+    fn describe(self) -> &'static str {
+        match self {
+            Self::Carried => "Its newer value is carried over first.",
+            Self::Recoverable => RECOVERABLE,
+            Self::Renamed => "Its value lives on under the new name.",
+            Self::Lost => "Its value is LOST.",
+            Self::Trashed => "Its value goes to the trash.",
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
@@ -49,7 +69,7 @@ impl Deletion<'_> {
     pub fn lost(&self) -> impl Iterator<Item = &SecretName> {
         self.rotation
             .undeleted()
-            .filter(|old| self.fate(old) == Fate::Delete && self.afterlife(old) == LOST)
+            .filter(|old| self.fate(old) == Fate::Delete && self.value_fate(old) == ValueFate::Lost)
     }
 
     fn is_decided(&self, old: &SecretName) -> bool {
@@ -99,22 +119,27 @@ impl Deletion<'_> {
             Fate::Unknown => "Its readers are not known yet.".into(),
             Fate::Read(_) => "It is held for as long as it has a reader.".into(),
             Fate::Edited => "Its value has changed since step 1; press c to decide.".into(),
-            Fate::Delete => format!("No reader was found. {}", self.afterlife(old)),
+            Fate::Delete => format!("No reader was found. {}", self.value_fate(old).describe()),
         };
         let mut details: Vec<Line> = vec![Tone::Plain.says(format!("{old}: {outcome}"))];
         details.extend(found.into_iter().flat_map(describe_readership));
         Row { tone, cells: vec![old.to_string(), new, word], details }
     }
 
-    fn afterlife(&self, old: &SecretName) -> &'static str {
+    fn value_fate(&self, old: &SecretName) -> ValueFate {
         let header = &self.rotation.header;
         let renamed = header.scope.successors(old).any(|change| change.origin == Origin::Copy);
-        match self.is_edited(old) {
-            true if self.consent.carry.contains(old) => "Its newer value is carried over first.",
-            _ if !old.is_in_ssm() => RECOVERABLE,
-            false if renamed => "Its value lives on under the new name.",
-            _ if self.cleanup.trash.is_none() || header.plan.emergency => LOST,
-            _ => "Its value goes to the trash.",
+        let is_edited = self.is_edited(old);
+        if is_edited && self.consent.carry.contains(old) {
+            ValueFate::Carried
+        } else if !old.is_in_ssm() {
+            ValueFate::Recoverable
+        } else if renamed && !is_edited {
+            ValueFate::Renamed
+        } else if self.cleanup.trash.is_none() || header.plan.emergency {
+            ValueFate::Lost
+        } else {
+            ValueFate::Trashed
         }
     }
 }

@@ -50,7 +50,7 @@ impl Dossier {
             }
             let deed = |by: &Operator, what| Deed { at: *at, by: by.clone(), what };
             let decided = match event {
-                Event::Aimed { goal, by, consent } => {
+                Event::Aimed { goal, by, consent, .. } => {
                     let risks = unsigned.drain(..).chain(accepted(*goal, consent));
                     dossier.overrides.extend(risks.map(|what| deed(by, what)));
                     Some((by, aim(*goal)))
@@ -154,10 +154,18 @@ fn waived(Header { plan, preflight, .. }: &Header) -> Vec<String> {
     ]))
 }
 
-fn accepted(
-    goal: Goal,
-    Consent { stale, irreversible, commands, rerun, unchecked: _, proceed, carry, discard }: &Consent,
-) -> Vec<String> {
+fn accepted(goal: Goal, consent: &Consent) -> Vec<String> {
+    let Consent {
+        stale,
+        irreversible,
+        commands,
+        rerun,
+        unchecked: _,
+        proceed,
+        carry,
+        discard,
+        rebase,
+    } = consent;
     those([
         (
             matches!(goal, Goal::Forward { unproven: true, .. }),
@@ -173,6 +181,7 @@ fn accepted(
             proceed.contains(&Wait::Termination),
             "Let CodeDeploy end the replaced task set without waiting".into(),
         ),
+        (*rebase, "Allowed a rollback on top of someone else's deployment".into()),
         (*commands, "Approved the commands that someone else wrote".into()),
         (*rerun == Some(true), "Had a hook that was cut off run again".into()),
         (*rerun == Some(false), "Took a hook that was cut off as done".into()),

@@ -8,6 +8,7 @@ mod evidence;
 mod hand_back;
 mod narration;
 mod outlook;
+mod remedies;
 mod survey;
 
 pub use briefing::Briefing;
@@ -18,6 +19,7 @@ pub use evidence::{describe_readers, progress_bar};
 pub use hand_back::{HandBack, Moved};
 pub use narration::narrate;
 pub use outlook::{describe_check, describe_proposal, describe_step, describe_undo, describe_wait};
+pub use remedies::{Surface, describe_fix};
 pub use survey::{describe_audit, describe_inspection};
 
 use crate::domain::Problem;
@@ -76,9 +78,10 @@ impl Line {
         labels.zip(texts).map(|(label, text)| Tone::Plain.says(format!("{label:<7}{text}")))
     }
 
-    pub fn of_problem(problem: &Problem) -> Vec<Self> {
+    pub fn of_problem(problem: &Problem, surface: Surface) -> Vec<Self> {
         let cause = Self::labelled("Cause", problem.cause.iter().flat_map(|cause| cause.lines()));
-        let next = Self::labelled("Fix", problem.next.iter().flat_map(|next| next.lines()));
+        let fix = describe_fix(problem, surface);
+        let next = Self::labelled("Fix", fix.iter().flat_map(|fix| fix.lines()));
         [Tone::Bad.says(sentence(&problem.summary))].into_iter().chain(cause).chain(next).collect()
     }
 }

@@ -24,7 +24,10 @@ pub fn narrate(rotation: &Rotation, event: &Event) -> Option<Line> {
         Event::Aimed { goal: Goal::Back { to, .. }, .. } => {
             Tone::Heading.says(format!("Rolling back to just before {to}"))
         }
-        Event::Began { key, intent: Intent::Watch } => match &key.slot.resource {
+        Event::Began { key, intent: Intent::Watch } if key.slot.step == Step::Watch => match &key
+            .slot
+            .resource
+        {
             Resource::Service(service) => Tone::Plain
                 .says(format!("Watching {service} move to {}", rotation.launch(service)?.revision)),
             Resource::Return(service) => Tone::Plain.says(format!(
@@ -88,8 +91,10 @@ fn finished(rotation: &Rotation, key: &Key, outcome: &Outcome) -> Option<Line> {
             Intent::Trash { of } => format!("Kept the value of {of} in {copy}"),
             _ => return None,
         },
-        (Resource::Revision(source), Outcome::Registered { revision })
-            if key.slot.step == Step::Update =>
+        (Resource::Revision(source), Outcome::Registered { revision }) if rotation.rebased().any(|it| it == source) => {
+            format!("Registered {revision}, a copy of {source} with the old references")
+        }
+        (Resource::Revision(source), Outcome::Registered { revision }) if key.slot.step == Step::Update =>
         {
             format!("Registered {revision}, an exact copy of {source}, which is no longer ACTIVE")
         }
@@ -164,6 +169,9 @@ fn undone(rotation: &Rotation, key: &Key, outcome: &Outcome) -> Option<String> {
             format!("Left {new} as it is: its value has changed again")
         }
         (Resource::Carry(new), _) => format!("Gave {new} its earlier value back"),
+        (Resource::Revision(source), Outcome::LeftAlone) => {
+            format!("Left the copy of {source} alone: it is in use")
+        }
         (Resource::Revision(source), _) => format!("Deregistered the copy of {source}"),
         (Resource::Service(service), Outcome::Deployed(launch)) => {
             format!("{service} is pointed back at {}", launch.revision)

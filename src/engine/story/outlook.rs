@@ -23,7 +23,9 @@ pub fn describe_proposal(proposal: &Proposal) -> Vec<Line> {
     } else if scope.is_sweep() {
         return describe_sweep(proposal);
     }
-    let mut lines = Vec::from_iter(proposal.held.iter().flat_map(Line::of_problem));
+    let mut lines = Vec::from_iter(
+        proposal.held.iter().flat_map(|it| Line::of_problem(it, super::Surface::Cli)),
+    );
     let (passed, others): (Vec<_>, Vec<_>) =
         proposal.checks.iter().partition(|it| it.mark == Mark::Passed);
     lines.extend(others.into_iter().flat_map(describe_check));
@@ -246,6 +248,8 @@ pub fn describe_step(rotation: &Rotation, step: Step) -> Vec<Line> {
 pub fn describe_undo(rotation: &Rotation, to: Step) -> Vec<Line> {
     let undone =
         Step::ALL.into_iter().rev().filter(|step| *step >= to && rotation.progress(*step).touched);
+    // Forgetting the verdict is worth a line only if the services stay where they are.
+    let undone = undone.filter(|step| *step != Step::Watch || to == Step::Watch);
     let target = || {
         let moved = rotation
             .targets()

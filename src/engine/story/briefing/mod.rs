@@ -6,16 +6,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Line, Tone};
+use super::{Line, Surface, Tone};
 use crate::domain::text::{age, count, list};
 use crate::domain::verdict::Verdict;
-use crate::domain::{Kind, Moment, Operator, Problem, RevisionArn, SecretName, Target};
+use crate::domain::{Kind, Moment, Operator, Problem, Remedy, RevisionArn, SecretName, Target};
+use crate::engine::{LiveState, NextAction, Standing};
 use crate::machine::{Outcome, Resource, Rotation, State, Step, Stop};
 
 pub struct Briefing<'a> {
     pub rotation: &'a Rotation,
     /// The journal's state, or `Paused` if it says "running" and nobody is running it.
     pub state: State,
+    /// What AWS shows, if it was checked.
+    pub aws: Option<&'a LiveState>,
 }
 
 /// What the journal says that a rotation has in AWS. An unsettled write counts as made.
@@ -33,7 +36,13 @@ pub struct Footprint<'a> {
 impl<'a> Briefing<'a> {
     pub fn of(rotation: &'a Rotation, attended: bool) -> Self {
         let state = rotation.state();
-        Self { rotation, state: if state.is_moving() && !attended { State::Paused } else { state } }
+        let state = if state.is_moving() && !attended { State::Paused } else { state };
+        Self { rotation, state, aws: None }
+    }
+
+    /// The same, with what AWS shows.
+    pub fn checked(self, aws: Option<&'a LiveState>) -> Self {
+        Self { aws, ..self }
     }
 
     pub fn headline(&self) -> Line {
@@ -42,7 +51,7 @@ impl<'a> Briefing<'a> {
         match self.state {
             State::Running => Tone::Heading.says(format!("Running {step}")),
             State::RollingBack => Tone::Heading.says(format!("Undoing {step}")),
-            State::Paused if self.is_returning() => {
+            State::Paused if self.rotation.is_returning() => {
                 Tone::Warning.says(format!("Paused while undoing {step}"))
             }
             State::Paused if cut_off => Tone::Warning.says(format!("Paused in {step}")),
@@ -100,11 +109,6 @@ impl<'a> Briefing<'a> {
         Vec::from_iter([who].into_iter().chain(overdue)).join(" ")
     }
 
-    /// Whether a rollback has begun and has something left to do.
-    pub fn is_returning(&self) -> bool {
-        self.rotation.is_going_back() && self.rotation.outstanding().is_some()
-    }
-
     pub fn is_unproven(&self) -> bool {
         self.rotation
             .targets()
@@ -153,7 +157,7 @@ impl<'a> Briefing<'a> {
             State::AwaitingDeletion if doomed == 0 => "to finish".into(),
             State::AwaitingDeletion if rotation.stop().is_some() => format!("{doomed} held"),
             State::AwaitingDeletion => format!("{doomed} to delete"),
-            state if !state.is_finished() && self.is_returning() => {
+            state if !state.is_finished() && self.rotation.is_returning() => {
                 format!("undoing {}", rotation.step().word())
             }
             state if !state.is_finished() => format!("at {}", rotation.step().word()),
@@ -170,12 +174,29 @@ impl<'a> Briefing<'a> {
             if alone { revision.to_string() } else { otherwise.into() }
         };
         let verdict = rotation.verdict(name).map(Verdict::word);
-        let overtaken = self.problem().is_some_and(|it| {
-            it.kind == Kind::Overtaken
-                && (alone
-                    || verdict == Some("overtaken")
-                    || it.summary.ends_with(&format!(" {name}")))
-        });
+        let expected = rotation
+            .launch(name)
+            .or(rotation.return_launch(name))
+            .map_or(&target.revision, |it| &it.revision);
+        match self.aws.map(|aws| aws.services.get(name)) {
+            Some(None) => return "not in ECS any more".into(),
+            Some(Some((revision, Standing::BuiltOnOurs))) => {
+                return format!(
+                    "on {revision}, which someone else deployed with the new parameters"
+                );
+            }
+            Some(Some((revision, Standing::Theirs))) => {
+                return format!("on {revision}, which someone else deployed");
+            }
+            Some(Some((revision, _))) if revision != expected && verdict != Some("rolled-back") => {
+                return format!("on {revision}");
+            }
+            Some(Some(_)) | None => {}
+        }
+        let overtaken = self.aws.is_none()
+            && self.problem().is_some_and(|it| {
+                it.kind == Kind::Overtaken && (alone || verdict == Some("overtaken"))
+            });
         match (
             rotation.effect(&Step::Update.service(name)),
             rotation.launch(name),
@@ -206,7 +227,7 @@ impl<'a> Briefing<'a> {
         }
     }
 
-    /// What is in AWS, as far as the journal knows.
+    /// What is in AWS. The last sentence says how that is known, and as of when.
     pub fn live(&self) -> Vec<String> {
         let (rotation, mut live) = (self.rotation, Vec::new());
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -258,6 +279,18 @@ impl<'a> Briefing<'a> {
         {
             live.push(format!("after_delete has not run, because {spared} is kept."));
         }
+        if self.state == State::Done
+            && rotation.skips_hooks_at(Moment::BeforeDelete)
+            && rotation
+                .header
+                .plan
+                .hooks_at(Moment::BeforeDelete)
+                .any(|id| rotation.live(&id.into()).is_none())
+        {
+            live.push(
+                "before_delete has not run, because the old value still has a reader.".into(),
+            );
+        }
         let irreversible = list(
             rotation.irreversible_hooks(Step::Create).map(|(_, hook)| format!("`{}`", hook.run)),
         );
@@ -267,7 +300,7 @@ impl<'a> Briefing<'a> {
         let unsure = rotation
             .effects()
             .filter(|(slot, it)| slot.step != Step::Watch && it.is_unsettled())
-.filter(|(slot, _)| !matches!(slot.resource, Resource::Purge(_) | Resource::Hook(_)))
+.filter(|(slot, _)| !matches!(slot.resource, Resource::Purge(_) | Resource::Hook(_) | Resource::Return(_)))
 .filter(|(slot, _)| !matches!(&slot.resource, Resource::Service(it) if rotation.return_failed(it)))
             .count();
         if unsure > 0 && !self.state.is_moving() {
@@ -283,15 +316,34 @@ impl<'a> Briefing<'a> {
         if !trash.is_empty() {
             live.push(format!("In the trash: {}.", list(trash)));
         }
+        if !self.state.is_moving() && !rotation.header.scope.is_sweep() {
+            live.push(match self.aws {
+                Some(aws) => {
+                    format!("ECS was checked at {}.", aws.checked_at.strftime("%H:%M:%SZ"))
+                }
+                None => format!(
+                    "AWS was not checked: this was true at {}.",
+                    rotation.changed_at().strftime("%F %H:%M:%SZ")
+                ),
+            });
+        }
         live
     }
 
     /// The headline, the problem and what is live.
-    pub fn lines(&self) -> Vec<Line> {
+    pub fn lines(&self, surface: Surface) -> Vec<Line> {
         let mut lines = vec![self.headline()];
         if let Some(mut problem) = self.problem().cloned() {
-            problem.next.take_if(|_| problem.kind == Kind::Overtaken && self.state.is_finished());
-            lines.extend(Line::of_problem(&problem));
+            if problem.kind == Kind::Overtaken && self.state.is_finished() {
+                problem.next = None;
+            }
+            let actions = self.actions();
+            problem.remedies.retain(|remedy| match remedy {
+                Remedy::Adopt => actions.contains(&NextAction::Adopt),
+                Remedy::Rebase => actions.contains(&NextAction::Rebase),
+                _ => !self.state.is_finished(),
+            });
+            lines.extend(Line::of_problem(&problem, surface));
         }
         lines.extend(Line::labelled("Live", self.live().iter().map(String::as_str)));
         lines.extend(Line::labelled("Note", self.notes().iter().map(String::as_str)));

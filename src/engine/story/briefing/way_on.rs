@@ -1,9 +1,17 @@
 //! Whether it is safe to walk away, and the commands that lead on.
 
 use super::Briefing;
-use crate::domain::{Kind, Moment};
+use crate::domain::Moment;
 use crate::engine::story::Commands;
-use crate::machine::{Goal, Phase, Resource, State, Step};
+use crate::engine::{NextAction, Standing, available_actions};
+use crate::machine::{Phase, Resource, State, Step};
+
+/// A command that leads on.
+pub struct NextCommand {
+    pub action: NextAction,
+    pub purpose: &'static str,
+    pub command: String,
+}
 
 impl Briefing<'_> {
     pub(super) fn unfinished_hook(&self) -> Option<Moment> {
@@ -13,11 +21,20 @@ impl Briefing<'_> {
         })
     }
 
-    fn may_keep_code_deploy_waiting(&self) -> bool {
-        let rotation = self.rotation;
-        let mut steered = rotation.targets().iter().filter(|it| it.group.is_some());
-        steered.any(|it| {
-            rotation.launch(&it.service).is_some() && rotation.verdict(&it.service).is_none()
+    /// Whether AWS shows a service on a revision that this rotation did not leave it on.
+    fn was_redeployed(&self) -> bool {
+        let mut services = self.aws.iter().flat_map(|aws| &aws.services);
+        services.any(|(service, (revision, standing))| {
+            let launch = self.rotation.launch(service);
+            match standing {
+                Standing::Theirs | Standing::BuiltOnOurs => {
+                    launch.is_none_or(|it| it.revision != *revision)
+                }
+                Standing::Ours => self.rotation.live(&Step::Update.service(service)).is_none(),
+                Standing::Original | Standing::Rebased => {
+                    launch.is_some() && self.state == State::AwaitingDeletion
+                }
+            }
         })
     }
 
@@ -50,6 +67,9 @@ impl Briefing<'_> {
                 "This copy of the journal may be out of date."
             }
             State::Closed => "Nothing more will be changed or cleaned up.",
+            _ if self.was_redeployed() => {
+                "Someone else has deployed since. Quitting changes nothing."
+            }
             _ if rotation.header.plan.in_place && rotation.undoable().is_some() => {
                 match rotation.overwritten() {
                     Some(_) => {
@@ -59,95 +79,97 @@ impl Briefing<'_> {
                 }
             }
             State::Failed | State::RollbackFailed if deploying => {
-                "Both sets of parameters exist, but nothing shows that the service is healthy."
+                "This rotation has deleted nothing, but nothing shows that the service is healthy."
             }
             _ if rotation.header.scope.is_sweep() => "No service is touched. It is safe to quit.",
-            _ if deleted => "Every parameter that the service needs exists. It is safe to quit.",
+            _ if deleted => {
+                "This rotation has deleted only what had no reader. It is safe to quit."
+            }
             State::RollingBack | State::RollbackFailed => {
                 "It is safe to quit; resuming finishes the rollback."
             }
-            State::Paused if self.may_keep_code_deploy_waiting() => {
-                "Both sets of parameters exist. Nobody is watching, and CodeDeploy may be waiting to be continued."
+            State::Paused if rotation.may_keep_code_deploy_waiting() => {
+                "This rotation has deleted nothing. Nobody is watching, and CodeDeploy may be waiting to be continued."
             }
             State::Paused if deploying => {
-                "Both sets of parameters exist. ECS goes on, but nobody is watching it."
+                "This rotation has deleted nothing. ECS goes on, but nobody is watching it."
             }
             _ if rotation.progress(Step::Update).touched => {
-                "Both sets of parameters exist. It is safe to quit, and to roll back."
+                "This rotation has deleted nothing. It is safe to quit."
             }
-            _ => "The service has its old parameters. It is safe to quit, and to roll back.",
+            _ => "This rotation has not changed the service. It is safe to quit.",
         }
     }
 
-    /// Each command that leads on, and what it is for.
-    pub fn next(&self, commands: &Commands) -> Vec<(&'static str, String)> {
-        let on = |purpose, verb, flags: &[&str]| (purpose, commands.on(verb, self.rotation, flags));
-        let (roll_back, abandon) =
-            (on("roll back", "rollback", &[]), on("give up", "abandon", &[]));
-        let deleting =
-            matches!(self.rotation.goal(), Some(Goal::Forward { through: Step::Delete, .. }));
-        let delete: &[&str] = if self.is_unproven() {
-            &["--yes", "--delete-old", "--allow-unproven"]
-        } else {
-            &["--yes", "--delete-old"]
+    /// What the operator can do next.
+    pub fn actions(&self) -> Vec<NextAction> {
+        available_actions(self.rotation, self.state, self.aws)
+    }
+
+    /// The command for each of those, and what it is for.
+    pub fn next(&self, commands: &Commands) -> Vec<NextCommand> {
+        let command = |action| NextCommand {
+            action,
+            purpose: self.purpose(action),
+            command: self.command(action, commands),
         };
-        let mut next = match self.state {
-            State::Running | State::RollingBack => vec![on("follow it", "status", &["--follow"])],
-            State::Done if !self.footprint().retained.is_empty() => vec![
-                on("delete the retained", "resume", &["--no-retain"]),
-                on("undo it all", "rollback", &[]),
-            ],
-            State::Done => {
-                vec![on("update your code", "report", &[]), on("undo it all", "rollback", &[])]
+        self.actions().into_iter().map(command).collect()
+    }
+
+    fn purpose(&self, action: NextAction) -> &'static str {
+        let rotation = self.rotation;
+        match (action, self.state) {
+            (NextAction::Follow, _) => "follow it",
+            (NextAction::Resume, _) if rotation.is_returning() => "finish the rollback",
+            (NextAction::Resume, State::Paused) if rotation.may_keep_code_deploy_waiting() => {
+                "see where it stands"
             }
-            State::RolledBack => vec![on("try again", "resume", &["--forward"])],
-            State::Closed if self.rotation.is_exported() => {
-                return vec![
-                    ("where it goes on", commands.line(["import", "FILE"])),
-                    on("write the file again", "export", &["--output", "FILE"]),
-                ];
+            (NextAction::Resume, State::Failed) if rotation.step() == Step::Watch => {
+                "once it is mended"
             }
-            State::Closed => vec![on("reopen", "resume", &["--forward"]), roll_back],
-            _ if self.is_returning() => vec![
-                on("finish the rollback", "resume", &[]),
-                on("go forward", "resume", &["--forward"]),
-                abandon,
-            ],
-            _ if self.problem().is_some_and(|problem| problem.kind == Kind::Overtaken) => {
-                vec![on("watch theirs", "resume", &["--adopt"]), roll_back, abandon]
-            }
-            State::AwaitingDeletion => vec![
-                on("review and delete", "resume", &[]),
-                on("delete now", "resume", delete),
-                on("keep them", "resume", &["--yes", "--retain-old"]),
-                roll_back,
-                abandon,
-            ],
-            State::Paused if self.may_keep_code_deploy_waiting() => vec![
-                on("see where it stands", "resume", &[]),
-                on(
-                    "go on past its waits",
-                    "resume",
-                    &["--yes", "--continue", "reroute,termination"],
-                ),
-                roll_back,
-                abandon,
-            ],
-            State::Failed if self.rotation.step() == Step::Watch => {
-                vec![roll_back, on("once it is mended", "resume", &[]), abandon]
-            }
-            State::Paused if deleting => vec![
-                on("go on", "resume", &[]),
-                on("go on and delete", "resume", delete),
-                roll_back,
-                abandon,
-            ],
-            _ => vec![on("go on", "resume", &[]), roll_back, abandon],
-        };
-        next.retain(|(purpose, _)| *purpose != "undo it all" || !self.rotation.has_lost_a_value());
-        if self.state.is_finished() && !self.rotation.in_trash().is_empty() {
-            next.push(on("empty the trash", "purge", &[]));
+            (NextAction::Resume, _) => "go on",
+            (NextAction::Continue, _) => "go on past its waits",
+            (NextAction::Forward, State::RolledBack) => "try again",
+            (NextAction::Forward, State::Closed) => "reopen",
+            (NextAction::Forward, _) => "go forward",
+            (NextAction::Adopt, _) => "watch theirs",
+            (NextAction::ReviewDeletion, _) => "review and delete",
+            (NextAction::Delete, State::AwaitingDeletion) => "delete now",
+            (NextAction::Delete, _) => "go on and delete",
+            (NextAction::Retain, _) => "keep them",
+            (NextAction::DeleteRetained, _) => "delete the retained",
+            (NextAction::RollBack, State::Done) => "undo it all",
+            (NextAction::RollBack, _) => "roll back",
+            (NextAction::Rebase, _) => "roll back, keeping their changes",
+            (NextAction::Abandon, _) => "give up",
+            (NextAction::Purge, _) => "empty the trash",
+            (NextAction::Report, _) => "update your code",
+            (NextAction::Import, _) => "where it goes on",
+            (NextAction::Export, _) => "write the file again",
         }
-        next
+    }
+
+    fn command(&self, action: NextAction, commands: &Commands) -> String {
+        let on = |verb, flags: &[&str]| commands.on(verb, self.rotation, flags);
+        match action {
+            NextAction::Follow => on("status", &["--follow"]),
+            NextAction::Resume | NextAction::ReviewDeletion => on("resume", &[]),
+            NextAction::Continue => on("resume", &["--yes", "--continue", "reroute,termination"]),
+            NextAction::Forward => on("resume", &["--forward"]),
+            NextAction::Adopt => on("resume", &["--adopt"]),
+            NextAction::Delete if self.is_unproven() => {
+                on("resume", &["--yes", "--delete-old", "--allow-unproven"])
+            }
+            NextAction::Delete => on("resume", &["--yes", "--delete-old"]),
+            NextAction::Retain => on("resume", &["--yes", "--retain-old"]),
+            NextAction::DeleteRetained => on("resume", &["--no-retain"]),
+            NextAction::RollBack => on("rollback", &[]),
+            NextAction::Rebase => on("rollback", &["--rebase"]),
+            NextAction::Abandon => on("abandon", &[]),
+            NextAction::Purge => on("purge", &[]),
+            NextAction::Report => on("report", &[]),
+            NextAction::Import => commands.line(["import", "FILE"]),
+            NextAction::Export => on("export", &["--output", "FILE"]),
+        }
     }
 }

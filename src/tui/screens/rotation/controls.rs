@@ -5,8 +5,8 @@ use crossterm::event::KeyCode;
 use super::deletion::{Answer, Choice};
 use super::{Engine, Pane, RotationScreen};
 use crate::domain::{Kind, Problem, Wait};
-use crate::engine::story::{Line, Tone, describe_step, describe_undo};
-use crate::engine::{Context, Decision, Order, Wanted};
+use crate::engine::story::{Line, Surface, Tone, describe_step, describe_undo};
+use crate::engine::{self, Context, Decision, NextAction, Order, Wanted};
 use crate::machine::{Goal, State, Step};
 use crate::tui::dialog::{Dialog, Reply};
 use crate::tui::keys::{Binding, letter, on};
@@ -21,6 +21,7 @@ pub enum Command {
     UndoStep,
     BackTo,
     RollBack,
+    Rebase,
     Adopt,
     Continue(Wait),
     Abandon,
@@ -50,6 +51,44 @@ impl Question {
     }
 }
 
+const REBASE: &str = "The revision that runs now is copied, gets the old references, and is deployed. Nothing else in it changes.";
+
+/// The dialog for a question of the engine's. `order` has the answer "yes" in it.
+pub(super) fn ask_consent(
+    question: &engine::Question,
+    problem: &Problem,
+    order: Box<Order>,
+) -> Dialog<Question> {
+    use engine::Question::*;
+    let mut lines = Line::of_problem(problem, Surface::Dialog);
+    // Never `y` for what cannot be undone, since `y` has just answered the question before.
+    let (title, choices) = match question {
+        ApproveCommands => {
+            ("Run these commands as you?", vec![('G', "go ahead", Question::Go(order))])
+        }
+        PassIrreversibleHooks => ("Go ahead?", vec![('G', "go ahead", Question::Go(order))]),
+        AcceptOlderValue | RevokeValueInUse | AcceptSearchGaps(_) => {
+            ("Go ahead?", vec![('y', "go ahead anyway", Question::Go(order))])
+        }
+        RerunHook => {
+            let mut skip = order.clone();
+            skip.consent.rerun = Some(false);
+            (
+                "Go ahead?",
+                vec![
+                    ('r', "run it again", Question::Go(order)),
+                    ('s', "skip it", Question::Go(skip)),
+                ],
+            )
+        }
+        Rebase => {
+            lines.push(Tone::Plain.says(REBASE));
+            ("Roll back on top of their deployment?", vec![('B', "rebase", Question::Go(order))])
+        }
+    };
+    Dialog::choice(title, lines, choices)
+}
+
 impl RotationScreen {
     pub(super) fn available(&self) -> Vec<Binding<Command>> {
         let (briefing, rotation) = (self.briefing(), self.rotation());
@@ -57,16 +96,15 @@ impl RotationScreen {
             (self.engine == Engine::Idle, matches!(self.engine, Engine::Idle | Engine::Busy));
         let (tasks, undoable) =
             (self.pane == Pane::Tasks, attended && rotation.undoable().is_some());
-        let overtaken = briefing.state == State::Failed
-            && briefing.problem().is_some_and(|problem| problem.kind == Kind::Overtaken);
+        let may_roll_back = self.offers(NextAction::RollBack) || rotation.is_returning();
         let logs = tasks
             || (self.pane == Pane::Overview
                 && rotation.stop().is_some()
                 && self.fleet.focus().view.is_some());
         let proceed = match briefing.state {
             _ if !self.wanted.is_empty() => "type the value",
-            _ if self.is_returning() => "finish rollback",
-            State::Failed if overtaken => "",
+            _ if self.rotation().is_returning() => "finish rollback",
+
             State::Failed => "try again",
             State::RolledBack | State::Closed => "go forward",
             _ if self.is_at_deletion() => "step 5",
@@ -74,7 +112,13 @@ impl RotationScreen {
             _ if rotation.outstanding().is_some() => "go on",
             _ => "next step",
         };
-        let back = (self.is_busy() && rotation.is_going_back()) || rotation.has_lost_a_value();
+        let back = (self.is_busy() && rotation.is_going_back()) || !may_roll_back;
+        let may_proceed = !self.wanted.is_empty()
+            || if rotation.is_returning() {
+                self.offers(NextAction::Resume)
+            } else {
+                self.offers_going_on()
+            };
         let may_purge = briefing.state.is_finished() || briefing.state == State::AwaitingDeletion;
         let deleting = self.shows_deletion();
         let services = self.pane == Pane::Services;
@@ -99,11 +143,25 @@ impl RotationScreen {
             ),
             (tasks, on(KeyCode::Enter, "details", "Show the chosen task", Command::Details)),
             (
-                !tasks && !services && !deleting && idle && briefing.state != State::Done,
+                !tasks
+                    && !services
+                    && !deleting
+                    && idle
+                    && briefing.state != State::Done
+                    && may_proceed,
                 on(KeyCode::Enter, proceed, "Go on, after a confirmation", Command::Proceed),
             ),
             (
-                idle && overtaken,
+                idle && self.offers(NextAction::Rebase),
+                letter(
+                    'B',
+                    "rebase",
+                    "Roll back, and keep what someone else has deployed",
+                    Command::Rebase,
+                ),
+            ),
+            (
+                idle && self.offers(NextAction::Adopt),
                 letter('A', "adopt", "Watch their deployment in place of ours", Command::Adopt),
             ),
             (logs, letter('l', "logs", "Show the end of the chosen task's logs", Command::Logs)),
@@ -117,7 +175,7 @@ impl RotationScreen {
                 ),
             ),
             (
-                attended && briefing.state != State::RolledBack,
+                attended && may_roll_back,
                 letter(
                     'R',
                     if back { "" } else { "roll back" },
@@ -135,7 +193,7 @@ impl RotationScreen {
             ),
             (undoable, letter('b', "back to", "Go back to just before a step", Command::BackTo)),
             (
-                attended && self.is_returning(),
+                attended && rotation.is_returning() && self.offers(NextAction::Forward),
                 letter('f', "forward", "Give up the rollback and go forward", Command::Forward),
             ),
             (tasks, letter('s', "sort", "Sort the tasks in another way", Command::Sort)),
@@ -145,7 +203,7 @@ impl RotationScreen {
                 letter('P', "purge", "Empty the trash, for good", Command::Purge),
             ),
             (
-                idle && !briefing.state.is_finished(),
+                idle && self.offers(NextAction::Abandon),
                 letter('X', "abandon", "Give the rotation up as it stands", Command::Abandon),
             ),
         ];
@@ -175,7 +233,9 @@ impl RotationScreen {
             Command::Purge => return Next::Ask(self.ask_purge()),
             Command::Proceed | Command::Forward => {
                 return Next::Ask(match (self.rotation().goal(), command) {
-                    (Some(Goal::Back { to, .. }), Command::Proceed) if self.is_returning() => {
+                    (Some(Goal::Back { to, .. }), Command::Proceed)
+                        if self.rotation().is_returning() =>
+                    {
                         self.ask_undo(to, context)
                     }
                     _ => self.ask_forward(context),
@@ -183,6 +243,13 @@ impl RotationScreen {
             }
             Command::UndoStep => return Next::Ask(self.ask_undo(self.last_step(), context)),
             Command::RollBack => return Next::Ask(self.ask_undo(Step::Create, context)),
+            Command::Rebase => {
+                let to = match self.rotation().goal() {
+                    Some(Goal::Back { to, .. }) if self.rotation().is_returning() => to,
+                    _ => Step::Create,
+                };
+                return Next::Ask(self.ask_rebase(to, context));
+            }
             Command::BackTo => {
                 let steps =
                     Step::ALL.into_iter().filter(|step| self.rotation().progress(*step).touched);
@@ -268,6 +335,22 @@ impl RotationScreen {
         )
     }
 
+    pub(super) fn ask_rebase(&self, to: Step, context: &Context) -> Dialog<Question> {
+        let lines = vec![
+            self.target(context),
+            Tone::Plain.says(REBASE),
+            Tone::Plain.says("The rest of the rollback follows once that is healthy."),
+        ];
+        let mut order =
+            Order::from(Goal::Back { to, after_failure: self.rotation().failure().is_some() });
+        order.consent.rebase = true;
+        Dialog::choice(
+            "Roll back on top of their deployment?",
+            lines,
+            vec![('y', "rebase", Question::go(order))],
+        )
+    }
+
     fn ask_continue(&self, wait: Wait, context: &Context) -> Next<Question> {
         let Some(goal) = self.rotation().goal() else { return Next::NOTHING };
         let (title, text) = match wait {
@@ -296,7 +379,7 @@ impl RotationScreen {
     }
 
     pub(super) fn ask_adopt(&self, context: &Context) -> Dialog<Question> {
-        let text = "Their deployment is watched in place of ours, if it names every new parameter. After that, this rotation cannot take the service back.";
+        let text = "Their deployment is watched in place of ours, if it names every new parameter. After that, going back takes a rebase.";
         let order = Order { adopt: true, ..Goal::through(Step::Watch).into() };
         Dialog::choice(
             "Adopt their deployment?",

@@ -8,7 +8,7 @@ use super::controls::{Command, Question};
 use super::{Engine, Pane, RotationScreen};
 use crate::domain::text::{all_of, count, list};
 use crate::domain::{Cleanup, Gap, Kind, Problem, SecretName};
-use crate::engine::story::{Deletion, Fate, Line, Tone};
+use crate::engine::story::{Deletion, Fate, Line, Surface, Tone};
 use crate::engine::{Context, Decision, Order, Preview};
 use crate::machine::{Consent, Goal, State, Step};
 use crate::tui::dialog::Dialog;
@@ -59,7 +59,8 @@ impl RotationScreen {
         self.engine == Engine::Idle
             && rotation.upcoming() == Step::Delete
             && rotation.undeleted().next().is_some()
-            && !self.is_returning()
+            && !rotation.is_returning()
+            && self.live.as_ref().is_none_or(|_| self.offers_going_on() || reconsidered)
             && (!rotation.state().is_finished()
                 || (rotation.state() == State::Done && reconsidered))
     }
@@ -86,7 +87,7 @@ impl RotationScreen {
         let stopped = self.rotation().stop().and_then(|stop| stop.problem());
         let (deletion, mut olds) = (self.deletion(), self.rotation().undeleted());
         match (&self.choices.search, stopped) {
-            (Search::Ended(Err(problem)), _) => Line::of_problem(problem),
+            (Search::Ended(Err(problem)), _) => Line::of_problem(problem, Surface::Tui),
             // The table shows what is held, and more freshly.
             _ if olds.any(|old| matches!(deletion.fate(old), Fate::Read(_) | Fate::Edited)) => {
                 Vec::new()

@@ -91,7 +91,7 @@ impl Fleet {
                 view.filter(|_| watch.live).map(|view| Tone::Plain.says(describe_wait(view))),
             );
             if let Some(Verdict::Failed { problem, .. }) = latest {
-                details.extend(Line::of_problem(problem));
+                details.extend(Line::of_problem(problem, crate::engine::story::Surface::Dialog));
             }
             Row {
                 tone,

@@ -9,6 +9,7 @@ mod view;
 mod watch;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, pending};
@@ -23,8 +24,10 @@ use super::page::{Attendant, Next, asking};
 use super::{Page, Request, Screen, Surroundings, page};
 use crate::domain::{Problem, WatchRules};
 use crate::engine::story::{self, Briefing, Tone, narrate};
-use crate::engine::{Activity, Context, Decision, Order, Session, Update, Values, Wanted};
-use crate::machine::{Action, Consent, Event, Goal, Outcome, Rotation, Step};
+use crate::engine::{
+    Activity, Context, Decision, LiveState, NextAction, Order, Session, Update, Values, Wanted,
+};
+use crate::machine::{Action, Event, Goal, Outcome, Rotation, Step};
 use crate::tui::Ending;
 use crate::tui::dialog::{Dialog, Reply};
 use crate::tui::keys::Binding;
@@ -65,6 +68,9 @@ pub struct RotationScreen {
     wanted: Vec<Wanted>,
     typed: Values,
     refusal: Option<Problem>,
+    /// What AWS showed when the engine last came to rest.
+    live: Option<Arc<LiveState>>,
+    is_refresh_due: bool,
     pane: Pane,
     scroll: Scroll,
 }
@@ -86,18 +92,22 @@ pub fn reopened(session: Session, order: Option<Order>, context: &Context) -> Bo
     let watching = matches!(screen.rotation().outstanding(), Some(Action::Watch(_)));
     let dialog = match order {
         Some(Order { adopt: true, .. }) => Some(screen.ask_adopt(context)),
+        Some(Order { goal: Goal::Back { to, .. }, consent, .. }) if consent.rebase => {
+            Some(screen.ask_rebase(to, context))
+        }
         Some(Order { goal: Goal::Back { to, .. }, .. }) => Some(screen.ask_undo(to, context)),
         Some(_) if watching => {
             screen.go(Goal::through(Step::Watch).into());
             None
         }
-        Some(_) if screen.is_returning() => Some(screen.ask_forward(context)),
+        Some(_) if screen.rotation().is_returning() => Some(screen.ask_forward(context)),
         _ => None,
     };
     if !screen.is_busy() && screen.rotation().state().is_moving() {
         screen.session.decide(Decision::Rest);
     }
     screen.search_if_due();
+    screen.refresh_if_due();
     asking(screen, dialog)
 }
 
@@ -126,26 +136,53 @@ impl RotationScreen {
             wanted: Vec::new(),
             typed: Values::new(),
             refusal: None,
+            live: None,
+            is_refresh_due: true,
             pane: Pane::Overview,
             scroll: Scroll::default(),
         }
     }
 
     fn briefing(&self) -> Briefing<'_> {
-        Briefing::of(self.rotation(), self.is_busy())
+        Briefing::of(self.rotation(), self.is_busy()).checked(self.live.as_deref())
     }
 
     fn is_busy(&self) -> bool {
         self.engine == Engine::Busy
     }
 
-    fn is_returning(&self) -> bool {
-        self.rotation().is_going_back() && self.rotation().outstanding().is_some()
+    /// Whether `action` would be accepted. While the engine works, a decision first stops it.
+    fn offers(&self, action: NextAction) -> bool {
+        Briefing::of(self.rotation(), false)
+            .checked(self.live.as_deref())
+            .actions()
+            .contains(&action)
+    }
+
+    fn offers_going_on(&self) -> bool {
+        [
+            NextAction::Resume,
+            NextAction::Forward,
+            NextAction::ReviewDeletion,
+            NextAction::DeleteRetained,
+        ]
+        .into_iter()
+        .any(|it| self.offers(it))
+    }
+
+    fn refresh_if_due(&mut self) {
+        if self.engine == Engine::Idle && std::mem::take(&mut self.is_refresh_due) {
+            self.session.decide(Decision::Refresh);
+        }
     }
 
     fn decide(&mut self, decision: Decision) {
         self.session.decide(decision);
-        (self.engine, self.refusal, self.choices.search) = (Engine::Busy, None, Search::Due);
+        self.engine = Engine::Busy;
+        self.refusal = None;
+        self.choices.search = Search::Due;
+        self.live = None;
+        self.is_refresh_due = true;
     }
 
     fn go(&mut self, order: Order) {
@@ -224,6 +261,7 @@ impl Attendant<Question> for RotationScreen {
                     // An `Idle` that was already on its way may have come after the order was sent.
                     Event::Aimed { .. } if self.engine != Engine::Leaving => {
                         self.engine = Engine::Busy;
+                        self.is_refresh_due = true;
                         self.fleet.pause();
                     }
                     _ => {}
@@ -251,27 +289,8 @@ impl Attendant<Question> for RotationScreen {
                 self.refusal = Some(problem);
                 return Next::Ask(dialog);
             }
-            Update::Asks(problem, order) => {
-                let approving = order.consent.commands && !self.rotation().consent().commands;
-                let skip = Order {
-                    consent: Consent { rerun: Some(false), ..order.consent.clone() },
-                    ..(*order).clone()
-                };
-                let choices = match order.consent.rerun == Some(true)
-                    && self.rotation().consent().rerun.is_none()
-                {
-                    true => vec![
-                        ('r', "run it again", Question::Go(order)),
-                        ('s', "skip it", Question::go(skip)),
-                    ],
-                    // Not `y`, which has just answered the question before this one.
-                    false if order.consent.commands || order.consent.irreversible => {
-                        vec![('G', "go ahead", Question::Go(order))]
-                    }
-                    false => vec![('y', "go ahead anyway", Question::Go(order))],
-                };
-                let title = if approving { "Run these commands as you?" } else { "Go ahead?" };
-                let dialog = Dialog::choice(title, story::Line::of_problem(&problem), choices);
+            Update::Asks { question, problem, order } => {
+                let dialog = controls::ask_consent(&question, &problem, order);
                 self.refusal = Some(problem);
                 return Next::Ask(dialog);
             }
@@ -280,6 +299,10 @@ impl Attendant<Question> for RotationScreen {
                 self.rest();
                 return self.ask_value();
             }
+            Update::Refreshed(live) => {
+                self.live = live.filter(|_| self.engine == Engine::Idle);
+                self.search_if_due();
+            }
             Update::Previewed(preview) => self.choices.search = Search::Ended(preview),
             Update::Idle => {
                 if self.is_busy() && self.fleet.is_many() {
@@ -287,6 +310,7 @@ impl Attendant<Question> for RotationScreen {
                 }
                 self.rest();
                 self.search_if_due();
+                self.refresh_if_due();
             }
         }
         Next::NOTHING

@@ -8,7 +8,7 @@ use super::deletion::Search;
 use super::{Engine, Pane, RotationScreen};
 use crate::domain::text::{between, inert, span};
 use crate::engine::Activity;
-use crate::engine::story::{self, Tone, describe_step, describe_undo, progress_bar};
+use crate::engine::story::{self, Surface, Tone, describe_step, describe_undo, progress_bar};
 use crate::machine::{Goal, State, Step};
 use crate::tui::chrome::spinner;
 use crate::tui::screens::Surroundings;
@@ -136,7 +136,7 @@ impl RotationScreen {
             }
             (State::Running, _) => ("Now", describe_step(rotation, rotation.step())),
             (State::Done | State::RolledBack | State::Closed, _) => {
-                let mut lines = briefing.lines();
+                let mut lines = briefing.lines(Surface::Tui);
                 let changes =
                     rotation.header.scope.changes.iter().filter(|_| briefing.state == State::Done);
                 lines.extend(changes.filter_map(|it| {
@@ -145,7 +145,7 @@ impl RotationScreen {
                 ("Summary", lines)
             }
             _ if rotation.outstanding().is_some() || rotation.stop().is_some() => {
-                ("Stopped", briefing.lines())
+                ("Stopped", briefing.lines(Surface::Tui))
             }
             _ => ("Next", describe_step(rotation, rotation.upcoming())),
         }

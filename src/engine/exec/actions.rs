@@ -1,0 +1,145 @@
+//! What an operator can do next with a rotation. Every front end offers exactly these.
+
+use super::LiveState;
+use crate::domain::{Kind, Remedy};
+use crate::machine::{Goal, Rotation, State, Step, Stop};
+
+/// Something that an operator can do with a rotation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NextAction {
+    /// Watch the process that is running it.
+    Follow,
+    /// Go on in the direction that it was going.
+    Resume,
+    /// Resume, and tell CodeDeploy to go on wherever it waits.
+    Continue,
+    /// Go forward, although it is rolling back, rolled back or abandoned.
+    Forward,
+    Adopt,
+    /// See the evidence for step 5, and then decide.
+    ReviewDeletion,
+    Delete,
+    Retain,
+    /// Delete the old secrets that step 5 kept.
+    DeleteRetained,
+    RollBack,
+    Rebase,
+    Abandon,
+    Purge,
+    Report,
+    Import,
+    Export,
+}
+
+impl NextAction {
+    /// One stable word, for programs.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Follow => "follow",
+            Self::Resume => "resume",
+            Self::Continue => "continue",
+            Self::Forward => "forward",
+            Self::Adopt => "adopt",
+            Self::ReviewDeletion => "review-deletion",
+            Self::Delete => "delete",
+            Self::Retain => "retain",
+            Self::DeleteRetained => "delete-retained",
+            Self::RollBack => "rollback",
+            Self::Rebase => "rebase",
+            Self::Abandon => "abandon",
+            Self::Purge => "purge",
+            Self::Report => "report",
+            Self::Import => "import",
+            Self::Export => "export",
+        }
+    }
+}
+
+/// The actions that would be accepted, the most likely first.
+///
+/// `state` is the rotation's, or `Paused` if it says "running" and nobody is running it. Without
+/// `live`, only the journal is known, and AWS may still refuse one.
+pub fn available_actions(
+    rotation: &Rotation,
+    state: State,
+    live: Option<&LiveState>,
+) -> Vec<NextAction> {
+    let mut actions = candidates(rotation, state);
+    if state.is_finished() && !rotation.is_exported() && !rotation.in_trash().is_empty() {
+        actions.push(NextAction::Purge);
+    }
+    actions.retain(|action| match live {
+        Some(live) => live_state_allows(rotation, live, *action),
+        None => journal_allows(rotation, *action),
+    });
+    actions
+}
+
+fn candidates(rotation: &Rotation, state: State) -> Vec<NextAction> {
+    use NextAction::*;
+    let has_retained =
+        rotation.undeleted().any(|old| rotation.live(&Step::Delete.retained(old)).is_some());
+    let is_deleting = matches!(rotation.goal(), Some(Goal::Forward { through: Step::Delete, .. }));
+    let is_blocked = matches!(rotation.stop(), Some(Stop::Held(_)));
+    match state {
+        State::Running | State::RollingBack => vec![Follow],
+        State::Done if has_retained => vec![DeleteRetained, RollBack, Rebase],
+        State::Done => vec![Report, RollBack, Rebase],
+        State::RolledBack => vec![Forward],
+        State::Closed if rotation.is_exported() => vec![Import, Export],
+        State::Closed => vec![Forward, RollBack, Rebase],
+        _ if rotation.is_returning() => vec![Resume, Rebase, Forward, Abandon],
+        State::AwaitingDeletion if is_blocked => {
+            vec![ReviewDeletion, Retain, RollBack, Rebase, Abandon]
+        }
+        State::AwaitingDeletion => vec![ReviewDeletion, Delete, Retain, RollBack, Rebase, Abandon],
+        State::Paused if rotation.may_keep_code_deploy_waiting() => {
+            vec![Adopt, Resume, Continue, RollBack, Rebase, Abandon]
+        }
+        State::Paused if is_deleting => vec![Adopt, Resume, Delete, RollBack, Rebase, Abandon],
+        State::Failed if rotation.step() == Step::Watch => {
+            vec![Adopt, RollBack, Rebase, Resume, Abandon]
+        }
+        State::Paused | State::Failed | State::RollbackFailed => {
+            vec![Adopt, Resume, RollBack, Rebase, Abandon]
+        }
+    }
+}
+
+fn live_state_allows(rotation: &Rotation, live: &LiveState, action: NextAction) -> bool {
+    use NextAction::*;
+    // After someone else's deployment, `resume` waits for the operator to adopt it or roll back.
+    let can_go_forward =
+        live.can_go_forward && !(rotation.state() == State::Failed && rotation.was_overtaken());
+    match action {
+        Follow | Abandon | Purge | Report | Import | Export => true,
+        _ if !live.services_are_free => false,
+        Resume if rotation.is_returning() => {
+            live.can_roll_back || (live.can_rebase && rotation.consent().rebase)
+        }
+        Resume | Continue | Forward | ReviewDeletion | Delete | Retain | DeleteRetained => {
+            can_go_forward
+        }
+        Adopt => live.can_adopt,
+        RollBack => live.can_roll_back,
+        Rebase => live.can_rebase,
+    }
+}
+
+fn journal_allows(rotation: &Rotation, action: NextAction) -> bool {
+    use NextAction::*;
+    let problem = rotation.stop().and_then(Stop::problem);
+    let offers = |remedy| problem.is_some_and(|it| it.offers(remedy));
+    let is_overtaken = problem.is_some_and(|it| it.kind == Kind::Overtaken);
+    match action {
+        Follow | Abandon | Purge | Report | Import | Export | DeleteRetained => true,
+        Resume if rotation.is_returning() => !offers(Remedy::Rebase),
+        Resume | Continue | Forward | ReviewDeletion | Delete | Retain => !is_overtaken,
+        Adopt => offers(Remedy::Adopt),
+        RollBack => {
+            !rotation.has_lost_a_value()
+                && !(offers(Remedy::Rebase) && rotation.targets().len() == 1)
+        }
+        Rebase => offers(Remedy::Rebase),
+    }
+}

@@ -1,0 +1,203 @@
+//! Whose deployment a service is on, and what that means for its way back.
+
+use std::collections::BTreeSet;
+
+use super::history::{has_exposed_tasks, is_fresh};
+use super::{ReadContext, StepResult};
+use crate::domain::{
+    Change, Definition, Deployment, Kind, Problem, Remedy, RevisionArn, SecretName, Stamp, Target,
+};
+use crate::machine::{Rotation, Step};
+
+/// Whose revision a service is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// The revision that we copied, or our stand-in for it.
+    Original,
+    /// Our copy, or a later rotation's stand-in for it.
+    Ours,
+    /// Our copy of someone else's revision, with the old references.
+    Rebased,
+    /// Someone else's, with our changes in it.
+    BuiltOnOurs,
+    /// Someone else's, without our changes. In place, no revision shows them.
+    Theirs,
+}
+
+impl Standing {
+    /// Adds to `problem` what to do now that someone else's deployment has replaced ours.
+    pub fn advise(self, problem: Problem) -> Problem {
+        match self {
+            Self::Ours | Self::BuiltOnOurs => problem.next("It names the new parameters, and their work is never undone.").offering(Remedy::Adopt).offering(Remedy::Rebase),
+            Self::Original | Self::Rebased | Self::Theirs => problem.next("It has the old names, so roll back: that leaves their work alone, and removes what this rotation made."),
+        }
+    }
+}
+
+pub async fn standing(
+    cx: &ReadContext,
+    target: &Target,
+    primary: &Deployment,
+) -> Result<Standing, Problem> {
+    let rotation = &cx.rotation;
+    let is_copy_of = |step, source| rotation.copy_of(step, source) == Some(&primary.revision);
+    if primary.revision == target.revision || is_copy_of(Step::Update, &target.revision) {
+        return Ok(Standing::Original);
+    }
+    if is_copy_of(Step::Register, &target.revision) {
+        return Ok(Standing::Ours);
+    }
+    if rotation.rebased().any(|source| is_copy_of(Step::Update, source)) {
+        return Ok(Standing::Rebased);
+    }
+    let theirs = cx.context.definition(&primary.revision).await?;
+    if let Some(copy) = rotation.copy_of(Step::Register, &target.revision)
+        && Stamp::marks_stand_in(&theirs.tags)
+        && theirs.difference(&cx.context.definition(copy).await?).is_none()
+    {
+        return Ok(Standing::Ours);
+    }
+    let referenced = theirs.parameters(cx.context.account());
+    let names_ours =
+        !rotation.header.plan.in_place && cx.new_names().any(|name| referenced.contains(name));
+    // A variable that was removed, or referred to an existing secret, shows in no new name.
+    let may_have_rewires = !rotation.header.scope.rewires.is_empty()
+        && rotation.effect(&Step::Register.revision(&target.revision)).is_some();
+    if names_ours
+        || (may_have_rewires && rebased(cx, target, &theirs).await?.difference(&theirs).is_some())
+    {
+        return Ok(Standing::BuiltOnOurs);
+    }
+    Ok(Standing::Theirs)
+}
+
+/// Whether going back to before `to` would leave the service with the new values, unless someone
+/// else's deployment is replaced.
+pub async fn needs_rebase(cx: &ReadContext, target: &Target, to: Step) -> StepResult<bool> {
+    let service = cx.context.find_service(&target.service).await?;
+    match service.as_ref().and_then(|it| it.primary()) {
+        Some(primary) => {
+            needs_rebase_from(cx, target, primary, standing(cx, target, primary).await?, to).await
+        }
+        None => Ok(false),
+    }
+}
+
+/// The same for a service whose `standing` is known.
+pub async fn needs_rebase_from(
+    cx: &ReadContext,
+    target: &Target,
+    primary: &Deployment,
+    standing: Standing,
+    to: Step,
+) -> StepResult<bool> {
+    let in_place = cx.rotation.header.plan.in_place;
+    match standing {
+        Standing::Original | Standing::Rebased => Ok(false),
+        Standing::Ours => {
+            let is_restarted_anyway = in_place && to == Step::Create;
+            Ok(!is_restarted_anyway
+                && cx.rotation.live(&Step::Update.service(&target.service)).is_none())
+        }
+        Standing::BuiltOnOurs => Ok(true),
+        Standing::Theirs if !in_place || to != Step::Create => Ok(false),
+        Standing::Theirs => {
+            let is_restored = cx.rotation.overwritten().is_none();
+            let replaces_them =
+                is_restored && !primary.has_failed() && is_fresh(cx, primary).await?;
+            Ok(!replaces_them && has_exposed_tasks(cx, &target.service).await?)
+        }
+    }
+}
+
+/// `theirs` with the references that the service had before the rotation.
+pub async fn rebased(
+    cx: &ReadContext,
+    target: &Target,
+    theirs: &Definition,
+) -> Result<Definition, Problem> {
+    let here = cx.context.account();
+    let original = original_definition(cx, &target.revision).await?;
+    Ok(theirs.rebased(&original, &cx.rotation.header.scope.rewrite(&original, here), here))
+}
+
+/// The secrets that the rotation makes `target` reference.
+pub async fn new_references(
+    cx: &ReadContext,
+    target: &Target,
+) -> Result<BTreeSet<SecretName>, Problem> {
+    let here = cx.context.account();
+    let scope = &cx.rotation.header.scope;
+    let copy = match cx.rotation.copy_of(Step::Register, &target.revision) {
+        Some(copy) => cx.context.find_revision(copy).await?,
+        None => None,
+    };
+    let copy = match copy {
+        Some(copy) => copy,
+        None => scope.rewrite(&original_definition(cx, &target.revision).await?, here),
+    };
+    let referenced = copy.parameters(here);
+    Ok(scope.needed().filter(|name| referenced.contains(name)).cloned().collect())
+}
+
+/// The revision that we copied. If it has been deleted for good, our copy gives it back.
+pub async fn original_definition(
+    cx: &ReadContext,
+    source: &RevisionArn,
+) -> Result<Definition, Problem> {
+    let copy = cx.rotation.copy_of(Step::Register, source);
+    let scope = &cx.rotation.header.scope;
+    let reversed: Option<Vec<_>> = scope.changes.iter().map(Change::reversed).collect();
+    match (cx.context.find_revision(source).await?, copy, reversed) {
+        (None, Some(copy), Some(changes)) if scope.rewires.is_empty() => {
+            let mut original =
+                cx.context.definition(copy).await?.rewritten(&changes, cx.context.account());
+            original.arn = source.clone();
+            original.active = false;
+            Ok(original)
+        }
+        _ => cx.context.definition(source).await,
+    }
+}
+
+/// Says that someone else has deployed `theirs`.
+pub fn overtaken(target: &Target, theirs: &Deployment) -> Problem {
+    Kind::Overtaken
+        .problem(format!("someone else deployed {} to {}", theirs.revision, target.service))
+}
+
+/// Says that a service cannot go back without a rebase.
+pub fn stuck(target: &Target, theirs: &Deployment) -> Problem {
+    overtaken(target, theirs)
+        .because("its tasks have the new values, and their work is never undone")
+        .offering(Remedy::Rebase)
+}
+
+/// Checks that no later rotation has moved `target` on from where this one left it.
+pub fn check_no_later_rotation(
+    cx: &ReadContext,
+    target: &Target,
+    others: &[Rotation],
+) -> Result<(), Problem> {
+    let is_later = |other: &&Rotation| {
+        let Some(theirs) = other.targets().iter().find(|it| it.service == target.service) else {
+            return false;
+        };
+        let copies = other
+            .copy_of(Step::Register, &theirs.revision)
+            .zip(cx.rotation.copy_of(Step::Register, &target.revision));
+        // ECS numbers revisions in order, while two machines' clocks may disagree.
+        let began_later = match copies {
+            Some((theirs, ours)) if theirs.family() == ours.family() => {
+                theirs.number() > ours.number()
+            }
+            _ => other.header.started_at >= cx.rotation.header.started_at,
+        };
+        began_later && other.live(&Step::Update.service(&target.service)).is_some()
+    };
+    others.iter().find(is_later).map_or(Ok(()), |later| {
+        Err(Kind::Refused
+            .problem(format!("the later rotation {} builds on this one", later.id()))
+            .next(format!("Roll back {} first.", later.id())))
+    })
+}
