@@ -16,6 +16,8 @@ use crate::domain::{Mask, Plan, SecretValue};
 
 const KEPT_BYTES: usize = 64 * 1024;
 const KEPT_LINES: usize = 20;
+/// The shell's exit codes for a command that is not executable, and for one that does not exist.
+const NOT_FOUND_CODES: [i32; 2] = [126, 127];
 
 #[derive(Clone, Default)]
 pub struct Shell {
@@ -36,6 +38,7 @@ pub struct Ended {
     pub cut_off: bool,
     /// The end of what it printed, and whether there was more.
     pub output: (Zeroizing<Vec<u8>>, bool),
+    not_found: bool,
 }
 
 impl Ended {
@@ -44,13 +47,14 @@ impl Ended {
             result: Err(format!("could not run: {error}")),
             cut_off: false,
             output: Default::default(),
+            not_found: true,
         }
     }
 
-    /// It says nothing about the rotation: the command is not on this machine, or may not be run.
+    /// Whether the command is missing from this machine, or may not be run. Such a failure says
+    /// nothing about the rotation.
     pub fn was_not_found(&self) -> bool {
-        let signs = ["exited with 126", "exited with 127", "could not run"];
-        self.result.as_ref().is_err_and(|how| signs.iter().any(|sign| how.starts_with(sign)))
+        self.not_found
     }
 
     pub fn last_lines(&self, mask: &Mask) -> Vec<String> {
@@ -106,18 +110,26 @@ impl Shell {
             spawn_blocking(move || pipe.write_all(input.expose().as_bytes()));
         }
         let output = spawn_blocking(move || tail(reader));
-        let (result, cut_off) =
-            match timeout(self.limit, spawn_blocking(move || child.wait())).await {
-                Err(_) => (Err(format!("timed out after {}", span(self.limit))), true),
-                Ok(status) => match status??.code() {
-                    Some(0) => (Ok(()), false),
-                    Some(code) => (Err(format!("exited with {code}")), false),
-                    None => (Err("was killed".into()), true),
-                },
-            };
+        let status = match timeout(self.limit, spawn_blocking(move || child.wait())).await {
+            Ok(status) => Some(status??),
+            Err(_) => None,
+        };
         drop(group);
+        let code = status.and_then(|status| status.code());
+        let result = match (status, code) {
+            (None, _) => Err(format!("timed out after {}", span(self.limit))),
+            (Some(_), None) => Err("was killed".into()),
+            (Some(_), Some(0)) => Ok(()),
+            (Some(_), Some(code)) => Err(format!("exited with {code}")),
+        };
+        let cut_off = code.is_none();
         let output = timeout(Duration::from_secs(1), output).await;
-        Ok(Ended { result, cut_off, output: output.ok().and_then(Result::ok).unwrap_or_default() })
+        Ok(Ended {
+            result,
+            cut_off,
+            output: output.ok().and_then(Result::ok).unwrap_or_default(),
+            not_found: code.is_some_and(|code| NOT_FOUND_CODES.contains(&code)),
+        })
     }
 }
 
@@ -157,6 +169,19 @@ mod tests {
         let ended =
             run("echo out; echo err >&2; sleep 600 & exit 3", Duration::from_secs(500)).await;
         assert_eq!(ended, (Err("exited with 3".into()), vec!["out".into(), "err".into()]));
+    }
+
+    #[tokio::test]
+    async fn only_a_command_that_cannot_be_run_counts_as_not_found() {
+        let shell = Shell { limit: Duration::from_secs(500), ..Shell::default() };
+        for (command, expected) in
+            [("./no-such-command", true), ("/dev/null", true), ("exit 12", false), ("true", false)]
+        {
+            let ended = shell.clone().run(command.into()).await;
+            assert_eq!(ended.was_not_found(), expected, "{command}");
+        }
+        let misplaced = Shell { dir: Some("no-such-folder".into()), ..shell };
+        assert!(misplaced.run("true".into()).await.was_not_found());
     }
 
     #[tokio::test]
