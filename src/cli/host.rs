@@ -30,6 +30,8 @@ pub struct Host {
     pub shared: Option<Address>,
     pub trust: Trust,
     pub cache: Cache,
+    /// A folder for files that concern only this machine, even when the journals are in S3.
+    pub local_folder: Option<PathBuf>,
     pub clock: Clock,
     pub random: Random,
     pub operator: Operator,
@@ -46,6 +48,7 @@ impl Host {
             config: Config::default(),
             trust: Trust::kept_in(Some(folder.clone())),
             cache: Cache::kept_in(Some(folder.clone())),
+            local_folder: Some(folder.clone()),
             store: Arc::new(LocalStore::new(folder)),
             shared: None,
             clock: Clock::default(),
@@ -88,7 +91,8 @@ impl Host {
                 Self {
                     store,
                     trust: Trust::kept_in(own.clone()),
-                    cache: Cache::kept_in(own),
+                    cache: Cache::kept_in(own.clone()),
+                    local_folder: own,
                     ..host
                 }
             }
@@ -114,6 +118,7 @@ impl Host {
         let defaults = self.config.plan(None, None)?.plan;
         let mut context = Context::new(aws, store, trust, clock, random, operator, defaults);
         context.cache = self.cache.clone();
+        context.local_folder = self.local_folder.clone();
         Ok(context)
     }
 }

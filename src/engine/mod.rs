@@ -25,6 +25,7 @@ pub mod story;
 mod tenancy;
 mod trust;
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rand::CryptoRng;
@@ -54,6 +55,8 @@ pub struct Context {
     pub store: Arc<dyn Store>,
     trust: Trust,
     pub cache: Cache,
+    /// A folder for files that concern only this machine, even when the journals are in S3.
+    pub local_folder: Option<PathBuf>,
     pub clock: Clock,
     pub random: Random,
     pub operator: Operator,
@@ -84,6 +87,7 @@ impl Context {
             operator,
             defaults: defaults.into(),
             cache,
+            local_folder: None,
             meter,
             mention_cache,
         }

@@ -3,6 +3,7 @@
 mod dotenv;
 mod field;
 mod file;
+mod hook_lock;
 mod keyboard;
 pub mod plan;
 mod prompt;
@@ -12,6 +13,7 @@ mod values;
 
 pub use field::SecretField;
 pub use file::{is_standard_input, read_file_or_input};
+pub use hook_lock::HookLock;
 pub use keyboard::{Focus, Keyboard, discard_unread_input};
 pub use prompt::{confirm, prompt};
 pub use shell::{Ended, Shell, folder_here};

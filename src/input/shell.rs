@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid,
+};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use zeroize::Zeroizing;
 
+use super::HookLock;
 use crate::domain::text::span;
 use crate::domain::{Mask, Plan, SecretValue};
 
@@ -29,6 +32,8 @@ pub struct Shell {
     /// Standard error is dropped, not merged into the output.
     pub quiet: bool,
     pub limit: Duration,
+    /// A lock that the command's processes inherit.
+    pub lock: Option<HookLock>,
 }
 
 pub struct Ended {
@@ -69,23 +74,42 @@ impl Ended {
     }
 }
 
-/// Ends a command with all that it started: when this is dropped, and when we are killed, since a
-/// hook that lived on could finish after its own undo. Its leader waits for our end of a pipe to close.
-struct ProcessGroup(Child);
+/// A shell that kills a command and all that it started: when this is dropped, and when we are
+/// killed, since a hook that lived on could finish after its own undo.
+struct Watchdog(Child);
 
-impl ProcessGroup {
-    fn new() -> io::Result<Self> {
+impl Watchdog {
+    /// Starts the watchdog as the leader of a new process group, which the command must join.
+    fn start(lock: Option<&HookLock>) -> io::Result<Self> {
         let mut leader = Command::new("sh");
-        leader.args(["-c", "trap '' HUP INT TERM; read -r _; kill -9 0"]).process_group(0);
-        leader.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+        leader.args(["-c", include_str!("watchdog.sh")]).process_group(0);
+        leader.stdin(Stdio::piped()).stdout(descriptor_of(lock)?).stderr(Stdio::null());
+        leader.spawn().map(Self)
     }
 }
 
-impl Drop for ProcessGroup {
+impl Drop for Watchdog {
     fn drop(&mut self) {
-        kill_process_group(Pid::from_child(&self.0), Signal::KILL).ok();
+        let leader = Pid::from_child(&self.0);
+        // Closing is not enough while a child between fork and exec shares the pipe.
+        if let Some(mut pipe) = self.0.stdin.take() {
+            pipe.write_all(b"\n").ok();
+        }
+        // The command may have stopped or killed its leader. The leader is reaped last, so that
+        // its id cannot have been reused by the time the group is killed.
+        kill_process(leader, Signal::CONT).ok();
+        waitid(
+            WaitId::Pid(leader),
+            WaitIdOptions::EXITED | WaitIdOptions::STOPPED | WaitIdOptions::NOWAIT,
+        )
+        .ok();
+        kill_process_group(leader, Signal::KILL).ok();
         self.0.wait().ok();
     }
+}
+
+fn descriptor_of(lock: Option<&HookLock>) -> io::Result<Stdio> {
+    lock.map_or_else(|| Ok(Stdio::null()), |lock| lock.share().map(Stdio::from))
 }
 
 impl Shell {
@@ -94,15 +118,19 @@ impl Shell {
     }
 
     async fn execute(self, command: &str) -> io::Result<Ended> {
-        let ((reader, writer), mut shell) = (io::pipe()?, Command::new("sh"));
-        let group = ProcessGroup::new()?;
+        let (reader, writer) = io::pipe()?;
+        let watchdog = Watchdog::start(self.lock.as_ref())?;
+        // Only the three standard streams can be passed to a child, so the lock goes in as
+        // standard error, and an outer shell moves it to descriptor 7.
+        let errors = if self.quiet { "/dev/null" } else { "&1" };
+        let mut shell = Command::new("sh");
         shell
-            .args(["-c", command])
+            .args(["-c", &format!(r#"exec sh -c "$1" 7>&2 2>{errors}"#), "sh", command])
             .envs(self.environment)
-            .process_group(group.0.id().cast_signed());
+            .process_group(watchdog.0.id().cast_signed());
         shell.current_dir(self.dir.unwrap_or_else(|| ".".into()));
         self.hidden.iter().for_each(|name| _ = shell.env_remove(name));
-        shell.stderr(if self.quiet { Stdio::null() } else { writer.try_clone()?.into() });
+        shell.stderr(descriptor_of(self.lock.as_ref())?);
         let mut child = shell.stdin(Stdio::piped()).stdout(writer).spawn()?;
         // The command holds the pipe's other end, and the reader waits for that to close.
         drop(shell);
@@ -114,7 +142,7 @@ impl Shell {
             Ok(status) => Some(status??),
             Err(_) => None,
         };
-        drop(group);
+        drop(watchdog);
         let code = status.and_then(|status| status.code());
         let result = match (status, code) {
             (None, _) => Err(format!("timed out after {}", span(self.limit))),
@@ -123,6 +151,9 @@ impl Shell {
             (Some(_), Some(code)) => Err(format!("exited with {code}")),
         };
         let cut_off = code.is_none();
+        if !cut_off && let Some(lock) = self.lock {
+            lock.release();
+        }
         let output = timeout(Duration::from_secs(1), output).await;
         Ok(Ended {
             result,

@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 use crate::domain::{Hook, HookId, Kind, Moment, Problem, SecretName, SecretValue, fold};
 use crate::engine::exec::history::{last_value, old_value_for_hooks, written_value};
 use crate::engine::exec::{ReadContext, StepResult};
-use crate::input::{Shell, folder_here};
+use crate::input::{HookLock, Shell, folder_here};
 use crate::machine::Step;
 
 pub async fn shell(
@@ -37,6 +37,7 @@ pub async fn shell(
         hidden: cx.rotation.header.plan.secret_variables(),
         input: values.filter(|_| hook.values),
         quiet: false,
+        lock: HookLock::acquire(cx.context.local_folder.as_deref(), cx.rotation.id()).await?,
         limit: hook.timeout.unsigned_abs(),
     };
     Ok((shell, file))

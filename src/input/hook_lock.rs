@@ -1,0 +1,94 @@
+//! Keeps a hook from starting while an interrupted hook of the same rotation is still running.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::spawn_blocking;
+
+use crate::domain::text::shell_word;
+use crate::domain::{Kind, Problem};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_millis(50);
+
+/// A locked file that every process of a hook inherits, so the lock lasts until the last one ends.
+///
+/// The file is removed when the hook exits by itself. A daemon that such a hook has started, such
+/// as an SSH control master, therefore delays no later hook.
+#[derive(Clone)]
+pub struct HookLock {
+    file: Arc<File>,
+    path: PathBuf,
+}
+
+impl HookLock {
+    /// Waits for the processes of an interrupted hook to end, and takes the lock. Returns `None`
+    /// if there is no folder that can be written to, which is allowed with state in S3.
+    pub async fn acquire(folder: Option<&Path>, rotation: &str) -> Result<Option<Self>, Problem> {
+        let Some(folder) = folder else { return Ok(None) };
+        let path = folder.join("locks").join(format!("{rotation}.hook"));
+        let locked = spawn_blocking(move || Self::acquire_within(path, LONGEST_WAIT)).await;
+        locked.map_err(|panic| Kind::Error.problem(panic.to_string()))?
+    }
+
+    fn acquire_within(path: PathBuf, longest_wait: Duration) -> Result<Option<Self>, Problem> {
+        let Ok(file) = File::open(&path).or_else(|_| create(&path)) else { return Ok(None) };
+        for _ in 0..=longest_wait.as_millis() / RETRY.as_millis() {
+            match file.try_lock() {
+                Ok(()) => return Ok(Some(Self { file: file.into(), path })),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(RETRY),
+                // This file system has no locks.
+                Err(TryLockError::Error(_)) => return Ok(None),
+            }
+        }
+        let path = shell_word(&path.to_string_lossy()).to_string();
+        Err(Kind::Unavailable
+            .problem("an interrupted hook is still running, so the next one has not been started")
+            .because(format!("a process that it started still has {path} open"))
+            .next(format!(
+                "Let that process finish or stop it (`lsof {path}` finds it), then try again. \
+                 If it is harmless, delete the file."
+            )))
+    }
+
+    /// Returns another descriptor for the same lock, for a child process to inherit.
+    pub(super) fn share(&self) -> io::Result<File> {
+        self.file.try_clone()
+    }
+
+    /// Lets later hooks start, whichever processes still have the file open.
+    pub(super) fn release(self) {
+        fs::remove_file(self.path).ok();
+    }
+}
+
+fn create(path: &Path) -> io::Result<File> {
+    if let Some(folder) = path.parent() {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
+    OpenOptions::new().append(true).create(true).mode(0o600).open(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_inherited_lock_blocks_the_next_hook_unless_it_was_released() {
+        let folder = tempfile::tempdir().unwrap();
+        let acquire = || HookLock::acquire_within(folder.path().join("hook"), Duration::ZERO);
+
+        let finished = acquire().unwrap().unwrap();
+        let _daemon = finished.share().unwrap();
+        finished.release();
+
+        let interrupted = acquire().unwrap().unwrap();
+        let _survivor = interrupted.share().unwrap();
+        drop(interrupted);
+        assert_eq!(acquire().err().map(|problem| problem.kind), Some(Kind::Unavailable));
+    }
+}
