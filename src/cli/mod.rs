@@ -39,6 +39,7 @@ use crate::report::{Console, Level, Spinner, json, plain};
 use crate::tui::Start;
 
 pub fn main() -> ExitCode {
+    disable_core_dumps();
     let cli = Cli::read(std::env::args_os());
     // Only a bug panics, and then its backtrace is worth having.
     color_eyre::install().ok();
@@ -58,6 +59,16 @@ pub fn main() -> ExitCode {
             ),
         };
     exit.into()
+}
+
+/// Keeps the values in this process's memory out of core files. Hooks inherit the limit.
+fn disable_core_dumps() {
+    use rustix::process::{Resource, Rlimit, setrlimit};
+
+    setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) }).ok();
+    // Linux ignores the limit when it pipes core dumps to a program, such as systemd-coredump.
+    #[cfg(target_os = "linux")]
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable).ok();
 }
 
 async fn run(cli: Cli, console: &mut Console) -> Exit {

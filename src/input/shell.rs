@@ -83,6 +83,8 @@ impl Watchdog {
     fn start(lock: Option<&HookLock>) -> io::Result<Self> {
         let mut leader = Command::new("sh");
         leader.args(["-c", include_str!("watchdog.sh")]).process_group(0);
+        // Our environment may contain values, and other processes can read the shell's.
+        leader.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         leader.stdin(Stdio::piped()).stdout(descriptor_of(lock)?).stderr(Stdio::null());
         leader.spawn().map(Self)
     }

@@ -65,3 +65,24 @@ fn an_undo_waits_for_a_process_that_could_not_be_killed() {
     read_to_string(output).unwrap();
     assert_eq!(fs::read_to_string(sandbox.home.path().join("log")).unwrap(), "added\nundone\n");
 }
+
+#[test]
+fn a_value_reaches_neither_a_core_file_nor_the_environment_of_the_watchdog() {
+    let mut sandbox = Sandbox::with_server();
+    sandbox.environment.push(("NEW_PASSWORD", "c4nary-value".into()));
+    let home = sandbox.home.path();
+    // The fifth field of `stat` is the process group, which the watchdog leads.
+    let script = "cat /proc/$1/limits >limits\n\
+                  cat /proc/$(cut -d ' ' -f 5 /proc/$$/stat)/environ /proc/$$/environ >environments";
+    fs::write(home.join("inspect.sh"), script).unwrap();
+    let line = run_with_hook(&sandbox, "env:NEW_PASSWORD", "'sh -e inspect.sh $PPID'");
+    let (code, said) = sandbox.run(&line);
+    assert_eq!(code, 0, "{said}");
+
+    let limits = fs::read_to_string(home.join("limits")).unwrap();
+    let core = limits.lines().find_map(|line| line.strip_prefix("Max core file size")).unwrap();
+    assert_eq!(Vec::from_iter(core.split_whitespace()), ["0", "0", "bytes"]);
+    let environments = fs::read_to_string(home.join("environments")).unwrap();
+    assert_eq!(environments.split('\0').filter(|it| it.starts_with("PATH=")).count(), 2);
+    assert!(!environments.contains("c4nary"));
+}
