@@ -1,6 +1,11 @@
 //! Hides known secret values in text that others wrote: AWS errors, logs, the output of checks.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::ops::Range;
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+
+use regex_lite::Regex;
+use serde_json::Value;
+use zeroize::Zeroizing;
 
 use super::SecretValue;
 use super::text::inert;
@@ -15,9 +20,13 @@ const SHORTEST: usize = 5;
 pub struct Mask(Arc<RwLock<Vec<SecretValue>>>);
 
 impl Mask {
-    /// Learns the value, its escaped form, and each of its lines, since logs come line by line.
+    /// Learns the value, each of its lines, since logs come line by line, and each string in it if
+    /// it is JSON.
     pub fn learn(&self, value: &str) {
-        let quoted = serde_json::Value::from(value).to_string();
+        if let Ok(json) = serde_json::from_str(value) {
+            self.learn_strings(json);
+        }
+        let quoted = Value::from(value).to_string();
         let escaped = &quoted[1..quoted.len() - 1];
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         for form in [value, escaped].into_iter().chain(value.lines().map(str::trim)) {
@@ -27,12 +36,23 @@ impl Mask {
         }
     }
 
-    /// `text` as one inert line with no known value in it, even where two values overlap.
+    fn learn_strings(&self, json: Value) {
+        match json {
+            Value::String(text) => self.learn(&Zeroizing::new(text)),
+            Value::Array(items) => items.into_iter().for_each(|it| self.learn_strings(it)),
+            Value::Object(fields) => fields.into_values().for_each(|it| self.learn_strings(it)),
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+    }
+
+    /// Returns `text` as one inert line with no known value in it, even where two values overlap,
+    /// or where one is percent-encoded or JSON-escaped.
     pub fn apply(&self, text: &str) -> String {
         let mut secret = vec![false; text.len()];
+        let decodings = Decoded::all(text);
         for value in self.0.read().unwrap_or_else(PoisonError::into_inner).iter() {
-            for (start, found) in text.match_indices(value.expose()) {
-                secret[start..start + found.len()].fill(true);
+            for found in decodings.iter().flat_map(|decoded| decoded.find(value.expose())) {
+                secret[found].fill(true);
             }
         }
         let mut shown = String::with_capacity(text.len());
@@ -44,6 +64,100 @@ impl Mask {
             }
         }
         inert(&shown)
+    }
+}
+
+/// A way to write characters as escapes. Encoders differ in which characters they escape, so the
+/// mask decodes the text and does not try to list every encoded form of a value.
+#[derive(Clone, Copy)]
+enum Encoding {
+    Json,
+    Percent,
+    /// Percent-encoding with `+` for a space.
+    Form,
+}
+
+impl Encoding {
+    /// Returns a pattern that matches the escape of one character.
+    fn escape(self) -> &'static Regex {
+        const JSON: &str = r#"(?i)\\ud[89ab]..\\u[0-9a-f]{4}|\\u[0-9a-f]{4}|\\["\\/bfnrt]"#;
+        const PERCENT: &str = "(?i)%[0-7][0-9a-f]|%[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3}";
+        static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+            [JSON, PERCENT, &format!(r"{PERCENT}|\+")]
+                .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
+        });
+        let [json, percent, form] = &*PATTERNS;
+        match self {
+            Self::Json => json,
+            Self::Percent => percent,
+            Self::Form => form,
+        }
+    }
+
+    /// Returns the character that an escape starts with, to rule out most texts cheaply.
+    fn marker(self) -> char {
+        match self {
+            Self::Json => '\\',
+            Self::Percent => '%',
+            Self::Form => '+',
+        }
+    }
+
+    fn decode(self, escape: &str) -> Option<String> {
+        match self {
+            Self::Json => serde_json::from_str(&format!("\"{escape}\"")).ok(),
+            Self::Percent | Self::Form => {
+                form_urlencoded::parse(escape.as_bytes()).next().map(|(text, _)| text.into_owned())
+            }
+        }
+    }
+}
+
+/// A text with some of its escapes decoded.
+struct Decoded {
+    text: Zeroizing<String>,
+    /// For each byte of `text`, and for its end, the matching offset in the original text.
+    offsets: Vec<usize>,
+}
+
+impl Decoded {
+    /// Returns the text as it is, and each way to decode it, including a URL inside a JSON string.
+    fn all(text: &str) -> Vec<Self> {
+        let mut all =
+            vec![Self { text: text.to_owned().into(), offsets: (0..=text.len()).collect() }];
+        all.extend(all[0].decode(Encoding::Json));
+        for index in 0..all.len() {
+            for encoding in [Encoding::Percent, Encoding::Form] {
+                all.extend(all[index].decode(encoding));
+            }
+        }
+        all
+    }
+
+    fn decode(&self, encoding: Encoding) -> Option<Self> {
+        if !self.text.contains(encoding.marker()) {
+            return None;
+        }
+        let mut text = Zeroizing::new(String::with_capacity(self.text.len()));
+        let mut offsets = Vec::with_capacity(self.offsets.len());
+        let mut copied = 0;
+        for escape in encoding.escape().find_iter(&self.text) {
+            let Some(character) = encoding.decode(escape.as_str()) else { continue };
+            text.push_str(&self.text[copied..escape.start()]);
+            offsets.extend(&self.offsets[copied..escape.start()]);
+            text.push_str(&character);
+            offsets.resize(text.len(), self.offsets[escape.start()]);
+            copied = escape.end();
+        }
+        text.push_str(&self.text[copied..]);
+        offsets.extend(&self.offsets[copied..]);
+        Some(Self { text, offsets })
+    }
+
+    /// Returns the ranges of the original text that decode to `value`.
+    fn find(&self, value: &str) -> impl Iterator<Item = Range<usize>> {
+        let matches = self.text.match_indices(value);
+        matches.map(|(start, found)| self.offsets[start]..self.offsets[start + found.len()])
     }
 }
 
@@ -66,6 +180,27 @@ mod tests {
     fn lines_and_escaped_forms_are_hidden() {
         assert_eq!(masked(&["first\nsecond"], "got second"), "got ********");
         assert_eq!(masked(&["pa\"ss"], r#"{"p":"pa\"ss"}"#), r#"{"p":"********"}"#);
+    }
+
+    #[test]
+    fn encoded_forms_are_hidden_whichever_characters_the_encoder_escapes() {
+        for form in [
+            "a%2Bb%20%C3%B6%2F%F0%9F%94%91",
+            "a+b%20%c3%b6/🔑",
+            "a%2Bb+%C3%B6%2F%F0%9F%94%91",
+            r"a+b \u00f6/\ud83d\udd11",
+            r"a\u002Bb \u00F6\/\uD83D\uDD11",
+            r"a%2Bb%20%C3%B6\/%F0%9F%94%91",
+        ] {
+            let text = format!(r"%41é\n%C3<{form}>\ud83d 100%");
+            assert_eq!(masked(&["a+b ö/🔑"], &text), text.replace(form, HIDDEN));
+        }
+    }
+
+    #[test]
+    fn strings_at_any_depth_of_a_json_value_are_hidden() {
+        let value = r#"{"login": {"passwords": ["first", "second"]}, "port": 54321}"#;
+        assert_eq!(masked(&[value], "login second 54321"), "login ******** 54321");
     }
 
     #[test]

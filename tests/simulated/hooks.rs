@@ -211,3 +211,15 @@ async fn a_partial_rollback_revokes_nothing_that_it_leaves_in_use() {
         assert_eq!(world.lines_of("log"), ["+before_update"]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_encoded_value_and_the_fields_of_a_json_parameter_are_masked() {
+    let value = json!({"user": "api", "login": {"password": "p@ss wörd/1"}}).to_string();
+    let world =
+        World::small_with(&json!({"parameters": {"/old/db": {"Value": value}}}), &json!({}));
+    let forms =
+        ["p@ss wörd/1", "p%40ss%20w%C3%B6rd%2F1", "p%40ss+w%c3%b6rd/1", r"p@ss w\u00f6rd\/1"];
+    world.file("forms", forms.map(|form| format!("<{form}>\n")).concat());
+    let ran = world.run(&run(&world, "after_create = ['cat forms']")).await.exits(0);
+    assert_eq!(ran.err.matches("<********>").count(), forms.len(), "{}", ran.err);
+}
