@@ -57,9 +57,10 @@ impl Ecs {
         let send = || request.clone().customize().interceptor(raw.clone()).send();
         self.caller.call(DEFINITION, last_segment(arn), send).await?;
         match &raw.take()["daemonTaskDefinition"]["containerDefinitions"] {
-            Value::Array(containers) => Ok(Definition::of_containers(arn, containers.clone())),
-            _ => Err(AwsError::malformed(DEFINITION.action, last_segment(arn))),
+            Value::Array(containers) => Definition::of_containers(arn, containers.clone()),
+            _ => None,
         }
+        .ok_or_else(|| AwsError::malformed(DEFINITION.action, last_segment(arn)))
     }
 }
 
@@ -84,9 +85,10 @@ impl Managed for Ecs {
         match &raw.take()["service"]["activeConfigurations"] {
             Value::Array(all) => {
                 let containers = all.iter().map(|it| it["primaryContainer"].clone());
-                Ok(Definition::of_containers(service_arn, containers.collect()))
+                Definition::of_containers(service_arn, containers.collect())
             }
-            _ => Err(AwsError::malformed(EXPRESS.action, name)),
+            _ => None,
         }
+        .ok_or_else(|| AwsError::malformed(EXPRESS.action, name))
     }
 }

@@ -69,8 +69,13 @@ pub fn service(cluster: &str, service: ecs::Service) -> Option<Service> {
         .into_iter()
         .flatten()
         .filter(|_| controller == Controller::Ecs || task_sets.is_empty());
-    let deployments =
+    let deployments: Vec<_> =
         deployments.map(deployment).chain(task_sets.iter().map(task_set)).collect::<Option<_>>()?;
+    let active = service.status? == "ACTIVE";
+    // Only under another controller can an active service have nothing deployed.
+    if active && controller == Controller::Ecs && deployments.is_empty() {
+        return None;
+    }
     let early = config.early_success_criteria().filter(|criteria| criteria.enable);
     let cleanup = early.and_then(|criteria| criteria.source_service_revision_cleanup());
     Some(Service {
@@ -78,7 +83,7 @@ pub fn service(cluster: &str, service: ecs::Service) -> Option<Service> {
         express_arn: service
             .service_arn
             .filter(|_| service.resource_management_type == Some(ecs::ResourceManagementType::Ecs)),
-        active: service.status.as_deref() == Some("ACTIVE"),
+        active,
         strategy: if controller == Controller::CodeDeploy { "CodeDeploy".into() } else { strategy },
         controller,
         desired: amount(service.desired_count),
@@ -127,6 +132,8 @@ fn balancer(balancer: ecs::LoadBalancer) -> Balancer {
 fn deployment(deployment: ecs::Deployment) -> Option<Deployment> {
     let logging = deployment.service_connect_configuration.and_then(|it| it.log_configuration);
     let secrets = logging.and_then(|logging| logging.secret_options).into_iter().flatten();
+    // The SDK fills in an empty string for a required field that the reply lacks.
+    let references = secrets.map(|secret| Some(secret.value_from).filter(|it| !it.is_empty()));
     Some(Deployment {
         id: DeploymentId(deployment.id?),
         task_set: None,
@@ -142,7 +149,7 @@ fn deployment(deployment: ecs::Deployment) -> Option<Deployment> {
         }),
         reason: deployment.rollout_state_reason,
         created_at: timestamp(deployment.created_at),
-        connect_references: secrets.map(|secret| secret.value_from).collect(),
+        connect_references: references.collect::<Option<_>>()?,
     })
 }
 

@@ -127,19 +127,36 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// From the `taskDefinition` object of a reply.
+    /// Reads the `taskDefinition` object of a reply. Returns `None` if it is incomplete.
     pub fn described(mut body: Map<String, Value>, tags: Tags) -> Option<Self> {
         let (owner, tags) = (Owner::of(&tags), copyable(tags));
         let arn = RevisionArn(body.get("taskDefinitionArn")?.as_str()?.to_owned());
         let active = body.get("status").is_none_or(|status| status == "ACTIVE");
         body.retain(|field, _| !READ_ONLY.contains(&field.as_str()));
-        Some(Self { arn, active, tags, owner, body: body.into() })
+        Some(Self { arn, active, tags, owner, body: body.into() }).filter(Self::is_complete)
     }
 
-    /// For what has containers but is no task definition: a daemon's, or an Express service's.
-    pub fn of_containers(arn: &str, containers: Vec<Value>) -> Self {
+    /// Wraps the containers of a daemon or an Express service. Returns `None` if they are incomplete.
+    pub fn of_containers(arn: &str, containers: Vec<Value>) -> Option<Self> {
         let body = serde_json::json!({"containerDefinitions": containers});
-        Self { arn: RevisionArn(arn.into()), active: true, tags: Tags::new(), owner: None, body }
+        let arn = RevisionArn(arn.into());
+        Some(Self { arn, active: true, tags: Tags::new(), owner: None, body })
+            .filter(Self::is_complete)
+    }
+
+    /// Whether there is a container, and every secret has its reference. ECS accepts no other
+    /// definition, so anything less is a damaged reply, and not proof that nothing is read.
+    fn is_complete(&self) -> bool {
+        let has_references = |secrets: &Value| match secrets.as_array() {
+            Some(secrets) => secrets.iter().all(|secret| secret["valueFrom"].is_string()),
+            None => secrets.is_null(),
+        };
+        let is_complete = |container: &Value| {
+            container.as_object().is_some_and(|fields| !fields.is_empty())
+                && has_references(&container["secrets"])
+                && has_references(&container["logConfiguration"]["secretOptions"])
+        };
+        self.containers().next().is_some() && self.containers().all(is_complete)
     }
 
     /// What RegisterTaskDefinition takes, less the tags.

@@ -52,3 +52,45 @@ async fn any_other_unrecognized_reference_is_reported_without_its_text() {
     let output = lenient.says("X of prod/billing").all() + &strict.all() + &world.journals();
     assert!(!output.contains("pasted"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_lacks_what_a_service_runs_blocks_the_deletion() {
+    let arn = "arn:aws:ecs:eu-west-1:123456789012:task-definition/billing:1";
+    let definition = |containers| {
+        let body = json!({"taskDefinitionArn": arn, "containerDefinitions": containers});
+        json!({"taskDefinition": body})
+    };
+    let service = |name| json!({"serviceName": name, "status": "ACTIVE"});
+    for (operation, reply) in [
+        ("DescribeTaskDefinition", json!({"taskDefinition": {"taskDefinitionArn": arn}})),
+        ("DescribeTaskDefinition", definition(json!([]))),
+        (
+            "DescribeTaskDefinition",
+            definition(json!([{"name": "billing", "secrets": [{"name": "X"}]}])),
+        ),
+        (
+            "DescribeTaskDefinition",
+            definition(
+                json!([{"name": "billing", "logConfiguration": {"secretOptions": [{"name": "X"}]}}]),
+            ),
+        ),
+        ("DescribeServices", json!({"services": [service("api"), service("billing")]})),
+        (
+            "DescribeServices",
+            json!({"services": [{"serviceName": "api"}, {"serviceName": "billing"}]}),
+        ),
+    ] {
+        let world = World::small();
+        world.run(RENAME).await.exits(0);
+        add_billing(&world, "/old/db");
+        // Only the service is left as a reader.
+        world.call("DeregisterTaskDefinition", json!({"taskDefinition": "billing:1"}));
+        world.tap.wiring().forgery = Some(Box::new(move |call| {
+            let is_forged =
+                call.operation == operation && call.input.to_string().contains("billing");
+            is_forged.then(|| (200, reply.clone()))
+        }));
+        world.run("resume --yes --delete-old").await.exits(5).says(&format!("ecs:{operation}"));
+        assert_eq!(world.names().len(), 6);
+    }
+}
