@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Context;
 use super::lookup::no_service;
 use crate::aws::{AwsError, Fault};
 use crate::domain::verdict::{Known, Observation, Stage, TargetHealth};
-use crate::domain::{DeploymentId, Problem, Service, ServiceRef, Task};
+use crate::domain::{DeploymentId, Kind, Problem, Service, ServiceRef, Task};
 
 /// DescribeServices is one cheap call, so it runs often and tells when a scan is worth making.
 const GLANCE: Duration = Duration::from_millis(300);
@@ -51,9 +51,9 @@ impl Observer {
         }
     }
 
-    /// The next full look. The service is read before its tasks, so a task is never older news
-    /// than the deployment that it is judged by.
-    pub async fn look(&mut self) -> Result<Observation, Problem> {
+    /// Waits until a scan is due, and reads the service and then its tasks, so that a task is never
+    /// older news than the deployment that it is judged by. Also returns the count of unseen tasks.
+    async fn read_service(&mut self) -> Result<(Service, usize), Problem> {
         let service = loop {
             sleep_until(self.next_glance).await;
             let service = self.glance().await?;
@@ -64,7 +64,16 @@ impl Observer {
                 break service;
             }
         };
-        let unseen = self.scan().await?;
+        Ok((service, self.scan().await?))
+    }
+
+    /// Makes the next full observation. After a [`Kind::Unreachable`] error, call it again.
+    pub async fn look(&mut self) -> Result<Observation, Problem> {
+        let read = self.read_service().await;
+        if read.is_err() {
+            self.signals.iter_mut().for_each(Signal::restart_grace_period);
+        }
+        let (service, unseen) = read?;
         for task in self.tasks.values_mut() {
             if let Some(id) =
                 self.task_sets.get(&task.deployment).filter(|id| **id != task.deployment)
@@ -89,11 +98,14 @@ impl Observer {
             }
         };
         let [targets_signal, alarms_signal, stage_signal] = &mut self.signals;
-        let (groups, alarms, stage) = futures::try_join!(
+        let (groups, alarms, stage) = futures::join!(
             targets_signal.read(groups),
             alarms_signal.read(signals.alarms(&service.alarms)),
             stage_signal.read(stage),
-        )?;
+        );
+        let groups = groups?;
+        let alarms = alarms?;
+        let stage = stage?;
         let targets =
             match service.balancers.iter().any(|balancer| balancer.target_groups.is_empty()) {
                 true => Err("behind a Classic Load Balancer".into()),
@@ -147,31 +159,69 @@ impl Observer {
     }
 }
 
-/// Evidence that the watch can do without. One hiccup must not turn it into "unknown" and let a
-/// verdict slip by; once it is given up, it is not asked for again.
+/// The state of one optional source of evidence, such as target health.
 #[derive(Default)]
-struct Signal {
-    hiccups: usize,
-    given_up: Option<String>,
+enum Signal {
+    #[default]
+    Working,
+    /// Reads have failed since this time. Each failure fails the whole observation, so that no
+    /// verdict is reached without the signal.
+    Failing(Instant),
+    /// Reads failed for the whole grace period, for this reason. They are still tried.
+    Unknown(String),
+    /// The API is denied or unsupported, for this reason. It is not called again.
+    Unavailable(String),
 }
 
 impl Signal {
-    const MOST_HICCUPS: usize = 3;
+    const GRACE_PERIOD: Duration = Duration::from_secs(30);
+    /// How long a read of an unknown signal may take. Long gaps between observations would restart
+    /// the soak each time.
+    const RETRY_LIMIT: Duration = Duration::from_secs(5);
 
     async fn read<T>(
         &mut self,
         read: impl Future<Output = Result<T, AwsError>>,
-    ) -> Result<Known<T>, AwsError> {
-        if let Some(why) = &self.given_up {
-            return Ok(Err(why.clone()));
+    ) -> Result<Known<T>, Problem> {
+        let started = Instant::now();
+        let reply = match self {
+            Self::Working | Self::Failing(_) => read.await,
+            Self::Unknown(why) => match timeout(Self::RETRY_LIMIT, read).await {
+                Ok(reply) => reply,
+                Err(_) => return Ok(Err(why.clone())),
+            },
+            Self::Unavailable(why) => return Ok(Err(why.clone())),
+        };
+        let error = match reply {
+            Ok(value) => {
+                *self = Self::Working;
+                return Ok(Ok(value));
+            }
+            Err(error) if error.fault == Fault::Credentials => return Err(error.into()),
+            Err(error) => error,
+        };
+        let why = error.in_brief();
+        if error.fault == Fault::Denied || error.is_unsupported() {
+            *self = Self::Unavailable(why.clone());
+            return Ok(Err(why));
         }
-        let reply = read.await;
-        self.hiccups = if reply.is_ok() { 0 } else { self.hiccups + 1 };
-        match reply {
-            Ok(value) => Ok(Ok(value)),
-            Err(error) if error.fault == Fault::Credentials => Err(error),
-            Err(error) if error.is_passing() && self.hiccups < Self::MOST_HICCUPS => Err(error),
-            Err(error) => Ok(Err(self.given_up.insert(error.in_brief()).clone())),
+        let failing_since = match self {
+            Self::Working => Some(started),
+            Self::Failing(since) => Some(*since),
+            Self::Unknown(_) | Self::Unavailable(_) => None,
+        };
+        if let Some(since) = failing_since.filter(|since| since.elapsed() < Self::GRACE_PERIOD) {
+            *self = Self::Failing(since);
+            return Err(Problem { kind: Kind::Unreachable, ..error.into() });
+        }
+        *self = Self::Unknown(why.clone());
+        Ok(Err(why))
+    }
+
+    /// Discounts an outage of ECS or of the network, during which this signal was not read.
+    fn restart_grace_period(&mut self) {
+        if matches!(self, Self::Failing(_)) {
+            *self = Self::Working;
         }
     }
 }

@@ -303,3 +303,48 @@ async fn tasks_that_step_four_never_saw_have_to_soak_before_the_deletion() {
     world.run("resume --yes --delete-old --soak 20s").await.exits(3).says("crashed");
     assert!(world.value("/old/db").is_some());
 }
+
+/// Answers target health requests with `reply` for `seconds`, counted from the first request.
+fn fail_target_health(world: &World, seconds: u64, reply: (u16, Value)) {
+    let mut began = None;
+    world.tap.wiring().forgery = Some(Box::new(move |call| {
+        let is_down = call.operation == "DescribeTargetHealth"
+            && call.at - *began.get_or_insert(call.at) < Duration::from_secs(seconds);
+        is_down.then(|| reply.clone())
+    }));
+}
+
+async fn result_for_targets(world: &World) -> Value {
+    let evidence = world.status().await["services"][0]["evidence"].take();
+    let targets = evidence.as_array().unwrap().iter().find(|item| item["topic"] == "targets");
+    targets.unwrap()["result"].clone()
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_verdict_is_reached_during_a_short_outage_of_target_health() {
+    for reply in [(503, json!({})), (400, json!({"__type": "ValidationError"}))] {
+        let world = World::small_with(&json!({}), &json!({"balanced": true}));
+        fail_target_health(&world, 25, reply);
+        world.run(RENAME).await.exits(0);
+        assert_eq!(result_for_targets(&world).await, "passed");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn unhealthy_targets_are_found_after_a_short_outage() {
+    let service = json!({"balanced": true, "behaviour": {"trouble": {"kind": "unhealthy-target"}}});
+    let world = World::small_with(&json!({}), &service);
+    fail_target_health(&world, 8, (503, json!({})));
+    let ran = world.run(&format!("{RENAME} --json")).await.exits(4);
+    assert_eq!(verdict(&ran)["verdict"], "unhealthy-targets");
+}
+
+#[tokio::test(start_paused = true)]
+async fn target_health_is_unknown_in_a_long_outage_and_known_again_after_it() {
+    for (seconds, result) in [(3600, "unknown"), (45, "passed")] {
+        let world = World::small_with(&json!({}), &json!({"balanced": true}));
+        fail_target_health(&world, seconds, (503, json!({})));
+        world.run(&RENAME.replace("1s", "40s")).await.exits(0);
+        assert_eq!(result_for_targets(&world).await, result);
+    }
+}
