@@ -258,9 +258,15 @@ impl App {
         );
         self.with_page(|page, around| page.draw(frame, body, around));
 
-        let lines = self.with_page(|page, around| page.advice(around)).into_iter().flatten();
-        let mut lines: Vec<_> =
-            lines.map(|line| first_row(wrap(&[line], advice.width - 1))).collect();
+        let page_has_keys = self.notice.is_none() && self.loading.is_none() && !self.quitting;
+        let lines = self.with_page(|page, around| {
+            if page_has_keys { page.advice_with_hints(around) } else { page.advice(around) }
+        });
+        let mut lines: Vec<_> = lines
+            .into_iter()
+            .flatten()
+            .map(|line| first_row(wrap(&[line], advice.width - 1)))
+            .collect();
         let busy = if self.quitting {
             Some("Letting the write in flight finish; q again quits at once")
         } else {

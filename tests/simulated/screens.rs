@@ -539,3 +539,21 @@ async fn a_deployment_that_waits_is_continued_with_a_key() {
     operator.until("Step 5").await;
     assert_eq!(world.inputs("ContinueDeployment").len(), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_key_hint_is_hidden_while_a_dialog_or_the_help_has_the_keys() {
+    let world = fleet(2, None);
+    let mut operator = Operator::at(&world, FULL).await;
+    for (keys, hint, dialog_keys) in
+        [("\n\ng", "Enter shows", "p?"), ("\n", "Press a to move", "\nsw?")]
+    {
+        operator.keys(keys).await;
+        operator.until(hint).await;
+        for key in dialog_keys.chars() {
+            operator.keys(&key.to_string()).await;
+            assert!(!operator.frame().contains(hint), "{}", operator.frame());
+            operator.keys("\x1b").await;
+            assert!(operator.frame().contains(hint), "{}", operator.frame());
+        }
+    }
+}

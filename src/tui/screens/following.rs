@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use ratatui::layout::Spacing;
 use ratatui::prelude::*;
 
-use super::page::{Attendant, Next};
+use super::page::{Attendant, Hint, Next};
 use super::{Loaded, Page, Request, Screen, Surroundings, page, rotation};
 use crate::domain::{Operator, Problem};
 use crate::engine::story::{self, Briefing, Tone, narrate};
@@ -121,9 +121,14 @@ impl Screen for Following {
             (Some(problem), _) => Tone::Bad.says(format!("Out of date: {}", problem.in_brief())),
             (None, Some(holder)) => Tone::Plain
                 .says(format!("{holder} has it open. You can take over once they let go.")),
-            (None, None) => Tone::Warning.says("Nobody has it open now. Enter takes it over."),
+            (None, None) => Tone::Warning.says("Nobody has it open now."),
         };
         [now, Tone::Quiet.says("You are only looking. Quitting changes nothing.")]
+    }
+
+    fn hints(&self, _: &Surroundings) -> [Option<Hint>; 2] {
+        let take_over = Hint { key: KeyCode::Enter, text: "Enter takes it over." };
+        [self.latest.trouble.is_none().then_some(take_over), None]
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, around: &Surroundings) {

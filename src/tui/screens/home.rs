@@ -4,7 +4,7 @@ use crossterm::event::KeyCode;
 use ratatui::prelude::*;
 
 use super::following::following;
-use super::page::Next;
+use super::page::{Hint, Next};
 use super::{Loaded, Request, Screen, Surroundings, page, picker, rotation, survey};
 use crate::domain::text::age;
 use crate::engine::story::{self, Briefing, Tone};
@@ -75,14 +75,12 @@ impl Screen for Home {
             (Ok(rotation), holder) => {
                 let briefing = Briefing::of(rotation, holder.is_some());
                 let second = match holder {
-                    Some(holder) => Tone::Warning.says(format!(
-                        "{holder} has it open (process {}). Enter follows it.",
-                        holder.pid
-                    )),
+                    Some(holder) => Tone::Warning
+                        .says(format!("{holder} has it open (process {}).", holder.pid)),
                     None if rotation.header.account != *around.context.account() => Tone::Warning
                         .says(format!("It belongs to account {}.", rotation.header.account)),
                     None if rotation.has_overdue_trash(around.settings.clock.now()) => {
-                        Tone::Warning.says("Its trash is past the time to keep it; P empties it.")
+                        Tone::Warning.says("Its trash is past the time to keep it.")
                     }
                     None if let Some((by, text)) = rotation.note() => {
                         Tone::Plain.says(format!("Note from {by}: {text}"))
@@ -92,6 +90,20 @@ impl Screen for Home {
                 [briefing.headline(), second]
             }
         }
+    }
+
+    fn hints(&self, around: &Surroundings) -> [Option<Hint>; 2] {
+        let Some(Entry { rotation: Ok(rotation), holder, .. }) = self.chosen() else {
+            return [None, None];
+        };
+        let can_purge = rotation.header.account == *around.context.account()
+            && rotation.has_overdue_trash(around.settings.clock.now());
+        let hint = if holder.is_some() {
+            Some(Hint { key: KeyCode::Enter, text: "Enter follows it." })
+        } else {
+            can_purge.then_some(Hint { key: KeyCode::Char('P'), text: "P empties it." })
+        };
+        [None, hint]
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, around: &Surroundings) {

@@ -1,6 +1,6 @@
 //! What a screen has to say for itself, and the dispatch that all screens share.
 
-use crossterm::event::KeyEvent;
+use crossterm::event::{KeyCode, KeyEvent};
 use futures::FutureExt;
 use futures::future::{BoxFuture, pending};
 use ratatui::Frame;
@@ -33,14 +33,25 @@ impl<Q> Next<Q> {
     pub const NOTHING: Self = Self::Do(Request::Nothing);
 }
 
+/// A sentence about a key, which is appended to a line of advice while that key works.
+pub struct Hint {
+    pub key: KeyCode,
+    pub text: &'static str,
+}
+
 pub trait Screen: Send + 'static {
     type Command;
     /// What its dialogs ask.
     type Question: Clone + Send;
 
     fn place(&self) -> String;
-    /// Two lines: what happens next, and whether it is safe to stop.
+    /// Two lines: what happens next, and whether it is safe to stop. They also show under a
+    /// dialog, so a sentence that names a key belongs in [`Screen::hints`].
     fn advice(&self, around: &Surroundings) -> [Line; 2];
+    /// Returns the hint for each line of advice.
+    fn hints(&self, _: &Surroundings) -> [Option<Hint>; 2] {
+        [None, None]
+    }
     fn draw(&mut self, frame: &mut Frame, area: Rect, around: &Surroundings);
     /// Only those that apply right now.
     fn bindings(&self) -> Vec<Binding<Self::Command>>;
@@ -90,6 +101,8 @@ pub trait Attendant<Q> {
 pub trait Page: Send {
     fn place(&self) -> String;
     fn advice(&self, around: &Surroundings) -> [Line; 2];
+    /// Returns the advice, with the hints for those keys that would reach the screen now.
+    fn advice_with_hints(&self, around: &Surroundings) -> [Line; 2];
     fn draw(&mut self, frame: &mut Frame, area: Rect, around: &Surroundings);
     fn legends(&self) -> Vec<Legend>;
     /// In a text field, `q` and `?` are text.
@@ -130,6 +143,14 @@ impl<S: Screen> Framed<S> {
         }
     }
 
+    /// Whether `key` would run one of the screen's commands, and not go to a dialog or a filter.
+    fn is_bound(&self, key: KeyCode) -> bool {
+        let is_text = self.filtering && matches!(key, KeyCode::Char(_));
+        self.dialog.is_none()
+            && !is_text
+            && self.screen.bindings().iter().any(|binding| binding.key == key)
+    }
+
     fn press_in_dialog(
         &mut self,
         mut dialog: Dialog<S::Question>,
@@ -152,6 +173,16 @@ impl<S: Screen> Page for Framed<S> {
 
     fn advice(&self, around: &Surroundings) -> [Line; 2] {
         self.screen.advice(around)
+    }
+
+    fn advice_with_hints(&self, around: &Surroundings) -> [Line; 2] {
+        let mut lines = self.advice(around);
+        for (line, hint) in lines.iter_mut().zip(self.screen.hints(around)) {
+            if let Some(hint) = hint.filter(|hint| self.is_bound(hint.key)) {
+                line.text = format!("{} {}", line.text, hint.text);
+            }
+        }
+        lines
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, around: &Surroundings) {

@@ -4,7 +4,7 @@ use crossterm::event::KeyCode;
 use ratatui::prelude::*;
 
 use super::editor::Editor;
-use super::page::Next;
+use super::page::{Hint, Next};
 use super::{Loaded, Page, Request, Screen, Surroundings, page, survey};
 use crate::domain::{Controller, Problem, Service, ServiceRef};
 use crate::engine::Context;
@@ -84,13 +84,21 @@ impl Screen for Picker {
                 "There is no {} here. Are --profile and --region right?",
                 self.noun()
             )),
-            (_, []) => Tone::Warning.says("Nothing matches. Esc clears the filter."),
+            (_, []) => Tone::Warning.says("Nothing matches."),
             _ => Tone::Plain.says(format!(
                 "Choose the {} whose secrets you want to rotate or rename.",
                 self.noun()
             )),
         };
         [next, Tone::Quiet.says("Nothing changes until you confirm a step.")]
+    }
+
+    fn hints(&self, _: &Surroundings) -> [Option<Hint>; 2] {
+        let all_filtered_out = self.shown.is_empty() && !self.items.is_empty();
+        [
+            all_filtered_out.then_some(Hint { key: KeyCode::Esc, text: "Esc clears the filter." }),
+            None,
+        ]
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, _: &Surroundings) {

@@ -3,7 +3,7 @@
 use crossterm::event::KeyCode;
 use ratatui::prelude::*;
 
-use super::page::Next;
+use super::page::{Hint, Next};
 use super::{Loaded, Request, Screen, Surroundings, page, rotation};
 use crate::domain::text::list;
 use crate::domain::{CheckName, Kind, Problem, parse_duration};
@@ -68,18 +68,30 @@ impl Screen for Review {
     }
 
     fn advice(&self, _: &Surroundings) -> [story::Line; 2] {
-        let next = match self.proposal.check().is_ok() {
-            true if self.proposal.changes_nothing() => {
-                Tone::Plain.says("There is nothing to start.")
-            }
-            true if self.proposal.movable_readers().next().is_some() => Tone::Plain
-                .says("Read the plan. Press a to move the other readers too, or Enter to start."),
-            true if let Some(moment) = self.proposal.plan.point_of_no_return() => Tone::Warning
-                .says(format!("Read the plan, then press Enter. {moment} cannot be undone.")),
-            true => Tone::Plain.says("Read the plan, then press Enter. Every step can be undone."),
-            false => Tone::Bad.says("This plan cannot start; the top of it says why."),
+        let unchanged = "Nothing has been changed yet.";
+        if self.proposal.check().is_err() {
+            let refusal = Tone::Bad.says("This plan cannot start; the top of it says why.");
+            return [refusal, Tone::Quiet.says(unchanged)];
+        }
+        if self.proposal.changes_nothing() {
+            return [Tone::Plain.says("There is nothing to start."), Tone::Quiet.says(unchanged)];
+        }
+        let plan = &self.proposal.plan;
+        let safety = if let Some(moment) = plan.point_of_no_return() {
+            Tone::Warning.says(format!("{unchanged} {moment} cannot be undone."))
+        } else {
+            Tone::Quiet.says(format!("{unchanged} Every step can be undone."))
         };
-        [next, Tone::Quiet.says("Nothing has been changed yet.")]
+        [Tone::Plain.says("Read the plan."), safety]
+    }
+
+    fn hints(&self, _: &Surroundings) -> [Option<Hint>; 2] {
+        let text = if self.proposal.movable_readers().next().is_some() {
+            "Press a to move the other readers too, or Enter to start."
+        } else {
+            "Press Enter to start."
+        };
+        [Some(Hint { key: KeyCode::Enter, text }), None]
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, _: &Surroundings) {

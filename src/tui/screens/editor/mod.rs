@@ -10,7 +10,7 @@ use crossterm::event::KeyCode;
 use ratatui::prelude::*;
 
 use self::draft::Draft;
-use super::page::Next;
+use super::page::{Hint, Next};
 use super::{Request, Screen, Surroundings};
 use crate::domain::text::count;
 use crate::domain::{
@@ -168,8 +168,7 @@ impl Screen for Editor {
             (0, _) => Tone::Warning.says("This service's task definition names no secret."),
             (_, 0) => Tone::Plain
                 .says("Rename a parameter or a whole path, or give a variable a new value."),
-            (_, changes) => Tone::Plain
-                .says(format!("{} planned. Enter shows the whole plan.", count(changes, "change"))),
+            (_, changes) => Tone::Plain.says(format!("{} planned.", count(changes, "change"))),
         };
         let metadata = self
             .current()
@@ -191,6 +190,10 @@ impl Screen for Editor {
             Tone::Quiet
                 .says(detail.unwrap_or_else(|| "Nothing changes until you confirm a step.".into())),
         ]
+    }
+
+    fn hints(&self, _: &Surroundings) -> [Option<Hint>; 2] {
+        [Some(Hint { key: KeyCode::Enter, text: "Enter shows the whole plan." }), None]
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, _: &Surroundings) {
