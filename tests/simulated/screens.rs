@@ -17,6 +17,7 @@ use super::secrecy::{CANARY, planted};
 use super::waves::fleet;
 use super::world::{LOOK, RENAME, World};
 use crate::cli::Exit;
+use crate::domain::{Cleanup, Plan, ServiceRef, Source};
 use crate::sim::{Drill, Scenario};
 use crate::tui::{App, Settings, Start, Theme};
 
@@ -31,6 +32,10 @@ struct Operator {
 
 impl Operator {
     async fn at(world: &World, theme: Theme) -> Self {
+        Self::starting(world, theme, Start::Home).await
+    }
+
+    async fn starting(world: &World, theme: Theme, start: Start) -> Self {
         let host = world.host.clone();
         let settings = Settings {
             commands: host.commands.clone(),
@@ -39,7 +44,7 @@ impl Operator {
             theme,
             simulated: true,
         };
-        let app = App::new(settings, Start::Home, async move { host.connect().await });
+        let app = App::new(settings, start, async move { host.connect().await });
         let mut operator = Self { app, size: (80, 24), seen: String::new() };
         operator.wait(0.5).await;
         operator
@@ -555,5 +560,22 @@ async fn a_key_hint_is_hidden_while_a_dialog_or_the_help_has_the_keys() {
             operator.keys("\x1b").await;
             assert!(operator.frame().contains(hint), "{}", operator.frame());
         }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_review_promises_an_undo_only_if_old_values_go_to_the_trash() {
+    let world = World::small();
+    let service = ServiceRef { cluster: "prod".into(), name: "api".into() };
+    let mut usual = Plan { services: vec![service], ..Plan::default() };
+    usual.entry("DB").value = Some(Source::Generate(Default::default()));
+    let emergency = Plan { emergency: true, ..usual.clone() };
+    let no_trash = Plan { cleanup: Cleanup { trash: None, ..Cleanup::default() }, ..usual.clone() };
+    for (plan, is_promised) in [(usual, true), (emergency, false), (no_trash, false)] {
+        let context = world.host.connect().await.unwrap();
+        let proposal = context.propose(plan, Default::default()).await.unwrap();
+        let mut operator = Operator::starting(&world, FULL, Start::Review(proposal.into())).await;
+        operator.until("Read the plan").await;
+        assert_eq!(operator.frame().contains("Every step can be undone"), is_promised);
     }
 }

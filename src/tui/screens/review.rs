@@ -79,6 +79,8 @@ impl Screen for Review {
         let plan = &self.proposal.plan;
         let safety = if let Some(moment) = plan.point_of_no_return() {
             Tone::Warning.says(format!("{unchanged} {moment} cannot be undone."))
+        } else if plan.emergency || plan.cleanup.trash.is_none() {
+            Tone::Warning.says(format!("{unchanged} No old value is kept in the trash."))
         } else {
             Tone::Quiet.says(format!("{unchanged} Every step can be undone."))
         };
