@@ -19,6 +19,7 @@ mod plans;
 mod preflight;
 mod readers;
 mod recall;
+mod released_journals;
 mod reports;
 mod rotation;
 mod runbook;
