@@ -72,6 +72,8 @@ impl Lease {
         let mut terms = Terms { holder: Some(by.clone()), token: site.token(by), turn: 0 };
         let deadline = Instant::now() + PATIENCE;
         loop {
+            // Decided first, since a slow reply may show a holder who has let go meanwhile.
+            let is_last_try = Instant::now() >= deadline;
             let before = site.bucket.get(&key).await?;
             let holder = before
                 .as_ref()
@@ -88,7 +90,7 @@ impl Lease {
                     sent_at,
                     lost: None,
                 })));
-            } else if Instant::now() >= deadline {
+            } else if is_last_try {
                 return Ok(Err(holder.unwrap_or((Operator::unknown("elsewhere"), TERM))));
             }
             sleep(Duration::from_millis(250)).await;
