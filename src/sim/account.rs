@@ -64,6 +64,9 @@ pub struct World {
     pub revisions: BTreeMap<String, Revision>,
     /// By their ids.
     pub disabled_keys: BTreeSet<String>,
+    /// Passwords that the database no longer accepts. A task that holds one crashes.
+    #[serde(default)]
+    pub revoked: BTreeSet<String>,
     pub ids: Dice,
     pub tally: Tally,
 }
@@ -243,6 +246,15 @@ impl World {
 
     pub fn references_of(&self, revision: &str) -> Vec<String> {
         self.revisions.get(revision).map(|it| self.references_in(&it.body, "")).unwrap_or_default()
+    }
+
+    /// The values that a task of `revision` would get if it started now.
+    pub fn values_read_by(&self, revision: &str) -> Vec<String> {
+        let read = |reference: &String| match self.inject(reference) {
+            Some(secret) => secret.ok(),
+            None => self.parameters.get(&self.key_of(reference)?)?.values.last().cloned(),
+        };
+        self.references_of(revision).iter().filter_map(read).collect()
     }
 
     fn keys_in(&self, body: &Value) -> Vec<String> {

@@ -31,7 +31,7 @@ pub use {
     account::{Dice, Tally},
     happening::Happening,
     scenario::merge,
-    task::Status,
+    task::{Status, Trouble},
     transport::into_sdk,
     wire::{Request, Response},
 };

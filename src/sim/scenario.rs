@@ -149,6 +149,7 @@ impl Scenario {
                 status: Status::Running,
                 started_at: Some(now),
                 was_healthy: true,
+                values: world.values_read_by(&task.revision),
                 ..task
             });
         }

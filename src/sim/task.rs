@@ -184,12 +184,8 @@ impl Task {
         }
         self.enter(Status::Running, now);
         self.started_at = Some(now);
+        self.values = world.values_read_by(&self.revision);
         // Like too many applications, this one logs a secret.
-        let read = |reference: &String| match world.inject(reference) {
-            Some(secret) => secret.ok(),
-            None => world.parameters.get(&world.key_of(reference)?)?.values.last().cloned(),
-        };
-        self.values = world.references_of(&self.revision).iter().filter_map(read).collect();
         self.log.push((now, format!("loaded {} secrets", self.values.len())));
         self.log.extend(
             self.values.first().map(|secret| (now, format!("connecting with credential {secret}"))),
@@ -298,6 +294,9 @@ impl Task {
     }
 
     fn run(&mut self, world: &World, now: Millis) -> Option<News> {
+        if self.values.iter().any(|value| world.revoked.contains(value)) {
+            self.trouble = Some(Trouble::Crash { after: 0.2 });
+        }
         // ECS takes a moment to act on a failed check.
         let noticed = now - 2000;
         match self.trouble {

@@ -46,7 +46,6 @@ pub fn is_write(operation: &str) -> bool {
 }
 
 type Hook = Box<dyn FnMut(&Call, &mut Account) + Send>;
-type Disk = Box<dyn Fn(Box<dyn Journal>, &str) -> Box<dyn Journal> + Send>;
 type Denial = Box<dyn Fn(&Call) -> bool + Send>;
 type Suspension = Box<dyn FnMut(&str, &mut Account) -> Option<Duration> + Send>;
 type Forgery = Box<dyn FnMut(&Call) -> Option<(u16, Value)> + Send>;
@@ -70,8 +69,6 @@ pub struct Wiring {
     pub suspension: Option<Suspension>,
     /// Says which calls IAM denies.
     pub denial: Option<Denial>,
-    /// Wraps each journal, given its id, in the tap's place.
-    pub disk: Option<Disk>,
 }
 
 #[derive(Clone)]
@@ -87,11 +84,8 @@ impl Tap {
         self.wiring.lock().unwrap()
     }
 
-    fn wrap(&self, journal: Box<dyn Journal>, id: &str) -> Box<dyn Journal> {
-        match &self.wiring().disk {
-            Some(wrap) => wrap(journal, id),
-            None => Box::new(TappedJournal(self.clone(), journal)),
-        }
+    fn wrap(&self, journal: Box<dyn Journal>) -> Box<dyn Journal> {
+        Box::new(TappedJournal(self.clone(), journal))
     }
 
     fn note_write(&self, what: &str) -> Option<Mishap> {
@@ -216,12 +210,12 @@ impl Store for Tap {
         records: &[Record],
         by: &Operator,
     ) -> Result<Box<dyn Journal>, Problem> {
-        Ok(self.wrap(self.journaling(self.store.create(header, records, by)).await?, &header.id))
+        Ok(self.wrap(self.journaling(self.store.create(header, records, by)).await?))
     }
 
     async fn open(&self, id: &str, by: &Operator) -> Result<(Box<dyn Journal>, Rotation), Problem> {
         let (journal, rotation) = self.store.open(id, by).await?;
-        Ok((self.wrap(journal, id), rotation))
+        Ok((self.wrap(journal), rotation))
     }
 
     async fn read(&self, id: &str) -> Result<Replay, Problem> {

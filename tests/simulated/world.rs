@@ -12,6 +12,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use super::tap::{Call, Tap};
@@ -156,14 +157,19 @@ impl World {
     }
 
     pub async fn run_words(&self, words: Vec<String>, interrupts: Interrupts) -> Ran {
+        self.run_on(&Host { interrupts, ..self.host.clone() }, words, &self.tap.killed).await
+    }
+
+    /// Runs a command on `host`, until it ends or `killed` is notified.
+    pub async fn run_on(&self, host: &Host, words: Vec<String>, killed: &Notify) -> Ran {
         let cli = Cli::parse_from(["changeover".into()].into_iter().chain(words));
-        let (out, err, host) =
-            (Captured::default(), Captured::default(), Host { interrupts, ..self.host.clone() });
+        let out = Captured::default();
+        let err = Captured::default();
         let mut console = Console::piped(out.clone(), err.clone());
         console.actions.clone_from(&self.actions);
         let exit = tokio::select! {
-            exit = Box::pin(execute(&host, &cli, &mut console)) => Some(exit as u8),
-            () = self.tap.killed.notified() => None,
+            exit = Box::pin(execute(host, &cli, &mut console)) => Some(exit as u8),
+            () = killed.notified() => None,
         };
         // An aborted task lets go of its journal only when the runtime gets to it.
         sleep(Duration::from_millis(10)).await;

@@ -1,10 +1,17 @@
 //! The fault campaign. From a seed come an account and a plan (`plot`), what goes wrong (`weather`),
-//! what other people do (`strangers`) and what the operator decides (`shift`). The `referee` holds
-//! every event to the six promises.
+//! what other people do (`strangers`) and what the operators decide (`openings`, `shift`, `calm`).
+//! The `referee` holds every event to the six promises.
 
+mod calm;
+mod commands;
+mod database;
+mod ending;
+mod openings;
 mod plot;
+mod process;
 mod referee;
 mod shift;
+mod store;
 mod strangers;
 mod weather;
 
@@ -71,6 +78,12 @@ fn seeds() {
         "torn write",
         "lost reply",
         "someone deploys",
+        "suspended",
+        "second rotation",
+        "revocation",
+        "offered action",
+        "rollback requested during an action",
+        "seed with state in S3",
         "healthy verdict",
         "deletion",
         "ended done",

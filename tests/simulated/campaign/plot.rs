@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::database::{Database, Passwords};
 use crate::sim::merge;
 use crate::simulated::luck::Luck;
 use crate::simulated::readers::schedule;
@@ -21,74 +22,165 @@ const VARIABLES: [(&str, &str); 7] = [
 /// The keys that no plan is about. Every service names the first, and none the second.
 pub const BYSTANDERS: [&str; 2] = ["other/untouched", "old/idle"];
 
+pub const BUCKET: &str = "ops";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Change {
+    NewValue,
+    InPlace,
+    OtherStore,
+    Rename,
+    RenameAndNewValue,
+    /// A plain-text variable gets a secret, so there is nothing to delete.
+    PlainText,
+}
+
+/// The choices that an opening may fix before the rest is drawn.
+pub struct Setup {
+    pub change: Change,
+    pub services: usize,
+    pub includes_readers: bool,
+    /// They only apply to a plan that gives a secret a new value.
+    pub hooks: Option<Passwords>,
+    /// What a second rotation, of the second service, does to the same secret.
+    pub second: Option<Change>,
+    /// A flag that gives up the last copy of a value, if any.
+    pub risk: &'static str,
+    pub is_in_s3: bool,
+    pub idle_families: usize,
+}
+
+impl Setup {
+    pub fn draw(luck: &mut Luck) -> Self {
+        use Change::*;
+        let second = luck.one_in(5).then(|| luck.pick(&[Rename, NewValue, InPlace]));
+        let after = Passwords::Dual { revoke_at: "after_delete" };
+        let before = Passwords::Dual { revoke_at: "before_delete" };
+        let changes = [NewValue, InPlace, OtherStore, Rename, RenameAndNewValue, RenameAndNewValue];
+        Self {
+            change: if luck.one_in(20) { PlainText } else { luck.pick(&changes) },
+            services: luck.pick(&[1, 1, 2, 3]),
+            includes_readers: luck.one_in(4) == second.is_some(),
+            hooks: luck.one_in(2).then(|| luck.pick(&[after, after, before, Passwords::Single])),
+            second,
+            risk: if luck.one_in(8) { luck.pick(&["--no-trash", "--emergency"]) } else { "" },
+            is_in_s3: luck.one_in(8),
+            idle_families: if luck.one_in(60) { 150 + luck.below(200) } else { 0 },
+        }
+    }
+}
+
 pub struct Plot {
     pub world: World,
-    /// The flags that say what to rotate.
+    /// The arguments that say what to rotate.
     pub plan: String,
-    /// The key that the plan overwrites.
-    pub in_place: Option<String>,
+    pub second_plan: Option<String>,
+    pub is_in_s3: bool,
+    pub has_hooks: bool,
     /// Readers that the plan may leave out, which then hold step 5.
     pub has_outsiders: bool,
 }
 
 impl Plot {
-    pub fn draw(luck: &mut Luck) -> Self {
+    pub fn draw(setup: &Setup, luck: &mut Luck) -> (Self, Option<Database>) {
         let pool = if luck.one_in(3) { &VARIABLES[..6] } else { &VARIABLES[..3] };
-        let services =
-            Vec::from_iter((0..luck.pick(&[1, 1, 2, 3])).map(|index| service(index, pool, luck)));
+        let count = setup.services.max(if setup.second.is_some() { 2 } else { 1 });
+        let mut services = Vec::from_iter((0..count).map(|index| service(index, pool, luck)));
         let own = Vec::from_iter(
             pool.iter().filter(|(name, _)| !services[0]["secrets"][name].is_null()).copied(),
         );
-        let scenario = json!({
-            "account": "123456789012", "region": "eu-west-1", "seed": luck.below(1 << 30),
-            "read_lag": luck.pick(&[0.0, 0.5, 2.5]), "services": services,
-            "timing": {"start": 0.6, "health_check": 0.3, "drain": luck.pick(&[0.3, 2.0]), "stop": 0.3},
-            "parameters": {"secretsmanager:old/login": {"SecretString": json!({"user": luck.word(), "password": luck.word()}).to_string()}},
-            "parameter_defaults": {"Tags": [{"Key": "team", "Value": "platform"}]},
-        });
-        let world = World::of(&serde_json::from_value(scenario).unwrap());
-        world.put("/old/idle", &luck.word());
+        let (variable, reference) = luck.pick(&own);
+        if setup.second.is_some() {
+            services[1]["secrets"][variable] = reference.into();
+        }
+        let world = world(&services, setup, luck);
         let has_a_schedule = luck.one_in(4);
         if has_a_schedule {
             world.account(|account| schedule(account, "s0:1"));
         }
 
-        let (variable, reference) = luck.pick(&own);
-        let mut paths =
-            Vec::from_iter(own.iter().map(|(_, it)| match it.starts_with("secretsmanager:") {
-                true => "--rename secretsmanager:old/=secretsmanager:new/",
-                false => "--rename /old/=/new/",
-            }));
-        paths.dedup();
-        let change = match luck.below(6) {
-            0 => format!("--set {variable}=generate"),
-            1 => format!("--set {variable}=generate --in-place"),
-            2 if reference.starts_with('/') => {
-                format!("--rename {reference}=secretsmanager:new/moved")
-            }
-            2 if variable == "TOKEN" => format!("--rename {reference}=/new/moved"),
-            3 => paths.join(" "),
-            _ => format!("{} --set {variable}=generate", paths.join(" ")),
-        };
-        let includes = !luck.one_in(4);
-        let readers = if includes {
+        let change = change_flags(setup.change, variable, reference, &own);
+        let sets_a_secret = change.contains(&format!("--set {variable}="));
+        let hooks = setup.hooks.filter(|_| sets_a_secret);
+        let database = hooks.map(|passwords| Database::new(passwords, variable, &world));
+        let file = database.as_ref().map_or("", |it| &it.plan);
+        let readers = if setup.includes_readers {
             format!("--include-readers --canary {}", luck.below(2))
         } else {
             String::new()
         };
-        Self {
+        let second_plan = setup.second.map(|second| {
+            let change = if second == Change::Rename {
+                let old = name_of(reference);
+                format!("--rename {old}={}", old.replace("old/", "second/"))
+            } else {
+                change_flags(second, variable, reference, &own)
+            };
+            format!("--service prod/s1 {change} --timeout 60s")
+        });
+        let plot = Self {
             world,
-            in_place: change.contains("--in-place").then(|| key_of(reference)),
-            plan: format!("--service prod/s0 {change} {readers} --soak 2s --timeout 60s"),
-            has_outsiders: !includes && (has_a_schedule || services.len() > 1),
-        }
+            plan: format!(
+                "{file} --service prod/s0 {change} {readers} {} --soak 2s --timeout 60s",
+                setup.risk
+            ),
+            second_plan,
+            is_in_s3: setup.is_in_s3,
+            has_hooks: database.is_some(),
+            has_outsiders: !setup.includes_readers && (has_a_schedule || count > 1),
+        };
+        (plot, database)
     }
 }
 
-fn key_of(reference: &str) -> String {
+fn world(services: &[Value], setup: &Setup, luck: &mut Luck) -> World {
+    let scenario = json!({
+        "account": "123456789012", "region": "eu-west-1", "seed": luck.below(1 << 30),
+        "read_lag": luck.pick(&[0.0, 0.5, 2.5]), "services": services,
+        "timing": {"start": 0.6, "health_check": 0.3, "drain": luck.pick(&[0.3, 2.0]), "stop": 0.3},
+        "parameters": {"secretsmanager:old/login": {"SecretString": json!({"user": luck.word(), "password": luck.word()}).to_string()}},
+        "parameter_defaults": {"Tags": [{"Key": "team", "Value": "platform"}]},
+    });
+    let world = World::of(&serde_json::from_value(scenario).unwrap());
+    world.put("/old/idle", &luck.word());
+    if setup.is_in_s3 {
+        world.call("CreateBucket", json!({"Bucket": BUCKET, "Region": "eu-west-1"}));
+    }
+    for index in 0..setup.idle_families {
+        let containers = json!([{"name": "job", "image": "job:1", "memory": 128}]);
+        let family = json!({"family": format!("idle{index}"), "containerDefinitions": containers});
+        world.call("RegisterTaskDefinition", family);
+    }
+    world
+}
+
+fn change_flags(change: Change, variable: &str, reference: &str, own: &[(&str, &str)]) -> String {
+    let mut paths =
+        Vec::from_iter(own.iter().map(|(_, it)| match it.starts_with("secretsmanager:") {
+            true => "--rename secretsmanager:old/=secretsmanager:new/",
+            false => "--rename /old/=/new/",
+        }));
+    paths.dedup();
+    match change {
+        Change::NewValue => format!("--set {variable}=generate"),
+        Change::InPlace => format!("--set {variable}=generate --in-place"),
+        Change::OtherStore if reference.starts_with('/') => {
+            format!("--rename {reference}=secretsmanager:new/moved")
+        }
+        Change::OtherStore if variable == "TOKEN" => format!("--rename {reference}=/new/moved"),
+        Change::Rename => paths.join(" "),
+        Change::OtherStore | Change::RenameAndNewValue => {
+            format!("{} --set {variable}=generate", paths.join(" "))
+        }
+        Change::PlainText => "--set PLAIN=generate --name PLAIN=/new/plain".into(),
+    }
+}
+
+/// The name of the parameter or secret, as a flag takes it.
+fn name_of(reference: &str) -> String {
     match reference.strip_prefix("secretsmanager:") {
         Some(rest) => format!("secretsmanager:{}", rest.split(':').next().unwrap()),
-        None => reference.split_once('/').unwrap().1.into(),
+        None => reference.trim_start_matches("arn:").into(),
     }
 }
 

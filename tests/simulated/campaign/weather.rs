@@ -1,25 +1,19 @@
-//! The network and the disk, with all that can go wrong on them. Every event passes the referee here.
+//! What can go wrong, and the state that all processes of one seed share.
 
-use std::fs::OpenOptions;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use Fault::*;
-use async_trait::async_trait;
-use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture};
-use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
-use super::referee::{Before, Referee};
-use super::strangers::Deed;
-use crate::domain::{Kind, Problem};
-use crate::machine::Record;
-use crate::sim::{Account, Happening, Request, Response, into_sdk};
+use super::database::Database;
+use super::referee::{FIRST, Referee, Sent};
+use super::strangers::{Deed, Stranger};
+use crate::machine::Step;
+use crate::sim::{Account, Happening, Simulator};
 use crate::simulated::luck::Luck;
-use crate::simulated::tap::{Tap, is_write};
-use crate::store::Journal;
+use crate::simulated::tap::is_write;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {
@@ -35,10 +29,12 @@ pub enum Fault {
     CredentialsExpire,
     TornWrite,
     DiskFull,
+    /// The whole process stops for a while, as on a laptop that sleeps.
+    Suspended,
 }
 
 impl Fault {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         KilledBefore,
         KilledAfter,
         RequestLost,
@@ -50,6 +46,7 @@ impl Fault {
         CredentialsExpire,
         TornWrite,
         DiskFull,
+        Suspended,
     ];
 
     fn words(self) -> &'static str {
@@ -64,12 +61,26 @@ impl Fault {
             CredentialsExpire => "expired credentials",
             TornWrite => "torn write",
             DiskFull => "full disk",
+            Suspended => "suspended",
         }
     }
 
-    fn can_strike(self, disk: bool) -> bool {
-        matches!(self, KilledBefore | KilledAfter) || matches!(self, TornWrite | DiskFull) == disk
+    fn can_strike(self, place: Place) -> bool {
+        match self {
+            KilledBefore | KilledAfter => true,
+            TornWrite | DiskFull => place == Place::LocalJournal,
+            RequestLost | ReplyLost | ReplyLate | RequestLate | Throttling | NetworkLoss
+            | CredentialsExpire => place == Place::Network,
+            Suspended => false,
+        }
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Network,
+    LocalJournal,
+    SharedJournal,
 }
 
 pub struct Sky {
@@ -78,77 +89,132 @@ pub struct Sky {
     pub story: Vec<String>,
     /// What can happen now. Each seed has its own choice, so that rare mixtures come up.
     pub faults: Vec<Fault>,
-    pub deeds: Vec<(&'static str, Deed)>,
-    pub strangers_came: bool,
-    pub is_dead: bool,
-    pub disk_is_full: bool,
-    /// Strangers wait for that, so that the plan fits the account.
-    has_a_journal: bool,
-    latency: Duration,
+    pub deeds: Vec<Deed>,
+    /// The process is suspended once it has journaled its intent in this step, and this is done.
+    pub planned_suspension: Option<(Step, Deed)>,
+    /// Someone else has acted, so the first rotation may be unable to reach the end that is wanted.
+    pub is_disturbed: bool,
+    /// A suspension stops the clock of every process, so there is none while two are running.
+    pub is_concurrent: bool,
+    pub latency: Duration,
+    /// Each request has a clone of this until it is delivered.
+    pub undelivered: Arc<()>,
+    database: Option<Database>,
     began: Instant,
 }
 
 impl Sky {
-    pub fn new(mut luck: Luck, referee: Referee) -> Self {
-        let (latency, began) = (luck.time(1) / 40, Instant::now());
-        let (story, faults, deeds, strangers_came, is_dead, disk_is_full, has_a_journal) =
-            Default::default();
+    pub fn new(mut luck: Luck, database: Option<Database>) -> Self {
+        let mut referee = Referee::default();
+        referee.has_hooks = database.is_some();
         Self {
+            latency: luck.time(1) / 40,
             luck,
             referee,
-            story,
-            faults,
-            deeds,
-            strangers_came,
-            is_dead,
-            disk_is_full,
-            has_a_journal,
-            latency,
-            began,
+            story: Vec::new(),
+            faults: Vec::new(),
+            deeds: Vec::new(),
+            planned_suspension: None,
+            is_disturbed: false,
+            is_concurrent: false,
+            undelivered: Arc::default(),
+            database,
+            began: Instant::now(),
         }
     }
 
     pub fn tell(&mut self, text: impl AsRef<str>) {
         let mark = if self.referee.violation.is_some() { "BROKEN " } else { "" };
-        self.story.push(format!(
-            "{:8.3} {mark}{}",
-            self.began.elapsed().as_secs_f64(),
-            text.as_ref()
-        ));
+        let mut text = text.as_ref().to_owned();
+        // The name of the temporary folder differs from run to run.
+        if let Some(database) = &self.database {
+            text = text.replace(database.plan.trim_end_matches("/plan.toml"), ".");
+        }
+        self.story.push(format!("{:8.3} {mark}{text}", self.began.elapsed().as_secs_f64()));
     }
 
-    fn fault(&mut self, odds: usize, disk: bool) -> Option<Fault> {
+    pub fn fault(&mut self, odds: usize, place: Place) -> Option<Fault> {
         (self.luck.one_in(odds) && !self.faults.is_empty()).then_some(())?;
-        let fault = Some(self.luck.pick(&self.faults)).filter(|it| it.can_strike(disk))?;
+        let fault = Some(self.luck.pick(&self.faults)).filter(|it| it.can_strike(place))?;
         self.referee.count(fault.words());
         self.tell(format!("!! {}", fault.words()));
         Some(fault)
     }
 
-    pub fn let_strangers_in(&mut self, odds: usize, account: &mut Account) {
-        if !self.has_a_journal || self.deeds.is_empty() || !self.luck.one_in(odds) {
-            return;
+    /// Says for how long the process is suspended now, if at all. `intent` is the step of a write
+    /// that it has just announced in its journal.
+    pub fn suspension(
+        &mut self,
+        odds: usize,
+        intent: Option<Step>,
+        account: &mut Account,
+    ) -> Option<Duration> {
+        if self.is_concurrent || Arc::strong_count(&self.undelivered) > 1 {
+            return None;
         }
-        let (words, deed) = self.luck.pick(&self.deeds);
-        if let Some(detail) = deed(account, &mut self.referee, &mut self.luck) {
-            self.strangers_came = true;
+        let planned = self.planned_suspension.take_if(|(step, _)| Some(*step) == intent);
+        if planned.is_none() && !(self.faults.contains(&Suspended) && self.luck.one_in(odds)) {
+            return None;
+        }
+        let pause =
+            Duration::from_secs(if planned.is_some() { 30 } else { 0 }).max(self.luck.time(40));
+        self.referee.count(Suspended.words());
+        self.tell(format!("!! suspended for {pause:?}"));
+        match planned {
+            Some((_, deed)) => self.perform(deed, account),
+            None => self.let_strangers_in(1, account),
+        }
+        Some(pause)
+    }
+
+    /// Strangers wait for the first journal, so that the plan fits the account.
+    pub fn let_strangers_in(&mut self, odds: usize, account: &mut Account) {
+        let has_begun = self.referee.rotation(FIRST).is_some_and(|it| it.records() > 0);
+        if has_begun && !self.deeds.is_empty() && self.luck.one_in(odds) {
+            let deed = self.luck.pick(&self.deeds);
+            self.perform(deed, account);
+        }
+    }
+
+    pub fn perform(&mut self, (words, act): Deed, account: &mut Account) {
+        self.referee.observe(account);
+        let mut stranger = Stranger { account, referee: &mut self.referee, luck: &mut self.luck };
+        if let Some(detail) = act(&mut stranger) {
+            self.is_disturbed = true;
             self.referee.count(words);
             self.tell(format!("!! {words}: {detail}"));
         }
         self.referee.observe(account);
     }
 
+    /// Applies what the first operator's hooks have done. Their process must not be in one.
+    pub fn apply_hooks(&mut self, sent: Sent, account: &mut Account) {
+        let Some(database) = self.database.as_mut().filter(|_| sent.operator == FIRST) else {
+            return;
+        };
+        let (done, breaks) = database.apply_log(sent, &mut self.referee, account);
+        self.is_disturbed |= breaks;
+        for action in done {
+            self.referee.count("hook action");
+            self.tell(format!("## {action}"));
+        }
+    }
+
     /// Gives what befalls the call, and how long that lasts.
-    fn greet(
+    pub fn greet(
         &mut self,
         operation: &str,
         input: &Value,
         account: &mut Account,
     ) -> (Option<Fault>, Duration) {
         // Just before a write is where it hurts.
-        let odds = if is_write(operation) { 8 } else { 120 };
+        let odds = match operation {
+            "PutObject" => 40,
+            _ if is_write(operation) => 8,
+            _ => 120,
+        };
         self.let_strangers_in(odds * 2, account);
-        let fault = self.fault(odds, false);
+        let fault = self.fault(odds, Place::Network);
         let long = self.luck.time(match fault {
             Some(ReplyLate | CredentialsExpire) => 20,
             Some(Throttling | NetworkLoss) => 8,
@@ -161,9 +227,7 @@ impl Sky {
             Some(CredentialsExpire) => account.happen(Happening::CredentialsExpire { seconds }),
             _ => {}
         }
-        // The product backs off for about as long again.
-        self.referee.delays.extend(fault.map(|_| (account.now, 2 * long.as_millis() as i64 + 500)));
-        let subject = ["Name", "Names", "SecretId", "taskDefinition", "family"]
+        let subject = ["Name", "Names", "SecretId", "taskDefinition", "family", "Key"]
             .iter()
             .find_map(|it| input.get(it));
         self.tell(format!(
@@ -178,7 +242,7 @@ impl Sky {
 
 #[derive(Clone)]
 pub struct Weather {
-    pub tap: Tap,
+    pub simulator: Simulator,
     pub sky: Arc<Mutex<Sky>>,
 }
 
@@ -188,110 +252,6 @@ impl Weather {
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&mut Sky, &mut Account) -> T) -> T {
-        self.tap.simulator.with(|account| work(&mut self.sky(), account))
-    }
-
-    /// A process that is dead sends nothing more.
-    async fn die_if(&self, dies: bool) {
-        let was_dead = self.sky().is_dead;
-        self.sky().is_dead |= dies;
-        if dies && !was_dead {
-            self.tap.killed.notify_one();
-        }
-        if dies || was_dead {
-            std::future::pending().await
-        }
-    }
-
-    fn deliver(&self, request: &Request) -> Option<Response> {
-        let before =
-            is_write(&request.decode().0).then(|| self.tap.simulator.with(|it| Before::of(it)));
-        let response = self.tap.simulator.handle(request);
-        self.with(|sky, account| {
-            before.inspect(|before| sky.referee.judge_write(before, account));
-            sky.referee.observe(account);
-        });
-        response
-    }
-}
-
-impl std::fmt::Debug for Weather {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Weather")
-    }
-}
-
-impl HttpConnector for Weather {
-    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let (weather, request) = (self.clone(), Request::from(&request));
-        HttpConnectorFuture::new(async move {
-            let ((operation, input), latency) = (request.decode(), weather.sky().latency);
-            sleep(latency).await;
-            weather.die_if(false).await;
-            let (fault, long) = weather
-                .with(|sky, account| sky.greet(&operation, &input.unwrap_or_default(), account));
-            weather.die_if(fault == Some(KilledBefore)).await;
-            let response = match fault {
-                Some(RequestLost) => None,
-                Some(ReplyLost) => weather.deliver(&request).and(None),
-                Some(RequestLate) => {
-                    let weather = weather.clone();
-                    tokio::spawn(async move {
-                        sleep(long).await;
-                        weather.deliver(&request);
-                    });
-                    None
-                }
-                _ => weather.deliver(&request),
-            };
-            weather.die_if(fault == Some(KilledAfter)).await;
-            sleep(if fault == Some(ReplyLate) { long } else { latency }).await;
-            into_sdk(response)
-        })
-    }
-}
-
-/// The real journal, on a disk that fills up and loses power.
-pub struct FaultyJournal {
-    pub weather: Weather,
-    pub journal: Box<dyn Journal>,
-    pub path: PathBuf,
-}
-
-#[async_trait]
-impl Journal for FaultyJournal {
-    async fn append(&mut self, records: &[Record]) -> Result<(), Problem> {
-        let weather = &self.weather;
-        let fault = weather.sky().fault(25, true);
-        weather.die_if(fault == Some(KilledBefore)).await;
-        weather.sky().disk_is_full |= fault == Some(DiskFull);
-        if weather.sky().disk_is_full {
-            return Err(Kind::Unavailable.problem("No space left on device"));
-        }
-        weather.with(|sky, account| {
-            sky.has_a_journal = true;
-            sky.referee.observe(account);
-            for record in records {
-                sky.tell(format!("-- {:.230}", serde_json::to_string(&record.event).unwrap()));
-                sky.referee.judge_record(record, account);
-            }
-        });
-        self.journal.append(records).await?;
-        if fault == Some(TornWrite) {
-            // No record is shorter than this. The file ends early, or in zeros.
-            let lost = 1 + weather.sky().luck.below(80) as u64;
-            let file = OpenOptions::new().write(true).open(&self.path).unwrap();
-            let length = file.metadata().unwrap().len();
-            file.set_len(length - lost).unwrap();
-            if weather.sky().luck.one_in(2) {
-                file.set_len(length).unwrap();
-            }
-        }
-        weather.die_if(matches!(fault, Some(KilledAfter | TornWrite))).await;
-        Ok(())
-    }
-
-    async fn confirm(&self) -> Result<(), Problem> {
-        self.journal.confirm().await
+        self.simulator.with(|account| work(&mut self.sky(), account))
     }
 }
