@@ -24,6 +24,8 @@ pub struct Database {
     log: PathBuf,
     /// How many lines of the log have been applied.
     applied: usize,
+    /// With a single password: the new one, once a rollback has switched back from it.
+    switched_from: Option<String>,
     /// The plan file that has the hooks.
     pub plan: String,
 }
@@ -44,6 +46,7 @@ impl Database {
             variable,
             log: world.file("database.log", "").into(),
             applied: 0,
+            switched_from: None,
             plan: world.file("plan.toml", format!("[hooks]\n{hooks}")),
         }
     }
@@ -56,6 +59,10 @@ impl Database {
         referee: &mut Referee,
         account: &mut Account,
     ) -> (Vec<String>, bool) {
+        // The first wave starts before the switch, so each try forward accepts the new password early.
+        if let Some(value) = self.switched_from.take_if(|_| !sent.is_going_back) {
+            account.world.revoked.remove(&value);
+        }
         let log = std::fs::read_to_string(&self.log).unwrap();
         let mut done = Vec::new();
         let mut breaks = false;
@@ -74,6 +81,9 @@ impl Database {
                         let is_new = !account.world.revoked.contains(&value);
                         if is_new && self.passwords != Passwords::Single {
                             breaks |= referee.judge_revocation(sent, &value, account);
+                        }
+                        if self.passwords == Passwords::Single && side == "new" {
+                            self.switched_from = Some(value.clone());
                         }
                         account.world.revoked.insert(value);
                     }

@@ -100,7 +100,7 @@ fn seeds_that_once_failed() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    for seed in 0..4 {
+    for seed in 0..12 {
         assert_eq!(play(seed).story, play(seed).story);
     }
 }

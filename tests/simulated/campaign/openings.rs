@@ -53,7 +53,7 @@ pub const OPENINGS: [Opening; 26] = [
     (hooks_in_emergency, &[Run("--delete-old")]),
     // Before an undo.
     (hooks, &[VERIFIED, Someone(ADD_READER), Decide(BACK)]),
-    (any, &[REGISTERED, Someone(DEPLOY_OURS), Decide("rollback ID --yes --to register")]),
+    (new_value, &[REGISTERED, Someone(DEPLOY_OURS), Decide("rollback ID --yes --to register")]),
     (both_in_place, &[VERIFIED, SecondRuns(""), Decide(BACK), SecondDecides(BACK)]),
     (in_place, &[VERIFIED, Someone(BUILD_ON_LATEST), Decide(BACK)]),
     (in_place, &[VERIFIED, SuspendIn(Step::Create, EDIT_NEW), Decide(BACK)]),
@@ -102,12 +102,14 @@ fn hooks_in_emergency(setup: &mut Setup) {
 
 fn with_second(setup: &mut Setup, change: Change) {
     setup.services = 2;
+    setup.has_a_schedule = false;
     setup.includes_readers = false;
     setup.second = Some(change);
 }
 
 fn second_renames(setup: &mut Setup) {
     new_value(setup);
+    setup.hooks = None;
     with_second(setup, Change::Rename);
 }
 

@@ -39,6 +39,7 @@ pub enum Change {
 pub struct Setup {
     pub change: Change,
     pub services: usize,
+    pub has_a_schedule: bool,
     pub includes_readers: bool,
     /// They only apply to a plan that gives a secret a new value.
     pub hooks: Option<Passwords>,
@@ -60,12 +61,13 @@ impl Setup {
         Self {
             change: if luck.one_in(20) { PlainText } else { luck.pick(&changes) },
             services: luck.pick(&[1, 1, 2, 3]),
+            has_a_schedule: luck.one_in(4),
             includes_readers: luck.one_in(4) == second.is_some(),
             hooks: luck.one_in(2).then(|| luck.pick(&[after, after, before, Passwords::Single])),
             second,
             risk: if luck.one_in(8) { luck.pick(&["--no-trash", "--emergency"]) } else { "" },
-            is_in_s3: luck.one_in(8),
-            idle_families: if luck.one_in(60) { 150 + luck.below(200) } else { 0 },
+            is_in_s3: luck.one_in(if second.is_some() { 3 } else { 12 }),
+            idle_families: if luck.one_in(100) { 150 + luck.below(200) } else { 0 },
         }
     }
 }
@@ -94,8 +96,7 @@ impl Plot {
             services[1]["secrets"][variable] = reference.into();
         }
         let world = world(&services, setup, luck);
-        let has_a_schedule = luck.one_in(4);
-        if has_a_schedule {
+        if setup.has_a_schedule {
             world.account(|account| schedule(account, "s0:1"));
         }
 
@@ -127,7 +128,7 @@ impl Plot {
             second_plan,
             is_in_s3: setup.is_in_s3,
             has_hooks: database.is_some(),
-            has_outsiders: !setup.includes_readers && (has_a_schedule || count > 1),
+            has_outsiders: !setup.includes_readers && (setup.has_a_schedule || count > 1),
         };
         (plot, database)
     }

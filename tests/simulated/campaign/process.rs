@@ -104,7 +104,9 @@ impl Process {
     }
 
     pub async fn maybe_suspend(&self, odds: usize, intent: Option<Step>) {
-        if let Some(pause) = self.weather.with(|sky, account| sky.suspension(odds, intent, account))
+        let now = self.now();
+        if let Some(pause) =
+            self.weather.with(|sky, account| sky.suspension(odds, intent, now, account))
         {
             advance(pause).await;
         }

@@ -234,8 +234,9 @@ impl Shift {
         for _ in 0..=self.draw(|luck| luck.below(most_decisions)) {
             self.pause().await;
             let has_second = self.plot.second_plan.is_some();
-            // A hook runs in real time, so a process beside it would not replay exactly.
-            if has_second && !self.plot.has_hooks && self.draw(|luck| luck.one_in(3)) {
+            // Hooks and local files work in real time, so two processes would not replay exactly.
+            let can_overlap = self.plot.is_in_s3 && !self.plot.has_hooks;
+            if has_second && can_overlap && !self.draw(|luck| luck.one_in(3)) {
                 self.both_act().await;
                 continue;
             }

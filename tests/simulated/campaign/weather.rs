@@ -147,6 +147,7 @@ impl Sky {
         &mut self,
         odds: usize,
         intent: Option<Step>,
+        now: Sent,
         account: &mut Account,
     ) -> Option<Duration> {
         if self.is_concurrent || Arc::strong_count(&self.undelivered) > 1 {
@@ -158,6 +159,7 @@ impl Sky {
         }
         let pause =
             Duration::from_secs(if planned.is_some() { 30 } else { 0 }).max(self.luck.time(40));
+        self.apply_hooks(now, account);
         self.referee.count(Suspended.words());
         self.tell(format!("!! suspended for {pause:?}"));
         match planned {

@@ -132,6 +132,8 @@ impl Referee {
         }
         if let Act::Deleted(key) = &act {
             self.creators.remove(key);
+        }
+        if let Act::Deleted(key) | Act::Wrote(key) = &act {
             // Whoever made the value up cannot get it back from there.
             for operator in [FIRST, SECOND].into_iter().filter(|it| actor != Actor::Operator(*it)) {
                 self.work[operator].invented.remove(key);
