@@ -38,7 +38,7 @@ impl Invocation<'_> {
         };
         self.console.aside([
             format!(
-                "That is not the latest: {} of {} ended {} ago.",
+                "That is not the latest: {} of {} changed {} ago.",
                 latest.id(),
                 latest.header.scope.subject(),
                 age(latest.changed_at(), self.host.clock.now())

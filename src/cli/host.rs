@@ -111,7 +111,7 @@ impl Host {
         let region = self.connection.region.clone().or(region).or(self.config.region.clone());
         let config = match &self.simulated {
             Some(config) => config.clone(),
-            None => Connection { region, ..self.connection.clone() }.load().await,
+            None => Box::pin(Connection { region, ..self.connection.clone() }.load()).await,
         };
         let aws = Aws::connect(config, self.clock.clone()).await?;
         let Self { store, trust, clock, random, operator, .. } = self.clone();

@@ -31,6 +31,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rand::CryptoRng;
 
 pub use audit::{Audit, AuditScope, Finding, Mend};
+#[cfg(test)]
+pub use exec::guards::DISABLED as DISABLED_GUARD;
 pub use exec::{
     Activity, Decision, LiveState, NextAction, Order, Preview, Question, Session, Standing, Update,
     Values, Wanted, WatchView, available_actions,

@@ -124,7 +124,7 @@ fn reach(rotation: &mut Rotation, goal: Goal) -> Vec<String> {
     aim(rotation, goal);
     let actions = std::iter::from_fn(|| perform(rotation, Luck::Works)).take(100);
     let mut names: Vec<_> =
-        actions.map(|it| format!("{it:?}").split('(').next().unwrap().into()).collect();
+        actions.map(|it| format!("{it:?}").split(['(', ' ']).next().unwrap().into()).collect();
     names.dedup();
     names
 }

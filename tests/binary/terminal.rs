@@ -171,3 +171,18 @@ fn a_hook_dies_with_the_tool() {
     assert!(!std::io::read_to_string(output).unwrap().contains("survived"));
     sandbox.expect("status", 0, "A hook at before_create was cut off");
 }
+
+#[test]
+fn a_rollback_without_an_id_asks_if_another_rotation_has_changed_since() {
+    let sandbox = Sandbox::with_server();
+    let start = format!("{RUN} --yes --until create");
+    sandbox.expect(&start, 0, "Created");
+    let rolled_back = sandbox.expect("rollback --yes", 0, "rolled-back");
+    let other = rolled_back.split("Rotation ").nth(1).unwrap().split(' ').next().unwrap();
+    sandbox.expect(&start.replace("=/prod/api/db_url", "=/prod/api/url"), 0, "Created");
+    sandbox.expect(&format!("note later {other}"), 0, "later");
+
+    Terminal::run(&sandbox, "rollback --yes").see("[y/N]").press("\r").ends(130, other);
+    sandbox.expect("status", 0, "is paused");
+    Terminal::run(&sandbox, "rollback --yes").see("[y/N]").press("y\r").ends(0, "rolled-back");
+}

@@ -153,12 +153,14 @@ async fn a_deployment_with_our_names_can_be_adopted_but_never_undone() {
 
 #[tokio::test(start_paused = true)]
 async fn the_deletion_can_follow_a_later_deployment_unless_that_has_the_old_names() {
-    for (from_current, exit, parameters) in [(true, 0, 3), (false, 3, 6)] {
+    for (from_current, exit, words, parameters) in
+        [(true, 0, "deployed again since", 3), (false, 3, "does not reference /new/db", 6)]
+    {
         let world = World::small();
         world.run(RENAME).await.exits(0);
         world.account(deploys(from_current));
         sleep(Duration::from_hours(24 * 7)).await;
-        world.run("resume --yes --delete-old").await.exits(exit).says("deployed again since");
+        world.run("resume --yes --delete-old").await.exits(exit).says(words);
         assert_eq!(world.names().len(), parameters);
     }
 }

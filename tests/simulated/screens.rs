@@ -21,9 +21,9 @@ use crate::domain::{Cleanup, Plan, ServiceRef, Source};
 use crate::sim::{Drill, Scenario};
 use crate::tui::{App, Settings, Start, Theme};
 
-const FULL: Theme = Theme { colour: true, unicode: true };
+pub const FULL: Theme = Theme { colour: true, unicode: true };
 
-struct Operator {
+pub struct Operator {
     app: App,
     size: (u16, u16),
     /// Every frame so far.
@@ -31,7 +31,7 @@ struct Operator {
 }
 
 impl Operator {
-    async fn at(world: &World, theme: Theme) -> Self {
+    pub async fn at(world: &World, theme: Theme) -> Self {
         Self::starting(world, theme, Start::Home).await
     }
 
@@ -63,7 +63,7 @@ impl Operator {
         terminal.draw(|frame| self.app.draw(frame)).unwrap().buffer.clone()
     }
 
-    fn frame(&mut self) -> String {
+    pub fn frame(&mut self) -> String {
         let buffer = self.buffer();
         let row = |cells: &[ratatui::buffer::Cell]| {
             cells.iter().map(|cell| cell.symbol()).collect::<String>().trim_end().to_owned()
@@ -79,7 +79,7 @@ impl Operator {
         while timeout_at(deadline, self.app.advance()).await.is_ok() {}
     }
 
-    async fn until(&mut self, words: &str) {
+    pub async fn until(&mut self, words: &str) {
         for _ in 0..400 {
             if self.frame().contains(words) {
                 return;
@@ -90,7 +90,7 @@ impl Operator {
     }
 
     /// `\n` is Enter, `\x1b` is Esc and `\x15` is Ctrl-U.
-    async fn keys(&mut self, keys: &str) {
+    pub async fn keys(&mut self, keys: &str) {
         for key in keys.chars() {
             self.app.input(Event::Key(match key {
                 '\n' => KeyCode::Enter.into(),
@@ -118,7 +118,7 @@ impl Operator {
         self.size = size;
     }
 
-    async fn quit(mut self) -> Exit {
+    pub async fn quit(mut self) -> Exit {
         self.keys("q").await;
         self.wait(1.0).await;
         assert!(self.app.has_ended());
@@ -460,7 +460,7 @@ async fn one_key_adds_the_readers_and_the_overview_drills_down() {
     operator.keys("j").await;
     operator.until("0 of 1 healthy").await;
     operator.snapshot("38_services");
-    operator.keys("\n").await;
+    operator.app.input(Event::Key(KeyCode::Enter.into()));
     assert!(operator.frame().contains("┌ Tasks"));
     operator.until("Failed in step 4").await;
     operator.keys("\t").await;

@@ -137,8 +137,8 @@ fn journal_allows(rotation: &Rotation, action: NextAction) -> bool {
         Resume | Continue | Forward | ReviewDeletion | Delete | Retain => !is_overtaken,
         Adopt => offers(Remedy::Adopt),
         RollBack => {
-            !rotation.has_lost_a_value()
-                && !(offers(Remedy::Rebase) && rotation.targets().len() == 1)
+            let is_stuck = offers(Remedy::Rebase) && rotation.targets().len() == 1;
+            !is_stuck && !rotation.has_lost_a_value()
         }
         Rebase => offers(Remedy::Rebase),
     }

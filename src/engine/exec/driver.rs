@@ -151,9 +151,9 @@ impl Driver {
             }
             Err(StepError::Asks(question, problem)) => {
                 if let Some(order) = self.take_order() {
-                    self.ask(question, problem.clone(), Order { adopt: false, ..*order });
+                    self.ask(question, (*problem).clone(), Order { adopt: false, ..*order });
                 }
-                return self.stop(Stop::Held(problem)).await;
+                return self.stop(Stop::Held(*problem)).await;
             }
             Err(StepError::Retry(problem)) => {
                 let remaining = self.cx.rotation.next_action();
@@ -208,7 +208,7 @@ impl Driver {
 
     async fn follow(&mut self, order: Order) -> ControlFlow<()> {
         self.errands.clear();
-        let Err(error) = admission::admit(&mut self.cx, order.clone()).await else {
+        let Err(error) = Box::pin(admission::admit(&mut self.cx, order.clone())).await else {
             self.state = DriverState::Running(order.into());
             return ControlFlow::Continue(());
         };
@@ -218,7 +218,7 @@ impl Driver {
             self.interrupt().await?;
         }
         match error {
-            StepError::Asks(question, problem) => self.ask(question, problem, order),
+            StepError::Asks(question, problem) => self.ask(question, *problem, order),
             error => self.refuse(error),
         }
         ControlFlow::Continue(())
@@ -264,8 +264,11 @@ async fn perform(cx: &mut StepContext, work: &Work) -> StepResult {
             cx.tell(Update::Previewed(preview.map(Arc::new).map_err(StepError::into_problem)));
         }
         Work::Errand(Errand::Refresh) => {
-            cx.let_all_reads_catch_up().await;
-            let live = LiveState::check(&cx.context, &cx.rotation).await;
+            let mut live = LiveState::check(&cx.context, &cx.rotation).await;
+            if live.is_none() && cx.has_just_written() {
+                cx.let_all_reads_catch_up().await;
+                live = LiveState::check(&cx.context, &cx.rotation).await;
+            }
             cx.tell(Update::Refreshed(live.map(Arc::new)));
         }
     }

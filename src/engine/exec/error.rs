@@ -22,19 +22,20 @@ pub enum StepError {
     /// Only the operator can give these values.
     Wants(Vec<Wanted>),
     /// Going on takes the operator's consent.
-    Asks(Question, Problem),
+    Asks(Question, Box<Problem>),
 }
 
 impl StepError {
     /// Asks `question`, and offers the remedy that answers it.
     pub fn asking(question: Question, problem: Problem) -> Self {
         let problem = question.remedy().into_iter().fold(problem, Problem::offering);
-        Self::Asks(question, problem)
+        Self::Asks(question, problem.into())
     }
 
     pub fn into_problem(self) -> Problem {
         match self {
-            Self::Problem(problem) | Self::Retry(problem) | Self::Asks(_, problem) => problem,
+            Self::Problem(problem) | Self::Retry(problem) => problem,
+            Self::Asks(_, problem) => *problem,
             Self::Blocked(blocked) => blocked.into_problem(),
             Self::Wants(_) => Kind::Input.problem("a value has to be typed"),
         }

@@ -10,7 +10,7 @@ use super::standing::{Standing, standing};
 use super::{ReadContext, StepError, StepResult};
 use crate::domain::{Kind, RevisionArn, ServiceRef};
 use crate::engine::Context;
-use crate::machine::{Consent, Goal, Rotation, Step};
+use crate::machine::{Consent, Goal, Outcome, Rotation, Step};
 
 /// The state of a rotation's services, and which orders the executor's own checks would accept.
 #[derive(Debug)]
@@ -29,7 +29,13 @@ pub struct LiveState {
 impl LiveState {
     /// Reads the live state. `None` if AWS cannot tell, or may not show the last write yet.
     pub async fn check(context: &Context, rotation: &Rotation) -> Option<Self> {
-        let cx = ReadContext::new(context.clone(), rotation.clone(), None);
+        let mut cx = ReadContext::new(context.clone(), rotation.clone(), None);
+        // A stale read would misreport a service that has just moved, or a secret that is just back.
+        cx.wrote_at.retain(|slot, _| match (slot.step, rotation.effect(slot)) {
+            (Step::Update, Some(effect)) => effect.undo_outcome != Some(Outcome::LeftAlone),
+            (Step::Delete, Some(effect)) => !effect.is_live(),
+            _ => false,
+        });
         if cx.has_just_written() || rotation.header.account != *context.account() {
             return None;
         }
@@ -59,8 +65,8 @@ impl LiveState {
         }
 
         let is_at_step_five = rotation.upcoming() == Step::Delete;
-        let can_go_forward = can_deploy
-            && if is_at_step_five { is_accepted(check_step_five(cx).await)? } else { true };
+        let can_go_forward =
+            can_deploy && (!is_at_step_five || is_accepted(check_step_five(cx).await)?);
         let is_overtaken = !can_deploy || rotation.was_overtaken();
         let can_adopt = is_overtaken
             && !is_at_step_five

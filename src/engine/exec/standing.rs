@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::history::{has_exposed_tasks, is_fresh};
+use super::history::{exposure, has_exposed_tasks, is_fresh};
 use super::{ReadContext, StepResult};
 use crate::domain::{
     Change, Definition, Deployment, Kind, Problem, Remedy, RevisionArn, SecretName, Stamp, Target,
@@ -91,18 +91,19 @@ pub async fn needs_rebase_from(
     standing: Standing,
     to: Step,
 ) -> StepResult<bool> {
-    let in_place = cx.rotation.header.plan.in_place;
+    let is_restored = cx.rotation.overwritten().is_none();
+    let loses_value_in_place =
+        cx.rotation.header.plan.in_place && (to == Step::Create || is_restored);
     match standing {
         Standing::Original | Standing::Rebased => Ok(false),
         Standing::Ours => {
-            let is_restarted_anyway = in_place && to == Step::Create;
+            let is_restarted_anyway = loses_value_in_place && exposure(cx).is_some();
             Ok(!is_restarted_anyway
                 && cx.rotation.live(&Step::Update.service(&target.service)).is_none())
         }
         Standing::BuiltOnOurs => Ok(true),
-        Standing::Theirs if !in_place || to != Step::Create => Ok(false),
+        Standing::Theirs if !loses_value_in_place => Ok(false),
         Standing::Theirs => {
-            let is_restored = cx.rotation.overwritten().is_none();
             let replaces_them =
                 is_restored && !primary.has_failed() && is_fresh(cx, primary).await?;
             Ok(!replaces_them && has_exposed_tasks(cx, &target.service).await?)

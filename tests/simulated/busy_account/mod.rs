@@ -1,5 +1,6 @@
 //! Rotations that meet pipelines, Terraform and each other.
 
+mod decisions;
 mod deletion;
 mod old_evidence;
 mod references;

@@ -48,13 +48,13 @@ async fn a_failing_service_goes_back_although_the_canary_cannot() {
 #[tokio::test(start_paused = true)]
 async fn in_place_too_the_failing_service_goes_back() {
     let mut always_crashes = crashes();
-always_crashes["trouble_everywhere"] = json!(true);
-let world = api_and_worker(always_crashes);
-canary_is_redeployed(&world);
-let run = format!("{} --include-readers --in-place --on-failure stop", rotate(&world, ""));
-world.run(&run).await.exits(5);
-world.account(|account| account.services[1].behaviour.trouble = None);
-world.run("rollback --yes").await.exits(6);
+    always_crashes["trouble_everywhere"] = json!(true);
+    let world = api_and_worker(always_crashes);
+    canary_is_redeployed(&world);
+    let run = format!("{} --include-readers --in-place --on-failure stop", rotate(&world, ""));
+    world.run(&run).await.exits(5);
+    world.account(|account| account.services[1].behaviour.trouble = None);
+    world.run("rollback --yes").await.exits(6);
     assert_eq!([revision_of(&world, 0), revision_of(&world, 1)], ["api:3", "worker:1"]);
     assert_eq!(world.value("/old/db").unwrap(), OLD_VALUE);
     world.run("rollback --yes --rebase").await.exits(0);

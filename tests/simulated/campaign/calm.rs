@@ -1,12 +1,15 @@
 //! What has to work once the faults are over: the offered actions, a rollback of failing services,
 //! and a way to one of the two ends.
 
+use std::time::Duration;
+
 use serde_json::Value;
+use tokio::time::sleep;
 
 use super::referee::{
     Act, FIRST, SECOND, can_start, current_revision, is_needed, new_keys, references, targets,
 };
-use super::shift::{BACK, BACK_STALE, FORWARD, HAS_REBASE, REBASE, Shift};
+use super::shift::{BACK, BACK_STALE, FORWARD, REBASE, Shift};
 use super::weather::Sky;
 use crate::machine::{Rotation, State, Step};
 use crate::sim::Account;
@@ -96,7 +99,7 @@ impl Shift {
         if self.try_to_reach(State::RolledBack, &[BACK, again]).await {
             return;
         }
-        if HAS_REBASE && self.weather.sky().is_disturbed {
+        if self.weather.sky().is_disturbed {
             if self.try_to_reach(State::RolledBack, &[REBASE, REBASE]).await {
                 return;
             }
@@ -105,8 +108,6 @@ impl Shift {
                 let is_blocked = may_block_a_rebase(sky, account);
                 sky.referee.require(3, is_blocked, || format!("a rebase ends as {state:?}"));
             });
-        }
-        if self.weather.sky().is_disturbed {
             return self.reach_either_end().await;
         }
         let state = self.state(FIRST);
@@ -118,6 +119,8 @@ impl Shift {
     /// Runs one of the actions that `status` offers, which must not be refused before any change.
     async fn take_an_offered_action(&self) {
         let Some(before) = self.rotation(FIRST) else { return };
+        // Until AWS shows the last write, `status` goes by the journal alone, and says so.
+        sleep(Duration::from_secs(6)).await;
         let Some(status) = self.command(FIRST, "status ID --json").await else { return };
         let status = status.json();
         let offers = status["next"].as_array().expect("a status lists the next steps");
@@ -164,7 +167,7 @@ impl Shift {
 fn unattended_command(offer: &Value) -> Option<String> {
     let line = offer["command"].as_str()?.strip_prefix("changeover ")?;
     let drives = ["resume ", "rollback ", "purge "].iter().any(|verb| line.starts_with(verb));
-    let is_review = offer["action"] == "review-deletion" || offer["purpose"] == "review and delete";
+    let is_review = offer["action"] == "review-deletion";
     let approval = if line.contains("--yes") { "" } else { " --yes" };
     (drives && !is_review).then(|| format!("{line}{approval}"))
 }
@@ -189,10 +192,18 @@ fn failing_services(rotation: &Rotation, account: &Account) -> Vec<(usize, Strin
 fn may_block_a_rebase(Sky { referee, .. }: &Sky, account: &Account) -> bool {
     let Some(rotation) = referee.rotation(FIRST) else { return false };
     let own = Vec::from_iter(targets(rotation, account).into_iter().map(|(index, _)| index));
+    // Someone else's latest revision of a family counts as a reader, since it may be deployed next.
+    let undeployed = own.iter().filter_map(|index| {
+        let family = &account.world.revisions[current_revision(account, *index)].family;
+        let (latest, _) = account.world.resolve_revision(family).ok()?;
+        let is_theirs = !referee.work[FIRST].revisions.contains(&latest);
+        (is_theirs && latest != *current_revision(account, *index)).then_some(latest)
+    });
     let outsiders = (0..account.services.len()).filter(|index| !own.contains(index));
     let mut launched = outsiders
         .map(|index| current_revision(account, index).clone())
-        .chain(account.launchers.revisions(&account.world));
+        .chain(account.launchers.revisions(&account.world))
+        .chain(undeployed);
     let has_a_reader = launched
         .any(|revision| new_keys(rotation).iter().any(|key| references(account, &revision, key)));
     let lost_a_value = referee.acts_of_others(FIRST, 0).any(|act| match act {

@@ -6,6 +6,7 @@ mod calm;
 mod commands;
 mod database;
 mod ending;
+mod guard_removal;
 mod openings;
 mod plot;
 mod process;

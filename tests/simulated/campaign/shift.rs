@@ -16,9 +16,6 @@ use crate::machine::Step;
 use crate::simulated::luck::Luck;
 use crate::simulated::world::Snapshot;
 
-/// Whether the product has `rollback --rebase`.
-pub const HAS_REBASE: bool = false;
-
 pub const FORWARD: &str = "resume ID --forward --yes --delete-old";
 pub const BACK: &str = "rollback ID --yes";
 pub const BACK_STALE: &str = "rollback ID --yes --allow-stale";
@@ -37,8 +34,8 @@ const DECISIONS: [&str; 15] = [
     "rollback ID --yes --to register",
     "rollback ID --yes --to update",
     "rollback ID --yes --to delete",
-    if HAS_REBASE { "rollback ID --yes --rebase" } else { BACK },
-    if HAS_REBASE { REBASE } else { FORWARD },
+    "rollback ID --yes --rebase",
+    REBASE,
 ];
 const RUN_FLAGS: [&str; 7] = [
     "--until create",

@@ -55,7 +55,7 @@ impl RollbackPlan {
             if rotation.live(&Step::Update.trigger(&pinned.id)).is_some() {
                 let original = original_definition(cx, &pinned.revision).await?;
                 plan.note_obstacle(
-                    check_startable(cx, &original, &restored).await.map_err(Into::into),
+                    check_startable(cx, &original, &restored, &others).await.map_err(Into::into),
                 )?;
             }
         }
@@ -84,14 +84,19 @@ impl RollbackPlan {
         if needs_rebase_from(cx, target, primary, standing, to).await? {
             check_no_later_rotation(cx, target, others)?;
             let theirs = cx.context.definition(&primary.revision).await?;
-            check_startable(cx, &rebased(cx, target, &theirs).await?, restored).await?;
+            check_startable(cx, &rebased(cx, target, &theirs).await?, restored, others).await?;
             self.rebases.push((target.clone(), primary.clone()));
             return Ok(());
         }
         match standing {
             Standing::Ours => {
-                check_startable(cx, &original_definition(cx, &target.revision).await?, restored)
-                    .await?;
+                check_startable(
+                    cx,
+                    &original_definition(cx, &target.revision).await?,
+                    restored,
+                    others,
+                )
+                .await?;
                 self.has_returns = true;
             }
             // ECS may have rolled it back, or it may need restarting. Either is watched.

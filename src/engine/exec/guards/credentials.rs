@@ -197,7 +197,7 @@ async fn keeps_the_new_value(
     let rotation = &cx.rotation;
     let Some(Goal::Back { to, .. }) = rotation.goal() else { return Ok(false) };
     let in_place = rotation.header.plan.in_place;
-    let stays_in_place = in_place && to != Step::Create;
+    let stays_in_place = to != Step::Create && rotation.overwritten().is_some();
 
     if moment.may_switch() {
         // Going back only as far as the watch asks for exactly this undo, under the same tasks.

@@ -127,37 +127,38 @@ fn accept_verdict(rotation: &Rotation, target: &Target, verdict: Verdict) -> Res
 pub async fn can_start(cx: &ReadContext, revision: &RevisionArn) -> StepResult {
     let definition = cx.context.definition(revision).await?;
     if cx.rotation.is_going_back() {
-        return Ok(check_startable(cx, &definition, &BTreeSet::new()).await?);
+        let others = cx.other_rotations().await?;
+        return Ok(check_startable(cx, &definition, &BTreeSet::new(), &others).await?);
     }
     if cx.rotation.header.plan.overrides.contains(&CheckName::Parameters) {
         return Ok(());
     }
     // Another guard reads the new secrets themselves.
     let new = cx.rotation.header.scope.needed().cloned().collect();
-    check_startable(cx, &definition, &new).await.map_err(|problem| match problem.kind {
+    check_startable(cx, &definition, &new, &[]).await.map_err(|problem| match problem.kind {
         Kind::Refused => Problem { kind: Kind::Error, ..problem }.into(),
         _ => problem.into(),
     })
 }
 
 /// Checks that every secret which `definition` references exists, apart from those in `assumed`.
+/// One that several services shared may just have gone in step 5 of one of the `others`.
 pub async fn check_startable(
     cx: &ReadContext,
     definition: &Definition,
     assumed: &BTreeSet<SecretName>,
+    others: &[Rotation],
 ) -> Result<(), Problem> {
     let needed = definition.parameters(cx.context.account());
     let needed: Vec<_> = needed.difference(assumed).cloned().collect();
 
-    // A secret that several services shared may have gone in another rotation's step 5.
-    let others = cx.other_rotations().await?;
     let deleted_at =
         others.iter().flat_map(|it| needed.iter().filter_map(|name| it.deleted_at(name))).max();
     cx.wait_out(deleted_at, READ_LAG, "Waiting for AWS to show the last change").await;
 
     let found = cx.context.look_up(needed.clone()).await?;
     let missing: Vec<_> = needed.iter().filter(|name| found.is_missing(name)).collect();
-    for other in &others {
+    for other in others {
         let gone = list(missing.iter().filter(|name| {
             other.live(&Step::Delete.secret(name)).is_some_and(|it| it.tombstone().is_some())
         }));

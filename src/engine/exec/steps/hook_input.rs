@@ -134,8 +134,8 @@ async fn hook_values(cx: &ReadContext, undoing: bool) -> StepResult<SecretValue>
             None
         };
         let is_ours = cx.rotation.written(&change.new).is_some();
-        let may_be_current = !change.is_in_place() && !(undoing && is_ours);
-        let new = new.or_else(|| current_value(&change.new).filter(|_| may_be_current));
+        let is_by_version = change.is_in_place() || (undoing && is_ours);
+        let new = new.or_else(|| current_value(&change.new).filter(|_| !is_by_version));
         let variables =
             if change.fields.is_empty() { std::slice::from_ref(change) } else { &change.fields };
         for variable in variables {

@@ -7,9 +7,9 @@ use super::register::register_once;
 use super::repoint::RepointTrigger;
 use super::update::{UpdateService, replacing};
 use super::watch::watch_return;
-use crate::domain::Remedy;
+
 use crate::domain::{
-    Definition, Deployment, Kind, Pinned, Problem, RevisionArn, Service, Stamp, Target,
+    Definition, Deployment, Kind, Pinned, Problem, Remedy, RevisionArn, Service, Stamp, Target,
 };
 use crate::engine::exec::history::{has_exposed_tasks, is_fresh};
 use crate::engine::exec::standing::{
@@ -41,7 +41,7 @@ pub async fn point_all_back(
         return Ok(());
     }
     Err(if problem.offers(Remedy::Rebase) {
-        StepError::Asks(Question::Rebase, problem)
+        StepError::asking(Question::Rebase, problem)
     } else {
         problem.into()
     })

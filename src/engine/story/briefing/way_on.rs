@@ -79,7 +79,7 @@ impl Briefing<'_> {
                 }
             }
             State::Failed | State::RollbackFailed if deploying => {
-                "This rotation has deleted nothing, but nothing shows that the service is healthy."
+                "This rotation has deleted nothing. The service is not known to be healthy."
             }
             _ if rotation.header.scope.is_sweep() => "No service is touched. It is safe to quit.",
             _ if deleted => {
