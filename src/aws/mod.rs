@@ -25,9 +25,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
-
 pub use access::{KmsKey, Ruling};
+use async_trait::async_trait;
 pub use call::{Call, CallLog, Partial, concurrently};
 pub use clock::{Clock, Deadline, Stopwatch};
 pub use connect::{Connection, offline_config};

@@ -7,14 +7,13 @@ use aws_sdk_secretsmanager::Client;
 use aws_sdk_secretsmanager::operation::describe_secret::DescribeSecretOutput;
 use aws_sdk_secretsmanager::types::{Filter, FilterNameStringType, Tag};
 
-use super::Statements;
 use super::call::{Caller, Operation, concurrently};
 use super::error::found;
 use super::pace::Quota;
 use super::shapes::timestamp;
 use super::sharing::{denials, outsiders};
 use super::writers::SecretWriter;
-use super::{AwsError, Fault, Removal, Reply, Secrets, Which};
+use super::{AwsError, Fault, Removal, Reply, Secrets, Statements, Which};
 use crate::domain::text::inert;
 use crate::domain::{
     Account, Edition, Listing, Metadata, Pin, SecretName, SecretValue, Stored, Tags, Vault, Version,
@@ -122,6 +121,7 @@ impl SecretsManager {
         let edition = edition.ok_or_else(|| AwsError::malformed(DESCRIBE.action, &name))?;
         let metadata = Metadata {
             obstacle: obstacle(&secret, current.is_some()),
+            is_deleted: deleted,
             key: secret.kms_key_id,
             description: secret.description,
             arn: secret.arn,

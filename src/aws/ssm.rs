@@ -260,6 +260,7 @@ fn listing(parameter: ParameterMetadata) -> Option<(SecretName, Listing)> {
         tags: Tags::new(),
         arn: None,
         obstacle: None,
+        is_deleted: false,
     };
     Some((SecretName::parse(&parameter.name?).ok()?, Listing { metadata, edition }))
 }

@@ -119,9 +119,8 @@ impl Invocation<'_> {
             }
             (State::Closed, _) => return Ok(self.conclude(&rotation, Exit::Refused).await),
             (_, Some(goal)) if goal.is_back() && rotation.outstanding().is_some() => {
-                let Consent { stale, irreversible, rebase, .. } = *rotation.consent();
                 order.goal = goal;
-                order.consent = Consent { stale, irreversible, rebase, ..order.consent };
+                order.consent = order.consent.continuing(rotation.consent());
             }
             _ if let Some(until) = approval.until.filter(|until| *until < rotation.upcoming()) => {
                 return Ok(self.nothing_to_do(&format!(

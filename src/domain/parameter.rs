@@ -145,6 +145,9 @@ pub struct Metadata {
     /// Why it cannot be replaced or deleted, if it cannot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<String>,
+    /// It is a secret in its recovery window, which still occupies its name.
+    #[serde(skip)]
+    pub is_deleted: bool,
 }
 
 impl Metadata {
@@ -158,6 +161,7 @@ impl Metadata {
             tier,
             arn: None,
             obstacle: None,
+            is_deleted: false,
             description: None,
             pattern: None,
             data_type: None,

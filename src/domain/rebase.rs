@@ -20,7 +20,7 @@ impl Definition {
                 Some(old) => rebased.set_reference(usage, &old.text),
                 None => {
                     rebased.remove(usage);
-                    rebased.restore_plain_text(usage, original);
+                    rebased.restore_plain_text(usage, ours, original);
                 }
             }
         }
@@ -40,9 +40,9 @@ impl Definition {
     }
 
     /// Gives a variable back the plain-text value that it had in `original`, if it had one.
-    fn restore_plain_text(&mut self, usage: &Usage, original: &Self) {
+    fn restore_plain_text(&mut self, usage: &Usage, ours: &Usage, original: &Self) {
         let Some(variable) = &usage.variable else { return };
-        let Some(value) = original.expose_plain(variable, usage.container.as_deref()).next() else {
+        let Some(value) = original.expose_plain(variable, ours.container.as_deref()).next() else {
             return;
         };
         if let Some(container) = self.container_mut(usage) {
@@ -50,8 +50,13 @@ impl Definition {
         }
     }
 
-    /// Adds a reference that the rotation removed, if its container is still there.
+    /// Adds a reference that the rotation removed, if its container is still there and has not
+    /// been given that variable in plain text.
     fn restore_variable(&mut self, old: &Usage) {
+        let variable = old.variable.as_deref().unwrap_or_default();
+        if self.expose_plain(variable, old.container.as_deref()).next().is_some() {
+            return;
+        }
         let Some(container) = self.container_mut(old) else { return };
         let secret = json!({"name": old.variable, "valueFrom": old.text});
         if old.is_for_a_registry() {
@@ -101,7 +106,10 @@ fn counterpart<'a>(usage: &Usage, before: &[Usage], after: &'a [Usage]) -> Optio
     let is_new = before.iter().all(|it| it.reference.name() != Some(name));
     let had_a_reference = |ours: &&Usage| before.iter().any(|it| it.is_in_place_of(ours));
     let same_variable = candidates().find(|it| it.is_in_place_of(usage));
-    same_variable.or_else(|| candidates().find(had_a_reference).filter(|_| is_new))
+    let renamed = candidates()
+        .find(|it| it.variable == usage.variable)
+        .or_else(|| candidates().find(had_a_reference));
+    same_variable.or(renamed.filter(|_| is_new))
 }
 
 fn push(list: &mut Value, item: Value) {
@@ -119,6 +127,20 @@ mod tests {
         let secrets = secrets.iter().map(|(name, from)| json!({"name": name, "valueFrom": from}));
         let container = json!({"name": container, "secrets": Vec::from_iter(secrets)});
         Definition::example(json!({"containerDefinitions": [container]}))
+    }
+
+    #[test]
+    fn an_added_variable_goes_from_a_renamed_container_and_their_plain_text_stays() {
+        let here = Account::example();
+        let without = definition("app", &[]);
+        let with = definition("app", &[("KEY", "/key")]);
+        let rebased = definition("web", &[("KEY", "/key")]).rebased(&without, &with, &here);
+        assert_eq!(rebased.body, definition("web", &[]).body);
+
+        let mut plain = without.clone();
+        plain.body["containerDefinitions"][0]["environment"] =
+            json!([{"name": "KEY", "value": "x"}]);
+        assert_eq!(plain.rebased(&with, &without, &here).body, plain.body);
     }
 
     #[test]

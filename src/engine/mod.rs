@@ -28,8 +28,6 @@ mod trust;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rand::CryptoRng;
-
 pub use audit::{Audit, AuditScope, Finding, Mend};
 #[cfg(test)]
 pub use exec::guards::DISABLED as DISABLED_GUARD;
@@ -44,6 +42,7 @@ pub use meter::Meter;
 pub use onlooker::Onlooker;
 pub use policy::{Reach, Statement};
 pub use proposal::Proposal;
+use rand::CryptoRng;
 pub use trust::needs_approval;
 
 use crate::aws::{Aws, Clock};

@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 
-use super::{Focus, Keyboard, SecretField, discard_unread_input};
-use crate::domain::text::inert;
-use crate::domain::{SecretValue, Tier};
 use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste, Event, KeyCode, KeyModifiers};
 use crossterm::execute;
 use crossterm::terminal::{self, Clear, ClearType};
+
+use super::{Focus, Keyboard, SecretField, discard_unread_input};
+use crate::domain::text::inert;
+use crate::domain::{SecretValue, Tier};
 
 struct RawMode;
 

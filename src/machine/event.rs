@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Intent, Key, Outcome, Step};
 use crate::domain::{
-    Account, Check, Cleanup, Evidence, Operator, Place, Plan, Problem, Scope, SecretName, Wait,
-    WatchRules,
+    Account, Check, Cleanup, Evidence, Operator, Place, Plan, Problem, RevisionArn, Scope,
+    SecretName, Wait, WatchRules,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -151,9 +151,22 @@ pub struct Consent {
     /// A rollback may put the old references on a revision that someone else deployed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rebase: bool,
+    /// The revisions that others had deployed when that was allowed.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub rebase_of: BTreeSet<RevisionArn>,
 }
 
 impl Consent {
+    /// This consent, with what a rollback that is resumed keeps of the `earlier` one.
+    pub fn continuing(self, earlier: &Self) -> Self {
+        Self {
+            stale: earlier.stale,
+            irreversible: earlier.irreversible,
+            rebase_of: earlier.rebase_of.clone(),
+            ..self
+        }
+    }
+
     /// With nobody to ask, what cannot be searched is only reported.
     pub fn unattended() -> Self {
         Self { unchecked: Place::OPTIONAL.into(), ..Self::default() }

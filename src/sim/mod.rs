@@ -21,9 +21,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::UNIX_EPOCH;
 
-use aws_smithy_async::time::SharedTimeSource;
-
 pub use account::Account;
+use aws_smithy_async::time::SharedTimeSource;
 pub use drill::Drill;
 pub use scenario::Scenario;
 #[cfg(test)]

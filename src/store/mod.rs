@@ -11,7 +11,6 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use async_trait::async_trait;
-
 pub use cache::{Cache, Digests};
 pub use format::Replay;
 pub use local::LocalStore;

@@ -17,10 +17,9 @@ mod widgets;
 use std::pin::pin;
 use std::time::Duration;
 
+pub use app::App;
 use futures::FutureExt;
 use jiff::tz::TimeZone;
-
-pub use app::App;
 pub use theme::Theme;
 
 use crate::aws::Clock;

@@ -6,15 +6,13 @@ mod judge;
 mod observation;
 mod trouble;
 
-use serde::{Deserialize, Serialize};
-
 pub use checklist::{Item, Mark, Topic};
 pub use diagnosis::{Diagnosis, Role};
 pub use judge::{Assessment, Brief, Judge, Tally};
 pub use observation::{
     Alarm, AlarmState, CheckRun, Known, Observation, Stage, TargetHealth, TargetState,
 };
-
+use serde::{Deserialize, Serialize};
 pub use trouble::went_wrong;
 
 use super::Problem;

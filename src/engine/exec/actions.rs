@@ -88,7 +88,7 @@ fn candidates(rotation: &Rotation, state: State) -> Vec<NextAction> {
         State::RolledBack => vec![Forward],
         State::Closed if rotation.is_exported() => vec![Import, Export],
         State::Closed => vec![Forward, RollBack, Rebase],
-        _ if rotation.is_returning() => vec![Resume, Rebase, Forward, Abandon],
+        _ if rotation.is_returning() => vec![Resume, Rebase, Forward, Adopt, Abandon],
         State::AwaitingDeletion if is_blocked => {
             vec![ReviewDeletion, Retain, RollBack, Rebase, Abandon]
         }
@@ -114,9 +114,7 @@ fn live_state_allows(rotation: &Rotation, live: &LiveState, action: NextAction) 
     match action {
         Follow | Abandon | Purge | Report | Import | Export => true,
         _ if !live.services_are_free => false,
-        Resume if rotation.is_returning() => {
-            live.can_roll_back || (live.can_rebase && rotation.consent().rebase)
-        }
+        Resume if rotation.is_returning() => live.can_roll_back || live.can_resume_rollback,
         Resume | Continue | Forward | ReviewDeletion | Delete | Retain | DeleteRetained => {
             can_go_forward
         }
@@ -134,6 +132,7 @@ fn journal_allows(rotation: &Rotation, action: NextAction) -> bool {
     match action {
         Follow | Abandon | Purge | Report | Import | Export | DeleteRetained => true,
         Resume if rotation.is_returning() => !offers(Remedy::Rebase),
+        Forward if rotation.undoable().is_none() && rotation.rebased().next().is_some() => false,
         Resume | Continue | Forward | ReviewDeletion | Delete | Retain => !is_overtaken,
         Adopt => offers(Remedy::Adopt),
         RollBack => {

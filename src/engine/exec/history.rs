@@ -148,14 +148,20 @@ pub async fn last_value(cx: &ReadContext, old: &SecretName) -> StepResult<Option
 }
 
 /// The other names that `rotations` have copied the value of `name` to or from, wholly or in part.
+/// A copy of a JSON secret does not count if it has replaced all the keys that `about` is about.
 pub fn copies_of<'a>(
     name: &SecretName,
+    about: &Change,
     rotations: impl Iterator<Item = &'a Rotation>,
 ) -> BTreeSet<SecretName> {
     let mut pairs = Vec::new();
     for rotation in rotations {
         for change in &rotation.header.scope.changes {
-            let copies = matches!(change.origin, Origin::Copy | Origin::Extract | Origin::Fields);
+            let sets = |key: &Option<String>| change.fields.iter().any(|it| it.field == *key);
+            let keeps_a_key = about.fields.iter().any(|it| !sets(&it.field))
+                || (about.fields.is_empty() && !sets(&about.field));
+            let copies = matches!(change.origin, Origin::Copy | Origin::Extract)
+                || (change.origin == Origin::Fields && keeps_a_key);
             if copies && rotation.live(&Step::Create.secret(&change.new)).is_some() {
                 pairs.extend(
                     change.old.iter().flat_map(|old| [(old, &change.new), (&change.new, old)]),

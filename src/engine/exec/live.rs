@@ -8,9 +8,9 @@ use super::admission::{RollbackPlan, check_services_are_free, find_adoptions};
 use super::guards::{self, Guard};
 use super::standing::{Standing, standing};
 use super::{ReadContext, StepError, StepResult};
-use crate::domain::{Kind, RevisionArn, ServiceRef};
+use crate::domain::{Kind, Problem, RevisionArn, ServiceRef};
 use crate::engine::Context;
-use crate::machine::{Consent, Goal, Outcome, Rotation, Step};
+use crate::machine::{Consent, Goal, Outcome, Rotation, State, Step};
 
 /// The state of a rotation's services, and which orders the executor's own checks would accept.
 #[derive(Debug)]
@@ -18,11 +18,14 @@ pub struct LiveState {
     pub checked_at: Timestamp,
     /// The revision that each service is on. One that no longer exists is left out.
     pub services: BTreeMap<ServiceRef, (RevisionArn, Standing)>,
+    /// Why some orders would be refused.
+    pub refusals: Vec<Problem>,
     /// No other rotation is working on one of the services.
     pub(super) services_are_free: bool,
     pub(super) can_go_forward: bool,
     pub(super) can_adopt: bool,
     pub(super) can_roll_back: bool,
+    pub(super) can_resume_rollback: bool,
     pub(super) can_rebase: bool,
 }
 
@@ -60,31 +63,61 @@ impl LiveState {
                 rotation.launch(&target.service).is_some_and(|it| it.deployment == primary.id);
             can_deploy &= is_verified
                 || is_adopted
-                || matches!(standing, Standing::Original | Standing::Ours);
+                || match standing {
+                    Standing::Original | Standing::Ours => true,
+                    Standing::Rebased => rotation.undoable().is_some(),
+                    Standing::BuiltOnOurs | Standing::Theirs => false,
+                };
             services.insert(target.service.clone(), (primary.revision.clone(), standing));
         }
 
-        let is_at_step_five = rotation.upcoming() == Step::Delete;
-        let can_go_forward =
-            can_deploy && (!is_at_step_five || is_accepted(check_step_five(cx).await)?);
-        let is_overtaken = !can_deploy || rotation.was_overtaken();
-        let can_adopt = is_overtaken
-            && !is_at_step_five
-            && is_accepted(find_adoptions(cx).await.map(drop).map_err(Into::into))?;
+        let mut refusals = Vec::new();
+        let mut is_accepted = |check: StepResult| {
+            let refusal = refusal_in(check)?;
+            let is_accepted = refusal.is_none();
+            refusals.extend(refusal);
+            StepResult::Ok(is_accepted)
+        };
+        let services_are_free =
+            is_accepted(check_services_are_free(cx).await.map(drop).map_err(Into::into))?;
+        let is_at_step_five =
+            rotation.upcoming() == Step::Delete && rotation.state() != State::Done;
+        let deploys_next = matches!(rotation.upcoming(), Step::Register | Step::Update);
+        let next_guards: &[Guard] = if is_at_step_five {
+            &[Guard::ServicesUseNewReferences, Guard::NewSecretsExist, Guard::NoValueReverted]
+        } else if deploys_next && rotation.progress(Step::Create).complete {
+            &[Guard::NewValuesIntact]
+        } else {
+            &[]
+        };
+        let can_go_forward = can_deploy && is_accepted(check_all(cx, next_guards).await)?;
+        let may_adopt = (!can_deploy || rotation.was_overtaken()) && !is_at_step_five;
+        let can_adopt = may_adopt
+            && refusal_in(find_adoptions(cx).await.map(drop).map_err(Into::into))?.is_none();
 
         let to = match rotation.goal() {
             Some(Goal::Back { to, .. }) if rotation.is_returning() => to,
             _ => Step::Create,
         };
-        let (can_roll_back, can_rebase) = match RollbackPlan::read(cx, to).await {
-            Ok(plan) => (plan.accept(&Consent::default()).is_ok(), plan.needs_rebase()),
-            Err(error) => (is_accepted(Err(error))?, false),
+        let plan = RollbackPlan::read(cx, to).await;
+        let accepts = |consent: Consent| {
+            plan.as_ref().is_ok_and(|plan| plan.accept(&plan.narrow(consent)).is_ok())
         };
-        let services_are_free =
-            is_accepted(check_services_are_free(cx).await.map(drop).map_err(Into::into))?;
+        let needs_rebase = plan.as_ref().is_ok_and(RollbackPlan::needs_rebase);
+        let can_rebase = needs_rebase && accepts(Consent { rebase: true, ..Consent::default() });
+        let can_resume_rollback = accepts(Consent::default().continuing(rotation.consent()));
+        let plain = plan.and_then(|plan| plan.accept(&Consent::default()));
+        let can_roll_back =
+            if can_rebase || can_resume_rollback || rotation.state() == State::RolledBack {
+                plain.is_ok()
+            } else {
+                is_accepted(plain)?
+            };
         Ok(Self {
+            can_resume_rollback,
             checked_at,
             services,
+            refusals,
             services_are_free,
             can_go_forward,
             can_adopt,
@@ -94,21 +127,20 @@ impl LiveState {
     }
 }
 
-/// The guards of step 5 that are quick, and that block it as a whole.
-async fn check_step_five(cx: &ReadContext) -> StepResult {
-    for guard in [Guard::ServicesUseNewReferences, Guard::NewSecretsExist, Guard::NoValueReverted] {
-        guards::check(cx, &guard).await?;
+async fn check_all(cx: &ReadContext, guards: &[Guard]) -> StepResult {
+    for guard in guards {
+        guards::check(cx, guard).await?;
     }
     Ok(())
 }
 
 /// A check that could not be made, for lack of a permission say, is no refusal.
-fn is_accepted(check: StepResult) -> StepResult<bool> {
+fn refusal_in(check: StepResult) -> StepResult<Option<Problem>> {
     match check.map_err(StepError::into_problem) {
-        Ok(()) => Ok(true),
+        Ok(()) => Ok(None),
         Err(problem) => match problem.kind {
-            Kind::Refused | Kind::Overtaken | Kind::Input => Ok(false),
-            Kind::Error => Ok(true),
+            Kind::Refused | Kind::Overtaken | Kind::Input => Ok(Some(problem)),
+            Kind::Error => Ok(None),
             Kind::Unavailable | Kind::Unreachable | Kind::Interrupted => Err(problem.into()),
         },
     }

@@ -18,6 +18,7 @@ mod session;
 mod standing;
 mod steps;
 mod watching;
+mod way_back;
 
 pub use actions::{NextAction, available_actions};
 use context::{StepContext, WriteIntent};

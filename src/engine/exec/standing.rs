@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::history::{exposure, has_exposed_tasks, is_fresh};
 use super::{ReadContext, StepResult};
 use crate::domain::{
-    Change, Definition, Deployment, Kind, Problem, Remedy, RevisionArn, SecretName, Stamp, Target,
+    Change, Definition, Deployment, Kind, Problem, Remedy, RevisionArn, SecretName, ServiceRef,
+    Stamp, Target,
 };
 use crate::machine::{Rotation, Step};
 
@@ -47,7 +48,7 @@ pub async fn standing(
     if is_copy_of(Step::Register, &target.revision) {
         return Ok(Standing::Ours);
     }
-    if rotation.rebased().any(|source| is_copy_of(Step::Update, source)) {
+    if rebased_from(rotation, &primary.revision).is_some() {
         return Ok(Standing::Rebased);
     }
     let theirs = cx.context.definition(&primary.revision).await?;
@@ -73,17 +74,6 @@ pub async fn standing(
 
 /// Whether going back to before `to` would leave the service with the new values, unless someone
 /// else's deployment is replaced.
-pub async fn needs_rebase(cx: &ReadContext, target: &Target, to: Step) -> StepResult<bool> {
-    let service = cx.context.find_service(&target.service).await?;
-    match service.as_ref().and_then(|it| it.primary()) {
-        Some(primary) => {
-            needs_rebase_from(cx, target, primary, standing(cx, target, primary).await?, to).await
-        }
-        None => Ok(false),
-    }
-}
-
-/// The same for a service whose `standing` is known.
 pub async fn needs_rebase_from(
     cx: &ReadContext,
     target: &Target,
@@ -174,28 +164,37 @@ pub fn stuck(target: &Target, theirs: &Deployment) -> Problem {
         .offering(Remedy::Rebase)
 }
 
+/// Whether `one` came after `other`, with which it shares a service.
+pub fn began_later(one: &Rotation, other: &Rotation) -> bool {
+    let copy_for = |rotation: &Rotation, service: &ServiceRef| {
+        let target = rotation.targets().iter().find(|it| it.service == *service)?;
+        rotation.copy_of(Step::Register, &target.revision).cloned()
+    };
+    let mut copies = one
+        .targets()
+        .iter()
+        .filter_map(|it| copy_for(one, &it.service).zip(copy_for(other, &it.service)));
+    // ECS numbers revisions in order, while two machines' clocks may disagree.
+    match copies.find(|(one, other)| one.family() == other.family()) {
+        Some((one, other)) => one.number() > other.number(),
+        None => one.header.started_at >= other.header.started_at,
+    }
+}
+
+/// The revision of someone else's that `copy` is this rotation's rebase of.
+pub fn rebased_from<'a>(rotation: &'a Rotation, copy: &RevisionArn) -> Option<&'a RevisionArn> {
+    rotation.rebased().find(|source| rotation.copy_of(Step::Update, source) == Some(copy))
+}
+
 /// Checks that no later rotation has moved `target` on from where this one left it.
 pub fn check_no_later_rotation(
     cx: &ReadContext,
     target: &Target,
     others: &[Rotation],
 ) -> Result<(), Problem> {
-    let is_later = |other: &&Rotation| {
-        let Some(theirs) = other.targets().iter().find(|it| it.service == target.service) else {
-            return false;
-        };
-        let copies = other
-            .copy_of(Step::Register, &theirs.revision)
-            .zip(cx.rotation.copy_of(Step::Register, &target.revision));
-        // ECS numbers revisions in order, while two machines' clocks may disagree.
-        let began_later = match copies {
-            Some((theirs, ours)) if theirs.family() == ours.family() => {
-                theirs.number() > ours.number()
-            }
-            _ => other.header.started_at >= cx.rotation.header.started_at,
-        };
-        began_later && other.live(&Step::Update.service(&target.service)).is_some()
-    };
+    let has_moved_it =
+        |other: &Rotation| other.live(&Step::Update.service(&target.service)).is_some();
+    let is_later = |other: &&Rotation| has_moved_it(other) && began_later(other, &cx.rotation);
     others.iter().find(is_later).map_or(Ok(()), |later| {
         Err(Kind::Refused
             .problem(format!("the later rotation {} builds on this one", later.id()))

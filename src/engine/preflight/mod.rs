@@ -113,9 +113,8 @@ impl<'a> Preflight<'a> {
     fn names(&self) -> Vec<Flaw> {
         let (plan, mut flaws) = (&self.proposal.plan, Vec::new());
         let news = self.changes().iter().filter(|_| !plan.in_place).map(|change| &change.new);
-        let lingering = |new: &SecretName| {
-            self.existing.get(new)?.obstacle.as_ref().filter(|it| it.contains("deletion"))
-        };
+        let lingering =
+            |new: &SecretName| self.existing.get(new).filter(|it| it.is_deleted)?.obstacle.as_ref();
         flaws.extend(news.clone().filter_map(|new| {
             let fix = format!("Choose another name, or restore it and pass --use-existing: aws secretsmanager restore-secret --secret-id {}", new.bare());
             Some(Flaw::failed(format!("{new} is not free: {}", lingering(new)?), fix))

@@ -165,6 +165,7 @@ fn accepted(goal: Goal, consent: &Consent) -> Vec<String> {
         carry,
         discard,
         rebase,
+        rebase_of: _,
     } = consent;
     those([
         (

@@ -132,8 +132,7 @@ impl Screen for Following {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, around: &Surroundings) {
-        let standing =
-            wrap(&self.briefing().lines(crate::engine::story::Surface::Dialog), area.width - 4);
+        let standing = wrap(&self.briefing().lines(story::Surface::Dialog), area.width - 4);
         let height = (standing.len() as u16).min(area.height / 2) + 2;
         let layout = Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]);
         let [top, bottom] = area.layout(&layout.spacing(Spacing::Overlap(1)));

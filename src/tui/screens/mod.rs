@@ -11,7 +11,6 @@ mod survey;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-
 pub use home::home;
 pub use page::Page;
 use page::{Screen, page};

@@ -3,6 +3,7 @@
 mod decisions;
 mod deletion;
 mod old_evidence;
+mod rebase;
 mod references;
 mod rollback;
 mod status;

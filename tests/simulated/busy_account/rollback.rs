@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::simulated::in_place::in_tasks;
-use crate::simulated::tap::Mishap;
 use crate::simulated::world::{RENAME, ROTATE};
 
 /// A hook for a database that has one password at a time.
@@ -10,7 +9,7 @@ const SWITCH: &str =
     "after_update = [{ run = 'echo new >>password', undo = 'echo old >>password' }]";
 
 /// The containers that `api` would have if the pipeline had shipped its image before the rotation.
-fn with_new_image(mut containers: Value) -> Value {
+pub fn with_new_image(mut containers: Value) -> Value {
     containers[0]["image"] = json!("pipeline:2");
     containers
 }
@@ -70,99 +69,6 @@ async fn a_service_goes_back_although_another_has_lost_an_old_secret() {
     settle().await;
     world.run("rollback --yes").await.exits(6).says("/old/url");
     assert_eq!([revision_of(&world, 0), revision_of(&world, 1)], ["api:2", "worker:1"]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn after_step_five_a_rebase_keeps_their_image_and_brings_back_the_old_references() {
-    let world = api();
-    let (before, containers) = (world.snapshot(), world.containers(0));
-    world.run(&format!("{ROTATE} --delete-old")).await.exits(0);
-    world.account(|account| ship_new_image(account, "api"));
-    settle().await;
-
-    let writes = world.aws_writes();
-    let refusal = world.on_latest("rollback --yes").await.exits(3).says("--rebase");
-    assert!(!refusal.all().contains("--adopt"));
-    assert_eq!(world.aws_writes(), writes, "a rebase is never automatic");
-
-    world.on_latest("rollback --yes --rebase").await.exits(0).says("prod/api is healthy");
-    let mut after = world.snapshot();
-    after.take_trash();
-    assert_eq!(
-        (world.containers(0), after.parameters),
-        (with_new_image(containers), before.parameters)
-    );
-    assert_eq!(world.tally(), Default::default());
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_rebase_takes_back_every_kind_of_change() {
-    let service = json!({
-        "secrets": {"USER": "secretsmanager:old/login:user::", "PASSWORD": "secretsmanager:old/login:password::"},
-        "environment": {"TOKEN": "plain-text"},
-    });
-    for change in [
-        "--set PASSWORD=generate",
-        "--rename /old/db=secretsmanager:new/db",
-        "--set TOKEN=environment --name TOKEN=/new/token",
-        "--set ADDED=generate --name ADDED=/new/added",
-        "--remove URL",
-        "--refer DB=/old/url",
-    ] {
-        let world = World::small_with(&json!({}), &service);
-        let sorted = |mut containers: Value| {
-            containers[0]["secrets"]
-                .as_array_mut()
-                .unwrap()
-                .sort_by_key(|it| it["name"].to_string());
-            containers
-        };
-        let expected = sorted(with_new_image(world.containers(0)));
-        world
-            .run(&format!("run --service prod/api {change} --soak 0 --yes --delete-old"))
-            .await
-            .exits(0);
-        world.account(|account| ship_new_image(account, "api"));
-        settle().await;
-        world.on_latest("rollback --yes").await.exits(3);
-        world.on_latest("rollback --yes --rebase").await.exits(0);
-        assert_eq!(sorted(world.containers(0)), expected, "{change}");
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_rebase_that_is_killed_at_any_write_resumes_with_one_copy() {
-    let prepare = async || {
-        let world = api();
-        world.run(RENAME).await.exits(0);
-        world.account(|account| ship_new_image(account, "api"));
-        settle().await;
-        world.tap.wiring().writes.clear();
-        world
-    };
-    let clean = prepare().await;
-    clean.run("rollback --yes --rebase").await.exits(0);
-    let writes = clean.tap.wiring().writes.len();
-    for index in 0..writes - 1 {
-        let world = prepare().await;
-        world.tap.wiring().mishap = Some((index, Mishap::KilledAfter));
-        assert_eq!(world.run("rollback --yes --rebase").await.exit, None);
-        world.run("resume --yes").await.exits(0);
-        assert_eq!(world.snapshot(), clean.snapshot(), "killed after write {index}");
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_rebase_starts_over_if_they_deploy_again_and_leaves_no_unused_copy() {
-    let world = api();
-    world.run(RENAME).await.exits(0);
-    world.account(|account| ship_new_image(account, "api"));
-    settle().await;
-    world.on_call("RegisterTaskDefinition", 1, |account| ship_new_image(account, "api"));
-    world.run("rollback --yes --rebase").await.exits(0);
-    let active = world.snapshot().active_revisions;
-    assert_eq!(Vec::from_iter(active), ["api:1", "api:3", "api:4", "api:6"]);
-    assert_eq!(revision_of(&world, 0), "api:6");
 }
 
 #[tokio::test(start_paused = true)]
@@ -229,6 +135,45 @@ async fn going_back_to_a_value_that_another_rotation_may_have_revoked_needs_cons
         .exits(3)
         .says(&revoking)
         .says("--allow-stale");
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_an_earlier_rotation_revoked_does_not_keep_a_later_one_from_going_back() {
+    let login = json!({"secrets": {"DB": "secretsmanager:old/login:password::"}});
+    for (service, first) in [(&login, "--no-trash"), (&login, ""), (&json!({}), "--in-place")] {
+        let world = World::small_with(&json!({}), service);
+        world.run(&format!("{} {first} --delete-old", rotate(&world, REVOKE))).await.exits(0);
+        for _ in 0..2 {
+            world
+                .run("run --service prod/api --set DB=generate --soak 0 --yes --delete-old")
+                .await
+                .exits(0);
+        }
+        world.on_latest("rollback --yes").await.exits(0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_only_password_is_not_switched_back_under_a_service_that_cannot_return() {
+    let world = api_and_worker(json!({}));
+    world.run(&format!("{} --include-readers", rotate(&world, SWITCH))).await.exits(0);
+    world.call("DeleteParameter", json!({"Name": "/old/url"}));
+    settle().await;
+    world.run("rollback --yes").await.exits(3).says("/old/url").says("--allow-stale");
+    assert_eq!(world.lines_of("password"), ["new"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_partial_rollback_lets_the_later_rotation_that_it_waits_for_go_back() {
+    let world = api_and_worker(json!({}));
+    world.run(&format!("{} --include-readers", rotate(&world, ""))).await.exits(0);
+    let earlier = world.id().await;
+    world.run("run --service prod/api --set KEY=generate --soak 0 --yes").await.exits(0);
+    let later = world.id().await;
+    world.run(&format!("rollback --yes {earlier}")).await.exits(6).says(&later);
+    world.run(&format!("rollback --yes {later}")).await.exits(0);
+    world.run(&format!("resume --yes {earlier}")).await.exits(0);
+    assert_eq!([revision_of(&world, 0), revision_of(&world, 1)], ["api:1", "worker:1"]);
 }
 
 #[tokio::test(start_paused = true)]

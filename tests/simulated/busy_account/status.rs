@@ -39,6 +39,8 @@ async fn only_what_would_be_accepted_is_offered() {
     world.account(|account| deploy(account, "api", "api:1"));
     settle().await;
     assert_eq!(offered(&world, &id).await, ["rollback", "abandon"]);
+    let status = world.run("status").await.exits(0).says("does not reference /new/db");
+    assert!(!status.out.contains("Healthy"), "{}", status.out);
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,16 +6,16 @@ mod rollback;
 pub use adoption::{find_adoptions, take_on};
 pub use rollback::RollbackPlan;
 
-use super::standing::{Standing, overtaken, standing};
+use super::standing::{Standing, began_later, overtaken, standing};
 use super::{Order, Question, ReadContext, StepContext, StepError, StepResult};
-use crate::domain::{Deployment, Problem, Target};
+use crate::domain::{Deployment, Kind, Problem, Target};
 use crate::engine::{tenancy, trust};
 use crate::machine::{Event, Goal, Step};
 use crate::store::Entry;
 
 /// Checks `order`, takes the rotation's services, and journals the new goal.
 pub async fn admit(cx: &mut StepContext, order: Order) -> StepResult {
-    let Order { goal, adopt, watch, cleanup, consent, values } = order;
+    let Order { goal, adopt, watch, cleanup, mut consent, values } = order;
     cx.values_mut().extend(values);
     cx.evidence.clear();
     if !goal.is_back() {
@@ -25,7 +25,7 @@ pub async fn admit(cx: &mut StepContext, order: Order) -> StepResult {
         .map_err(|problem| StepError::asking(Question::ApproveCommands, problem))?;
 
     let adoptions = match goal {
-        Goal::Back { to, .. } => rollback::check(cx, to, &consent).await?,
+        Goal::Back { to, .. } => rollback::check(cx, to, &mut consent).await?,
         Goal::Forward { .. } => {
             check_way_forward(cx).await?;
             if adopt { find_adoptions(cx).await? } else { Vec::new() }
@@ -58,7 +58,16 @@ pub async fn admit(cx: &mut StepContext, order: Order) -> StepResult {
 pub async fn check_services_are_free(cx: &ReadContext) -> Result<Vec<Entry>, Problem> {
     let mut others = cx.context.store.list().await?;
     others.retain(|entry| entry.id != cx.rotation.id());
-    tenancy::check_free(&others, cx.context.account(), &cx.rotation.header.scope.services())?;
+    // A rollback that has stopped because of this later rotation must not keep it from making way.
+    let waits_for_us = |entry: &Entry| {
+        entry.holder.is_none()
+            && entry
+                .rotation
+                .as_ref()
+                .is_ok_and(|it| it.is_returning() && began_later(&cx.rotation, it))
+    };
+    let holders: Vec<_> = others.iter().filter(|it| !waits_for_us(it)).cloned().collect();
+    tenancy::check_free(&holders, cx.context.account(), &cx.rotation.header.scope.services())?;
     Ok(others)
 }
 
@@ -70,7 +79,19 @@ async fn check_way_forward(cx: &ReadContext) -> Result<(), Problem> {
     for target in cx.rotation.targets() {
         let (_, primary) = cx.context.live_service(&target.service).await?;
         match standing(cx, target, &primary).await? {
-            Standing::Theirs | Standing::Rebased => return Err(outdated(target, &primary)),
+            Standing::Theirs => return Err(outdated(target, &primary)),
+            Standing::Rebased => {
+                return Err(Kind::Overtaken
+                    .problem(format!(
+                        "{} was rolled back on top of someone else's deployment",
+                        target.service
+                    ))
+                    .because(format!(
+                        "our revision is a copy of {}, so it would undo their work",
+                        target.revision
+                    ))
+                    .next("Start a new rotation."));
+            }
             Standing::Original | Standing::Ours | Standing::BuiltOnOurs => {}
         }
     }

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use crate::aws::Which;
+use crate::aws::{Fault, Which};
 use crate::domain::text::list;
 use crate::domain::verdict::Verdict;
-use crate::domain::{Deployment, Kind, Origin, Problem, SecretName, ServiceRef, Target};
-use crate::engine::exec::guards::{self, Guard, check_startable};
-use crate::engine::exec::history::{copies_of, surviving_value};
-use crate::engine::exec::standing::{
-    Standing, check_no_later_rotation, needs_rebase_from, original_definition, rebased, standing,
-    stuck,
+use crate::domain::{
+    Change, Deployment, Kind, Origin, Problem, Remedy, SecretName, ServiceRef, Target,
 };
+use crate::engine::exec::guards::{self, Guard, check_startable};
+use crate::engine::exec::history::{copies_of, last_value, old_value, surviving_value};
+use crate::engine::exec::standing::{check_no_later_rotation, original_definition, stuck};
+use crate::engine::exec::way_back::{WayBack, way_back};
 use crate::engine::exec::{Question, ReadContext, StepError, StepResult};
 use crate::machine::{Consent, Effect, Launch, Phase, Rotation, Step};
 
@@ -24,6 +24,8 @@ pub struct RollbackPlan {
     rebases: Vec<(Target, Deployment)>,
     /// Why some cannot go back at all.
     obstacles: Vec<Problem>,
+    /// The undo of a hook may switch the only password back, for all the services at once.
+    is_all_or_nothing: bool,
 }
 
 impl RollbackPlan {
@@ -47,97 +49,80 @@ impl RollbackPlan {
             return Ok(plan);
         }
         plan.has_returns = rotation.returning().is_some();
+        plan.is_all_or_nothing = rotation.may_have_switched();
         for target in rotation.targets() {
-            let added = plan.add_service(cx, target, to, &restored, &others).await;
-            plan.note_obstacle(added)?;
+            match way_back(cx, target, to, &restored, &others).await? {
+                WayBack::Unneeded => {}
+                WayBack::Direct => plan.has_returns = true,
+                WayBack::Rebase(theirs) => plan.rebases.push((target.clone(), theirs)),
+                WayBack::Blocked(problem) => plan.obstacles.push(problem),
+            }
         }
         for pinned in &rotation.header.scope.triggers {
             if rotation.live(&Step::Update.trigger(&pinned.id)).is_some() {
                 let original = original_definition(cx, &pinned.revision).await?;
-                plan.note_obstacle(
-                    check_startable(cx, &original, &restored, &others).await.map_err(Into::into),
-                )?;
+                match check_startable(cx, &original, &restored, &others).await {
+                    Err(problem) if problem.kind == Kind::Refused => plan.obstacles.push(problem),
+                    result => result?,
+                }
             }
         }
         Ok(plan)
-    }
-
-    async fn add_service(
-        &mut self,
-        cx: &ReadContext,
-        target: &Target,
-        to: Step,
-        restored: &BTreeSet<SecretName>,
-        others: &[Rotation],
-    ) -> StepResult {
-        let is_updated = cx.rotation.live(&Step::Update.service(&target.service)).is_some();
-        let loses_something = to < Step::Update && cx.rotation.progress(to).touched;
-        if !is_updated && !loses_something {
-            return Ok(());
-        }
-        if is_updated {
-            check_no_later_rotation(cx, target, others)?;
-        }
-        let service = cx.context.find_service(&target.service).await?;
-        let Some(primary) = service.as_ref().and_then(|it| it.primary()) else { return Ok(()) };
-        let standing = standing(cx, target, primary).await?;
-        if needs_rebase_from(cx, target, primary, standing, to).await? {
-            check_no_later_rotation(cx, target, others)?;
-            let theirs = cx.context.definition(&primary.revision).await?;
-            check_startable(cx, &rebased(cx, target, &theirs).await?, restored, others).await?;
-            self.rebases.push((target.clone(), primary.clone()));
-            return Ok(());
-        }
-        match standing {
-            Standing::Ours => {
-                check_startable(
-                    cx,
-                    &original_definition(cx, &target.revision).await?,
-                    restored,
-                    others,
-                )
-                .await?;
-                self.has_returns = true;
-            }
-            // ECS may have rolled it back, or it may need restarting. Either is watched.
-            Standing::Original | Standing::Rebased => {
-                self.has_returns |= is_updated || cx.rotation.overwritten().is_some()
-            }
-            Standing::BuiltOnOurs | Standing::Theirs => {}
-        }
-        Ok(())
-    }
-
-    fn note_obstacle(&mut self, result: StepResult) -> StepResult {
-        match result {
-            Err(error) if error.is_refusal() => self.obstacles.push(error.into_problem()),
-            result => result?,
-        }
-        Ok(())
     }
 
     pub fn needs_rebase(&self) -> bool {
         !self.rebases.is_empty()
     }
 
-    /// A rollback is refused if something cannot go back and nothing can.
+    /// `consent`, with the revisions that it allows to be rebased. A rollback that is resumed may
+    /// go on with those, but not with one that has been deployed since.
+    pub fn narrow(&self, mut consent: Consent) -> Consent {
+        let revisions: BTreeSet<_> =
+            self.rebases.iter().map(|(_, it)| it.revision.clone()).collect();
+        if consent.rebase || (self.needs_rebase() && revisions.is_subset(&consent.rebase_of)) {
+            consent.rebase = true;
+            consent.rebase_of = revisions;
+        }
+        consent
+    }
+
+    /// A rollback is refused if something cannot go back, and nothing can or all must.
     pub fn accept(&self, consent: &Consent) -> StepResult {
-        if self.has_returns || (consent.rebase && self.needs_rebase()) {
+        let moves_something = self.has_returns || (consent.rebase && self.needs_rebase());
+        if moves_something && (!self.is_all_or_nothing || consent.stale) {
             return Ok(());
         }
-        if let Some((target, theirs)) = self.rebases.first() {
-            return Err(StepError::asking(Question::Rebase, stuck(target, theirs)));
+        let error = match (self.rebases.first().filter(|_| !consent.rebase), self.obstacles.first())
+        {
+            (Some((target, theirs)), _) => {
+                StepError::asking(Question::Rebase, stuck(target, theirs))
+            }
+            (None, Some(problem)) => problem.clone().into(),
+            (None, None) => return Ok(()),
+        };
+        if !moves_something {
+            return Err(error);
         }
-        self.obstacles.first().map_or(Ok(()), |problem| Err(problem.clone().into()))
+        let mut problem = error.into_problem();
+        problem.cause = Some(format!(
+            "{}\nthe others do not go back without it, because the undo of a hook may revoke the value that it uses",
+            problem.cause.unwrap_or_default()
+        ));
+        let question = if problem.offers(Remedy::Rebase) {
+            Question::Rebase
+        } else {
+            Question::RevokeValueInUse
+        };
+        Err(StepError::asking(question, problem.offering(Remedy::AllowStale)))
     }
 }
 
-/// Checks a rollback to before `to`. Returns the deployments that a rebase has to adopt first,
+/// Checks a rollback to before `to`, and narrows `consent` to what it finds. Returns the deployments that a rebase has to adopt first,
 /// because step 3 never moved their services.
 pub async fn check(
     cx: &ReadContext,
     to: Step,
-    consent: &Consent,
+    consent: &mut Consent,
 ) -> StepResult<Vec<(ServiceRef, Launch)>> {
     if to != Step::Create && cx.rotation.undoable().is_none_or(|last| last < to) {
         let problem =
@@ -148,6 +133,7 @@ pub async fn check(
     cx.let_reads_catch_up(Step::Update).await;
     cx.doing("Checking that the rollback can work");
     let plan = RollbackPlan::read(cx, to).await?;
+    *consent = plan.narrow(consent.clone());
     plan.accept(consent)?;
     check_hooks(cx, to, consent)?;
     check_freshness(cx, to, consent).await?;
@@ -218,44 +204,6 @@ async fn check_freshness(cx: &ReadContext, to: Step, consent: &Consent) -> StepR
     Err(StepError::asking(Question::AcceptOlderValue, problem))
 }
 
-/// Another rotation of a shared secret may have revoked the value that this one would go back to.
-async fn check_not_revoked(cx: &ReadContext, to: Step, consent: &Consent) -> StepResult {
-    let goes_back =
-        cx.rotation.progress(Step::Update).touched || cx.rotation.overwritten().is_some();
-    if to > Step::Update || consent.stale || !goes_back {
-        return Ok(());
-    }
-    let others = cx.other_rotations().await?;
-    let olds = cx.rotation.header.scope.changes.iter().filter_map(|it| it.old.as_ref());
-    for old in olds.chain(cx.rotation.header.scope.olds()) {
-        let copies = copies_of(old, others.iter());
-        let rotates_it = |other: &Rotation| {
-            let changes = other.header.scope.changes.iter().filter(|it| it.changes_value());
-            // After a rotation in place, the name itself has a valid value.
-            let is_revoked = |name: &SecretName, in_place: bool| {
-                copies.contains(name) || (name == old && !in_place)
-            };
-            changes
-                .filter_map(|it| Some((it.old.as_ref()?, it.is_in_place())))
-                .any(|(name, in_place)| is_revoked(name, in_place))
-        };
-        if let Some(other) = others
-            .iter()
-            .find(|it| it.hooks_that_ran(Step::Delete).next().is_some() && rotates_it(it))
-        {
-            let problem = Kind::Refused
-                .problem("the service would go back to an older value, which may be revoked")
-                .because(format!(
-                    "rotation {} has replaced the value of {old}, and run the hooks of step 5",
-                    other.id()
-                ))
-                .next(format!("Roll back step 5 of {} first.", other.id()));
-            return Err(StepError::asking(Question::AcceptOlderValue, problem));
-        }
-    }
-    Ok(())
-}
-
 /// Gives the names that undoing step 5 will bring back.
 async fn check_undeletion(cx: &ReadContext) -> Result<BTreeSet<SecretName>, Problem> {
     let deleted = cx.rotation.header.scope.retire.iter().filter_map(|name| {
@@ -302,4 +250,72 @@ async fn check_undeletion(cx: &ReadContext) -> Result<BTreeSet<SecretName>, Prob
             .next(next));
     }
     Ok(names.into_iter().collect())
+}
+
+/// Another rotation of a shared secret may have revoked the value that this one would go back to.
+async fn check_not_revoked(cx: &ReadContext, to: Step, consent: &Consent) -> StepResult {
+    let goes_back =
+        cx.rotation.progress(Step::Update).touched || cx.rotation.overwritten().is_some();
+    if to > Step::Update || consent.stale || !goes_back {
+        return Ok(());
+    }
+    let others = cx.other_rotations().await?;
+    for other in others.iter().filter(|it| it.hooks_that_ran(Step::Delete).next().is_some()) {
+        for theirs in other.header.scope.changes.iter().filter(|it| it.changes_value()) {
+            for ours in &cx.rotation.header.scope.changes {
+                if goes_back_to_what_was_replaced(cx, ours, other, theirs, &others).await? {
+                    let problem = Kind::Refused
+                        .problem(
+                            "the service would go back to an older value, which may be revoked",
+                        )
+                        .because(format!(
+                            "rotation {} has replaced the value of {}, and run the hooks of step 5",
+                            other.id(),
+                            list(&ours.old)
+                        ))
+                        .next(format!("Roll back step 5 of {} first.", other.id()));
+                    return Err(StepError::asking(Question::AcceptOlderValue, problem));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether the old value of `ours` is the one that the change `theirs` of rotation `other` replaced.
+async fn goes_back_to_what_was_replaced(
+    cx: &ReadContext,
+    ours: &Change,
+    other: &Rotation,
+    theirs: &Change,
+    others: &[Rotation],
+) -> StepResult<bool> {
+    let Some((our_old, their_old)) = ours.old.as_ref().zip(theirs.old.as_ref()) else {
+        return Ok(false);
+    };
+    if our_old != their_old && !copies_of(their_old, theirs, others.iter()).contains(our_old) {
+        return Ok(false);
+    }
+    let as_other = ReadContext::new(cx.context.clone(), other.clone(), None);
+    let replaced = match old_value(&as_other, theirs).await {
+        Err(error) if error.fault == Fault::Denied => None,
+        replaced => replaced?,
+    };
+    let returning = if ours.is_in_place() {
+        old_value(cx, ours).await?
+    } else {
+        last_value(cx, our_old).await?
+    };
+    if let Some((replaced, returning)) = replaced.zip(returning) {
+        return Ok(theirs
+            .old_parts_of(&replaced)
+            .iter()
+            .flatten()
+            .any(|part| part.overlaps(&returning)));
+    }
+    // Without the values, a name that was written since their rotation is taken to have a newer one.
+    let seen_at = cx.rotation.known_editions(our_old).next().and_then(|it| it.written_at);
+    let is_newer =
+        our_old == their_old && seen_at > other.written(&theirs.new).and_then(|it| it.written_at);
+    Ok(!theirs.is_in_place() && !is_newer)
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use super::readers::{accept_gaps, block_what_is_read, find_readers};
 use super::rotations::may_roll_back_soon;
+use crate::aws::Fault;
 use crate::domain::text::list;
 use crate::domain::{
     Census, Change, Kind, Launcher, Moment, Reader, Remedy, SecretName, SecretValue, Task,
@@ -14,7 +15,7 @@ use crate::domain::{
 use crate::engine::exec::history::{
     copies_of, exposure, has_exposed_tasks, old_value, old_value_for_hooks, written_value,
 };
-use crate::engine::exec::standing::needs_rebase;
+use crate::engine::exec::way_back::{WayBack, way_back};
 use crate::engine::exec::{Question, ReadContext, StepError, StepResult};
 use crate::machine::{Goal, Outcome, Step};
 
@@ -29,7 +30,7 @@ pub async fn old_value_is_unused(cx: &ReadContext, census: &Census) -> StepResul
             check_old_is_not_new(cx, change).await?;
         }
         let parts = old_value(cx, change).await?.map(|it| change.old_parts_of(&it));
-        users.extend(users_of_copies(cx, census, old, parts).await?);
+        users.extend(users_of_copies(cx, census, old, change, parts).await?);
         if change.is_in_place() {
             users.extend(with_the_earlier_version(cx, census, old).map(ToString::to_string));
         }
@@ -69,10 +70,11 @@ async fn users_of_copies(
     cx: &ReadContext,
     census: &Census,
     name: &SecretName,
+    about: &Change,
     parts: Option<Vec<Option<SecretValue>>>,
 ) -> StepResult<Vec<String>> {
     let others = cx.other_rotations().await?;
-    let mut copies = copies_of(name, others.iter().chain([&cx.rotation]));
+    let mut copies = copies_of(name, about, others.iter().chain([&cx.rotation]));
     copies.retain(|copy| {
         cx.rotation.header.scope.changes.iter().all(|it| it.new != *copy || !it.changes_value())
     });
@@ -87,9 +89,12 @@ async fn users_of_copies(
         if readers.is_empty() {
             continue;
         }
-        let current = cx.read_one(&found.name).await?;
+        let current = match cx.context.aws.secrets.read(std::slice::from_ref(&found.name)).await {
+            Err(error) if error.fault == Fault::Denied => None,
+            read => read?.remove(&found.name),
+        };
         let has_a_part = match (&parts, current) {
-            // Tasks keep a value after its secret was deleted.
+            // It may be unreadable to us. If it was deleted, running tasks still have its value.
             (None, _) | (_, None) => true,
             (Some(parts), Some(current)) => {
                 parts.iter().flatten().any(|part| part.overlaps(&current.value))
@@ -168,7 +173,8 @@ pub async fn new_value_is_unused(cx: &ReadContext, census: &Census, moment: Mome
     for change in header.scope.changes.iter().filter(|it| it.changes_value()) {
         if let Some(value) = written_value(cx, &change.new).await? {
             users.extend(
-                users_of_copies(cx, census, &change.new, Some(change.parts_of(&value))).await?,
+                users_of_copies(cx, census, &change.new, change, Some(change.parts_of(&value)))
+                    .await?,
             );
         }
     }
@@ -200,15 +206,19 @@ async fn keeps_the_new_value(
     let stays_in_place = to != Step::Create && rotation.overwritten().is_some();
 
     if moment.may_switch() {
-        // Going back only as far as the watch asks for exactly this undo, under the same tasks.
-        let is_replaced = !stays_in_place || to > Step::Update;
         if let Some(target) =
             rotation.targets().iter().find(|it| Some(&it.service) == reader.service())
         {
-            let is_stuck = to <= Step::Update
-                && !rotation.consent().rebase
-                && needs_rebase(cx, target, to).await?;
-            return Ok(is_stuck || !is_replaced);
+            // Going back only as far as the watch asks for exactly this undo, under the same tasks.
+            if to > Step::Update {
+                return Ok(false);
+            }
+            let others = cx.other_rotations().await?;
+            return Ok(match way_back(cx, target, to, &BTreeSet::new(), &others).await? {
+                WayBack::Unneeded | WayBack::Direct => stays_in_place,
+                WayBack::Rebase(_) => stays_in_place || !rotation.consent().rebase,
+                WayBack::Blocked(_) => true,
+            });
         }
         if let Launcher::Trigger { id, .. } = &reader.launcher
             && rotation.header.scope.triggers.iter().any(|it| it.id == *id)

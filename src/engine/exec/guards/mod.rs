@@ -12,6 +12,8 @@ mod services;
 mod values;
 mod verify;
 
+use std::slice::from_ref;
+
 pub(super) use blocked::{Blocked, Blocker};
 pub(super) use evidence::{EvidenceCache, LOCK_AGE, Reuse, SUPPORTING_AGE, search};
 pub(super) use readers::{accept_gaps, find_readers};
@@ -21,7 +23,7 @@ pub use verify::DISABLED;
 pub(super) use verify::{authorize, check, check_ahead};
 
 use crate::domain::{DeploymentId, Edition, HookId, Moment, RevisionArn, SecretName, ServiceRef};
-use crate::machine::{Rotation, Survivor};
+use crate::machine::{Rotation, Step, Survivor};
 
 /// Everything that must be true before `write` is sent.
 pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
@@ -35,24 +37,17 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
     let ours = |names: &[SecretName]| vec![SecretsAreOurs(names.into())];
 
     match write {
-        // These add something, or finish a write whose guards have passed.
-        Write::CreateSecret
-        | Write::RecoverSecret
-        | Write::Annotate
-        | Write::FreeName
-        | Write::Register
-        | Write::ContinueDeployment => vec![],
-        Write::Overwrite(expected) => vec![SecretsUnchanged(vec![expected.clone()])],
-        Write::RestoreValue(expected) => {
-            let switched =
-                rotation.may_have_switched().then_some(NewValueNotInUse(Moment::AfterUpdate));
-            [
-                vec![NoLaterWrite],
-                Vec::from_iter(switched),
-                vec![SecretsUnchanged(vec![expected.clone()])],
-            ]
-            .concat()
+        // These only add something, or complete a write whose guards have passed.
+        Write::CreateSecret | Write::RecoverSecret | Write::Annotate | Write::Register => vec![],
+        Write::FreeName | Write::ContinueDeployment => vec![],
+
+        Write::Overwrite(secret) => unchanged(from_ref(secret)),
+        Write::RestoreValue(secret) if rotation.may_have_switched() => {
+            let hook_can_be_undone = vec![NoLaterWrite, NewValueNotInUse(Moment::AfterUpdate)];
+            [hook_can_be_undone, unchanged(from_ref(secret))].concat()
         }
+        Write::RestoreValue(secret) => [vec![NoLaterWrite], unchanged(from_ref(secret))].concat(),
+
         Write::Deploy { from, to } => {
             vec![NewValuesIntact, RevisionCanStart(to.clone()), ServiceUnchanged(from.clone())]
         }
@@ -62,6 +57,7 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
         Write::Repoint(to) => vec![NewValuesIntact, RevisionCanStart(to.clone())],
         Write::RepointBack(to) => vec![RevisionCanStart(to.clone())],
         Write::Deregister(revision) => vec![RevisionUnused(revision.clone())],
+
         Write::DeleteOld(Batch { names, expected }) => {
             [runs_our_values(), unneeded(names), unchanged(expected)].concat()
         }
@@ -69,40 +65,28 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
             [ours(names), unneeded(names), unchanged(expected)].concat()
         }
         Write::DeleteTrash(Batch { names, expected }) => {
-            [ours(names), vec![NoReaders(names.clone(), Gaps::Ignore)], unchanged(expected)]
-                .concat()
+            let unread = vec![NoReaders(names.clone(), Gaps::Ignore)];
+            [ours(names), unread, unchanged(expected)].concat()
         }
-        Write::RunHook(id) => match id.moment {
+
+        Write::RunHook(id) => match Step::of(id.moment) {
+            Step::Create | Step::Register | Step::Update | Step::Watch => vec![],
             // It may revoke the old value, whether or not there is a secret left to delete.
-            Moment::BeforeDelete | Moment::AfterDelete => [
-                runs_our_values(),
-                unneeded(&revocable(rotation)),
-                vec![ValuesVerified, OldValueNotInUse],
-            ]
-            .concat(),
-            Moment::BeforeCreate
-            | Moment::AfterCreate
-            | Moment::BeforeRegister
-            | Moment::AfterRegister
-            | Moment::BeforeUpdate
-            | Moment::AfterUpdate
-            | Moment::BeforeWatch
-            | Moment::AfterWatch
-            | Moment::OnFailure => vec![],
+            Step::Delete => {
+                let may_revoke = vec![ValuesVerified, OldValueNotInUse];
+                [runs_our_values(), unneeded(&revocable(rotation)), may_revoke].concat()
+            }
         },
-        Write::UndoHook(id) => match id.moment {
+        Write::UndoHook(id) if id.moment == Moment::OnFailure => vec![],
+        Write::UndoHook(id) => match Step::of(id.moment) {
             // It may revoke the new value.
-            Moment::BeforeCreate
-            | Moment::AfterCreate
-            | Moment::BeforeRegister
-            | Moment::AfterRegister
-            | Moment::BeforeUpdate
-            | Moment::AfterUpdate
-            | Moment::BeforeWatch
-            | Moment::AfterWatch => vec![NoLaterWrite, NewValueNotInUse(id.moment)],
-            // The first two make the old value valid again, which must come before all else.
-            Moment::BeforeDelete | Moment::AfterDelete | Moment::OnFailure => vec![],
+            Step::Create | Step::Register | Step::Update | Step::Watch => {
+                vec![NoLaterWrite, NewValueNotInUse(id.moment)]
+            }
+            // It makes the old value valid again, which must come before all else.
+            Step::Delete => vec![],
         },
+
         Write::Finish => runs_our_values(),
     }
 }

@@ -5,16 +5,14 @@
 
 use std::collections::BTreeSet;
 
-use super::secrets::{COOLING, NAME_COOLDOWN};
-use super::secrets::{put, stamped_for, with_tags};
+use super::secrets::{COOLING, NAME_COOLDOWN, put, stamped_for, with_tags};
 use super::trash::find_in_trash;
 use super::undelete::undelete;
 use super::values::value_for;
 use crate::aws::{Removal, Which};
 use crate::domain::text::list;
 use crate::domain::{Change, Kind, Problem, SecretName, SecretValue};
-use crate::engine::exec::guards::Write;
-use crate::engine::exec::guards::{Blocked, Blocker, Reuse, accept_gaps, search};
+use crate::engine::exec::guards::{Blocked, Blocker, Reuse, Write, accept_gaps, search};
 use crate::engine::exec::{StepContext, StepError, StepResult, WriteIntent};
 use crate::engine::lookup::eventually;
 use crate::machine::{Effect, Outcome, Step};

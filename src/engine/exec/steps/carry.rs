@@ -2,15 +2,12 @@
 
 use std::slice;
 
-use super::delete::Live;
-use super::delete::twin;
+use super::delete::{Live, twin};
 use super::secrets::{read_back, with_tags};
 use crate::aws::AwsError;
-use crate::domain::Remedy;
 use crate::domain::text::between;
-use crate::domain::{Change, Kind, Origin, SecretName, SecretValue, Stored};
-use crate::engine::exec::guards::Expected;
-use crate::engine::exec::guards::Write;
+use crate::domain::{Change, Edition, Kind, Origin, Remedy, SecretName, SecretValue, Stored};
+use crate::engine::exec::guards::{Expected, Write};
 use crate::engine::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
 use crate::engine::orphans::YOUNGEST;
 use crate::machine::{Intent, Outcome, Phase, Step};
@@ -109,7 +106,7 @@ pub async fn overwrite(
     write: fn(Expected) -> Write,
     intent: WriteIntent,
     name: &SecretName,
-    edition: crate::domain::Edition,
+    edition: Edition,
     value: &SecretValue,
 ) -> StepResult<Stored> {
     let secrets = cx.context.aws.secrets.clone();

@@ -10,11 +10,9 @@ use super::secrets::with_tags;
 use super::trash::keep_in_trash;
 use super::undelete::undelete;
 use crate::aws::Fault;
-use crate::domain::Remedy;
-use crate::domain::{Problem, SecretName, Stored, Version};
+use crate::domain::{Problem, Remedy, SecretName, Stored, Version};
 use crate::engine::Preview;
-use crate::engine::exec::guards::Write;
-use crate::engine::exec::guards::{Blocked, Blocker, Expected, Reuse, find_readers, search};
+use crate::engine::exec::guards::{Blocked, Blocker, Expected, Reuse, Write, find_readers, search};
 use crate::engine::exec::{ReadContext, StepContext, StepResult, WriteIntent};
 use crate::machine::{Intent, Outcome, Phase, Step, Survivor, Tombstone};
 

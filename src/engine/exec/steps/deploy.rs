@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::domain::DeploymentId;
-use crate::domain::{Deployment, Kind, RevisionArn, Service, ServiceRef, Steering};
-use crate::engine::exec::guards::Primary;
-use crate::engine::exec::guards::Write;
+use crate::domain::{Deployment, DeploymentId, Kind, RevisionArn, Service, ServiceRef, Steering};
+use crate::engine::exec::guards::{Primary, Write};
 use crate::engine::exec::history::is_fresh;
 use crate::engine::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{Intent, Launch, Step};

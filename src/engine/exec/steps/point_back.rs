@@ -7,7 +7,6 @@ use super::register::register_once;
 use super::repoint::RepointTrigger;
 use super::update::{UpdateService, replacing};
 use super::watch::watch_return;
-
 use crate::domain::{
     Definition, Deployment, Kind, Pinned, Problem, Remedy, RevisionArn, Service, Stamp, Target,
 };
@@ -16,6 +15,7 @@ use crate::engine::exec::standing::{
     Standing, check_no_later_rotation, needs_rebase_from, original_definition, rebased, standing,
     stuck,
 };
+use crate::engine::exec::way_back::cannot_rebase;
 use crate::engine::exec::{Question, ReadContext, StepContext, StepError, StepResult};
 use crate::machine::{Goal, Intent, Launch, Outcome, Phase, Slot, Step};
 
@@ -100,7 +100,11 @@ pub async fn point_back(cx: &mut StepContext, target: &Target) -> StepResult {
         if !cx.rotation.consent().rebase {
             return Err(stuck(target, &primary).into());
         }
-        rebase(cx, target, &primary.revision).await?
+        // Our own copy was made from the original, so there is nothing of theirs to keep.
+        match standing {
+            Standing::Ours => deployable_original(cx, &target.revision).await?,
+            _ => rebase(cx, target, &primary).await?,
+        }
     } else if let Some(outcome) =
         outcome_without_deploying(cx, target, &service, &primary, standing).await?
     {
@@ -159,17 +163,18 @@ async fn outcome_without_deploying(
 async fn rebase(
     cx: &mut StepContext,
     target: &Target,
-    theirs: &RevisionArn,
+    theirs: &Deployment,
 ) -> StepResult<RevisionArn> {
-    let definition = cx.context.definition(theirs).await?;
+    let definition = cx.context.definition(&theirs.revision).await?;
     let copy = rebased(cx, target, &definition).await?;
-    if copy.difference(&original_definition(cx, &target.revision).await?).is_none() {
-        return deployable_original(cx, &target.revision).await;
+    let is_unchanged = copy.difference(&definition).is_none();
+    if is_unchanged && !cx.rotation.header.plan.in_place {
+        return Err(cannot_rebase(target, theirs).into());
     }
-    if definition.active && copy.difference(&definition).is_none() {
+    if is_unchanged && definition.active {
         return Ok(definition.arn);
     }
-    let slot = Step::Update.revision(theirs);
+    let slot = Step::Update.revision(&theirs.revision);
     let stamp = cx.stamp(&slot);
     reuse_or_register(cx, &slot, stamp, copy).await
 }

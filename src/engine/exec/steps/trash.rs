@@ -6,8 +6,7 @@ use super::erase::{Doomed, erase};
 use super::secrets::{put, with_tags};
 use crate::aws::Statements;
 use crate::domain::{Kind, Metadata, SecretName, SecretValue, Stored};
-use crate::engine::exec::guards::Write;
-use crate::engine::exec::guards::{Blocked, Expected};
+use crate::engine::exec::guards::{Blocked, Expected, Write};
 use crate::engine::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{Event, Intent, Outcome, Phase, Resource, Slot, State, Step, Survivor};
 

@@ -1,7 +1,7 @@
 //! The undo of step 5: re-create the old parameters from their tombstones.
 
 use super::secrets::{let_name_cool, not_read_back, put};
-use crate::aws::Fault;
+use crate::aws::{Fault, Writers};
 use crate::domain::text::list;
 use crate::domain::{Edition, Kind, SecretName};
 use crate::engine::exec::guards::Write;
@@ -35,7 +35,7 @@ pub async fn undelete(cx: &mut StepContext, names: &[SecretName]) -> StepResult 
         if !tombstone.labels.is_empty() {
             // The label call, too, may not see a parameter that was only just written.
             cx.let_reads_catch_up(Step::Delete).await;
-            let label = async |aws: crate::aws::Writers| match aws
+            let label = async |aws: Writers| match aws
                 .secrets
                 .label(name, edition.version, &tombstone.labels)
                 .await

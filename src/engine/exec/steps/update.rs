@@ -6,7 +6,7 @@ use super::point_back::point_back;
 use crate::domain::{DeploymentId, Kind, Target};
 use crate::engine::exec::admission::{outdated, take_on};
 use crate::engine::exec::history::is_fresh;
-use crate::engine::exec::standing::{Standing, overtaken, standing};
+use crate::engine::exec::standing::{Standing, overtaken, rebased_from, standing};
 use crate::engine::exec::{ReadContext, StepContext, StepResult};
 use crate::machine::{Intent, Launch, Outcome, Step};
 
@@ -46,8 +46,8 @@ impl Reversible for UpdateService<'_> {
             Standing::BuiltOnOurs => {
                 return Err(standing.advise(overtaken(target, &primary)).into());
             }
-            Standing::Theirs | Standing::Rebased => return Err(outdated(target, &primary).into()),
-            Standing::Original | Standing::Ours => {}
+            Standing::Theirs => return Err(outdated(target, &primary).into()),
+            Standing::Original | Standing::Ours | Standing::Rebased => {}
         }
         if service.is_deploying()
             && !knows(cx, target, &primary.id)
@@ -58,14 +58,18 @@ impl Reversible for UpdateService<'_> {
             return Err(problem.next("Resume once their deployment has finished.").into());
         }
 
-        let copy = cx.rotation.copy_of(Step::Register, &target.revision).cloned();
+        // After a rebase, the way forward is the revision that it replaced, which has their work too.
+        let theirs = rebased_from(&cx.rotation, &primary.revision);
+        let adopted = theirs.is_some();
+        let copy = theirs.or(cx.rotation.copy_of(Step::Register, &target.revision)).cloned();
         let copy =
             copy.ok_or_else(|| Kind::Error.problem("the journal has no revision from step 2"))?;
         let deployment = deploy(cx, Direction::Forward, &service, &primary, &copy).await?;
         if was_turned_around(cx, &service, &deployment).await? {
             return Ok(());
         }
-        cx.finish(&slot, Outcome::Deployed(launch_of(deployment, Some(primary.id)))).await
+        let launch = Launch { adopted, ..launch_of(deployment, Some(primary.id)) };
+        cx.finish(&slot, Outcome::Deployed(launch)).await
     }
 
     async fn undo(&self, cx: &mut StepContext) -> StepResult {

@@ -63,6 +63,9 @@ impl<'a> Briefing<'a> {
             State::AwaitingDeletion if self.rotation.stop().is_some() => {
                 Tone::Warning.says("Awaiting deletion, which is held")
             }
+            State::AwaitingDeletion if !self.actions().contains(&NextAction::ReviewDeletion) => {
+                Tone::Warning.says("Awaiting deletion, which would be refused now")
+            }
             State::AwaitingDeletion if self.rotation.header.scope.is_sweep() => {
                 Tone::Heading.says("The orphans await deletion")
             }
@@ -217,6 +220,9 @@ impl<'a> Briefing<'a> {
             (_, Some(launch), _) => {
                 format!("pointed at {}", named(&launch.revision, "the new revision"))
             }
+            (_, _, Some(back)) if back.revision != target.revision => {
+                format!("pointed back at {}", back.revision)
+            }
             (_, _, Some(back)) => {
                 format!("pointed back at {}", named(&back.revision, "the old revision"))
             }
@@ -316,6 +322,11 @@ impl<'a> Briefing<'a> {
         if !trash.is_empty() {
             live.push(format!("In the trash: {}.", list(trash)));
         }
+        let refusals = self.aws.iter().flat_map(|aws| &aws.refusals);
+        let refusals = refusals.filter(|it| self.problem() != Some(it));
+        live.extend(
+            refusals.map(|it| format!("Not every command would work now: {}.", it.in_brief())),
+        );
         if !self.state.is_moving() && !rotation.header.scope.is_sweep() {
             live.push(match self.aws {
                 Some(aws) => {

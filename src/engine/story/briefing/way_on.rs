@@ -38,6 +38,14 @@ impl Briefing<'_> {
         })
     }
 
+    fn has_left_the_new_references(&self) -> bool {
+        let mut services = self.aws.iter().flat_map(|aws| aws.services.values());
+        !self.rotation.header.plan.in_place
+            && services.any(|(_, it)| {
+                matches!(it, Standing::Original | Standing::Rebased | Standing::Theirs)
+            })
+    }
+
     /// Whether it is safe to stop, in one line.
     pub fn safety(&self) -> &'static str {
         let rotation = self.rotation;
@@ -61,6 +69,9 @@ impl Briefing<'_> {
             }
             state if state.is_moving() && self.unfinished_hook().is_some() => {
                 "A hook is running. Quitting once waits for it; twice cuts it off."
+            }
+            State::Done if self.has_left_the_new_references() => {
+                "A service has left the new parameters. An audit shows whether it can start."
             }
             State::Done | State::RolledBack => "Nothing is left to do.",
             State::Closed if rotation.is_exported() => {
@@ -94,7 +105,9 @@ impl Briefing<'_> {
             State::Paused if deploying => {
                 "This rotation has deleted nothing. ECS goes on, but nobody is watching it."
             }
-            _ if rotation.progress(Step::Update).touched => {
+            _ if rotation.progress(Step::Update).touched
+                || rotation.progress(Step::Update).undone =>
+            {
                 "This rotation has deleted nothing. It is safe to quit."
             }
             _ => "This rotation has not changed the service. It is safe to quit.",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::watch::Watch;
 use crate::domain::verdict::Verdict;
 use crate::engine::WatchView;
-use crate::engine::story::{Briefing, Line, Row, Table, Tone, describe_wait};
+use crate::engine::story::{Briefing, Line, Row, Surface, Table, Tone, describe_wait};
 use crate::machine::Rotation;
 use crate::tui::widgets::Cursor;
 
@@ -91,7 +91,7 @@ impl Fleet {
                 view.filter(|_| watch.live).map(|view| Tone::Plain.says(describe_wait(view))),
             );
             if let Some(Verdict::Failed { problem, .. }) = latest {
-                details.extend(Line::of_problem(problem, crate::engine::story::Surface::Dialog));
+                details.extend(Line::of_problem(problem, Surface::Dialog));
             }
             Row {
                 tone,

@@ -4,6 +4,9 @@ use super::Referee;
 use super::facts::Facts;
 use crate::sim::Account;
 
+/// The calls of a search in one cluster, apart from those that describe revisions.
+const SEARCH_CALLS: i64 = 12;
+
 #[derive(Clone, Copy)]
 pub enum Limit {
     /// The resource that is written: its service for a deployment, its value for a deletion.
@@ -41,7 +44,11 @@ impl Referee {
             Limit::Resource => 3_000,
             Limit::OtherFacts => 10_000 + 250 * self.resources_read(sent.operator, account),
             Limit::Health => 30_000,
-            Limit::SlowSources => sent.searched_at.map_or(0, |start| sent.at - start),
+            Limit::SlowSources => {
+                let longest_search = 250 * (SEARCH_CALLS + account.world.revisions.len() as i64);
+                let since_last_search = sent.searched_at.map_or(0, |start| sent.at - start);
+                since_last_search.min(10_000 + 2 * longest_search)
+            }
         };
         sent.at - age - account.reads.lag
     }
