@@ -149,6 +149,12 @@ impl Rotation {
             .any(|(id, hook)| id.moment.may_switch() && hook.has_undo())
     }
 
+    /// When it first wrote a value in place, by AWS's clock. A rollback does not forget that, since
+    /// tasks may have the value still.
+    pub fn first_overwritten_at(&self) -> Option<Timestamp> {
+        self.first_overwritten_at
+    }
+
     /// The version of a new secret that this rotation wrote last.
     pub fn written(&self, new: &SecretName) -> Option<Edition> {
         let carried = self.live(&Step::Delete.carry(new)).and_then(Effect::written);

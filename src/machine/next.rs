@@ -256,7 +256,10 @@ impl Rotation {
 
     fn awaits_return_watch(&self, target: &Target) -> bool {
         let watch = self.effect(&Step::Watch.on(Resource::Return(target.service.clone())));
-        self.return_launch(&target.service).is_some() && !watch.is_some_and(Effect::is_done)
+        let is_pointed_back = self.live(&Step::Update.service(&target.service)).is_none();
+        is_pointed_back
+            && self.return_launch(&target.service).is_some()
+            && !watch.is_some_and(Effect::is_done)
     }
 
     fn find_changes(&self, wanted: impl Fn(&Change) -> bool) -> Option<Vec<Change>> {

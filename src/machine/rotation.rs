@@ -27,6 +27,8 @@ pub struct Rotation {
     pub(super) restored: BTreeMap<SecretName, Edition>,
     /// Services whose tasks may have read a value that was written in place.
     pub(super) exposed: BTreeSet<ServiceRef>,
+    /// When it first wrote a value in place, by AWS's clock, in any attempt.
+    pub(super) first_overwritten_at: Option<Timestamp>,
     /// How many of the `on_failure` hooks have begun since it last failed.
     pub(super) reactions: usize,
     pub(super) goal: Option<Goal>,
@@ -56,6 +58,7 @@ impl Rotation {
             evidence: None,
             restored: BTreeMap::new(),
             exposed: BTreeSet::new(),
+            first_overwritten_at: None,
             reactions: 0,
             goal: None,
             needs_final_check: false,
@@ -193,6 +196,12 @@ impl Rotation {
                 (Phase::Done, Some(outcome.clone()), matches!(outcome, Outcome::Failed(_)));
         });
         self.forget_watches(key, outcome, at);
+        if let (Step::Create, Resource::Secret(_), Outcome::Written(edition)) =
+            (key.slot.step, &key.slot.resource, outcome)
+            && self.header.plan.in_place
+        {
+            self.first_overwritten_at = self.first_overwritten_at.or(edition.written_at);
+        }
         if self.final_check().as_ref() == Some(&key.slot) {
             self.needs_final_check = false;
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{ReadContext, StepResult};
-use crate::aws::AwsError;
+use crate::aws::{AwsError, Fault};
 use crate::domain::{
     Change, Deployment, Edition, Origin, SecretName, SecretValue, ServiceRef, Stamp, Task,
 };
@@ -125,13 +125,30 @@ pub async fn old_value(cx: &ReadContext, change: &Change) -> Result<Option<Secre
     }
 }
 
+/// The same, from the copy that another rotation kept if that one has deleted the old secret.
+pub async fn old_value_anywhere(
+    cx: &ReadContext,
+    change: &Change,
+) -> StepResult<Option<SecretValue>> {
+    let value = old_value(cx, change).await?;
+    let Some(old) = change.old.as_ref().filter(|_| value.is_none()) else { return Ok(value) };
+    let others = cx.other_rotations().await?;
+    let mut tombstones =
+        others.iter().filter_map(|it| it.live(&Step::Delete.secret(old))?.tombstone());
+    let Some(tombstone) = tombstones.find(|it| !it.edited) else { return Ok(None) };
+    match surviving_value(cx, tombstone).await {
+        Err(error) if error.fault == Fault::Denied => Ok(None),
+        value => Ok(value?),
+    }
+}
+
 /// The old value that hooks are given: the one that step 1 saw, or else the last one that is known.
 pub async fn old_value_for_hooks(
     cx: &ReadContext,
     change: &Change,
 ) -> StepResult<Option<SecretValue>> {
     let Some(old) = &change.old else { return Ok(None) };
-    match old_value(cx, change).await? {
+    match old_value_anywhere(cx, change).await? {
         None if change.is_in_place() && cx.rotation.overwritten().is_some() => Ok(None),
         None => last_value(cx, old).await,
         value => Ok(value),
@@ -187,7 +204,9 @@ pub async fn is_fresh(cx: &ReadContext, deployment: &Deployment) -> Result<bool,
     }
     cx.let_reads_catch_up(Step::Create).await;
     let current = cx.context.aws.secrets.read(&Vec::from_iter(cx.new_names().cloned())).await?;
-    Ok(current.values().all(|stored| stored.edition.written_at < deployment.created_at))
+    let is_older =
+        |name| current.get(name).is_some_and(|it| it.edition.written_at < deployment.created_at);
+    Ok(cx.new_names().all(is_older))
 }
 
 /// From when to when, by AWS's clock, a task that was created may have read what we wrote in place.
@@ -196,11 +215,9 @@ pub fn exposure(cx: &ReadContext) -> Option<RangeInclusive<Timestamp>> {
         Some(Outcome::Written(edition)) => edition.written_at,
         _ => None,
     };
-    let names = cx.new_names().filter(|_| cx.rotation.header.plan.in_place);
-    let effects: Vec<_> =
-        names.filter_map(|name| cx.rotation.effect(&Step::Create.secret(name))).collect();
-    let first = effects.iter().filter_map(|it| when(&it.outcome)).min()?;
-    let last = effects.iter().map(|it| when(&it.undo_outcome).unwrap_or(Timestamp::MAX)).max()?;
+    let first = cx.rotation.first_overwritten_at()?;
+    let effects = cx.new_names().filter_map(|name| cx.rotation.effect(&Step::Create.secret(name)));
+    let last = effects.map(|it| when(&it.undo_outcome).unwrap_or(Timestamp::MAX)).max()?;
     Some(first.checked_sub(LONGEST_START).unwrap_or(first)..=last)
 }
 

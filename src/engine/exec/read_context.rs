@@ -126,6 +126,11 @@ impl ReadContext {
         self.catch_up(|_| true, CATCHING_UP).await;
     }
 
+    /// Waits until reads show a write that another rotation made at `time`.
+    pub async fn let_reads_show(&self, time: Option<Timestamp>) {
+        self.wait_out(time, READ_LAG, CATCHING_UP).await;
+    }
+
     async fn catch_up(&self, wanted: impl Fn(&Slot) -> bool, why: &str) {
         let since = self.wrote_at.iter().filter(|(slot, _)| wanted(slot)).map(|(_, at)| *at).max();
         self.wait_out(since, READ_LAG, why).await;

@@ -88,6 +88,13 @@ impl Shift {
         if self.weather.sky().is_disturbed {
             return self.reach_either_end().await;
         }
+        // An emergency does not roll back by itself, so its broken tasks have not been replaced.
+        let is_stuck = |it: Rotation| it.header.plan.emergency && it.state() == State::Failed;
+        if self.rotation(FIRST).is_some_and(is_stuck)
+            && self.try_to_reach(State::Done, &[BACK_STALE, FORWARD]).await
+        {
+            return;
+        }
         let state = self.state(FIRST);
         let is_blocked = self.plot.has_outsiders && state == Some(State::AwaitingDeletion);
         self.weather.sky().referee.require(4, is_blocked, || format!("forward ends as {state:?}"));

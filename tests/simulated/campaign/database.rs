@@ -80,6 +80,8 @@ impl Database {
                     ("revoke", Some(value)) => {
                         let is_new = !account.world.revoked.contains(&value);
                         if is_new && self.passwords != Passwords::Single {
+                            // An undo that was cut off is finished even on the way forward.
+                            let sent = Sent { is_going_back: side == "new", ..sent };
                             breaks |= referee.judge_revocation(sent, &value, account);
                         }
                         if self.passwords == Passwords::Single && side == "new" {

@@ -6,7 +6,7 @@ use super::plot::BYSTANDERS;
 use super::referee::{Act, Actor, FIRST, Referee, SECOND, contents, is_needed};
 use super::shift::Shift;
 use super::weather::Sky;
-use crate::machine::State;
+use crate::machine::{Action, Rotation, State};
 use crate::sim::Account;
 use crate::simulated::world::Snapshot;
 
@@ -42,7 +42,14 @@ impl Shift {
             let orphans = orphans(referee, account);
             let is_stuck = !state.is_some_and(State::is_finished)
                 && (*is_disturbed || referee.has_given_up_undo(FIRST));
-            let is_excused = someone_deployed || is_stuck || referee.rotation(SECOND).is_some();
+            // One reader blocks `before_delete`, and with it every deletion.
+            let awaits_a_hook = referee
+                .rotation(FIRST)
+                .and_then(Rotation::outstanding)
+                .is_some_and(|it| matches!(it, Action::RunHook(_)))
+                && state == Some(State::AwaitingDeletion);
+            let is_excused =
+                someone_deployed || is_stuck || awaits_a_hook || referee.rotation(SECOND).is_some();
             let is_clean = is_excused || (spare.is_empty() && orphans.is_empty());
             referee.require(4, is_clean, || format!("it left {spare:?} and {orphans:?}"));
         });

@@ -33,6 +33,8 @@ pub struct ProcessState {
     pub journal_failed: bool,
     /// Once a rollback is requested: how many more forward writes it has announced.
     pub writes_after_request: Option<usize>,
+    /// Its last record was an intent.
+    pub has_just_announced: bool,
     searched_at: Option<i64>,
 }
 

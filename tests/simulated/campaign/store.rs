@@ -95,9 +95,11 @@ impl FaultyJournal {
         {
             state.writes_after_request = None;
         }
+        // A deletion of several secrets is one write, with an intent for each.
+        let is_intent = records.iter().any(|it| matches!(it.event, Event::Began { .. }));
+        let follows_an_intent = std::mem::replace(&mut state.has_just_announced, is_intent);
         if let Some(writes) = &mut state.writes_after_request {
-            *writes +=
-                usize::from(records.iter().any(|it| matches!(it.event, Event::Began { .. })));
+            *writes += usize::from(is_intent && !follows_an_intent);
             self.process.weather.sky().referee.require(3, *writes <= 1, || {
                 "it went on forward after a rollback was requested".into()
             });

@@ -172,6 +172,7 @@ pub async fn new_value_is_unused(cx: &ReadContext, census: &Census, moment: Mome
     let mut users: Vec<_> = staying.iter().map(ToString::to_string).collect();
     for change in header.scope.changes.iter().filter(|it| it.changes_value()) {
         if let Some(value) = written_value(cx, &change.new).await? {
+            check_not_back_in_place(cx, change, &value).await?;
             users.extend(
                 users_of_copies(cx, census, &change.new, change, Some(change.parts_of(&value)))
                     .await?,
@@ -192,6 +193,27 @@ pub async fn new_value_is_unused(cx: &ReadContext, census: &Census, moment: Mome
         problem = problem.offering(Remedy::Rebase);
     }
     Err(StepError::asking(Question::RevokeValueInUse, problem))
+}
+
+/// A value that was restored in place may have been overwritten with ours again since.
+async fn check_not_back_in_place(
+    cx: &ReadContext,
+    change: &Change,
+    ours: &SecretValue,
+) -> StepResult {
+    if !change.is_in_place() || cx.rotation.overwritten().is_some() {
+        return Ok(());
+    }
+    let is_ours = |value: &SecretValue| change.parts_of(value) == change.parts_of(ours);
+    if cx.read_one(&change.new).await?.is_some_and(|it| is_ours(&it.value))
+        && !old_value(cx, change).await?.as_ref().is_some_and(is_ours)
+    {
+        return Err(Kind::Refused
+            .problem(format!("no hook is undone, because {} has the new value again", change.new))
+            .next("Write the earlier value, redeploy and resume; or go forward.")
+            .into());
+    }
+    Ok(())
 }
 
 /// Whether `reader` of a new secret has the new value, and this rollback will not change that.

@@ -42,6 +42,9 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
         Write::FreeName | Write::ContinueDeployment => vec![],
 
         Write::Overwrite(secret) => unchanged(from_ref(secret)),
+        Write::Carry(secret) => {
+            [ours(from_ref(&secret.name)), unchanged(from_ref(secret))].concat()
+        }
         Write::RestoreValue(secret) if rotation.may_have_switched() => {
             let hook_can_be_undone = vec![NoLaterWrite, NewValueNotInUse(Moment::AfterUpdate)];
             [hook_can_be_undone, unchanged(from_ref(secret))].concat()
@@ -102,8 +105,10 @@ pub enum Write {
     Annotate,
     /// Ends the recovery window of a new secret that a rollback has just deleted.
     FreeName,
-    /// Gives a secret a new version.
+    /// Gives a secret its new value in place.
     Overwrite(Expected),
+    /// Gives a new secret the value that its old one got after step 1, or takes that back.
+    Carry(Expected),
     /// Gives a secret that was overwritten in place its earlier value.
     RestoreValue(Expected),
     Register,
@@ -147,6 +152,7 @@ impl Write {
             | Self::Annotate
             | Self::FreeName
             | Self::Overwrite(_)
+            | Self::Carry(_)
             | Self::RestoreValue(_)
             | Self::DeleteOld(_)
             | Self::DeleteNew(_)

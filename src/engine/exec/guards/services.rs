@@ -17,7 +17,7 @@ use crate::engine::exec::standing::new_references;
 use crate::engine::exec::watching::check_health;
 use crate::engine::exec::{ReadContext, StepError, StepResult};
 use crate::engine::logs::Learned;
-use crate::engine::lookup::READ_LAG;
+
 use crate::machine::{Goal, Rotation, Step};
 
 /// Services share ECS's quotas, so each further one makes a check of their health take longer.
@@ -154,7 +154,7 @@ pub async fn check_startable(
 
     let deleted_at =
         others.iter().flat_map(|it| needed.iter().filter_map(|name| it.deleted_at(name))).max();
-    cx.wait_out(deleted_at, READ_LAG, "Waiting for AWS to show the last change").await;
+    cx.let_reads_show(deleted_at).await;
 
     let found = cx.context.look_up(needed.clone()).await?;
     let missing: Vec<_> = needed.iter().filter(|name| found.is_missing(name)).collect();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Blocked, Blocker, Expected};
 use crate::domain::text::list;
 use crate::domain::{Change, Edition, Kind, Origin, Pin, SecretName, Stored, Task, Version};
-use crate::engine::exec::history::{is_ours, old_value, running_tasks, written_value};
+use crate::engine::exec::history::{is_ours, old_value_anywhere, running_tasks, written_value};
 use crate::engine::exec::{ReadContext, StepResult};
 use crate::machine::Step;
 
@@ -114,7 +114,7 @@ pub async fn new_secrets_exist(cx: &ReadContext) -> StepResult {
 pub async fn none_is_reverted(cx: &ReadContext) -> StepResult {
     let current = read_new_secrets(cx).await?;
     for (change, now) in rewritten(cx, &current).into_iter().filter(|(it, _)| it.changes_value()) {
-        let Some(old) = old_value(cx, change).await? else { continue };
+        let Some(old) = old_value_anywhere(cx, change).await? else { continue };
         let ours = written_value(cx, &change.new)
             .await?
             .map(|it| change.parts_of(&it))

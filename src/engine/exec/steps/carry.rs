@@ -8,6 +8,7 @@ use crate::aws::AwsError;
 use crate::domain::text::between;
 use crate::domain::{Change, Edition, Kind, Origin, Remedy, SecretName, SecretValue, Stored};
 use crate::engine::exec::guards::{Expected, Write};
+use crate::engine::exec::history::written_value;
 use crate::engine::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
 use crate::engine::orphans::YOUNGEST;
 use crate::machine::{Intent, Outcome, Phase, Step};
@@ -39,13 +40,10 @@ pub async fn successor_was_edited(
     live: &Live,
 ) -> Result<bool, AwsError> {
     for Change { new, .. } in cx.rotation.header.scope.successors(old) {
-        let slots = [Step::Delete.carry(new), Step::Create.secret(new)];
-        let written = slots.iter().find_map(|slot| cx.rotation.live(slot)?.outcome.as_ref());
-        if let (Some(Outcome::Written(ours)), Some(now)) = (written, live.get(new)) {
-            let then = cx.context.aws.secrets.read_version(new, ours.version).await?;
-            if then.is_none_or(|then| then.value != now.value) {
-                return Ok(true);
-            }
+        if let Some(now) = live.get(new).filter(|_| cx.rotation.written(new).is_some())
+            && written_value(cx, new).await?.is_none_or(|ours| ours != now.value)
+        {
+            return Ok(true);
         }
     }
     Ok(false)
@@ -87,7 +85,7 @@ pub async fn carry(
         let intent = first.unwrap_or(Intent::Overwrite { former: overwritten.edition });
         let stored = overwrite(
             cx,
-            Write::Overwrite,
+            Write::Carry,
             WriteIntent::Apply(slot.clone(), intent),
             &new,
             overwritten.edition,
@@ -168,7 +166,7 @@ pub async fn uncarry(cx: &mut StepContext, changes: &[Change]) -> StepResult {
             {
                 let intent = WriteIntent::Undo(slot.clone());
                 Outcome::Written(
-                    overwrite(cx, Write::Overwrite, intent, new, now.edition, &then.value)
+                    overwrite(cx, Write::Carry, intent, new, now.edition, &then.value)
                         .await?
                         .edition,
                 )

@@ -118,7 +118,17 @@ async fn settle_creation(cx: &mut StepContext, change: &Change) -> StepResult<bo
         return Err(taken(&change.new));
     }
     furnish(cx, change).await?;
-    cx.finish(&slot, Outcome::Written(edition)).await?;
+    // Someone may have written over it since.
+    let first = match edition.version {
+        Version::Number(_) => Version::Number(1),
+        id @ Version::Id(_) => id.after(&cx.stamp(&slot).token()),
+    };
+    let ours = if first == edition.version {
+        None
+    } else {
+        cx.context.aws.secrets.read_version(&change.new, first).await?
+    };
+    cx.finish(&slot, Outcome::Written(ours.map_or(edition, |it| it.edition))).await?;
     forget_values(cx, change);
     Ok(true)
 }

@@ -46,6 +46,13 @@ impl Reversible for OverwriteSecrets<'_> {
     /// Every value is back before any goes to the trash, which is only bookkeeping.
     async fn undo(&self, cx: &mut StepContext) -> StepResult {
         let Self(changes) = *self;
+        // A later rotation of the same secrets may have given them back only a moment ago.
+        let others = cx.other_rotations().await?;
+        let slots: Vec<_> = changes.iter().map(|it| Step::Create.secret(&it.new)).collect();
+        let effects =
+            others.iter().flat_map(|other| slots.iter().filter_map(|it| other.effect(it)));
+        cx.let_reads_show(effects.map(|it| it.changed_at).max()).await;
+
         let mut settled = Vec::new();
         for change @ Change { new: name, .. } in changes {
             let (ours, now) = (settle_overwrite(cx, name).await?, cx.read_one(name).await?);
@@ -53,7 +60,10 @@ impl Reversible for OverwriteSecrets<'_> {
             let then = cx.context.aws.secrets.read_version(name, version).await?;
             let outcome = match (&ours, then, now) {
                 (None, Some(_), _) => Outcome::Unneeded,
-                (Some(ours), Some(then), Some(now)) => {
+                // A secret that was deleted and made again has that version number too.
+                (Some(ours), Some(then), Some(now))
+                    if former(cx, name).is_some_and(|it| it.is(then.edition)) =>
+                {
                     match change.taken_back(&then.value, &ours.value, &now.value) {
                         None => Outcome::LeftAlone,
                         Some(value) if value == now.value => Outcome::Written(now.edition),

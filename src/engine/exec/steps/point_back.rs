@@ -111,6 +111,13 @@ pub async fn point_back(cx: &mut StepContext, target: &Target) -> StepResult {
         return cx.undone(&slot, outcome).await;
     } else if standing == Standing::Rebased {
         primary.revision.clone()
+    } else if service
+        .steering
+        .as_ref()
+        .is_some_and(|it| it.way_back.as_ref() == Some(&target.revision))
+    {
+        // Stopping the deployment leads there, even if the revision is no longer ACTIVE.
+        target.revision.clone()
     } else {
         deployable_original(cx, &target.revision).await?
     };

@@ -58,8 +58,7 @@ pub struct Work {
     verified: BTreeMap<String, String>,
     /// The keys that it has made up a value for.
     invented: BTreeSet<String>,
-    /// By service: the deployment that the journal answers for.
-    launched: BTreeMap<String, String>,
+
     rollback_needs: BTreeSet<String>,
     is_purged: bool,
 }

@@ -32,17 +32,15 @@ impl Referee {
             return;
         };
         match (&key.slot.resource, outcome) {
-            (Resource::Service(service), Outcome::Deployed(launch)) => {
-                let launched = &mut self.work[sent.operator].launched;
-                launched.insert(service.name.clone(), launch.deployment.0.clone());
-            }
             (
                 Resource::Service(service) | Resource::Return(service),
                 Outcome::Judged(Verdict::Healthy { .. }),
             ) => {
                 self.count("healthy verdict");
-                let deployment = self.work[sent.operator].launched.get(&service.name);
-                let healthy_at = deployment.and_then(|id| self.healthy_at.get(id));
+                let is_return = matches!(key.slot.resource, Resource::Return(_));
+                let launch = if is_return { Rotation::return_launch } else { Rotation::launch };
+                let launch = self.rotation(sent.operator).and_then(|it| launch(it, service));
+                let healthy_at = launch.and_then(|it| self.healthy_at.get(&it.deployment.0));
                 let horizon = self.horizon(sent, Limit::Health, account);
                 let is_true = healthy_at.is_some_and(|at| *at >= horizon);
                 self.require(2, is_true, || format!("{service} was called healthy, and is not"));

@@ -156,6 +156,7 @@ impl Referee {
     }
 
     fn judge_verified(&mut self, sent: Sent, rotation: &Rotation, account: &Account) {
+        let own = targets(rotation, account);
         let changes = rotation.header.scope.changes.iter();
         for key in changes.filter(|it| !it.inputs().is_empty()).map(|it| key_of(&it.new)) {
             let work = &self.work[sent.operator];
@@ -163,7 +164,13 @@ impl Referee {
             let written = work.written.get(&key).map(|(value, _)| value.clone());
             let is_unverified = |facts: &Facts| {
                 let value = facts.values.get(&key);
-                value != verified.as_ref() && value != written.as_ref()
+                // Step 5 watches the services again, which verifies what all their tasks have.
+                let is_deployed = own.iter().all(|(index, _)| {
+                    let service = &facts.services[*index];
+                    !references(account, &service.revision, &key)
+                        || service.held == service.would_read.iter().cloned().collect()
+                });
+                value != verified.as_ref() && value != written.as_ref() && !is_deployed
             };
             self.forbid(VALUE_UNVERIFIED, sent, account, is_unverified, || {
                 format!("a hook revoked the old value, and no watch verified the value of {key}")
