@@ -68,6 +68,17 @@ async fn a_deployment_under_way_is_undone_by_stopping_it_at_any_stage() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn it_is_stopped_even_if_the_old_revision_has_been_deregistered() {
+    let world = waiting();
+    world.kill_at(RENAME, LOOK, 30).await;
+    world.call("DeregisterTaskDefinition", json!({"taskDefinition": "api:1"}));
+    sleep(Duration::from_secs(10)).await;
+    world.on_latest("rollback --yes").await.exits(0);
+    assert_eq!(world.inputs("StopDeployment").len(), 1);
+    assert_eq!(world.snapshot().deployed, ["api:1"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_wait_is_continued_only_when_asked_and_the_old_secrets_outlast_the_old_task_set() {
     let world = waiting();
     world.kill_at(&format!("{RENAME} --delete-old"), LOOK, 100).await;

@@ -204,3 +204,17 @@ async fn a_later_rotation_of_the_new_secret_does_not_block_the_earlier_deletion(
     world.run(&format!("{FINISH} {first}")).await.exits(0);
     assert_eq!(world.value("/old/db"), None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_newer_value_is_not_carried_into_a_secret_that_someone_else_made_again() {
+    let world = api();
+    world.run(RENAME).await.exits(0);
+    world.call("DeleteParameter", json!({"Name": "/new/db"}));
+    sleep(Duration::from_secs(60)).await;
+    world.put("/new/db", OLD_VALUE);
+    world.put("/old/db", "newer");
+    settle().await;
+    world.run(&format!("{FINISH} --newer-value carry")).await.exits(3).says("/new/db");
+    assert_eq!(world.value("/new/db").unwrap(), OLD_VALUE);
+    assert_eq!(world.value("/old/db").unwrap(), "newer");
+}

@@ -207,3 +207,27 @@ async fn our_secrets_are_known_by_their_versions_once_our_tags_are_gone() {
     world.run("purge --yes").await.exits(0);
     assert_eq!(names(&world), before);
 }
+
+#[tokio::test(start_paused = true)]
+async fn in_place_the_history_of_a_secret_that_was_made_again_is_not_taken_for_ours() {
+    let world = api();
+    world.run(&format!("{} --in-place", rotate(&world, ""))).await.exits(0);
+    let new = world.value("/old/db").unwrap();
+    world.call("DeleteParameter", json!({"Name": "/old/db"}));
+    sleep(Duration::from_secs(60)).await;
+    world.put("/old/db", "placeholder");
+    world.put("/old/db", &new);
+    settle().await;
+    world.run("rollback --yes").await.says("version 1 of /old/db is gone");
+    assert_eq!(world.value("/old/db").unwrap(), new);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_value_that_someone_wrote_over_ours_during_a_kill_is_not_taken_for_ours() {
+    let world = api();
+    world.kill_after(&rotate(&world, ""), "PutParameter").await;
+    world.put("/old/db-v2", OLD_VALUE);
+    settle().await;
+    world.run("resume --yes --on-failure stop").await.says("/old/db-v2 no longer has the value");
+    assert!(world.inputs("UpdateService").is_empty());
+}

@@ -24,7 +24,7 @@ use self::shift::Played;
 
 /// Each of these once found a fault. A seed's story shifts as the calls change, so a fault also gets a
 /// scripted test where a script can bring it about.
-const ONCE_FAILED: &[u64] = &[42, 80, 98, 174, 3815, 8812];
+const ONCE_FAILED: &[u64] = &[276, 1144, 3398, 4574, 5766, 5773, 6096, 6211, 6651];
 
 fn play(seed: u64) -> Played {
     let runtime =

@@ -17,7 +17,6 @@ use crate::engine::exec::standing::new_references;
 use crate::engine::exec::watching::check_health;
 use crate::engine::exec::{ReadContext, StepError, StepResult};
 use crate::engine::logs::Learned;
-
 use crate::machine::{Goal, Rotation, Step};
 
 /// Services share ECS's quotas, so each further one makes a check of their health take longer.
