@@ -214,7 +214,8 @@ async fn a_newer_value_is_not_carried_into_a_secret_that_someone_else_made_again
     world.put("/new/db", OLD_VALUE);
     world.put("/old/db", "newer");
     settle().await;
-    world.run(&format!("{FINISH} --newer-value carry")).await.exits(3).says("/new/db");
+    let carry = format!("{FINISH} --newer-value carry");
+    world.run(&carry).await.exits(3).says("and so has its successor's");
     assert_eq!(world.value("/new/db").unwrap(), OLD_VALUE);
     assert_eq!(world.value("/old/db").unwrap(), "newer");
 }
