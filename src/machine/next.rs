@@ -1,7 +1,9 @@
 //! Compares the goal with the effects, and names the next action.
 
 use super::{Action, Effect, Goal, Phase, Resource, Rotation, Slot, Step, Stop};
-use crate::domain::{Change, HookId, Moment, Origin, Pinned, RevisionArn, SecretName, Target};
+use crate::domain::{
+    Change, HookId, Moment, Origin, Pinned, RevisionArn, SecretName, ServiceRef, Target,
+};
 
 type Select = fn(&Effect) -> bool;
 
@@ -162,12 +164,17 @@ impl Rotation {
             .or(Some(Action::Restore(values)))
     }
 
+    /// Whether `service` may have read a value that was written in place, and has not gone back since.
+    pub fn is_exposed(&self, service: &ServiceRef) -> bool {
+        self.exposed.contains(service)
+    }
+
     /// In place, a service that was never updated goes back too: it may have started a task with
     /// the value that is gone.
     fn pointing_back(&self, select: Select) -> Option<Action> {
         let wanted = |slot: Slot| self.effect(&slot).is_some_and(select);
         let is_restored = self.overwritten().is_none();
-        let is_exposed = |it: &Target| is_restored && self.exposed.contains(&it.service);
+        let is_exposed = |it: &Target| is_restored && self.is_exposed(&it.service);
         let targets = self.targets().iter().rev();
         let services =
             targets.filter(|it| wanted(Step::Update.service(&it.service)) || is_exposed(it));

@@ -87,7 +87,9 @@ pub async fn needs_rebase_from(
     match standing {
         Standing::Original | Standing::Rebased => Ok(false),
         Standing::Ours => {
-            let is_restarted_anyway = loses_value_in_place && exposure(cx).is_some();
+            let is_restarted_anyway = loses_value_in_place
+                && exposure(cx).is_some()
+                && cx.rotation.is_exposed(&target.service);
             Ok(!is_restarted_anyway
                 && cx.rotation.live(&Step::Update.service(&target.service)).is_none())
         }

@@ -45,7 +45,9 @@ async fn find(
 ) -> StepResult<WayBack> {
     let rotation = &cx.rotation;
     let is_updated = rotation.live(&Step::Update.service(&target.service)).is_some();
-    let loses_something = to < Step::Update && rotation.progress(to).touched;
+    let loses_something = [Step::Create, Step::Register]
+        .into_iter()
+        .any(|step| to <= step && rotation.progress(step).touched);
     if !is_updated && !loses_something {
         return Ok(WayBack::Unneeded);
     }
@@ -75,7 +77,9 @@ async fn find(
         }
         // ECS may have rolled it back, or it may need restarting. Either is watched.
         Standing::Original | Standing::Rebased
-            if is_updated || rotation.overwritten().is_some() =>
+            if is_updated
+                || rotation.overwritten().is_some()
+                || rotation.is_exposed(&target.service) =>
         {
             WayBack::Direct
         }

@@ -145,3 +145,16 @@ async fn a_rebase_finishes_when_their_revision_only_repeats_ours() {
     world.run("rollback --yes --rebase").await.exits(0);
     assert_eq!(world.value("/old/db-v2"), None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn in_place_a_rebase_moves_a_service_that_was_put_on_our_revision_after_it_went_back() {
+    let world = api();
+    world.run(&format!("{} --in-place --until register", rotate(&world, ""))).await.exits(0);
+    world.account(|account| account.reads.lag = 0);
+    world.on_call("ListClusters", 1, |account| deploy(account, "api", "api"));
+    world.run("rollback --yes").await.exits(6).says("api:2 is not deregistered");
+    settle().await;
+    world.run("rollback --yes --rebase").await.exits(0);
+    assert_eq!(revision_of(&world, 0), "api:1");
+    assert_eq!(world.value("/old/db").as_deref(), Some(OLD_VALUE));
+}
