@@ -1,58 +1,50 @@
 //! Every guard earns its place: without it, the campaign finds a broken promise.
 
-use super::play;
-use crate::engine::DISABLED_GUARD;
+use super::play_without;
+use super::shift::draw_start;
+use crate::simulated::luck::Luck;
 
-/// Each guard, and a seed that failed without it. Seeds shift as the calls change, so the search
-/// goes on from there.
-const GUARDS: [(&str, u64); 16] = [
-    ("ServiceUnchanged", 0),
-    ("SecretsUnchanged", 0),
-    ("SecretsAreOurs", 0),
-    ("RevisionCanStart", 0),
-    ("RevisionUnused", 0),
-    ("NewValuesIntact", 0),
-    ("NewSecretsExist", 0),
-    ("NoValueReverted", 0),
-    ("ValuesVerified", 0),
-    ("ServicesUseNewReferences", 0),
-    ("ServicesHealthy", 0),
-    ("NoReaders", 0),
-    ("NoRotationNeeds", 0),
-    ("NoLaterWrite", 0),
-    ("OldValueNotInUse", 0),
-    ("NewValueNotInUse", 0),
-];
-const MOST_SEEDS: u64 = 1000;
+/// The seeds of a full campaign.
+const SEEDS: std::ops::Range<u64> = 0..10_000;
+const MOST_TRIES: usize = 25;
 
-/// The promise that `seed` breaks without `guard`, if it breaks none with it.
-fn violation_without(guard: &'static str, seed: u64) -> Option<String> {
-    DISABLED_GUARD.set(Some(guard));
-    let violation = play(seed).violation;
-    DISABLED_GUARD.set(None);
-    violation.filter(|_| play(seed).violation.is_none())
-}
-
-#[test]
-fn the_campaign_fails_without_each_guard() {
-    for (guard, first) in GUARDS {
-        let caught = |seed| Some((seed, violation_without(guard, seed)?));
-        let (seed, violation) = (first..first + MOST_SEEDS)
-            .find_map(caught)
-            .unwrap_or_else(|| panic!("no seed needs {guard}"));
-        println!("{guard}: seed {seed}: {violation}");
-    }
-}
-
-#[test]
-fn every_guard_is_listed_here_and_in_the_docs() {
+/// The name of each variant of `Guard`.
+fn guards() -> Vec<&'static str> {
     let source = include_str!("../../../src/engine/exec/guards/mod.rs");
     let variants = source.split_once("pub enum Guard {").unwrap().1.split_once("\n}").unwrap().0;
     let lines =
         variants.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with("//"));
     let names: Vec<_> = lines.filter_map(|it| it.split(['(', ',']).next()).collect();
-    assert_eq!(names, GUARDS.map(|(name, _)| name));
-    for name in names {
-        assert!(include_str!("../../../docs/safety.md").contains(&format!("`{name}`")), "{name}");
+    assert!(!names.is_empty());
+    names
+}
+
+/// A seed that breaks a promise without `guard` and none with it. Only those are tried whose
+/// opening is about that guard.
+fn seed_that_needs(guard: &str) -> Option<(u64, String)> {
+    let opening = |seed| draw_start(&mut Luck::new(seed)).1;
+    let seeds = SEEDS.filter(|seed| opening(*seed).is_some_and(|it| it.guard == Some(guard)));
+    seeds.take(MOST_TRIES).find_map(|seed| {
+        let violation = play_without(Some(guard.into()), seed).violation?;
+        play_without(None, seed).violation.is_none().then_some((seed, violation))
+    })
+}
+
+#[test]
+fn the_campaign_fails_without_each_guard() {
+    let mut unneeded = Vec::new();
+    for guard in guards() {
+        match seed_that_needs(guard) {
+            Some((seed, violation)) => println!("without {guard}: seed {seed}: {violation}"),
+            None => unneeded.push(guard),
+        }
+    }
+    assert!(unneeded.is_empty(), "no opening shows the need for {unneeded:?}");
+}
+
+#[test]
+fn every_guard_is_in_the_docs() {
+    for guard in guards() {
+        assert!(include_str!("../../../docs/safety.md").contains(&format!("`{guard}`")), "{guard}");
     }
 }

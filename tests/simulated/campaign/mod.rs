@@ -21,12 +21,19 @@ use std::sync::Mutex;
 use std::{env, thread};
 
 use self::shift::Played;
+use crate::engine::DISABLED_GUARD;
 
 /// Each of these once found a fault. A seed's story shifts as the calls change, so a fault also gets a
 /// scripted test where a script can bring it about.
 const ONCE_FAILED: &[u64] = &[276, 1144, 3398, 4574, 5766, 5773, 6096, 6211, 6651];
 
+/// `WITHOUT` names a guard to disable.
 fn play(seed: u64) -> Played {
+    play_without(env::var("WITHOUT").ok(), seed)
+}
+
+fn play_without(guard: Option<String>, seed: u64) -> Played {
+    DISABLED_GUARD.set(guard);
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build();
     runtime.unwrap().block_on(shift::work(seed))

@@ -25,42 +25,81 @@ pub enum Move {
     RollBackFailing,
 }
 
-pub type Opening = (fn(&mut Setup), &'static [Move]);
+#[derive(Clone, Copy)]
+pub struct Opening {
+    /// Changes the random account and plan as the moves need.
+    pub adjust: fn(&mut Setup),
+    pub moves: &'static [Move],
+    /// The guard that keeps the promises in this situation, if it comes down to one.
+    pub guard: Option<&'static str>,
+}
+
+const fn opening(adjust: fn(&mut Setup), moves: &'static [Move]) -> Opening {
+    Opening { adjust, moves, guard: None }
+}
+
+impl Opening {
+    const fn tests(self, guard: &'static str) -> Self {
+        Self { guard: Some(guard), ..self }
+    }
+}
 
 const VERIFIED: Move = Run("--on-failure stop");
 const REGISTERED: Move = Run("--until register");
 
-pub const OPENINGS: [Opening; 26] = [
+pub const OPENINGS: [Opening; 28] = [
     // Before a deployment.
-    (any, &[REGISTERED, Someone(DEPLOY), Decide(FORWARD)]),
-    (any, &[REGISTERED, SuspendIn(Step::Update, DEPLOY), Decide(FORWARD)]),
-    (any, &[REGISTERED, Someone(DELETE_NEW), Decide(FORWARD)]),
-    (new_value, &[VERIFIED, Someone(DELETE_OLD), Decide(BACK)]),
-    (in_place, &[Run("--until create"), Someone(WRITE_BACK), Decide(FORWARD)]),
-    (any, &[REGISTERED, Someone(EDIT_NEW), Decide(FORWARD)]),
+    opening(any, &[REGISTERED, Someone(DEPLOY), Decide(FORWARD)]),
+    opening(any, &[REGISTERED, SuspendIn(Step::Update, DEPLOY), Decide(FORWARD)])
+        .tests("ServiceUnchanged"),
+    opening(any, &[REGISTERED, Someone(DELETE_NEW), Decide(FORWARD)]),
+    opening(new_value, &[VERIFIED, Someone(DELETE_OLD), Decide(BACK)]),
+    opening(new_value, &[VERIFIED, SuspendIn(Step::Update, DELETE_OLD), Decide(BACK)])
+        .tests("RevisionCanStart"),
+    opening(in_place, &[Run("--until create"), Someone(WRITE_BACK), Decide(FORWARD)])
+        .tests("NewValuesIntact"),
+    opening(any, &[REGISTERED, Someone(EDIT_NEW), Decide(FORWARD)]).tests("NewValuesIntact"),
     // Before a deletion.
-    (new_value, &[VERIFIED, SuspendIn(Step::Delete, EDIT_OLD), Decide(FORWARD)]),
-    (new_value, &[VERIFIED, SuspendIn(Step::Delete, DEPLOY_ORIGINAL), Decide(FORWARD)]),
-    (plain_text, &[VERIFIED, Someone(DEPLOY_ORIGINAL), Decide(FORWARD)]),
-    (new_value, &[VERIFIED, Someone(BREAK_SERVICE), Decide(FORWARD)]),
-    (new_value, &[VERIFIED, Someone(WRITE_BACK), Decide(FORWARD)]),
-    (new_value, &[VERIFIED, Someone(DELETE_NEW), Decide(FORWARD)]),
-    (second_renames, &[VERIFIED, SecondIsKilledInSoak, Decide(FORWARD), SecondDecides(BACK)]),
+    opening(new_value, &[VERIFIED, SuspendIn(Step::Delete, EDIT_OLD), Decide(FORWARD)])
+        .tests("SecretsUnchanged"),
+    opening(new_value, &[VERIFIED, SuspendIn(Step::Delete, DEPLOY_ORIGINAL), Decide(FORWARD)]),
+    opening(new_value, &[VERIFIED, SuspendIn(Step::Delete, ADD_READER), Decide(FORWARD)])
+        .tests("NoReaders"),
+    opening(plain_text, &[VERIFIED, Someone(DEPLOY_ORIGINAL), Decide(FORWARD)])
+        .tests("ServicesUseNewReferences"),
+    opening(new_value, &[VERIFIED, Someone(BREAK_SERVICE), Decide(FORWARD)])
+        .tests("ServicesHealthy"),
+    opening(new_value, &[VERIFIED, Someone(WRITE_BACK), Decide(FORWARD)]).tests("NoValueReverted"),
+    opening(new_value, &[VERIFIED, Someone(DELETE_NEW), Decide(FORWARD)]).tests("NewSecretsExist"),
+    opening(
+        second_renames,
+        &[VERIFIED, SecondIsKilledInSoak, Decide(FORWARD), SecondDecides(BACK)],
+    )
+    .tests("NoRotationNeeds"),
     // Before a revocation.
-    (hooks, &[VERIFIED, Someone(EDIT_NEW), Decide(FORWARD)]),
-    (hooks, &[VERIFIED, Someone(ADD_READER), Someone(DELETE_OLD), Decide(FORWARD)]),
-    (hooks_and_second, &[VERIFIED, SecondRuns(""), Decide(FORWARD)]),
-    (hooks_in_emergency, &[Run("--delete-old")]),
+    opening(hooks, &[VERIFIED, Someone(EDIT_NEW), Decide(FORWARD)]).tests("ValuesVerified"),
+    opening(hooks, &[VERIFIED, Someone(ADD_READER), Someone(DELETE_OLD), Decide(FORWARD)])
+        .tests("NoReaders"),
+    opening(hooks_and_second, &[VERIFIED, SecondRuns(""), Decide(FORWARD)])
+        .tests("OldValueNotInUse"),
+    opening(hooks_in_emergency, &[Run("--delete-old")]).tests("OldValueNotInUse"),
     // Before an undo.
-    (hooks, &[VERIFIED, Someone(ADD_READER), Decide(BACK)]),
-    (new_value, &[REGISTERED, Someone(DEPLOY_OURS), Decide("rollback ID --yes --to register")]),
-    (both_in_place, &[VERIFIED, SecondRuns(""), Decide(BACK), SecondDecides(BACK)]),
-    (in_place, &[VERIFIED, Someone(BUILD_ON_LATEST), Decide(BACK)]),
-    (in_place, &[VERIFIED, SuspendIn(Step::Create, EDIT_NEW), Decide(BACK)]),
-    (new_value, &[Run("--until create"), Someone(REPLACE_NEW), Decide(BACK)]),
-    (new_value, &[VERIFIED, Someone(STRIP_TAGS), Decide(BACK)]),
-    (new_value, &[Run("--delete-old"), Someone(BUILD_ON_LATEST), Decide(BACK)]),
-    (fleet, &[VERIFIED, Someone(BUILD_ON_LATEST), Someone(BREAK_SERVICE), RollBackFailing]),
+    opening(hooks, &[VERIFIED, Someone(ADD_READER), Decide(BACK)]).tests("NewValueNotInUse"),
+    opening(
+        new_value,
+        &[REGISTERED, Someone(DEPLOY_OURS), Decide("rollback ID --yes --to register")],
+    )
+    .tests("RevisionUnused"),
+    opening(both_in_place, &[VERIFIED, SecondRuns(""), Decide(BACK), SecondDecides(BACK)])
+        .tests("NoLaterWrite"),
+    opening(in_place, &[VERIFIED, Someone(BUILD_ON_LATEST), Decide(BACK)]),
+    opening(in_place, &[VERIFIED, SuspendIn(Step::Create, EDIT_NEW), Decide(BACK)])
+        .tests("SecretsUnchanged"),
+    opening(new_value, &[Run("--until create"), Someone(REPLACE_NEW), Decide(BACK)])
+        .tests("SecretsAreOurs"),
+    opening(new_value, &[VERIFIED, Someone(STRIP_TAGS), Decide(BACK)]),
+    opening(new_value, &[Run("--delete-old"), Someone(BUILD_ON_LATEST), Decide(BACK)]),
+    opening(fleet, &[VERIFIED, Someone(BUILD_ON_LATEST), Someone(BREAK_SERVICE), RollBackFailing]),
 ];
 
 fn any(_: &mut Setup) {}

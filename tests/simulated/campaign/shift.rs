@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::commands::{Interference, LEASE_LAPSE};
-use super::openings::{Move, OPENINGS};
+use super::openings::{Move, OPENINGS, Opening};
 use super::plot::{Plot, Setup};
 use super::referee::{FIRST, SECOND};
 use super::strangers::DEEDS;
@@ -61,13 +61,19 @@ pub struct Shift {
     pub before: Snapshot,
 }
 
+/// The first things that a seed decides.
+pub fn draw_start(luck: &mut Luck) -> (Setup, Option<Opening>) {
+    let mut setup = Setup::draw(luck);
+    let opening = luck.one_in(3).then(|| luck.pick(&OPENINGS));
+    opening.inspect(|it| (it.adjust)(&mut setup));
+    (setup, opening)
+}
+
 pub async fn work(seed: u64) -> Played {
     let mut luck = Luck::new(seed);
-    let mut setup = Setup::draw(&mut luck);
-    let opening = luck.one_in(3).then(|| luck.pick(&OPENINGS));
-    opening.inspect(|(adjust, _)| adjust(&mut setup));
+    let (setup, opening) = draw_start(&mut luck);
     let shift = Shift::begin(&setup, luck);
-    for step in opening.map_or(&[][..], |(_, moves)| moves) {
+    for step in opening.map_or(&[][..], |it| it.moves) {
         Box::pin(shift.play(*step)).await;
     }
     Box::pin(shift.storm()).await;

@@ -13,7 +13,7 @@ const MOST_ROUNDS: usize = 5;
 #[cfg(test)]
 thread_local! {
     /// The name of a guard that always passes, so that a test can show what it prevents.
-    pub static DISABLED: std::cell::Cell<Option<&'static str>> = const { std::cell::Cell::new(None) };
+    pub static DISABLED: std::cell::RefCell<Option<String>> = const { std::cell::RefCell::new(None) };
 }
 
 /// Checks the guards of `write` once, apart from those that are checked at the last moment.
@@ -71,7 +71,7 @@ pub async fn authorize(
 /// Returns when the result expires.
 async fn check_or_reuse(cx: &ReadContext, guard: &Guard, reuse: Reuse) -> StepResult<Deadline> {
     #[cfg(test)]
-    if DISABLED.get().is_some_and(|name| format!("{guard:?}").split('(').next() == Some(name)) {
+    if DISABLED.with_borrow(|name| format!("{guard:?}").split('(').next() == name.as_deref()) {
         return Ok(cx.context.clock.stopwatch().deadline(LOCK_AGE));
     }
     let earlier =
