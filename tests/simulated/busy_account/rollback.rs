@@ -231,3 +231,18 @@ async fn a_value_that_someone_wrote_over_ours_during_a_kill_is_not_taken_for_our
     world.run("resume --yes --on-failure stop").await.says("/old/db-v2 no longer has the value");
     assert!(world.inputs("UpdateService").is_empty());
 }
+
+/// Going forward first finishes the undo that had begun, and that deploys the original again.
+#[tokio::test(start_paused = true)]
+async fn an_undo_that_is_finished_on_the_way_forward_deploys_nothing_that_cannot_start() {
+    let world = api();
+    world.run(&format!("{} --in-place", rotate(&world, ""))).await.exits(0);
+    world.on_call("UpdateService", 1, |account| {
+        account.call("DeleteParameter", &json!({"Name": "/old/db"})).unwrap();
+    });
+    world.run("rollback --yes --to update").await.exits(6);
+    settle().await;
+    let deployments = world.inputs("UpdateService").len();
+    world.run("resume --yes --forward").await.says("/old/db");
+    assert_eq!(world.inputs("UpdateService").len(), deployments);
+}

@@ -25,7 +25,7 @@ use crate::engine::DISABLED_GUARD;
 
 /// Each of these once found a fault. A seed's story shifts as the calls change, so a fault also gets a
 /// scripted test where a script can bring it about.
-const ONCE_FAILED: &[u64] = &[276, 1144, 3398, 4574, 5766, 5773, 6096, 6211, 6651];
+const ONCE_FAILED: &[u64] = &[276, 1144, 3398, 4574, 5766, 5773, 5983, 6096, 6211, 6651];
 
 /// `WITHOUT` names a guard to disable.
 fn play(seed: u64) -> Played {

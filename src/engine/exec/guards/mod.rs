@@ -27,6 +27,7 @@ use crate::machine::{Rotation, Step, Survivor};
 
 /// Everything that must be true before `write` is sent.
 pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
+    use Direction::{Back, Forward};
     use Guard::*;
     let runs_our_values =
         || vec![ServicesUseNewReferences, NewSecretsExist, NoValueReverted, ServicesHealthy];
@@ -52,13 +53,17 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
         Write::RestoreValue(secret) => [vec![NoLaterWrite], unchanged(from_ref(secret))].concat(),
 
         Write::Deploy { from, to } => {
-            vec![NewValuesIntact, RevisionCanStart(to.clone()), ServiceUnchanged(from.clone())]
+            vec![
+                NewValuesIntact,
+                RevisionCanStart(to.clone(), Forward),
+                ServiceUnchanged(from.clone()),
+            ]
         }
         Write::DeployBack { from, to } => {
-            vec![RevisionCanStart(to.clone()), ServiceUnchanged(from.clone())]
+            vec![RevisionCanStart(to.clone(), Back), ServiceUnchanged(from.clone())]
         }
-        Write::Repoint(to) => vec![NewValuesIntact, RevisionCanStart(to.clone())],
-        Write::RepointBack(to) => vec![RevisionCanStart(to.clone())],
+        Write::Repoint(to) => vec![NewValuesIntact, RevisionCanStart(to.clone(), Forward)],
+        Write::RepointBack(to) => vec![RevisionCanStart(to.clone(), Back)],
         Write::Deregister(revision) => vec![RevisionUnused(revision.clone())],
 
         Write::DeleteOld(Batch { names, expected }) => {
@@ -174,7 +179,7 @@ pub enum Guard {
     /// This rotation created the secrets, as their tags or their journaled versions show.
     SecretsAreOurs(Vec<SecretName>),
     /// Every secret that the revision references exists.
-    RevisionCanStart(RevisionArn),
+    RevisionCanStart(RevisionArn, Direction),
     /// No service, rule or schedule runs the revision.
     RevisionUnused(RevisionArn),
     /// The new secrets have the values that this rotation wrote.
@@ -207,6 +212,14 @@ pub enum Gaps {
     Block,
     /// Nothing is meant to read the trash, so a gap does not matter.
     Ignore,
+}
+
+/// Whether a deployment is part of step 3 or of its undo. This can differ from the rotation's goal,
+/// because an undo that has begun is finished before the rotation goes forward again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Forward,
+    Back,
 }
 
 /// The deployment that a service was on when a step decided what to do.

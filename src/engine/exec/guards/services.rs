@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 
-use super::Primary;
 use super::evidence::{HEALTH_AGE, SUPPORTING_AGE, Validity};
+use super::{Direction, Primary};
 use crate::aws::concurrently;
 use crate::domain::text::list;
 use crate::domain::verdict::Verdict;
@@ -123,16 +123,20 @@ fn accept_verdict(rotation: &Rotation, target: &Target, verdict: Verdict) -> Res
     }
 }
 
-pub async fn can_start(cx: &ReadContext, revision: &RevisionArn) -> StepResult {
+pub async fn can_start(
+    cx: &ReadContext,
+    revision: &RevisionArn,
+    direction: Direction,
+) -> StepResult {
     let definition = cx.context.definition(revision).await?;
-    if cx.rotation.is_going_back() {
+    if direction == Direction::Back {
         let others = cx.other_rotations().await?;
         return Ok(check_startable(cx, &definition, &BTreeSet::new(), &others).await?);
     }
     if cx.rotation.header.plan.overrides.contains(&CheckName::Parameters) {
         return Ok(());
     }
-    // Another guard reads the new secrets themselves.
+    // `NewValuesIntact` reads the new secrets themselves.
     let new = cx.rotation.header.scope.needed().cloned().collect();
     check_startable(cx, &definition, &new, &[]).await.map_err(|problem| match problem.kind {
         Kind::Refused => Problem { kind: Kind::Error, ..problem }.into(),

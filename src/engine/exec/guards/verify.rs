@@ -107,7 +107,9 @@ async fn evaluate(cx: &ReadContext, guard: &Guard, reuse: Reuse) -> StepResult<V
         Guard::ServicesHealthy => return services::are_healthy(cx).await,
         Guard::ServiceUnchanged(primary) => services::is_unchanged(cx, primary).await,
         Guard::ServicesUseNewReferences => services::use_new_references(cx).await,
-        Guard::RevisionCanStart(revision) => services::can_start(cx, revision).await,
+        Guard::RevisionCanStart(revision, direction) => {
+            services::can_start(cx, revision, *direction).await
+        }
         Guard::SecretsUnchanged(expected) => values::are_unchanged(cx, expected).await,
         Guard::SecretsAreOurs(names) => values::are_ours(cx, names).await,
         Guard::NewValuesIntact => values::are_intact(cx).await,
@@ -148,7 +150,7 @@ impl Guard {
             | Self::OldValueNotInUse
             | Self::NewValueNotInUse(_) => Source::Search,
             Self::SecretsAreOurs(_)
-            | Self::RevisionCanStart(_)
+            | Self::RevisionCanStart(..)
             | Self::NewValuesIntact
             | Self::NewSecretsExist
             | Self::NoValueReverted

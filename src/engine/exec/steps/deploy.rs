@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use crate::domain::{Deployment, DeploymentId, Kind, RevisionArn, Service, ServiceRef, Steering};
-use crate::engine::exec::guards::{Primary, Write};
+use crate::engine::exec::guards::{Direction, Primary, Write};
 use crate::engine::exec::history::is_fresh;
 use crate::engine::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{Intent, Launch, Step};
@@ -13,13 +13,6 @@ use crate::machine::{Intent, Launch, Step};
 /// How long CodeDeploy may take to show what it was told, and to finish a rollback.
 const TO_SHOW: Duration = Duration::from_mins(2);
 const TO_ROLL_BACK: Duration = Duration::from_mins(15);
-
-/// Whether a deployment is part of step 3 or of its undo.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Direction {
-    Forward,
-    Back,
-}
 
 /// Deploys `to` in place of `primary`, and returns the primary that follows.
 /// A FAILED deployment starts nothing more, so moving to its own

@@ -2,7 +2,7 @@
 //! not keep the others on a revision that is failing.
 
 use super::Reversible;
-use super::deploy::{Direction, deploy, launch_of, let_values_settle, was_turned_around};
+use super::deploy::{deploy, launch_of, let_values_settle, was_turned_around};
 use super::register::register_once;
 use super::repoint::RepointTrigger;
 use super::update::{UpdateService, replacing};
@@ -10,6 +10,7 @@ use super::watch::watch_return;
 use crate::domain::{
     Definition, Deployment, Kind, Pinned, Problem, Remedy, RevisionArn, Service, Stamp, Target,
 };
+use crate::engine::exec::guards::Direction;
 use crate::engine::exec::history::{has_exposed_tasks, is_fresh};
 use crate::engine::exec::standing::{
     Standing, check_no_later_rotation, needs_rebase_from, original_definition, rebased, standing,

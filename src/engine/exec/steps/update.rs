@@ -1,10 +1,11 @@
 //! Step 3: point the services at their copies.
 
 use super::Reversible;
-use super::deploy::{Direction, deploy, launch_of, let_values_settle, was_turned_around};
+use super::deploy::{deploy, launch_of, let_values_settle, was_turned_around};
 use super::point_back::point_back;
 use crate::domain::{DeploymentId, Kind, Target};
 use crate::engine::exec::admission::{outdated, take_on};
+use crate::engine::exec::guards::Direction;
 use crate::engine::exec::history::is_fresh;
 use crate::engine::exec::standing::{Standing, overtaken, rebased_from, standing};
 use crate::engine::exec::{ReadContext, StepContext, StepResult};

@@ -4,9 +4,9 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::Reversible;
-use super::deploy::Direction;
 use crate::domain::verdict::{Failure, Verdict};
 use crate::domain::{Kind, Remedy, Target};
+use crate::engine::exec::guards::Direction;
 use crate::engine::exec::standing::standing;
 use crate::engine::exec::watching::{about, watch_deployment};
 use crate::engine::exec::{StepContext, StepResult};

@@ -83,6 +83,9 @@ impl Briefing<'_> {
             }
             _ if rotation.header.plan.in_place && rotation.undoable().is_some() => {
                 match rotation.overwritten() {
+                    Some(_) if self.state == State::RollbackFailed => {
+                        "The old value has not been restored. Quitting changes nothing."
+                    }
                     Some(_) => {
                         "Every task that starts gets the new value. A rollback restores the old one."
                     }
