@@ -22,7 +22,7 @@ impl Clock {
     }
 }
 
-/// Measures time by whichever of two clocks shows more. The wall clock goes on while a laptop
+/// Measures time by whichever of two clocks shows more. The wall clock advances while a laptop
 /// sleeps, and the monotonic one cannot be set back.
 #[derive(Clone, Debug)]
 pub struct Stopwatch {

@@ -35,7 +35,7 @@ impl Invocation<'_> {
         self.sum_up(&Briefing::of(rotation, false).checked(aws.as_ref()), exit)
     }
 
-    /// Every stop names the commands that lead on.
+    /// Prints the closing summary, with the commands that the operator can run next.
     pub fn sum_up(&mut self, briefing: &Briefing, exit: Exit) -> Exit {
         if self.json {
             let mut event = json::briefing(briefing, &self.host.commands);

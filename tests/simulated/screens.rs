@@ -524,7 +524,7 @@ async fn a_screen_that_is_left_open_shows_as_paused_and_lets_go() {
     let status = ann.status().await;
     assert_eq!((&status["state"], &status["held_by"]), (&json!("paused"), &json!("bob@laptop")));
     operator.wait(601.0).await;
-    operator.until("has let go").await;
+    operator.until("released its lock").await;
     ann.run("resume --yes").await.exits(0);
 }
 

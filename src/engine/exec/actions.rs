@@ -9,9 +9,9 @@ use crate::machine::{Goal, Rotation, State, Step, Stop};
 pub enum NextAction {
     /// Watch the process that is running it.
     Follow,
-    /// Go on in the direction that it was going.
+    /// Resume the rotation in the direction that it was going.
     Resume,
-    /// Resume, and tell CodeDeploy to go on wherever it waits.
+    /// Resume, and tell CodeDeploy to continue wherever it waits.
     Continue,
     /// Go forward, although it is rolling back, rolled back or abandoned.
     Forward,

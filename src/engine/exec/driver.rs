@@ -28,7 +28,7 @@ enum DriverState {
     Running(Box<Order>),
     /// It has asked a [`Question`], and does nothing until the next order.
     AwaitingAnswer,
-    /// It goes on with this order once the operator has typed the values.
+    /// The driver carries out this order once the operator has typed the values.
     AwaitingValues(Box<Order>),
 }
 
@@ -114,7 +114,7 @@ impl Driver {
         timeout(limit, self.decisions.recv()).await.unwrap_or_else(|_| {
             let problem = Kind::Interrupted
                 .problem(format!(
-                    "this screen has let go of the rotation after {} at rest",
+                    "this screen released its lock on the rotation after being idle for {}",
                     span(limit)
                 ))
                 .next("Others may have moved it since. Open it again from the home screen.");
@@ -212,7 +212,7 @@ impl Driver {
             self.state = DriverState::Running(order.into());
             return ControlFlow::Continue(());
         };
-        // Whoever asks for a rollback does not want the rotation to go on while they read the reply.
+        // Whoever asks for a rollback does not want the rotation to advance while they read the reply.
         let turns_around = order.goal.is_back() && !self.cx.rotation.is_going_back();
         if (turns_around || matches!(error, StepError::Asks(..))) && self.take_order().is_some() {
             self.interrupt().await?;

@@ -78,7 +78,7 @@ pub enum Question {
     RevokeValueInUse,
     /// Run a hook that was cut off again?
     RerunHook,
-    /// Go on although these places could not be searched for readers?
+    /// Continue although these places could not be searched for readers?
     AcceptSearchGaps(BTreeSet<Place>),
     /// Put the old references on the revision that someone else deployed?
     Rebase,

@@ -144,7 +144,7 @@ async fn allowance(cx: &ReadContext, service: &Service) -> Duration {
     service.bake + drain
 }
 
-/// Only with a `writer` is CodeDeploy told to go on where it waits.
+/// Only with a `writer` is CodeDeploy told to continue where it waits.
 async fn judge(
     cx: &ReadContext,
     writer: Option<&StepContext>,
@@ -228,7 +228,7 @@ async fn judge(
     }
 }
 
-/// CodeDeploy is told to go on only with consent, and only while every new task is healthy.
+/// CodeDeploy is told to continue only with consent, and only while every new task is healthy.
 /// Returns what the operator should be told.
 async fn attend_wait(
     cx: &ReadContext,
@@ -280,7 +280,7 @@ async fn explain(
 ) {
     let hook = seen.stage.iter().filter_map(|stage| stage.paused_at.as_ref()).map(|hook| {
         let deployment = seen.service.stage_handle.as_deref().unwrap_or_default();
-        format!("A lifecycle hook has paused the deployment, and with it the timeout. Roll back, or go on with: aws ecs continue-service-deployment --service-deployment-arn {} --hook-id {}", shell_word(deployment), shell_word(hook))
+        format!("A lifecycle hook has paused the deployment, and with it the timeout. Roll back, or continue it with: aws ecs continue-service-deployment --service-deployment-arn {} --hook-id {}", shell_word(deployment), shell_word(hook))
     });
     for warning in
         assessment.warnings.iter().cloned().chain(hook).filter(|it| told.insert(it.clone()))

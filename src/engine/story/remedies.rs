@@ -42,9 +42,9 @@ fn as_flag(remedy: Remedy) -> &'static str {
         Remedy::CarryNewerValue => {
             "To copy the newer value to the new name, pass --newer-value carry."
         }
-        Remedy::DiscardNewerValue => "To give up the newer value, pass --newer-value trash.",
+        Remedy::DiscardNewerValue => "To discard the newer value, pass --newer-value trash.",
         Remedy::RetainOld => "To keep the old parameters and finish, pass --retain-old.",
-        Remedy::TurnStrictOff => "To go on without that search, pass --no-strict.",
+        Remedy::TurnStrictOff => "To continue without that search, pass --no-strict.",
     }
 }
 
@@ -57,7 +57,9 @@ fn as_key(remedy: Remedy) -> Option<&'static str> {
         | Remedy::AllowStale
         | Remedy::AllowIrreversible
         | Remedy::RerunOrSkipHook => "Press Enter to be asked again.",
-        Remedy::TurnStrictOff => "To go on without that search, quit and resume with --no-strict.",
+        Remedy::TurnStrictOff => {
+            "To continue without that search, quit and resume with --no-strict."
+        }
         Remedy::AllowUnproven
         | Remedy::CarryNewerValue
         | Remedy::DiscardNewerValue

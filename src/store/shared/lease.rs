@@ -72,7 +72,7 @@ impl Lease {
         let mut terms = Terms { holder: Some(by.clone()), token: site.token(by), turn: 0 };
         let deadline = Instant::now() + PATIENCE;
         loop {
-            // Decided first, since a slow reply may show a holder who has let go meanwhile.
+            // Decided first, since a slow reply may show a holder who has since released the lease.
             let is_last_try = Instant::now() >= deadline;
             let before = site.bucket.get(&key).await?;
             let holder = before

@@ -22,7 +22,7 @@ impl Shift {
     pub async fn calm(&self) {
         self.weather.with(|sky, _| {
             sky.faults.clear();
-            sky.deeds.clear();
+            sky.interferences.clear();
         });
         self.wait_out_faults().await;
         let forward = self.draw(|luck| luck.one_in(2));
@@ -170,7 +170,7 @@ impl Shift {
     }
 }
 
-/// The command line for an offered action, unless that action only shows something or gives up.
+/// The command line for an offered action, unless that action only shows something or abandons.
 fn unattended_command(offer: &Value) -> Option<String> {
     let line = offer["command"].as_str()?.strip_prefix("changeover ")?;
     let drives = ["resume ", "rollback ", "purge "].iter().any(|verb| line.starts_with(verb));

@@ -189,7 +189,7 @@ impl Shift {
             () = process.killed.notified() => true,
         };
         self.weather.sky().referee.require(4, ended, || "a session never ends".into());
-        // An aborted task lets go of its journal only when the runtime gets to it.
+        // An aborted task unlocks its journal only when the runtime gets to it.
         sleep(Duration::from_millis(10)).await;
         host.store.settle().await;
         self.finish(&process, "").await;

@@ -23,8 +23,8 @@ use std::{env, thread};
 use self::shift::Played;
 use crate::engine::DISABLED_GUARD;
 
-/// Each of these once found a fault. A seed's story shifts as the calls change, so a fault also gets a
-/// scripted test where a script can bring it about.
+/// Seeds that once found a fault. What a seed does changes when the product's calls do, so each
+/// fault also gets a scripted test where a script can bring it about.
 const ONCE_FAILED: &[u64] = &[276, 1144, 3398, 4574, 5766, 5773, 5983, 6096, 6211, 6651];
 
 /// `WITHOUT` names a guard to disable.

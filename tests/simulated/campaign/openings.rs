@@ -1,5 +1,5 @@
 //! Situations that chance alone would seldom bring about. Some seeds begin with one, in calm
-//! weather and in an account that is otherwise random, and then go on like any other.
+//! weather and in an account that is otherwise random, and then continue like any other.
 
 use Move::*;
 
@@ -15,9 +15,9 @@ pub enum Move {
     Run(&'static str),
     Decide(&'static str),
     /// Someone acts, and enough time passes that no check may miss it.
-    Someone(Deed),
+    Someone(Interference),
     /// Someone will act while the process is suspended, just before its write in this step.
-    SuspendIn(Step, Deed),
+    SuspendIn(Step, Interference),
     SecondRuns(&'static str),
     SecondIsKilledInSoak,
     SecondDecides(&'static str),

@@ -45,7 +45,7 @@ pub struct Setup {
     pub hooks: Option<Passwords>,
     /// What a second rotation, of the second service, does to the same secret.
     pub second: Option<Change>,
-    /// A flag that gives up the last copy of a value, if any.
+    /// A flag that discards the last copy of a value, if any.
     pub risk: &'static str,
     pub is_in_s3: bool,
     pub idle_families: usize,

@@ -10,7 +10,7 @@ use super::commands::{Interference, LEASE_LAPSE};
 use super::openings::{Move, OPENINGS, Opening};
 use super::plot::{Plot, Setup};
 use super::referee::{FIRST, SECOND};
-use super::strangers::DEEDS;
+use super::strangers::INTERFERENCES;
 use super::weather::{Fault, Sky, Weather};
 use crate::machine::Step;
 use crate::simulated::luck::Luck;
@@ -120,12 +120,12 @@ impl Shift {
         match step {
             Move::Run(flags) => self.run_first(flags).await,
             Move::Decide(line) => _ = self.command(FIRST, line).await,
-            Move::Someone(deed) => {
-                self.weather.with(|sky, account| sky.perform(deed, account));
+            Move::Someone(interference) => {
+                self.weather.with(|sky, account| sky.perform(interference, account));
                 sleep(LONG_PAUSE).await;
             }
-            Move::SuspendIn(step, deed) => {
-                self.weather.sky().planned_suspension = Some((step, deed))
+            Move::SuspendIn(step, interference) => {
+                self.weather.sky().planned_suspension = Some((step, interference))
             }
             Move::SecondRuns(flags) => {
                 self.run_second(&format!("--soak 2s {flags}"), Interference::None).await;
@@ -217,8 +217,8 @@ impl Shift {
             sky.planned_suspension = None;
             sky.faults = sky.luck.some(&Fault::ALL);
             if sky.luck.one_in(2) {
-                let half = sky.luck.some(&DEEDS);
-                sky.deeds = sky.luck.some(&half);
+                let half = sky.luck.some(&INTERFERENCES);
+                sky.interferences = sky.luck.some(&half);
             }
         });
         let most_decisions = if self.rotation(FIRST).is_some() { 2 } else { 5 };

@@ -12,24 +12,26 @@ use crate::simulated::luck::Luck;
 use crate::simulated::readers::schedule;
 
 /// Its name, and a function that returns the details if it could be done.
-pub type Deed = (&'static str, fn(&mut Stranger) -> Option<String>);
+pub type Interference = (&'static str, fn(&mut Stranger) -> Option<String>);
 
-pub const DEPLOY: Deed = ("someone deploys", |it| it.deploy_from_any());
-pub const BUILD_ON_LATEST: Deed =
+pub const DEPLOY: Interference = ("someone deploys", |it| it.deploy_from_any());
+pub const BUILD_ON_LATEST: Interference =
     ("someone builds on the latest revision", |it| it.build_on_latest());
-pub const DEPLOY_OURS: Deed = ("someone deploys our revision", |it| it.deploy_ours());
-pub const DEPLOY_ORIGINAL: Deed = ("someone redeploys the original", |it| it.deploy_original());
-pub const ADD_READER: Deed = ("someone adds a reader", |it| it.add_a_reader());
-pub const EDIT_OLD: Deed = ("someone edits an old secret", |it| it.edit_one(old_keys));
-pub const EDIT_NEW: Deed = ("someone edits a new secret", |it| it.edit_one(new_keys));
-pub const WRITE_BACK: Deed = ("someone writes the old value back", |it| it.write_back());
-pub const DELETE_OLD: Deed = ("someone deletes an old secret", |it| it.delete_one(old_keys));
-pub const DELETE_NEW: Deed = ("someone deletes a new secret", |it| it.delete_one(new_keys));
-pub const REPLACE_NEW: Deed = ("someone replaces a new secret", |it| it.replace_new());
-pub const STRIP_TAGS: Deed = ("someone strips tags", |it| it.strip_tags());
-pub const BREAK_SERVICE: Deed = ("a service begins to crash", |it| it.break_service());
+pub const DEPLOY_OURS: Interference = ("someone deploys our revision", |it| it.deploy_ours());
+pub const DEPLOY_ORIGINAL: Interference =
+    ("someone redeploys the original", |it| it.deploy_original());
+pub const ADD_READER: Interference = ("someone adds a reader", |it| it.add_a_reader());
+pub const EDIT_OLD: Interference = ("someone edits an old secret", |it| it.edit_one(old_keys));
+pub const EDIT_NEW: Interference = ("someone edits a new secret", |it| it.edit_one(new_keys));
+pub const WRITE_BACK: Interference = ("someone writes the old value back", |it| it.write_back());
+pub const DELETE_OLD: Interference =
+    ("someone deletes an old secret", |it| it.delete_one(old_keys));
+pub const DELETE_NEW: Interference = ("someone deletes a new secret", |it| it.delete_one(new_keys));
+pub const REPLACE_NEW: Interference = ("someone replaces a new secret", |it| it.replace_new());
+pub const STRIP_TAGS: Interference = ("someone strips tags", |it| it.strip_tags());
+pub const BREAK_SERVICE: Interference = ("a service begins to crash", |it| it.break_service());
 
-pub const DEEDS: [Deed; 17] = [
+pub const INTERFERENCES: [Interference; 17] = [
     DEPLOY,
     BUILD_ON_LATEST,
     DEPLOY_OURS,

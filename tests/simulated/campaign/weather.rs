@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::database::Database;
 use super::referee::{FIRST, Referee, Sent};
-use super::strangers::{Deed, Stranger};
+use super::strangers::{Interference, Stranger};
 use crate::machine::Step;
 use crate::sim::{Account, Happening, Simulator};
 use crate::simulated::luck::Luck;
@@ -89,9 +89,9 @@ pub struct Sky {
     pub story: Vec<String>,
     /// What can happen now. Each seed has its own choice, so that rare mixtures come up.
     pub faults: Vec<Fault>,
-    pub deeds: Vec<Deed>,
+    pub interferences: Vec<Interference>,
     /// The process is suspended once it has journaled its intent in this step, and this is done.
-    pub planned_suspension: Option<(Step, Deed)>,
+    pub planned_suspension: Option<(Step, Interference)>,
     /// Someone else has acted, so the first rotation may be unable to reach the end that is wanted.
     pub is_disturbed: bool,
     /// A suspension stops the clock of every process, so there is none while two are running.
@@ -113,7 +113,7 @@ impl Sky {
             referee,
             story: Vec::new(),
             faults: Vec::new(),
-            deeds: Vec::new(),
+            interferences: Vec::new(),
             planned_suspension: None,
             is_disturbed: false,
             is_concurrent: false,
@@ -163,7 +163,7 @@ impl Sky {
         self.referee.count(Suspended.words());
         self.tell(format!("!! suspended for {pause:?}"));
         match planned {
-            Some((_, deed)) => self.perform(deed, account),
+            Some((_, interference)) => self.perform(interference, account),
             None => self.let_strangers_in(1, account),
         }
         Some(pause)
@@ -172,13 +172,13 @@ impl Sky {
     /// Strangers wait for the first journal, so that the plan fits the account.
     pub fn let_strangers_in(&mut self, odds: usize, account: &mut Account) {
         let has_begun = self.referee.rotation(FIRST).is_some_and(|it| it.records() > 0);
-        if has_begun && !self.deeds.is_empty() && self.luck.one_in(odds) {
-            let deed = self.luck.pick(&self.deeds);
-            self.perform(deed, account);
+        if has_begun && !self.interferences.is_empty() && self.luck.one_in(odds) {
+            let interference = self.luck.pick(&self.interferences);
+            self.perform(interference, account);
         }
     }
 
-    pub fn perform(&mut self, (words, act): Deed, account: &mut Account) {
+    pub fn perform(&mut self, (words, act): Interference, account: &mut Account) {
         self.referee.observe(account);
         let mut stranger = Stranger { account, referee: &mut self.referee, luck: &mut self.luck };
         if let Some(detail) = act(&mut stranger) {

@@ -75,7 +75,7 @@ impl RollbackPlan {
     }
 
     /// `consent`, with the revisions that it allows to be rebased. A rollback that is resumed may
-    /// go on with those, but not with one that has been deployed since.
+    /// rebase those, but not with one that has been deployed since.
     pub fn narrow(&self, mut consent: Consent) -> Consent {
         let revisions: BTreeSet<_> =
             self.rebases.iter().map(|(_, it)| it.revision.clone()).collect();

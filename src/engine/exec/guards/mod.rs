@@ -126,7 +126,7 @@ pub enum Write {
         from: Primary,
         to: RevisionArn,
     },
-    /// Tells CodeDeploy to go on with our deployment, which the watch has just seen to be healthy.
+    /// Tells CodeDeploy to continue our deployment, which the watch has just seen to be healthy.
     ContinueDeployment,
     /// Points a rule or a schedule at this revision. The call itself compares what it runs now.
     Repoint(RevisionArn),
@@ -178,7 +178,8 @@ pub enum Guard {
     SecretsUnchanged(Vec<Expected>),
     /// This rotation created the secrets, as their tags or their journaled versions show.
     SecretsAreOurs(Vec<SecretName>),
-    /// Every secret that the revision references exists.
+    /// Every secret that the revision references exists. Going forward, this leaves the new
+    /// secrets to `NewValuesIntact`.
     RevisionCanStart(RevisionArn, Direction),
     /// No service, rule or schedule runs the revision.
     RevisionUnused(RevisionArn),

@@ -123,6 +123,8 @@ fn accept_verdict(rotation: &Rotation, target: &Target, verdict: Verdict) -> Res
     }
 }
 
+/// Checks that the secrets which `revision` references exist. An undo checks them all. Going
+/// forward skips the new secrets, and the whole check if the operator has overridden it.
 pub async fn can_start(
     cx: &ReadContext,
     revision: &RevisionArn,

@@ -102,7 +102,7 @@ async fn free_names(cx: &mut StepContext, names: &[SecretName]) -> StepResult {
     Ok(())
 }
 
-/// Brings back old secrets, and returns those that are back. The others' values were given up.
+/// Restores old secrets, and returns those that it restored. No copy of the others was kept.
 async fn restore_old(
     cx: &mut StepContext,
     mut names: Vec<SecretName>,

@@ -84,7 +84,7 @@ async fn deploy_by_code_deploy(
     let is_free = |it: &Service| it.steering.as_ref().is_none_or(|it| it.under_way.is_none());
     let busy = Kind::Unavailable
         .problem(format!("CodeDeploy is busy with {}", running.0))
-        .next("Go on once that has ended.");
+        .next("Resume once that deployment has ended.");
     // Much may have changed meanwhile, so the action starts over and looks again.
     Err(match await_service(cx, &service.id, TO_ROLL_BACK, is_free).await? {
         Some(_) => StepError::Retry(busy),

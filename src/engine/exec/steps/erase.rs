@@ -15,14 +15,14 @@ use crate::machine::{Outcome, Resource, Step};
 /// Makes the [`Write`] that deletes a batch.
 pub type Deletion = fn(Batch) -> Write;
 
-/// A secret that is ready to go: its value lives on, or has been given up.
+/// A secret that is ready to delete: its value has a copy, or the operator chose to keep none.
 pub struct Doomed {
     pub secret: Expected,
     pub intent: WriteIntent,
 }
 
-/// Adds to `blocked` those of `names` that the guards would not let go, so that no copy is made
-/// of a secret that stays.
+/// Adds to `blocked` those of `names` that the guards would not allow to be deleted, so that no
+/// copy is made of a secret that stays.
 pub async fn find_blocked(
     cx: &mut StepContext,
     deletion: Deletion,

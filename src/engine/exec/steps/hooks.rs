@@ -26,7 +26,7 @@ impl Reversible for RunHook {
         let key = cx.rotation.key(&slot);
         let failure = |ended: &Ended| {
             let problem = failure(ended, format!("a hook failed ({})", id.moment), &hook.run)?;
-            Some(problem.next("Mend what it calls and go on, which runs it again. To change the command itself, roll back and start anew."))
+            Some(problem.next("Fix the cause and resume, which runs the hook again. To change the command itself, roll back and start anew."))
         };
         let conclude = |ended: &Ended| {
             let outcome = failure(ended).map_or(Outcome::Ran, Outcome::Failed);
@@ -105,7 +105,7 @@ impl Reversible for RunHook {
             ended => ended?,
         };
         match failure(&ended, format!("the undo of a hook failed ({})", id.moment), undo) {
-            Some(problem) => Err(problem.next("Mend what it calls and go on, which runs it again. If you have undone it by hand, pass --cut-off-hook skip.").into()),
+            Some(problem) => Err(problem.next("Fix the cause and resume, which runs the hook again. If you have undone it by hand, pass --cut-off-hook skip.").into()),
             None => Ok(()),
         }
     }

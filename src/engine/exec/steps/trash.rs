@@ -44,7 +44,7 @@ pub async fn find_in_trash(
     Ok(None)
 }
 
-/// `None` if the operator has given up the trash.
+/// `None` if the operator has turned the trash off.
 pub async fn keep_in_trash(
     cx: &mut StepContext,
     step: Step,
@@ -75,17 +75,18 @@ pub async fn keep_in_trash(
         ..Metadata::plain_for(&copy)
     };
     let intent = WriteIntent::Apply(slot.clone(), Intent::Trash { of: name.clone() });
-    let edition = put(cx, intent, &copy, value, &like, &cx.stamp(&slot).token()).await.map_err(
-        |halt| match halt {
-            StepError::Problem(problem) if problem.kind == Kind::Error => {
-                let or =
-                    "Or move the trash with --trash-prefix, or give up the undo with --no-trash.";
-                let next = format!("{}\n{or}", problem.next.as_deref().unwrap_or_default());
-                problem.next(next).into()
+    let edition =
+        put(cx, intent, &copy, value, &like, &cx.stamp(&slot).token()).await.map_err(|halt| {
+            match halt {
+                StepError::Problem(problem) if problem.kind == Kind::Error => {
+                    let or =
+                        "Or move the trash with --trash-prefix, or keep no copy with --no-trash.";
+                    let next = format!("{}\n{or}", problem.next.as_deref().unwrap_or_default());
+                    problem.next(next).into()
+                }
+                halt => halt,
             }
-            halt => halt,
-        },
-    )?;
+        })?;
     cx.finish(&slot, Outcome::Written(edition)).await?;
 
     guard_like(cx, step, name, &copy).await?;

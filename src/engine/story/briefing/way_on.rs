@@ -1,4 +1,4 @@
-//! Whether it is safe to walk away, and the commands that lead on.
+//! Whether it is safe to walk away, and the commands to run next.
 
 use super::Briefing;
 use crate::domain::Moment;
@@ -6,7 +6,7 @@ use crate::engine::story::Commands;
 use crate::engine::{NextAction, Standing, available_actions};
 use crate::machine::{Phase, Resource, State, Step};
 
-/// A command that leads on.
+/// A command that the operator can run next.
 pub struct NextCommand {
     pub action: NextAction,
     pub purpose: &'static str,
@@ -106,7 +106,7 @@ impl Briefing<'_> {
                 "This rotation has deleted nothing. Nobody is watching, and CodeDeploy may be waiting to be continued."
             }
             State::Paused if deploying => {
-                "This rotation has deleted nothing. ECS goes on, but nobody is watching it."
+                "This rotation has deleted nothing. ECS continues, but nobody is watching it."
             }
             _ if rotation.progress(Step::Update).touched
                 || rotation.progress(Step::Update).undone =>
@@ -141,26 +141,26 @@ impl Briefing<'_> {
                 "see where it stands"
             }
             (NextAction::Resume, State::Failed) if rotation.step() == Step::Watch => {
-                "once it is mended"
+                "once it is fixed"
             }
-            (NextAction::Resume, _) => "go on",
-            (NextAction::Continue, _) => "go on past its waits",
+            (NextAction::Resume, _) => "resume",
+            (NextAction::Continue, _) => "resume, and continue CodeDeploy",
             (NextAction::Forward, State::RolledBack) => "try again",
             (NextAction::Forward, State::Closed) => "reopen",
             (NextAction::Forward, _) => "go forward",
             (NextAction::Adopt, _) => "watch theirs",
             (NextAction::ReviewDeletion, _) => "review and delete",
             (NextAction::Delete, State::AwaitingDeletion) => "delete now",
-            (NextAction::Delete, _) => "go on and delete",
+            (NextAction::Delete, _) => "resume and delete",
             (NextAction::Retain, _) => "keep them",
             (NextAction::DeleteRetained, _) => "delete the retained",
             (NextAction::RollBack, State::Done) => "undo it all",
             (NextAction::RollBack, _) => "roll back",
             (NextAction::Rebase, _) => "roll back, keeping their changes",
-            (NextAction::Abandon, _) => "give up",
+            (NextAction::Abandon, _) => "abandon",
             (NextAction::Purge, _) => "empty the trash",
             (NextAction::Report, _) => "update your code",
-            (NextAction::Import, _) => "where it goes on",
+            (NextAction::Import, _) => "on the other machine",
             (NextAction::Export, _) => "write the file again",
         }
     }

@@ -45,12 +45,12 @@ const VALUE_IN_USE: Rule = Rule {
 
 impl Referee {
     /// Every service has the rotation's references, and no new secret has its old value.
-    /// `deed` says what the product did.
+    /// `action` says what the product did.
     pub(super) fn judge_in_effect(
         &mut self,
         sent: Sent,
         rotation: &Rotation,
-        deed: &str,
+        action: &str,
         account: &Account,
     ) {
         let other = &self.work[1 - sent.operator];
@@ -69,7 +69,7 @@ impl Referee {
                 !may_have_moved_on && !wanted.iter().all(|key| references(account, revision, key))
             };
             self.forbid(SERVICE_MOVED, sent, account, has_left, || {
-                format!("it {deed}, and {} does not have the new references", target.service)
+                format!("it {action}, and {} does not have the new references", target.service)
             });
         }
         for (key, old) in self.work[sent.operator].replaced.clone() {
@@ -86,7 +86,7 @@ impl Referee {
                     && is_comparable(facts)
             };
             self.forbid(VALUE_REVERTED, sent, account, is_reverted, || {
-                format!("it {deed}, and {key} has the old value")
+                format!("it {action}, and {key} has the old value")
             });
         }
     }
@@ -96,10 +96,10 @@ impl Referee {
         &mut self,
         sent: Sent,
         rotation: &Rotation,
-        deed: &str,
+        action: &str,
         account: &Account,
     ) {
-        self.judge_in_effect(sent, rotation, deed, account);
+        self.judge_in_effect(sent, rotation, action, account);
         for (index, _) in targets(rotation, account) {
             let name = &account.services[index].name;
             for key in new_keys(rotation) {
@@ -108,12 +108,12 @@ impl Referee {
                         && references(account, &facts.services[index].revision, &key)
                 };
                 self.forbid(NEW_SECRET_MISSING, sent, account, is_missing, || {
-                    format!("it {deed}, and the new secret {key} is missing")
+                    format!("it {action}, and the new secret {key} is missing")
                 });
             }
             let is_down = |facts: &Facts| facts.services[index].is_down;
             self.forbid(SERVICE_DOWN, sent, account, is_down, || {
-                format!("it {deed} while {name} was unhealthy")
+                format!("it {action} while {name} was unhealthy")
             });
         }
     }
