@@ -1,24 +1,27 @@
 //! `changeover` rotates and renames the secrets of Amazon ECS services without an outage.
 //!
-//! The product is the command; [`main`] is the whole of the Rust API. `docs/architecture.md`
-//! is the map of what lies behind it.
+//! The product is the command, and [`main`] is the whole Rust API. `CONTRIBUTING.md` has a map of
+//! the modules.
 
 mod aws;
 mod cli;
+mod context;
 mod domain;
-mod engine;
+mod exec;
 mod input;
 mod machine;
+mod plan;
+mod query;
+mod readers;
 mod report;
 mod sim;
 mod store;
-mod tui;
-
 #[cfg(test)]
-#[path = "../tests/simulated/mod.rs"]
-mod simulated;
+mod tests;
+mod tui;
+mod view;
 
-/// Runs the command line of this process, and gives its exit code.
+/// Runs the command line of this process and returns its exit code.
 pub fn main() -> std::process::ExitCode {
     cli::main()
 }

@@ -7,9 +7,9 @@ use aws_sdk_iam::types::{
 };
 
 use super::call::{Caller, Operation};
+use super::convert::last_segment;
 use super::error::found;
-use super::pace::Quota;
-use super::shapes::last_segment;
+use super::rate_limit::Quota;
 use super::{Access, AwsError, Reply};
 use crate::domain::Tags;
 use crate::domain::text::inert;

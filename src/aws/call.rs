@@ -13,7 +13,7 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use futures::stream::{self, Buffered, Iter, StreamExt, TryCollect, TryStreamExt};
 use jiff::Timestamp;
 
-use super::pace::{Pacer, Quota};
+use super::rate_limit::{Pacer, Quota};
 use super::{AwsError, Clock, Deadline, Fault, Reply};
 use crate::domain::Mask;
 

@@ -7,9 +7,9 @@ use aws_sdk_ecs::Client;
 use aws_sdk_ecs::types::{DesiredStatus, Failure};
 
 use super::call::{Caller, Operation, concurrently};
+use super::convert::{self, last_segment};
 use super::error::found;
-use super::pace::Quota;
-use super::shapes::{self, last_segment};
+use super::rate_limit::Quota;
 use super::writers::ServiceWriter;
 use super::{AwsError, Reply, Services};
 use crate::domain::{RevisionArn, Service, ServiceRef, Tags, Task};
@@ -47,7 +47,7 @@ impl Ecs {
                 self.caller.call(DESCRIBE_TASKS, subject, || request.clone().send()).await?;
             let missing = missing(reply.failures());
             let tasks: Vec<_> =
-                reply.tasks.into_iter().flatten().filter_map(shapes::task).collect();
+                reply.tasks.into_iter().flatten().filter_map(convert::task).collect();
             match tasks.len() + missing >= batch.len() {
                 true => Ok(tasks),
                 false => Err(AwsError::malformed(DESCRIBE_TASKS.action, subject)),
@@ -67,7 +67,7 @@ impl Ecs {
         let reply = self.caller.call(DESCRIBE_SERVICES, subject, || request.clone().send()).await?;
         let missing = missing(reply.failures());
         let services = reply.services.into_iter().flatten();
-        let services: Vec<_> = services.filter_map(|it| shapes::service(cluster, it)).collect();
+        let services: Vec<_> = services.filter_map(|it| convert::service(cluster, it)).collect();
         // A service that a reply omits without a word might be the one that reads a parameter.
         match services.len() + missing >= names.len() {
             true => Ok(services),
@@ -117,7 +117,7 @@ impl Services for Ecs {
 
     async fn tags(&self, service_arn: &str) -> Reply<Tags> {
         let send = || self.client.list_tags_for_resource().resource_arn(service_arn).send();
-        Ok(shapes::ecs_tags(
+        Ok(convert::ecs_tags(
             self.caller.call(LIST_TAGS, last_segment(service_arn), send).await?.tags(),
         ))
     }
@@ -155,7 +155,7 @@ impl ServiceWriter for Ecs {
         let request =
             request.task_definition(&to.0).set_force_new_deployment(again.then_some(true));
         let reply = self.caller.call(UPDATE_SERVICE, service, || request.clone().send()).await?;
-        (reply.service.and_then(|updated| shapes::service(&service.cluster, updated)))
+        (reply.service.and_then(|updated| convert::service(&service.cluster, updated)))
             .ok_or_else(|| AwsError::malformed(UPDATE_SERVICE.action, service))
     }
 }

@@ -4,11 +4,11 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::call::{Operation, concurrently};
+use super::convert::last_segment;
 use super::ecs::{Ecs, NO_CLUSTER};
 use super::error::found;
-use super::pace::Quota;
+use super::rate_limit::Quota;
 use super::raw::RawReply;
-use super::shapes::last_segment;
 use super::{AwsError, Managed, Reply};
 use crate::domain::Definition;
 

@@ -10,11 +10,11 @@ use aws_sdk_ecs::types::{
 use serde_json::{Value, json};
 
 use super::call::Operation;
+use super::convert::ecs_tags;
 use super::ecs::{Ecs, PAGE};
 use super::error::found;
-use super::pace::Quota;
+use super::rate_limit::Quota;
 use super::raw::{RawReply, send_instead};
-use super::shapes::ecs_tags;
 use super::writers::RevisionWriter;
 use super::{AwsError, Fault, Reply, Revisions};
 use crate::domain::{Definition, RevisionArn};

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use super::call::{Caller, Operation};
 use super::connect::{REPLY_TIMEOUT, impatient};
 use super::error::found;
-use super::pace::Quota;
+use super::rate_limit::Quota;
 use super::{AwsError, Clock, Reply};
 use crate::domain::parse_region;
 

@@ -8,9 +8,9 @@ use aws_sdk_secretsmanager::operation::describe_secret::DescribeSecretOutput;
 use aws_sdk_secretsmanager::types::{Filter, FilterNameStringType, Tag};
 
 use super::call::{Caller, Operation, concurrently};
+use super::convert::timestamp;
 use super::error::found;
-use super::pace::Quota;
-use super::shapes::timestamp;
+use super::rate_limit::Quota;
 use super::sharing::{denials, outsiders};
 use super::writers::SecretWriter;
 use super::{AwsError, Fault, Removal, Reply, Secrets, Statements, Which};

@@ -10,9 +10,9 @@ use aws_sdk_ssm::types::{
 };
 
 use super::call::{Caller, Operation, concurrently};
+use super::convert::timestamp;
 use super::error::found;
-use super::pace::Quota;
-use super::shapes::timestamp;
+use super::rate_limit::Quota;
 use super::sharing::outsiders;
 use super::writers::SecretWriter;
 use super::{AwsError, Removal, Reply, Secrets, Which};

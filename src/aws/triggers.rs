@@ -8,10 +8,10 @@ use aws_sdk_scheduler::types::{ScheduleSummary, Target};
 use serde_json::{Value, json};
 
 use super::call::{Caller, Operation, Partial};
+use super::convert::last_segment;
 use super::error::found;
-use super::pace::Quota;
+use super::rate_limit::Quota;
 use super::raw::{RawReply, send_instead};
-use super::shapes::last_segment;
 use super::writers::TriggerWriter;
 use super::{AwsError, Reply, Triggers};
 use crate::domain::{RevisionArn, TriggerRef};

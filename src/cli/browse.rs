@@ -5,9 +5,9 @@ use serde_json::json;
 use super::args::Services;
 use super::flags::check_arn;
 use super::{Exit, Invocation};
+use crate::context::Context;
 use crate::domain::text::age;
 use crate::domain::{Kind, Problem, Service, Task};
-use crate::engine::Context;
 use crate::report::plain;
 
 const LOG_LINES: i32 = 100;

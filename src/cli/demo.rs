@@ -14,10 +14,10 @@ use super::{Cli, Exit, Host, Interrupts, execute};
 use crate::aws::offline_config;
 use crate::domain::text::suggestion;
 use crate::domain::{Kind, Problem};
-use crate::engine::story::Commands;
 use crate::report::{Console, plain};
 use crate::sim::{Drill, Scenario, Simulator};
 use crate::store::Entry;
+use crate::view::Commands;
 
 pub async fn run(
     options: &Options,

@@ -8,7 +8,7 @@ use super::args::{
 use crate::domain::{
     Account, Cleanup, Kind, Plan, Problem, Scope, SecretName, ServiceRef, WatchRules,
 };
-use crate::engine::Order;
+use crate::exec::Order;
 use crate::machine::{Consent, Goal, Step};
 
 impl Watch {

@@ -12,11 +12,11 @@ use rand::rngs::SysRng;
 use super::Interrupts;
 use super::args::Options;
 use crate::aws::{Aws, Bucket, Clock, Connection};
+use crate::context::{Context, Random};
 use crate::domain::{Kind, Operator, Problem};
-use crate::engine::story::Commands;
-use crate::engine::{Context, Random};
 use crate::input::plan::Config;
 use crate::store::{Address, Cache, LocalStore, SharedStore, Store, Trust};
+use crate::view::Commands;
 
 #[derive(Clone)]
 pub struct Host {

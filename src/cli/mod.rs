@@ -1,24 +1,24 @@
 //! Arguments, and the wiring of all the rest.
 
 mod args;
-mod attended;
 mod browse;
-mod choice;
+mod cleanup;
 mod demo;
 mod exit;
 mod flags;
-mod handover;
 mod host;
+mod inspect;
+mod interactive;
+mod journal_admin;
 mod manual;
 mod policy;
-mod records;
 mod request;
 mod rotate;
+mod select_rotation;
 mod serve;
 mod signals;
+mod status;
 mod summary;
-mod survey;
-mod tidy;
 mod unattended;
 
 use std::process::ExitCode;
@@ -32,8 +32,8 @@ pub use exit::Exit;
 pub use host::Host;
 pub use signals::Interrupts;
 
+use crate::context::Context;
 use crate::domain::{Kind, Problem};
-use crate::engine::Context;
 use crate::machine::Rotation;
 use crate::report::{Console, Level, Spinner, json, plain};
 use crate::tui::Start;
@@ -113,7 +113,7 @@ pub async fn execute(host: &Host, cli: &Cli, console: &mut Console) -> Exit {
         Some(Command::Status { id, follow: true, .. }) => invocation.follow(id.as_deref()).await,
         Some(Command::Status { id, full, offline, .. }) => {
             invocation
-                .status(id.as_deref(), records::StatusFlags { full: *full, offline: *offline })
+                .status(id.as_deref(), status::StatusFlags { full: *full, offline: *offline })
                 .await
         }
         Some(Command::Report { id }) => invocation.report(id.as_deref()).await,

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::args::{Change, Part};
 use super::{Exit, Invocation};
 use crate::domain::{Kind, Problem};
-use crate::engine::{Reach, Statement};
+use crate::plan::{Reach, Statement};
 
 /// What IAM allows a managed policy, without its white space.
 const LONGEST: usize = 6144;

@@ -5,9 +5,9 @@ use std::path::{self, Path, PathBuf};
 
 use super::args::Change;
 use crate::domain::{Entry, Kind, Plan, Problem, Rename, SecretName, Source};
-use crate::engine::Values;
 use crate::input::plan::{Config, settings};
 use crate::input::{ValueFile, is_standard_input};
+use crate::plan::Values;
 
 pub struct Request {
     pub plan: Plan,

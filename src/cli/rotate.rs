@@ -5,14 +5,16 @@ use std::path::Path;
 use super::args::{Change, CutOff, OnFailure, Resume, Rollback, Run};
 use super::request::Request;
 use super::{Exit, Invocation};
+use crate::context::Context;
 use crate::domain::verdict::Mark;
 use crate::domain::{Kind, Problem, fold};
-use crate::engine::story::describe_check;
-use crate::engine::{Context, Order, Proposal, Session, Values};
+use crate::exec::{Order, Session};
 use crate::input::{ValueFile, plan};
 use crate::machine::{Consent, Goal, Rotation, State};
+use crate::plan::{Proposal, Values};
 use crate::report::{json, plain};
 use crate::tui::Start;
+use crate::view::describe_check;
 
 impl Invocation<'_> {
     pub async fn plan(&mut self, change: &Change, save: Option<&Path>) -> Result<Exit, Problem> {

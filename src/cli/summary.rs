@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::{Exit, Invocation};
-use crate::engine::LiveState;
-use crate::engine::story::Briefing;
+use crate::exec::LiveState;
 use crate::machine::Rotation;
 use crate::report::{json, plain};
+use crate::view::Briefing;
 
 /// How long a summary waits for AWS before it falls back on the journal.
 const CHECK_LIMIT: Duration = Duration::from_secs(3);

@@ -2,10 +2,12 @@
 
 use super::args::OnFailure;
 use super::{Exit, Invocation};
+use crate::context::Context;
 use crate::domain::{Kind, Problem};
-use crate::engine::{Context, Decision, Order, Session, Update, Values, Wanted};
+use crate::exec::{Decision, Order, Session, Update};
 use crate::input::prompt;
 use crate::machine::{Consent, Goal, Step};
+use crate::plan::{Values, Wanted};
 use crate::report::{Feed, plain};
 
 impl Invocation<'_> {

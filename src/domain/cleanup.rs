@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Problem, SecretName};
 
+/// The start of the description of every parameter in the trash.
+pub const TRASH_OF: &str = "Trash of ";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cleanup {

@@ -3,7 +3,6 @@
 
 mod account;
 mod app_spec;
-mod census;
 mod changes;
 mod cleanup;
 mod code_deploy;
@@ -12,6 +11,7 @@ mod diff;
 mod entry;
 mod generator;
 mod hook;
+mod inventory;
 mod json_fields;
 mod mask;
 mod mentions;
@@ -36,15 +36,16 @@ pub mod verdict;
 
 pub use account::{Account, Identity, Operator, parse_region};
 pub use app_spec::AppSpec;
-pub use census::Census;
 pub use changes::{Change, Origin, Rewire};
 pub use cleanup::Cleanup;
+pub use cleanup::TRASH_OF;
 pub use code_deploy::{Attempt, Group, Steering, Wait};
 pub use definition::{Definition, RevisionArn, Usage};
 pub use diff::{DiffLine, masked_diff};
 pub use entry::{Entry, Source, fold};
 pub use generator::Generator;
 pub use hook::{Hook, HookId, Moment};
+pub use inventory::Census;
 pub use mask::Mask;
 pub use mentions::{Digest, Mention, Mentions, hinting_words};
 pub use name::{SecretName, Vault};

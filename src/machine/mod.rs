@@ -6,8 +6,8 @@
 mod action;
 mod effect;
 mod event;
-mod facts;
 mod next;
+mod queries;
 mod rotation;
 mod state;
 mod step;

@@ -7,7 +7,7 @@ use super::json;
 use super::markdown::Markdown;
 use crate::domain::SecretName;
 use crate::domain::verdict::Verdict;
-use crate::engine::story::{Briefing, Commands, Deed, Dossier, HandBack, Judged, Moved};
+use crate::view::{Briefing, Commands, Deed, Dossier, HandBack, Judged, Moved};
 
 fn time(at: Timestamp) -> String {
     at.strftime("%Y-%m-%d %H:%M:%SZ").to_string()

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 
 use serde_json::Value;
 
-use super::actions::{Actions, Level, annotation, disarm};
+use super::github_actions::{Actions, Level, annotation, disarm};
 use crate::domain::text::{inert, is_active};
 
 /// Of `assets/events.schema.json`.

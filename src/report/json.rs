@@ -9,9 +9,11 @@ use crate::domain::verdict::{Item, Verdict};
 use crate::domain::{
     Account, Check, Coverage, Evidence, Gap, Problem, Reader, Readership, SecretName, UNSEEN,
 };
-use crate::engine::story::{Briefing, Commands, Surface, describe_fix};
-use crate::engine::{Audit, Finding, Inspection, LiveState, Proposal, Variable};
+use crate::exec::LiveState;
+use crate::plan::Proposal;
+use crate::query::{Audit, Finding, Inspection, Variable};
 use crate::store::Entry;
+use crate::view::{Briefing, Commands, Surface, describe_fix};
 
 pub fn problem(problem: &Problem) -> Value {
     json!({"summary": problem.summary, "cause": problem.cause, "next": describe_fix(problem, Surface::Cli), "remedies": problem.remedies})

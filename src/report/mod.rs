@@ -1,17 +1,17 @@
 //! Output without a TUI: results on standard output, progress on standard error.
 
-mod actions;
 pub mod audit_trail;
 mod console;
-mod feed;
+mod event_stream;
+mod github_actions;
 pub mod json;
 mod markdown;
 pub mod plain;
 mod spinner;
 
-#[cfg(test)]
-pub use actions::Actions;
-pub use actions::Level;
 pub use console::Console;
-pub use feed::Feed;
+pub use event_stream::Feed;
+#[cfg(test)]
+pub use github_actions::Actions;
+pub use github_actions::Level;
 pub use spinner::Spinner;

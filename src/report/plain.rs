@@ -5,9 +5,10 @@ use jiff::Timestamp;
 use crate::aws::Call;
 use crate::domain::text::{between, list, span};
 use crate::domain::{Account, Operator, Problem};
-use crate::engine::story::{Briefing, Commands, Line, Surface, Table, Tone, describe_proposal};
-use crate::engine::{NextAction, Proposal};
+use crate::exec::NextAction;
+use crate::plan::Proposal;
 use crate::store::Entry;
+use crate::view::{Briefing, Commands, Line, Surface, Table, Tone, describe_proposal};
 
 pub fn line(line: &Line) -> String {
     match line.tone {

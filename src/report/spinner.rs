@@ -6,9 +6,9 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 use super::Console;
+use crate::context::Meter;
 use crate::domain::text::inert;
-use crate::engine::Meter;
-use crate::engine::story::progress_bar;
+use crate::view::progress_bar;
 
 pub struct Spinner(ProgressBar);
 

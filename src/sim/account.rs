@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Millis;
-use super::happening::Scheduled;
 use super::launchers::Launchers;
 use super::secret::Secret;
 use super::service::Service;
+use super::timed_event::Scheduled;
 
 const TICK: Millis = 100;
 /// After a long absence, only this much is played out; the rest passes without an event.

@@ -5,7 +5,6 @@ mod account;
 mod api;
 mod blue_green;
 mod drill;
-mod happening;
 mod launchers;
 mod s3;
 mod scenario;
@@ -13,6 +12,7 @@ mod scheduler;
 mod secret;
 mod service;
 mod task;
+mod timed_event;
 mod transport;
 mod wire;
 
@@ -28,9 +28,9 @@ pub use scenario::Scenario;
 #[cfg(test)]
 pub use {
     account::{Dice, Tally},
-    happening::Happening,
     scenario::merge,
     task::{Status, Trouble},
+    timed_event::Happening,
     transport::into_sdk,
     wire::{Request, Response},
 };

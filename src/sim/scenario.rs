@@ -9,10 +9,10 @@ use super::Millis;
 use super::account::{Account, Dice, Timing, World, seconds};
 use super::api::Refusal;
 use super::blue_green::{End, Run};
-use super::happening::Scheduled;
 use super::secret::PREFIX;
 use super::service::Behaviour;
 use super::task::{Status, Task};
+use super::timed_event::Scheduled;
 
 const AGE: Millis = 3 * 24 * 60 * 60_000;
 

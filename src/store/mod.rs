@@ -1,21 +1,21 @@
 //! Journals and their locks.
 
+mod approvals;
 mod cache;
 pub mod format;
 mod local;
 mod lock;
 mod shared;
-mod trust;
 
 use std::cmp::Reverse;
 use std::time::Duration;
 
+pub use approvals::Trust;
 use async_trait::async_trait;
 pub use cache::{Cache, Digests};
 pub use format::Replay;
 pub use local::LocalStore;
 pub use shared::{Address, SharedStore};
-pub use trust::Trust;
 
 use crate::domain::{Account, Operator, Problem, ServiceRef};
 use crate::machine::{Header, Record, Rotation, State};

@@ -13,10 +13,11 @@ use super::screens::{self, Loaded, Page, Request, Surroundings};
 use super::theme::ACCENT;
 use super::widgets::wrap;
 use super::{Ending, Settings, Start, chrome};
+use crate::context::Context;
 use crate::domain::{Kind, Problem};
-use crate::engine::story::progress_bar;
-use crate::engine::{Context, Update};
+use crate::exec::Update;
 use crate::input::Focus;
+use crate::view::progress_bar;
 
 pub struct App {
     settings: Settings,

@@ -7,7 +7,7 @@ use super::keys::Legend;
 use super::theme::{ACCENT, QUIET, STRONG, WARNING};
 use super::widgets::fit;
 use crate::domain::Account;
-use crate::engine::story::{self, Tone};
+use crate::view::{self, Tone};
 
 pub const SMALLEST: Size = Size::new(72, 20);
 
@@ -45,12 +45,12 @@ pub fn key_bar(legends: &[Legend], width: u16) -> Line<'static> {
     shown.into_iter().flat_map(spans).collect()
 }
 
-pub fn help(legends: &[Legend]) -> Vec<story::Line> {
+pub fn help(legends: &[Legend]) -> Vec<view::Line> {
     let keys = legends.iter().map(|legend| (legend.label(), legend.help));
     let keys = keys.chain([("↑↓ j k".into(), "Move or scroll; also PgUp, PgDn, Home and End")]);
     let rows = keys.map(|(key, help)| Tone::Plain.says(format!("{key:<8}{help}")));
     let closing = "Every write is confirmed first, and quitting is safe at any point.";
-    rows.chain([story::Line::blank(), Tone::Quiet.says(closing)]).collect()
+    rows.chain([view::Line::blank(), Tone::Quiet.says(closing)]).collect()
 }
 
 /// A frame of a slow spinner.

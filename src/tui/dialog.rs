@@ -8,13 +8,13 @@ use super::keys::{self, Legend, letter, on};
 use super::theme::ACCENT;
 use super::widgets::{Scroll, TextField, panel, wrap};
 use crate::domain::{Problem, SecretValue};
-use crate::engine::story::{self, Tone};
 use crate::input::{Focus, SecretField};
+use crate::view::{self, Tone};
 
 /// `Q` is what the screen that opened it wants to know.
 pub struct Dialog<Q> {
     title: String,
-    lines: Vec<story::Line>,
+    lines: Vec<view::Line>,
     form: Form<Q>,
     complaint: Option<Problem>,
     scroll: Scroll,
@@ -36,21 +36,21 @@ pub enum Reply<Q> {
 }
 
 impl<Q: Clone> Dialog<Q> {
-    fn new(title: impl Into<String>, lines: Vec<story::Line>, form: Form<Q>) -> Self {
+    fn new(title: impl Into<String>, lines: Vec<view::Line>, form: Form<Q>) -> Self {
         Self { title: title.into(), lines, form, complaint: None, scroll: Scroll::default() }
     }
 
-    pub fn notice(title: impl Into<String>, lines: Vec<story::Line>) -> Self {
+    pub fn notice(title: impl Into<String>, lines: Vec<view::Line>) -> Self {
         Self::new(title, lines, Form::Notice)
     }
 
     pub fn problem(problem: &Problem) -> Self {
-        Self::notice("Not done", story::Line::of_problem(problem, story::Surface::Dialog))
+        Self::notice("Not done", view::Line::of_problem(problem, view::Surface::Dialog))
     }
 
     pub fn choice(
         title: impl Into<String>,
-        lines: Vec<story::Line>,
+        lines: Vec<view::Line>,
         choices: Vec<(char, &'static str, Q)>,
     ) -> Self {
         Self::new(title, lines, Form::Choice(choices))
@@ -58,7 +58,7 @@ impl<Q: Clone> Dialog<Q> {
 
     pub fn text(
         title: impl Into<String>,
-        lines: Vec<story::Line>,
+        lines: Vec<view::Line>,
         initial: &str,
         question: Q,
     ) -> Self {
@@ -166,7 +166,7 @@ impl<Q: Clone> Dialog<Q> {
             &self
                 .complaint
                 .iter()
-                .flat_map(|it| story::Line::of_problem(it, story::Surface::Dialog))
+                .flat_map(|it| view::Line::of_problem(it, view::Surface::Dialog))
                 .collect::<Vec<_>>(),
             width - 4,
         ));

@@ -23,11 +23,13 @@ use jiff::tz::TimeZone;
 pub use theme::Theme;
 
 use crate::aws::Clock;
+use crate::context::Context;
 use crate::domain::{Kind, Problem};
-use crate::engine::story::Commands;
-use crate::engine::{Context, Order, Proposal, Session};
+use crate::exec::{Order, Session};
 use crate::input::Keyboard;
 use crate::machine::Rotation;
+use crate::plan::Proposal;
+use crate::view::Commands;
 
 const TICK: Duration = Duration::from_millis(250);
 

@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 use super::dialog::Dialog;
 use super::theme;
 use super::widgets::{Cursor, Scroll, fit, panel, wrap};
-use crate::engine::story::{self, Row, Table};
+use crate::view::{self, Row, Table};
 
 /// A column is not squeezed below this; the last ones are dropped instead.
 const NARROWEST: usize = 20;
@@ -18,7 +18,7 @@ pub fn draw(
     area: Rect,
     table: &Table,
     cursor: &mut Cursor,
-    first: &[story::Line],
+    first: &[view::Line],
 ) {
     let lines = |row: Option<&Row>| {
         let details = row.map_or(&[][..], |row| &row.details);
@@ -50,7 +50,7 @@ pub fn draw(
 }
 
 /// All that the panel has, for when it does not fit.
-pub fn details<Q: Clone>(table: &Table, cursor: &Cursor, first: &[story::Line]) -> Dialog<Q> {
+pub fn details<Q: Clone>(table: &Table, cursor: &Cursor, first: &[view::Line]) -> Dialog<Q> {
     let details = table.rows.get(cursor.row).map_or(&[][..], |row| &row.details);
     Dialog::notice("Details", [first, details, &table.notes].concat())
 }

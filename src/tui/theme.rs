@@ -6,7 +6,7 @@ use ratatui::style::{Color, Style};
 
 use crate::domain::text::is_active;
 use crate::domain::verdict::Mark;
-use crate::engine::story::Tone;
+use crate::view::Tone;
 
 pub const PLAIN: Style = Style::new();
 pub const QUIET: Style = Style::new().dim();

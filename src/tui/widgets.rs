@@ -13,7 +13,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::theme::{self, QUIET, SELECTED, STRONG};
 use crate::domain::text::inert;
-use crate::engine::story;
+use crate::view;
 
 /// Draws a titled box, and gives its inside. Boxes that overlap by a row share that border.
 pub fn panel(frame: &mut Frame, area: Rect, title: &str) -> Rect {
@@ -52,8 +52,8 @@ pub fn fit(text: &str, width: usize) -> String {
 }
 
 /// Wraps lines so that a continuation hangs under its own beginning, after any glyph or label.
-pub fn wrap(lines: &[story::Line], width: u16) -> Vec<Line<'static>> {
-    let wrap_one = |line: &story::Line| {
+pub fn wrap(lines: &[view::Line], width: u16) -> Vec<Line<'static>> {
+    let wrap_one = |line: &view::Line| {
         let (glyph, style) = theme::of_tone(line.tone);
         let text = format!("{glyph}{}", inert(&line.text));
         let first_word = text.trim_start().split(' ').next().unwrap_or_default();

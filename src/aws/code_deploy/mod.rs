@@ -17,8 +17,8 @@ use aws_sdk_codedeploy::types::{
 use jiff::Timestamp;
 
 use super::call::{Caller, Operation};
-use super::pace::Quota;
-use super::shapes::timestamp;
+use super::convert::timestamp;
+use super::rate_limit::Quota;
 use super::writers::DeploymentWriter;
 use super::{AwsError, Bucket, Deployer, Fault, Reply};
 use crate::domain::verdict::Stage;

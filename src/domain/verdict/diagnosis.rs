@@ -4,7 +4,7 @@
 use regex_lite::Regex;
 use serde_json::{Value, json};
 
-use super::trouble::{Trouble, crashed_container};
+use super::task_failure::{Trouble, crashed_container};
 use crate::domain::{Mask, Task};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ mod checklist;
 mod diagnosis;
 mod judge;
 mod observation;
-mod trouble;
+mod task_failure;
 
 pub use checklist::{Item, Mark, Topic};
 pub use diagnosis::{Diagnosis, Role};
@@ -13,7 +13,7 @@ pub use observation::{
     Alarm, AlarmState, CheckRun, Known, Observation, Stage, TargetHealth, TargetState,
 };
 use serde::{Deserialize, Serialize};
-pub use trouble::went_wrong;
+pub use task_failure::went_wrong;
 
 use super::Problem;
 

@@ -10,24 +10,26 @@ use ratatui::prelude::*;
 
 use super::page::{Attendant, Hint, Next};
 use super::{Loaded, Page, Request, Screen, Surroundings, page, rotation};
+use crate::context::Context;
 use crate::domain::{Operator, Problem};
-use crate::engine::story::{self, Briefing, Tone, narrate};
-use crate::engine::{Context, Onlooker, Session, Update};
+use crate::exec::{Session, Update};
 use crate::machine::Rotation;
+use crate::query::Onlooker;
 use crate::tui::keys::{Binding, on};
 use crate::tui::widgets::{Scroll, panel, wrap};
+use crate::view::{self, Briefing, Tone, narrate};
 
 struct Glimpse {
     rotation: Rotation,
     holder: Option<Operator>,
-    news: Vec<(Timestamp, story::Line)>,
+    news: Vec<(Timestamp, view::Line)>,
     trouble: Option<Problem>,
 }
 
 pub struct Following {
     glimpses: BoxStream<'static, Glimpse>,
     latest: Glimpse,
-    story: Vec<(Timestamp, story::Line)>,
+    story: Vec<(Timestamp, view::Line)>,
     scroll: Scroll,
 }
 
@@ -116,7 +118,7 @@ impl Screen for Following {
         )
     }
 
-    fn advice(&self, _: &Surroundings) -> [story::Line; 2] {
+    fn advice(&self, _: &Surroundings) -> [view::Line; 2] {
         let now = match (&self.latest.trouble, &self.latest.holder) {
             (Some(problem), _) => Tone::Bad.says(format!("Out of date: {}", problem.in_brief())),
             (None, Some(holder)) => Tone::Plain
@@ -132,7 +134,7 @@ impl Screen for Following {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, around: &Surroundings) {
-        let standing = wrap(&self.briefing().lines(story::Surface::Dialog), area.width - 4);
+        let standing = wrap(&self.briefing().lines(view::Surface::Dialog), area.width - 4);
         let height = (standing.len() as u16).min(area.height / 2) + 2;
         let layout = Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]);
         let [top, bottom] = area.layout(&layout.spacing(Spacing::Overlap(1)));

@@ -5,16 +5,17 @@ use ratatui::prelude::*;
 
 use super::following::following;
 use super::page::{Hint, Next};
-use super::{Loaded, Request, Screen, Surroundings, page, picker, rotation, survey};
+use super::{Loaded, Request, Screen, Surroundings, page, picker, rotation, table_view};
+use crate::context::Context;
 use crate::domain::text::age;
-use crate::engine::story::{self, Briefing, Tone};
-use crate::engine::{Context, Session};
+use crate::exec::Session;
 use crate::machine::{Goal, Step};
 use crate::store::Entry;
 use crate::tui::dialog::Dialog;
 use crate::tui::keys::{Binding, letter, on};
 use crate::tui::theme::{self, BAD, STRONG};
 use crate::tui::widgets::{Cursor, fit, panel};
+use crate::view::{self, Briefing, Tone};
 
 pub struct Home {
     /// `None` is the row that starts a new rotation.
@@ -60,7 +61,7 @@ impl Screen for Home {
         "Home".into()
     }
 
-    fn advice(&self, around: &Surroundings) -> [story::Line; 2] {
+    fn advice(&self, around: &Surroundings) -> [view::Line; 2] {
         let Some(entry) = self.chosen() else {
             return [
                 Tone::Plain.says("Choose a service and what to change."),
@@ -169,7 +170,7 @@ impl Screen for Home {
     fn command(&mut self, command: Command, around: &Surroundings) -> Next<()> {
         let context = around.context.clone();
         Next::Do(match (command, self.chosen()) {
-            (Command::Audit, _) => survey::audit(None, around),
+            (Command::Audit, _) => table_view::audit(None, around),
             (Command::New, _) | (_, None) => Request::load("Listing clusters", async {
                 picker::clusters(context).await.map(Loaded::Above)
             }),

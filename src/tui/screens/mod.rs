@@ -7,7 +7,7 @@ mod page;
 mod picker;
 mod review;
 mod rotation;
-mod survey;
+mod table_view;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -17,9 +17,9 @@ use page::{Screen, page};
 
 use super::dialog::Dialog;
 use super::{Settings, Start};
+use crate::context::Context;
 use crate::domain::Problem;
-use crate::engine::Context;
-use crate::engine::story::Line;
+use crate::view::Line;
 
 pub struct Surroundings<'a> {
     pub context: &'a Context,

@@ -8,14 +8,14 @@ use ratatui::layout::Rect;
 
 use super::{Request, Surroundings};
 use crate::domain::Problem;
-use crate::engine::Update;
-use crate::engine::story::Line;
+use crate::exec::Update;
 use crate::input::Focus;
 use crate::machine::Rotation;
 use crate::tui::Ending;
 use crate::tui::dialog::{Dialog, Reply};
 use crate::tui::keys::{self, Binding, Legend};
 use crate::tui::widgets::Filter;
+use crate::view::Line;
 
 /// What comes of a command or an answer.
 pub enum Next<Q> {

@@ -5,13 +5,13 @@ use ratatui::prelude::*;
 
 use super::editor::Editor;
 use super::page::{Hint, Next};
-use super::{Loaded, Page, Request, Screen, Surroundings, page, survey};
+use super::{Loaded, Page, Request, Screen, Surroundings, page, table_view};
+use crate::context::Context;
 use crate::domain::{Controller, Problem, Service, ServiceRef};
-use crate::engine::Context;
-use crate::engine::story::{self, Tone};
 use crate::tui::keys::{Binding, letter, on};
 use crate::tui::theme::QUIET;
 use crate::tui::widgets::{Cursor, Filter, fit, panel};
+use crate::view::{self, Tone};
 
 struct Picker {
     /// `None` while it is the cluster that is being picked.
@@ -78,7 +78,7 @@ impl Screen for Picker {
         self.cluster.clone().unwrap_or_else(|| "New rotation".into())
     }
 
-    fn advice(&self, _: &Surroundings) -> [story::Line; 2] {
+    fn advice(&self, _: &Surroundings) -> [view::Line; 2] {
         let next = match (&self.items[..], &self.shown[..]) {
             ([], _) => Tone::Warning.says(format!(
                 "There is no {} here. Are --profile and --region right?",
@@ -141,9 +141,9 @@ impl Screen for Picker {
         let chosen = self.shown.get(self.cursor.row).map(|&index| self.items[index].0.clone());
         Next::Do(match (command, self.cluster.clone(), chosen) {
             (Command::Back, ..) => Request::Back,
-            (Command::Look, None, cluster) => survey::audit(cluster, around),
+            (Command::Look, None, cluster) => table_view::audit(cluster, around),
             (Command::Look, Some(cluster), Some(name)) => {
-                survey::inspect(ServiceRef { cluster, name }, around)
+                table_view::inspect(ServiceRef { cluster, name }, around)
             }
             (Command::Choose, None, Some(cluster)) => {
                 Request::load("Listing services", services(context, cluster))

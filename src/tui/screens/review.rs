@@ -7,14 +7,15 @@ use super::page::{Hint, Next};
 use super::{Loaded, Request, Screen, Surroundings, page, rotation};
 use crate::domain::text::list;
 use crate::domain::{CheckName, Kind, Problem, parse_duration};
-use crate::engine::story::{self, Tone, describe_proposal};
-use crate::engine::{Proposal, Session};
+use crate::exec::Session;
 use crate::input::plan::save;
 use crate::machine::Step;
+use crate::plan::Proposal;
 use crate::tui::Ending;
 use crate::tui::dialog::{Dialog, Reply};
 use crate::tui::keys::{Binding, letter, on};
 use crate::tui::widgets::{Scroll, panel, wrap};
+use crate::view::{self, Tone, describe_proposal};
 
 pub struct Review {
     proposal: Proposal,
@@ -67,7 +68,7 @@ impl Screen for Review {
         }
     }
 
-    fn advice(&self, _: &Surroundings) -> [story::Line; 2] {
+    fn advice(&self, _: &Surroundings) -> [view::Line; 2] {
         let unchanged = "Nothing has been changed yet.";
         if self.proposal.check().is_err() {
             let refusal = Tone::Bad.says("This plan cannot start; the top of it says why.");

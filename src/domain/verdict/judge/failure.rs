@@ -4,7 +4,7 @@ use super::{Assessment, Brief, Judge, PLACEMENT_PATIENCE, STALE_READS, STRIKES, 
 use crate::domain::Kind;
 use crate::domain::text::{between, count, span};
 use crate::domain::verdict::diagnosis::DOUBT_THE_VALUES;
-use crate::domain::verdict::trouble::Trouble;
+use crate::domain::verdict::task_failure::Trouble;
 use crate::domain::verdict::{Diagnosis, Failure, Item, Mark, Observation, Topic, Verdict};
 
 impl Judge {

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::checklist::Checklist;
 use super::diagnosis::DOUBT_THE_VALUES;
-use super::trouble::Trouble;
+use super::task_failure::Trouble;
 use super::{
     Alarm, AlarmState, Diagnosis, Item, Mark, Observation, Role, TargetState, Topic, Verdict,
 };

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use super::{Command, Editor, Question, variable};
 use crate::domain::{Problem, Source};
-use crate::engine::story::Tone;
 use crate::tui::dialog::Dialog;
 use crate::tui::screens::page::Next;
 use crate::tui::screens::review::Review;
-use crate::tui::screens::{Loaded, Request, Screen, Surroundings, page, survey};
+use crate::tui::screens::{Loaded, Request, Screen, Surroundings, page, table_view};
+use crate::view::Tone;
 
 impl Editor {
     /// The path that all the chosen parameters are under.
@@ -53,7 +53,7 @@ impl Editor {
                     Ok(Loaded::Above(page(Review::new(context.propose(plan, values).await?))))
                 }))
             }
-            Command::Inspect => survey::inspect(self.subject.service.id.clone(), around).into(),
+            Command::Inspect => table_view::inspect(self.subject.service.id.clone(), around).into(),
             Command::Select => {
                 if let Some(&index) =
                     self.shown.get(self.cursor.row).filter(|index| !self.selected.remove(index))

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::context::Subject;
 use crate::domain::{
     Account, Entry, Kind, Plan, Problem, Rename, Resolved, SecretName, Usage, resolve,
 };
-use crate::engine::{Subject, Values};
+use crate::plan::Values;
 
 #[derive(Clone, Default)]
 pub struct Draft {

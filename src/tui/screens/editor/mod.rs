@@ -12,15 +12,15 @@ use ratatui::prelude::*;
 use self::draft::Draft;
 use super::page::{Hint, Next};
 use super::{Request, Screen, Surroundings};
+use crate::context::{Context, Lookup, Subject};
 use crate::domain::text::count;
 use crate::domain::{
     Account, Kind, Listing, Problem, Rename, Resolved, SecretName, ServiceRef, Source, Usage,
 };
-use crate::engine::story::{self, Tone};
-use crate::engine::{Context, Lookup, Subject};
 use crate::tui::dialog::{Dialog, Reply};
 use crate::tui::keys::{Binding, letter, on};
 use crate::tui::widgets::{Cursor, Filter};
+use crate::view::{self, Tone};
 
 pub struct Editor {
     subject: Subject,
@@ -163,7 +163,7 @@ impl Screen for Editor {
         format!("{} / {}", self.subject.service.id.cluster, self.subject.service.id.name)
     }
 
-    fn advice(&self, _: &Surroundings) -> [story::Line; 2] {
+    fn advice(&self, _: &Surroundings) -> [view::Line; 2] {
         let next = match (self.rows.len(), self.planned()) {
             (0, _) => Tone::Warning.says("This service's task definition names no secret."),
             (_, 0) => Tone::Plain

@@ -4,14 +4,16 @@ use crossterm::event::KeyCode;
 
 use super::deletion::{Answer, Choice};
 use super::{Engine, Pane, RotationScreen};
+use crate::context::Context;
 use crate::domain::{Kind, Problem, Wait};
-use crate::engine::story::{Line, Surface, Tone, describe_step, describe_undo};
-use crate::engine::{self, Context, Decision, NextAction, Order, Wanted};
+use crate::exec::{self, Decision, NextAction, Order};
 use crate::machine::{Goal, State, Step};
+use crate::plan::Wanted;
 use crate::tui::dialog::{Dialog, Reply};
 use crate::tui::keys::{Binding, letter, on};
 use crate::tui::screens::page::{Attendant, Next};
 use crate::tui::screens::{Request, Surroundings};
+use crate::view::{Line, Surface, Tone, describe_step, describe_undo};
 
 pub enum Command {
     Proceed,
@@ -55,11 +57,11 @@ const REBASE: &str = "The revision that runs now is copied, gets the old referen
 
 /// The dialog for a question of the engine's. `order` has the answer "yes" in it.
 pub(super) fn ask_consent(
-    question: &engine::Question,
+    question: &exec::Question,
     problem: &Problem,
     order: Box<Order>,
 ) -> Dialog<Question> {
-    use engine::Question::*;
+    use exec::Question::*;
     let mut lines = Line::of_problem(problem, Surface::Dialog);
     // Never `y` for what cannot be undone, since `y` has just answered the question before.
     let (title, choices) = match question {

@@ -6,10 +6,10 @@ use crossterm::event::KeyCode;
 
 use super::controls::{Command, Question};
 use super::{Engine, Pane, RotationScreen};
+use crate::context::Context;
 use crate::domain::text::{all_of, count, list};
 use crate::domain::{Cleanup, Gap, Kind, Problem, SecretName};
-use crate::engine::story::{Deletion, Fate, Line, Surface, Tone};
-use crate::engine::{Context, Decision, Order, Preview};
+use crate::exec::{Decision, Order, Preview};
 use crate::machine::{Consent, Goal, State, Step};
 use crate::tui::dialog::Dialog;
 use crate::tui::keys::{Binding, letter, on};
@@ -17,6 +17,7 @@ use crate::tui::screens::Surroundings;
 use crate::tui::screens::page::{Attendant, Next};
 use crate::tui::table;
 use crate::tui::widgets::Cursor;
+use crate::view::{Deletion, Fate, Line, Surface, Tone};
 
 /// What the operator has chosen, which is journaled with the next order.
 #[derive(Default)]

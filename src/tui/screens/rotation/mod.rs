@@ -3,9 +3,9 @@
 
 mod controls;
 mod deletion;
-mod fleet;
+mod draw;
+mod services;
 mod tasks;
-mod view;
 mod watch;
 
 use std::collections::VecDeque;
@@ -18,20 +18,20 @@ use ratatui::prelude::*;
 
 use self::controls::{Command, Question};
 use self::deletion::{Choices, Search};
-use self::fleet::Fleet;
+use self::services::Fleet;
 pub use self::view::timed;
 use super::page::{Attendant, Next, asking};
 use super::{Page, Request, Screen, Surroundings, page};
+use crate::context::Context;
 use crate::domain::{Problem, WatchRules};
-use crate::engine::story::{self, Briefing, Tone, narrate};
-use crate::engine::{
-    Activity, Context, Decision, LiveState, NextAction, Order, Session, Update, Values, Wanted,
-};
+use crate::exec::{Activity, Decision, LiveState, NextAction, Order, Session, Update};
 use crate::machine::{Action, Event, Goal, Outcome, Rotation, Step};
+use crate::plan::{Values, Wanted};
 use crate::tui::Ending;
 use crate::tui::dialog::{Dialog, Reply};
 use crate::tui::keys::Binding;
 use crate::tui::widgets::{Filter, Scroll};
+use crate::view::{self, Briefing, Tone, narrate};
 
 const LONGEST_STORY: usize = 2000;
 
@@ -62,7 +62,7 @@ pub struct RotationScreen {
     /// From the command line, for every order.
     watch_rules: Option<WatchRules>,
     activity: Option<Activity>,
-    story: VecDeque<(Timestamp, story::Line)>,
+    story: VecDeque<(Timestamp, view::Line)>,
     fleet: Fleet,
     /// Values that the engine waits for, and those typed so far.
     wanted: Vec<Wanted>,
@@ -121,7 +121,8 @@ pub fn purging(session: Session) -> Box<dyn Page> {
 impl RotationScreen {
     fn new(mut session: Session) -> Self {
         Self {
-            story: std::mem::take(&mut session.earlier).into(),
+            story: crate::view::narrate_history(&session.rotation().header, &session.earlier)
+                .into(),
             drove: false,
             fleet: Fleet::new(session.rotation()),
             choices: Choices {
@@ -214,7 +215,7 @@ impl RotationScreen {
         }
     }
 
-    fn tell(&mut self, at: Timestamp, lines: impl IntoIterator<Item = story::Line>) {
+    fn tell(&mut self, at: Timestamp, lines: impl IntoIterator<Item = view::Line>) {
         self.story.extend(lines.into_iter().map(|line| (at, line)));
         self.story.drain(..self.story.len().saturating_sub(LONGEST_STORY));
     }
@@ -334,7 +335,7 @@ impl Screen for RotationScreen {
         )
     }
 
-    fn advice(&self, around: &Surroundings) -> [story::Line; 2] {
+    fn advice(&self, around: &Surroundings) -> [view::Line; 2] {
         let reopened = self.is_at_deletion() && self.rotation().state().is_finished();
         let safety = if reopened { "It is safe to quit." } else { self.briefing().safety() };
         [self.outlook(around), Tone::Quiet.says(safety)]

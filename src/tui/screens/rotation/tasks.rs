@@ -8,10 +8,10 @@ use ratatui::prelude::*;
 use crate::domain::text::{between, span};
 use crate::domain::verdict::{Diagnosis, TargetState, went_wrong};
 use crate::domain::{Health, Task};
-use crate::engine::WatchView;
-use crate::engine::story::{self, Tone};
+use crate::exec::WatchView;
 use crate::tui::theme::{ACCENT, BAD, GOOD, PLAIN, QUIET};
 use crate::tui::widgets::{Cursor, Filter, fit};
+use crate::view::{self, Tone};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Order {
@@ -159,11 +159,11 @@ fn status(task: &Task) -> (String, Style) {
     (format!("{glyph} {}", task.status), style)
 }
 
-pub fn describe(task: &Task, view: &WatchView) -> Vec<story::Line> {
+pub fn describe(task: &Task, view: &WatchView) -> Vec<view::Line> {
     let mask = &view.mask;
     let mut lines = Vec::new();
     if let Some(Diagnosis { cause, fix, .. }) = Diagnosis::of(task, &view.role, mask) {
-        lines.extend([Tone::Bad.says(cause), Tone::Plain.says(fix), story::Line::blank()]);
+        lines.extend([Tone::Bad.says(cause), Tone::Plain.says(fix), view::Line::blank()]);
     }
     let target = view
         .seen

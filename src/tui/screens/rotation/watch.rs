@@ -7,14 +7,15 @@ use ratatui::layout::Spacing;
 use ratatui::prelude::*;
 
 use super::tasks::{TaskTable, describe};
+use crate::context::Context;
 use crate::domain::text::{between, list, span};
 use crate::domain::verdict::{Item, Mark, Tally, Topic};
-use crate::engine::story::{self, Tone, describe_wait};
-use crate::engine::{Context, WatchView};
+use crate::exec::WatchView;
 use crate::tui::dialog::Dialog;
 use crate::tui::screens::{Loaded, Request};
 use crate::tui::theme::{self, ACCENT, GOOD, PLAIN, QUIET};
 use crate::tui::widgets::{fit, panel};
+use crate::view::{self, Tone, describe_wait};
 
 const LONGEST_HISTORY: usize = 1024;
 const LOG_LINES: i32 = 100;
@@ -57,8 +58,8 @@ impl Watch {
         format!(" {}:{:02}", seconds / 60, seconds % 60)
     }
 
-    pub fn outlook(&self) -> story::Line {
-        let Some(view) = &self.view else { return story::Line::blank() };
+    pub fn outlook(&self) -> view::Line {
+        let Some(view) = &self.view else { return view::Line::blank() };
         match &view.assessment.diagnosis {
             Some(diagnosis) => Tone::Bad.says(&diagnosis.cause),
             None => Tone::Plain.says(describe_wait(view)),

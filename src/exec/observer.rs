@@ -1,0 +1,227 @@
+//! Polls a service as fast as a quarter of ECS's read quotas allows.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use crate::aws::{AwsError, Fault};
+use crate::context::Context;
+use crate::context::no_service;
+use crate::domain::verdict::{Known, Observation, Stage, TargetHealth};
+use crate::domain::{DeploymentId, Kind, Problem, Service, ServiceRef, Task};
+
+/// DescribeServices is one cheap call, so it runs often and tells when a scan is worth making.
+const GLANCE: Duration = Duration::from_millis(300);
+/// ListTasks and DescribeTasks share 20 calls a second.
+const PER_TASK_CALL: Duration = Duration::from_millis(230);
+/// How far a scan may run ahead of that budget when the service has just changed.
+const CREDIT: Duration = Duration::from_secs(2);
+const TASKS_PER_CALL: usize = 100;
+
+pub struct Observer {
+    context: Context,
+    service: ServiceRef,
+    /// Tasks that have stopped do not change, so they are described only once.
+    tasks: BTreeMap<String, Arc<Task>>,
+    /// The deployment that each task set stands for. A set may be gone before its tasks are.
+    task_sets: BTreeMap<DeploymentId, DeploymentId>,
+    last: Option<Service>,
+    slowdown: u32,
+    next_glance: Instant,
+    budget_spent_until: Instant,
+    signals: [Signal; 3],
+}
+
+impl Observer {
+    pub fn new(context: Context, service: ServiceRef, slowdown: u32) -> Self {
+        let (now, signals) = (Instant::now(), Default::default());
+        Self {
+            context,
+            service,
+            tasks: BTreeMap::new(),
+            task_sets: BTreeMap::new(),
+            last: None,
+            slowdown,
+            next_glance: now,
+            budget_spent_until: now,
+            signals,
+        }
+    }
+
+    /// Waits until a scan is due, and reads the service and then its tasks, so that a task is never
+    /// older news than the deployment that it is judged by. Also returns the count of unseen tasks.
+    async fn read_service(&mut self) -> Result<(Service, usize), Problem> {
+        let service = loop {
+            sleep_until(self.next_glance).await;
+            let service = self.glance().await?;
+            let changed =
+                self.last.as_ref().is_none_or(|last| last.deployments != service.deployments);
+            if self.budget_spent_until <= Instant::now() + if changed { CREDIT } else { GLANCE / 2 }
+            {
+                break service;
+            }
+        };
+        Ok((service, self.scan().await?))
+    }
+
+    /// Makes the next full observation. After a [`Kind::Unreachable`] error, call it again.
+    pub async fn look(&mut self) -> Result<Observation, Problem> {
+        let read = self.read_service().await;
+        if read.is_err() {
+            self.signals.iter_mut().for_each(Signal::restart_grace_period);
+        }
+        let (service, unseen) = read?;
+        for task in self.tasks.values_mut() {
+            if let Some(id) =
+                self.task_sets.get(&task.deployment).filter(|id| **id != task.deployment)
+            {
+                Arc::make_mut(task).deployment = id.clone();
+            }
+        }
+        let tasks: Vec<_> = self.tasks.values().cloned().collect();
+
+        let signals = &self.context.aws.signals;
+        let groups = service.balancers.iter().flat_map(|balancer| &balancer.target_groups);
+        let groups = try_join_all(
+            groups.map(|arn| async move { Ok((arn.clone(), signals.targets(arn).await?)) }),
+        );
+        let stage = async {
+            match service.stage_handle.as_ref().filter(|_| service.is_deploying()) {
+                Some(handle) if service.steering.is_some() => {
+                    self.context.aws.deployer.stage(&service.id, handle).await
+                }
+                Some(handle) => signals.stage(handle).await,
+                None => Ok(Stage::default()),
+            }
+        };
+        let [targets_signal, alarms_signal, stage_signal] = &mut self.signals;
+        let (groups, alarms, stage) = futures::join!(
+            targets_signal.read(groups),
+            alarms_signal.read(signals.alarms(&service.alarms)),
+            stage_signal.read(stage),
+        );
+        let groups = groups?;
+        let alarms = alarms?;
+        let stage = stage?;
+        let targets =
+            match service.balancers.iter().any(|balancer| balancer.target_groups.is_empty()) {
+                true => Err("behind a Classic Load Balancer".into()),
+                false => groups.map(|it| {
+                    TargetHealth::by_task(&tasks, &service.balancers, &BTreeMap::from_iter(it))
+                }),
+            };
+
+        self.last = Some(service.clone());
+        let at = self.context.clock.now();
+        Ok(Observation { at, service, tasks, unseen, targets, alarms, stage, checks: Vec::new() })
+    }
+
+    pub async fn glance(&mut self) -> Result<Service, Problem> {
+        self.next_glance = Instant::now() + GLANCE * self.slowdown;
+        let service = self
+            .context
+            .find_service(&self.service)
+            .await?
+            .ok_or_else(|| no_service(&self.service))?;
+        self.task_sets.extend(
+            service.deployments.iter().filter_map(|it| Some((it.task_set.clone()?, it.id.clone()))),
+        );
+        Ok(service)
+    }
+
+    /// Gives the number of tasks that may be alive but cannot be described.
+    async fn scan(&mut self) -> Result<usize, AwsError> {
+        let (services, started) = (&self.context.aws.services, Instant::now());
+        // In this order, a task that changes sides between the two calls is in both, not neither.
+        let wanted = services.task_ids(&self.service, true).await?;
+        let unwanted = services.task_ids(&self.service, false).await?;
+        let listed: BTreeSet<_> = wanted.iter().chain(&unwanted).collect();
+        self.tasks.retain(|id, task| listed.contains(id) || !task.is_stopped());
+
+        let unsettled = |id: &&String| self.tasks.get(*id).is_none_or(|task| !task.is_stopped());
+        let ids: BTreeSet<_> =
+            listed.into_iter().chain(self.tasks.keys()).filter(unsettled).cloned().collect();
+        let ids = Vec::from_iter(ids);
+        let described = services.tasks(&self.service, &ids).await?;
+        self.tasks.retain(|_, task| task.is_stopped());
+        self.tasks.extend(described.into_iter().map(|task| (task.id.clone(), Arc::new(task))));
+
+        let calls: usize = [&wanted, &unwanted, &ids]
+            .iter()
+            .map(|it| it.len().div_ceil(TASKS_PER_CALL).max(1))
+            .sum();
+        self.budget_spent_until =
+            self.budget_spent_until.max(started) + PER_TASK_CALL * self.slowdown * calls as u32;
+        Ok(wanted.iter().filter(|id| !self.tasks.contains_key(*id)).count())
+    }
+}
+
+/// The state of one optional source of evidence, such as target health.
+#[derive(Default)]
+enum Signal {
+    #[default]
+    Working,
+    /// Reads have failed since this time. Each failure fails the whole observation, so that no
+    /// verdict is reached without the signal.
+    Failing(Instant),
+    /// Reads failed for the whole grace period, for this reason. They are still tried.
+    Unknown(String),
+    /// The API is denied or unsupported, for this reason. It is not called again.
+    Unavailable(String),
+}
+
+impl Signal {
+    const GRACE_PERIOD: Duration = Duration::from_secs(30);
+    /// How long a read of an unknown signal may take. Long gaps between observations would restart
+    /// the soak each time.
+    const RETRY_LIMIT: Duration = Duration::from_secs(5);
+
+    async fn read<T>(
+        &mut self,
+        read: impl Future<Output = Result<T, AwsError>>,
+    ) -> Result<Known<T>, Problem> {
+        let started = Instant::now();
+        let reply = match self {
+            Self::Working | Self::Failing(_) => read.await,
+            Self::Unknown(why) => match timeout(Self::RETRY_LIMIT, read).await {
+                Ok(reply) => reply,
+                Err(_) => return Ok(Err(why.clone())),
+            },
+            Self::Unavailable(why) => return Ok(Err(why.clone())),
+        };
+        let error = match reply {
+            Ok(value) => {
+                *self = Self::Working;
+                return Ok(Ok(value));
+            }
+            Err(error) if error.fault == Fault::Credentials => return Err(error.into()),
+            Err(error) => error,
+        };
+        let why = error.in_brief();
+        if error.fault == Fault::Denied || error.is_unsupported() {
+            *self = Self::Unavailable(why.clone());
+            return Ok(Err(why));
+        }
+        let failing_since = match self {
+            Self::Working => Some(started),
+            Self::Failing(since) => Some(*since),
+            Self::Unknown(_) | Self::Unavailable(_) => None,
+        };
+        if let Some(since) = failing_since.filter(|since| since.elapsed() < Self::GRACE_PERIOD) {
+            *self = Self::Failing(since);
+            return Err(Problem { kind: Kind::Unreachable, ..error.into() });
+        }
+        *self = Self::Unknown(why.clone());
+        Ok(Err(why))
+    }
+
+    /// Discounts an outage of ECS or of the network, during which this signal was not read.
+    fn restart_grace_period(&mut self) {
+        if matches!(self, Self::Failing(_)) {
+            *self = Self::Working;
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The five steps, each with its undo.
+//!
+//! None of them has a retry loop or a separate path for resuming. Each looks at AWS where the
+//! journal is unsure, and does whatever is left. None decides whether a write is safe: it names
+//! the write, and the table in `guards` says what must be true.
+
+mod create;
+mod delete;
+mod delete_batch;
+mod deploy;
+mod hook_input;
+mod hooks;
+mod in_place;
+mod post_delete_check;
+mod register;
+mod repoint;
+mod retain;
+mod revert_service;
+mod secrets;
+mod sync_edited_value;
+mod trash;
+mod undelete;
+mod update;
+mod values;
+mod watch;
+
+pub use delete::preview;
+pub use trash::purge;
+
+use self::create::CreateSecrets;
+use self::delete::DeleteSecrets;
+use self::hooks::RunHook;
+use self::in_place::OverwriteSecrets;
+use self::register::RegisterCopy;
+use self::repoint::RepointTrigger;
+use self::retain::RetainSecrets;
+use self::watch::WatchServices;
+use super::{StepContext, StepResult};
+use crate::machine::Action;
+
+/// A step and its undo. Both can write only through the context.
+///
+/// Each is safe to repeat, and copes with none, part or all of its work being done already. Each
+/// may be dropped at any `await`, as if the process had been killed.
+trait Reversible {
+    async fn apply(&self, cx: &mut StepContext) -> StepResult;
+
+    /// Takes back whatever `apply` has done, even if it only started.
+    async fn undo(&self, cx: &mut StepContext) -> StepResult;
+}
+
+pub async fn perform(cx: &mut StepContext, action: &Action) -> StepResult {
+    match action {
+        Action::Create(changes) => CreateSecrets(changes).apply(cx).await,
+        Action::Remove(changes) => CreateSecrets(changes).undo(cx).await,
+        Action::Overwrite(changes) => OverwriteSecrets(changes).apply(cx).await,
+        Action::Restore(changes) => OverwriteSecrets(changes).undo(cx).await,
+        Action::Register(source) => RegisterCopy(source).apply(cx).await,
+        Action::Deregister(source) => RegisterCopy(source).undo(cx).await,
+        Action::DiscardRebase(theirs) => register::discard_rebase(cx, theirs).await,
+        Action::Update(wave) => update::update_wave(cx, wave).await,
+        Action::Repoint(trigger) => RepointTrigger(trigger).apply(cx).await,
+        Action::PointBack { services, triggers } => {
+            revert_service::point_all_back(cx, services, triggers).await
+        }
+        Action::WatchReturn(targets) => watch::watch_return(cx, targets).await,
+        Action::Watch(targets) => WatchServices(targets).apply(cx).await,
+        Action::DropVerdict(target) => WatchServices(std::slice::from_ref(target)).undo(cx).await,
+        Action::Delete(names) => DeleteSecrets(names).apply(cx).await,
+        Action::Undelete(names) => DeleteSecrets(names).undo(cx).await,
+        Action::Uncarry(changes) => sync_edited_value::uncarry(cx, changes).await,
+        Action::Retain(names) => RetainSecrets(names).apply(cx).await,
+        Action::Release(names) => RetainSecrets(names).undo(cx).await,
+        Action::ClearTrash(step) => trash::clear_trash(cx, *step).await,
+        Action::RunHook(id) => RunHook(*id).apply(cx).await,
+        Action::UndoHook(id) => RunHook(*id).undo(cx).await,
+        Action::Finish => delete::finish(cx).await,
+    }
+}

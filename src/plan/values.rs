@@ -1,0 +1,15 @@
+//! Secret values that the operator types.
+
+use std::collections::BTreeMap;
+
+use crate::domain::{SecretValue, Tier};
+
+/// Typed values, by variable.
+pub type Values = BTreeMap<String, SecretValue>;
+
+/// A value that the operator has to type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wanted {
+    pub variable: String,
+    pub tier: Tier,
+}

@@ -1,0 +1,34 @@
+//! The real commands and the real SDK against the simulator, on a virtual clock. These are
+//! compiled into the library's tests, so that none of its insides has to be public.
+
+mod audit;
+mod busy_account;
+mod campaign;
+mod cleanup;
+mod code_deploy;
+mod commands;
+mod drills;
+mod fault_injector;
+mod fidelity;
+mod fuzz;
+mod hooks;
+mod in_place;
+mod kinds;
+mod other_deployments;
+mod plans;
+mod post_delete_check;
+mod preflight;
+mod readers;
+mod released_journals;
+mod reports;
+mod rng;
+mod rotation;
+mod runbook;
+mod screens;
+mod secrecy;
+mod secrets_manager;
+mod stop_anywhere;
+mod team;
+mod watch;
+mod waves;
+mod world;
