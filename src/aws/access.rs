@@ -10,7 +10,7 @@ use super::call::{Caller, Operation};
 use super::convert::last_segment;
 use super::error::found;
 use super::rate_limit::Quota;
-use super::{Access, AwsError, Reply};
+use super::{Access, AwsError, AwsResult};
 use crate::domain::Tags;
 use crate::domain::text::inert;
 
@@ -23,7 +23,7 @@ const RULINGS_PER_CALL: usize = 100;
 
 /// What the simulator says of one action on one resource.
 #[derive(Clone, Debug)]
-pub struct Ruling {
+pub struct PolicyDecision {
     pub action: String,
     pub resource: String,
     pub allowed: bool,
@@ -62,7 +62,7 @@ impl Access for Iam {
         actions: &[&str],
         resources: &[String],
         context: &Tags,
-    ) -> Reply<Vec<Ruling>> {
+    ) -> AwsResult<Vec<PolicyDecision>> {
         let entry = |(key, value)| {
             let entry = ContextEntry::builder().context_key_name(key).context_key_values(value);
             entry.context_key_type(ContextKeyTypeEnum::String).build()
@@ -84,13 +84,13 @@ impl Access for Iam {
         Ok(all)
     }
 
-    async fn role_arn(&self, name: &str) -> Reply<String> {
+    async fn role_arn(&self, name: &str) -> AwsResult<String> {
         let send = || self.iam.get_role().role_name(name).send();
         let role = self.caller.call(GET_ROLE, name, send).await?.role;
         role.map(|role| role.arn).ok_or_else(|| AwsError::malformed(GET_ROLE.action, name))
     }
 
-    async fn key(&self, id: &str) -> Reply<Option<KmsKey>> {
+    async fn key(&self, id: &str) -> AwsResult<Option<KmsKey>> {
         let send = || self.kms.describe_key().key_id(id).send();
         let reply = found(self.caller.call(DESCRIBE_KEY, id, send).await, "NotFoundException")?;
         let key = |key: aws_sdk_kms::types::KeyMetadata| {
@@ -106,8 +106,8 @@ impl Access for Iam {
 }
 
 /// A result's own decision is the strictest over all its resources, and its resource a template.
-fn rulings(result: &EvaluationResult, asked: &[String]) -> Vec<Ruling> {
-    let ruling = |resource: &str, decision: &Decision, missing: &[String]| Ruling {
+fn rulings(result: &EvaluationResult, asked: &[String]) -> Vec<PolicyDecision> {
+    let ruling = |resource: &str, decision: &Decision, missing: &[String]| PolicyDecision {
         action: result.eval_action_name.clone(),
         resource: resource.into(),
         allowed: *decision == Decision::Allowed,

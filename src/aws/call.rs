@@ -13,8 +13,8 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use futures::stream::{self, Buffered, Iter, StreamExt, TryCollect, TryStreamExt};
 use jiff::Timestamp;
 
-use super::rate_limit::{Pacer, Quota};
-use super::{AwsError, Clock, Deadline, Fault, Reply};
+use super::rate_limit::{Quota, RateLimiter};
+use super::{AwsError, AwsErrorKind, AwsResult, Clock, Deadline};
 use crate::domain::Mask;
 
 const THROTTLED_TRIES: u32 = 8;
@@ -55,7 +55,7 @@ impl Operation {
 pub struct Caller {
     pub mask: Mask,
     pub log: CallLog,
-    pacer: Arc<Pacer>,
+    pacer: Arc<RateLimiter>,
     pub clock: Clock,
 }
 
@@ -74,7 +74,7 @@ impl Caller {
         operation: Operation,
         subject: impl Display,
         send: impl Fn() -> F,
-    ) -> Reply<T>
+    ) -> AwsResult<T>
     where
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
         E: ProvideErrorMetadata + Error + 'static,
@@ -94,14 +94,14 @@ impl Caller {
                 code => code.to_owned(),
             });
             let (at, subject) = (self.clock.now(), subject.clone());
-            self.log.note(Call { at, action, subject, writes, failure, times: 1 });
+            self.log.note(CallRecord { at, action, subject, writes, failure, times: 1 });
             if !reply.as_ref().is_err_and(AwsError::is_passing) {
                 self.log.answered.fetch_add(1, Ordering::Relaxed);
             }
             tries += 1;
             match reply.as_ref().map_err(|error| error.fault) {
-                Err(Fault::Throttled) if tries < throttled_tries => {}
-                Err(Fault::Lost) if tries < LOST_TRIES && !writes => {}
+                Err(AwsErrorKind::Throttled) if tries < throttled_tries => {}
+                Err(AwsErrorKind::Lost) if tries < LOST_TRIES && !writes => {}
                 _ => return reply,
             }
             tokio::time::sleep(Duration::from_millis(100 << tries.min(5))).await;
@@ -115,7 +115,7 @@ impl Caller {
         subject: impl Display,
         send: impl Fn(Option<String>) -> F,
         split: impl Fn(Page) -> (Option<Vec<Item>>, Option<String>),
-    ) -> Reply<Vec<Item>>
+    ) -> AwsResult<Vec<Item>>
     where
         F: Future<Output = Result<Page, SdkError<E, HttpResponse>>>,
         E: ProvideErrorMetadata + Error + 'static,
@@ -144,15 +144,15 @@ pub fn concurrently<T, E, F: Future<Output = Result<T, E>>>(
 }
 
 /// What a search found, and why it may not be all. One failure must not hide what the rest show.
-pub struct Partial<T> {
+pub struct PartialResult<T> {
     pub found: Vec<T>,
     pub failure: Option<AwsError>,
 }
 
-impl<T> Partial<T> {
+impl<T> PartialResult<T> {
     pub async fn of<F>(work: Vec<F>) -> Self
     where
-        F: Future<Output = Reply<Vec<T>>>,
+        F: Future<Output = AwsResult<Vec<T>>>,
     {
         let replies: Vec<_> = stream::iter(work).buffered(IN_FLIGHT).collect().await;
         let failure = replies.iter().find_map(|reply| reply.as_ref().err()).cloned();
@@ -160,15 +160,15 @@ impl<T> Partial<T> {
     }
 }
 
-impl<T> From<Reply<Vec<T>>> for Partial<T> {
-    fn from(reply: Reply<Vec<T>>) -> Self {
+impl<T> From<AwsResult<Vec<T>>> for PartialResult<T> {
+    fn from(reply: AwsResult<Vec<T>>) -> Self {
         Self { failure: reply.as_ref().err().cloned(), found: reply.unwrap_or_default() }
     }
 }
 
 /// A call as the operator sees it: names, never values.
 #[derive(Clone, Debug)]
-pub struct Call {
+pub struct CallRecord {
     pub at: Timestamp,
     pub action: &'static str,
     pub subject: String,
@@ -179,7 +179,7 @@ pub struct Call {
 
 #[derive(Clone, Default)]
 pub struct CallLog {
-    recent: Arc<Mutex<VecDeque<Call>>>,
+    recent: Arc<Mutex<VecDeque<CallRecord>>>,
     answered: Arc<AtomicU32>,
 }
 
@@ -187,9 +187,9 @@ impl CallLog {
     const KEPT: usize = 2000;
 
     /// Reads that repeat since the last write share a line, so polling does not bury the writes.
-    fn note(&self, call: Call) {
+    fn note(&self, call: CallRecord) {
         let mut calls = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-        let same = |other: &&mut Call| {
+        let same = |other: &&mut CallRecord| {
             (other.action, &other.subject, &other.failure)
                 == (call.action, &call.subject, &call.failure)
         };
@@ -208,7 +208,7 @@ impl CallLog {
     }
 
     /// Oldest first.
-    pub fn recent(&self) -> Vec<Call> {
+    pub fn recent(&self) -> Vec<CallRecord> {
         self.recent.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 }

@@ -24,13 +24,13 @@ use super::code_deploy::CodeDeploy;
 use super::ecs::Ecs;
 use super::monitoring::Monitors;
 use super::rate_limit::Quota;
-use super::secret_stores::Vaults;
+use super::secret_stores::SecretStores;
 use super::secrets_manager::SecretsManager;
 use super::ssm::Ssm;
-use super::triggers::Events;
+use super::triggers::EventBridge;
 use super::{Aws, AwsError, Clock, Writers};
 use crate::domain::text::inert;
-use crate::domain::{Account, Identity, Kind, Problem};
+use crate::domain::{Account, ErrorKind, Identity, Problem, Remedy};
 
 const GET_CALLER_IDENTITY: Operation = Operation::read("sts:GetCallerIdentity", Quota::Unpublished);
 
@@ -40,13 +40,13 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// What overrides aws-config's usual chain.
 #[derive(Clone, Debug, Default)]
-pub struct Connection {
+pub struct ConnectionSettings {
     pub profile: Option<String>,
     pub region: Option<String>,
     pub endpoint: Option<String>,
 }
 
-impl Connection {
+impl ConnectionSettings {
     pub async fn load(&self) -> SdkConfig {
         let mut loader = aws_config::defaults(BehaviorVersion::latest());
         if let Some(profile) = &self.profile {
@@ -121,9 +121,10 @@ pub(super) fn impatient(config: SdkConfig) -> SdkConfig {
 impl Aws {
     pub async fn connect(config: SdkConfig, clock: Clock) -> Result<Self, Problem> {
         let region = config.region().map(ToString::to_string).ok_or_else(|| {
-            Kind::Error
+            ErrorKind::Error
                 .problem("no AWS region is set")
-                .next("Pass --region, set AWS_REGION, or choose a --profile that has one.")
+                .next("Set AWS_REGION, or use an AWS profile that has a region.")
+                .offering(Remedy::ChooseRegion)
         })?;
         let (config, caller) = (impatient(config), Caller::new(clock));
         let identity = identify(&config, &caller, region).await?;
@@ -132,7 +133,7 @@ impl Aws {
 
     /// The same account in another region.
     pub fn in_region(&self, region: &str) -> Self {
-        let Abroad { config, caller, regions } = &*self.abroad;
+        let RegionalClients { config, caller, regions } = &*self.abroad;
         let mut regions = regions.lock().unwrap_or_else(PoisonError::into_inner);
         let connect = || {
             let mut identity = self.identity.clone();
@@ -146,7 +147,7 @@ impl Aws {
     fn assemble(config: SdkConfig, caller: Caller, identity: Identity) -> Self {
         let ecs =
             Arc::new(Ecs { client: aws_sdk_ecs::Client::new(&config), caller: caller.clone() });
-        let secrets = Arc::new(Vaults {
+        let secrets = Arc::new(SecretStores {
             ssm: Ssm { client: aws_sdk_ssm::Client::new(&config), caller: caller.clone() },
             manager: SecretsManager {
                 client: aws_sdk_secretsmanager::Client::new(&config),
@@ -154,7 +155,7 @@ impl Aws {
             },
         });
         let deployer = Arc::new(CodeDeploy::new(&config, &caller));
-        let triggers = Arc::new(Events::new(&config, &caller));
+        let triggers = Arc::new(EventBridge::new(&config, &caller));
         Self {
             identity,
             writers: Writers {
@@ -174,13 +175,13 @@ impl Aws {
             services: ecs,
             mask: caller.mask.clone(),
             calls: caller.log.clone(),
-            abroad: Arc::new(Abroad { config, caller, regions: Mutex::default() }),
+            abroad: Arc::new(RegionalClients { config, caller, regions: Mutex::default() }),
         }
     }
 }
 
 /// Clients for other regions are kept, so that each has one pacer.
-pub(super) struct Abroad {
+pub(super) struct RegionalClients {
     config: SdkConfig,
     caller: Caller,
     regions: Mutex<BTreeMap<String, Aws>>,

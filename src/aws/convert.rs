@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use crate::domain::text::inert;
 use crate::domain::{
-    Balancer, Binding, Container, Controller, Deployment, DeploymentId, Endpoint, Health,
-    RevisionArn, Rollout, Service, ServiceEvent, ServiceRef, StopCode, Tags, Task,
+    Container, Controller, Deployment, DeploymentId, Endpoint, Health, LoadBalancerPort,
+    PortBinding, RevisionArn, Rollout, Service, ServiceEvent, ServiceRef, StopCode, Tags, Task,
 };
 
 pub fn last_segment(arn: &str) -> String {
@@ -119,10 +119,10 @@ fn bake(config: &ecs::DeploymentConfiguration) -> Duration {
     Duration::from_mins(minutes as u64)
 }
 
-fn balancer(balancer: ecs::LoadBalancer) -> Balancer {
+fn balancer(balancer: ecs::LoadBalancer) -> LoadBalancerPort {
     let alternate = balancer.advanced_configuration.and_then(|it| it.alternate_target_group_arn);
     let target_groups = balancer.target_group_arn.into_iter().chain(alternate).collect();
-    Balancer {
+    LoadBalancerPort {
         target_groups,
         container: balancer.container_name.unwrap_or_default(),
         port: balancer.container_port,
@@ -179,7 +179,7 @@ pub fn task(task: ecs::Task) -> Option<Task> {
     addresses.dedup();
     let bindings = containers.iter().flat_map(|container| {
         container.network_bindings().iter().filter_map(|it| {
-            Some(Binding {
+            Some(PortBinding {
                 container: container.name.clone()?,
                 port: it.container_port?,
                 host_port: it.host_port?,

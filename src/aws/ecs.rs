@@ -11,7 +11,7 @@ use super::convert::{self, last_segment};
 use super::error::found;
 use super::rate_limit::Quota;
 use super::writers::ServiceWriter;
-use super::{AwsError, Reply, Services};
+use super::{AwsError, AwsResult, Services};
 use crate::domain::{RevisionArn, Service, ServiceRef, Tags, Task};
 
 const LIST_CLUSTERS: Operation = Operation::read("ecs:ListClusters", Quota::ClusterRead);
@@ -39,7 +39,7 @@ impl Ecs {
         cluster: &str,
         ids: &[String],
         subject: &str,
-    ) -> Reply<Vec<Task>> {
+    ) -> AwsResult<Vec<Task>> {
         let batches = ids.chunks(TASK_BATCH).map(|batch| async move {
             let request =
                 self.client.describe_tasks().cluster(cluster).set_tasks(Some(batch.to_vec()));
@@ -61,7 +61,7 @@ impl Ecs {
         cluster: &str,
         names: &[String],
         subject: &str,
-    ) -> Reply<Vec<Service>> {
+    ) -> AwsResult<Vec<Service>> {
         let request =
             self.client.describe_services().cluster(cluster).set_services(Some(names.to_vec()));
         let reply = self.caller.call(DESCRIBE_SERVICES, subject, || request.clone().send()).await?;
@@ -82,7 +82,7 @@ fn missing(failures: &[Failure]) -> usize {
 
 #[async_trait]
 impl Services for Ecs {
-    async fn clusters(&self) -> Reply<Vec<String>> {
+    async fn clusters(&self) -> AwsResult<Vec<String>> {
         let send =
             |token| self.client.list_clusters().max_results(PAGE).set_next_token(token).send();
         let arns = self
@@ -94,7 +94,7 @@ impl Services for Ecs {
         Ok(names)
     }
 
-    async fn in_cluster(&self, cluster: &str) -> Reply<Option<Vec<Service>>> {
+    async fn in_cluster(&self, cluster: &str) -> AwsResult<Option<Vec<Service>>> {
         let request = self.client.list_services().cluster(cluster).max_results(PAGE);
         let send = |token| request.clone().set_next_token(token).send();
         let arns =
@@ -109,20 +109,20 @@ impl Services for Ecs {
         Ok(Some(services))
     }
 
-    async fn describe(&self, service: &ServiceRef) -> Reply<Option<Service>> {
+    async fn describe(&self, service: &ServiceRef) -> AwsResult<Option<Service>> {
         let names = std::slice::from_ref(&service.name);
         let reply = self.describe_batch(&service.cluster, names, &service.to_string()).await;
         Ok(found(reply, NO_CLUSTER)?.into_iter().flatten().find(|service| service.active))
     }
 
-    async fn tags(&self, service_arn: &str) -> Reply<Tags> {
+    async fn tags(&self, service_arn: &str) -> AwsResult<Tags> {
         let send = || self.client.list_tags_for_resource().resource_arn(service_arn).send();
         Ok(convert::ecs_tags(
             self.caller.call(LIST_TAGS, last_segment(service_arn), send).await?.tags(),
         ))
     }
 
-    async fn task_ids(&self, service: &ServiceRef, wanted: bool) -> Reply<Vec<String>> {
+    async fn task_ids(&self, service: &ServiceRef, wanted: bool) -> AwsResult<Vec<String>> {
         let status = if wanted { DesiredStatus::Running } else { DesiredStatus::Stopped };
         let request =
             self.client.list_tasks().cluster(&service.cluster).service_name(&service.name);
@@ -135,11 +135,11 @@ impl Services for Ecs {
         Ok(arns.iter().map(|arn| last_segment(arn)).collect())
     }
 
-    async fn tasks(&self, service: &ServiceRef, ids: &[String]) -> Reply<Vec<Task>> {
+    async fn tasks(&self, service: &ServiceRef, ids: &[String]) -> AwsResult<Vec<Task>> {
         self.describe_tasks(&service.cluster, ids, &service.to_string()).await
     }
 
-    async fn tasks_in(&self, cluster: &str) -> Reply<Vec<Task>> {
+    async fn tasks_in(&self, cluster: &str) -> AwsResult<Vec<Task>> {
         let request = self.client.list_tasks().cluster(cluster).max_results(PAGE);
         let send = |token| request.clone().set_next_token(token).send();
         let arns = self.caller.pages(LIST_TASKS, cluster, send, |it| (it.task_arns, it.next_token));
@@ -150,7 +150,12 @@ impl Services for Ecs {
 
 #[async_trait]
 impl ServiceWriter for Ecs {
-    async fn deploy(&self, service: &ServiceRef, to: &RevisionArn, again: bool) -> Reply<Service> {
+    async fn deploy(
+        &self,
+        service: &ServiceRef,
+        to: &RevisionArn,
+        again: bool,
+    ) -> AwsResult<Service> {
         let request = self.client.update_service().cluster(&service.cluster).service(&service.name);
         let request =
             request.task_definition(&to.0).set_force_new_deployment(again.then_some(true));

@@ -8,16 +8,16 @@ use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
-use crate::domain::{Kind, Mask, Problem, SecretValue};
+use crate::domain::{ErrorKind, Mask, Problem, Remedy, SecretValue};
 
-const SIGN_IN: &str = "Sign in (aws sso login), or choose credentials with --profile.";
+const SIGN_IN: &str = "Sign in, for example with `aws sso login`.";
 
 #[derive(Clone, Debug)]
 pub struct AwsError {
     /// The IAM action, such as `ssm:PutParameter`.
     pub action: &'static str,
     pub subject: String,
-    pub fault: Fault,
+    pub fault: AwsErrorKind,
     /// Masked, like the message, so it is for showing. Ask [`AwsError::is`] what it is.
     pub code: String,
     pub message: String,
@@ -25,7 +25,7 @@ pub struct AwsError {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum AwsErrorKind {
     Throttled,
     /// No usable reply came. A write may have landed.
     Lost,
@@ -49,13 +49,15 @@ impl AwsError {
                     error.message().map_or_else(|| format!("HTTP {status}"), String::from);
                 (classify(code, status), message)
             }
-            SdkError::ResponseError(_) => (Fault::Lost, "the reply could not be read".into()),
-            SdkError::TimeoutError(_) => (Fault::Lost, "no reply came in time".into()),
-            _ if causes(error).any(<dyn Error>::is::<CredentialsError>) => {
-                (Fault::Credentials, root_cause(error))
+            SdkError::ResponseError(_) => {
+                (AwsErrorKind::Lost, "the reply could not be read".into())
             }
-            SdkError::ConstructionFailure(_) => (Fault::Rejected, root_cause(error)),
-            _ => (Fault::Lost, root_cause(error)),
+            SdkError::TimeoutError(_) => (AwsErrorKind::Lost, "no reply came in time".into()),
+            _ if causes(error).any(<dyn Error>::is::<CredentialsError>) => {
+                (AwsErrorKind::Credentials, root_cause(error))
+            }
+            SdkError::ConstructionFailure(_) => (AwsErrorKind::Rejected, root_cause(error)),
+            _ => (AwsErrorKind::Lost, root_cause(error)),
         };
         let true_code = SecretValue::new(code);
         let (code, message) = (mask.apply(code), mask.apply(&message));
@@ -68,7 +70,7 @@ impl AwsError {
         Self {
             action,
             subject: subject.to_string(),
-            fault: Fault::Lost,
+            fault: AwsErrorKind::Lost,
             code,
             message,
             true_code: SecretValue::new(""),
@@ -77,7 +79,11 @@ impl AwsError {
 
     /// A reply that is whole, but of no use to us.
     pub(super) fn unusable(action: &'static str, subject: impl ToString, why: &str) -> Self {
-        Self { fault: Fault::Rejected, message: why.into(), ..Self::malformed(action, subject) }
+        Self {
+            fault: AwsErrorKind::Rejected,
+            message: why.into(),
+            ..Self::malformed(action, subject)
+        }
     }
 
     /// A write that has gone unanswered for as long as it may take. It may still land.
@@ -88,7 +94,7 @@ impl AwsError {
     /// A write that was held back for so long that it was not sent.
     pub(super) fn unsent(action: &'static str, subject: impl ToString) -> Self {
         let message = "the checks before it became too old while it waited".into();
-        Self { fault: Fault::Throttled, message, ..Self::malformed(action, subject) }
+        Self { fault: AwsErrorKind::Throttled, message, ..Self::malformed(action, subject) }
     }
 
     /// What was to be made or started is there already.
@@ -109,7 +115,9 @@ impl AwsError {
     /// So its words are kept only where they are about something else.
     pub(super) fn without_quotation(self) -> Self {
         let message = match self.true_code.expose() {
-            _ if matches!(self.fault, Fault::Denied | Fault::Credentials) => return self,
+            _ if matches!(self.fault, AwsErrorKind::Denied | AwsErrorKind::Credentials) => {
+                return self;
+            }
             "" | "InvalidKeyId" | "EncryptionFailure" => return self,
             "InvalidRequestException" => "a secret of that name may be scheduled for deletion",
             "ParameterAlreadyExists" | "ResourceExistsException" => "the name is taken",
@@ -131,13 +139,13 @@ impl AwsError {
 
     /// Trying later may well work.
     pub fn is_passing(&self) -> bool {
-        matches!(self.fault, Fault::Throttled | Fault::Lost)
+        matches!(self.fault, AwsErrorKind::Throttled | AwsErrorKind::Lost)
     }
 
     /// A few words on why an optional signal is unknown.
     pub fn in_brief(&self) -> String {
         match self.fault {
-            Fault::Denied => format!("denied {}", self.action),
+            AwsErrorKind::Denied => format!("denied {}", self.action),
             _ if self.is_unsupported() => format!("{} is not supported here", self.action),
             _ => format!("{} failed", self.action),
         }
@@ -147,15 +155,15 @@ impl AwsError {
 /// Turns the errors that only say "there is no such thing" into `None`.
 pub(super) fn found<T>(reply: Result<T, AwsError>, absent: &str) -> Result<Option<T>, AwsError> {
     match reply {
-        Err(error) if error.is(absent) && error.fault == Fault::Rejected => Ok(None),
+        Err(error) if error.is(absent) && error.fault == AwsErrorKind::Rejected => Ok(None),
         reply => reply.map(Some),
     }
 }
 
-fn classify(code: &str, status: u16) -> Fault {
+fn classify(code: &str, status: u16) -> AwsErrorKind {
     match code.strip_suffix("Exception").unwrap_or(code) {
         "Throttling" | "RequestLimitExceeded" | "TooManyRequests" | "TooManyUpdates" => {
-            Fault::Throttled
+            AwsErrorKind::Throttled
         }
         "ExpiredToken"
         | "InvalidClientTokenId"
@@ -164,14 +172,14 @@ fn classify(code: &str, status: u16) -> Fault {
         | "UnrecognizedClient"
         | "InvalidSignature"
         | "SignatureDoesNotMatch"
-        | "RequestExpired" => Fault::Credentials,
-        "AccessDenied" | "UnauthorizedOperation" => Fault::Denied,
-        "InternalServerError" | "InternalServiceError" | "Server" => Fault::Lost,
-        _ if status == 429 => Fault::Throttled,
+        | "RequestExpired" => AwsErrorKind::Credentials,
+        "AccessDenied" | "UnauthorizedOperation" => AwsErrorKind::Denied,
+        "InternalServerError" | "InternalServiceError" | "Server" => AwsErrorKind::Lost,
+        _ if status == 429 => AwsErrorKind::Throttled,
         // Without a code, it was not AWS that refused: a proxy did, or a success was garbled.
-        "" => Fault::Lost,
-        _ if status >= 500 => Fault::Lost,
-        _ => Fault::Rejected,
+        "" => AwsErrorKind::Lost,
+        _ if status >= 500 => AwsErrorKind::Lost,
+        _ => AwsErrorKind::Rejected,
     }
 }
 
@@ -184,10 +192,11 @@ pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
 }
 
 pub(super) fn no_credentials(cause: String) -> Problem {
-    Kind::Unavailable
+    ErrorKind::Unavailable
         .problem("the AWS credentials are missing or have expired")
         .because(cause)
         .next(SIGN_IN)
+        .offering(Remedy::ChooseProfile)
 }
 
 impl From<AwsError> for Problem {
@@ -198,24 +207,25 @@ impl From<AwsError> for Problem {
         let is_ours = code.is_empty();
         let said = if code.is_empty() { message } else { format!("{code}: {message}") };
         match fault {
-            Fault::Credentials => no_credentials(said),
-            Fault::Throttled => Kind::Unreachable
+            AwsErrorKind::Credentials => no_credentials(said),
+            AwsErrorKind::Throttled => ErrorKind::Unreachable
                 .problem(format!("AWS keeps throttling {call}"))
                 .because(said)
                 .next("Wait a minute, then try again."),
-            Fault::Lost => Kind::Unreachable
+            AwsErrorKind::Lost => ErrorKind::Unreachable
                 .problem(format!("AWS did not answer {call}"))
                 .because(said)
                 .next("Check the network and the endpoint, then try again."),
-            Fault::Denied => Kind::Error
+            AwsErrorKind::Denied => ErrorKind::Error
                 .problem(format!("you are denied {call}"))
                 .because(said)
-                .next("Grant the permission, or use another --profile, then try again."),
-            Fault::Rejected if is_ours => Kind::Refused
+                .next("Grant the permission, then try again.")
+                .offering(Remedy::ChooseProfile),
+            AwsErrorKind::Rejected if is_ours => ErrorKind::Refused
                 .problem(format!("what {call} gives cannot be used"))
                 .because(said)
                 .next("Mend that, or leave it out of the plan."),
-            Fault::Rejected => Kind::Error
+            AwsErrorKind::Rejected => ErrorKind::Error
                 .problem(format!("AWS refused {call}"))
                 .because(said)
                 .next("Mend what AWS names, then try again."),

@@ -9,8 +9,8 @@ use super::ecs::{Ecs, NO_CLUSTER};
 use super::error::found;
 use super::rate_limit::Quota;
 use super::raw::RawReply;
-use super::{AwsError, Managed, Reply};
-use crate::domain::Definition;
+use super::{AwsError, AwsResult, Managed};
+use crate::domain::TaskDefinition;
 
 const LIST: Operation = Operation::read("ecs:ListDaemons", Quota::Unpublished);
 const DESCRIBE: Operation = Operation::read("ecs:DescribeDaemon", Quota::Unpublished);
@@ -22,7 +22,7 @@ const EXPRESS: Operation = Operation::read("ecs:DescribeExpressGatewayService", 
 const REVISION_BATCH: usize = 20;
 
 impl Ecs {
-    async fn daemon(&self, arn: &str) -> Reply<(String, Vec<Definition>)> {
+    async fn daemon(&self, arn: &str) -> AwsResult<(String, Vec<TaskDefinition>)> {
         let name = last_segment(arn);
         let send = || self.client.describe_daemon().daemon_arn(arn).send();
         let Some(reply) =
@@ -51,13 +51,13 @@ impl Ecs {
         Ok((name, definitions))
     }
 
-    async fn daemon_definition(&self, arn: &str) -> Reply<Definition> {
+    async fn daemon_definition(&self, arn: &str) -> AwsResult<TaskDefinition> {
         let raw = RawReply::default();
         let request = self.client.describe_daemon_task_definition().daemon_task_definition(arn);
         let send = || request.clone().customize().interceptor(raw.clone()).send();
         self.caller.call(DEFINITION, last_segment(arn), send).await?;
         match &raw.take()["daemonTaskDefinition"]["containerDefinitions"] {
-            Value::Array(containers) => Definition::of_containers(arn, containers.clone()),
+            Value::Array(containers) => TaskDefinition::of_containers(arn, containers.clone()),
             _ => None,
         }
         .ok_or_else(|| AwsError::malformed(DEFINITION.action, last_segment(arn)))
@@ -66,7 +66,7 @@ impl Ecs {
 
 #[async_trait]
 impl Managed for Ecs {
-    async fn daemons(&self, cluster_arn: &str) -> Reply<Vec<(String, Vec<Definition>)>> {
+    async fn daemons(&self, cluster_arn: &str) -> AwsResult<Vec<(String, Vec<TaskDefinition>)>> {
         let request = self.client.list_daemons().cluster_arn(cluster_arn);
         let send = |token| request.clone().set_next_token(token).send();
         let listed = self.caller.pages(LIST, last_segment(cluster_arn), send, |page| {
@@ -77,7 +77,7 @@ impl Managed for Ecs {
         concurrently(arns.iter().map(|arn| self.daemon(arn))).await
     }
 
-    async fn express(&self, service_arn: &str) -> Reply<Definition> {
+    async fn express(&self, service_arn: &str) -> AwsResult<TaskDefinition> {
         let (raw, name) = (RawReply::default(), last_segment(service_arn));
         let request = self.client.describe_express_gateway_service().service_arn(service_arn);
         let send = || request.clone().customize().interceptor(raw.clone()).send();
@@ -85,7 +85,7 @@ impl Managed for Ecs {
         match &raw.take()["service"]["activeConfigurations"] {
             Value::Array(all) => {
                 let containers = all.iter().map(|it| it["primaryContainer"].clone());
-                Definition::of_containers(service_arn, containers.collect())
+                TaskDefinition::of_containers(service_arn, containers.collect())
             }
             _ => None,
         }

@@ -25,25 +25,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use access::{KmsKey, Ruling};
+pub use access::{KmsKey, PolicyDecision};
 use async_trait::async_trait;
-pub use call::{Call, CallLog, Partial, concurrently};
+pub use call::{CallLog, CallRecord, PartialResult, concurrently};
 pub use clock::{Clock, Deadline, Stopwatch};
-pub use connect::{Connection, offline_config};
-pub use error::{AwsError, Fault};
-pub use s3::{Bucket, ETag, Listed};
+pub use connect::{ConnectionSettings, offline_config};
+pub use error::{AwsError, AwsErrorKind};
+pub use s3::{Bucket, ETag, ObjectSummary};
 pub use secrets_manager::RECOVERY_DAYS;
 pub use ssm::DELETE_BATCH;
 pub use triggers::Trigger;
 pub use writers::Writers;
 
-use crate::domain::verdict::{Alarm, Stage, TargetHealth};
+use crate::domain::verdict::{Alarm, DeploymentStage, TargetHealth};
 use crate::domain::{
-    Account, AppSpec, Definition, Group, Identity, Listing, Mask, Metadata, Pin, RevisionArn,
-    SecretName, Service, ServiceRef, Stored, Tags, Task, TriggerRef, Vault, Version, copyable,
+    Account, AppSpec, DeploymentGroup, Identity, Mask, Metadata, RevisionArn, SecretBackend,
+    SecretListing, SecretName, Service, ServiceRef, StoredValue, Tags, Task, TaskDefinition,
+    TriggerRef, VersionId, VersionSelector, copyable,
 };
 
-type Reply<T> = Result<T, AwsError>;
+type AwsResult<T> = Result<T, AwsError>;
 
 /// One region of one account. Reads are retried; a write is sent again only after throttling,
 /// which is the one failure that proves it did not land.
@@ -62,7 +63,7 @@ pub struct Aws {
     pub mask: Mask,
     pub calls: CallLog,
     writers: Writers,
-    abroad: Arc<connect::Abroad>,
+    abroad: Arc<connect::RegionalClients>,
 }
 
 impl Aws {
@@ -78,25 +79,25 @@ impl Aws {
 }
 
 #[derive(Clone, Copy)]
-pub enum Which<'a> {
+pub enum SecretFilter<'a> {
     Named(&'a [SecretName]),
     /// Those of these that are scheduled for deletion, which no other listing has.
     Deleted(&'a [SecretName]),
     Under(&'a str),
     /// With a tag of this key.
-    Tagged(Vault, &'a str),
+    Tagged(SecretBackend, &'a str),
 }
 
 /// Of a resource policy.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Statements {
+pub enum PolicyStatements {
     All,
     Denials,
 }
 
 /// SSM knows no difference.
 #[derive(Clone, Copy)]
-pub enum Removal {
+pub enum DeletionMode {
     Recoverable,
     /// It frees the name.
     Final,
@@ -105,88 +106,98 @@ pub enum Removal {
 /// In every map that comes back, a name that does not exist is left out.
 #[async_trait]
 pub trait Secrets: Send + Sync {
-    async fn read(&self, names: &[SecretName]) -> Reply<BTreeMap<SecretName, Stored>>;
-    async fn read_pinned(&self, name: &SecretName, pin: &Pin) -> Reply<Option<Stored>>;
+    async fn read(&self, names: &[SecretName]) -> AwsResult<BTreeMap<SecretName, StoredValue>>;
+    async fn read_pinned(
+        &self,
+        name: &SecretName,
+        pin: &VersionSelector,
+    ) -> AwsResult<Option<StoredValue>>;
 
-    async fn read_version(&self, name: &SecretName, version: Version) -> Reply<Option<Stored>> {
-        self.read_pinned(name, &Pin { version: Some(version.to_string()), stage: None }).await
+    async fn read_version(
+        &self,
+        name: &SecretName,
+        version: VersionId,
+    ) -> AwsResult<Option<StoredValue>> {
+        self.read_pinned(name, &VersionSelector { version: Some(version.to_string()), stage: None })
+            .await
     }
 
     /// All but the tags, which cost a call each.
-    async fn list(&self, which: Which<'_>) -> Reply<BTreeMap<SecretName, Listing>>;
+    async fn list(&self, which: SecretFilter<'_>)
+    -> AwsResult<BTreeMap<SecretName, SecretListing>>;
 
-    async fn describe(&self, names: &[SecretName]) -> Reply<BTreeMap<SecretName, Metadata>> {
-        let listed = self.list(Which::Named(names)).await?;
+    async fn describe(&self, names: &[SecretName]) -> AwsResult<BTreeMap<SecretName, Metadata>> {
+        let listed = self.list(SecretFilter::Named(names)).await?;
         Ok(listed.into_iter().map(|(name, listing)| (name, listing.metadata)).collect())
     }
 
     /// For each of its resource policies, whom that lets in.
-    async fn shares(&self, name: &SecretName, here: &Account) -> Reply<Vec<String>>;
+    async fn shares(&self, name: &SecretName, here: &Account) -> AwsResult<Vec<String>>;
 
-    async fn all_tags(&self, name: &SecretName) -> Reply<Option<Tags>>;
+    async fn all_tags(&self, name: &SecretName) -> AwsResult<Option<Tags>>;
 
-    async fn tags(&self, name: &SecretName) -> Reply<Option<Tags>> {
+    async fn tags(&self, name: &SecretName) -> AwsResult<Option<Tags>> {
         Ok(self.all_tags(name).await?.map(copyable))
     }
 
     /// Those that a deletion loses, and so none where it can be recovered.
-    async fn labels(&self, _: &SecretName, _: Version) -> Reply<Vec<String>> {
+    async fn labels(&self, _: &SecretName, _: VersionId) -> AwsResult<Vec<String>> {
         Ok(Vec::new())
     }
 
-    async fn has_policy(&self, _: &SecretName) -> Reply<bool> {
+    async fn has_policy(&self, _: &SecretName) -> AwsResult<bool> {
         Ok(false)
     }
 }
 
 #[async_trait]
 pub trait Revisions: Send + Sync {
-    async fn describe(&self, revision: &RevisionArn) -> Reply<Option<Definition>>;
+    async fn describe(&self, revision: &RevisionArn) -> AwsResult<Option<TaskDefinition>>;
     /// The ACTIVE revisions of the same family with a higher number, newest first.
-    async fn newer_than(&self, revision: &RevisionArn) -> Reply<Vec<RevisionArn>>;
+    async fn newer_than(&self, revision: &RevisionArn) -> AwsResult<Vec<RevisionArn>>;
     /// Those with an ACTIVE revision.
-    async fn families(&self) -> Reply<BTreeSet<String>>;
+    async fn families(&self) -> AwsResult<BTreeSet<String>>;
 }
 
 #[async_trait]
 pub trait Services: Send + Sync {
-    async fn clusters(&self) -> Reply<Vec<String>>;
+    async fn clusters(&self) -> AwsResult<Vec<String>>;
     /// `None` if there is no such cluster.
-    async fn in_cluster(&self, cluster: &str) -> Reply<Option<Vec<Service>>>;
-    async fn describe(&self, service: &ServiceRef) -> Reply<Option<Service>>;
-    async fn tags(&self, service_arn: &str) -> Reply<Tags>;
+    async fn in_cluster(&self, cluster: &str) -> AwsResult<Option<Vec<Service>>>;
+    async fn describe(&self, service: &ServiceRef) -> AwsResult<Option<Service>>;
+    async fn tags(&self, service_arn: &str) -> AwsResult<Tags>;
     /// The ids of the tasks that ECS wants running, or else of those it wants stopped.
-    async fn task_ids(&self, service: &ServiceRef, wanted: bool) -> Reply<Vec<String>>;
-    async fn tasks(&self, service: &ServiceRef, ids: &[String]) -> Reply<Vec<Task>>;
+    async fn task_ids(&self, service: &ServiceRef, wanted: bool) -> AwsResult<Vec<String>>;
+    async fn tasks(&self, service: &ServiceRef, ids: &[String]) -> AwsResult<Vec<Task>>;
     /// Every task that ECS wants running, whatever started it.
-    async fn tasks_in(&self, cluster: &str) -> Reply<Vec<Task>>;
+    async fn tasks_in(&self, cluster: &str) -> AwsResult<Vec<Task>>;
 }
 
 /// CodeDeploy.
 #[async_trait]
 pub trait Deployer: Send + Sync {
     /// Adds what its deployment group says, if it has one.
-    async fn steer(&self, service: &mut Service) -> Reply<()>;
+    async fn steer(&self, service: &mut Service) -> AwsResult<()>;
     /// That of the last deployment that succeeded.
-    async fn app_spec(&self, service: &Service, group: &Group) -> Reply<AppSpec>;
-    async fn stage(&self, service: &ServiceRef, handle: &str) -> Reply<Stage>;
+    async fn app_spec(&self, service: &Service, group: &DeploymentGroup) -> AwsResult<AppSpec>;
+    async fn stage(&self, service: &ServiceRef, handle: &str) -> AwsResult<DeploymentStage>;
 }
 
 #[async_trait]
 pub trait Managed: Send + Sync {
     /// Each daemon's name, and the definitions that it runs.
-    async fn daemons(&self, cluster_arn: &str) -> Reply<Vec<(String, Vec<Definition>)>>;
+    async fn daemons(&self, cluster_arn: &str) -> AwsResult<Vec<(String, Vec<TaskDefinition>)>>;
     /// The primary containers of all its active configurations.
-    async fn express(&self, service_arn: &str) -> Reply<Definition>;
+    async fn express(&self, service_arn: &str) -> AwsResult<TaskDefinition>;
 }
 
 /// Disabled ones count too: one click enables them.
 #[async_trait]
 pub trait Triggers: Send + Sync {
-    async fn rules(&self, cluster_arns: &[String]) -> Partial<Trigger>;
-    async fn schedules(&self) -> Partial<Trigger>;
+    async fn rules(&self, cluster_arns: &[String]) -> PartialResult<Trigger>;
+    async fn schedules(&self) -> PartialResult<Trigger>;
     /// What it runs, as it spells that; `None` if it is gone.
-    async fn runs(&self, id: &TriggerRef) -> Reply<Option<RevisionArn>>;
+    async fn runs(&self, id: &TriggerRef) -> AwsResult<Option<RevisionArn>>;
 }
 
 #[async_trait]
@@ -197,19 +208,24 @@ pub trait Access: Send + Sync {
         actions: &[&str],
         resources: &[String],
         context: &Tags,
-    ) -> Reply<Vec<Ruling>>;
+    ) -> AwsResult<Vec<PolicyDecision>>;
     /// With its path, which the ARN of a session leaves out.
-    async fn role_arn(&self, name: &str) -> Reply<String>;
-    async fn key(&self, id: &str) -> Reply<Option<KmsKey>>;
+    async fn role_arn(&self, name: &str) -> AwsResult<String>;
+    async fn key(&self, id: &str) -> AwsResult<Option<KmsKey>>;
 }
 
 /// Evidence that sharpens a verdict. The operator may lack the permission for any of it.
 #[async_trait]
 pub trait Signals: Send + Sync {
-    async fn targets(&self, target_group: &str) -> Reply<Vec<TargetHealth>>;
-    async fn drain_time(&self, target_group: &str) -> Reply<Option<Duration>>;
-    async fn alarms(&self, names: &[String]) -> Reply<Vec<Alarm>>;
-    async fn stage(&self, handle: &str) -> Reply<Stage>;
+    async fn targets(&self, target_group: &str) -> AwsResult<Vec<TargetHealth>>;
+    async fn drain_time(&self, target_group: &str) -> AwsResult<Option<Duration>>;
+    async fn alarms(&self, names: &[String]) -> AwsResult<Vec<Alarm>>;
+    async fn stage(&self, handle: &str) -> AwsResult<DeploymentStage>;
     /// The last lines of a stream, masked; `None` if there is no such stream.
-    async fn log_tail(&self, group: &str, stream: &str, lines: i32) -> Reply<Option<Vec<String>>>;
+    async fn log_tail(
+        &self,
+        group: &str,
+        stream: &str,
+        lines: i32,
+    ) -> AwsResult<Option<Vec<String>>>;
 }

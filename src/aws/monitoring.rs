@@ -13,9 +13,9 @@ use super::convert::{last_segment, timestamp};
 use super::ecs::Ecs;
 use super::error::found;
 use super::rate_limit::Quota;
-use super::{Reply, Signals};
+use super::{AwsResult, Signals};
 use crate::domain::text::{inert, list};
-use crate::domain::verdict::{Alarm, AlarmState, Stage, TargetHealth, TargetState};
+use crate::domain::verdict::{Alarm, AlarmState, DeploymentStage, TargetHealth, TargetState};
 
 const TARGETS: Operation =
     Operation::read("elasticloadbalancing:DescribeTargetHealth", Quota::Unpublished);
@@ -49,13 +49,13 @@ impl Monitors {
 
 #[async_trait]
 impl Signals for Monitors {
-    async fn targets(&self, target_group: &str) -> Reply<Vec<TargetHealth>> {
+    async fn targets(&self, target_group: &str) -> AwsResult<Vec<TargetHealth>> {
         let send = || self.balancers.describe_target_health().target_group_arn(target_group).send();
         let reply = self.caller.call(TARGETS, group_name(target_group), send).await?;
         Ok(reply.target_health_descriptions.into_iter().flatten().filter_map(target).collect())
     }
 
-    async fn drain_time(&self, target_group: &str) -> Reply<Option<Duration>> {
+    async fn drain_time(&self, target_group: &str) -> AwsResult<Option<Duration>> {
         let send = || {
             self.balancers.describe_target_group_attributes().target_group_arn(target_group).send()
         };
@@ -69,7 +69,7 @@ impl Signals for Monitors {
             .map(|it| Duration::from_secs(it.into())))
     }
 
-    async fn alarms(&self, names: &[String]) -> Reply<Vec<Alarm>> {
+    async fn alarms(&self, names: &[String]) -> AwsResult<Vec<Alarm>> {
         let mut found = Vec::new();
         for batch in names.chunks(ALARM_BATCH) {
             let request = self.cloudwatch.describe_alarms().set_alarm_names(Some(batch.to_vec()));
@@ -104,17 +104,17 @@ impl Signals for Monitors {
         Ok(names.iter().map(alarm).collect())
     }
 
-    async fn stage(&self, handle: &str) -> Reply<Stage> {
+    async fn stage(&self, handle: &str) -> AwsResult<DeploymentStage> {
         let send =
             || self.ecs.describe_service_deployments().service_deployment_arns(handle).send();
         let reply = self.caller.call(STAGE, last_segment(handle), send).await?;
         let Some(deployment) = reply.service_deployments().first() else {
-            return Ok(Stage::default());
+            return Ok(DeploymentStage::default());
         };
         let mut hooks = deployment.lifecycle_hook_details().iter();
         let waiting =
             hooks.find(|it| it.status == Some(DeploymentLifecycleHookStatus::AwaitingAction));
-        Ok(Stage {
+        Ok(DeploymentStage {
             name: deployment
                 .lifecycle_stage()
                 .map(|it| inert(&it.as_str().to_lowercase().replace('_', " "))),
@@ -123,7 +123,12 @@ impl Signals for Monitors {
         })
     }
 
-    async fn log_tail(&self, group: &str, stream: &str, lines: i32) -> Reply<Option<Vec<String>>> {
+    async fn log_tail(
+        &self,
+        group: &str,
+        stream: &str,
+        lines: i32,
+    ) -> AwsResult<Option<Vec<String>>> {
         let request = self.logs.get_log_events().log_group_name(group).log_stream_name(stream);
         let send = || request.clone().start_from_head(false).limit(lines).send();
         let reply = found(self.caller.call(LOGS, group, send).await, "ResourceNotFoundException")?;

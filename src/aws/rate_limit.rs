@@ -57,9 +57,9 @@ impl Quota {
 
 /// For each quota, when its bucket will be full again.
 #[derive(Default)]
-pub struct Pacer(Mutex<HashMap<Quota, Instant>>);
+pub struct RateLimiter(Mutex<HashMap<Quota, Instant>>);
 
-impl Pacer {
+impl RateLimiter {
     pub async fn admit(&self, quota: Quota) {
         let (rate, burst) = quota.allowance();
         let interval = Duration::from_secs(1) / rate;
@@ -82,7 +82,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_burst_is_free_and_the_rest_is_paced() {
-        let (pacer, start) = (Pacer::default(), Instant::now());
+        let (pacer, start) = (RateLimiter::default(), Instant::now());
         for _ in 0..21 {
             pacer.admit(Quota::RevisionWrite).await;
         }

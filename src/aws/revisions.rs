@@ -16,8 +16,8 @@ use super::error::found;
 use super::rate_limit::Quota;
 use super::raw::{RawReply, send_instead};
 use super::writers::RevisionWriter;
-use super::{AwsError, Fault, Reply, Revisions};
-use crate::domain::{Definition, RevisionArn};
+use super::{AwsError, AwsErrorKind, AwsResult, Revisions};
+use crate::domain::{RevisionArn, TaskDefinition};
 
 const DESCRIBE: Operation = Operation::read("ecs:DescribeTaskDefinition", Quota::RevisionRead);
 const LIST: Operation = Operation::read("ecs:ListTaskDefinitions", Quota::RevisionRead);
@@ -28,7 +28,7 @@ const DEREGISTER: Operation =
 
 #[async_trait]
 impl Revisions for Ecs {
-    async fn describe(&self, revision: &RevisionArn) -> Reply<Option<Definition>> {
+    async fn describe(&self, revision: &RevisionArn) -> AwsResult<Option<TaskDefinition>> {
         let raw = RawReply::default();
         let request = self.client.describe_task_definition().task_definition(&revision.0);
         let request = request.include(TaskDefinitionField::Tags);
@@ -39,14 +39,14 @@ impl Revisions for Ecs {
             return Ok(None);
         };
         match raw.take()["taskDefinition"].take() {
-            Value::Object(body) => Definition::described(body, ecs_tags(reply.tags())),
+            Value::Object(body) => TaskDefinition::described(body, ecs_tags(reply.tags())),
             _ => None,
         }
         .map(Some)
         .ok_or_else(|| AwsError::malformed(DESCRIBE.action, revision))
     }
 
-    async fn newer_than(&self, revision: &RevisionArn) -> Reply<Vec<RevisionArn>> {
+    async fn newer_than(&self, revision: &RevisionArn) -> AwsResult<Vec<RevisionArn>> {
         let request = self.client.list_task_definitions().family_prefix(revision.family());
         let request =
             request.status(TaskDefinitionStatus::Active).sort(SortOrder::Desc).max_results(PAGE);
@@ -61,12 +61,12 @@ impl Revisions for Ecs {
         Ok(pages.await?.into_iter().filter(newer).collect())
     }
 
-    async fn families(&self) -> Reply<BTreeSet<String>> {
+    async fn families(&self) -> AwsResult<BTreeSet<String>> {
         let request = self.client.list_task_definition_families().max_results(PAGE);
         let request = request.status(TaskDefinitionFamilyStatus::Active);
         let send = |token| request.clone().set_next_token(token).send();
         match self.caller.pages(FAMILIES, "", send, |it| (it.families, it.next_token)).await {
-            Err(error) if matches!(error.fault, Fault::Denied | Fault::Rejected) => {}
+            Err(error) if matches!(error.fault, AwsErrorKind::Denied | AwsErrorKind::Rejected) => {}
             families => return Ok(families?.into_iter().collect()),
         }
         // Every revision is listed here, so it is far slower, but more policies allow it.
@@ -79,7 +79,7 @@ impl Revisions for Ecs {
 
 #[async_trait]
 impl RevisionWriter for Ecs {
-    async fn register(&self, definition: &Definition) -> Reply<RevisionArn> {
+    async fn register(&self, definition: &TaskDefinition) -> AwsResult<RevisionArn> {
         let mut body = definition.expose_body().clone();
         // ECS refuses an empty list of tags.
         if !definition.tags.is_empty() {
@@ -97,7 +97,7 @@ impl RevisionWriter for Ecs {
         .ok_or_else(|| AwsError::malformed(REGISTER.action, family))
     }
 
-    async fn deregister(&self, revision: &RevisionArn) -> Reply<()> {
+    async fn deregister(&self, revision: &RevisionArn) -> AwsResult<()> {
         let send = || self.client.deregister_task_definition().task_definition(&revision.0).send();
         self.caller.call(DEREGISTER, revision, send).await.map(drop)
     }

@@ -17,7 +17,7 @@ use super::call::{Caller, Operation};
 use super::connect::{REPLY_TIMEOUT, impatient};
 use super::error::found;
 use super::rate_limit::Quota;
-use super::{AwsError, Clock, Reply};
+use super::{AwsError, AwsResult, Clock};
 use crate::domain::parse_region;
 
 const GET: Operation = Operation::read("s3:GetObject", Quota::Objects);
@@ -40,7 +40,7 @@ impl ETag {
     }
 }
 
-pub struct Listed {
+pub struct ObjectSummary {
     pub key: String,
     pub tag: ETag,
     pub size: u64,
@@ -80,7 +80,7 @@ impl Bucket {
         format!("s3://{}/{key}", self.name)
     }
 
-    pub async fn list(&self, prefix: &str) -> Reply<Vec<Listed>> {
+    pub async fn list(&self, prefix: &str) -> AwsResult<Vec<ObjectSummary>> {
         let send = |token: Option<String>| {
             self.send(move |client| {
                 let request = client.list_objects_v2().bucket(&self.name).prefix(prefix);
@@ -92,17 +92,17 @@ impl Bucket {
             .pages(LIST, self.url(prefix), send, |it| (it.contents, it.next_continuation_token));
         let listed = |it: aws_sdk_s3::types::Object| {
             let (size, age) = (it.size?.try_into().ok()?, self.age(it.last_modified?));
-            Some(Listed { key: it.key?, tag: ETag(it.e_tag?), size, age })
+            Some(ObjectSummary { key: it.key?, tag: ETag(it.e_tag?), size, age })
         };
         let all: Option<_> = pages.await?.into_iter().map(listed).collect();
         all.ok_or_else(|| AwsError::malformed(LIST.action, self.url(prefix)))
     }
 
-    pub async fn get(&self, key: &str) -> Reply<Option<Object>> {
+    pub async fn get(&self, key: &str) -> AwsResult<Option<Object>> {
         self.get_version(key, None).await
     }
 
-    pub async fn get_version(&self, key: &str, version: Option<&str>) -> Reply<Option<Object>> {
+    pub async fn get_version(&self, key: &str, version: Option<&str>) -> AwsResult<Option<Object>> {
         let send = || {
             self.send(|client| {
                 client
@@ -137,7 +137,7 @@ impl Bucket {
         key: &str,
         expected: Option<&ETag>,
         bytes: &[u8],
-    ) -> Reply<Option<ETag>> {
+    ) -> AwsResult<Option<ETag>> {
         let send = || {
             self.send(|client| {
                 let request =

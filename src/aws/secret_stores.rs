@@ -7,28 +7,29 @@ use async_trait::async_trait;
 use super::secrets_manager::SecretsManager;
 use super::ssm::Ssm;
 use super::writers::SecretWriter;
-use super::{Removal, Reply, Secrets, Statements, Which};
+use super::{AwsResult, DeletionMode, PolicyStatements, SecretFilter, Secrets};
 use crate::domain::{
-    Account, Listing, Metadata, Pin, SecretName, SecretValue, Stored, Tags, Vault, Version,
+    Account, Metadata, SecretBackend, SecretListing, SecretName, SecretValue, StoredValue, Tags,
+    VersionId, VersionSelector,
 };
 
-pub struct Vaults {
+pub struct SecretStores {
     pub ssm: Ssm,
     pub manager: SecretsManager,
 }
 
-impl Vaults {
-    fn of(&self, vault: Vault) -> &dyn Secrets {
+impl SecretStores {
+    fn of(&self, vault: SecretBackend) -> &dyn Secrets {
         match vault {
-            Vault::Ssm => &self.ssm,
-            Vault::SecretsManager => &self.manager,
+            SecretBackend::Ssm => &self.ssm,
+            SecretBackend::SecretsManager => &self.manager,
         }
     }
 
-    fn writer(&self, vault: Vault) -> &dyn SecretWriter {
+    fn writer(&self, vault: SecretBackend) -> &dyn SecretWriter {
         match vault {
-            Vault::Ssm => &self.ssm,
-            Vault::SecretsManager => &self.manager,
+            SecretBackend::Ssm => &self.ssm,
+            SecretBackend::SecretsManager => &self.manager,
         }
     }
 
@@ -37,7 +38,7 @@ impl Vaults {
         let own = |vault| {
             (self.of(vault), Vec::from_iter(names.iter().filter(|it| it.vault() == vault).cloned()))
         };
-        [Vault::Ssm, Vault::SecretsManager]
+        [SecretBackend::Ssm, SecretBackend::SecretsManager]
             .map(own)
             .into_iter()
             .filter(|(_, names)| !names.is_empty())
@@ -46,8 +47,8 @@ impl Vaults {
 }
 
 #[async_trait]
-impl Secrets for Vaults {
-    async fn read(&self, names: &[SecretName]) -> Reply<BTreeMap<SecretName, Stored>> {
+impl Secrets for SecretStores {
+    async fn read(&self, names: &[SecretName]) -> AwsResult<BTreeMap<SecretName, StoredValue>> {
         let mut all = BTreeMap::new();
         for (store, names) in self.split(names) {
             all.extend(store.read(&names).await?);
@@ -55,55 +56,62 @@ impl Secrets for Vaults {
         Ok(all)
     }
 
-    async fn read_pinned(&self, name: &SecretName, pin: &Pin) -> Reply<Option<Stored>> {
+    async fn read_pinned(
+        &self,
+        name: &SecretName,
+        pin: &VersionSelector,
+    ) -> AwsResult<Option<StoredValue>> {
         self.of(name.vault()).read_pinned(name, pin).await
     }
 
-    async fn list(&self, which: Which<'_>) -> Reply<BTreeMap<SecretName, Listing>> {
+    async fn list(
+        &self,
+        which: SecretFilter<'_>,
+    ) -> AwsResult<BTreeMap<SecretName, SecretListing>> {
         let mut all = BTreeMap::new();
         match which {
-            Which::Named(names) | Which::Deleted(names) => {
+            SecretFilter::Named(names) | SecretFilter::Deleted(names) => {
                 for (store, names) in self.split(names) {
-                    let own = if matches!(which, Which::Named(_)) {
-                        Which::Named(&names)
+                    let own = if matches!(which, SecretFilter::Named(_)) {
+                        SecretFilter::Named(&names)
                     } else {
-                        Which::Deleted(&names)
+                        SecretFilter::Deleted(&names)
                     };
                     all.extend(store.list(own).await?);
                 }
             }
-            Which::Under(path) => all = self.of(Vault::of(path)).list(which).await?,
-            Which::Tagged(vault, _) => all = self.of(vault).list(which).await?,
+            SecretFilter::Under(path) => all = self.of(SecretBackend::of(path)).list(which).await?,
+            SecretFilter::Tagged(vault, _) => all = self.of(vault).list(which).await?,
         }
         Ok(all)
     }
 
-    async fn shares(&self, name: &SecretName, here: &Account) -> Reply<Vec<String>> {
+    async fn shares(&self, name: &SecretName, here: &Account) -> AwsResult<Vec<String>> {
         self.of(name.vault()).shares(name, here).await
     }
 
-    async fn all_tags(&self, name: &SecretName) -> Reply<Option<Tags>> {
+    async fn all_tags(&self, name: &SecretName) -> AwsResult<Option<Tags>> {
         self.of(name.vault()).all_tags(name).await
     }
 
-    async fn labels(&self, name: &SecretName, version: Version) -> Reply<Vec<String>> {
+    async fn labels(&self, name: &SecretName, version: VersionId) -> AwsResult<Vec<String>> {
         self.of(name.vault()).labels(name, version).await
     }
 
-    async fn has_policy(&self, name: &SecretName) -> Reply<bool> {
+    async fn has_policy(&self, name: &SecretName) -> AwsResult<bool> {
         self.of(name.vault()).has_policy(name).await
     }
 }
 
 #[async_trait]
-impl SecretWriter for Vaults {
+impl SecretWriter for SecretStores {
     async fn create(
         &self,
         name: &SecretName,
         value: &SecretValue,
         like: &Metadata,
         token: &str,
-    ) -> Reply<()> {
+    ) -> AwsResult<()> {
         self.writer(name.vault()).create(name, value, like, token).await
     }
 
@@ -113,26 +121,31 @@ impl SecretWriter for Vaults {
         value: &SecretValue,
         like: &Metadata,
         token: &str,
-    ) -> Reply<()> {
+    ) -> AwsResult<()> {
         self.writer(name.vault()).overwrite(name, value, like, token).await
     }
 
-    async fn set_tag(&self, name: &SecretName, key: &str, value: Option<&str>) -> Reply<()> {
+    async fn set_tag(&self, name: &SecretName, key: &str, value: Option<&str>) -> AwsResult<()> {
         self.writer(name.vault()).set_tag(name, key, value).await
     }
 
-    async fn delete(&self, names: &[SecretName], removal: Removal) -> Reply<()> {
+    async fn delete(&self, names: &[SecretName], removal: DeletionMode) -> AwsResult<()> {
         for (_, names) in self.split(names) {
             self.writer(names[0].vault()).delete(&names, removal).await?;
         }
         Ok(())
     }
 
-    async fn label(&self, name: &SecretName, version: Version, labels: &[String]) -> Reply<()> {
+    async fn label(
+        &self,
+        name: &SecretName,
+        version: VersionId,
+        labels: &[String],
+    ) -> AwsResult<()> {
         self.writer(name.vault()).label(name, version, labels).await
     }
 
-    async fn recover(&self, name: &SecretName) -> Reply<()> {
+    async fn recover(&self, name: &SecretName) -> AwsResult<()> {
         self.writer(name.vault()).recover(name).await
     }
 
@@ -140,12 +153,17 @@ impl SecretWriter for Vaults {
         &self,
         old: &SecretName,
         new: &SecretName,
-        which: Statements,
-    ) -> Reply<()> {
+        which: PolicyStatements,
+    ) -> AwsResult<()> {
         self.writer(new.vault()).copy_policy(old, new, which).await
     }
 
-    async fn copy_version(&self, old: &SecretName, new: &SecretName, pin: &Pin) -> Reply<()> {
+    async fn copy_version(
+        &self,
+        old: &SecretName,
+        new: &SecretName,
+        pin: &VersionSelector,
+    ) -> AwsResult<()> {
         self.writer(new.vault()).copy_version(old, new, pin).await
     }
 }

@@ -13,10 +13,13 @@ use super::error::found;
 use super::rate_limit::Quota;
 use super::sharing::{denials, outsiders};
 use super::writers::SecretWriter;
-use super::{AwsError, Fault, Removal, Reply, Secrets, Statements, Which};
+use super::{
+    AwsError, AwsErrorKind, AwsResult, DeletionMode, PolicyStatements, SecretFilter, Secrets,
+};
 use crate::domain::text::inert;
 use crate::domain::{
-    Account, Edition, Listing, Metadata, Pin, SecretName, SecretValue, Stored, Tags, Vault, Version,
+    Account, Metadata, SecretBackend, SecretListing, SecretName, SecretValue, SecretVersion,
+    StoredValue, Tags, VersionId, VersionSelector,
 };
 
 const fn read(action: &'static str) -> Operation {
@@ -52,7 +55,11 @@ pub struct SecretsManager {
 }
 
 impl SecretsManager {
-    async fn get(&self, name: &SecretName, Pin { stage, version }: &Pin) -> Reply<Option<Stored>> {
+    async fn get(
+        &self,
+        name: &SecretName,
+        VersionSelector { stage, version }: &VersionSelector,
+    ) -> AwsResult<Option<StoredValue>> {
         let request = self.client.get_secret_value().secret_id(name.bare());
         let request = request.set_version_stage(stage.clone()).set_version_id(version.clone());
         let reply = match self.caller.call(GET, name, || request.clone().send()).await {
@@ -75,7 +82,7 @@ impl SecretsManager {
             AwsError::unusable(GET.action, name, "it is binary, which ECS cannot inject")
         })?;
         self.learn(&value);
-        Ok(Some(Stored { value, edition }))
+        Ok(Some(StoredValue { value, edition }))
     }
 
     fn learn(&self, value: &SecretValue) {
@@ -83,7 +90,7 @@ impl SecretsManager {
         value.fields().iter().for_each(|field| self.caller.mask.learn(field.expose()));
     }
 
-    async fn describe_one(&self, name: &SecretName) -> Reply<Option<DescribeSecretOutput>> {
+    async fn describe_one(&self, name: &SecretName) -> AwsResult<Option<DescribeSecretOutput>> {
         let send = || self.client.describe_secret().secret_id(name.bare()).send();
         found(self.caller.call(DESCRIBE, name, send).await, ABSENT)
     }
@@ -93,7 +100,7 @@ impl SecretsManager {
         &self,
         name: SecretName,
         deleted: bool,
-    ) -> Reply<Option<(SecretName, Listing)>> {
+    ) -> AwsResult<Option<(SecretName, SecretListing)>> {
         let Some(secret) =
             self.describe_one(&name).await?.filter(|it| it.deleted_date.is_some() == deleted)
         else {
@@ -108,7 +115,11 @@ impl SecretsManager {
         let versions = match deleted {
             true => None,
             false => match self.caller.call(VERSIONS, &name, send).await {
-                Err(error) if matches!(error.fault, Fault::Denied | Fault::Rejected) => None,
+                Err(error)
+                    if matches!(error.fault, AwsErrorKind::Denied | AwsErrorKind::Rejected) =>
+                {
+                    None
+                }
                 reply => reply?.versions,
             },
         };
@@ -129,11 +140,11 @@ impl SecretsManager {
             tags: tags(secret.tags.filter(|_| deleted)),
             ..Metadata::plain_for(&name)
         };
-        Ok(Some((name, Listing { metadata, edition })))
+        Ok(Some((name, SecretListing { metadata, edition })))
     }
 
     /// A listing can be five minutes old, so it only says what to describe.
-    async fn names(&self, key: FilterNameStringType, prefix: &str) -> Reply<Vec<SecretName>> {
+    async fn names(&self, key: FilterNameStringType, prefix: &str) -> AwsResult<Vec<SecretName>> {
         let request =
             self.client.list_secrets().filters(Filter::builder().key(key).values(prefix).build());
         let send = |token| request.clone().max_results(100).set_next_token(token).send();
@@ -143,7 +154,7 @@ impl SecretsManager {
     }
 
     /// Its text and the secret's ARN.
-    async fn policy(&self, name: &SecretName) -> Reply<Option<(String, String)>> {
+    async fn policy(&self, name: &SecretName) -> AwsResult<Option<(String, String)>> {
         let send = || self.client.get_resource_policy().secret_id(name.bare()).send();
         let reply = found(self.caller.call(GET_POLICY, name, send).await, ABSENT)?;
         Ok(reply.and_then(|it| it.resource_policy.zip(it.arn)))
@@ -155,7 +166,7 @@ impl SecretsManager {
         value: &SecretValue,
         token: &str,
         stage: &str,
-    ) -> Reply<()> {
+    ) -> AwsResult<()> {
         self.learn(value);
         let request =
             self.client.put_secret_value().secret_id(name.bare()).secret_string(value.expose());
@@ -170,32 +181,41 @@ impl SecretsManager {
 
 #[async_trait]
 impl Secrets for SecretsManager {
-    async fn read(&self, names: &[SecretName]) -> Reply<BTreeMap<SecretName, Stored>> {
+    async fn read(&self, names: &[SecretName]) -> AwsResult<BTreeMap<SecretName, StoredValue>> {
         let each = names.iter().map(|name| async move {
-            Ok(self.get(name, &Pin::default()).await?.map(|it| (name.clone(), it)))
+            Ok(self.get(name, &VersionSelector::default()).await?.map(|it| (name.clone(), it)))
         });
         Ok(concurrently(Vec::from_iter(each)).await?.into_iter().flatten().collect())
     }
 
-    async fn read_pinned(&self, name: &SecretName, pin: &Pin) -> Reply<Option<Stored>> {
+    async fn read_pinned(
+        &self,
+        name: &SecretName,
+        pin: &VersionSelector,
+    ) -> AwsResult<Option<StoredValue>> {
         self.get(name, pin).await
     }
 
-    async fn list(&self, which: Which<'_>) -> Reply<BTreeMap<SecretName, Listing>> {
+    async fn list(
+        &self,
+        which: SecretFilter<'_>,
+    ) -> AwsResult<BTreeMap<SecretName, SecretListing>> {
         let names = match which {
-            Which::Named(names) | Which::Deleted(names) => names.to_vec(),
-            Which::Under(path) => {
-                self.names(FilterNameStringType::Name, &path[Vault::PREFIX.len()..]).await?
+            SecretFilter::Named(names) | SecretFilter::Deleted(names) => names.to_vec(),
+            SecretFilter::Under(path) => {
+                self.names(FilterNameStringType::Name, &path[SecretBackend::PREFIX.len()..]).await?
             }
-            Which::Tagged(_, key) => self.names(FilterNameStringType::TagKey, key).await?,
+            SecretFilter::Tagged(_, key) => self.names(FilterNameStringType::TagKey, key).await?,
         };
         let each = Vec::from_iter(
-            names.into_iter().map(|name| self.listing(name, matches!(which, Which::Deleted(_)))),
+            names
+                .into_iter()
+                .map(|name| self.listing(name, matches!(which, SecretFilter::Deleted(_)))),
         );
         Ok(concurrently(each).await?.into_iter().flatten().collect())
     }
 
-    async fn shares(&self, name: &SecretName, here: &Account) -> Reply<Vec<String>> {
+    async fn shares(&self, name: &SecretName, here: &Account) -> AwsResult<Vec<String>> {
         Ok(self
             .policy(name)
             .await?
@@ -204,12 +224,12 @@ impl Secrets for SecretsManager {
             .collect())
     }
 
-    async fn all_tags(&self, name: &SecretName) -> Reply<Option<Tags>> {
+    async fn all_tags(&self, name: &SecretName) -> AwsResult<Option<Tags>> {
         let secret = self.describe_one(name).await?.filter(|it| it.deleted_date.is_none());
         Ok(secret.map(|it| tags(it.tags)))
     }
 
-    async fn has_policy(&self, name: &SecretName) -> Reply<bool> {
+    async fn has_policy(&self, name: &SecretName) -> AwsResult<bool> {
         Ok(self.policy(name).await?.is_some())
     }
 }
@@ -222,7 +242,7 @@ impl SecretWriter for SecretsManager {
         value: &SecretValue,
         like: &Metadata,
         token: &str,
-    ) -> Reply<()> {
+    ) -> AwsResult<()> {
         self.learn(value);
         let tags = Vec::from_iter(
             like.tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()),
@@ -247,11 +267,11 @@ impl SecretWriter for SecretsManager {
         value: &SecretValue,
         _: &Metadata,
         token: &str,
-    ) -> Reply<()> {
+    ) -> AwsResult<()> {
         self.put(name, value, token, CURRENT).await
     }
 
-    async fn set_tag(&self, name: &SecretName, key: &str, value: Option<&str>) -> Reply<()> {
+    async fn set_tag(&self, name: &SecretName, key: &str, value: Option<&str>) -> AwsResult<()> {
         let reply = match value.map(|value| Tag::builder().key(key).value(value).build()) {
             Some(tag) => {
                 let send =
@@ -267,19 +287,19 @@ impl SecretWriter for SecretsManager {
         found(reply, ABSENT).map(drop)
     }
 
-    async fn delete(&self, names: &[SecretName], removal: Removal) -> Reply<()> {
+    async fn delete(&self, names: &[SecretName], removal: DeletionMode) -> AwsResult<()> {
         for name in names {
             let request = self.client.delete_secret().secret_id(name.bare());
             let request = match removal {
-                Removal::Recoverable => request.recovery_window_in_days(RECOVERY_DAYS),
-                Removal::Final => request.force_delete_without_recovery(true),
+                DeletionMode::Recoverable => request.recovery_window_in_days(RECOVERY_DAYS),
+                DeletionMode::Final => request.force_delete_without_recovery(true),
             };
             found(self.caller.call(DELETE, name, || request.clone().send()).await, ABSENT)?;
         }
         Ok(())
     }
 
-    async fn recover(&self, name: &SecretName) -> Reply<()> {
+    async fn recover(&self, name: &SecretName) -> AwsResult<()> {
         self.caller
             .call(RESTORE, name, || self.client.restore_secret().secret_id(name.bare()).send())
             .await
@@ -290,10 +310,11 @@ impl SecretWriter for SecretsManager {
         &self,
         old: &SecretName,
         new: &SecretName,
-        which: Statements,
-    ) -> Reply<()> {
+        which: PolicyStatements,
+    ) -> AwsResult<()> {
         let Some((policy, old_arn)) = self.policy(old).await? else { return Ok(()) };
-        let Some(policy) = (if which == Statements::All { Some(policy) } else { denials(&policy) })
+        let Some(policy) =
+            (if which == PolicyStatements::All { Some(policy) } else { denials(&policy) })
         else {
             return Ok(());
         };
@@ -306,8 +327,13 @@ impl SecretWriter for SecretsManager {
         self.caller.call(PUT_POLICY, new, send).await.map(drop)
     }
 
-    async fn copy_version(&self, old: &SecretName, new: &SecretName, pin: &Pin) -> Reply<()> {
-        let Some(Stored { value, edition }) = self.get(old, pin).await? else {
+    async fn copy_version(
+        &self,
+        old: &SecretName,
+        new: &SecretName,
+        pin: &VersionSelector,
+    ) -> AwsResult<()> {
+        let Some(StoredValue { value, edition }) = self.get(old, pin).await? else {
             return Err(AwsError::unusable(
                 GET.action,
                 old,
@@ -341,9 +367,13 @@ fn edition(
     id: Option<&str>,
     at: Option<aws_smithy_types::DateTime>,
     arn: Option<&str>,
-) -> Option<Edition> {
+) -> Option<SecretVersion> {
     let suffix = arn?.rsplit('-').next()?.parse().ok();
-    Some(Edition { version: Version::Id(id?.parse().ok()?), written_at: timestamp(at), suffix })
+    Some(SecretVersion {
+        version: VersionId::Id(id?.parse().ok()?),
+        written_at: timestamp(at),
+        suffix,
+    })
 }
 
 fn obstacle(secret: &DescribeSecretOutput, has_value: bool) -> Option<String> {

@@ -15,10 +15,11 @@ use super::error::found;
 use super::rate_limit::Quota;
 use super::sharing::outsiders;
 use super::writers::SecretWriter;
-use super::{AwsError, Removal, Reply, Secrets, Which};
+use super::{AwsError, AwsResult, DeletionMode, SecretFilter, Secrets};
 use crate::domain::text::list;
 use crate::domain::{
-    Account, Edition, Listing, Metadata, Pin, SecretName, SecretValue, Stored, Tags, Tier, Version,
+    Account, Metadata, SecretListing, SecretName, SecretValue, SecretVersion, StoredValue, Tags,
+    Tier, VersionId, VersionSelector,
 };
 
 const GET: Operation = Operation::read("ssm:GetParameters", Quota::ParameterRead);
@@ -51,7 +52,7 @@ impl Ssm {
         name: &SecretName,
         value: &SecretValue,
         like: &Metadata,
-    ) -> Reply<()> {
+    ) -> AwsResult<()> {
         self.caller.mask.learn(value.expose());
         let request = request
             .name(name.as_str())
@@ -67,7 +68,7 @@ impl Ssm {
     }
 
     /// Every name must be accounted for: a reply that merely omits one does not prove it absent.
-    async fn get(&self, names: Vec<String>) -> Reply<Vec<(SecretName, Stored)>> {
+    async fn get(&self, names: Vec<String>) -> AwsResult<Vec<(SecretName, StoredValue)>> {
         let subject = list(&names);
         let request =
             self.client.get_parameters().set_names(Some(names.clone())).with_decryption(true);
@@ -75,13 +76,13 @@ impl Ssm {
         let absent = reply.invalid_parameters().len();
         let stored = |parameter: Parameter| {
             let value = SecretValue::new(parameter.value?);
-            let edition = Edition {
-                version: Version::Number(parameter.version),
+            let edition = SecretVersion {
+                version: VersionId::Number(parameter.version),
                 suffix: None,
                 written_at: timestamp(parameter.last_modified_date),
             };
             self.caller.mask.learn(value.expose());
-            Some((SecretName::parse(&parameter.name?).ok()?, Stored { value, edition }))
+            Some((SecretName::parse(&parameter.name?).ok()?, StoredValue { value, edition }))
         };
         let read: Vec<_> = reply.parameters.into_iter().flatten().filter_map(stored).collect();
         match read.len() + absent == names.len() {
@@ -93,7 +94,7 @@ impl Ssm {
 
 #[async_trait]
 impl Secrets for Ssm {
-    async fn read(&self, names: &[SecretName]) -> Reply<BTreeMap<SecretName, Stored>> {
+    async fn read(&self, names: &[SecretName]) -> AwsResult<BTreeMap<SecretName, StoredValue>> {
         let mut names = names.to_vec();
         names.sort();
         names.dedup();
@@ -102,12 +103,19 @@ impl Secrets for Ssm {
         Ok(concurrently(batches).await?.into_iter().flatten().collect())
     }
 
-    async fn read_pinned(&self, name: &SecretName, pin: &Pin) -> Reply<Option<Stored>> {
+    async fn read_pinned(
+        &self,
+        name: &SecretName,
+        pin: &VersionSelector,
+    ) -> AwsResult<Option<StoredValue>> {
         let selector = pin.version.as_ref().map(|it| format!(":{it}")).unwrap_or_default();
         Ok(self.get(vec![format!("{name}{selector}")]).await?.pop().map(|(_, stored)| stored))
     }
 
-    async fn list(&self, which: Which<'_>) -> Reply<BTreeMap<SecretName, Listing>> {
+    async fn list(
+        &self,
+        which: SecretFilter<'_>,
+    ) -> AwsResult<BTreeMap<SecretName, SecretListing>> {
         // AWS does not say whether the filter takes `foo` and `/foo` as one, so it gets both.
         let spellings = |name: &SecretName| {
             let path = name.path();
@@ -115,18 +123,18 @@ impl Secrets for Ssm {
         };
         let filter = ParameterStringFilter::builder();
         let filters = match which {
-            Which::Named(names) => {
+            SecretFilter::Named(names) => {
                 let values: Vec<_> = names.iter().flat_map(spellings).flatten().collect();
                 let filter = filter.key("Name").option("Equals");
                 let batches = values.chunks(FILTER_VALUES);
                 batches.map(|batch| filter.clone().set_values(Some(batch.to_vec()))).collect()
             }
-            Which::Deleted(_) => Vec::new(),
-            Which::Under("/") => vec![filter.key("Path").option("Recursive").values("/")],
-            Which::Under(path) => {
+            SecretFilter::Deleted(_) => Vec::new(),
+            SecretFilter::Under("/") => vec![filter.key("Path").option("Recursive").values("/")],
+            SecretFilter::Under(path) => {
                 vec![filter.key("Path").option("Recursive").values(path.trim_end_matches('/'))]
             }
-            Which::Tagged(_, key) => vec![filter.key(format!("tag:{key}"))],
+            SecretFilter::Tagged(_, key) => vec![filter.key(format!("tag:{key}"))],
         };
         let mut listed = BTreeMap::new();
         for filter in filters {
@@ -144,7 +152,7 @@ impl Secrets for Ssm {
         Ok(listed)
     }
 
-    async fn shares(&self, name: &SecretName, here: &Account) -> Reply<Vec<String>> {
+    async fn shares(&self, name: &SecretName, here: &Account) -> AwsResult<Vec<String>> {
         let arn = &name.arn(here);
         let request = self.client.get_resource_policies().resource_arn(arn);
         let send = |token| request.clone().set_next_token(token).send();
@@ -153,7 +161,7 @@ impl Secrets for Ssm {
         Ok(policies.filter_map(|it| outsiders(it.policy().unwrap_or_default(), here)).collect())
     }
 
-    async fn all_tags(&self, name: &SecretName) -> Reply<Option<Tags>> {
+    async fn all_tags(&self, name: &SecretName) -> AwsResult<Option<Tags>> {
         let request = self.client.list_tags_for_resource().resource_id(name.as_str());
         let request = request.resource_type(ResourceTypeForTagging::Parameter);
         let reply = self.caller.call(LIST_TAGS, name, || request.clone().send()).await;
@@ -162,14 +170,14 @@ impl Secrets for Ssm {
         }))
     }
 
-    async fn labels(&self, name: &SecretName, version: Version) -> Reply<Vec<String>> {
+    async fn labels(&self, name: &SecretName, version: VersionId) -> AwsResult<Vec<String>> {
         let request = self.client.get_parameter_history().name(name.as_str()).max_results(PAGE);
         let send = |token| request.clone().set_next_token(token).send();
         let history =
             self.caller.pages(HISTORY, name, send, |it| (it.parameters, it.next_token)).await?;
         Ok(history
             .into_iter()
-            .find(|it| Version::Number(it.version) == version)
+            .find(|it| VersionId::Number(it.version) == version)
             .and_then(|it| it.labels)
             .unwrap_or_default())
     }
@@ -183,7 +191,7 @@ impl SecretWriter for Ssm {
         value: &SecretValue,
         like: &Metadata,
         _: &str,
-    ) -> Reply<()> {
+    ) -> AwsResult<()> {
         let tag = |(key, value)| Tag::builder().key(key).value(value).build().ok();
         let tags: Vec<_> = like.tags.iter().filter_map(tag).collect();
         let policies = format!("[{}]", like.policies.join(","));
@@ -200,11 +208,11 @@ impl SecretWriter for Ssm {
         value: &SecretValue,
         like: &Metadata,
         _: &str,
-    ) -> Reply<()> {
+    ) -> AwsResult<()> {
         self.put(self.client.put_parameter().overwrite(true), name, value, like).await
     }
 
-    async fn set_tag(&self, name: &SecretName, key: &str, value: Option<&str>) -> Reply<()> {
+    async fn set_tag(&self, name: &SecretName, key: &str, value: Option<&str>) -> AwsResult<()> {
         let (id, kind) = (name.as_str(), ResourceTypeForTagging::Parameter);
         let reply = match value.and_then(|value| Tag::builder().key(key).value(value).build().ok())
         {
@@ -222,7 +230,7 @@ impl SecretWriter for Ssm {
         found(reply, "InvalidResourceId").map(drop)
     }
 
-    async fn delete(&self, names: &[SecretName], _: Removal) -> Reply<()> {
+    async fn delete(&self, names: &[SecretName], _: DeletionMode) -> AwsResult<()> {
         let spelled = names.iter().map(ToString::to_string).collect();
         let request = self.client.delete_parameters().set_names(Some(spelled));
         let reply = self.caller.call(DELETE, list(names), || request.clone().send()).await?;
@@ -232,7 +240,12 @@ impl SecretWriter for Ssm {
         }
     }
 
-    async fn label(&self, name: &SecretName, version: Version, labels: &[String]) -> Reply<()> {
+    async fn label(
+        &self,
+        name: &SecretName,
+        version: VersionId,
+        labels: &[String],
+    ) -> AwsResult<()> {
         let request = self.client.label_parameter_version().name(name.as_str());
         let request = request
             .set_parameter_version(version.to_string().parse().ok())
@@ -241,9 +254,10 @@ impl SecretWriter for Ssm {
     }
 }
 
-fn listing(parameter: ParameterMetadata) -> Option<(SecretName, Listing)> {
+fn listing(parameter: ParameterMetadata) -> Option<(SecretName, SecretListing)> {
     let written_at = timestamp(parameter.last_modified_date);
-    let edition = Edition { version: Version::Number(parameter.version), written_at, suffix: None };
+    let edition =
+        SecretVersion { version: VersionId::Number(parameter.version), written_at, suffix: None };
     let policies = parameter.policies.into_iter().flatten();
     let metadata = Metadata {
         kind: parameter.r#type?.as_str().into(),
@@ -262,5 +276,5 @@ fn listing(parameter: ParameterMetadata) -> Option<(SecretName, Listing)> {
         obstacle: None,
         is_deleted: false,
     };
-    Some((SecretName::parse(&parameter.name?).ok()?, Listing { metadata, edition }))
+    Some((SecretName::parse(&parameter.name?).ok()?, SecretListing { metadata, edition }))
 }

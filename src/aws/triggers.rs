@@ -7,13 +7,13 @@ use aws_config::SdkConfig;
 use aws_sdk_scheduler::types::{ScheduleSummary, Target};
 use serde_json::{Value, json};
 
-use super::call::{Caller, Operation, Partial};
+use super::call::{Caller, Operation, PartialResult};
 use super::convert::last_segment;
 use super::error::found;
 use super::rate_limit::Quota;
 use super::raw::{RawReply, send_instead};
 use super::writers::TriggerWriter;
-use super::{AwsError, Reply, Triggers};
+use super::{AwsError, AwsResult, Triggers};
 use crate::domain::{RevisionArn, TriggerRef};
 
 const BUSES: Operation = Operation::read("events:ListEventBuses", Quota::Rules);
@@ -40,13 +40,13 @@ pub struct Trigger {
     pub runs: RevisionArn,
 }
 
-pub struct Events {
+pub struct EventBridge {
     bridge: aws_sdk_eventbridge::Client,
     scheduler: aws_sdk_scheduler::Client,
     caller: Caller,
 }
 
-impl Events {
+impl EventBridge {
     pub fn new(config: &SdkConfig, caller: &Caller) -> Self {
         Self {
             bridge: aws_sdk_eventbridge::Client::new(config),
@@ -57,7 +57,7 @@ impl Events {
 
     /// The request that would write it again as it is, and where its target is in that. Both APIs
     /// replace the whole, so the JSON is kept raw.
-    async fn rewrite_of(&self, id: &TriggerRef) -> Reply<Option<(Value, &'static str)>> {
+    async fn rewrite_of(&self, id: &TriggerRef) -> AwsResult<Option<(Value, &'static str)>> {
         let raw = RawReply::default();
         Ok(match id {
             TriggerRef::Rule { bus, name, target } => {
@@ -88,7 +88,7 @@ impl Events {
         })
     }
 
-    async fn write(&self, id: &TriggerRef, body: &Value) -> Reply<()> {
+    async fn write(&self, id: &TriggerRef, body: &Value) -> AwsResult<()> {
         match id {
             TriggerRef::Rule { name, .. } => {
                 let send = || {
@@ -115,7 +115,7 @@ impl Events {
         }
     }
 
-    async fn buses(&self) -> Reply<Vec<String>> {
+    async fn buses(&self) -> AwsResult<Vec<String>> {
         let send = |token| self.bridge.list_event_buses().limit(PAGE).set_next_token(token).send();
         let buses =
             self.caller.pages(BUSES, "", send, |it| (it.event_buses, it.next_token)).await?;
@@ -124,7 +124,7 @@ impl Events {
         if names.is_empty() { Err(AwsError::malformed(BUSES.action, "")) } else { Ok(names) }
     }
 
-    async fn rules_for(&self, bus: &str, cluster: &str) -> Reply<Vec<(String, String)>> {
+    async fn rules_for(&self, bus: &str, cluster: &str) -> AwsResult<Vec<(String, String)>> {
         let request = self.bridge.list_rule_names_by_target().event_bus_name(bus);
         let request = request.target_arn(cluster).limit(PAGE);
         let send = |token| request.clone().set_next_token(token).send();
@@ -134,7 +134,7 @@ impl Events {
         Ok(names.map(|name| (bus.to_owned(), name)).collect())
     }
 
-    async fn targets(&self, bus: &str, rule: &str) -> Reply<Vec<Trigger>> {
+    async fn targets(&self, bus: &str, rule: &str) -> AwsResult<Vec<Trigger>> {
         let request = self.bridge.list_targets_by_rule().event_bus_name(bus).rule(rule);
         let send = |token| request.clone().set_next_token(token).send();
         let targets = self.caller.pages(TARGETS, rule, send, |it| (it.targets, it.next_token));
@@ -146,7 +146,7 @@ impl Events {
         Ok(found(targets.await, ABSENT)?.into_iter().flatten().filter_map(trigger).collect())
     }
 
-    async fn schedule(&self, summary: ScheduleSummary) -> Reply<Vec<Trigger>> {
+    async fn schedule(&self, summary: ScheduleSummary) -> AwsResult<Vec<Trigger>> {
         let name = summary.name.ok_or_else(|| AwsError::malformed(SCHEDULES.action, ""))?;
         let group = summary.group_name.unwrap_or_else(|| "default".into());
         let send = || self.scheduler.get_schedule().name(&name).group_name(&group).send();
@@ -186,41 +186,48 @@ fn revision_in(target: &Value) -> Option<RevisionArn> {
 }
 
 #[async_trait]
-impl Triggers for Events {
-    async fn runs(&self, id: &TriggerRef) -> Reply<Option<RevisionArn>> {
+impl Triggers for EventBridge {
+    async fn runs(&self, id: &TriggerRef) -> AwsResult<Option<RevisionArn>> {
         Ok(self.rewrite_of(id).await?.and_then(|(body, at)| revision_in(body.pointer(at)?)))
     }
 
-    async fn rules(&self, cluster_arns: &[String]) -> Partial<Trigger> {
+    async fn rules(&self, cluster_arns: &[String]) -> PartialResult<Trigger> {
         let buses = match self.buses().await {
             Ok(buses) => buses,
             Err(error) => return Err(error).into(),
         };
         let pairs = buses.iter().flat_map(|bus| cluster_arns.iter().map(move |arn| (bus, arn)));
         let listing = pairs.map(|(bus, cluster)| self.rules_for(bus, cluster)).collect();
-        let Partial { found, failure } = Partial::of(listing).await;
+        let PartialResult { found, failure } = PartialResult::of(listing).await;
         let rules = BTreeSet::from_iter(found);
         let targets =
-            Partial::of(rules.iter().map(|(bus, rule)| self.targets(bus, rule)).collect()).await;
-        Partial { failure: failure.or(targets.failure), ..targets }
+            PartialResult::of(rules.iter().map(|(bus, rule)| self.targets(bus, rule)).collect())
+                .await;
+        PartialResult { failure: failure.or(targets.failure), ..targets }
     }
 
-    async fn schedules(&self) -> Partial<Trigger> {
+    async fn schedules(&self) -> PartialResult<Trigger> {
         let request = self.scheduler.list_schedules().max_results(PAGE);
         let send = |token| request.clone().set_next_token(token).send();
         let pages =
             self.caller.pages(SCHEDULES, "", send, |it| (Some(it.schedules), it.next_token));
-        let Partial { mut found, failure } = pages.await.into();
+        let PartialResult { mut found, failure } = pages.await.into();
         found.retain(|schedule| schedule.target().is_none_or(|target| calls_ecs(target.arn())));
         let read =
-            Partial::of(found.into_iter().map(|summary| self.schedule(summary)).collect()).await;
-        Partial { failure: failure.or(read.failure), ..read }
+            PartialResult::of(found.into_iter().map(|summary| self.schedule(summary)).collect())
+                .await;
+        PartialResult { failure: failure.or(read.failure), ..read }
     }
 }
 
 #[async_trait]
-impl TriggerWriter for Events {
-    async fn repoint(&self, id: &TriggerRef, from: &RevisionArn, to: &RevisionArn) -> Reply<bool> {
+impl TriggerWriter for EventBridge {
+    async fn repoint(
+        &self,
+        id: &TriggerRef,
+        from: &RevisionArn,
+        to: &RevisionArn,
+    ) -> AwsResult<bool> {
         let Some((mut body, at)) = self.rewrite_of(id).await? else { return Ok(false) };
         let Some(target) = body.pointer_mut(at).filter(|it| revision_in(it).as_ref() == Some(from))
         else {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{AwsError, Removal, Reply, Statements};
+use super::{AwsError, AwsResult, DeletionMode, PolicyStatements};
 use crate::domain::{
-    Definition, DeploymentId, Group, Metadata, Pin, RevisionArn, SecretName, SecretValue, Service,
-    ServiceRef, TriggerRef, Version, Wait,
+    CodeDeployWait, DeploymentGroup, DeploymentId, Metadata, RevisionArn, SecretName, SecretValue,
+    Service, ServiceRef, TaskDefinition, TriggerRef, VersionId, VersionSelector,
 };
 
 /// The clients that can write. Only [`Aws::write_before`](super::Aws::write_before) hands them out.
@@ -30,7 +30,7 @@ pub trait SecretWriter: Send + Sync {
         value: &SecretValue,
         like: &Metadata,
         token: &str,
-    ) -> Reply<()>;
+    ) -> AwsResult<()>;
     /// Adds a version. Tags and policies stay as they are.
     async fn overwrite(
         &self,
@@ -38,22 +38,32 @@ pub trait SecretWriter: Send + Sync {
         value: &SecretValue,
         like: &Metadata,
         token: &str,
-    ) -> Reply<()>;
+    ) -> AwsResult<()>;
     /// `None` takes the tag off. A parameter that is gone is no error.
-    async fn set_tag(&self, name: &SecretName, key: &str, value: Option<&str>) -> Reply<()>;
+    async fn set_tag(&self, name: &SecretName, key: &str, value: Option<&str>) -> AwsResult<()>;
     /// At most [`DELETE_BATCH`] names.
-    async fn delete(&self, names: &[SecretName], removal: Removal) -> Reply<()>;
-    async fn label(&self, name: &SecretName, _: Version, _: &[String]) -> Reply<()> {
+    async fn delete(&self, names: &[SecretName], removal: DeletionMode) -> AwsResult<()>;
+    async fn label(&self, name: &SecretName, _: VersionId, _: &[String]) -> AwsResult<()> {
         Err(AwsError::unusable("a label", name, "its store has none to restore"))
     }
-    async fn recover(&self, name: &SecretName) -> Reply<()> {
+    async fn recover(&self, name: &SecretName) -> AwsResult<()> {
         Err(AwsError::unusable("a recovery", name, "its store has none"))
     }
     /// This and the next may be repeated.
-    async fn copy_policy(&self, _old: &SecretName, new: &SecretName, _: Statements) -> Reply<()> {
+    async fn copy_policy(
+        &self,
+        _old: &SecretName,
+        new: &SecretName,
+        _: PolicyStatements,
+    ) -> AwsResult<()> {
         Err(AwsError::unusable("a resource policy", new, "its store cannot copy one"))
     }
-    async fn copy_version(&self, _old: &SecretName, new: &SecretName, _: &Pin) -> Reply<()> {
+    async fn copy_version(
+        &self,
+        _old: &SecretName,
+        new: &SecretName,
+        _: &VersionSelector,
+    ) -> AwsResult<()> {
         Err(AwsError::unusable("a version", new, "its store cannot copy one"))
     }
 }
@@ -61,29 +71,44 @@ pub trait SecretWriter: Send + Sync {
 /// Registers and deregisters task definitions.
 #[async_trait]
 pub trait RevisionWriter: Send + Sync {
-    async fn register(&self, definition: &Definition) -> Reply<RevisionArn>;
-    async fn deregister(&self, revision: &RevisionArn) -> Reply<()>;
+    async fn register(&self, definition: &TaskDefinition) -> AwsResult<RevisionArn>;
+    async fn deregister(&self, revision: &RevisionArn) -> AwsResult<()>;
 }
 
 /// Deploys services that use the ECS controller.
 #[async_trait]
 pub trait ServiceWriter: Send + Sync {
     /// `again` starts a new deployment of the revision that the service is already on.
-    async fn deploy(&self, service: &ServiceRef, to: &RevisionArn, again: bool) -> Reply<Service>;
+    async fn deploy(
+        &self,
+        service: &ServiceRef,
+        to: &RevisionArn,
+        again: bool,
+    ) -> AwsResult<Service>;
 }
 
 /// Starts, stops and continues CodeDeploy deployments.
 #[async_trait]
 pub trait DeploymentWriter: Send + Sync {
-    async fn start(&self, group: &Group, spec: String, description: &str) -> Reply<DeploymentId>;
+    async fn start(
+        &self,
+        group: &DeploymentGroup,
+        spec: String,
+        description: &str,
+    ) -> AwsResult<DeploymentId>;
     /// Stops it, with a rollback.
-    async fn take_back(&self, id: &DeploymentId) -> Reply<()>;
-    async fn proceed(&self, handle: &str, wait: Wait) -> Reply<()>;
+    async fn take_back(&self, id: &DeploymentId) -> AwsResult<()>;
+    async fn proceed(&self, handle: &str, wait: CodeDeployWait) -> AwsResult<()>;
 }
 
 /// Changes what a rule or a schedule runs.
 #[async_trait]
 pub trait TriggerWriter: Send + Sync {
     /// Changes that and nothing else. Gives `false`, and writes nothing, unless it runs `from`.
-    async fn repoint(&self, id: &TriggerRef, from: &RevisionArn, to: &RevisionArn) -> Reply<bool>;
+    async fn repoint(
+        &self,
+        id: &TriggerRef,
+        from: &RevisionArn,
+        to: &RevisionArn,
+    ) -> AwsResult<bool>;
 }

@@ -7,7 +7,7 @@ use super::flags::check_arn;
 use super::{Exit, Invocation};
 use crate::context::Context;
 use crate::domain::text::age;
-use crate::domain::{Kind, Problem, Service, Task};
+use crate::domain::{ErrorKind, Problem, Service, Task};
 use crate::report::plain;
 
 const LOG_LINES: i32 = 100;
@@ -95,7 +95,7 @@ impl Invocation<'_> {
     ) -> Result<Exit, Problem> {
         let [task] = Vec::from_iter(tasks.iter().filter(|task| task.id.starts_with(prefix)))[..]
         else {
-            return Err(Kind::Input
+            return Err(ErrorKind::Input
                 .problem(format!("\"{prefix}\" does not start the id of exactly one task"))
                 .next("Leave out --logs to list them."));
         };

@@ -6,9 +6,9 @@ use super::args::{Note, OnFailure, Sweep};
 use super::{Exit, Invocation};
 use crate::context::Context;
 use crate::domain::Problem;
-use crate::exec::{Decision, Order, Session, Update};
+use crate::exec::{EngineCommand, EngineEvent, GoalRequest, Session};
 use crate::machine::{Consent, Goal, Step};
-use crate::report::Feed;
+use crate::report::EventPrinter;
 use crate::tui::Start;
 
 impl Invocation<'_> {
@@ -30,7 +30,8 @@ impl Invocation<'_> {
             return self.attend_with(Start::Review(sweep.into()), async { Ok(context) }).await;
         }
         let session = Session::start(&context, &sweep).await?;
-        let order = Order { consent: Consent::unattended(), ..Goal::through(Step::Delete).into() };
+        let order =
+            GoalRequest { consent: Consent::unattended(), ..Goal::through(Step::Delete).into() };
         self.drive(&context, session, order, OnFailure::Stop, &[]).await
     }
 
@@ -52,14 +53,15 @@ impl Invocation<'_> {
         if !yes {
             return self.attend_with(Start::Purge(session.into()), async { Ok(context) }).await;
         }
-        let (mut feed, mut refusal) = (Feed::new(self.console, self.json, &context.meter), None);
-        session.decide(Decision::Purge);
+        let (mut feed, mut refusal) =
+            (EventPrinter::new(self.console, self.json, &context.meter), None);
+        session.decide(EngineCommand::Purge);
         while let Some(update) = self.host.interrupts.unless_raised(session.next()).await.flatten()
         {
             feed.show(session.rotation(), &update, self.host.clock.now());
             match update {
-                Update::Refused(problem) => refusal = Some(problem),
-                Update::Idle => session.leave(),
+                EngineEvent::Refused(problem) => refusal = Some(problem),
+                EngineEvent::Idle => session.leave(),
                 _ => {}
             }
         }

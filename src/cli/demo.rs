@@ -8,16 +8,16 @@ use std::path::Path;
 use clap::CommandFactory;
 use serde_json::json;
 
-use super::args::{Command, Demo, Options};
+use super::args::{CliCommand, Demo, Options};
 use super::host::demo_folder;
 use super::{Cli, Exit, Host, Interrupts, execute};
 use crate::aws::offline_config;
 use crate::domain::text::suggestion;
-use crate::domain::{Kind, Problem};
+use crate::domain::{ErrorKind, Problem};
 use crate::report::{Console, plain};
 use crate::sim::{Drill, Scenario, Simulator};
-use crate::store::Entry;
-use crate::view::Commands;
+use crate::store::JournalSummary;
+use crate::view::CommandBuilder;
 
 pub async fn run(
     options: &Options,
@@ -42,7 +42,7 @@ pub async fn run(
     host.commands = commands(options, drill.as_ref());
 
     // A drill that is over is played afresh; one that was cut off is resumed.
-    let unfinished = host.store.list().await?.iter().any(Entry::is_unfinished);
+    let unfinished = host.store.list().await?.iter().any(JournalSummary::is_unfinished);
     let plays = demo.command.is_empty() && (demo.yes || drill.is_some());
     let afresh = demo.reset || (plays && !unfinished);
     let words = match (plays && afresh, plays && demo.yes) {
@@ -59,7 +59,7 @@ pub async fn run(
 
     let reads_journals_only = matches!(
         cli.command,
-        Some(Command::Status { .. } | Command::List | Command::Report { .. })
+        Some(CliCommand::Status { .. } | CliCommand::List | CliCommand::Report { .. })
     );
     let _account = if reads_journals_only && !afresh {
         None
@@ -75,7 +75,7 @@ pub fn find_drill(name: &str) -> Result<Drill, Problem> {
             Some(_) => format!(" For the command, write `changeover demo -- {name}`."),
             None => suggestion(name, Drill::all().map(|drill| drill.name)),
         };
-        Kind::Input
+        ErrorKind::Input
             .problem(format!("there is no drill \"{name}\""))
             .next(format!("`changeover demo --list` names them.{nearest}"))
     })
@@ -91,7 +91,7 @@ pub fn play(drill: Option<&Drill>, unattended: bool) -> Vec<String> {
     words.into_iter().map(String::from).chain(own.iter().cloned()).collect()
 }
 
-fn commands(options: &Options, drill: Option<&Drill>) -> Commands {
+fn commands(options: &Options, drill: Option<&Drill>) -> CommandBuilder {
     let state = options
         .state
         .iter()
@@ -101,7 +101,7 @@ fn commands(options: &Options, drill: Option<&Drill>) -> Commands {
         .chain(drill.map(|drill| drill.name.into()))
         .chain(state)
         .chain(["--".into()]);
-    Commands { before: before.collect(), ..Commands::default() }
+    CommandBuilder { before: before.collect(), ..CommandBuilder::default() }
 }
 
 /// Gives the lock that keeps a second process from simulating the same account differently.
@@ -112,7 +112,7 @@ fn open_account(
     afresh: bool,
 ) -> Result<File, Problem> {
     let unusable = |error: io::Error| {
-        Kind::Error
+        ErrorKind::Error
             .problem(format!("cannot use the demo's folder {}", folder.display()))
             .because(error.to_string())
             .next("Start over with --reset, or choose another folder with --state.")
@@ -120,7 +120,9 @@ fn open_account(
     DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unusable)?;
     let lock = File::create(folder.join("lock")).map_err(unusable)?;
     lock.try_lock().map_err(|_| {
-        Kind::Refused.problem("this demo is open in another process").next("Quit that one first.")
+        ErrorKind::Refused
+            .problem("this demo is open in another process")
+            .next("Quit that one first.")
     })?;
 
     let file = folder.join("account.json");

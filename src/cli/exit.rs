@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use crate::domain::{Kind, Problem};
-use crate::machine::{Goal, Rotation, State, Stop};
+use crate::domain::{ErrorKind, Problem};
+use crate::machine::{Goal, Rotation, State, StopReason};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -20,10 +20,10 @@ pub enum Exit {
 impl Exit {
     pub fn before_any_change(problem: &Problem) -> Self {
         match problem.kind {
-            Kind::Input => Self::Usage,
-            Kind::Interrupted => Self::Interrupted,
-            Kind::Refused | Kind::Overtaken => Self::Refused,
-            Kind::Error | Kind::Unavailable | Kind::Unreachable => Self::Error,
+            ErrorKind::Input => Self::Usage,
+            ErrorKind::Interrupted => Self::Interrupted,
+            ErrorKind::Refused | ErrorKind::Overtaken => Self::Refused,
+            ErrorKind::Error | ErrorKind::Unavailable | ErrorKind::Unreachable => Self::Error,
         }
     }
 
@@ -37,7 +37,7 @@ impl Exit {
             (State::RolledBack, _) if after_failure => Self::Error,
             (State::RollbackFailed, _) => Self::RollbackFailed,
             (State::AwaitingDeletion, Some(_)) => Self::Refused,
-            (State::Paused, Some(Stop::Interrupted)) => Self::Interrupted,
+            (State::Paused, Some(StopReason::Interrupted)) => Self::Interrupted,
             (State::Paused, Some(_)) | (State::Failed | State::Running | State::RollingBack, _) => {
                 Self::Stopped
             }

@@ -6,9 +6,9 @@ use super::args::{
     Approval, NewerValue, OnFailure, Regions, Retention, Search, Services, Trash, Watch,
 };
 use crate::domain::{
-    Account, Cleanup, Kind, Plan, Problem, Scope, SecretName, ServiceRef, WatchRules,
+    Account, Cleanup, ErrorKind, Plan, Problem, Scope, SecretName, ServiceRef, WatchRules,
 };
-use crate::exec::Order;
+use crate::exec::GoalRequest;
 use crate::machine::{Consent, Goal, Step};
 
 impl Watch {
@@ -39,7 +39,9 @@ impl Services {
     pub fn only(&self, verb: &str, usual: Option<&str>) -> Result<ServiceRef, Problem> {
         let one = <[_; 1]>::try_from(self.refs(self.cluster.as_deref().or(usual))?);
         one.map(|[service]| service).map_err(|_| {
-            Kind::Input.problem(format!("{verb} takes one service")).next("Pass one --service.")
+            ErrorKind::Input
+                .problem(format!("{verb} takes one service"))
+                .next("Pass one --service.")
         })
     }
 
@@ -52,7 +54,7 @@ impl Services {
 pub fn check_arn(name: &str, here: &Account) -> Result<(), Problem> {
     match Vec::from_iter(name.split(':'))[..] {
         ["arn", _, _, region, id, _] if region == here.region && id == here.id => Ok(()),
-        ["arn", _, ..] => Err(Kind::Refused
+        ["arn", _, ..] => Err(ErrorKind::Refused
             .problem(format!("{name} is not in account {here}"))
             .next("Choose its account with --profile, and its region with --region.")),
         _ => Ok(()),
@@ -110,7 +112,7 @@ impl Approval {
             }
             _ => return Ok(()),
         };
-        Err(Kind::Input.problem(summary).next(next))
+        Err(ErrorKind::Input.problem(summary).next(next))
     }
 
     pub fn on_failure(&self, plan: &Plan) -> OnFailure {
@@ -121,7 +123,7 @@ impl Approval {
         })
     }
 
-    pub fn order(&self, retention: &Retention, scope: &Scope) -> Order {
+    pub fn order(&self, retention: &Retention, scope: &Scope) -> GoalRequest {
         let finishes = self.delete_old || retention.retain_old;
         let through = self.until.unwrap_or(if finishes { Step::Delete } else { Step::Watch });
         let chosen = |action| {
@@ -129,6 +131,6 @@ impl Approval {
         };
         let (carry, discard) = (chosen(NewerValue::Carry), chosen(NewerValue::Trash));
         let consent = Consent { carry, discard, ..Consent::unattended() };
-        Order { consent, ..Goal::Forward { through, unproven: self.allow_unproven }.into() }
+        GoalRequest { consent, ..Goal::Forward { through, unproven: self.allow_unproven }.into() }
     }
 }

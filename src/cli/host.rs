@@ -11,31 +11,31 @@ use rand::rngs::SysRng;
 
 use super::Interrupts;
 use super::args::Options;
-use crate::aws::{Aws, Bucket, Clock, Connection};
+use crate::aws::{Aws, Bucket, Clock, ConnectionSettings};
 use crate::context::{Context, Random};
-use crate::domain::{Kind, Operator, Problem};
+use crate::domain::{ErrorKind, Operator, Problem};
 use crate::input::plan::Config;
-use crate::store::{Address, Cache, LocalStore, SharedStore, Store, Trust};
-use crate::view::Commands;
+use crate::store::{Approvals, Cache, LocalStore, S3Location, SharedStore, Store};
+use crate::view::CommandBuilder;
 
 #[derive(Clone)]
 pub struct Host {
     /// Its region is set only by a flag or the environment, which win over a plan's.
-    pub connection: Connection,
+    pub connection: ConnectionSettings,
     /// Used in place of `connection`: the simulator's, which ignores the user's settings.
     pub simulated: Option<SdkConfig>,
     pub config: Config,
     pub store: Arc<dyn Store>,
     /// Where the store is, if it is in S3.
-    pub shared: Option<Address>,
-    pub trust: Trust,
+    pub shared: Option<S3Location>,
+    pub trust: Approvals,
     pub cache: Cache,
     /// A folder for files that concern only this machine, even when the journals are in S3.
     pub local_folder: Option<PathBuf>,
     pub clock: Clock,
     pub random: Random,
     pub operator: Operator,
-    pub commands: Commands,
+    pub commands: CommandBuilder,
     pub interrupts: Interrupts,
 }
 
@@ -43,10 +43,10 @@ impl Host {
     /// With journals in `folder`, and none of the user's settings.
     pub fn bare(folder: PathBuf, interrupts: Interrupts) -> Self {
         Self {
-            connection: Connection::default(),
+            connection: ConnectionSettings::default(),
             simulated: None,
             config: Config::default(),
-            trust: Trust::kept_in(Some(folder.clone())),
+            trust: Approvals::kept_in(Some(folder.clone())),
             cache: Cache::kept_in(Some(folder.clone())),
             local_folder: Some(folder.clone()),
             store: Arc::new(LocalStore::new(folder)),
@@ -54,7 +54,7 @@ impl Host {
             clock: Clock::default(),
             random: Random::new(UnwrapErr(SysRng)),
             operator: operator(),
-            commands: Commands::default(),
+            commands: CommandBuilder::default(),
             interrupts,
         }
     }
@@ -63,7 +63,7 @@ impl Host {
     pub async fn real(options: &Options, interrupts: Interrupts) -> Result<Self, Problem> {
         let config = config(options)?;
         let has_credentials = variable(&["AWS_PROFILE", "AWS_ACCESS_KEY_ID"]).is_some();
-        let connection = Connection {
+        let connection = ConnectionSettings {
             profile: options
                 .profile
                 .clone()
@@ -75,14 +75,14 @@ impl Host {
             endpoint: options.endpoint_url.clone(),
         };
         let state = named_state(options).or(config.state.clone());
-        let shared = state.as_deref().and_then(|it| Address::parse(it.to_str()?)).transpose()?;
+        let shared = state.as_deref().and_then(|it| S3Location::parse(it.to_str()?)).transpose()?;
         let mut host = match &shared {
             None => Self::bare(state.map_or_else(own_folder, Ok)?, interrupts),
-            Some(Address { bucket, prefix }) => {
+            Some(S3Location { bucket, prefix }) => {
                 let host = Self::bare(PathBuf::new(), interrupts);
                 let region = connection.region.clone().or(config.region.clone());
                 let bucket = Bucket::new(
-                    Connection { region, ..connection.clone() }.load().await,
+                    ConnectionSettings { region, ..connection.clone() }.load().await,
                     bucket,
                     host.clock.clone(),
                 );
@@ -90,7 +90,7 @@ impl Host {
                 let own = own_folder().ok();
                 Self {
                     store,
-                    trust: Trust::kept_in(own.clone()),
+                    trust: Approvals::kept_in(own.clone()),
                     cache: Cache::kept_in(own.clone()),
                     local_folder: own,
                     ..host
@@ -111,7 +111,7 @@ impl Host {
         let region = self.connection.region.clone().or(region).or(self.config.region.clone());
         let config = match &self.simulated {
             Some(config) => config.clone(),
-            None => Box::pin(Connection { region, ..self.connection.clone() }.load()).await,
+            None => Box::pin(ConnectionSettings { region, ..self.connection.clone() }.load()).await,
         };
         let aws = Aws::connect(config, self.clock.clone()).await?;
         let Self { store, trust, clock, random, operator, .. } = self.clone();
@@ -139,7 +139,9 @@ fn operator() -> Operator {
     }
 }
 
-fn commands(Options { state, config, profile, endpoint_url, region, .. }: &Options) -> Commands {
+fn commands(
+    Options { state, config, profile, endpoint_url, region, .. }: &Options,
+) -> CommandBuilder {
     let [state, config] =
         [state, config].map(|path| path.as_ref().map(|it| it.display().to_string()));
     let flags = [
@@ -149,7 +151,7 @@ fn commands(Options { state, config, profile, endpoint_url, region, .. }: &Optio
         ("--endpoint-url", endpoint_url.clone()),
     ];
     let after = flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten();
-    Commands { before: Vec::new(), after: after.collect(), names_region: region.is_some() }
+    CommandBuilder { before: Vec::new(), after: after.collect(), names_region: region.is_some() }
 }
 
 /// One in the current folder is never read unasked, since it can name commands to run.
@@ -172,12 +174,14 @@ fn named_state(options: &Options) -> Option<PathBuf> {
 fn own_folder() -> Result<PathBuf, Problem> {
     let folder = etcetera::choose_base_strategy().ok().and_then(|it| it.state_dir());
     folder.map(|it| it.join("changeover")).ok_or_else(|| {
-        Kind::Error.problem("there is no home folder to keep journals in").next("Pass --state DIR.")
+        ErrorKind::Error
+            .problem("there is no home folder to keep journals in")
+            .next("Pass --state DIR.")
     })
 }
 
 /// Always on this machine, whatever the team shares.
 pub fn demo_folder(options: &Options) -> Result<PathBuf, Problem> {
-    let is_folder = |path: &Path| Address::parse(&path.to_string_lossy()).is_none();
+    let is_folder = |path: &Path| S3Location::parse(&path.to_string_lossy()).is_none();
     Ok(named_state(options).filter(|it| is_folder(it)).map_or_else(own_folder, Ok)?.join("demo"))
 }

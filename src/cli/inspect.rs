@@ -6,7 +6,7 @@ use super::args::{Audit, Regions, Services};
 use super::flags::check_arn;
 use super::{Exit, Invocation};
 use crate::context::Context;
-use crate::domain::{Kind, Problem, SecretName, parse_path};
+use crate::domain::{ErrorKind, Problem, SecretName, parse_path};
 use crate::query::AuditScope;
 use crate::report::{json, plain};
 use crate::view::{describe_audit, describe_inspection, describe_readers};
@@ -39,7 +39,8 @@ impl Invocation<'_> {
             let missing: BTreeSet<SecretName> = names.iter().filter(gone).cloned().collect();
             for name in &missing {
                 if context.names(&[format!("{}/", name.path())]).await.is_ok() {
-                    let problem = Kind::Input.problem(format!("{name} is a path, not a parameter"));
+                    let problem =
+                        ErrorKind::Input.problem(format!("{name} is a path, not a parameter"));
                     return Err(
                         problem.next(format!("For all that is under it, write {}/.", name.path()))
                     );

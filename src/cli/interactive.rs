@@ -3,7 +3,7 @@
 use super::args::Watch;
 use super::{Exit, Invocation};
 use crate::context::Context;
-use crate::domain::{Kind, Problem};
+use crate::domain::{ErrorKind, Problem};
 use crate::tui::{self, Start};
 
 impl Invocation<'_> {
@@ -13,7 +13,7 @@ impl Invocation<'_> {
             false => "there is no terminal for the TUI",
             true => return Ok(()),
         };
-        Err(Kind::Input
+        Err(ErrorKind::Input
             .problem(why)
             .next("Give a command with --yes to go without it, or run this in a terminal."))
     }
@@ -21,7 +21,7 @@ impl Invocation<'_> {
     pub fn check_screen_for(&self, watch: &Watch) -> Result<(), Problem> {
         match watch.proceed.is_empty() {
             true => self.check_screen(),
-            false => Err(Kind::Input
+            false => Err(ErrorKind::Input
                 .problem("--continue needs --yes")
                 .next("In the TUI, press C when CodeDeploy waits.")),
         }

@@ -10,19 +10,19 @@ use tokio::time::timeout;
 
 use super::args::Note;
 use super::{Exit, Invocation};
-use crate::domain::{Kind, Problem};
-use crate::exec::Clerk;
+use crate::domain::{ErrorKind, Problem};
+use crate::exec::JournalAdmin;
 use crate::input::{is_standard_input, read_file_or_input};
 use crate::machine::Rotation;
 use crate::report::{json, plain};
 use crate::store::format;
-use crate::view::Briefing;
+use crate::view::StatusSummary;
 
 const ASKING_WHO: Duration = Duration::from_secs(3);
 
 impl<'a> Invocation<'a> {
     /// It has the caller's AWS identity if that can be had at once. These commands work without.
-    async fn clerk(&self, rotation: &Rotation) -> Clerk<'a> {
+    async fn clerk(&self, rotation: &Rotation) -> JournalAdmin<'a> {
         let asking =
             timeout(ASKING_WHO, self.host.connect_in(Some(rotation.header.account.region.clone())));
         let by = asking
@@ -30,7 +30,7 @@ impl<'a> Invocation<'a> {
             .ok()
             .and_then(Result::ok)
             .map_or_else(|| self.host.operator.clone(), |it| it.operator);
-        Clerk { store: &*self.host.store, clock: &self.host.clock, by }
+        JournalAdmin { store: &*self.host.store, clock: &self.host.clock, by }
     }
 
     /// The note is kept whatever comes of the command.
@@ -50,7 +50,7 @@ impl<'a> Invocation<'a> {
     pub async fn note(&mut self, id: Option<&str>, text: &str) -> Result<Exit, Problem> {
         let rotation = self.find(id, "note").await?;
         if rotation.is_exported() {
-            return Err(Kind::Refused
+            return Err(ErrorKind::Refused
                 .problem(format!("rotation {} was exported", rotation.id()))
                 .next("Leave the note where it was imported."));
         }
@@ -71,7 +71,7 @@ impl<'a> Invocation<'a> {
     ) -> Result<Exit, Problem> {
         let output = output.filter(|path| !is_standard_input(path));
         if output.is_none() && self.console.has_screen {
-            return Err(Kind::Input
+            return Err(ErrorKind::Input
                 .problem("a journal is not written to a terminal")
                 .next("Pass --output FILE."));
         }
@@ -84,8 +84,9 @@ impl<'a> Invocation<'a> {
             };
             written.map_err(|error| {
                 let place = output.map_or("standard output".into(), |it| it.display().to_string());
-                let problem =
-                    Kind::Error.problem(format!("cannot write {place}")).because(error.to_string());
+                let problem = ErrorKind::Error
+                    .problem(format!("cannot write {place}"))
+                    .because(error.to_string());
                 problem.next(
                     "Choose another name: no file is ever replaced. The rotation is still here.",
                 )
@@ -101,7 +102,7 @@ impl<'a> Invocation<'a> {
 
     pub async fn import(&mut self, file: &Path) -> Result<Exit, Problem> {
         let (text, name) = read_file_or_input(file)?;
-        let as_input = |problem| Problem { kind: Kind::Input, ..problem };
+        let as_input = |problem| Problem { kind: ErrorKind::Input, ..problem };
         let replay = format::open(text.as_bytes(), None, &name).map_err(as_input)?;
         // A journal that is cut off would hide writes that did reach AWS.
         if !text[replay.good..].trim().is_empty() || !(replay.rotation.state().is_finished()) {
@@ -118,7 +119,7 @@ impl<'a> Invocation<'a> {
     }
 
     fn tell_standing(&mut self, rotation: &Rotation) -> Exit {
-        let (briefing, commands) = (Briefing::of(rotation, false), &self.host.commands);
+        let (briefing, commands) = (StatusSummary::of(rotation, false), &self.host.commands);
         match self.json {
             true => self.console.json(&json::briefing(&briefing, commands)),
             false => self.console.result(plain::briefing(&briefing, commands)),

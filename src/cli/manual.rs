@@ -7,7 +7,7 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 
 use super::{Cli, Exit};
-use crate::domain::{Kind, Problem};
+use crate::domain::{ErrorKind, Problem};
 use crate::report::Console;
 
 pub fn completions(shell: Shell, console: &mut Console) -> Result<Exit, Problem> {
@@ -27,7 +27,7 @@ pub fn man(folder: Option<&Path>, console: &mut Console) -> Result<Exit, Problem
 
 fn finished(written: io::Result<()>) -> Result<Exit, Problem> {
     match written {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Kind::Error
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(ErrorKind::Error
             .problem("cannot write it")
             .because(error.to_string())
             .next("Choose another place.")),

@@ -25,7 +25,7 @@ use std::process::ExitCode;
 use std::sync::OnceLock;
 
 pub use args::Cli;
-use args::Command;
+use args::CliCommand;
 #[cfg(test)]
 pub use demo::play;
 pub use exit::Exit;
@@ -33,7 +33,7 @@ pub use host::Host;
 pub use signals::Interrupts;
 
 use crate::context::Context;
-use crate::domain::{Kind, Problem};
+use crate::domain::{ErrorKind, Problem};
 use crate::machine::Rotation;
 use crate::report::{Console, Level, Spinner, json, plain};
 use crate::tui::Start;
@@ -55,7 +55,7 @@ pub fn main() -> ExitCode {
             Err(error) => fail(
                 &mut console,
                 cli.options.json,
-                &Kind::Error.problem(format!("cannot start: {error}")),
+                &ErrorKind::Error.problem(format!("cannot start: {error}")),
             ),
         };
     exit.into()
@@ -75,14 +75,14 @@ async fn run(cli: Cli, console: &mut Console) -> Exit {
     let (json, interrupts) = (cli.options.json, Interrupts::from_signals());
     let running = async {
         match &cli.command {
-            Some(Command::Demo(arguments)) => {
+            Some(CliCommand::Demo(arguments)) => {
                 demo::run(&cli.options, arguments, interrupts.clone(), console).await
             }
-            Some(Command::Sim(arguments)) => {
+            Some(CliCommand::Sim(arguments)) => {
                 serve::run(&cli.options, arguments, interrupts.clone(), console).await
             }
-            Some(Command::Completions { shell }) => manual::completions(*shell, console),
-            Some(Command::Man { into }) => manual::man(into.as_deref(), console),
+            Some(CliCommand::Completions { shell }) => manual::completions(*shell, console),
+            Some(CliCommand::Man { into }) => manual::man(into.as_deref(), console),
             _ => {
                 Ok(execute(&Host::real(&cli.options, interrupts.clone()).await?, &cli, console)
                     .await)
@@ -104,37 +104,44 @@ pub async fn execute(host: &Host, cli: &Cli, console: &mut Console) -> Exit {
         Invocation { host, console, json, region: None, context: OnceLock::new(), concluded: None };
     let ended = match &cli.command {
         None => invocation.attend(Start::Home).await,
-        Some(Command::Plan { change, save }) => invocation.plan(change, save.as_deref()).await,
-        Some(Command::Run(arguments)) => invocation.run(arguments).await,
-        Some(Command::Resume(arguments)) => invocation.resume(arguments).await,
-        Some(Command::Rollback(arguments)) => invocation.rollback(arguments).await,
-        Some(Command::Abandon { id, note, .. }) => invocation.abandon(id.as_deref(), note).await,
-        Some(Command::Note { text, id }) => invocation.note(id.as_deref(), text).await,
-        Some(Command::Status { id, follow: true, .. }) => invocation.follow(id.as_deref()).await,
-        Some(Command::Status { id, full, offline, .. }) => {
+        Some(CliCommand::Plan { change, save }) => invocation.plan(change, save.as_deref()).await,
+        Some(CliCommand::Run(arguments)) => invocation.run(arguments).await,
+        Some(CliCommand::Resume(arguments)) => invocation.resume(arguments).await,
+        Some(CliCommand::Rollback(arguments)) => invocation.rollback(arguments).await,
+        Some(CliCommand::Abandon { id, note, .. }) => invocation.abandon(id.as_deref(), note).await,
+        Some(CliCommand::Note { text, id }) => invocation.note(id.as_deref(), text).await,
+        Some(CliCommand::Status { id, follow: true, .. }) => invocation.follow(id.as_deref()).await,
+        Some(CliCommand::Status { id, full, offline, .. }) => {
             invocation
                 .status(id.as_deref(), status::StatusFlags { full: *full, offline: *offline })
                 .await
         }
-        Some(Command::Report { id }) => invocation.report(id.as_deref()).await,
-        Some(Command::Export { id, output }) => {
+        Some(CliCommand::Report { id }) => invocation.report(id.as_deref()).await,
+        Some(CliCommand::Export { id, output }) => {
             invocation.export(id.as_deref(), output.as_deref()).await
         }
-        Some(Command::Import { file }) => invocation.import(file).await,
-        Some(Command::Services { cluster }) => invocation.services(cluster.as_deref()).await,
-        Some(Command::Tasks { services, logs }) => {
+        Some(CliCommand::Import { file }) => invocation.import(file).await,
+        Some(CliCommand::Services { cluster }) => invocation.services(cluster.as_deref()).await,
+        Some(CliCommand::Tasks { services, logs }) => {
             invocation.tasks(services, logs.as_deref()).await
         }
-        Some(Command::IamPolicy { change, only }) => invocation.iam_policy(change, *only).await,
-        Some(Command::List) => invocation.list().await,
-        Some(Command::Inspect { services, regions }) => invocation.inspect(services, regions).await,
-        Some(Command::Readers { names, regions }) => invocation.readers(names, regions).await,
-        Some(Command::Audit(arguments)) => invocation.audit(arguments).await,
-        Some(Command::Sweep(arguments)) => invocation.sweep(arguments).await,
-        Some(Command::Purge { id, yes, note }) => invocation.purge(id.as_deref(), *yes, note).await,
+        Some(CliCommand::IamPolicy { change, only }) => invocation.iam_policy(change, *only).await,
+        Some(CliCommand::List) => invocation.list().await,
+        Some(CliCommand::Inspect { services, regions }) => {
+            invocation.inspect(services, regions).await
+        }
+        Some(CliCommand::Readers { names, regions }) => invocation.readers(names, regions).await,
+        Some(CliCommand::Audit(arguments)) => invocation.audit(arguments).await,
+        Some(CliCommand::Sweep(arguments)) => invocation.sweep(arguments).await,
+        Some(CliCommand::Purge { id, yes, note }) => {
+            invocation.purge(id.as_deref(), *yes, note).await
+        }
         Some(
-            Command::Demo(_) | Command::Sim(_) | Command::Completions { .. } | Command::Man { .. },
-        ) => Err(Kind::Input
+            CliCommand::Demo(_)
+            | CliCommand::Sim(_)
+            | CliCommand::Completions { .. }
+            | CliCommand::Man { .. },
+        ) => Err(ErrorKind::Input
             .problem("this command cannot run inside the demo")
             .next("Leave out `demo --`.")),
     };
@@ -173,7 +180,7 @@ impl Invocation<'_> {
             read(&context).await.map(|found| (context, found))
         };
         let interrupted =
-            || Err(Kind::Interrupted.problem("interrupted before anything was changed"));
+            || Err(ErrorKind::Interrupted.problem("interrupted before anything was changed"));
         self.host.interrupts.unless_raised(looking).await.unwrap_or_else(interrupted)
     }
 }

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::args::{Change, Part};
 use super::{Exit, Invocation};
-use crate::domain::{Kind, Problem};
-use crate::plan::{Reach, Statement};
+use crate::domain::{ErrorKind, Problem};
+use crate::plan::{PolicyScope, Statement};
 
 /// What IAM allows a managed policy, without its white space.
 const LONGEST: usize = 6144;
@@ -31,17 +31,17 @@ impl Invocation<'_> {
                 self.console.aside([
                     "This allows any rotation. Give a plan for the least that it needs.".into(),
                 ]);
-                Reach::anything()
+                PolicyScope::anything()
             } else {
                 let (context, proposal) = self.propose(change, request).await?;
                 if proposal.changes_nothing() {
-                    let problem =
-                        Kind::Error.problem("the plan is in effect already, so it needs no policy");
+                    let problem = ErrorKind::Error
+                        .problem("the plan is in effect already, so it needs no policy");
                     return Err(problem.next("For its next run, pass --again."));
                 }
                 context.reach(&proposal).await?
             };
-        let document = |reach: &Reach| {
+        let document = |reach: &PolicyScope| {
             let wanted = |it: &Statement| {
                 only.is_none_or(|part| it.is_optional() == (part == Part::Optional))
             };

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{self, Path, PathBuf};
 
 use super::args::Change;
-use crate::domain::{Entry, Kind, Plan, Problem, Rename, SecretName, Source};
+use crate::domain::{ErrorKind, Plan, Problem, Rename, SecretEntry, SecretName, ValueSource};
 use crate::input::plan::{Config, settings};
 use crate::input::{ValueFile, is_standard_input};
-use crate::plan::Values;
+use crate::plan::EnteredValues;
 
 pub struct Request {
     pub plan: Plan,
-    pub values: Values,
+    pub values: EnteredValues,
     pub notices: Vec<String>,
     /// With a plan or a config file: each key, its value, and where that came from.
     pub merged: Vec<[String; 3]>,
@@ -29,13 +29,13 @@ impl Change {
             plan.values_file.as_deref().map(ValueFile::read).transpose()?.unwrap_or_default();
         for key in values.values.keys() {
             let entry = plan.entry(key);
-            let Some(earlier) = entry.value.replace(Source::Values) else { continue };
+            let Some(earlier) = entry.value.replace(ValueSource::Values) else { continue };
             values
                 .notices
                 .push(format!("{key} comes from --values, in place of the plan's {earlier}."));
             if self.values.is_none() || set.contains(key) {
-                let problem =
-                    Kind::Input.problem(format!("{key} is set twice: in the file of values too"));
+                let problem = ErrorKind::Input
+                    .problem(format!("{key} is set twice: in the file of values too"));
                 return Err(problem.next("Keep one of the two."));
             }
         }
@@ -89,9 +89,9 @@ impl Change {
         let (mut set, mut edited) = (BTreeSet::new(), Plan::default());
         for ((label, source), place) in pairs("set", "VAR=SOURCE", &self.set)?.into_iter().zip(1..)
         {
-            let source = Source::parse(source, &here()).map_err(|why| {
+            let source = ValueSource::parse(source, &here()).map_err(|why| {
                 let next = "A value itself is never an argument; if you typed one, it is now in your shell's history.";
-                Kind::Input.problem(format!("--set number {place} names no source")).because(why).next(next)
+                ErrorKind::Input.problem(format!("--set number {place} names no source")).because(why).next(next)
             })?;
             if edited
                 .entry(label)
@@ -99,7 +99,7 @@ impl Change {
                 .replace(source.clone())
                 .is_some_and(|earlier| earlier != source)
             {
-                return Err(Kind::Input
+                return Err(ErrorKind::Input
                     .problem(format!("{label} is set twice"))
                     .next("Keep one of the two."));
             }
@@ -118,14 +118,16 @@ impl Change {
         for flagged in edited.secrets {
             flagged.check()?;
             let entry = plan.entry(&flagged.label());
-            let (retain, kept) =
-                (entry.retain, if flagged.creates() { entry.clone() } else { Entry::default() });
+            let (retain, kept) = (
+                entry.retain,
+                if flagged.creates() { entry.clone() } else { SecretEntry::default() },
+            );
             let (value, name, key) = (
                 flagged.value.or(kept.value),
                 flagged.name.or(kept.name),
                 flagged.key.or(kept.key),
             );
-            *entry = Entry { value, name, key, retain, ..flagged };
+            *entry = SecretEntry { value, name, key, retain, ..flagged };
         }
         Ok(set)
     }
@@ -144,7 +146,7 @@ fn pairs<'a>(
 ) -> Result<Vec<(&'a str, &'a str)>, Problem> {
     let pair = |(text, place): (&'a String, usize)| {
         let usage = || {
-            Kind::Input
+            ErrorKind::Input
                 .problem(format!("--{flag} number {place} has no ="))
                 .next(format!("Write --{flag} {form}."))
         };

@@ -6,12 +6,12 @@ use super::args::{Change, CutOff, OnFailure, Resume, Rollback, Run};
 use super::request::Request;
 use super::{Exit, Invocation};
 use crate::context::Context;
-use crate::domain::verdict::Mark;
-use crate::domain::{Kind, Problem, fold};
-use crate::exec::{Order, Session};
+use crate::domain::verdict::CheckStatus;
+use crate::domain::{ErrorKind, Problem, fold};
+use crate::exec::{GoalRequest, Session};
 use crate::input::{ValueFile, plan};
 use crate::machine::{Consent, Goal, Rotation, State};
-use crate::plan::{Proposal, Values};
+use crate::plan::{EnteredValues, Proposal};
 use crate::report::{json, plain};
 use crate::tui::Start;
 use crate::view::describe_check;
@@ -71,9 +71,10 @@ impl Invocation<'_> {
         let proposal = proposal.with_values(values);
         let session = Session::start(&context, &proposal).await?;
 
-        let doubts = proposal.checks.iter().filter(|check| check.mark != Mark::Passed);
-        let doubts =
-            doubts.filter_map(|check| Some(describe_check(check).into_iter().next()?.text));
+        let doubts = proposal.checks.iter().filter(|check| check.mark != CheckStatus::Passed);
+        let doubts = doubts.filter_map(|check| {
+            Some(describe_check(check, crate::view::Surface::Cli).into_iter().next()?.text)
+        });
         let warnings: Vec<_> = doubts.chain(proposal.warnings.iter().cloned()).collect();
         let mut order = approval.order(&change.retention, &proposal.scope);
         order.consent.proceed.extend(&change.watch.proceed);
@@ -133,7 +134,7 @@ impl Invocation<'_> {
             _ => {}
         }
         let watch = Some(watch.over(rotation.watch_rules()));
-        let order = Order { adopt: *adopt, watch, cleanup: Some(cleanup), ..order };
+        let order = GoalRequest { adopt: *adopt, watch, cleanup: Some(cleanup), ..order };
         self.reopen(&rotation, order, approval.yes, approval.on_failure(&rotation.header.plan))
             .await
     }
@@ -164,7 +165,7 @@ impl Invocation<'_> {
         if rotation.state() == State::RolledBack {
             return Ok(self.conclude(&rotation, Exit::Done).await);
         }
-        let order = Order {
+        let order = GoalRequest {
             watch: Some(watch.over(rotation.watch_rules())),
             cleanup: Some(search.over(trash.over(rotation.cleanup().clone())?)),
             consent: Consent {
@@ -184,7 +185,7 @@ impl Invocation<'_> {
     async fn reopen(
         &mut self,
         rotation: &Rotation,
-        order: Order,
+        order: GoalRequest,
         yes: bool,
         on_failure: OnFailure,
     ) -> Result<Exit, Problem> {
@@ -206,7 +207,7 @@ impl Invocation<'_> {
         let (context, session) =
             self.look("Opening the journal", async |it| Session::open(it, seen.id()).await).await?;
         if session.rotation().records() != seen.records() {
-            return Err(Kind::Refused
+            return Err(ErrorKind::Refused
                 .problem(format!("rotation {} has just moved on", seen.id()))
                 .next("Look at its status, then try again."));
         }
@@ -239,9 +240,9 @@ impl Invocation<'_> {
 }
 
 /// The values in `file`, by the rotation's own names for its variables.
-fn values_for(rotation: &Rotation, file: ValueFile) -> Result<Values, Problem> {
+fn values_for(rotation: &Rotation, file: ValueFile) -> Result<EnteredValues, Problem> {
     let labels: Vec<_> = rotation.header.scope.inputs().map(|change| change.label()).collect();
-    let mut values = Values::new();
+    let mut values = EnteredValues::new();
     for (key, value) in file.values {
         let Some(label) = labels.iter().find(|label| fold(label) == fold(&key)) else {
             let next = if labels.is_empty() {
@@ -249,7 +250,7 @@ fn values_for(rotation: &Rotation, file: ValueFile) -> Result<Values, Problem> {
             } else {
                 format!("Correct the key, or remove it. The variables are {}.", labels.join(", "))
             };
-            return Err(Kind::Input
+            return Err(ErrorKind::Input
                 .problem(format!(
                     "the values file has {key}, and rotation {} sets no such variable",
                     rotation.id()

@@ -2,11 +2,11 @@
 
 use super::Invocation;
 use crate::domain::text::age;
-use crate::domain::{Kind, Problem};
+use crate::domain::{ErrorKind, Problem};
 use crate::input::confirm;
 use crate::machine::Rotation;
-use crate::store::Entry;
-use crate::view::Commands;
+use crate::store::JournalSummary;
+use crate::view::CommandBuilder;
 
 impl Invocation<'_> {
     /// Says which rotation an unattended rollback is about. Returns `false` if the operator declines.
@@ -52,7 +52,7 @@ impl Invocation<'_> {
         let answer =
             self.host.interrupts.unless_raised(confirm(&question)).await.unwrap_or(Ok(false));
         answer.map_err(|error| {
-            Kind::Error.problem("cannot read from the terminal").because(error.to_string())
+            ErrorKind::Error.problem("cannot read from the terminal").because(error.to_string())
         })
     }
 
@@ -62,20 +62,25 @@ impl Invocation<'_> {
         if id.is_some() || entries.is_empty() {
             return self.find(id, "purge").await;
         }
-        let has_trash = |entry: &&Entry| entry.rotation.iter().any(|it| !it.in_trash().is_empty());
+        let has_trash =
+            |entry: &&JournalSummary| entry.rotation.iter().any(|it| !it.in_trash().is_empty());
         match Vec::from_iter(entries.iter().filter(has_trash))[..] {
             [entry] => entry.rotation.clone(),
-            [] => Err(Kind::Error
+            [] => Err(ErrorKind::Error
                 .problem("no rotation has anything in the trash")
                 .next(elsewhere(&self.host.commands))),
             ref several => Err(ambiguous(several)),
         }
     }
 
-    pub async fn find_or_latest(&self, id: Option<&str>, verb: &str) -> Result<Entry, Problem> {
+    pub async fn find_or_latest(
+        &self,
+        id: Option<&str>,
+        verb: &str,
+    ) -> Result<JournalSummary, Problem> {
         let entries = self.host.store.list().await?;
         match entries.first() {
-            Some(latest) if id.is_none() && !entries.iter().any(Entry::is_unfinished) => {
+            Some(latest) if id.is_none() && !entries.iter().any(JournalSummary::is_unfinished) => {
                 Ok(latest.clone())
             }
             _ => choose(&entries, id, verb, &self.host.commands).cloned(),
@@ -89,12 +94,12 @@ impl Invocation<'_> {
 
 /// The rotation whose id starts with `prefix`, or else the one that is unfinished.
 fn choose<'a>(
-    entries: &'a [Entry],
+    entries: &'a [JournalSummary],
     prefix: Option<&str>,
     verb: &str,
-    commands: &Commands,
-) -> Result<&'a Entry, Problem> {
-    let wanted = |entry: &&Entry| match prefix {
+    commands: &CommandBuilder,
+) -> Result<&'a JournalSummary, Problem> {
+    let wanted = |entry: &&JournalSummary| match prefix {
         Some(prefix) => !prefix.is_empty() && entry.id.starts_with(&prefix.to_lowercase()),
 
         None => entry.is_unfinished(),
@@ -102,32 +107,32 @@ fn choose<'a>(
     let elsewhere = elsewhere(commands);
     match (&Vec::from_iter(entries.iter().filter(wanted))[..], prefix, entries.first()) {
         ([entry], ..) => Ok(entry),
-        ([], Some(prefix), _) => Err(Kind::Input
+        ([], Some(prefix), _) => Err(ErrorKind::Input
             .problem(format!("no rotation's id starts with \"{prefix}\""))
             .next(elsewhere)),
         ([], None, Some(latest)) => {
             let text = (verb == "note").then_some("TEXT");
             let command = commands.line([verb].into_iter().chain(text).chain([&*latest.id]));
-            Err(Kind::Error
+            Err(ErrorKind::Error
                 .problem("there is no unfinished rotation")
                 .because(format!("the latest is {}", describe(latest)))
                 .next(format!("A finished one takes its id: {command}")))
         }
-        ([], None, None) => Err(Kind::Error
+        ([], None, None) => Err(ErrorKind::Error
             .problem("there is no rotation yet")
             .next("If your team shares its state, name it: --state, CHANGEOVER_STATE or the config file. The demo and each drill keep their own: `changeover demo [DRILL] -- status`.")),
         (several, ..) => Err(ambiguous(several)),
     }
 }
 
-fn ambiguous(entries: &[&Entry]) -> Problem {
-    Kind::Input
+fn ambiguous(entries: &[&JournalSummary]) -> Problem {
+    ErrorKind::Input
         .problem("there is more than one rotation that this could mean")
         .because(Vec::from_iter(entries.iter().map(|it| describe(it))).join("\n"))
         .next("Which one? Add its id to the command.")
 }
 
-fn describe(entry: &Entry) -> String {
+fn describe(entry: &JournalSummary) -> String {
     match (&entry.rotation, entry.state()) {
         (Ok(it), Some(state)) => {
             format!("{}  {}  {}", entry.id, state.word(), it.header.scope.subject())
@@ -136,6 +141,6 @@ fn describe(entry: &Entry) -> String {
     }
 }
 
-fn elsewhere(commands: &Commands) -> String {
+fn elsewhere(commands: &CommandBuilder) -> String {
     format!("`{}` shows them all; --state chooses another place.", commands.line(["list"]))
 }

@@ -9,7 +9,7 @@ use super::demo::find_drill;
 use super::{Exit, Interrupts};
 use crate::aws::Clock;
 use crate::domain::text::shell_word;
-use crate::domain::{Kind, Problem};
+use crate::domain::{ErrorKind, Problem};
 use crate::report::Console;
 use crate::sim::{Scenario, Simulator};
 
@@ -45,7 +45,7 @@ pub async fn run(
     scenario.region = options.region.clone().unwrap_or(scenario.region);
 
     let failed = |error: io::Error| {
-        Kind::Error
+        ErrorKind::Error
             .problem(format!("cannot serve on port {port}"))
             .because(error.to_string())
             .next("Choose another with --port.")

@@ -3,14 +3,14 @@
 use tokio::time::sleep;
 
 use super::{Exit, Invocation};
-use crate::context::Meter;
-use crate::domain::{Kind, Problem};
-use crate::exec::{Update, needs_approval};
+use crate::context::Progress;
+use crate::domain::{ErrorKind, Problem};
+use crate::exec::{EngineEvent, needs_approval};
 use crate::machine::State;
-use crate::query::Onlooker;
-use crate::report::{Feed, Level, audit_trail, json, plain};
+use crate::query::JournalTail;
+use crate::report::{EventPrinter, Level, audit_trail, json, plain};
 use crate::store::Replay;
-use crate::view::{Briefing, Dossier};
+use crate::view::{AuditTrail, StatusSummary};
 
 /// The flags of `status`.
 pub struct StatusFlags {
@@ -29,7 +29,7 @@ impl Invocation<'_> {
             (entry.rotation.clone()?, &self.host.commands, self.host.clock.now());
         let is_moving = entry.state().is_some_and(State::is_moving);
         let aws = if offline || is_moving { None } else { self.check_aws(&rotation).await };
-        let briefing = Briefing::of(&rotation, entry.holder.is_some()).checked(aws.as_ref());
+        let briefing = StatusSummary::of(&rotation, entry.holder.is_some()).checked(aws.as_ref());
         match (self.json, full) {
             (true, _) => self.console.json(&json::entry(&entry, aws.as_ref(), commands, now)),
             (false, false) => self.console.result(plain::status(
@@ -49,17 +49,20 @@ impl Invocation<'_> {
     }
 
     pub async fn follow(&mut self, id: Option<&str>) -> Result<Exit, Problem> {
-        let (host, meter) = (self.host, Meter::default());
-        let mut onlooker =
-            Onlooker::new(host.store.clone(), &self.find_or_latest(id, "status").await?.rotation?);
-        let (mut feed, mut was_cut_off) = (Feed::new(self.console, self.json, &meter), false);
+        let (host, meter) = (self.host, Progress::default());
+        let mut onlooker = JournalTail::new(
+            host.store.clone(),
+            &self.find_or_latest(id, "status").await?.rotation?,
+        );
+        let (mut feed, mut was_cut_off) =
+            (EventPrinter::new(self.console, self.json, &meter), false);
         let exit = loop {
             let trouble = onlooker.look().await.err();
             while let Some(record) = onlooker.take() {
-                feed.show(&onlooker.rotation, &Update::Recorded(record.clone()), record.at);
+                feed.show(&onlooker.rotation, &EngineEvent::Recorded(record.clone()), record.at);
             }
             match trouble {
-                Some(problem) if problem.kind != Kind::Unavailable => return Err(problem),
+                Some(problem) if problem.kind != ErrorKind::Unavailable => return Err(problem),
                 Some(problem) if !was_cut_off => {
                     feed.warn(
                         &onlooker.rotation,
@@ -74,20 +77,20 @@ impl Invocation<'_> {
                 }
                 None => was_cut_off = false,
             }
-            if host.interrupts.unless_raised(sleep(Onlooker::PAUSE)).await.is_none() {
+            if host.interrupts.unless_raised(sleep(JournalTail::PAUSE)).await.is_none() {
                 break Exit::Interrupted;
             }
         };
         drop(feed);
-        Ok(self.sum_up(&Briefing::of(&onlooker.rotation, onlooker.holder.is_some()), exit))
+        Ok(self.sum_up(&StatusSummary::of(&onlooker.rotation, onlooker.holder.is_some()), exit))
     }
 
     pub async fn report(&mut self, id: Option<&str>) -> Result<Exit, Problem> {
         let entry = self.find_or_latest(id, "report").await?;
         let Replay { rotation, records, .. } = self.host.store.read(&entry.id).await?;
         let (briefing, dossier) = (
-            Briefing::of(&rotation, entry.holder.is_some()),
-            Dossier::of(&rotation.header, &records),
+            StatusSummary::of(&rotation, entry.holder.is_some()),
+            AuditTrail::of(&rotation.header, &records),
         );
         match self.json {
             true => {
@@ -107,13 +110,13 @@ impl Invocation<'_> {
         else {
             return;
         };
-        let (briefing, commands) = (Briefing::of(rotation, false), &self.host.commands);
+        let (briefing, commands) = (StatusSummary::of(rotation, false), &self.host.commands);
         let level = if *exit == Exit::Done { Level::Notice } else { Level::Error };
         self.console.annotate(level, &plain::briefing(&briefing, commands));
         let records =
             self.host.store.read(rotation.id()).await.map(|it| it.records).unwrap_or_default();
         let summary =
-            audit_trail::markdown(&briefing, &Dossier::of(&rotation.header, &records), commands);
+            audit_trail::markdown(&briefing, &AuditTrail::of(&rotation.header, &records), commands);
         if let Err(error) =
             actions.publish(&summary, &[("id", rotation.id()), ("state", briefing.state.word())])
         {

@@ -8,7 +8,7 @@ use super::{Exit, Invocation};
 use crate::exec::LiveState;
 use crate::machine::Rotation;
 use crate::report::{json, plain};
-use crate::view::Briefing;
+use crate::view::StatusSummary;
 
 /// How long a summary waits for AWS before it falls back on the journal.
 const CHECK_LIMIT: Duration = Duration::from_secs(3);
@@ -32,11 +32,11 @@ impl Invocation<'_> {
     pub async fn conclude(&mut self, rotation: &Rotation, exit: Exit) -> Exit {
         self.concluded = Some((rotation.clone(), exit));
         let aws = self.check_aws(rotation).await;
-        self.sum_up(&Briefing::of(rotation, false).checked(aws.as_ref()), exit)
+        self.sum_up(&StatusSummary::of(rotation, false).checked(aws.as_ref()), exit)
     }
 
     /// Prints the closing summary, with the commands that the operator can run next.
-    pub fn sum_up(&mut self, briefing: &Briefing, exit: Exit) -> Exit {
+    pub fn sum_up(&mut self, briefing: &StatusSummary, exit: Exit) -> Exit {
         if self.json {
             let mut event = json::briefing(briefing, &self.host.commands);
             event["exit"] = (exit as u8).into();

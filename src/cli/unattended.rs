@@ -3,19 +3,19 @@
 use super::args::OnFailure;
 use super::{Exit, Invocation};
 use crate::context::Context;
-use crate::domain::{Kind, Problem};
-use crate::exec::{Decision, Order, Session, Update};
+use crate::domain::{ErrorKind, Problem};
+use crate::exec::{EngineCommand, EngineEvent, GoalRequest, Session};
 use crate::input::prompt;
 use crate::machine::{Consent, Goal, Step};
-use crate::plan::{Values, Wanted};
-use crate::report::{Feed, plain};
+use crate::plan::{EnteredValues, RequiredValue};
+use crate::report::{EventPrinter, plain};
 
 impl Invocation<'_> {
     pub async fn drive(
         &mut self,
         context: &Context,
         mut session: Session,
-        order: Order,
+        order: GoalRequest,
         on_failure: OnFailure,
         warnings: &[String],
     ) -> Result<Exit, Problem> {
@@ -24,7 +24,7 @@ impl Invocation<'_> {
         let mut may_roll_back = on_failure == OnFailure::Rollback;
         let (mut refusal, mut interrupted) = (None, false);
         let can_prompt = self.check_prompt();
-        let mut feed = Feed::new(self.console, self.json, &context.meter);
+        let mut feed = EventPrinter::new(self.console, self.json, &context.meter);
         warnings
             .iter()
             .for_each(|warning| feed.warn(session.rotation(), warning, host.clock.now()));
@@ -42,26 +42,28 @@ impl Invocation<'_> {
             let Some(update) = update else { break };
             feed.show(session.rotation(), &update, host.clock.now());
             match update {
-                Update::Refused(problem) | Update::Asks { problem, .. } => {
+                EngineEvent::Refused(problem) | EngineEvent::Asks { problem, .. } => {
                     (refusal, may_roll_back) = (Some(problem), false)
                 }
-                Update::Idle if may_roll_back && session.rotation().may_roll_back_unasked() => {
+                EngineEvent::Idle
+                    if may_roll_back && session.rotation().may_roll_back_unasked() =>
+                {
                     may_roll_back = false;
                     let back = Goal::Back { to: Step::Create, after_failure: true };
                     let proceed = session.rotation().consent().proceed.clone();
-                    session.go(Order {
+                    session.go(GoalRequest {
                         consent: Consent { proceed, ..Consent::unattended() },
                         ..back.into()
                     });
                 }
-                Update::Idle => session.leave(),
-                Update::Wants(wanted) => {
+                EngineEvent::Idle => session.leave(),
+                EngineEvent::Wants(wanted) => {
                     let asking = async {
                         can_prompt.clone()?;
                         ask(&wanted).await
                     };
                     match host.interrupts.unless_raised(asking).await {
-                        Some(Ok(Some(values))) => session.decide(Decision::Supply(values)),
+                        Some(Ok(Some(values))) => session.decide(EngineCommand::Supply(values)),
                         unanswered => {
                             refusal = unanswered.and_then(Result::err);
                             session.leave();
@@ -92,23 +94,23 @@ impl Invocation<'_> {
     pub fn check_prompt(&self) -> Result<(), Problem> {
         match self.console.can_prompt {
             true => Ok(()),
-            false => Err(Kind::Input
+            false => Err(ErrorKind::Input
                 .problem("a value has to be typed, and there is no terminal")
                 .next("Run this in a terminal, or give the value with --values FILE.")),
         }
     }
 
     /// `None` if the operator gives up.
-    pub async fn ask(&self, wanted: &[Wanted]) -> Result<Option<Values>, Problem> {
+    pub async fn ask(&self, wanted: &[RequiredValue]) -> Result<Option<EnteredValues>, Problem> {
         self.host.interrupts.unless_raised(ask(wanted)).await.unwrap_or(Ok(None))
     }
 }
 
-async fn ask(wanted: &[Wanted]) -> Result<Option<Values>, Problem> {
-    let mut values = Values::new();
-    for Wanted { variable, tier } in wanted {
+async fn ask(wanted: &[RequiredValue]) -> Result<Option<EnteredValues>, Problem> {
+    let mut values = EnteredValues::new();
+    for RequiredValue { variable, tier } in wanted {
         let typed = prompt(variable, *tier).await.map_err(|error| {
-            Kind::Error.problem("cannot read from the terminal").because(error.to_string())
+            ErrorKind::Error.problem("cannot read from the terminal").because(error.to_string())
         })?;
         let Some(value) = typed else { return Ok(None) };
         values.insert(variable.clone(), value);

@@ -6,11 +6,11 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::Context;
-use crate::aws::{AwsError, Fault, Which};
+use crate::aws::{AwsError, AwsErrorKind, SecretFilter};
 use crate::domain::text::{list, suggestion};
 use crate::domain::{
-    Controller, Definition, Deployment, Kind, Listing, Problem, Reference, RevisionArn, SecretName,
-    Service, ServiceRef, Usage, Vault, parse_path,
+    Controller, Deployment, ErrorKind, Problem, Reference, Remedy, RevisionArn, SecretBackend,
+    SecretListing, SecretName, Service, ServiceRef, TaskDefinition, Usage, parse_path,
 };
 
 /// How long a read may still show the state from before a write. AWS names no bound; this is
@@ -34,22 +34,22 @@ where
 
 /// A service that can be rotated, with the secrets that it names.
 #[derive(Clone, Debug)]
-pub struct Subject {
+pub struct ServiceSecrets {
     pub service: Service,
     pub primary: Deployment,
-    pub definition: Definition,
+    pub definition: TaskDefinition,
     pub usages: Vec<Usage>,
 }
 
 #[derive(Default)]
-pub struct Lookup {
-    pub listed: BTreeMap<SecretName, Listing>,
+pub struct SecretLookup {
+    pub listed: BTreeMap<SecretName, SecretListing>,
     pub hidden: BTreeMap<SecretName, AwsError>,
     /// Whole ARNs of secrets that were deleted and made again, as the aliases of their references.
     replaced: BTreeSet<SecretName>,
 }
 
-impl Lookup {
+impl SecretLookup {
     pub fn is_replaced(&self, alias: Option<&SecretName>) -> bool {
         alias.is_some_and(|it| self.replaced.contains(it))
     }
@@ -68,12 +68,15 @@ impl Context {
         match self.aws.services.in_cluster(cluster).await? {
             Some(services) => Ok(services.into_iter().filter(|service| service.active).collect()),
             None => {
-                let missing = Kind::Error.problem(format!(
+                let missing = ErrorKind::Error.problem(format!(
                     "there is no cluster {cluster} in account {}",
                     self.account()
                 ));
                 let known = self.clusters().await.unwrap_or_default();
-                Err(missing.next(alternatives(cluster, &known, "Check --profile and --region.")))
+                Err(missing
+                    .next(alternatives(cluster, &known, "Check the account and the region."))
+                    .offering(Remedy::ChooseProfile)
+                    .offering(Remedy::ChooseRegion))
             }
         }
     }
@@ -95,7 +98,7 @@ impl Context {
         }
         let others = self.services(&id.cluster).await?;
         let known: Vec<_> = others.into_iter().map(|service| service.id.name).collect();
-        Err(no_service(id).next(alternatives(&id.name, &known, "Check --cluster.")))
+        Err(no_service(id).next(alternatives(&id.name, &known, "Check the cluster.")))
     }
 
     /// Whatever its controller, since looking is always possible.
@@ -103,7 +106,9 @@ impl Context {
         let service = self.service(id).await?;
         let revision = service.primary().or(service.deployments.first()).map(|it| &it.revision);
         revision.cloned().ok_or_else(|| {
-            Kind::Error.problem(format!("{id} runs no task definition")).next("Deploy it first.")
+            ErrorKind::Error
+                .problem(format!("{id} runs no task definition"))
+                .next("Deploy it first.")
         })
     }
 
@@ -113,20 +118,24 @@ impl Context {
         for word in words.iter().map(|word| word.trim()) {
             match Reference::parse(word, self.account()) {
                 _ if word.ends_with('/') => {
-                    let under = self.aws.secrets.list(Which::Under(&parse_path(word)?)).await?;
+                    let under =
+                        self.aws.secrets.list(SecretFilter::Under(&parse_path(word)?)).await?;
                     if under.is_empty() {
                         let problem =
-                            Kind::Input.problem(format!("there is no parameter under {word}"));
-                        return Err(problem.next("Check the path, --profile and --region."));
+                            ErrorKind::Input.problem(format!("there is no parameter under {word}"));
+                        return Err(problem
+                            .next("Check the path, the account and the region.")
+                            .offering(Remedy::ChooseProfile)
+                            .offering(Remedy::ChooseRegion));
                     }
                     names.extend(under.into_keys());
                 }
-                _ if Vault::of(word) == Vault::SecretsManager => {
+                _ if SecretBackend::of(word) == SecretBackend::SecretsManager => {
                     names.extend([SecretName::parse(word)?])
                 }
                 Reference::Parameter { name, .. } => names.extend([name]),
                 Reference::Other(what) if word.starts_with("arn:") => {
-                    let problem = Kind::Input.problem(format!("{word} is {what}"));
+                    let problem = ErrorKind::Input.problem(format!("{word} is {what}"));
                     return Err(
                         problem.next(format!("Name a parameter of account {}.", self.account()))
                     );
@@ -139,7 +148,7 @@ impl Context {
         Ok(names.into_iter().collect())
     }
 
-    pub async fn subject(&self, id: &ServiceRef) -> Result<Subject, Problem> {
+    pub async fn subject(&self, id: &ServiceRef) -> Result<ServiceSecrets, Problem> {
         let mut service = self.service(id).await?;
         if service.controller == Controller::CodeDeploy {
             self.aws.deployer.steer(&mut service).await?;
@@ -149,7 +158,12 @@ impl Context {
         }
         let primary = primary_of(&service)?;
         let definition = self.definition(&primary.revision).await?;
-        Ok(Subject { usages: definition.usages(self.account()), service, primary, definition })
+        Ok(ServiceSecrets {
+            usages: definition.usages(self.account()),
+            service,
+            primary,
+            definition,
+        })
     }
 
     /// Those of `names` that exist, and the secrets that the operator may not look at. Whoever
@@ -157,16 +171,16 @@ impl Context {
     pub async fn look_up(
         &self,
         names: impl IntoIterator<Item = SecretName>,
-    ) -> Result<Lookup, AwsError> {
+    ) -> Result<SecretLookup, AwsError> {
         let (parameters, secrets): (Vec<_>, Vec<_>) =
             names.into_iter().partition(SecretName::is_in_ssm);
-        let mut lookup = Lookup {
-            listed: self.aws.secrets.list(Which::Named(&parameters)).await?,
-            ..Lookup::default()
+        let mut lookup = SecretLookup {
+            listed: self.aws.secrets.list(SecretFilter::Named(&parameters)).await?,
+            ..SecretLookup::default()
         };
         for name in secrets.chunks(1) {
-            match self.aws.secrets.list(Which::Named(name)).await {
-                Err(error) if error.fault == Fault::Denied => {
+            match self.aws.secrets.list(SecretFilter::Named(name)).await {
+                Err(error) if error.fault == AwsErrorKind::Denied => {
                     lookup.hidden.extend([(name[0].clone(), error)])
                 }
                 listed => lookup.listed.extend(listed?),
@@ -179,16 +193,16 @@ impl Context {
     pub async fn look_up_named(
         &self,
         named: BTreeSet<(SecretName, Option<SecretName>)>,
-    ) -> Result<Lookup, AwsError> {
+    ) -> Result<SecretLookup, AwsError> {
         let names = BTreeSet::from_iter(named.iter().map(|(name, _)| name.clone()));
         self.try_aliases(self.look_up(names).await?, named).await
     }
 
     async fn try_aliases(
         &self,
-        mut found: Lookup,
+        mut found: SecretLookup,
         named: BTreeSet<(SecretName, Option<SecretName>)>,
-    ) -> Result<Lookup, AwsError> {
+    ) -> Result<SecretLookup, AwsError> {
         for (name, alias) in named.into_iter().filter_map(|(name, alias)| Some((name, alias?))) {
             let suffix = found.listed.get(&name).and_then(|it| it.edition.suffix);
             if suffix.is_some_and(|it| alias.bare().ends_with(&*it))
@@ -208,7 +222,7 @@ impl Context {
     /// The secrets that `definition` names by an ARN which they no longer have.
     pub async fn replaced_in(
         &self,
-        definition: &Definition,
+        definition: &TaskDefinition,
     ) -> Result<BTreeSet<SecretName>, AwsError> {
         let usages = definition.usages(self.account());
         let by_arn = usages.iter().filter_map(|it| {
@@ -234,15 +248,15 @@ impl Context {
     pub async fn find_revision(
         &self,
         revision: &RevisionArn,
-    ) -> Result<Option<Definition>, AwsError> {
+    ) -> Result<Option<TaskDefinition>, AwsError> {
         eventually(|| self.aws.revisions.describe(revision)).await
     }
 
     /// From here on, its `environment` values are masked, except those that are on screen anyway
     /// as part of a name.
-    pub async fn definition(&self, revision: &RevisionArn) -> Result<Definition, Problem> {
+    pub async fn definition(&self, revision: &RevisionArn) -> Result<TaskDefinition, Problem> {
         let definition = self.find_revision(revision).await?.ok_or_else(|| {
-            Kind::Error
+            ErrorKind::Error
                 .problem(format!("ECS cannot describe task definition {revision}"))
                 .next("If it has been deleted, deploy the service from one that exists.")
         })?;
@@ -258,25 +272,25 @@ impl Context {
 }
 
 pub fn no_service(id: &ServiceRef) -> Problem {
-    Kind::Error
+    ErrorKind::Error
         .problem(format!("there is no active service {} in cluster {}", id.name, id.cluster))
         .next("If it was deleted, roll back to remove what this rotation made, or abandon it.")
 }
 
 fn primary_of(service: &Service) -> Result<Deployment, Problem> {
     if let Controller::Other(controller) = &service.controller {
-        return Err(Kind::Refused
+        return Err(ErrorKind::Refused
             .problem(format!("{} uses the {controller} deployment controller", service.id))
             .because("another system makes its task sets, and would not know of ours")
             .next("Rotate it through its own pipeline."));
     }
     if service.controller == Controller::CodeDeploy && service.steering.is_none() {
-        return Err(Kind::Refused
+        return Err(ErrorKind::Refused
             .problem(format!("no CodeDeploy deployment group deploys {}", service.id))
             .next("Its task definition can change only through one. Create the group first."));
     }
     service.primary().cloned().ok_or_else(|| {
-        Kind::Error
+        ErrorKind::Error
             .problem(format!("ECS lists no primary deployment for {}", service.id))
             .next("Try again.")
     })

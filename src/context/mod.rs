@@ -8,21 +8,21 @@ mod progress;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use lookup::{Lookup, READ_LAG, Subject, eventually, no_service};
+pub use lookup::{READ_LAG, SecretLookup, ServiceSecrets, eventually, no_service};
 use mention_cache::MentionCache;
-pub use progress::Meter;
+pub use progress::Progress;
 use rand::CryptoRng;
 
 use crate::aws::{Aws, Clock};
 use crate::domain::{Account, Operator, Plan};
-use crate::store::{Cache, Store, Trust};
+use crate::store::{Approvals, Cache, Store};
 
 /// Everything outside the process, passed in so that tests can stand in for it.
 #[derive(Clone)]
 pub struct Context {
     pub aws: Aws,
     pub store: Arc<dyn Store>,
-    pub trust: Trust,
+    pub trust: Approvals,
     pub cache: Cache,
     /// A folder for files that concern only this machine, even when the journals are in S3.
     pub local_folder: Option<PathBuf>,
@@ -31,7 +31,7 @@ pub struct Context {
     pub operator: Operator,
     /// What the config file says, as a plan that changes nothing.
     pub defaults: Arc<Plan>,
-    pub meter: Meter,
+    pub meter: Progress,
     pub mention_cache: MentionCache,
 }
 
@@ -39,7 +39,7 @@ impl Context {
     pub fn new(
         aws: Aws,
         store: Arc<dyn Store>,
-        trust: Trust,
+        trust: Approvals,
         clock: Clock,
         random: Random,
         operator: Operator,

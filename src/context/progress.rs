@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 #[derive(Clone, Default)]
-pub struct Meter(Arc<Mutex<Reading>>);
+pub struct Progress(Arc<Mutex<Reading>>);
 
 #[derive(Clone, Copy, Default)]
 struct Reading {
@@ -12,22 +12,22 @@ struct Reading {
 }
 
 /// One piece of work. It counts as done when it is dropped, so a search that is cancelled ends.
-pub struct Errand(Meter);
+pub struct ProgressItem(Progress);
 
-impl Meter {
+impl Progress {
     /// What is done, and what is known to be due; `None` while nothing is under way.
     pub fn reading(&self) -> Option<(usize, usize)> {
         let Reading { done, total } = *self.lock();
         (done < total).then_some((done, total))
     }
 
-    pub fn errand(&self) -> Errand {
+    pub fn errand(&self) -> ProgressItem {
         let mut reading = self.lock();
         if reading.done == reading.total {
             *reading = Reading::default();
         }
         reading.total += 1;
-        Errand(self.clone())
+        ProgressItem(self.clone())
     }
 
     /// `work` counts as due from now, not from when it is first polled.
@@ -44,7 +44,7 @@ impl Meter {
     }
 }
 
-impl Drop for Errand {
+impl Drop for ProgressItem {
     fn drop(&mut self) {
         self.0.lock().done += 1;
     }

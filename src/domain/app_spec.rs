@@ -5,7 +5,7 @@ use std::ops::Range;
 use regex_lite::Regex;
 use serde_json::json;
 
-use super::{Balancer, RevisionArn};
+use super::{LoadBalancerPort, RevisionArn};
 
 pub struct AppSpec {
     text: String,
@@ -33,7 +33,7 @@ impl AppSpec {
     }
 
     /// For a service that CodeDeploy has never deployed. The rest is taken from the service.
-    pub fn first(balancer: &Balancer) -> Option<Self> {
+    pub fn first(balancer: &LoadBalancerPort) -> Option<Self> {
         let properties = json!({"TaskDefinition": "none", "LoadBalancerInfo": {"ContainerName": balancer.container, "ContainerPort": balancer.port}});
         Self::parse(&json!({"version": 0.0, "Resources": [{"TargetService": {"Type": "AWS::ECS::Service", "Properties": properties}}]}).to_string())
     }

@@ -5,15 +5,18 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::entry::label;
-use super::{Definition, Edition, Kind, Metadata, Pin, Problem, SecretName, SecretValue, Usage};
+use super::{
+    ErrorKind, Metadata, Problem, SecretName, SecretValue, SecretVersion, TaskDefinition, Usage,
+    VersionSelector,
+};
 
 /// One parameter that is written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Change {
+pub struct SecretChange {
     /// Whose references it takes over; `None` for a variable that is added or was plain text.
     pub old: Option<SecretName>,
     pub new: SecretName,
-    pub origin: Origin,
+    pub origin: ValueOrigin,
     /// Only this variable moves. Without one, every reference to `old` does.
     pub variable: Option<String>,
     #[serde(default)]
@@ -24,29 +27,29 @@ pub struct Change {
     /// The key of the old JSON secret that its variable reads.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
-    /// With [`Origin::Fields`]: a change for each key that gets a new value.
+    /// With [`ValueOrigin::Fields`]: a change for each key that gets a new value.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub fields: Vec<Change>,
+    pub fields: Vec<SecretChange>,
     /// The earlier versions of a secret that references select, which the new one gets too.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub pins: BTreeSet<Pin>,
+    pub pins: BTreeSet<VersionSelector>,
 }
 
 /// A variable that is removed, or that refers to a parameter which exists. Nothing is written for it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rewire {
+pub struct ReferenceChange {
     pub variable: String,
     pub container: Option<String>,
     pub old: Option<SecretName>,
     /// The old parameter as it was when the rotation was planned.
-    pub edition: Option<Edition>,
+    pub edition: Option<SecretVersion>,
     pub to: Option<SecretName>,
 }
 
 /// Where a new parameter's value comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Origin {
+pub enum ValueOrigin {
     Copy,
     /// A copy of a JSON secret in which some keys differ.
     Fields,
@@ -61,7 +64,7 @@ pub enum Origin {
     Values,
 }
 
-impl Origin {
+impl ValueOrigin {
     pub fn describe(self) -> &'static str {
         match self {
             Self::Copy => "same value",
@@ -77,12 +80,12 @@ impl Origin {
     }
 }
 
-impl Change {
+impl SecretChange {
     pub fn rename(old: SecretName, new: SecretName) -> Self {
         Self {
             old: Some(old),
             new,
-            origin: Origin::Copy,
+            origin: ValueOrigin::Copy,
             variable: None,
             container: None,
             key: None,
@@ -95,7 +98,7 @@ impl Change {
     /// Itself or its fields, as far as each needs a value from outside.
     pub fn inputs(&self) -> &[Self] {
         match self.origin {
-            Origin::Copy | Origin::Extract | Origin::Fields => &self.fields,
+            ValueOrigin::Copy | ValueOrigin::Extract | ValueOrigin::Fields => &self.fields,
             _ => std::slice::from_ref(self),
         }
     }
@@ -107,7 +110,7 @@ impl Change {
         given: impl Fn(&str) -> Option<&'a SecretValue>,
     ) -> Result<Option<SecretValue>, Problem> {
         let lacks = |key: &str| {
-            let problem = Kind::Error.problem(format!(
+            let problem = ErrorKind::Error.problem(format!(
                 "{} is no JSON object with the key {key}",
                 super::text::list(&self.old)
             ));
@@ -116,12 +119,12 @@ impl Change {
         };
         let key = |change: &Self| change.field.clone().unwrap_or_default();
         match (self.origin, old) {
-            (Origin::Copy, old) => Ok(old.cloned()),
-            (Origin::Extract | Origin::Fields, None) => Ok(None),
-            (Origin::Extract, Some(old)) => {
+            (ValueOrigin::Copy, old) => Ok(old.cloned()),
+            (ValueOrigin::Extract | ValueOrigin::Fields, None) => Ok(None),
+            (ValueOrigin::Extract, Some(old)) => {
                 old.field(&key(self)).map(Some).ok_or_else(|| lacks(&key(self)))
             }
-            (Origin::Fields, Some(old)) => {
+            (ValueOrigin::Fields, Some(old)) => {
                 self.fields.iter().try_fold(Some(old.clone()), |whole, field| {
                     match whole.zip(given(&field.label())) {
                         Some((whole, value)) => whole
@@ -157,7 +160,7 @@ impl Change {
     /// Why `usage` would not get what it expects from the new parameter, if it would not.
     pub fn misfit(&self, usage: &Usage) -> Option<&'static str> {
         let keeps_keys =
-            !self.new.is_in_ssm() && matches!(self.origin, Origin::Copy | Origin::Fields);
+            !self.new.is_in_ssm() && matches!(self.origin, ValueOrigin::Copy | ValueOrigin::Fields);
         if usage.is_for_a_registry() && self.new.is_in_ssm() {
             Some("ECS takes a registry's credentials only from Secrets Manager")
         } else if !keeps_keys && usage.reference.json_key() != self.field.as_deref() {
@@ -196,20 +199,20 @@ impl Change {
     /// Whether the new secret gets another value than the old one has.
     pub fn changes_value(&self) -> bool {
         match self.origin {
-            Origin::Copy | Origin::Extract | Origin::Environment => false,
-            Origin::Fields
-            | Origin::Generate
-            | Origin::Prompt
-            | Origin::File
-            | Origin::Env
-            | Origin::Exec
-            | Origin::Values => true,
+            ValueOrigin::Copy | ValueOrigin::Extract | ValueOrigin::Environment => false,
+            ValueOrigin::Fields
+            | ValueOrigin::Generate
+            | ValueOrigin::Prompt
+            | ValueOrigin::File
+            | ValueOrigin::Env
+            | ValueOrigin::Exec
+            | ValueOrigin::Values => true,
         }
     }
 
     /// The parts of `value` that this change is about: the JSON keys that it sets, or all of it.
     pub fn parts_of(&self, value: &SecretValue) -> Vec<Option<SecretValue>> {
-        if self.origin != Origin::Fields {
+        if self.origin != ValueOrigin::Fields {
             return vec![Some(value.clone())];
         }
         self.fields.iter().map(|it| value.field(it.field.as_deref()?)).collect()
@@ -218,7 +221,7 @@ impl Change {
     /// The same for a value of the old secret, of which the new one may get only one key.
     pub fn old_parts_of(&self, value: &SecretValue) -> Vec<Option<SecretValue>> {
         match &self.field {
-            Some(key) if self.origin != Origin::Fields => vec![value.field(key)],
+            Some(key) if self.origin != ValueOrigin::Fields => vec![value.field(key)],
             _ => self.parts_of(value),
         }
     }
@@ -240,14 +243,14 @@ impl Change {
     /// The one value that its variable has in the `environment` of `definitions`.
     pub fn plain_value<'a>(
         &self,
-        definitions: impl IntoIterator<Item = &'a Definition>,
+        definitions: impl IntoIterator<Item = &'a TaskDefinition>,
     ) -> Result<SecretValue, Problem> {
         let (variable, container) =
             (self.variable.as_deref().unwrap_or_default(), self.container.as_deref());
         let values = definitions.into_iter().flat_map(|it| it.expose_plain(variable, container));
         match Vec::from_iter(BTreeSet::from_iter(values))[..] {
             [value] => Ok(SecretValue::new(value)),
-            _ => Err(Kind::Input
+            _ => Err(ErrorKind::Input
                 .problem(format!("{} has different values in different containers", self.label()))
                 .next("Move each by itself, as CONTAINER/VAR, or rotate the services apart.")),
         }
@@ -260,7 +263,7 @@ impl Change {
     }
 }
 
-impl Rewire {
+impl ReferenceChange {
     pub fn label(&self) -> String {
         label(self.container.as_deref(), &self.variable)
     }

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::{Account, Deployment, DeploymentId, RevisionArn, Rollout, Service};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Group {
+pub struct DeploymentGroup {
     pub application: String,
     pub name: String,
 }
 
-impl Group {
+impl DeploymentGroup {
     pub fn arn(&self, here: &Account) -> String {
         here.arn("codedeploy", &format!("deploymentgroup:{self}"))
     }
@@ -23,7 +23,7 @@ impl Group {
     }
 }
 
-impl fmt::Display for Group {
+impl fmt::Display for DeploymentGroup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.application, self.name)
     }
@@ -32,7 +32,7 @@ impl fmt::Display for Group {
 /// Where a deployment waits, and a person may tell it to go on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Wait {
+pub enum CodeDeployWait {
     /// Before traffic moves to the new tasks.
     Reroute,
     /// Before the old task set ends.
@@ -41,7 +41,7 @@ pub enum Wait {
 
 /// A group's latest deployment, as CodeDeploy tells it.
 #[derive(Clone, Debug)]
-pub struct Attempt {
+pub struct CodeDeployDeployment {
     pub id: DeploymentId,
     pub rollout: Rollout,
     /// From its AppSpec, if that could be read.
@@ -55,8 +55,8 @@ pub struct Attempt {
 
 /// What CodeDeploy adds to a service.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Steering {
-    pub group: Group,
+pub struct CodeDeployState {
+    pub group: DeploymentGroup,
     /// A group has one at a time.
     pub under_way: Option<DeploymentId>,
     /// Where stopping that one leads back to.
@@ -66,9 +66,11 @@ pub struct Steering {
 impl Service {
     /// So far its deployments are its task sets, and the primary is the one with the traffic. From
     /// here on, as with ECS's own controller, the primary is the one that it is meant to end up on.
-    pub fn steer(&mut self, group: Group, latest: Option<Attempt>) {
+    pub fn steer(&mut self, group: DeploymentGroup, latest: Option<CodeDeployDeployment>) {
         let (mut under_way, mut way_back) = (None, None);
-        if let Some(Attempt { id, rollout, revision, created_at, reason, undoes }) = latest {
+        if let Some(CodeDeployDeployment { id, rollout, revision, created_at, reason, undoes }) =
+            latest
+        {
             let is_active = rollout == Rollout::InProgress;
             if let Some(revision) =
                 revision.filter(|_| is_active && undoes.is_none() && self.deployment(&id).is_none())
@@ -101,6 +103,6 @@ impl Service {
             under_way = is_active.then_some(id);
         }
         self.stage_handle = under_way.as_ref().map(|id| id.0.clone());
-        self.steering = Some(Steering { group, under_way, way_back });
+        self.steering = Some(CodeDeployState { group, under_way, way_back });
     }
 }

@@ -5,7 +5,7 @@ use similar::{ChangeTag, TextDiff};
 
 use super::mask::HIDDEN;
 use super::text::inert;
-use super::{Definition, RevisionArn};
+use super::{RevisionArn, TaskDefinition};
 
 /// Passwords turn up in `environment`, `command`, labels and log options alike, so every string
 /// is hidden except under these fields.
@@ -28,7 +28,7 @@ pub enum DiffLine {
     Of(RevisionArn),
 }
 
-pub fn masked_diff(old: &Definition, new: &Definition) -> Vec<DiffLine> {
+pub fn masked_diff(old: &TaskDefinition, new: &TaskDefinition) -> Vec<DiffLine> {
     let [old, new] = [old, new].map(|it| format!("{:#}\n", masked(it.expose_body(), "")));
     let diff = TextDiff::from_lines(&old, &new);
     let mut lines = Vec::new();
@@ -71,7 +71,7 @@ mod tests {
     #[test]
     fn values_beside_a_change_are_hidden() {
         let naming = |name: &str| {
-            Definition::example(json!({"containerDefinitions": [{
+            TaskDefinition::example(json!({"containerDefinitions": [{
                 "command": ["--password=canary"],
                 "credentialSpecs": [name],
                 "dockerLabels": {"token": "canary"},

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Generator, Kind, Origin, Problem, SecretName, Usage};
+use super::{ErrorKind, Generator, Problem, SecretName, Usage, ValueOrigin};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Entry {
+pub struct SecretEntry {
     /// As the container sees it.
     pub variable: String,
     pub container: Option<String>,
-    pub value: Option<Source>,
+    pub value: Option<ValueSource>,
     /// Of the parameter to create.
     pub name: Option<SecretName>,
     pub key: Option<String>,
@@ -24,7 +24,7 @@ pub struct Entry {
     pub retain: Option<bool>,
 }
 
-impl Entry {
+impl SecretEntry {
     /// From `VAR`, or `CONTAINER/VAR`.
     pub fn named(label: &str) -> Self {
         let (container, variable) =
@@ -61,8 +61,8 @@ impl Entry {
         } else {
             return Ok(());
         };
-        let problem =
-            Kind::Input.problem(format!("the plan cannot be right about \"{}\"", self.label()));
+        let problem = ErrorKind::Input
+            .problem(format!("the plan cannot be right about \"{}\"", self.label()));
         Err(problem.because(flaw).next("Correct that entry."))
     }
 }
@@ -78,7 +78,7 @@ pub fn fold(key: &str) -> String {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Source {
+pub enum ValueSource {
     Generate(Generator),
     Prompt,
     File(PathBuf),
@@ -93,7 +93,7 @@ pub enum Source {
     Values,
 }
 
-impl Source {
+impl ValueSource {
     /// `dir` is what a path or a command is relative to. No error repeats `text`, which may well be
     /// the value itself.
     pub fn parse(text: &str, dir: &Path) -> Result<Self, &'static str> {
@@ -114,20 +114,20 @@ impl Source {
         })
     }
 
-    pub fn origin(&self) -> Origin {
+    pub fn origin(&self) -> ValueOrigin {
         match self {
-            Self::Generate(_) => Origin::Generate,
-            Self::Prompt => Origin::Prompt,
-            Self::File(_) => Origin::File,
-            Self::Env(_) => Origin::Env,
-            Self::Exec { .. } => Origin::Exec,
-            Self::Environment => Origin::Environment,
-            Self::Values => Origin::Values,
+            Self::Generate(_) => ValueOrigin::Generate,
+            Self::Prompt => ValueOrigin::Prompt,
+            Self::File(_) => ValueOrigin::File,
+            Self::Env(_) => ValueOrigin::Env,
+            Self::Exec { .. } => ValueOrigin::Exec,
+            Self::Environment => ValueOrigin::Environment,
+            Self::Values => ValueOrigin::Values,
         }
     }
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for ValueSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Generate(generator) if *generator == Generator::default() => {

@@ -30,7 +30,7 @@ impl Hook {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Moment {
+pub enum HookPoint {
     BeforeCreate,
     AfterCreate,
     BeforeRegister,
@@ -44,7 +44,7 @@ pub enum Moment {
     OnFailure,
 }
 
-impl Moment {
+impl HookPoint {
     pub const ALL: [(Self, &str); 11] = [
         (Self::BeforeCreate, "before_create"),
         (Self::AfterCreate, "after_create"),
@@ -66,7 +66,7 @@ impl Moment {
     }
 }
 
-impl fmt::Display for Moment {
+impl fmt::Display for HookPoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(Self::ALL[*self as usize].1)
     }
@@ -75,6 +75,6 @@ impl fmt::Display for Moment {
 /// One hook of a plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct HookId {
-    pub moment: Moment,
+    pub moment: HookPoint,
     pub index: usize,
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    Coverage, Evidence, Mentions, Place, Reader, Readership, RevisionArn, SecretName, ServiceRef,
-    Task, UnrecognizedReference, hinting_words,
+    Coverage, Mentions, Reader, ReaderSearch, RevisionArn, SearchArea, SecretName, SecretReaders,
+    ServiceRef, Task, UnrecognizedReference, hinting_words,
 };
 
 #[derive(Default)]
-pub struct Census {
+pub struct Inventory {
     pub launchers: Vec<(Reader, Arc<Mentions>)>,
     /// The running tasks of each service of the home region.
     pub tasks: BTreeMap<ServiceRef, Vec<Task>>,
@@ -22,7 +22,7 @@ pub struct Census {
     pub coverage: Coverage,
 }
 
-impl Census {
+impl Inventory {
     /// Takes in the census of another region.
     pub fn absorb(&mut self, Self { launchers, deployed_at, coverage, .. }: Self) {
         self.deployed_at.extend(deployed_at);
@@ -35,20 +35,22 @@ impl Census {
     /// This census with the services and running tasks of `scan`, which is more recent.
     pub fn updated_by(&self, scan: Self) -> Self {
         let is_slow = |reader: &Reader| match reader.launcher.place() {
-            Place::Services | Place::Tasks => false,
-            Place::Daemons | Place::Rules | Place::Schedules | Place::Families | Place::Shares => {
-                true
-            }
+            SearchArea::Services | SearchArea::Tasks => false,
+            SearchArea::Daemons
+            | SearchArea::Rules
+            | SearchArea::Schedules
+            | SearchArea::Families
+            | SearchArea::Shares => true,
         };
         let slow = self.launchers.iter().filter(|(reader, _)| is_slow(reader)).cloned();
         let launchers = scan.launchers.into_iter().chain(slow).collect();
         Self { launchers, coverage: self.coverage.clone(), ..scan }
     }
 
-    pub fn evidence<'a>(&self, names: impl IntoIterator<Item = &'a SecretName>) -> Evidence {
+    pub fn evidence<'a>(&self, names: impl IntoIterator<Item = &'a SecretName>) -> ReaderSearch {
         let blank = |name: &SecretName| {
             let (readers, hints) = Default::default();
-            Readership { name: name.clone(), readers, hints }
+            SecretReaders { name: name.clone(), readers, hints }
         };
         let mut found: BTreeMap<_, _> = names.into_iter().map(|it| (it, blank(it))).collect();
         let mut hinted: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
@@ -74,7 +76,7 @@ impl Census {
                 }
             }
         }
-        Evidence { parameters: found.into_values().collect(), coverage: self.coverage() }
+        ReaderSearch { parameters: found.into_values().collect(), coverage: self.coverage() }
     }
 
     /// How far the search went, and what it could not interpret.

@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{Account, Definition, Reference, SecretName, Stamp};
+use super::{Account, OwnerTag, Reference, SecretName, TaskDefinition};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mention {
+pub struct SecretMention {
     pub name: SecretName,
     /// What it may mean instead.
     pub alias: Option<SecretName>,
@@ -35,7 +35,7 @@ impl Unrecognized {
 /// It has no `Debug`, because `words` are pieces of `environment` values.
 #[derive(Default)]
 pub struct Mentions {
-    pub parameters: Vec<Mention>,
+    pub parameters: Vec<SecretMention>,
     /// The names of `environment` variables that look as if they held a secret.
     pub plain_secrets: BTreeSet<String>,
     /// A rollback registered it, so no pipeline is about to deploy it.
@@ -48,25 +48,25 @@ pub struct Mentions {
 /// The part of [`Mentions`] that may be stored. Of its words it has only those that are also pieces
 /// of the names that someone asked about.
 #[derive(Serialize, Deserialize)]
-pub struct Digest {
-    parameters: Vec<Mention>,
+pub struct CachedMentions {
+    parameters: Vec<SecretMention>,
     hints: BTreeSet<String>,
     /// It has no other word, so it answers for any name.
     pub is_whole: bool,
 }
 
-impl From<Digest> for Mentions {
-    fn from(Digest { parameters, hints, is_whole }: Digest) -> Self {
+impl From<CachedMentions> for Mentions {
+    fn from(CachedMentions { parameters, hints, is_whole }: CachedMentions) -> Self {
         Self { parameters, words: hints, lacks_words: !is_whole, ..Self::default() }
     }
 }
 
 impl Mentions {
     /// `None` if it has an unrecognized reference, whose text a digest may not keep.
-    pub fn digest(&self, asked: &BTreeSet<String>) -> Option<Digest> {
+    pub fn digest(&self, asked: &BTreeSet<String>) -> Option<CachedMentions> {
         let hints = BTreeSet::from_iter(self.words.intersection(asked).cloned());
         let is_whole = !self.lacks_words && hints.len() == self.words.len();
-        self.unrecognized.is_empty().then(|| Digest {
+        self.unrecognized.is_empty().then(|| CachedMentions {
             parameters: self.parameters.clone(),
             hints,
             is_whole,
@@ -74,7 +74,7 @@ impl Mentions {
     }
 
     /// The parameters of `home` that a definition in `region` names.
-    pub fn of(definition: &Definition, region: &str, home: &Account) -> Self {
+    pub fn of(definition: &TaskDefinition, region: &str, home: &Account) -> Self {
         let usages =
             definition.usages(home).into_iter().map(|it| (it.variable, it.text, it.reference));
         let variables = definition.expose_variables();
@@ -85,7 +85,7 @@ impl Mentions {
                 .map(|(name, _)| name.to_owned())
                 .collect(),
 
-            is_stand_in: Stamp::marks_stand_in(&definition.tags),
+            is_stand_in: OwnerTag::marks_stand_in(&definition.tags),
             words: texts.flat_map(words).collect(),
             ..Self::of_references(usages, region, home)
         }
@@ -105,7 +105,7 @@ impl Mentions {
                 Reference::Parameter { name, by_arn, alias, .. }
                     if by_arn || region == home.region =>
                 {
-                    mentions.parameters.push(Mention { name, alias, variable, pinned });
+                    mentions.parameters.push(SecretMention { name, alias, variable, pinned });
                 }
                 Reference::Parameter { .. } | Reference::Other(_) => {}
                 Reference::Unrecognized => {

@@ -36,36 +36,38 @@ pub mod verdict;
 
 pub use account::{Account, Identity, Operator, parse_region};
 pub use app_spec::AppSpec;
-pub use changes::{Change, Origin, Rewire};
+pub use changes::{ReferenceChange, SecretChange, ValueOrigin};
 pub use cleanup::Cleanup;
 pub use cleanup::TRASH_OF;
-pub use code_deploy::{Attempt, Group, Steering, Wait};
-pub use definition::{Definition, RevisionArn, Usage};
+pub use code_deploy::{CodeDeployDeployment, CodeDeployState, CodeDeployWait, DeploymentGroup};
+pub use definition::{RevisionArn, TaskDefinition, Usage};
 pub use diff::{DiffLine, masked_diff};
-pub use entry::{Entry, Source, fold};
+pub use entry::{SecretEntry, ValueSource, fold};
 pub use generator::Generator;
-pub use hook::{Hook, HookId, Moment};
-pub use inventory::Census;
+pub use hook::{Hook, HookId, HookPoint};
+pub use inventory::Inventory;
 pub use mask::Mask;
-pub use mentions::{Digest, Mention, Mentions, hinting_words};
-pub use name::{SecretName, Vault};
-pub use owner::Owner;
+pub use mentions::{CachedMentions, Mentions, SecretMention, hinting_words};
+pub use name::{SecretBackend, SecretName};
+pub use owner::IacTool;
 pub use parameter::{
-    Edition, Listing, Metadata, REPLACED_BY, Stamp, Stored, Tags, Tier, Version, copyable,
+    Metadata, OwnerTag, REPLACED_BY, SecretListing, SecretVersion, StoredValue, Tags, Tier,
+    VersionId, copyable,
 };
 pub use plan::{Plan, Rename, WatchRules, parse_duration, parse_path};
-pub use preflight::{Check, CheckName, Flaw};
-pub use problem::{Kind, Problem, Remedy};
+pub use preflight::{CheckIssue, CheckName, PreflightCheck};
+pub use problem::{ErrorKind, Problem, Remedy};
 pub use readers::{
-    Coverage, Evidence, Gap, Launcher, Place, Reader, Readership, TriggerRef, UNSEEN,
-    UnrecognizedReference,
+    Coverage, Reader, ReaderKind, ReaderSearch, SearchArea, SearchGap, SecretReaders, TriggerRef,
+    UNSEEN, UnrecognizedReference,
 };
-pub use reference::{Pin, Reference};
+pub use reference::{Reference, VersionSelector};
 pub use resolve::{Resolved, resolve};
-pub use scope::{Faults, Pinned, Scope, Target};
+pub use scope::{ExistingFaults, Scope, TargetService, TargetTrigger};
 pub use service::{
-    Balancer, Controller, Deployment, DeploymentId, Rollout, Service, ServiceEvent, ServiceRef,
+    Controller, Deployment, DeploymentId, LoadBalancerPort, Rollout, Service, ServiceEvent,
+    ServiceRef,
 };
-pub use task::{Binding, Container, Endpoint, Health, StopCode, Task};
-pub use uses::Use;
+pub use task::{Container, Endpoint, Health, PortBinding, StopCode, Task};
+pub use uses::SecretOperation;
 pub use value::SecretValue;

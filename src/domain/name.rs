@@ -5,19 +5,19 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Account, Kind, Problem};
+use super::{Account, ErrorKind, Problem};
 
 const MOST_LEVELS: usize = 15;
 const LONGEST_ARN: usize = 1011;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Vault {
+pub enum SecretBackend {
     Ssm,
     SecretsManager,
 }
 
-impl Vault {
+impl SecretBackend {
     /// What a name or a path in Secrets Manager starts with.
     pub const PREFIX: &str = "secretsmanager:";
 
@@ -35,7 +35,7 @@ impl Vault {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SecretName {
     #[serde(rename = "store")]
-    vault: Vault,
+    vault: SecretBackend,
     /// With its prefix, if it has one.
     name: String,
 }
@@ -46,10 +46,10 @@ impl SecretName {
 
     pub fn parse(text: &str) -> Result<Self, Problem> {
         let name = text.trim();
-        match (Vault::of(name), flaw(name)) {
-            (Vault::SecretsManager, _) => Self::in_secrets_manager(&name[Vault::PREFIX.len()..]),
+        match (SecretBackend::of(name), flaw(name)) {
+            (SecretBackend::SecretsManager, _) => Self::in_secrets_manager(&name[SecretBackend::PREFIX.len()..]),
             (vault, None) => Ok(Self { vault, name: name.to_owned() }),
-            (_, Some(flaw)) => Err(Kind::Input
+            (_, Some(flaw)) => Err(ErrorKind::Input
                 .problem(format!("\"{name}\" is not a valid parameter name"))
                 .because(flaw)
                 .next("Use a name such as /prod/api/db_password, or for a secret secretsmanager:prod/api/db.")),
@@ -60,27 +60,27 @@ impl SecretName {
         let allowed = |c: char| c.is_ascii_alphanumeric() || "/_+=.@-".contains(c);
         if (1..=512).contains(&bare.len()) && bare.chars().all(allowed) {
             return Ok(Self {
-                vault: Vault::SecretsManager,
-                name: format!("{}{bare}", Vault::PREFIX),
+                vault: SecretBackend::SecretsManager,
+                name: format!("{}{bare}", SecretBackend::PREFIX),
             });
         }
-        Err(Kind::Input
+        Err(ErrorKind::Input
             .problem(format!("\"{bare}\" is not a valid name for a secret"))
             .because("Secrets Manager allows 1 to 512 letters, digits and / _ + = . @ -")
             .next("Use a name such as secretsmanager:prod/api/db, with no ARN and no JSON key."))
     }
 
-    pub fn vault(&self) -> Vault {
+    pub fn vault(&self) -> SecretBackend {
         self.vault
     }
 
     pub fn is_in_ssm(&self) -> bool {
-        self.vault == Vault::Ssm
+        self.vault == SecretBackend::Ssm
     }
 
     /// As its own store knows it.
     pub fn bare(&self) -> &str {
-        self.name.strip_prefix(Vault::PREFIX).unwrap_or(&self.name)
+        self.name.strip_prefix(SecretBackend::PREFIX).unwrap_or(&self.name)
     }
 
     pub fn as_str(&self) -> &str {
@@ -99,8 +99,8 @@ impl SecretName {
     /// A secret's ARN ends in a suffix that is drawn when it is created.
     pub fn arn_with(&self, suffix: Option<&str>, account: &Account) -> String {
         match self.vault {
-            Vault::Ssm => account.arn("ssm", &format!("parameter{}", self.path())),
-            Vault::SecretsManager => account.arn(
+            SecretBackend::Ssm => account.arn("ssm", &format!("parameter{}", self.path())),
+            SecretBackend::SecretsManager => account.arn(
                 "secretsmanager",
                 &format!("secret:{}-{}", self.bare(), suffix.unwrap_or(Self::ANY_SUFFIX)),
             ),
@@ -110,8 +110,8 @@ impl SecretName {
     /// The `leaf` under a trash's `prefix`, in the store that this is in.
     pub fn beside(&self, prefix: &str, leaf: &str) -> Result<Self, Problem> {
         match self.vault {
-            Vault::Ssm => Self::parse(&format!("{prefix}/{leaf}")),
-            Vault::SecretsManager => {
+            SecretBackend::Ssm => Self::parse(&format!("{prefix}/{leaf}")),
+            SecretBackend::SecretsManager => {
                 Self::in_secrets_manager(&format!("{}/{leaf}", prefix.trim_start_matches('/')))
             }
         }
@@ -121,7 +121,7 @@ impl SecretName {
     pub fn check_length(&self, account: &Account) -> Result<(), Problem> {
         match self.arn(account).len().saturating_sub(LONGEST_ARN) {
             0 => Ok(()),
-            over => Err(Kind::Input
+            over => Err(ErrorKind::Input
                 .problem(format!("the name {self} is too long"))
                 .because(format!("its ARN is {over} over SSM's limit of {LONGEST_ARN} characters"))
                 .next("Choose a shorter name.")),
@@ -137,7 +137,7 @@ impl SecretName {
         Self { vault: self.vault, name: numbered.unwrap_or_else(|| format!("{}-v2", self.name)) }
     }
 
-    fn identity(&self) -> (Vault, &str) {
+    fn identity(&self) -> (SecretBackend, &str) {
         (self.vault, self.name.strip_prefix('/').unwrap_or(&self.name))
     }
 }

@@ -8,13 +8,13 @@ use super::Tags;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Owner {
+pub enum IacTool {
     Terraform,
     Pulumi,
     Stack(String),
 }
 
-impl Owner {
+impl IacTool {
     /// Only CloudFormation tags by itself. The others are known by the tags that teams give them.
     pub fn of(tags: &Tags) -> Option<Self> {
         let stack = tags.get("aws:cloudformation:stack-name").cloned().map(Self::Stack);
@@ -37,7 +37,7 @@ impl Owner {
     }
 }
 
-impl fmt::Display for Owner {
+impl fmt::Display for IacTool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Terraform => f.write_str("Terraform"),
@@ -54,15 +54,15 @@ mod tests {
     #[test]
     fn the_usual_tags_are_known_and_a_mere_mention_is_not() {
         for (key, value, owner) in [
-            ("ManagedBy", "Terraform", Some(Owner::Terraform)),
-            ("terraform", "true", Some(Owner::Terraform)),
-            ("provisioner", "opentofu", Some(Owner::Terraform)),
-            ("pulumi:stack", "prod", Some(Owner::Pulumi)),
-            ("aws:cloudformation:stack-name", "Api", Some(Owner::Stack("Api".into()))),
+            ("ManagedBy", "Terraform", Some(IacTool::Terraform)),
+            ("terraform", "true", Some(IacTool::Terraform)),
+            ("provisioner", "opentofu", Some(IacTool::Terraform)),
+            ("pulumi:stack", "prod", Some(IacTool::Pulumi)),
+            ("aws:cloudformation:stack-name", "Api", Some(IacTool::Stack("Api".into()))),
             ("Terraform", "False", None),
             ("Name", "terraform-runner", None),
         ] {
-            assert_eq!(Owner::of(&[(key.into(), value.into())].into()), owner, "{key}");
+            assert_eq!(IacTool::of(&[(key.into(), value.into())].into()), owner, "{key}");
         }
     }
 }

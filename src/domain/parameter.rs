@@ -26,23 +26,23 @@ const SECURE_STRING: &str = "SecureString";
 
 /// A value as it was read.
 #[derive(Clone, Debug)]
-pub struct Stored {
+pub struct StoredValue {
     pub value: SecretValue,
-    pub edition: Edition,
+    pub edition: SecretVersion,
 }
 
 /// A parameter as it is listed, without its value.
 #[derive(Clone, Debug)]
-pub struct Listing {
+pub struct SecretListing {
     pub metadata: Metadata,
-    pub edition: Edition,
+    pub edition: SecretVersion,
 }
 
 /// One write to a parameter. The version alone does not tell: a name that is deleted and made again
 /// starts over at 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Edition {
-    pub version: Version,
+pub struct SecretVersion {
+    pub version: VersionId,
     /// By AWS's clock.
     pub written_at: Option<Timestamp>,
     /// The end of a secret's ARN.
@@ -50,12 +50,12 @@ pub struct Edition {
     pub suffix: Option<ArrayString<6>>,
 }
 
-impl Edition {
+impl SecretVersion {
     pub fn is(self, other: Self) -> bool {
         let times = self
             .written_at
             .zip(other.written_at)
-            .filter(|_| matches!(self.version, Version::Number(_)));
+            .filter(|_| matches!(self.version, VersionId::Number(_)));
         (self.version, self.suffix) == (other.version, other.suffix)
             && times.is_none_or(|(one, other)| one == other)
     }
@@ -63,7 +63,7 @@ impl Edition {
     /// Whether it can be a later version of what `other` is a version of.
     pub fn may_follow(self, other: Self) -> bool {
         match (self.version, other.version) {
-            (Version::Number(one), Version::Number(other)) => one > other,
+            (VersionId::Number(one), VersionId::Number(other)) => one > other,
             (one, other) => one != other,
         }
     }
@@ -76,12 +76,12 @@ impl Edition {
 /// SSM counts its versions. Secrets Manager names each by the request token that made it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Version {
+pub enum VersionId {
     Number(i64),
     Id(ArrayString<64>),
 }
 
-impl Version {
+impl VersionId {
     /// The one that a write with `token` makes next.
     pub fn after(self, token: &str) -> Self {
         match self {
@@ -91,7 +91,7 @@ impl Version {
     }
 }
 
-impl fmt::Display for Version {
+impl fmt::Display for VersionId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Number(number) => number.fmt(f),
@@ -221,12 +221,12 @@ fn expiry_of(policy: &str) -> Option<Timestamp> {
 /// The mark on all that a rotation creates. SSM and ECS take no idempotency token, so this is
 /// how a write whose reply was lost is told from someone else's.
 #[derive(Clone, Debug)]
-pub struct Stamp {
+pub struct OwnerTag {
     rotation: String,
     attempt: String,
 }
 
-impl Stamp {
+impl OwnerTag {
     pub const ROTATION: &str = "changeover:rotation";
     const ATTEMPT: &str = "changeover:attempt";
     /// AWS allows 50 tags on a resource.

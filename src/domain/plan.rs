@@ -8,8 +8,8 @@ use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Change, CheckName, Cleanup, Entry, Hook, HookId, Kind, Moment, Problem, SecretName, ServiceRef,
-    Source,
+    CheckName, Cleanup, ErrorKind, Hook, HookId, HookPoint, Problem, SecretChange, SecretEntry,
+    SecretName, ServiceRef, ValueSource,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub struct Plan {
     pub schedules: BTreeSet<String>,
     pub include_readers: bool,
     pub renames: Vec<Rename>,
-    pub secrets: Vec<Entry>,
+    pub secrets: Vec<SecretEntry>,
     pub values_file: Option<PathBuf>,
     /// A one-line value from a file or a command keeps its line ending.
     pub keep_newline: bool,
@@ -40,7 +40,7 @@ pub struct Plan {
     pub stop_on_failure: bool,
     pub watch: WatchRules,
     pub cleanup: Cleanup,
-    pub hooks: BTreeMap<Moment, Vec<Hook>>,
+    pub hooks: BTreeMap<HookPoint, Vec<Hook>>,
     /// Preflight checks that do not block if they fail.
     pub overrides: BTreeSet<CheckName>,
     /// Where its file is.
@@ -49,7 +49,7 @@ pub struct Plan {
     pub note: Option<String>,
 }
 
-pub struct Command<'a> {
+pub struct PlanCommand<'a> {
     pub when: String,
     /// It is one of the watch's checks, not a hook or the source of a value.
     pub is_check: bool,
@@ -59,8 +59,8 @@ pub struct Command<'a> {
 
 impl Plan {
     /// The entry for `VAR` or `CONTAINER/VAR`, which is added if need be.
-    pub fn entry(&mut self, label: &str) -> &mut Entry {
-        let entry = Entry::named(label);
+    pub fn entry(&mut self, label: &str) -> &mut SecretEntry {
+        let entry = SecretEntry::named(label);
         let index = self.secrets.iter().position(|other| other.label() == entry.label());
         let index = index.unwrap_or_else(|| {
             self.secrets.push(entry);
@@ -69,11 +69,11 @@ impl Plan {
         &mut self.secrets[index]
     }
 
-    pub fn source(&self, change: &Change) -> Option<&Source> {
+    pub fn source(&self, change: &SecretChange) -> Option<&ValueSource> {
         self.secrets.iter().find(|entry| entry.label() == change.label())?.value.as_ref()
     }
 
-    pub fn hooks_at(&self, moment: Moment) -> impl DoubleEndedIterator<Item = HookId> + use<> {
+    pub fn hooks_at(&self, moment: HookPoint) -> impl DoubleEndedIterator<Item = HookId> + use<> {
         (0..self.hooks.get(&moment).map_or(0, Vec::len)).map(move |index| HookId { moment, index })
     }
 
@@ -82,19 +82,19 @@ impl Plan {
     }
 
     /// The first moment with a hook that nothing can take back.
-    pub fn point_of_no_return(&self) -> Option<Moment> {
+    pub fn point_of_no_return(&self) -> Option<HookPoint> {
         let irreversible =
             self.hooks.iter().filter(|(_, hooks)| hooks.iter().any(|it| it.undo.is_none()));
-        irreversible.map(|(moment, _)| *moment).find(|moment| *moment != Moment::OnFailure)
+        irreversible.map(|(moment, _)| *moment).find(|moment| *moment != HookPoint::OnFailure)
     }
 
     /// Every command that it may run, and when.
-    pub fn commands(&self) -> Vec<Command<'_>> {
+    pub fn commands(&self) -> Vec<PlanCommand<'_>> {
         let mut commands = Vec::new();
         let mut add =
-            |when, command, dir| commands.push(Command { when, is_check: false, command, dir });
+            |when, command, dir| commands.push(PlanCommand { when, is_check: false, command, dir });
         for entry in &self.secrets {
-            if let Some(Source::Exec { command, dir }) = &entry.value {
+            if let Some(ValueSource::Exec { command, dir }) = &entry.value {
                 add(format!("value of {}", entry.label()), command, Some(dir));
             }
         }
@@ -102,7 +102,7 @@ impl Plan {
             self.hooks.iter().flat_map(|(moment, all)| all.iter().map(move |it| (moment, it)))
         {
             let values = if hook.values { ", given the values" } else { "" };
-            let irreversible = hook.undo.is_none() && *moment != Moment::OnFailure;
+            let irreversible = hook.undo.is_none() && *moment != HookPoint::OnFailure;
             add(
                 format!("{moment}{values}{}", if irreversible { ", with NO undo" } else { "" }),
                 &hook.run,
@@ -113,7 +113,7 @@ impl Plan {
             }
         }
         let dir = self.watch.dir.as_ref();
-        commands.extend(self.watch.checks.iter().map(|command| Command {
+        commands.extend(self.watch.checks.iter().map(|command| PlanCommand {
             when: "check".into(),
             is_check: true,
             command,
@@ -125,7 +125,7 @@ impl Plan {
     /// Variables of our own environment that hold a value, which no child should inherit.
     pub fn secret_variables(&self) -> Vec<String> {
         let names = self.secrets.iter().filter_map(|entry| match &entry.value {
-            Some(Source::Env(name)) => Some(name.clone()),
+            Some(ValueSource::Env(name)) => Some(name.clone()),
             _ => None,
         });
         names.collect()
@@ -175,7 +175,7 @@ impl Rename {
                 Ok(Self::One { old: SecretName::parse(old)?, new: SecretName::parse(new)? })
             }
             (true, true) => Ok(Self::Path { old: parse_path(old)?, new: parse_path(new)? }),
-            _ => Err(Kind::Input
+            _ => Err(ErrorKind::Input
                 .problem(format!("only one of {old} and {new} ends with /"))
                 .next("End both with / to rename a path, or neither to rename one parameter.")),
         }

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::verdict::Mark;
-use super::{Kind, Problem};
+use super::verdict::CheckStatus;
+use super::{ErrorKind, Problem, Remedy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -60,19 +60,26 @@ impl CheckName {
     }
 
     /// Passed, unless a flaw says otherwise. Beside a failure, what is unknown does not matter.
-    pub fn judge(self, flaws: impl IntoIterator<Item = Flaw>) -> Check {
+    pub fn judge(self, flaws: impl IntoIterator<Item = CheckIssue>) -> PreflightCheck {
         let (failed, unknown): (Vec<_>, Vec<_>) = flaws.into_iter().partition(|it| it.is_certain);
         let (mark, flaws) = match (failed.is_empty(), unknown.is_empty()) {
-            (false, _) => (Mark::Failed, failed),
-            (true, false) => (Mark::Unknown, unknown),
-            (true, true) => (Mark::Passed, Vec::new()),
+            (false, _) => (CheckStatus::Failed, failed),
+            (true, false) => (CheckStatus::Unknown, unknown),
+            (true, true) => (CheckStatus::Passed, Vec::new()),
         };
-        let lines = |text: fn(&Flaw) -> &str| {
+        let lines = |text: fn(&CheckIssue) -> &str| {
             let mut lines: Vec<_> = flaws.iter().map(text).collect();
             lines.dedup();
             Some(lines.join("\n")).filter(|text| !text.is_empty())
         };
-        Check {
+        let mut remedies = Vec::new();
+        for remedy in flaws.iter().flat_map(|flaw| &flaw.remedies) {
+            if !remedies.contains(remedy) {
+                remedies.push(*remedy);
+            }
+        }
+        PreflightCheck {
+            remedies,
             name: self,
             mark,
             detail: lines(|flaw| &flaw.detail).unwrap_or_else(|| self.claim().into()),
@@ -90,15 +97,22 @@ impl fmt::Display for CheckName {
 
 /// One reason why a check does not pass.
 #[derive(Clone, Debug)]
-pub struct Flaw {
+pub struct CheckIssue {
     is_certain: bool,
     detail: String,
     fix: String,
+    remedies: Vec<Remedy>,
 }
 
-impl Flaw {
+impl CheckIssue {
     pub fn failed(detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { is_certain: true, detail: detail.into(), fix: fix.into() }
+        Self { is_certain: true, detail: detail.into(), fix: fix.into(), remedies: Vec::new() }
+    }
+
+    /// Adds something that the operator can ask the tool to do about this issue.
+    pub fn offering(mut self, remedy: Remedy) -> Self {
+        self.remedies.push(remedy);
+        self
     }
 
     pub fn unknown(detail: impl Into<String>, fix: impl Into<String>) -> Self {
@@ -107,27 +121,32 @@ impl Flaw {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Check {
+pub struct PreflightCheck {
     pub name: CheckName,
-    pub mark: Mark,
+    pub mark: CheckStatus,
     pub detail: String,
     pub fix: Option<String>,
+    /// What the operator can ask the tool to do if the check did not pass.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remedies: Vec<Remedy>,
     /// It failed, and the operator goes ahead regardless.
     pub overridden: bool,
 }
 
-impl Check {
+impl PreflightCheck {
     pub fn blocks(&self) -> bool {
-        self.mark == Mark::Failed && !self.overridden
+        self.mark == CheckStatus::Failed && !self.overridden
     }
 
     pub fn refusal(&self) -> Option<Problem> {
         let (name, fix) = (self.name, self.fix.as_deref().unwrap_or_default());
         self.blocks().then(|| {
-            Kind::Refused
+            let problem = ErrorKind::Refused
                 .problem(format!("the preflight check \"{name}\" failed"))
                 .because(&self.detail)
-                .next(format!("{fix}\nIf the check is wrong, pass --override {name}."))
+                .next(fix);
+            let remedies = self.remedies.iter().copied().chain([Remedy::OverrideCheck(name)]);
+            remedies.fold(problem, Problem::offering)
         })
     }
 }

@@ -1,12 +1,16 @@
 //! The one shape that every error takes by the time a person sees it.
 
+use std::error::Error;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
+use super::CheckName;
+
 /// What went wrong, why, and what to do next. It never holds a secret value.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[error("{summary}")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
-    pub kind: Kind,
+    pub kind: ErrorKind,
     pub summary: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
@@ -15,10 +19,38 @@ pub struct Problem {
     /// What the operator can ask the tool to do about it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remedies: Vec<Remedy>,
+    /// The typed error that this was made from. It is not stored in journals.
+    #[serde(skip)]
+    pub source: ErrorSource,
 }
 
+impl std::fmt::Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.summary)
+    }
+}
+
+impl Error for Problem {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.source.0.as_deref()?)
+    }
+}
+
+/// The error behind a [`Problem`]. Comparisons ignore it, so that a problem read from a journal
+/// equals the one that was written.
+#[derive(Clone, Debug, Default)]
+pub struct ErrorSource(Option<Arc<dyn Error + Send + Sync>>);
+
+impl PartialEq for ErrorSource {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for ErrorSource {}
+
 /// A way past a problem that the tool offers. The CLI words it as a flag, and the TUI as a key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Remedy {
     /// Watch someone else's deployment in place of ours.
@@ -40,13 +72,60 @@ pub enum Remedy {
     DiscardNewerValue,
     /// Keep the old secrets, and finish.
     RetainOld,
+    /// Delete although some places could not be searched for readers.
     TurnStrictOff,
+    /// Start although this preflight check failed.
+    OverrideCheck(CheckName),
+    /// Move a parameter to the Advanced tier so that a longer value fits.
+    AllowAdvancedTier,
+    /// Write the new value under the existing name.
+    OverwriteInPlace,
+    /// Use new secrets that were created outside this tool.
+    UseExistingSecrets,
+    /// Rotate although the service is unhealthy or an old secret is missing.
+    UseEmergencyMode,
+    /// Give a variable a new value.
+    SetValue,
+    /// Give a secret a new name.
+    RenameSecret,
+    /// Say which service to rotate.
+    ChooseService,
+    /// Point a variable at a secret that already exists.
+    ReferenceExistingSecret,
+    /// Keep the line ending at the end of a value.
+    KeepTrailingNewline,
+    /// Give a new value to a variable that an earlier run of the plan already changed.
+    RotateAgain,
+    /// Watch the deployment for longer.
+    ExtendTimeout,
+    /// Replace the check commands, or run none.
+    ChangeCheckCommands,
+    /// Move the trash, or keep no copy of deleted values.
+    ChangeTrash,
+    /// Count the undo of a hook as done.
+    SkipHookUndo,
+    /// Undo only step 5 of another rotation.
+    RestoreDeletedSecrets,
+    /// Use other AWS credentials.
+    ChooseProfile,
+    /// Use another AWS region.
+    ChooseRegion,
+    /// Keep the journals in another folder or S3 location.
+    ChooseStateStore,
+    /// Watch a rotation that another process is running.
+    FollowRotation,
+    /// Look at the rotations in the state store.
+    ListRotations,
+    /// Print the IAM policy that the tool needs.
+    PrintIamPolicy,
+    /// Write the export file of a rotation again.
+    ExportAgain,
 }
 
 /// The kind decides the exit code, and whether a rotation pauses, holds or fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum ErrorKind {
     /// Bad arguments or a bad input.
     Input,
     /// Something did not work.
@@ -63,7 +142,7 @@ pub enum Kind {
     Interrupted,
 }
 
-impl Kind {
+impl ErrorKind {
     pub fn problem(self, summary: impl Into<String>) -> Problem {
         Problem {
             kind: self,
@@ -71,6 +150,7 @@ impl Kind {
             cause: None,
             next: None,
             remedies: Vec::new(),
+            source: ErrorSource::default(),
         }
     }
 }
@@ -78,6 +158,11 @@ impl Kind {
 impl Problem {
     pub fn because(self, cause: impl Into<String>) -> Self {
         Self { cause: Some(cause.into()), ..self }
+    }
+
+    /// Keeps the typed error that this problem describes, so that callers can still inspect it.
+    pub fn with_source(self, error: impl Error + Send + Sync + 'static) -> Self {
+        Self { source: ErrorSource(Some(Arc::new(error))), ..self }
     }
 
     pub fn next(self, next: impl Into<String>) -> Self {

@@ -52,7 +52,7 @@ impl fmt::Display for TriggerRef {
 /// Something that can start a task, or that lets others read a parameter.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Launcher {
+pub enum ReaderKind {
     Service(ServiceRef),
     ServiceConnect(ServiceRef),
     Express(ServiceRef),
@@ -77,7 +77,7 @@ pub enum Launcher {
     Share(String),
 }
 
-impl Launcher {
+impl ReaderKind {
     /// One stable word, for programs.
     pub fn kind(&self) -> &'static str {
         match self {
@@ -113,22 +113,22 @@ impl Launcher {
         }
     }
 
-    pub fn place(&self) -> Place {
+    pub fn place(&self) -> SearchArea {
         match self {
-            Self::Service(_) | Self::ServiceConnect(_) | Self::Express(_) => Place::Services,
-            Self::Daemon { .. } => Place::Daemons,
-            Self::Task { .. } => Place::Tasks,
-            Self::Trigger { id: TriggerRef::Rule { .. }, .. } => Place::Rules,
-            Self::Trigger { id: TriggerRef::Schedule { .. }, .. } => Place::Schedules,
-            Self::Family(_) | Self::Undeployed(_) => Place::Families,
-            Self::Share(_) => Place::Shares,
+            Self::Service(_) | Self::ServiceConnect(_) | Self::Express(_) => SearchArea::Services,
+            Self::Daemon { .. } => SearchArea::Daemons,
+            Self::Task { .. } => SearchArea::Tasks,
+            Self::Trigger { id: TriggerRef::Rule { .. }, .. } => SearchArea::Rules,
+            Self::Trigger { id: TriggerRef::Schedule { .. }, .. } => SearchArea::Schedules,
+            Self::Family(_) | Self::Undeployed(_) => SearchArea::Families,
+            Self::Share(_) => SearchArea::Shares,
         }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Reader {
-    pub launcher: Launcher,
+    pub launcher: ReaderKind,
     pub revision: Option<RevisionArn>,
     /// It names the bare family, so it runs whichever revision is the latest.
     pub floating: bool,
@@ -138,8 +138,8 @@ pub struct Reader {
     pub region: Option<String>,
 }
 
-impl From<Launcher> for Reader {
-    fn from(launcher: Launcher) -> Self {
+impl From<ReaderKind> for Reader {
+    fn from(launcher: ReaderKind) -> Self {
         Self { launcher, revision: None, floating: false, outgoing: false, region: None }
     }
 }
@@ -148,7 +148,7 @@ impl Reader {
     /// The service of this region whose revision does the reading.
     pub fn service(&self) -> Option<&ServiceRef> {
         match (&self.launcher, &self.region) {
-            (Launcher::Service(service), None) => Some(service),
+            (ReaderKind::Service(service), None) => Some(service),
             _ => None,
         }
     }
@@ -158,11 +158,11 @@ impl fmt::Display for Reader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.launcher.name();
         match &self.launcher {
-            Launcher::Service(_) => write!(f, "{name}"),
-            Launcher::ServiceConnect(_) => write!(f, "{name} (Service Connect)"),
-            Launcher::Express(_) => write!(f, "{name} (Express Mode)"),
-            Launcher::Family(_) => write!(f, "idle family {name}"),
-            Launcher::Share(_) => write!(f, "a share with {name}"),
+            ReaderKind::Service(_) => write!(f, "{name}"),
+            ReaderKind::ServiceConnect(_) => write!(f, "{name} (Service Connect)"),
+            ReaderKind::Express(_) => write!(f, "{name} (Express Mode)"),
+            ReaderKind::Family(_) => write!(f, "idle family {name}"),
+            ReaderKind::Share(_) => write!(f, "a share with {name}"),
             other => write!(f, "{} {name}", other.kind()),
         }?;
         if let Some(revision) = &self.revision {
@@ -175,7 +175,7 @@ impl fmt::Display for Reader {
 /// Where readers are looked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Place {
+pub enum SearchArea {
     Services,
     Daemons,
     Tasks,
@@ -185,7 +185,7 @@ pub enum Place {
     Shares,
 }
 
-impl Place {
+impl SearchArea {
     /// Those whose search may fail without holding everything.
     pub const OPTIONAL: [Self; 4] = [Self::Daemons, Self::Rules, Self::Schedules, Self::Shares];
 
@@ -205,13 +205,13 @@ impl Place {
 
 /// A place that could not be searched.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Gap {
-    pub place: Place,
+pub struct SearchGap {
+    pub place: SearchArea,
     pub region: Option<String>,
     pub why: String,
 }
 
-impl fmt::Display for Gap {
+impl fmt::Display for SearchGap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.place.nouns()[1])?;
         self.region.iter().try_for_each(|region| write!(f, " in {region}"))?;
@@ -238,8 +238,8 @@ impl fmt::Display for UnrecognizedReference {
 pub struct Coverage {
     pub regions: Vec<String>,
     /// How many there are, in each place that was searched.
-    pub counts: BTreeMap<Place, usize>,
-    pub gaps: Vec<Gap>,
+    pub counts: BTreeMap<SearchArea, usize>,
+    pub gaps: Vec<SearchGap>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unrecognized: BTreeSet<UnrecognizedReference>,
 }
@@ -250,14 +250,14 @@ impl Coverage {
         let gaps = self.gaps.iter().map(ToString::to_string);
         gaps.chain(self.unrecognized.iter().map(ToString::to_string)).collect()
     }
-    pub fn count(&mut self, place: Place, more: usize) {
+    pub fn count(&mut self, place: SearchArea, more: usize) {
         *self.counts.entry(place).or_default() += more;
     }
 }
 
 /// What was found for one parameter.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Readership {
+pub struct SecretReaders {
     pub name: SecretName,
     pub readers: BTreeSet<Reader>,
     /// Their `environment` or `command` has the name, or a path above it. That holds nothing.
@@ -265,14 +265,14 @@ pub struct Readership {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Evidence {
+pub struct ReaderSearch {
     /// Sorted by name.
-    pub parameters: Vec<Readership>,
+    pub parameters: Vec<SecretReaders>,
     pub coverage: Coverage,
 }
 
-impl Evidence {
-    pub fn of(&self, name: &SecretName) -> Option<&Readership> {
+impl ReaderSearch {
+    pub fn of(&self, name: &SecretName) -> Option<&SecretReaders> {
         let index = self.parameters.binary_search_by(|it| it.name.cmp(name)).ok()?;
         self.parameters.get(index)
     }
@@ -285,10 +285,11 @@ impl Evidence {
 
     /// A reader that was seen before is not gone just because its place can no longer be searched.
     pub fn remembering(mut self, earlier: Option<&Self>) -> Self {
-        for Readership { name, readers, .. } in earlier.iter().flat_map(|it| &it.parameters) {
+        for SecretReaders { name, readers, .. } in earlier.iter().flat_map(|it| &it.parameters) {
             for reader in readers {
-                let hides =
-                    |gap: &Gap| gap.place == reader.launcher.place() && gap.region == reader.region;
+                let hides = |gap: &SearchGap| {
+                    gap.place == reader.launcher.place() && gap.region == reader.region
+                };
                 if self.coverage.gaps.iter().any(hides) {
                     self.add(name, reader.clone());
                 }
@@ -298,7 +299,7 @@ impl Evidence {
     }
 
     /// The parameters that have a reader.
-    pub fn read(&self) -> impl Iterator<Item = &Readership> {
+    pub fn read(&self) -> impl Iterator<Item = &SecretReaders> {
         self.parameters.iter().filter(|it| !it.readers.is_empty())
     }
 

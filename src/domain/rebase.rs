@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Account, Definition, Usage};
+use super::{Account, TaskDefinition, Usage};
 
-impl Definition {
+impl TaskDefinition {
     /// This definition with the references of `original` wherever it has those of `copy`, which
     /// is what a rotation made of `original`. Nothing else changes.
     pub fn rebased(&self, original: &Self, copy: &Self, here: &Account) -> Self {
@@ -123,10 +123,10 @@ fn push(list: &mut Value, item: Value) {
 mod tests {
     use super::*;
 
-    fn definition(container: &str, secrets: &[(&str, &str)]) -> Definition {
+    fn definition(container: &str, secrets: &[(&str, &str)]) -> TaskDefinition {
         let secrets = secrets.iter().map(|(name, from)| json!({"name": name, "valueFrom": from}));
         let container = json!({"name": container, "secrets": Vec::from_iter(secrets)});
-        Definition::example(json!({"containerDefinitions": [container]}))
+        TaskDefinition::example(json!({"containerDefinitions": [container]}))
     }
 
     #[test]

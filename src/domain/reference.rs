@@ -30,7 +30,7 @@ pub enum Reference {
 
 /// The version of a secret that a reference selects. With neither, it is the current one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Pin {
+pub struct VersionSelector {
     pub stage: Option<String>,
     pub version: Option<String>,
 }
@@ -163,14 +163,15 @@ impl Reference {
     }
 
     /// `None` if it follows the current value.
-    pub fn pin(&self) -> Option<Pin> {
+    pub fn pin(&self) -> Option<VersionSelector> {
         let (stage, version) = match self.name()?.is_in_ssm() {
             true => (None, self.selected(0)),
             false => (self.selected(1).filter(|it| *it != "AWSCURRENT"), self.selected(2)),
         };
-        stage
-            .or(version)
-            .map(|_| Pin { stage: stage.map(String::from), version: version.map(String::from) })
+        stage.or(version).map(|_| VersionSelector {
+            stage: stage.map(String::from),
+            version: version.map(String::from),
+        })
     }
 
     /// Why it cannot be rotated, if it cannot. A secret's versions can be copied, and a parameter's cannot.

@@ -2,14 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::{Account, Change, Definition, Origin, Rewire, SecretName, Usage};
+use super::{
+    Account, ReferenceChange, SecretChange, SecretName, TaskDefinition, Usage, ValueOrigin,
+};
 
-impl Definition {
+impl TaskDefinition {
     /// References follow `changes`, each keeping its form.
-    pub fn rewritten(&self, changes: &[Change], here: &Account) -> Self {
+    pub fn rewritten(&self, changes: &[SecretChange], here: &Account) -> Self {
         let (mut copy, usages) = (self.clone(), self.usages(here));
         // Another service may read the same secret under another variable.
-        let by_alias = |change: &Change, usage: &Usage| {
+        let by_alias = |change: &SecretChange, usage: &Usage| {
             change.container.is_none()
                 && change.old.as_ref() == usage.reference.name()
                 && !usages.iter().any(|other| change.applies_to(other))
@@ -29,8 +31,13 @@ impl Definition {
     }
 
     /// Variables are added, removed, or referred to parameters that exist.
-    pub fn rewired(mut self, changes: &[Change], rewires: &[Rewire], here: &Account) -> Self {
-        for Rewire { variable, container, old, to, .. } in rewires {
+    pub fn rewired(
+        mut self,
+        changes: &[SecretChange],
+        rewires: &[ReferenceChange],
+        here: &Account,
+    ) -> Self {
+        for ReferenceChange { variable, container, old, to, .. } in rewires {
             let mut uses = self.usages(here);
             uses.retain(|usage| usage.is_for(variable, container.as_deref()));
             match to {
@@ -44,7 +51,7 @@ impl Definition {
         for change in changes.iter().filter(|change| change.old.is_none()) {
             let (variable, container) =
                 (change.variable.as_deref().unwrap_or_default(), change.container.as_deref());
-            if change.origin != Origin::Environment
+            if change.origin != ValueOrigin::Environment
                 || self.expose_plain(variable, container).next().is_some()
             {
                 self.add(variable, container, &change.new, here);

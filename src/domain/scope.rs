@@ -6,25 +6,25 @@ use serde::{Deserialize, Serialize};
 
 use super::text::{count, list, suggestion};
 use super::{
-    Account, Change, Cleanup, Definition, DeploymentId, Group, Kind, Owner, Problem, RevisionArn,
-    Rewire, SecretName, ServiceRef, TriggerRef,
+    Account, Cleanup, DeploymentGroup, DeploymentId, ErrorKind, IacTool, Problem, ReferenceChange,
+    RevisionArn, SecretChange, SecretName, ServiceRef, TaskDefinition, TriggerRef,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Scope {
     /// In the order of their waves. A sweep of orphans has none: it is a step 5 by itself.
-    pub targets: Vec<Target>,
-    pub triggers: Vec<Pinned>,
-    pub changes: Vec<Change>,
-    pub rewires: Vec<Rewire>,
+    pub targets: Vec<TargetService>,
+    pub triggers: Vec<TargetTrigger>,
+    pub changes: Vec<SecretChange>,
+    pub rewires: Vec<ReferenceChange>,
     /// Revisions that are here only because they read an old parameter. They follow it to its new
     /// name, and nothing else about them changes.
     pub followers: BTreeSet<RevisionArn>,
     /// The old parameters that step 5 deletes or retains.
     pub retire: Vec<SecretName>,
     /// The services, revisions and parameters whose tags show that a tool owns them.
-    pub owners: BTreeMap<String, Owner>,
+    pub owners: BTreeMap<String, IacTool>,
 }
 
 impl Scope {
@@ -57,7 +57,7 @@ impl Scope {
         sources
     }
 
-    pub fn rewrite(&self, definition: &Definition, here: &Account) -> Definition {
+    pub fn rewrite(&self, definition: &TaskDefinition, here: &Account) -> TaskDefinition {
         match self.followers.contains(&definition.arn) {
             true => definition.rewritten(&self.moves(), here),
             false => definition.rewritten(&self.changes, here).rewired(
@@ -69,15 +69,19 @@ impl Scope {
     }
 
     /// Each change, or key of one, that needs a value from outside.
-    pub fn inputs(&self) -> impl Iterator<Item = &Change> {
-        self.changes.iter().flat_map(Change::inputs)
+    pub fn inputs(&self) -> impl Iterator<Item = &SecretChange> {
+        self.changes.iter().flat_map(SecretChange::inputs)
     }
 
     /// What a follower follows: the changes, and the references that move to a parameter which exists.
-    pub fn moves(&self) -> Vec<Change> {
+    pub fn moves(&self) -> Vec<SecretChange> {
         let referred = self.rewires.iter().filter_map(|it| {
             let (variable, container) = (Some(it.variable.clone()), it.container.clone());
-            Some(Change { variable, container, ..Change::rename(it.old.clone()?, it.to.clone()?) })
+            Some(SecretChange {
+                variable,
+                container,
+                ..SecretChange::rename(it.old.clone()?, it.to.clone()?)
+            })
         });
         self.changes.iter().cloned().chain(referred).collect()
     }
@@ -94,7 +98,7 @@ impl Scope {
     }
 
     /// The changes that take references over from `old`.
-    pub fn successors(&self, old: &SecretName) -> impl Iterator<Item = &Change> {
+    pub fn successors(&self, old: &SecretName) -> impl Iterator<Item = &SecretChange> {
         self.changes.iter().filter(move |change| change.old.as_ref() == Some(old))
     }
 
@@ -121,7 +125,7 @@ impl Scope {
             cleanup.retain.iter().find(|it| !self.retire.contains(it) && !olds.contains(it));
         stranger.map_or(Ok(()), |name| {
             let nearest = suggestion(name.as_str(), self.retire.iter().map(SecretName::as_str));
-            Err(Kind::Input
+            Err(ErrorKind::Input
                 .problem(format!(
                     "{name} is not among the old parameters, so it cannot be retained"
                 ))
@@ -132,29 +136,29 @@ impl Scope {
 
 /// A service, and what it ran when the rotation was planned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Target {
+pub struct TargetService {
     pub service: ServiceRef,
     pub revision: RevisionArn,
     pub deployment: DeploymentId,
     #[serde(default)]
-    pub faults: Faults,
+    pub faults: ExistingFaults,
     #[serde(default)]
     pub wave: usize,
     /// If CodeDeploy deploys it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub group: Option<Group>,
+    pub group: Option<DeploymentGroup>,
 }
 
 /// A rule or a schedule, and the revision that it was pinned to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Pinned {
+pub struct TargetTrigger {
     pub id: TriggerRef,
     pub revision: RevisionArn,
     /// The same, as the trigger spells it.
     pub spelled: RevisionArn,
 }
 
-impl Pinned {
+impl TargetTrigger {
     pub fn spell(&self, other: &RevisionArn) -> RevisionArn {
         if self.spelled.0.starts_with("arn:") {
             other.clone()
@@ -166,7 +170,7 @@ impl Pinned {
 
 /// What was wrong with a service before the rotation, and so says nothing about it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Faults {
+pub struct ExistingFaults {
     /// Containers that had crashed in tasks which ran on without them.
     pub containers: BTreeSet<String>,
     pub alarms: BTreeSet<String>,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Problem, RevisionArn, Steering};
+use super::{CodeDeployState, ErrorKind, Problem, RevisionArn};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ServiceRef {
@@ -25,10 +25,10 @@ impl ServiceRef {
             {
                 Ok(Self { cluster: cluster.into(), name: name.into() })
             }
-            Some(_) => Err(Kind::Input
+            Some(_) => Err(ErrorKind::Input
                 .problem(format!("\"{text}\" is not a service"))
                 .next("Write NAME or CLUSTER/NAME.")),
-            None => Err(Kind::Input
+            None => Err(ErrorKind::Input
                 .problem(format!("no cluster is named for {text}"))
                 .next("Name the cluster too.")),
         }
@@ -63,10 +63,10 @@ pub struct Service {
     pub running: usize,
     pub deployments: Vec<Deployment>,
     /// Set once CodeDeploy has been asked about it.
-    pub steering: Option<Steering>,
+    pub steering: Option<CodeDeployState>,
     /// Newest first.
     pub events: Vec<ServiceEvent>,
-    pub balancers: Vec<Balancer>,
+    pub balancers: Vec<LoadBalancerPort>,
     /// The alarms that guard its deployments.
     pub alarms: Vec<String>,
     /// `rolling`, `blue/green`, `linear`, `canary` or `daemon`.
@@ -150,7 +150,7 @@ pub struct ServiceEvent {
 
 /// One load-balanced port of the service.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Balancer {
+pub struct LoadBalancerPort {
     /// A task is in one of these: traffic-shifting strategies alternate between two.
     /// A Classic Load Balancer has none.
     pub target_groups: Vec<String>,

@@ -72,11 +72,11 @@ pub struct Endpoint {
     /// Its own addresses, with `awsvpc` networking.
     pub addresses: Vec<String>,
     /// Its ports on the host, with any other.
-    pub bindings: Vec<Binding>,
+    pub bindings: Vec<PortBinding>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Binding {
+pub struct PortBinding {
     pub container: String,
     pub port: i32,
     pub host_port: i32,

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Plan, Scope, SecretName, Vault};
+use super::{Plan, Scope, SecretBackend, SecretName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Use {
+pub enum SecretOperation {
     /// And removed again, in a rollback.
     Create,
     /// And brought back, in a rollback.
@@ -15,7 +15,7 @@ pub enum Use {
     Read,
 }
 
-impl Use {
+impl SecretOperation {
     pub fn all<'a>(plan: &Plan, scope: &'a Scope) -> BTreeMap<&'a SecretName, Self> {
         let read = scope.olds().into_iter().chain(scope.needed()).map(|name| (name, Self::Read));
         let how = if plan.in_place { Self::Overwrite } else { Self::Create };
@@ -31,7 +31,7 @@ impl Use {
         self <= Self::Overwrite
     }
 
-    pub fn actions(self, vault: Vault) -> &'static [&'static str] {
+    pub fn actions(self, vault: SecretBackend) -> &'static [&'static str] {
         macro_rules! ssm {
             ($($action:literal)*) => { &["ssm:GetParameters", "ssm:ListTagsForResource", $(concat!("ssm:", $action)),*] };
         }
@@ -41,25 +41,27 @@ impl Use {
             };
         }
         match (vault, self) {
-            (Vault::Ssm, Self::Create | Self::Delete) => {
+            (SecretBackend::Ssm, Self::Create | Self::Delete) => {
                 ssm!["PutParameter" "AddTagsToResource" "DeleteParameters"]
             }
-            (Vault::Ssm, Self::Overwrite) => ssm!["PutParameter"],
-            (Vault::Ssm, Self::Retain) => ssm!["AddTagsToResource" "RemoveTagsFromResource"],
-            (Vault::Ssm, Self::Read) => ssm![],
-            (Vault::SecretsManager, Self::Create) => {
+            (SecretBackend::Ssm, Self::Overwrite) => ssm!["PutParameter"],
+            (SecretBackend::Ssm, Self::Retain) => {
+                ssm!["AddTagsToResource" "RemoveTagsFromResource"]
+            }
+            (SecretBackend::Ssm, Self::Read) => ssm![],
+            (SecretBackend::SecretsManager, Self::Create) => {
                 manager!["GetResourcePolicy" "CreateSecret" "PutSecretValue" "TagResource" "DeleteSecret" "RestoreSecret"]
             }
-            (Vault::SecretsManager, Self::Delete) => {
+            (SecretBackend::SecretsManager, Self::Delete) => {
                 manager!["GetResourcePolicy" "DeleteSecret" "RestoreSecret"]
             }
-            (Vault::SecretsManager, Self::Overwrite) => {
+            (SecretBackend::SecretsManager, Self::Overwrite) => {
                 manager!["GetResourcePolicy" "PutSecretValue"]
             }
-            (Vault::SecretsManager, Self::Retain) => {
+            (SecretBackend::SecretsManager, Self::Retain) => {
                 manager!["GetResourcePolicy" "TagResource" "UntagResource"]
             }
-            (Vault::SecretsManager, Self::Read) => manager!["GetResourcePolicy"],
+            (SecretBackend::SecretsManager, Self::Read) => manager!["GetResourcePolicy"],
         }
     }
 }

@@ -3,7 +3,7 @@
 use secrecy::{ExposeSecret, SecretString};
 
 use super::text::{count, is_active};
-use super::{Kind, Problem, Tier};
+use super::{ErrorKind, Problem, Remedy, Tier};
 
 #[derive(Clone, Debug)]
 pub struct SecretValue(SecretString);
@@ -68,18 +68,15 @@ impl SecretValue {
         } else {
             return Ok(());
         };
-        Err(Kind::Input
-            .problem(format!(
-                "{} would refuse the new value of {variable}",
-                if tier == Tier::Secret { "Secrets Manager" } else { "SSM" }
-            ))
-            .because(flaw)
-            .next(match (most + 1..=Tier::Advanced.capacity()).contains(&length) {
-                true => {
-                    "Give a shorter value, or pass --allow-advanced: AWS charges for that tier."
-                }
-                false => "Give another value.",
-            }))
+        let store = if tier == Tier::Secret { "Secrets Manager" } else { "SSM" };
+        let problem = ErrorKind::Input
+            .problem(format!("{store} would refuse the new value of {variable}"))
+            .because(flaw);
+        let fits_advanced_tier = (most + 1..=Tier::Advanced.capacity()).contains(&length);
+        if fits_advanced_tier {
+            return Err(problem.next("Give a shorter value.").offering(Remedy::AllowAdvancedTier));
+        }
+        Err(problem.next("Give another value."))
     }
 }
 

@@ -1,8 +1,8 @@
 //! What an operator can do next with a rotation. Every front end offers exactly these.
 
 use super::LiveState;
-use crate::domain::{Kind, Remedy};
-use crate::machine::{Goal, Rotation, State, Step, Stop};
+use crate::domain::{ErrorKind, Remedy};
+use crate::machine::{Goal, Rotation, State, Step, StopReason};
 
 /// Something that an operator can do with a rotation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +80,7 @@ fn candidates(rotation: &Rotation, state: State) -> Vec<NextAction> {
     let has_retained =
         rotation.undeleted().any(|old| rotation.live(&Step::Delete.retained(old)).is_some());
     let is_deleting = matches!(rotation.goal(), Some(Goal::Forward { through: Step::Delete, .. }));
-    let is_blocked = matches!(rotation.stop(), Some(Stop::Held(_)));
+    let is_blocked = matches!(rotation.stop(), Some(StopReason::Held(_)));
     match state {
         State::Running | State::RollingBack => vec![Follow],
         State::Done if has_retained => vec![DeleteRetained, RollBack, Rebase],
@@ -126,9 +126,9 @@ fn live_state_allows(rotation: &Rotation, live: &LiveState, action: NextAction) 
 
 fn journal_allows(rotation: &Rotation, action: NextAction) -> bool {
     use NextAction::*;
-    let problem = rotation.stop().and_then(Stop::problem);
+    let problem = rotation.stop().and_then(StopReason::problem);
     let offers = |remedy| problem.is_some_and(|it| it.offers(remedy));
-    let is_overtaken = problem.is_some_and(|it| it.kind == Kind::Overtaken);
+    let is_overtaken = problem.is_some_and(|it| it.kind == ErrorKind::Overtaken);
     match action {
         Follow | Abandon | Purge | Report | Import | Export | DeleteRetained => true,
         Resume if rotation.is_returning() => !offers(Remedy::Rebase),

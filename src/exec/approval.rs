@@ -1,10 +1,10 @@
 //! Commands from a journal run only once this user has written or approved them.
 
 use crate::context::Context;
-use crate::domain::{Kind, Plan, Problem, Source, WatchRules};
+use crate::domain::{ErrorKind, Plan, Problem, ValueSource, WatchRules};
 use crate::input::{folder_here, is_standard_input};
 use crate::machine::{Consent, Rotation};
-use crate::store::Trust;
+use crate::store::Approvals;
 
 /// All that `plan` would run or read on this machine.
 fn reach(plan: &Plan, watch: &WatchRules) -> Vec<String> {
@@ -16,7 +16,7 @@ fn reach(plan: &Plan, watch: &WatchRules) -> Vec<String> {
         None => format!("{}: {}", it.when, it.command),
     });
     let reads = plan.secrets.iter().filter_map(|entry| match &entry.value {
-        Some(source @ (Source::File(_) | Source::Env(_))) => {
+        Some(source @ (ValueSource::File(_) | ValueSource::Env(_))) => {
             Some(format!("value of {}: {source}", entry.label()))
         }
         _ => None,
@@ -31,7 +31,7 @@ impl Context {
     }
 }
 
-pub fn needs_approval(trust: &Trust, user: &str, rotation: &Rotation) -> bool {
+pub fn needs_approval(trust: &Approvals, user: &str, rotation: &Rotation) -> bool {
     !trust.covers(rotation.id(), user, &reach(&rotation.header.plan, rotation.watch_rules()))
 }
 
@@ -43,7 +43,7 @@ pub(super) fn check_scripts_are_here(plan: &Plan) -> Result<(), Problem> {
         Some(folder_here(dir, plan).join(&script[2..])).filter(|path| !path.exists())
     });
     missing.map_or(Ok(()), |path| {
-        let problem = Kind::Refused
+        let problem = ErrorKind::Refused
             .problem(format!("the plan runs {}, which does not exist", path.display()));
         let cause = format!(
             "{} is not on this machine, so the current folder stands in for it",
@@ -71,7 +71,7 @@ pub(super) fn check_commands(
         context.vouch_for(rotation.id(), plan, watch);
         return Ok(());
     }
-    let problem = Kind::Refused
+    let problem = ErrorKind::Refused
         .problem("this journal has commands that you have not approved on this machine")
         // A line break inside a command must not pass for the start of another.
         .because(Vec::from_iter(foreign.iter().map(|it| it.replace('\n', "\\n"))).join("\n"))

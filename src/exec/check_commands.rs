@@ -7,20 +7,20 @@ use tokio::task::JoinSet;
 
 use crate::domain::text::between;
 use crate::domain::verdict::CheckRun;
-use crate::domain::{Kind, Mask, Problem, WatchRules};
-use crate::input::{Ended, Shell};
+use crate::domain::{ErrorKind, Mask, Problem, Remedy, WatchRules};
+use crate::input::{CommandOutcome, Shell};
 
 const AGAIN_AFTER_A_PASS: Duration = Duration::from_secs(10);
 const AGAIN_AFTER_A_FAILURE: Duration = Duration::from_secs(5);
 
-pub struct Checks {
+pub struct CheckRunner {
     pub runs: Vec<CheckRun>,
-    running: Vec<JoinSet<Ended>>,
+    running: Vec<JoinSet<CommandOutcome>>,
     shell: Shell,
     mask: Mask,
 }
 
-impl Checks {
+impl CheckRunner {
     pub fn new(rules: &WatchRules, shell: Shell, mask: Mask) -> Self {
         let run = |command: &String| CheckRun { command: command.clone(), ..CheckRun::default() };
         let running = rules.checks.iter().map(|_| JoinSet::new()).collect();
@@ -45,14 +45,15 @@ impl Checks {
         let mut news = Vec::new();
         for (run, running) in self.runs.iter_mut().zip(&mut self.running) {
             let Some(ended) = running.try_join_next() else { continue };
-            let ended = ended.unwrap_or_else(Ended::unstarted);
+            let ended = ended.unwrap_or_else(CommandOutcome::unstarted);
             if ended.was_not_found() {
                 let said = ended.result.err().unwrap_or_default();
-                let problem = Kind::Unavailable
+                let problem = ErrorKind::Unavailable
                     .problem(format!("the check `{}` cannot be run here", run.command));
                 return Err(problem
                     .because(said)
-                    .next("Install it and resume, or pass --check or --no-checks."));
+                    .next("Install it and resume.")
+                    .offering(Remedy::ChangeCheckCommands));
             }
             let (output, result) = (ended.last_lines(&self.mask), ended.result);
             let routine = result.is_ok() && matches!(run.latest, Some((Ok(()), _)));

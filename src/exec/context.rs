@@ -11,13 +11,13 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{sleep, timeout};
 
 use super::guards::{self, Write};
-use super::{ReadContext, StepError, StepResult, Update};
-use crate::aws::{AwsError, Deadline, Fault, Writers};
+use super::{EngineEvent, ReadContext, StepError, StepResult};
+use crate::aws::{AwsError, AwsErrorKind, Deadline, Writers};
 use crate::context::Context;
-use crate::domain::{Kind, Problem, SecretName};
-use crate::input::{Ended, Shell};
-use crate::machine::{Event, Intent, Outcome, Record, Rotation, Slot, Stop};
-use crate::plan::Values;
+use crate::domain::{ErrorKind, Problem, SecretName};
+use crate::input::{CommandOutcome, Shell};
+use crate::machine::{Event, Intent, Outcome, Record, Rotation, Slot, StopReason};
+use crate::plan::EnteredValues;
 use crate::store::{Journal, WRITE_LIMIT};
 
 /// What is journaled before a write.
@@ -40,7 +40,7 @@ pub struct StepContext {
     journal: Box<dyn Journal>,
     reads: ReadContext,
     /// Typed and generated values that have not reached AWS yet.
-    values: Values,
+    values: EnteredValues,
     /// When other rotations deleted a name.
     deleted_elsewhere: BTreeMap<SecretName, Timestamp>,
     /// Held across each append, AWS write and hook. A step can be dropped anywhere else.
@@ -61,8 +61,8 @@ impl StepContext {
         context: Context,
         journal: Box<dyn Journal>,
         rotation: Rotation,
-        values: Values,
-        updates: UnboundedSender<Update>,
+        values: EnteredValues,
+        updates: UnboundedSender<EngineEvent>,
     ) -> Self {
         let last = rotation.driver();
         let is_foreign =
@@ -79,11 +79,11 @@ impl StepContext {
         Self { journal, reads, values, deleted_elsewhere: BTreeMap::new(), shield: Arc::default() }
     }
 
-    pub fn values(&self) -> &Values {
+    pub fn values(&self) -> &EnteredValues {
         &self.values
     }
 
-    pub fn values_mut(&mut self) -> &mut Values {
+    pub fn values_mut(&mut self) -> &mut EnteredValues {
         &mut self.values
     }
 
@@ -112,7 +112,7 @@ impl StepContext {
 
     /// Returns `false` if the journal cannot take even this. The front end still learns why the
     /// rotation stopped, but the engine must then end, since the journal has fallen behind.
-    pub async fn stop(&mut self, stop: Stop) -> bool {
+    pub async fn stop(&mut self, stop: StopReason) -> bool {
         let recorded = self.record(Event::Stopped(stop.clone())).await.is_ok();
         if !recorded {
             self.accept(self.next_record(Event::Stopped(stop)));
@@ -177,12 +177,12 @@ impl StepContext {
             Err(error) => error,
         };
         // If this is not the first try, an earlier one of ours may have landed late.
-        if error.fault == Fault::Lost || (error.is_preempted() && first_tries.is_empty()) {
+        if error.fault == AwsErrorKind::Lost || (error.is_preempted() && first_tries.is_empty()) {
             return Err(StepError::Retry(error.into()));
         }
         let is_outdated = error.is("DeploymentLimitExceededException")
             || error.is("DeploymentAlreadyCompletedException");
-        let error = if is_outdated || error.fault == Fault::Throttled {
+        let error = if is_outdated || error.fault == AwsErrorKind::Throttled {
             StepError::Retry(error.into())
         } else {
             error.into()
@@ -210,8 +210,8 @@ impl StepContext {
         intent: WriteIntent,
         shell: Shell,
         command: &str,
-        conclude: impl FnOnce(&Ended) -> Option<Event>,
-    ) -> StepResult<Ended> {
+        conclude: impl FnOnce(&CommandOutcome) -> Option<Event>,
+    ) -> StepResult<CommandOutcome> {
         self.check(&write).await?;
         let _shielded = self.shield().lock_owned().await;
         let first_tries = self.append_intents(&[intent]).await?;
@@ -228,7 +228,7 @@ impl StepContext {
         self.evidence.forget_checks();
         let lines = ended.last_lines(&self.context.aws.mask);
         if !lines.is_empty() {
-            self.tell(Update::Output { title: format!("`{command}` says"), lines });
+            self.tell(EngineEvent::Output { title: format!("`{command}` says"), lines });
         }
         if let Some(event) = conclude(&ended) {
             self.append(event).await?;
@@ -257,7 +257,7 @@ impl StepContext {
             }
         };
         while timeout(WRITE_LIMIT, confirmed()).await.is_ok() {}
-        Kind::Unavailable
+        ErrorKind::Unavailable
             .problem(
                 "a hook was cut off, because someone else may be about to take the rotation over",
             )
@@ -307,7 +307,7 @@ impl StepContext {
     async fn append(&mut self, event: Event) -> Result<(), Problem> {
         let record = self.next_record(event);
         self.rotation.check(&record).map_err(|illegal| {
-            Kind::Error.problem(format!("this is a bug: {illegal}")).next("Please report it.")
+            ErrorKind::Error.problem(format!("this is a bug: {illegal}")).next("Please report it.")
         })?;
         self.journal.append(std::slice::from_ref(&record)).await?;
         self.accept(record);
@@ -320,6 +320,6 @@ impl StepContext {
 
     fn accept(&mut self, record: Record) {
         self.reads.rotation.apply(&record).expect("the record was checked");
-        self.tell(Update::Recorded(record));
+        self.tell(EngineEvent::Recorded(record));
     }
 }

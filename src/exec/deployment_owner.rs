@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use super::history::{exposure, has_exposed_tasks, is_fresh};
 use super::{ReadContext, StepResult};
 use crate::domain::{
-    Change, Definition, Deployment, Kind, Problem, Remedy, RevisionArn, SecretName, ServiceRef,
-    Stamp, Target,
+    Deployment, ErrorKind, OwnerTag, Problem, Remedy, RevisionArn, SecretChange, SecretName,
+    ServiceRef, TargetService, TaskDefinition,
 };
 use crate::machine::{Rotation, Step};
 
 /// Whose revision a service is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum DeploymentOwner {
     /// The revision that we copied, or our stand-in for it.
     Original,
     /// Our copy, or a later rotation's stand-in for it.
@@ -25,7 +25,7 @@ pub enum Standing {
     Theirs,
 }
 
-impl Standing {
+impl DeploymentOwner {
     /// Adds to `problem` what to do now that someone else's deployment has replaced ours.
     pub fn advise(self, problem: Problem) -> Problem {
         match self {
@@ -37,26 +37,26 @@ impl Standing {
 
 pub async fn standing(
     cx: &ReadContext,
-    target: &Target,
+    target: &TargetService,
     primary: &Deployment,
-) -> Result<Standing, Problem> {
+) -> Result<DeploymentOwner, Problem> {
     let rotation = &cx.rotation;
     let is_copy_of = |step, source| rotation.copy_of(step, source) == Some(&primary.revision);
     if primary.revision == target.revision || is_copy_of(Step::Update, &target.revision) {
-        return Ok(Standing::Original);
+        return Ok(DeploymentOwner::Original);
     }
     if is_copy_of(Step::Register, &target.revision) {
-        return Ok(Standing::Ours);
+        return Ok(DeploymentOwner::Ours);
     }
     if rebased_from(rotation, &primary.revision).is_some() {
-        return Ok(Standing::Rebased);
+        return Ok(DeploymentOwner::Rebased);
     }
     let theirs = cx.context.definition(&primary.revision).await?;
     if let Some(copy) = rotation.copy_of(Step::Register, &target.revision)
-        && Stamp::marks_stand_in(&theirs.tags)
+        && OwnerTag::marks_stand_in(&theirs.tags)
         && theirs.difference(&cx.context.definition(copy).await?).is_none()
     {
-        return Ok(Standing::Ours);
+        return Ok(DeploymentOwner::Ours);
     }
     let referenced = theirs.parameters(cx.context.account());
     let names_ours =
@@ -67,35 +67,35 @@ pub async fn standing(
     if names_ours
         || (may_have_rewires && rebased(cx, target, &theirs).await?.difference(&theirs).is_some())
     {
-        return Ok(Standing::BuiltOnOurs);
+        return Ok(DeploymentOwner::BuiltOnOurs);
     }
-    Ok(Standing::Theirs)
+    Ok(DeploymentOwner::Theirs)
 }
 
 /// Whether going back to before `to` would leave the service with the new values, unless someone
 /// else's deployment is replaced.
 pub async fn needs_rebase_from(
     cx: &ReadContext,
-    target: &Target,
+    target: &TargetService,
     primary: &Deployment,
-    standing: Standing,
+    standing: DeploymentOwner,
     to: Step,
 ) -> StepResult<bool> {
     let is_restored = cx.rotation.overwritten().is_none();
     let loses_value_in_place =
         cx.rotation.header.plan.in_place && (to == Step::Create || is_restored);
     match standing {
-        Standing::Original | Standing::Rebased => Ok(false),
-        Standing::Ours => {
+        DeploymentOwner::Original | DeploymentOwner::Rebased => Ok(false),
+        DeploymentOwner::Ours => {
             let is_restarted_anyway = loses_value_in_place
                 && exposure(cx).is_some()
                 && cx.rotation.is_exposed(&target.service);
             Ok(!is_restarted_anyway
                 && cx.rotation.live(&Step::Update.service(&target.service)).is_none())
         }
-        Standing::BuiltOnOurs => Ok(true),
-        Standing::Theirs if !loses_value_in_place => Ok(false),
-        Standing::Theirs => {
+        DeploymentOwner::BuiltOnOurs => Ok(true),
+        DeploymentOwner::Theirs if !loses_value_in_place => Ok(false),
+        DeploymentOwner::Theirs => {
             let replaces_them =
                 is_restored && !primary.has_failed() && is_fresh(cx, primary).await?;
             Ok(!replaces_them && has_exposed_tasks(cx, &target.service).await?)
@@ -106,9 +106,9 @@ pub async fn needs_rebase_from(
 /// `theirs` with the references that the service had before the rotation.
 pub async fn rebased(
     cx: &ReadContext,
-    target: &Target,
-    theirs: &Definition,
-) -> Result<Definition, Problem> {
+    target: &TargetService,
+    theirs: &TaskDefinition,
+) -> Result<TaskDefinition, Problem> {
     let here = cx.context.account();
     let original = original_definition(cx, &target.revision).await?;
     Ok(theirs.rebased(&original, &cx.rotation.header.scope.rewrite(&original, here), here))
@@ -117,7 +117,7 @@ pub async fn rebased(
 /// The secrets that the rotation makes `target` reference.
 pub async fn new_references(
     cx: &ReadContext,
-    target: &Target,
+    target: &TargetService,
 ) -> Result<BTreeSet<SecretName>, Problem> {
     let here = cx.context.account();
     let scope = &cx.rotation.header.scope;
@@ -137,10 +137,10 @@ pub async fn new_references(
 pub async fn original_definition(
     cx: &ReadContext,
     source: &RevisionArn,
-) -> Result<Definition, Problem> {
+) -> Result<TaskDefinition, Problem> {
     let copy = cx.rotation.copy_of(Step::Register, source);
     let scope = &cx.rotation.header.scope;
-    let reversed: Option<Vec<_>> = scope.changes.iter().map(Change::reversed).collect();
+    let reversed: Option<Vec<_>> = scope.changes.iter().map(SecretChange::reversed).collect();
     match (cx.context.find_revision(source).await?, copy, reversed) {
         (None, Some(copy), Some(changes)) if scope.rewires.is_empty() => {
             let mut original =
@@ -154,13 +154,13 @@ pub async fn original_definition(
 }
 
 /// Says that someone else has deployed `theirs`.
-pub fn overtaken(target: &Target, theirs: &Deployment) -> Problem {
-    Kind::Overtaken
+pub fn overtaken(target: &TargetService, theirs: &Deployment) -> Problem {
+    ErrorKind::Overtaken
         .problem(format!("someone else deployed {} to {}", theirs.revision, target.service))
 }
 
 /// Says that a service cannot go back without a rebase.
-pub fn stuck(target: &Target, theirs: &Deployment) -> Problem {
+pub fn stuck(target: &TargetService, theirs: &Deployment) -> Problem {
     overtaken(target, theirs)
         .because("its tasks have the new values, and their work is never undone")
         .offering(Remedy::Rebase)
@@ -191,14 +191,14 @@ pub fn rebased_from<'a>(rotation: &'a Rotation, copy: &RevisionArn) -> Option<&'
 /// Checks that no later rotation has moved `target` on from where this one left it.
 pub fn check_no_later_rotation(
     cx: &ReadContext,
-    target: &Target,
+    target: &TargetService,
     others: &[Rotation],
 ) -> Result<(), Problem> {
     let has_moved_it =
         |other: &Rotation| other.live(&Step::Update.service(&target.service)).is_some();
     let is_later = |other: &&Rotation| has_moved_it(other) && began_later(other, &cx.rotation);
     others.iter().find(is_later).map_or(Ok(()), |later| {
-        Err(Kind::Refused
+        Err(ErrorKind::Refused
             .problem(format!("the later rotation {} builds on this one", later.id()))
             .next(format!("Roll back {} first.", later.id())))
     })

@@ -8,12 +8,12 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 
 use super::{
-    Decision, LiveState, Order, Question, StepContext, StepError, StepResult, Update, admission,
-    steps,
+    EngineCommand, EngineEvent, GoalRequest, LiveState, Question, StepContext, StepError,
+    StepResult, admission, steps,
 };
 use crate::domain::text::span;
-use crate::domain::{Kind, Problem};
-use crate::machine::{Action, Event, Stop};
+use crate::domain::{ErrorKind, Problem};
+use crate::machine::{Action, Event, StopReason};
 
 /// Tries of one action in a row, with no progress between them, before the rotation pauses.
 const MOST_TRIES: usize = 4;
@@ -25,11 +25,11 @@ enum DriverState {
     #[default]
     Idle,
     /// It works towards the goal of this order.
-    Running(Box<Order>),
+    Running(Box<GoalRequest>),
     /// It has asked a [`Question`], and does nothing until the next order.
     AwaitingAnswer,
     /// The driver carries out this order once the operator has typed the values.
-    AwaitingValues(Box<Order>),
+    AwaitingValues(Box<GoalRequest>),
 }
 
 /// Work that was asked for by itself, and does not move the rotation.
@@ -46,11 +46,11 @@ enum Work {
 }
 
 /// What the front end has sent: a decision, or `None` once it has left.
-type Message = Option<Decision>;
+type Message = Option<EngineCommand>;
 
 struct Driver {
     cx: StepContext,
-    decisions: UnboundedReceiver<Decision>,
+    decisions: UnboundedReceiver<EngineCommand>,
     state: DriverState,
     errands: VecDeque<Errand>,
     /// The action that was last retried, and how often it has been tried.
@@ -58,13 +58,13 @@ struct Driver {
 }
 
 /// Runs until the front end leaves, or the journal can no longer be written.
-pub async fn drive(cx: StepContext, decisions: UnboundedReceiver<Decision>) {
+pub async fn drive(cx: StepContext, decisions: UnboundedReceiver<EngineCommand>) {
     let mut driver =
         Driver { cx, decisions, state: DriverState::Idle, errands: VecDeque::new(), retried: None };
     while driver.turn().await.is_continue() {
         let awaits_values = matches!(driver.state, DriverState::AwaitingValues(_));
         if !awaits_values && driver.next_work().is_none() {
-            driver.cx.tell(Update::Idle);
+            driver.cx.tell(EngineEvent::Idle);
         }
     }
 }
@@ -112,13 +112,13 @@ impl Driver {
             return self.decisions.recv().await;
         };
         timeout(limit, self.decisions.recv()).await.unwrap_or_else(|_| {
-            let problem = Kind::Interrupted
+            let problem = ErrorKind::Interrupted
                 .problem(format!(
                     "this screen released its lock on the rotation after being idle for {}",
                     span(limit)
                 ))
                 .next("Others may have moved it since. Open it again from the home screen.");
-            self.cx.tell(Update::Refused(problem));
+            self.cx.tell(EngineEvent::Refused(problem));
             None
         })
     }
@@ -144,16 +144,16 @@ impl Driver {
         let problem = match result {
             Ok(()) => return ControlFlow::Continue(()),
             Err(StepError::Wants(wanted)) => {
-                self.cx.tell(Update::Wants(wanted));
+                self.cx.tell(EngineEvent::Wants(wanted));
                 self.state =
                     self.take_order().map_or(DriverState::Idle, DriverState::AwaitingValues);
                 return ControlFlow::Continue(());
             }
             Err(StepError::Asks(question, problem)) => {
                 if let Some(order) = self.take_order() {
-                    self.ask(question, (*problem).clone(), Order { adopt: false, ..*order });
+                    self.ask(question, (*problem).clone(), GoalRequest { adopt: false, ..*order });
                 }
-                return self.stop(Stop::Held(*problem)).await;
+                return self.stop(StopReason::Held(*problem)).await;
             }
             Err(StepError::Retry(problem)) => {
                 let remaining = self.cx.rotation.next_action();
@@ -184,19 +184,19 @@ impl Driver {
             return ControlFlow::Break(());
         };
         match decision {
-            Decision::Go(order) => return self.follow(*order).await,
-            Decision::Supply(values) => {
+            EngineCommand::Go(order) => return self.follow(*order).await,
+            EngineCommand::Supply(values) => {
                 self.cx.values_mut().extend(values);
                 self.state = self.take_order().map_or(DriverState::Idle, DriverState::Running);
             }
-            Decision::Rest => match self.state {
+            EngineCommand::Rest => match self.state {
                 DriverState::Idle | DriverState::AwaitingAnswer => return self.interrupt().await,
                 DriverState::Running(_) | DriverState::AwaitingValues(_) => {}
             },
-            Decision::Preview => self.errands.push_back(Errand::Preview),
-            Decision::Refresh => self.errands.push_back(Errand::Refresh),
-            Decision::Purge => self.errands = [Errand::Purge].into(),
-            Decision::Abandon => {
+            EngineCommand::Preview => self.errands.push_back(Errand::Preview),
+            EngineCommand::Refresh => self.errands.push_back(Errand::Refresh),
+            EngineCommand::Purge => self.errands = [Errand::Purge].into(),
+            EngineCommand::Abandon => {
                 self.errands.clear();
                 self.state = DriverState::Idle;
                 let abandoned = Event::Abandoned { by: self.cx.context.operator.clone() };
@@ -206,7 +206,7 @@ impl Driver {
         ControlFlow::Continue(())
     }
 
-    async fn follow(&mut self, order: Order) -> ControlFlow<()> {
+    async fn follow(&mut self, order: GoalRequest) -> ControlFlow<()> {
         self.errands.clear();
         let Err(error) = Box::pin(admission::admit(&mut self.cx, order.clone())).await else {
             self.state = DriverState::Running(order.into());
@@ -225,21 +225,21 @@ impl Driver {
     }
 
     /// Leaves the driver idle, and returns the order that it was following.
-    fn take_order(&mut self) -> Option<Box<Order>> {
+    fn take_order(&mut self) -> Option<Box<GoalRequest>> {
         match std::mem::take(&mut self.state) {
             DriverState::Running(order) | DriverState::AwaitingValues(order) => Some(order),
             DriverState::Idle | DriverState::AwaitingAnswer => None,
         }
     }
 
-    fn ask(&mut self, question: Question, problem: Problem, mut order: Order) {
+    fn ask(&mut self, question: Question, problem: Problem, mut order: GoalRequest) {
         question.agree(&mut order.consent);
-        self.cx.tell(Update::Asks { question, problem, order: order.into() });
+        self.cx.tell(EngineEvent::Asks { question, problem, order: order.into() });
         self.state = DriverState::AwaitingAnswer;
     }
 
     fn refuse(&self, error: StepError) {
-        self.cx.tell(Update::Refused(error.into_problem()));
+        self.cx.tell(EngineEvent::Refused(error.into_problem()));
     }
 
     /// Journals that the rotation is not moving, if the journal says that it is.
@@ -247,10 +247,10 @@ impl Driver {
         if !self.cx.rotation.state().is_moving() {
             return ControlFlow::Continue(());
         }
-        self.stop(Stop::Interrupted).await
+        self.stop(StopReason::Interrupted).await
     }
 
-    async fn stop(&mut self, stop: Stop) -> ControlFlow<()> {
+    async fn stop(&mut self, stop: StopReason) -> ControlFlow<()> {
         if self.cx.stop(stop).await { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     }
 }
@@ -261,7 +261,7 @@ async fn perform(cx: &mut StepContext, work: &Work) -> StepResult {
         Work::Errand(Errand::Purge) => return steps::purge(cx).await,
         Work::Errand(Errand::Preview) => {
             let preview = steps::preview(cx).await;
-            cx.tell(Update::Previewed(preview.map(Arc::new).map_err(StepError::into_problem)));
+            cx.tell(EngineEvent::Previewed(preview.map(Arc::new).map_err(StepError::into_problem)));
         }
         Work::Errand(Errand::Refresh) => {
             let mut live = LiveState::check(&cx.context, &cx.rotation).await;
@@ -269,17 +269,17 @@ async fn perform(cx: &mut StepContext, work: &Work) -> StepResult {
                 cx.let_all_reads_catch_up().await;
                 live = LiveState::check(&cx.context, &cx.rotation).await;
             }
-            cx.tell(Update::Refreshed(live.map(Arc::new)));
+            cx.tell(EngineEvent::Refreshed(live.map(Arc::new)));
         }
     }
     Ok(())
 }
 
-fn stop_for(problem: Problem) -> Stop {
+fn stop_for(problem: Problem) -> StopReason {
     match problem.kind {
-        Kind::Unavailable | Kind::Unreachable => Stop::Paused(problem),
-        Kind::Refused => Stop::Held(problem),
-        Kind::Interrupted => Stop::Interrupted,
-        Kind::Input | Kind::Error | Kind::Overtaken => Stop::Failed(problem),
+        ErrorKind::Unavailable | ErrorKind::Unreachable => StopReason::Paused(problem),
+        ErrorKind::Refused => StopReason::Held(problem),
+        ErrorKind::Interrupted => StopReason::Interrupted,
+        ErrorKind::Input | ErrorKind::Error | ErrorKind::Overtaken => StopReason::Failed(problem),
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::guards::Blocked;
 use crate::aws::AwsError;
-use crate::domain::{Kind, Place, Problem, Remedy};
+use crate::domain::{ErrorKind, Problem, Remedy, SearchArea};
 use crate::machine::Consent;
-use crate::plan::Wanted;
+use crate::plan::RequiredValue;
 
 pub type StepResult<T = ()> = Result<T, StepError>;
 
@@ -20,7 +20,7 @@ pub enum StepError {
     /// A guard forbids the write for these secrets. It may be allowed for others.
     Blocked(Blocked),
     /// Only the operator can give these values.
-    Wants(Vec<Wanted>),
+    Wants(Vec<RequiredValue>),
     /// Going on takes the operator's consent.
     Asks(Question, Box<Problem>),
 }
@@ -37,7 +37,7 @@ impl StepError {
             Self::Problem(problem) | Self::Retry(problem) => problem,
             Self::Asks(_, problem) => *problem,
             Self::Blocked(blocked) => blocked.into_problem(),
-            Self::Wants(_) => Kind::Input.problem("a value has to be typed"),
+            Self::Wants(_) => ErrorKind::Input.problem("a value has to be typed"),
         }
     }
 
@@ -45,7 +45,7 @@ impl StepError {
     pub fn is_refusal(&self) -> bool {
         match self {
             Self::Problem(problem) => {
-                !matches!(problem.kind, Kind::Unavailable | Kind::Unreachable)
+                !matches!(problem.kind, ErrorKind::Unavailable | ErrorKind::Unreachable)
             }
             Self::Retry(_) | Self::Blocked(_) | Self::Asks(..) => true,
             Self::Wants(_) => false,
@@ -79,7 +79,7 @@ pub enum Question {
     /// Run a hook that was cut off again?
     RerunHook,
     /// Continue although these places could not be searched for readers?
-    AcceptSearchGaps(BTreeSet<Place>),
+    AcceptSearchGaps(BTreeSet<SearchArea>),
     /// Put the old references on the revision that someone else deployed?
     Rebase,
 }

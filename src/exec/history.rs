@@ -8,18 +8,23 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{ReadContext, StepResult};
-use crate::aws::{AwsError, Fault};
+use crate::aws::{AwsError, AwsErrorKind};
 use crate::domain::{
-    Change, Deployment, Edition, Origin, SecretName, SecretValue, ServiceRef, Stamp, Task,
+    Deployment, OwnerTag, SecretChange, SecretName, SecretValue, SecretVersion, ServiceRef, Task,
+    ValueOrigin,
 };
-use crate::machine::{Effect, Intent, Outcome, Rotation, Step, Survivor, Tombstone};
+use crate::machine::{Effect, Intent, Outcome, Rotation, Step, SurvivingCopy, Tombstone};
 
 /// A task reads its secrets some time after ECS has created it.
 const LONGEST_START: Duration = Duration::from_mins(5);
 
 /// Whether this rotation created the new secret or trash copy `name`, which is at `current` now.
 /// Infrastructure tools strip tags that they do not know, so the journaled version counts too.
-pub async fn is_ours(cx: &ReadContext, name: &SecretName, current: Edition) -> StepResult<bool> {
+pub async fn is_ours(
+    cx: &ReadContext,
+    name: &SecretName,
+    current: SecretVersion,
+) -> StepResult<bool> {
     let secrets = &cx.context.aws.secrets;
     let in_trash = cx.rotation.trash().into_iter().find(|(_, copy, _)| *copy == name);
     let slot = in_trash.map_or_else(|| Step::Create.secret(name), |(slot, ..)| slot.clone());
@@ -31,7 +36,7 @@ pub async fn is_ours(cx: &ReadContext, name: &SecretName, current: Edition) -> S
     }
     let tags = secrets.tags(name).await?.unwrap_or_default();
     if cx.stamp(&slot).is_on(&tags)
-        || (in_trash.is_some() && Stamp::rotation_in(&tags) == Some(cx.rotation.id()))
+        || (in_trash.is_some() && OwnerTag::rotation_in(&tags) == Some(cx.rotation.id()))
     {
         return Ok(true);
     }
@@ -46,7 +51,7 @@ pub async fn is_ours(cx: &ReadContext, name: &SecretName, current: Edition) -> S
 async fn value_at(
     cx: &ReadContext,
     name: &SecretName,
-    edition: Edition,
+    edition: SecretVersion,
 ) -> Result<Option<SecretValue>, AwsError> {
     let secrets = &cx.context.aws.secrets;
     let found = match secrets.read(slice::from_ref(name)).await?.remove(name) {
@@ -61,7 +66,7 @@ async fn value_at(
     }
     // A rotation that deleted and restored it has kept our tags.
     let tags = secrets.tags(name).await?.unwrap_or_default();
-    Ok((Stamp::rotation_in(&tags) == Some(cx.rotation.id())).then_some(found.value))
+    Ok((OwnerTag::rotation_in(&tags) == Some(cx.rotation.id())).then_some(found.value))
 }
 
 /// The value that a secret had when it was deleted, from the copy that was kept.
@@ -70,7 +75,7 @@ pub async fn surviving_value(
     tombstone: &Tombstone,
 ) -> Result<Option<SecretValue>, AwsError> {
     match &tombstone.survivor {
-        Some(Survivor { name, edition }) => value_at(cx, name, *edition).await,
+        Some(SurvivingCopy { name, edition }) => value_at(cx, name, *edition).await,
         None => Ok(None),
     }
 }
@@ -93,7 +98,10 @@ pub async fn written_value(
 }
 
 /// The value that `change` replaces, as step 1 saw it, if it can still be read.
-pub async fn old_value(cx: &ReadContext, change: &Change) -> Result<Option<SecretValue>, AwsError> {
+pub async fn old_value(
+    cx: &ReadContext,
+    change: &SecretChange,
+) -> Result<Option<SecretValue>, AwsError> {
     let Some(old) = &change.old else { return Ok(None) };
     let effect = cx.rotation.effect(&Step::Create.secret(&change.new));
     let seen = match effect.map(|it| &it.intent) {
@@ -128,7 +136,7 @@ pub async fn old_value(cx: &ReadContext, change: &Change) -> Result<Option<Secre
 /// The same, from the copy that another rotation kept if that one has deleted the old secret.
 pub async fn old_value_anywhere(
     cx: &ReadContext,
-    change: &Change,
+    change: &SecretChange,
 ) -> StepResult<Option<SecretValue>> {
     let value = old_value(cx, change).await?;
     let Some(old) = change.old.as_ref().filter(|_| value.is_none()) else { return Ok(value) };
@@ -137,7 +145,7 @@ pub async fn old_value_anywhere(
         others.iter().filter_map(|it| it.live(&Step::Delete.secret(old))?.tombstone());
     let Some(tombstone) = tombstones.find(|it| !it.edited) else { return Ok(None) };
     match surviving_value(cx, tombstone).await {
-        Err(error) if error.fault == Fault::Denied => Ok(None),
+        Err(error) if error.fault == AwsErrorKind::Denied => Ok(None),
         value => Ok(value?),
     }
 }
@@ -145,7 +153,7 @@ pub async fn old_value_anywhere(
 /// The old value that hooks are given: the one that step 1 saw, or else the last one that is known.
 pub async fn old_value_for_hooks(
     cx: &ReadContext,
-    change: &Change,
+    change: &SecretChange,
 ) -> StepResult<Option<SecretValue>> {
     let Some(old) = &change.old else { return Ok(None) };
     match old_value_anywhere(cx, change).await? {
@@ -168,7 +176,7 @@ pub async fn last_value(cx: &ReadContext, old: &SecretName) -> StepResult<Option
 /// A copy of a JSON secret does not count if it has replaced all the keys that `about` is about.
 pub fn copies_of<'a>(
     name: &SecretName,
-    about: &Change,
+    about: &SecretChange,
     rotations: impl Iterator<Item = &'a Rotation>,
 ) -> BTreeSet<SecretName> {
     let mut pairs = Vec::new();
@@ -177,8 +185,8 @@ pub fn copies_of<'a>(
             let sets = |key: &Option<String>| change.fields.iter().any(|it| it.field == *key);
             let keeps_a_key = about.fields.iter().any(|it| !sets(&it.field))
                 || (about.fields.is_empty() && !sets(&about.field));
-            let copies = matches!(change.origin, Origin::Copy | Origin::Extract)
-                || (change.origin == Origin::Fields && keeps_a_key);
+            let copies = matches!(change.origin, ValueOrigin::Copy | ValueOrigin::Extract)
+                || (change.origin == ValueOrigin::Fields && keeps_a_key);
             if copies && rotation.live(&Step::Create.secret(&change.new)).is_some() {
                 pairs.extend(
                     change.old.iter().flat_map(|old| [(old, &change.new), (&change.new, old)]),

@@ -1,18 +1,18 @@
 //! What can be done to a journal without AWS: notes, giving up, and moving it to another store.
 
 use crate::aws::Clock;
-use crate::domain::{Kind, Operator, Problem};
+use crate::domain::{ErrorKind, Operator, Problem, Remedy};
 use crate::machine::{Event, Record, Rotation};
 use crate::plan::service_lock::check_free;
 use crate::store::{Journal, Replay, Store, format};
 
-pub struct Clerk<'a> {
+pub struct JournalAdmin<'a> {
     pub store: &'a dyn Store,
     pub clock: &'a Clock,
     pub by: Operator,
 }
 
-impl Clerk<'_> {
+impl JournalAdmin<'_> {
     pub async fn note(&self, id: &str, text: &str) -> Result<Rotation, Problem> {
         let (mut journal, rotation) = self.store.open(id, &self.by).await?;
         self.add(&mut *journal, rotation, Event::Noted { by: self.by.clone(), text: text.into() })
@@ -74,9 +74,9 @@ impl Clerk<'_> {
         {
             return Ok(here);
         } else if here.header != header || !records[..exported].starts_with(&known) {
-            return Err(Kind::Refused
+            return Err(ErrorKind::Refused
                 .problem(format!("rotation {} is here already, and has gone another way than in the file", header.id))
-                .next("Nothing was changed. To compare their reports, import the file with another --state."));
+                .next("Nothing was changed. To compare their reports, import the file into another state store.").offering(Remedy::ChooseStateStore));
         }
         journal.append(&records[known.len()..]).await.map(|()| rotation)
     }

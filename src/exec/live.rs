@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::admission::{RollbackPlan, check_services_are_free, find_adoptions};
-use super::deployment_owner::{Standing, standing};
+use super::deployment_owner::{DeploymentOwner, standing};
 use super::guards::{self, Guard};
 use super::{ReadContext, StepError, StepResult};
 use crate::context::Context;
-use crate::domain::{Kind, Problem, RevisionArn, ServiceRef};
+use crate::domain::{ErrorKind, Problem, RevisionArn, ServiceRef};
 use crate::machine::{Consent, Goal, Outcome, Rotation, State, Step};
 
 /// The state of a rotation's services, and which orders the executor's own checks would accept.
@@ -17,7 +17,7 @@ use crate::machine::{Consent, Goal, Outcome, Rotation, State, Step};
 pub struct LiveState {
     pub checked_at: Timestamp,
     /// The revision that each service is on. One that no longer exists is left out.
-    pub services: BTreeMap<ServiceRef, (RevisionArn, Standing)>,
+    pub services: BTreeMap<ServiceRef, (RevisionArn, DeploymentOwner)>,
     /// Why some orders would be refused.
     pub refusals: Vec<Problem>,
     /// No other rotation is working on one of the services.
@@ -64,9 +64,9 @@ impl LiveState {
             can_deploy &= is_verified
                 || is_adopted
                 || match standing {
-                    Standing::Original | Standing::Ours => true,
-                    Standing::Rebased => rotation.undoable().is_some(),
-                    Standing::BuiltOnOurs | Standing::Theirs => false,
+                    DeploymentOwner::Original | DeploymentOwner::Ours => true,
+                    DeploymentOwner::Rebased => rotation.undoable().is_some(),
+                    DeploymentOwner::BuiltOnOurs | DeploymentOwner::Theirs => false,
                 };
             services.insert(target.service.clone(), (primary.revision.clone(), standing));
         }
@@ -139,9 +139,11 @@ fn refusal_in(check: StepResult) -> StepResult<Option<Problem>> {
     match check.map_err(StepError::into_problem) {
         Ok(()) => Ok(None),
         Err(problem) => match problem.kind {
-            Kind::Refused | Kind::Overtaken | Kind::Input => Ok(Some(problem)),
-            Kind::Error => Ok(None),
-            Kind::Unavailable | Kind::Unreachable | Kind::Interrupted => Err(problem.into()),
+            ErrorKind::Refused | ErrorKind::Overtaken | ErrorKind::Input => Ok(Some(problem)),
+            ErrorKind::Error => Ok(None),
+            ErrorKind::Unavailable | ErrorKind::Unreachable | ErrorKind::Interrupted => {
+                Err(problem.into())
+            }
         },
     }
 }

@@ -28,12 +28,14 @@ mod watch_loop;
 pub use actions::{NextAction, available_actions};
 pub use approval::needs_approval;
 use context::{StepContext, WriteIntent};
-pub use deployment_owner::Standing;
+pub use deployment_owner::DeploymentOwner;
 pub use error::Question;
 use error::{StepError, StepResult};
 #[cfg(test)]
 pub use guards::DISABLED as DISABLED_GUARD;
-pub use journal_admin::Clerk;
+pub use journal_admin::JournalAdmin;
 pub use live::LiveState;
 use read_context::ReadContext;
-pub use session::{Activity, Decision, Order, Preview, Session, Update, WatchView};
+pub use session::{
+    Activity, DeletionPreview, EngineCommand, EngineEvent, GoalRequest, Session, WatchView,
+};

@@ -7,11 +7,11 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::aws::{AwsError, Fault};
+use crate::aws::{AwsError, AwsErrorKind};
 use crate::context::Context;
 use crate::context::no_service;
-use crate::domain::verdict::{Known, Observation, Stage, TargetHealth};
-use crate::domain::{DeploymentId, Kind, Problem, Service, ServiceRef, Task};
+use crate::domain::verdict::{DeploymentStage, Observation, OptionalSignal, TargetHealth};
+use crate::domain::{DeploymentId, ErrorKind, Problem, Service, ServiceRef, Task};
 
 /// DescribeServices is one cheap call, so it runs often and tells when a scan is worth making.
 const GLANCE: Duration = Duration::from_millis(300);
@@ -67,7 +67,7 @@ impl Observer {
         Ok((service, self.scan().await?))
     }
 
-    /// Makes the next full observation. After a [`Kind::Unreachable`] error, call it again.
+    /// Makes the next full observation. After a [`ErrorKind::Unreachable`] error, call it again.
     pub async fn look(&mut self) -> Result<Observation, Problem> {
         let read = self.read_service().await;
         if read.is_err() {
@@ -94,7 +94,7 @@ impl Observer {
                     self.context.aws.deployer.stage(&service.id, handle).await
                 }
                 Some(handle) => signals.stage(handle).await,
-                None => Ok(Stage::default()),
+                None => Ok(DeploymentStage::default()),
             }
         };
         let [targets_signal, alarms_signal, stage_signal] = &mut self.signals;
@@ -182,7 +182,7 @@ impl Signal {
     async fn read<T>(
         &mut self,
         read: impl Future<Output = Result<T, AwsError>>,
-    ) -> Result<Known<T>, Problem> {
+    ) -> Result<OptionalSignal<T>, Problem> {
         let started = Instant::now();
         let reply = match self {
             Self::Working | Self::Failing(_) => read.await,
@@ -197,11 +197,11 @@ impl Signal {
                 *self = Self::Working;
                 return Ok(Ok(value));
             }
-            Err(error) if error.fault == Fault::Credentials => return Err(error.into()),
+            Err(error) if error.fault == AwsErrorKind::Credentials => return Err(error.into()),
             Err(error) => error,
         };
         let why = error.in_brief();
-        if error.fault == Fault::Denied || error.is_unsupported() {
+        if error.fault == AwsErrorKind::Denied || error.is_unsupported() {
             *self = Self::Unavailable(why.clone());
             return Ok(Err(why));
         }
@@ -212,7 +212,7 @@ impl Signal {
         };
         if let Some(since) = failing_since.filter(|since| since.elapsed() < Self::GRACE_PERIOD) {
             *self = Self::Failing(since);
-            return Err(Problem { kind: Kind::Unreachable, ..error.into() });
+            return Err(Problem { kind: ErrorKind::Unreachable, ..error.into() });
         }
         *self = Self::Unknown(why.clone());
         Ok(Err(why))

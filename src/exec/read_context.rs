@@ -9,12 +9,12 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::sleep;
 
 use super::guards::EvidenceCache;
-use super::{Activity, StepResult, Update};
+use super::{Activity, EngineEvent, StepResult};
 use crate::context::Context;
 use crate::context::READ_LAG;
 use crate::domain::text::between;
-use crate::domain::{Problem, RevisionArn, SecretName, Stamp, Stored};
-use crate::machine::{Phase, Resource, Rotation, Slot, Step};
+use crate::domain::{OwnerTag, Problem, RevisionArn, SecretName, StoredValue};
+use crate::machine::{EffectPhase, Resource, Rotation, Slot, Step};
 
 const CATCHING_UP: &str = "Waiting for AWS to show the last change";
 
@@ -25,7 +25,7 @@ pub struct ReadContext {
     pub evidence: EvidenceCache,
     /// When each slot was last written in AWS, since reads may not show that yet.
     pub(super) wrote_at: BTreeMap<Slot, Timestamp>,
-    updates: Option<UnboundedSender<Update>>,
+    updates: Option<UnboundedSender<EngineEvent>>,
 }
 
 impl ReadContext {
@@ -33,7 +33,7 @@ impl ReadContext {
     pub fn new(
         context: Context,
         rotation: Rotation,
-        updates: Option<UnboundedSender<Update>>,
+        updates: Option<UnboundedSender<EngineEvent>>,
     ) -> Self {
         let is_write = |slot: &Slot| {
             slot.step != Step::Watch
@@ -44,18 +44,18 @@ impl ReadContext {
         Self { context, rotation, evidence: EvidenceCache::default(), wrote_at, updates }
     }
 
-    pub fn tell(&self, update: Update) {
+    pub fn tell(&self, update: EngineEvent) {
         if let Some(updates) = &self.updates {
             updates.send(update).ok();
         }
     }
 
     pub fn doing(&self, text: impl Into<String>) {
-        self.tell(Update::Doing(Activity { text: text.into(), until: None }));
+        self.tell(EngineEvent::Doing(Activity { text: text.into(), until: None }));
     }
 
     pub fn notice(&self, text: impl Into<String>) {
-        self.tell(Update::Notice(text.into()));
+        self.tell(EngineEvent::Notice(text.into()));
     }
 
     pub fn now(&self) -> Timestamp {
@@ -63,8 +63,8 @@ impl ReadContext {
     }
 
     /// The tags that mark what the current attempt at `slot` creates.
-    pub fn stamp(&self, slot: &Slot) -> Stamp {
-        let stamp = Stamp::new(self.rotation.id(), self.rotation.key(slot).attempt);
+    pub fn stamp(&self, slot: &Slot) -> OwnerTag {
+        let stamp = OwnerTag::new(self.rotation.id(), self.rotation.key(slot).attempt);
         let sources = self.rotation.header.scope.sources();
         let shares_family =
             |of: &RevisionArn| sources.iter().filter(|it| it.family() == of.family()).count() > 1;
@@ -79,7 +79,7 @@ impl ReadContext {
         }
     }
 
-    pub fn phase(&self, slot: &Slot) -> Option<Phase> {
+    pub fn phase(&self, slot: &Slot) -> Option<EffectPhase> {
         self.rotation.live(slot).map(|effect| effect.phase)
     }
 
@@ -88,7 +88,7 @@ impl ReadContext {
         self.rotation.header.scope.changes.iter().map(|change| &change.new)
     }
 
-    pub async fn read_one(&self, name: &SecretName) -> StepResult<Option<Stored>> {
+    pub async fn read_one(&self, name: &SecretName) -> StepResult<Option<StoredValue>> {
         Ok(self.context.aws.secrets.read(slice::from_ref(name)).await?.remove(name))
     }
 
@@ -140,7 +140,10 @@ impl ReadContext {
     pub async fn wait_out(&self, since: Option<Timestamp>, pause: Duration, why: &str) {
         let left = since.map(|since| pause.saturating_sub(between(since, self.now())));
         if let Some(left) = left.filter(|left| !left.is_zero()) {
-            self.tell(Update::Doing(Activity { text: why.into(), until: Some(self.now() + left) }));
+            self.tell(EngineEvent::Doing(Activity {
+                text: why.into(),
+                until: Some(self.now() + left),
+            }));
             sleep(left).await;
         }
     }

@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 
 use super::deployment_owner::{
-    Standing, check_no_later_rotation, needs_rebase_from, original_definition, overtaken, rebased,
-    standing,
+    DeploymentOwner, check_no_later_rotation, needs_rebase_from, original_definition, overtaken,
+    rebased, standing,
 };
 use super::guards::check_startable;
 use super::{ReadContext, StepResult};
-use crate::domain::{Deployment, Kind, Problem, SecretName, Target};
+use crate::domain::{Deployment, ErrorKind, Problem, SecretName, TargetService};
 use crate::machine::{Rotation, Step};
 
 /// What a rollback would do about one service.
-pub enum WayBack {
+pub enum RollbackRoute {
     /// It has nothing of this rotation's.
     Unneeded,
     /// It goes back, or is watched on its way back.
@@ -25,38 +25,38 @@ pub enum WayBack {
 /// The way back of `target` to before `to`. `restored` are the secrets that will be back by then.
 pub async fn way_back(
     cx: &ReadContext,
-    target: &Target,
+    target: &TargetService,
     to: Step,
     restored: &BTreeSet<SecretName>,
     others: &[Rotation],
-) -> StepResult<WayBack> {
+) -> StepResult<RollbackRoute> {
     match find(cx, target, to, restored, others).await {
-        Err(error) if error.is_refusal() => Ok(WayBack::Blocked(error.into_problem())),
+        Err(error) if error.is_refusal() => Ok(RollbackRoute::Blocked(error.into_problem())),
         result => result,
     }
 }
 
 async fn find(
     cx: &ReadContext,
-    target: &Target,
+    target: &TargetService,
     to: Step,
     restored: &BTreeSet<SecretName>,
     others: &[Rotation],
-) -> StepResult<WayBack> {
+) -> StepResult<RollbackRoute> {
     let rotation = &cx.rotation;
     let is_updated = rotation.live(&Step::Update.service(&target.service)).is_some();
     let loses_something = [Step::Create, Step::Register]
         .into_iter()
         .any(|step| to <= step && rotation.progress(step).touched);
     if !is_updated && !loses_something {
-        return Ok(WayBack::Unneeded);
+        return Ok(RollbackRoute::Unneeded);
     }
     if is_updated {
         check_no_later_rotation(cx, target, others)?;
     }
     let service = cx.context.find_service(&target.service).await?;
     let Some(primary) = service.as_ref().and_then(|it| it.primary()) else {
-        return Ok(WayBack::Unneeded);
+        return Ok(RollbackRoute::Unneeded);
     };
     let standing = standing(cx, target, primary).await?;
     if needs_rebase_from(cx, target, primary, standing, to).await? {
@@ -67,31 +67,32 @@ async fn find(
             return Err(cannot_rebase(target, primary).into());
         }
         check_startable(cx, &copy, restored, others).await?;
-        return Ok(WayBack::Rebase(primary.clone()));
+        return Ok(RollbackRoute::Rebase(primary.clone()));
     }
     Ok(match standing {
-        Standing::Ours => {
+        DeploymentOwner::Ours => {
             let original = original_definition(cx, &target.revision).await?;
             check_startable(cx, &original, restored, others).await?;
-            WayBack::Direct
+            RollbackRoute::Direct
         }
         // ECS may have rolled it back, or it may need restarting. Either is watched.
-        Standing::Original | Standing::Rebased
+        DeploymentOwner::Original | DeploymentOwner::Rebased
             if is_updated
                 || rotation.overwritten().is_some()
                 || rotation.is_exposed(&target.service) =>
         {
-            WayBack::Direct
+            RollbackRoute::Direct
         }
-        Standing::Original | Standing::Rebased | Standing::BuiltOnOurs | Standing::Theirs => {
-            WayBack::Unneeded
-        }
+        DeploymentOwner::Original
+        | DeploymentOwner::Rebased
+        | DeploymentOwner::BuiltOnOurs
+        | DeploymentOwner::Theirs => RollbackRoute::Unneeded,
     })
 }
 
 /// Says that `theirs` uses a new secret in a way that has no counterpart among the old references.
-pub fn cannot_rebase(target: &Target, theirs: &Deployment) -> Problem {
-    Problem { kind: Kind::Refused, ..overtaken(target, theirs) }
+pub fn cannot_rebase(target: &TargetService, theirs: &Deployment) -> Problem {
+    Problem { kind: ErrorKind::Refused, ..overtaken(target, theirs) }
         .because("it references a new secret in a place that this rotation did not change")
         .next("Deploy a revision without that reference, then roll back.")
 }

@@ -9,21 +9,21 @@ use tokio::task::JoinSet;
 
 use super::{LiveState, Question, StepContext, driver, start};
 use crate::context::Context;
-use crate::domain::verdict::{Assessment, Observation, Role, Topic};
+use crate::domain::verdict::{Assessment, ExecutionRole, Observation, Topic};
 use crate::domain::{
-    Cleanup, DeploymentId, Evidence, Mask, Problem, RevisionArn, SecretName, Task, WatchRules,
+    Cleanup, DeploymentId, Mask, Problem, ReaderSearch, RevisionArn, SecretName, Task, WatchRules,
 };
 use crate::machine::{Consent, Goal, Record, Rotation};
-use crate::plan::{Proposal, Values, Wanted, service_lock};
+use crate::plan::{EnteredValues, Proposal, RequiredValue, service_lock};
 use crate::store::Journal;
 
 #[derive(Debug)]
-pub enum Decision {
-    Go(Box<Order>),
-    Supply(Values),
-    /// Asks for [`Update::Previewed`]. It writes nothing.
+pub enum EngineCommand {
+    Go(Box<GoalRequest>),
+    Supply(EnteredValues),
+    /// Asks for [`EngineEvent::Previewed`]. It writes nothing.
     Preview,
-    /// Asks for [`Update::Refreshed`]. It writes nothing.
+    /// Asks for [`EngineEvent::Refreshed`]. It writes nothing.
     Refresh,
     /// Journals that a rotation which was cut off is not moving, although someone has it open.
     Rest,
@@ -33,7 +33,7 @@ pub enum Decision {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Order {
+pub struct GoalRequest {
     pub goal: Goal,
     /// First take someone else's deployment as ours.
     pub adopt: bool,
@@ -41,29 +41,29 @@ pub struct Order {
     pub cleanup: Option<Cleanup>,
     pub consent: Consent,
     /// For those that never reached SSM, and that no source can give again.
-    pub values: Values,
+    pub values: EnteredValues,
 }
 
-impl From<Goal> for Order {
+impl From<Goal> for GoalRequest {
     fn from(goal: Goal) -> Self {
         Self {
             goal,
             adopt: false,
             watch: None,
             cleanup: None,
-            values: Values::new(),
+            values: EnteredValues::new(),
             consent: Consent::default(),
         }
     }
 }
 
 #[derive(Clone, Debug)]
-pub enum Update {
+pub enum EngineEvent {
     Recorded(Record),
     Doing(Activity),
     Notice(String),
     Seen(Arc<WatchView>),
-    Previewed(Result<Arc<Preview>, Problem>),
+    Previewed(Result<Arc<DeletionPreview>, Problem>),
     /// What AWS shows now, or `None` if it could not be read.
     Refreshed(Option<Arc<LiveState>>),
     /// Masked lines from a container or a check. They are shown and never stored.
@@ -77,10 +77,10 @@ pub enum Update {
     Asks {
         question: Question,
         problem: Problem,
-        order: Box<Order>,
+        order: Box<GoalRequest>,
     },
-    /// The engine waits for [`Decision::Supply`].
-    Wants(Vec<Wanted>),
+    /// The engine waits for [`EngineCommand::Supply`].
+    Wants(Vec<RequiredValue>),
     /// The engine waits for a decision.
     Idle,
 }
@@ -94,8 +94,8 @@ pub struct Activity {
 
 /// What step 5 would find if it ran now. It looks again before it deletes.
 #[derive(Debug)]
-pub struct Preview {
-    pub evidence: Evidence,
+pub struct DeletionPreview {
+    pub evidence: ReaderSearch,
     /// Their values have changed since step 1.
     pub edited: BTreeSet<SecretName>,
 }
@@ -104,7 +104,7 @@ pub struct Preview {
 pub struct WatchView {
     /// For the text in `seen`, which is as AWS sent it.
     pub mask: Mask,
-    pub role: Role,
+    pub role: ExecutionRole,
     pub deployment: DeploymentId,
     pub revision: RevisionArn,
     pub seen: Observation,
@@ -149,8 +149,8 @@ pub struct Session {
     /// The journal's records from before this session was opened.
     pub earlier: Vec<Record>,
     rotation: Rotation,
-    decisions: Option<UnboundedSender<Decision>>,
-    updates: UnboundedReceiver<Update>,
+    decisions: Option<UnboundedSender<EngineCommand>>,
+    updates: UnboundedReceiver<EngineEvent>,
     _engine: JoinSet<()>,
 }
 
@@ -164,14 +164,14 @@ impl Session {
         let (journal, rotation) = context.store.open(id, &context.operator).await?;
         service_lock::check_at_home(context, &rotation)?;
         let earlier = context.store.read(id).await?.records;
-        Ok(Self { earlier, ..Self::spawn(context, journal, rotation, Values::new()) })
+        Ok(Self { earlier, ..Self::spawn(context, journal, rotation, EnteredValues::new()) })
     }
 
     fn spawn(
         context: &Context,
         journal: Box<dyn Journal>,
         rotation: Rotation,
-        values: Values,
+        values: EnteredValues,
     ) -> Self {
         let (decisions, inbox) = mpsc::unbounded_channel();
         let (outbox, updates) = mpsc::unbounded_channel();
@@ -186,14 +186,14 @@ impl Session {
         &self.rotation
     }
 
-    pub fn decide(&self, decision: Decision) {
+    pub fn decide(&self, decision: EngineCommand) {
         if let Some(decisions) = &self.decisions {
             decisions.send(decision).ok();
         }
     }
 
-    pub fn go(&self, order: Order) {
-        self.decide(Decision::Go(order.into()));
+    pub fn go(&self, order: GoalRequest) {
+        self.decide(EngineCommand::Go(order.into()));
     }
 
     /// Asks the engine to stop after the write in flight, if any. Read on until `None`.
@@ -202,9 +202,9 @@ impl Session {
     }
 
     /// `None` once the engine has ended and let go of the journal.
-    pub async fn next(&mut self) -> Option<Update> {
+    pub async fn next(&mut self) -> Option<EngineEvent> {
         let update = self.updates.recv().await?;
-        if let Update::Recorded(record) = &update {
+        if let EngineEvent::Recorded(record) = &update {
             self.rotation.apply(record).expect("the engine applied the same records");
         }
         Some(update)

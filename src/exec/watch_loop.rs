@@ -11,14 +11,16 @@ use super::guards::{SUPPORTING_AGE, Write};
 use super::{ReadContext, StepContext, StepResult};
 use crate::aws::Stopwatch;
 use crate::domain::text::shell_word;
-use crate::domain::verdict::{Assessment, Brief, Judge, Observation, Role, Verdict};
-use crate::domain::{Kind, Problem, Service, Target, Wait};
-use crate::exec::check_commands::Checks;
+use crate::domain::verdict::{
+    Assessment, ExecutionRole, HealthEvaluator, Observation, Verdict, WatchSpec,
+};
+use crate::domain::{CodeDeployWait, ErrorKind, Problem, Service, TargetService};
+use crate::exec::check_commands::CheckRunner;
 use crate::exec::observer::Observer;
-use crate::exec::{Update, WatchView};
+use crate::exec::{EngineEvent, WatchView};
 use crate::input::{Shell, folder_here};
-use crate::machine::{Launch, Step};
-use crate::query::Learned;
+use crate::machine::{Step, TrackedDeployment};
+use crate::query::MaskedReferences;
 
 /// How long AWS may be out of reach before the rotation pauses.
 const LONGEST_OUTAGE: Duration = Duration::from_mins(2);
@@ -28,7 +30,7 @@ const SECOND_LOOK: Duration = Duration::from_mins(5);
 const LOG_LINES: i32 = 8;
 
 /// The result of a watch.
-pub struct Judged {
+pub struct WatchResult {
     pub verdict: Verdict,
     /// Started before the last observation.
     pub observed: Stopwatch,
@@ -37,10 +39,10 @@ pub struct Judged {
 /// Watches a deployment that the rotation answers for. `among` services are watched at once.
 pub async fn watch_deployment(
     cx: &StepContext,
-    target: &Target,
-    launch: &Launch,
+    target: &TargetService,
+    launch: &TrackedDeployment,
     among: usize,
-    learned: &Learned,
+    learned: &MaskedReferences,
 ) -> StepResult<Verdict> {
     let mut outage = Outage::default();
     let brief = loop {
@@ -53,7 +55,7 @@ pub async fn watch_deployment(
 }
 
 /// Among several services, `text` has to say which.
-pub fn about(cx: &ReadContext, target: &Target, text: &str) -> String {
+pub fn about(cx: &ReadContext, target: &TargetService, text: &str) -> String {
     if cx.rotation.targets().len() > 1 {
         format!("{}: {text}", target.service)
     } else {
@@ -65,9 +67,9 @@ pub fn about(cx: &ReadContext, target: &Target, text: &str) -> String {
 /// that step 4 did not prove have to soak now.
 pub async fn check_health(
     cx: &ReadContext,
-    target: &Target,
-    learned: &Learned,
-) -> StepResult<Judged> {
+    target: &TargetService,
+    learned: &MaskedReferences,
+) -> StepResult<WatchResult> {
     cx.doing(format!("Looking at the health of {} again", target.service));
     let (_, primary) = cx.context.live_service(&target.service).await?;
     let ours = cx.rotation.launch(&target.service).filter(|ours| ours.deployment == primary.id);
@@ -79,7 +81,7 @@ pub async fn check_health(
         ));
     }
     let judged_at = cx.rotation.live(&Step::Watch.service(&target.service)).map(|it| it.changed_at);
-    let launch = Launch {
+    let launch = TrackedDeployment {
         deployment: primary.id,
         revision: primary.revision,
         replaced: None,
@@ -90,9 +92,13 @@ pub async fn check_health(
     let soaked = ours.is_some()
         && matches!(cx.rotation.verdict(&target.service), Some(Verdict::Healthy { .. }));
     let soak = if soaked || has_soaked { Duration::ZERO } else { brief.soak };
-    let judged =
-        judge(cx, None, target, Brief { soak, timeout: brief.timeout.min(SECOND_LOOK), ..brief })
-            .await?;
+    let judged = judge(
+        cx,
+        None,
+        target,
+        WatchSpec { soak, timeout: brief.timeout.min(SECOND_LOOK), ..brief },
+    )
+    .await?;
     if matches!(judged.verdict, Verdict::Healthy { .. }) {
         cx.evidence.note_soaked(launch.deployment);
     }
@@ -101,18 +107,18 @@ pub async fn check_health(
 
 async fn brief(
     cx: &ReadContext,
-    target: &Target,
-    launch: &Launch,
+    target: &TargetService,
+    launch: &TrackedDeployment,
     among: usize,
-    learned: &Learned,
-) -> Result<Brief, Problem> {
+    learned: &MaskedReferences,
+) -> Result<WatchSpec, Problem> {
     let (service, _) = cx.context.live_service(&target.service).await?;
     let definition = cx.context.definition(&launch.revision).await?;
     cx.context.learn_values(&definition, learned).await?;
     let rules = cx.rotation.watch_rules();
     let allowance =
         if rules.timeout.is_none() { allowance(cx, &service).await } else { Duration::ZERO };
-    Ok(Brief {
+    Ok(WatchSpec {
         deployment: launch.deployment.clone(),
         revision: launch.revision.clone(),
         replaced: launch.replaced.clone(),
@@ -126,7 +132,7 @@ async fn brief(
         returning: cx.rotation.is_going_back(),
         health_checked: definition.has_health_check(),
         self_restarting: definition.self_restarting(),
-        role: Role {
+        role: ExecutionRole {
             arn: definition.execution_role().map(String::from),
             reads: cx.new_names().map(|name| cx.rotation.arn_of(name)).collect(),
         },
@@ -148,10 +154,10 @@ async fn allowance(cx: &ReadContext, service: &Service) -> Duration {
 async fn judge(
     cx: &ReadContext,
     writer: Option<&StepContext>,
-    target: &Target,
-    brief: Brief,
-) -> StepResult<Judged> {
-    let Brief { deployment, revision, role, returning, .. } = brief.clone();
+    target: &TargetService,
+    brief: WatchSpec,
+) -> StepResult<WatchResult> {
+    let WatchSpec { deployment, revision, role, returning, .. } = brief.clone();
     let environment = [
         ("CHANGEOVER_ROTATION", cx.rotation.id().to_owned()),
         ("CHANGEOVER_CLUSTER", target.service.cluster.clone()),
@@ -170,9 +176,10 @@ async fn judge(
         hidden: cx.rotation.header.plan.secret_variables(),
         ..Shell::default()
     };
-    let mut checks = Checks::new(cx.rotation.watch_rules(), shell, brief.mask.clone());
+    let mut checks = CheckRunner::new(cx.rotation.watch_rules(), shell, brief.mask.clone());
     let mut observer = Observer::new(cx.context.clone(), target.service.clone(), brief.slowdown);
-    let (mut judge, mut outage, mut told) = (Judge::new(brief), Outage::default(), BTreeSet::new());
+    let (mut judge, mut outage, mut told) =
+        (HealthEvaluator::new(brief), Outage::default(), BTreeSet::new());
     let mut continued = BTreeSet::new();
     loop {
         let observed = cx.context.clock.stopwatch();
@@ -187,7 +194,7 @@ async fn judge(
         for run in checks.collect(seen.at)? {
             let how =
                 run.latest.and_then(|(result, _)| result.err()).unwrap_or_else(|| "passed".into());
-            cx.tell(Update::Output {
+            cx.tell(EngineEvent::Output {
                 title: about(cx, target, &format!("Check `{}` {how}", run.command)),
                 lines: run.output,
             });
@@ -216,14 +223,14 @@ async fn judge(
             assessment,
             returning,
         });
-        cx.tell(Update::Seen(view.clone()));
+        cx.tell(EngineEvent::Seen(view.clone()));
         let news = attend_wait(cx, writer, &view, &observed, &mut continued).await?;
         if let Some(news) = news.filter(|it| told.insert(it.clone())) {
             cx.notice(about(cx, target, &news));
         }
         explain(cx, target, &view.seen, &view.assessment, &mut told).await;
         if let Some(verdict) = &view.assessment.verdict {
-            return Ok(Judged { verdict: verdict.clone(), observed });
+            return Ok(WatchResult { verdict: verdict.clone(), observed });
         }
     }
 }
@@ -235,14 +242,14 @@ async fn attend_wait(
     writer: Option<&StepContext>,
     view: &WatchView,
     observed: &Stopwatch,
-    continued: &mut BTreeSet<Wait>,
+    continued: &mut BTreeSet<CodeDeployWait>,
 ) -> StepResult<Option<String>> {
     let (Some(wait), Some(handle)) = (view.seen.wait(), &view.seen.service.stage_handle) else {
         return Ok(None);
     };
     let (what, kind) = match wait {
-        Wait::Reroute => ("move the traffic", "READY_WAIT"),
-        Wait::Termination => ("end the replaced task set", "TERMINATION_WAIT"),
+        CodeDeployWait::Reroute => ("move the traffic", "READY_WAIT"),
+        CodeDeployWait::Termination => ("end the replaced task set", "TERMINATION_WAIT"),
     };
     let Some(writer) = writer.filter(|_| cx.rotation.consent().proceed.contains(&wait)) else {
         let command = format!(
@@ -250,7 +257,7 @@ async fn attend_wait(
             shell_word(handle)
         );
         return Ok(Some(format!(
-            "CodeDeploy waits to {what}. Press C in the TUI, or run: {command}"
+            "CodeDeploy is waiting to {what}. To continue from the AWS CLI, run: {command}"
         )));
     };
     if !view.may_proceed() || continued.contains(&wait) {
@@ -273,7 +280,7 @@ async fn attend_wait(
 /// Says once each what the operator should know before the verdict.
 async fn explain(
     cx: &ReadContext,
-    target: &Target,
+    target: &TargetService,
     seen: &Observation,
     assessment: &Assessment,
     told: &mut BTreeSet<String>,
@@ -299,7 +306,7 @@ async fn explain(
     {
         let lines = cx.context.log_tail(task, container, LOG_LINES).await;
         let lines = lines.unwrap_or_else(|problem| vec![format!("unknown: {}", problem.summary)]);
-        cx.tell(Update::Output {
+        cx.tell(EngineEvent::Output {
             title: format!("Last log lines of {container} in task {}", task.short_id()),
             lines,
         });
@@ -312,7 +319,7 @@ struct Outage(Option<Instant>);
 
 impl Outage {
     async fn endure(&mut self, cx: &ReadContext, problem: Problem) -> Result<(), Problem> {
-        if problem.kind != Kind::Unreachable
+        if problem.kind != ErrorKind::Unreachable
             || self.0.get_or_insert_with(Instant::now).elapsed() >= LONGEST_OUTAGE
         {
             return Err(problem);

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use zeroize::Zeroizing;
 
-use crate::domain::{Kind, Problem};
+use crate::domain::{ErrorKind, Problem};
 
 /// A thousand values of the largest size take 8 MiB.
 const LARGEST_MIB: u64 = 16;
@@ -30,7 +30,7 @@ pub fn read_file_or_input(path: &Path) -> Result<(Zeroizing<String>, String), Pr
 
 fn read_from(source: io::Result<impl Read>, name: &str) -> Result<Zeroizing<String>, Problem> {
     let refusal = |cause: String, next| {
-        Kind::Input.problem(format!("cannot read {name}")).because(cause).next(next)
+        ErrorKind::Input.problem(format!("cannot read {name}")).because(cause).next(next)
     };
     let (limit, mut bytes) = (LARGEST_MIB << 20, Zeroizing::new(Vec::new()));
     (source.and_then(|source| source.take(limit + 1).read_to_end(&mut bytes)))

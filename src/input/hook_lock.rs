@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::task::spawn_blocking;
 
 use crate::domain::text::shell_word;
-use crate::domain::{Kind, Problem};
+use crate::domain::{ErrorKind, Problem};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_millis(50);
@@ -32,7 +32,7 @@ impl HookLock {
         let Some(folder) = folder else { return Ok(None) };
         let path = folder.join("locks").join(format!("{rotation}.hook"));
         let locked = spawn_blocking(move || Self::acquire_within(path, LONGEST_WAIT)).await;
-        locked.map_err(|panic| Kind::Error.problem(panic.to_string()))?
+        locked.map_err(|panic| ErrorKind::Error.problem(panic.to_string()))?
     }
 
     fn acquire_within(path: PathBuf, longest_wait: Duration) -> Result<Option<Self>, Problem> {
@@ -46,7 +46,7 @@ impl HookLock {
             }
         }
         let path = shell_word(&path.to_string_lossy()).to_string();
-        Err(Kind::Unavailable
+        Err(ErrorKind::Unavailable
             .problem("an interrupted hook is still running, so the next one has not been started")
             .because(format!("a process that it started still has {path} open"))
             .next(format!(
@@ -89,6 +89,6 @@ mod tests {
         let interrupted = acquire().unwrap().unwrap();
         let _survivor = interrupted.share().unwrap();
         drop(interrupted);
-        assert_eq!(acquire().err().map(|problem| problem.kind), Some(Kind::Unavailable));
+        assert_eq!(acquire().err().map(|problem| problem.kind), Some(ErrorKind::Unavailable));
     }
 }

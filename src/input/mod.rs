@@ -16,6 +16,6 @@ pub use file::{is_standard_input, read_file_or_input};
 pub use hook_lock::HookLock;
 pub use keyboard::{Focus, Keyboard, discard_unread_input};
 pub use prompt::{confirm, prompt};
-pub use shell::{Ended, Shell, folder_here};
+pub use shell::{CommandOutcome, Shell, folder_here};
 pub use source::fetch;
 pub use values::ValueFile;

@@ -36,7 +36,7 @@ pub struct Shell {
     pub lock: Option<HookLock>,
 }
 
-pub struct Ended {
+pub struct CommandOutcome {
     /// How it failed, if it did.
     pub result: Result<(), String>,
     /// It was stopped part way: by the limit, or by a signal.
@@ -46,7 +46,7 @@ pub struct Ended {
     not_found: bool,
 }
 
-impl Ended {
+impl CommandOutcome {
     pub fn unstarted(error: impl std::error::Error) -> Self {
         Self {
             result: Err(format!("could not run: {error}")),
@@ -115,11 +115,11 @@ fn descriptor_of(lock: Option<&HookLock>) -> io::Result<Stdio> {
 }
 
 impl Shell {
-    pub async fn run(self, command: String) -> Ended {
-        self.execute(&command).await.unwrap_or_else(Ended::unstarted)
+    pub async fn run(self, command: String) -> CommandOutcome {
+        self.execute(&command).await.unwrap_or_else(CommandOutcome::unstarted)
     }
 
-    async fn execute(self, command: &str) -> io::Result<Ended> {
+    async fn execute(self, command: &str) -> io::Result<CommandOutcome> {
         let (reader, writer) = io::pipe()?;
         let watchdog = Watchdog::start(self.lock.as_ref())?;
         // Only the three standard streams can be passed to a child, so the lock goes in as
@@ -157,7 +157,7 @@ impl Shell {
             lock.release();
         }
         let output = timeout(Duration::from_secs(1), output).await;
-        Ok(Ended {
+        Ok(CommandOutcome {
             result,
             cut_off,
             output: output.ok().and_then(Result::ok).unwrap_or_default(),

@@ -5,22 +5,24 @@ use std::time::Duration;
 use zeroize::Zeroizing;
 
 use super::{Shell, ValueFile, file, folder_here, is_standard_input};
-use crate::domain::{Kind, Plan, Problem, SecretValue, Source, fold};
+use crate::domain::{ErrorKind, Plan, Problem, SecretValue, ValueSource, fold};
 
 const COMMAND_LIMIT: Duration = Duration::from_mins(2);
 
 /// The value, and whether a line ending was dropped from it. `None` if it has to come from elsewhere.
 pub async fn fetch(
     label: &str,
-    source: &Source,
+    source: &ValueSource,
     plan: &Plan,
 ) -> Result<Option<(SecretValue, bool)>, Problem> {
     let refusal = |cause: String, next| {
-        Kind::Input.problem(format!("there is no value for {label}")).because(cause).next(next)
+        ErrorKind::Input.problem(format!("there is no value for {label}")).because(cause).next(next)
     };
     let text = match source {
-        Source::Generate(_) | Source::Prompt | Source::Environment => return Ok(None),
-        Source::Values => {
+        ValueSource::Generate(_) | ValueSource::Prompt | ValueSource::Environment => {
+            return Ok(None);
+        }
+        ValueSource::Values => {
             let Some(path) = plan.values_file.as_deref().filter(|it| !is_standard_input(it)) else {
                 return Ok(None);
             };
@@ -29,7 +31,7 @@ pub async fn fetch(
                 || values.iter().find(|(key, _)| fold(key) == fold(label)).map(|(_, value)| value);
             return Ok(values.get(label).or_else(folded).map(|value| (value.clone(), false)));
         }
-        Source::Env(name) => {
+        ValueSource::Env(name) => {
             let value = std::env::var(name).map_err(|_| {
                 refusal(
                     format!("{name} is not set here, or is not UTF-8"),
@@ -38,8 +40,8 @@ pub async fn fetch(
             })?;
             return Ok(Some((SecretValue::new(value), false)));
         }
-        Source::File(path) => file::read(path)?,
-        Source::Exec { command, dir } => {
+        ValueSource::File(path) => file::read(path)?,
+        ValueSource::Exec { command, dir } => {
             let (dir, hidden) = (Some(folder_here(dir, plan)), plan.secret_variables());
             let shell =
                 Shell { dir, hidden, quiet: true, limit: COMMAND_LIMIT, ..Shell::default() };

@@ -8,7 +8,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
 use super::{dotenv, file};
-use crate::domain::{Kind, Problem, SecretValue, fold};
+use crate::domain::{ErrorKind, Problem, SecretValue, fold};
 
 #[derive(Default)]
 pub struct ValueFile {
@@ -26,7 +26,7 @@ impl ValueFile {
 
     fn parse(text: &str, name: &str) -> Result<Self, Problem> {
         let refusal = |cause: String, next| {
-            Kind::Input
+            ErrorKind::Input
                 .problem(format!("cannot use the values in {name}"))
                 .because(cause)
                 .next(next)

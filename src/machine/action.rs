@@ -1,37 +1,37 @@
 //! What a rotation wants done next. Each step stands beside its undo.
 
 use super::Step;
-use crate::domain::{Change, HookId, Pinned, RevisionArn, SecretName, Target};
+use crate::domain::{HookId, RevisionArn, SecretChange, SecretName, TargetService, TargetTrigger};
 
 /// Every action is safe to repeat, and copes with none, part or all of itself being done.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    Create(Vec<Change>),
-    Remove(Vec<Change>),
-    Overwrite(Vec<Change>),
-    Restore(Vec<Change>),
+    Create(Vec<SecretChange>),
+    Remove(Vec<SecretChange>),
+    Overwrite(Vec<SecretChange>),
+    Restore(Vec<SecretChange>),
 
     Register(RevisionArn),
     Deregister(RevisionArn),
 
-    Update(Vec<Target>),
+    Update(Vec<TargetService>),
     /// Takes these back together, so that one which cannot return does not keep the others.
     PointBack {
-        services: Vec<Target>,
-        triggers: Vec<Pinned>,
+        services: Vec<TargetService>,
+        triggers: Vec<TargetTrigger>,
     },
     /// Deregisters the copy of this revision that a rebase made and no service returned to.
     DiscardRebase(RevisionArn),
-    WatchReturn(Vec<Target>),
-    Repoint(Pinned),
+    WatchReturn(Vec<TargetService>),
+    Repoint(TargetTrigger),
 
-    Watch(Vec<Target>),
-    DropVerdict(Target),
+    Watch(Vec<TargetService>),
+    DropVerdict(TargetService),
 
     Delete(Vec<SecretName>),
     Undelete(Vec<SecretName>),
     /// Takes back the values that step 5 carried over to these new parameters.
-    Uncarry(Vec<Change>),
+    Uncarry(Vec<SecretChange>),
 
     Retain(Vec<SecretName>),
     Release(Vec<SecretName>),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Step;
 use crate::domain::verdict::Verdict;
 use crate::domain::{
-    DeploymentId, Edition, HookId, Metadata, Problem, RevisionArn, SecretName, ServiceRef,
+    DeploymentId, HookId, Metadata, Problem, RevisionArn, SecretName, SecretVersion, ServiceRef,
     TriggerRef,
 };
 
@@ -78,7 +78,7 @@ impl Step {
 
 /// A slot is attempted again when the rotation goes forward after an undo.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Key {
+pub struct EffectKey {
     #[serde(flatten)]
     pub slot: Slot,
     pub attempt: u32,
@@ -90,7 +90,7 @@ pub struct Key {
 pub enum Intent {
     Create {
         /// The old parameter as it was at that moment.
-        old: Option<Edition>,
+        old: Option<SecretVersion>,
     },
     Trash {
         of: SecretName,
@@ -102,7 +102,7 @@ pub enum Intent {
     },
     Overwrite {
         /// SSM keeps it as an earlier version, from which an undo takes it back.
-        former: Edition,
+        former: SecretVersion,
     },
     Register,
     Deploy {
@@ -123,10 +123,10 @@ pub struct Tombstone {
     pub metadata: Metadata,
     pub labels: Vec<String>,
     /// `None` if the operator gave up the undo.
-    pub survivor: Option<Survivor>,
+    pub survivor: Option<SurvivingCopy>,
     /// Set if its store keeps it for a while, as it was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub recoverable: Option<Edition>,
+    pub recoverable: Option<SecretVersion>,
     /// Its value had changed since step 1.
     #[serde(default)]
     pub edited: bool,
@@ -134,20 +134,20 @@ pub struct Tombstone {
 
 /// Where a deleted value lives on: under its new name, or in the trash.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Survivor {
+pub struct SurvivingCopy {
     pub name: SecretName,
     #[serde(flatten)]
-    pub edition: Edition,
+    pub edition: SecretVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "was", rename_all = "kebab-case")]
 pub enum Outcome {
-    Written(Edition),
+    Written(SecretVersion),
     Registered {
         revision: RevisionArn,
     },
-    Deployed(Launch),
+    Deployed(TrackedDeployment),
     Judged(Verdict),
     Repointed {
         revision: RevisionArn,
@@ -164,7 +164,7 @@ pub enum Outcome {
 
 /// A deployment that a rotation answers for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Launch {
+pub struct TrackedDeployment {
     pub deployment: DeploymentId,
     pub revision: RevisionArn,
     pub replaced: Option<DeploymentId>,
@@ -175,7 +175,7 @@ pub struct Launch {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
+pub enum EffectPhase {
     /// The write may or may not have landed; only AWS knows.
     Doing,
     Done,
@@ -186,7 +186,7 @@ pub enum Phase {
 #[derive(Clone, Debug)]
 pub struct Effect {
     pub attempt: u32,
-    pub phase: Phase,
+    pub phase: EffectPhase,
     pub intent: Intent,
     pub outcome: Option<Outcome>,
     pub undo_outcome: Option<Outcome>,
@@ -201,19 +201,19 @@ pub struct Effect {
 impl Effect {
     /// Whether some of it may be in place in AWS.
     pub fn is_live(&self) -> bool {
-        self.phase != Phase::Undone
+        self.phase != EffectPhase::Undone
     }
 
     pub fn is_unsettled(&self) -> bool {
-        matches!(self.phase, Phase::Doing | Phase::Undoing)
+        matches!(self.phase, EffectPhase::Doing | EffectPhase::Undoing)
     }
 
     pub fn is_done(&self) -> bool {
-        self.phase == Phase::Done && !self.doubted
+        self.phase == EffectPhase::Done && !self.doubted
     }
 
     /// The version of a secret that it wrote.
-    pub fn written(&self) -> Option<Edition> {
+    pub fn written(&self) -> Option<SecretVersion> {
         match self.outcome {
             Some(Outcome::Written(edition)) => Some(edition),
             _ => None,
@@ -221,7 +221,7 @@ impl Effect {
     }
 
     /// The version of a secret that it wrote over.
-    pub fn overwritten(&self) -> Option<Edition> {
+    pub fn overwritten(&self) -> Option<SecretVersion> {
         match self.intent {
             Intent::Overwrite { former } => Some(former),
             _ => None,

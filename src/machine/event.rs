@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Intent, Key, Outcome, Step};
+use super::{EffectKey, Intent, Outcome, Step};
 use crate::domain::{
-    Account, Check, Cleanup, Evidence, Operator, Place, Plan, Problem, RevisionArn, Scope,
-    SecretName, Wait, WatchRules,
+    Account, Cleanup, CodeDeployWait, Operator, Plan, PreflightCheck, Problem, ReaderSearch,
+    RevisionArn, Scope, SearchArea, SecretName, WatchRules,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub struct Header {
     pub plan: Plan,
     pub scope: Scope,
     #[serde(default)]
-    pub preflight: Vec<Check>,
+    pub preflight: Vec<PreflightCheck>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,28 +54,28 @@ pub enum Event {
     },
     /// What the gate found before a deletion.
     Searched {
-        evidence: Evidence,
+        evidence: ReaderSearch,
     },
     Began {
-        key: Key,
+        key: EffectKey,
         intent: Intent,
     },
     Finished {
-        key: Key,
+        key: EffectKey,
         outcome: Outcome,
     },
     UndoBegan {
-        key: Key,
+        key: EffectKey,
     },
     Undone {
-        key: Key,
+        key: EffectKey,
         outcome: Outcome,
     },
     /// What was last begun is known not to have happened.
     Withdrawn {
-        key: Key,
+        key: EffectKey,
     },
-    Stopped(Stop),
+    Stopped(StopReason),
     Abandoned {
         by: Operator,
     },
@@ -137,13 +137,13 @@ pub struct Consent {
     /// A rollback may go past hooks that have no undo.
     pub irreversible: bool,
     /// CodeDeploy is told to go on at these, once the new tasks are healthy.
-    pub proceed: BTreeSet<Wait>,
+    pub proceed: BTreeSet<CodeDeployWait>,
     /// Commands that someone else put in the journal may run.
     pub commands: bool,
     /// Whether a hook that was cut off runs again, or counts as done.
     pub rerun: Option<bool>,
     /// A deletion may go ahead although these could not be searched.
-    pub unchecked: BTreeSet<Place>,
+    pub unchecked: BTreeSet<SearchArea>,
     /// If one of these has changed since step 1, its successor gets the newer value.
     pub carry: BTreeSet<SecretName>,
     /// If one of these has changed since step 1, it is deleted all the same.
@@ -169,14 +169,14 @@ impl Consent {
 
     /// With nobody to ask, what cannot be searched is only reported.
     pub fn unattended() -> Self {
-        Self { unchecked: Place::OPTIONAL.into(), ..Self::default() }
+        Self { unchecked: SearchArea::OPTIONAL.into(), ..Self::default() }
     }
 }
 
 /// Why a rotation is not moving although it has not reached its goal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Stop {
+pub enum StopReason {
     Interrupted,
     /// Credentials, the network, the disk or a typed value are missing.
     Paused(Problem),
@@ -185,7 +185,7 @@ pub enum Stop {
     Failed(Problem),
 }
 
-impl Stop {
+impl StopReason {
     pub fn problem(&self) -> Option<&Problem> {
         match self {
             Self::Interrupted => None,

@@ -14,9 +14,10 @@ mod step;
 
 pub use action::Action;
 pub use effect::{
-    Effect, Intent, Key, Launch, Outcome, Phase, Resource, Slot, Survivor, Tombstone,
+    Effect, EffectKey, EffectPhase, Intent, Outcome, Resource, Slot, SurvivingCopy, Tombstone,
+    TrackedDeployment,
 };
-pub use event::{Consent, Event, Goal, Header, Record, Stop};
+pub use event::{Consent, Event, Goal, Header, Record, StopReason};
 pub use rotation::Rotation;
 pub use state::State;
 pub use step::Step;

@@ -1,8 +1,9 @@
 //! Compares the goal with the effects, and names the next action.
 
-use super::{Action, Effect, Goal, Phase, Resource, Rotation, Slot, Step, Stop};
+use super::{Action, Effect, EffectPhase, Goal, Resource, Rotation, Slot, Step, StopReason};
 use crate::domain::{
-    Change, HookId, Moment, Origin, Pinned, RevisionArn, SecretName, ServiceRef, Target,
+    HookId, HookPoint, RevisionArn, SecretChange, SecretName, ServiceRef, TargetService,
+    TargetTrigger, ValueOrigin,
 };
 
 type Select = fn(&Effect) -> bool;
@@ -14,13 +15,13 @@ impl Rotation {
             _ if self.is_closed() => None,
             None => self.outstanding(),
             // A bad value that was written in place stays live even while nothing moves.
-            Some(Stop::Failed(_)) => (self
+            Some(StopReason::Failed(_)) => (self
                 .restoring()
                 .filter(|_| self.may_roll_back_unasked() && !self.may_have_switched()))
             .or_else(|| {
                 self.header
                     .plan
-                    .hooks_at(Moment::OnFailure)
+                    .hooks_at(HookPoint::OnFailure)
                     .nth(self.reactions)
                     .map(Action::RunHook)
             }),
@@ -48,7 +49,7 @@ impl Rotation {
     /// An undo that was cut off is settled before its step is done again.
     pub(super) fn to_finish(&self, step: Step) -> Option<Action> {
         let [before, after] = step.moments();
-        let cut_off: Select = |effect| effect.phase == Phase::Undoing;
+        let cut_off: Select = |effect| effect.phase == EffectPhase::Undoing;
         (self.unhooking(after, cut_off).or_else(|| self.undoing(step, cut_off)))
             .or_else(|| self.unhooking(before, cut_off))
             .or_else(|| self.hooking(before).filter(|_| !self.skips_hooks_at(before)))
@@ -70,12 +71,12 @@ impl Rotation {
                 Step::Create | Step::Watch => None,
             })
             .or_else(|| self.unhooking(before, live))
-            .or_else(|| self.unhooking(Moment::OnFailure, live).filter(|_| step == Step::Create))
+            .or_else(|| self.unhooking(HookPoint::OnFailure, live).filter(|_| step == Step::Create))
     }
 
     /// The services that roll now. A later wave waits until every one before it is healthy.
     pub fn wave(&self) -> Option<usize> {
-        let is_through = |target: &&Target| {
+        let is_through = |target: &&TargetService| {
             [Step::Update, Step::Watch]
                 .iter()
                 .all(|step| !self.lacks(step.service(&target.service)))
@@ -149,7 +150,7 @@ impl Rotation {
     }
 
     /// The values that are in place instead of the earlier ones, if there are any.
-    pub fn overwritten(&self) -> Option<Vec<Change>> {
+    pub fn overwritten(&self) -> Option<Vec<SecretChange>> {
         self.find_changes(|it| {
             it.is_in_place() && self.live(&Step::Create.secret(&it.new)).is_some()
         })
@@ -174,7 +175,7 @@ impl Rotation {
     fn pointing_back(&self, select: Select) -> Option<Action> {
         let wanted = |slot: Slot| self.effect(&slot).is_some_and(select);
         let is_restored = self.overwritten().is_none();
-        let is_exposed = |it: &Target| is_restored && self.is_exposed(&it.service);
+        let is_exposed = |it: &TargetService| is_restored && self.is_exposed(&it.service);
         let targets = self.targets().iter().rev();
         let services =
             targets.filter(|it| wanted(Step::Update.service(&it.service)) || is_exposed(it));
@@ -186,7 +187,7 @@ impl Rotation {
     }
 
     /// The services that were pointed back, and have not been seen to be healthy since.
-    pub fn returning(&self) -> Option<Vec<Target>> {
+    pub fn returning(&self) -> Option<Vec<TargetService>> {
         some(self.targets().iter().filter(|target| self.awaits_return_watch(target)))
     }
 
@@ -199,12 +200,12 @@ impl Rotation {
     }
 
     /// `before_delete` may revoke a value. It is left out if everything is retained for a reader.
-    pub fn skips_hooks_at(&self, moment: Moment) -> bool {
+    pub fn skips_hooks_at(&self, moment: HookPoint) -> bool {
         let retire = &self.header.scope.retire;
         let is_read = |name| {
             self.evidence().and_then(|it| it.of(name)).is_some_and(|it| !it.readers.is_empty())
         };
-        moment == Moment::BeforeDelete
+        moment == HookPoint::BeforeDelete
             && retire.iter().all(|name| self.cleanup().retains(name))
             && retire.iter().any(is_read)
     }
@@ -219,20 +220,20 @@ impl Rotation {
             .olds()
             .into_iter()
             .all(|old| scope.retire.contains(old) && !self.cleanup().retains(old));
-        let is_renamed = |old| scope.successors(old).any(|it| it.origin == Origin::Copy);
+        let is_renamed = |old| scope.successors(old).any(|it| it.origin == ValueOrigin::Copy);
         if keeps_copies || !deletes_all || self.undeleted().all(is_renamed) {
             return None;
         }
-        let hooks = || plan.hooks_at(Moment::AfterDelete);
+        let hooks = || plan.hooks_at(HookPoint::AfterDelete);
         let last = hooks().rfind(|id| plan.hook(*id).is_some_and(|it| it.values))?;
         hooks().find(|id| *id <= last && self.lacks((*id).into())).map(Action::RunHook)
     }
 
-    fn hooking(&self, moment: Moment) -> Option<Action> {
+    fn hooking(&self, moment: HookPoint) -> Option<Action> {
         self.header.plan.hooks_at(moment).find(|id| self.lacks((*id).into())).map(Action::RunHook)
     }
 
-    fn unhooking(&self, moment: Moment, select: Select) -> Option<Action> {
+    fn unhooking(&self, moment: HookPoint, select: Select) -> Option<Action> {
         let wanted = |id: &HookId| self.effect(&(*id).into()).is_some_and(select);
         self.header.plan.hooks_at(moment).rfind(wanted).map(Action::UndoHook)
     }
@@ -261,7 +262,7 @@ impl Rotation {
         any.then_some(Action::ClearTrash(step))
     }
 
-    fn awaits_return_watch(&self, target: &Target) -> bool {
+    fn awaits_return_watch(&self, target: &TargetService) -> bool {
         let watch = self.effect(&Step::Watch.on(Resource::Return(target.service.clone())));
         let is_pointed_back = self.live(&Step::Update.service(&target.service)).is_none();
         is_pointed_back
@@ -269,7 +270,7 @@ impl Rotation {
             && !watch.is_some_and(Effect::is_done)
     }
 
-    fn find_changes(&self, wanted: impl Fn(&Change) -> bool) -> Option<Vec<Change>> {
+    fn find_changes(&self, wanted: impl Fn(&SecretChange) -> bool) -> Option<Vec<SecretChange>> {
         some(self.header.scope.changes.iter().filter(|change| wanted(change)))
     }
 
@@ -281,7 +282,7 @@ impl Rotation {
         self.header.scope.sources().into_iter().find(|source| wanted(source)).cloned()
     }
 
-    fn find_trigger(&self, wanted: impl Fn(&Pinned) -> bool) -> Option<Pinned> {
+    fn find_trigger(&self, wanted: impl Fn(&TargetTrigger) -> bool) -> Option<TargetTrigger> {
         self.header.scope.triggers.iter().find(|trigger| wanted(trigger)).cloned()
     }
 }

@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 
 use super::{
-    Consent, Effect, Goal, Intent, Key, Launch, Outcome, Phase, Resource, Rotation, Slot, Step,
-    Stop,
+    Consent, Effect, EffectKey, EffectPhase, Goal, Intent, Outcome, Resource, Rotation, Slot, Step,
+    StopReason, TrackedDeployment,
 };
 use crate::domain::verdict::Verdict;
 use crate::domain::{
-    Cleanup, Edition, Evidence, Hook, HookId, Moment, Operator, Problem, RevisionArn, SecretName,
-    ServiceRef, Target, WatchRules,
+    Cleanup, Hook, HookId, HookPoint, Operator, Problem, ReaderSearch, RevisionArn, SecretName,
+    SecretVersion, ServiceRef, TargetService, WatchRules,
 };
 
 /// A value that is in the trash now.
@@ -70,7 +70,7 @@ impl Rotation {
         self.note.as_ref()
     }
 
-    pub fn stop(&self) -> Option<&Stop> {
+    pub fn stop(&self) -> Option<&StopReason> {
         self.stop.as_ref()
     }
 
@@ -92,11 +92,11 @@ impl Rotation {
     }
 
     /// What the gate found last.
-    pub fn evidence(&self) -> Option<&Evidence> {
+    pub fn evidence(&self) -> Option<&ReaderSearch> {
         self.evidence.as_deref()
     }
 
-    pub fn targets(&self) -> &[Target] {
+    pub fn targets(&self) -> &[TargetService] {
         &self.header.scope.targets
     }
 
@@ -113,9 +113,9 @@ impl Rotation {
     }
 
     /// The attempt under way at `slot`, or else the next one.
-    pub fn key(&self, slot: &Slot) -> Key {
+    pub fn key(&self, slot: &Slot) -> EffectKey {
         let attempt = self.effect(slot).map_or(1, |it| it.attempt + u32::from(!it.is_live()));
-        Key { slot: slot.clone(), attempt }
+        EffectKey { slot: slot.clone(), attempt }
     }
 
     /// The copy of `source` that `step` registered, while it stands.
@@ -156,7 +156,7 @@ impl Rotation {
     }
 
     /// The version of a new secret that this rotation wrote last.
-    pub fn written(&self, new: &SecretName) -> Option<Edition> {
+    pub fn written(&self, new: &SecretName) -> Option<SecretVersion> {
         let carried = self.live(&Step::Delete.carry(new)).and_then(Effect::written);
         let uncarried =
             self.effect(&Step::Delete.carry(new)).and_then(|it| match it.undo_outcome {
@@ -165,12 +165,12 @@ impl Rotation {
             });
         let created = self.live(&Step::Create.secret(new))?.written();
         let is_current =
-            |it: &Edition| created.is_some_and(|created| it.written_at >= created.written_at);
+            |it: &SecretVersion| created.is_some_and(|created| it.written_at >= created.written_at);
         carried.or(uncarried.filter(is_current)).or(created)
     }
 
     /// The deployment that step 3 made or adopted, while it stands.
-    pub fn launch(&self, service: &ServiceRef) -> Option<&Launch> {
+    pub fn launch(&self, service: &ServiceRef) -> Option<&TrackedDeployment> {
         match &self.live(&Step::Update.service(service))?.outcome {
             Some(Outcome::Deployed(launch)) => Some(launch),
             _ => None,
@@ -178,7 +178,7 @@ impl Rotation {
     }
 
     /// The deployment that took the service back when step 3 was undone.
-    pub fn return_launch(&self, service: &ServiceRef) -> Option<&Launch> {
+    pub fn return_launch(&self, service: &ServiceRef) -> Option<&TrackedDeployment> {
         match &self.effect(&Step::Update.service(service))?.undo_outcome {
             Some(Outcome::Deployed(launch)) => Some(launch),
             _ => None,
@@ -191,7 +191,7 @@ impl Rotation {
         let update = self.effect(&Step::Update.service(service));
         watch.zip(update).is_some_and(|(watch, update)| {
             matches!(&watch.outcome, Some(Outcome::Judged(verdict)) if verdict.has_failed())
-                && (update.phase, update.changed_at) == (Phase::Undoing, watch.changed_at)
+                && (update.phase, update.changed_at) == (EffectPhase::Undoing, watch.changed_at)
         })
     }
 
@@ -242,7 +242,7 @@ impl Rotation {
     pub fn hooks_that_ran(&self, to: Step) -> impl Iterator<Item = (HookId, &Hook)> {
         self.effects().filter_map(move |(slot, effect)| match slot.resource {
             Resource::Hook(id)
-                if effect.is_live() && slot.step >= to && id.moment != Moment::OnFailure =>
+                if effect.is_live() && slot.step >= to && id.moment != HookPoint::OnFailure =>
             {
                 self.header.plan.hook(id).map(|hook| (id, hook))
             }
@@ -286,7 +286,7 @@ impl Rotation {
     }
 
     /// Each edition of `old` that is known to hold the value which step 1 saw.
-    pub fn known_editions(&self, old: &SecretName) -> impl Iterator<Item = Edition> {
+    pub fn known_editions(&self, old: &SecretName) -> impl Iterator<Item = SecretVersion> {
         let seen = self.header.scope.successors(old).filter_map(|change| {
             match self.live(&Step::Create.secret(&change.new))?.intent {
                 Intent::Create { old } => old,
@@ -311,7 +311,8 @@ impl Rotation {
     /// When this rotation last deleted `name`, as far as it knows.
     pub fn deleted_at(&self, name: &SecretName) -> Option<Timestamp> {
         let retired = self.live(&Step::Delete.secret(name));
-        let retired = retired.filter(|it| it.phase != Phase::Undoing && it.tombstone().is_some());
+        let retired =
+            retired.filter(|it| it.phase != EffectPhase::Undoing && it.tombstone().is_some());
         let removed = self.effect(&Step::Create.secret(name));
         let removed =
             removed.filter(|it| !it.is_live() && it.undo_outcome == Some(Outcome::Removed));

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    Consent, Effect, Event, Goal, Header, Intent, Key, Outcome, Phase, Record, Resource, Slot,
-    Step, Stop,
+    Consent, Effect, EffectKey, EffectPhase, Event, Goal, Header, Intent, Outcome, Record,
+    Resource, Slot, Step, StopReason,
 };
 use crate::domain::verdict::Verdict;
 use crate::domain::{
-    Cleanup, Edition, Evidence, Moment, Operator, Problem, SecretName, ServiceRef, WatchRules,
+    Cleanup, HookPoint, Operator, Problem, ReaderSearch, SecretName, SecretVersion, ServiceRef,
+    WatchRules,
 };
 
 #[derive(Clone, Debug)]
@@ -22,9 +23,9 @@ pub struct Rotation {
     pub(super) watch: WatchRules,
     pub(super) cleanup: Cleanup,
     pub(super) consent: Consent,
-    pub(super) evidence: Option<Arc<Evidence>>,
+    pub(super) evidence: Option<Arc<ReaderSearch>>,
     /// Old parameters that an undo has written again, with the value that step 1 saw.
-    pub(super) restored: BTreeMap<SecretName, Edition>,
+    pub(super) restored: BTreeMap<SecretName, SecretVersion>,
     /// Services whose tasks may have read a value that was written in place.
     pub(super) exposed: BTreeSet<ServiceRef>,
     /// When it first wrote a value in place, by AWS's clock, in any attempt.
@@ -34,7 +35,7 @@ pub struct Rotation {
     pub(super) goal: Option<Goal>,
     /// The final check has yet to pass since the goal was last set.
     pub(super) needs_final_check: bool,
-    pub(super) stop: Option<Stop>,
+    pub(super) stop: Option<StopReason>,
     pub(super) failure: Option<(Step, Problem)>,
     pub(super) closed: bool,
     pub(super) exported: bool,
@@ -93,7 +94,9 @@ impl Rotation {
             Event::Searched { evidence } => self.evidence = Some(Arc::new(evidence.clone())),
             Event::Began { key, intent } => self.begin(key, intent, at),
             Event::Finished { key, outcome } => self.finish(key, outcome, at),
-            Event::UndoBegan { key } => self.update(&key.slot, at, |it| it.phase = Phase::Undoing),
+            Event::UndoBegan { key } => {
+                self.update(&key.slot, at, |it| it.phase = EffectPhase::Undoing)
+            }
             Event::Undone { key, outcome } => {
                 self.note_restored(key, outcome);
                 if let (Step::Update, Resource::Service(service), None) =
@@ -102,17 +105,18 @@ impl Rotation {
                     self.exposed.remove(service);
                 }
                 self.update(&key.slot, at, |effect| {
-                    (effect.phase, effect.undo_outcome) = (Phase::Undone, Some(outcome.clone()));
+                    (effect.phase, effect.undo_outcome) =
+                        (EffectPhase::Undone, Some(outcome.clone()));
                 });
                 self.forget_watches(key, outcome, at);
             }
             Event::Withdrawn { key } => self.update(&key.slot, at, |effect| {
                 effect.doubted |= matches!(key.slot.resource, Resource::Hook(_));
-                effect.undo_failed |= effect.phase == Phase::Undoing;
+                effect.undo_failed |= effect.phase == EffectPhase::Undoing;
                 effect.phase = match (effect.phase, &effect.outcome) {
-                    (_, Some(_)) => Phase::Done,
-                    (Phase::Undoing, None) => Phase::Doing,
-                    (_, None) => Phase::Undone,
+                    (_, Some(_)) => EffectPhase::Done,
+                    (EffectPhase::Undoing, None) => EffectPhase::Doing,
+                    (_, None) => EffectPhase::Undone,
                 };
             }),
             Event::Stopped(stop) => self.halt(stop.clone()),
@@ -128,23 +132,23 @@ impl Rotation {
 
     /// Whether `record` may come next.
     pub fn check(&self, record: &Record) -> Result<(), IllegalEvent> {
-        let phase = |key: &Key| {
+        let phase = |key: &EffectKey| {
             self.live(&key.slot).filter(|it| it.attempt == key.attempt).map(|it| it.phase)
         };
         let (legal, otherwise) = match &record.event {
             _ if record.seq != self.records + 1 => (false, "a record is missing or repeated"),
             Event::Began { key, .. } => (
-                *key == self.key(&key.slot) && phase(key) != Some(Phase::Undoing),
+                *key == self.key(&key.slot) && phase(key) != Some(EffectPhase::Undoing),
                 "an effect begins out of turn",
             ),
             Event::Finished { key, .. } => {
-                (phase(key) == Some(Phase::Doing), "an effect finishes that had not begun")
+                (phase(key) == Some(EffectPhase::Doing), "an effect finishes that had not begun")
             }
             Event::UndoBegan { key } | Event::Undone { key, .. } => {
                 (phase(key).is_some(), "an effect is undone that is not in place")
             }
             Event::Withdrawn { key } => (
-                matches!(phase(key), Some(Phase::Doing | Phase::Undoing)),
+                matches!(phase(key), Some(EffectPhase::Doing | EffectPhase::Undoing)),
                 "an effect is withdrawn that had not begun",
             ),
             _ => (true, ""),
@@ -152,9 +156,9 @@ impl Rotation {
         if legal { Ok(()) } else { Err(IllegalEvent(otherwise)) }
     }
 
-    fn begin(&mut self, key: &Key, intent: &Intent, at: Timestamp) {
+    fn begin(&mut self, key: &EffectKey, intent: &Intent, at: Timestamp) {
         match (&key.slot.resource, intent) {
-            (Resource::Hook(id), _) if id.moment == Moment::OnFailure => {
+            (Resource::Hook(id), _) if id.moment == HookPoint::OnFailure => {
                 self.reactions = id.index + 1
             }
             // No deployment from before proves a value that is written now.
@@ -164,7 +168,7 @@ impl Rotation {
                     self.update(&Step::Update.service(&target.service), at, |it| it.doubted = true);
                 }
                 // Without the trash, this may be another value than the one that the hooks were given.
-                let later = |slot: &Slot| matches!(slot.resource, Resource::Hook(id) if id.moment > Moment::BeforeCreate);
+                let later = |slot: &Slot| matches!(slot.resource, Resource::Hook(id) if id.moment > HookPoint::BeforeCreate);
                 for (_, hook) in self.effects.iter_mut().filter(|(slot, _)| later(slot)) {
                     hook.doubted |= self.cleanup.trash.is_none();
                 }
@@ -173,12 +177,12 @@ impl Rotation {
         }
         if self.live(&key.slot).is_some() {
             return self.update(&key.slot, at, |effect| {
-                (effect.phase, effect.intent) = (Phase::Doing, intent.clone());
+                (effect.phase, effect.intent) = (EffectPhase::Doing, intent.clone());
             });
         }
         let effect = Effect {
             attempt: key.attempt,
-            phase: Phase::Doing,
+            phase: EffectPhase::Doing,
             intent: intent.clone(),
             outcome: None,
             undo_outcome: None,
@@ -190,10 +194,10 @@ impl Rotation {
         self.effects.insert(key.slot.clone(), effect);
     }
 
-    fn finish(&mut self, key: &Key, outcome: &Outcome, at: Timestamp) {
+    fn finish(&mut self, key: &EffectKey, outcome: &Outcome, at: Timestamp) {
         self.update(&key.slot, at, |effect| {
             (effect.phase, effect.outcome, effect.doubted) =
-                (Phase::Done, Some(outcome.clone()), matches!(outcome, Outcome::Failed(_)));
+                (EffectPhase::Done, Some(outcome.clone()), matches!(outcome, Outcome::Failed(_)));
         });
         self.forget_watches(key, outcome, at);
         if let (Step::Create, Resource::Secret(_), Outcome::Written(edition)) =
@@ -206,21 +210,23 @@ impl Rotation {
             self.needs_final_check = false;
         }
         if let Outcome::Judged(Verdict::Failed { problem, .. }) = outcome {
-            self.update(&key.slot, at, |watch| watch.phase = Phase::Undone);
+            self.update(&key.slot, at, |watch| watch.phase = EffectPhase::Undone);
             match &key.slot.resource {
                 Resource::Service(service) => {
                     self.update(&Step::Update.service(service), at, |it| it.doubted = true);
                 }
                 Resource::Return(service) => {
-                    self.update(&Step::Update.service(service), at, |it| it.phase = Phase::Undoing);
+                    self.update(&Step::Update.service(service), at, |it| {
+                        it.phase = EffectPhase::Undoing
+                    });
                 }
                 _ => {}
             }
-            self.halt(Stop::Failed(problem.clone()));
+            self.halt(StopReason::Failed(problem.clone()));
         }
     }
 
-    fn note_restored(&mut self, key: &Key, outcome: &Outcome) {
+    fn note_restored(&mut self, key: &EffectKey, outcome: &Outcome) {
         let tombstone = self.effect(&key.slot).and_then(Effect::tombstone);
         if let (Resource::Secret(name), Outcome::Written(edition)) = (&key.slot.resource, outcome)
             && tombstone.is_some_and(|tombstone| !tombstone.edited)
@@ -230,10 +236,12 @@ impl Rotation {
     }
 
     /// What was seen of an earlier deployment says nothing about a new one.
-    fn forget_watches(&mut self, key: &Key, outcome: &Outcome, at: Timestamp) {
+    fn forget_watches(&mut self, key: &EffectKey, outcome: &Outcome, at: Timestamp) {
         if let (Resource::Service(service), Outcome::Deployed(_)) = (&key.slot.resource, outcome) {
             for watched in [Resource::Service(service.clone()), Resource::Return(service.clone())] {
-                self.update(&Step::Watch.on(watched), at, |watch| watch.phase = Phase::Undone);
+                self.update(&Step::Watch.on(watched), at, |watch| {
+                    watch.phase = EffectPhase::Undone
+                });
             }
         }
     }
@@ -247,8 +255,8 @@ impl Rotation {
         }
     }
 
-    fn halt(&mut self, stop: Stop) {
-        if let (Stop::Failed(problem), false) = (&stop, self.is_going_back()) {
+    fn halt(&mut self, stop: StopReason) {
+        if let (StopReason::Failed(problem), false) = (&stop, self.is_going_back()) {
             let step = self.step();
             self.failure.get_or_insert_with(|| (step, problem.clone()));
         }

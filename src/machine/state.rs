@@ -1,7 +1,7 @@
 //! A rotation's state and progress, derived from its effects.
 
-use super::{Goal, Resource, Rotation, Step, Stop};
-use crate::domain::Kind;
+use super::{Goal, Resource, Rotation, Step, StopReason};
+use crate::domain::ErrorKind;
 use crate::domain::verdict::{Failure, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +48,7 @@ impl State {
 
 /// How far one step has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Progress {
+pub struct StepProgress {
     pub done: usize,
     pub total: usize,
     pub complete: bool,
@@ -63,11 +63,11 @@ impl Rotation {
         let back = self.is_going_back();
         match self.stop() {
             _ if self.is_closed() => State::Closed,
-            Some(Stop::Failed(_) | Stop::Held(_)) if back => State::RollbackFailed,
-            Some(Stop::Failed(_)) => State::Failed,
-            Some(Stop::Held(_)) if self.step() == Step::Delete => State::AwaitingDeletion,
-            Some(Stop::Held(_)) => State::Failed,
-            Some(Stop::Interrupted | Stop::Paused(_)) => State::Paused,
+            Some(StopReason::Failed(_) | StopReason::Held(_)) if back => State::RollbackFailed,
+            Some(StopReason::Failed(_)) => State::Failed,
+            Some(StopReason::Held(_)) if self.step() == Step::Delete => State::AwaitingDeletion,
+            Some(StopReason::Held(_)) => State::Failed,
+            Some(StopReason::Interrupted | StopReason::Paused(_)) => State::Paused,
             None if self.outstanding().is_some() && back => State::RollingBack,
             None if self.outstanding().is_some() => State::Running,
             None => match self.goal() {
@@ -104,7 +104,7 @@ impl Rotation {
         Step::ALL.into_iter().rev().find(|step| self.to_undo(*step).is_some())
     }
 
-    pub fn progress(&self, step: Step) -> Progress {
+    pub fn progress(&self, step: Step) -> StepProgress {
         let own = || {
             self.effects().filter(|(slot, _)| match &slot.resource {
                 _ if slot.step != step => false,
@@ -128,9 +128,9 @@ impl Rotation {
             Step::Watch => scope.targets.len(),
             Step::Delete => scope.retire.len(),
         };
-        let done = own().filter(|(_, effect)| effect.phase == super::Phase::Done).count();
+        let done = own().filter(|(_, effect)| effect.phase == super::EffectPhase::Done).count();
         let touched = self.to_undo(step).is_some();
-        Progress {
+        StepProgress {
             done,
             total,
             complete: done == total
@@ -153,9 +153,9 @@ impl Rotation {
         let deleting = matches!(self.goal(), Some(Goal::Forward { through: Step::Delete, .. }))
             && self.upcoming() == Step::Delete;
         self.state() == State::Failed
-            && self
-                .failure()
-                .is_some_and(|problem| !matches!(problem.kind, Kind::Overtaken | Kind::Refused))
+            && self.failure().is_some_and(|problem| {
+                !matches!(problem.kind, ErrorKind::Overtaken | ErrorKind::Refused)
+            })
             && !self.header.plan.emergency
             && !deleting
             && self.irreversible_hooks(Step::Create).next().is_none()

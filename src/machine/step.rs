@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::Moment;
+use crate::domain::HookPoint;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -21,12 +21,12 @@ impl Step {
         [Self::Create, Self::Register, Self::Update, Self::Watch, Self::Delete];
 
     /// The hooks before it, and those after it.
-    pub fn moments(self) -> [Moment; 2] {
-        [0, 1].map(|side| Moment::ALL[2 * (self.number() - 1) + side].0)
+    pub fn moments(self) -> [HookPoint; 2] {
+        [0, 1].map(|side| HookPoint::ALL[2 * (self.number() - 1) + side].0)
     }
 
     /// `on_failure` counts as part of the first step, so it is undone last.
-    pub fn of(moment: Moment) -> Self {
+    pub fn of(moment: HookPoint) -> Self {
         Self::ALL.into_iter().find(|step| step.moments().contains(&moment)).unwrap_or(Self::Create)
     }
 

@@ -5,8 +5,8 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::domain::verdict::{Failure, Verdict};
 use crate::domain::{
-    Account, Change, Cleanup, DeploymentId, Edition, Hook, Kind, Moment, Operator, Plan,
-    RevisionArn, Scope, SecretName, ServiceRef, Target,
+    Account, Cleanup, DeploymentId, ErrorKind, Hook, HookPoint, Operator, Plan, RevisionArn, Scope,
+    SecretChange, SecretName, SecretVersion, ServiceRef, TargetService,
 };
 
 pub fn operator() -> Operator {
@@ -16,9 +16,10 @@ pub fn operator() -> Operator {
 /// Two parameters, and two services that share a revision.
 pub fn header() -> Header {
     let name = |text: String| SecretName::parse(&text).unwrap();
-    let changes = ["a", "b"]
-        .map(|leaf| Change::rename(name(format!("/old/{leaf}")), name(format!("/new/{leaf}"))));
-    let targets = [("api", 0), ("worker", 1)].map(|(service, wave)| Target {
+    let changes = ["a", "b"].map(|leaf| {
+        SecretChange::rename(name(format!("/old/{leaf}")), name(format!("/new/{leaf}")))
+    });
+    let targets = [("api", 0), ("worker", 1)].map(|(service, wave)| TargetService {
         wave,
         faults: Default::default(),
         group: None,
@@ -57,16 +58,16 @@ fn aim(rotation: &mut Rotation, goal: Goal) {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Luck {
+enum Rng {
     Works,
     CutOff,
     Unhealthy,
 }
 
 /// Plays the engine for the first resource of the next action.
-fn perform(rotation: &mut Rotation, luck: Luck) -> Option<Action> {
+fn perform(rotation: &mut Rotation, luck: Rng) -> Option<Action> {
     let action = rotation.next_action()?;
-    let deployed = Outcome::Deployed(Launch {
+    let deployed = Outcome::Deployed(TrackedDeployment {
         deployment: DeploymentId("next".into()),
         revision: RevisionArn("api:2".into()),
         replaced: None,
@@ -74,13 +75,13 @@ fn perform(rotation: &mut Rotation, luck: Luck) -> Option<Action> {
         adopted: false,
     });
     let judged = Outcome::Judged(match luck {
-        Luck::Unhealthy => {
-            Verdict::Failed { failure: Failure::Timeout, problem: Kind::Error.problem("slow") }
+        Rng::Unhealthy => {
+            Verdict::Failed { failure: Failure::Timeout, problem: ErrorKind::Error.problem("slow") }
         }
         _ => Verdict::Healthy { evidence: Vec::new() },
     });
-    let written = Outcome::Written(Edition {
-        version: crate::domain::Version::Number(1),
+    let written = Outcome::Written(SecretVersion {
+        version: crate::domain::VersionId::Number(1),
         written_at: None,
         suffix: None,
     });
@@ -114,7 +115,7 @@ fn perform(rotation: &mut Rotation, luck: Luck) -> Option<Action> {
         false => (Event::UndoBegan { key: key.clone() }, Event::Undone { key, outcome }),
     };
     feed(rotation, begin);
-    if luck != Luck::CutOff {
+    if luck != Rng::CutOff {
         feed(rotation, end);
     }
     Some(action)
@@ -122,7 +123,7 @@ fn perform(rotation: &mut Rotation, luck: Luck) -> Option<Action> {
 
 fn reach(rotation: &mut Rotation, goal: Goal) -> Vec<String> {
     aim(rotation, goal);
-    let actions = std::iter::from_fn(|| perform(rotation, Luck::Works)).take(100);
+    let actions = std::iter::from_fn(|| perform(rotation, Rng::Works)).take(100);
     let mut names: Vec<_> =
         actions.map(|it| format!("{it:?}").split(['(', ' ']).next().unwrap().into()).collect();
     names.dedup();
@@ -148,7 +149,7 @@ fn a_failed_watch_makes_going_on_look_at_the_deployment_again() {
     let mut rotation = Rotation::new(header());
     reach(&mut rotation, Goal::through(Step::Update));
     aim(&mut rotation, Goal::through(Step::Delete));
-    perform(&mut rotation, Luck::Unhealthy);
+    perform(&mut rotation, Rng::Unhealthy);
     assert_eq!((rotation.state(), rotation.step()), (State::Failed, Step::Watch));
     assert!(rotation.may_roll_back_unasked());
     assert_eq!(
@@ -163,7 +164,7 @@ fn a_failure_in_step_five_is_never_rolled_back_unasked() {
     let mut rotation = Rotation::new(header());
     reach(&mut rotation, Goal::through(Step::Watch));
     aim(&mut rotation, Goal::through(Step::Delete));
-    feed(&mut rotation, Event::Stopped(Stop::Failed(Kind::Error.problem("denied"))));
+    feed(&mut rotation, Event::Stopped(StopReason::Failed(ErrorKind::Error.problem("denied"))));
     assert!(!rotation.may_roll_back_unasked());
 }
 
@@ -172,10 +173,10 @@ fn records_out_of_turn_are_refused() {
     let mut rotation = Rotation::new(header());
     let key = rotation.key(&Step::Create.secret(&SecretName::parse("/new/a").unwrap()));
     for (seq, event) in [
-        (2, Event::Stopped(Stop::Interrupted)),
+        (2, Event::Stopped(StopReason::Interrupted)),
         (1, Event::Finished { key: key.clone(), outcome: Outcome::Removed }),
         (1, Event::UndoBegan { key: key.clone() }),
-        (1, Event::Began { key: Key { attempt: 2, ..key }, intent: Intent::Register }),
+        (1, Event::Began { key: EffectKey { attempt: 2, ..key }, intent: Intent::Register }),
     ] {
         assert!(rotation.apply(&Record { seq, at: Timestamp::UNIX_EPOCH, event }).is_err());
     }
@@ -192,7 +193,7 @@ proptest! {
     ) {
         let mut rotation = Rotation::new(header());
         let scope = rotation.header.scope.clone();
-        let (service, problem) = (&scope.targets[0].service, Kind::Error.problem("no"));
+        let (service, problem) = (&scope.targets[0].service, ErrorKind::Error.problem("no"));
         for (kind, step, resource, outcome) in events {
             let step = Step::ALL[step];
             let slots = [step.secret(&scope.changes[0].new), step.secret(&scope.retire[0]), step.revision(&scope.targets[0].revision), step.service(service), step.on(Resource::Return(service.clone()))];
@@ -204,7 +205,7 @@ proptest! {
                 3 => Event::UndoBegan { key },
                 4 => Event::Undone { key, outcome },
                 5 => Event::Withdrawn { key },
-                6 => Event::Stopped(Stop::Failed(problem.clone())),
+                6 => Event::Stopped(StopReason::Failed(problem.clone())),
                 _ => Event::Aimed { goal: if resource < 2 { Goal::back_to(step) } else { Goal::through(step) }, by: operator(), consent: Consent::default(), final_check: false },
             };
             let (records, phases) = (rotation.records(), |it: &Rotation| Vec::from_iter(it.effects().map(|(_, it)| it.phase)));
@@ -223,15 +224,15 @@ proptest! {
     ) {
         let hook = Hook { run: "x".into(), undo: None, dir: ".".into(), timeout: Hook::TIMEOUT, values: false, idempotent: false };
         let mut header = header();
-        header.plan.hooks = Moment::ALL.map(|(moment, _)| (moment, vec![hook.clone()])).into();
+        header.plan.hooks = HookPoint::ALL.map(|(moment, _)| (moment, vec![hook.clone()])).into();
         let mut rotation = Rotation::new(header);
         for (goal, actions, last, retain_all) in moves {
             let cleanup = Cleanup { retain_all, ..Cleanup::default() };
             feed(&mut rotation, Event::Reconsidered { cleanup });
             let step = Step::ALL[goal % 5];
             aim(&mut rotation, if goal < 5 { Goal::through(step) } else { Goal::back_to(step) });
-            let last = [Luck::Works, Luck::Works, Luck::CutOff, Luck::Unhealthy][last];
-            for luck in std::iter::repeat_n(Luck::Works, actions).chain([last]) {
+            let last = [Rng::Works, Rng::Works, Rng::CutOff, Rng::Unhealthy][last];
+            for luck in std::iter::repeat_n(Rng::Works, actions).chain([last]) {
                 let [create, _, update, watch, delete] = Step::ALL.map(|step| rotation.progress(step));
                 match perform(&mut rotation, luck) {
                     Some(Action::Delete(_)) => prop_assert!(watch.complete && update.complete),

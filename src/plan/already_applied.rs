@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::Proposal;
-use crate::aws::Fault;
-use crate::context::{Context, Subject};
+use crate::aws::AwsErrorKind;
+use crate::context::{Context, ServiceSecrets};
 use crate::domain::text::{list, suggestion};
-use crate::domain::{Definition, Entry, Plan, Problem, SecretName, Source, Stored, fold};
+use crate::domain::{
+    Plan, Problem, Remedy, SecretEntry, SecretName, StoredValue, TaskDefinition, ValueSource, fold,
+};
 use crate::input::fetch;
 use crate::machine::Step;
 use crate::store;
@@ -16,16 +18,18 @@ impl Context {
     pub(super) async fn read_sources(
         &self,
         proposal: &mut Proposal,
-        own: &[&Definition],
+        own: &[&TaskDefinition],
     ) -> Result<(), Problem> {
-        let Proposal { plan, values, warnings, .. } = proposal;
+        let Proposal { plan, values, warnings, remedies, .. } = proposal;
         let variables: BTreeSet<_> = own
             .iter()
             .flat_map(|it| it.usages(self.account()))
             .filter_map(|it| it.variable)
             .collect();
-        for mut entry in
-            plan.secrets.extract_if(.., |it| it.value == Some(Source::Values)).collect::<Vec<_>>()
+        for mut entry in plan
+            .secrets
+            .extract_if(.., |it| it.value == Some(ValueSource::Values))
+            .collect::<Vec<_>>()
         {
             let (key, alike) =
                 (entry.label(), variables.iter().filter(|it| fold(it) == fold(&entry.variable)));
@@ -37,20 +41,23 @@ impl Context {
             // The plan may have more to say of the variable, under its right spelling.
             let merged = plan.entry(&entry.label());
             *merged = if merged.is_change() || merged.retain.is_some() {
-                Entry { value: entry.value, ..merged.clone() }
+                SecretEntry { value: entry.value, ..merged.clone() }
             } else {
                 entry
             };
         }
         for entry in &plan.secrets {
-            let Some(source @ (Source::File(_) | Source::Env(_))) = &entry.value else { continue };
+            let Some(source @ (ValueSource::File(_) | ValueSource::Env(_))) = &entry.value else {
+                continue;
+            };
             if let Some((value, trimmed)) = fetch(&entry.label(), source, plan).await? {
-                warnings.extend(trimmed.then(|| {
-                    format!(
-                        "The value of {} loses its line ending; --keep-newline keeps it.",
+                if trimmed {
+                    warnings.push(format!(
+                        "The line ending was removed from the value of {}.",
                         entry.label()
-                    )
-                }));
+                    ));
+                    remedies.insert(Remedy::KeepTrailingNewline);
+                }
                 values.insert(entry.label(), value);
             }
         }
@@ -82,8 +89,8 @@ impl Context {
     pub(super) async fn still_to_do(
         &self,
         proposal: &mut Proposal,
-        own: &[Subject],
-        journals: &[store::Entry],
+        own: &[ServiceSecrets],
+        journals: &[store::JournalSummary],
     ) -> Result<Plan, Problem> {
         let (mut plan, usages) =
             (proposal.plan.clone(), Vec::from_iter(own.iter().flat_map(|it| it.usages.clone())));
@@ -105,10 +112,20 @@ impl Context {
             let lacking = Vec::from_iter(lacking.map(|it| &it.service.id));
             if entry.name.is_some() && (1..own.len()).contains(&lacking.len()) {
                 let (label, lacking) = (entry.label(), list(lacking));
-                proposal.warnings.push(format!("{label} is not added to {lacking}, since another service has it. --refer adds it."));
+                proposal.warnings.push(format!(
+                    "{label} is not added to {lacking}, since another service has it."
+                ));
+                proposal.remedies.insert(Remedy::ReferenceExistingSecret);
             }
             match settled {
-                Some(how) => proposal.in_effect.push(format!("{} {how}", entry.label())),
+                Some(how) => {
+                    proposal.in_effect.push(format!("{} {how}", entry.label()));
+                    let is_value_unknown =
+                        entry.value.is_some() && !proposal.values.contains_key(&entry.label());
+                    if is_value_unknown && entry.name.is_none() {
+                        proposal.remedies.insert(Remedy::RotateAgain);
+                    }
+                }
                 None => plan.secrets.push(entry.clone()),
             }
         }
@@ -118,11 +135,11 @@ impl Context {
     /// How `entry` holds for `name`, which its variable refers to now, if it does.
     async fn settled(
         &self,
-        entry: &Entry,
+        entry: &SecretEntry,
         name: &SecretName,
         Proposal { plan, values, .. }: &Proposal,
-        own: &[Subject],
-        journals: &[store::Entry],
+        own: &[ServiceSecrets],
+        journals: &[store::JournalSummary],
     ) -> Result<Option<String>, Problem> {
         let (secrets, names) = (&self.aws.secrets, std::slice::from_ref(name));
         if entry.key.is_some()
@@ -145,9 +162,10 @@ impl Context {
             .flat_map(|it| &it.usages)
             .find(|it| entry.covers(it))
             .and_then(|it| it.reference.json_key());
-        let seen = |now: &Stored| key.map_or(Some(now.value.clone()), |key| now.value.field(key));
+        let seen =
+            |now: &StoredValue| key.map_or(Some(now.value.clone()), |key| now.value.field(key));
         // In place, a value is in effect only for the tasks that were deployed after it.
-        let is_deployed = |now: &Stored| {
+        let is_deployed = |now: &StoredValue| {
             let mut readers =
                 own.iter().filter(|it| it.usages.iter().any(|usage| entry.covers(usage)));
             readers.all(|it| now.edition.written_at < it.primary.created_at)
@@ -155,7 +173,7 @@ impl Context {
         Ok(match (&entry.value, values.get(&entry.label())) {
             (None, _) => entry.key.as_ref().map(|key| format!("is under key {key}")),
             (Some(_), Some(value)) => match secrets.read(names).await {
-                Err(error) if error.fault == Fault::Denied => None,
+                Err(error) if error.fault == AwsErrorKind::Denied => None,
                 read => read?
                     .get(name)
                     .filter(|now| {
@@ -164,9 +182,9 @@ impl Context {
                     .map(|_| "has that value".into()),
             },
             (Some(_), None) if entry.name.is_some() => Some(format!("comes from {name}")),
-            (Some(_), None) => maker.filter(|_| plan.once).map(|by| {
-                format!("got its value in rotation {}; --again gives it another", by.id())
-            }),
+            (Some(_), None) => maker
+                .filter(|_| plan.once)
+                .map(|by| format!("got its value in rotation {}", by.id())),
         })
     }
 }

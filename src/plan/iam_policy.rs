@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::Proposal;
 use crate::aws::concurrently;
 use crate::context::Context;
-use crate::domain::{Metadata, Problem, Tier, Use, Vault};
-use crate::store::Address;
+use crate::domain::{Metadata, Problem, SecretBackend, SecretOperation, Tier};
+use crate::store::S3Location;
 
 type Arns = BTreeSet<String>;
 
@@ -33,16 +33,16 @@ impl Statement {
 
 /// What a rotation touches, by what it does to it.
 #[derive(Clone, Default)]
-pub struct Reach {
+pub struct PolicyScope {
     partition: String,
     /// Where readers are looked for; empty for anywhere.
     regions: BTreeSet<String>,
     /// The plan cannot do without seeing rules and schedules.
     searches_triggers: bool,
     strict: bool,
-    parameters: BTreeMap<(Vault, Use), Arns>,
+    parameters: BTreeMap<(SecretBackend, SecretOperation), Arns>,
     /// The other parameters and secrets of its revisions, read only to mask them in logs.
-    masked: BTreeMap<Vault, Arns>,
+    masked: BTreeMap<SecretBackend, Arns>,
     /// New secrets that get a resource policy, and those that get earlier versions.
     furnished: Arns,
     versioned: Arns,
@@ -58,14 +58,14 @@ pub struct Reach {
     trigger_roles: Arns,
 }
 
-impl Reach {
+impl PolicyScope {
     pub fn anything() -> Self {
         let all = |service, kind| Arns::from([format!("arn:aws:{service}:*:*:{kind}/*")]);
         let named = |service, kind| Arns::from([format!("arn:aws:{service}:*:*:{kind}:*")]);
-        let parameters =
-            [Use::Create, Use::Retain].map(|it| ((Vault::Ssm, it), all("ssm", "parameter")));
-        let secrets = [Use::Create, Use::Delete, Use::Retain]
-            .map(|it| ((Vault::SecretsManager, it), named("secretsmanager", "secret")));
+        let parameters = [SecretOperation::Create, SecretOperation::Retain]
+            .map(|it| ((SecretBackend::Ssm, it), all("ssm", "parameter")));
+        let secrets = [SecretOperation::Create, SecretOperation::Delete, SecretOperation::Retain]
+            .map(|it| ((SecretBackend::SecretsManager, it), named("secretsmanager", "secret")));
         let roles = Arns::from(["arn:aws:iam::*:role/*".into()]);
         Self {
             partition: "aws".into(),
@@ -98,9 +98,9 @@ impl Reach {
         self
     }
 
-    pub fn statements(&self, state: Option<&Address>) -> Vec<Statement> {
+    pub fn statements(&self, state: Option<&S3Location>) -> Vec<Statement> {
         let all = Arns::from(["*".into()]);
-        let those = |vault, wanted: fn(Use) -> bool| {
+        let those = |vault, wanted: fn(SecretOperation) -> bool| {
             Arns::from_iter(
                 self.parameters
                     .iter()
@@ -138,7 +138,7 @@ impl Reach {
         let always = &Value::Null;
         allow("LookAndSearch", LOOK, &all, &here);
         for (&(vault, how), arns) in &self.parameters {
-            let what = if vault == Vault::Ssm { "Parameters" } else { "Secrets" };
+            let what = if vault == SecretBackend::Ssm { "Parameters" } else { "Secrets" };
             allow(&format!("{how:?}{what}"), &how.actions(vault).join(" "), arns, always);
         }
         allow("CopyResourcePolicies", "secretsmanager:PutResourcePolicy", &self.furnished, always);
@@ -210,20 +210,25 @@ impl Reach {
         allow(
             "OptionalLabels",
             "ssm:GetParameterHistory LabelParameterVersion",
-            &those(Vault::Ssm, |how| how <= Use::Delete),
+            &those(SecretBackend::Ssm, |how| how <= SecretOperation::Delete),
             always,
         );
-        allow("OptionalMaskingOfParameters", "ssm:GetParameters", &masked(Vault::Ssm), always);
+        allow(
+            "OptionalMaskingOfParameters",
+            "ssm:GetParameters",
+            &masked(SecretBackend::Ssm),
+            always,
+        );
         allow(
             "OptionalMaskingOfSecrets",
             "secretsmanager:GetSecretValue DescribeSecret ListSecretVersionIds",
-            &masked(Vault::SecretsManager),
+            &masked(SecretBackend::SecretsManager),
             always,
         );
         allow(
             "OptionalFactsOfSecrets",
             "secretsmanager:ListSecretVersionIds GetResourcePolicy",
-            &those(Vault::SecretsManager, |_| true),
+            &those(SecretBackend::SecretsManager, |_| true),
             always,
         );
         statements.retain(|statement| !statement.resource.is_empty());
@@ -257,18 +262,21 @@ impl Context {
     pub async fn reach(
         &self,
         Proposal { plan, scope, becoming, .. }: &Proposal,
-    ) -> Result<Reach, Problem> {
+    ) -> Result<PolicyScope, Problem> {
         let here = self.account();
         let definitions =
             concurrently(scope.sources().into_iter().map(|it| self.definition(it))).await?;
-        let (uses, mut parameters, mut masked) =
-            (Use::all(plan, scope), BTreeMap::<_, Arns>::new(), BTreeMap::<_, Arns>::new());
+        let (uses, mut parameters, mut masked) = (
+            SecretOperation::all(plan, scope),
+            BTreeMap::<_, Arns>::new(),
+            BTreeMap::<_, Arns>::new(),
+        );
         for (&name, &how) in &uses {
             parameters.entry((name.vault(), how)).or_default().insert(name.arn(here));
             let trash = plan.cleanup.trash.iter().flat_map(|prefix| name.beside(prefix, "any"));
             let trash =
                 trash.filter_map(|it| Some(format!("{}/*", it.arn(here).rsplit_once('/')?.0)));
-            parameters.entry((name.vault(), Use::Create)).or_default().extend(trash);
+            parameters.entry((name.vault(), SecretOperation::Create)).or_default().extend(trash);
         }
         for name in definitions
             .iter()
@@ -297,7 +305,7 @@ impl Context {
             if pinned.id.kind() == "rule" { &mut rules } else { &mut schedules }
                 .insert(pinned.id.arn(here));
         }
-        Ok(Reach {
+        Ok(PolicyScope {
             partition: here.partition.clone(),
             regions: plan.cleanup.regions.iter().chain([&here.region]).cloned().collect(),
             searches_triggers: plan.include_readers
@@ -323,7 +331,7 @@ impl Context {
             groups: groups().map(|it| it.arn(here)).collect(),
             applications: groups().map(|it| it.application_arn(here)).collect(),
             furnished: parameters
-                .get(&(Vault::SecretsManager, Use::Create))
+                .get(&(SecretBackend::SecretsManager, SecretOperation::Create))
                 .cloned()
                 .unwrap_or_default(),
             versioned: copies()

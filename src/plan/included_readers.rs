@@ -5,20 +5,22 @@ use std::collections::BTreeSet;
 use super::Proposal;
 use super::proposal::is_movable;
 use super::service_lock::shared_service;
-use crate::aws::{Partial, Trigger, concurrently};
-use crate::context::{Context, Subject};
+use crate::aws::{PartialResult, Trigger, concurrently};
+use crate::context::{Context, ServiceSecrets};
 use crate::domain::text::suggestion;
-use crate::domain::{Definition, Kind, Launcher, Pinned, Plan, Problem, TriggerRef};
+use crate::domain::{
+    ErrorKind, Plan, Problem, ReaderKind, Remedy, TargetTrigger, TaskDefinition, TriggerRef,
+};
 use crate::machine::State;
-use crate::store::Entry;
+use crate::store::JournalSummary;
 
 impl Context {
     /// Adds to `subjects`, and gives the revisions that the triggers are pinned to.
     pub(super) async fn add_followers(
         &self,
         Proposal { plan, scope, warnings, in_effect, .. }: &mut Proposal,
-        subjects: &mut Vec<Subject>,
-    ) -> Result<Vec<Definition>, Problem> {
+        subjects: &mut Vec<ServiceSecrets>,
+    ) -> Result<Vec<TaskDefinition>, Problem> {
         let own: BTreeSet<_> = subjects.iter().map(|it| it.definition.arn.clone()).collect();
         let named = self.named_triggers(plan).await?;
         let (mut triggers, mut services) = (named.clone(), BTreeSet::new());
@@ -27,10 +29,10 @@ impl Context {
             let evidence = self.census(&BTreeSet::new(), &[]).await?.evidence(&olds);
             for reader in evidence.readers().filter(|reader| is_movable(reader)) {
                 match &reader.launcher {
-                    Launcher::Service(id) if !plan.services.contains(id) => {
+                    ReaderKind::Service(id) if !plan.services.contains(id) => {
                         services.extend([id.clone()])
                     }
-                    Launcher::Trigger { id, .. } => triggers.extend([id.clone()]),
+                    ReaderKind::Trigger { id, .. } => triggers.extend([id.clone()]),
                     _ => {}
                 }
             }
@@ -40,7 +42,7 @@ impl Context {
         );
         for subject in looked_up.await? {
             match subject {
-                Err(problem) if problem.kind == Kind::Refused => {
+                Err(problem) if problem.kind == ErrorKind::Refused => {
                     warnings.push(format!("Not included: {}.", problem.summary))
                 }
                 subject => subjects.push(subject?),
@@ -63,7 +65,11 @@ impl Context {
                 .followers
                 .extend((!own.contains(&definition.arn)).then(|| definition.arn.clone()));
             if self.affects(scope, &definition) {
-                scope.triggers.push(Pinned { id, revision: definition.arn.clone(), spelled });
+                scope.triggers.push(TargetTrigger {
+                    id,
+                    revision: definition.arn.clone(),
+                    spelled,
+                });
                 definitions.push(definition);
             } else if named.contains(&id) {
                 in_effect.push(format!("{id} needs no change"));
@@ -76,7 +82,7 @@ impl Context {
     pub(super) fn check_no_reader_is_left(
         &self,
         plan: &Plan,
-        journals: &[Entry],
+        journals: &[JournalSummary],
     ) -> Result<(), Problem> {
         let asks = plan.include_readers || !plan.rules.is_empty() || !plan.schedules.is_empty();
         let mut rotations = journals.iter().filter_map(|it| it.rotation.as_ref().ok());
@@ -88,9 +94,9 @@ impl Context {
                 && shared_service(it, self.account(), &plan.services).is_some()
         });
         earlier.filter(|_| asks).map_or(Ok(()), |earlier| {
-            Err(Kind::Refused
+            Err(ErrorKind::Refused
                 .problem(format!("rotation {} has moved the service already, without its readers", earlier.id()))
-                .next("Roll it back and run this again, or move each other service with --refer VAR=NAME."))
+                .next("Roll it back and run this again, or move each of the other services separately.").offering(Remedy::ReferenceExistingSecret))
         })
     }
 
@@ -112,13 +118,13 @@ impl Context {
 fn pick(
     kind: &str,
     names: &BTreeSet<String>,
-    all: Partial<Trigger>,
+    all: PartialResult<Trigger>,
 ) -> Result<Vec<TriggerRef>, Problem> {
     let names: Vec<_> = names.iter().map(|name| name.trim_start_matches("default/")).collect();
     let known: Vec<_> = all.found.iter().map(|trigger| trigger.id.name()).collect();
     match (names.iter().find(|name| !known.iter().any(|other| other == *name)), all.failure) {
         (Some(_), Some(failure)) => Err(failure.into()),
-        (Some(name), None) => Err(Kind::Input
+        (Some(name), None) => Err(ErrorKind::Input
             .problem(format!("there is no {kind} {name} that runs an ECS task"))
             .next(format!(
                 "Check its name, and its bus or group.{}",

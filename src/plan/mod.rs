@@ -10,8 +10,8 @@ mod proposal;
 pub mod service_lock;
 mod values;
 
-pub use iam_policy::{Reach, Statement};
-pub use planner::{Described, untouchable};
+pub use iam_policy::{PolicyScope, Statement};
+pub use planner::{MetadataByName, untouchable};
 pub use preflight::check_values;
 pub use proposal::Proposal;
-pub use values::{Values, Wanted};
+pub use values::{EnteredValues, RequiredValue};

@@ -5,20 +5,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 
 use super::preflight::Preflight;
-use super::{Proposal, Values, service_lock};
-use crate::aws::{Which, concurrently};
-use crate::context::{Context, Lookup, Subject};
+use super::{EnteredValues, Proposal, service_lock};
+use crate::aws::{SecretFilter, concurrently};
+use crate::context::{Context, SecretLookup, ServiceSecrets};
 use crate::domain::verdict::AlarmState;
 use crate::domain::{
-    Definition, DiffLine, Faults, Kind, Metadata, Origin, Owner, Plan, Problem, Reference,
-    Resolved, Scope, SecretName, Service, ServiceRef, Target, copyable, masked_diff, resolve,
+    DiffLine, ErrorKind, ExistingFaults, IacTool, Metadata, Plan, Problem, Reference, Remedy,
+    Resolved, Scope, SecretName, Service, ServiceRef, TargetService, TaskDefinition, ValueOrigin,
+    copyable, masked_diff, resolve,
 };
 
-pub type Described = BTreeMap<SecretName, Metadata>;
+pub type MetadataByName = BTreeMap<SecretName, Metadata>;
 
 impl Context {
     /// `values` were typed, or come from the plan's file of values.
-    pub async fn propose(&self, mut plan: Plan, values: Values) -> Result<Proposal, Problem> {
+    pub async fn propose(
+        &self,
+        mut plan: Plan,
+        values: EnteredValues,
+    ) -> Result<Proposal, Problem> {
         self.check_plan(&plan)?;
         let mut seen = BTreeSet::new();
         plan.services.retain(|service| seen.insert(service.clone()));
@@ -46,7 +51,7 @@ impl Context {
             self.check_no_reader_is_left(&proposal.plan, &entries)?;
             return held.map(|()| proposal);
         }
-        for change in changes.iter().filter(|change| change.origin == Origin::Environment) {
+        for change in changes.iter().filter(|change| change.origin == ValueOrigin::Environment) {
             proposal.values.insert(change.label(), change.plain_value(own.iter().copied())?);
         }
         proposal.scope = Scope { changes, rewires, ..Scope::default() };
@@ -70,36 +75,39 @@ impl Context {
         if let Some(wanted) =
             elsewhere.or(plan.region.clone().filter(|region| *region != here.region))
         {
-            return Err(Kind::Refused
+            return Err(ErrorKind::Refused
                 .problem(format!("the plan is for {wanted}"))
                 .because(format!("these credentials and settings lead to {here}"))
-                .next("Choose the account with --profile, and the region with --region."));
+                .next("Sign in to that account and region.")
+                .offering(Remedy::ChooseProfile)
+                .offering(Remedy::ChooseRegion));
         }
-        let next = match plan.renames.is_empty()
-            && !plan.secrets.iter().any(|entry| entry.is_change())
-        {
-            _ if plan.services.is_empty() => {
-                "Name a service: --service, or `services` in the plan file."
-            }
-            true => "Rename a parameter (--rename OLD=NEW) or set a value (--set VAR=generate).",
-            false => return Ok(()),
-        };
-        Err(Kind::Input.problem("the plan changes nothing").next(next))
+        let changes_nothing = ErrorKind::Input.problem("the plan changes nothing");
+        if plan.services.is_empty() {
+            return Err(changes_nothing.next("Choose a service.").offering(Remedy::ChooseService));
+        }
+        if plan.renames.is_empty() && !plan.secrets.iter().any(|entry| entry.is_change()) {
+            return Err(changes_nothing
+                .next("Rename a secret, or give one a new value.")
+                .offering(Remedy::RenameSecret)
+                .offering(Remedy::SetValue));
+        }
+        Ok(())
     }
 
     /// The changes, and which of their new names exist. Default names move on until they are free.
     async fn name_changes(
         &self,
         plan: &Plan,
-        own: &[&Definition],
-    ) -> Result<(Resolved, Described), Problem> {
-        let mut taken = Described::new();
+        own: &[&TaskDefinition],
+    ) -> Result<(Resolved, MetadataByName), Problem> {
+        let mut taken = MetadataByName::new();
         let mut resolved = resolve(plan, own, self.account(), &BTreeSet::new())?;
         loop {
             let names: Vec<_> = resolved.changes.iter().map(|change| change.new.clone()).collect();
             names.iter().try_for_each(|name| name.check_length(self.account()))?;
             taken.extend(self.aws.secrets.describe(&names).await?);
-            let lingering = self.aws.secrets.list(Which::Deleted(&names)).await?;
+            let lingering = self.aws.secrets.list(SecretFilter::Deleted(&names)).await?;
             taken.extend(lingering.into_iter().map(|(name, listing)| (name, listing.metadata)));
             let avoiding = resolve(plan, own, self.account(), &taken.keys().cloned().collect())?;
             if plan.use_existing || avoiding == resolved {
@@ -111,7 +119,7 @@ impl Context {
     }
 
     /// Whether a copy of `definition` would be any different, or has to be deployed all the same.
-    pub fn affects(&self, scope: &Scope, definition: &Definition) -> bool {
+    pub fn affects(&self, scope: &Scope, definition: &TaskDefinition) -> bool {
         let named = definition.parameters(self.account());
         scope.changes.iter().any(|change| change.is_in_place() && named.contains(&change.new))
             || scope.rewrite(definition, self.account()).difference(definition).is_some()
@@ -121,7 +129,7 @@ impl Context {
     async fn aim(
         &self,
         proposal: &mut Proposal,
-        subjects: &mut Vec<Subject>,
+        subjects: &mut Vec<ServiceSecrets>,
     ) -> Result<(), Problem> {
         let untouched =
             subjects.extract_if(.., |subject| !self.affects(&proposal.scope, &subject.definition));
@@ -129,7 +137,8 @@ impl Context {
         let named = untouched.iter().filter(|id| proposal.plan.services.contains(id));
         proposal.in_effect.extend(named.map(|id| format!("{id} needs no change")));
         let targets = concurrently(subjects.iter().map(|subject| self.target(subject))).await?;
-        let waved = |(index, target)| Target { wave: proposal.plan.waves.of(index), ..target };
+        let waved =
+            |(index, target)| TargetService { wave: proposal.plan.waves.of(index), ..target };
         proposal.scope.targets = targets.into_iter().enumerate().map(waved).collect();
         Ok(())
     }
@@ -138,8 +147,8 @@ impl Context {
     fn retire(
         &self,
         proposal: &mut Proposal,
-        subjects: &[Subject],
-        definitions: &[&Definition],
+        subjects: &[ServiceSecrets],
+        definitions: &[&TaskDefinition],
     ) -> Result<(), Problem> {
         let (here, Proposal { plan, scope, diff, warnings, .. }) = (self.account(), proposal);
         let mut still_named = BTreeSet::new();
@@ -186,9 +195,9 @@ impl Context {
     async fn examine(
         &self,
         mut proposal: Proposal,
-        subjects: &[Subject],
-        definitions: &[&Definition],
-        mut existing: Described,
+        subjects: &[ServiceSecrets],
+        definitions: &[&TaskDefinition],
+        mut existing: MetadataByName,
     ) -> Result<Proposal, Problem> {
         let Proposal { plan, scope, becoming, warnings, .. } = &mut proposal;
         let referred = scope.rewires.iter().filter_map(|rewire| rewire.to.clone());
@@ -197,7 +206,7 @@ impl Context {
             .flat_map(|it| it.parameters(self.account()))
             .chain(referred)
             .collect();
-        let Lookup { listed, mut hidden, .. } = self.look_up(named).await?;
+        let SecretLookup { listed, mut hidden, .. } = self.look_up(named).await?;
         let involved: BTreeSet<_> =
             scope.olds().into_iter().chain(scope.needed()).cloned().collect();
         if let Some(denial) = involved.iter().find_map(|name| hidden.remove(name)) {
@@ -228,7 +237,8 @@ impl Context {
             }
         }
         let olds = listed.into_iter().filter(|(name, _)| involved.contains(name));
-        let mut olds: Described = olds.map(|(name, listing)| (name, listing.metadata)).collect();
+        let mut olds: MetadataByName =
+            olds.map(|(name, listing)| (name, listing.metadata)).collect();
         let services = scope.services();
         let (owners, of_services) =
             futures::join!(self.add_tags(&mut olds), self.owners_of(&services));
@@ -266,8 +276,11 @@ impl Context {
         Ok(proposal)
     }
 
-    async fn target(&self, Subject { service, primary, .. }: &Subject) -> Result<Target, Problem> {
-        Ok(Target {
+    async fn target(
+        &self,
+        ServiceSecrets { service, primary, .. }: &ServiceSecrets,
+    ) -> Result<TargetService, Problem> {
+        Ok(TargetService {
             service: service.id.clone(),
             revision: primary.revision.clone(),
             deployment: primary.id.clone(),
@@ -280,12 +293,12 @@ impl Context {
     /// Gives the owners that the tags show.
     async fn add_tags(
         &self,
-        described: &mut Described,
-    ) -> Result<BTreeMap<String, Owner>, Problem> {
+        described: &mut MetadataByName,
+    ) -> Result<BTreeMap<String, IacTool>, Problem> {
         let tags =
             concurrently(described.keys().map(|name| self.aws.secrets.all_tags(name))).await?;
         let owners = described.iter_mut().zip(tags).filter_map(|((name, metadata), tags)| {
-            let owner = tags.as_ref().and_then(Owner::of);
+            let owner = tags.as_ref().and_then(IacTool::of);
             metadata.tags = copyable(tags?);
             Some((name.to_string(), owner?))
         });
@@ -293,21 +306,21 @@ impl Context {
     }
 
     /// As far as their tags can be read.
-    async fn owners_of(&self, services: &[ServiceRef]) -> Vec<(String, Owner)> {
+    async fn owners_of(&self, services: &[ServiceRef]) -> Vec<(String, IacTool)> {
         let owner = async |service: &ServiceRef| {
             let arn = self.account().arn("ecs", &format!("service/{service}"));
-            Some((service.to_string(), Owner::of(&self.aws.services.tags(&arn).await.ok()?)?))
+            Some((service.to_string(), IacTool::of(&self.aws.services.tags(&arn).await.ok()?)?))
         };
         join_all(Vec::from_iter(services.iter().map(owner))).await.into_iter().flatten().collect()
     }
 
-    async fn faults(&self, service: &Service) -> Result<Faults, Problem> {
+    async fn faults(&self, service: &Service) -> Result<ExistingFaults, Problem> {
         let ids = self.aws.services.task_ids(&service.id, true).await?;
         let tasks = self.aws.services.tasks(&service.id, &ids).await?;
         let containers =
             tasks.iter().filter(|task| task.is_serving()).flat_map(|task| &task.containers);
         let alarms = self.aws.signals.alarms(&service.alarms).await.unwrap_or_default();
-        Ok(Faults {
+        Ok(ExistingFaults {
             containers: containers.filter(|it| it.has_failed()).map(|it| it.name.clone()).collect(),
             alarms: alarms
                 .into_iter()
@@ -319,7 +332,7 @@ impl Context {
 }
 
 pub fn untouchable(name: &SecretName, why: &str) -> Problem {
-    Kind::Refused
+    ErrorKind::Refused
         .problem(format!("{name} cannot be rotated"))
         .because(why)
         .next("Leave it out of the plan.")

@@ -1,12 +1,12 @@
 //! Exactly what would change, and what stands in its way.
 
-use super::planner::Described;
+use super::planner::MetadataByName;
 use super::preflight::check_values;
-use super::{Values, Wanted};
-use crate::domain::verdict::Mark;
+use super::{EnteredValues, RequiredValue};
+use crate::domain::verdict::CheckStatus;
 use crate::domain::{
-    Change, Check, CheckName, DiffLine, Evidence, Launcher, Metadata, Origin, Plan, Problem,
-    Reader, Scope, Tier,
+    CheckName, DiffLine, Metadata, Plan, PreflightCheck, Problem, Reader, ReaderKind, ReaderSearch,
+    Remedy, Scope, SecretChange, Tier, ValueOrigin,
 };
 
 #[derive(Clone, Debug)]
@@ -14,16 +14,18 @@ pub struct Proposal {
     pub plan: Plan,
     pub scope: Scope,
     /// What each new parameter will be.
-    pub becoming: Described,
+    pub becoming: MetadataByName,
     /// Those that are known already.
-    pub values: Values,
+    pub values: EnteredValues,
     /// The parts of the plan that hold already, and are left out.
     pub in_effect: Vec<String>,
     pub diff: Vec<DiffLine>,
-    pub checks: Vec<Check>,
+    pub checks: Vec<PreflightCheck>,
     pub warnings: Vec<String>,
+    /// Options that would change what a warning or an already applied entry reports.
+    pub remedies: std::collections::BTreeSet<Remedy>,
     /// Those that the rotation will not move, and that will hold step 5.
-    pub other_readers: Evidence,
+    pub other_readers: ReaderSearch,
     /// Another rotation has the service. No override lifts that.
     pub held: Option<Problem>,
 }
@@ -39,6 +41,7 @@ impl Proposal {
             diff,
             checks,
             warnings,
+            remedies: Default::default(),
             other_readers,
             held,
             values,
@@ -48,7 +51,11 @@ impl Proposal {
 
     /// It cannot start while there is one.
     pub fn blockers(&self) -> Vec<Problem> {
-        self.held.iter().cloned().chain(self.checks.iter().filter_map(Check::refusal)).collect()
+        self.held
+            .iter()
+            .cloned()
+            .chain(self.checks.iter().filter_map(PreflightCheck::refusal))
+            .collect()
     }
 
     pub fn check(&self) -> Result<(), Problem> {
@@ -56,15 +63,17 @@ impl Proposal {
     }
 
     /// The values that the operator has to type.
-    pub fn wanted(&self) -> Vec<Wanted> {
+    pub fn wanted(&self) -> Vec<RequiredValue> {
         let typed = self.scope.inputs().filter(|change| {
-            change.origin == Origin::Prompt && !self.values.contains_key(&change.label())
+            change.origin == ValueOrigin::Prompt && !self.values.contains_key(&change.label())
         });
-        typed.map(|change| Wanted::new(change, &self.becoming[&change.new], &self.plan)).collect()
+        typed
+            .map(|change| RequiredValue::new(change, &self.becoming[&change.new], &self.plan))
+            .collect()
     }
 
     /// Checks the values, now that they are known.
-    pub fn with_values(mut self, values: Values) -> Self {
+    pub fn with_values(mut self, values: EnteredValues) -> Self {
         self.values.extend(values);
         for check in self.checks.iter_mut().filter(|check| check.name == CheckName::Values) {
             *check = check_values(&self.plan, &self.scope.changes, &self.becoming, &self.values);
@@ -81,8 +90,8 @@ impl Proposal {
     pub(super) fn mark_overrides(&mut self) {
         for check in &mut self.checks {
             let waived = self.plan.emergency && check.name == CheckName::Steady;
-            check.overridden =
-                check.mark == Mark::Failed && (waived || self.plan.overrides.contains(&check.name));
+            check.overridden = check.mark == CheckStatus::Failed
+                && (waived || self.plan.overrides.contains(&check.name));
         }
     }
 
@@ -99,13 +108,13 @@ impl Proposal {
 }
 
 pub(super) fn is_movable(reader: &Reader) -> bool {
-    matches!(reader.launcher, Launcher::Service(_) | Launcher::Trigger { .. })
+    matches!(reader.launcher, ReaderKind::Service(_) | ReaderKind::Trigger { .. })
         && reader.region.is_none()
         && !reader.floating
 }
 
-impl Wanted {
-    pub fn new(change: &Change, like: &Metadata, plan: &Plan) -> Self {
+impl RequiredValue {
+    pub fn new(change: &SecretChange, like: &Metadata, plan: &Plan) -> Self {
         Self {
             variable: change.label(),
             tier: if plan.allow_advanced && like.tier == Tier::Standard {

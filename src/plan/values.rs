@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use crate::domain::{SecretValue, Tier};
 
 /// Typed values, by variable.
-pub type Values = BTreeMap<String, SecretValue>;
+pub type EnteredValues = BTreeMap<String, SecretValue>;
 
 /// A value that the operator has to type.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Wanted {
+pub struct RequiredValue {
     pub variable: String,
     pub tier: Tier,
 }

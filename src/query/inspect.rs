@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::context::Context;
-use crate::domain::{Coverage, Listing, Problem, Readership, RevisionArn, ServiceRef, Task, Usage};
+use crate::domain::{
+    Coverage, Problem, RevisionArn, SecretListing, SecretReaders, ServiceRef, Task, Usage,
+};
 
 pub struct Inspection {
     pub service: ServiceRef,
@@ -16,12 +18,12 @@ pub struct Inspection {
 pub struct Variable {
     pub usage: Usage,
     /// `None` if it is missing, or is no parameter of this account and region.
-    pub listing: Option<Listing>,
+    pub listing: Option<SecretListing>,
     /// The operator may not look at it.
     pub hidden: bool,
     /// Running tasks that began before its last change, and so may have an earlier value.
     pub stale_tasks: usize,
-    pub others: Option<Readership>,
+    pub others: Option<SecretReaders>,
 }
 
 impl Variable {
@@ -73,7 +75,10 @@ impl Context {
 }
 
 /// How many of `tasks` run, and began before the parameter last changed.
-pub(super) fn stale<'a>(tasks: impl IntoIterator<Item = &'a Task>, parameter: &Listing) -> usize {
+pub(super) fn stale<'a>(
+    tasks: impl IntoIterator<Item = &'a Task>,
+    parameter: &SecretListing,
+) -> usize {
     let began =
         tasks.into_iter().filter(|task| task.is_serving()).filter_map(|task| task.created_at);
     began.filter(|began| Some(*began) < parameter.edition.written_at).count()

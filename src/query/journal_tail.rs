@@ -8,7 +8,7 @@ use crate::domain::{Operator, Problem};
 use crate::machine::{Record, Rotation};
 use crate::store::Store;
 
-pub struct Onlooker {
+pub struct JournalTail {
     store: Arc<dyn Store>,
     /// As of the last record that was taken.
     pub rotation: Rotation,
@@ -16,7 +16,7 @@ pub struct Onlooker {
     unread: VecDeque<Record>,
 }
 
-impl Onlooker {
+impl JournalTail {
     pub const PAUSE: Duration = Duration::from_secs(1);
 
     /// From its first record.

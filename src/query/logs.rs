@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::sync::Mutex;
 
-use crate::aws::{AwsError, Fault};
+use crate::aws::{AwsError, AwsErrorKind};
 use crate::context::Context;
 use crate::domain::{
-    Definition, Edition, Kind, Pin, Problem, SecretName, ServiceRef, Task, Version,
+    ErrorKind, Problem, SecretName, SecretVersion, ServiceRef, Task, TaskDefinition, VersionId,
+    VersionSelector,
 };
 
 /// How far back to look for the value that a task began with.
@@ -15,12 +16,12 @@ const EARLIER_VERSIONS: usize = 5;
 
 /// What a definition's references select now, `None` where that is gone. Those that the operator
 /// may not read are left out.
-type Selected = Vec<(SecretName, Option<Edition>)>;
+type Selected = Vec<(SecretName, Option<SecretVersion>)>;
 
-type Selectors = BTreeSet<(SecretName, Option<Pin>)>;
+type Selectors = BTreeSet<(SecretName, Option<VersionSelector>)>;
 
 #[derive(Default)]
-pub struct Learned(Mutex<Selectors>);
+pub struct MaskedReferences(Mutex<Selectors>);
 
 impl Context {
     /// Those that run, and those that ECS still remembers.
@@ -31,7 +32,7 @@ impl Context {
             [services.task_ids(id, true).await?, services.task_ids(id, false).await?].concat();
         let mut tasks = services.tasks(id, &Vec::from_iter(BTreeSet::from_iter(ids))).await?;
         tasks.sort_by_key(|task| std::cmp::Reverse(task.created_at));
-        let learned = Learned::default();
+        let learned = MaskedReferences::default();
         for revision in BTreeSet::from_iter(tasks.iter().map(|task| &task.revision)) {
             self.learn_values(&self.definition(revision).await?, &learned).await?;
         }
@@ -48,13 +49,13 @@ impl Context {
     ) -> Result<Vec<String>, Problem> {
         let definition = self.definition(&task.revision).await?;
         let Some((group, stream)) = definition.log_stream(container, &task.id) else {
-            return Err(Kind::Error.problem(format!(
+            return Err(ErrorKind::Error.problem(format!(
                 "container {container} does not log to CloudWatch with awslogs and a stream prefix"
             )));
         };
         for (name, edition) in self.select(&self.selectors(&definition)).await? {
             if !self.learn_back_to(task, &name, edition).await? {
-                return Err(Kind::Refused.problem(format!(
+                return Err(ErrorKind::Refused.problem(format!(
                     "the value that this task got from {name} is gone, so it could not be masked; \
                      read stream {stream} of {group} in CloudWatch"
                 )));
@@ -66,8 +67,8 @@ impl Context {
     /// Services that share secrets read each of them once.
     pub async fn learn_values(
         &self,
-        definition: &Definition,
-        learned: &Learned,
+        definition: &TaskDefinition,
+        learned: &MaskedReferences,
     ) -> Result<(), AwsError> {
         let mut learned = learned.0.lock().await;
         let mut wanted = &self.selectors(definition) - &learned;
@@ -76,7 +77,7 @@ impl Context {
         Ok(())
     }
 
-    fn selectors(&self, definition: &Definition) -> Selectors {
+    fn selectors(&self, definition: &TaskDefinition) -> Selectors {
         let references = definition.usages(self.account()).into_iter().map(|it| it.reference);
         references.filter_map(|it| Some((it.name()?.clone(), it.pin()))).collect()
     }
@@ -104,22 +105,24 @@ impl Context {
         &self,
         task: &Task,
         name: &SecretName,
-        mut edition: Option<Edition>,
+        mut edition: Option<SecretVersion>,
     ) -> Result<bool, AwsError> {
-        let previous = Pin { version: None, stage: Some("AWSPREVIOUS".into()) };
+        let previous = VersionSelector { version: None, stage: Some("AWSPREVIOUS".into()) };
         // A secret's version can be older than the task, and still have become current after it.
         if edition.is_some_and(|it| !name.is_in_ssm() && it.written_at <= task.created_at) {
             permitted(self.aws.secrets.read_pinned(name, &previous).await)?;
         }
         for _ in 0..=EARLIER_VERSIONS {
-            let Some(Edition { version, written_at, .. }) = edition else { break };
+            let Some(SecretVersion { version, written_at, .. }) = edition else { break };
             if written_at <= task.created_at {
                 return Ok(true);
             }
             let earlier = match version {
-                Version::Number(..=1) => break,
-                Version::Number(it) => Pin { version: Some((it - 1).to_string()), stage: None },
-                Version::Id(_) => previous.clone(),
+                VersionId::Number(..=1) => break,
+                VersionId::Number(it) => {
+                    VersionSelector { version: Some((it - 1).to_string()), stage: None }
+                }
+                VersionId::Id(_) => previous.clone(),
             };
             let stored = permitted(self.aws.secrets.read_pinned(name, &earlier).await)?;
             edition = stored.flatten().map(|it| it.edition);
@@ -130,7 +133,9 @@ impl Context {
 
 fn permitted<T>(reply: Result<T, AwsError>) -> Result<Option<T>, AwsError> {
     match reply {
-        Err(error) if matches!(error.fault, Fault::Denied | Fault::Rejected) => Ok(None),
+        Err(error) if matches!(error.fault, AwsErrorKind::Denied | AwsErrorKind::Rejected) => {
+            Ok(None)
+        }
         reply => reply.map(Some),
     }
 }

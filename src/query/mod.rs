@@ -6,8 +6,8 @@ mod journal_tail;
 mod logs;
 mod orphans;
 
-pub use audit::{Audit, AuditScope, Finding, Mend};
+pub use audit::{Audit, AuditScope, Finding, FixCommand};
 pub use inspect::{Inspection, Variable};
-pub use journal_tail::Onlooker;
-pub use logs::Learned;
+pub use journal_tail::JournalTail;
+pub use logs::MaskedReferences;
 pub use orphans::YOUNGEST;

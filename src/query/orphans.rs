@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::aws::{Fault, Which, concurrently};
+use crate::aws::{AwsErrorKind, SecretFilter, concurrently};
 use crate::context::Context;
 use crate::domain::text::{between, list};
 use crate::domain::{
-    Census, Cleanup, Kind, Listing, Plan, Problem, REPLACED_BY, Readership, RevisionArn, Scope,
-    SecretName, Stamp, TRASH_OF, Vault,
+    Cleanup, ErrorKind, Inventory, OwnerTag, Plan, Problem, REPLACED_BY, RevisionArn, Scope,
+    SecretBackend, SecretListing, SecretName, SecretReaders, TRASH_OF,
 };
 use crate::machine::{Rotation, State};
 use crate::plan::Proposal;
-use crate::store::Entry;
+use crate::store::JournalSummary;
 
 /// Anything younger may belong to a colleague's rotation, whose journal is on their machine.
 pub const YOUNGEST: Duration = Duration::from_hours(7 * 24);
@@ -21,18 +21,18 @@ pub struct Orphan {
     pub name: SecretName,
     pub rotation: String,
     /// Why it must stay, if it must.
-    pub keep: Option<Keep>,
+    pub keep: Option<KeepReason>,
 }
 
-pub enum Keep {
+pub enum KeepReason {
     Trash,
-    Read(Readership),
+    Read(SecretReaders),
     Young,
     /// A revision that is an orphan too names it.
     Registered(RevisionArn),
 }
 
-impl Keep {
+impl KeepReason {
     pub fn reason(&self) -> String {
         match self {
             Self::Trash => "it is trash, which only whoever has its journal can purge".into(),
@@ -47,7 +47,7 @@ impl Context {
     /// The rotation that has retained `name` or has yet to delete it, and needs it to go back.
     pub(super) fn claimant<'a>(
         &self,
-        entries: &'a [Entry],
+        entries: &'a [JournalSummary],
         name: &SecretName,
     ) -> Option<&'a Rotation> {
         let mut rotations = entries.iter().filter_map(|entry| entry.rotation.as_ref().ok());
@@ -61,14 +61,14 @@ impl Context {
     /// With why secrets could not be listed, if they could not.
     pub(super) async fn orphans(
         &self,
-        census: &Census,
-        entries: &[Entry],
+        census: &Inventory,
+        entries: &[JournalSummary],
     ) -> Result<(Vec<Orphan>, Option<String>), Problem> {
         let is_known = |id: &str| entries.iter().any(|entry| entry.id == id);
-        let tagged = |vault| self.aws.secrets.list(Which::Tagged(vault, Stamp::ROTATION));
-        let (mut listed, mut denial) = (tagged(Vault::Ssm).await?, None);
-        match tagged(Vault::SecretsManager).await {
-            Err(error) if error.fault == Fault::Denied => denial = Some(error.in_brief()),
+        let tagged = |vault| self.aws.secrets.list(SecretFilter::Tagged(vault, OwnerTag::ROTATION));
+        let (mut listed, mut denial) = (tagged(SecretBackend::Ssm).await?, None);
+        match tagged(SecretBackend::SecretsManager).await {
+            Err(error) if error.fault == AwsErrorKind::Denied => denial = Some(error.in_brief()),
             secrets => listed.extend(secrets?),
         }
         let tagging = listed.keys().map(|name| self.meter.count(self.aws.secrets.tags(name)));
@@ -77,20 +77,20 @@ impl Context {
             let tags = tags.filter(|tags| {
                 !tags.contains_key(REPLACED_BY) && self.claimant(entries, &name).is_none()
             })?;
-            let rotation = Stamp::rotation_in(&tags).filter(|id| !is_known(id))?.to_owned();
+            let rotation = OwnerTag::rotation_in(&tags).filter(|id| !is_known(id))?.to_owned();
             Some((name, listing, rotation))
         });
         let unknown: Vec<_> = unknown.collect();
         let names: Vec<_> = unknown.iter().map(|(name, ..)| name.clone()).collect();
         let evidence = self.evidence(census, &names).await?;
 
-        let judge = |(name, listing, rotation): (_, Listing, _)| {
+        let judge = |(name, listing, rotation): (_, SecretListing, _)| {
             let description = listing.metadata.description.unwrap_or_default();
             let age = listing.edition.written_at.map(|at| between(at, self.clock.now()));
             let keep = match evidence.of(&name).filter(|found| !found.readers.is_empty()) {
-                _ if description.starts_with(TRASH_OF) => Some(Keep::Trash),
-                Some(found) => Some(Keep::Read(found.clone())),
-                None => (age < Some(YOUNGEST)).then_some(Keep::Young),
+                _ if description.starts_with(TRASH_OF) => Some(KeepReason::Trash),
+                Some(found) => Some(KeepReason::Read(found.clone())),
+                None => (age < Some(YOUNGEST)).then_some(KeepReason::Young),
             };
             Orphan { name, rotation, keep }
         };
@@ -105,7 +105,7 @@ impl Context {
     /// the bare family takes up.
     async fn spare_registered(
         &self,
-        census: &Census,
+        census: &Inventory,
         orphans: &mut [Orphan],
     ) -> Result<(), Problem> {
         let services = census.launchers.iter().filter(|(reader, _)| reader.service().is_some());
@@ -117,7 +117,7 @@ impl Context {
             for orphan in
                 orphans.iter_mut().filter(|it| it.keep.is_none() && mentions.names(&it.name))
             {
-                orphan.keep = Some(Keep::Registered(revision.clone()));
+                orphan.keep = Some(KeepReason::Registered(revision.clone()));
             }
         }
         Ok(())
@@ -141,7 +141,7 @@ impl Context {
                         .into()
                 }
             };
-            let problem = Kind::Refused.problem(format!("{name} is not swept")).because(why);
+            let problem = ErrorKind::Refused.problem(format!("{name} is not swept")).because(why);
             return Err(problem.next("Leave it out. An audit says what can be done about it."));
         }
         let free = orphans.into_iter().filter(|orphan| orphan.keep.is_none()).map(|it| it.name);

@@ -8,20 +8,20 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 
-use self::region::Survey;
-use crate::aws::{AwsError, Fault, Partial};
+use self::region::RegionScan;
+use crate::aws::{AwsError, AwsErrorKind, PartialResult};
 use crate::context::Context;
 use crate::domain::{
-    Census, Coverage, Evidence, Gap, Launcher, Mentions, Place, Problem, RevisionArn, SecretName,
-    ServiceRef, Tier, hinting_words,
+    Coverage, Inventory, Mentions, Problem, ReaderKind, ReaderSearch, RevisionArn, SearchArea,
+    SearchGap, SecretName, ServiceRef, Tier, hinting_words,
 };
-use crate::store::Digests;
+use crate::store::CachedRevisions;
 
 /// From an earlier process, by revision and the time of its deployment.
-type Recalled = BTreeMap<(RevisionArn, Timestamp), Arc<Mentions>>;
+type CachedDeployments = BTreeMap<(RevisionArn, Timestamp), Arc<Mentions>>;
 
 /// Each name, and with whom it is shared.
-type Shares = Partial<(SecretName, String)>;
+type Shares = PartialResult<(SecretName, String)>;
 
 impl Context {
     /// Of this region and of `regions`. A listing may lag, so `sure` are looked up by name.
@@ -29,8 +29,8 @@ impl Context {
         &self,
         regions: &BTreeSet<String>,
         sure: &[ServiceRef],
-    ) -> Result<Census, Problem> {
-        self.census_recalling(&Recalled::new(), regions, sure).await
+    ) -> Result<Inventory, Problem> {
+        self.census_recalling(&CachedDeployments::new(), regions, sure).await
     }
 
     /// The part of a census that covers services and running tasks.
@@ -38,10 +38,11 @@ impl Context {
         &self,
         regions: &BTreeSet<String>,
         sure: &[ServiceRef],
-    ) -> Result<Census, Problem> {
+    ) -> Result<Inventory, Problem> {
         let others = regions.iter().filter(|region| **region != self.account().region);
-        let others = others.map(|region| Survey::new(self, self.aws.in_region(region)).scan(&[]));
-        let home = Survey::new(self, self.aws.clone()).scan(sure);
+        let others =
+            others.map(|region| RegionScan::new(self, self.aws.in_region(region)).scan(&[]));
+        let home = RegionScan::new(self, self.aws.clone()).scan(sure);
         let (mut census, others) = futures::try_join!(home, try_join_all(others))?;
         others.into_iter().for_each(|other| census.absorb(other));
         Ok(census)
@@ -49,15 +50,15 @@ impl Context {
 
     async fn census_recalling(
         &self,
-        recalled: &Recalled,
+        recalled: &CachedDeployments,
         regions: &BTreeSet<String>,
         sure: &[ServiceRef],
-    ) -> Result<Census, Problem> {
+    ) -> Result<Inventory, Problem> {
         let _searching = self.meter.errand();
         let abroad = regions.iter().filter(|region| **region != self.account().region);
-        let abroad =
-            abroad.map(|region| Survey::new(self, self.aws.in_region(region)).take(&[], recalled));
-        let home = Survey::new(self, self.aws.clone()).take(sure, recalled);
+        let abroad = abroad
+            .map(|region| RegionScan::new(self, self.aws.in_region(region)).take(&[], recalled));
+        let home = RegionScan::new(self, self.aws.clone()).take(sure, recalled);
         let (mut census, others) = futures::try_join!(home, try_join_all(abroad))?;
         others.into_iter().for_each(|other| census.absorb(other));
         Ok(census)
@@ -69,8 +70,8 @@ impl Context {
         &self,
         names: &[SecretName],
         regions: &BTreeSet<String>,
-    ) -> Result<Evidence, Problem> {
-        let Digests { mut asked, mut revisions } = self.cache.load(self.account());
+    ) -> Result<ReaderSearch, Problem> {
+        let CachedRevisions { mut asked, mut revisions } = self.cache.load(self.account());
         let wanted = BTreeSet::from_iter(names.iter().flat_map(hinting_words));
         let was_asked = wanted.is_subset(&asked);
         revisions.retain(|_, (_, digest)| was_asked || digest.is_whole);
@@ -82,21 +83,21 @@ impl Context {
         let deployed = census
             .launchers
             .iter()
-            .filter(|(reader, _)| matches!(reader.launcher, Launcher::Service(_)));
+            .filter(|(reader, _)| matches!(reader.launcher, ReaderKind::Service(_)));
         let revisions = deployed.filter_map(|(reader, mentions)| {
             let (revision, at) = census.deployed_at.get_key_value(reader.revision.as_ref()?)?;
             Some((revision.clone(), (*at, mentions.digest(&asked)?)))
         });
-        self.cache.save(self.account(), &Digests { revisions: revisions.collect(), asked });
+        self.cache.save(self.account(), &CachedRevisions { revisions: revisions.collect(), asked });
         self.evidence(&census, names).await
     }
 
     /// What `census` has on `names`, and with whom they are shared.
     pub async fn evidence(
         &self,
-        census: &Census,
+        census: &Inventory,
         names: &[SecretName],
-    ) -> Result<Evidence, Problem> {
+    ) -> Result<ReaderSearch, Problem> {
         Ok(with_shares(census.evidence(names), self.shares(names).await)?)
     }
 
@@ -111,29 +112,29 @@ impl Context {
             let with = self.aws.secrets.shares(&name, self.account()).await?;
             Ok(with.into_iter().map(|whom| (name.clone(), whom)).collect())
         });
-        Partial::of(asking.collect()).await
+        PartialResult::of(asking.collect()).await
     }
 
     pub async fn mentions(
         &self,
         revision: &RevisionArn,
     ) -> Result<Option<Arc<Mentions>>, AwsError> {
-        let survey = Survey::new(self, self.aws.clone());
+        let survey = RegionScan::new(self, self.aws.clone());
         Ok(survey.resolve(revision).await?.map(|(_, mentions)| mentions))
     }
 }
 
-pub fn with_shares(mut evidence: Evidence, shares: Shares) -> Result<Evidence, AwsError> {
-    for (name, with) in tolerate(shares, Place::Shares, None, &mut evidence.coverage)? {
-        evidence.add(&name, Launcher::Share(with).into());
+pub fn with_shares(mut evidence: ReaderSearch, shares: Shares) -> Result<ReaderSearch, AwsError> {
+    for (name, with) in tolerate(shares, SearchArea::Shares, None, &mut evidence.coverage)? {
+        evidence.add(&name, ReaderKind::Share(with).into());
     }
     Ok(evidence)
 }
 
 /// A place outside ECS that cannot be searched is a gap, not the end of the search.
 fn tolerate<T>(
-    Partial { found, failure }: Partial<T>,
-    place: Place,
+    PartialResult { found, failure }: PartialResult<T>,
+    place: SearchArea,
     region: Option<String>,
     coverage: &mut Coverage,
 ) -> Result<Vec<T>, AwsError> {
@@ -141,8 +142,8 @@ fn tolerate<T>(
         coverage.count(place, found.len());
     }
     match failure {
-        Some(error) if error.fault == Fault::Credentials => return Err(error),
-        Some(error) => coverage.gaps.push(Gap { place, region, why: error.in_brief() }),
+        Some(error) if error.fault == AwsErrorKind::Credentials => return Err(error),
+        Some(error) => coverage.gaps.push(SearchGap { place, region, why: error.in_brief() }),
         None => {}
     }
     Ok(found)

@@ -3,35 +3,35 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Recalled, tolerate};
-use crate::aws::{Aws, AwsError, Partial, Trigger, concurrently};
+use super::{CachedDeployments, tolerate};
+use crate::aws::{Aws, AwsError, PartialResult, Trigger, concurrently};
 use crate::context::Context;
 use crate::context::eventually;
 use crate::domain::{
-    Census, Controller, Definition, Kind, Launcher, Mentions, Place, Problem, Reader, Reference,
-    RevisionArn, Service, ServiceRef, Task,
+    Controller, ErrorKind, Inventory, Mentions, Problem, Reader, ReaderKind, Reference,
+    RevisionArn, SearchArea, Service, ServiceRef, Task, TaskDefinition,
 };
 
-type Daemon = (Launcher, Vec<Definition>);
+type Daemon = (ReaderKind, Vec<TaskDefinition>);
 
-pub struct Survey<'a> {
+pub struct RegionScan<'a> {
     context: &'a Context,
     aws: Aws,
-    census: Census,
+    census: Inventory,
     /// Readers whose revisions have yet to be described.
     pending: Vec<(Reader, RevisionArn)>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> RegionScan<'a> {
     pub fn new(context: &'a Context, aws: Aws) -> Self {
-        Self { context, aws, census: Census::default(), pending: Vec::new() }
+        Self { context, aws, census: Inventory::default(), pending: Vec::new() }
     }
 
     pub async fn take(
         mut self,
         sure: &[ServiceRef],
-        recalled: &Recalled,
-    ) -> Result<Census, Problem> {
+        recalled: &CachedDeployments,
+    ) -> Result<Inventory, Problem> {
         let clusters = self.aws.services.clusters().await?;
         let arn = |cluster| self.aws.identity.account.arn("ecs", &format!("cluster/{cluster}"));
         let arns: Vec<_> = clusters.iter().map(arn).collect();
@@ -49,9 +49,9 @@ impl<'a> Survey<'a> {
         self.note_services(&services, recalled).await?;
         self.note_tasks(clusters.into_iter().zip(tasks), &services);
         self.note_families(families, &services, sure);
-        self.note_triggers(Place::Rules, rules)?;
-        self.note_triggers(Place::Schedules, schedules)?;
-        for (daemon, definitions) in self.tolerate(Place::Daemons, daemons)? {
+        self.note_triggers(SearchArea::Rules, rules)?;
+        self.note_triggers(SearchArea::Schedules, schedules)?;
+        for (daemon, definitions) in self.tolerate(SearchArea::Daemons, daemons)? {
             for definition in definitions {
                 let revision = Some(definition.arn.clone());
                 self.note(Reader { revision, ..self.reader(daemon.clone()) }, &definition);
@@ -62,13 +62,13 @@ impl<'a> Survey<'a> {
     }
 
     /// Only the services and the running tasks, which change fastest and are quick to read.
-    pub async fn scan(mut self, sure: &[ServiceRef]) -> Result<Census, Problem> {
+    pub async fn scan(mut self, sure: &[ServiceRef]) -> Result<Inventory, Problem> {
         let clusters = self.aws.services.clusters().await?;
         let (services, tasks) = futures::try_join!(
             self.services(&clusters, sure),
             concurrently(clusters.iter().map(|it| self.aws.services.tasks_in(it))),
         )?;
-        self.note_services(&services, &Recalled::new()).await?;
+        self.note_services(&services, &CachedDeployments::new()).await?;
         self.note_tasks(clusters.into_iter().zip(tasks), &services);
         self.describe_pending().await?;
         Ok(self.census)
@@ -82,7 +82,7 @@ impl<'a> Survey<'a> {
         (self.region() != self.context.account().region).then(|| self.region().into())
     }
 
-    fn reader(&self, launcher: Launcher) -> Reader {
+    fn reader(&self, launcher: ReaderKind) -> Reader {
         Reader { region: self.abroad(), ..launcher.into() }
     }
 
@@ -107,11 +107,11 @@ impl<'a> Survey<'a> {
         &self,
         clusters: &[String],
         arns: &[String],
-    ) -> Result<Partial<Daemon>, AwsError> {
+    ) -> Result<PartialResult<Daemon>, AwsError> {
         let each = clusters.iter().zip(arns).map(|(cluster, arn)| {
             self.context.meter.count(async move {
                 let daemons = self.aws.managed.daemons(arn).await?.into_iter();
-                let launcher = |name| Launcher::Daemon { cluster: cluster.clone(), name };
+                let launcher = |name| ReaderKind::Daemon { cluster: cluster.clone(), name };
                 Ok(daemons.map(|(name, definitions)| (launcher(name), definitions)).collect())
             })
         });
@@ -121,11 +121,15 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn tolerate<T>(&mut self, place: Place, found: Partial<T>) -> Result<Vec<T>, AwsError> {
+    fn tolerate<T>(
+        &mut self,
+        place: SearchArea,
+        found: PartialResult<T>,
+    ) -> Result<Vec<T>, AwsError> {
         tolerate(found, place, self.abroad(), &mut self.census.coverage)
     }
 
-    fn note(&mut self, reader: Reader, definition: &Definition) {
+    fn note(&mut self, reader: Reader, definition: &TaskDefinition) {
         let mentions = Mentions::of(definition, self.region(), self.context.account());
         self.census.launchers.push((reader, Arc::new(mentions)));
     }
@@ -133,9 +137,9 @@ impl<'a> Survey<'a> {
     async fn note_services(
         &mut self,
         services: &[Service],
-        recalled: &Recalled,
+        recalled: &CachedDeployments,
     ) -> Result<(), AwsError> {
-        self.census.coverage.count(Place::Services, services.len());
+        self.census.coverage.count(SearchArea::Services, services.len());
         let deployments = services.iter().flat_map(|service| &service.deployments);
         self.census
             .deployed_at
@@ -148,7 +152,7 @@ impl<'a> Survey<'a> {
                 .extend((service.controller == Controller::CodeDeploy).then(id));
             for revision in BTreeSet::from_iter(service.revisions()) {
                 let outgoing = service.primary().is_some_and(|now| now.revision != *revision);
-                let reader = Reader { outgoing, ..self.reader(Launcher::Service(id())) };
+                let reader = Reader { outgoing, ..self.reader(ReaderKind::Service(id())) };
                 let at = self.census.deployed_at.get(revision);
                 match at.and_then(|at| recalled.get(&(revision.clone(), *at))) {
                     Some(mentions) => self.census.launchers.push((
@@ -163,12 +167,12 @@ impl<'a> Survey<'a> {
                 .map(|it| (None, it.to_owned(), Reference::parse(it, home)));
             let connect = Mentions::of_references(connect, self.region(), home);
             if service.connect_references().next().is_some() {
-                let reader = self.reader(Launcher::ServiceConnect(id()));
+                let reader = self.reader(ReaderKind::ServiceConnect(id()));
                 self.census.launchers.push((reader, Arc::new(connect)));
             }
             if let Some(arn) = &service.express_arn {
                 let definition = self.aws.managed.express(arn).await?;
-                self.note(self.reader(Launcher::Express(id())), &definition);
+                self.note(self.reader(ReaderKind::Express(id())), &definition);
             }
         }
         Ok(())
@@ -191,13 +195,13 @@ impl<'a> Survey<'a> {
                 } else if !task.revision.0.contains(":daemon-task-definition/") {
                     standalone += 1;
                     if revisions.insert(task.revision.clone()) {
-                        let launcher = Launcher::Task { cluster: cluster.clone(), id: task.id };
+                        let launcher = ReaderKind::Task { cluster: cluster.clone(), id: task.id };
                         self.pending.push((self.reader(launcher), task.revision));
                     }
                 }
             }
         }
-        self.census.coverage.count(Place::Tasks, standalone);
+        self.census.coverage.count(SearchArea::Tasks, standalone);
     }
 
     /// The latest revision of every family would cost a call each time, so of those that a service
@@ -211,23 +215,28 @@ impl<'a> Survey<'a> {
         let ours = services.iter().filter(|it| sure.contains(&it.id)).flat_map(Service::revisions);
         for family in BTreeSet::from_iter(ours.map(RevisionArn::family)) {
             let reader =
-                Reader { floating: true, ..self.reader(Launcher::Undeployed(family.into())) };
+                Reader { floating: true, ..self.reader(ReaderKind::Undeployed(family.into())) };
             self.pending
                 .extend(families.contains(family).then(|| (reader, RevisionArn(family.into()))));
         }
         for revision in services.iter().flat_map(Service::revisions) {
             families.remove(revision.family());
         }
-        self.census.coverage.count(Place::Families, families.len());
+        self.census.coverage.count(SearchArea::Families, families.len());
         for family in families {
-            self.pending.push((self.reader(Launcher::Family(family.clone())), RevisionArn(family)));
+            self.pending
+                .push((self.reader(ReaderKind::Family(family.clone())), RevisionArn(family)));
         }
     }
 
-    fn note_triggers(&mut self, place: Place, found: Partial<Trigger>) -> Result<(), AwsError> {
+    fn note_triggers(
+        &mut self,
+        place: SearchArea,
+        found: PartialResult<Trigger>,
+    ) -> Result<(), AwsError> {
         for Trigger { id, cluster, runs } in self.tolerate(place, found)? {
             let runs = if runs.is_bare() { RevisionArn(runs.family().into()) } else { runs };
-            let reader = self.reader(Launcher::Trigger { id, cluster });
+            let reader = self.reader(ReaderKind::Trigger { id, cluster });
             self.pending.push((Reader { floating: runs.is_bare(), ..reader }, runs));
         }
         Ok(())
@@ -243,18 +252,18 @@ impl<'a> Survey<'a> {
             |revision| pending.iter().any(|(by, it)| by.service().is_some() && it == revision);
         for (reader, named) in &pending {
             match (&resolved[named], &reader.launcher) {
-                (Some((revision, mentions)), Launcher::Undeployed(_))
+                (Some((revision, mentions)), ReaderKind::Undeployed(_))
                     if is_deployed(revision) || mentions.is_stand_in => {}
                 (Some((revision, mentions)), _) => {
                     let reader = Reader { revision: Some(revision.clone()), ..reader.clone() };
                     self.census.launchers.push((reader, mentions.clone()));
                 }
                 // What it would run is gone, so it can start nothing.
-                (None, Launcher::Trigger { .. } | Launcher::Family(_))
+                (None, ReaderKind::Trigger { .. } | ReaderKind::Family(_))
                     if self.is_gone(named).await? => {}
                 (None, _) => {
                     let summary = format!("ECS cannot describe {named}, which {reader} runs");
-                    return Err(Kind::Error.problem(summary).next("Try again."));
+                    return Err(ErrorKind::Error.problem(summary).next("Try again."));
                 }
             }
         }

@@ -7,15 +7,21 @@ use super::json;
 use super::markdown::Markdown;
 use crate::domain::SecretName;
 use crate::domain::verdict::Verdict;
-use crate::view::{Briefing, Commands, Deed, Dossier, HandBack, Judged, Moved};
+use crate::view::{
+    AuditEntry, AuditTrail, CommandBuilder, Handoff, MovedReference, StatusSummary, VerdictEntry,
+};
 
 fn time(at: Timestamp) -> String {
     at.strftime("%Y-%m-%d %H:%M:%SZ").to_string()
 }
 
-pub fn markdown(briefing: &Briefing, dossier: &Dossier, commands: &Commands) -> Vec<String> {
+pub fn markdown(
+    briefing: &StatusSummary,
+    dossier: &AuditTrail,
+    commands: &CommandBuilder,
+) -> Vec<String> {
     let (rotation, mut page) = (briefing.rotation, Markdown::default());
-    let (header, hand_back) = (&rotation.header, HandBack::of(rotation));
+    let (header, hand_back) = (&rotation.header, Handoff::of(rotation));
     page.heading(
         1,
         &format!("Rotation {} of {}: {}", header.id, header.scope.subject(), briefing.state.word()),
@@ -44,7 +50,7 @@ pub fn markdown(briefing: &Briefing, dossier: &Dossier, commands: &Commands) -> 
         );
     }
 
-    let deed = |Deed { at, by, what }: &Deed| {
+    let deed = |AuditEntry { at, by, what }: &AuditEntry| {
         [time(*at), by.to_string(), by.arn.clone().unwrap_or_default(), what.clone()]
     };
     page.heading(2, "Who");
@@ -74,7 +80,7 @@ pub fn markdown(briefing: &Briefing, dossier: &Dossier, commands: &Commands) -> 
                 .map(|it| [it.name.word().into(), it.mark.word().into(), it.detail.clone()]),
         );
     }
-    for Judged { at, service, returning, verdict } in &dossier.verdicts {
+    for VerdictEntry { at, service, returning, verdict } in &dossier.verdicts {
         let way = if *returning { " on its way back" } else { "" };
         page.heading(3, &format!("Verdict on {service}{way} at {}: {}", time(*at), verdict.word()));
         match verdict {
@@ -94,13 +100,13 @@ pub fn markdown(briefing: &Briefing, dossier: &Dossier, commands: &Commands) -> 
     }
     for (at, evidence) in &dossier.searches {
         page.heading(3, &format!("Search for readers at {}", time(*at)));
-        page.list(Dossier::describe_search(evidence));
+        page.list(AuditTrail::describe_search(evidence));
     }
     hand_back_section(&mut page, &hand_back, briefing);
     page.into_lines()
 }
 
-fn hand_back_section(page: &mut Markdown, hand_back: &HandBack, briefing: &Briefing) {
+fn hand_back_section(page: &mut Markdown, hand_back: &Handoff, briefing: &StatusSummary) {
     page.heading(2, "Hand-back to infrastructure code");
     if !hand_back.is_due() {
         return page.paragraph(
@@ -115,7 +121,7 @@ fn hand_back_section(page: &mut Markdown, hand_back: &HandBack, briefing: &Brief
         );
     }
     let name = |name: Option<&SecretName>| name.map(ToString::to_string).unwrap_or_default();
-    let row = |it: &Moved| {
+    let row = |it: &MovedReference| {
         [
             it.variable.clone().unwrap_or("any".into()),
             name(it.old),
@@ -154,11 +160,15 @@ fn hand_back_section(page: &mut Markdown, hand_back: &HandBack, briefing: &Brief
     page.list(hand_back.cloudformation());
 }
 
-pub fn document(briefing: &Briefing, dossier: &Dossier, commands: &Commands) -> Value {
+pub fn document(
+    briefing: &StatusSummary,
+    dossier: &AuditTrail,
+    commands: &CommandBuilder,
+) -> Value {
     let (mut document, hand_back) =
-        (json::briefing(briefing, commands), HandBack::of(briefing.rotation));
-    let deed = |Deed { at, by, what }: &Deed| json!({"at": at, "by": by.to_string(), "identity": by.arn, "what": what});
-    let judged = |Judged { at, service, returning, verdict }: &Judged| {
+        (json::briefing(briefing, commands), Handoff::of(briefing.rotation));
+    let deed = |AuditEntry { at, by, what }: &AuditEntry| json!({"at": at, "by": by.to_string(), "identity": by.arn, "what": what});
+    let judged = |VerdictEntry { at, service, returning, verdict }: &VerdictEntry| {
         let (evidence, problem) = match verdict {
             Verdict::Healthy { evidence } => (Some(json::checklist(evidence)), None),
             Verdict::Unproven => (None, None),
@@ -166,7 +176,7 @@ pub fn document(briefing: &Briefing, dossier: &Dossier, commands: &Commands) -> 
         };
         json!({"at": at, "service": service.to_string(), "returning": returning, "verdict": verdict.word(), "evidence": evidence, "problem": problem})
     };
-    let moved = |Moved { variable, old, new, value, fate }: &Moved| json!({"variable": variable, "old": old.map(SecretName::as_str), "new": new.map(SecretName::as_str), "value": value, "old_is": fate});
+    let moved = |MovedReference { variable, old, new, value, fate }: &MovedReference| json!({"variable": variable, "old": old.map(SecretName::as_str), "new": new.map(SecretName::as_str), "value": value, "old_is": fate});
     document["decisions"] = dossier.decisions.iter().map(deed).collect();
     document["overrides"] = dossier.overrides.iter().map(deed).collect();
     document["verdicts"] = dossier.verdicts.iter().map(judged).collect();

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 
 use serde_json::Value;
 
-use super::github_actions::{Actions, Level, annotation, disarm};
+use super::github_actions::{GitHubActions, Level, annotation, disarm};
 use crate::domain::text::{inert, is_active};
 
 /// Of `assets/events.schema.json`.
@@ -20,7 +20,7 @@ pub struct Console {
     pub has_screen: bool,
     /// Standard error can show a line that changes.
     pub shows_progress: bool,
-    pub actions: Option<Actions>,
+    pub actions: Option<GitHubActions>,
 }
 
 impl Console {
@@ -30,7 +30,7 @@ impl Console {
             can_prompt: io::stdin().is_terminal() && io::stderr().is_terminal(),
             has_screen: capable && io::stdin().is_terminal() && io::stdout().is_terminal(),
             shows_progress: capable && io::stderr().is_terminal(),
-            actions: Actions::detect(),
+            actions: GitHubActions::detect(),
             ..Self::piped(io::stdout(), io::stderr())
         }
     }

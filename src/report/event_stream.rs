@@ -7,17 +7,17 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Console, Level, Spinner, json, plain};
-use crate::context::Meter;
+use crate::context::Progress;
 use crate::domain::ServiceRef;
 use crate::domain::text::{between, span};
-use crate::exec::{Activity, Update, WatchView};
+use crate::exec::{Activity, EngineEvent, WatchView};
 use crate::machine::{Event, Outcome, Resource, Rotation};
 use crate::view::{Line, Surface, Tone, describe_wait, narrate};
 
 /// A log gets a line on the watch at least this often, even when nothing changes.
 const HEARTBEAT: Duration = Duration::from_secs(30);
 
-pub struct Feed<'a> {
+pub struct EventPrinter<'a> {
     console: &'a mut Console,
     json: bool,
     spinner: Spinner,
@@ -25,17 +25,17 @@ pub struct Feed<'a> {
     printed: BTreeMap<ServiceRef, (String, Timestamp)>,
 }
 
-impl<'a> Feed<'a> {
-    pub fn new(console: &'a mut Console, json: bool, meter: &Meter) -> Self {
+impl<'a> EventPrinter<'a> {
+    pub fn new(console: &'a mut Console, json: bool, meter: &Progress) -> Self {
         Self { spinner: Spinner::new(console, meter), console, json, printed: BTreeMap::new() }
     }
 
-    pub fn show(&mut self, rotation: &Rotation, update: &Update, now: Timestamp) {
+    pub fn show(&mut self, rotation: &Rotation, update: &EngineEvent, now: Timestamp) {
         let mut emit = |name: &str, lines: Vec<String>, fields: Value| {
             self.emit(rotation, now, name, lines, fields)
         };
         match update {
-            Update::Recorded(record) => {
+            EngineEvent::Recorded(record) => {
                 let Some(line) = narrate(rotation, &record.event) else { return };
                 match &record.event {
                     Event::Finished { outcome: Outcome::Judged(verdict), key } => {
@@ -73,12 +73,12 @@ impl<'a> Feed<'a> {
                     _ => emit("state", vec![line.text], json!({})),
                 }
             }
-            Update::Notice(text) => emit(
+            EngineEvent::Notice(text) => emit(
                 "notice",
                 vec![plain::line(&Tone::Warning.says(text))],
                 json!({"message": text}),
             ),
-            Update::Output { title, lines } => {
+            EngineEvent::Output { title, lines } => {
                 let quoted = lines.iter().map(|line| format!("  | {line}"));
                 emit(
                     "output",
@@ -86,7 +86,7 @@ impl<'a> Feed<'a> {
                     json!({"lines": lines}),
                 );
             }
-            Update::Doing(Activity { text, until: Some(until) }) => {
+            EngineEvent::Doing(Activity { text, until: Some(until) }) => {
                 emit(
                     "waiting",
                     vec![format!(
@@ -97,18 +97,18 @@ impl<'a> Feed<'a> {
                 );
                 self.spinner.show(text);
             }
-            Update::Doing(Activity { text, until: None }) => self.spinner.show(text),
-            Update::Seen(view) => self.show_watch(rotation, view),
-            Update::Wants(_) | Update::Idle => self.spinner.clear(),
-            Update::Refused(_)
-            | Update::Asks { .. }
-            | Update::Previewed(_)
-            | Update::Refreshed(_) => {}
+            EngineEvent::Doing(Activity { text, until: None }) => self.spinner.show(text),
+            EngineEvent::Seen(view) => self.show_watch(rotation, view),
+            EngineEvent::Wants(_) | EngineEvent::Idle => self.spinner.clear(),
+            EngineEvent::Refused(_)
+            | EngineEvent::Asks { .. }
+            | EngineEvent::Previewed(_)
+            | EngineEvent::Refreshed(_) => {}
         }
     }
 
     pub fn warn(&mut self, rotation: &Rotation, text: &str, now: Timestamp) {
-        self.show(rotation, &Update::Notice(text.into()), now);
+        self.show(rotation, &EngineEvent::Notice(text.into()), now);
     }
 
     fn show_watch(&mut self, rotation: &Rotation, view: &WatchView) {

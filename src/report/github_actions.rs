@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use crate::domain::text::inert;
 
 #[derive(Clone, Default)]
-pub struct Actions {
+pub struct GitHubActions {
     pub summary: Option<PathBuf>,
     pub outputs: Option<PathBuf>,
 }
@@ -20,7 +20,7 @@ pub enum Level {
     Error,
 }
 
-impl Actions {
+impl GitHubActions {
     pub fn detect() -> Option<Self> {
         let path = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
         let here = env::var_os("GITHUB_ACTIONS").is_some_and(|it| it == "true");

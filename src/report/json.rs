@@ -5,15 +5,16 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::domain::verdict::{Item, Verdict};
+use crate::domain::verdict::{ChecklistItem, Verdict};
 use crate::domain::{
-    Account, Check, Coverage, Evidence, Gap, Problem, Reader, Readership, SecretName, UNSEEN,
+    Account, Coverage, PreflightCheck, Problem, Reader, ReaderSearch, SearchGap, SecretName,
+    SecretReaders, UNSEEN,
 };
 use crate::exec::LiveState;
 use crate::plan::Proposal;
 use crate::query::{Audit, Finding, Inspection, Variable};
-use crate::store::Entry;
-use crate::view::{Briefing, Commands, Surface, describe_fix};
+use crate::store::JournalSummary;
+use crate::view::{CommandBuilder, StatusSummary, Surface, describe_fix};
 
 pub fn problem(problem: &Problem) -> Value {
     json!({"summary": problem.summary, "cause": problem.cause, "next": describe_fix(problem, Surface::Cli), "remedies": problem.remedies})
@@ -23,15 +24,15 @@ fn names<'a>(names: impl IntoIterator<Item = &'a SecretName>) -> Value {
     names.into_iter().map(SecretName::as_str).collect()
 }
 
-pub fn checklist(items: &[Item]) -> Value {
+pub fn checklist(items: &[ChecklistItem]) -> Value {
     items
         .iter()
         .map(|item| json!({"topic": item.topic, "result": item.mark.word(), "detail": item.detail}))
         .collect()
 }
 
-fn preflight(checks: &[Check]) -> Value {
-    let check = |Check { name, mark, detail, fix, overridden }: &Check| json!({"name": name, "result": mark.word(), "detail": detail, "fix": fix, "overridden": overridden});
+fn preflight(checks: &[PreflightCheck]) -> Value {
+    let check = |check: &PreflightCheck| json!({"name": check.name, "result": check.mark.word(), "detail": check.detail, "fix": crate::view::describe_check_fix(check, Surface::Cli), "overridden": check.overridden});
     checks.iter().map(check).collect()
 }
 
@@ -47,7 +48,7 @@ fn readers(readers: &BTreeSet<Reader>) -> Value {
 }
 
 fn coverage(Coverage { regions, counts, gaps, unrecognized }: &Coverage) -> Value {
-    let gap = |gap: &Gap| json!({"place": gap.place, "region": gap.region, "why": gap.why});
+    let gap = |gap: &SearchGap| json!({"place": gap.place, "region": gap.region, "why": gap.why});
     let unrecognized = unrecognized
         .iter()
         .map(|it| json!({"reader": reader(&it.reader), "variable": it.variable}));
@@ -57,8 +58,8 @@ fn coverage(Coverage { regions, counts, gaps, unrecognized }: &Coverage) -> Valu
     })
 }
 
-pub fn evidence(evidence: &Evidence) -> Value {
-    let parameter = |found: &Readership| json!({"name": found.name.as_str(), "readers": readers(&found.readers), "hints": readers(&found.hints)});
+pub fn evidence(evidence: &ReaderSearch) -> Value {
+    let parameter = |found: &SecretReaders| json!({"name": found.name.as_str(), "readers": readers(&found.readers), "hints": readers(&found.hints)});
     let parameters = Vec::from_iter(evidence.parameters.iter().map(parameter));
     json!({"parameters": parameters, "coverage": coverage(&evidence.coverage)})
 }
@@ -94,7 +95,7 @@ pub fn inspection(inspection: &Inspection) -> Value {
     })
 }
 
-pub fn audit(audit: &Audit, account: &Account, commands: &Commands) -> Value {
+pub fn audit(audit: &Audit, account: &Account, commands: &CommandBuilder) -> Value {
     let finding = |Finding { kind, needs_action, subject, detail, mend }: &Finding| {
         json!({
             "kind": kind, "needs_action": needs_action, "subject": subject, "detail": detail,
@@ -153,7 +154,7 @@ pub fn proposal(proposal: &Proposal, account: &Account) -> Value {
     })
 }
 
-pub fn briefing(briefing: &Briefing, commands: &Commands) -> Value {
+pub fn briefing(briefing: &StatusSummary, commands: &CommandBuilder) -> Value {
     let (rotation, footprint) = (briefing.rotation, briefing.footprint());
     let services = rotation.targets().iter().map(|target| {
         let verdict = rotation.verdict(&target.service);
@@ -189,10 +190,15 @@ pub fn briefing(briefing: &Briefing, commands: &Commands) -> Value {
     })
 }
 
-pub fn entry(entry: &Entry, aws: Option<&LiveState>, commands: &Commands, now: Timestamp) -> Value {
+pub fn entry(
+    entry: &JournalSummary,
+    aws: Option<&LiveState>,
+    commands: &CommandBuilder,
+    now: Timestamp,
+) -> Value {
     let mut document = match &entry.rotation {
         Ok(rotation) => {
-            briefing(&Briefing::of(rotation, entry.holder.is_some()).checked(aws), commands)
+            briefing(&StatusSummary::of(rotation, entry.holder.is_some()).checked(aws), commands)
         }
         Err(unreadable) => json!({"id": entry.id, "error": problem(unreadable)}),
     };

@@ -10,8 +10,8 @@ pub mod plain;
 mod spinner;
 
 pub use console::Console;
-pub use event_stream::Feed;
+pub use event_stream::EventPrinter;
 #[cfg(test)]
-pub use github_actions::Actions;
+pub use github_actions::GitHubActions;
 pub use github_actions::Level;
 pub use spinner::Spinner;

@@ -2,13 +2,13 @@
 
 use jiff::Timestamp;
 
-use crate::aws::Call;
+use crate::aws::CallRecord;
 use crate::domain::text::{between, list, span};
 use crate::domain::{Account, Operator, Problem};
 use crate::exec::NextAction;
 use crate::plan::Proposal;
-use crate::store::Entry;
-use crate::view::{Briefing, Commands, Line, Surface, Table, Tone, describe_proposal};
+use crate::store::JournalSummary;
+use crate::view::{CommandBuilder, Line, StatusSummary, Surface, Table, Tone, describe_proposal};
 
 pub fn line(line: &Line) -> String {
     match line.tone {
@@ -25,7 +25,7 @@ pub fn problem(problem: &Problem) -> Vec<String> {
 pub fn proposal(proposal: &Proposal, account: &Account) -> Vec<String> {
     let title = format!("Plan for {}, account {account}", list(&proposal.plan.services));
     let mut lines = vec![title, String::new()];
-    lines.extend(describe_proposal(proposal).iter().map(line));
+    lines.extend(describe_proposal(proposal, Surface::Cli).iter().map(line));
     lines
 }
 
@@ -45,7 +45,7 @@ pub fn report(Table { title, heading, rows, notes }: &Table, detailed: bool) -> 
     lines
 }
 
-pub fn briefing(briefing: &Briefing, commands: &Commands) -> Vec<String> {
+pub fn briefing(briefing: &StatusSummary, commands: &CommandBuilder) -> Vec<String> {
     let header = &briefing.rotation.header;
     let services = header.scope.subject();
     let title = format!(
@@ -68,10 +68,10 @@ pub fn briefing(briefing: &Briefing, commands: &Commands) -> Vec<String> {
 
 /// Five lines for a stranger: what happened, what is live, whether it is safe, and two ways on.
 pub fn status(
-    briefing: &Briefing,
+    briefing: &StatusSummary,
     holder: Option<&Operator>,
     unapproved: bool,
-    commands: &Commands,
+    commands: &CommandBuilder,
     now: Timestamp,
 ) -> Vec<String> {
     const APPROVE: &str =
@@ -107,8 +107,8 @@ pub fn status(
     facts.into_iter().chain(ways).collect()
 }
 
-pub fn calls(calls: &[Call]) -> Vec<String> {
-    let row = |Call { at, action, subject, failure, times, .. }: &Call| {
+pub fn calls(calls: &[CallRecord]) -> Vec<String> {
+    let row = |CallRecord { at, action, subject, failure, times, .. }: &CallRecord| {
         vec![
             at.strftime("%H:%M:%SZ").to_string(),
             (*action).into(),
@@ -120,12 +120,12 @@ pub fn calls(calls: &[Call]) -> Vec<String> {
     headed(&["TIME", "CALL", "TIMES", "RESULT", "ON"], calls.iter().map(row))
 }
 
-pub fn entries(entries: &[Entry], now: Timestamp) -> Vec<String> {
-    let row = |entry: &Entry| match (&entry.rotation, entry.state()) {
+pub fn entries(entries: &[JournalSummary], now: Timestamp) -> Vec<String> {
+    let row = |entry: &JournalSummary| match (&entry.rotation, entry.state()) {
         (Ok(rotation), Some(state)) => vec![
             entry.id.clone(),
             state.word().into(),
-            Briefing::of(rotation, entry.holder.is_some()).waiting(now),
+            StatusSummary::of(rotation, entry.holder.is_some()).waiting(now),
             rotation.header.scope.subject(),
             format!("{} {}", rotation.header.account.id, rotation.header.account.region),
             format!("{} ago by {}", span(between(rotation.changed_at(), now)), rotation.driver()),

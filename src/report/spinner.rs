@@ -6,14 +6,14 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 use super::Console;
-use crate::context::Meter;
+use crate::context::Progress;
 use crate::domain::text::inert;
 use crate::view::progress_bar;
 
 pub struct Spinner(ProgressBar);
 
 impl Spinner {
-    pub fn new(console: &Console, meter: &Meter) -> Self {
+    pub fn new(console: &Console, meter: &Progress) -> Self {
         let line =
             if console.shows_progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
         let meter = meter.clone();

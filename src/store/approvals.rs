@@ -9,13 +9,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 #[derive(Clone, Default)]
-pub struct Trust {
+pub struct Approvals {
     folder: Option<PathBuf>,
     /// Enough for this process, where there is no folder to write to.
     granted: Arc<Mutex<BTreeSet<String>>>,
 }
 
-impl Trust {
+impl Approvals {
     pub fn kept_in(folder: Option<PathBuf>) -> Self {
         Self { folder: folder.map(|it| it.join("trusted")), ..Self::default() }
     }

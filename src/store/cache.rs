@@ -11,17 +11,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use crate::domain::{Account, Digest, RevisionArn};
+use crate::domain::{Account, CachedMentions, RevisionArn};
 
 /// Room for some 50,000 revisions.
 const LARGEST: u64 = 64 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Digests {
+pub struct CachedRevisions {
     /// The words that each was searched for.
     pub asked: BTreeSet<String>,
     /// With the time of a deployment. An emulator uses an ARN again after a restart, and that tells.
-    pub revisions: BTreeMap<RevisionArn, (Timestamp, Digest)>,
+    pub revisions: BTreeMap<RevisionArn, (Timestamp, CachedMentions)>,
 }
 
 #[derive(Clone, Default)]
@@ -34,7 +34,7 @@ impl Cache {
         Self { folder: folder.map(|it| it.join("cache")) }
     }
 
-    pub fn load(&self, account: &Account) -> Digests {
+    pub fn load(&self, account: &Account) -> CachedRevisions {
         let load = || {
             let mut text = String::new();
             File::open(self.folder.as_ref()?.join(file_name(account)))
@@ -48,7 +48,7 @@ impl Cache {
         load().unwrap_or_default()
     }
 
-    pub fn save(&self, account: &Account, digests: &Digests) {
+    pub fn save(&self, account: &Account, digests: &CachedRevisions) {
         let save = |folder: &PathBuf| {
             DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
             let (mut draft, json) =

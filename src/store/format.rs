@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::domain::{Kind, Problem};
+use crate::domain::{ErrorKind, Problem};
 use crate::machine::{Header, Record, Rotation};
 
 const FORMAT: u32 = 1;
@@ -48,14 +48,14 @@ pub fn whole(header: &Header, records: &[Record]) -> Result<String, Problem> {
 pub fn lines(records: &[Record], before: u64) -> Result<String, Problem> {
     let line = |(record, expected): (&Record, u64)| match record.seq {
         seq if seq == expected => Ok(format!("{{{}}}\n", sealed("record", record)?)),
-        seq => Err(Kind::Error.problem(format!("record {seq} came in place of {expected}"))),
+        seq => Err(ErrorKind::Error.problem(format!("record {seq} came in place of {expected}"))),
     };
     records.iter().zip(before + 1..).map(line).collect()
 }
 
 fn sealed(field: &str, content: &impl Serialize) -> Result<String, Problem> {
     let json = serde_json::to_string(content)
-        .map_err(|error| Kind::Error.problem(format!("this cannot be journaled: {error}")))?;
+        .map_err(|error| ErrorKind::Error.problem(format!("this cannot be journaled: {error}")))?;
     Ok(format!("\"crc32\":\"{}\",\"{field}\":{json}", checksum(&json)))
 }
 
@@ -64,7 +64,7 @@ pub(super) fn checksum(json: &str) -> String {
 }
 
 pub fn unreadable(place: &str, cause: impl ToString) -> Problem {
-    Kind::Error.problem(format!("cannot read the journal {place}")).because(cause.to_string())
+    ErrorKind::Error.problem(format!("cannot read the journal {place}")).because(cause.to_string())
 }
 
 pub fn check_size(bytes: u64, place: &str) -> Result<(), Problem> {
@@ -157,10 +157,10 @@ fn is_torn(line: &[u8]) -> bool {
 mod tests {
     use super::*;
     use crate::machine::tests::header;
-    use crate::machine::{Event, Stop};
+    use crate::machine::{Event, StopReason};
 
     fn journal() -> String {
-        let event = Event::Stopped(Stop::Interrupted);
+        let event = Event::Stopped(StopReason::Interrupted);
         let record = |seq| Record { seq, at: header().started_at, event: event.clone() };
         whole(&header(), &[record(1), record(2)]).unwrap()
     }

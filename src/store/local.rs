@@ -12,8 +12,8 @@ use tempfile::NamedTempFile;
 
 use super::format::{self, Replay};
 use super::lock::{self, Lock};
-use super::{Entry, Journal, Store, newest_first};
-use crate::domain::{Account, Kind, Operator, Problem, ServiceRef};
+use super::{Journal, JournalSummary, Store, newest_first};
+use crate::domain::{Account, ErrorKind, Operator, Problem, Remedy, ServiceRef};
 use crate::machine::{Header, Record, Rotation};
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl LocalStore {
             let holder = Lock::holder(&self.lock_path(id));
             let who =
                 holder.map_or("another process".into(), |it| format!("{it} (process {})", it.pid));
-            return Err(Kind::Refused
+            return Err(ErrorKind::Refused
                 .problem(format!("rotation {id} is held by {who}"))
                 .next("Let that process finish, or stop it: stopping is safe at any point."));
         };
@@ -102,22 +102,23 @@ impl LocalStore {
         Ok((journal, rotation))
     }
 
-    fn list_now(&self) -> Result<Vec<Entry>, Problem> {
+    fn list_now(&self) -> Result<Vec<JournalSummary>, Problem> {
         let files =
             match fs::read_dir(&self.folder).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
                 files => files.map_err(|error| {
-                    Kind::Error
+                    ErrorKind::Error
                         .problem(format!("cannot read the state folder {}", self.folder.display()))
                         .because(error.to_string())
-                        .next("Check its permissions, or choose another with --state.")
+                        .next("Check its permissions.")
+                        .offering(Remedy::ChooseStateStore)
                 })?,
             };
         let entry = |file: fs::DirEntry| {
             let name = file.file_name().into_string().ok()?;
             let id = name.strip_suffix(".jsonl").filter(|id| !id.starts_with('.'))?.to_owned();
             let rotation = self.read_now(&id).map(|(replay, _)| replay.rotation);
-            Some(Entry { holder: Lock::holder(&self.lock_path(&id)), id, rotation })
+            Some(JournalSummary { holder: Lock::holder(&self.lock_path(&id)), id, rotation })
         };
         Ok(newest_first(files.into_iter().filter_map(entry).collect()))
     }
@@ -151,7 +152,7 @@ impl Store for LocalStore {
         Ok(Lock::holder(&self.lock_path(id)))
     }
 
-    async fn list(&self) -> Result<Vec<Entry>, Problem> {
+    async fn list(&self) -> Result<Vec<JournalSummary>, Problem> {
         let store = self.clone();
         blocking(move || store.list_now()).await
     }
@@ -165,7 +166,7 @@ impl Store for LocalStore {
         let store = self.clone();
         match blocking(move || store.acquire(".turnstile", Duration::from_secs(5))).await? {
             Some(lock) => Ok(Box::new(lock)),
-            None => Err(Kind::Refused
+            None => Err(ErrorKind::Refused
                 .problem("another process is starting a rotation")
                 .next("Try again.")),
         }
@@ -213,14 +214,14 @@ impl Journal for LocalJournal {
         if whole && lock::is_at(file, path) && lock.is_intact() {
             return Ok(());
         }
-        Err(Kind::Unavailable
+        Err(ErrorKind::Unavailable
             .problem(format!("the journal {} or its lock was moved or changed", path.display()))
             .next("Put the journal back if it is gone, then resume."))
     }
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> Problem {
-    Kind::Unavailable
+    ErrorKind::Unavailable
         .problem(format!("cannot write to {}", path.display()))
         .because(error.to_string())
         .next("Free some space or mend the permissions. Nothing is sent to AWS unless it can be recorded.")
@@ -229,7 +230,7 @@ fn unwritable(path: &Path, error: &io::Error) -> Problem {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
-    let ended = |error: tokio::task::JoinError| Err(Kind::Error.problem(error.to_string()));
+    let ended = |error: tokio::task::JoinError| Err(ErrorKind::Error.problem(error.to_string()));
     tokio::task::spawn_blocking(work).await.unwrap_or_else(ended)
 }
 
@@ -239,10 +240,10 @@ mod tests {
 
     use super::*;
     use crate::machine::tests::{header, operator};
-    use crate::machine::{Event, Stop};
+    use crate::machine::{Event, StopReason};
 
     fn record(seq: u64) -> [Record; 1] {
-        [Record { seq, at: header().started_at, event: Event::Stopped(Stop::Interrupted) }]
+        [Record { seq, at: header().started_at, event: Event::Stopped(StopReason::Interrupted) }]
     }
 
     async fn started() -> (tempfile::TempDir, LocalStore, Box<dyn Journal>, PathBuf) {

@@ -10,12 +10,12 @@ mod shared;
 use std::cmp::Reverse;
 use std::time::Duration;
 
-pub use approvals::Trust;
+pub use approvals::Approvals;
 use async_trait::async_trait;
-pub use cache::{Cache, Digests};
+pub use cache::{Cache, CachedRevisions};
 pub use format::Replay;
 pub use local::LocalStore;
-pub use shared::{Address, SharedStore};
+pub use shared::{S3Location, SharedStore};
 
 use crate::domain::{Account, Operator, Problem, ServiceRef};
 use crate::machine::{Header, Record, Rotation, State};
@@ -38,7 +38,7 @@ pub trait Store: Send + Sync {
     async fn read(&self, id: &str) -> Result<Replay, Problem>;
     async fn holder(&self, id: &str) -> Result<Option<Operator>, Problem>;
     /// Every rotation, newest first.
-    async fn list(&self) -> Result<Vec<Entry>, Problem>;
+    async fn list(&self) -> Result<Vec<JournalSummary>, Problem>;
     /// Whoever is about to take services waits here, so that two cannot both find one free.
     async fn turnstile(
         &self,
@@ -63,7 +63,7 @@ pub trait Journal: Send + Sync {
     async fn confirm(&self) -> Result<(), Problem>;
 }
 
-fn newest_first(mut entries: Vec<Entry>) -> Vec<Entry> {
+fn newest_first(mut entries: Vec<JournalSummary>) -> Vec<JournalSummary> {
     entries.sort_by_cached_key(|entry| {
         (Reverse(entry.rotation.as_ref().ok().map(|it| it.header.started_at)), entry.id.clone())
     });
@@ -71,14 +71,14 @@ fn newest_first(mut entries: Vec<Entry>) -> Vec<Entry> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct JournalSummary {
     pub id: String,
     pub rotation: Result<Rotation, Problem>,
     /// The process that has it open right now.
     pub holder: Option<Operator>,
 }
 
-impl Entry {
+impl JournalSummary {
     /// A journal that says "running" while nobody holds it was cut off.
     pub fn state(&self) -> Option<State> {
         let state = self.rotation.as_ref().ok()?.state();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::fault_injector::Mishap;
+use super::fault_injector::InjectedFault;
 use super::readers::register;
 use super::world::{RENAME, ROTATE, World};
 use crate::sim::Tally;
@@ -161,7 +161,9 @@ async fn retaining_and_carrying_survive_a_stop_at_any_write() {
     clean.run(FINISH).await.exits(0);
     let writes = clean.tap.wiring().writes.clone();
     for (index, _) in writes.iter().enumerate().filter(|(_, write)| *write != "journal") {
-        for mishap in [Mishap::KilledBefore, Mishap::KilledAfter, Mishap::LandsLate] {
+        for mishap in
+            [InjectedFault::KilledBefore, InjectedFault::KilledAfter, InjectedFault::LandsLate]
+        {
             for forward in [true, false] {
                 let world = edited(ROTATE).await;
                 let earlier = world.snapshot();
@@ -185,7 +187,7 @@ async fn a_deletion_that_was_cut_off_can_turn_into_retaining() {
     let world = World::small();
     world.kill_at(&format!("{RENAME} --delete-old"), "GetParameterHistory", 1).await;
     let next = world.tap.wiring().writes.len();
-    world.tap.wiring().mishap = Some((next + 3, Mishap::KilledAfter));
+    world.tap.wiring().mishap = Some((next + 3, InjectedFault::KilledAfter));
     assert_eq!(world.run("resume --yes --delete-old").await.exit, None);
     assert!(world.journals().contains("tombstone"));
     world.run("resume --yes --retain-old").await.exits(0);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::fault_injector::Mishap;
+use super::fault_injector::InjectedFault;
 use super::in_place::{in_place, in_tasks};
 use super::world::{RENAME, World};
 use crate::sim::{Happening, Tally, merge};
@@ -102,7 +102,7 @@ async fn a_lost_reply_starts_no_second_deployment() {
     let clean = deployed_with(&json!({}));
     clean.run(RENAME).await.exits(0);
     let index = clean.tap.wiring().writes.iter().position(|it| it == "CreateDeployment").unwrap();
-    for mishap in [Mishap::ReplyLost, Mishap::RequestLost, Mishap::LandsLate] {
+    for mishap in [InjectedFault::ReplyLost, InjectedFault::RequestLost, InjectedFault::LandsLate] {
         let world = deployed_with(&json!({}));
         world.tap.wiring().mishap = Some((index, mishap));
         world.run(RENAME).await.exits(0);

@@ -10,13 +10,13 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use crate::domain::{self, Kind, Operator, Problem, ServiceRef};
+use crate::domain::{self, ErrorKind, Operator, Problem, ServiceRef};
 use crate::machine::{Header, Record, Rotation};
 use crate::sim::{Account, Request, Simulator, into_sdk};
-use crate::store::{Entry, Journal, LocalStore, Replay, Store};
+use crate::store::{Journal, JournalSummary, LocalStore, Replay, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mishap {
+pub enum InjectedFault {
     KilledBefore,
     KilledAfter,
     /// AWS does the write, but the process never hears. The disk is full from here on.
@@ -56,7 +56,7 @@ pub struct Wiring {
     /// AWS writes and journal writes, in the order in which they were tried.
     pub writes: Vec<String>,
     /// What happens to the write with this index.
-    pub mishap: Option<(usize, Mishap)>,
+    pub mishap: Option<(usize, InjectedFault)>,
     /// The process dies once AWS has done the next write of this name.
     pub fatal_write: Option<&'static str>,
     pub disk_is_full: bool,
@@ -72,14 +72,14 @@ pub struct Wiring {
 }
 
 #[derive(Clone)]
-pub struct Tap {
+pub struct FaultInjector {
     pub simulator: Simulator,
     pub store: LocalStore,
     pub killed: Arc<Notify>,
     pub wiring: Arc<Mutex<Wiring>>,
 }
 
-impl Tap {
+impl FaultInjector {
     pub fn wiring(&self) -> MutexGuard<'_, Wiring> {
         self.wiring.lock().unwrap()
     }
@@ -88,11 +88,12 @@ impl Tap {
         Box::new(TappedJournal(self.clone(), journal))
     }
 
-    fn note_write(&self, what: &str) -> Option<Mishap> {
+    fn note_write(&self, what: &str) -> Option<InjectedFault> {
         let mut wiring = self.wiring();
         wiring.writes.push(what.into());
         let index = wiring.writes.len() - 1;
-        let fatal = wiring.fatal_write.take_if(|name| *name == what).map(|_| Mishap::KilledAfter);
+        let fatal =
+            wiring.fatal_write.take_if(|name| *name == what).map(|_| InjectedFault::KilledAfter);
         wiring.mishap.take_if(|(at, _)| *at == index).map(|(_, mishap)| mishap).or(fatal)
     }
 
@@ -119,27 +120,27 @@ impl Tap {
         write: impl Future<Output = Result<T, Problem>>,
     ) -> Result<T, Problem> {
         let mishap = self.note_write("journal");
-        self.die_if(mishap == Some(Mishap::KilledBefore)).await;
-        self.wiring().disk_is_full |= mishap == Some(Mishap::ReplyLost);
-        if self.wiring().disk_is_full || mishap == Some(Mishap::RequestLost) {
-            return Err(Kind::Unavailable
+        self.die_if(mishap == Some(InjectedFault::KilledBefore)).await;
+        self.wiring().disk_is_full |= mishap == Some(InjectedFault::ReplyLost);
+        if self.wiring().disk_is_full || mishap == Some(InjectedFault::RequestLost) {
+            return Err(ErrorKind::Unavailable
                 .problem("cannot write to the journal")
                 .because("No space left on device"));
         }
         let written = write.await;
         self.suspend_after("journal").await;
-        self.die_if(mishap == Some(Mishap::KilledAfter)).await;
+        self.die_if(mishap == Some(InjectedFault::KilledAfter)).await;
         written
     }
 }
 
-impl std::fmt::Debug for Tap {
+impl std::fmt::Debug for FaultInjector {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Tap")
     }
 }
 
-impl HttpConnector for Tap {
+impl HttpConnector for FaultInjector {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let (tap, request) = (self.clone(), Request::from(&request));
         HttpConnectorFuture::new(async move {
@@ -157,7 +158,7 @@ impl HttpConnector for Tap {
                 input: input.unwrap_or_default(),
             };
             let mishap = call.writes().then(|| tap.note_write(&call.operation)).flatten();
-            tap.die_if(mishap == Some(Mishap::KilledBefore)).await;
+            tap.die_if(mishap == Some(InjectedFault::KilledBefore)).await;
             let forged = {
                 let mut wiring = tap.wiring();
                 wiring
@@ -180,9 +181,9 @@ impl HttpConnector for Tap {
                         body.to_string().into(),
                     ));
                 }
-                (Some(Mishap::RequestLost), _) => None,
-                (Some(Mishap::ReplyLost), _) => tap.simulator.handle(&request).and(None),
-                (Some(Mishap::LandsLate), _) => {
+                (Some(InjectedFault::RequestLost), _) => None,
+                (Some(InjectedFault::ReplyLost), _) => tap.simulator.handle(&request).and(None),
+                (Some(InjectedFault::LandsLate), _) => {
                     let simulator = tap.simulator.clone();
                     tokio::spawn(async move {
                         sleep(Duration::from_secs(2)).await;
@@ -192,7 +193,7 @@ impl HttpConnector for Tap {
                 }
                 _ => tap.simulator.handle(&request),
             };
-            tap.die_if(mishap == Some(Mishap::KilledAfter)).await;
+            tap.die_if(mishap == Some(InjectedFault::KilledAfter)).await;
             sleep(latency / 2).await;
             tap.suspend_after(&operation).await;
             into_sdk(response)
@@ -200,10 +201,10 @@ impl HttpConnector for Tap {
     }
 }
 
-struct TappedJournal(Tap, Box<dyn Journal>);
+struct TappedJournal(FaultInjector, Box<dyn Journal>);
 
 #[async_trait]
-impl Store for Tap {
+impl Store for FaultInjector {
     async fn create(
         &self,
         header: &Header,
@@ -226,7 +227,7 @@ impl Store for Tap {
         self.store.holder(id).await
     }
 
-    async fn list(&self) -> Result<Vec<Entry>, Problem> {
+    async fn list(&self) -> Result<Vec<JournalSummary>, Problem> {
         self.store.list().await
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::rng::Luck;
+use super::rng::Rng;
 use super::world::World;
 use crate::domain::{Account, AppSpec, Reference, RevisionArn, SecretName, SecretValue};
 use crate::input::ValueFile;
@@ -37,11 +37,11 @@ const PIECES: [&str; 24] = [
 ];
 
 /// `FUZZ_CASES` sets how many.
-fn cases() -> impl Iterator<Item = Luck> {
-    (0..std::env::var("FUZZ_CASES").map_or(2000, |count| count.parse().unwrap())).map(Luck::new)
+fn cases() -> impl Iterator<Item = Rng> {
+    (0..std::env::var("FUZZ_CASES").map_or(2000, |count| count.parse().unwrap())).map(Rng::new)
 }
 
-fn mutated(sample: &str, luck: &mut Luck) -> Vec<u8> {
+fn mutated(sample: &str, luck: &mut Rng) -> Vec<u8> {
     let mut bytes = sample.as_bytes().to_vec();
     for _ in 0..=luck.below(4) {
         let at = luck.below(bytes.len() + 1);
@@ -57,7 +57,7 @@ fn mutated(sample: &str, luck: &mut Luck) -> Vec<u8> {
     bytes
 }
 
-fn mutated_text(samples: &[&str], luck: &mut Luck) -> String {
+fn mutated_text(samples: &[&str], luck: &mut Rng) -> String {
     String::from_utf8_lossy(&mutated(luck.pick(samples), luck)).into()
 }
 
@@ -188,7 +188,7 @@ async fn journals() {
     assert!(opened > 0);
 }
 
-fn somewhere<'a>(value: &'a mut Value, luck: &mut Luck) -> &'a mut Value {
+fn somewhere<'a>(value: &'a mut Value, luck: &mut Rng) -> &'a mut Value {
     let children =
         value.as_array().map(Vec::len).or(value.as_object().map(|it| it.len())).unwrap_or(0);
     if children == 0 || luck.one_in(8) {

@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::fault_injector::Mishap;
+use super::fault_injector::InjectedFault;
 use super::readers::{register, schedule};
 use super::secrecy::{CANARY, planted};
 use super::waves::fleet;
 use super::world::World;
-use crate::domain::Moment;
+use crate::domain::HookPoint;
 
 fn run(world: &World, hooks: &str) -> String {
     let plan = format!(
@@ -32,7 +32,7 @@ fn crashing() -> World {
 
 #[tokio::test(start_paused = true)]
 async fn each_runs_once_in_order_and_is_undone_in_reverse() {
-    let (world, moments) = (World::small(), Moment::ALL.map(|(_, name)| name));
+    let (world, moments) = (World::small(), HookPoint::ALL.map(|(_, name)| name));
     let line = run(&world, &logging(&moments, ""));
     world
         .run(&line.replace("run", "plan").replace("--yes --delete-old", ""))
@@ -120,7 +120,7 @@ async fn one_that_was_cut_off_runs_again_only_if_it_may() {
     ] {
         let world = World::small();
         // After the header, the approval and the hook's intent, this is its outcome.
-        world.tap.wiring().mishap = Some((3, Mishap::KilledBefore));
+        world.tap.wiring().mishap = Some((3, InjectedFault::KilledBefore));
         assert_eq!(world.run(&run(&world, &logging(&["before_create"], more))).await.exit, None);
         if !flag.is_empty() {
             world.run("resume --yes").await.exits(5).says("a hook was cut off");

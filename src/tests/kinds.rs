@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::fault_injector::Mishap;
+use super::fault_injector::InjectedFault;
 use super::secrecy::CANARY;
 use super::world::World;
 
@@ -108,7 +108,7 @@ async fn a_command_runs_only_after_approval_and_a_source_is_asked_again_if_its_v
         .says("value of DB: echo ran")
         .says("5 characters, 1 line");
     assert_eq!(world.lines_of("log").len(), 0);
-    world.tap.wiring().mishap = Some((5, Mishap::KilledBefore));
+    world.tap.wiring().mishap = Some((5, InjectedFault::KilledBefore));
     assert_eq!(world.run(&format!("{RUN} {plan}")).await.exit, None);
     world.file("url", "second");
     world.run("resume --yes").await.exits(0);

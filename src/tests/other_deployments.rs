@@ -53,7 +53,7 @@ async fn a_name_that_someone_takes_first_is_neither_overwritten_nor_removed() {
 #[tokio::test(start_paused = true)]
 async fn after_a_kill_a_namesake_is_not_mistaken_for_ours() {
     let world = World::small();
-    world.tap.wiring().mishap = Some((3, super::fault_injector::Mishap::KilledBefore));
+    world.tap.wiring().mishap = Some((3, super::fault_injector::InjectedFault::KilledBefore));
     assert_eq!(world.run(RENAME).await.exit, None);
     world.put("/new/db", "theirs");
     world.run("resume --yes").await.says("omeone else has made /new/db");

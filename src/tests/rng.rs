@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use crate::sim::Dice;
 
-pub struct Luck(Dice);
+pub struct Rng(Dice);
 
-impl Luck {
+impl Rng {
     pub fn new(seed: u64) -> Self {
         Self(Dice(Dice(seed).roll()))
     }

@@ -9,7 +9,7 @@ use super::secrecy::{CANARY, planted};
 use super::world::{LOOK, RENAME, ROTATE, World};
 use crate::cli::play;
 use crate::input::plan::Config;
-use crate::report::Actions;
+use crate::report::GitHubActions;
 use crate::sim::{Drill, Happening};
 
 const RUNBOOK: &str = include_str!("../../docs/runbook.md");
@@ -227,7 +227,7 @@ async fn every_event_fits_the_schema_and_the_schema_has_no_other() {
 async fn in_github_actions_it_annotates_sums_up_and_gives_outputs() {
     let mut world = crashing(false);
     let [summary, outputs] = ["summary", "outputs"].map(|name| Some(world.file(name, "").into()));
-    world.actions = Some(Actions { summary, outputs });
+    world.actions = Some(GitHubActions { summary, outputs });
     let ran = world.run(&format!("{ROTATE} --json --note '##[error]x'")).await.exits(4);
     let commands = Vec::from_iter(
         ran.err.lines().filter_map(|line| line.split_once(" title=changeover::")).map(|it| it.0),

@@ -17,7 +17,7 @@ use super::secrecy::{CANARY, planted};
 use super::waves::fleet;
 use super::world::{LOOK, RENAME, World};
 use crate::cli::Exit;
-use crate::domain::{Cleanup, Plan, ServiceRef, Source};
+use crate::domain::{Cleanup, Plan, ServiceRef, ValueSource};
 use crate::sim::{Drill, Scenario};
 use crate::tui::{App, Settings, Start, Theme};
 
@@ -568,7 +568,7 @@ async fn the_review_promises_an_undo_only_if_old_values_go_to_the_trash() {
     let world = World::small();
     let service = ServiceRef { cluster: "prod".into(), name: "api".into() };
     let mut usual = Plan { services: vec![service], ..Plan::default() };
-    usual.entry("DB").value = Some(Source::Generate(Default::default()));
+    usual.entry("DB").value = Some(ValueSource::Generate(Default::default()));
     let emergency = Plan { emergency: true, ..usual.clone() };
     let no_trash = Plan { cleanup: Cleanup { trash: None, ..Cleanup::default() }, ..usual.clone() };
     for (plan, is_promised) in [(usual, true), (emergency, false), (no_trash, false)] {

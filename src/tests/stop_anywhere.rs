@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::code_deploy::deployed_with;
-use super::fault_injector::Mishap;
+use super::fault_injector::InjectedFault;
 use super::hooks::logging;
 use super::in_place::{in_place, in_tasks};
 use super::secrets_manager::{MIXED, mixed};
@@ -147,7 +147,7 @@ async fn every_write(during: During, then: Then, wanted: fn(&str) -> bool) {
     let writes = clean.world.tap.wiring().writes.clone();
     assert!(writes.iter().filter(|write| *write != "journal").count() >= 7, "{writes:?}");
 
-    use Mishap::*;
+    use InjectedFault::*;
     for (index, write) in writes.iter().enumerate().filter(|(_, write)| wanted(write)) {
         let mishaps: &[_] = if write == "journal" {
             &[KilledBefore, KilledAfter, ReplyLost]
@@ -238,9 +238,9 @@ async fn as_if_unbroken(
         writes.iter().enumerate().skip(1).filter(|(_, it)| journal_too || *it != "journal")
     {
         let mishaps: &[_] = if write == "journal" {
-            &[Mishap::KilledBefore]
+            &[InjectedFault::KilledBefore]
         } else {
-            &[Mishap::KilledBefore, Mishap::KilledAfter, Mishap::LandsLate]
+            &[InjectedFault::KilledBefore, InjectedFault::KilledAfter, InjectedFault::LandsLate]
         };
         for (&mishap, forward) in mishaps.iter().flat_map(|it| [(it, true), (it, false)]) {
             let _blame =

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::fault_injector::{Call, Mishap};
+use super::fault_injector::{Call, InjectedFault};
 use super::world::{LOOK, RENAME, ROTATE, World};
 use crate::domain::Plan;
 use crate::input::folder_here;
@@ -169,11 +169,13 @@ async fn each_write_to_s3_may_be_lost_late_or_the_last() {
     assert!(writes.len() > 25);
     // The last one lets go of the lease, after the command has ended.
     for index in (0..writes.len() - 1).filter(|index| writes[*index] == "PutObject") {
-        for mishap in [Mishap::ReplyLost, Mishap::LandsLate, Mishap::KilledAfter] {
+        for mishap in
+            [InjectedFault::ReplyLost, InjectedFault::LandsLate, InjectedFault::KilledAfter]
+        {
             let (ann, bob) = team();
             ann.tap.wiring().mishap = Some((index, mishap));
             let ran = ann.run(LINE).await;
-            if mishap == Mishap::KilledAfter {
+            if mishap == InjectedFault::KilledAfter {
                 bob.skip(LAPSE).await;
                 let begun = !bob.status().await.is_null();
                 if begun {

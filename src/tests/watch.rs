@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::world::{LOOK, RENAME, Ran, World};
+use super::world::{LOOK, RENAME, RunOutput, World};
 use crate::sim::{Happening, Tally};
 
-fn verdict(ran: &Ran) -> Value {
+fn verdict(ran: &RunOutput) -> Value {
     ran.events().into_iter().find(|event| event["event"] == "verdict").unwrap()
 }
 

@@ -15,15 +15,15 @@ use tempfile::TempDir;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use super::fault_injector::{Call, Tap};
+use super::fault_injector::{Call, FaultInjector};
 use crate::aws::{Bucket, Clock, offline_config};
 use crate::cli::{Cli, Host, Interrupts, execute};
 use crate::context::Random;
 use crate::domain::Operator;
 use crate::machine::tests::operator;
-use crate::report::{Actions, Console};
+use crate::report::{Console, GitHubActions};
 use crate::sim::{Account, Scenario, Simulator, Tally};
-use crate::store::{Address, LocalStore, SharedStore, Trust};
+use crate::store::{Approvals, LocalStore, S3Location, SharedStore};
 
 /// Renames all three parameters of the small account's `api`.
 pub const RENAME: &str = "run --cluster prod --service api --rename /old/=/new/ --soak 1s --yes";
@@ -47,10 +47,10 @@ impl TimeSource for VirtualTime {
 }
 
 pub struct World {
-    pub tap: Tap,
+    pub tap: FaultInjector,
     pub host: Host,
     pub folder: TempDir,
-    pub actions: Option<Actions>,
+    pub actions: Option<GitHubActions>,
     time: VirtualTime,
     files: TempDir,
 }
@@ -115,7 +115,7 @@ impl World {
     /// With its journals in `s3://BUCKET/state`.
     pub fn sharing(mut self, bucket: &str) -> Self {
         let Host { simulated, clock, store, shared, .. } = &mut self.host;
-        *shared = Some(Address { bucket: bucket.into(), prefix: "state/".into() });
+        *shared = Some(S3Location { bucket: bucket.into(), prefix: "state/".into() });
         let bucket = Bucket::new(simulated.clone().unwrap(), bucket, clock.clone());
         *store = Arc::new(SharedStore::new(bucket, "state/".into(), clock.clone()));
         self
@@ -123,14 +123,14 @@ impl World {
 
     /// It remembers only what is on its disk.
     pub fn afresh(mut self) -> Self {
-        self.host.trust = Trust::kept_in(Some(self.folder.path().into()));
+        self.host.trust = Approvals::kept_in(Some(self.folder.path().into()));
         self
     }
 
     fn around(simulator: Simulator, time: VirtualTime, operator: Operator, seed: u64) -> Self {
         let (clock, folder) = (Clock(SharedTimeSource::new(time)), tempfile::tempdir().unwrap());
         let region = simulator.with(|account| account.world.region.clone());
-        let tap = Tap {
+        let tap = FaultInjector {
             simulator,
             store: LocalStore::new(folder.path().into()),
             killed: Arc::default(),
@@ -152,16 +152,16 @@ impl World {
         Self { tap, host, folder, actions: None, time, files: tempfile::tempdir().unwrap() }
     }
 
-    pub async fn run(&self, line: &str) -> Ran {
+    pub async fn run(&self, line: &str) -> RunOutput {
         self.run_words(shlex::split(line).unwrap(), Interrupts::default()).await
     }
 
-    pub async fn run_words(&self, words: Vec<String>, interrupts: Interrupts) -> Ran {
+    pub async fn run_words(&self, words: Vec<String>, interrupts: Interrupts) -> RunOutput {
         self.run_on(&Host { interrupts, ..self.host.clone() }, words, &self.tap.killed).await
     }
 
     /// Runs a command on `host`, until it ends or `killed` is notified.
-    pub async fn run_on(&self, host: &Host, words: Vec<String>, killed: &Notify) -> Ran {
+    pub async fn run_on(&self, host: &Host, words: Vec<String>, killed: &Notify) -> RunOutput {
         let cli = Cli::parse_from(["changeover".into()].into_iter().chain(words));
         let out = Captured::default();
         let err = Captured::default();
@@ -173,7 +173,7 @@ impl World {
         };
         // An aborted task lets go of its journal only when the runtime gets to it.
         sleep(Duration::from_millis(10)).await;
-        Ran { exit, out: out.text(), err: err.text() }
+        RunOutput { exit, out: out.text(), err: err.text() }
     }
 
     /// Runs `line` until it is about to make its `nth` call of `operation`, and kills it there.
@@ -346,7 +346,7 @@ impl World {
     }
 
     /// Runs `verb` on the latest rotation, by its id.
-    pub async fn on_latest(&self, verb: &str) -> Ran {
+    pub async fn on_latest(&self, verb: &str) -> RunOutput {
         self.run(&format!("{verb} {}", self.id().await)).await
     }
 
@@ -369,14 +369,14 @@ impl Snapshot {
     }
 }
 
-pub struct Ran {
+pub struct RunOutput {
     /// `None` if it was killed.
     pub exit: Option<u8>,
     pub out: String,
     pub err: String,
 }
 
-impl Ran {
+impl RunOutput {
     pub fn all(&self) -> String {
         format!("{}{}", self.err, self.out)
     }

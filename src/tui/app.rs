@@ -9,13 +9,13 @@ use zeroize::Zeroizing;
 
 use super::dialog::Dialog;
 use super::keys::{self, Legend, letter, on};
-use super::screens::{self, Loaded, Page, Request, Surroundings};
+use super::screens::{self, Loaded, Page, Request, ScreenContext};
 use super::theme::ACCENT;
 use super::widgets::wrap;
 use super::{Ending, Settings, Start, chrome};
 use crate::context::Context;
-use crate::domain::{Kind, Problem};
-use crate::exec::Update;
+use crate::domain::{ErrorKind, Problem};
+use crate::exec::EngineEvent;
 use crate::input::Focus;
 use crate::view::progress_bar;
 
@@ -117,13 +117,13 @@ impl App {
         tokio::select! {
             Some(done) = self.lookup.join_next() => {
                 self.loading = None;
-                self.receive(done.unwrap_or_else(|panic| Err(Kind::Error.problem(panic.to_string()))));
+                self.receive(done.unwrap_or_else(|panic| Err(ErrorKind::Error.problem(panic.to_string()))));
             }
             update = update => self.take_update(update),
         }
     }
 
-    fn take_update(&mut self, update: Option<Update>) {
+    fn take_update(&mut self, update: Option<EngineEvent>) {
         if update.is_none() && self.quitting {
             return self.close_all();
         }
@@ -175,8 +175,8 @@ impl App {
         }
     }
 
-    fn with_page<T>(&mut self, work: impl FnOnce(&mut dyn Page, &Surroundings) -> T) -> Option<T> {
-        let around = Surroundings { context: self.context.as_ref()?, settings: &self.settings };
+    fn with_page<T>(&mut self, work: impl FnOnce(&mut dyn Page, &ScreenContext) -> T) -> Option<T> {
+        let around = ScreenContext { context: self.context.as_ref()?, settings: &self.settings };
         Some(work(self.stack.last_mut()?.as_mut(), &around))
     }
 

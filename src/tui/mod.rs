@@ -24,12 +24,12 @@ pub use theme::Theme;
 
 use crate::aws::Clock;
 use crate::context::Context;
-use crate::domain::{Kind, Problem};
-use crate::exec::{Order, Session};
+use crate::domain::{ErrorKind, Problem};
+use crate::exec::{GoalRequest, Session};
 use crate::input::Keyboard;
 use crate::machine::Rotation;
 use crate::plan::Proposal;
-use crate::view::Commands;
+use crate::view::CommandBuilder;
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -37,12 +37,12 @@ pub enum Start {
     Home,
     Review(Box<Proposal>),
     /// The order is what the command line asked for; the operator still confirms it.
-    Rotation(Box<Session>, Box<Order>),
+    Rotation(Box<Session>, Box<GoalRequest>),
     Purge(Box<Session>),
 }
 
 pub struct Settings {
-    pub commands: Commands,
+    pub commands: CommandBuilder,
     pub clock: Clock,
     pub zone: TimeZone,
     pub theme: Theme,
@@ -67,7 +67,7 @@ pub async fn run(
     signal: impl Future<Output = ()>,
 ) -> Result<Ending, Problem> {
     let unusable = |error: std::io::Error| {
-        Kind::Error
+        ErrorKind::Error
             .problem("cannot use the terminal")
             .because(error.to_string())
             .next("Pass --yes to go without the TUI.")

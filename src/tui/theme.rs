@@ -5,7 +5,7 @@ use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Style};
 
 use crate::domain::text::is_active;
-use crate::domain::verdict::Mark;
+use crate::domain::verdict::CheckStatus;
 use crate::view::Tone;
 
 pub const PLAIN: Style = Style::new();
@@ -33,12 +33,12 @@ pub fn of_tone(tone: Tone) -> (&'static str, Style) {
     }
 }
 
-pub fn of_mark(mark: Mark) -> (&'static str, Style) {
+pub fn of_mark(mark: CheckStatus) -> (&'static str, Style) {
     match mark {
-        Mark::Passed => ("✓", GOOD),
-        Mark::Waiting => ("◐", ACCENT),
-        Mark::Failed => ("✗", BAD),
-        Mark::Unknown => ("?", WARNING),
+        CheckStatus::Passed => ("✓", GOOD),
+        CheckStatus::Waiting => ("◐", ACCENT),
+        CheckStatus::Failed => ("✗", BAD),
+        CheckStatus::Unknown => ("?", WARNING),
     }
 }
 

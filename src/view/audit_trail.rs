@@ -6,16 +6,16 @@ use super::readers::{describe_coverage, describe_readership};
 use super::{Line, narrate};
 use crate::domain::text::{all_of, span};
 use crate::domain::verdict::Verdict;
-use crate::domain::{Cleanup, Evidence, Operator, ServiceRef, Wait, WatchRules};
+use crate::domain::{Cleanup, CodeDeployWait, Operator, ReaderSearch, ServiceRef, WatchRules};
 use crate::machine::{Consent, Event, Goal, Header, Outcome, Record, Resource, Rotation};
 
-pub struct Deed {
+pub struct AuditEntry {
     pub at: Timestamp,
     pub by: Operator,
     pub what: String,
 }
 
-pub struct Judged {
+pub struct VerdictEntry {
     pub at: Timestamp,
     pub service: ServiceRef,
     /// On its way back.
@@ -24,20 +24,20 @@ pub struct Judged {
 }
 
 #[derive(Default)]
-pub struct Dossier {
-    pub decisions: Vec<Deed>,
+pub struct AuditTrail {
+    pub decisions: Vec<AuditEntry>,
     /// Each time that someone set a safeguard aside or changed one.
-    pub overrides: Vec<Deed>,
-    pub verdicts: Vec<Judged>,
+    pub overrides: Vec<AuditEntry>,
+    pub verdicts: Vec<VerdictEntry>,
     /// What the gate found before each deletion, a rollback's too.
-    pub searches: Vec<(Timestamp, Evidence)>,
+    pub searches: Vec<(Timestamp, ReaderSearch)>,
     pub timeline: Vec<(Timestamp, Line)>,
 }
 
-impl Dossier {
+impl AuditTrail {
     pub fn of(header: &Header, records: &[Record]) -> Self {
         let (mut dossier, mut rotation) = (Self::default(), Rotation::new(header.clone()));
-        let begun = |what| Deed { at: header.started_at, by: header.by.clone(), what };
+        let begun = |what| AuditEntry { at: header.started_at, by: header.by.clone(), what };
         let note = header.plan.note.iter().map(|text| format!(": {text}"));
         dossier.decisions.push(begun(format!("Started the rotation{}", String::from_iter(note))));
         dossier.overrides.extend(waived(header).into_iter().map(begun));
@@ -48,7 +48,7 @@ impl Dossier {
             if rotation.apply(record).is_err() {
                 break;
             }
-            let deed = |by: &Operator, what| Deed { at: *at, by: by.clone(), what };
+            let deed = |by: &Operator, what| AuditEntry { at: *at, by: by.clone(), what };
             let decided = match event {
                 Event::Aimed { goal, by, consent, .. } => {
                     let risks = unsigned.drain(..).chain(accepted(*goal, consent));
@@ -99,7 +99,7 @@ impl Dossier {
                         Outcome::Judged(verdict),
                     ) => {
                         let returning = matches!(resource, Resource::Return(_));
-                        dossier.verdicts.push(Judged {
+                        dossier.verdicts.push(VerdictEntry {
                             at: *at,
                             service: it.clone(),
                             returning,
@@ -116,7 +116,7 @@ impl Dossier {
     }
 
     /// For each parameter what was found, and then how far the search went.
-    pub fn describe_search(evidence: &Evidence) -> Vec<String> {
+    pub fn describe_search(evidence: &ReaderSearch) -> Vec<String> {
         let found = evidence.parameters.iter().map(|it| {
             let none = it.readers.is_empty().then(|| "No reader.".to_owned());
             let lines =
@@ -175,11 +175,11 @@ fn accepted(goal: Goal, consent: &Consent) -> Vec<String> {
         (*stale, "Allowed a rollback although a value may be stale or in use".into()),
         (*irreversible, "Allowed a rollback past hooks that have no undo".into()),
         (
-            proceed.contains(&Wait::Reroute),
+            proceed.contains(&CodeDeployWait::Reroute),
             "Let CodeDeploy move the traffic without waiting".into(),
         ),
         (
-            proceed.contains(&Wait::Termination),
+            proceed.contains(&CodeDeployWait::Termination),
             "Let CodeDeploy end the replaced task set without waiting".into(),
         ),
         (*rebase, "Allowed a rollback on top of someone else's deployment".into()),

@@ -3,10 +3,10 @@
 use crate::domain::Account;
 use crate::domain::text::shell_word;
 use crate::machine::Rotation;
-use crate::query::Mend;
+use crate::query::FixCommand;
 
 #[derive(Clone, Debug, Default)]
-pub struct Commands {
+pub struct CommandBuilder {
     /// What comes between `changeover` and the verb, such as `demo --`.
     pub before: Vec<String>,
     /// Flags such as `--state DIR`.
@@ -15,21 +15,21 @@ pub struct Commands {
     pub names_region: bool,
 }
 
-impl Commands {
+impl CommandBuilder {
     pub fn on(&self, verb: &str, rotation: &Rotation, flags: &[&str]) -> String {
         let region = ["--region", &rotation.header.account.region];
         let region = region.into_iter().filter(|_| self.names_region);
         self.line([verb, rotation.id()].into_iter().chain(flags.iter().copied()).chain(region))
     }
 
-    pub fn mend(&self, mend: &Mend, account: &Account) -> String {
+    pub fn mend(&self, mend: &FixCommand, account: &Account) -> String {
         let region = ["--region", &account.region];
         match mend {
-            Mend::Changeover(words) => {
+            FixCommand::Changeover(words) => {
                 let region = region.into_iter().filter(|_| self.names_region);
                 self.line(words.iter().map(String::as_str).chain(region))
             }
-            Mend::Aws(words) => {
+            FixCommand::Aws(words) => {
                 let shared = self
                     .after
                     .chunks(2)

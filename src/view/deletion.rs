@@ -1,10 +1,10 @@
 //! Step 5 before it is confirmed: each old parameter's fate, and the evidence for it.
 
 use super::readers::{describe_coverage, describe_readership};
-use super::{Commands, Line, Row, Table, Tone};
+use super::{CommandBuilder, Line, Row, Table, Tone};
 use crate::domain::text::{count, list};
-use crate::domain::{Cleanup, Origin, SecretName};
-use crate::exec::Preview;
+use crate::domain::{Cleanup, SecretName, ValueOrigin};
+use crate::exec::DeletionPreview;
 use crate::machine::{Consent, Rotation};
 
 const RECOVERABLE: &str = "Once deleted, it can be restored for 30 days.";
@@ -32,7 +32,7 @@ impl ValueFate {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum DeletionDecision {
     Retain,
     /// No search has come back.
     Unknown,
@@ -41,23 +41,23 @@ pub enum Fate {
     Delete,
 }
 
-pub struct Deletion<'a> {
+pub struct DeletionSummary<'a> {
     pub rotation: &'a Rotation,
     /// As the operator has them now, which may not be journaled yet.
     pub cleanup: &'a Cleanup,
     pub consent: &'a Consent,
-    pub preview: Option<&'a Preview>,
+    pub preview: Option<&'a DeletionPreview>,
 }
 
-impl Deletion<'_> {
-    pub fn fate(&self, old: &SecretName) -> Fate {
+impl DeletionSummary<'_> {
+    pub fn fate(&self, old: &SecretName) -> DeletionDecision {
         let found = self.preview.and_then(|preview| preview.evidence.of(old));
         match found.map(|found| found.readers.len()) {
-            _ if self.cleanup.retains(old) => Fate::Retain,
-            None => Fate::Unknown,
-            Some(readers @ 1..) => Fate::Read(readers),
-            Some(0) if self.is_edited(old) && !self.is_decided(old) => Fate::Edited,
-            Some(0) => Fate::Delete,
+            _ if self.cleanup.retains(old) => DeletionDecision::Retain,
+            None => DeletionDecision::Unknown,
+            Some(readers @ 1..) => DeletionDecision::Read(readers),
+            Some(0) if self.is_edited(old) && !self.is_decided(old) => DeletionDecision::Edited,
+            Some(0) => DeletionDecision::Delete,
         }
     }
 
@@ -67,16 +67,16 @@ impl Deletion<'_> {
 
     /// Those whose value would have no copy left.
     pub fn lost(&self) -> impl Iterator<Item = &SecretName> {
-        self.rotation
-            .undeleted()
-            .filter(|old| self.fate(old) == Fate::Delete && self.value_fate(old) == ValueFate::Lost)
+        self.rotation.undeleted().filter(|old| {
+            self.fate(old) == DeletionDecision::Delete && self.value_fate(old) == ValueFate::Lost
+        })
     }
 
     fn is_decided(&self, old: &SecretName) -> bool {
         self.consent.carry.contains(old) || self.consent.discard.contains(old)
     }
 
-    pub fn table(&self, commands: &Commands) -> Table {
+    pub fn table(&self, commands: &CommandBuilder) -> Table {
         let coverage = self.preview.map(|preview| &preview.evidence.coverage);
         let mut notes: Vec<_> = coverage.into_iter().flat_map(describe_coverage).collect();
         let undo = commands.on("rollback", self.rotation, &["--to", "delete"]);
@@ -107,19 +107,25 @@ impl Deletion<'_> {
         let hinted = found.is_some_and(|found| !found.hints.is_empty());
         let fate = self.fate(old);
         let (tone, word) = match fate {
-            Fate::Retain => (Tone::Undone, "retain".into()),
-            Fate::Unknown => (Tone::Quiet, "not searched yet".into()),
-            Fate::Read(readers) => (Tone::Warning, format!("held: {}", count(readers, "reader"))),
-            Fate::Edited => (Tone::Warning, "held: changed".into()),
-            Fate::Delete if hinted => (Tone::Unknown, "delete; see hint".into()),
-            Fate::Delete => (Tone::Plain, "delete".into()),
+            DeletionDecision::Retain => (Tone::Undone, "retain".into()),
+            DeletionDecision::Unknown => (Tone::Quiet, "not searched yet".into()),
+            DeletionDecision::Read(readers) => {
+                (Tone::Warning, format!("held: {}", count(readers, "reader")))
+            }
+            DeletionDecision::Edited => (Tone::Warning, "held: changed".into()),
+            DeletionDecision::Delete if hinted => (Tone::Unknown, "delete; see hint".into()),
+            DeletionDecision::Delete => (Tone::Plain, "delete".into()),
         };
         let outcome = match fate {
-            Fate::Retain => "It stays, tagged with what replaced it.".into(),
-            Fate::Unknown => "Its readers are not known yet.".into(),
-            Fate::Read(_) => "It is held for as long as it has a reader.".into(),
-            Fate::Edited => "Its value has changed since step 1; press c to decide.".into(),
-            Fate::Delete => format!("No reader was found. {}", self.value_fate(old).describe()),
+            DeletionDecision::Retain => "It stays, tagged with what replaced it.".into(),
+            DeletionDecision::Unknown => "Its readers are not known yet.".into(),
+            DeletionDecision::Read(_) => "It is held for as long as it has a reader.".into(),
+            DeletionDecision::Edited => {
+                "Its value has changed since step 1; press c to decide.".into()
+            }
+            DeletionDecision::Delete => {
+                format!("No reader was found. {}", self.value_fate(old).describe())
+            }
         };
         let mut details: Vec<Line> = vec![Tone::Plain.says(format!("{old}: {outcome}"))];
         details.extend(found.into_iter().flat_map(describe_readership));
@@ -128,7 +134,7 @@ impl Deletion<'_> {
 
     fn value_fate(&self, old: &SecretName) -> ValueFate {
         let header = &self.rotation.header;
-        let renamed = header.scope.successors(old).any(|change| change.origin == Origin::Copy);
+        let renamed = header.scope.successors(old).any(|change| change.origin == ValueOrigin::Copy);
         let is_edited = self.is_edited(old);
         if is_edited && self.consent.carry.contains(old) {
             ValueFate::Carried

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use crate::domain::text::{inert, shell_word};
-use crate::domain::{Origin, RevisionArn, SecretName, TriggerRef};
+use crate::domain::{RevisionArn, SecretName, TriggerRef, ValueOrigin};
 use crate::machine::{Effect, Outcome, Rotation, Step};
 
 /// One reference, as the rotation has left it so far.
-pub struct Moved<'a> {
+pub struct MovedReference<'a> {
     pub variable: Option<String>,
     pub old: Option<&'a SecretName>,
     pub new: Option<&'a SecretName>,
@@ -16,8 +16,8 @@ pub struct Moved<'a> {
     pub fate: &'static str,
 }
 
-pub struct HandBack<'a> {
-    pub moved: Vec<Moved<'a>>,
+pub struct Handoff<'a> {
+    pub moved: Vec<MovedReference<'a>>,
     /// Each source, and its copy.
     pub revisions: Vec<(&'a RevisionArn, &'a RevisionArn)>,
     created: Vec<&'a SecretName>,
@@ -26,7 +26,7 @@ pub struct HandBack<'a> {
     rotation: &'a Rotation,
 }
 
-impl<'a> HandBack<'a> {
+impl<'a> Handoff<'a> {
     pub fn of(rotation: &'a Rotation) -> Self {
         let (scope, done) =
             (&rotation.header.scope, |slot| rotation.live(&slot).is_some_and(Effect::is_done));
@@ -39,11 +39,16 @@ impl<'a> HandBack<'a> {
             Some(old) if done(Step::Delete.retained(old)) => "retained",
             Some(_) => "still there",
         };
-        let moved =
-            |variable, old, new, value| Moved { variable, old, new, value, fate: fate(old) };
+        let moved = |variable, old, new, value| MovedReference {
+            variable,
+            old,
+            new,
+            value,
+            fate: fate(old),
+        };
         // Each key of a JSON secret that gets a new value has a row of its own.
         let changes = scope.changes.iter().flat_map(|whole| {
-            let keys = whole.fields.iter().filter(|_| whole.origin == Origin::Fields);
+            let keys = whole.fields.iter().filter(|_| whole.origin == ValueOrigin::Fields);
             keys.chain([whole]).map(|it| {
                 let variable = it.variable.as_ref().map(|_| it.label());
                 moved(variable, whole.old.as_ref(), Some(&whole.new), it.origin.describe())
@@ -167,7 +172,7 @@ impl<'a> HandBack<'a> {
     }
 
     pub fn cloudformation(&self) -> Vec<String> {
-        let edit = |Moved { variable, old, new, .. }: &Moved| {
+        let edit = |MovedReference { variable, old, new, .. }: &MovedReference| {
             let variable = variable.as_deref().unwrap_or_default();
             match (old, new) {
                 (Some(old), Some(new)) if old == new => format!(

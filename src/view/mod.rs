@@ -11,14 +11,14 @@ mod status;
 mod tables;
 mod timeline;
 
-pub use audit_trail::{Deed, Dossier, Judged};
-pub use commands::Commands;
-pub use deletion::{Deletion, Fate};
-pub use handoff::{HandBack, Moved};
+pub use audit_trail::{AuditEntry, AuditTrail, VerdictEntry};
+pub use commands::CommandBuilder;
+pub use deletion::{DeletionDecision, DeletionSummary};
+pub use handoff::{Handoff, MovedReference};
 pub use preview::{describe_check, describe_proposal, describe_step, describe_undo, describe_wait};
 pub use readers::{describe_readers, progress_bar};
-pub use remedies::{Surface, describe_fix};
-pub use status::Briefing;
+pub use remedies::{Surface, describe_check_fix, describe_fix};
+pub use status::StatusSummary;
 pub use tables::{describe_audit, describe_inspection};
 pub use timeline::{narrate, narrate_history};
 

@@ -1,41 +1,47 @@
 //! What will happen, said before it does.
 
 use super::readers::describe_coverage;
-use super::{Line, Tone};
+use super::remedies::describe_remedy;
+use super::{Line, Surface, Tone, describe_check_fix};
 use crate::domain::text::{all_of, count, list, span};
-use crate::domain::verdict::{Mark, Tally, Topic};
-use crate::domain::{Change, Check, DiffLine, Origin, Plan, Rewire, Scope, SecretValue, Wait};
+use crate::domain::verdict::{CheckStatus, TaskCounts, Topic};
+use crate::domain::{
+    CodeDeployWait, DiffLine, Plan, PreflightCheck, ReferenceChange, Scope, SecretChange,
+    SecretValue, ValueOrigin,
+};
 use crate::exec::WatchView;
 use crate::machine::{Rotation, Step};
-use crate::plan::{Proposal, Values};
+use crate::plan::{EnteredValues, Proposal};
 
-pub fn describe_proposal(proposal: &Proposal) -> Vec<Line> {
+pub fn describe_proposal(proposal: &Proposal, surface: Surface) -> Vec<Line> {
     let Proposal { plan, scope, .. } = proposal;
     let in_effect = proposal
         .in_effect
         .iter()
         .map(|part| Tone::Quiet.says(format!("In effect already: {part}.")));
+    let remedies = proposal.remedies.iter().filter_map(|remedy| describe_remedy(*remedy, surface));
+    let remedies = remedies.map(|sentence| Tone::Quiet.says(sentence));
     if proposal.changes_nothing() {
         return [Tone::Good.says("The plan is in effect already, so nothing is changed.")]
             .into_iter()
             .chain(in_effect)
             .chain(proposal.warnings.iter().map(|warning| Tone::Warning.says(warning)))
+            .chain(remedies)
             .collect();
     } else if scope.is_sweep() {
         return describe_sweep(proposal);
     }
-    let mut lines = Vec::from_iter(
-        proposal.held.iter().flat_map(|it| Line::of_problem(it, super::Surface::Cli)),
-    );
+    let mut lines =
+        Vec::from_iter(proposal.held.iter().flat_map(|it| Line::of_problem(it, surface)));
     let (passed, others): (Vec<_>, Vec<_>) =
-        proposal.checks.iter().partition(|it| it.mark == Mark::Passed);
-    lines.extend(others.into_iter().flat_map(describe_check));
+        proposal.checks.iter().partition(|it| it.mark == CheckStatus::Passed);
+    lines.extend(others.into_iter().flat_map(|check| describe_check(check, surface)));
     if !passed.is_empty() {
         let names = Vec::from_iter(passed.iter().map(|check| check.name.word()));
         lines.push(Tone::Good.says(format!("Passed: {}", names.join(", "))));
     }
     lines.extend(proposal.warnings.iter().map(|warning| Tone::Warning.says(warning)));
-    lines.extend(in_effect.chain([Line::blank()]));
+    lines.extend(in_effect.chain(remedies).chain([Line::blank()]));
     for step in Step::ALL {
         lines.push(Tone::Heading.says(format!(
             "{}. {}",
@@ -67,17 +73,18 @@ pub fn describe_proposal(proposal: &Proposal) -> Vec<Line> {
 }
 
 /// A check that did not pass.
-pub fn describe_check(check: &Check) -> Vec<Line> {
+pub fn describe_check(check: &PreflightCheck, surface: Surface) -> Vec<Line> {
     let (tone, result) = match check.mark {
-        Mark::Failed if check.overridden => (Tone::Unknown, "Failed, and overridden"),
-        Mark::Failed => (Tone::Bad, "Failed"),
+        CheckStatus::Failed if check.overridden => (Tone::Unknown, "Failed, and overridden"),
+        CheckStatus::Failed => (Tone::Bad, "Failed"),
         _ => (Tone::Unknown, "Unknown"),
     };
     let said = check
         .detail
         .lines()
         .map(|detail| tone.says(format!("{result} ({}): {detail}", check.name)));
-    let fixes = check.fix.iter().filter(|_| !check.overridden).flat_map(|fix| fix.lines());
+    let fix = describe_check_fix(check, surface);
+    let fixes = fix.iter().filter(|_| !check.overridden).flat_map(|fix| fix.lines());
     let fixes =
         Line::labelled("Fix", fixes).map(|line| Tone::Plain.says(format!("  {}", line.text)));
     said.chain(fixes).collect()
@@ -134,17 +141,19 @@ fn headline(step: Step, plan: &Plan, scope: &Scope) -> String {
 }
 
 /// What a step does, resource by resource. Of a value, only its length and line count are shown.
-fn particulars(step: Step, scope: &Scope, values: &Values) -> Vec<Line> {
-    let from =
-        |change: &Change| change.old.as_ref().map_or_else(|| change.label(), ToString::to_string);
+fn particulars(step: Step, scope: &Scope, values: &EnteredValues) -> Vec<Line> {
+    let from = |change: &SecretChange| {
+        change.old.as_ref().map_or_else(|| change.label(), ToString::to_string)
+    };
     let width = scope.changes.iter().map(|change| from(change).len()).max().unwrap_or(0).min(48);
-    let change = |change: &Change| {
-        let origin = (change.origin != Origin::Copy).then(|| change.origin.describe().to_owned());
+    let change = |change: &SecretChange| {
+        let origin =
+            (change.origin != ValueOrigin::Copy).then(|| change.origin.describe().to_owned());
         let (shape, key) = (
             values.get(&change.label()).map(SecretValue::shape),
             change.key.as_ref().map(|key| format!("key {key}")),
         );
-        let is_added = change.old.is_none() && change.origin != Origin::Environment;
+        let is_added = change.old.is_none() && change.origin != ValueOrigin::Environment;
         let notes = [
             is_added.then(|| "added".into()),
             origin,
@@ -154,7 +163,7 @@ fn particulars(step: Step, scope: &Scope, values: &Values) -> Vec<Line> {
         ];
         let notes = Some(Vec::from_iter(notes.into_iter().flatten()).join(", "))
             .filter(|it| !it.is_empty());
-        let field = |it: &Change| {
+        let field = |it: &SecretChange| {
             let shape =
                 values.get(&it.label()).map(|it| format!(", {}", it.shape())).unwrap_or_default();
             format!("  key {} of {}: {}{shape}", list(&it.field), it.label(), it.origin.describe())
@@ -167,7 +176,7 @@ fn particulars(step: Step, scope: &Scope, values: &Values) -> Vec<Line> {
         );
         Vec::from_iter([line].into_iter().chain(change.fields.iter().map(field)))
     };
-    let rewire = |rewire: &Rewire| match (&rewire.old, &rewire.to) {
+    let rewire = |rewire: &ReferenceChange| match (&rewire.old, &rewire.to) {
         (_, None) => format!("{} is removed", rewire.label()),
         (None, Some(to)) => format!("{} is added, from {to}", rewire.label()),
         (Some(old), Some(to)) => format!("{} comes from {to}, not from {old}", rewire.label()),
@@ -237,7 +246,7 @@ pub fn describe_step(rotation: &Rotation, step: Step) -> Vec<Line> {
             "Health is checked again, and readers are searched for again. Whatever has one is held.",
         ),
     }
-    lines.extend(particulars(step, scope, &Values::new()));
+    lines.extend(particulars(step, scope, &EnteredValues::new()));
     let hooks = step.moments().into_iter().flat_map(|moment| plan.hooks_at(moment));
     lines.extend(hooks.filter_map(|id| {
         Some(Tone::Plain.says(format!("   {}: {}", id.moment, plan.hook(id)?.run)))
@@ -303,14 +312,14 @@ pub fn describe_undo(rotation: &Rotation, to: Step) -> Vec<Line> {
 
 /// What the watch is waiting for. It changes when the situation does, not with every second.
 pub fn describe_wait(view: &WatchView) -> String {
-    let Tally { desired, healthy, old_running, old_draining, .. } = view.assessment.tally;
+    let TaskCounts { desired, healthy, old_running, old_draining, .. } = view.assessment.tally;
     let (missing, old) = (desired.saturating_sub(healthy), old_running + old_draining);
     let mut blocking = view.assessment.checklist.iter().filter(|item| item.mark.blocks());
     let [new, old_side] = view.sides();
     let (new_tasks, old_tasks) =
         (count(missing, &format!("{new} task")), count(old, &format!("{old_side} task")));
     match (missing, old, blocking.next()) {
-        _ if view.seen.wait() == Some(Wait::Reroute) => {
+        _ if view.seen.wait() == Some(CodeDeployWait::Reroute) => {
             "CodeDeploy waits for someone to move the traffic.".into()
         }
         _ if view.is_paused() => {

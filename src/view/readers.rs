@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::{Line, Row, Table, Tone};
-use crate::context::Meter;
+use crate::context::Progress;
 use crate::domain::text::{all_of, list};
-use crate::domain::{Coverage, Evidence, Reader, Readership, SecretName, UNSEEN};
+use crate::domain::{Coverage, Reader, ReaderSearch, SecretName, SecretReaders, UNSEEN};
 
 /// Empty while no search is under way.
-pub fn progress_bar(meter: &Meter) -> String {
+pub fn progress_bar(meter: &Progress) -> String {
     const WIDTH: usize = 16;
     meter.reading().map_or_else(String::new, |(done, total)| {
         let filled = done * WIDTH / total;
@@ -34,7 +34,9 @@ pub(super) fn describe_coverage(coverage: &Coverage) -> Vec<Line> {
     gaps.chain(rest.map(|text| Tone::Quiet.says(text))).collect()
 }
 
-pub(super) fn describe_readership(Readership { readers, hints, .. }: &Readership) -> Vec<Line> {
+pub(super) fn describe_readership(
+    SecretReaders { readers, hints, .. }: &SecretReaders,
+) -> Vec<Line> {
     let readers = readers.iter().map(|reader| Tone::Plain.says(format!("Named by {reader}.")));
     let hints = (!hints.is_empty()).then(|| {
         Tone::Plain.says(format!("Hint only: in the environment or command of {}.", list(hints)))
@@ -43,9 +45,9 @@ pub(super) fn describe_readership(Readership { readers, hints, .. }: &Readership
 }
 
 /// A row for each reader and each hint.
-pub fn describe_readers(evidence: &Evidence, missing: &BTreeSet<SecretName>) -> Table {
+pub fn describe_readers(evidence: &ReaderSearch, missing: &BTreeSet<SecretName>) -> Table {
     let mut rows = Vec::new();
-    for Readership { name, readers, hints } in &evidence.parameters {
+    for SecretReaders { name, readers, hints } in &evidence.parameters {
         let row = |found: &str, by: String| Row {
             tone: Tone::Plain,
             cells: vec![name.to_string(), found.into(), by],

@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 
 use super::readers::{describe_coverage, describe_readership};
-use super::{Commands, Line, Row, Table, Tone};
+use super::{CommandBuilder, Line, Row, Table, Tone};
 use crate::domain::text::{age, count, list};
-use crate::domain::{Account, Listing, SecretName};
+use crate::domain::{Account, SecretListing, SecretName};
 use crate::query::{Audit, Finding, Inspection, Variable};
 
 pub fn describe_inspection(inspection: &Inspection, now: Timestamp) -> Table {
@@ -45,7 +45,7 @@ fn variable_row(variable: &Variable, now: Timestamp) -> Row {
             format!("It changed after {} started.", count(*stale_tasks, "running task")),
         ),
     };
-    let fact = |fact: &dyn Fn(&Listing) -> Option<String>| {
+    let fact = |fact: &dyn Fn(&SecretListing) -> Option<String>| {
         listing.as_ref().and_then(fact).unwrap_or_else(|| "-".into())
     };
     let key = fact(&|it| {
@@ -67,7 +67,7 @@ fn variable_row(variable: &Variable, now: Timestamp) -> Row {
     });
     let changed = fact(&|it| Some(age(it.edition.written_at?, now)));
     let mut details = vec![Tone::Plain.says(format!("{}  {meaning}", usage.text))];
-    details.extend(listing.iter().map(|Listing { metadata, .. }| {
+    details.extend(listing.iter().map(|SecretListing { metadata, .. }| {
         Tone::Plain.says(format!(
             "{}, {}, {key}; version {version}, {changed} old",
             metadata.kind, metadata.tier
@@ -85,7 +85,7 @@ fn variable_row(variable: &Variable, now: Timestamp) -> Row {
     Row { tone, cells, details }
 }
 
-pub fn describe_audit(audit: &Audit, account: &Account, commands: &Commands) -> Table {
+pub fn describe_audit(audit: &Audit, account: &Account, commands: &CommandBuilder) -> Table {
     let row = |Finding { kind, needs_action, subject, detail, mend }: &Finding| {
         let (tone, level) =
             if *needs_action { (Tone::Bad, "action") } else { (Tone::Plain, "advice") };

@@ -6,9 +6,9 @@ use super::readers::searched;
 use super::{Line, Tone};
 use crate::aws::RECOVERY_DAYS;
 use crate::domain::text::{all_of, list};
-use crate::domain::verdict::{Mark, Verdict};
+use crate::domain::verdict::{CheckStatus, Verdict};
 use crate::machine::{
-    Event, Goal, Header, Intent, Key, Outcome, Record, Resource, Rotation, Step, Stop,
+    EffectKey, Event, Goal, Header, Intent, Outcome, Record, Resource, Rotation, Step, StopReason,
 };
 
 /// `rotation` has the record applied.
@@ -42,14 +42,14 @@ pub fn narrate(rotation: &Rotation, event: &Event) -> Option<Line> {
         },
         Event::Finished { key, outcome } => finished(rotation, key, outcome)?,
         Event::Undone { key, outcome } => Tone::Undone.says(undone(rotation, key, outcome)?),
-        Event::Stopped(Stop::Interrupted) => Tone::Warning.says("Interrupted"),
-        Event::Stopped(Stop::Paused(problem)) => {
+        Event::Stopped(StopReason::Interrupted) => Tone::Warning.says("Interrupted"),
+        Event::Stopped(StopReason::Paused(problem)) => {
             Tone::Warning.says(format!("Paused: {}", problem.summary))
         }
-        Event::Stopped(Stop::Held(problem)) => {
+        Event::Stopped(StopReason::Held(problem)) => {
             Tone::Warning.says(format!("Held: {}", problem.summary))
         }
-        Event::Stopped(Stop::Failed(problem)) => {
+        Event::Stopped(StopReason::Failed(problem)) => {
             Tone::Bad.says(format!("Failed: {}", problem.summary))
         }
         Event::Searched { evidence } => match all_of(evidence.coverage.unchecked()) {
@@ -71,7 +71,7 @@ pub fn narrate(rotation: &Rotation, event: &Event) -> Option<Line> {
     })
 }
 
-fn finished(rotation: &Rotation, key: &Key, outcome: &Outcome) -> Option<Line> {
+fn finished(rotation: &Rotation, key: &EffectKey, outcome: &Outcome) -> Option<Line> {
     Some(Tone::Good.says(match (&key.slot.resource, outcome) {
         (Resource::Hook(id), Outcome::Ran) => format!("Ran `{}` ({})", rotation.header.plan.hook(*id)?.run, id.moment),
         (Resource::Hook(id), Outcome::Unneeded) => format!("Took `{}` ({}) as done", rotation.header.plan.hook(*id)?.run, id.moment),
@@ -114,7 +114,7 @@ fn finished(rotation: &Rotation, key: &Key, outcome: &Outcome) -> Option<Line> {
         (Resource::Service(service) | Resource::Return(service), Outcome::Judged(verdict)) => {
             match verdict {
                 Verdict::Healthy { evidence } => {
-                    let unknown = evidence.iter().filter(|item| item.mark == Mark::Unknown);
+                    let unknown = evidence.iter().filter(|item| item.mark == CheckStatus::Unknown);
                     match list(
                         unknown.map(|item| format!("{} ({})", item.topic.label(), item.detail)),
                     ) {
@@ -136,7 +136,7 @@ fn finished(rotation: &Rotation, key: &Key, outcome: &Outcome) -> Option<Line> {
     }))
 }
 
-fn undone(rotation: &Rotation, key: &Key, outcome: &Outcome) -> Option<String> {
+fn undone(rotation: &Rotation, key: &EffectKey, outcome: &Outcome) -> Option<String> {
     Some(match (&key.slot.resource, outcome) {
         (_, Outcome::Unneeded) => return None,
         (Resource::Hook(id), Outcome::Ran) => format!(

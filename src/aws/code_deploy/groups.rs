@@ -6,18 +6,24 @@ use super::{
     APPLICATIONS, CONFIG, CodeDeploy, GROUPS, USUAL_SHIFT_MINUTES, minutes, termination_wait,
 };
 use crate::aws::error::found;
-use crate::aws::{Fault, Reply};
-use crate::domain::{Group, Service, ServiceRef};
+use crate::aws::{AwsErrorKind, AwsResult};
+use crate::domain::{DeploymentGroup, Service, ServiceRef};
 
 impl CodeDeploy {
     /// A task set names the deployment that made it, which spares a look at every group.
-    pub(super) async fn find_group(&self, service: &Service) -> Reply<Option<(Group, Duration)>> {
+    pub(super) async fn find_group(
+        &self,
+        service: &Service,
+    ) -> AwsResult<Option<(DeploymentGroup, Duration)>> {
         let mut likely = Vec::new();
         if let Some(made) = service.deployments.iter().find(|it| it.id.0.starts_with("d-")) {
             let deployment =
                 found(self.deployment(&made.id.0).await, "DeploymentDoesNotExistException")?;
             likely.extend(deployment.and_then(|it| {
-                Some(Group { application: it.application_name?, name: it.deployment_group_name? })
+                Some(DeploymentGroup {
+                    application: it.application_name?,
+                    name: it.deployment_group_name?,
+                })
             }));
         }
         if let Some(group) = self.first_for(&service.id, likely).await? {
@@ -40,7 +46,7 @@ impl CodeDeploy {
                 .await?;
             let groups = names
                 .into_iter()
-                .map(|name| Group { application: application.clone(), name })
+                .map(|name| DeploymentGroup { application: application.clone(), name })
                 .collect();
             if let Some(group) = self.first_for(&service.id, groups).await? {
                 return Ok(Some(group));
@@ -53,11 +59,11 @@ impl CodeDeploy {
     pub(super) async fn first_for(
         &self,
         service: &ServiceRef,
-        groups: Vec<Group>,
-    ) -> Reply<Option<(Group, Duration)>> {
+        groups: Vec<DeploymentGroup>,
+    ) -> AwsResult<Option<(DeploymentGroup, Duration)>> {
         for group in groups {
             let info = match self.group(&group).await {
-                Err(error) if error.fault == Fault::Rejected => continue,
+                Err(error) if error.fault == AwsErrorKind::Rejected => continue,
                 info => info?,
             };
             let mut deployed = info

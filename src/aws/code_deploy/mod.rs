@@ -20,10 +20,11 @@ use super::call::{Caller, Operation};
 use super::convert::timestamp;
 use super::rate_limit::Quota;
 use super::writers::DeploymentWriter;
-use super::{AwsError, Bucket, Deployer, Fault, Reply};
-use crate::domain::verdict::Stage;
+use super::{AwsError, AwsErrorKind, AwsResult, Bucket, Deployer};
+use crate::domain::verdict::DeploymentStage;
 use crate::domain::{
-    AppSpec, Attempt, DeploymentId, Group, RevisionArn, Rollout, Service, ServiceRef, Wait,
+    AppSpec, CodeDeployDeployment, CodeDeployWait, DeploymentGroup, DeploymentId, RevisionArn,
+    Rollout, Service, ServiceRef,
 };
 
 const fn read(action: &'static str) -> Operation {
@@ -56,7 +57,7 @@ pub struct CodeDeploy {
 /// What does not change while we watch, or only moves on.
 #[derive(Default)]
 struct Known {
-    groups: BTreeMap<ServiceRef, (Group, Duration)>,
+    groups: BTreeMap<ServiceRef, (DeploymentGroup, Duration)>,
     revisions: BTreeMap<String, Option<RevisionArn>>,
     /// The newest deployment that each group has listed. A stale read may list the one before again.
     newest: BTreeMap<ServiceRef, Option<(Option<Timestamp>, String)>>,
@@ -76,7 +77,7 @@ impl CodeDeploy {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn group(&self, group: &Group) -> Reply<DeploymentGroupInfo> {
+    async fn group(&self, group: &DeploymentGroup) -> AwsResult<DeploymentGroupInfo> {
         let request = self
             .client
             .get_deployment_group()
@@ -86,7 +87,7 @@ impl CodeDeploy {
         reply.deployment_group_info.ok_or_else(|| AwsError::malformed(GROUP.action, group))
     }
 
-    async fn deployment(&self, id: &str) -> Reply<DeploymentInfo> {
+    async fn deployment(&self, id: &str) -> AwsResult<DeploymentInfo> {
         let reply = self
             .caller
             .call(DEPLOYMENT, id, || self.client.get_deployment().deployment_id(id).send())
@@ -95,7 +96,7 @@ impl CodeDeploy {
     }
 
     #[expect(deprecated, reason = "CodePipeline still deploys with a raw string")]
-    async fn spec_of(&self, deployment: &DeploymentInfo) -> Reply<AppSpec> {
+    async fn spec_of(&self, deployment: &DeploymentInfo) -> AwsResult<AppSpec> {
         let id = deployment.deployment_id().unwrap_or_default();
         let unusable = |why| AwsError::unusable(REVISION.action, id, why);
         let inline = |it: &RevisionLocation| {
@@ -141,7 +142,7 @@ impl CodeDeploy {
             .ok_or_else(|| unusable("its AppSpec does not name exactly one task definition"))
     }
 
-    async fn attempt(&self, id: &str, service: &Service) -> Reply<Attempt> {
+    async fn attempt(&self, id: &str, service: &Service) -> AwsResult<CodeDeployDeployment> {
         let mut deployment = self.deployment(id).await?;
         let error = |it: &DeploymentInfo| {
             it.error_information().and_then(|it| it.message()).map(|it| self.caller.mask.apply(it))
@@ -173,7 +174,11 @@ impl CodeDeploy {
             rollout == Rollout::InProgress && undoes.is_none() && service.deployment(&id).is_none();
         if lacks_a_set && !self.known().revisions.contains_key(&id.0) {
             let revision = match self.spec_of(&deployment).await {
-                Err(error) if matches!(error.fault, Fault::Rejected | Fault::Denied) => None,
+                Err(error)
+                    if matches!(error.fault, AwsErrorKind::Rejected | AwsErrorKind::Denied) =>
+                {
+                    None
+                }
                 spec => Some(spec?.revision()),
             };
             self.known().revisions.insert(id.0.clone(), revision);
@@ -181,7 +186,7 @@ impl CodeDeploy {
         let revision = self.known().revisions.get(&id.0).cloned().flatten();
         let reason =
             reason.or(undoes.as_ref().map(|undone| format!("deployment {undone} was stopped")));
-        Ok(Attempt {
+        Ok(CodeDeployDeployment {
             id,
             rollout,
             revision,
@@ -194,7 +199,7 @@ impl CodeDeploy {
 
 #[async_trait]
 impl Deployer for CodeDeploy {
-    async fn steer(&self, service: &mut Service) -> Reply<()> {
+    async fn steer(&self, service: &mut Service) -> AwsResult<()> {
         let known = self.known().groups.get(&service.id).cloned();
         let Some((group, bake)) =
             (if known.is_some() { known } else { self.find_group(service).await? })
@@ -226,7 +231,7 @@ impl Deployer for CodeDeploy {
         Ok(())
     }
 
-    async fn app_spec(&self, service: &Service, group: &Group) -> Reply<AppSpec> {
+    async fn app_spec(&self, service: &Service, group: &DeploymentGroup) -> AwsResult<AppSpec> {
         match self
             .group(group)
             .await?
@@ -244,7 +249,7 @@ impl Deployer for CodeDeploy {
         }
     }
 
-    async fn stage(&self, service: &ServiceRef, id: &str) -> Reply<Stage> {
+    async fn stage(&self, service: &ServiceRef, id: &str) -> AwsResult<DeploymentStage> {
         let deployment = self.deployment(id).await?;
         let request = self
             .client
@@ -253,7 +258,9 @@ impl Deployer for CodeDeploy {
             .target_id(format!("{}:{}", service.cluster, service.name));
         let target = match self.caller.call(TARGET, id, || request.clone().send()).await {
             // It has no target until it has started.
-            Err(error) if matches!(error.fault, Fault::Rejected | Fault::Denied) => None,
+            Err(error) if matches!(error.fault, AwsErrorKind::Rejected | AwsErrorKind::Denied) => {
+                None
+            }
             reply => reply?.deployment_target.and_then(|it| it.ecs_target),
         };
         Ok(stage::stage(&deployment, target.as_ref()))
@@ -262,7 +269,12 @@ impl Deployer for CodeDeploy {
 
 #[async_trait]
 impl DeploymentWriter for CodeDeploy {
-    async fn start(&self, group: &Group, spec: String, description: &str) -> Reply<DeploymentId> {
+    async fn start(
+        &self,
+        group: &DeploymentGroup,
+        spec: String,
+        description: &str,
+    ) -> AwsResult<DeploymentId> {
         let content = AppSpecContent::builder().content(spec).build();
         let revision = RevisionLocation::builder()
             .revision_type(RevisionLocationType::AppSpecContent)
@@ -280,16 +292,16 @@ impl DeploymentWriter for CodeDeploy {
             .ok_or_else(|| AwsError::malformed(CREATE.action, group))
     }
 
-    async fn take_back(&self, DeploymentId(id): &DeploymentId) -> Reply<()> {
+    async fn take_back(&self, DeploymentId(id): &DeploymentId) -> AwsResult<()> {
         let send =
             || self.client.stop_deployment().deployment_id(id).auto_rollback_enabled(true).send();
         self.caller.call(STOP, id, send).await.map(drop)
     }
 
-    async fn proceed(&self, id: &str, wait: Wait) -> Reply<()> {
+    async fn proceed(&self, id: &str, wait: CodeDeployWait) -> AwsResult<()> {
         let kind = match wait {
-            Wait::Reroute => DeploymentWaitType::ReadyWait,
-            Wait::Termination => DeploymentWaitType::TerminationWait,
+            CodeDeployWait::Reroute => DeploymentWaitType::ReadyWait,
+            CodeDeployWait::Termination => DeploymentWaitType::TerminationWait,
         };
         let send = || {
             self.client

@@ -5,11 +5,11 @@ use aws_sdk_codedeploy::types::{
 };
 
 use super::termination_wait;
-use crate::domain::Wait;
+use crate::domain::CodeDeployWait;
 use crate::domain::text::{inert, span};
-use crate::domain::verdict::Stage;
+use crate::domain::verdict::DeploymentStage;
 
-pub(super) fn stage(deployment: &DeploymentInfo, target: Option<&EcsTarget>) -> Stage {
+pub(super) fn stage(deployment: &DeploymentInfo, target: Option<&EcsTarget>) -> DeploymentStage {
     let mut events = target.into_iter().flat_map(EcsTarget::lifecycle_events);
     let running = events
         .find(|it| it.status == Some(LifecycleEventStatus::InProgress))
@@ -29,13 +29,13 @@ pub(super) fn stage(deployment: &DeploymentInfo, target: Option<&EcsTarget>) -> 
             ("rolling back".into(), None)
         }
         _ if deployment.status == Some(DeploymentStatus::Ready) => {
-            ("ready to reroute".into(), Some(Wait::Reroute))
+            ("ready to reroute".into(), Some(CodeDeployWait::Reroute))
         }
         _ if shifted => {
             let wait = termination_wait(deployment.blue_green_deployment_configuration());
             (
                 format!("keeps both sets {}", span(wait)),
-                Some(Wait::Termination).filter(|_| !wait.is_zero()),
+                Some(CodeDeployWait::Termination).filter(|_| !wait.is_zero()),
             )
         }
         Some("AllowTraffic") => {
@@ -45,5 +45,5 @@ pub(super) fn stage(deployment: &DeploymentInfo, target: Option<&EcsTarget>) -> 
         Some(hook) => (inert(hook), None),
         None => ("starting".into(), None),
     };
-    Stage { name: Some(name), paused_at: None, wait }
+    DeploymentStage { name: Some(name), paused_at: None, wait }
 }

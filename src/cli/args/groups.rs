@@ -4,7 +4,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use jiff::SignedDuration;
 
-use crate::domain::{Wait, parse_duration, parse_region};
+use crate::domain::{CodeDeployWait, parse_duration, parse_region};
 use crate::machine::Step;
 
 #[derive(Debug, Args)]
@@ -88,7 +88,7 @@ pub struct Watch {
     pub check_timeout: Option<SignedDuration>,
     /// Tell CodeDeploy to go on at this wait, once the new tasks are healthy (repeats)
     #[arg(long = "continue", value_name = "WAIT", value_delimiter = ',', value_parser = wait(), ignore_case = true)]
-    pub proceed: Vec<Wait>,
+    pub proceed: Vec<CodeDeployWait>,
     /// Drop the checks that the rotation was started with
     #[arg(long, conflicts_with = "check")]
     pub no_checks: bool,
@@ -151,9 +151,13 @@ pub fn step() -> impl TypedValueParser<Value = Step> {
     })
 }
 
-fn wait() -> impl TypedValueParser<Value = Wait> {
+fn wait() -> impl TypedValueParser<Value = CodeDeployWait> {
     let named = |word: String| {
-        if word.eq_ignore_ascii_case("reroute") { Wait::Reroute } else { Wait::Termination }
+        if word.eq_ignore_ascii_case("reroute") {
+            CodeDeployWait::Reroute
+        } else {
+            CodeDeployWait::Termination
+        }
     };
     PossibleValuesParser::new(["reroute", "termination"]).map(named)
 }

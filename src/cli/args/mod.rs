@@ -18,7 +18,7 @@ pub use self::rotation::*;
 #[command(name = "changeover", version)]
 pub struct Cli {
     #[command(subcommand)]
-    pub command: Option<Command>,
+    pub command: Option<CliCommand>,
     #[command(flatten)]
     pub options: Options,
 }
@@ -62,7 +62,7 @@ pub struct Options {
 }
 
 #[derive(Debug, Subcommand)]
-pub enum Command {
+pub enum CliCommand {
     /// Open the TUI on a simulated account; needs no AWS
     Demo(Demo),
     /// Show what would change; changes nothing

@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::Definition;
+use super::TaskDefinition;
 
-impl Definition {
+impl TaskDefinition {
     /// Where the two differ, as a JSON pointer, ignoring the defaults and order that ECS imposes.
     pub fn difference(&self, other: &Self) -> Option<String> {
         first_difference(&normalised(&self.body, ""), &normalised(&other.body, ""))

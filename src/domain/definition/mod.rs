@@ -8,7 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Account, Kind, Owner, Problem, Reference, SecretName, Tags, copyable};
+use super::{Account, ErrorKind, IacTool, Problem, Reference, SecretName, Tags, copyable};
 
 const REGISTRY: &str = "/repositoryCredentials/credentialsParameter";
 
@@ -107,7 +107,7 @@ impl Usage {
     pub fn movable(&self) -> Result<&SecretName, Problem> {
         let obstacle = self.reference.obstacle();
         self.reference.name().filter(|_| obstacle.is_none()).ok_or_else(|| {
-            Kind::Refused
+            ErrorKind::Refused
                 .problem(format!("{} cannot be rotated", self.label()))
                 .because(format!("{} is {}", self.text, obstacle.unwrap_or_default()))
                 .next("Leave it out of the plan.")
@@ -118,18 +118,18 @@ impl Usage {
 /// The body holds `environment` values, which count as secret: it has no `Serialize`, and its
 /// `Debug` shows only the ARN.
 #[derive(Clone)]
-pub struct Definition {
+pub struct TaskDefinition {
     pub arn: RevisionArn,
     pub active: bool,
     pub tags: Tags,
-    pub owner: Option<Owner>,
+    pub owner: Option<IacTool>,
     pub(super) body: Value,
 }
 
-impl Definition {
+impl TaskDefinition {
     /// Reads the `taskDefinition` object of a reply. Returns `None` if it is incomplete.
     pub fn described(mut body: Map<String, Value>, tags: Tags) -> Option<Self> {
-        let (owner, tags) = (Owner::of(&tags), copyable(tags));
+        let (owner, tags) = (IacTool::of(&tags), copyable(tags));
         let arn = RevisionArn(body.get("taskDefinitionArn")?.as_str()?.to_owned());
         let active = body.get("status").is_none_or(|status| status == "ACTIVE");
         body.retain(|field, _| !READ_ONLY.contains(&field.as_str()));
@@ -281,14 +281,14 @@ impl Definition {
     }
 }
 
-impl fmt::Debug for Definition {
+impl fmt::Debug for TaskDefinition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Definition").field("arn", &self.arn).finish_non_exhaustive()
     }
 }
 
 #[cfg(test)]
-impl Definition {
+impl TaskDefinition {
     pub fn example(mut body: Value) -> Self {
         body["taskDefinitionArn"] =
             "arn:aws:ecs:eu-west-1:123456789012:task-definition/api:7".into();
@@ -301,7 +301,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::domain::Change;
+    use crate::domain::SecretChange;
 
     fn naming(name: &str) -> Value {
         let arn = format!("arn:aws:ssm:eu-west-1:123456789012:parameter{name}");
@@ -329,9 +329,9 @@ mod tests {
     #[test]
     fn every_kind_of_reference_is_rewritten_in_its_own_form_and_nothing_else() {
         let [old, new] = ["/old/uri", "/new/uri"].map(|name| SecretName::parse(name).unwrap());
-        let change = Change::rename(old, new);
+        let change = SecretChange::rename(old, new);
         let copy =
-            Definition::example(naming("/old/uri")).rewritten(&[change], &Account::example());
+            TaskDefinition::example(naming("/old/uri")).rewritten(&[change], &Account::example());
         assert_eq!(copy.body, naming("/new/uri"));
     }
 
@@ -339,12 +339,13 @@ mod tests {
     fn only_the_read_only_fields_are_stripped() {
         let mut body = naming("/a");
         READ_ONLY.iter().for_each(|field| body[field] = json!("ACTIVE"));
-        assert_eq!(Definition::example(body).body, naming("/a"));
+        assert_eq!(TaskDefinition::example(body).body, naming("/a"));
     }
 
     #[test]
     fn defaults_and_order_are_no_difference_but_a_lost_field_is() {
-        let with = |container| Definition::example(json!({"containerDefinitions": [container]}));
+        let with =
+            |container| TaskDefinition::example(json!({"containerDefinitions": [container]}));
         let sent = with(json!({"memory": 64, "environment": [{"name": "A"}, {"name": "B"}]}));
         let mut described = json!({
             "memory": 64, "cpu": 0, "essential": true, "mountPoints": [],

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::{Resolver, change, refusal};
-use crate::domain::{Change, Entry, Origin, Problem, SecretName, Usage};
+use crate::domain::{Problem, SecretChange, SecretEntry, SecretName, Usage, ValueOrigin};
 
 impl Resolver<'_> {
     /// The key of a JSON secret that the entry's variable reads.
     pub(super) fn field_of(
         &self,
-        entry: &Entry,
+        entry: &SecretEntry,
         uses: &[Usage],
     ) -> Result<Option<String>, Problem> {
         let label = entry.label();
@@ -34,12 +34,13 @@ impl Resolver<'_> {
     /// The whole secret moves, with all its references, and only this key differs.
     pub(super) fn change_field(
         &mut self,
-        entry: &Entry,
+        entry: &SecretEntry,
         old: &SecretName,
         renamed: Option<SecretName>,
         field: Option<String>,
     ) -> Result<(), Problem> {
-        let is_whole = |it: &mut Change| it.old.as_ref() == Some(old) && it.variable.is_none();
+        let is_whole =
+            |it: &mut SecretChange| it.old.as_ref() == Some(old) && it.variable.is_none();
         let earlier = self.found.changes.extract_if(.., is_whole).next();
         let default = || {
             if self.plan.in_place {
@@ -48,7 +49,7 @@ impl Resolver<'_> {
                 renamed.unwrap_or_else(|| self.free(old.successor()))
             }
         };
-        let mut whole = earlier.unwrap_or_else(|| Change::rename(old.clone(), default()));
+        let mut whole = earlier.unwrap_or_else(|| SecretChange::rename(old.clone(), default()));
         let named = self
             .plan
             .secrets
@@ -63,21 +64,23 @@ impl Resolver<'_> {
             ));
         }
         (whole.origin, whole.new, whole.key) = (
-            Origin::Fields,
+            ValueOrigin::Fields,
             entry.name.clone().unwrap_or(whole.new),
             entry.key.clone().or(whole.key),
         );
-        whole.fields.push(Change { field, ..change(entry, Some(old.clone()), whole.new.clone()) });
+        whole
+            .fields
+            .push(SecretChange { field, ..change(entry, Some(old.clone()), whole.new.clone()) });
         whole.fields.iter_mut().for_each(|field| field.new = whole.new.clone());
         self.found.changes.push(whole);
         Ok(())
     }
 
     pub(super) fn keep_selected_versions(&mut self) {
-        let keeps = |it: &&mut Change| {
+        let keeps = |it: &&mut SecretChange| {
             !it.new.is_in_ssm()
                 && !it.is_in_place()
-                && matches!(it.origin, Origin::Copy | Origin::Fields)
+                && matches!(it.origin, ValueOrigin::Copy | ValueOrigin::Fields)
         };
         for change in self.found.changes.iter_mut().filter(keeps) {
             change.pins = self

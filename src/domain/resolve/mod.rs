@@ -7,21 +7,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::text::{list, suggestion};
 use super::{
-    Account, Change, Definition, Entry, Kind, Origin, Plan, Problem, Rename, Rewire, SecretName,
-    Source, Usage,
+    Account, ErrorKind, Plan, Problem, ReferenceChange, Rename, SecretChange, SecretEntry,
+    SecretName, TaskDefinition, Usage, ValueOrigin, ValueSource,
 };
+use crate::domain::Remedy;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Resolved {
-    pub changes: Vec<Change>,
-    pub rewires: Vec<Rewire>,
+    pub changes: Vec<SecretChange>,
+    pub rewires: Vec<ReferenceChange>,
     /// The parts of the plan that hold already.
     pub in_effect: Vec<String>,
 }
 
 struct Resolver<'a> {
     plan: &'a Plan,
-    definitions: &'a [&'a Definition],
+    definitions: &'a [&'a TaskDefinition],
     here: &'a Account,
     usages: Vec<Usage>,
     in_use: BTreeSet<SecretName>,
@@ -32,7 +33,7 @@ struct Resolver<'a> {
 /// What `plan` asks of `definitions`. Names that the plan leaves open avoid `taken`.
 pub fn resolve(
     plan: &Plan,
-    definitions: &[&Definition],
+    definitions: &[&TaskDefinition],
     here: &Account,
     taken: &BTreeSet<SecretName>,
 ) -> Result<Resolved, Problem> {
@@ -50,7 +51,7 @@ pub fn resolve(
 }
 
 fn refusal(summary: String, next: impl Into<String>) -> Problem {
-    Kind::Input.problem(summary).next(next)
+    ErrorKind::Input.problem(summary).next(next)
 }
 
 impl Resolver<'_> {
@@ -84,22 +85,22 @@ impl Resolver<'_> {
         let others = self.usages.iter().filter(|usage| !spoken_for(usage));
         for old in BTreeSet::from_iter(others.filter_map(|usage| usage.reference.name())) {
             let new = Rename::apply(rules, old).transpose()?;
-            self.found.changes.extend(new.map(|new| Change::rename(old.clone(), new)));
+            self.found.changes.extend(new.map(|new| SecretChange::rename(old.clone(), new)));
         }
         Ok(())
     }
 
-    fn is_plain_text(&self, entry: &Entry) -> bool {
+    fn is_plain_text(&self, entry: &SecretEntry) -> bool {
         self.definitions
             .iter()
             .any(|it| it.expose_plain(&entry.variable, entry.container.as_deref()).next().is_some())
     }
 
-    fn entry(&mut self, entry: &Entry) -> Result<(), Problem> {
+    fn entry(&mut self, entry: &SecretEntry) -> Result<(), Problem> {
         entry.check()?;
         let uses: Vec<_> =
             self.usages.iter().filter(|usage| entry.covers(usage)).cloned().collect();
-        let (label, moves) = (entry.label(), entry.value == Some(Source::Environment));
+        let (label, moves) = (entry.label(), entry.value == Some(ValueSource::Environment));
         if !entry.creates() {
             return self.rewire(entry, &uses);
         }
@@ -121,11 +122,12 @@ impl Resolver<'_> {
             && !moves
             && (entry.value.is_some() || entry.key.is_some())
         {
-            let next = "Nothing is overwritten unasked. Give it another name, or pass --in-place without one.";
+            let next = "Give it another name.";
             return Err(refusal(
                 format!("{label} comes from {old} already, with another value or key"),
                 next,
-            ));
+            )
+            .offering(Remedy::OverwriteInPlace));
         }
         if moves || entry.name.as_ref() == Some(old) {
             self.found.in_effect.push(format!("{label} comes from {old}"));
@@ -147,24 +149,24 @@ impl Resolver<'_> {
             (None, Some(new)) if !shared => new,
             (None, renamed) => self.free(renamed.unwrap_or_else(|| old.clone()).successor()),
         };
-        let mut change = Change {
+        let mut change = SecretChange {
             field: field.filter(|_| new.is_in_ssm()),
             ..change(entry, Some(old.clone()), new)
         };
-        if change.field.is_some() && change.origin == Origin::Copy {
-            change.origin = Origin::Extract;
+        if change.field.is_some() && change.origin == ValueOrigin::Copy {
+            change.origin = ValueOrigin::Extract;
         }
         self.found.changes.push(change);
         Ok(())
     }
 
-    fn add(&mut self, entry: &Entry) -> Result<(), Problem> {
+    fn add(&mut self, entry: &SecretEntry) -> Result<(), Problem> {
         let new = match (&entry.value, &entry.name) {
-            (Some(Source::Environment), _) if !self.is_plain_text(entry) => {
+            (Some(ValueSource::Environment), _) if !self.is_plain_text(entry) => {
                 return Err(self.no_variable(entry));
             }
             (Some(_), Some(name)) => name.clone(),
-            (Some(Source::Environment), None) => {
+            (Some(ValueSource::Environment), None) => {
                 self.free(self.beside_the_others(&entry.variable)?)
             }
             _ => return Err(self.no_variable(entry)),
@@ -174,7 +176,7 @@ impl Resolver<'_> {
         Ok(())
     }
 
-    fn rewire(&mut self, entry: &Entry, uses: &[Usage]) -> Result<(), Problem> {
+    fn rewire(&mut self, entry: &SecretEntry, uses: &[Usage]) -> Result<(), Problem> {
         let mut olds: BTreeSet<_> =
             uses.iter().map(|usage| usage.reference.name().cloned()).collect();
         match &entry.parameter {
@@ -201,7 +203,7 @@ impl Resolver<'_> {
                 }
             });
         }
-        self.found.rewires.extend(olds.into_iter().map(|old| Rewire {
+        self.found.rewires.extend(olds.into_iter().map(|old| ReferenceChange {
             variable: entry.variable.clone(),
             container: entry.container.clone(),
             old,
@@ -239,14 +241,14 @@ impl Resolver<'_> {
     }
 }
 
-fn change(entry: &Entry, old: Option<SecretName>, new: SecretName) -> Change {
-    Change {
+fn change(entry: &SecretEntry, old: Option<SecretName>, new: SecretName) -> SecretChange {
+    SecretChange {
         old,
-        origin: entry.value.as_ref().map_or(Origin::Copy, Source::origin),
+        origin: entry.value.as_ref().map_or(ValueOrigin::Copy, ValueSource::origin),
         variable: Some(entry.variable.clone()),
         container: entry.container.clone(),
         key: entry.key.clone(),
-        ..Change::rename(new.clone(), new)
+        ..SecretChange::rename(new.clone(), new)
     }
 }
 
@@ -265,17 +267,18 @@ mod tests {
         let secrets: Vec<_> =
             secrets.iter().map(|(name, from)| json!({"name": name, "valueFrom": from})).collect();
         let definition =
-            Definition::example(json!({"containerDefinitions": [{"secrets": secrets}]}));
+            TaskDefinition::example(json!({"containerDefinitions": [{"secrets": secrets}]}));
         let mut plan = Plan::default();
         for ask in asks {
             match ask.split_once('=') {
                 Some((old, new)) => plan.renames.push(Rename::parse(old, new).unwrap()),
-                None => plan.entry(ask).value = Some(Source::Generate(Default::default())),
+                None => plan.entry(ask).value = Some(ValueSource::Generate(Default::default())),
             }
         }
         let taken = BTreeSet::from([SecretName::parse("/busy-v2").unwrap()]);
         let resolved = super::resolve(&plan, &[&definition], &Account::example(), &taken);
-        let show = |it: &Change| format!("{} {} {:?}", it.old.as_ref().unwrap(), it.new, it.origin);
+        let show =
+            |it: &SecretChange| format!("{} {} {:?}", it.old.as_ref().unwrap(), it.new, it.origin);
         resolved
             .map(|found| found.changes.iter().map(show).collect())
             .map_err(|it| format!("{it:?}"))

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Resolver, or_none, refusal};
 use crate::domain::text::{list, suggestion};
-use crate::domain::{Change, Definition, Entry, Plan, Problem, SecretName, Source, Usage};
+use crate::domain::{
+    Plan, Problem, SecretChange, SecretEntry, SecretName, TaskDefinition, Usage, ValueSource,
+};
 
 impl Resolver<'_> {
     pub(super) fn check_modes(&self) -> Result<(), Problem> {
         let Plan { renames, secrets, use_existing, in_place, .. } = self.plan;
         let only_values = secrets.iter().all(|it| {
-            it.value.as_ref().is_some_and(|it| *it != Source::Environment)
+            it.value.as_ref().is_some_and(|it| *it != ValueSource::Environment)
                 && it.name.is_none()
                 && it.key.is_none()
         });
@@ -18,8 +20,11 @@ impl Resolver<'_> {
             let next = "Make the other changes in a rotation of their own.";
             return Err(refusal("in place, a variable can only be given a new value".into(), next));
         }
-        if *use_existing && secrets.iter().any(|it| matches!(it.value, Some(Source::Generate(_)))) {
-            let next = "Drop --use-existing, or use VAR=prompt to compare a value that you type.";
+        if *use_existing
+            && secrets.iter().any(|it| matches!(it.value, Some(ValueSource::Generate(_))))
+        {
+            let next =
+                "Let changeover create the secret, or type the value so that it can be compared.";
             return Err(refusal("a generated value cannot have been made elsewhere".into(), next));
         }
         Ok(())
@@ -35,7 +40,7 @@ impl Resolver<'_> {
         refusal(format!("the service uses no parameter at {old}"), next)
     }
 
-    pub(super) fn no_variable(&self, entry: &Entry) -> Problem {
+    pub(super) fn no_variable(&self, entry: &SecretEntry) -> Problem {
         let known: BTreeSet<_> =
             self.usages.iter().filter_map(|it| it.variable.as_deref()).collect();
         let advice = match suggestion(&entry.variable, known.iter().copied()) {
@@ -51,11 +56,12 @@ impl Resolver<'_> {
 
     /// A variable that is added must go to one container that is plain to see. Gives whether any
     /// definition gets it.
-    pub(super) fn check_home(&self, entry: &Entry) -> Result<bool, Problem> {
+    pub(super) fn check_home(&self, entry: &SecretEntry) -> Result<bool, Problem> {
         let lacks =
-            |it: &&Definition| !it.usages(self.here).iter().any(|usage| entry.covers(usage));
+            |it: &&TaskDefinition| !it.usages(self.here).iter().any(|usage| entry.covers(usage));
         let lacking = Vec::from_iter(self.definitions.iter().copied().filter(lacks));
-        let homes = |it: &&Definition| it.homes(&entry.variable, entry.container.as_deref()).len();
+        let homes =
+            |it: &&TaskDefinition| it.homes(&entry.variable, entry.container.as_deref()).len();
         let unclear = lacking.iter().find(|it| homes(it) != 1);
         let placed = self.is_plain_text(entry)
             || (entry.container.is_some() && self.definitions.iter().any(|it| homes(it) > 0));
@@ -81,7 +87,7 @@ impl Resolver<'_> {
 
     pub(super) fn check_changes(&self) -> Result<(), Problem> {
         let mut sources = BTreeMap::new();
-        for change @ Change { old, new, .. } in &self.found.changes {
+        for change @ SecretChange { old, new, .. } in &self.found.changes {
             let mut uses = self.usages.iter().filter(|usage| change.applies_to(usage));
             uses.try_for_each(|usage| usage.movable().map(drop))?;
             let what = old.as_ref().map_or_else(|| change.label(), ToString::to_string);

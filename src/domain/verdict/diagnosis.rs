@@ -4,7 +4,7 @@
 use regex_lite::Regex;
 use serde_json::{Value, json};
 
-use super::task_failure::{Trouble, crashed_container};
+use super::task_failure::{TaskFailure, crashed_container};
 use crate::domain::{Mask, Task};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,12 +17,12 @@ pub struct Diagnosis {
 
 /// The tasks' execution role, and the ARNs of the new parameters that it has to read.
 #[derive(Clone, Debug, Default)]
-pub struct Role {
+pub struct ExecutionRole {
     pub arn: Option<String>,
     pub reads: Vec<String>,
 }
 
-impl Role {
+impl ExecutionRole {
     pub fn name(&self) -> String {
         let name = self.arn.as_deref().and_then(|arn| arn.rsplit('/').next());
         name.map_or("the execution role".into(), |name| format!("role {name}"))
@@ -61,33 +61,33 @@ impl Diagnosis {
     }
 
     /// Why `task` went wrong, if it did.
-    pub fn of(task: &Task, role: &Role, mask: &Mask) -> Option<Self> {
+    pub fn of(task: &Task, role: &ExecutionRole, mask: &Mask) -> Option<Self> {
         let reason = task.stop_reason.as_deref().unwrap_or("ECS gave no reason");
         let with_log = |diagnosis, container: Option<&str>| Self {
             log_of: container.map(|name| (task.id.clone(), name.to_owned())),
             ..diagnosis
         };
         let first = task.containers.first().map(|container| container.name.as_str());
-        Some(match Trouble::of(task)? {
-            Trouble::FailedToStart => Self::of_start(reason, role, mask),
-            Trouble::Crashed => {
+        Some(match TaskFailure::of(task)? {
+            TaskFailure::FailedToStart => Self::of_start(reason, role, mask),
+            TaskFailure::Crashed => {
                 let container = crashed_container(task).or(task.containers.first());
                 let name = container.map(|container| container.name.as_str());
                 let why = container.and_then(|it| it.reason.as_deref()).unwrap_or_default();
                 let code = container.and_then(|container| container.exit_code);
                 with_log(Self::of_exit(name.unwrap_or("?"), code, why, mask), name)
             }
-            Trouble::FailedHealthCheck => {
+            TaskFailure::FailedHealthCheck => {
                 with_log(Self::new("the container's health check fails", DOUBT_THE_VALUES), first)
             }
-            Trouble::FailedTargetCheck => with_log(
+            TaskFailure::FailedTargetCheck => with_log(
                 Self::new("the load balancer's health check fails", DOUBT_THE_VALUES),
                 first,
             ),
         })
     }
 
-    fn of_start(reason: &str, role: &Role, mask: &Mask) -> Self {
+    fn of_start(reason: &str, role: &ExecutionRole, mask: &Mask) -> Self {
         if let Some([names]) = capture(r"invalid (?:ssm )?parameters: ([\w./:, -]+)", reason) {
             Self::new(
                 format!("parameter {} does not exist", names.trim()),
@@ -190,8 +190,10 @@ mod tests {
             ),
             ("Something \x1b[2Jnew", "Something �[2Jnew"),
         ] {
-            let role =
-                Role { arn: Some("arn:aws:iam::1:role/path/exec".into()), reads: Vec::new() };
+            let role = ExecutionRole {
+                arn: Some("arn:aws:iam::1:role/path/exec".into()),
+                reads: Vec::new(),
+            };
             assert_eq!(Diagnosis::of_start(reason, &role, &Mask::default()).cause, cause);
         }
     }
@@ -199,7 +201,7 @@ mod tests {
     #[test]
     fn the_statement_covers_every_new_parameter() {
         let covering = |reads: &[&str], denied| {
-            Role { arn: None, reads: reads.iter().map(|&it| it.into()).collect() }
+            ExecutionRole { arn: None, reads: reads.iter().map(|&it| it.into()).collect() }
                 .resource_for(denied)
         };
         assert_eq!(

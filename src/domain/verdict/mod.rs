@@ -6,11 +6,12 @@ mod judge;
 mod observation;
 mod task_failure;
 
-pub use checklist::{Item, Mark, Topic};
-pub use diagnosis::{Diagnosis, Role};
-pub use judge::{Assessment, Brief, Judge, Tally};
+pub use checklist::{CheckStatus, ChecklistItem, Topic};
+pub use diagnosis::{Diagnosis, ExecutionRole};
+pub use judge::{Assessment, HealthEvaluator, TaskCounts, WatchSpec};
 pub use observation::{
-    Alarm, AlarmState, CheckRun, Known, Observation, Stage, TargetHealth, TargetState,
+    Alarm, AlarmState, CheckRun, DeploymentStage, Observation, OptionalSignal, TargetHealth,
+    TargetState,
 };
 use serde::{Deserialize, Serialize};
 pub use task_failure::went_wrong;
@@ -21,7 +22,7 @@ use super::Problem;
 #[serde(tag = "verdict", rename_all = "kebab-case")]
 pub enum Verdict {
     Healthy {
-        evidence: Vec<Item>,
+        evidence: Vec<ChecklistItem>,
     },
     /// The service wants no tasks, so none has tried the parameters.
     Unproven,

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::domain::{Balancer, Endpoint, Service, Task, Wait};
+use crate::domain::{CodeDeployWait, Endpoint, LoadBalancerPort, Service, Task};
 
 /// An optional signal, or the reason why it could not be read.
-pub type Known<T> = Result<T, String>;
+pub type OptionalSignal<T> = Result<T, String>;
 
 #[derive(Clone, Debug)]
 pub struct Observation {
@@ -19,20 +19,20 @@ pub struct Observation {
     /// Tasks that ECS lists but cannot describe yet.
     pub unseen: usize,
     /// The state of each task's targets, by task id.
-    pub targets: Known<BTreeMap<String, TargetHealth>>,
-    pub alarms: Known<Vec<Alarm>>,
-    pub stage: Known<Stage>,
+    pub targets: OptionalSignal<BTreeMap<String, TargetHealth>>,
+    pub alarms: OptionalSignal<Vec<Alarm>>,
+    pub stage: OptionalSignal<DeploymentStage>,
     pub checks: Vec<CheckRun>,
 }
 
 impl Observation {
-    pub fn wait(&self) -> Option<Wait> {
+    pub fn wait(&self) -> Option<CodeDeployWait> {
         self.stage.as_ref().ok()?.wait
     }
 
     /// Nothing moves until a person acts.
     pub fn is_paused(&self) -> bool {
-        self.wait() == Some(Wait::Reroute)
+        self.wait() == Some(CodeDeployWait::Reroute)
             || self.stage.as_ref().is_ok_and(|stage| stage.paused_at.is_some())
     }
 
@@ -78,7 +78,7 @@ impl TargetHealth {
     /// targets. A task that some balancer does not have yet is left out.
     pub fn by_task(
         tasks: &[Arc<Task>],
-        balancers: &[Balancer],
+        balancers: &[LoadBalancerPort],
         groups: &BTreeMap<String, Vec<Self>>,
     ) -> BTreeMap<String, Self> {
         let mut index: BTreeMap<_, Vec<&Self>> = BTreeMap::new();
@@ -88,7 +88,7 @@ impl TargetHealth {
             let address = Some(target.id.as_str()).filter(|id| !id.starts_with("i-"));
             index.entry((group, address, target.port)).or_default().push(target);
         }
-        let behind = |task: &Task, balancer: &Balancer| {
+        let behind = |task: &Task, balancer: &LoadBalancerPort| {
             let Endpoint { addresses, bindings } = &task.endpoint;
             let bound = bindings
                 .iter()
@@ -130,13 +130,13 @@ pub enum AlarmState {
 
 /// Where ECS says that a deployment is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Stage {
+pub struct DeploymentStage {
     /// Such as `bake time`; `None` once it is over.
     pub name: Option<String>,
     /// The id of a lifecycle hook that waits for a person.
     pub paused_at: Option<String>,
     /// Where CodeDeploy waits, and can be told to go on.
-    pub wait: Option<Wait>,
+    pub wait: Option<CodeDeployWait>,
 }
 
 /// How one of the operator's commands has fared so far.

@@ -3,14 +3,14 @@
 use crate::domain::{Container, Health, StopCode, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trouble {
+pub enum TaskFailure {
     FailedToStart,
     Crashed,
     FailedHealthCheck,
     FailedTargetCheck,
 }
 
-impl Trouble {
+impl TaskFailure {
     pub fn of(task: &Task) -> Option<Self> {
         // ECS gives scale-in and a failed health check the same code; only the text differs.
         let says = |words| task.stop_reason.as_deref().is_some_and(|it| it.contains(words));
@@ -31,7 +31,7 @@ impl Trouble {
 }
 
 pub fn went_wrong(task: &Task) -> bool {
-    Trouble::of(task).is_some()
+    TaskFailure::of(task).is_some()
 }
 
 /// The container that most likely failed first.

@@ -6,8 +6,9 @@ use jiff::Timestamp;
 
 use super::*;
 use crate::domain::{
-    Balancer, Binding, Container, Controller, Deployment, DeploymentId, Endpoint, Faults, Health,
-    RevisionArn, Rollout, Service, ServiceEvent, ServiceRef, StopCode, Task,
+    Container, Controller, Deployment, DeploymentId, Endpoint, ExistingFaults, Health,
+    LoadBalancerPort, PortBinding, RevisionArn, Rollout, Service, ServiceEvent, ServiceRef,
+    StopCode, Task,
 };
 
 fn at(second: i64) -> Timestamp {
@@ -72,24 +73,24 @@ fn settled() -> Observation {
         unseen: 0,
         targets: Ok(BTreeMap::new()),
         alarms: Ok(Vec::new()),
-        stage: Ok(Stage::default()),
+        stage: Ok(DeploymentStage::default()),
         checks: Vec::new(),
     }
 }
 
-fn brief(soak: u64) -> Brief {
-    Brief {
+fn brief(soak: u64) -> WatchSpec {
+    WatchSpec {
         deployment: DeploymentId("ours".into()),
         replaced: Some(DeploymentId("old".into())),
         timeout: Duration::from_secs(100),
         soak: Duration::from_secs(soak),
-        ..Brief::default()
+        ..WatchSpec::default()
     }
 }
 
 /// Looks once a second, and gives the first verdict with its time.
-fn verdict(brief: Brief, script: impl Fn(i64, &mut Observation)) -> (&'static str, i64) {
-    let mut judge = Judge::new(brief);
+fn verdict(brief: WatchSpec, script: impl Fn(i64, &mut Observation)) -> (&'static str, i64) {
+    let mut judge = HealthEvaluator::new(brief);
     let look = |second| {
         let mut seen = Observation { at: at(second), ..settled() };
         script(second, &mut seen);
@@ -171,7 +172,7 @@ fn crashes_that_an_earlier_watch_judged_are_forgiven() {
         seen.tasks.push(Arc::new(stopped("c", StopCode::EssentialContainerExited, "exited")));
     };
     assert_eq!(verdict(brief(0), script).0, "crash-loop");
-    assert_eq!(verdict(Brief { forgive_before: Some(at(1)), ..brief(0) }, script).0, "healthy");
+    assert_eq!(verdict(WatchSpec { forgive_before: Some(at(1)), ..brief(0) }, script).0, "healthy");
 }
 
 #[test]
@@ -204,11 +205,14 @@ fn zero_desired_tasks_prove_nothing() {
 
 #[test]
 fn running_is_not_healthy_until_the_health_check_says_so() {
-    assert_eq!(verdict(Brief { health_checked: true, ..brief(0) }, |_, _| ()), ("timeout", 100));
+    assert_eq!(
+        verdict(WatchSpec { health_checked: true, ..brief(0) }, |_, _| ()),
+        ("timeout", 100)
+    );
     let script = |_, seen: &mut Observation| {
         seen.tasks = vec![Arc::new(Task { health: Health::Healthy, ..running("a", "ours") })];
     };
-    assert_eq!(verdict(Brief { health_checked: true, ..brief(0) }, script), ("healthy", 0));
+    assert_eq!(verdict(WatchSpec { health_checked: true, ..brief(0) }, script), ("healthy", 0));
 }
 
 #[test]
@@ -230,8 +234,11 @@ fn old_tasks_that_start_do_not_answer_a_lack_of_capacity() {
 fn a_pause_hook_stops_the_timeout() {
     let script = |second, seen: &mut Observation| {
         seen.service.deployments[0].rollout = Some(Rollout::InProgress);
-        seen.stage =
-            Ok(Stage { name: None, wait: None, paused_at: (second <= 500).then(|| "hook".into()) });
+        seen.stage = Ok(DeploymentStage {
+            name: None,
+            wait: None,
+            paused_at: (second <= 500).then(|| "hook".into()),
+        });
     };
     assert_eq!(verdict(brief(0), script), ("timeout", 600));
 }
@@ -248,24 +255,25 @@ fn an_alarm_fails_the_watch_only_if_it_began_with_our_deployment() {
     };
     assert_eq!(ringing_since(0, brief(0)).0, "alarm");
     assert_eq!(ringing_since(-9, brief(0)).0, "timeout");
-    assert_eq!(ringing_since(0, Brief { returning: true, ..brief(0) }).0, "timeout");
-    assert_eq!(ringing_since(-9, Brief { emergency: true, ..brief(0) }).0, "healthy");
+    assert_eq!(ringing_since(0, WatchSpec { returning: true, ..brief(0) }).0, "timeout");
+    assert_eq!(ringing_since(-9, WatchSpec { emergency: true, ..brief(0) }).0, "healthy");
 }
 
 #[test]
 fn faults_from_before_the_rotation_are_unknown_and_no_others_are() {
     let with_dead = |name: &str| {
-        let faults = Faults { containers: ["agent".into()].into(), alarms: ["5xx".into()].into() };
+        let faults =
+            ExistingFaults { containers: ["agent".into()].into(), alarms: ["5xx".into()].into() };
         let container = Container { name: name.into(), exit_code: Some(2), ..Container::default() };
         let mut seen = settled();
         seen.tasks = vec![Arc::new(Task { containers: vec![container], ..running("a", "ours") })];
         seen.service.alarms = vec!["5xx".into()];
         seen.alarms =
             Ok(vec![Alarm { name: "5xx".into(), state: AlarmState::Ringing, since: Some(at(-9)) }]);
-        Judge::new(Brief { faults, ..brief(0) }).observe(&seen).verdict.unwrap()
+        HealthEvaluator::new(WatchSpec { faults, ..brief(0) }).observe(&seen).verdict.unwrap()
     };
     let Verdict::Healthy { evidence } = with_dead("agent") else { panic!("it was known") };
-    let unknown = evidence.iter().filter(|item| item.mark == Mark::Unknown);
+    let unknown = evidence.iter().filter(|item| item.mark == CheckStatus::Unknown);
     assert_eq!(Vec::from_iter(unknown.map(|item| item.topic)), [Topic::Crashes, Topic::Alarms]);
     assert_eq!(with_dead("api").word(), "crash-loop");
 }
@@ -276,7 +284,7 @@ fn a_fast_clock_forgives_no_crash_that_is_seen_to_happen() {
         let crashed = stopped("b", StopCode::EssentialContainerExited, "");
         seen.tasks.extend((second >= 3).then(|| Arc::new(crashed)));
     };
-    let brief = Brief { forgive_before: Some(at(120)), ..brief(20) };
+    let brief = WatchSpec { forgive_before: Some(at(120)), ..brief(20) };
     assert_eq!(verdict(brief, script), ("crash-loop", 3));
 }
 
@@ -285,13 +293,16 @@ fn old_tasks_that_linger_are_no_reason_to_roll_back() {
     let kind = |task: Task| {
         let mut seen = settled();
         seen.tasks.push(Arc::new(task));
-        match Judge::new(Brief { timeout: Duration::ZERO, ..brief(5) }).observe(&seen).verdict {
+        match HealthEvaluator::new(WatchSpec { timeout: Duration::ZERO, ..brief(5) })
+            .observe(&seen)
+            .verdict
+        {
             Some(Verdict::Failed { failure: Failure::Timeout, problem }) => problem.kind,
             other => panic!("{other:?}"),
         }
     };
-    assert_eq!(kind(running("z", "old")), crate::domain::Kind::Refused);
-    assert_eq!(kind(stopped("b", StopCode::FailedToStart, "")), crate::domain::Kind::Error);
+    assert_eq!(kind(running("z", "old")), crate::domain::ErrorKind::Refused);
+    assert_eq!(kind(stopped("b", StopCode::FailedToStart, "")), crate::domain::ErrorKind::Error);
 }
 
 #[test]
@@ -310,23 +321,25 @@ fn a_stale_read_does_not_blame_our_deployment_for_an_earlier_alarm() {
 #[test]
 fn what_cannot_be_checked_is_unknown_in_the_evidence() {
     let mut seen = settled();
-    seen.service.balancers.push(Balancer {
+    seen.service.balancers.push(LoadBalancerPort {
         target_groups: vec!["tg".into()],
         container: "api".into(),
         port: Some(80),
     });
     seen.targets = Err("denied".into());
-    let brief = Brief { self_restarting: vec!["agent".into()], ..brief(0) };
-    let Some(Verdict::Healthy { evidence }) = Judge::new(brief).observe(&seen).verdict else {
+    let brief = WatchSpec { self_restarting: vec!["agent".into()], ..brief(0) };
+    let Some(Verdict::Healthy { evidence }) = HealthEvaluator::new(brief).observe(&seen).verdict
+    else {
         panic!("unknown must not block");
     };
-    let unknown = evidence.iter().filter(|item| item.mark == Mark::Unknown).map(|item| item.topic);
+    let unknown =
+        evidence.iter().filter(|item| item.mark == CheckStatus::Unknown).map(|item| item.topic);
     assert_eq!(Vec::from_iter(unknown), [Topic::Crashes, Topic::Targets]);
 }
 
 #[test]
 fn targets_are_matched_by_address_or_by_host_port() {
-    let bind = |name: &str, host_port| Binding { container: name.into(), port: 80, host_port };
+    let bind = |name: &str, host_port| PortBinding { container: name.into(), port: 80, host_port };
     let with = |id, endpoint| Arc::new(Task { endpoint, ..running(id, "ours") });
     let tasks = [
         with(
@@ -358,7 +371,7 @@ fn targets_are_matched_by_address_or_by_host_port() {
             ],
         ),
     ]);
-    let balancer = Balancer {
+    let balancer = LoadBalancerPort {
         target_groups: groups.keys().cloned().collect(),
         container: "api".into(),
         port: Some(80),

@@ -1,18 +1,20 @@
 //! Taking a deployment that someone else made as the outcome of step 3.
 
 use crate::domain::text::list;
-use crate::domain::{Kind, Problem, ServiceRef};
-use crate::exec::deployment_owner::{Standing, new_references, standing};
+use crate::domain::{ErrorKind, Problem, ServiceRef};
+use crate::exec::deployment_owner::{DeploymentOwner, new_references, standing};
 use crate::exec::history::is_fresh;
 use crate::exec::{ReadContext, StepContext, StepResult};
-use crate::machine::{Intent, Launch, Outcome, Phase, Step};
+use crate::machine::{EffectPhase, Intent, Outcome, Step, TrackedDeployment};
 
 /// The deployments of the current wave that can be adopted. Each must reference every new secret.
 /// A service that nobody else has deployed is left to step 3.
-pub async fn find_adoptions(cx: &ReadContext) -> Result<Vec<(ServiceRef, Launch)>, Problem> {
+pub async fn find_adoptions(
+    cx: &ReadContext,
+) -> Result<Vec<(ServiceRef, TrackedDeployment)>, Problem> {
     const RESUME: &str = "Resume without adopting.";
     let refusal = |cause: String, next| {
-        Kind::Refused.problem("there is nothing to adopt").because(cause).next(next)
+        ErrorKind::Refused.problem("there is nothing to adopt").because(cause).next(next)
     };
     if !cx.rotation.progress(Step::Create).complete {
         return Err(refusal("the new parameters are not all there yet".into(), RESUME));
@@ -48,12 +50,12 @@ pub async fn find_adoptions(cx: &ReadContext) -> Result<Vec<(ServiceRef, Launch)
             None
         };
         match obstacle {
-            Some(problem) if standing == Standing::Original => passed_over = Some(problem),
+            Some(problem) if standing == DeploymentOwner::Original => passed_over = Some(problem),
             Some(problem) => return Err(problem),
             None => {
                 let earlier = cx.rotation.launch(service).map(|it| it.deployment.clone());
-                let launch = Launch {
-                    adopted: standing != Standing::Ours,
+                let launch = TrackedDeployment {
+                    adopted: standing != DeploymentOwner::Ours,
                     watched_from: (earlier.as_ref() == Some(&primary.id)).then(|| cx.now()),
                     replaced: earlier.filter(|id| *id != primary.id),
                     deployment: primary.id,
@@ -67,9 +69,13 @@ pub async fn find_adoptions(cx: &ReadContext) -> Result<Vec<(ServiceRef, Launch)
 }
 
 /// Records a deployment that is already under way as the outcome of step 3.
-pub async fn take_on(cx: &mut StepContext, service: &ServiceRef, launch: Launch) -> StepResult {
+pub async fn take_on(
+    cx: &mut StepContext,
+    service: &ServiceRef,
+    launch: TrackedDeployment,
+) -> StepResult {
     let slot = Step::Update.service(service);
-    if cx.phase(&slot) == Some(Phase::Undoing) {
+    if cx.phase(&slot) == Some(EffectPhase::Undoing) {
         cx.withdraw(&slot).await?;
     }
     cx.begin(&slot, Intent::Deploy { replacing: launch.replaced.clone().unwrap_or_default() })

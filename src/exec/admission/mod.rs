@@ -6,17 +6,17 @@ mod rollback;
 pub use adoption::{find_adoptions, take_on};
 pub use rollback::RollbackPlan;
 
-use super::deployment_owner::{Standing, began_later, overtaken, standing};
-use super::{Order, Question, ReadContext, StepContext, StepError, StepResult};
-use crate::domain::{Deployment, Kind, Problem, Target};
+use super::deployment_owner::{DeploymentOwner, began_later, overtaken, standing};
+use super::{GoalRequest, Question, ReadContext, StepContext, StepError, StepResult};
+use crate::domain::{Deployment, ErrorKind, Problem, TargetService};
 use crate::exec::approval;
 use crate::machine::{Event, Goal, Step};
 use crate::plan::service_lock;
-use crate::store::Entry;
+use crate::store::JournalSummary;
 
 /// Checks `order`, takes the rotation's services, and journals the new goal.
-pub async fn admit(cx: &mut StepContext, order: Order) -> StepResult {
-    let Order { goal, adopt, watch, cleanup, mut consent, values } = order;
+pub async fn admit(cx: &mut StepContext, order: GoalRequest) -> StepResult {
+    let GoalRequest { goal, adopt, watch, cleanup, mut consent, values } = order;
     cx.values_mut().extend(values);
     cx.evidence.clear();
     if !goal.is_back() {
@@ -56,11 +56,11 @@ pub async fn admit(cx: &mut StepContext, order: Order) -> StepResult {
 }
 
 /// Checks that no other rotation has one of the services, and returns all the others.
-pub async fn check_services_are_free(cx: &ReadContext) -> Result<Vec<Entry>, Problem> {
+pub async fn check_services_are_free(cx: &ReadContext) -> Result<Vec<JournalSummary>, Problem> {
     let mut others = cx.context.store.list().await?;
     others.retain(|entry| entry.id != cx.rotation.id());
     // A rollback that has stopped because of this later rotation must not keep it from making way.
-    let waits_for_us = |entry: &Entry| {
+    let waits_for_us = |entry: &JournalSummary| {
         entry.holder.is_none()
             && entry
                 .rotation
@@ -80,9 +80,9 @@ async fn check_way_forward(cx: &ReadContext) -> Result<(), Problem> {
     for target in cx.rotation.targets() {
         let (_, primary) = cx.context.live_service(&target.service).await?;
         match standing(cx, target, &primary).await? {
-            Standing::Theirs => return Err(outdated(target, &primary)),
-            Standing::Rebased => {
-                return Err(Kind::Overtaken
+            DeploymentOwner::Theirs => return Err(outdated(target, &primary)),
+            DeploymentOwner::Rebased => {
+                return Err(ErrorKind::Overtaken
                     .problem(format!(
                         "{} was rolled back on top of someone else's deployment",
                         target.service
@@ -93,14 +93,14 @@ async fn check_way_forward(cx: &ReadContext) -> Result<(), Problem> {
                     ))
                     .next("Start a new rotation."));
             }
-            Standing::Original | Standing::Ours | Standing::BuiltOnOurs => {}
+            DeploymentOwner::Original | DeploymentOwner::Ours | DeploymentOwner::BuiltOnOurs => {}
         }
     }
     Ok(())
 }
 
 /// Says that our copy is older than what the service runs now.
-pub fn outdated(target: &Target, theirs: &Deployment) -> Problem {
+pub fn outdated(target: &TargetService, theirs: &Deployment) -> Problem {
     overtaken(target, theirs)
         .because(format!(
             "our revision is a copy of {}, so it would undo their work",

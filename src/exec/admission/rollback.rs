@@ -2,18 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use crate::aws::{Fault, Which};
+use crate::aws::{AwsErrorKind, SecretFilter};
 use crate::domain::text::list;
 use crate::domain::verdict::Verdict;
 use crate::domain::{
-    Change, Deployment, Kind, Origin, Problem, Remedy, SecretName, ServiceRef, Target,
+    Deployment, ErrorKind, Problem, Remedy, SecretChange, SecretName, ServiceRef, TargetService,
+    ValueOrigin,
 };
 use crate::exec::deployment_owner::{check_no_later_rotation, original_definition, stuck};
 use crate::exec::guards::{self, Guard, check_startable};
 use crate::exec::history::{copies_of, last_value, old_value, surviving_value};
-use crate::exec::rollback_route::{WayBack, way_back};
+use crate::exec::rollback_route::{RollbackRoute, way_back};
 use crate::exec::{Question, ReadContext, StepError, StepResult};
-use crate::machine::{Consent, Effect, Launch, Phase, Rotation, Step};
+use crate::machine::{Consent, Effect, EffectPhase, Rotation, Step, TrackedDeployment};
 
 /// What a rollback would have to do about the services, rules and schedules as they are now.
 #[derive(Default)]
@@ -21,7 +22,7 @@ pub struct RollbackPlan {
     /// Something can go back by itself.
     has_returns: bool,
     /// The services that can go back only by a rebase, with the deployments that they are on.
-    rebases: Vec<(Target, Deployment)>,
+    rebases: Vec<(TargetService, Deployment)>,
     /// Why some cannot go back at all.
     obstacles: Vec<Problem>,
     /// The undo of a hook may switch the only password back, for all the services at once.
@@ -52,17 +53,19 @@ impl RollbackPlan {
         plan.is_all_or_nothing = rotation.may_have_switched();
         for target in rotation.targets() {
             match way_back(cx, target, to, &restored, &others).await? {
-                WayBack::Unneeded => {}
-                WayBack::Direct => plan.has_returns = true,
-                WayBack::Rebase(theirs) => plan.rebases.push((target.clone(), theirs)),
-                WayBack::Blocked(problem) => plan.obstacles.push(problem),
+                RollbackRoute::Unneeded => {}
+                RollbackRoute::Direct => plan.has_returns = true,
+                RollbackRoute::Rebase(theirs) => plan.rebases.push((target.clone(), theirs)),
+                RollbackRoute::Blocked(problem) => plan.obstacles.push(problem),
             }
         }
         for pinned in &rotation.header.scope.triggers {
             if rotation.live(&Step::Update.trigger(&pinned.id)).is_some() {
                 let original = original_definition(cx, &pinned.revision).await?;
                 match check_startable(cx, &original, &restored, &others).await {
-                    Err(problem) if problem.kind == Kind::Refused => plan.obstacles.push(problem),
+                    Err(problem) if problem.kind == ErrorKind::Refused => {
+                        plan.obstacles.push(problem)
+                    }
                     result => result?,
                 }
             }
@@ -123,10 +126,10 @@ pub async fn check(
     cx: &ReadContext,
     to: Step,
     consent: &mut Consent,
-) -> StepResult<Vec<(ServiceRef, Launch)>> {
+) -> StepResult<Vec<(ServiceRef, TrackedDeployment)>> {
     if to != Step::Create && cx.rotation.undoable().is_none_or(|last| last < to) {
         let problem =
-            Kind::Input.problem(format!("{to} has not begun, so there is nothing to undo"));
+            ErrorKind::Input.problem(format!("{to} has not begun, so there is nothing to undo"));
         return Err(problem.next("Name an earlier step.").into());
     }
     cx.let_reads_catch_up(Step::Delete).await;
@@ -140,13 +143,19 @@ pub async fn check(
     check_not_revoked(cx, to, consent).await?;
 
     let is_unmoved =
-        |target: &Target| cx.rotation.live(&Step::Update.service(&target.service)).is_none();
+        |target: &TargetService| cx.rotation.live(&Step::Update.service(&target.service)).is_none();
     let adopted =
         plan.rebases.into_iter().filter(|(target, _)| consent.rebase && is_unmoved(target));
     let adopted = adopted.map(|(target, Deployment { id, revision, .. })| {
         (
             target.service,
-            Launch { deployment: id, revision, replaced: None, watched_from: None, adopted: true },
+            TrackedDeployment {
+                deployment: id,
+                revision,
+                replaced: None,
+                watched_from: None,
+                adopted: true,
+            },
         )
     });
     Ok(adopted.collect())
@@ -162,7 +171,7 @@ fn check_hooks(cx: &ReadContext, to: Step, consent: &Consent) -> StepResult {
     if hooks.is_empty() || consent.irreversible {
         return Ok(());
     }
-    let problem = Kind::Refused
+    let problem = ErrorKind::Refused
         .problem("the rollback cannot take back these hooks, which have no undo")
         .because(hooks)
         .next("Take them back by hand, or make sure that the old values still work.");
@@ -171,14 +180,15 @@ fn check_hooks(cx: &ReadContext, to: Step, consent: &Consent) -> StepResult {
 
 /// A renamed value may have been rotated since, and the one that was copied revoked.
 async fn check_freshness(cx: &ReadContext, to: Step, consent: &Consent) -> StepResult {
-    let proved =
-        |it: &Target| matches!(cx.rotation.verdict(&it.service), Some(Verdict::Healthy { .. }));
+    let proved = |it: &TargetService| {
+        matches!(cx.rotation.verdict(&it.service), Some(Verdict::Healthy { .. }))
+    };
     if to > Step::Update || consent.stale || !cx.rotation.targets().iter().any(proved) {
         return Ok(());
     }
     let changes = cx.rotation.header.scope.changes.iter();
     let renames: Vec<_> = changes
-        .filter(|it| it.origin == Origin::Copy)
+        .filter(|it| it.origin == ValueOrigin::Copy)
         .filter_map(|it| Some((it.old.as_ref()?, &it.new)))
         .collect();
     let names = renames.iter().flat_map(|&(old, new)| [old.clone(), new.clone()]);
@@ -197,7 +207,7 @@ async fn check_freshness(cx: &ReadContext, to: Step, consent: &Consent) -> StepR
     if newer.is_empty() {
         return Ok(());
     }
-    let problem = Kind::Refused
+    let problem = ErrorKind::Refused
         .problem("the service would go back to an older value, which may be revoked")
         .because(format!("changed since the rename: {}", list(newer)))
         .next("Unless the older value still works, rename back in a new rotation.");
@@ -216,8 +226,12 @@ async fn check_undeletion(cx: &ReadContext) -> Result<BTreeSet<SecretName>, Prob
     for (name, phase, tombstone) in deleted {
         let (cause, next) = match (present.get(name), surviving_value(cx, tombstone).await?) {
             (now, _) if let Some(then) = tombstone.recoverable => {
-                let lingering =
-                    cx.context.aws.secrets.list(Which::Deleted(std::slice::from_ref(name))).await?;
+                let lingering = cx
+                    .context
+                    .aws
+                    .secrets
+                    .list(SecretFilter::Deleted(std::slice::from_ref(name)))
+                    .await?;
                 if now
                     .map(|it| it.edition)
                     .or(lingering.get(name).map(|it| it.edition))
@@ -238,13 +252,13 @@ async fn check_undeletion(cx: &ReadContext) -> Result<BTreeSet<SecretName>, Prob
                 "the copy of its value was purged, deleted or replaced",
                 "Create it by hand, then roll back.",
             ),
-            (Some(now), Some(then)) if now.value != then && phase != Phase::Doing => (
+            (Some(now), Some(then)) if now.value != then && phase != EffectPhase::Doing => (
                 "someone has made it again, with another value",
                 "Nothing is ever overwritten. Delete or correct theirs, then roll back.",
             ),
             _ => continue,
         };
-        return Err(Kind::Refused
+        return Err(ErrorKind::Refused
             .problem(format!("{name} cannot be brought back"))
             .because(cause)
             .next(next));
@@ -264,7 +278,7 @@ async fn check_not_revoked(cx: &ReadContext, to: Step, consent: &Consent) -> Ste
         for theirs in other.header.scope.changes.iter().filter(|it| it.changes_value()) {
             for ours in &cx.rotation.header.scope.changes {
                 if goes_back_to_what_was_replaced(cx, ours, other, theirs, &others).await? {
-                    let problem = Kind::Refused
+                    let problem = ErrorKind::Refused
                         .problem(
                             "the service would go back to an older value, which may be revoked",
                         )
@@ -285,9 +299,9 @@ async fn check_not_revoked(cx: &ReadContext, to: Step, consent: &Consent) -> Ste
 /// Whether the old value of `ours` is the one that the change `theirs` of rotation `other` replaced.
 async fn goes_back_to_what_was_replaced(
     cx: &ReadContext,
-    ours: &Change,
+    ours: &SecretChange,
     other: &Rotation,
-    theirs: &Change,
+    theirs: &SecretChange,
     others: &[Rotation],
 ) -> StepResult<bool> {
     let Some((our_old, their_old)) = ours.old.as_ref().zip(theirs.old.as_ref()) else {
@@ -298,7 +312,7 @@ async fn goes_back_to_what_was_replaced(
     }
     let as_other = ReadContext::new(cx.context.clone(), other.clone(), None);
     let replaced = match old_value(&as_other, theirs).await {
-        Err(error) if error.fault == Fault::Denied => None,
+        Err(error) if error.fault == AwsErrorKind::Denied => None,
         replaced => replaced?,
     };
     let returning = if ours.is_in_place() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::domain::text::{count, list};
-use crate::domain::{Kind, Problem, Reader, Remedy, SecretName};
+use crate::domain::{ErrorKind, Problem, Reader, Remedy, SecretName};
 use crate::exec::{StepError, StepResult};
 
 /// Why one secret is not deleted.
@@ -123,7 +123,7 @@ impl Blocked {
             format!("{} held, not deleted", count(self.0.len(), "parameter"))
         };
         let reasons: Vec<_> = self.0.iter().map(|(name, why)| format!("{name}: {why}")).collect();
-        let mut problem = Kind::Refused.problem(summary).because(reasons.join("\n"));
+        let mut problem = ErrorKind::Refused.problem(summary).because(reasons.join("\n"));
         let mut fixes = Vec::new();
         for (fix, remedies) in self.0.values().map(Blocker::advice) {
             fixes.extend(fix.filter(|it| !fixes.contains(it)));

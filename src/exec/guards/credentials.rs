@@ -7,19 +7,20 @@ use std::collections::BTreeSet;
 
 use super::readers::{accept_gaps, block_what_is_read, find_readers};
 use super::rotations::may_roll_back_soon;
-use crate::aws::Fault;
+use crate::aws::AwsErrorKind;
 use crate::domain::text::list;
 use crate::domain::{
-    Census, Change, Kind, Launcher, Moment, Reader, Remedy, SecretName, SecretValue, Task,
+    ErrorKind, HookPoint, Inventory, Reader, ReaderKind, Remedy, SecretChange, SecretName,
+    SecretValue, Task,
 };
 use crate::exec::history::{
     copies_of, exposure, has_exposed_tasks, old_value, old_value_for_hooks, written_value,
 };
-use crate::exec::rollback_route::{WayBack, way_back};
+use crate::exec::rollback_route::{RollbackRoute, way_back};
 use crate::exec::{Question, ReadContext, StepError, StepResult};
 use crate::machine::{Goal, Outcome, Step};
 
-pub async fn old_value_is_unused(cx: &ReadContext, census: &Census) -> StepResult {
+pub async fn old_value_is_unused(cx: &ReadContext, census: &Inventory) -> StepResult {
     let plan = &cx.rotation.header.plan;
     let mut hooks = Step::Delete.moments().into_iter().flat_map(|it| plan.hooks_at(it));
     let hooks_get_values = hooks.any(|id| plan.hook(id).is_some_and(|it| it.values));
@@ -38,7 +39,7 @@ pub async fn old_value_is_unused(cx: &ReadContext, census: &Census) -> StepResul
     if users.is_empty() {
         return accept_gaps(cx, &census.coverage(), "nothing is revoked");
     }
-    Err(Kind::Refused
+    Err(ErrorKind::Refused
         .problem("the hooks of step 5 do not run, because the old value may still be in use")
         .because(list(users))
         .next("Give those the new value and redeploy them, then resume.")
@@ -46,14 +47,14 @@ pub async fn old_value_is_unused(cx: &ReadContext, census: &Census) -> StepResul
 }
 
 /// If someone has copied one value over the other, a hook would be told to revoke the live one.
-async fn check_old_is_not_new(cx: &ReadContext, change: &Change) -> StepResult {
+async fn check_old_is_not_new(cx: &ReadContext, change: &SecretChange) -> StepResult {
     let old = old_value_for_hooks(cx, change).await?;
     let new = cx.read_one(&change.new).await?;
     if old
         .zip(new)
         .is_some_and(|(old, new)| change.old_parts_of(&old) == change.parts_of(&new.value))
     {
-        return Err(Kind::Refused
+        return Err(ErrorKind::Refused
             .problem(format!(
                 "nothing is revoked, because the old value and that of {} are the same",
                 change.new
@@ -68,9 +69,9 @@ async fn check_old_is_not_new(cx: &ReadContext, change: &Change) -> StepResult {
 /// the parts are no longer known, any copy counts.
 async fn users_of_copies(
     cx: &ReadContext,
-    census: &Census,
+    census: &Inventory,
     name: &SecretName,
-    about: &Change,
+    about: &SecretChange,
     parts: Option<Vec<Option<SecretValue>>>,
 ) -> StepResult<Vec<String>> {
     let others = cx.other_rotations().await?;
@@ -90,7 +91,7 @@ async fn users_of_copies(
             continue;
         }
         let current = match cx.context.aws.secrets.read(std::slice::from_ref(&found.name)).await {
-            Err(error) if error.fault == Fault::Denied => None,
+            Err(error) if error.fault == AwsErrorKind::Denied => None,
             read => read?.remove(&found.name),
         };
         let has_a_part = match (&parts, current) {
@@ -110,7 +111,7 @@ async fn users_of_copies(
 /// In place: the readers that select an earlier version, or have a task from before our write.
 fn with_the_earlier_version<'a>(
     cx: &'a ReadContext,
-    census: &'a Census,
+    census: &'a Inventory,
     name: &'a SecretName,
 ) -> impl Iterator<Item = &'a Reader> {
     let written_at = cx.rotation.written(name).and_then(|it| it.written_at);
@@ -131,19 +132,23 @@ fn with_the_earlier_version<'a>(
 
 fn has_running_tasks(reader: &Reader) -> bool {
     match reader.launcher {
-        Launcher::Service(_)
-        | Launcher::ServiceConnect(_)
-        | Launcher::Express(_)
-        | Launcher::Daemon { .. }
-        | Launcher::Task { .. } => true,
-        Launcher::Trigger { .. }
-        | Launcher::Family(_)
-        | Launcher::Undeployed(_)
-        | Launcher::Share(_) => false,
+        ReaderKind::Service(_)
+        | ReaderKind::ServiceConnect(_)
+        | ReaderKind::Express(_)
+        | ReaderKind::Daemon { .. }
+        | ReaderKind::Task { .. } => true,
+        ReaderKind::Trigger { .. }
+        | ReaderKind::Family(_)
+        | ReaderKind::Undeployed(_)
+        | ReaderKind::Share(_) => false,
     }
 }
 
-pub async fn new_value_is_unused(cx: &ReadContext, census: &Census, moment: Moment) -> StepResult {
+pub async fn new_value_is_unused(
+    cx: &ReadContext,
+    census: &Inventory,
+    moment: HookPoint,
+) -> StepResult {
     if !cx.rotation.is_going_back() {
         return Ok(());
     }
@@ -182,7 +187,7 @@ pub async fn new_value_is_unused(cx: &ReadContext, census: &Census, moment: Mome
     if users.is_empty() || cx.rotation.consent().stale {
         return Ok(());
     }
-    let mut problem = Kind::Refused
+    let mut problem = ErrorKind::Refused
         .problem(format!("the undo of {moment} may revoke a value that others still use"))
         .because(list(users))
         .next("Move or redeploy them, then resume.");
@@ -198,7 +203,7 @@ pub async fn new_value_is_unused(cx: &ReadContext, census: &Census, moment: Mome
 /// A value that was restored in place may have been overwritten with ours again since.
 async fn check_not_back_in_place(
     cx: &ReadContext,
-    change: &Change,
+    change: &SecretChange,
     ours: &SecretValue,
 ) -> StepResult {
     if !change.is_in_place() || cx.rotation.overwritten().is_some() {
@@ -208,7 +213,7 @@ async fn check_not_back_in_place(
     if cx.read_one(&change.new).await?.is_some_and(|it| is_ours(&it.value))
         && !old_value(cx, change).await?.as_ref().is_some_and(is_ours)
     {
-        return Err(Kind::Refused
+        return Err(ErrorKind::Refused
             .problem(format!("no hook is undone, because {} has the new value again", change.new))
             .next("Write the earlier value, redeploy and resume; or go forward.")
             .into());
@@ -220,7 +225,7 @@ async fn check_not_back_in_place(
 async fn keeps_the_new_value(
     cx: &ReadContext,
     reader: &Reader,
-    moment: Moment,
+    moment: HookPoint,
 ) -> StepResult<bool> {
     let rotation = &cx.rotation;
     let Some(Goal::Back { to, .. }) = rotation.goal() else { return Ok(false) };
@@ -237,12 +242,12 @@ async fn keeps_the_new_value(
             }
             let others = cx.other_rotations().await?;
             return Ok(match way_back(cx, target, to, &BTreeSet::new(), &others).await? {
-                WayBack::Unneeded | WayBack::Direct => stays_in_place,
-                WayBack::Rebase(_) => stays_in_place || !rotation.consent().rebase,
-                WayBack::Blocked(_) => true,
+                RollbackRoute::Unneeded | RollbackRoute::Direct => stays_in_place,
+                RollbackRoute::Rebase(_) => stays_in_place || !rotation.consent().rebase,
+                RollbackRoute::Blocked(_) => true,
             });
         }
-        if let Launcher::Trigger { id, .. } = &reader.launcher
+        if let ReaderKind::Trigger { id, .. } = &reader.launcher
             && rotation.header.scope.triggers.iter().any(|it| it.id == *id)
         {
             return Ok(false);
@@ -251,7 +256,7 @@ async fn keeps_the_new_value(
     if !in_place {
         let sources = rotation.header.scope.sources();
         let mut copies = sources.into_iter().filter_map(|it| rotation.copy_of(Step::Register, it));
-        let is_latest = reader.floating || matches!(reader.launcher, Launcher::Family(_));
+        let is_latest = reader.floating || matches!(reader.launcher, ReaderKind::Family(_));
         let follows_our_copy =
             is_latest && copies.any(|copy| Some(copy) == reader.revision.as_ref());
         // It stops reading the new names by itself, when step 2 is undone.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Guard;
 use crate::aws::{Deadline, Stopwatch};
-use crate::domain::{Census, DeploymentId, Evidence, Kind, Problem};
+use crate::domain::{DeploymentId, ErrorKind, Inventory, Problem, ReaderSearch};
 use crate::exec::ReadContext;
 
 /// How old a check of the very resource that is written may be, from its start.
@@ -57,12 +57,12 @@ impl Validity {
 }
 
 /// Times a check, and counts the calls that it makes.
-pub struct Timer {
+pub struct CheckTimer {
     pub started: Stopwatch,
     reads_before: u32,
 }
 
-impl Timer {
+impl CheckTimer {
     pub fn start(cx: &ReadContext) -> Self {
         Self { started: cx.context.clock.stopwatch(), reads_before: reads(cx) }
     }
@@ -94,13 +94,13 @@ pub struct EvidenceCache(Mutex<Results>);
 struct Results {
     passed: Vec<(Guard, Validity)>,
     /// The last whole search, with its slow sources: families, rules, schedules and daemons.
-    search: Option<(Arc<Census>, Validity)>,
+    search: Option<(Arc<Inventory>, Validity)>,
     /// The same with the latest scan of services and running tasks.
-    scan: Option<(Arc<Census>, Validity)>,
+    scan: Option<(Arc<Inventory>, Validity)>,
     /// Deployments that have been healthy for the soak time, and need not soak again.
     soaked: BTreeSet<DeploymentId>,
     /// What was found out about readers since the goal was set, and whether that is journaled.
-    readers: Option<Evidence>,
+    readers: Option<ReaderSearch>,
     has_news: bool,
     journals_read: u32,
 }
@@ -153,7 +153,7 @@ impl EvidenceCache {
     }
 
     /// Adds what a search found for some secrets to what is known about the others.
-    pub(super) fn note_readers(&self, found: &Evidence) {
+    pub(super) fn note_readers(&self, found: &ReaderSearch) {
         let mut results = self.lock();
         let mut all = found.clone();
         let earlier = results.readers.iter().flat_map(|it| &it.parameters);
@@ -166,17 +166,17 @@ impl EvidenceCache {
     }
 
     /// What is known about readers, if it has changed since this was last called.
-    pub fn take_news(&self) -> Option<Evidence> {
+    pub fn take_news(&self) -> Option<ReaderSearch> {
         let mut results = self.lock();
         if std::mem::take(&mut results.has_news) { results.readers.clone() } else { None }
     }
 }
 
 /// Everything that can start a task. Services and running tasks are read after the slow sources.
-pub async fn search(cx: &ReadContext, reuse: Reuse) -> Result<(Arc<Census>, Validity), Problem> {
+pub async fn search(cx: &ReadContext, reuse: Reuse) -> Result<(Arc<Inventory>, Validity), Problem> {
     let regions = &cx.rotation.cleanup().regions;
     let own = cx.rotation.header.scope.services();
-    let usable = |result: &Option<(Arc<Census>, Validity)>| {
+    let usable = |result: &Option<(Arc<Inventory>, Validity)>| {
         result.clone().filter(|(_, it)| it.allows(reuse))
     };
 
@@ -185,7 +185,7 @@ pub async fn search(cx: &ReadContext, reuse: Reuse) -> Result<(Arc<Census>, Vali
         Some(earlier) => earlier,
         None => {
             cx.doing("Looking for readers");
-            let timer = Timer::start(cx);
+            let timer = CheckTimer::start(cx);
             let census = Arc::new(cx.context.census(regions, &own).await.map_err(failed)?);
             // Making a slow search again could never make it more recent than it is long.
             let validity = timer.stop(cx, SUPPORTING_AGE + timer.time_at_work(cx));
@@ -202,7 +202,7 @@ pub async fn search(cx: &ReadContext, reuse: Reuse) -> Result<(Arc<Census>, Vali
     let (census, of_scan) = match earlier {
         Some(earlier) => earlier,
         None => {
-            let timer = Timer::start(cx);
+            let timer = CheckTimer::start(cx);
             let scan = cx.context.scan_services(regions, &own).await.map_err(failed)?;
             let result = (Arc::new(whole.updated_by(scan)), timer.stop(cx, SUPPORTING_AGE));
             cx.evidence.lock().scan.insert(result).clone()
@@ -212,10 +212,10 @@ pub async fn search(cx: &ReadContext, reuse: Reuse) -> Result<(Arc<Census>, Vali
 }
 
 fn failed(problem: Problem) -> Problem {
-    if matches!(problem.kind, Kind::Unavailable | Kind::Unreachable) {
+    if matches!(problem.kind, ErrorKind::Unavailable | ErrorKind::Unreachable) {
         return problem;
     }
-    Kind::Refused
+    ErrorKind::Refused
         .problem("nothing is deleted or revoked, because the search for readers failed")
         .because(problem.in_brief())
         .next("All of ECS in the region must be readable. Fix that, then resume.")

@@ -22,8 +22,10 @@ pub(super) use services::check_startable;
 pub use verify::DISABLED;
 pub(super) use verify::{authorize, check, check_ahead};
 
-use crate::domain::{DeploymentId, Edition, HookId, Moment, RevisionArn, SecretName, ServiceRef};
-use crate::machine::{Rotation, Step, Survivor};
+use crate::domain::{
+    DeploymentId, HookId, HookPoint, RevisionArn, SecretName, SecretVersion, ServiceRef,
+};
+use crate::machine::{Rotation, Step, SurvivingCopy};
 
 /// Everything that must be true before `write` is sent.
 pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
@@ -32,9 +34,9 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
     let runs_our_values =
         || vec![ServicesUseNewReferences, NewSecretsExist, NoValueReverted, ServicesHealthy];
     let unneeded = |names: &[SecretName]| {
-        vec![NoReaders(names.into(), Gaps::Block), NoRotationNeeds(names.into())]
+        vec![NoReaders(names.into(), GapPolicy::Block), NoRotationNeeds(names.into())]
     };
-    let unchanged = |expected: &[Expected]| vec![SecretsUnchanged(expected.into())];
+    let unchanged = |expected: &[ExpectedVersion]| vec![SecretsUnchanged(expected.into())];
     let ours = |names: &[SecretName]| vec![SecretsAreOurs(names.into())];
 
     match write {
@@ -47,7 +49,7 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
             [ours(from_ref(&secret.name)), unchanged(from_ref(secret))].concat()
         }
         Write::RestoreValue(secret) if rotation.may_have_switched() => {
-            let hook_can_be_undone = vec![NoLaterWrite, NewValueNotInUse(Moment::AfterUpdate)];
+            let hook_can_be_undone = vec![NoLaterWrite, NewValueNotInUse(HookPoint::AfterUpdate)];
             [hook_can_be_undone, unchanged(from_ref(secret))].concat()
         }
         Write::RestoreValue(secret) => [vec![NoLaterWrite], unchanged(from_ref(secret))].concat(),
@@ -73,7 +75,7 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
             [ours(names), unneeded(names), unchanged(expected)].concat()
         }
         Write::DeleteTrash(Batch { names, expected }) => {
-            let unread = vec![NoReaders(names.clone(), Gaps::Ignore)];
+            let unread = vec![NoReaders(names.clone(), GapPolicy::Ignore)];
             [ours(names), unread, unchanged(expected)].concat()
         }
 
@@ -85,7 +87,7 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
                 [runs_our_values(), unneeded(&revocable(rotation)), may_revoke].concat()
             }
         },
-        Write::UndoHook(id) if id.moment == Moment::OnFailure => vec![],
+        Write::UndoHook(id) if id.moment == HookPoint::OnFailure => vec![],
         Write::UndoHook(id) => match Step::of(id.moment) {
             // It may revoke the new value.
             Step::Create | Step::Register | Step::Update | Step::Watch => {
@@ -111,19 +113,19 @@ pub enum Write {
     /// Ends the recovery window of a new secret that a rollback has just deleted.
     FreeName,
     /// Gives a secret its new value in place.
-    Overwrite(Expected),
+    Overwrite(ExpectedVersion),
     /// Gives a new secret the value that its old one got after step 1, or takes that back.
-    Carry(Expected),
+    Carry(ExpectedVersion),
     /// Gives a secret that was overwritten in place its earlier value.
-    RestoreValue(Expected),
+    RestoreValue(ExpectedVersion),
     Register,
     Deregister(RevisionArn),
     Deploy {
-        from: Primary,
+        from: ExpectedDeployment,
         to: RevisionArn,
     },
     DeployBack {
-        from: Primary,
+        from: ExpectedDeployment,
         to: RevisionArn,
     },
     /// Tells CodeDeploy to continue our deployment, which the watch has just seen to be healthy.
@@ -173,9 +175,9 @@ impl Write {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Guard {
     /// The service is still on the deployment that the step saw.
-    ServiceUnchanged(Primary),
+    ServiceUnchanged(ExpectedDeployment),
     /// The secrets, and the copies of their values, are still the versions that the step saw.
-    SecretsUnchanged(Vec<Expected>),
+    SecretsUnchanged(Vec<ExpectedVersion>),
     /// This rotation created the secrets, as their tags or their journaled versions show.
     SecretsAreOurs(Vec<SecretName>),
     /// Every secret that the revision references exists. Going forward, this leaves the new
@@ -195,7 +197,7 @@ pub enum Guard {
     ServicesUseNewReferences,
     ServicesHealthy,
     /// Nothing references the secrets.
-    NoReaders(Vec<SecretName>, Gaps),
+    NoReaders(Vec<SecretName>, GapPolicy),
     /// No unverified rotation in the same store needs the secrets in order to roll back.
     NoRotationNeeds(Vec<SecretName>),
     /// No later rotation has overwritten a secret that this one wrote.
@@ -203,12 +205,12 @@ pub enum Guard {
     /// Nothing is known to use an old value, under its own name or another.
     OldValueNotInUse,
     /// Every task that has a new value will be replaced, if a hook of this moment is undone now.
-    NewValueNotInUse(Moment),
+    NewValueNotInUse(HookPoint),
 }
 
 /// What it means for a write if some place could not be searched for readers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Gaps {
+pub enum GapPolicy {
     /// The write waits for the operator's consent, and in strict mode for the permission.
     Block,
     /// Nothing is meant to read the trash, so a gap does not matter.
@@ -225,29 +227,29 @@ pub enum Direction {
 
 /// The deployment that a service was on when a step decided what to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Primary {
+pub struct ExpectedDeployment {
     pub service: ServiceRef,
     pub deployment: DeploymentId,
 }
 
 /// The version that a secret had when a step decided what to do.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Expected {
+pub struct ExpectedVersion {
     pub name: SecretName,
-    pub edition: Edition,
+    pub edition: SecretVersion,
     /// Where its value will live on.
-    pub survivor: Option<Survivor>,
+    pub survivor: Option<SurvivingCopy>,
 }
 
 /// Secrets that are deleted together.
 #[derive(Clone, Debug)]
 pub struct Batch {
     names: Vec<SecretName>,
-    expected: Vec<Expected>,
+    expected: Vec<ExpectedVersion>,
 }
 
 impl Batch {
-    pub fn new(expected: Vec<Expected>) -> Self {
+    pub fn new(expected: Vec<ExpectedVersion>) -> Self {
         Self { names: expected.iter().map(|it| it.name.clone()).collect(), expected }
     }
 

@@ -1,36 +1,36 @@
 //! Guards on who references a secret or runs a revision.
 
-use super::{Blocked, Blocker, Gaps};
+use super::{Blocked, Blocker, GapPolicy};
 use crate::domain::text::{all_of, list};
 use crate::domain::{
-    Census, Change, Coverage, Evidence, Kind, Launcher, Problem, Reader, Remedy, RevisionArn,
-    SecretName,
+    Coverage, ErrorKind, Inventory, Problem, Reader, ReaderKind, ReaderSearch, Remedy, RevisionArn,
+    SecretChange, SecretName,
 };
 use crate::exec::{Question, ReadContext, StepError, StepResult};
 use crate::readers::with_shares;
 
 pub async fn there_are_none(
     cx: &ReadContext,
-    census: &Census,
+    census: &Inventory,
     names: &[SecretName],
-    gaps: Gaps,
+    gaps: GapPolicy,
 ) -> StepResult {
     if names.is_empty() {
         return Ok(());
     }
     let evidence = find_readers(cx, census, names).await?;
-    if gaps == Gaps::Block {
+    if gaps == GapPolicy::Block {
         cx.evidence.note_readers(&evidence);
     }
     block_what_is_read(cx, &evidence).await?;
     match gaps {
-        Gaps::Block => accept_gaps(cx, &evidence.coverage, "nothing is deleted or revoked"),
-        Gaps::Ignore => Ok(()),
+        GapPolicy::Block => accept_gaps(cx, &evidence.coverage, "nothing is deleted or revoked"),
+        GapPolicy::Ignore => Ok(()),
     }
 }
 
 /// Blocks each secret that has a reader in `evidence`.
-pub async fn block_what_is_read(cx: &ReadContext, evidence: &Evidence) -> StepResult {
+pub async fn block_what_is_read(cx: &ReadContext, evidence: &ReaderSearch) -> StepResult {
     let names: Vec<_> = evidence.read().map(|it| it.name.clone()).collect();
     let present = cx.context.aws.secrets.read(&names).await?;
     let mut blocked = Blocked::default();
@@ -44,19 +44,19 @@ pub async fn block_what_is_read(cx: &ReadContext, evidence: &Evidence) -> StepRe
 /// The readers of `names` in `census`, and the accounts with which they are shared.
 pub async fn find_readers(
     cx: &ReadContext,
-    census: &Census,
+    census: &Inventory,
     names: &[SecretName],
-) -> Result<Evidence, Problem> {
+) -> Result<ReaderSearch, Problem> {
     let mut evidence = with_shares(census.evidence(names), cx.context.shares(names).await)?;
     // We gave a new secret the old one's policy ourselves, and that must not block its removal.
-    for Change { old, new, .. } in &cx.rotation.header.scope.changes {
+    for SecretChange { old, new, .. } in &cx.rotation.header.scope.changes {
         let found =
             evidence.parameters.iter_mut().find(|it| it.name == *new && !it.readers.is_empty());
         let old = old.as_ref().filter(|old| *old != new && !old.is_in_ssm());
         if let (Some(found), Some(old)) = (found, old) {
             let copied = cx.context.aws.secrets.shares(old, cx.context.account()).await?;
             found.readers.retain(
-                |it| !matches!(&it.launcher, Launcher::Share(with) if copied.contains(with)),
+                |it| !matches!(&it.launcher, ReaderKind::Share(with) if copied.contains(with)),
             );
         }
     }
@@ -64,17 +64,21 @@ pub async fn find_readers(
 }
 
 /// Deregistering cannot be undone, so a revision that anything is pinned to stays.
-pub fn revision_is_unused(cx: &ReadContext, census: &Census, revision: &RevisionArn) -> StepResult {
+pub fn revision_is_unused(
+    cx: &ReadContext,
+    census: &Inventory,
+    revision: &RevisionArn,
+) -> StepResult {
     let is_pinned = |reader: &Reader| match reader.launcher {
-        Launcher::Service(_) | Launcher::Trigger { .. } => !reader.floating,
+        ReaderKind::Service(_) | ReaderKind::Trigger { .. } => !reader.floating,
         // A running task outlives its revision, and the others do not name one that they would start.
-        Launcher::Task { .. }
-        | Launcher::Family(_)
-        | Launcher::Undeployed(_)
-        | Launcher::ServiceConnect(_)
-        | Launcher::Express(_)
-        | Launcher::Daemon { .. }
-        | Launcher::Share(_) => false,
+        ReaderKind::Task { .. }
+        | ReaderKind::Family(_)
+        | ReaderKind::Undeployed(_)
+        | ReaderKind::ServiceConnect(_)
+        | ReaderKind::Express(_)
+        | ReaderKind::Daemon { .. }
+        | ReaderKind::Share(_) => false,
     };
     let readers = census.launchers.iter().map(|(reader, _)| reader);
     let users: Vec<_> =
@@ -82,7 +86,7 @@ pub fn revision_is_unused(cx: &ReadContext, census: &Census, revision: &Revision
     if users.is_empty() {
         return accept_gaps(cx, &census.coverage, "no revision is deregistered");
     }
-    Err(Kind::Refused
+    Err(ErrorKind::Refused
         .problem(format!("{revision} is not deregistered, because it is in use"))
         .because(format!("still named by {}", list(users)))
         .next("Resume once that has changed, or abandon the rotation to keep it.")
@@ -97,7 +101,7 @@ pub fn accept_gaps(cx: &ReadContext, coverage: &Coverage, otherwise: &str) -> St
     if coverage.unchecked().is_empty() || (is_accepted && !is_strict) {
         return Ok(());
     }
-    let problem = Kind::Refused
+    let problem = ErrorKind::Refused
         .problem(format!("{otherwise}, because the search for readers was not complete"))
         .because(format!("not checked: {}", all_of(coverage.unchecked())));
     if is_strict {

@@ -1,7 +1,7 @@
 //! Guards on the other rotations in the same store.
 
 use super::{Blocked, Blocker};
-use crate::domain::{Kind, SecretName};
+use crate::domain::{ErrorKind, SecretName};
 use crate::exec::{ReadContext, StepResult};
 use crate::machine::{Effect, Rotation, Step};
 
@@ -31,7 +31,7 @@ pub async fn none_wrote_later(cx: &ReadContext) -> StepResult {
         let is_later =
             |other: &&Rotation| other.live(&slot).is_some_and(|theirs| follows(theirs, ours));
         if let Some(later) = others.iter().find(is_later) {
-            return Err(Kind::Refused
+            return Err(ErrorKind::Refused
                 .problem(format!("the later rotation {} has written {name} too", later.id()))
                 .because("its own rollback would bring back the value that this one takes away")
                 .next(format!("Roll back {} first.", later.id()))

@@ -6,32 +6,32 @@ use std::time::Duration;
 use futures::future::try_join_all;
 
 use super::evidence::{HEALTH_AGE, SUPPORTING_AGE, Validity};
-use super::{Direction, Primary};
+use super::{Direction, ExpectedDeployment};
 use crate::aws::concurrently;
 use crate::domain::text::list;
 use crate::domain::verdict::Verdict;
 use crate::domain::{
-    CheckName, Definition, Kind, Problem, Remedy, RevisionArn, SecretName, Target,
+    CheckName, ErrorKind, Problem, Remedy, RevisionArn, SecretName, TargetService, TaskDefinition,
 };
 use crate::exec::deployment_owner::new_references;
 use crate::exec::watch_loop::check_health;
 use crate::exec::{ReadContext, StepError, StepResult};
 use crate::machine::{Goal, Rotation, Step};
-use crate::query::Learned;
+use crate::query::MaskedReferences;
 
 /// Services share ECS's quotas, so each further one makes a check of their health take longer.
 const TIME_PER_SERVICE: Duration = Duration::from_secs(2);
 
 pub async fn is_unchanged(
     cx: &ReadContext,
-    Primary { service, deployment }: &Primary,
+    ExpectedDeployment { service, deployment }: &ExpectedDeployment,
 ) -> StepResult {
     let (_, primary) = cx.context.live_service(service).await?;
     if primary.id == *deployment {
         return Ok(());
     }
     let problem =
-        Kind::Unavailable.problem(format!("{service} keeps being deployed by someone else"));
+        ErrorKind::Unavailable.problem(format!("{service} keeps being deployed by someone else"));
     Err(StepError::Retry(problem.next("Resume once their deployments have finished.")))
 }
 
@@ -40,7 +40,7 @@ pub async fn use_new_references(cx: &ReadContext) -> StepResult {
     concurrently(targets.map(|target| uses_new_references(cx, target))).await.map(drop)
 }
 
-async fn uses_new_references(cx: &ReadContext, target: &Target) -> StepResult {
+async fn uses_new_references(cx: &ReadContext, target: &TargetService) -> StepResult {
     let (_, primary) = cx.context.live_service(&target.service).await?;
     if cx.rotation.copy_of(Step::Register, &target.revision) == Some(&primary.revision) {
         return Ok(());
@@ -57,7 +57,7 @@ async fn uses_new_references(cx: &ReadContext, target: &Target) -> StepResult {
     if missing.is_empty() {
         return Ok(());
     }
-    Err(Kind::Refused
+    Err(ErrorKind::Refused
         .problem(format!(
             "step 5 is blocked, because {} is on {}",
             target.service, primary.revision
@@ -85,7 +85,7 @@ fn was_replaced(name: &SecretName, others: &[Rotation], referenced: &BTreeSet<Se
 
 pub async fn are_healthy(cx: &ReadContext) -> StepResult<Validity> {
     let targets = cx.rotation.targets();
-    let learned = Learned::default();
+    let learned = MaskedReferences::default();
     let checks: Vec<_> = targets.iter().map(|it| check_health(cx, it, &learned)).collect();
     let results = try_join_all(checks).await?;
 
@@ -100,7 +100,11 @@ pub async fn are_healthy(cx: &ReadContext) -> StepResult<Validity> {
     Ok(validity)
 }
 
-fn accept_verdict(rotation: &Rotation, target: &Target, verdict: Verdict) -> Result<(), Problem> {
+fn accept_verdict(
+    rotation: &Rotation,
+    target: &TargetService,
+    verdict: Verdict,
+) -> Result<(), Problem> {
     let is_allowed = matches!(rotation.goal(), Some(Goal::Forward { unproven: true, .. }));
     let was_proved = matches!(rotation.verdict(&target.service), Some(Verdict::Healthy { .. }));
     let has_step_five_hooks =
@@ -108,7 +112,7 @@ fn accept_verdict(rotation: &Rotation, target: &Target, verdict: Verdict) -> Res
     let destroys =
         has_step_five_hooks || rotation.undeleted().any(|it| !rotation.cleanup().retains(it));
     let blocked = |why: &str| {
-        Kind::Refused.problem(format!("step 5 is blocked, because {} {why}", target.service))
+        ErrorKind::Refused.problem(format!("step 5 is blocked, because {} {why}", target.service))
     };
     match verdict {
         Verdict::Healthy { .. } => Ok(()),
@@ -141,7 +145,7 @@ pub async fn can_start(
     // `NewValuesIntact` reads the new secrets themselves.
     let new = cx.rotation.header.scope.needed().cloned().collect();
     check_startable(cx, &definition, &new, &[]).await.map_err(|problem| match problem.kind {
-        Kind::Refused => Problem { kind: Kind::Error, ..problem }.into(),
+        ErrorKind::Refused => Problem { kind: ErrorKind::Error, ..problem }.into(),
         _ => problem.into(),
     })
 }
@@ -150,7 +154,7 @@ pub async fn can_start(
 /// One that several services shared may just have gone in step 5 of one of the `others`.
 pub async fn check_startable(
     cx: &ReadContext,
-    definition: &Definition,
+    definition: &TaskDefinition,
     assumed: &BTreeSet<SecretName>,
     others: &[Rotation],
 ) -> Result<(), Problem> {
@@ -168,16 +172,18 @@ pub async fn check_startable(
             other.live(&Step::Delete.secret(name)).is_some_and(|it| it.tombstone().is_some())
         }));
         if !gone.is_empty() {
-            return Err(Kind::Refused
+            return Err(ErrorKind::Refused
                 .problem(format!(
                     "rotation {} has deleted what {} needs: {gone}",
                     other.id(),
                     definition.arn
                 ))
-                .next(format!("Roll back {} with --to delete first.", other.id())));
+                .next(format!("First restore the secrets that rotation {} deleted.", other.id()))
+                .offering(Remedy::RestoreDeletedSecrets));
         }
     }
-    let cannot_start = Kind::Refused.problem(format!("no task of {} could start", definition.arn));
+    let cannot_start =
+        ErrorKind::Refused.problem(format!("no task of {} could start", definition.arn));
     if !missing.is_empty() {
         let cause = format!("it names what does not exist: {}", list(missing));
         return Err(cannot_start.because(cause).next("Create what is missing, then try again."));

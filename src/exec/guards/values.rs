@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Blocked, Blocker, Expected};
+use super::{Blocked, Blocker, ExpectedVersion};
 use crate::domain::text::list;
-use crate::domain::{Change, Edition, Kind, Origin, Pin, SecretName, Stored, Task, Version};
+use crate::domain::{
+    ErrorKind, SecretChange, SecretName, SecretVersion, StoredValue, Task, ValueOrigin, VersionId,
+    VersionSelector,
+};
 use crate::exec::history::{is_ours, old_value_anywhere, running_tasks, written_value};
 use crate::exec::{ReadContext, StepResult};
 use crate::machine::Step;
@@ -12,15 +15,15 @@ use crate::machine::Step;
 /// SSM keeps this many versions of a parameter.
 const KEPT_VERSIONS: i64 = 100;
 
-pub async fn are_unchanged(cx: &ReadContext, expected: &[Expected]) -> StepResult {
+pub async fn are_unchanged(cx: &ReadContext, expected: &[ExpectedVersion]) -> StepResult {
     let survivors = expected.iter().filter_map(|it| Some(it.survivor.as_ref()?.name.clone()));
     let names: Vec<_> = expected.iter().map(|it| it.name.clone()).chain(survivors).collect();
     let current = cx.context.aws.secrets.read(&names).await?;
-    let is_still = |name: &SecretName, edition: Edition| {
+    let is_still = |name: &SecretName, edition: SecretVersion| {
         current.get(name).is_some_and(|it| it.edition.is(edition))
     };
     let mut blocked = Blocked::default();
-    for Expected { name, edition, survivor } in expected {
+    for ExpectedVersion { name, edition, survivor } in expected {
         if !is_still(name, *edition)
             || survivor.as_ref().is_some_and(|it| !is_still(&it.name, it.edition))
         {
@@ -40,7 +43,7 @@ pub async fn are_ours(cx: &ReadContext, names: &[SecretName]) -> StepResult {
     blocked.into_result()
 }
 
-async fn read_new_secrets(cx: &ReadContext) -> StepResult<BTreeMap<SecretName, Stored>> {
+async fn read_new_secrets(cx: &ReadContext) -> StepResult<BTreeMap<SecretName, StoredValue>> {
     let names: Vec<_> = cx.rotation.header.scope.needed().cloned().collect();
     Ok(cx.context.aws.secrets.read(&names).await?)
 }
@@ -48,8 +51,8 @@ async fn read_new_secrets(cx: &ReadContext) -> StepResult<BTreeMap<SecretName, S
 /// The changes whose secrets someone else has written since this rotation did, as they are now.
 fn rewritten<'a>(
     cx: &'a ReadContext,
-    current: &'a BTreeMap<SecretName, Stored>,
-) -> Vec<(&'a Change, &'a Stored)> {
+    current: &'a BTreeMap<SecretName, StoredValue>,
+) -> Vec<(&'a SecretChange, &'a StoredValue)> {
     let changes = cx.rotation.header.scope.changes.iter();
     let present = changes.filter_map(|change| Some((change, current.get(&change.new)?)));
     present
@@ -65,7 +68,7 @@ pub async fn are_intact(cx: &ReadContext) -> StepResult {
     let missing =
         list(cx.rotation.header.scope.needed().filter(|name| !current.contains_key(name)));
     if !missing.is_empty() {
-        return Err(Kind::Error
+        return Err(ErrorKind::Error
             .problem(format!("a new parameter has been deleted: {missing}"))
             .next("Roll back, then go forward again to make it anew.")
             .into());
@@ -76,12 +79,12 @@ pub async fn are_intact(cx: &ReadContext) -> StepResult {
             continue;
         }
         // A renamed secret may follow its old name, which the services use until they move.
-        if let (Origin::Copy, Some(old)) = (change.origin, &change.old)
+        if let (ValueOrigin::Copy, Some(old)) = (change.origin, &change.old)
             && cx.read_one(old).await?.is_some_and(|old| old.value == now.value)
         {
             continue;
         }
-        return Err(Kind::Refused
+        return Err(ErrorKind::Refused
             .problem(format!("nothing is deployed, because {} no longer has the value that this rotation wrote", change.new))
             .because("someone else has overwritten it, as an infrastructure tool does with a value that it manages")
             .next("Write the new value again and resume, or roll back and start a new rotation.")
@@ -104,7 +107,7 @@ pub async fn new_secrets_exist(cx: &ReadContext) -> StepResult {
     if missing.is_empty() {
         return Ok(());
     }
-    Err(Kind::Refused
+    Err(ErrorKind::Refused
         .problem(format!("step 5 is blocked, because a new parameter is gone: {}", list(missing)))
         .because("the service cannot start another task")
         .next("Roll back, or create it again.")
@@ -123,7 +126,7 @@ pub async fn none_is_reverted(cx: &ReadContext) -> StepResult {
         // A part that this rotation left as it was has not gone back.
         if parts.enumerate().any(|(index, (old, now))| old == now && ours.get(index) != Some(&old))
         {
-            return Err(Kind::Refused
+            return Err(ErrorKind::Refused
                 .problem(format!("step 5 is blocked, because {} has the old value again", change.new))
                 .because("someone else wrote it back, as Terraform does after an import; every task that starts gets it")
                 .next("Stop whatever manages that value. Then write the new one again and resume, or roll back.")
@@ -148,7 +151,7 @@ pub async fn are_verified(cx: &ReadContext) -> StepResult {
             let started_since = |task: &Task| task.created_at > now.edition.written_at;
             let tasks = running_tasks(cx, &target.service).await?;
             if !tasks.is_some_and(|tasks| tasks.iter().all(started_since)) {
-                return Err(Kind::Refused
+                return Err(ErrorKind::Refused
                     .problem(format!("nothing is revoked, because {} has changed since this rotation wrote it", change.new))
                     .because(format!("{} has tasks that started before that change, so its health proves nothing about the current value", target.service))
                     .next("Redeploy the service and resume, or roll back.")
@@ -162,8 +165,8 @@ pub async fn are_verified(cx: &ReadContext) -> StepResult {
 /// Whether every version since ours has repeated our value, as infrastructure tools do.
 async fn has_only_had_our_value(
     cx: &ReadContext,
-    change: &Change,
-    now: &Stored,
+    change: &SecretChange,
+    now: &StoredValue,
 ) -> StepResult<bool> {
     let secrets = &cx.context.aws.secrets;
     let Some((written, value)) =
@@ -171,14 +174,15 @@ async fn has_only_had_our_value(
     else {
         return Ok(false);
     };
-    let has_our_value = |it: &Stored| change.parts_of(&it.value) == change.parts_of(&value);
+    let has_our_value = |it: &StoredValue| change.parts_of(&it.value) == change.parts_of(&value);
     if !has_our_value(now) {
         return Ok(false);
     }
-    let (Version::Number(first), Version::Number(last)) = (written.version, now.edition.version)
+    let (VersionId::Number(first), VersionId::Number(last)) =
+        (written.version, now.edition.version)
     else {
         // Secrets Manager does not number its versions, so only the one before the current is known.
-        let previous = Pin { stage: Some("AWSPREVIOUS".into()), version: None };
+        let previous = VersionSelector { stage: Some("AWSPREVIOUS".into()), version: None };
         return Ok(secrets
             .read_pinned(&change.new, &previous)
             .await?
@@ -188,7 +192,7 @@ async fn has_only_had_our_value(
         return Ok(false);
     }
     for number in (first..last).skip(1) {
-        let between = secrets.read_version(&change.new, Version::Number(number)).await?;
+        let between = secrets.read_version(&change.new, VersionId::Number(number)).await?;
         if !between.as_ref().is_some_and(has_our_value) {
             return Ok(false);
         }

@@ -1,9 +1,11 @@
 //! Checks guards, and checks them again until every result is recent at the same moment.
 
-use super::evidence::{LOCK_AGE, RESOURCE_AGE, Reuse, SUPPORTING_AGE, Timer, Validity, search};
+use super::evidence::{
+    CheckTimer, LOCK_AGE, RESOURCE_AGE, Reuse, SUPPORTING_AGE, Validity, search,
+};
 use super::{Guard, Write, credentials, guards, readers, rotations, services, values};
 use crate::aws::Deadline;
-use crate::domain::Kind;
+use crate::domain::ErrorKind;
 use crate::exec::{ReadContext, StepResult};
 use crate::store::Journal;
 
@@ -61,7 +63,7 @@ pub async fn authorize(
         lock = Some(confirmed);
         reuse = Reuse::UntilExpired;
     }
-    Err(Kind::Unavailable
+    Err(ErrorKind::Unavailable
         .problem("the safety checks keep becoming too old before the write can be sent")
         .because("AWS, the journal's storage or this machine is answering very slowly")
         .next("The write was not sent. Resume once the connection is better.")
@@ -102,7 +104,7 @@ async fn evaluate(cx: &ReadContext, guard: &Guard, reuse: Reuse) -> StepResult<V
     } else {
         Default::default()
     };
-    let timer = Timer::start(cx);
+    let timer = CheckTimer::start(cx);
     match guard {
         Guard::ServicesHealthy => return services::are_healthy(cx).await,
         Guard::ServiceUnchanged(primary) => services::is_unchanged(cx, primary).await,

@@ -5,22 +5,24 @@ use std::collections::BTreeMap;
 use futures::future::OptionFuture;
 
 use super::Reversible;
-use super::delete_batch::{Doomed, erase, find_blocked, let_our_deployments_end};
+use super::delete_batch::{PendingDeletion, erase, find_blocked, let_our_deployments_end};
 use super::post_delete_check::check_after_deleting;
 use super::secrets::{let_name_cool, put, stamped_for, taken, with_tags};
 use super::trash::keep_in_trash;
 use super::values::{forget_values, gather_values, value_for};
-use crate::aws::Statements;
+use crate::aws::PolicyStatements;
 use crate::domain::text::list;
-use crate::domain::{Change, Kind, Metadata, Origin, SecretName, Stored, Version};
-use crate::exec::guards::{Blocked, Expected, Write};
+use crate::domain::{
+    ErrorKind, Metadata, SecretChange, SecretName, StoredValue, ValueOrigin, VersionId,
+};
+use crate::exec::guards::{Blocked, ExpectedVersion, Write};
 use crate::exec::history::is_ours;
 use crate::exec::{StepContext, StepError, StepResult, WriteIntent};
-use crate::machine::{Intent, Outcome, Phase, Step, Survivor};
-use crate::plan::Wanted;
+use crate::machine::{EffectPhase, Intent, Outcome, Step, SurvivingCopy};
+use crate::plan::RequiredValue;
 
 /// Step 1: creates the new secrets. Its undo deletes those that this rotation made.
-pub struct CreateSecrets<'a>(pub &'a [Change]);
+pub struct CreateSecrets<'a>(pub &'a [SecretChange]);
 
 impl Reversible for CreateSecrets<'_> {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
@@ -61,7 +63,9 @@ impl Reversible for CreateSecrets<'_> {
         for change in changes {
             let slot = Step::Create.secret(&change.new);
             match live.get(&change.new) {
-                None if cx.phase(&slot) == Some(Phase::Undoing) => deleted.push(change.new.clone()),
+                None if cx.phase(&slot) == Some(EffectPhase::Undoing) => {
+                    deleted.push(change.new.clone())
+                }
                 None => cx.undone(&slot, Outcome::Unneeded).await?,
                 Some(stored) if cx.rotation.is_going_back() => ours.push((change, stored)),
                 // The undo was cut off before it had any effect, and the rotation goes forward again.
@@ -82,18 +86,20 @@ impl Reversible for CreateSecrets<'_> {
         ours.retain(|(change, _)| !blocked.contains(&change.new));
 
         let mut doomed = Vec::new();
-        for (Change { old, new, .. }, stored) in ours {
+        for (SecretChange { old, new, .. }, stored) in ours {
             let survivor = match old
                 .as_ref()
                 .and_then(|old| live.get_key_value(old))
                 .filter(|(_, it)| it.value == stored.value)
             {
-                Some((old, twin)) => Some(Survivor { name: old.clone(), edition: twin.edition }),
+                Some((old, twin)) => {
+                    Some(SurvivingCopy { name: old.clone(), edition: twin.edition })
+                }
                 None => keep_in_trash(cx, Step::Create, new, &stored.value).await?,
             };
             let intent = WriteIntent::Undo(Step::Create.secret(new));
-            let secret = Expected { name: new.clone(), edition: stored.edition, survivor };
-            doomed.push(Doomed { secret, intent });
+            let secret = ExpectedVersion { name: new.clone(), edition: stored.edition, survivor };
+            doomed.push(PendingDeletion { secret, intent });
         }
         erase(cx, Write::DeleteNew, doomed, &mut blocked).await?;
         for name in blocked.take_foreign() {
@@ -104,13 +110,13 @@ impl Reversible for CreateSecrets<'_> {
 }
 
 /// Whether an earlier try, whose outcome was never recorded, turns out to have landed.
-async fn settle_creation(cx: &mut StepContext, change: &Change) -> StepResult<bool> {
+async fn settle_creation(cx: &mut StepContext, change: &SecretChange) -> StepResult<bool> {
     let slot = Step::Create.secret(&change.new);
-    if cx.phase(&slot) != Some(Phase::Doing) || cx.rotation.header.plan.use_existing {
+    if cx.phase(&slot) != Some(EffectPhase::Doing) || cx.rotation.header.plan.use_existing {
         return Ok(false);
     }
     cx.let_reads_catch_up(Step::Create).await;
-    let Some(Stored { edition, .. }) = cx.read_one(&change.new).await? else {
+    let Some(StoredValue { edition, .. }) = cx.read_one(&change.new).await? else {
         return Ok(false);
     };
     if !is_ours(cx, &change.new, edition).await? {
@@ -120,8 +126,8 @@ async fn settle_creation(cx: &mut StepContext, change: &Change) -> StepResult<bo
     furnish(cx, change).await?;
     // Someone may have written over it since.
     let first = match edition.version {
-        Version::Number(_) => Version::Number(1),
-        id @ Version::Id(_) => id.after(&cx.stamp(&slot).token()),
+        VersionId::Number(_) => VersionId::Number(1),
+        id @ VersionId::Id(_) => id.after(&cx.stamp(&slot).token()),
     };
     let ours = if first == edition.version {
         None
@@ -135,7 +141,7 @@ async fn settle_creation(cx: &mut StepContext, change: &Change) -> StepResult<bo
 
 async fn create_one(
     cx: &mut StepContext,
-    change: &Change,
+    change: &SecretChange,
     described: &BTreeMap<SecretName, Metadata>,
 ) -> StepResult {
     let slot = Step::Create.secret(&change.new);
@@ -147,10 +153,10 @@ async fn create_one(
     let was = was.filter(|_| old.is_some()).transpose()?;
     let like = change.becoming(was.as_ref());
     value
-        .check(&change.label(), Wanted::new(change, &like, &cx.rotation.header.plan).tier)
+        .check(&change.label(), RequiredValue::new(change, &like, &cx.rotation.header.plan).tier)
         .or_else(|flaw| {
             // What SSM has once taken, it takes again.
-            if change.origin == Origin::Copy && change.old.iter().all(SecretName::is_in_ssm) {
+            if change.origin == ValueOrigin::Copy && change.old.iter().all(SecretName::is_in_ssm) {
                 Ok(())
             } else {
                 Err(flaw)
@@ -159,9 +165,9 @@ async fn create_one(
     let like = stamped_for(cx, &slot, like, &value);
 
     // An exact copy of a secret keeps its version's id, which a reference may select.
-    let same_id = old
-        .as_ref()
-        .filter(|it| change.origin == Origin::Copy && matches!(it.edition.version, Version::Id(_)));
+    let same_id = old.as_ref().filter(|it| {
+        change.origin == ValueOrigin::Copy && matches!(it.edition.version, VersionId::Id(_))
+    });
     let token =
         same_id.map_or_else(|| cx.stamp(&slot).token(), |it| it.edition.version.to_string());
     let intent =
@@ -176,7 +182,10 @@ async fn create_one(
 }
 
 /// Gives a new secret the old one's resource policy, and the versions that references select.
-async fn furnish(cx: &mut StepContext, Change { old, new, pins, .. }: &Change) -> StepResult {
+async fn furnish(
+    cx: &mut StepContext,
+    SecretChange { old, new, pins, .. }: &SecretChange,
+) -> StepResult {
     let Some(old) = old.as_ref().filter(|old| !old.is_in_ssm() && !new.is_in_ssm()) else {
         return Ok(());
     };
@@ -188,7 +197,7 @@ async fn furnish(cx: &mut StepContext, Change { old, new, pins, .. }: &Change) -
     let again =
         cx.rotation.live(&slot).map(|it| WriteIntent::Apply(slot.clone(), it.intent.clone()));
     cx.write(Write::Annotate, again.clone(), async |aws| {
-        aws.secrets.copy_policy(old, new, Statements::All).await
+        aws.secrets.copy_policy(old, new, PolicyStatements::All).await
     })
     .await?;
     for pin in pins {
@@ -200,7 +209,7 @@ async fn furnish(cx: &mut StepContext, Change { old, new, pins, .. }: &Change) -
     Ok(())
 }
 
-async fn accept_existing(cx: &mut StepContext, change: &Change) -> StepResult {
+async fn accept_existing(cx: &mut StepContext, change: &SecretChange) -> StepResult {
     let (value, old) = value_for(cx, change).await?;
     forget_values(cx, change);
     let flaw = match cx.read_one(&change.new).await? {
@@ -209,12 +218,12 @@ async fn accept_existing(cx: &mut StepContext, change: &Change) -> StepResult {
             cx.begin(&slot, Intent::Create { old: old.map(|old| old.edition) }).await?;
             return cx.finish(&slot, Outcome::LeftAlone).await;
         }
-        Some(_) if change.origin == Origin::Copy => {
+        Some(_) if change.origin == ValueOrigin::Copy => {
             format!("its value is not that of {}", list(&change.old))
         }
         Some(_) => "its value is not the one that was given".into(),
         None => "it does not exist".into(),
     };
-    let problem = Kind::Error.problem(format!("{} cannot be used", change.new)).because(flaw);
+    let problem = ErrorKind::Error.problem(format!("{} cannot be used", change.new)).because(flaw);
     Err(problem.next("Correct it where it was made, then try again.").into())
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Reversible;
-use super::delete_batch::{Doomed, erase, find_blocked};
+use super::delete_batch::{PendingDeletion, erase, find_blocked};
 use super::post_delete_check::check_after_deleting;
 use super::secrets::with_tags;
 use super::sync_edited_value::{
@@ -11,13 +11,13 @@ use super::sync_edited_value::{
 };
 use super::trash::keep_in_trash;
 use super::undelete::undelete;
-use crate::aws::Fault;
-use crate::domain::{Problem, Remedy, SecretName, Stored, Version};
-use crate::exec::guards::{Blocked, Blocker, Expected, Reuse, Write, find_readers, search};
-use crate::exec::{Preview, ReadContext, StepContext, StepResult, WriteIntent};
-use crate::machine::{Intent, Outcome, Phase, Step, Survivor, Tombstone};
+use crate::aws::AwsErrorKind;
+use crate::domain::{Problem, Remedy, SecretName, StoredValue, VersionId};
+use crate::exec::guards::{Blocked, Blocker, ExpectedVersion, Reuse, Write, find_readers, search};
+use crate::exec::{DeletionPreview, ReadContext, StepContext, StepResult, WriteIntent};
+use crate::machine::{EffectPhase, Intent, Outcome, Step, SurvivingCopy, Tombstone};
 
-pub type Live = BTreeMap<SecretName, Stored>;
+pub type CurrentValues = BTreeMap<SecretName, StoredValue>;
 
 /// Step 5: deletes the old secrets. Its undo brings them back.
 pub struct DeleteSecrets<'a>(pub &'a [SecretName]);
@@ -39,7 +39,7 @@ impl Reversible for DeleteSecrets<'_> {
                 deleted.push(name.clone());
             } else if !cx.rotation.cleanup().retains(name) {
                 left.push(name.clone());
-            } else if cx.phase(&slot) == Some(Phase::Doing) {
+            } else if cx.phase(&slot) == Some(EffectPhase::Doing) {
                 cx.withdraw(&slot).await?;
             }
         }
@@ -120,14 +120,14 @@ async fn retire(cx: &mut StepContext, names: &[SecretName], blocked: &mut Blocke
         };
         let intent = Intent::Delete { tombstone: Some(tombstone.into()) };
         let intent = WriteIntent::Apply(Step::Delete.secret(name), intent);
-        let secret = Expected { name: name.clone(), edition: stored.edition, survivor };
-        doomed.push(Doomed { secret, intent });
+        let secret = ExpectedVersion { name: name.clone(), edition: stored.edition, survivor };
+        doomed.push(PendingDeletion { secret, intent });
     }
     erase(cx, Write::DeleteOld, doomed, blocked).await
 }
 
 /// What step 5 would find if it ran now.
-pub async fn preview(cx: &ReadContext) -> StepResult<Preview> {
+pub async fn preview(cx: &ReadContext) -> StepResult<DeletionPreview> {
     let names: Vec<_> = cx.rotation.undeleted().cloned().collect();
     cx.evidence.forget_search();
     let (census, _) = search(cx, Reuse::IfRecent).await?;
@@ -138,27 +138,34 @@ pub async fn preview(cx: &ReadContext) -> StepResult<Preview> {
             edited.insert(name);
         }
     }
-    Ok(Preview { evidence, edited })
+    Ok(DeletionPreview { evidence, edited })
 }
 
-async fn read_with_successors(cx: &ReadContext, names: &[SecretName]) -> Result<Live, Problem> {
+async fn read_with_successors(
+    cx: &ReadContext,
+    names: &[SecretName],
+) -> Result<CurrentValues, Problem> {
     let names = Vec::from_iter(names.iter().chain(cx.rotation.header.scope.needed()).cloned());
     Ok(cx.context.aws.secrets.read(&names).await?)
 }
 
 /// A successor that has the same value, and so is its other copy.
-pub fn twin(cx: &ReadContext, old: &SecretName, live: &Live) -> Option<Survivor> {
+pub fn twin(cx: &ReadContext, old: &SecretName, live: &CurrentValues) -> Option<SurvivingCopy> {
     let mut successors = cx.rotation.header.scope.successors(old);
     successors.find_map(|change| {
         let twin = live.get(&change.new)?;
-        let survivor = Survivor { name: change.new.clone(), edition: twin.edition };
+        let survivor = SurvivingCopy { name: change.new.clone(), edition: twin.edition };
         (twin.value == live.get(old)?.value).then_some(survivor)
     })
 }
 
-async fn labels(cx: &ReadContext, name: &SecretName, version: Version) -> StepResult<Vec<String>> {
+async fn labels(
+    cx: &ReadContext,
+    name: &SecretName,
+    version: VersionId,
+) -> StepResult<Vec<String>> {
     match cx.context.aws.secrets.labels(name, version).await {
-        Err(error) if error.fault == Fault::Denied => {
+        Err(error) if error.fault == AwsErrorKind::Denied => {
             cx.notice(format!(
                 "An undo will not bring back the labels of {name}: {}.",
                 error.in_brief()

@@ -5,19 +5,19 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::post_delete_check::check_after_deleting;
-use crate::aws::{DELETE_BATCH, Removal};
+use crate::aws::{DELETE_BATCH, DeletionMode};
 use crate::domain::text::count;
-use crate::domain::{SecretName, Target};
-use crate::exec::guards::{Batch, Blocked, Expected, Write};
+use crate::domain::{SecretName, TargetService};
+use crate::exec::guards::{Batch, Blocked, ExpectedVersion, Write};
 use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{Outcome, Resource, Step};
 
 /// Makes the [`Write`] that deletes a batch.
-pub type Deletion = fn(Batch) -> Write;
+pub type MakeDeleteWrite = fn(Batch) -> Write;
 
 /// A secret that is ready to delete: its value has a copy, or the operator chose to keep none.
-pub struct Doomed {
-    pub secret: Expected,
+pub struct PendingDeletion {
+    pub secret: ExpectedVersion,
     pub intent: WriteIntent,
 }
 
@@ -25,7 +25,7 @@ pub struct Doomed {
 /// copy is made of a secret that stays.
 pub async fn find_blocked(
     cx: &mut StepContext,
-    deletion: Deletion,
+    deletion: MakeDeleteWrite,
     names: &[SecretName],
     blocked: &mut Blocked,
 ) -> StepResult {
@@ -44,8 +44,8 @@ pub async fn find_blocked(
 /// Deletes those of `doomed` that the guards allow at the last moment, and adds the rest to `blocked`.
 pub async fn erase(
     cx: &mut StepContext,
-    deletion: Deletion,
-    doomed: Vec<Doomed>,
+    deletion: MakeDeleteWrite,
+    doomed: Vec<PendingDeletion>,
     blocked: &mut Blocked,
 ) -> StepResult {
     let Some(step) = doomed.first().map(|it| it.intent.slot().step) else { return Ok(()) };
@@ -57,8 +57,8 @@ pub async fn erase(
 
 async fn erase_in_batches(
     cx: &mut StepContext,
-    deletion: Deletion,
-    mut left: Vec<Doomed>,
+    deletion: MakeDeleteWrite,
+    mut left: Vec<PendingDeletion>,
     blocked: &mut Blocked,
     deleted: &mut Vec<SecretName>,
 ) -> StepResult {
@@ -71,7 +71,7 @@ async fn erase_in_batches(
         let intents: Vec<_> = batch.iter().map(|it| it.intent.clone()).collect();
         let write = deletion(Batch::new(batch.iter().map(|it| it.secret.clone()).collect()));
         let is_trash = !matches!(intents[0].slot().resource, Resource::Secret(_));
-        let removal = if is_trash { Removal::Final } else { Removal::Recoverable };
+        let removal = if is_trash { DeletionMode::Final } else { DeletionMode::Recoverable };
 
         match cx
             .write(write, intents.clone(), async |aws| aws.secrets.delete(&names, removal).await)
@@ -114,7 +114,7 @@ pub async fn let_our_deployments_end(cx: &ReadContext) -> StepResult {
     Ok(())
 }
 
-async fn is_winding_down(cx: &ReadContext, target: &Target) -> StepResult<bool> {
+async fn is_winding_down(cx: &ReadContext, target: &TargetService) -> StepResult<bool> {
     let Some(service) = cx.context.aws.services.describe(&target.service).await? else {
         return Ok(false);
     };

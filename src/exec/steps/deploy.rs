@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::domain::{Deployment, DeploymentId, Kind, RevisionArn, Service, ServiceRef, Steering};
-use crate::exec::guards::{Direction, Primary, Write};
+use crate::domain::{
+    CodeDeployState, Deployment, DeploymentId, ErrorKind, RevisionArn, Service, ServiceRef,
+};
+use crate::exec::guards::{Direction, ExpectedDeployment, Write};
 use crate::exec::history::is_fresh;
 use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
-use crate::machine::{Intent, Launch, Step};
+use crate::machine::{Intent, Step, TrackedDeployment};
 
 /// How long CodeDeploy may take to show what it was told, and to finish a rollback.
 const TO_SHOW: Duration = Duration::from_mins(2);
@@ -25,7 +27,7 @@ pub async fn deploy(
     to: &RevisionArn,
 ) -> StepResult<Deployment> {
     let slot = Step::Update.service(&service.id);
-    let from = Primary { service: service.id.clone(), deployment: primary.id.clone() };
+    let from = ExpectedDeployment { service: service.id.clone(), deployment: primary.id.clone() };
     let (write, intent) = match direction {
         Direction::Forward => (
             Write::Deploy { from, to: to.clone() },
@@ -50,7 +52,7 @@ pub async fn deploy(
         .and_then(Service::primary)
         .filter(|it| it.revision == *to && !it.has_failed());
     primary.cloned().ok_or_else(|| {
-        StepError::Retry(Kind::Unreachable.problem(format!("AWS shows no deployment of {to}")))
+        StepError::Retry(ErrorKind::Unreachable.problem(format!("AWS shows no deployment of {to}")))
     })
 }
 
@@ -60,7 +62,7 @@ async fn deploy_by_code_deploy(
     write: Write,
     intent: WriteIntent,
     service: &Service,
-    Steering { group, under_way, way_back }: &Steering,
+    CodeDeployState { group, under_way, way_back }: &CodeDeployState,
     to: &RevisionArn,
 ) -> StepResult<Option<Service>> {
     let deployer = cx.context.aws.deployer.clone();
@@ -82,7 +84,7 @@ async fn deploy_by_code_deploy(
     }
     cx.doing(format!("Waiting for CodeDeploy to finish {}", running.0));
     let is_free = |it: &Service| it.steering.as_ref().is_none_or(|it| it.under_way.is_none());
-    let busy = Kind::Unavailable
+    let busy = ErrorKind::Unavailable
         .problem(format!("CodeDeploy is busy with {}", running.0))
         .next("Resume once that deployment has ended.");
     // Much may have changed meanwhile, so the action starts over and looks again.
@@ -126,8 +128,8 @@ pub async fn was_turned_around(
         && !is_fresh(cx, now).await?)
 }
 
-pub fn launch_of(deployment: Deployment, replaced: Option<DeploymentId>) -> Launch {
-    Launch {
+pub fn launch_of(deployment: Deployment, replaced: Option<DeploymentId>) -> TrackedDeployment {
+    TrackedDeployment {
         deployment: deployment.id,
         revision: deployment.revision,
         replaced,

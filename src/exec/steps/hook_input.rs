@@ -5,7 +5,7 @@ use std::io::Write;
 use serde_json::{Map, Value, json};
 use tempfile::NamedTempFile;
 
-use crate::domain::{Hook, HookId, Kind, Moment, Problem, SecretName, SecretValue, fold};
+use crate::domain::{ErrorKind, Hook, HookId, HookPoint, Problem, SecretName, SecretValue, fold};
 use crate::exec::history::{last_value, old_value_for_hooks, written_value};
 use crate::exec::{ReadContext, StepResult};
 use crate::input::{HookLock, Shell, folder_here};
@@ -19,7 +19,7 @@ pub async fn shell(
 ) -> StepResult<(Shell, NamedTempFile)> {
     // Reading them also teaches the mask. A failure is still reported when AWS is away.
     let values = match hook_values(cx, undoing).await {
-        Err(_) if !hook.values && id.moment == Moment::OnFailure => None,
+        Err(_) if !hook.values && id.moment == HookPoint::OnFailure => None,
         values => Some(values?),
     };
     let (context, mut environment) = hook_context(cx, id, undoing);
@@ -28,7 +28,7 @@ pub async fn shell(
         file.write_all(context.to_string().as_bytes()).map(|()| file)
     };
     let file = write().map_err(|error| {
-        Kind::Unavailable.problem(format!("cannot write a hook's file: {error}"))
+        ErrorKind::Unavailable.problem(format!("cannot write a hook's file: {error}"))
     })?;
     environment.push(("CHANGEOVER_CONTEXT".into(), file.path().display().to_string()));
     let shell = Shell {

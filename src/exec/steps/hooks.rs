@@ -3,11 +3,11 @@
 use super::Reversible;
 use super::delete_batch::let_our_deployments_end;
 use super::hook_input::shell;
-use crate::domain::{Hook, HookId, Kind, Moment, Problem, Remedy};
+use crate::domain::{ErrorKind, Hook, HookId, HookPoint, Problem, Remedy};
 use crate::exec::guards::Write;
 use crate::exec::{Question, ReadContext, StepContext, StepError, StepResult, WriteIntent};
-use crate::input::Ended;
-use crate::machine::{Event, Intent, Outcome, Phase, Slot, Step};
+use crate::input::CommandOutcome;
+use crate::machine::{EffectPhase, Event, Intent, Outcome, Slot, Step};
 
 /// Runs one hook. Its undo runs the hook's `undo` command, if it has one.
 pub struct RunHook(pub HookId);
@@ -17,18 +17,19 @@ impl Reversible for RunHook {
         let Self(id) = *self;
         let slot = Slot::from(id);
         let hook = hook(cx, id)?;
-        let was_cut_off = cx.phase(&slot) == Some(Phase::Doing) && id.moment != Moment::OnFailure;
+        let was_cut_off =
+            cx.phase(&slot) == Some(EffectPhase::Doing) && id.moment != HookPoint::OnFailure;
         if was_cut_off && !may_rerun(cx, id, &hook, &hook.run)? {
             return cx.finish(&slot, Outcome::Unneeded).await;
         }
 
         let (shell, _context_file) = shell(cx, id, &hook, false).await?;
         let key = cx.rotation.key(&slot);
-        let failure = |ended: &Ended| {
+        let failure = |ended: &CommandOutcome| {
             let problem = failure(ended, format!("a hook failed ({})", id.moment), &hook.run)?;
             Some(problem.next("Fix the cause and resume, which runs the hook again. To change the command itself, roll back and start anew."))
         };
-        let conclude = |ended: &Ended| {
+        let conclude = |ended: &CommandOutcome| {
             let outcome = failure(ended).map_or(Outcome::Ran, Outcome::Failed);
             (!ended.cut_off).then_some(Event::Finished { key, outcome })
         };
@@ -57,7 +58,7 @@ impl Reversible for RunHook {
         };
         match failure(&ended) {
             // It must not hide the failure that it was told about.
-            Some(problem) if id.moment == Moment::OnFailure => cx.notice(problem.in_brief()),
+            Some(problem) if id.moment == HookPoint::OnFailure => cx.notice(problem.in_brief()),
             Some(problem) => return Err(problem.into()),
             None => {}
         }
@@ -69,7 +70,7 @@ impl Reversible for RunHook {
         let slot = Slot::from(id);
         let hook = hook(cx, id)?;
         let Some(undo) = hook.undo.as_ref().filter(|undo| !undo.is_empty()) else {
-            let is_harmless = hook.undo.is_some() || id.moment == Moment::OnFailure;
+            let is_harmless = hook.undo.is_some() || id.moment == HookPoint::OnFailure;
             return cx
                 .undone(&slot, if is_harmless { Outcome::Unneeded } else { Outcome::LeftAlone })
                 .await;
@@ -77,17 +78,17 @@ impl Reversible for RunHook {
         let is_waived = cx.rotation.consent().rerun == Some(false)
             && cx.rotation.live(&slot).is_some_and(|it| it.undo_failed);
         if is_waived
-            || (cx.phase(&slot) == Some(Phase::Undoing) && !may_rerun(cx, id, &hook, undo)?)
+            || (cx.phase(&slot) == Some(EffectPhase::Undoing) && !may_rerun(cx, id, &hook, undo)?)
         {
             return cx.undone(&slot, Outcome::Unneeded).await;
         }
-        if id.moment <= Moment::BeforeUpdate && cx.rotation.is_going_back() {
+        if id.moment <= HookPoint::BeforeUpdate && cx.rotation.is_going_back() {
             let_our_deployments_end(cx).await?;
         }
 
         let (shell, _context_file) = shell(cx, id, &hook, true).await?;
         let key = cx.rotation.key(&slot);
-        let conclude = |ended: &Ended| match ended.result {
+        let conclude = |ended: &CommandOutcome| match ended.result {
             Ok(()) => Some(Event::Undone { key, outcome: Outcome::Ran }),
             Err(_) => (!ended.cut_off).then_some(Event::Withdrawn { key }),
         };
@@ -105,15 +106,18 @@ impl Reversible for RunHook {
             ended => ended?,
         };
         match failure(&ended, format!("the undo of a hook failed ({})", id.moment), undo) {
-            Some(problem) => Err(problem.next("Fix the cause and resume, which runs the hook again. If you have undone it by hand, pass --cut-off-hook skip.").into()),
+            Some(problem) => Err(problem
+                .next("Fix the cause and resume, which runs the hook again.")
+                .offering(Remedy::SkipHookUndo)
+                .into()),
             None => Ok(()),
         }
     }
 }
 
-fn failure(ended: &Ended, summary: String, command: &str) -> Option<Problem> {
+fn failure(ended: &CommandOutcome, summary: String, command: &str) -> Option<Problem> {
     let how = ended.result.as_ref().err()?;
-    let kind = if ended.was_not_found() { Kind::Unavailable } else { Kind::Error };
+    let kind = if ended.was_not_found() { ErrorKind::Unavailable } else { ErrorKind::Error };
     Some(kind.problem(summary).because(format!("`{command}` {how}")))
 }
 
@@ -123,13 +127,13 @@ fn hook(cx: &ReadContext, id: HookId) -> Result<Hook, Problem> {
         .plan
         .hook(id)
         .cloned()
-        .ok_or_else(|| Kind::Error.problem("the journal has no such hook"))
+        .ok_or_else(|| ErrorKind::Error.problem("the journal has no such hook"))
 }
 
 fn may_rerun(cx: &ReadContext, id: HookId, hook: &Hook, command: &str) -> StepResult<bool> {
     let consent = cx.rotation.consent();
     consent.rerun.or(hook.idempotent.then_some(true)).ok_or_else(|| {
-        let problem = Kind::Refused
+        let problem = ErrorKind::Refused
             .problem(format!(
                 "a hook was cut off, and may have done part of its work: `{command}` ({})",
                 id.moment

@@ -4,13 +4,13 @@ use super::Reversible;
 use super::sync_edited_value::overwrite;
 use super::trash::keep_in_trash;
 use super::values::{forget_values, gather_values, value_for};
-use crate::domain::{Change, Edition, Kind, SecretName, Stored, Version};
+use crate::domain::{ErrorKind, SecretChange, SecretName, SecretVersion, StoredValue, VersionId};
 use crate::exec::guards::Write;
 use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
-use crate::machine::{Intent, Outcome, Phase, Step};
+use crate::machine::{EffectPhase, Intent, Outcome, Step};
 
 /// Step 1 in place: writes new versions. Its undo writes the earlier values again.
-pub struct OverwriteSecrets<'a>(pub &'a [Change]);
+pub struct OverwriteSecrets<'a>(pub &'a [SecretChange]);
 
 impl Reversible for OverwriteSecrets<'_> {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
@@ -27,9 +27,9 @@ impl Reversible for OverwriteSecrets<'_> {
             let (slot, name) = (Step::Create.secret(&change.new), &change.new);
             cx.doing(format!("Writing a new version of {name}"));
             let (value, Some(now)) = value_for(cx, change).await? else {
-                return Err(Kind::Error
+                return Err(ErrorKind::Error
                     .problem(format!("{name} does not exist"))
-                    .next("Rotate it without --in-place.")
+                    .next("Rotate it to a new name instead of in place.")
                     .into());
             };
             let intent = Intent::Overwrite { former: former(cx, name).unwrap_or(now.edition) };
@@ -54,9 +54,9 @@ impl Reversible for OverwriteSecrets<'_> {
         cx.let_reads_show(effects.map(|it| it.changed_at).max()).await;
 
         let mut settled = Vec::new();
-        for change @ Change { new: name, .. } in changes {
+        for change @ SecretChange { new: name, .. } in changes {
             let (ours, now) = (settle_overwrite(cx, name).await?, cx.read_one(name).await?);
-            let version = former(cx, name).map_or(Version::Number(0), |former| former.version);
+            let version = former(cx, name).map_or(VersionId::Number(0), |former| former.version);
             let then = cx.context.aws.secrets.read_version(name, version).await?;
             let outcome = match (&ours, then, now) {
                 (None, Some(_), _) => Outcome::Unneeded,
@@ -87,7 +87,7 @@ impl Reversible for OverwriteSecrets<'_> {
                 }
                 _ => {
                     let problem =
-                        Kind::Error.problem(format!("version {version} of {name} is gone"));
+                        ErrorKind::Error.problem(format!("version {version} of {name} is gone"));
                     return Err(problem.next("Write the earlier value by hand and redeploy, then abandon the rotation.").into());
                 }
             };
@@ -103,13 +103,16 @@ impl Reversible for OverwriteSecrets<'_> {
     }
 }
 
-fn former(cx: &ReadContext, name: &SecretName) -> Option<Edition> {
+fn former(cx: &ReadContext, name: &SecretName) -> Option<SecretVersion> {
     cx.rotation.live(&Step::Create.secret(name))?.overwritten()
 }
 
 /// What we wrote, if we did. In SSM an overwrite can carry no tag and no token, so the version
 /// that follows the one we saw is taken for ours.
-async fn settle_overwrite(cx: &mut StepContext, name: &SecretName) -> StepResult<Option<Stored>> {
+async fn settle_overwrite(
+    cx: &mut StepContext,
+    name: &SecretName,
+) -> StepResult<Option<StoredValue>> {
     let (slot, Some(former)) = (Step::Create.secret(name), former(cx, name)) else {
         return Ok(None);
     };
@@ -119,7 +122,7 @@ async fn settle_overwrite(cx: &mut StepContext, name: &SecretName) -> StepResult
         _ => former.version.after(&cx.stamp(&slot).token()),
     };
     let ours = cx.context.aws.secrets.read_version(name, version).await?;
-    if let Some(ours) = ours.as_ref().filter(|_| cx.phase(&slot) == Some(Phase::Doing)) {
+    if let Some(ours) = ours.as_ref().filter(|_| cx.phase(&slot) == Some(EffectPhase::Doing)) {
         cx.finish(&slot, Outcome::Written(ours.edition)).await?;
     }
     Ok(ours)

@@ -9,10 +9,10 @@ use super::secrets::{COOLING, NAME_COOLDOWN, put, stamped_for, with_tags};
 use super::trash::find_in_trash;
 use super::undelete::undelete;
 use super::values::value_for;
-use crate::aws::{Removal, Which};
+use crate::aws::{DeletionMode, SecretFilter};
 use crate::context::eventually;
 use crate::domain::text::list;
-use crate::domain::{Change, Kind, Problem, SecretName, SecretValue};
+use crate::domain::{ErrorKind, Problem, SecretChange, SecretName, SecretValue};
 use crate::exec::guards::{Blocked, Blocker, Reuse, Write, accept_gaps, search};
 use crate::exec::{StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{Effect, Outcome, Step};
@@ -33,7 +33,11 @@ pub async fn check_after_deleting(
     cx.evidence.forget_search();
     let (census, _) = search(cx, Reuse::IfRecent).await.map_err(|problem| {
         let summary = format!("{UNCONFIRMED}, because the search for readers failed");
-        if problem.kind == Kind::Refused { pause(Problem { summary, ..problem }) } else { problem }
+        if problem.kind == ErrorKind::Refused {
+            pause(Problem { summary, ..problem })
+        } else {
+            problem
+        }
     })?;
     let evidence = census.evidence(gone);
     let (read, unread): (Vec<_>, Vec<_>) =
@@ -77,7 +81,7 @@ async fn confirm_gone(cx: &mut StepContext, step: Step, names: &[SecretName]) ->
 /// A secret keeps its name for as long as it can be recovered, and the next try wants that name.
 async fn free_names(cx: &mut StepContext, names: &[SecretName]) -> StepResult {
     let secrets = cx.context.aws.secrets.clone();
-    let mut ours = secrets.list(Which::Deleted(names)).await?;
+    let mut ours = secrets.list(SecretFilter::Deleted(names)).await?;
     ours.retain(|name, it| {
         let is_journaled = cx
             .rotation
@@ -89,14 +93,15 @@ async fn free_names(cx: &mut StepContext, names: &[SecretName]) -> StepResult {
     for name in ours.chunks(1) {
         let intent = WriteIntent::Undo(Step::Create.secret(&name[0]));
         cx.write(Write::FreeName, [intent], async |aws| {
-            aws.secrets.delete(name, Removal::Final).await
+            aws.secrets.delete(name, DeletionMode::Final).await
         })
         .await?;
     }
     if !ours.is_empty() {
         cx.let_reads_catch_up(Step::Create).await;
-        let is_free =
-            || async { Ok(secrets.list(Which::Deleted(&ours)).await?.is_empty().then_some(())) };
+        let is_free = || async {
+            Ok(secrets.list(SecretFilter::Deleted(&ours)).await?.is_empty().then_some(()))
+        };
         eventually(is_free).await?;
     }
     Ok(())
@@ -130,7 +135,7 @@ async fn restore_new(
         values.extend(surviving_new_value(cx, change).await?.map(|value| (change, value)));
     }
     let mut back = BTreeSet::new();
-    for Change { new, .. } in recoverable {
+    for SecretChange { new, .. } in recoverable {
         let slot = Step::Create.secret(new);
         cx.write(Write::RecoverSecret, [WriteIntent::Undo(slot.clone())], async |aws| {
             aws.secrets.recover(new).await
@@ -148,7 +153,7 @@ async fn restore_new(
 
 async fn surviving_new_value(
     cx: &mut StepContext,
-    change: &Change,
+    change: &SecretChange,
 ) -> StepResult<Option<SecretValue>> {
     Ok(match find_in_trash(cx, Step::Create, &change.new).await? {
         Some((_, kept)) => Some(kept.value),
@@ -160,7 +165,11 @@ async fn surviving_new_value(
     })
 }
 
-async fn create_again(cx: &mut StepContext, change: &Change, value: &SecretValue) -> StepResult {
+async fn create_again(
+    cx: &mut StepContext,
+    change: &SecretChange,
+    value: &SecretValue,
+) -> StepResult {
     let slot = Step::Create.secret(&change.new);
     let deleted_at = cx.rotation.live(&slot).map(|effect| effect.changed_at);
     cx.wait_out(deleted_at, NAME_COOLDOWN, COOLING).await;
@@ -177,7 +186,7 @@ async fn create_again(cx: &mut StepContext, change: &Change, value: &SecretValue
 /// A refusal would leave step 5 waiting, as if it had deleted nothing.
 fn pause(problem: Problem) -> Problem {
     match problem.kind {
-        Kind::Refused => Problem { kind: Kind::Unavailable, ..problem },
+        ErrorKind::Refused => Problem { kind: ErrorKind::Unavailable, ..problem },
         _ => problem,
     }
 }

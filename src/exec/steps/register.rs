@@ -2,11 +2,11 @@
 
 use super::Reversible;
 use super::delete_batch::let_our_deployments_end;
-use crate::aws::Which;
-use crate::domain::{Definition, Kind, RevisionArn, Stamp};
+use crate::aws::SecretFilter;
+use crate::domain::{ErrorKind, OwnerTag, RevisionArn, TaskDefinition};
 use crate::exec::guards::Write;
 use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
-use crate::machine::{Intent, Outcome, Phase, Slot, Step};
+use crate::machine::{EffectPhase, Intent, Outcome, Slot, Step};
 
 /// Step 2: registers a copy of a revision with the new references. Its undo deregisters the copy.
 pub struct RegisterCopy<'a>(pub &'a RevisionArn);
@@ -22,10 +22,10 @@ impl Reversible for RegisterCopy<'_> {
         if !unresolved.is_empty() {
             cx.let_reads_catch_up(Step::Create).await;
         }
-        let listed = cx.context.aws.secrets.list(Which::Named(&unresolved)).await?;
+        let listed = cx.context.aws.secrets.list(SecretFilter::Named(&unresolved)).await?;
         for name in &unresolved {
             let gone = || {
-                Kind::Error
+                ErrorKind::Error
                     .problem(format!("{name} has been deleted"))
                     .next("Roll back, then go forward again to make it anew.")
             };
@@ -49,7 +49,7 @@ impl Reversible for RegisterCopy<'_> {
 /// Deregisters the copy of `theirs` that a rebase made, unless someone has taken it up.
 pub async fn discard_rebase(cx: &mut StepContext, theirs: &RevisionArn) -> StepResult {
     match deregister_copies(cx, Step::Update, theirs).await {
-        Err(StepError::Problem(problem)) if problem.kind == Kind::Refused => {
+        Err(StepError::Problem(problem)) if problem.kind == ErrorKind::Refused => {
             cx.undone(&Step::Update.revision(theirs), Outcome::LeftAlone).await
         }
         result => result,
@@ -85,13 +85,13 @@ async fn deregister_copies(cx: &mut StepContext, step: Step, source: &RevisionAr
 pub async fn register_once(
     cx: &mut StepContext,
     slot: &Slot,
-    stamp: Stamp,
-    mut copy: Definition,
+    stamp: OwnerTag,
+    mut copy: TaskDefinition,
 ) -> StepResult<RevisionArn> {
     let intent = || [WriteIntent::Apply(slot.clone(), Intent::Register)];
     copy.tags = stamp.onto(&copy.tags);
 
-    let tried_before = cx.phase(slot) == Some(Phase::Doing);
+    let tried_before = cx.phase(slot) == Some(EffectPhase::Doing);
     let mut ours =
         if tried_before { stamped(cx, slot, &stamp, &copy.arn).await? } else { Vec::new() };
     if ours.is_empty() {
@@ -123,8 +123,9 @@ pub async fn register_once(
         }
     };
     if let Some(flaw) = flaw {
-        let problem =
-            Kind::Error.problem(format!("{revision} is not the copy that was sent")).because(flaw);
+        let problem = ErrorKind::Error
+            .problem(format!("{revision} is not the copy that was sent"))
+            .because(flaw);
         return Err(problem.next("No service uses it. Roll back, and report this.").into());
     }
     cx.finish(slot, Outcome::Registered { revision: revision.clone() }).await?;
@@ -135,7 +136,7 @@ pub async fn register_once(
 async fn stamped(
     cx: &ReadContext,
     slot: &Slot,
-    stamp: &Stamp,
+    stamp: &OwnerTag,
     source: &RevisionArn,
 ) -> StepResult<Vec<RevisionArn>> {
     cx.let_reads_catch_up_on(slot).await;

@@ -2,13 +2,13 @@
 
 use super::Reversible;
 use super::revert_service::deployable_original;
-use crate::domain::{Kind, Pinned, RevisionArn};
+use crate::domain::{ErrorKind, RevisionArn, TargetTrigger};
 use crate::exec::guards::Write;
 use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{Intent, Outcome, Step};
 
 /// Step 3 for a rule or a schedule: points it at the copy. Its undo points it back.
-pub struct RepointTrigger<'a>(pub &'a Pinned);
+pub struct RepointTrigger<'a>(pub &'a TargetTrigger);
 
 impl Reversible for RepointTrigger<'_> {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
@@ -63,22 +63,23 @@ impl Reversible for RepointTrigger<'_> {
     }
 }
 
-fn is_original(cx: &ReadContext, pinned: &Pinned, runs: &RevisionArn) -> bool {
+fn is_original(cx: &ReadContext, pinned: &TargetTrigger, runs: &RevisionArn) -> bool {
     let stand_in = cx.rotation.copy_of(Step::Update, &pinned.revision);
     *runs == pinned.spelled || stand_in.is_some_and(|it| pinned.spell(it) == *runs)
 }
 
-fn copy_for(cx: &ReadContext, pinned: &Pinned) -> StepResult<RevisionArn> {
+fn copy_for(cx: &ReadContext, pinned: &TargetTrigger) -> StepResult<RevisionArn> {
     let copy = cx.rotation.copy_of(Step::Register, &pinned.revision);
-    Ok(pinned
-        .spell(copy.ok_or_else(|| Kind::Error.problem("the journal has no revision from step 2"))?))
+    Ok(pinned.spell(
+        copy.ok_or_else(|| ErrorKind::Error.problem("the journal has no revision from step 2"))?,
+    ))
 }
 
 async fn pin(
     cx: &mut StepContext,
     write: Write,
     intent: WriteIntent,
-    pinned: &Pinned,
+    pinned: &TargetTrigger,
     from: &RevisionArn,
     to: &RevisionArn,
 ) -> StepResult {
@@ -90,7 +91,7 @@ async fn pin(
     {
         true => Ok(()),
         false => {
-            Err(StepError::Retry(Kind::Error.problem(format!("{} keeps changing", pinned.id))))
+            Err(StepError::Retry(ErrorKind::Error.problem(format!("{} keeps changing", pinned.id))))
         }
     }
 }

@@ -8,23 +8,24 @@ use super::repoint::RepointTrigger;
 use super::update::{UpdateService, replacing};
 use super::watch::watch_return;
 use crate::domain::{
-    Definition, Deployment, Kind, Pinned, Problem, Remedy, RevisionArn, Service, Stamp, Target,
+    Deployment, ErrorKind, OwnerTag, Problem, Remedy, RevisionArn, Service, TargetService,
+    TargetTrigger, TaskDefinition,
 };
 use crate::exec::deployment_owner::{
-    Standing, check_no_later_rotation, needs_rebase_from, original_definition, rebased, standing,
-    stuck,
+    DeploymentOwner, check_no_later_rotation, needs_rebase_from, original_definition, rebased,
+    standing, stuck,
 };
 use crate::exec::guards::Direction;
 use crate::exec::history::{has_exposed_tasks, is_fresh};
 use crate::exec::rollback_route::cannot_rebase;
 use crate::exec::{Question, ReadContext, StepContext, StepError, StepResult};
-use crate::machine::{Goal, Intent, Launch, Outcome, Phase, Slot, Step};
+use crate::machine::{EffectPhase, Goal, Intent, Outcome, Slot, Step, TrackedDeployment};
 
 /// Points back all that can go back. If some cannot, the others are watched before it says so.
 pub async fn point_all_back(
     cx: &mut StepContext,
-    services: &[Target],
-    triggers: &[Pinned],
+    services: &[TargetService],
+    triggers: &[TargetTrigger],
 ) -> StepResult {
     let mut obstacles = Vec::new();
     for pinned in triggers {
@@ -53,7 +54,10 @@ fn obstacle_in(result: StepResult) -> StepResult<Option<Problem>> {
     match result {
         Ok(()) => Ok(None),
         Err(StepError::Problem(problem))
-            if matches!(problem.kind, Kind::Refused | Kind::Overtaken | Kind::Error) =>
+            if matches!(
+                problem.kind,
+                ErrorKind::Refused | ErrorKind::Overtaken | ErrorKind::Error
+            ) =>
         {
             Ok(Some(problem))
         }
@@ -68,7 +72,7 @@ fn combine(mut first: Problem, other: Problem) -> Problem {
     other.remedies.into_iter().fold(first, Problem::offering)
 }
 
-pub async fn point_back(cx: &mut StepContext, target: &Target) -> StepResult {
+pub async fn point_back(cx: &mut StepContext, target: &TargetService) -> StepResult {
     let slot = Step::Update.service(&target.service);
     cx.let_reads_catch_up_on(&slot).await;
     let_values_settle(cx).await;
@@ -85,11 +89,11 @@ pub async fn point_back(cx: &mut StepContext, target: &Target) -> StepResult {
         return cx.undone(&slot, Outcome::LeftAlone).await;
     };
     let standing = standing(cx, target, &primary).await?;
-    let is_back = matches!(standing, Standing::Original | Standing::Rebased);
+    let is_back = matches!(standing, DeploymentOwner::Original | DeploymentOwner::Rebased);
     let to = match cx.rotation.goal() {
         Some(Goal::Back { to, .. }) => to,
         // The undo was cut off before it had any effect, and the rotation goes forward again.
-        _ if !is_back && cx.phase(&slot) == Some(Phase::Undoing) => {
+        _ if !is_back && cx.phase(&slot) == Some(EffectPhase::Undoing) => {
             return cx.withdraw(&slot).await;
         }
         _ if !is_back => return cx.undone(&slot, Outcome::LeftAlone).await,
@@ -103,14 +107,14 @@ pub async fn point_back(cx: &mut StepContext, target: &Target) -> StepResult {
         }
         // Our own copy was made from the original, so there is nothing of theirs to keep.
         match standing {
-            Standing::Ours => deployable_original(cx, &target.revision).await?,
+            DeploymentOwner::Ours => deployable_original(cx, &target.revision).await?,
             _ => rebase(cx, target, &primary).await?,
         }
     } else if let Some(outcome) =
         outcome_without_deploying(cx, target, &service, &primary, standing).await?
     {
         return cx.undone(&slot, outcome).await;
-    } else if standing == Standing::Rebased {
+    } else if standing == DeploymentOwner::Rebased {
         primary.revision.clone()
     } else if service
         .steering
@@ -129,39 +133,43 @@ pub async fn point_back(cx: &mut StepContext, target: &Target) -> StepResult {
     }
     // Tasks that a task set lost before the service went back to it are not held against it.
     let watched_from = service.deployment(&deployment.id).map(|_| cx.now());
-    let launch = Launch { watched_from, ..launch_of(deployment, Some(primary.id)) };
+    let launch = TrackedDeployment { watched_from, ..launch_of(deployment, Some(primary.id)) };
     cx.undone(&slot, Outcome::Deployed(launch)).await
 }
 
 /// What to record for a service that needs no deployment from us. `None` if it needs one.
 async fn outcome_without_deploying(
     cx: &ReadContext,
-    target: &Target,
+    target: &TargetService,
     service: &Service,
     primary: &Deployment,
-    standing: Standing,
+    standing: DeploymentOwner,
 ) -> StepResult<Option<Outcome>> {
     let ours = cx.rotation.launch(&target.service).map(|launch| launch.deployment.clone());
     let never_left = service.deployments.len() == 1
         && ours.is_none()
         && replacing(cx, target).as_ref() == Some(&primary.id);
-    let watched = Outcome::Deployed(Launch {
+    let watched = Outcome::Deployed(TrackedDeployment {
         watched_from: Some(cx.now()),
         ..launch_of(primary.clone(), ours)
     });
     let is_restored = cx.rotation.header.plan.in_place && cx.rotation.overwritten().is_none();
     Ok(match standing {
-        Standing::Ours => None,
+        DeploymentOwner::Ours => None,
         // Their deployment is replacing the last tasks that have our value.
-        Standing::Theirs if is_restored && has_exposed_tasks(cx, &target.service).await? => {
+        DeploymentOwner::Theirs
+            if is_restored && has_exposed_tasks(cx, &target.service).await? =>
+        {
             Some(watched)
         }
-        Standing::Theirs | Standing::BuiltOnOurs => Some(Outcome::LeftAlone),
-        Standing::Original if never_left && !has_exposed_tasks(cx, &target.service).await? => {
+        DeploymentOwner::Theirs | DeploymentOwner::BuiltOnOurs => Some(Outcome::LeftAlone),
+        DeploymentOwner::Original
+            if never_left && !has_exposed_tasks(cx, &target.service).await? =>
+        {
             Some(Outcome::Unneeded)
         }
         // ECS has rolled back, or an earlier try of ours has landed.
-        Standing::Original | Standing::Rebased => {
+        DeploymentOwner::Original | DeploymentOwner::Rebased => {
             (!primary.has_failed() && is_fresh(cx, primary).await?).then_some(watched)
         }
     })
@@ -170,7 +178,7 @@ async fn outcome_without_deploying(
 /// A revision that is `theirs` with the old references. It is registered only if there is none yet.
 async fn rebase(
     cx: &mut StepContext,
-    target: &Target,
+    target: &TargetService,
     theirs: &Deployment,
 ) -> StepResult<RevisionArn> {
     let definition = cx.context.definition(&theirs.revision).await?;
@@ -204,16 +212,16 @@ pub async fn deployable_original(
 async fn reuse_or_register(
     cx: &mut StepContext,
     slot: &Slot,
-    stamp: Stamp,
-    copy: Definition,
+    stamp: OwnerTag,
+    copy: TaskDefinition,
 ) -> StepResult<RevisionArn> {
     if let Some(earlier) = cx.rotation.copy_of(Step::Update, &copy.arn).cloned()
-        && cx.phase(slot) == Some(Phase::Done)
+        && cx.phase(slot) == Some(EffectPhase::Done)
         && cx.context.find_revision(&earlier).await?.is_some_and(|it| it.active)
     {
         return Ok(earlier);
     }
-    if cx.phase(slot) == Some(Phase::Undoing) {
+    if cx.phase(slot) == Some(EffectPhase::Undoing) {
         cx.withdraw(slot).await?;
     }
     register_once(cx, slot, stamp, copy).await

@@ -5,7 +5,7 @@ use std::slice;
 use std::time::Duration;
 
 use crate::context::eventually;
-use crate::domain::{Edition, Kind, Metadata, Problem, SecretName, SecretValue};
+use crate::domain::{ErrorKind, Metadata, Problem, SecretName, SecretValue, SecretVersion};
 use crate::exec::guards::Write;
 use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::Slot;
@@ -25,7 +25,7 @@ pub async fn with_tags(
     match (described.get(name), cx.context.aws.secrets.tags(name).await?) {
         (Some(Metadata { obstacle: Some(why), .. }), _) => Err(untouchable(name, why).into()),
         (Some(metadata), Some(tags)) => Ok(Metadata { tags, ..metadata.clone() }),
-        _ => Err(Kind::Error
+        _ => Err(ErrorKind::Error
             .problem(format!("AWS does not describe {name}"))
             .next("It may have just been made or deleted. Try again.")
             .into()),
@@ -53,7 +53,7 @@ pub async fn put(
     value: &SecretValue,
     like: &Metadata,
     token: &str,
-) -> StepResult<Edition> {
+) -> StepResult<SecretVersion> {
     cx.write(Write::CreateSecret, [intent], async |aws| {
         aws.secrets.create(name, value, like, token).await
     })
@@ -65,7 +65,7 @@ pub async fn read_back(
     cx: &ReadContext,
     name: &SecretName,
     value: &SecretValue,
-) -> StepResult<Edition> {
+) -> StepResult<SecretVersion> {
     let read_back = eventually(|| async {
         let mut read = cx.context.aws.secrets.read(slice::from_ref(name)).await?;
         Ok(read.remove(name).filter(|it| it.value == *value))
@@ -77,15 +77,15 @@ pub async fn read_back(
 }
 
 pub fn not_read_back(name: &SecretName) -> Problem {
-    Kind::Error
+    ErrorKind::Error
         .problem(format!("{name} does not read back as it was written"))
         .because("AWS accepted it, but shows nothing with that value")
         .next("Look at the parameter: SSM checks some data types only afterwards.")
 }
 
 pub fn taken(name: &SecretName) -> StepError {
-    Kind::Error
+    ErrorKind::Error
         .problem(format!("someone else has made {name}"))
-        .next("Nothing is ever overwritten. Roll back, and choose another name or --use-existing.")
+        .next("It will not be overwritten. Roll back, then start again with another name or with the existing secret.")
         .into()
 }

@@ -2,19 +2,26 @@
 
 use std::slice;
 
-use super::delete::{Live, twin};
+use super::delete::{CurrentValues, twin};
 use super::secrets::{read_back, with_tags};
 use crate::aws::AwsError;
 use crate::domain::text::between;
-use crate::domain::{Change, Edition, Kind, Origin, Remedy, SecretName, SecretValue, Stored};
-use crate::exec::guards::{Expected, Write};
+use crate::domain::{
+    ErrorKind, Remedy, SecretChange, SecretName, SecretValue, SecretVersion, StoredValue,
+    ValueOrigin,
+};
+use crate::exec::guards::{ExpectedVersion, Write};
 use crate::exec::history::written_value;
 use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
-use crate::machine::{Intent, Outcome, Phase, Step};
+use crate::machine::{EffectPhase, Intent, Outcome, Step};
 use crate::query::YOUNGEST;
 
 /// Whether `old` has a value that this rotation has not seen, and that no successor has.
-pub async fn was_edited(cx: &ReadContext, old: &SecretName, live: &Live) -> Result<bool, AwsError> {
+pub async fn was_edited(
+    cx: &ReadContext,
+    old: &SecretName,
+    live: &CurrentValues,
+) -> Result<bool, AwsError> {
     let Some(now) = live.get(old) else { return Ok(false) };
     let known: Vec<_> = cx.rotation.known_editions(old).collect();
     if twin(cx, old, live).is_some() || known.iter().any(|then| then.is(now.edition)) {
@@ -37,9 +44,9 @@ pub async fn was_edited(cx: &ReadContext, old: &SecretName, live: &Live) -> Resu
 pub async fn successor_was_edited(
     cx: &ReadContext,
     old: &SecretName,
-    live: &Live,
+    live: &CurrentValues,
 ) -> Result<bool, AwsError> {
-    for Change { new, .. } in cx.rotation.header.scope.successors(old) {
+    for SecretChange { new, .. } in cx.rotation.header.scope.successors(old) {
         if let Some(now) = live.get(new).filter(|_| cx.rotation.written(new).is_some())
             && written_value(cx, new).await?.is_none_or(|ours| ours != now.value)
         {
@@ -59,25 +66,25 @@ pub async fn carry(
     cx: &mut StepContext,
     old: &SecretName,
     value: &SecretValue,
-    live: &mut Live,
+    live: &mut CurrentValues,
 ) -> StepResult {
     let mut successors: Vec<_> = cx.rotation.header.scope.successors(old).cloned().collect();
-    if successors.iter().any(|change| change.origin == Origin::Copy) {
-        successors.retain(|change| change.origin == Origin::Copy);
+    if successors.iter().any(|change| change.origin == ValueOrigin::Copy) {
+        successors.retain(|change| change.origin == ValueOrigin::Copy);
     }
-    let is_partial = |change: &Change| change.field.is_some() || !change.fields.is_empty();
+    let is_partial = |change: &SecretChange| change.field.is_some() || !change.fields.is_empty();
     if cx.rotation.header.plan.use_existing
         || successors.is_empty()
         || successors.iter().any(is_partial)
     {
-        return Err(Kind::Refused
+        return Err(ErrorKind::Refused
             .problem(format!("the newer value of {old} is not carried over"))
             .because("this rotation has made no parameter that could take it")
             .next("Copy what is needed to the new name yourself.")
             .offering(Remedy::DiscardNewerValue)
             .into());
     }
-    for Change { new, .. } in successors {
+    for SecretChange { new, .. } in successors {
         let Some(overwritten) = live.get(&new) else { continue };
         let slot = Step::Delete.carry(&new);
         // After a second edit, an undo still goes back to what was there before the first.
@@ -101,12 +108,12 @@ pub async fn carry(
 /// Gives `name` a new version, if it is still at `edition`.
 pub async fn overwrite(
     cx: &mut StepContext,
-    write: fn(Expected) -> Write,
+    write: fn(ExpectedVersion) -> Write,
     intent: WriteIntent,
     name: &SecretName,
-    edition: Edition,
+    edition: SecretVersion,
     value: &SecretValue,
-) -> StepResult<Stored> {
+) -> StepResult<StoredValue> {
     let secrets = cx.context.aws.secrets.clone();
     let described = secrets.describe(slice::from_ref(name)).await?;
     let like = with_tags(cx, name, &described).await?.with_room_for(value);
@@ -117,24 +124,25 @@ pub async fn overwrite(
             format!("changeover-{}-record-{:020}", cx.rotation.id(), cx.rotation.records())
         }
     };
-    let write = write(Expected { name: name.clone(), edition, survivor: None });
+    let write = write(ExpectedVersion { name: name.clone(), edition, survivor: None });
     match cx
         .write(write, [intent], async |aws| aws.secrets.overwrite(name, value, &like, &token).await)
         .await
     {
         Err(StepError::Blocked(_)) => {
-            let problem = Kind::Unavailable.problem(format!("{name} keeps changing"));
+            let problem = ErrorKind::Unavailable.problem(format!("{name} keeps changing"));
             return Err(StepError::Retry(problem.next("Resume once nobody else is writing it.")));
         }
         written => written?,
     }
-    Ok(Stored { edition: read_back(cx, name, value).await?, value: value.clone() })
+    Ok(StoredValue { edition: read_back(cx, name, value).await?, value: value.clone() })
 }
 
 pub async fn settle_carries(cx: &mut StepContext) -> StepResult {
-    for Change { new, .. } in cx.rotation.header.scope.changes.clone() {
+    for SecretChange { new, .. } in cx.rotation.header.scope.changes.clone() {
         let slot = Step::Delete.carry(&new);
-        let Some(effect) = cx.rotation.live(&slot).filter(|it| it.phase == Phase::Doing) else {
+        let Some(effect) = cx.rotation.live(&slot).filter(|it| it.phase == EffectPhase::Doing)
+        else {
             continue;
         };
         let Intent::Overwrite { former } = effect.intent else { continue };
@@ -147,10 +155,10 @@ pub async fn settle_carries(cx: &mut StepContext) -> StepResult {
 }
 
 /// Only while the old parameter has the carried value too: any other is someone's later edit.
-pub async fn uncarry(cx: &mut StepContext, changes: &[Change]) -> StepResult {
+pub async fn uncarry(cx: &mut StepContext, changes: &[SecretChange]) -> StepResult {
     cx.let_reads_catch_up(Step::Delete).await;
     let secrets = cx.context.aws.secrets.clone();
-    for Change { old, new, .. } in changes {
+    for SecretChange { old, new, .. } in changes {
         let slot = Step::Delete.carry(new);
         let then = match cx.rotation.live(&slot).map(|effect| &effect.intent) {
             Some(&Intent::Overwrite { former }) => {

@@ -2,13 +2,15 @@
 
 use std::slice;
 
-use super::delete_batch::{Doomed, erase};
+use super::delete_batch::{PendingDeletion, erase};
 use super::secrets::{put, with_tags};
-use crate::aws::Statements;
-use crate::domain::{Kind, Metadata, SecretName, SecretValue, Stored, TRASH_OF};
-use crate::exec::guards::{Blocked, Expected, Write};
+use crate::aws::PolicyStatements;
+use crate::domain::{ErrorKind, Metadata, Remedy, SecretName, SecretValue, StoredValue, TRASH_OF};
+use crate::exec::guards::{Blocked, ExpectedVersion, Write};
 use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
-use crate::machine::{Event, Intent, Outcome, Phase, Resource, Slot, State, Step, Survivor};
+use crate::machine::{
+    EffectPhase, Event, Intent, Outcome, Resource, Slot, State, Step, SurvivingCopy,
+};
 
 /// The copies that `step` has in the trash, oldest first: slot, name, and whose value it is.
 fn trash_of(cx: &ReadContext, step: Step) -> Vec<(Slot, SecretName, SecretName)> {
@@ -23,17 +25,17 @@ pub async fn find_in_trash(
     cx: &mut StepContext,
     step: Step,
     name: &SecretName,
-) -> StepResult<Option<(SecretName, Stored)>> {
+) -> StepResult<Option<(SecretName, StoredValue)>> {
     for (slot, copy, _) in trash_of(cx, step).into_iter().rev().filter(|(.., of)| of == name) {
         cx.let_reads_catch_up(step).await;
         let Some(stored) = cx.read_one(&copy).await? else {
             cx.undone(&slot, Outcome::Unneeded).await?;
             continue;
         };
-        if cx.phase(&slot) == Some(Phase::Undoing) {
+        if cx.phase(&slot) == Some(EffectPhase::Undoing) {
             cx.withdraw(&slot).await?;
         }
-        if cx.phase(&slot) == Some(Phase::Doing) {
+        if cx.phase(&slot) == Some(EffectPhase::Doing) {
             cx.finish(&slot, Outcome::Written(stored.edition)).await?;
         }
         return Ok(Some((copy, stored)));
@@ -47,13 +49,13 @@ pub async fn keep_in_trash(
     step: Step,
     name: &SecretName,
     value: &SecretValue,
-) -> StepResult<Option<Survivor>> {
+) -> StepResult<Option<SurvivingCopy>> {
     let Some(prefix) = cx.rotation.cleanup().trash.clone() else { return Ok(None) };
     if let Some((copy, kept)) = find_in_trash(cx, step, name).await?
         && kept.value == *value
     {
         guard_like(cx, step, name, &copy).await?;
-        return Ok(Some(Survivor { name: copy, edition: kept.edition }));
+        return Ok(Some(SurvivingCopy { name: copy, edition: kept.edition }));
     }
 
     cx.doing(format!("Copying {name} to the trash"));
@@ -75,11 +77,8 @@ pub async fn keep_in_trash(
     let edition =
         put(cx, intent, &copy, value, &like, &cx.stamp(&slot).token()).await.map_err(|halt| {
             match halt {
-                StepError::Problem(problem) if problem.kind == Kind::Error => {
-                    let or =
-                        "Or move the trash with --trash-prefix, or keep no copy with --no-trash.";
-                    let next = format!("{}\n{or}", problem.next.as_deref().unwrap_or_default());
-                    problem.next(next).into()
+                StepError::Problem(problem) if problem.kind == ErrorKind::Error => {
+                    problem.offering(Remedy::ChangeTrash).into()
                 }
                 halt => halt,
             }
@@ -87,7 +86,7 @@ pub async fn keep_in_trash(
     cx.finish(&slot, Outcome::Written(edition)).await?;
 
     guard_like(cx, step, name, &copy).await?;
-    Ok(Some(Survivor { name: copy, edition }))
+    Ok(Some(SurvivingCopy { name: copy, edition }))
 }
 
 /// Whoever is barred from a secret is barred from its copy.
@@ -101,7 +100,7 @@ async fn guard_like(
     if secrets.has_policy(name).await? {
         cx.let_reads_catch_up_on(&step.on(Resource::Trash(copy.clone()))).await;
         cx.write(Write::Annotate, [], async |aws| {
-            aws.secrets.copy_policy(name, copy, Statements::Denials).await
+            aws.secrets.copy_policy(name, copy, PolicyStatements::Denials).await
         })
         .await?;
     }
@@ -118,9 +117,10 @@ pub async fn clear_trash(cx: &mut StepContext, step: Step) -> StepResult {
         match live.get(&name) {
             None => cx.undone(&slot, Outcome::Removed).await?,
             Some(copy) if live.get(&of).is_some_and(|original| original.value == copy.value) => {
-                let survivor = live.get(&of).map(|it| Survivor { name: of, edition: it.edition });
-                let secret = Expected { name, edition: copy.edition, survivor };
-                doomed.push(Doomed { secret, intent: WriteIntent::Undo(slot) });
+                let survivor =
+                    live.get(&of).map(|it| SurvivingCopy { name: of, edition: it.edition });
+                let secret = ExpectedVersion { name, edition: copy.edition, survivor };
+                doomed.push(PendingDeletion { secret, intent: WriteIntent::Undo(slot) });
             }
             Some(_) => cx.undone(&slot, Outcome::LeftAlone).await?,
         }
@@ -128,7 +128,7 @@ pub async fn clear_trash(cx: &mut StepContext, step: Step) -> StepResult {
 
     // A copy that is held harms nobody by staying, so it must not stop the rotation.
     match erase(cx, Write::DeleteTrash, doomed, &mut Blocked::default()).await {
-        Err(StepError::Problem(problem)) if problem.kind == Kind::Refused => {}
+        Err(StepError::Problem(problem)) if problem.kind == ErrorKind::Refused => {}
         erased => erased?,
     }
     for (slot, ..) in trash_of(cx, step) {
@@ -141,7 +141,7 @@ pub async fn clear_trash(cx: &mut StepContext, step: Step) -> StepResult {
 pub async fn purge(cx: &mut StepContext) -> StepResult {
     let state = cx.rotation.state();
     if !state.is_finished() && state != State::AwaitingDeletion {
-        return Err(Kind::Refused
+        return Err(ErrorKind::Refused
             .problem(format!("rotation {} may still need its trash", cx.rotation.id()))
             .next("Finish it, roll it back or abandon it first.")
             .into());
@@ -157,9 +157,13 @@ pub async fn purge(cx: &mut StepContext) -> StepResult {
     for (step, name) in &copies {
         let slot = step.on(Resource::Purge(name.clone()));
         match live.get(name) {
-            Some(Stored { edition, .. }) => {
-                let secret = Expected { name: name.clone(), edition: *edition, survivor: None };
-                doomed.push(Doomed { secret, intent: WriteIntent::Apply(slot, Intent::Purge) });
+            Some(StoredValue { edition, .. }) => {
+                let secret =
+                    ExpectedVersion { name: name.clone(), edition: *edition, survivor: None };
+                doomed.push(PendingDeletion {
+                    secret,
+                    intent: WriteIntent::Apply(slot, Intent::Purge),
+                });
             }
             None => {
                 cx.begin(&slot, Intent::Purge).await?;

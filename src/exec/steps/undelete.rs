@@ -1,13 +1,13 @@
 //! The undo of step 5: re-create the old parameters from their tombstones.
 
 use super::secrets::{let_name_cool, not_read_back, put};
-use crate::aws::{Fault, Writers};
+use crate::aws::{AwsErrorKind, Writers};
 use crate::domain::text::list;
-use crate::domain::{Edition, Kind, SecretName};
+use crate::domain::{ErrorKind, SecretName, SecretVersion};
 use crate::exec::guards::Write;
 use crate::exec::history::surviving_value;
 use crate::exec::{StepContext, StepResult, WriteIntent};
-use crate::machine::{Outcome, Phase, Step, Tombstone};
+use crate::machine::{EffectPhase, Outcome, Step, Tombstone};
 
 pub async fn undelete(cx: &mut StepContext, names: &[SecretName]) -> StepResult {
     cx.let_reads_catch_up(Step::Delete).await;
@@ -24,7 +24,7 @@ pub async fn undelete(cx: &mut StepContext, names: &[SecretName]) -> StepResult 
                 let edition = restore(cx, name, &tombstone).await?;
                 (tombstone, edition)
             }
-            (Some(tombstone), Some(restored)) if cx.phase(&slot) == Some(Phase::Undoing) => {
+            (Some(tombstone), Some(restored)) if cx.phase(&slot) == Some(EffectPhase::Undoing) => {
                 (tombstone, restored.edition)
             }
             _ => {
@@ -40,7 +40,7 @@ pub async fn undelete(cx: &mut StepContext, names: &[SecretName]) -> StepResult 
                 .label(name, edition.version, &tombstone.labels)
                 .await
             {
-                Err(error) if error.fault == Fault::Denied => Ok(Some(error.in_brief())),
+                Err(error) if error.fault == AwsErrorKind::Denied => Ok(Some(error.in_brief())),
                 reply => reply.map(|()| None),
             };
             if let Some(why) =
@@ -74,7 +74,7 @@ async fn restore(
     cx: &mut StepContext,
     name: &SecretName,
     tombstone: &Tombstone,
-) -> StepResult<Edition> {
+) -> StepResult<SecretVersion> {
     if tombstone.recoverable.is_some() {
         cx.let_reads_catch_up_on(&Step::Delete.secret(name)).await;
         return Ok(cx.read_one(name).await?.ok_or_else(|| not_read_back(name))?.edition);
@@ -82,7 +82,7 @@ async fn restore(
     let_name_cool(cx, name).await;
     cx.doing(format!("Bringing back {name}"));
     let value = surviving_value(cx, tombstone).await?.ok_or_else(|| {
-        Kind::Error
+        ErrorKind::Error
             .problem(format!("no copy of the value of {name} is left"))
             .next("Create it by hand, then roll back again.")
     })?;

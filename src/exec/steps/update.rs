@@ -3,18 +3,18 @@
 use super::Reversible;
 use super::deploy::{deploy, launch_of, let_values_settle, was_turned_around};
 use super::revert_service::point_back;
-use crate::domain::{DeploymentId, Kind, Target};
+use crate::domain::{DeploymentId, ErrorKind, TargetService};
 use crate::exec::admission::{outdated, take_on};
-use crate::exec::deployment_owner::{Standing, overtaken, rebased_from, standing};
+use crate::exec::deployment_owner::{DeploymentOwner, overtaken, rebased_from, standing};
 use crate::exec::guards::Direction;
 use crate::exec::history::is_fresh;
 use crate::exec::{ReadContext, StepContext, StepResult};
-use crate::machine::{Intent, Launch, Outcome, Step};
+use crate::machine::{Intent, Outcome, Step, TrackedDeployment};
 
 /// Step 3 for one service: deploys our copy. Its undo takes the service back.
-pub struct UpdateService<'a>(pub &'a Target);
+pub struct UpdateService<'a>(pub &'a TargetService);
 
-pub async fn update_wave(cx: &mut StepContext, wave: &[Target]) -> StepResult {
+pub async fn update_wave(cx: &mut StepContext, wave: &[TargetService]) -> StepResult {
     for target in wave {
         UpdateService(target).apply(cx).await?;
     }
@@ -35,27 +35,27 @@ impl Reversible for UpdateService<'_> {
             let earlier =
                 cx.rotation.launch(&target.service).filter(|it| it.deployment == primary.id);
             if let Some(earlier) = earlier {
-                let launch = Launch { watched_from: Some(cx.now()), ..earlier.clone() };
+                let launch = TrackedDeployment { watched_from: Some(cx.now()), ..earlier.clone() };
                 return take_on(cx, &target.service, launch).await;
             }
-            if standing == Standing::Ours {
+            if standing == DeploymentOwner::Ours {
                 let launch = launch_of(primary, replacing(cx, target));
                 return take_on(cx, &target.service, launch).await;
             }
         }
         match standing {
-            Standing::BuiltOnOurs => {
+            DeploymentOwner::BuiltOnOurs => {
                 return Err(standing.advise(overtaken(target, &primary)).into());
             }
-            Standing::Theirs => return Err(outdated(target, &primary).into()),
-            Standing::Original | Standing::Ours | Standing::Rebased => {}
+            DeploymentOwner::Theirs => return Err(outdated(target, &primary).into()),
+            DeploymentOwner::Original | DeploymentOwner::Ours | DeploymentOwner::Rebased => {}
         }
         if service.is_deploying()
             && !knows(cx, target, &primary.id)
             && !cx.rotation.header.plan.emergency
         {
-            let problem =
-                Kind::Overtaken.problem(format!("someone else is redeploying {}", target.service));
+            let problem = ErrorKind::Overtaken
+                .problem(format!("someone else is redeploying {}", target.service));
             return Err(problem.next("Resume once their deployment has finished.").into());
         }
 
@@ -63,13 +63,13 @@ impl Reversible for UpdateService<'_> {
         let theirs = rebased_from(&cx.rotation, &primary.revision);
         let adopted = theirs.is_some();
         let copy = theirs.or(cx.rotation.copy_of(Step::Register, &target.revision)).cloned();
-        let copy =
-            copy.ok_or_else(|| Kind::Error.problem("the journal has no revision from step 2"))?;
+        let copy = copy
+            .ok_or_else(|| ErrorKind::Error.problem("the journal has no revision from step 2"))?;
         let deployment = deploy(cx, Direction::Forward, &service, &primary, &copy).await?;
         if was_turned_around(cx, &service, &deployment).await? {
             return Ok(());
         }
-        let launch = Launch { adopted, ..launch_of(deployment, Some(primary.id)) };
+        let launch = TrackedDeployment { adopted, ..launch_of(deployment, Some(primary.id)) };
         cx.finish(&slot, Outcome::Deployed(launch)).await
     }
 
@@ -79,7 +79,7 @@ impl Reversible for UpdateService<'_> {
 }
 
 /// The deployment that was primary when step 3 was last sent.
-pub fn replacing(cx: &ReadContext, target: &Target) -> Option<DeploymentId> {
+pub fn replacing(cx: &ReadContext, target: &TargetService) -> Option<DeploymentId> {
     match &cx.rotation.effect(&Step::Update.service(&target.service))?.intent {
         Intent::Deploy { replacing } => Some(replacing.clone()),
         _ => None,
@@ -87,7 +87,7 @@ pub fn replacing(cx: &ReadContext, target: &Target) -> Option<DeploymentId> {
 }
 
 /// Whether the rotation has seen or made this deployment.
-fn knows(cx: &ReadContext, target: &Target, id: &DeploymentId) -> bool {
+fn knows(cx: &ReadContext, target: &TargetService, id: &DeploymentId) -> bool {
     let launches =
         [cx.rotation.launch(&target.service), cx.rotation.return_launch(&target.service)];
     *id == target.deployment

@@ -5,16 +5,16 @@ use futures::stream::FuturesUnordered;
 
 use super::Reversible;
 use crate::domain::verdict::{Failure, Verdict};
-use crate::domain::{Kind, Remedy, Target};
+use crate::domain::{ErrorKind, Remedy, TargetService};
 use crate::exec::deployment_owner::standing;
 use crate::exec::guards::Direction;
 use crate::exec::watch_loop::{about, watch_deployment};
 use crate::exec::{StepContext, StepResult};
 use crate::machine::{Intent, Outcome, Resource, Step};
-use crate::query::Learned;
+use crate::query::MaskedReferences;
 
 /// Step 4: watches our deployments until each has a verdict. Its undo forgets the verdicts.
-pub struct WatchServices<'a>(pub &'a [Target]);
+pub struct WatchServices<'a>(pub &'a [TargetService]);
 
 impl Reversible for WatchServices<'_> {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
@@ -30,13 +30,17 @@ impl Reversible for WatchServices<'_> {
 }
 
 /// Watches services that were pointed back.
-pub async fn watch_return(cx: &mut StepContext, targets: &[Target]) -> StepResult {
+pub async fn watch_return(cx: &mut StepContext, targets: &[TargetService]) -> StepResult {
     watch_all(cx, targets, Direction::Back).await
 }
 
 /// On the way forward, the first failure ends the watch of the others.
-async fn watch_all(cx: &mut StepContext, targets: &[Target], direction: Direction) -> StepResult {
-    let slot = |target: &Target| match direction {
+async fn watch_all(
+    cx: &mut StepContext,
+    targets: &[TargetService],
+    direction: Direction,
+) -> StepResult {
+    let slot = |target: &TargetService| match direction {
         Direction::Forward => Step::Watch.service(&target.service),
         Direction::Back => Step::Watch.on(Resource::Return(target.service.clone())),
     };
@@ -45,7 +49,7 @@ async fn watch_all(cx: &mut StepContext, targets: &[Target], direction: Directio
     }
 
     let shared = &*cx;
-    let learned = &Learned::default();
+    let learned = &MaskedReferences::default();
     let mut watches = FuturesUnordered::new();
     for target in targets {
         watches.push(async move {
@@ -73,17 +77,17 @@ async fn watch_all(cx: &mut StepContext, targets: &[Target], direction: Directio
 
 async fn verdict(
     cx: &StepContext,
-    target: &Target,
+    target: &TargetService,
     direction: Direction,
     among: usize,
-    learned: &Learned,
+    learned: &MaskedReferences,
 ) -> StepResult<Verdict> {
     let launch = match direction {
         Direction::Forward => cx.rotation.launch(&target.service),
         Direction::Back => cx.rotation.return_launch(&target.service),
     };
     let launch =
-        launch.ok_or_else(|| Kind::Error.problem("the journal has no deployment to watch"))?;
+        launch.ok_or_else(|| ErrorKind::Error.problem("the journal has no deployment to watch"))?;
     let mut verdict = watch_deployment(cx, target, launch, among, learned).await?;
     if let Verdict::Failed { failure, problem } = &mut verdict {
         if *failure == Failure::Overtaken

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::node::Node;
-use super::{Key, layer};
+use super::{SettingKey, layer};
 use crate::domain::{Problem, parse_region};
-use crate::store::Address;
+use crate::store::S3Location;
 
 const KEYS: &[&str] =
     &["state", "profile", "region", "account", "cluster", "rollout", "watch", "cleanup"];
@@ -16,7 +16,7 @@ pub struct Config {
     pub state: Option<PathBuf>,
     pub profile: Option<String>,
     pub region: Option<String>,
-    pub(super) settings: BTreeMap<Key, Node>,
+    pub(super) settings: BTreeMap<SettingKey, Node>,
 }
 
 impl Config {
@@ -38,7 +38,7 @@ impl Config {
 }
 
 fn state(text: &str, dir: &Path) -> Result<PathBuf, Problem> {
-    match (Address::parse(text), text.strip_prefix("~/").zip(std::env::home_dir())) {
+    match (S3Location::parse(text), text.strip_prefix("~/").zip(std::env::home_dir())) {
         (Some(address), _) => address.map(|_| text.into()),
         (None, Some((rest, home))) => Ok(home.join(rest)),
         (None, None) => Ok(dir.join(text)),

@@ -12,7 +12,7 @@ pub use self::config::Config;
 use self::node::Node;
 pub use self::write::{save, settings};
 use super::file;
-use crate::domain::{Kind, Moment, Plan, Problem};
+use crate::domain::{ErrorKind, HookPoint, Plan, Problem};
 
 const DEEPEST: usize = 16;
 
@@ -57,14 +57,14 @@ const ENTRY: &[&str] = &[
 const HOOK: &[&str] = &["run", "undo", "timeout", "values", "idempotent", "dir"];
 
 /// Its section, which is empty at the top, and its key.
-pub type Key = (&'static str, String);
+pub type SettingKey = (&'static str, String);
 
 pub struct PlanFile {
     pub plan: Plan,
     /// For the services that flags name.
     pub cluster: Option<String>,
     /// The file and line that each setting came from.
-    pub origins: BTreeMap<Key, String>,
+    pub origins: BTreeMap<SettingKey, String>,
 }
 
 impl Config {
@@ -94,11 +94,11 @@ fn layer(
     path: &Path,
     keys: &[&'static str],
     chain: &mut Vec<PathBuf>,
-    settings: &mut BTreeMap<Key, Node>,
+    settings: &mut BTreeMap<SettingKey, Node>,
 ) -> Result<(), Problem> {
     let text = file::read(path)?;
     let lost = |error: std::io::Error| {
-        Kind::Input.problem(format!("cannot find {}: {error}", path.display()))
+        ErrorKind::Input.problem(format!("cannot find {}: {error}", path.display()))
     };
     let dir = path::absolute(path).map_err(lost)?.parent().map(PathBuf::from).unwrap_or_default();
     chain.push(path.canonicalize().unwrap_or_else(|_| path.into()));
@@ -112,7 +112,7 @@ fn layer(
                 continue;
             }
             ("rename" | "secrets", _) => node.pairs()?,
-            ("hooks", _) => owned(node.fields(&Moment::ALL.map(|(_, name)| name))?),
+            ("hooks", _) => owned(node.fields(&HookPoint::ALL.map(|(_, name)| name))?),
             (_, Some((_, keys))) => owned(node.fields(keys)?),
             (_, None) => {
                 settings.entry(("", key.into())).or_insert(node);
@@ -152,7 +152,7 @@ mod tests {
     fn the_schema_has_exactly_the_keys_that_are_read() {
         let schema: Value =
             serde_json::from_str(include_str!("../../../assets/plan.schema.json")).unwrap();
-        let moments = Moment::ALL.map(|(_, name)| name);
+        let moments = HookPoint::ALL.map(|(_, name)| name);
         let tables = SECTIONS.map(|(name, keys)| (format!("/properties/{name}"), keys));
         let others = [
             ("", TOP),

@@ -11,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{ENTRY, HOOK};
 use crate::domain::text::suggestion;
-use crate::domain::{Kind, Problem};
+use crate::domain::{ErrorKind, Problem};
 
 const PUNCTUATION: &[char] = &[' ', '=', '"', '\'', '[', ']', '{', '}', ','];
 
@@ -94,7 +94,7 @@ impl Node {
             [marked, after].map(|text| text.chars().take(CONTEXT).collect::<String>());
         let underline =
             format!("{}{}", " ".repeat(before.width()), "^".repeat(marked.width().max(1)));
-        Kind::Input
+        ErrorKind::Input
             .problem(format!("{}: {why}", self.place()))
             .because(format!("| {before}{marked}{after}\n| {underline}"))
             .next(next)

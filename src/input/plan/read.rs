@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::node::Node;
-use super::{ENTRY, HOOK, Key};
+use super::{ENTRY, HOOK, SettingKey};
 use crate::domain::{
-    Cleanup, Entry, Hook, Moment, Plan, Problem, Rename, SecretName, ServiceRef, Source,
-    parse_duration, parse_region,
+    Cleanup, Hook, HookPoint, Plan, Problem, Rename, SecretEntry, SecretName, ServiceRef,
+    ValueSource, parse_duration, parse_region,
 };
 
 const FATES: [&str; 2] = ["delete", "retain"];
 
-pub fn plan(settings: &BTreeMap<Key, Node>, cluster: Option<&str>) -> Result<Plan, Problem> {
+pub fn plan(settings: &BTreeMap<SettingKey, Node>, cluster: Option<&str>) -> Result<Plan, Problem> {
     let mut plan = Plan::default();
     for ((section, key), node) in settings {
         match (*section, key.as_str()) {
@@ -69,7 +69,7 @@ pub fn plan(settings: &BTreeMap<Key, Node>, cluster: Option<&str>) -> Result<Pla
             ("cleanup", "search_regions") => {
                 plan.cleanup.regions = each(node, |it| it.parsed(parse_region))?
             }
-            (_, name) => match Moment::ALL.iter().find(|(_, other)| *other == name) {
+            (_, name) => match HookPoint::ALL.iter().find(|(_, other)| *other == name) {
                 Some((moment, _)) => _ = plan.hooks.insert(*moment, each(node, hook)?),
                 None => return Err(node.refuse_key("there is no such key", "Take it out.")),
             },
@@ -105,10 +105,10 @@ fn dir(node: &Node, fields: &BTreeMap<&str, Node>) -> Result<PathBuf, Problem> {
     dir.ok_or_else(|| own.refuse("there is no such folder", "Correct the path."))
 }
 
-fn entry(label: &str, node: &Node) -> Result<Entry, Problem> {
-    let (fields, mut entry) = (fields(node, ENTRY)?, Entry::named(label));
+fn entry(label: &str, node: &Node) -> Result<SecretEntry, Problem> {
+    let (fields, mut entry) = (fields(node, ENTRY)?, SecretEntry::named(label));
     if let Some(value) = fields.get("value") {
-        let source = Source::parse(&value.text()?, &dir(node, &fields)?);
+        let source = ValueSource::parse(&value.text()?, &dir(node, &fields)?);
         entry.value = Some(source.map_err(|why| {
             value.refuse_unseen(
                 &format!("this is no source: {why}"),
@@ -118,7 +118,7 @@ fn entry(label: &str, node: &Node) -> Result<Entry, Problem> {
     }
     for (&key, field) in &fields {
         match (key, &mut entry.value) {
-            ("length" | "alphabet", Some(Source::Generate(generator))) => {
+            ("length" | "alphabet", Some(ValueSource::Generate(generator))) => {
                 let (length, alphabet) = if key == "length" {
                     (Some(field.number()?), None)
                 } else {

@@ -7,11 +7,11 @@ use std::path::Path;
 use jiff::SignedDuration;
 use toml::Value;
 
-use super::Key;
-use crate::domain::{Account, Entry, Hook, Kind, Plan, Problem, Source};
+use super::SettingKey;
+use crate::domain::{Account, ErrorKind, Hook, Plan, Problem, SecretEntry, ValueSource};
 
 /// What differs from the defaults, in the order of a file. With `whole`, each command has its folder.
-pub fn settings(plan: &Plan, whole: bool) -> Vec<(Key, Value)> {
+pub fn settings(plan: &Plan, whole: bool) -> Vec<(SettingKey, Value)> {
     let defaults = all(&Plan::default(), whole);
     let mut settings = all(plan, whole);
     settings.retain(|setting| !defaults.contains(setting));
@@ -32,12 +32,12 @@ pub fn save(plan: &Plan, here: &Account, path: &Path) -> Result<(), Problem> {
             &format!("{} = {value}\n", if is_bare { key } else { Value::from(key).to_string() });
     }
     File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(|error| {
-        let problem = Kind::Input.problem(format!("cannot write {}", path.display()));
+        let problem = ErrorKind::Input.problem(format!("cannot write {}", path.display()));
         problem.because(error.to_string()).next("Choose another name. No file is ever replaced.")
     })
 }
 
-fn all(plan: &Plan, whole: bool) -> Vec<(Key, Value)> {
+fn all(plan: &Plan, whole: bool) -> Vec<(SettingKey, Value)> {
     let Plan { watch, cleanup, waves, .. } = plan;
     let fixed = [
         ("", "account", plan.account.as_ref().map(text)),
@@ -80,13 +80,13 @@ fn all(plan: &Plan, whole: bool) -> Vec<(Key, Value)> {
     fixed.chain(renames).chain(secrets).chain(hooks).collect()
 }
 
-fn entry(entry: &Entry, whole: bool) -> Value {
+fn entry(entry: &SecretEntry, whole: bool) -> Value {
     let dir = match &entry.value {
-        Some(Source::Exec { dir, .. }) if whole => Some(text(dir.display())),
+        Some(ValueSource::Exec { dir, .. }) if whole => Some(text(dir.display())),
         _ => None,
     };
     table([
-        ("value", entry.value.as_ref().filter(|source| **source != Source::Values).map(text)),
+        ("value", entry.value.as_ref().filter(|source| **source != ValueSource::Values).map(text)),
         ("dir", dir),
         ("name", entry.name.as_ref().map(text)),
         ("key", entry.key.as_ref().map(text)),

@@ -4,19 +4,19 @@ use std::collections::BTreeSet;
 use std::slice;
 
 use super::{cannot_tell, unless_signed_out};
-use crate::aws::{AwsError, Ruling, concurrently};
+use crate::aws::{AwsError, PolicyDecision, concurrently};
 use crate::context::Context;
-use crate::domain::verdict::Role;
-use crate::domain::{Flaw, Tags};
+use crate::domain::verdict::ExecutionRole;
+use crate::domain::{CheckIssue, Tags};
 
 /// Each of some actions on each of some resources.
-pub struct Need {
+pub struct RequiredAccess {
     pub actions: &'static [&'static str],
-    pub resources: Vec<Resource>,
+    pub resources: Vec<AccessResource>,
 }
 
 #[derive(Clone, Default)]
-pub struct Resource {
+pub struct AccessResource {
     pub arn: String,
     /// The condition keys that are about this resource alone, such as its tags.
     pub context: Tags,
@@ -24,7 +24,7 @@ pub struct Resource {
     pub control: Option<Box<Self>>,
 }
 
-impl From<String> for Resource {
+impl From<String> for AccessResource {
     fn from(arn: String) -> Self {
         Self { arn, ..Self::default() }
     }
@@ -38,7 +38,7 @@ pub struct Principal<'a> {
 }
 
 impl Principal<'_> {
-    pub async fn lacks(&self, needs: &[Need]) -> Result<Vec<Flaw>, AwsError> {
+    pub async fn lacks(&self, needs: &[RequiredAccess]) -> Result<Vec<CheckIssue>, AwsError> {
         let needs = needs.iter().filter(|need| !need.resources.is_empty());
         Ok(match unless_signed_out(concurrently(needs.map(|need| self.weigh(need))).await)? {
             Ok(flaws) => flaws.concat(),
@@ -47,7 +47,7 @@ impl Principal<'_> {
     }
 
     /// One call settles what is plainly allowed. The rest is asked about singly, with its context.
-    async fn weigh(&self, need: &Need) -> Result<Vec<Flaw>, AwsError> {
+    async fn weigh(&self, need: &RequiredAccess) -> Result<Vec<CheckIssue>, AwsError> {
         let arns = BTreeSet::from_iter(need.resources.iter().map(|it| it.arn.clone()));
         let arns = Vec::from_iter(arns);
         let rulings = self.simulate(need.actions, &arns, &Tags::new()).await?;
@@ -69,13 +69,16 @@ impl Principal<'_> {
     async fn flaw(
         &self,
         action: &str,
-        resource: &Resource,
+        resource: &AccessResource,
         all: &[String],
-    ) -> Result<Option<Flaw>, AwsError> {
+    ) -> Result<Option<CheckIssue>, AwsError> {
         let (name, arn) = (&self.name, &resource.arn);
         let unknown = |why: &str| {
             let detail = format!("whether {name} has {action} on {arn}: {why}");
-            Ok(Some(Flaw::unknown(detail, "Check that by hand, or let the step itself find out.")))
+            Ok(Some(CheckIssue::unknown(
+                detail,
+                "Check that by hand, or let the step itself find out.",
+            )))
         };
         let ruling = match self.rule(action, resource).await? {
             None => return unknown("IAM gave no answer"),
@@ -96,15 +99,19 @@ impl Principal<'_> {
                 false => "IAM's simulator also denies the old name, which works",
             });
         }
-        let statement = Role { arn: None, reads: all.to_vec() }.statement(action, arn);
+        let statement = ExecutionRole { arn: None, reads: all.to_vec() }.statement(action, arn);
         let fix = match ruling.explicit {
             true => "A statement denies it outright. Lift that, or choose another name.".into(),
             false => format!("Add this statement to its policy: {statement}"),
         };
-        Ok(Some(Flaw::failed(format!("{name} lacks {action} on {arn}"), fix)))
+        Ok(Some(CheckIssue::failed(format!("{name} lacks {action} on {arn}"), fix)))
     }
 
-    pub async fn rule(&self, action: &str, on: &Resource) -> Result<Option<Ruling>, AwsError> {
+    pub async fn rule(
+        &self,
+        action: &str,
+        on: &AccessResource,
+    ) -> Result<Option<PolicyDecision>, AwsError> {
         Ok(self.simulate(&[action], slice::from_ref(&on.arn), &on.context).await?.pop())
     }
 
@@ -113,7 +120,7 @@ impl Principal<'_> {
         actions: &[&str],
         arns: &[String],
         own: &Tags,
-    ) -> Result<Vec<Ruling>, AwsError> {
+    ) -> Result<Vec<PolicyDecision>, AwsError> {
         let region = &self.context.account().region;
         let shared = [
             ("aws:RequestedRegion", region.clone()),

@@ -11,19 +11,19 @@ use jiff::SignedDuration;
 pub use values::check_values;
 
 use super::Proposal;
-use super::planner::Described;
-use crate::aws::{AwsError, Fault, KmsKey, concurrently};
-use crate::context::{Context, Subject};
+use super::planner::MetadataByName;
+use crate::aws::{AwsError, AwsErrorKind, KmsKey, concurrently};
+use crate::context::{Context, ServiceSecrets};
 use crate::domain::text::list;
 use crate::domain::{
-    Change, Check, CheckName, Definition, Evidence, Faults, Flaw, Origin, Problem, SecretName,
-    Stamp,
+    CheckIssue, CheckName, ExistingFaults, OwnerTag, PreflightCheck, Problem, ReaderSearch, Remedy,
+    SecretChange, SecretName, TaskDefinition, ValueOrigin,
 };
 
 /// A parameter that will be deleted sooner than this is not worth moving a service to.
 const SHORTEST_LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-const MEND_FIRST: &str = "Mend that first. If this rotation is the cure, pass --emergency.";
+const MEND_FIRST: &str = "Fix that first.";
 const NO_ROOM_FOR_TAGS: &str = "AWS allows 50, and a rotation adds two to the copy. Remove some.";
 
 /// What KMS says of each customer managed key, by the name that SSM has for it.
@@ -32,20 +32,20 @@ type Keys<'a> = BTreeMap<&'a str, Result<Option<KmsKey>, AwsError>>;
 pub struct Preflight<'a> {
     pub context: &'a Context,
     pub proposal: &'a Proposal,
-    pub subjects: &'a [Subject],
+    pub subjects: &'a [ServiceSecrets],
     /// Every revision that is copied, and those of their parameters that exist.
-    pub definitions: &'a [&'a Definition],
+    pub definitions: &'a [&'a TaskDefinition],
     pub present: &'a BTreeSet<SecretName>,
     /// The secrets among them that the operator may not look at.
     pub hidden: &'a BTreeMap<SecretName, AwsError>,
     /// The parameters that lose or gain a reference and exist, and the new ones that do.
-    pub olds: &'a Described,
-    pub existing: &'a Described,
+    pub olds: &'a MetadataByName,
+    pub existing: &'a MetadataByName,
 }
 
 impl<'a> Preflight<'a> {
     /// The checks, the warnings, and the readers that will hold step 5.
-    pub async fn run(&self) -> Result<(Vec<Check>, Vec<String>, Evidence), Problem> {
+    pub async fn run(&self) -> Result<(Vec<PreflightCheck>, Vec<String>, ReaderSearch), Problem> {
         let keys = self.keys().await?;
         let (role, mut operator, outlook) =
             futures::try_join!(self.role(&keys), self.operator(&keys), self.look_ahead())?;
@@ -66,17 +66,19 @@ impl<'a> Preflight<'a> {
         Ok((checks, [outlook.warnings, self.cautions()].concat(), outlook.other_readers))
     }
 
-    fn changes(&self) -> &'a [Change] {
+    fn changes(&self) -> &'a [SecretChange] {
         &self.proposal.scope.changes
     }
 
-    fn steadiness(&self) -> Vec<Flaw> {
+    fn steadiness(&self) -> Vec<CheckIssue> {
         let mut flaws = Vec::new();
         for (subject, target) in self.subjects.iter().zip(&self.proposal.scope.targets) {
-            let (id, Faults { containers, alarms }) = (&target.service, &target.faults);
-            let mut fail = |detail, fix| flaws.push(Flaw::failed(detail, fix));
+            let (id, ExistingFaults { containers, alarms }) = (&target.service, &target.faults);
+            let mut fail = |detail, fix| {
+                flaws.push(CheckIssue::failed(detail, fix).offering(Remedy::UseEmergencyMode))
+            };
             if subject.service.is_deploying() {
-                let fix = "Wait for it to finish. If it never will, pass --emergency.";
+                let fix = "Wait for it to finish.";
                 fail(format!("a deployment of {id} is in progress"), fix);
             } else if subject.primary.has_failed() {
                 fail(format!("the last deployment of {id} failed"), MEND_FIRST);
@@ -94,7 +96,7 @@ impl<'a> Preflight<'a> {
     }
 
     /// An emergency excuses those that the plan replaces, but no task could start without another.
-    fn missing_parameters(&self) -> impl Iterator<Item = Flaw> {
+    fn missing_parameters(&self) -> impl Iterator<Item = CheckIssue> {
         let (here, Proposal { plan, scope, becoming, .. }) =
             (self.context.account(), self.proposal);
         self.definitions.iter().filter_map(move |definition| {
@@ -103,57 +105,69 @@ impl<'a> Preflight<'a> {
             named.extend(definition.parameters(here).into_iter().filter(|_| !plan.emergency));
             let missing = list(named.difference(self.present).filter(|it| !self.hidden.contains_key(it)));
             (!missing.is_empty()).then(|| {
-                Flaw::failed(
+                CheckIssue::failed(
                     format!("{} or its copy names what does not exist: {missing}", definition.arn),
-                    "No task can start without it. Create it, or give it a value with --emergency --set VAR=prompt.",
-                )
+                    "No task can start without it. Create it, or give its variable a new value in an emergency rotation.",
+                ).offering(Remedy::SetValue).offering(Remedy::UseEmergencyMode)
             })
         })
     }
 
-    fn names(&self) -> Vec<Flaw> {
+    fn names(&self) -> Vec<CheckIssue> {
         let (plan, mut flaws) = (&self.proposal.plan, Vec::new());
         let news = self.changes().iter().filter(|_| !plan.in_place).map(|change| &change.new);
         let lingering =
             |new: &SecretName| self.existing.get(new).filter(|it| it.is_deleted)?.obstacle.as_ref();
         flaws.extend(news.clone().filter_map(|new| {
-            let fix = format!("Choose another name, or restore it and pass --use-existing: aws secretsmanager restore-secret --secret-id {}", new.bare());
-            Some(Flaw::failed(format!("{new} is not free: {}", lingering(new)?), fix))
+            let fix = format!("Choose another name, or restore it with: aws secretsmanager restore-secret --secret-id {}", new.bare());
+            Some(CheckIssue::failed(format!("{new} is not free: {}", lingering(new)?), fix).offering(Remedy::UseExistingSecrets))
         }));
         match list(
             news.filter(|new| lingering(new).is_none())
                 .filter(|new| self.existing.contains_key(new) != plan.use_existing),
         ) {
             none if none.is_empty() => {}
-            missing if plan.use_existing => flaws.push(Flaw::failed(
+            missing if plan.use_existing => flaws.push(CheckIssue::failed(
                 format!("--use-existing, but there is no {missing}"),
                 "Create them, or drop the flag.",
             )),
-            taken => flaws.push(Flaw::failed(
-                format!("a new name is taken: {taken}"),
-                "Nothing is ever overwritten. Choose other names, or pass --use-existing.",
-            )),
+            taken => flaws.push(
+                CheckIssue::failed(
+                    format!("a new name is taken: {taken}"),
+                    "Choose other names. An existing secret is never overwritten.",
+                )
+                .offering(Remedy::UseExistingSecrets),
+            ),
         }
-        for Change { old, origin, .. } in self.changes().iter().filter(|_| !plan.use_existing) {
+        for SecretChange { old, origin, .. } in self.changes().iter().filter(|_| !plan.use_existing)
+        {
             let Some(old) = old else { continue };
             match self.olds.get(old) {
-                None if matches!(origin, Origin::Copy | Origin::Fields | Origin::Extract)
-                    && plan.emergency =>
+                None if matches!(
+                    origin,
+                    ValueOrigin::Copy | ValueOrigin::Fields | ValueOrigin::Extract
+                ) && plan.emergency =>
                 {
-                    flaws.push(Flaw::failed(
-                        format!("{old} has no value to copy"),
-                        "Give it one with --set VAR=prompt.",
-                    ))
+                    flaws.push(
+                        CheckIssue::failed(
+                            format!("{old} has no value to copy"),
+                            "Give it a new value.",
+                        )
+                        .offering(Remedy::SetValue),
+                    )
                 }
-                Some(metadata) if !Stamp::fits(&metadata.tags) => {
-                    flaws.push(Flaw::failed(format!("{old} has too many tags"), NO_ROOM_FOR_TAGS));
+                Some(metadata) if !OwnerTag::fits(&metadata.tags) => {
+                    flaws.push(CheckIssue::failed(
+                        format!("{old} has too many tags"),
+                        NO_ROOM_FOR_TAGS,
+                    ));
                 }
                 _ => {}
             }
         }
-        let crowded = self.definitions.iter().filter(|it| !Stamp::fits(&it.tags));
+        let crowded = self.definitions.iter().filter(|it| !OwnerTag::fits(&it.tags));
         flaws.extend(crowded.map(|definition| {
-            Flaw::failed(format!("{} has too many tags", definition.arn), NO_ROOM_FOR_TAGS)
+            CheckIssue::failed(format!("{} has too many tags", definition.arn), NO_ROOM_FOR_TAGS)
         }));
         flaws
     }
@@ -167,15 +181,15 @@ impl<'a> Preflight<'a> {
         Ok(described.await?.into_iter().collect())
     }
 
-    fn key_states(&self, keys: &Keys) -> Vec<Flaw> {
+    fn key_states(&self, keys: &Keys) -> Vec<CheckIssue> {
         let used = self.proposal.becoming.values().filter_map(|metadata| metadata.customer_key());
         let flaw = |id| match &keys[id] {
             Ok(Some(key)) if key.state == "Enabled" => None,
-            Ok(Some(key)) => Some(Flaw::failed(
+            Ok(Some(key)) => Some(CheckIssue::failed(
                 format!("key {id} is {}", key.state),
                 "Enable it: nothing can be written or read with it until then.",
             )),
-            Ok(None) => Some(Flaw::failed(
+            Ok(None) => Some(CheckIssue::failed(
                 format!("key {id} does not exist"),
                 "Bring the key or its alias back.",
             )),
@@ -184,11 +198,11 @@ impl<'a> Preflight<'a> {
         BTreeSet::from_iter(used).into_iter().filter_map(flaw).collect()
     }
 
-    fn expiries(&self) -> impl Iterator<Item = Flaw> {
+    fn expiries(&self) -> impl Iterator<Item = CheckIssue> {
         let now = self.context.clock.now();
         self.proposal.becoming.iter().filter_map(move |(new, metadata)| {
             let expiry = metadata.expiry().filter(|it| it.duration_since(now) < SHORTEST_LIFE)?;
-            Some(Flaw::failed(
+            Some(CheckIssue::failed(
                 format!("an expiration policy would delete {new} at {expiry}"),
                 "Remove or extend the policy on the parameter first.",
             ))
@@ -199,18 +213,19 @@ impl<'a> Preflight<'a> {
 /// Expired credentials end the preflight. Any other error only makes one check unknown.
 fn unless_signed_out<T>(reply: Result<T, AwsError>) -> Result<Result<T, AwsError>, AwsError> {
     match reply {
-        Err(error) if error.fault == Fault::Credentials => Err(error),
+        Err(error) if error.fault == AwsErrorKind::Credentials => Err(error),
         reply => Ok(reply),
     }
 }
 
-fn cannot_tell(error: &AwsError) -> Flaw {
+fn cannot_tell(error: &AwsError) -> CheckIssue {
     match error.fault {
-        Fault::Rejected if !error.is_unsupported() => {
-            Flaw::unknown(Problem::from(error.clone()).in_brief(), "Check that by hand.")
+        AwsErrorKind::Rejected if !error.is_unsupported() => {
+            CheckIssue::unknown(Problem::from(error.clone()).in_brief(), "Check that by hand.")
         }
-        _ => {
-            Flaw::unknown(error.in_brief(), format!("With {}, this can be checked.", error.action))
-        }
+        _ => CheckIssue::unknown(
+            error.in_brief(),
+            format!("With {}, this can be checked.", error.action),
+        ),
     }
 }

@@ -2,24 +2,27 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::access::{Need, Principal, Resource};
+use super::access::{AccessResource, Principal, RequiredAccess};
 use super::{Keys, Preflight, cannot_tell, unless_signed_out};
 use crate::aws::{AwsError, concurrently};
-use crate::domain::verdict::Role;
-use crate::domain::{Flaw, Metadata, Origin, SecretName, Tags, Tier, TriggerRef, Use, Vault};
+use crate::domain::verdict::ExecutionRole;
+use crate::domain::{
+    CheckIssue, Metadata, SecretBackend, SecretName, SecretOperation, Tags, Tier, TriggerRef,
+    ValueOrigin,
+};
 use crate::plan::Proposal;
 
 /// Each name that a role has to read, and the one that it replaces.
 type Moves<'a> = BTreeMap<&'a SecretName, Option<&'a SecretName>>;
 
 /// For each store, what its execution role needs.
-const INJECT: [(Vault, &[&str]); 2] = [
-    (Vault::Ssm, &["ssm:GetParameters"]),
-    (Vault::SecretsManager, &["secretsmanager:GetSecretValue"]),
+const INJECT: [(SecretBackend, &[&str]); 2] = [
+    (SecretBackend::Ssm, &["ssm:GetParameters"]),
+    (SecretBackend::SecretsManager, &["secretsmanager:GetSecretValue"]),
 ];
 
 impl Preflight<'_> {
-    pub(super) async fn role(&self, keys: &Keys<'_>) -> Result<Vec<Flaw>, AwsError> {
+    pub(super) async fn role(&self, keys: &Keys<'_>) -> Result<Vec<CheckIssue>, AwsError> {
         let (here, scope) = (self.context.account(), &self.proposal.scope);
         let changes = scope.changes.iter().map(|it| (&it.new, it.old.as_ref()));
         let moves: BTreeMap<_, _> = changes
@@ -42,10 +45,10 @@ impl Preflight<'_> {
         role: Option<&str>,
         changes: Moves<'_>,
         keys: &Keys<'_>,
-    ) -> Result<Vec<Flaw>, AwsError> {
+    ) -> Result<Vec<CheckIssue>, AwsError> {
         let Some(role) = role else {
             let fix = "Give the task definition an executionRoleArn.";
-            return Ok(vec![Flaw::failed("there is no execution role to read secrets", fix)]);
+            return Ok(vec![CheckIssue::failed("there is no execution role to read secrets", fix)]);
         };
         let (mut names, mut decrypts, mut flaws) = (Vec::new(), Vec::new(), Vec::new());
         for (new, old) in changes {
@@ -56,31 +59,37 @@ impl Preflight<'_> {
             let control = old.map(|old| self.parameter(old, was).into());
             // An old name in the other store says nothing about this one.
             let control = control.filter(|_| old.is_some_and(|old| old.vault() == new.vault()));
-            names.push((new.vault(), Resource { control, ..self.parameter(new, Some(becomes)) }));
+            names.push((
+                new.vault(),
+                AccessResource { control, ..self.parameter(new, Some(becomes)) },
+            ));
             let control =
                 old.zip(was).and_then(|(old, was)| self.key(old, was, keys)).map(Box::new);
-            decrypts.extend(self.key(new, becomes, keys).map(|key| Resource { control, ..key }));
+            decrypts
+                .extend(self.key(new, becomes, keys).map(|key| AccessResource { control, ..key }));
             let undescribed = becomes.customer_key().and_then(|id| keys[id].as_ref().err());
             flaws.extend(undescribed.map(cannot_tell));
         }
-        let reads = INJECT.map(|(vault, actions)| Need {
+        let reads = INJECT.map(|(vault, actions)| RequiredAccess {
             actions,
             resources: names.iter().filter(|it| it.0 == vault).map(|it| it.1.clone()).collect(),
         });
         let needs = Vec::from_iter(
-            reads.into_iter().chain([Need { actions: &["kms:Decrypt"], resources: decrypts }]),
+            reads
+                .into_iter()
+                .chain([RequiredAccess { actions: &["kms:Decrypt"], resources: decrypts }]),
         );
         let (context, arn) = (self.context, self.context.account().role_arn(role));
-        let name = Role { arn: Some(arn.clone()), reads: Vec::new() }.name();
+        let name = ExecutionRole { arn: Some(arn.clone()), reads: Vec::new() }.name();
         flaws.extend(Principal { context, arn, name }.lacks(&needs).await?);
         Ok(flaws)
     }
 
-    pub(super) async fn operator(&self, keys: &Keys<'_>) -> Result<Vec<Flaw>, AwsError> {
+    pub(super) async fn operator(&self, keys: &Keys<'_>) -> Result<Vec<CheckIssue>, AwsError> {
         let by_hand = "Compare your policies with the manual's page on permissions.";
         let Some(operator) = self.caller().await? else {
             let arn = &self.context.aws.identity.arn;
-            return Ok(vec![Flaw::unknown(format!("IAM cannot simulate {arn}"), by_hand)]);
+            return Ok(vec![CheckIssue::unknown(format!("IAM cannot simulate {arn}"), by_hand)]);
         };
         let service = self
             .context
@@ -92,7 +101,7 @@ impl Preflight<'_> {
             Ok(Some(control)) if control.allowed => {}
             Ok(_) => {
                 let detail = "IAM's simulator denies even what you have just done";
-                return Ok(vec![Flaw::unknown(detail, by_hand)]);
+                return Ok(vec![CheckIssue::unknown(detail, by_hand)]);
             }
             Err(error) => return Ok(vec![cannot_tell(&error)]),
         }
@@ -119,7 +128,7 @@ impl Preflight<'_> {
         Ok(Some(Principal { context, arn, name }))
     }
 
-    fn ecs_needs(&self) -> [Need; 8] {
+    fn ecs_needs(&self) -> [RequiredAccess; 8] {
         let (here, mut rules, mut schedules) =
             (self.context.account(), BTreeSet::new(), BTreeSet::new());
         for pinned in &self.proposal.scope.triggers {
@@ -143,35 +152,42 @@ impl Preflight<'_> {
         let updated = targets()
             .filter(|it| it.group.is_none())
             .map(|it| here.arn("ecs", &format!("service/{}", it.service)));
-        let distinct = |arns: BTreeSet<String>| arns.into_iter().map(Resource::from).collect();
+        let distinct =
+            |arns: BTreeSet<String>| arns.into_iter().map(AccessResource::from).collect();
         [
-            Need {
+            RequiredAccess {
                 actions: &["ecs:RegisterTaskDefinition", "ecs:TagResource"],
                 resources: distinct(copies.collect()),
             },
-            Need {
+            RequiredAccess {
                 actions: &["ecs:DeregisterTaskDefinition"],
                 resources: vec!["*".to_owned().into()],
             },
-            Need { actions: &["iam:PassRole"], resources: distinct(roles.collect()) },
-            Need { actions: &["ecs:UpdateService"], resources: distinct(updated.collect()) },
-            Need {
+            RequiredAccess { actions: &["iam:PassRole"], resources: distinct(roles.collect()) },
+            RequiredAccess {
+                actions: &["ecs:UpdateService"],
+                resources: distinct(updated.collect()),
+            },
+            RequiredAccess {
                 actions: &["codedeploy:CreateDeployment", "codedeploy:StopDeployment"],
                 resources: distinct(groups().map(|it| it.arn(here)).collect()),
             },
-            Need {
+            RequiredAccess {
                 actions: &["codedeploy:RegisterApplicationRevision"],
                 resources: distinct(groups().map(|it| it.application_arn(here)).collect()),
             },
-            Need { actions: &["events:PutTargets"], resources: distinct(rules) },
-            Need { actions: &["scheduler:UpdateSchedule"], resources: distinct(schedules) },
+            RequiredAccess { actions: &["events:PutTargets"], resources: distinct(rules) },
+            RequiredAccess {
+                actions: &["scheduler:UpdateSchedule"],
+                resources: distinct(schedules),
+            },
         ]
     }
 
-    fn secret_needs(&self, keys: &Keys) -> Vec<Need> {
+    fn secret_needs(&self, keys: &Keys) -> Vec<RequiredAccess> {
         let Proposal { plan, scope, becoming, .. } = self.proposal;
-        let mut needs = BTreeMap::<&[&str], Vec<Resource>>::new();
-        let mut need = |name: &SecretName, like: Option<&Metadata>, how: Use| {
+        let mut needs = BTreeMap::<&[&str], Vec<AccessResource>>::new();
+        let mut need = |name: &SecretName, like: Option<&Metadata>, how: SecretOperation| {
             needs.entry(how.actions(name.vault())).or_default().push(self.parameter(name, like));
             if let Some((key, like)) = like.and_then(|it| Some((self.key(name, it, keys)?, it))) {
                 let writing: &[_] = if like.tier == Tier::Standard {
@@ -186,14 +202,14 @@ impl Preflight<'_> {
                 needs.entry(&["kms:Decrypt"]).or_default().push(key);
             }
         };
-        for (name, how) in Use::all(plan, scope) {
+        for (name, how) in SecretOperation::all(plan, scope) {
             need(name, becoming.get(name).filter(|_| !plan.in_place).or(self.olds.get(name)), how);
         }
         // A renamed value lives on under its other name, so only a new value needs the trash.
         let replaced = self
             .changes()
             .iter()
-            .filter(|change| change.origin != Origin::Copy)
+            .filter(|change| change.origin != ValueOrigin::Copy)
             .map(|it| (&it.new, becoming.get(&it.new)));
         let rewired = scope
             .rewires
@@ -206,12 +222,15 @@ impl Preflight<'_> {
             let like = like.map(|it| it.carried_to(name));
             name.beside(prefix, "id/1")
                 .iter()
-                .for_each(|trash| need(trash, like.as_ref(), Use::Create));
+                .for_each(|trash| need(trash, like.as_ref(), SecretOperation::Create));
         }
-        needs.into_iter().map(|(actions, resources)| Need { actions, resources }).collect()
+        needs
+            .into_iter()
+            .map(|(actions, resources)| RequiredAccess { actions, resources })
+            .collect()
     }
 
-    fn parameter(&self, name: &SecretName, like: Option<&Metadata>) -> Resource {
+    fn parameter(&self, name: &SecretName, like: Option<&Metadata>) -> AccessResource {
         let tags = like.into_iter().flat_map(|metadata| &metadata.tags);
         let keys = tags.flat_map(|(key, value)| {
             [
@@ -221,7 +240,7 @@ impl Preflight<'_> {
             ]
             .map(|prefix| (format!("{prefix}/{key}"), value.clone()))
         });
-        Resource {
+        AccessResource {
             context: keys.collect(),
             ..like
                 .and_then(|it| it.arn.clone())
@@ -231,7 +250,7 @@ impl Preflight<'_> {
     }
 
     /// `None` for AWS's own key, for which the simulator would give a false denial.
-    fn key(&self, name: &SecretName, like: &Metadata, keys: &Keys) -> Option<Resource> {
+    fn key(&self, name: &SecretName, like: &Metadata, keys: &Keys) -> Option<AccessResource> {
         let key = keys.get(like.customer_key()?)?.as_ref().ok()?.as_ref()?;
         let (here, bound_to) = (self.context.account(), self.parameter(name, Some(like)).arn);
         let (service, field) = if name.is_in_ssm() {
@@ -241,6 +260,6 @@ impl Preflight<'_> {
         };
         let via = ("kms:ViaService".into(), format!("{service}.{}.amazonaws.com", here.region));
         let context = Tags::from([(format!("kms:EncryptionContext:{field}"), bound_to), via]);
-        (!key.managed_by_aws).then(|| Resource { context, ..key.arn.clone().into() })
+        (!key.managed_by_aws).then(|| AccessResource { context, ..key.arn.clone().into() })
     }
 }

@@ -3,32 +3,34 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Preflight, unless_signed_out};
-use crate::aws::{AwsError, Fault};
-use crate::context::Subject;
+use crate::aws::{AwsError, AwsErrorKind};
+use crate::context::ServiceSecrets;
 use crate::domain::text::{all_of, list};
 use crate::domain::{
-    Census, Change, Evidence, Flaw, Kind, Launcher, Moment, Origin, Problem, Reader,
+    CheckIssue, ErrorKind, HookPoint, Inventory, Problem, Reader, ReaderKind, ReaderSearch,
+    SecretChange, ValueOrigin,
 };
 use crate::plan::Proposal;
 
 /// What the later steps are going to meet.
 #[derive(Default)]
-pub struct Outlook {
+pub struct PreflightWarnings {
     pub warnings: Vec<String>,
-    pub other_readers: Evidence,
+    pub other_readers: ReaderSearch,
     /// Reads that a later step cannot do without, and that failed just now.
-    pub denials: Vec<Flaw>,
+    pub denials: Vec<CheckIssue>,
 }
 
 impl Preflight<'_> {
-    pub(super) async fn look_ahead(&self) -> Result<Outlook, AwsError> {
-        let (Proposal { plan, scope, .. }, mut outlook) = (self.proposal, Outlook::default());
+    pub(super) async fn look_ahead(&self) -> Result<PreflightWarnings, AwsError> {
+        let (Proposal { plan, scope, .. }, mut outlook) =
+            (self.proposal, PreflightWarnings::default());
         for revision in scope.sources() {
             match unless_signed_out(self.context.aws.revisions.newer_than(revision).await)? {
                 Ok(newer) => outlook.warnings.extend(newer.first().map(|latest| {
                     format!("{latest} is newer than {revision}, which is in service and is the one that is copied.")
                 })),
-                Err(error) if error.fault == Fault::Denied => outlook.denials.push(Flaw::failed(
+                Err(error) if error.fault == AwsErrorKind::Denied => outlook.denials.push(CheckIssue::failed(
                     format!("you are {}, which undoing step 2 needs", error.in_brief()),
                     "Grant it.",
                 )),
@@ -40,7 +42,11 @@ impl Preflight<'_> {
             self.foresee(&census, &mut outlook).await
         };
         if let Err(problem) = searched.await {
-            let flaw = if problem.kind == Kind::Error { Flaw::failed } else { Flaw::unknown };
+            let flaw = if problem.kind == ErrorKind::Error {
+                CheckIssue::failed
+            } else {
+                CheckIssue::unknown
+            };
             outlook.denials.push(flaw(
                 format!("the search for readers failed: {}", problem.summary),
                 "Until it works, nothing can be deleted, in step 5 or in a rollback.",
@@ -49,12 +55,16 @@ impl Preflight<'_> {
         Ok(outlook)
     }
 
-    async fn foresee(&self, census: &Census, outlook: &mut Outlook) -> Result<(), Problem> {
+    async fn foresee(
+        &self,
+        census: &Inventory,
+        outlook: &mut PreflightWarnings,
+    ) -> Result<(), Problem> {
         let Proposal { plan, scope, .. } = self.proposal;
         let follows = |reader: &Reader| {
             let family = reader.revision.as_ref().map(|revision| revision.family());
             let mut ours = scope.sources().into_iter().map(|source| Some(source.family()));
-            (reader.floating || matches!(reader.launcher, Launcher::Family(_)))
+            (reader.floating || matches!(reader.launcher, ReaderKind::Family(_)))
                 && reader.region.is_none()
                 && ours.any(|ours| ours == family)
         };
@@ -62,7 +72,7 @@ impl Preflight<'_> {
             .launchers
             .iter()
             .map(|(reader, _)| reader)
-            .filter(|it| follows(it) && matches!(it.launcher, Launcher::Trigger { .. }));
+            .filter(|it| follows(it) && matches!(it.launcher, ReaderKind::Trigger { .. }));
         outlook.warnings.extend(followers.map(|follower| {
             format!(
                 "{follower} follows the bare family, so it takes up the new revision at step 2."
@@ -73,7 +83,7 @@ impl Preflight<'_> {
         let doomed = doomed.chain(scope.needed().filter(|_| plan.in_place));
         let evidence = self.context.evidence(census, &Vec::from_iter(doomed.cloned())).await?;
         let moves = |it: &Reader| match &it.launcher {
-            Launcher::Trigger { id, .. } if scope.triggers.iter().any(|ours| ours.id == *id) => {
+            ReaderKind::Trigger { id, .. } if scope.triggers.iter().any(|ours| ours.id == *id) => {
                 it.region.is_none()
             }
             _ => {
@@ -111,11 +121,11 @@ impl Preflight<'_> {
             || scope.olds().iter().any(|it| plan.cleanup.retains(it) || !scope.retire.contains(it));
         let cautions = [
             (
-                has(Moment::AfterDelete) && spares,
+                has(HookPoint::AfterDelete) && spares,
                 "after_delete will not run, because an old parameter is kept.",
             ),
             (
-                has(Moment::AfterUpdate) && scope.targets.iter().any(|it| it.wave > 0),
+                has(HookPoint::AfterUpdate) && scope.targets.iter().any(|it| it.wave > 0),
                 "after_update runs once the last wave is updated, so the earlier waves are judged without it.",
             ),
             (
@@ -135,7 +145,7 @@ impl Preflight<'_> {
 
     pub(super) fn cautions(&self) -> Vec<String> {
         let (plan, mut warnings) = (&self.proposal.plan, Vec::new());
-        for Subject { service, definition, .. } in self.subjects {
+        for ServiceSecrets { service, definition, .. } in self.subjects {
             let id = &service.id;
             let images = BTreeSet::from_iter(definition.moving_images());
             let cautions = [
@@ -164,7 +174,7 @@ impl Preflight<'_> {
             warnings
                 .extend(cautions.into_iter().filter_map(|(applies, text)| applies.then_some(text)));
         }
-        for change @ Change { new, origin, .. } in
+        for change @ SecretChange { new, origin, .. } in
             self.changes().iter().filter(|_| !plan.use_existing)
         {
             let becomes = &self.proposal.becoming[new];
@@ -177,7 +187,7 @@ impl Preflight<'_> {
                     || was.is_some_and(|it| it.pattern.is_some() || !it.policies.is_empty());
                 warnings.extend(lost.then(|| format!("{new} is in another store than {old}, so it gets none of its policies or patterns.")));
             }
-            if *origin == Origin::Environment {
+            if *origin == ValueOrigin::Environment {
                 warnings.push(format!(
                     "Old revisions still show the value of {}. Give it a new one afterwards.",
                     change.label()
@@ -189,7 +199,7 @@ impl Preflight<'_> {
             {
                 warnings.push(format!("{new} will be in the advanced tier, which AWS charges for and never takes back."));
             }
-            if *origin != Origin::Copy && !becomes.is_secure() {
+            if *origin != ValueOrigin::Copy && !becomes.is_secure() {
                 warnings.push(format!(
                     "{new} will be a {}, like the old one: it is not encrypted.",
                     becomes.kind

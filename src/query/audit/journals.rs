@@ -1,8 +1,8 @@
 //! Findings about this account's rotations.
 
-use super::{Auditor, Finding, Mend};
+use super::{Auditor, Finding, FixCommand};
 use crate::domain::text::{age, count, list};
-use crate::domain::{Change, Mention, Target};
+use crate::domain::{SecretChange, SecretMention, TargetService};
 use crate::machine::{Rotation, State};
 
 impl Auditor<'_> {
@@ -35,7 +35,7 @@ impl Auditor<'_> {
                         "The rotation of {what} has been {} for {since}.",
                         state.word()
                     ),
-                    mend: Mend::changeover(&[
+                    mend: FixCommand::changeover(&[
                         if state.is_moving() { "status" } else { "resume" },
                         id,
                     ]),
@@ -48,7 +48,7 @@ impl Auditor<'_> {
                     needs_action: false,
                     subject: id.into(),
                     detail: format!("The rotation of {what} has {values} in the trash, past the time to keep it."),
-                    mend: Mend::changeover(&["purge", id]),
+                    mend: FixCommand::changeover(&["purge", id]),
                 });
             }
         }
@@ -62,7 +62,7 @@ impl Auditor<'_> {
                 "Its journal cannot be read: {}.",
                 problem.cause.as_deref().unwrap_or_default()
             ),
-            mend: Mend::changeover(&["status", id]),
+            mend: FixCommand::changeover(&["status", id]),
         }));
         findings
     }
@@ -100,7 +100,7 @@ impl Auditor<'_> {
                         list(undone.iter().map(|(mention, _)| &mention.name)),
                         rotation.id()
                     ),
-                    mend: Mend::Changeover(words.map(String::from).chain(refers).collect()),
+                    mend: FixCommand::Changeover(words.map(String::from).chain(refers).collect()),
                     subject: service,
                 });
             }
@@ -110,9 +110,9 @@ impl Auditor<'_> {
 
     fn uses_of_old<'a>(
         &'a self,
-        target: &'a Target,
-        change: &'a Change,
-    ) -> impl Iterator<Item = &'a Mention> {
+        target: &'a TargetService,
+        change: &'a SecretChange,
+    ) -> impl Iterator<Item = &'a SecretMention> {
         let current = self
             .launchers()
             .filter(|(it, _)| it.service() == Some(&target.service) && !it.outgoing);
@@ -122,7 +122,7 @@ impl Auditor<'_> {
         })
     }
 
-    fn was_chosen_again(&self, rotation: &Rotation, change: &Change) -> bool {
+    fn was_chosen_again(&self, rotation: &Rotation, change: &SecretChange) -> bool {
         let mut later = self.journals().take_while(|(_, other)| other.id() != rotation.id());
         later.any(|(state, later)| {
             state != State::RolledBack

@@ -8,9 +8,9 @@ mod workloads;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::context::{Context, Lookup};
-use crate::domain::{Census, Coverage, Mentions, Problem, Reader};
-use crate::store::Entry;
+use crate::context::{Context, SecretLookup};
+use crate::domain::{Coverage, Inventory, Mentions, Problem, Reader};
+use crate::store::JournalSummary;
 
 #[derive(Clone, Debug, Default)]
 pub struct AuditScope {
@@ -39,16 +39,16 @@ pub struct Finding {
     pub needs_action: bool,
     pub subject: String,
     pub detail: String,
-    pub mend: Mend,
+    pub mend: FixCommand,
 }
 
 /// A command's arguments.
-pub enum Mend {
+pub enum FixCommand {
     Changeover(Vec<String>),
     Aws(Vec<String>),
 }
 
-impl Mend {
+impl FixCommand {
     fn changeover(words: &[&str]) -> Self {
         Self::Changeover(words.iter().map(|&word| word.into()).collect())
     }
@@ -61,10 +61,10 @@ impl Mend {
 struct Auditor<'a> {
     context: &'a Context,
     scope: &'a AuditScope,
-    census: Census,
-    entries: Vec<Entry>,
+    census: Inventory,
+    entries: Vec<JournalSummary>,
     /// Of the parameters that are named in scope.
-    found: Lookup,
+    found: SecretLookup,
 }
 
 impl Auditor<'_> {
@@ -85,7 +85,7 @@ impl Context {
         }
         let (census, entries) = (self.census(&scope.regions, &[]).await?, self.store.list().await?);
         let mut auditor =
-            Auditor { context: self, scope, census, entries, found: Lookup::default() };
+            Auditor { context: self, scope, census, entries, found: SecretLookup::default() };
         let named = auditor.launchers().flat_map(|(_, mentions)| &mentions.parameters);
         auditor.found = self
             .look_up_named(named.map(|it| (it.name.clone(), it.alias.clone())).collect())

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Auditor, Finding, Mend};
+use super::{Auditor, Finding, FixCommand};
 use crate::domain::text::{all_of, count};
-use crate::domain::{Launcher, Mention, Mentions, Reader};
+use crate::domain::{Mentions, Reader, ReaderKind, SecretMention};
 use crate::machine::{Effect, Step};
 use crate::query::inspect::stale;
 
@@ -18,7 +18,7 @@ impl Auditor<'_> {
                 // Nothing is known to start a task of these two again.
                 needs_action: !matches!(
                     reader.launcher,
-                    Launcher::Family(_) | Launcher::Task { .. }
+                    ReaderKind::Family(_) | ReaderKind::Task { .. }
                 ),
                 subject: mention.name.to_string(),
                 detail: match self.found.is_missing(&mention.name) {
@@ -32,16 +32,16 @@ impl Auditor<'_> {
         })
     }
 
-    fn is_gone(&self, mention: &Mention) -> bool {
+    fn is_gone(&self, mention: &SecretMention) -> bool {
         self.found.is_missing(&mention.name) || self.found.is_replaced(mention.alias.as_ref())
     }
 
     fn bring_back(
         &self,
         reader: &Reader,
-        Mention { name, variable, .. }: &Mention,
+        SecretMention { name, variable, .. }: &SecretMention,
         all: &Mentions,
-    ) -> Mend {
+    ) -> FixCommand {
         let deleter = self.journals().find(|(_, rotation)| {
             let deletion = rotation.live(&Step::Delete.secret(name));
             deletion
@@ -50,10 +50,10 @@ impl Auditor<'_> {
         });
         match (deleter, reader.service(), variable) {
             (Some((_, rotation)), ..) => {
-                Mend::changeover(&["rollback", rotation.id(), "--to", "delete"])
+                FixCommand::changeover(&["rollback", rotation.id(), "--to", "delete"])
             }
             _ if !name.is_in_ssm() && self.found.is_missing(name) => {
-                Mend::aws(&["secretsmanager", "restore-secret", "--secret-id", name.bare()])
+                FixCommand::aws(&["secretsmanager", "restore-secret", "--secret-id", name.bare()])
             }
             // No task starts until every one of them exists.
             (None, Some(service), Some(_)) => {
@@ -62,10 +62,10 @@ impl Auditor<'_> {
                     gone.filter_map(|it| Some(format!("--set={}=prompt", it.variable.as_ref()?)));
                 let words =
                     ["run", "--service", &service.to_string(), "--emergency"].map(String::from);
-                Mend::Changeover(words.into_iter().chain(BTreeSet::from_iter(sets)).collect())
+                FixCommand::Changeover(words.into_iter().chain(BTreeSet::from_iter(sets)).collect())
             }
-            _ if !name.is_in_ssm() => Mend::changeover(&["readers", name.as_str()]),
-            _ => Mend::aws(&[
+            _ if !name.is_in_ssm() => FixCommand::changeover(&["readers", name.as_str()]),
+            _ => FixCommand::aws(&[
                 "ssm",
                 "put-parameter",
                 "--name",
@@ -101,13 +101,13 @@ impl Auditor<'_> {
                     all_of(names)
                 ),
                 mend: match self.census.by_code_deploy.contains(service) {
-                    true => Mend::aws(&[
+                    true => FixCommand::aws(&[
                         "deploy",
                         "create-deployment",
                         "--cli-input-json",
                         "file://DEPLOYMENT",
                     ]),
-                    false => Mend::aws(&[
+                    false => FixCommand::aws(&[
                         "ecs",
                         "update-service",
                         "--cluster",
@@ -130,14 +130,14 @@ impl Auditor<'_> {
                 subject: variable.clone(),
                 detail: format!("It looks like a secret, and {reader} has it in its environment."),
                 mend: match reader.service() {
-                    Some(service) => Mend::changeover(&[
+                    Some(service) => FixCommand::changeover(&[
                         "run",
                         "--service",
                         &service.to_string(),
                         "--set",
                         &format!("{variable}=environment"),
                     ]),
-                    None => Mend::aws(&[
+                    None => FixCommand::aws(&[
                         "ssm",
                         "put-parameter",
                         "--name",

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 
 use super::lease::{Lease, taken_over};
 use super::unreachable;
-use crate::aws::{Bucket, ETag, Listed};
+use crate::aws::{Bucket, ETag, ObjectSummary};
 use crate::domain::Problem;
 use crate::machine::{Header, Record};
 use crate::store::{Journal, Replay, format};
@@ -30,7 +30,7 @@ pub fn owner(key: &str) -> Option<&str> {
 
 /// The last part, as it was read or written.
 #[derive(Default)]
-pub struct End {
+pub struct LastPart {
     part: usize,
     bytes: Vec<u8>,
     tag: Option<ETag>,
@@ -53,9 +53,10 @@ impl Parts {
         &self,
         id: &str,
         folder: &str,
-        listed: &[Listed],
-    ) -> Result<Result<(Replay, End), Problem>, Problem> {
-        let (place, mut bytes, mut end) = (self.bucket.url(folder), Vec::new(), End::default());
+        listed: &[ObjectSummary],
+    ) -> Result<Result<(Replay, LastPart), Problem>, Problem> {
+        let (place, mut bytes, mut end) =
+            (self.bucket.url(folder), Vec::new(), LastPart::default());
         let listed = Vec::from_iter(listed.iter().filter(|it| it.key.ends_with(".jsonl")));
         if let Err(problem) = format::check_size(listed.iter().map(|it| it.size).sum(), &place) {
             return Ok(Err(problem));
@@ -70,7 +71,7 @@ impl Parts {
                 return Ok(Err(problem.next("Restore it from the bucket's versions.")));
             };
             bytes.extend(&more);
-            end = End { part: index, bytes: more, tag: Some(tag), records: 0 };
+            end = LastPart { part: index, bytes: more, tag: Some(tag), records: 0 };
         }
         Ok(format::open(&bytes, Some(id), &place).map(|replay| {
             // S3 never tears a write, but someone may have put a torn file there.
@@ -84,7 +85,7 @@ impl Parts {
     /// A listing of several pages may show a part from before it was full, and then its successor.
     async fn part(
         &self,
-        listed: &Listed,
+        listed: &ObjectSummary,
         is_last: bool,
     ) -> Result<Option<(Vec<u8>, ETag)>, Problem> {
         let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
@@ -104,11 +105,11 @@ pub struct SharedJournal {
     bucket: Arc<Bucket>,
     folder: String,
     lease: Lease,
-    end: End,
+    end: LastPart,
 }
 
 impl SharedJournal {
-    pub fn new(bucket: Arc<Bucket>, folder: String, lease: Lease, end: End) -> Self {
+    pub fn new(bucket: Arc<Bucket>, folder: String, lease: Lease, end: LastPart) -> Self {
         Self { bucket, folder, lease, end }
     }
 
@@ -119,7 +120,7 @@ impl SharedJournal {
         header: &Header,
         records: &[Record],
     ) -> Result<Self, Problem> {
-        let mut journal = Self::new(bucket, folder, lease, End::default());
+        let mut journal = Self::new(bucket, folder, lease, LastPart::default());
         journal.add(&format::whole(header, records)?, records.len()).await?;
         Ok(journal)
     }
@@ -127,8 +128,8 @@ impl SharedJournal {
     async fn add(&mut self, lines: &str, records: usize) -> Result<(), Problem> {
         self.lease.check().await?;
         let (part, earlier, expected) = match &self.end {
-            End { part, bytes, .. } if bytes.len() >= FULL => (part + 1, &[][..], None),
-            End { part, bytes, tag, .. } => (*part, &bytes[..], tag.as_ref()),
+            LastPart { part, bytes, .. } if bytes.len() >= FULL => (part + 1, &[][..], None),
+            LastPart { part, bytes, tag, .. } => (*part, &bytes[..], tag.as_ref()),
         };
         let bytes = [earlier, lines.as_bytes()].concat();
         match self
@@ -139,7 +140,8 @@ impl SharedJournal {
         {
             None => Err(self.lease.confirm().await.err().unwrap_or_else(|| taken_over(None))),
             tag => {
-                self.end = End { part, bytes, tag, records: self.end.records + records as u64 };
+                self.end =
+                    LastPart { part, bytes, tag, records: self.end.records + records as u64 };
                 Ok(())
             }
         }

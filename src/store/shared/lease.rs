@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Site, unreachable};
 use crate::aws::{AwsError, ETag};
-use crate::domain::{Kind, Operator, Problem};
+use crate::domain::{ErrorKind, Operator, Problem};
 use crate::store::WRITE_LIMIT;
 
 pub const TERM: Duration = Duration::from_secs(60);
@@ -24,14 +24,14 @@ const _: () = assert!(FRESH.as_secs() + WRITE_LIMIT.as_secs() + 10 <= TERM.as_se
 
 /// An ETag is a hash of these, so `turn` makes each write differ from the one before.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Terms {
+pub struct LeaseRecord {
     /// `None` once it is released.
     holder: Option<Operator>,
     token: String,
     turn: u64,
 }
 
-impl Terms {
+impl LeaseRecord {
     /// A lease that cannot be read is respected until it lapses.
     pub fn holder(bytes: &[u8], age: Duration) -> Option<Operator> {
         let holder = serde_json::from_slice(bytes)
@@ -54,7 +54,7 @@ pub struct Lease {
 struct Tenure {
     site: Site,
     key: String,
-    terms: Terms,
+    terms: LeaseRecord,
     tag: ETag,
     /// When the last renewal was sent. The wall clock goes on while a laptop sleeps, and the other
     /// cannot be set back.
@@ -69,7 +69,7 @@ impl Lease {
         key: String,
         by: &Operator,
     ) -> Result<Result<Self, (Operator, Duration)>, AwsError> {
-        let mut terms = Terms { holder: Some(by.clone()), token: site.token(by), turn: 0 };
+        let mut terms = LeaseRecord { holder: Some(by.clone()), token: site.token(by), turn: 0 };
         let deadline = Instant::now() + PATIENCE;
         loop {
             // Decided first, since a slow reply may show a holder who has since released the lease.
@@ -77,7 +77,7 @@ impl Lease {
             let before = site.bucket.get(&key).await?;
             let holder = before
                 .as_ref()
-                .and_then(|it| Some((Terms::holder(&it.bytes, it.age)?, TERM - it.age)));
+                .and_then(|it| Some((LeaseRecord::holder(&it.bytes, it.age)?, TERM - it.age)));
             let (sent_at, expected) = (site.now(), before.map(|it| it.tag));
             if holder.is_none()
                 && let Some(tag) = site.bucket.swap(&key, expected.as_ref(), &terms.next()).await?
@@ -119,7 +119,7 @@ impl Lease {
     pub async fn confirm(&self) -> Result<(), Problem> {
         let mut tenure = self.tenure.lock().await;
         tenure.renew().await?;
-        let slow = Kind::Unavailable.problem("S3 is too slow to keep a lease in");
+        let slow = ErrorKind::Unavailable.problem("S3 is too slow to keep a lease in");
         tenure.is_fresh().then_some(()).ok_or(slow.next("Check the network, then resume."))
     }
 
@@ -156,9 +156,9 @@ impl Tenure {
                 break;
             }
             let now = bucket.get(&self.key).await.map_err(unreachable)?;
-            match now
-                .and_then(|it| Some((serde_json::from_slice::<Terms>(&it.bytes).ok()?, it.tag)))
-            {
+            match now.and_then(|it| {
+                Some((serde_json::from_slice::<LeaseRecord>(&it.bytes).ok()?, it.tag))
+            }) {
                 // A renewal that was given up for lost has landed after all.
                 Some((terms, tag)) if terms.token == self.terms.token && tag != self.tag => {
                     self.tag = tag
@@ -172,7 +172,7 @@ impl Tenure {
 
 pub fn taken_over(by: Option<Operator>) -> Problem {
     let who = by.map_or("someone else".into(), |it| it.to_string());
-    Kind::Unavailable
+    ErrorKind::Unavailable
         .problem(format!("the rotation was taken over by {who}"))
         .because("this process lost its lease, so what it knows may be out of date")
         .next("Nothing more is written from here. Look at its status before anything else.")

@@ -14,24 +14,24 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use self::journal::{Parts, SharedJournal};
-use self::lease::{Lease, Terms};
-use super::{Entry, Journal, Replay, Store, newest_first};
-use crate::aws::{AwsError, Bucket, Clock, Fault, Listed, concurrently};
+use self::lease::{Lease, LeaseRecord};
+use super::{Journal, JournalSummary, Replay, Store, newest_first};
+use crate::aws::{AwsError, AwsErrorKind, Bucket, Clock, ObjectSummary, concurrently};
 use crate::domain::text::span;
-use crate::domain::{Account, Kind, Operator, Problem, ServiceRef};
+use crate::domain::{Account, ErrorKind, Operator, Problem, Remedy, ServiceRef};
 use crate::machine::{Header, Record, Rotation};
 
 const LETTING_GO: Duration = Duration::from_secs(3);
 
 /// `s3://bucket/prefix`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Address {
+pub struct S3Location {
     pub bucket: String,
     /// Empty, or with a `/` at its end.
     pub prefix: String,
 }
 
-impl Address {
+impl S3Location {
     /// `None` for what is no URL, and so names a folder.
     pub fn parse(text: &str) -> Option<Result<Self, Problem>> {
         let slipped = || {
@@ -56,7 +56,7 @@ impl Address {
             return Some(Ok(Self { bucket: bucket.to_lowercase(), prefix }));
         };
         let problem =
-            Kind::Input.problem(format!("journals cannot be kept in {text}")).because(flaw);
+            ErrorKind::Input.problem(format!("journals cannot be kept in {text}")).because(flaw);
         Some(Err(problem.next("Give a folder, or s3://BUCKET/PREFIX.")))
     }
 }
@@ -104,14 +104,17 @@ impl SharedStore {
         let acquired =
             Lease::acquire(&self.site, self.lease_key(id), by).await.map_err(unreachable)?;
         let lease = acquired.map_err(|(holder, left)| {
-            Kind::Refused.problem(format!("rotation {id} is held by {holder} (process {})", holder.pid)).next(format!(
-                "Watch it with `status --follow`. If that process has died, its lease lapses in {}: try again then.",
-                span(left)
-            ))
+            ErrorKind::Refused
+                .problem(format!("rotation {id} is held by {holder} (process {})", holder.pid))
+                .next(format!(
+                    "If that process has died, its lock expires in {}. Try again then.",
+                    span(left)
+                ))
+                .offering(Remedy::FollowRotation)
         })?;
         match lease.is_exclusive().await.map_err(unreachable)? {
             true => Ok(lease),
-            false => Err(Kind::Refused
+            false => Err(ErrorKind::Refused
                 .problem(format!(
                     "{} ignores conditional writes",
                     self.site.bucket.url(&self.prefix)
@@ -120,7 +123,7 @@ impl SharedStore {
         }
     }
 
-    async fn keys(&self, prefix: &str) -> Result<Vec<Listed>, Problem> {
+    async fn keys(&self, prefix: &str) -> Result<Vec<ObjectSummary>, Problem> {
         self.site.bucket.list(prefix).await.map_err(unreachable)
     }
 }
@@ -160,10 +163,10 @@ impl Store for SharedStore {
 
     async fn holder(&self, id: &str) -> Result<Option<Operator>, Problem> {
         let lease = self.site.bucket.get(&self.lease_key(id)).await.map_err(unreachable)?;
-        Ok(lease.and_then(|it| Terms::holder(&it.bytes, it.age)))
+        Ok(lease.and_then(|it| LeaseRecord::holder(&it.bytes, it.age)))
     }
 
-    async fn list(&self) -> Result<Vec<Entry>, Problem> {
+    async fn list(&self) -> Result<Vec<JournalSummary>, Problem> {
         let (all, leases) = (format!("{}journals/", self.prefix), self.lease_key(""));
         let (parts, leases) = futures::try_join!(self.keys(&all), self.keys(&leases))?;
         let mut journals: BTreeMap<String, Vec<_>> = BTreeMap::new();
@@ -172,13 +175,13 @@ impl Store for SharedStore {
                 journals.entry(id.into()).or_default().push(part);
             }
         }
-        let entry = async |(id, parts): (String, Vec<Listed>)| {
+        let entry = async |(id, parts): (String, Vec<ObjectSummary>)| {
             let rotation =
                 self.parts.read(&id, &self.folder(&id), &parts).await?.map(|(it, _)| it.rotation);
             let recent =
                 leases.iter().any(|it| it.age <= lease::TERM && it.key == self.lease_key(&id));
             let holder = if recent { self.holder(&id).await? } else { None };
-            Ok::<_, Problem>(Entry { id, rotation, holder })
+            Ok::<_, Problem>(JournalSummary { id, rotation, holder })
         };
         Ok(newest_first(concurrently(journals.into_iter().map(entry)).await?))
     }
@@ -200,11 +203,10 @@ impl Store for SharedStore {
             let acquired = Lease::acquire(&self.site, key, by).await.map_err(unreachable)?;
             leases.push(acquired.map_err(|(holder, left)| {
                 let problem =
-                    Kind::Refused.problem(format!("{holder} is starting work on {service}"));
-                problem.next(format!(
-                    "Look at `list`. If that process has died, try again in {}.",
-                    span(left)
-                ))
+                    ErrorKind::Refused.problem(format!("{holder} is starting work on {service}"));
+                problem
+                    .next(format!("If that process has died, try again in {}.", span(left)))
+                    .offering(Remedy::ListRotations)
             })?);
         }
         Ok(Box::new(leases))
@@ -221,16 +223,21 @@ impl Store for SharedStore {
 
 /// Whatever S3 says, it says nothing about the rotation, which pauses and does not fail.
 fn unreachable(error: AwsError) -> Problem {
-    let next = match error.fault {
-        Fault::Credentials => return error.into(),
-        Fault::Denied => "Grant it: `iam-policy` has the statement.",
-        Fault::Rejected => "Check --state.",
-        Fault::Lost | Fault::Throttled => "Check the network, then try again.",
+    let (next, remedy) = match error.fault {
+        AwsErrorKind::Credentials => return error.into(),
+        AwsErrorKind::Denied => ("Grant the permission.", Some(Remedy::PrintIamPolicy)),
+        AwsErrorKind::Rejected => {
+            ("Check the bucket and the prefix.", Some(Remedy::ChooseStateStore))
+        }
+        AwsErrorKind::Lost | AwsErrorKind::Throttled => {
+            ("Check the network, then try again.", None)
+        }
     };
-    Kind::Unavailable
+    let problem = ErrorKind::Unavailable
         .problem("cannot use the shared state")
         .because(Problem::from(error).in_brief())
-        .next(format!("{next} Nothing is sent to AWS unless it can be recorded."))
+        .next(format!("{next} Nothing is sent to AWS unless it can be recorded."));
+    remedy.into_iter().fold(problem, Problem::offering)
 }
 
 #[cfg(test)]
@@ -239,7 +246,8 @@ mod tests {
 
     #[test]
     fn an_address_is_read_as_people_type_it() {
-        let read = |text| Address::parse(text).map(|it| it.map(|it| [it.bucket, it.prefix]).ok());
+        let read =
+            |text| S3Location::parse(text).map(|it| it.map(|it| [it.bucket, it.prefix]).ok());
         for text in ["s3://acme/ops/ecs", " S3://Acme//ops/ecs/ "] {
             assert_eq!(read(text), Some(Some(["acme".into(), "ops/ecs/".into()])));
         }

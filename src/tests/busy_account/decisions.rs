@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::cli::Exit;
-use crate::exec::{Question, Session, Update};
+use crate::exec::{EngineEvent, Question, Session};
 use crate::machine::{Goal, State, Step};
 use crate::tests::screens::{FULL, Operator};
 use crate::tests::world::RENAME;
@@ -18,11 +18,11 @@ async fn roll_back_during(world: &World, hook: &str) -> Session {
     let mut asked = None;
     loop {
         match session.next().await.unwrap() {
-            Update::Doing(activity) if activity.text.starts_with("Running") => {
+            EngineEvent::Doing(activity) if activity.text.starts_with("Running") => {
                 session.go(Goal::back_to(Step::Create).into())
             }
-            Update::Asks { question, .. } => asked = Some(question),
-            Update::Idle if asked.is_some() => break,
+            EngineEvent::Asks { question, .. } => asked = Some(question),
+            EngineEvent::Idle if asked.is_some() => break,
             _ => {}
         }
     }

@@ -2,7 +2,7 @@
 
 use super::rollback::with_new_image;
 use super::*;
-use crate::tests::fault_injector::Mishap;
+use crate::tests::fault_injector::InjectedFault;
 use crate::tests::world::{RENAME, ROTATE};
 
 #[tokio::test(start_paused = true)]
@@ -78,7 +78,7 @@ async fn a_rebase_that_is_killed_at_any_write_resumes_with_one_copy() {
     let writes = clean.tap.wiring().writes.len();
     for index in 0..writes - 1 {
         let world = prepare().await;
-        world.tap.wiring().mishap = Some((index, Mishap::KilledAfter));
+        world.tap.wiring().mishap = Some((index, InjectedFault::KilledAfter));
         assert_eq!(world.run("rollback --yes --rebase").await.exit, None);
         world.run("resume --yes").await.exits(0);
         assert_eq!(world.snapshot(), clean.snapshot(), "killed after write {index}");

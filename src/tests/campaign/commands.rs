@@ -9,10 +9,10 @@ use super::process::{Process, USERS};
 use super::scenario::BUCKET;
 use crate::cli::Host;
 use crate::domain::Problem;
-use crate::exec::{Order, Session, Update};
+use crate::exec::{EngineEvent, GoalRequest, Session};
 use crate::machine::{Consent, Goal, Rotation, State, Step};
 use crate::store::format;
-use crate::tests::world::Ran;
+use crate::tests::world::RunOutput;
 
 const LONGEST_COMMAND: Duration = Duration::from_hours(1);
 /// Longer than a lease lasts after its holder has died.
@@ -98,7 +98,7 @@ impl Shift {
     }
 
     /// `ID` in `line` stands for the operator's rotation. Returns nothing if the command hangs.
-    pub async fn command(&self, operator: usize, line: &str) -> Option<Ran> {
+    pub async fn command(&self, operator: usize, line: &str) -> Option<RunOutput> {
         self.command_with(operator, line, Interference::None).await
     }
 
@@ -107,7 +107,7 @@ impl Shift {
         operator: usize,
         line: &str,
         interference: Interference,
-    ) -> Option<Ran> {
+    ) -> Option<RunOutput> {
         let rotation = self.rotation(operator);
         let line = line.replace(" ID", &format!(" {}", rotation.as_ref().map_or("", Rotation::id)));
         let (process, host) = self.start(operator, &line);
@@ -164,20 +164,20 @@ impl Shift {
     pub async fn turn_around(&self, operator: usize, delay: Duration, step: Step) {
         let Some(rotation) = self.rotation(operator) else { return };
         let (process, host) = self.start(operator, &format!("forward, then back to {step}"));
-        let order = |goal: Goal| Order { consent: Consent::unattended(), ..goal.into() };
+        let order = |goal: Goal| GoalRequest { consent: Consent::unattended(), ..goal.into() };
         let driving = async {
             let context = host.connect().await.ok()?;
             let mut session = Session::open(&context, rotation.id()).await.ok()?;
             session.go(order(Goal::through(Step::Delete)));
             let forward =
-                async { while !matches!(session.next().await, None | Some(Update::Idle)) {} };
+                async { while !matches!(session.next().await, None | Some(EngineEvent::Idle)) {} };
             if timeout(delay, forward).await.is_err() {
                 self.announce("rollback requested during an action");
                 process.state().writes_after_request = Some(0);
             }
             session.go(order(Goal::back_to(step)));
             while let Some(update) = session.next().await {
-                if matches!(update, Update::Idle | Update::Wants(_)) {
+                if matches!(update, EngineEvent::Idle | EngineEvent::Wants(_)) {
                     session.leave();
                 }
             }

@@ -13,7 +13,7 @@ use super::other_actors::{Interference, Stranger};
 use crate::machine::Step;
 use crate::sim::{Account, Happening, Simulator};
 use crate::tests::fault_injector::is_write;
-use crate::tests::rng::Luck;
+use crate::tests::rng::Rng;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {
@@ -84,7 +84,7 @@ pub enum Place {
 }
 
 pub struct Sky {
-    pub luck: Luck,
+    pub luck: Rng,
     pub referee: Referee,
     pub story: Vec<String>,
     /// What can happen now. Each seed has its own choice, so that rare mixtures come up.
@@ -104,7 +104,7 @@ pub struct Sky {
 }
 
 impl Sky {
-    pub fn new(mut luck: Luck, database: Option<Database>) -> Self {
+    pub fn new(mut luck: Rng, database: Option<Database>) -> Self {
         let mut referee = Referee::default();
         referee.has_hooks = database.is_some();
         Self {

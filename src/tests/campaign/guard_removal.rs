@@ -2,7 +2,7 @@
 
 use super::operator::draw_start;
 use super::play_without;
-use crate::tests::rng::Luck;
+use crate::tests::rng::Rng;
 
 /// The seeds of a full campaign.
 const SEEDS: std::ops::Range<u64> = 0..10_000;
@@ -22,7 +22,7 @@ fn guards() -> Vec<&'static str> {
 /// A seed that breaks a promise without `guard` and none with it. Only those are tried whose
 /// opening is about that guard.
 fn seed_that_needs(guard: &str) -> Option<(u64, String)> {
-    let opening = |seed| draw_start(&mut Luck::new(seed)).1;
+    let opening = |seed| draw_start(&mut Rng::new(seed)).1;
     let seeds = SEEDS.filter(|seed| opening(*seed).is_some_and(|it| it.guard == Some(guard)));
     seeds.take(MOST_TRIES).find_map(|seed| {
         let violation = play_without(Some(guard.into()), seed).violation?;

@@ -13,7 +13,7 @@ use super::openings::{Move, OPENINGS, Opening};
 use super::other_actors::INTERFERENCES;
 use super::scenario::{Plot, Setup};
 use crate::machine::Step;
-use crate::tests::rng::Luck;
+use crate::tests::rng::Rng;
 use crate::tests::world::Snapshot;
 
 pub const FORWARD: &str = "resume ID --forward --yes --delete-old";
@@ -62,7 +62,7 @@ pub struct Shift {
 }
 
 /// The first things that a seed decides.
-pub fn draw_start(luck: &mut Luck) -> (Setup, Option<Opening>) {
+pub fn draw_start(luck: &mut Rng) -> (Setup, Option<Opening>) {
     let mut setup = Setup::draw(luck);
     let opening = luck.one_in(3).then(|| luck.pick(&OPENINGS));
     opening.inspect(|it| (it.adjust)(&mut setup));
@@ -70,7 +70,7 @@ pub fn draw_start(luck: &mut Luck) -> (Setup, Option<Opening>) {
 }
 
 pub async fn work(seed: u64) -> Played {
-    let mut luck = Luck::new(seed);
+    let mut luck = Rng::new(seed);
     let (setup, opening) = draw_start(&mut luck);
     let shift = Shift::begin(&setup, luck);
     for step in opening.map_or(&[][..], |it| it.moves) {
@@ -88,7 +88,7 @@ pub async fn work(seed: u64) -> Played {
 }
 
 impl Shift {
-    fn begin(setup: &Setup, mut luck: Luck) -> Self {
+    fn begin(setup: &Setup, mut luck: Rng) -> Self {
         let (plot, database) = Plot::draw(setup, &mut luck);
         let sky = Arc::new(Mutex::new(Sky::new(luck, database)));
         let weather = Weather { simulator: plot.world.tap.simulator.clone(), sky };
@@ -104,7 +104,7 @@ impl Shift {
         shift
     }
 
-    pub fn draw<T>(&self, draw: impl FnOnce(&mut Luck) -> T) -> T {
+    pub fn draw<T>(&self, draw: impl FnOnce(&mut Rng) -> T) -> T {
         draw(&mut self.weather.sky().luck)
     }
 

@@ -9,7 +9,7 @@ use super::checker::{
 use crate::machine::Rotation;
 use crate::sim::{Account, Status, Trouble};
 use crate::tests::readers::schedule;
-use crate::tests::rng::Luck;
+use crate::tests::rng::Rng;
 
 /// Its name, and a function that returns the details if it could be done.
 pub type Interference = (&'static str, fn(&mut Stranger) -> Option<String>);
@@ -54,7 +54,7 @@ pub const INTERFERENCES: [Interference; 17] = [
 pub struct Stranger<'a> {
     pub account: &'a mut Account,
     pub referee: &'a mut Referee,
-    pub luck: &'a mut Luck,
+    pub luck: &'a mut Rng,
 }
 
 /// Deployments.

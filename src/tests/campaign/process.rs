@@ -19,7 +19,7 @@ use crate::cli::{Host, Interrupts};
 use crate::domain::Operator;
 use crate::machine::{Rotation, Step};
 use crate::sim::{Request, Response, into_sdk};
-use crate::store::{Address, LocalStore, SharedStore, Store};
+use crate::store::{LocalStore, S3Location, SharedStore, Store};
 use crate::tests::fault_injector::is_write;
 
 /// The user name of each operator.
@@ -68,7 +68,7 @@ impl Process {
         Host {
             simulated: Some(config),
             store: Arc::new(FaultyStore { process: self.clone(), store, folder }),
-            shared: plot.is_in_s3.then(|| Address { bucket: BUCKET.into(), prefix }),
+            shared: plot.is_in_s3.then(|| S3Location { bucket: BUCKET.into(), prefix }),
             operator: Operator { user: USERS[self.operator].into(), ..host.operator.clone() },
             interrupts: Interrupts::default(),
             ..host

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::database::{Database, Passwords};
 use crate::sim::merge;
 use crate::tests::readers::schedule;
-use crate::tests::rng::Luck;
+use crate::tests::rng::Rng;
 use crate::tests::secrecy::CANARY;
 use crate::tests::world::World;
 
@@ -52,7 +52,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn draw(luck: &mut Luck) -> Self {
+    pub fn draw(luck: &mut Rng) -> Self {
         use Change::*;
         let second = luck.one_in(5).then(|| luck.pick(&[Rename, NewValue, InPlace]));
         let after = Passwords::Dual { revoke_at: "after_delete" };
@@ -84,7 +84,7 @@ pub struct Plot {
 }
 
 impl Plot {
-    pub fn draw(setup: &Setup, luck: &mut Luck) -> (Self, Option<Database>) {
+    pub fn draw(setup: &Setup, luck: &mut Rng) -> (Self, Option<Database>) {
         let pool = if luck.one_in(3) { &VARIABLES[..6] } else { &VARIABLES[..3] };
         let count = setup.services.max(if setup.second.is_some() { 2 } else { 1 });
         let mut services = Vec::from_iter((0..count).map(|index| service(index, pool, luck)));
@@ -134,7 +134,7 @@ impl Plot {
     }
 }
 
-fn world(services: &[Value], setup: &Setup, luck: &mut Luck) -> World {
+fn world(services: &[Value], setup: &Setup, luck: &mut Rng) -> World {
     let scenario = json!({
         "account": "123456789012", "region": "eu-west-1", "seed": luck.below(1 << 30),
         "read_lag": luck.pick(&[0.0, 0.5, 2.5]), "services": services,
@@ -185,7 +185,7 @@ fn name_of(reference: &str) -> String {
     }
 }
 
-fn service(index: usize, pool: &[(&str, &str)], luck: &mut Luck) -> Value {
+fn service(index: usize, pool: &[(&str, &str)], luck: &mut Rng) -> Value {
     let secrets = luck.some(pool).into_iter().chain([luck.pick(pool), VARIABLES[6]]);
     let mut service = json!({
         "cluster": "prod", "name": format!("s{index}"), "desired": 1 + luck.below(3), "sidecar": true,

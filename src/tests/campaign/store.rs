@@ -10,9 +10,9 @@ use async_trait::async_trait;
 use super::faults::Fault::*;
 use super::faults::Place;
 use super::process::Process;
-use crate::domain::{Account, Kind, Operator, Problem, ServiceRef};
+use crate::domain::{Account, ErrorKind, Operator, Problem, ServiceRef};
 use crate::machine::{Event, Header, Record, Resource, Rotation, Step};
-use crate::store::{Entry, Journal, Replay, Store};
+use crate::store::{Journal, JournalSummary, Replay, Store};
 
 pub struct FaultyStore {
     pub process: Process,
@@ -59,7 +59,7 @@ impl Store for FaultyStore {
         self.store.holder(id).await
     }
 
-    async fn list(&self) -> Result<Vec<Entry>, Problem> {
+    async fn list(&self) -> Result<Vec<JournalSummary>, Problem> {
         self.store.list().await
     }
 
@@ -138,7 +138,7 @@ impl Journal for FaultyJournal {
         process.state().disk_is_full |= fault == Some(DiskFull);
         if process.state().disk_is_full {
             process.state().journal_failed = true;
-            return Err(Kind::Unavailable.problem("No space left on device"));
+            return Err(ErrorKind::Unavailable.problem("No space left on device"));
         }
         self.judge_obedience(records);
         weather.with(|sky, account| {

@@ -9,15 +9,15 @@ use ratatui::layout::Spacing;
 use ratatui::prelude::*;
 
 use super::page::{Attendant, Hint, Next};
-use super::{Loaded, Page, Request, Screen, Surroundings, page, rotation};
+use super::{Loaded, Page, Request, Screen, ScreenContext, page, rotation};
 use crate::context::Context;
 use crate::domain::{Operator, Problem};
-use crate::exec::{Session, Update};
+use crate::exec::{EngineEvent, Session};
 use crate::machine::Rotation;
-use crate::query::Onlooker;
+use crate::query::JournalTail;
 use crate::tui::keys::{Binding, on};
 use crate::tui::widgets::{Scroll, panel, wrap};
-use crate::view::{self, Briefing, Tone, narrate};
+use crate::view::{self, StatusSummary, Tone, narrate};
 
 struct Glimpse {
     rotation: Rotation,
@@ -39,10 +39,10 @@ pub enum Command {
 }
 
 pub fn following(rotation: &Rotation, holder: &Operator, context: &Context) -> Box<dyn Page> {
-    let onlooker = Onlooker::new(context.store.clone(), rotation);
+    let onlooker = JournalTail::new(context.store.clone(), rotation);
     let glimpses = stream::unfold((onlooker, true), async |(mut onlooker, first)| {
         if !first {
-            tokio::time::sleep(Onlooker::PAUSE).await;
+            tokio::time::sleep(JournalTail::PAUSE).await;
         }
         let (trouble, mut news) = (onlooker.look().await.err(), Vec::new());
         while let Some(record) = onlooker.take() {
@@ -71,8 +71,8 @@ pub fn following(rotation: &Rotation, holder: &Operator, context: &Context) -> B
 }
 
 impl Following {
-    fn briefing(&self) -> Briefing<'_> {
-        Briefing::of(&self.latest.rotation, self.latest.holder.is_some())
+    fn briefing(&self) -> StatusSummary<'_> {
+        StatusSummary::of(&self.latest.rotation, self.latest.holder.is_some())
     }
 }
 
@@ -85,19 +85,19 @@ impl Attendant<()> for Following {
         false
     }
 
-    fn next_update(&mut self) -> BoxFuture<'_, Option<Update>> {
+    fn next_update(&mut self) -> BoxFuture<'_, Option<EngineEvent>> {
         async {
             match self.glimpses.next().await? {
                 Glimpse { trouble: Some(problem), .. } => self.latest.trouble = Some(problem),
                 glimpse => self.latest = glimpse,
             }
             self.story.append(&mut self.latest.news);
-            Some(Update::Idle)
+            Some(EngineEvent::Idle)
         }
         .boxed()
     }
 
-    fn take_update(&mut self, _: Option<Update>, _: &Surroundings) -> Next<()> {
+    fn take_update(&mut self, _: Option<EngineEvent>, _: &ScreenContext) -> Next<()> {
         Next::NOTHING
     }
 
@@ -118,7 +118,7 @@ impl Screen for Following {
         )
     }
 
-    fn advice(&self, _: &Surroundings) -> [view::Line; 2] {
+    fn advice(&self, _: &ScreenContext) -> [view::Line; 2] {
         let now = match (&self.latest.trouble, &self.latest.holder) {
             (Some(problem), _) => Tone::Bad.says(format!("Out of date: {}", problem.in_brief())),
             (None, Some(holder)) => Tone::Plain
@@ -128,12 +128,12 @@ impl Screen for Following {
         [now, Tone::Quiet.says("You are only looking. Quitting changes nothing.")]
     }
 
-    fn hints(&self, _: &Surroundings) -> [Option<Hint>; 2] {
+    fn hints(&self, _: &ScreenContext) -> [Option<Hint>; 2] {
         let take_over = Hint { key: KeyCode::Enter, text: "Enter takes it over." };
         [self.latest.trouble.is_none().then_some(take_over), None]
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, around: &Surroundings) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, around: &ScreenContext) {
         let standing = wrap(&self.briefing().lines(view::Surface::Dialog), area.width - 4);
         let height = (standing.len() as u16).min(area.height / 2) + 2;
         let layout = Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]);
@@ -155,7 +155,7 @@ impl Screen for Following {
         self.latest.holder.is_none().then_some(take).into_iter().chain([leave]).collect()
     }
 
-    fn command(&mut self, command: Command, around: &Surroundings) -> Next<()> {
+    fn command(&mut self, command: Command, around: &ScreenContext) -> Next<()> {
         let (context, id) = (around.context.clone(), self.rotation().id().to_owned());
         Next::Do(match command {
             Command::Leave => Request::Back,

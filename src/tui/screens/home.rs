@@ -5,21 +5,21 @@ use ratatui::prelude::*;
 
 use super::following::following;
 use super::page::{Hint, Next};
-use super::{Loaded, Request, Screen, Surroundings, page, picker, rotation, table_view};
+use super::{Loaded, Request, Screen, ScreenContext, page, picker, rotation, table_view};
 use crate::context::Context;
 use crate::domain::text::age;
 use crate::exec::Session;
 use crate::machine::{Goal, Step};
-use crate::store::Entry;
+use crate::store::JournalSummary;
 use crate::tui::dialog::Dialog;
 use crate::tui::keys::{Binding, letter, on};
 use crate::tui::theme::{self, BAD, STRONG};
 use crate::tui::widgets::{Cursor, fit, panel};
-use crate::view::{self, Briefing, Tone};
+use crate::view::{self, StatusSummary, Tone};
 
 pub struct Home {
     /// `None` is the row that starts a new rotation.
-    rows: Vec<Option<Entry>>,
+    rows: Vec<Option<JournalSummary>>,
     cursor: Cursor,
 }
 
@@ -40,15 +40,17 @@ pub fn home(context: &Context, skip_if_empty: bool) -> Request {
         if entries.is_empty() && skip_if_empty {
             return picker::clusters(context).await.map(Loaded::Alone);
         }
-        let (unfinished, finished): (Vec<_>, Vec<_>) =
-            entries.into_iter().map(Some).partition(|it| it.iter().all(Entry::is_unfinished));
+        let (unfinished, finished): (Vec<_>, Vec<_>) = entries
+            .into_iter()
+            .map(Some)
+            .partition(|it| it.iter().all(JournalSummary::is_unfinished));
         let rows = unfinished.into_iter().chain([None]).chain(finished).collect();
         Ok(Loaded::Alone(page(Home { rows, cursor: Cursor::default() })))
     })
 }
 
 impl Home {
-    fn chosen(&self) -> Option<&Entry> {
+    fn chosen(&self) -> Option<&JournalSummary> {
         self.rows.get(self.cursor.row)?.as_ref()
     }
 }
@@ -61,7 +63,7 @@ impl Screen for Home {
         "Home".into()
     }
 
-    fn advice(&self, around: &Surroundings) -> [view::Line; 2] {
+    fn advice(&self, around: &ScreenContext) -> [view::Line; 2] {
         let Some(entry) = self.chosen() else {
             return [
                 Tone::Plain.says("Choose a service and what to change."),
@@ -74,7 +76,7 @@ impl Screen for Home {
                 Tone::Quiet.says(problem.cause.clone().unwrap_or_default()),
             ],
             (Ok(rotation), holder) => {
-                let briefing = Briefing::of(rotation, holder.is_some());
+                let briefing = StatusSummary::of(rotation, holder.is_some());
                 let second = match holder {
                     Some(holder) => Tone::Warning
                         .says(format!("{holder} has it open (process {}).", holder.pid)),
@@ -93,8 +95,8 @@ impl Screen for Home {
         }
     }
 
-    fn hints(&self, around: &Surroundings) -> [Option<Hint>; 2] {
-        let Some(Entry { rotation: Ok(rotation), holder, .. }) = self.chosen() else {
+    fn hints(&self, around: &ScreenContext) -> [Option<Hint>; 2] {
+        let Some(JournalSummary { rotation: Ok(rotation), holder, .. }) = self.chosen() else {
             return [None, None];
         };
         let can_purge = rotation.header.account == *around.context.account()
@@ -107,18 +109,18 @@ impl Screen for Home {
         [None, hint]
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, around: &Surroundings) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, around: &ScreenContext) {
         let inside = panel(frame, area, "Rotations");
         let width = usize::from(inside.width).saturating_sub(54).min(48);
         let heading =
             format!("{:<10}{:<20}{:<14}{}CHANGED", "ID", "STATE", "WAITING", fit("SERVICE", width));
         let row = |index: usize| match &self.rows[index] {
             None => vec![Span::styled("Start a new rotation", STRONG)],
-            Some(Entry { id, rotation: Err(_), .. }) => {
+            Some(JournalSummary { id, rotation: Err(_), .. }) => {
                 vec![Span::raw(fit(id, 9) + " "), Span::styled("✗ unreadable", BAD)]
             }
-            Some(Entry { id, rotation: Ok(rotation), holder }) => {
-                let briefing = Briefing::of(rotation, holder.is_some());
+            Some(JournalSummary { id, rotation: Ok(rotation), holder }) => {
+                let briefing = StatusSummary::of(rotation, holder.is_some());
                 let (glyph, style) = theme::of_tone(briefing.headline().tone);
                 let now = around.settings.clock.now();
                 vec![
@@ -167,20 +169,21 @@ impl Screen for Home {
         bindings
     }
 
-    fn command(&mut self, command: Command, around: &Surroundings) -> Next<()> {
+    fn command(&mut self, command: Command, around: &ScreenContext) -> Next<()> {
         let context = around.context.clone();
         Next::Do(match (command, self.chosen()) {
             (Command::Audit, _) => table_view::audit(None, around),
             (Command::New, _) | (_, None) => Request::load("Listing clusters", async {
                 picker::clusters(context).await.map(Loaded::Above)
             }),
-            (_, Some(Entry { rotation: Err(problem), .. })) => {
+            (_, Some(JournalSummary { rotation: Err(problem), .. })) => {
                 Request::Tell(Dialog::problem(problem).into())
             }
-            (Command::Open, Some(Entry { rotation: Ok(rotation), holder: Some(holder), .. })) => {
-                Request::Show(Loaded::Alone(following(rotation, holder, &context)))
-            }
-            (command, Some(Entry { id, .. })) => {
+            (
+                Command::Open,
+                Some(JournalSummary { rotation: Ok(rotation), holder: Some(holder), .. }),
+            ) => Request::Show(Loaded::Alone(following(rotation, holder, &context))),
+            (command, Some(JournalSummary { id, .. })) => {
                 let id = id.clone();
                 Request::load(format!("Opening {id}"), async move {
                     let session = Session::open(&context, &id).await?;

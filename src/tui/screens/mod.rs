@@ -21,7 +21,7 @@ use crate::context::Context;
 use crate::domain::Problem;
 use crate::view::Line;
 
-pub struct Surroundings<'a> {
+pub struct ScreenContext<'a> {
     pub context: &'a Context,
     pub settings: &'a Settings,
 }

@@ -6,9 +6,9 @@ use futures::future::{BoxFuture, pending};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
-use super::{Request, Surroundings};
+use super::{Request, ScreenContext};
 use crate::domain::Problem;
-use crate::exec::Update;
+use crate::exec::EngineEvent;
 use crate::input::Focus;
 use crate::machine::Rotation;
 use crate::tui::Ending;
@@ -47,22 +47,22 @@ pub trait Screen: Send + 'static {
     fn place(&self) -> String;
     /// Two lines: what happens next, and whether it is safe to stop. They also show under a
     /// dialog, so a sentence that names a key belongs in [`Screen::hints`].
-    fn advice(&self, around: &Surroundings) -> [Line; 2];
+    fn advice(&self, around: &ScreenContext) -> [Line; 2];
     /// Returns the hint for each line of advice.
-    fn hints(&self, _: &Surroundings) -> [Option<Hint>; 2] {
+    fn hints(&self, _: &ScreenContext) -> [Option<Hint>; 2] {
         [None, None]
     }
-    fn draw(&mut self, frame: &mut Frame, area: Rect, around: &Surroundings);
+    fn draw(&mut self, frame: &mut Frame, area: Rect, around: &ScreenContext);
     /// Only those that apply right now.
     fn bindings(&self) -> Vec<Binding<Self::Command>>;
-    fn command(&mut self, command: Self::Command, around: &Surroundings) -> Next<Self::Question>;
+    fn command(&mut self, command: Self::Command, around: &ScreenContext) -> Next<Self::Question>;
     fn scroll(&mut self, rows: isize);
 
     /// An error keeps the dialog open.
     fn answer(
         &mut self,
         _: Reply<Self::Question>,
-        _: &Surroundings,
+        _: &ScreenContext,
     ) -> Result<Next<Self::Question>, Problem> {
         Ok(Next::NOTHING)
     }
@@ -91,8 +91,8 @@ pub trait Attendant<Q> {
     fn rotation(&self) -> &Rotation;
     fn is_working(&self) -> bool;
     /// `None`, once, when the engine has ended.
-    fn next_update(&mut self) -> BoxFuture<'_, Option<Update>>;
-    fn take_update(&mut self, update: Option<Update>, around: &Surroundings) -> Next<Q>;
+    fn next_update(&mut self) -> BoxFuture<'_, Option<EngineEvent>>;
+    fn take_update(&mut self, update: Option<EngineEvent>, around: &ScreenContext) -> Next<Q>;
     /// Whether there is an engine to wait for.
     fn begin_leaving(&mut self) -> bool;
 }
@@ -100,20 +100,20 @@ pub trait Attendant<Q> {
 /// A screen with its dialog, as the app sees it.
 pub trait Page: Send {
     fn place(&self) -> String;
-    fn advice(&self, around: &Surroundings) -> [Line; 2];
+    fn advice(&self, around: &ScreenContext) -> [Line; 2];
     /// Returns the advice, with the hints for those keys that would reach the screen now.
-    fn advice_with_hints(&self, around: &Surroundings) -> [Line; 2];
-    fn draw(&mut self, frame: &mut Frame, area: Rect, around: &Surroundings);
+    fn advice_with_hints(&self, around: &ScreenContext) -> [Line; 2];
+    fn draw(&mut self, frame: &mut Frame, area: Rect, around: &ScreenContext);
     fn legends(&self) -> Vec<Legend>;
     /// In a text field, `q` and `?` are text.
     fn captures_keys(&self) -> bool;
     fn focus(&self) -> Focus;
-    fn press(&mut self, key: KeyEvent, around: &Surroundings) -> Request;
+    fn press(&mut self, key: KeyEvent, around: &ScreenContext) -> Request;
     fn paste(&mut self, text: &str);
     fn rotation(&self) -> Option<&Rotation>;
     fn is_animated(&self) -> bool;
-    fn next_update(&mut self) -> BoxFuture<'_, Option<Update>>;
-    fn take_update(&mut self, update: Option<Update>, around: &Surroundings) -> Request;
+    fn next_update(&mut self) -> BoxFuture<'_, Option<EngineEvent>>;
+    fn take_update(&mut self, update: Option<EngineEvent>, around: &ScreenContext) -> Request;
     fn begin_leaving(&mut self) -> bool;
     fn report(&self, ending: &mut Ending);
 }
@@ -155,7 +155,7 @@ impl<S: Screen> Framed<S> {
         &mut self,
         mut dialog: Dialog<S::Question>,
         key: KeyEvent,
-        around: &Surroundings,
+        around: &ScreenContext,
     ) -> Next<S::Question> {
         match dialog.press(key).map(|reply| self.screen.answer(reply, around)) {
             Some(Ok(next)) => return next,
@@ -171,11 +171,11 @@ impl<S: Screen> Page for Framed<S> {
         self.screen.place()
     }
 
-    fn advice(&self, around: &Surroundings) -> [Line; 2] {
+    fn advice(&self, around: &ScreenContext) -> [Line; 2] {
         self.screen.advice(around)
     }
 
-    fn advice_with_hints(&self, around: &Surroundings) -> [Line; 2] {
+    fn advice_with_hints(&self, around: &ScreenContext) -> [Line; 2] {
         let mut lines = self.advice(around);
         for (line, hint) in lines.iter_mut().zip(self.screen.hints(around)) {
             if let Some(hint) = hint.filter(|hint| self.is_bound(hint.key)) {
@@ -185,7 +185,7 @@ impl<S: Screen> Page for Framed<S> {
         lines
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, around: &Surroundings) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, around: &ScreenContext) {
         self.screen.draw(frame, area, around);
         if let Some(dialog) = &mut self.dialog {
             dialog.draw(frame, area);
@@ -211,7 +211,7 @@ impl<S: Screen> Page for Framed<S> {
         self.dialog.as_ref().map_or(self.filtering, Dialog::takes_text)
     }
 
-    fn press(&mut self, key: KeyEvent, around: &Surroundings) -> Request {
+    fn press(&mut self, key: KeyEvent, around: &ScreenContext) -> Request {
         let next = if let Some(dialog) = self.dialog.take() {
             self.press_in_dialog(dialog, key, around)
         } else if self.screen.filter().is_some_and(|filter| filter.press(key)) {
@@ -245,11 +245,11 @@ impl<S: Screen> Page for Framed<S> {
         self.screen.attendant().is_some_and(Attendant::is_working)
     }
 
-    fn next_update(&mut self) -> BoxFuture<'_, Option<Update>> {
+    fn next_update(&mut self) -> BoxFuture<'_, Option<EngineEvent>> {
         self.screen.attendant_mut().map_or_else(|| pending().boxed(), Attendant::next_update)
     }
 
-    fn take_update(&mut self, update: Option<Update>, around: &Surroundings) -> Request {
+    fn take_update(&mut self, update: Option<EngineEvent>, around: &ScreenContext) -> Request {
         let next =
             self.screen.attendant_mut().map_or(Next::NOTHING, |it| it.take_update(update, around));
         self.follow(next)

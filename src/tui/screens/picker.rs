@@ -5,7 +5,7 @@ use ratatui::prelude::*;
 
 use super::editor::Editor;
 use super::page::{Hint, Next};
-use super::{Loaded, Page, Request, Screen, Surroundings, page, table_view};
+use super::{Loaded, Page, Request, Screen, ScreenContext, page, table_view};
 use crate::context::Context;
 use crate::domain::{Controller, Problem, Service, ServiceRef};
 use crate::tui::keys::{Binding, letter, on};
@@ -78,7 +78,7 @@ impl Screen for Picker {
         self.cluster.clone().unwrap_or_else(|| "New rotation".into())
     }
 
-    fn advice(&self, _: &Surroundings) -> [view::Line; 2] {
+    fn advice(&self, _: &ScreenContext) -> [view::Line; 2] {
         let next = match (&self.items[..], &self.shown[..]) {
             ([], _) => Tone::Warning.says(format!(
                 "There is no {} here. Are --profile and --region right?",
@@ -93,7 +93,7 @@ impl Screen for Picker {
         [next, Tone::Quiet.says("Nothing changes until you confirm a step.")]
     }
 
-    fn hints(&self, _: &Surroundings) -> [Option<Hint>; 2] {
+    fn hints(&self, _: &ScreenContext) -> [Option<Hint>; 2] {
         let all_filtered_out = self.shown.is_empty() && !self.items.is_empty();
         [
             all_filtered_out.then_some(Hint { key: KeyCode::Esc, text: "Esc clears the filter." }),
@@ -101,7 +101,7 @@ impl Screen for Picker {
         ]
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, _: &Surroundings) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, _: &ScreenContext) {
         let title = if self.cluster.is_some() { "Services" } else { "Clusters" };
         let inside = panel(frame, area, &self.filter.title(title));
         let longest = self.items.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
@@ -136,7 +136,7 @@ impl Screen for Picker {
         ]
     }
 
-    fn command(&mut self, command: Command, around: &Surroundings) -> Next<()> {
+    fn command(&mut self, command: Command, around: &ScreenContext) -> Next<()> {
         let context = around.context.clone();
         let chosen = self.shown.get(self.cursor.row).map(|&index| self.items[index].0.clone());
         Next::Do(match (command, self.cluster.clone(), chosen) {

@@ -4,9 +4,9 @@ use crossterm::event::KeyCode;
 use ratatui::prelude::*;
 
 use super::page::{Hint, Next};
-use super::{Loaded, Request, Screen, Surroundings, page, rotation};
+use super::{Loaded, Request, Screen, ScreenContext, page, rotation};
 use crate::domain::text::list;
-use crate::domain::{CheckName, Kind, Problem, parse_duration};
+use crate::domain::{CheckName, ErrorKind, Problem, parse_duration};
 use crate::exec::Session;
 use crate::input::plan::save;
 use crate::machine::Step;
@@ -48,7 +48,7 @@ impl Review {
         self.proposal.checks.iter().filter(|check| check.blocks()).map(|check| check.name)
     }
 
-    fn start(&self, through: Step, around: &Surroundings) -> Next<Question> {
+    fn start(&self, through: Step, around: &ScreenContext) -> Next<Question> {
         let (context, proposal) = (around.context.clone(), self.proposal.clone());
         Next::Do(Request::load("Starting the journal", async move {
             let session = Session::start(&context, &proposal).await?;
@@ -68,7 +68,7 @@ impl Screen for Review {
         }
     }
 
-    fn advice(&self, _: &Surroundings) -> [view::Line; 2] {
+    fn advice(&self, _: &ScreenContext) -> [view::Line; 2] {
         let unchanged = "Nothing has been changed yet.";
         if self.proposal.check().is_err() {
             let refusal = Tone::Bad.says("This plan cannot start; the top of it says why.");
@@ -88,7 +88,7 @@ impl Screen for Review {
         [Tone::Plain.says("Read the plan."), safety]
     }
 
-    fn hints(&self, _: &Surroundings) -> [Option<Hint>; 2] {
+    fn hints(&self, _: &ScreenContext) -> [Option<Hint>; 2] {
         let text = if self.proposal.movable_readers().next().is_some() {
             "Press a to move the other readers too, or Enter to start."
         } else {
@@ -97,9 +97,13 @@ impl Screen for Review {
         [Some(Hint { key: KeyCode::Enter, text }), None]
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, _: &Surroundings) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, _: &ScreenContext) {
         let inside = panel(frame, area, "Plan");
-        self.scroll.draw(frame, inside, wrap(&describe_proposal(&self.proposal), inside.width));
+        self.scroll.draw(
+            frame,
+            inside,
+            wrap(&describe_proposal(&self.proposal, crate::view::Surface::Tui), inside.width),
+        );
     }
 
     fn bindings(&self) -> Vec<Binding<Command>> {
@@ -134,7 +138,7 @@ impl Screen for Review {
         first.into_iter().chain(others).filter(applies).collect()
     }
 
-    fn command(&mut self, command: Command, around: &Surroundings) -> Next<Question> {
+    fn command(&mut self, command: Command, around: &ScreenContext) -> Next<Question> {
         match command {
             // A sweep writes nothing before its deletion, which has a confirmation of its own.
             Command::Start if self.proposal.scope.is_sweep() => self.start(Step::Watch, around),
@@ -201,7 +205,7 @@ impl Screen for Review {
     fn answer(
         &mut self,
         reply: Reply<Question>,
-        around: &Surroundings,
+        around: &ScreenContext,
     ) -> Result<Next<Question>, Problem> {
         match reply {
             Reply::Chose(Question::Start { through }) => return Ok(self.start(through, around)),
@@ -216,7 +220,7 @@ impl Screen for Review {
             }
             Reply::Typed(Question::Soak, text) => {
                 self.proposal.plan.watch.soak =
-                    parse_duration(&text).map_err(|why| Kind::Input.problem(why))?
+                    parse_duration(&text).map_err(|why| ErrorKind::Input.problem(why))?
             }
             _ => {}
         }

@@ -5,7 +5,7 @@ use ratatui::prelude::*;
 
 use super::page::Next;
 use super::review::Review;
-use super::{Loaded, Request, Screen, Surroundings, page};
+use super::{Loaded, Request, Screen, ScreenContext, page};
 use crate::domain::ServiceRef;
 use crate::query::AuditScope;
 use crate::tui::keys::{Binding, letter, on};
@@ -26,7 +26,7 @@ enum Command {
     Back,
 }
 
-pub fn inspect(service: ServiceRef, around: &Surroundings) -> Request {
+pub fn inspect(service: ServiceRef, around: &ScreenContext) -> Request {
     let context = around.context.clone();
     Request::load("Looking for other readers", async move {
         let inspection = context.inspect(&service, &context.defaults.cleanup.regions).await?;
@@ -35,7 +35,7 @@ pub fn inspect(service: ServiceRef, around: &Surroundings) -> Request {
     })
 }
 
-pub fn audit(cluster: Option<String>, around: &Surroundings) -> Request {
+pub fn audit(cluster: Option<String>, around: &ScreenContext) -> Request {
     let (context, commands) = (around.context.clone(), around.settings.commands.clone());
     Request::load("Auditing", async move {
         let place = cluster.clone().unwrap_or_else(|| "Every cluster".into());
@@ -65,14 +65,14 @@ impl Screen for Survey {
         self.place.clone()
     }
 
-    fn advice(&self, _: &Surroundings) -> [view::Line; 2] {
+    fn advice(&self, _: &ScreenContext) -> [view::Line; 2] {
         [
             Tone::Plain.says("Choose a row to read more about it."),
             Tone::Quiet.says("This view reads no value, and changes nothing."),
         ]
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, _: &Surroundings) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, _: &ScreenContext) {
         table::draw(frame, area, &self.table, &mut self.cursor, &[]);
     }
 
@@ -86,7 +86,7 @@ impl Screen for Survey {
         bindings
     }
 
-    fn command(&mut self, command: Command, around: &Surroundings) -> Next<()> {
+    fn command(&mut self, command: Command, around: &ScreenContext) -> Next<()> {
         let context = around.context.clone();
         match command {
             Command::Details => Next::Ask(table::details(&self.table, &self.cursor, &[])),

@@ -9,11 +9,13 @@ use jiff::Timestamp;
 use super::{Line, Surface, Tone};
 use crate::domain::text::{age, count, list};
 use crate::domain::verdict::Verdict;
-use crate::domain::{Kind, Moment, Operator, Problem, Remedy, RevisionArn, SecretName, Target};
-use crate::exec::{LiveState, NextAction, Standing};
-use crate::machine::{Outcome, Resource, Rotation, State, Step, Stop};
+use crate::domain::{
+    ErrorKind, HookPoint, Operator, Problem, Remedy, RevisionArn, SecretName, TargetService,
+};
+use crate::exec::{DeploymentOwner, LiveState, NextAction};
+use crate::machine::{Outcome, Resource, Rotation, State, Step, StopReason};
 
-pub struct Briefing<'a> {
+pub struct StatusSummary<'a> {
     pub rotation: &'a Rotation,
     /// The journal's state, or `Paused` if it says "running" and nobody is running it.
     pub state: State,
@@ -23,7 +25,7 @@ pub struct Briefing<'a> {
 
 /// What the journal says that a rotation has in AWS. An unsettled write counts as made.
 #[derive(Default)]
-pub struct Footprint<'a> {
+pub struct ResourceCounts<'a> {
     pub created: Vec<&'a SecretName>,
     pub deleted: Vec<&'a SecretName>,
     pub old_left: Vec<&'a SecretName>,
@@ -33,7 +35,7 @@ pub struct Footprint<'a> {
     pub trash: Vec<&'a SecretName>,
 }
 
-impl<'a> Briefing<'a> {
+impl<'a> StatusSummary<'a> {
     pub fn of(rotation: &'a Rotation, attended: bool) -> Self {
         let state = rotation.state();
         let state = if state.is_moving() && !attended { State::Paused } else { state };
@@ -121,12 +123,12 @@ impl<'a> Briefing<'a> {
 
     /// Why it is stopped, or else why it went back.
     pub fn problem(&self) -> Option<&'a Problem> {
-        self.rotation.stop().and_then(Stop::problem).or(self.rotation.failure())
+        self.rotation.stop().and_then(StopReason::problem).or(self.rotation.failure())
     }
 
-    pub fn footprint(&self) -> Footprint<'a> {
+    pub fn footprint(&self) -> ResourceCounts<'a> {
         let trash = self.rotation.in_trash().into_iter().map(|it| it.copy).collect();
-        let mut footprint = Footprint { trash, ..Footprint::default() };
+        let mut footprint = ResourceCounts { trash, ..ResourceCounts::default() };
         for (slot, effect) in self.rotation.effects() {
             let made_elsewhere = self.rotation.header.plan.use_existing;
             match (&slot.resource, &effect.outcome) {
@@ -170,7 +172,7 @@ impl<'a> Briefing<'a> {
     }
 
     /// A revision is named only while there is one service, so that many can share a line.
-    pub fn whereabouts(&self, target: &Target) -> String {
+    pub fn whereabouts(&self, target: &TargetService) -> String {
         let (rotation, name) = (self.rotation, &target.service);
         let alone = rotation.targets().len() == 1;
         let named = |revision: &RevisionArn, otherwise: &str| {
@@ -183,12 +185,12 @@ impl<'a> Briefing<'a> {
             .map_or(&target.revision, |it| &it.revision);
         match self.aws.map(|aws| aws.services.get(name)) {
             Some(None) => return "not in ECS any more".into(),
-            Some(Some((revision, Standing::BuiltOnOurs))) => {
+            Some(Some((revision, DeploymentOwner::BuiltOnOurs))) => {
                 return format!(
                     "on {revision}, which someone else deployed with the new parameters"
                 );
             }
-            Some(Some((revision, Standing::Theirs))) => {
+            Some(Some((revision, DeploymentOwner::Theirs))) => {
                 return format!("on {revision}, which someone else deployed");
             }
             Some(Some((revision, _))) if revision != expected && verdict != Some("rolled-back") => {
@@ -198,7 +200,7 @@ impl<'a> Briefing<'a> {
         }
         let overtaken = self.aws.is_none()
             && self.problem().is_some_and(|it| {
-                it.kind == Kind::Overtaken && (alone || verdict == Some("overtaken"))
+                it.kind == ErrorKind::Overtaken && (alone || verdict == Some("overtaken"))
             });
         match (
             rotation.effect(&Step::Update.service(name)),
@@ -258,7 +260,7 @@ impl<'a> Briefing<'a> {
                 .filter(|it| !it.is_empty())
                 .map(|it| format!("Repointed: {it}.")),
         );
-        let Footprint { created, deleted, old_left, trash, .. } = self.footprint();
+        let ResourceCounts { created, deleted, old_left, trash, .. } = self.footprint();
         let is_theirs = |name: &&SecretName| {
             rotation
                 .effect(&Step::Create.secret(name))
@@ -281,16 +283,16 @@ impl<'a> Briefing<'a> {
         let spared = list(rotation.spared());
         if self.state == State::Done
             && !spared.is_empty()
-            && rotation.header.plan.hooks_at(Moment::AfterDelete).count() > 0
+            && rotation.header.plan.hooks_at(HookPoint::AfterDelete).count() > 0
         {
             live.push(format!("after_delete has not run, because {spared} is kept."));
         }
         if self.state == State::Done
-            && rotation.skips_hooks_at(Moment::BeforeDelete)
+            && rotation.skips_hooks_at(HookPoint::BeforeDelete)
             && rotation
                 .header
                 .plan
-                .hooks_at(Moment::BeforeDelete)
+                .hooks_at(HookPoint::BeforeDelete)
                 .any(|id| rotation.live(&id.into()).is_none())
         {
             live.push(
@@ -345,7 +347,7 @@ impl<'a> Briefing<'a> {
     pub fn lines(&self, surface: Surface) -> Vec<Line> {
         let mut lines = vec![self.headline()];
         if let Some(mut problem) = self.problem().cloned() {
-            if problem.kind == Kind::Overtaken && self.state.is_finished() {
+            if problem.kind == ErrorKind::Overtaken && self.state.is_finished() {
                 problem.next = None;
             }
             let actions = self.actions();
@@ -359,7 +361,7 @@ impl<'a> Briefing<'a> {
         lines.extend(Line::labelled("Live", self.live().iter().map(String::as_str)));
         lines.extend(Line::labelled("Note", self.notes().iter().map(String::as_str)));
         if self.state == State::Closed && !self.rotation.is_exported() {
-            let Footprint { created, old_left, revisions, trash, .. } = self.footprint();
+            let ResourceCounts { created, old_left, revisions, trash, .. } = self.footprint();
             let named = |what, names: Vec<&SecretName>| {
                 Vec::from_iter(names.iter().map(|name| format!("{what} {name}")))
             };

@@ -1,10 +1,10 @@
 //! Whether it is safe to walk away, and the commands to run next.
 
-use super::Briefing;
-use crate::domain::Moment;
-use crate::exec::{NextAction, Standing, available_actions};
-use crate::machine::{Phase, Resource, State, Step};
-use crate::view::Commands;
+use super::StatusSummary;
+use crate::domain::HookPoint;
+use crate::exec::{DeploymentOwner, NextAction, available_actions};
+use crate::machine::{EffectPhase, Resource, State, Step};
+use crate::view::CommandBuilder;
 
 /// A command that the operator can run next.
 pub struct NextCommand {
@@ -13,8 +13,8 @@ pub struct NextCommand {
     pub command: String,
 }
 
-impl Briefing<'_> {
-    pub(super) fn unfinished_hook(&self) -> Option<Moment> {
+impl StatusSummary<'_> {
+    pub(super) fn unfinished_hook(&self) -> Option<HookPoint> {
         self.rotation.effects().find_map(|(slot, effect)| match slot.resource {
             Resource::Hook(id) if effect.is_unsettled() => Some(id.moment),
             _ => None,
@@ -27,11 +27,13 @@ impl Briefing<'_> {
         services.any(|(service, (revision, standing))| {
             let launch = self.rotation.launch(service);
             match standing {
-                Standing::Theirs | Standing::BuiltOnOurs => {
+                DeploymentOwner::Theirs | DeploymentOwner::BuiltOnOurs => {
                     launch.is_none_or(|it| it.revision != *revision)
                 }
-                Standing::Ours => self.rotation.live(&Step::Update.service(service)).is_none(),
-                Standing::Original | Standing::Rebased => {
+                DeploymentOwner::Ours => {
+                    self.rotation.live(&Step::Update.service(service)).is_none()
+                }
+                DeploymentOwner::Original | DeploymentOwner::Rebased => {
                     launch.is_some() && self.state == State::AwaitingDeletion
                 }
             }
@@ -42,7 +44,10 @@ impl Briefing<'_> {
         let mut services = self.aws.iter().flat_map(|aws| aws.services.values());
         !self.rotation.header.plan.in_place
             && services.any(|(_, it)| {
-                matches!(it, Standing::Original | Standing::Rebased | Standing::Theirs)
+                matches!(
+                    it,
+                    DeploymentOwner::Original | DeploymentOwner::Rebased | DeploymentOwner::Theirs
+                )
             })
     }
 
@@ -54,7 +59,7 @@ impl Briefing<'_> {
         let deleted = rotation.effects().any(|(slot, it)| {
             slot.step == Step::Delete
                 && matches!(slot.resource, Resource::Secret(_))
-                && it.phase != Phase::Undone
+                && it.phase != EffectPhase::Undone
         });
         match self.state {
             State::Done
@@ -123,7 +128,7 @@ impl Briefing<'_> {
     }
 
     /// The command for each of those, and what it is for.
-    pub fn next(&self, commands: &Commands) -> Vec<NextCommand> {
+    pub fn next(&self, commands: &CommandBuilder) -> Vec<NextCommand> {
         let command = |action| NextCommand {
             action,
             purpose: self.purpose(action),
@@ -165,7 +170,7 @@ impl Briefing<'_> {
         }
     }
 
-    fn command(&self, action: NextAction, commands: &Commands) -> String {
+    fn command(&self, action: NextAction, commands: &CommandBuilder) -> String {
         let on = |verb, flags: &[&str]| commands.on(verb, self.rotation, flags);
         match action {
             NextAction::Follow => on("status", &["--follow"]),

@@ -1,13 +1,18 @@
 //! Which failure it is, if it is one. The first that fits is the fullest story.
 
-use super::{Assessment, Brief, Judge, PLACEMENT_PATIENCE, STALE_READS, STRIKES, Tally};
-use crate::domain::Kind;
+use super::{
+    Assessment, HealthEvaluator, PLACEMENT_PATIENCE, STALE_READS, STRIKES, TaskCounts, WatchSpec,
+};
+use crate::domain::ErrorKind;
+use crate::domain::Remedy;
 use crate::domain::text::{between, count, span};
 use crate::domain::verdict::diagnosis::DOUBT_THE_VALUES;
-use crate::domain::verdict::task_failure::Trouble;
-use crate::domain::verdict::{Diagnosis, Failure, Item, Mark, Observation, Topic, Verdict};
+use crate::domain::verdict::task_failure::TaskFailure;
+use crate::domain::verdict::{
+    CheckStatus, ChecklistItem, Diagnosis, Failure, Observation, Topic, Verdict,
+};
 
-impl Judge {
+impl HealthEvaluator {
     pub(super) fn failure(&self, seen: &Observation, assessment: &Assessment) -> Option<Verdict> {
         let long_unlisted =
             self.unlisted_since.is_some_and(|it| between(it, seen.at) >= STALE_READS);
@@ -60,22 +65,24 @@ impl Judge {
                 );
                 (Failure::Overtaken, "someone else deployed".into(), Some(diagnosis))
             }
-        } else if self.count(Trouble::Crashed) > 0 {
-            (Failure::CrashLoop, format!("{} crashed", tasks(Trouble::Crashed)), diagnosis)
-        } else if self.count(Trouble::FailedToStart) >= STRIKES {
+        } else if self.count(TaskFailure::Crashed) > 0 {
+            (Failure::CrashLoop, format!("{} crashed", tasks(TaskFailure::Crashed)), diagnosis)
+        } else if self.count(TaskFailure::FailedToStart) >= STRIKES {
             (
                 Failure::CannotStart,
-                format!("{} could not start", tasks(Trouble::FailedToStart)),
+                format!("{} could not start", tasks(TaskFailure::FailedToStart)),
                 diagnosis,
             )
-        } else if self.count(Trouble::FailedTargetCheck) >= STRIKES {
-            let summary =
-                format!("the load balancer found {} unhealthy", tasks(Trouble::FailedTargetCheck));
+        } else if self.count(TaskFailure::FailedTargetCheck) >= STRIKES {
+            let summary = format!(
+                "the load balancer found {} unhealthy",
+                tasks(TaskFailure::FailedTargetCheck)
+            );
             (Failure::UnhealthyTargets, summary, diagnosis)
-        } else if self.count(Trouble::FailedHealthCheck) >= STRIKES {
+        } else if self.count(TaskFailure::FailedHealthCheck) >= STRIKES {
             (
                 Failure::Unhealthy,
-                format!("{} turned unhealthy", tasks(Trouble::FailedHealthCheck)),
+                format!("{} turned unhealthy", tasks(TaskFailure::FailedHealthCheck)),
                 diagnosis,
             )
         } else if alarm.is_some() {
@@ -105,16 +112,17 @@ impl Judge {
 
     /// A soak that is under way may finish, and a tenth of the timeout again is its margin.
     pub(super) fn timeout(&self, assessment: &Assessment) -> Option<Verdict> {
-        let Brief { timeout, soak, .. } = self.brief;
+        let WatchSpec { timeout, soak, .. } = self.brief;
         let limit =
             if self.soaking_since.is_some() { timeout + soak + timeout / 10 } else { timeout };
         if self.elapsed < limit {
             return None;
         }
         // Deferred clean-up and scale-in protection keep old tasks for days. A rollback mends neither.
-        let Tally { healthy, desired, failed, old_running, old_draining, .. } = assessment.tally;
-        let lingering = |item: &Item| match item.mark {
-            Mark::Waiting => matches!(
+        let TaskCounts { healthy, desired, failed, old_running, old_draining, .. } =
+            assessment.tally;
+        let lingering = |item: &ChecklistItem| match item.mark {
+            CheckStatus::Waiting => matches!(
                 item.topic,
                 Topic::Deployment | Topic::OldTasks | Topic::Checks | Topic::Soak
             ),
@@ -124,22 +132,22 @@ impl Judge {
             && failed == 0
             && old_running + old_draining > 0
             && assessment.checklist.iter().all(lingering);
-        let (kind, fix) = match only_old_tasks {
-            true => {
-                (Kind::Refused, "The new tasks are healthy. Resume once the old ones are gone.")
-            }
-            false => (Kind::Error, "If it is only slow, resume with a longer --timeout."),
+        let summary = format!("no verdict within {}", span(timeout));
+        let problem = if only_old_tasks {
+            ErrorKind::Refused
+                .problem(summary)
+                .next("The new tasks are healthy. Resume once the old ones are gone.")
+        } else {
+            ErrorKind::Error.problem(summary).offering(Remedy::ExtendTimeout)
         };
-        let problem = kind.problem(format!("no verdict within {}", span(timeout)));
         let problem = problem
-            .because(format!("still waiting for {}", assessment.outstanding(self.brief.returning)))
-            .next(fix);
+            .because(format!("still waiting for {}", assessment.outstanding(self.brief.returning)));
         Some(Verdict::Failed { failure: Failure::Timeout, problem })
     }
 }
 
 fn failed(failure: Failure, summary: String, diagnosis: Option<Diagnosis>) -> Verdict {
-    let kind = if failure == Failure::Overtaken { Kind::Overtaken } else { Kind::Error };
+    let kind = if failure == Failure::Overtaken { ErrorKind::Overtaken } else { ErrorKind::Error };
     let problem = match diagnosis {
         Some(Diagnosis { cause, fix, .. }) => kind.problem(summary).because(cause).next(fix),
         None => kind.problem(summary),

@@ -11,12 +11,15 @@ use jiff::Timestamp;
 
 use super::checklist::Checklist;
 use super::diagnosis::DOUBT_THE_VALUES;
-use super::task_failure::Trouble;
+use super::task_failure::TaskFailure;
 use super::{
-    Alarm, AlarmState, Diagnosis, Item, Mark, Observation, Role, TargetState, Topic, Verdict,
+    Alarm, AlarmState, CheckStatus, ChecklistItem, Diagnosis, ExecutionRole, Observation,
+    TargetState, Topic, Verdict,
 };
 use crate::domain::text::{between, list, span};
-use crate::domain::{DeploymentId, Faults, Health, Mask, RevisionArn, Task, Wait};
+use crate::domain::{
+    CodeDeployWait, DeploymentId, ExistingFaults, Health, Mask, RevisionArn, Task,
+};
 
 /// Failed starts, failed health checks or failed checks that end the watch. One crash does.
 const STRIKES: usize = 3;
@@ -29,7 +32,7 @@ const PLACEMENT_PATIENCE: Duration = Duration::from_secs(30);
 
 /// What to watch, and by which rules.
 #[derive(Clone, Default)]
-pub struct Brief {
+pub struct WatchSpec {
     pub deployment: DeploymentId,
     pub revision: RevisionArn,
     /// The deployment that ours took over from, to which ECS would roll back.
@@ -42,16 +45,16 @@ pub struct Brief {
     /// Services that share the quotas are each looked at this many times less often.
     pub slowdown: u32,
     pub emergency: bool,
-    pub faults: Faults,
+    pub faults: ExistingFaults,
     /// This is a rollback, so an alarm may be the doing of the deployment that it undoes.
     pub returning: bool,
     pub health_checked: bool,
     pub self_restarting: Vec<String>,
-    pub role: Role,
+    pub role: ExecutionRole,
     pub mask: Mask,
 }
 
-impl Brief {
+impl WatchSpec {
     /// When the watched deployment began to count. A stale read, which lacks it, cannot tell.
     fn start(&self, seen: &Observation) -> Option<Timestamp> {
         self.forgive_before.or(seen.service.deployment(&self.deployment)?.created_at)
@@ -74,7 +77,7 @@ impl Brief {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct TaskCounts {
     pub desired: usize,
     pub starting: usize,
     pub running: usize,
@@ -86,8 +89,8 @@ pub struct Tally {
 
 #[derive(Clone, Debug)]
 pub struct Assessment {
-    pub tally: Tally,
-    pub checklist: Vec<Item>,
+    pub tally: TaskCounts,
+    pub checklist: Vec<ChecklistItem>,
     /// Why the first task failed, or why none can be placed.
     pub diagnosis: Option<Diagnosis>,
     pub warnings: Vec<String>,
@@ -108,8 +111,8 @@ impl Assessment {
 }
 
 #[derive(Default)]
-pub struct Judge {
-    brief: Brief,
+pub struct HealthEvaluator {
+    brief: WatchSpec,
     last_look: Option<Timestamp>,
     elapsed: Duration,
     soaking_since: Option<Timestamp>,
@@ -117,7 +120,7 @@ pub struct Judge {
     /// How long ECS has been unable to place a task, counting only while nothing else moved.
     unplaced_for: Duration,
     /// By task id, since ECS forgets stopped tasks.
-    troubles: BTreeMap<String, Trouble>,
+    troubles: BTreeMap<String, TaskFailure>,
     forgiven: BTreeSet<String>,
     diagnosis: Option<Diagnosis>,
     /// By task and container: a container that changes its runtime id has been restarted.
@@ -126,8 +129,8 @@ pub struct Judge {
     old_digests: BTreeMap<String, BTreeSet<String>>,
 }
 
-impl Judge {
-    pub fn new(brief: Brief) -> Self {
+impl HealthEvaluator {
+    pub fn new(brief: WatchSpec) -> Self {
         Self { brief, ..Self::default() }
     }
 
@@ -148,7 +151,7 @@ impl Judge {
         let troubled_before = self.troubles.len();
         ours.iter().for_each(|task| self.note_trouble(task));
 
-        let tally = Tally {
+        let tally = TaskCounts {
             desired: seen.service.desired,
             starting: ours.iter().filter(|task| task.is_starting()).count(),
             running: serving.len(),
@@ -157,13 +160,13 @@ impl Judge {
             old_running: others.iter().filter(|task| !task.leaving && !task.is_stopped()).count(),
             old_draining: others.iter().filter(|task| task.is_draining()).count(),
         };
-        let crashes = self.count(Trouble::Crashed);
+        let crashes = self.count(TaskFailure::Crashed);
         let mut checklist =
             Checklist { brief: &self.brief, seen, tally, serving: &serving, crashes }.items();
         // While CodeDeploy keeps the old task set, the traffic has moved and can still move back at once.
         let may_wait = |topic| {
             topic == Topic::Checks
-                || (seen.wait() == Some(Wait::Termination)
+                || (seen.wait() == Some(CodeDeployWait::Termination)
                     && matches!(topic, Topic::Deployment | Topic::OldTasks))
         };
         let ready_for_checks = checklist.iter().all(|it| may_wait(it.topic) || !it.mark.blocks());
@@ -214,16 +217,17 @@ impl Judge {
             return;
         }
         let task = &*self.brief.without_known_faults(task);
-        let Brief { role, mask, .. } = &self.brief;
-        if let Some(trouble) = Trouble::of(task) {
+        let WatchSpec { role, mask, .. } = &self.brief;
+        if let Some(trouble) = TaskFailure::of(task) {
             self.troubles.insert(task.id.clone(), trouble);
             // A crash decides the verdict, so it explains it better than an earlier failed start.
-            if self.diagnosis.is_none() || (trouble == Trouble::Crashed && self.count(trouble) == 1)
+            if self.diagnosis.is_none()
+                || (trouble == TaskFailure::Crashed && self.count(trouble) == 1)
             {
                 self.diagnosis = Diagnosis::of(task, role, mask);
             }
         } else if let Some(container) = self.restarted_container(task) {
-            self.troubles.insert(task.id.clone(), Trouble::Crashed);
+            self.troubles.insert(task.id.clone(), TaskFailure::Crashed);
             self.diagnosis = Some(Diagnosis {
                 log_of: Some((task.id.clone(), container.clone())),
                 ..Diagnosis::new(format!("container {container} was restarted"), DOUBT_THE_VALUES)
@@ -240,7 +244,7 @@ impl Judge {
         })
     }
 
-    fn count(&self, trouble: Trouble) -> usize {
+    fn count(&self, trouble: TaskFailure) -> usize {
         self.troubles.values().filter(|&&other| other == trouble).count()
     }
 
@@ -253,9 +257,14 @@ impl Judge {
 
     /// The soak starts when all holds. Tasks that autoscaling adds later do not restart it, or a
     /// busy service would never finish, but the verdict waits for them.
-    fn soak(&mut self, seen: &Observation, checklist: &[Item], disturbed: bool) -> Item {
-        let scaling = |item: &Item| {
-            item.mark == Mark::Waiting
+    fn soak(
+        &mut self,
+        seen: &Observation,
+        checklist: &[ChecklistItem],
+        disturbed: bool,
+    ) -> ChecklistItem {
+        let scaling = |item: &ChecklistItem| {
+            item.mark == CheckStatus::Waiting
                 && matches!(item.topic, Topic::NewTasks | Topic::Health | Topic::Targets)
         };
         let mut blocking = checklist.iter().filter(|item| item.mark.blocks()).peekable();
@@ -266,10 +275,11 @@ impl Judge {
         };
         let wanted = self.brief.soak;
         let Some(since) = self.soaking_since else {
-            return Topic::Soak.is(Mark::Waiting, format!("{} once all holds", span(wanted)));
+            return Topic::Soak
+                .is(CheckStatus::Waiting, format!("{} once all holds", span(wanted)));
         };
         let held = between(since, seen.at).min(wanted);
-        let mark = if held == wanted { Mark::Passed } else { Mark::Waiting };
+        let mark = if held == wanted { CheckStatus::Passed } else { CheckStatus::Waiting };
         Topic::Soak.is(mark, format!("{} of {}", span(held), span(wanted)))
     }
 
@@ -277,7 +287,7 @@ impl Judge {
     fn note_placement(
         &mut self,
         seen: &Observation,
-        tally: Tally,
+        tally: TaskCounts,
         watched: Duration,
     ) -> Option<Diagnosis> {
         let start = self.brief.start(seen)?;

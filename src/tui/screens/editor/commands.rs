@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::{Command, Editor, Question, variable};
-use crate::domain::{Problem, Source};
+use crate::domain::{Problem, ValueSource};
 use crate::tui::dialog::Dialog;
 use crate::tui::screens::page::Next;
 use crate::tui::screens::review::Review;
-use crate::tui::screens::{Loaded, Request, Screen, Surroundings, page, table_view};
+use crate::tui::screens::{Loaded, Request, Screen, ScreenContext, page, table_view};
 use crate::view::Tone;
 
 impl Editor {
@@ -40,7 +40,7 @@ impl Editor {
     pub(super) fn try_command(
         &mut self,
         command: Command,
-        around: &Surroundings,
+        around: &ScreenContext,
     ) -> Result<Next<Question>, Problem> {
         Ok(match command {
             Command::Review => {
@@ -107,7 +107,7 @@ impl Editor {
                 editor.chosen().into_iter().try_for_each(|usage| {
                     draft.typed.remove(usage.label());
                     variable(usage).map(|it| {
-                        draft.creating(it).value = Some(Source::Generate(Default::default()))
+                        draft.creating(it).value = Some(ValueSource::Generate(Default::default()))
                     })
                 })
             })?,

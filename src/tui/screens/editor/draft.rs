@@ -2,21 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::context::Subject;
+use crate::context::ServiceSecrets;
 use crate::domain::{
-    Account, Entry, Kind, Plan, Problem, Rename, Resolved, SecretName, Usage, resolve,
+    Account, ErrorKind, Plan, Problem, Rename, Resolved, SecretEntry, SecretName, Usage, resolve,
 };
-use crate::plan::Values;
+use crate::plan::EnteredValues;
 
 #[derive(Clone, Default)]
 pub struct Draft {
     pub renames: BTreeMap<SecretName, SecretName>,
-    pub entries: BTreeMap<String, Entry>,
-    pub typed: Values,
+    pub entries: BTreeMap<String, SecretEntry>,
+    pub typed: EnteredValues,
 }
 
 impl Draft {
-    pub fn plan(&self, subject: &Subject, defaults: &Plan) -> Plan {
+    pub fn plan(&self, subject: &ServiceSecrets, defaults: &Plan) -> Plan {
         Plan {
             services: vec![subject.service.id.clone()],
             renames: self
@@ -31,7 +31,7 @@ impl Draft {
     }
 
     /// A default name may still move on when the plan is checked against SSM.
-    pub fn resolve(&self, subject: &Subject, here: &Account) -> Result<Resolved, Problem> {
+    pub fn resolve(&self, subject: &ServiceSecrets, here: &Account) -> Result<Resolved, Problem> {
         resolve(
             &self.plan(subject, &Plan::default()),
             &[&subject.definition],
@@ -41,8 +41,9 @@ impl Draft {
     }
 
     /// The variable's entry, which from here on makes a new parameter.
-    pub fn creating(&mut self, variable: &str) -> &mut Entry {
-        let entry = self.entries.entry(variable.into()).or_insert_with(|| Entry::named(variable));
+    pub fn creating(&mut self, variable: &str) -> &mut SecretEntry {
+        let entry =
+            self.entries.entry(variable.into()).or_insert_with(|| SecretEntry::named(variable));
         (entry.parameter, entry.remove) = (None, false);
         entry
     }
@@ -52,7 +53,7 @@ impl Draft {
         self.typed.remove(variable);
         self.entries.insert(
             variable.into(),
-            Entry { remove: parameter.is_none(), parameter, ..Entry::named(variable) },
+            SecretEntry { remove: parameter.is_none(), parameter, ..SecretEntry::named(variable) },
         );
     }
 
@@ -75,7 +76,7 @@ impl Draft {
         if fitted {
             Ok(())
         } else {
-            Err(Kind::Input.problem(format!("no parameter here is under {}", rules[0].old())))
+            Err(ErrorKind::Input.problem(format!("no parameter here is under {}", rules[0].old())))
         }
     }
 

@@ -11,11 +11,12 @@ use ratatui::prelude::*;
 
 use self::draft::Draft;
 use super::page::{Hint, Next};
-use super::{Request, Screen, Surroundings};
-use crate::context::{Context, Lookup, Subject};
+use super::{Request, Screen, ScreenContext};
+use crate::context::{Context, SecretLookup, ServiceSecrets};
 use crate::domain::text::count;
 use crate::domain::{
-    Account, Kind, Listing, Problem, Rename, Resolved, SecretName, ServiceRef, Source, Usage,
+    Account, ErrorKind, Problem, Rename, Resolved, SecretListing, SecretName, ServiceRef, Usage,
+    ValueSource,
 };
 use crate::tui::dialog::{Dialog, Reply};
 use crate::tui::keys::{Binding, letter, on};
@@ -23,9 +24,9 @@ use crate::tui::widgets::{Cursor, Filter};
 use crate::view::{self, Tone};
 
 pub struct Editor {
-    subject: Subject,
+    subject: ServiceSecrets,
     here: Account,
-    parameters: Lookup,
+    parameters: SecretLookup,
     /// Each variable once, however many containers have it.
     rows: Vec<Usage>,
     shown: Vec<usize>,
@@ -145,10 +146,9 @@ fn variable(usage: &Usage) -> Result<&str, Problem> {
     if usage.reference != Usage::added("").reference {
         usage.movable()?;
     }
-    usage
-        .variable
-        .as_deref()
-        .ok_or_else(|| Kind::Input.problem("this is not a variable, so it can only be renamed"))
+    usage.variable.as_deref().ok_or_else(|| {
+        ErrorKind::Input.problem("this is not a variable, so it can only be renamed")
+    })
 }
 
 fn as_path(text: &str) -> String {
@@ -163,7 +163,7 @@ impl Screen for Editor {
         format!("{} / {}", self.subject.service.id.cluster, self.subject.service.id.name)
     }
 
-    fn advice(&self, _: &Surroundings) -> [view::Line; 2] {
+    fn advice(&self, _: &ScreenContext) -> [view::Line; 2] {
         let next = match (self.rows.len(), self.planned()) {
             (0, _) => Tone::Warning.says("This service's task definition names no secret."),
             (_, 0) => Tone::Plain
@@ -174,7 +174,7 @@ impl Screen for Editor {
             .current()
             .and_then(|usage| self.parameters.listed.get_key_value(usage.reference.name()?));
         let change = self.current().and_then(|usage| self.change_of(usage));
-        let detail = metadata.map(|(name, Listing { metadata: it, .. })| {
+        let detail = metadata.map(|(name, SecretListing { metadata: it, .. })| {
             if let Some(change) = change {
                 return format!("{name} -> {}", change.new);
             }
@@ -192,11 +192,11 @@ impl Screen for Editor {
         ]
     }
 
-    fn hints(&self, _: &Surroundings) -> [Option<Hint>; 2] {
+    fn hints(&self, _: &ScreenContext) -> [Option<Hint>; 2] {
         [Some(Hint { key: KeyCode::Enter, text: "Enter shows the whole plan." }), None]
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, _: &Surroundings) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, _: &ScreenContext) {
         self.draw_rows(frame, area);
     }
 
@@ -241,7 +241,7 @@ impl Screen for Editor {
             .collect()
     }
 
-    fn command(&mut self, command: Command, around: &Surroundings) -> Next<Question> {
+    fn command(&mut self, command: Command, around: &ScreenContext) -> Next<Question> {
         self.try_command(command, around)
             .unwrap_or_else(|problem| Next::Ask(Dialog::problem(&problem)))
     }
@@ -249,7 +249,7 @@ impl Screen for Editor {
     fn answer(
         &mut self,
         reply: Reply<Question>,
-        _: &Surroundings,
+        _: &ScreenContext,
     ) -> Result<Next<Question>, Problem> {
         match reply {
             Reply::Typed(Question::NewName(old), new) => self.edit(|_, draft| {
@@ -274,7 +274,7 @@ impl Screen for Editor {
                 let old =
                     usage.reference.name().and_then(|name| editor.parameters.listed.get(name));
                 value.check(usage.label(), old.map(|it| it.metadata.tier).unwrap_or_default())?;
-                draft.creating(usage.label()).value = Some(Source::Prompt);
+                draft.creating(usage.label()).value = Some(ValueSource::Prompt);
                 draft.typed.insert(usage.label().into(), value);
                 Ok(())
             }),
@@ -301,9 +301,9 @@ impl Screen for Editor {
                     editor.subject.definition.expose_plain(&variable, None).next().is_some();
                 let entry = draft.creating(&variable);
                 entry.value = Some(if is_plain {
-                    Source::Environment
+                    ValueSource::Environment
                 } else {
-                    Source::Generate(Default::default())
+                    ValueSource::Generate(Default::default())
                 });
                 SecretName::parse(&name).map(|name| entry.name = Some(name))
             }),

@@ -3,13 +3,14 @@
 use ratatui::prelude::*;
 
 use super::Editor;
-use crate::domain::{Change, Origin, SecretName, Usage};
+use crate::domain::{SecretChange, SecretName, Usage, ValueOrigin};
 use crate::tui::theme::{ACCENT, BAD, GOOD, PLAIN, QUIET};
 use crate::tui::widgets::{fit, panel};
 
 impl Editor {
-    pub(super) fn change_of(&self, usage: &Usage) -> Option<&Change> {
-        let added = |change: &Change| change.old.is_none() && change.variable == usage.variable;
+    pub(super) fn change_of(&self, usage: &Usage) -> Option<&SecretChange> {
+        let added =
+            |change: &SecretChange| change.old.is_none() && change.variable == usage.variable;
         let applying = self.resolved.changes.iter().filter(|it| it.applies_to(usage) || added(it));
         let change = applying.max_by_key(|change| change.variable.is_some())?;
         Some(change.fields.iter().find(|it| it.applies_to(usage)).unwrap_or(change))
@@ -19,11 +20,13 @@ impl Editor {
         let missing = usage.reference.name().is_some_and(|name| self.parameters.is_missing(name));
         let rewire = self.resolved.rewires.iter().find(|it| usage.is_for(&it.variable, None));
         match (self.change_of(usage), rewire.map(|it| &it.to), usage.reference.obstacle()) {
-            (Some(Change { new, key: Some(key), origin: Origin::Copy, .. }), ..) => {
+            (Some(SecretChange { new, key: Some(key), origin: ValueOrigin::Copy, .. }), ..) => {
                 (format!("{new} ({key})"), ACCENT)
             }
-            (Some(Change { new, origin: Origin::Copy, .. }), ..) => (new.to_string(), ACCENT),
-            (Some(Change { new, origin, .. }), ..) => {
+            (Some(SecretChange { new, origin: ValueOrigin::Copy, .. }), ..) => {
+                (new.to_string(), ACCENT)
+            }
+            (Some(SecretChange { new, origin, .. }), ..) => {
                 (format!("{new} ({})", origin.describe()), GOOD)
             }
             (None, Some(Some(to)), _) => (format!("{to} (existing)"), ACCENT),

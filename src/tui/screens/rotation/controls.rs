@@ -5,14 +5,14 @@ use crossterm::event::KeyCode;
 use super::deletion::{Answer, Choice};
 use super::{Engine, Pane, RotationScreen};
 use crate::context::Context;
-use crate::domain::{Kind, Problem, Wait};
-use crate::exec::{self, Decision, NextAction, Order};
+use crate::domain::{CodeDeployWait, ErrorKind, Problem};
+use crate::exec::{self, EngineCommand, GoalRequest, NextAction};
 use crate::machine::{Goal, State, Step};
-use crate::plan::Wanted;
+use crate::plan::RequiredValue;
 use crate::tui::dialog::{Dialog, Reply};
 use crate::tui::keys::{Binding, letter, on};
 use crate::tui::screens::page::{Attendant, Next};
-use crate::tui::screens::{Request, Surroundings};
+use crate::tui::screens::{Request, ScreenContext};
 use crate::view::{Line, Surface, Tone, describe_step, describe_undo};
 
 pub enum Command {
@@ -25,7 +25,7 @@ pub enum Command {
     RollBack,
     Rebase,
     Adopt,
-    Continue(Wait),
+    Continue(CodeDeployWait),
     Abandon,
     NextPane,
     Show(Pane),
@@ -38,17 +38,17 @@ pub enum Command {
 
 #[derive(Clone)]
 pub enum Question {
-    Go(Box<Order>),
+    Go(Box<GoalRequest>),
     BackTo(Step),
     Deletion(Answer),
     Purge,
     ServiceName,
-    Value(Wanted),
+    Value(RequiredValue),
     Abandon,
 }
 
 impl Question {
-    pub fn go(order: impl Into<Order>) -> Self {
+    pub fn go(order: impl Into<GoalRequest>) -> Self {
         Self::Go(Box::new(order.into()))
     }
 }
@@ -59,7 +59,7 @@ const REBASE: &str = "The revision that runs now is copied, gets the old referen
 pub(super) fn ask_consent(
     question: &exec::Question,
     problem: &Problem,
-    order: Box<Order>,
+    order: Box<GoalRequest>,
 ) -> Dialog<Question> {
     use exec::Question::*;
     let mut lines = Line::of_problem(problem, Surface::Dialog);
@@ -223,7 +223,7 @@ impl RotationScreen {
         bindings
     }
 
-    pub(super) fn obey(&mut self, command: Command, around: &Surroundings) -> Next<Question> {
+    pub(super) fn obey(&mut self, command: Command, around: &ScreenContext) -> Next<Question> {
         let context = around.context;
         match command {
             Command::Proceed if !self.wanted.is_empty() => return self.ask_value(),
@@ -343,8 +343,10 @@ impl RotationScreen {
             Tone::Plain.says(REBASE),
             Tone::Plain.says("The rest of the rollback follows once that is healthy."),
         ];
-        let mut order =
-            Order::from(Goal::Back { to, after_failure: self.rotation().failure().is_some() });
+        let mut order = GoalRequest::from(Goal::Back {
+            to,
+            after_failure: self.rotation().failure().is_some(),
+        });
         order.consent.rebase = true;
         Dialog::choice(
             "Roll back on top of their deployment?",
@@ -353,14 +355,14 @@ impl RotationScreen {
         )
     }
 
-    fn ask_continue(&self, wait: Wait, context: &Context) -> Next<Question> {
+    fn ask_continue(&self, wait: CodeDeployWait, context: &Context) -> Next<Question> {
         let Some(goal) = self.rotation().goal() else { return Next::NOTHING };
         let (title, text) = match wait {
-            Wait::Reroute => (
+            CodeDeployWait::Reroute => (
                 "Move the traffic?",
                 "CodeDeploy shifts production traffic to the tasks that it has started.",
             ),
-            Wait::Termination => (
+            CodeDeployWait::Termination => (
                 "End the replaced task set now?",
                 "After that, going back takes a whole new deployment.",
             ),
@@ -376,13 +378,13 @@ impl RotationScreen {
         Next::Ask(Dialog::choice(
             title,
             lines,
-            vec![('y', "continue", Question::go(Order { consent, ..goal.into() }))],
+            vec![('y', "continue", Question::go(GoalRequest { consent, ..goal.into() }))],
         ))
     }
 
     pub(super) fn ask_adopt(&self, context: &Context) -> Dialog<Question> {
         let text = "Their deployment is watched in place of ours, if it names every new parameter. After that, going back takes a rebase.";
-        let order = Order { adopt: true, ..Goal::through(Step::Watch).into() };
+        let order = GoalRequest { adopt: true, ..Goal::through(Step::Watch).into() };
         Dialog::choice(
             "Adopt their deployment?",
             vec![self.target(context), Tone::Plain.says(text)],
@@ -421,7 +423,7 @@ impl RotationScreen {
             None => {
                 let values = std::mem::take(&mut self.typed);
                 self.wanted.clear();
-                self.decide(Decision::Supply(values));
+                self.decide(EngineCommand::Supply(values));
                 Next::NOTHING
             }
         }
@@ -443,16 +445,16 @@ impl RotationScreen {
             }
             Reply::Chose(Question::Abandon) => {
                 self.wanted.clear();
-                self.decide(Decision::Abandon);
+                self.decide(EngineCommand::Abandon);
             }
             Reply::Typed(Question::ServiceName, name) => self.confirm_deletion(&name)?,
             Reply::Typed(Question::Purge, id) if id == self.rotation().id() => {
-                self.decide(Decision::Purge)
+                self.decide(EngineCommand::Purge)
             }
             Reply::Typed(Question::Purge, _) => {
-                return Err(Kind::Input.problem("this is not the rotation's id"));
+                return Err(ErrorKind::Input.problem("this is not the rotation's id"));
             }
-            Reply::TypedSecret(Question::Value(Wanted { variable, tier }), value) => {
+            Reply::TypedSecret(Question::Value(RequiredValue { variable, tier }), value) => {
                 value.check(&variable, tier)?;
                 self.typed.insert(variable, value);
                 return Ok(self.ask_value());

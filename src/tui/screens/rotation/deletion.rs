@@ -8,16 +8,16 @@ use super::controls::{Command, Question};
 use super::{Engine, Pane, RotationScreen};
 use crate::context::Context;
 use crate::domain::text::{all_of, count, list};
-use crate::domain::{Cleanup, Gap, Kind, Problem, SecretName};
-use crate::exec::{Decision, Order, Preview};
+use crate::domain::{Cleanup, ErrorKind, Problem, SearchGap, SecretName};
+use crate::exec::{DeletionPreview, EngineCommand, GoalRequest};
 use crate::machine::{Consent, Goal, State, Step};
 use crate::tui::dialog::Dialog;
 use crate::tui::keys::{Binding, letter, on};
-use crate::tui::screens::Surroundings;
+use crate::tui::screens::ScreenContext;
 use crate::tui::screens::page::{Attendant, Next};
 use crate::tui::table;
 use crate::tui::widgets::Cursor;
-use crate::view::{Deletion, Fate, Line, Surface, Tone};
+use crate::view::{DeletionDecision, DeletionSummary, Line, Surface, Tone};
 
 /// What the operator has chosen, which is journaled with the next order.
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub enum Search {
     #[default]
     Due,
     Running,
-    Ended(Result<Arc<Preview>, Problem>),
+    Ended(Result<Arc<DeletionPreview>, Problem>),
 }
 
 pub enum Choice {
@@ -72,15 +72,15 @@ impl RotationScreen {
 
     pub(super) fn search_if_due(&mut self) {
         if self.is_at_deletion() && matches!(self.choices.search, Search::Due) {
-            self.session.decide(Decision::Preview);
+            self.session.decide(EngineCommand::Preview);
             self.choices.search = Search::Running;
         }
     }
 
-    pub(super) fn deletion(&self) -> Deletion<'_> {
+    pub(super) fn deletion(&self) -> DeletionSummary<'_> {
         let Choices { cleanup, consent, search, .. } = &self.choices;
         let preview = if let Search::Ended(Ok(preview)) = search { Some(&**preview) } else { None };
-        Deletion { rotation: self.rotation(), cleanup, consent, preview }
+        DeletionSummary { rotation: self.rotation(), cleanup, consent, preview }
     }
 
     /// Why the last try stopped, or why there is no evidence.
@@ -90,7 +90,10 @@ impl RotationScreen {
         match (&self.choices.search, stopped) {
             (Search::Ended(Err(problem)), _) => Line::of_problem(problem, Surface::Tui),
             // The table shows what is held, and more freshly.
-            _ if olds.any(|old| matches!(deletion.fate(old), Fate::Read(_) | Fate::Edited)) => {
+            _ if olds.any(|old| {
+                matches!(deletion.fate(old), DeletionDecision::Read(_) | DeletionDecision::Edited)
+            }) =>
+            {
                 Vec::new()
             }
             (_, stopped) => Vec::from_iter(
@@ -103,13 +106,17 @@ impl RotationScreen {
         self.rotation().undeleted().nth(self.choices.cursor.row).cloned()
     }
 
-    fn gaps(&self) -> &[Gap] {
+    fn gaps(&self) -> &[SearchGap] {
         self.deletion().preview.map_or(&[], |preview| &preview.evidence.coverage.gaps)
     }
 
     fn doomed(&self) -> usize {
-        let doomed =
-            |old: &&SecretName| matches!(self.deletion().fate(old), Fate::Delete | Fate::Unknown);
+        let doomed = |old: &&SecretName| {
+            matches!(
+                self.deletion().fate(old),
+                DeletionDecision::Delete | DeletionDecision::Unknown
+            )
+        };
         self.rotation().undeleted().filter(doomed).count()
     }
 
@@ -142,7 +149,7 @@ impl RotationScreen {
         bindings
     }
 
-    pub(super) fn choose(&mut self, choice: Choice, around: &Surroundings) -> Next<Question> {
+    pub(super) fn choose(&mut self, choice: Choice, around: &ScreenContext) -> Next<Question> {
         let (all, chosen) = (Vec::from_iter(self.rotation().undeleted().cloned()), self.chosen());
         let cleanup = &mut self.choices.cleanup;
         match (choice, chosen) {
@@ -282,11 +289,11 @@ impl RotationScreen {
     pub(super) fn confirm_deletion(&mut self, typed: &str) -> Result<(), Problem> {
         let (word, what) = self.password();
         if typed != word {
-            return Err(Kind::Input.problem(format!("this is not {what}")));
+            return Err(ErrorKind::Input.problem(format!("this is not {what}")));
         }
         let goal = Goal::Forward { through: Step::Delete, unproven: self.briefing().is_unproven() };
         let consent = std::mem::take(&mut self.choices.consent);
-        self.go(Order { consent, ..goal.into() });
+        self.go(GoalRequest { consent, ..goal.into() });
         Ok(())
     }
 

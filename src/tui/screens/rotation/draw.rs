@@ -10,7 +10,7 @@ use crate::domain::text::{between, inert, span};
 use crate::exec::Activity;
 use crate::machine::{Goal, State, Step};
 use crate::tui::chrome::spinner;
-use crate::tui::screens::Surroundings;
+use crate::tui::screens::ScreenContext;
 use crate::tui::screens::page::Attendant;
 use crate::tui::table;
 use crate::tui::theme::{ACCENT, BAD, GOOD, PLAIN, QUIET, WARNING};
@@ -22,7 +22,7 @@ const WIDE: u16 = 120;
 const TIME_WIDTH: u16 = 10;
 
 impl RotationScreen {
-    pub(super) fn draw_panes(&mut self, frame: &mut Frame, area: Rect, around: &Surroundings) {
+    pub(super) fn draw_panes(&mut self, frame: &mut Frame, area: Rect, around: &ScreenContext) {
         let [steps, body] =
             area.layout(&Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]));
         frame.render_widget(self.steps_bar(around.settings.clock.now()), steps);
@@ -152,7 +152,7 @@ impl RotationScreen {
     }
 
     /// What happens next, in one line.
-    pub(super) fn outlook(&self, around: &Surroundings) -> view::Line {
+    pub(super) fn outlook(&self, around: &ScreenContext) -> view::Line {
         let (briefing, now) = (self.briefing(), around.settings.clock.now());
         let bar = progress_bar(&around.context.meter);
         match (&self.activity, self.engine) {
@@ -187,7 +187,7 @@ impl RotationScreen {
         }
     }
 
-    fn draw_logs(&self, frame: &mut Frame, area: Rect, around: &Surroundings) {
+    fn draw_logs(&self, frame: &mut Frame, area: Rect, around: &ScreenContext) {
         if area.width < WIDE {
             return self.draw_events(frame, area, &mut Scroll::at_end(), around);
         }
@@ -205,7 +205,7 @@ impl RotationScreen {
         frame: &mut Frame,
         area: Rect,
         scroll: &mut Scroll,
-        around: &Surroundings,
+        around: &ScreenContext,
     ) {
         let inside = panel(frame, area, "Events");
         let since = self.rotation().header.started_at;
@@ -228,7 +228,7 @@ impl RotationScreen {
     }
 }
 
-fn draw_calls(frame: &mut Frame, area: Rect, scroll: &mut Scroll, around: &Surroundings) {
+fn draw_calls(frame: &mut Frame, area: Rect, scroll: &mut Scroll, around: &ScreenContext) {
     let inside = panel(frame, area, "AWS calls");
     let calls = around.context.aws.calls.recent().into_iter().map(|call| {
         let times = if call.times > 1 { format!(" (x{})", call.times) } else { String::new() };
@@ -250,7 +250,7 @@ fn draw_calls(frame: &mut Frame, area: Rect, scroll: &mut Scroll, around: &Surro
 pub fn timed(
     lines: &[(Timestamp, view::Line)],
     width: u16,
-    around: &Surroundings,
+    around: &ScreenContext,
 ) -> Vec<Line<'static>> {
     let rows = lines.iter().flat_map(|(at, line)| {
         let time = around.settings.zone.to_datetime(*at).strftime("%H:%M:%S").to_string();

@@ -18,20 +18,22 @@ use ratatui::prelude::*;
 
 use self::controls::{Command, Question};
 use self::deletion::{Choices, Search};
+pub use self::draw::timed;
 use self::services::Fleet;
-pub use self::view::timed;
 use super::page::{Attendant, Next, asking};
-use super::{Page, Request, Screen, Surroundings, page};
+use super::{Page, Request, Screen, ScreenContext, page};
 use crate::context::Context;
 use crate::domain::{Problem, WatchRules};
-use crate::exec::{Activity, Decision, LiveState, NextAction, Order, Session, Update};
+use crate::exec::{
+    Activity, EngineCommand, EngineEvent, GoalRequest, LiveState, NextAction, Session,
+};
 use crate::machine::{Action, Event, Goal, Outcome, Rotation, Step};
-use crate::plan::{Values, Wanted};
+use crate::plan::{EnteredValues, RequiredValue};
 use crate::tui::Ending;
 use crate::tui::dialog::{Dialog, Reply};
 use crate::tui::keys::Binding;
 use crate::tui::widgets::{Filter, Scroll};
-use crate::view::{self, Briefing, Tone, narrate};
+use crate::view::{self, StatusSummary, Tone, narrate};
 
 const LONGEST_STORY: usize = 2000;
 
@@ -65,8 +67,8 @@ pub struct RotationScreen {
     story: VecDeque<(Timestamp, view::Line)>,
     fleet: Fleet,
     /// Values that the engine waits for, and those typed so far.
-    wanted: Vec<Wanted>,
-    typed: Values,
+    wanted: Vec<RequiredValue>,
+    typed: EnteredValues,
     refusal: Option<Problem>,
     /// What AWS showed when the engine last came to rest.
     live: Option<Arc<LiveState>>,
@@ -83,7 +85,7 @@ pub fn started(session: Session, through: Step) -> Box<dyn Page> {
 
 /// `order` is what the operator came for. Watching writes nothing, so it goes on by itself;
 /// a rollback or an adoption is asked about; anything else waits for Enter.
-pub fn reopened(session: Session, order: Option<Order>, context: &Context) -> Box<dyn Page> {
+pub fn reopened(session: Session, order: Option<GoalRequest>, context: &Context) -> Box<dyn Page> {
     let mut screen = RotationScreen::new(session);
     screen.watch_rules = order.as_ref().and_then(|order| order.watch.clone());
     if let Some(cleanup) = order.as_ref().and_then(|order| order.cleanup.clone()) {
@@ -91,11 +93,11 @@ pub fn reopened(session: Session, order: Option<Order>, context: &Context) -> Bo
     }
     let watching = matches!(screen.rotation().outstanding(), Some(Action::Watch(_)));
     let dialog = match order {
-        Some(Order { adopt: true, .. }) => Some(screen.ask_adopt(context)),
-        Some(Order { goal: Goal::Back { to, .. }, consent, .. }) if consent.rebase => {
+        Some(GoalRequest { adopt: true, .. }) => Some(screen.ask_adopt(context)),
+        Some(GoalRequest { goal: Goal::Back { to, .. }, consent, .. }) if consent.rebase => {
             Some(screen.ask_rebase(to, context))
         }
-        Some(Order { goal: Goal::Back { to, .. }, .. }) => Some(screen.ask_undo(to, context)),
+        Some(GoalRequest { goal: Goal::Back { to, .. }, .. }) => Some(screen.ask_undo(to, context)),
         Some(_) if watching => {
             screen.go(Goal::through(Step::Watch).into());
             None
@@ -104,7 +106,7 @@ pub fn reopened(session: Session, order: Option<Order>, context: &Context) -> Bo
         _ => None,
     };
     if !screen.is_busy() && screen.rotation().state().is_moving() {
-        screen.session.decide(Decision::Rest);
+        screen.session.decide(EngineCommand::Rest);
     }
     screen.search_if_due();
     screen.refresh_if_due();
@@ -119,7 +121,7 @@ pub fn purging(session: Session) -> Box<dyn Page> {
 }
 
 impl RotationScreen {
-    fn new(mut session: Session) -> Self {
+    fn new(session: Session) -> Self {
         Self {
             story: crate::view::narrate_history(&session.rotation().header, &session.earlier)
                 .into(),
@@ -135,7 +137,7 @@ impl RotationScreen {
             activity: None,
 
             wanted: Vec::new(),
-            typed: Values::new(),
+            typed: EnteredValues::new(),
             refusal: None,
             live: None,
             is_refresh_due: true,
@@ -144,8 +146,8 @@ impl RotationScreen {
         }
     }
 
-    fn briefing(&self) -> Briefing<'_> {
-        Briefing::of(self.rotation(), self.is_busy()).checked(self.live.as_deref())
+    fn briefing(&self) -> StatusSummary<'_> {
+        StatusSummary::of(self.rotation(), self.is_busy()).checked(self.live.as_deref())
     }
 
     fn is_busy(&self) -> bool {
@@ -154,7 +156,7 @@ impl RotationScreen {
 
     /// Whether `action` would be accepted. While the engine works, a decision first stops it.
     fn offers(&self, action: NextAction) -> bool {
-        Briefing::of(self.rotation(), false)
+        StatusSummary::of(self.rotation(), false)
             .checked(self.live.as_deref())
             .actions()
             .contains(&action)
@@ -173,11 +175,11 @@ impl RotationScreen {
 
     fn refresh_if_due(&mut self) {
         if self.engine == Engine::Idle && std::mem::take(&mut self.is_refresh_due) {
-            self.session.decide(Decision::Refresh);
+            self.session.decide(EngineCommand::Refresh);
         }
     }
 
-    fn decide(&mut self, decision: Decision) {
+    fn decide(&mut self, decision: EngineCommand) {
         self.session.decide(decision);
         self.engine = Engine::Busy;
         self.refusal = None;
@@ -186,9 +188,9 @@ impl RotationScreen {
         self.is_refresh_due = true;
     }
 
-    fn go(&mut self, order: Order) {
+    fn go(&mut self, order: GoalRequest) {
         let (watch, cleanup) = (self.watch_rules.clone(), Some(self.choices.cleanup.clone()));
-        self.decide(Decision::Go(Order { watch, cleanup, ..order }.into()));
+        self.decide(EngineCommand::Go(GoalRequest { watch, cleanup, ..order }.into()));
         self.wanted.clear();
         self.show(Pane::Overview);
     }
@@ -230,11 +232,15 @@ impl Attendant<Question> for RotationScreen {
         self.is_busy() || matches!(self.choices.search, Search::Running)
     }
 
-    fn next_update(&mut self) -> BoxFuture<'_, Option<Update>> {
+    fn next_update(&mut self) -> BoxFuture<'_, Option<EngineEvent>> {
         if self.engine == Engine::Ended { pending().boxed() } else { self.session.next().boxed() }
     }
 
-    fn take_update(&mut self, update: Option<Update>, around: &Surroundings) -> Next<Question> {
+    fn take_update(
+        &mut self,
+        update: Option<EngineEvent>,
+        around: &ScreenContext,
+    ) -> Next<Question> {
         let now = around.settings.clock.now();
         let Some(update) = update else {
             self.follow(Pane::Overview);
@@ -246,7 +252,7 @@ impl Attendant<Question> for RotationScreen {
             };
         };
         match update {
-            Update::Recorded(record) => {
+            EngineEvent::Recorded(record) => {
                 self.tell(record.at, narrate(self.rotation(), &record.event));
                 self.drove |= matches!(record.event, Event::Aimed { .. } | Event::Abandoned { .. });
                 match record.event {
@@ -268,13 +274,13 @@ impl Attendant<Question> for RotationScreen {
                     _ => {}
                 }
             }
-            Update::Doing(activity) => self.activity = Some(activity),
-            Update::Notice(text) => self.tell(now, [Tone::Warning.says(text)]),
-            Update::Output { title, lines } => {
+            EngineEvent::Doing(activity) => self.activity = Some(activity),
+            EngineEvent::Notice(text) => self.tell(now, [Tone::Warning.says(text)]),
+            EngineEvent::Output { title, lines } => {
                 let quoted = lines.into_iter().map(|line| Tone::Quiet.says(format!("| {line}")));
                 self.tell(now, [Tone::Plain.says(title)].into_iter().chain(quoted));
             }
-            Update::Seen(view) => {
+            EngineEvent::Seen(view) => {
                 let (was_live, many) = (self.fleet.is_live(), self.fleet.is_many());
                 self.activity = None;
                 self.fleet.take(view, self.session.rotation());
@@ -285,27 +291,27 @@ impl Attendant<Question> for RotationScreen {
                     _ => {}
                 }
             }
-            Update::Refused(problem) => {
+            EngineEvent::Refused(problem) => {
                 let dialog = Dialog::problem(&problem);
                 self.refusal = Some(problem);
                 return Next::Ask(dialog);
             }
-            Update::Asks { question, problem, order } => {
+            EngineEvent::Asks { question, problem, order } => {
                 let dialog = controls::ask_consent(&question, &problem, order);
                 self.refusal = Some(problem);
                 return Next::Ask(dialog);
             }
-            Update::Wants(wanted) => {
+            EngineEvent::Wants(wanted) => {
                 self.wanted = wanted;
                 self.rest();
                 return self.ask_value();
             }
-            Update::Refreshed(live) => {
+            EngineEvent::Refreshed(live) => {
                 self.live = live.filter(|_| self.engine == Engine::Idle);
                 self.search_if_due();
             }
-            Update::Previewed(preview) => self.choices.search = Search::Ended(preview),
-            Update::Idle => {
+            EngineEvent::Previewed(preview) => self.choices.search = Search::Ended(preview),
+            EngineEvent::Idle => {
                 if self.is_busy() && self.fleet.is_many() {
                     self.follow(Pane::Overview);
                 }
@@ -335,13 +341,13 @@ impl Screen for RotationScreen {
         )
     }
 
-    fn advice(&self, around: &Surroundings) -> [view::Line; 2] {
+    fn advice(&self, around: &ScreenContext) -> [view::Line; 2] {
         let reopened = self.is_at_deletion() && self.rotation().state().is_finished();
         let safety = if reopened { "It is safe to quit." } else { self.briefing().safety() };
         [self.outlook(around), Tone::Quiet.says(safety)]
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, around: &Surroundings) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, around: &ScreenContext) {
         self.draw_panes(frame, area, around);
     }
 
@@ -349,14 +355,14 @@ impl Screen for RotationScreen {
         self.available()
     }
 
-    fn command(&mut self, command: Command, around: &Surroundings) -> Next<Question> {
+    fn command(&mut self, command: Command, around: &ScreenContext) -> Next<Question> {
         self.obey(command, around)
     }
 
     fn answer(
         &mut self,
         reply: Reply<Question>,
-        around: &Surroundings,
+        around: &ScreenContext,
     ) -> Result<Next<Question>, Problem> {
         self.take_reply(reply, around.context)
     }

@@ -7,7 +7,7 @@ use crate::domain::verdict::Verdict;
 use crate::exec::WatchView;
 use crate::machine::Rotation;
 use crate::tui::widgets::Cursor;
-use crate::view::{Briefing, Line, Row, Surface, Table, Tone, describe_wait};
+use crate::view::{Line, Row, StatusSummary, Surface, Table, Tone, describe_wait};
 
 pub struct Fleet {
     /// One for each target, and never none.
@@ -58,7 +58,7 @@ impl Fleet {
         self.watches[index].take(view);
     }
 
-    pub fn table(&self, briefing: &Briefing) -> Table {
+    pub fn table(&self, briefing: &StatusSummary) -> Table {
         let rotation = briefing.rotation;
         let rows = rotation.targets().iter().zip(&self.watches).map(|(target, watch)| {
             let view = watch.view.as_deref();

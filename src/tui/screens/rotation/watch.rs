@@ -9,7 +9,7 @@ use ratatui::prelude::*;
 use super::tasks::{TaskTable, describe};
 use crate::context::Context;
 use crate::domain::text::{between, list, span};
-use crate::domain::verdict::{Item, Mark, Tally, Topic};
+use crate::domain::verdict::{CheckStatus, ChecklistItem, TaskCounts, Topic};
 use crate::exec::WatchView;
 use crate::tui::dialog::Dialog;
 use crate::tui::screens::{Loaded, Request};
@@ -35,7 +35,7 @@ impl Watch {
         if self.view.as_ref().is_none_or(|last| last.deployment != view.deployment) {
             self.history.clear();
         }
-        let Tally { healthy, old_running, old_draining, .. } = view.assessment.tally;
+        let TaskCounts { healthy, old_running, old_draining, .. } = view.assessment.tally;
         let sample = [healthy, old_running + old_draining];
         if self.history.last().is_none_or(|(_, last)| *last != sample)
             && self.history.len() < LONGEST_HISTORY
@@ -113,7 +113,7 @@ impl Watch {
     }
 
     fn gauges(&self, view: &WatchView, width: usize) -> Text<'static> {
-        let Tally { desired, healthy, failed, old_running, old_draining, .. } =
+        let TaskCounts { desired, healthy, failed, old_running, old_draining, .. } =
             view.assessment.tally;
         let others = view.seen.service.deployments.iter().filter(|it| it.id != view.deployment);
         let names =
@@ -204,9 +204,9 @@ impl Watch {
     }
 }
 
-fn item_line(item: &Item, label: &str, width: u16) -> Line<'static> {
+fn item_line(item: &ChecklistItem, label: &str, width: u16) -> Line<'static> {
     let (glyph, style) = theme::of_mark(item.mark);
-    let unknown = if item.mark == Mark::Unknown { "unknown: " } else { "" };
+    let unknown = if item.mark == CheckStatus::Unknown { "unknown: " } else { "" };
     let room = usize::from(width) - 14;
     // Where there is no room for both, the stage says more than the strategy.
     let stage = item
