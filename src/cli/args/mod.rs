@@ -56,6 +56,9 @@ pub struct Options {
     /// At the end, list the AWS calls that were made
     #[arg(long, global = true)]
     pub show_calls: bool,
+    /// Write a debug log to this file. It contains no secret values
+    #[arg(long, global = true, value_name = "FILE")]
+    pub log_file: Option<PathBuf>,
     /// JSON on standard output: one document, or one event a line while a rotation runs
     #[arg(long, global = true)]
     pub json: bool,
