@@ -1,42 +1,105 @@
-//! Each folder of `src/` imports only from rows above it.
+//! Checks the architecture: imports point one way, and the lower layers know no command-line flag.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-const ROWS: [&[&str]; 8] = [
+/// The folders of `src/`, from the bottom layer up. A folder may import only from earlier layers.
+const LAYERS: [&[&str]; 13] = [
     &["domain"],
     &["machine"],
     &["aws"],
     &["store"],
     &["input"],
-    &["engine"],
+    &["context"],
+    &["readers"],
+    &["plan"],
+    &["query"],
+    &["exec"],
+    &["view"],
     &["tui", "report"],
     &["cli"],
 ];
 
-/// The word after each `crate::` in the files under `path`.
-fn imports(path: &Path) -> Vec<String> {
+fn source_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
+}
+
+/// Returns the path and the text of every Rust file under `path`.
+fn rust_files(path: &Path) -> Vec<(PathBuf, String)> {
     if let Ok(folder) = path.read_dir() {
-        return folder.flat_map(|entry| imports(&entry.unwrap().path())).collect();
+        return folder.flat_map(|entry| rust_files(&entry.unwrap().path())).collect();
     }
-    let first_word = |text: &str| text.chars().take_while(char::is_ascii_alphabetic).collect();
-    fs::read_to_string(path).unwrap().split("crate::").skip(1).map(first_word).collect()
+    if path.extension().is_some_and(|extension| extension == "rs") {
+        return vec![(path.to_owned(), fs::read_to_string(path).unwrap())];
+    }
+    Vec::new()
+}
+
+/// Fails if a file in `folder` imports from a folder that is not its own and not in `allowed`.
+fn assert_imports_only(folder: &str, allowed: &[&str]) {
+    for (path, text) in rust_files(&source_folder().join(folder)) {
+        for rest in text.split("crate::").skip(1) {
+            let import: String = rest.chars().take_while(char::is_ascii_alphabetic).collect();
+            let is_allowed = import == folder || allowed.contains(&import.as_str());
+            assert!(is_allowed, "{} imports {import}", path.display());
+        }
+    }
 }
 
 #[test]
-fn dependencies_point_one_way_and_only_the_wiring_knows_the_simulator() {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let mut allowed = vec![("sim", Vec::new())];
-    for (index, row) in ROWS.iter().enumerate() {
-        allowed.extend(row.iter().map(|&folder| (folder, ROWS[..index].concat())));
-    }
-    allowed.last_mut().unwrap().1.push("sim");
-    let folders = source.read_dir().unwrap().filter(|it| it.as_ref().unwrap().path().is_dir());
-    assert_eq!(folders.count(), allowed.len(), "a folder has no row");
+fn every_folder_belongs_to_a_layer() {
+    let mut expected = LAYERS.concat();
+    expected.extend(["sim", "tests"]);
+    expected.sort_unstable();
 
-    for (folder, above) in allowed {
-        for import in imports(&source.join(folder)) {
-            assert!(import == folder || above.contains(&&*import), "{folder} imports {import}");
+    let entries = source_folder().read_dir().unwrap().map(Result::unwrap);
+    let mut folders: Vec<_> = entries
+        .filter(|entry| entry.path().is_dir())
+        .map(|entry| entry.file_name().into_string().unwrap())
+        .collect();
+    folders.sort_unstable();
+    assert_eq!(folders, expected);
+}
+
+#[test]
+fn imports_point_one_way_and_only_the_cli_imports_the_simulator() {
+    assert_imports_only("sim", &[]);
+    for (index, layer) in LAYERS.iter().enumerate() {
+        for &folder in *layer {
+            let mut allowed = LAYERS[..index].concat();
+            if folder == "cli" {
+                allowed.push("sim");
+            }
+            assert_imports_only(folder, &allowed);
         }
     }
+}
+
+#[test]
+fn neither_the_tui_nor_a_layer_below_the_view_mentions_a_flag() {
+    /// Flags of the `aws` CLI, which messages may tell the operator to run.
+    const AWS_CLI_FLAGS: [&str; 8] = [
+        "--deployment-id",
+        "--deployment-wait-type",
+        "--hook-id",
+        "--max-items",
+        "--no-paginate",
+        "--secret-id",
+        "--service-deployment-arn",
+        "--with-decryption",
+    ];
+    let flag_pattern = regex_lite::Regex::new(r"--[a-z][a-z-]*").unwrap();
+    let below_view = LAYERS.concat().into_iter().take_while(|folder| *folder != "view");
+
+    let mut mentions = Vec::new();
+    for folder in below_view.chain(["tui"]) {
+        for (path, text) in rust_files(&source_folder().join(folder)) {
+            let without_tests = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+            let flags = flag_pattern.find_iter(without_tests).map(|found| found.as_str());
+            for flag in flags.filter(|flag| !AWS_CLI_FLAGS.contains(flag)) {
+                mentions.push(format!("{}: {flag}", path.display()));
+            }
+        }
+    }
+    assert!(mentions.is_empty(), "offer a Remedy instead:\n{}", mentions.join("\n"));
 }
