@@ -1,16 +1,16 @@
-//! IAM's policy simulator, and the state of KMS keys.
+//! Runs the IAM policy simulator, and reads IAM roles and KMS keys.
 
-use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_iam::types::{
     ContextEntry, ContextKeyTypeEnum, EvaluationResult, PolicyEvaluationDecisionType as Decision,
 };
+use aws_sdk_kms::types::KeyMetadata;
 
 use super::call::{Caller, Operation};
 use super::convert::last_segment;
-use super::error::found;
+use super::error::none_if_missing;
 use super::rate_limit::Quota;
-use super::{Access, AwsError, AwsResult};
+use super::{AwsError, AwsResult};
 use crate::domain::Tags;
 use crate::domain::text::inert;
 
@@ -18,110 +18,145 @@ const SIMULATE: Operation = Operation::read("iam:SimulatePrincipalPolicy", Quota
 const GET_ROLE: Operation = Operation::read("iam:GetRole", Quota::Policies);
 const DESCRIBE_KEY: Operation = Operation::read("kms:DescribeKey", Quota::Unpublished);
 
-/// Actions times resources. AWS names no limit; this keeps a reply to one page.
-const RULINGS_PER_CALL: usize = 100;
+/// The most pairs of action and resource to simulate in one call. AWS documents no limit, but this
+/// keeps a reply to one page.
+const DECISIONS_PER_CALL: usize = 100;
 
-/// What the simulator says of one action on one resource.
+/// The IAM policy simulator's decision for one action on one resource.
 #[derive(Clone, Debug)]
 pub struct PolicyDecision {
+    /// The IAM action, such as `ssm:GetParameters`.
     pub action: String,
+    /// The ARN of the resource.
     pub resource: String,
+    /// Whether the principal's policies allow the action.
     pub allowed: bool,
-    /// A statement denies it, so no key policy or grant can allow it.
+    /// Whether a statement denies the action, so that no key policy or grant can allow it.
+    // @rename explicitly_denied
     pub explicit: bool,
-    /// Condition keys that the policies use, and that were not given.
+    /// The condition keys that the policies use, but that the simulation was not given.
+    // @rename missing_context_keys
     pub missing: Vec<String>,
 }
 
+/// A KMS key and its state.
 #[derive(Clone, Debug)]
 pub struct KmsKey {
+    /// The key's ARN, even if the key was requested by an alias.
     pub arn: String,
-    /// Such as `Enabled` or `PendingDeletion`.
+    /// The key's state, such as `Enabled` or `PendingDeletion`.
     pub state: String,
+    /// Whether this is an AWS managed key, and not a customer managed key.
     pub managed_by_aws: bool,
 }
 
-pub struct Iam {
+/// Reads what decides access to a secret: IAM policies, IAM roles and KMS keys.
+pub struct Access {
     iam: aws_sdk_iam::Client,
     kms: aws_sdk_kms::Client,
     caller: Caller,
 }
 
-impl Iam {
-    pub fn new(config: &SdkConfig, caller: &Caller) -> Self {
-        let (iam, kms) = (aws_sdk_iam::Client::new(config), aws_sdk_kms::Client::new(config));
-        Self { iam, kms, caller: caller.clone() }
+impl Access {
+    /// Creates a client that sends its calls through `caller`.
+    pub(super) fn new(config: &SdkConfig, caller: &Caller) -> Self {
+        Self {
+            iam: aws_sdk_iam::Client::new(config),
+            kms: aws_sdk_kms::Client::new(config),
+            caller: caller.clone(),
+        }
     }
-}
 
-#[async_trait]
-impl Access for Iam {
-    async fn simulate(
+    /// Simulates each of `actions` on each of `resources` for a principal. `context` contains the
+    /// values of condition keys.
+    pub async fn simulate(
         &self,
-        principal: &str,
+        principal_arn: &str,
         actions: &[&str],
         resources: &[String],
         context: &Tags,
     ) -> AwsResult<Vec<PolicyDecision>> {
-        let entry = |(key, value)| {
-            let entry = ContextEntry::builder().context_key_name(key).context_key_values(value);
-            entry.context_key_type(ContextKeyTypeEnum::String).build()
-        };
-        let context: Vec<_> = context.iter().map(entry).collect();
-        let mut all = Vec::new();
-        for batch in resources.chunks((RULINGS_PER_CALL / actions.len().max(1)).max(1)) {
-            let request = (self.iam.simulate_principal_policy())
-                .policy_source_arn(principal)
+        let resources_per_call = (DECISIONS_PER_CALL / actions.len().max(1)).max(1);
+        let mut decisions = Vec::new();
+        for batch in resources.chunks(resources_per_call) {
+            let mut request = self
+                .iam
+                .simulate_principal_policy()
+                .policy_source_arn(principal_arn)
                 .set_action_names(Some(actions.iter().map(|&action| action.into()).collect()))
-                .set_resource_arns(Some(batch.to_vec()))
-                .set_context_entries(Some(context.clone()).filter(|it| !it.is_empty()));
+                .set_resource_arns(Some(batch.to_vec()));
+            for (key, value) in context {
+                request = request.context_entries(context_entry(key, value));
+            }
             let send = |marker| request.clone().set_marker(marker).send();
-            let results = self.caller.pages(SIMULATE, last_segment(principal), send, |page| {
-                (page.evaluation_results, page.marker.filter(|_| page.is_truncated))
-            });
-            all.extend(results.await?.into_iter().flat_map(|result| rulings(&result, batch)));
+            let listing =
+                self.caller.paginate(SIMULATE, last_segment(principal_arn), send, |page| {
+                    let next_marker = if page.is_truncated { page.marker } else { None };
+                    (page.evaluation_results, next_marker)
+                });
+            for result in listing.await? {
+                decisions.extend(to_decisions(&result, batch));
+            }
         }
-        Ok(all)
+        Ok(decisions)
     }
 
-    async fn role_arn(&self, name: &str) -> AwsResult<String> {
+    /// Returns the ARN of a role. It includes the role's path, which an assumed-role ARN omits.
+    pub async fn role_arn(&self, name: &str) -> AwsResult<String> {
         let send = || self.iam.get_role().role_name(name).send();
         let role = self.caller.call(GET_ROLE, name, send).await?.role;
-        role.map(|role| role.arn).ok_or_else(|| AwsError::malformed(GET_ROLE.action, name))
+        role.map(|role| role.arn).ok_or_else(|| AwsError::incomplete_reply(GET_ROLE.action, name))
     }
 
-    async fn key(&self, id: &str) -> AwsResult<Option<KmsKey>> {
+    /// Returns the KMS key with this ID, ARN or alias, or `None` if it does not exist.
+    // @rename kms_key
+    pub async fn key(&self, id: &str) -> AwsResult<Option<KmsKey>> {
         let send = || self.kms.describe_key().key_id(id).send();
-        let reply = found(self.caller.call(DESCRIBE_KEY, id, send).await, "NotFoundException")?;
-        let key = |key: aws_sdk_kms::types::KeyMetadata| {
-            Some(KmsKey {
-                state: inert(key.key_state()?.as_str()),
-                managed_by_aws: key.key_manager().is_some_and(|it| it.as_str() == "AWS"),
-                arn: key.arn?,
-            })
-        };
-        let malformed = || AwsError::malformed(DESCRIBE_KEY.action, id);
-        reply.map(|reply| reply.key_metadata.and_then(key).ok_or_else(malformed)).transpose()
+        let reply = self.caller.call(DESCRIBE_KEY, id, send).await;
+        let Some(reply) = none_if_missing(reply, "NotFoundException")? else { return Ok(None) };
+        let key = reply.key_metadata.and_then(to_kms_key);
+        key.map(Some).ok_or_else(|| AwsError::incomplete_reply(DESCRIBE_KEY.action, id))
     }
 }
 
-/// A result's own decision is the strictest over all its resources, and its resource a template.
-fn rulings(result: &EvaluationResult, asked: &[String]) -> Vec<PolicyDecision> {
-    let ruling = |resource: &str, decision: &Decision, missing: &[String]| PolicyDecision {
-        action: result.eval_action_name.clone(),
-        resource: resource.into(),
-        allowed: *decision == Decision::Allowed,
-        explicit: *decision == Decision::ExplicitDeny,
-        missing: missing.to_vec(),
-    };
-    let each = result.resource_specific_results().iter().map(|it| {
-        ruling(&it.eval_resource_name, &it.eval_resource_decision, it.missing_context_values())
-    });
-    let whole = match asked {
-        _ if !result.resource_specific_results().is_empty() => None,
+fn context_entry(key: &str, value: &str) -> ContextEntry {
+    let entry = ContextEntry::builder().context_key_name(key).context_key_values(value);
+    entry.context_key_type(ContextKeyTypeEnum::String).build()
+}
+
+fn to_kms_key(key: KeyMetadata) -> Option<KmsKey> {
+    Some(KmsKey {
+        state: inert(key.key_state()?.as_str()),
+        managed_by_aws: key.key_manager().is_some_and(|manager| manager.as_str() == "AWS"),
+        arn: key.arn?,
+    })
+}
+
+/// Converts the simulator's result for one action to a decision for each resource.
+///
+/// The per-resource results are preferred. The top-level decision is only the strictest of them,
+/// and the top-level resource name may be a template and not a real ARN.
+fn to_decisions(result: &EvaluationResult, requested_resources: &[String]) -> Vec<PolicyDecision> {
+    let to_decision =
+        |resource: &str, decision: &Decision, missing_keys: &[String]| PolicyDecision {
+            action: result.eval_action_name.clone(),
+            resource: resource.into(),
+            allowed: *decision == Decision::Allowed,
+            explicit: *decision == Decision::ExplicitDeny,
+            missing: missing_keys.to_vec(),
+        };
+    let per_resource = result.resource_specific_results();
+    if !per_resource.is_empty() {
+        let decisions = per_resource.iter().map(|result| {
+            let missing_keys = result.missing_context_values();
+            to_decision(&result.eval_resource_name, &result.eval_resource_decision, missing_keys)
+        });
+        return decisions.collect();
+    }
+    let resource = match requested_resources {
         [only] => Some(only.as_str()),
         _ => result.eval_resource_name(),
     };
-    let whole = whole.map(|it| ruling(it, &result.eval_decision, result.missing_context_values()));
-    each.chain(whole).collect()
+    let Some(resource) = resource else { return Vec::new() };
+    vec![to_decision(resource, &result.eval_decision, result.missing_context_values())]
 }

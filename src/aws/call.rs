@@ -1,160 +1,242 @@
-//! The one path that every call takes: pace, send, note, retry.
+//! Sends every AWS call, with rate limiting, logging, retries and pagination.
 
-use std::collections::VecDeque;
 use std::error::Error;
 use std::fmt::Display;
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+// Every SDK crate re-exports this same trait.
+use aws_sdk_ssm::operation::RequestId;
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use futures::stream::{self, Buffered, Iter, StreamExt, TryCollect, TryStreamExt};
-use jiff::Timestamp;
+use tokio::time::Instant;
 
 use super::rate_limit::{Quota, RateLimiter};
-use super::{AwsError, AwsErrorKind, AwsResult, Clock, Deadline};
+use super::{AwsError, AwsErrorKind, AwsResult, CallLog, CallRecord, Clock, Deadline};
 use crate::domain::Mask;
 
-const THROTTLED_TRIES: u32 = 8;
-const IN_FLIGHT: usize = 16;
-const LOST_TRIES: u32 = 3;
-/// Far above any real listing; it ends a server's endless chain of tokens.
-const MOST_PAGES: usize = 20_000;
+const MAX_ATTEMPTS_WHEN_THROTTLED: u32 = 8;
+const MAX_ATTEMPTS_WITHOUT_REPLY: u32 = 3;
+const MAX_CONCURRENT_CALLS: usize = 16;
+/// Far more pages than any real listing has. The limit stops a server that never ends a listing.
+const MAX_PAGES: usize = 20_000;
 
 tokio::task_local! {
-    /// When the checks behind the current write expire. Pacing and retries can outlast them.
-    pub(super) static SEND_BEFORE: Deadline;
+    /// When the checks that allow the current write expire. Rate limiting and retries can delay a
+    /// request beyond that.
+    pub(super) static WRITE_DEADLINE: Deadline;
 }
 
+/// An AWS API operation, with the rules for rate limiting and retrying it.
 #[derive(Clone, Copy)]
 pub struct Operation {
+    /// The IAM action, such as `ssm:PutParameter`.
     pub action: &'static str,
     quota: Quota,
-    writes: bool,
-    throttled_tries: u32,
+    is_write: bool,
+    max_attempts_when_throttled: u32,
 }
 
 impl Operation {
+    /// Defines a read, which is retried after throttling and after a lost reply.
     pub const fn read(action: &'static str, quota: Quota) -> Self {
-        Self { action, quota, writes: false, throttled_tries: THROTTLED_TRIES }
+        Self {
+            action,
+            quota,
+            is_write: false,
+            max_attempts_when_throttled: MAX_ATTEMPTS_WHEN_THROTTLED,
+        }
     }
 
+    /// Defines a write, which is retried only after throttling.
     pub const fn write(action: &'static str, quota: Quota) -> Self {
-        Self { writes: true, ..Self::read(action, quota) }
+        Self { is_write: true, ..Self::read(action, quota) }
     }
 
-    /// A write that is only as safe as the look before it is recent, so it does not wait out throttling.
-    pub const fn write_after_a_look(action: &'static str, quota: Quota) -> Self {
-        Self { throttled_tries: 1, ..Self::write(action, quota) }
+    /// Defines a write that is never retried, because it is safe only right after a check.
+    pub const fn write_without_retry(action: &'static str, quota: Quota) -> Self {
+        Self { max_attempts_when_throttled: 1, ..Self::write(action, quota) }
+    }
+
+    /// Returns whether to try again after attempt number `attempt` failed with `kind`.
+    fn should_retry(self, kind: AwsErrorKind, attempt: u32) -> bool {
+        match kind {
+            AwsErrorKind::Throttled => attempt < self.max_attempts_when_throttled,
+            AwsErrorKind::Lost => !self.is_write && attempt < MAX_ATTEMPTS_WITHOUT_REPLY,
+            AwsErrorKind::Credentials | AwsErrorKind::Denied | AwsErrorKind::Rejected => false,
+        }
     }
 }
 
+/// Sends the calls of all the clients in one region.
 #[derive(Clone)]
 pub struct Caller {
+    /// Removes known secret values from error messages.
     pub mask: Mask,
+    /// Records each attempt for the operator.
     pub log: CallLog,
-    pacer: Arc<RateLimiter>,
+    /// Supplies the time of each record.
     pub clock: Clock,
+    rate_limiter: Arc<RateLimiter>,
 }
 
 impl Caller {
+    /// Creates a caller with an empty mask and an empty call log.
     pub fn new(clock: Clock) -> Self {
-        Self { mask: Mask::default(), log: CallLog::default(), pacer: Arc::default(), clock }
+        Self { mask: Mask::default(), log: CallLog::default(), clock, rate_limiter: Arc::default() }
     }
 
-    /// Quotas are per region, so it paces itself. What it learns and logs is shared.
+    /// Returns a caller that shares this one's mask and call log. It has its own rate limiter,
+    /// because quotas apply per region.
     pub fn for_another_region(&self) -> Self {
-        Self { pacer: Arc::default(), ..self.clone() }
+        Self { rate_limiter: Arc::default(), ..self.clone() }
     }
 
+    /// Makes one API call, and runs `send` again for each retry that `operation` allows.
+    ///
+    /// `resource` is shown in logs and errors, so it must be a name and never a secret value.
     pub async fn call<T, E, F>(
         &self,
         operation: Operation,
-        subject: impl Display,
+        resource: impl Display,
         send: impl Fn() -> F,
     ) -> AwsResult<T>
     where
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
+        T: RequestId,
         E: ProvideErrorMetadata + Error + 'static,
     {
-        let Operation { action, quota, writes, throttled_tries } = operation;
-        let subject = subject.to_string();
-        let mut tries = 0;
+        let action = operation.action;
+        let resource = resource.to_string();
+        let mut attempt = 1;
         loop {
-            self.pacer.admit(quota).await;
-            if writes && SEND_BEFORE.try_with(Deadline::has_passed).unwrap_or(false) {
-                return Err(AwsError::unsent(action, &subject));
+            self.rate_limiter.wait_for(operation.quota).await;
+            if operation.is_write && has_write_deadline_passed() {
+                tracing::debug!(action, resource, attempt, "AWS call not sent: deadline passed");
+                return Err(AwsError::deadline_passed(action, &resource));
             }
-            let reply = Box::pin(send()).await;
-            let reply = reply.map_err(|error| AwsError::new(action, &subject, &error, &self.mask));
-            let failure = reply.as_ref().err().map(|error| match error.code.as_str() {
-                "" => "no reply".to_owned(),
-                code => code.to_owned(),
-            });
-            let (at, subject) = (self.clock.now(), subject.clone());
-            self.log.note(CallRecord { at, action, subject, writes, failure, times: 1 });
-            if !reply.as_ref().is_err_and(AwsError::is_passing) {
-                self.log.answered.fetch_add(1, Ordering::Relaxed);
+            let started = Instant::now();
+            // The SDK's futures are large, and would make every future that awaits this one large.
+            let reply = Box::pin(send())
+                .await
+                .map_err(|error| AwsError::from_sdk(action, &resource, &error, &self.mask));
+            let outcome = reply.as_ref().map(RequestId::request_id);
+            self.log_attempt(operation, &resource, attempt, started.elapsed(), outcome);
+            match reply {
+                Err(error) if operation.should_retry(error.fault, attempt) => {}
+                reply => return reply,
             }
-            tries += 1;
-            match reply.as_ref().map_err(|error| error.fault) {
-                Err(AwsErrorKind::Throttled) if tries < throttled_tries => {}
-                Err(AwsErrorKind::Lost) if tries < LOST_TRIES && !writes => {}
-                _ => return reply,
-            }
-            tokio::time::sleep(Duration::from_millis(100 << tries.min(5))).await;
+            tokio::time::sleep(Duration::from_millis(100 << attempt.min(5))).await;
+            attempt += 1;
         }
     }
 
-    /// Follows tokens to the end. A page may be empty and still not be the last.
-    pub async fn pages<Page, Item, E, F>(
+    /// Records one attempt in the call log and as a tracing event. `outcome` is the request ID of
+    /// a success, or the error.
+    ///
+    /// Request bodies, reply bodies and AWS's error messages can contain secret values, so none of
+    /// them is logged.
+    fn log_attempt(
         &self,
         operation: Operation,
-        subject: impl Display,
+        resource: &str,
+        attempt: u32,
+        duration: Duration,
+        outcome: Result<Option<&str>, &AwsError>,
+    ) {
+        let failure = outcome.err().map(|error| error.display_code().unwrap_or("no reply"));
+        let request_id = outcome.unwrap_or_else(AwsError::request_id);
+        tracing::debug!(
+            action = operation.action,
+            resource,
+            attempt,
+            duration_ms = duration.as_millis(),
+            request_id = request_id.map(|id| self.mask.apply(id)),
+            error_code = failure,
+            "AWS call"
+        );
+        self.log.add(CallRecord {
+            at: self.clock.now(),
+            action: operation.action,
+            subject: resource.to_owned(),
+            writes: operation.is_write,
+            failure: failure.map(String::from),
+            times: 1,
+        });
+        if !outcome.is_err_and(AwsError::is_transient) {
+            self.log.count_answer();
+        }
+    }
+
+    /// Returns the items of every page of a listing.
+    ///
+    /// `send` requests the page for a token, and `split` takes a page apart into its items and the
+    /// next token. An empty page is not necessarily the last.
+    pub async fn paginate<Page, Item, E, F>(
+        &self,
+        operation: Operation,
+        resource: impl Display,
         send: impl Fn(Option<String>) -> F,
         split: impl Fn(Page) -> (Option<Vec<Item>>, Option<String>),
     ) -> AwsResult<Vec<Item>>
     where
         F: Future<Output = Result<Page, SdkError<E, HttpResponse>>>,
+        Page: RequestId,
         E: ProvideErrorMetadata + Error + 'static,
     {
-        let (subject, mut all, mut token) = (subject.to_string(), Vec::new(), None);
-        for _ in 0..MOST_PAGES {
-            let (items, next) =
-                split(self.call(operation, &subject, || send(token.clone())).await?);
-            all.extend(items.into_iter().flatten());
-            match next.filter(|next| !next.is_empty()) {
-                None => return Ok(all),
-                same if same == token => break,
-                next => token = next,
+        let resource = resource.to_string();
+        let mut all_items = Vec::new();
+        let mut token = None;
+        for _ in 0..MAX_PAGES {
+            let page = self.call(operation, &resource, || send(token.clone())).await?;
+            let (items, next_token) = split(page);
+            all_items.extend(items.into_iter().flatten());
+            let next_token = next_token.filter(|token| !token.is_empty());
+            if next_token.is_none() {
+                return Ok(all_items);
             }
+            if next_token == token {
+                break;
+            }
+            token = next_token;
         }
-        Err(AwsError::malformed(operation.action, subject))
+        Err(AwsError::incomplete_reply(operation.action, resource))
     }
 }
 
-/// Keeps enough calls in flight to fill any quota, but not so many that a call from elsewhere
-/// would wait long behind them. The results are in order.
-pub fn concurrently<T, E, F: Future<Output = Result<T, E>>>(
-    work: impl IntoIterator<Item = F>,
-) -> TryCollect<Buffered<Iter<std::vec::IntoIter<F>>>, Vec<T>> {
-    stream::iter(Vec::from_iter(work)).buffered(IN_FLIGHT).try_collect()
+fn has_write_deadline_passed() -> bool {
+    WRITE_DEADLINE.try_with(Deadline::has_passed).unwrap_or(false)
 }
 
-/// What a search found, and why it may not be all. One failure must not hide what the rest show.
+/// Runs the futures concurrently, and returns their results in order, or the first error.
+///
+/// Enough of them run at once to use any quota fully, but not so many that an unrelated call would
+/// wait long behind them.
+pub fn concurrently<T, E, F: Future<Output = Result<T, E>>>(
+    futures: impl IntoIterator<Item = F>,
+) -> TryCollect<Buffered<Iter<std::vec::IntoIter<F>>>, Vec<T>> {
+    let futures: Vec<F> = futures.into_iter().collect();
+    stream::iter(futures).buffered(MAX_CONCURRENT_CALLS).try_collect()
+}
+
+/// The result of a search in which some calls may have failed. One failure must not hide what the
+/// other calls found.
 pub struct PartialResult<T> {
+    /// Everything that the successful calls returned.
     pub found: Vec<T>,
+    /// The first error, if any. In that case `found` may be incomplete.
     pub failure: Option<AwsError>,
 }
 
 impl<T> PartialResult<T> {
-    pub async fn of<F>(work: Vec<F>) -> Self
+    /// Runs all the searches concurrently, even if some fail, and combines their results.
+    pub async fn gather<F>(searches: Vec<F>) -> Self
     where
         F: Future<Output = AwsResult<Vec<T>>>,
     {
-        let replies: Vec<_> = stream::iter(work).buffered(IN_FLIGHT).collect().await;
+        let replies: Vec<_> = stream::iter(searches).buffered(MAX_CONCURRENT_CALLS).collect().await;
         let failure = replies.iter().find_map(|reply| reply.as_ref().err()).cloned();
         Self { found: replies.into_iter().flatten().flatten().collect(), failure }
     }
@@ -162,53 +244,9 @@ impl<T> PartialResult<T> {
 
 impl<T> From<AwsResult<Vec<T>>> for PartialResult<T> {
     fn from(reply: AwsResult<Vec<T>>) -> Self {
-        Self { failure: reply.as_ref().err().cloned(), found: reply.unwrap_or_default() }
-    }
-}
-
-/// A call as the operator sees it: names, never values.
-#[derive(Clone, Debug)]
-pub struct CallRecord {
-    pub at: Timestamp,
-    pub action: &'static str,
-    pub subject: String,
-    pub writes: bool,
-    pub failure: Option<String>,
-    pub times: usize,
-}
-
-#[derive(Clone, Default)]
-pub struct CallLog {
-    recent: Arc<Mutex<VecDeque<CallRecord>>>,
-    answered: Arc<AtomicU32>,
-}
-
-impl CallLog {
-    const KEPT: usize = 2000;
-
-    /// Reads that repeat since the last write share a line, so polling does not bury the writes.
-    fn note(&self, call: CallRecord) {
-        let mut calls = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-        let same = |other: &&mut CallRecord| {
-            (other.action, &other.subject, &other.failure)
-                == (call.action, &call.subject, &call.failure)
-        };
-        match calls.iter_mut().rev().take(32).take_while(|other| !other.writes).find(same) {
-            Some(earlier) => earlier.times += 1,
-            None => calls.push_back(call),
+        match reply {
+            Ok(found) => Self { found, failure: None },
+            Err(error) => Self { found: Vec::new(), failure: Some(error) },
         }
-        if calls.len() > Self::KEPT {
-            calls.pop_front();
-        }
-    }
-
-    /// How many calls AWS has answered so far.
-    pub fn answered(&self) -> u32 {
-        self.answered.load(Ordering::Relaxed)
-    }
-
-    /// Oldest first.
-    pub fn recent(&self) -> Vec<CallRecord> {
-        self.recent.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 }

@@ -1,5 +1,7 @@
-//! Wall time, from the same source that the SDK signs with. Sleeping goes through tokio, whose
-//! clock tests can pause.
+//! The wall clock, stopwatches and deadlines.
+//!
+//! The wall clock is the time source that the SDK signs requests with. Sleeping uses tokio's clock,
+//! which tests can pause.
 
 use std::time::Duration;
 
@@ -7,43 +9,47 @@ use aws_smithy_async::time::SharedTimeSource;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-/// The default is the system's clock.
+/// A source of wall-clock time. The default is the system clock.
 #[derive(Clone, Debug, Default)]
 pub struct Clock(pub SharedTimeSource);
 
 impl Clock {
+    /// Returns the current time.
     pub fn now(&self) -> Timestamp {
         self.0.now().try_into().unwrap_or_default()
     }
 
     /// Starts a stopwatch.
     pub fn stopwatch(&self) -> Stopwatch {
-        Stopwatch { clock: self.clone(), wall: self.now(), monotonic: Instant::now() }
+        Stopwatch { clock: self.clone(), wall_start: self.now(), monotonic_start: Instant::now() }
     }
 }
 
-/// Measures time by whichever of two clocks shows more. The wall clock advances while a laptop
-/// sleeps, and the monotonic one cannot be set back.
+/// Measures elapsed time with both the wall clock and the monotonic clock.
+///
+/// Only the wall clock advances while a laptop sleeps, and only the monotonic clock cannot be set
+/// back.
 #[derive(Clone, Debug)]
 pub struct Stopwatch {
     clock: Clock,
-    wall: Timestamp,
-    monotonic: Instant,
+    wall_start: Timestamp,
+    monotonic_start: Instant,
 }
 
 impl Stopwatch {
+    /// Returns the time since the start, by whichever clock shows more.
     pub fn elapsed(&self) -> Duration {
-        let by_the_wall = self.clock.now().duration_since(self.wall).unsigned_abs();
-        by_the_wall.max(self.monotonic.elapsed())
+        let wall_elapsed = self.clock.now().duration_since(self.wall_start).unsigned_abs();
+        wall_elapsed.max(self.monotonic_start.elapsed())
     }
 
-    /// The moment at which this stopwatch will show `limit`.
+    /// Returns the deadline that is `limit` after the start of this stopwatch.
     pub fn deadline(&self, limit: Duration) -> Deadline {
         Deadline { stopwatch: self.clone(), limit }
     }
 }
 
-/// A moment after which something is too old to act on.
+/// A point in time after which something, such as a check, is too old to act on.
 #[derive(Clone, Debug)]
 pub struct Deadline {
     stopwatch: Stopwatch,
@@ -51,15 +57,17 @@ pub struct Deadline {
 }
 
 impl Deadline {
+    /// Returns the time that is left, which is zero once the deadline has passed.
     pub fn remaining(&self) -> Duration {
         self.limit.saturating_sub(self.stopwatch.elapsed())
     }
 
+    /// Returns whether no time is left.
     pub fn has_passed(&self) -> bool {
         self.remaining().is_zero()
     }
 
-    /// Whichever of the two comes first.
+    /// Returns whichever of the two deadlines comes first.
     pub fn earlier(self, other: Self) -> Self {
         if self.remaining() <= other.remaining() { self } else { other }
     }

@@ -1,4 +1,4 @@
-//! From the SDK's types, where every field is optional, to the domain's.
+//! Converts the ECS SDK's types, in which every field is optional, to domain types.
 
 use std::time::Duration;
 
@@ -12,136 +12,160 @@ use crate::domain::{
     PortBinding, RevisionArn, Rollout, Service, ServiceEvent, ServiceRef, StopCode, Tags, Task,
 };
 
+/// Returns the part of an ARN after its last `/`, made safe to print.
 pub fn last_segment(arn: &str) -> String {
     inert(arn.rsplit('/').next().unwrap_or(arn))
 }
 
-pub fn ecs_tags(tags: &[aws_sdk_ecs::types::Tag]) -> Tags {
+/// Converts ECS tags. A tag without a value gets an empty one.
+pub fn ecs_tags(tags: &[ecs::Tag]) -> Tags {
     tags.iter()
         .filter_map(|tag| Some((tag.key()?.into(), tag.value().unwrap_or_default().into())))
         .collect()
 }
 
+/// Converts an SDK time. Returns `None` if it is missing or out of range.
 pub fn timestamp(time: Option<DateTime>) -> Option<Timestamp> {
     Timestamp::from_millisecond(time?.to_millis().ok()?).ok()
 }
 
-fn amount(count: i32) -> usize {
+fn non_negative(count: i32) -> usize {
     count.try_into().unwrap_or(0)
 }
 
-/// `None` if it lacks something that decides what the service can start.
+/// Converts a service. Returns `None` if it lacks a field that decides which tasks it can start.
 pub fn service(cluster: &str, service: ecs::Service) -> Option<Service> {
     let config = service.deployment_configuration;
     let config = config.unwrap_or_else(|| ecs::DeploymentConfiguration::builder().build());
-    let strategy = match config.strategy().map_or("ROLLING", |strategy| strategy.as_str()) {
-        _ if service.scheduling_strategy == Some(ecs::SchedulingStrategy::Daemon) => {
-            "daemon".into()
-        }
-        other => inert(&other.to_lowercase().replace('_', "/")),
-    };
-    let events = service.events.into_iter().flatten().filter_map(|event| {
-        Some(ServiceEvent {
-            id: event.id?,
-            at: timestamp(event.created_at)?,
-            message: event.message?,
-        })
-    });
-    let task_sets = service.task_sets.unwrap_or_default();
-    let mut balancers = Vec::from_iter(service.load_balancers.into_iter().flatten().map(balancer));
-    // Each task set has its own target group.
-    for other in task_sets.iter().flat_map(|set| set.load_balancers()).cloned().map(balancer) {
-        if let Some(same) = balancers
-            .iter_mut()
-            .find(|it| (&it.container, it.port) == (&other.container, other.port))
-        {
-            same.target_groups.retain(|group| !other.target_groups.contains(group));
-            same.target_groups.extend(other.target_groups);
-        }
-    }
     let controller = match service.deployment_controller.map(|controller| controller.r#type) {
         None | Some(ecs::DeploymentControllerType::Ecs) => Controller::Ecs,
         Some(ecs::DeploymentControllerType::CodeDeploy) => Controller::CodeDeploy,
         Some(other) => Controller::Other(inert(other.as_str())),
     };
-    let deployments = service
-        .deployments
-        .into_iter()
-        .flatten()
-        .filter(|_| controller == Controller::Ecs || task_sets.is_empty());
-    let deployments: Vec<_> =
-        deployments.map(deployment).chain(task_sets.iter().map(task_set)).collect::<Option<_>>()?;
+    let strategy = if controller == Controller::CodeDeploy {
+        "CodeDeploy".into()
+    } else if service.scheduling_strategy == Some(ecs::SchedulingStrategy::Daemon) {
+        "daemon".into()
+    } else {
+        let name = config.strategy().map_or("ROLLING", |strategy| strategy.as_str());
+        inert(&name.to_lowercase().replace('_', "/"))
+    };
+
+    let task_sets = service.task_sets.unwrap_or_default();
+    let mut deployments = Vec::new();
+    if controller == Controller::Ecs || task_sets.is_empty() {
+        for ecs_deployment in service.deployments.into_iter().flatten() {
+            deployments.push(deployment(ecs_deployment)?);
+        }
+    }
+    for task_set in &task_sets {
+        deployments.push(task_set_as_deployment(task_set)?);
+    }
     let active = service.status? == "ACTIVE";
     // Only under another controller can an active service have nothing deployed.
     if active && controller == Controller::Ecs && deployments.is_empty() {
         return None;
     }
-    let early = config.early_success_criteria().filter(|criteria| criteria.enable);
-    let cleanup = early.and_then(|criteria| criteria.source_service_revision_cleanup());
+
+    let is_express = service.resource_management_type == Some(ecs::ResourceManagementType::Ecs);
+    let early_success = config.early_success_criteria().filter(|criteria| criteria.enable);
+    let cleanup = early_success.and_then(|criteria| criteria.source_service_revision_cleanup());
+    let alarms = config.alarms().filter(|alarms| alarms.enable);
     Some(Service {
         id: ServiceRef { cluster: cluster.into(), name: inert(&service.service_name?) },
-        express_arn: service
-            .service_arn
-            .filter(|_| service.resource_management_type == Some(ecs::ResourceManagementType::Ecs)),
+        express_arn: if is_express { service.service_arn } else { None },
         active,
-        strategy: if controller == Controller::CodeDeploy { "CodeDeploy".into() } else { strategy },
+        strategy,
         controller,
-        desired: amount(service.desired_count),
-        running: amount(service.running_count),
+        desired: non_negative(service.desired_count),
+        running: non_negative(service.running_count),
         deployments,
         steering: None,
-        events: events.collect(),
-        balancers,
-        bake: bake(&config),
+        events: service.events.into_iter().flatten().filter_map(service_event).collect(),
+        balancers: load_balancers(service.load_balancers.unwrap_or_default(), &task_sets),
+        bake: bake_time(&config),
         defers_cleanup: cleanup.is_some_and(|cleanup| cleanup.as_str() == "DEFERRED"),
-        alarms: config.alarms.filter(|it| it.enable).map(|it| it.alarm_names).unwrap_or_default(),
+        alarms: alarms.map(|alarms| alarms.alarm_names.clone()).unwrap_or_default(),
         stage_handle: service.current_service_deployment,
     })
 }
 
-/// Where a time is left out, this takes ECS's default, or more.
-fn bake(config: &ecs::DeploymentConfiguration) -> Duration {
-    let (linear, canary) = (config.linear_configuration(), config.canary_configuration());
-    let (shifting, default_bake) = match config.strategy() {
-        Some(ecs::DeploymentStrategy::Linear) => {
-            let percent = linear.and_then(|it| it.step_percent).unwrap_or(10.0).clamp(3.0, 100.0);
-            let each = linear.and_then(|it| it.step_bake_time_in_minutes).unwrap_or(6);
-            (amount(each).saturating_mul((100.0 / percent).ceil() as usize), 15)
-        }
-        Some(ecs::DeploymentStrategy::Canary) => {
-            (amount(canary.and_then(|it| it.canary_bake_time_in_minutes).unwrap_or(10)), 15)
-        }
-        Some(ecs::DeploymentStrategy::BlueGreen) => (0, 15),
-        _ => (0, if config.alarms().is_some_and(|alarms| alarms.enable) { 5 } else { 0 }),
-    };
-    let minutes =
-        shifting.saturating_add(amount(config.bake_time_in_minutes.unwrap_or(default_bake)));
-    Duration::from_mins(minutes as u64)
+fn service_event(event: ecs::ServiceEvent) -> Option<ServiceEvent> {
+    Some(ServiceEvent { id: event.id?, at: timestamp(event.created_at)?, message: event.message? })
 }
 
-fn balancer(balancer: ecs::LoadBalancer) -> LoadBalancerPort {
-    let alternate = balancer.advanced_configuration.and_then(|it| it.alternate_target_group_arn);
-    let target_groups = balancer.target_group_arn.into_iter().chain(alternate).collect();
+/// Returns how long a deployment spends shifting traffic and baking. For a setting that is left
+/// out, this assumes ECS's default or longer.
+fn bake_time(config: &ecs::DeploymentConfiguration) -> Duration {
+    let (shift_minutes, default_bake_minutes) = match config.strategy() {
+        Some(ecs::DeploymentStrategy::Linear) => {
+            let linear = config.linear_configuration();
+            let step_percent = linear.and_then(|linear| linear.step_percent).unwrap_or(10.0);
+            let steps = (100.0 / step_percent.clamp(3.0, 100.0)).ceil() as usize;
+            let step_minutes = linear.and_then(|linear| linear.step_bake_time_in_minutes);
+            (non_negative(step_minutes.unwrap_or(6)).saturating_mul(steps), 15)
+        }
+        Some(ecs::DeploymentStrategy::Canary) => {
+            let canary = config.canary_configuration();
+            let canary_minutes = canary.and_then(|canary| canary.canary_bake_time_in_minutes);
+            (non_negative(canary_minutes.unwrap_or(10)), 15)
+        }
+        Some(ecs::DeploymentStrategy::BlueGreen) => (0, 15),
+        _ => {
+            let has_alarms = config.alarms().is_some_and(|alarms| alarms.enable);
+            (0, if has_alarms { 5 } else { 0 })
+        }
+    };
+    let bake_minutes = non_negative(config.bake_time_in_minutes.unwrap_or(default_bake_minutes));
+    Duration::from_mins(shift_minutes.saturating_add(bake_minutes) as u64)
+}
+
+/// Converts a service's load balancers, and adds the target group that each task set has.
+fn load_balancers(
+    of_service: Vec<ecs::LoadBalancer>,
+    task_sets: &[ecs::TaskSet],
+) -> Vec<LoadBalancerPort> {
+    let mut ports: Vec<_> = of_service.into_iter().map(load_balancer).collect();
+    let of_task_sets = task_sets.iter().flat_map(|task_set| task_set.load_balancers());
+    for added in of_task_sets.cloned().map(load_balancer) {
+        let same_port = ports
+            .iter_mut()
+            .find(|port| port.container == added.container && port.port == added.port);
+        if let Some(port) = same_port {
+            port.target_groups.retain(|group| !added.target_groups.contains(group));
+            port.target_groups.extend(added.target_groups);
+        }
+    }
+    ports
+}
+
+fn load_balancer(balancer: ecs::LoadBalancer) -> LoadBalancerPort {
+    let alternate =
+        balancer.advanced_configuration.and_then(|config| config.alternate_target_group_arn);
     LoadBalancerPort {
-        target_groups,
+        target_groups: balancer.target_group_arn.into_iter().chain(alternate).collect(),
         container: balancer.container_name.unwrap_or_default(),
         port: balancer.container_port,
     }
 }
 
 fn deployment(deployment: ecs::Deployment) -> Option<Deployment> {
-    let logging = deployment.service_connect_configuration.and_then(|it| it.log_configuration);
-    let secrets = logging.and_then(|logging| logging.secret_options).into_iter().flatten();
+    let logging =
+        deployment.service_connect_configuration.and_then(|config| config.log_configuration);
+    let secrets = logging.and_then(|logging| logging.secret_options).unwrap_or_default();
+    let references: Vec<_> = secrets.into_iter().map(|secret| secret.value_from).collect();
     // The SDK fills in an empty string for a required field that the reply lacks.
-    let references = secrets.map(|secret| Some(secret.value_from).filter(|it| !it.is_empty()));
+    if references.iter().any(String::is_empty) {
+        return None;
+    }
     Some(Deployment {
         id: DeploymentId(deployment.id?),
         task_set: None,
         primary: deployment.status.as_deref() == Some("PRIMARY"),
         revision: RevisionArn(deployment.task_definition?),
-        desired: amount(deployment.desired_count),
-        running: amount(deployment.running_count),
-        pending: amount(deployment.pending_count),
+        desired: non_negative(deployment.desired_count),
+        running: non_negative(deployment.running_count),
+        pending: non_negative(deployment.pending_count),
         rollout: deployment.rollout_state.map(|state| match state {
             ecs::DeploymentRolloutState::Completed => Rollout::Completed,
             ecs::DeploymentRolloutState::Failed => Rollout::Failed,
@@ -149,44 +173,31 @@ fn deployment(deployment: ecs::Deployment) -> Option<Deployment> {
         }),
         reason: deployment.rollout_state_reason,
         created_at: timestamp(deployment.created_at),
-        connect_references: references.collect::<Option<_>>()?,
+        connect_references: references,
     })
 }
 
-/// It goes by the CodeDeploy deployment that made it, whose id is known before the set exists.
-fn task_set(set: &ecs::TaskSet) -> Option<Deployment> {
-    let own = DeploymentId(set.id.clone()?);
-    let made_by = set.external_id.clone().filter(|id| id.starts_with("d-")).map(DeploymentId);
+/// Converts a task set to a deployment. If CodeDeploy created the task set, the result has the ID
+/// of the CodeDeploy deployment, because that ID is known before the task set exists.
+fn task_set_as_deployment(task_set: &ecs::TaskSet) -> Option<Deployment> {
+    let task_set_id = DeploymentId(task_set.id.clone()?);
+    let code_deploy_id = task_set.external_id.clone().filter(|id| id.starts_with("d-"));
     Some(Deployment {
-        id: made_by.unwrap_or(own.clone()),
-        task_set: Some(own),
-        primary: set.status() == Some("PRIMARY"),
-        revision: RevisionArn(set.task_definition.clone()?),
-        desired: amount(set.computed_desired_count),
-        running: amount(set.running_count),
-        pending: amount(set.pending_count),
-        created_at: timestamp(set.created_at),
+        id: code_deploy_id.map_or(task_set_id.clone(), DeploymentId),
+        task_set: Some(task_set_id),
+        primary: task_set.status() == Some("PRIMARY"),
+        revision: RevisionArn(task_set.task_definition.clone()?),
+        desired: non_negative(task_set.computed_desired_count),
+        running: non_negative(task_set.running_count),
+        pending: non_negative(task_set.pending_count),
+        created_at: timestamp(task_set.created_at),
         ..Deployment::default()
     })
 }
 
+/// Converts a task. Returns `None` if it has no ARN.
 pub fn task(task: ecs::Task) -> Option<Task> {
     let containers = task.containers.unwrap_or_default();
-    let interfaces = containers.iter().flat_map(|container| container.network_interfaces());
-    let addresses = interfaces.flat_map(|it| [it.private_ipv4_address(), it.ipv6_address()]);
-    let mut addresses: Vec<_> = addresses.flatten().map(String::from).collect();
-    addresses.sort();
-    addresses.dedup();
-    let bindings = containers.iter().flat_map(|container| {
-        container.network_bindings().iter().filter_map(|it| {
-            Some(PortBinding {
-                container: container.name.clone()?,
-                port: it.container_port?,
-                host_port: it.host_port?,
-            })
-        })
-    });
-    let endpoint = Endpoint { addresses, bindings: bindings.collect() };
     Some(Task {
         id: last_segment(&task.task_arn?),
         deployment: DeploymentId(task.started_by.unwrap_or_default()),
@@ -205,9 +216,31 @@ pub fn task(task: ecs::Task) -> Option<Task> {
         }),
         stop_reason: task.stopped_reason,
         zone: task.availability_zone,
+        endpoint: endpoint(&containers),
         containers: containers.into_iter().map(container).collect(),
-        endpoint,
     })
+}
+
+/// Collects the IP addresses and port bindings of a task's containers.
+fn endpoint(containers: &[ecs::Container]) -> Endpoint {
+    let mut addresses = Vec::new();
+    let mut bindings = Vec::new();
+    for container in containers {
+        for interface in container.network_interfaces() {
+            addresses.extend(interface.private_ipv4_address().map(String::from));
+            addresses.extend(interface.ipv6_address().map(String::from));
+        }
+        bindings.extend(container.network_bindings().iter().filter_map(|binding| {
+            Some(PortBinding {
+                container: container.name.clone()?,
+                port: binding.container_port?,
+                host_port: binding.host_port?,
+            })
+        }));
+    }
+    addresses.sort();
+    addresses.dedup();
+    Endpoint { addresses, bindings }
 }
 
 fn container(container: ecs::Container) -> Container {

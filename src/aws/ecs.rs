@@ -1,17 +1,15 @@
-//! ECS services and their tasks.
+//! Reads ECS clusters, services and tasks, and deploys services.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use async_trait::async_trait;
 use aws_sdk_ecs::Client;
 use aws_sdk_ecs::types::{DesiredStatus, Failure};
 
 use super::call::{Caller, Operation, concurrently};
 use super::convert::{self, last_segment};
-use super::error::found;
+use super::error::none_if_missing;
 use super::rate_limit::Quota;
-use super::writers::ServiceWriter;
-use super::{AwsError, AwsResult, Services};
+use super::{AwsError, AwsResult};
 use crate::domain::{RevisionArn, Service, ServiceRef, Tags, Task};
 
 const LIST_CLUSTERS: Operation = Operation::read("ecs:ListClusters", Quota::ClusterRead);
@@ -19,148 +17,201 @@ const LIST_SERVICES: Operation = Operation::read("ecs:ListServices", Quota::Serv
 const DESCRIBE_SERVICES: Operation = Operation::read("ecs:DescribeServices", Quota::ServiceRead);
 const LIST_TAGS: Operation = Operation::read("ecs:ListTagsForResource", Quota::Unpublished);
 const UPDATE_SERVICE: Operation =
-    Operation::write_after_a_look("ecs:UpdateService", Quota::ServiceWrite);
+    Operation::write_without_retry("ecs:UpdateService", Quota::ServiceWrite);
 const LIST_TASKS: Operation = Operation::read("ecs:ListTasks", Quota::TaskRead);
 const DESCRIBE_TASKS: Operation = Operation::read("ecs:DescribeTasks", Quota::TaskRead);
 
-pub const NO_CLUSTER: &str = "ClusterNotFoundException";
-const SERVICE_BATCH: usize = 10;
-const TASK_BATCH: usize = 100;
-pub const PAGE: i32 = 100;
+/// The error code for a cluster that does not exist.
+pub const CLUSTER_NOT_FOUND: &str = "ClusterNotFoundException";
+/// The largest page that ECS listings allow.
+pub const PAGE_SIZE: i32 = 100;
+const SERVICES_PER_CALL: usize = 10;
+const TASKS_PER_CALL: usize = 100;
 
-pub struct Ecs {
-    pub client: Client,
-    pub caller: Caller,
+/// Reads ECS clusters, services and tasks.
+pub struct Services {
+    client: Client,
+    caller: Caller,
 }
 
-impl Ecs {
-    async fn describe_tasks(
-        &self,
-        cluster: &str,
-        ids: &[String],
-        subject: &str,
-    ) -> AwsResult<Vec<Task>> {
-        let batches = ids.chunks(TASK_BATCH).map(|batch| async move {
-            let request =
-                self.client.describe_tasks().cluster(cluster).set_tasks(Some(batch.to_vec()));
-            let reply =
-                self.caller.call(DESCRIBE_TASKS, subject, || request.clone().send()).await?;
-            let missing = missing(reply.failures());
-            let tasks: Vec<_> =
-                reply.tasks.into_iter().flatten().filter_map(convert::task).collect();
-            match tasks.len() + missing >= batch.len() {
-                true => Ok(tasks),
-                false => Err(AwsError::malformed(DESCRIBE_TASKS.action, subject)),
-            }
-        });
-        Ok(concurrently(batches).await?.into_iter().flatten().collect())
+impl Services {
+    /// Creates a client that sends its calls through `caller`.
+    pub(super) fn new(client: &Client, caller: &Caller) -> Self {
+        Self { client: client.clone(), caller: caller.clone() }
     }
 
-    async fn describe_batch(
-        &self,
-        cluster: &str,
-        names: &[String],
-        subject: &str,
-    ) -> AwsResult<Vec<Service>> {
-        let request =
-            self.client.describe_services().cluster(cluster).set_services(Some(names.to_vec()));
-        let reply = self.caller.call(DESCRIBE_SERVICES, subject, || request.clone().send()).await?;
-        let missing = missing(reply.failures());
-        let services = reply.services.into_iter().flatten();
-        let services: Vec<_> = services.filter_map(|it| convert::service(cluster, it)).collect();
-        // A service that a reply omits without a word might be the one that reads a parameter.
-        match services.len() + missing >= names.len() {
-            true => Ok(services),
-            false => Err(AwsError::malformed(DESCRIBE_SERVICES.action, subject)),
-        }
-    }
-}
-
-fn missing(failures: &[Failure]) -> usize {
-    failures.iter().filter(|failure| failure.reason() == Some("MISSING")).count()
-}
-
-#[async_trait]
-impl Services for Ecs {
-    async fn clusters(&self) -> AwsResult<Vec<String>> {
+    /// Returns the names of all clusters, sorted.
+    pub async fn clusters(&self) -> AwsResult<Vec<String>> {
         let send =
-            |token| self.client.list_clusters().max_results(PAGE).set_next_token(token).send();
+            |token| self.client.list_clusters().max_results(PAGE_SIZE).set_next_token(token).send();
         let arns = self
             .caller
-            .pages(LIST_CLUSTERS, "", send, |it| (it.cluster_arns, it.next_token))
+            .paginate(LIST_CLUSTERS, "", send, |page| (page.cluster_arns, page.next_token))
             .await?;
         let mut names: Vec<_> = arns.iter().map(|arn| last_segment(arn)).collect();
         names.sort();
         Ok(names)
     }
 
-    async fn in_cluster(&self, cluster: &str) -> AwsResult<Option<Vec<Service>>> {
-        let request = self.client.list_services().cluster(cluster).max_results(PAGE);
+    /// Returns the services of a cluster sorted by name, or `None` if the cluster does not exist.
+    pub async fn in_cluster(&self, cluster: &str) -> AwsResult<Option<Vec<Service>>> {
+        let request = self.client.list_services().cluster(cluster).max_results(PAGE_SIZE);
         let send = |token| request.clone().set_next_token(token).send();
-        let arns =
-            self.caller.pages(LIST_SERVICES, cluster, send, |it| (it.service_arns, it.next_token));
-        let Some(mut arns) = found(arns.await, NO_CLUSTER)? else { return Ok(None) };
+        let listing = self
+            .caller
+            .paginate(LIST_SERVICES, cluster, send, |page| (page.service_arns, page.next_token))
+            .await;
+        let Some(mut arns) = none_if_missing(listing, CLUSTER_NOT_FOUND)? else { return Ok(None) };
         arns.sort();
         arns.dedup();
-        let batches =
-            arns.chunks(SERVICE_BATCH).map(|batch| self.describe_batch(cluster, batch, cluster));
+        let batches = arns
+            .chunks(SERVICES_PER_CALL)
+            .map(|batch| self.describe_services(cluster, batch, cluster));
         let mut services = concurrently(batches).await?.concat();
         services.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(Some(services))
     }
 
-    async fn describe(&self, service: &ServiceRef) -> AwsResult<Option<Service>> {
+    /// Returns a service, or `None` if it does not exist or is not ACTIVE.
+    pub async fn describe(&self, service: &ServiceRef) -> AwsResult<Option<Service>> {
         let names = std::slice::from_ref(&service.name);
-        let reply = self.describe_batch(&service.cluster, names, &service.to_string()).await;
-        Ok(found(reply, NO_CLUSTER)?.into_iter().flatten().find(|service| service.active))
+        let reply = self.describe_services(&service.cluster, names, &service.to_string()).await;
+        let services = none_if_missing(reply, CLUSTER_NOT_FOUND)?.unwrap_or_default();
+        Ok(services.into_iter().find(|service| service.active))
     }
 
-    async fn tags(&self, service_arn: &str) -> AwsResult<Tags> {
+    /// Returns the tags of a service.
+    pub async fn tags(&self, service_arn: &str) -> AwsResult<Tags> {
         let send = || self.client.list_tags_for_resource().resource_arn(service_arn).send();
-        Ok(convert::ecs_tags(
-            self.caller.call(LIST_TAGS, last_segment(service_arn), send).await?.tags(),
-        ))
+        let reply = self.caller.call(LIST_TAGS, last_segment(service_arn), send).await?;
+        Ok(convert::ecs_tags(reply.tags()))
     }
 
-    async fn task_ids(&self, service: &ServiceRef, wanted: bool) -> AwsResult<Vec<String>> {
-        let status = if wanted { DesiredStatus::Running } else { DesiredStatus::Stopped };
-        let request =
-            self.client.list_tasks().cluster(&service.cluster).service_name(&service.name);
-        let request = request.desired_status(status).max_results(PAGE);
+    /// Returns the IDs of the service's tasks whose desired status is RUNNING.
+    pub async fn running_task_ids(&self, service: &ServiceRef) -> AwsResult<Vec<String>> {
+        self.task_ids(service, DesiredStatus::Running).await
+    }
+
+    /// Returns the IDs of the service's tasks whose desired status is STOPPED.
+    pub async fn stopped_task_ids(&self, service: &ServiceRef) -> AwsResult<Vec<String>> {
+        self.task_ids(service, DesiredStatus::Stopped).await
+    }
+
+    /// Returns the service's tasks with these IDs, leaving out any that ECS no longer knows.
+    pub async fn tasks(&self, service: &ServiceRef, ids: &[String]) -> AwsResult<Vec<Task>> {
+        self.describe_tasks(&service.cluster, ids, &service.to_string()).await
+    }
+
+    /// Returns every task in the cluster whose desired status is RUNNING, whatever started it.
+    pub async fn tasks_in_cluster(&self, cluster: &str) -> AwsResult<Vec<Task>> {
+        let request = self.client.list_tasks().cluster(cluster).max_results(PAGE_SIZE);
+        let send = |token| request.clone().set_next_token(token).send();
+        let listing = self
+            .caller
+            .paginate(LIST_TASKS, cluster, send, |page| (page.task_arns, page.next_token))
+            .await;
+        let mut arns = none_if_missing(listing, CLUSTER_NOT_FOUND)?.unwrap_or_default();
+        arns.sort();
+        arns.dedup();
+        self.describe_tasks(cluster, &arns, cluster).await
+    }
+
+    async fn task_ids(
+        &self,
+        service: &ServiceRef,
+        status: DesiredStatus,
+    ) -> AwsResult<Vec<String>> {
+        let request = self
+            .client
+            .list_tasks()
+            .cluster(&service.cluster)
+            .service_name(&service.name)
+            .desired_status(status)
+            .max_results(PAGE_SIZE);
         let send = |token| request.clone().set_next_token(token).send();
         let arns = self
             .caller
-            .pages(LIST_TASKS, service, send, |it| (it.task_arns, it.next_token))
+            .paginate(LIST_TASKS, service, send, |page| (page.task_arns, page.next_token))
             .await?;
         Ok(arns.iter().map(|arn| last_segment(arn)).collect())
     }
 
-    async fn tasks(&self, service: &ServiceRef, ids: &[String]) -> AwsResult<Vec<Task>> {
-        self.describe_tasks(&service.cluster, ids, &service.to_string()).await
+    /// Describes any number of tasks. `resource` identifies the calls in logs and errors.
+    async fn describe_tasks(
+        &self,
+        cluster: &str,
+        ids: &[String],
+        resource: &str,
+    ) -> AwsResult<Vec<Task>> {
+        let batches = ids.chunks(TASKS_PER_CALL).map(|batch| async move {
+            let request =
+                self.client.describe_tasks().cluster(cluster).set_tasks(Some(batch.to_vec()));
+            let reply =
+                self.caller.call(DESCRIBE_TASKS, resource, || request.clone().send()).await?;
+            let missing = count_missing(reply.failures());
+            let tasks: Vec<_> =
+                reply.tasks.into_iter().flatten().filter_map(convert::task).collect();
+            if tasks.len() + missing < batch.len() {
+                return Err(AwsError::incomplete_reply(DESCRIBE_TASKS.action, resource));
+            }
+            Ok(tasks)
+        });
+        Ok(concurrently(batches).await?.into_iter().flatten().collect())
     }
 
-    async fn tasks_in(&self, cluster: &str) -> AwsResult<Vec<Task>> {
-        let request = self.client.list_tasks().cluster(cluster).max_results(PAGE);
-        let send = |token| request.clone().set_next_token(token).send();
-        let arns = self.caller.pages(LIST_TASKS, cluster, send, |it| (it.task_arns, it.next_token));
-        let arns = found(arns.await, NO_CLUSTER)?.unwrap_or_default();
-        self.describe_tasks(cluster, &Vec::from_iter(BTreeSet::from_iter(arns)), cluster).await
+    /// Describes one batch of services. `resource` identifies the call in logs and errors.
+    async fn describe_services(
+        &self,
+        cluster: &str,
+        names: &[String],
+        resource: &str,
+    ) -> AwsResult<Vec<Service>> {
+        let request =
+            self.client.describe_services().cluster(cluster).set_services(Some(names.to_vec()));
+        let reply =
+            self.caller.call(DESCRIBE_SERVICES, resource, || request.clone().send()).await?;
+        let missing = count_missing(reply.failures());
+        let described = reply.services.into_iter().flatten();
+        let services: Vec<_> =
+            described.filter_map(|service| convert::service(cluster, service)).collect();
+        // A service that the reply silently omits might be the one that uses a secret.
+        if services.len() + missing < names.len() {
+            return Err(AwsError::incomplete_reply(DESCRIBE_SERVICES.action, resource));
+        }
+        Ok(services)
     }
 }
 
-#[async_trait]
-impl ServiceWriter for Ecs {
-    async fn deploy(
+/// Counts the resources that ECS reports as not existing.
+fn count_missing(failures: &[Failure]) -> usize {
+    failures.iter().filter(|failure| failure.reason() == Some("MISSING")).count()
+}
+
+/// Deploys services that use the ECS deployment controller.
+#[derive(Clone)]
+pub struct ServiceWriter(pub(super) Arc<Services>);
+
+impl ServiceWriter {
+    /// Updates a service to `revision`, and returns the updated service.
+    ///
+    /// `force_new_deployment` starts a deployment even if the service already runs that revision.
+    pub async fn deploy(
         &self,
         service: &ServiceRef,
-        to: &RevisionArn,
-        again: bool,
+        revision: &RevisionArn,
+        force_new_deployment: bool,
     ) -> AwsResult<Service> {
-        let request = self.client.update_service().cluster(&service.cluster).service(&service.name);
-        let request =
-            request.task_definition(&to.0).set_force_new_deployment(again.then_some(true));
-        let reply = self.caller.call(UPDATE_SERVICE, service, || request.clone().send()).await?;
-        (reply.service.and_then(|updated| convert::service(&service.cluster, updated)))
-            .ok_or_else(|| AwsError::malformed(UPDATE_SERVICE.action, service))
+        let Services { client, caller } = &*self.0;
+        let mut request = client
+            .update_service()
+            .cluster(&service.cluster)
+            .service(&service.name)
+            .task_definition(&revision.0);
+        if force_new_deployment {
+            request = request.force_new_deployment(true);
+        }
+        let reply = caller.call(UPDATE_SERVICE, service, || request.clone().send()).await?;
+        let updated = reply.service.and_then(|updated| convert::service(&service.cluster, updated));
+        updated.ok_or_else(|| AwsError::incomplete_reply(UPDATE_SERVICE.action, service))
     }
 }

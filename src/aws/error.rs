@@ -1,48 +1,66 @@
-//! SDK errors, reduced to what is safe to show. An `SdkError` holds the raw reply, which may
-//! quote a secret, so none leaves this file.
+//! The error of an AWS call, reduced to what is safe to show.
+//!
+//! An `SdkError` contains the raw reply, which may quote a secret value. It is therefore converted
+//! here and never kept, not even as a source.
 
 use std::error::Error;
+use std::fmt;
 
 use aws_credential_types::provider::error::CredentialsError;
+use aws_sdk_ssm::operation::RequestId;
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
+use super::AwsResult;
 use crate::domain::{ErrorKind, Mask, Problem, Remedy, SecretValue};
 
-const SIGN_IN: &str = "Sign in, for example with `aws sso login`.";
+const TIMED_OUT: &str = "the request timed out";
 
+/// A failed AWS call. All of its text is masked.
 #[derive(Clone, Debug)]
 pub struct AwsError {
     /// The IAM action, such as `ssm:PutParameter`.
     pub action: &'static str,
-    pub subject: String,
+    /// The category of the failure.
+    // @rename kind
     pub fault: AwsErrorKind,
-    /// Masked, like the message, so it is for showing. Ask [`AwsError::is`] what it is.
-    pub code: String,
-    pub message: String,
-    true_code: SecretValue,
+    /// The name of the resource that the call was about. It is empty if there was none.
+    resource: Box<str>,
+    /// AWS's error code, masked for display. It is empty if AWS sent none.
+    masked_code: Box<str>,
+    /// AWS's error code as it was sent. It is only ever compared, never shown.
+    unmasked_code: SecretValue,
+    message: String,
+    request_id: Option<Box<str>>,
 }
 
+/// The category of a failed AWS call. It decides whether the call is retried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AwsErrorKind {
+    /// AWS throttled the request, or it was never sent. A write was not applied.
     Throttled,
-    /// No usable reply came. A write may have landed.
+    /// No usable reply arrived. A write may or may not have been applied.
+    // @rename NoReply
     Lost,
+    /// The credentials are missing, invalid or expired.
     Credentials,
+    /// The credentials lack a permission.
     Denied,
+    /// AWS rejected the request for another reason, or returned something that cannot be used.
     Rejected,
 }
 
 impl AwsError {
-    pub(super) fn new<E: ProvideErrorMetadata + Error + 'static>(
+    /// Classifies an SDK error, and keeps only its code, message and request ID.
+    pub(super) fn from_sdk<E: ProvideErrorMetadata + Error + 'static>(
         action: &'static str,
-        subject: &str,
+        resource: &str,
         error: &SdkError<E, HttpResponse>,
         mask: &Mask,
     ) -> Self {
         let code = error.code().unwrap_or_default();
-        let (fault, message) = match error {
+        let (kind, message) = match error {
             SdkError::ServiceError(reply) => {
                 let status = reply.raw().status().as_u16();
                 let message =
@@ -52,111 +70,212 @@ impl AwsError {
             SdkError::ResponseError(_) => {
                 (AwsErrorKind::Lost, "the reply could not be read".into())
             }
-            SdkError::TimeoutError(_) => (AwsErrorKind::Lost, "no reply came in time".into()),
-            _ if causes(error).any(<dyn Error>::is::<CredentialsError>) => {
-                (AwsErrorKind::Credentials, root_cause(error))
-            }
+            SdkError::TimeoutError(_) => (AwsErrorKind::Lost, TIMED_OUT.into()),
+            _ if is_credentials_error(error) => (AwsErrorKind::Credentials, root_cause(error)),
             SdkError::ConstructionFailure(_) => (AwsErrorKind::Rejected, root_cause(error)),
             _ => (AwsErrorKind::Lost, root_cause(error)),
         };
-        let true_code = SecretValue::new(code);
-        let (code, message) = (mask.apply(code), mask.apply(&message));
-        Self { action, subject: subject.into(), fault, code, message, true_code }
-    }
-
-    /// A success that lacks what it must hold.
-    pub(super) fn malformed(action: &'static str, subject: impl ToString) -> Self {
-        let (code, message) = (String::new(), "the reply was incomplete".into());
         Self {
             action,
-            subject: subject.to_string(),
-            fault: AwsErrorKind::Lost,
-            code,
-            message,
-            true_code: SecretValue::new(""),
+            fault: kind,
+            resource: resource.into(),
+            masked_code: mask.apply(code).into(),
+            unmasked_code: SecretValue::new(code),
+            message: mask.apply(&message),
+            request_id: error.request_id().map(|id| mask.apply(id).into()),
         }
     }
 
-    /// A reply that is whole, but of no use to us.
-    pub(super) fn unusable(action: &'static str, subject: impl ToString, why: &str) -> Self {
+    /// Creates an error that changeover detected itself, and that therefore has no AWS error code.
+    fn without_code(
+        kind: AwsErrorKind,
+        action: &'static str,
+        resource: impl ToString,
+        message: &str,
+    ) -> Self {
         Self {
-            fault: AwsErrorKind::Rejected,
-            message: why.into(),
-            ..Self::malformed(action, subject)
+            action,
+            fault: kind,
+            resource: resource.to_string().into(),
+            masked_code: Box::default(),
+            unmasked_code: SecretValue::new(""),
+            message: message.into(),
+            request_id: None,
         }
     }
 
-    /// A write that has gone unanswered for as long as it may take. It may still land.
+    /// Creates the error for a successful reply that lacks a required field.
+    pub(super) fn incomplete_reply(action: &'static str, resource: impl ToString) -> Self {
+        Self::without_code(AwsErrorKind::Lost, action, resource, "the reply was incomplete")
+    }
+
+    /// Creates the error for a complete reply that changeover cannot use.
+    pub(super) fn unusable(action: &'static str, resource: impl ToString, reason: &str) -> Self {
+        Self::without_code(AwsErrorKind::Rejected, action, resource, reason)
+    }
+
+    /// Creates the error for a write that got no reply within its time limit. The write may still
+    /// be applied.
     pub fn timed_out() -> Self {
-        Self { message: "no reply came in time".into(), ..Self::malformed("a write", "") }
+        Self::without_code(AwsErrorKind::Lost, "a write", "", TIMED_OUT)
     }
 
-    /// A write that was held back for so long that it was not sent.
-    pub(super) fn unsent(action: &'static str, subject: impl ToString) -> Self {
-        let message = "the checks before it became too old while it waited".into();
-        Self { fault: AwsErrorKind::Throttled, message, ..Self::malformed(action, subject) }
+    /// Creates the error for a write that was not sent, because it was delayed past its deadline.
+    pub(super) fn deadline_passed(action: &'static str, resource: impl ToString) -> Self {
+        let message = "the request was not sent, because its safety checks expired while it waited";
+        Self::without_code(AwsErrorKind::Throttled, action, resource, message)
     }
 
-    /// What was to be made or started is there already.
-    pub fn is_preempted(&self) -> bool {
-        let codes = [
-            "ParameterAlreadyExists",
-            "ResourceExistsException",
-            "DeploymentLimitExceededException",
-        ];
+    /// Returns whether AWS sent exactly this error code.
+    // @rename has_code
+    pub fn is(&self, code: &str) -> bool {
+        self.unmasked_code.expose() == code
+    }
+
+    /// Returns whether AWS sent one of these error codes.
+    pub(super) fn has_any_code(&self, codes: &[&str]) -> bool {
         codes.iter().any(|code| self.is(code))
     }
 
-    pub fn is(&self, code: &str) -> bool {
-        self.true_code.expose() == code
+    /// Returns AWS's error code, masked for display, if AWS sent one.
+    pub(super) fn display_code(&self) -> Option<&str> {
+        Some(&*self.masked_code).filter(|code| !code.is_empty())
     }
 
-    /// SSM quotes a value that it refuses, perhaps cut or escaped in a way that no mask would know.
-    /// So its words are kept only where they are about something else.
-    pub(super) fn without_quotation(self) -> Self {
-        let message = match self.true_code.expose() {
-            _ if matches!(self.fault, AwsErrorKind::Denied | AwsErrorKind::Credentials) => {
-                return self;
-            }
+    /// Returns the ID that AWS gave the request, if a reply arrived.
+    pub(super) fn request_id(&self) -> Option<&str> {
+        self.request_id.as_deref()
+    }
+
+    /// Returns whether the secret to create already exists, or a deployment is already in progress.
+    // @rename is_conflict
+    pub fn is_preempted(&self) -> bool {
+        self.has_any_code(&[
+            "ParameterAlreadyExists",
+            "ResourceExistsException",
+            "DeploymentLimitExceededException",
+        ])
+    }
+
+    /// Returns whether this region or endpoint does not support the operation.
+    pub fn is_unsupported(&self) -> bool {
+        self.has_any_code(&[
+            "UnknownOperationException",
+            "InvalidAction",
+            "UnsupportedFeatureException",
+        ])
+    }
+
+    /// Returns whether the same call may well succeed later.
+    pub(super) fn is_transient(&self) -> bool {
+        matches!(self.fault, AwsErrorKind::Throttled | AwsErrorKind::Lost)
+    }
+
+    /// Returns whether the call was denied or rejected, so that repeating it would not help.
+    pub(super) fn is_denied_or_rejected(&self) -> bool {
+        matches!(self.fault, AwsErrorKind::Denied | AwsErrorKind::Rejected)
+    }
+
+    /// Replaces the message of a call that sent a secret value, unless it is known to be safe.
+    ///
+    /// SSM quotes a value that it rejects, possibly shortened or escaped so that the mask would not
+    /// recognize it.
+    pub(super) fn without_quoted_value(self) -> Self {
+        if matches!(self.fault, AwsErrorKind::Denied | AwsErrorKind::Credentials) {
+            return self;
+        }
+        let message = match self.unmasked_code.expose() {
             "" | "InvalidKeyId" | "EncryptionFailure" => return self,
-            "InvalidRequestException" => "a secret of that name may be scheduled for deletion",
-            "ParameterAlreadyExists" | "ResourceExistsException" => "the name is taken",
+            "InvalidRequestException" => "a secret with that name may be scheduled for deletion",
+            "ParameterAlreadyExists" | "ResourceExistsException" => "the name is already in use",
             "ParameterPatternMismatchException" => {
                 "the value does not match the parameter's AllowedPattern"
             }
-            "ParameterLimitExceeded" => "the account has as many parameters as it may",
-            _ => "its message is withheld, because it may quote the value",
+            "ParameterLimitExceeded" => "the account has reached its limit of parameters",
+            _ => "AWS's message is not shown, because it may quote the value",
         };
         Self { message: message.into(), ..self }
     }
 
-    /// This region or endpoint does not have the operation.
-    pub fn is_unsupported(&self) -> bool {
-        ["UnknownOperationException", "InvalidAction", "UnsupportedFeatureException"]
-            .iter()
-            .any(|code| self.is(code))
-    }
-
-    /// Trying later may well work.
-    pub fn is_passing(&self) -> bool {
-        matches!(self.fault, AwsErrorKind::Throttled | AwsErrorKind::Lost)
-    }
-
-    /// A few words on why an optional signal is unknown.
+    /// Returns a few words that explain why an optional check or search has no result.
+    // @rename short_reason
     pub fn in_brief(&self) -> String {
-        match self.fault {
-            AwsErrorKind::Denied => format!("denied {}", self.action),
-            _ if self.is_unsupported() => format!("{} is not supported here", self.action),
-            _ => format!("{} failed", self.action),
+        if self.fault == AwsErrorKind::Denied {
+            format!("denied {}", self.action)
+        } else if self.is_unsupported() {
+            format!("{} is not supported here", self.action)
+        } else {
+            format!("{} failed", self.action)
+        }
+    }
+
+    /// Returns the action and its resource, such as `ssm:PutParameter on /app/key`.
+    fn describe_call(&self) -> String {
+        if self.resource.is_empty() {
+            self.action.into()
+        } else {
+            format!("{} on {}", self.action, self.resource)
+        }
+    }
+
+    /// Returns the error code, if there is one, and the message.
+    fn describe_cause(&self) -> String {
+        match self.display_code() {
+            Some(code) => format!("{code}: {}", self.message),
+            None => self.message.clone(),
         }
     }
 }
 
-/// Turns the errors that only say "there is no such thing" into `None`.
-pub(super) fn found<T>(reply: Result<T, AwsError>, absent: &str) -> Result<Option<T>, AwsError> {
+impl fmt::Display for AwsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} failed: {}", self.describe_call(), self.describe_cause())
+    }
+}
+
+impl Error for AwsError {}
+
+impl From<AwsError> for Problem {
+    fn from(error: AwsError) -> Self {
+        let call = error.describe_call();
+        let problem = match error.fault {
+            AwsErrorKind::Credentials => ErrorKind::Unavailable
+                .problem("the AWS credentials are missing or have expired")
+                .next("Sign in, for example with `aws sso login`.")
+                .offering(Remedy::ChooseProfile),
+            AwsErrorKind::Throttled => ErrorKind::Unreachable
+                .problem(format!("AWS keeps throttling {call}"))
+                .next("Wait a minute, then try again."),
+            AwsErrorKind::Lost => ErrorKind::Unreachable
+                .problem(format!("AWS did not answer {call}"))
+                .next("Check the network and the endpoint, then try again."),
+            AwsErrorKind::Denied => ErrorKind::Error
+                .problem(format!("access was denied for {call}"))
+                .next("Grant the permission, then try again.")
+                .offering(Remedy::ChooseProfile),
+            // Without an error code, the objection is changeover's and not AWS's.
+            AwsErrorKind::Rejected if error.display_code().is_none() => ErrorKind::Refused
+                .problem(format!("the result of {call} cannot be used"))
+                .next("Fix the cause, or leave this resource out of the plan."),
+            AwsErrorKind::Rejected => ErrorKind::Error
+                .problem(format!("AWS rejected {call}"))
+                .next("Fix the cause that AWS reports, then try again."),
+        };
+        // The request ID stays out of the cause. Problems are compared so that each is shown only
+        // once, and the ID differs on every call. It is in the log.
+        problem.because(error.describe_cause()).with_source(error)
+    }
+}
+
+/// Turns the error whose code is `not_found_code` into `None`.
+pub(super) fn none_if_missing<T>(
+    reply: AwsResult<T>,
+    not_found_code: &str,
+) -> AwsResult<Option<T>> {
     match reply {
-        Err(error) if error.is(absent) && error.fault == AwsErrorKind::Rejected => Ok(None),
-        reply => reply.map(Some),
+        Ok(value) => Ok(Some(value)),
+        Err(error) if error.is(not_found_code) && error.fault == AwsErrorKind::Rejected => Ok(None),
+        Err(error) => Err(error),
     }
 }
 
@@ -175,60 +294,33 @@ fn classify(code: &str, status: u16) -> AwsErrorKind {
         | "RequestExpired" => AwsErrorKind::Credentials,
         "AccessDenied" | "UnauthorizedOperation" => AwsErrorKind::Denied,
         "InternalServerError" | "InternalServiceError" | "Server" => AwsErrorKind::Lost,
-        _ if status == 429 => AwsErrorKind::Throttled,
-        // Without a code, it was not AWS that refused: a proxy did, or a success was garbled.
-        "" => AwsErrorKind::Lost,
-        _ if status >= 500 => AwsErrorKind::Lost,
-        _ => AwsErrorKind::Rejected,
+        other => classify_by_status(other, status),
     }
 }
 
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+fn classify_by_status(code: &str, status: u16) -> AwsErrorKind {
+    if status == 429 {
+        AwsErrorKind::Throttled
+    } else if code.is_empty() || status >= 500 {
+        // An error without a code is not a rejection by AWS. It comes from a proxy, or it is a
+        // success that was corrupted on the way.
+        AwsErrorKind::Lost
+    } else {
+        AwsErrorKind::Rejected
+    }
+}
+
+/// Iterates over `error` and its chain of sources.
+fn error_chain<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     std::iter::successors(Some(error), |error| (*error).source())
 }
 
-pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    causes(error).last().map(ToString::to_string).unwrap_or_default()
+fn is_credentials_error(error: &(dyn Error + 'static)) -> bool {
+    error_chain(error).any(<dyn Error>::is::<CredentialsError>)
 }
 
-pub(super) fn no_credentials(cause: String) -> Problem {
-    ErrorKind::Unavailable
-        .problem("the AWS credentials are missing or have expired")
-        .because(cause)
-        .next(SIGN_IN)
-        .offering(Remedy::ChooseProfile)
-}
-
-impl From<AwsError> for Problem {
-    fn from(error: AwsError) -> Self {
-        let AwsError { action, subject, fault, code, message, .. } = error;
-        let call =
-            if subject.is_empty() { action.into() } else { format!("{action} on {subject}") };
-        let is_ours = code.is_empty();
-        let said = if code.is_empty() { message } else { format!("{code}: {message}") };
-        match fault {
-            AwsErrorKind::Credentials => no_credentials(said),
-            AwsErrorKind::Throttled => ErrorKind::Unreachable
-                .problem(format!("AWS keeps throttling {call}"))
-                .because(said)
-                .next("Wait a minute, then try again."),
-            AwsErrorKind::Lost => ErrorKind::Unreachable
-                .problem(format!("AWS did not answer {call}"))
-                .because(said)
-                .next("Check the network and the endpoint, then try again."),
-            AwsErrorKind::Denied => ErrorKind::Error
-                .problem(format!("you are denied {call}"))
-                .because(said)
-                .next("Grant the permission, then try again.")
-                .offering(Remedy::ChooseProfile),
-            AwsErrorKind::Rejected if is_ours => ErrorKind::Refused
-                .problem(format!("what {call} gives cannot be used"))
-                .because(said)
-                .next("Mend that, or leave it out of the plan."),
-            AwsErrorKind::Rejected => ErrorKind::Error
-                .problem(format!("AWS refused {call}"))
-                .because(said)
-                .next("Mend what AWS names, then try again."),
-        }
-    }
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    error_chain(error).last().map(ToString::to_string).unwrap_or_default()
 }

@@ -1,151 +1,181 @@
-//! Load-balancer targets, alarms, deployment stages and logs.
+//! Reads load balancer target health, CloudWatch alarms, deployment stages and logs.
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use aws_config::SdkConfig;
+use aws_sdk_cloudwatch::operation::describe_alarms::DescribeAlarmsOutput;
 use aws_sdk_cloudwatch::types::{AlarmType, StateValue};
 use aws_sdk_ecs::types::DeploymentLifecycleHookStatus;
 use aws_sdk_elasticloadbalancingv2::types::{TargetHealthDescription, TargetHealthStateEnum};
+use aws_smithy_types::DateTime;
 
+use super::AwsResult;
 use super::call::{Caller, Operation};
 use super::convert::{last_segment, timestamp};
-use super::ecs::Ecs;
-use super::error::found;
+use super::error::none_if_missing;
 use super::rate_limit::Quota;
-use super::{AwsResult, Signals};
 use crate::domain::text::{inert, list};
 use crate::domain::verdict::{Alarm, AlarmState, DeploymentStage, TargetHealth, TargetState};
 
-const TARGETS: Operation =
+const DESCRIBE_TARGETS: Operation =
     Operation::read("elasticloadbalancing:DescribeTargetHealth", Quota::Unpublished);
-const ATTRIBUTES: Operation =
+const DESCRIBE_ATTRIBUTES: Operation =
     Operation::read("elasticloadbalancing:DescribeTargetGroupAttributes", Quota::Unpublished);
-const ALARMS: Operation = Operation::read("cloudwatch:DescribeAlarms", Quota::Unpublished);
-const STAGE: Operation = Operation::read("ecs:DescribeServiceDeployments", Quota::DeploymentRead);
-const LOGS: Operation = Operation::read("logs:GetLogEvents", Quota::Unpublished);
+const DESCRIBE_ALARMS: Operation = Operation::read("cloudwatch:DescribeAlarms", Quota::Unpublished);
+const DESCRIBE_DEPLOYMENTS: Operation =
+    Operation::read("ecs:DescribeServiceDeployments", Quota::DeploymentRead);
+const GET_LOG_EVENTS: Operation = Operation::read("logs:GetLogEvents", Quota::Unpublished);
 
-const ALARM_BATCH: usize = 100;
+const ALARMS_PER_CALL: usize = 100;
 
-pub struct Monitors {
-    balancers: aws_sdk_elasticloadbalancingv2::Client,
+/// Reads the optional signals that make a health check more precise. The operator may lack the
+/// permission for any of them.
+pub struct Monitoring {
+    load_balancing: aws_sdk_elasticloadbalancingv2::Client,
     cloudwatch: aws_sdk_cloudwatch::Client,
     logs: aws_sdk_cloudwatchlogs::Client,
     ecs: aws_sdk_ecs::Client,
     caller: Caller,
 }
 
-impl Monitors {
-    pub fn new(config: &SdkConfig, ecs: &Ecs) -> Self {
+impl Monitoring {
+    /// Creates a client that sends its calls through `caller`.
+    pub(super) fn new(config: &SdkConfig, ecs: &aws_sdk_ecs::Client, caller: &Caller) -> Self {
         Self {
-            balancers: aws_sdk_elasticloadbalancingv2::Client::new(config),
+            load_balancing: aws_sdk_elasticloadbalancingv2::Client::new(config),
             cloudwatch: aws_sdk_cloudwatch::Client::new(config),
             logs: aws_sdk_cloudwatchlogs::Client::new(config),
-            ecs: ecs.client.clone(),
-            caller: ecs.caller.clone(),
+            ecs: ecs.clone(),
+            caller: caller.clone(),
         }
     }
-}
 
-#[async_trait]
-impl Signals for Monitors {
-    async fn targets(&self, target_group: &str) -> AwsResult<Vec<TargetHealth>> {
-        let send = || self.balancers.describe_target_health().target_group_arn(target_group).send();
-        let reply = self.caller.call(TARGETS, group_name(target_group), send).await?;
-        Ok(reply.target_health_descriptions.into_iter().flatten().filter_map(target).collect())
+    /// Returns the health of every target in a target group.
+    // @rename target_health
+    pub async fn targets(&self, group_arn: &str) -> AwsResult<Vec<TargetHealth>> {
+        let send =
+            || self.load_balancing.describe_target_health().target_group_arn(group_arn).send();
+        let reply = self.caller.call(DESCRIBE_TARGETS, target_group_name(group_arn), send).await?;
+        let descriptions = reply.target_health_descriptions.into_iter().flatten();
+        Ok(descriptions.filter_map(to_target_health).collect())
     }
 
-    async fn drain_time(&self, target_group: &str) -> AwsResult<Option<Duration>> {
+    /// Returns how long a target group drains a target before deregistering it, if that is set.
+    // @rename deregistration_delay
+    pub async fn drain_time(&self, group_arn: &str) -> AwsResult<Option<Duration>> {
         let send = || {
-            self.balancers.describe_target_group_attributes().target_group_arn(target_group).send()
+            let request = self.load_balancing.describe_target_group_attributes();
+            request.target_group_arn(group_arn).send()
         };
-        let reply = self.caller.call(ATTRIBUTES, group_name(target_group), send).await?;
+        let reply =
+            self.caller.call(DESCRIBE_ATTRIBUTES, target_group_name(group_arn), send).await?;
         let delay = reply
             .attributes()
             .iter()
-            .find(|it| it.key() == Some("deregistration_delay.timeout_seconds"));
-        Ok(delay
-            .and_then(|it| it.value()?.parse::<u16>().ok())
-            .map(|it| Duration::from_secs(it.into())))
+            .find(|attribute| attribute.key() == Some("deregistration_delay.timeout_seconds"));
+        let seconds = delay.and_then(|attribute| attribute.value()?.parse::<u16>().ok());
+        Ok(seconds.map(|seconds| Duration::from_secs(seconds.into())))
     }
 
-    async fn alarms(&self, names: &[String]) -> AwsResult<Vec<Alarm>> {
-        let mut found = Vec::new();
-        for batch in names.chunks(ALARM_BATCH) {
-            let request = self.cloudwatch.describe_alarms().set_alarm_names(Some(batch.to_vec()));
-            let request =
-                request.alarm_types(AlarmType::MetricAlarm).alarm_types(AlarmType::CompositeAlarm);
+    /// Returns the state of each alarm, in the order of `names`. An alarm that does not exist is
+    /// reported as having no data.
+    pub async fn alarms(&self, names: &[String]) -> AwsResult<Vec<Alarm>> {
+        let mut described = Vec::new();
+        for batch in names.chunks(ALARMS_PER_CALL) {
+            let request = self
+                .cloudwatch
+                .describe_alarms()
+                .set_alarm_names(Some(batch.to_vec()))
+                .alarm_types(AlarmType::MetricAlarm)
+                .alarm_types(AlarmType::CompositeAlarm);
             let send = |token| request.clone().set_next_token(token).send();
-            let pages = self.caller.pages(ALARMS, list(batch), send, |page| {
-                let metric = page.metric_alarms.into_iter().flatten();
-                let composite = page.composite_alarms.into_iter().flatten();
-                let alarms = metric
-                    .map(|it| (it.alarm_name, it.state_value, it.state_transitioned_timestamp))
-                    .chain(composite.map(|it| {
-                        (it.alarm_name, it.state_value, it.state_transitioned_timestamp)
-                    }));
-                (Some(alarms.collect()), page.next_token)
-            });
-            found.extend(pages.await?);
+            let listing = self.caller.paginate(DESCRIBE_ALARMS, list(batch), send, split_alarms);
+            described.extend(listing.await?);
         }
-        let alarm = |name: &String| {
-            let found = found.iter().find(|(other, ..)| other.as_ref() == Some(name));
-            let state = match found.and_then(|(_, state, _)| state.as_ref()) {
-                Some(StateValue::Ok) => AlarmState::Quiet,
-                Some(StateValue::Alarm) => AlarmState::Ringing,
-                _ => AlarmState::NoData,
-            };
-            Alarm {
-                name: inert(name),
-                state,
-                since: timestamp(found.and_then(|(.., since)| *since)),
-            }
-        };
-        Ok(names.iter().map(alarm).collect())
+        Ok(names.iter().map(|name| find_alarm(name, &described)).collect())
     }
 
-    async fn stage(&self, handle: &str) -> AwsResult<DeploymentStage> {
-        let send =
-            || self.ecs.describe_service_deployments().service_deployment_arns(handle).send();
-        let reply = self.caller.call(STAGE, last_segment(handle), send).await?;
+    /// Returns the lifecycle stage of an ECS service deployment, and the hook it is paused at.
+    // @rename deployment_stage
+    pub async fn stage(&self, deployment_arn: &str) -> AwsResult<DeploymentStage> {
+        let send = || {
+            self.ecs.describe_service_deployments().service_deployment_arns(deployment_arn).send()
+        };
+        let reply =
+            self.caller.call(DESCRIBE_DEPLOYMENTS, last_segment(deployment_arn), send).await?;
         let Some(deployment) = reply.service_deployments().first() else {
             return Ok(DeploymentStage::default());
         };
-        let mut hooks = deployment.lifecycle_hook_details().iter();
-        let waiting =
-            hooks.find(|it| it.status == Some(DeploymentLifecycleHookStatus::AwaitingAction));
+        let waiting_hook = deployment
+            .lifecycle_hook_details()
+            .iter()
+            .find(|hook| hook.status == Some(DeploymentLifecycleHookStatus::AwaitingAction));
+        let stage = deployment.lifecycle_stage();
         Ok(DeploymentStage {
-            name: deployment
-                .lifecycle_stage()
-                .map(|it| inert(&it.as_str().to_lowercase().replace('_', " "))),
+            name: stage.map(|stage| inert(&stage.as_str().to_lowercase().replace('_', " "))),
             wait: None,
-            paused_at: waiting.map(|hook| inert(hook.hook_id().unwrap_or_default())),
+            paused_at: waiting_hook.map(|hook| inert(hook.hook_id().unwrap_or_default())),
         })
     }
 
-    async fn log_tail(
+    /// Returns the masked lines of the last `event_count` events of a log stream, or `None` if the
+    /// stream does not exist.
+    pub async fn log_tail(
         &self,
         group: &str,
         stream: &str,
-        lines: i32,
+        event_count: i32,
     ) -> AwsResult<Option<Vec<String>>> {
         let request = self.logs.get_log_events().log_group_name(group).log_stream_name(stream);
-        let send = || request.clone().start_from_head(false).limit(lines).send();
-        let reply = found(self.caller.call(LOGS, group, send).await, "ResourceNotFoundException")?;
-        Ok(reply.map(|reply| {
-            let lines =
-                reply.events().iter().filter_map(|event| event.message()).flat_map(str::lines);
-            lines.map(|line| self.caller.mask.apply(line)).collect()
-        }))
+        let send = || request.clone().start_from_head(false).limit(event_count).send();
+        let reply = self.caller.call(GET_LOG_EVENTS, group, send).await;
+        let Some(reply) = none_if_missing(reply, "ResourceNotFoundException")? else {
+            return Ok(None);
+        };
+        let lines = reply.events().iter().filter_map(|event| event.message()).flat_map(str::lines);
+        Ok(Some(lines.map(|line| self.caller.mask.apply(line)).collect()))
     }
 }
 
-fn group_name(arn: &str) -> String {
+/// The fields that metric alarms and composite alarms have in common.
+struct DescribedAlarm {
+    name: Option<String>,
+    state: Option<StateValue>,
+    changed_at: Option<DateTime>,
+}
+
+/// Splits a page into its alarms of both types and the next token.
+fn split_alarms(page: DescribeAlarmsOutput) -> (Option<Vec<DescribedAlarm>>, Option<String>) {
+    let metric = page.metric_alarms.into_iter().flatten().map(|alarm| DescribedAlarm {
+        name: alarm.alarm_name,
+        state: alarm.state_value,
+        changed_at: alarm.state_transitioned_timestamp,
+    });
+    let composite = page.composite_alarms.into_iter().flatten().map(|alarm| DescribedAlarm {
+        name: alarm.alarm_name,
+        state: alarm.state_value,
+        changed_at: alarm.state_transitioned_timestamp,
+    });
+    (Some(metric.chain(composite).collect()), page.next_token)
+}
+
+fn find_alarm(name: &str, described: &[DescribedAlarm]) -> Alarm {
+    let alarm = described.iter().find(|alarm| alarm.name.as_deref() == Some(name));
+    let state = match alarm.and_then(|alarm| alarm.state.as_ref()) {
+        Some(StateValue::Ok) => AlarmState::Quiet,
+        Some(StateValue::Alarm) => AlarmState::Ringing,
+        _ => AlarmState::NoData,
+    };
+    Alarm { name: inert(name), state, since: timestamp(alarm.and_then(|alarm| alarm.changed_at)) }
+}
+
+fn target_group_name(arn: &str) -> String {
     inert(arn.split('/').nth(1).unwrap_or(arn))
 }
 
-fn target(description: TargetHealthDescription) -> Option<TargetHealth> {
-    let (target, health) = (description.target?, description.target_health?);
+fn to_target_health(description: TargetHealthDescription) -> Option<TargetHealth> {
+    let target = description.target?;
+    let health = description.target_health?;
     let state = match health.state? {
         TargetHealthStateEnum::Healthy => TargetState::Healthy,
         TargetHealthStateEnum::Unhealthy => TargetState::Unhealthy,

@@ -1,4 +1,4 @@
-//! Keeps calls inside AWS's quotas. It runs on tokio's clock, so that tests can pause it.
+//! Keeps the rate of calls within AWS's quotas. It uses tokio's clock, which tests can pause.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -6,38 +6,58 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-/// Calls that draw on one token bucket.
+/// A group of API calls that share one rate limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Quota {
+    /// Reading parameter values.
     ParameterRead,
+    /// Writing and labelling parameters, and reading their metadata and history.
     ParameterWrite,
+    /// Deleting parameters.
     ParameterDelete,
+    /// Reading and changing the tags of parameters.
     ParameterTags,
+    /// Listing and describing task definitions.
     RevisionRead,
+    /// Registering and deregistering task definitions.
     RevisionWrite,
+    /// Listing and describing ECS services.
     ServiceRead,
+    /// Updating ECS services.
     ServiceWrite,
+    /// Listing and describing ECS tasks.
     TaskRead,
+    /// Listing ECS clusters.
     ClusterRead,
+    /// Describing ECS service deployments.
     DeploymentRead,
+    /// All EventBridge calls.
     Rules,
+    /// All EventBridge Scheduler calls.
     Schedules,
+    /// All IAM calls.
     Policies,
+    /// All S3 calls.
     Objects,
+    /// Reads from Secrets Manager.
     SecretRead,
+    /// Writes to Secrets Manager.
     SecretWrite,
+    /// All CodeDeploy calls.
     CodeDeploy,
+    /// All other calls, for which no quota is known.
     Unpublished,
 }
 
 impl Quota {
-    /// Calls a second, and the burst. Bursts stay under AWS's, since calls arrive with jitter.
-    fn allowance(self) -> (u32, u32) {
+    /// Returns the calls allowed per second, and the burst size. Bursts are smaller than AWS
+    /// allows, because calls arrive with jitter.
+    fn rate_and_burst(self) -> (u32, u32) {
         match self {
-            // Half of the quota: starting tasks read their secrets from the same bucket.
+            // Half of AWS's quota, because starting tasks need the same quota to read secrets.
             Self::ParameterRead => (20, 10),
             Self::ParameterWrite | Self::ParameterDelete => (3, 2),
-            // AWS has a quota for these, but no figure that holds in every region.
+            // AWS has a quota for these, but no single figure applies to every region.
             Self::ParameterTags
             | Self::Rules
             | Self::Schedules
@@ -48,20 +68,21 @@ impl Quota {
             Self::ServiceRead | Self::TaskRead => (20, 80),
             Self::ServiceWrite => (5, 40),
             Self::Objects => (1000, 1000),
-            // The lowest that Secrets Manager has for any of these calls is 50.
+            // Secrets Manager's lowest quota for any of these calls is 50 per second.
             Self::SecretRead | Self::SecretWrite => (25, 25),
             Self::CodeDeploy => (8, 10),
         }
     }
 }
 
-/// For each quota, when its bucket will be full again.
+/// A token bucket for each quota, stored as the time at which the bucket will be full again.
 #[derive(Default)]
 pub struct RateLimiter(Mutex<HashMap<Quota, Instant>>);
 
 impl RateLimiter {
-    pub async fn admit(&self, quota: Quota) {
-        let (rate, burst) = quota.allowance();
+    /// Waits until `quota` allows one more call.
+    pub async fn wait_for(&self, quota: Quota) {
+        let (rate, burst) = quota.rate_and_burst();
         let interval = Duration::from_secs(1) / rate;
         let now = Instant::now();
         let backlog = {
@@ -81,10 +102,11 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn a_burst_is_free_and_the_rest_is_paced() {
-        let (pacer, start) = (RateLimiter::default(), Instant::now());
+    async fn only_calls_beyond_the_burst_are_delayed() {
+        let limiter = RateLimiter::default();
+        let start = Instant::now();
         for _ in 0..21 {
-            pacer.admit(Quota::RevisionWrite).await;
+            limiter.wait_for(Quota::RevisionWrite).await;
         }
         assert_eq!(start.elapsed().as_secs(), 3);
     }

@@ -1,4 +1,5 @@
-//! The JSON of requests and replies, for the places where the SDK's types would drop fields.
+//! Access to the raw JSON of requests and replies, for calls where the SDK's types would drop
+//! fields that are newer than the SDK.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -8,20 +9,24 @@ use aws_sdk_ecs::error::BoxError;
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use serde_json::Value;
 
-/// For `mutate_request`, which runs before the request is signed.
-pub fn send_instead(body: &Value) -> impl Fn(&mut HttpRequest) + Send + Sync + use<> {
+/// Returns a function that replaces a request's body with `body`. Pass it to `mutate_request`,
+/// which runs before the request is signed.
+pub fn replace_body(body: &Value) -> impl Fn(&mut HttpRequest) + Send + Sync + use<> {
     let body = body.to_string();
-    move |http| {
-        http.headers_mut().insert("content-length", body.len().to_string());
-        *http.body_mut() = body.as_str().into();
+    move |request| {
+        request.headers_mut().insert("content-length", body.len().to_string());
+        *request.body_mut() = body.as_str().into();
     }
 }
 
-/// Catches a reply's JSON. Before deserialization the body is still an unread stream.
+/// An interceptor that captures the JSON of a reply.
+///
+/// It runs after deserialization, because until then the body is an unread stream.
 #[derive(Clone, Default)]
 pub struct RawReply(Arc<Mutex<serde_json::Map<String, Value>>>);
 
 impl RawReply {
+    /// Removes and returns the captured JSON. It is an empty object if none was captured.
     pub fn take(&self) -> Value {
         std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner)).into()
     }

@@ -1,4 +1,4 @@
-//! One S3 bucket, in which every write is conditional.
+//! A client for one S3 bucket. Every write is conditional.
 
 use std::error::Error;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,200 +14,238 @@ use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
 use super::call::{Caller, Operation};
-use super::connect::{REPLY_TIMEOUT, impatient};
-use super::error::found;
+use super::config::{REPLY_TIMEOUT, without_sdk_retries};
+use super::error::none_if_missing;
 use super::rate_limit::Quota;
 use super::{AwsError, AwsResult, Clock};
 use crate::domain::parse_region;
 
 const GET: Operation = Operation::read("s3:GetObject", Quota::Objects);
 const LIST: Operation = Operation::read("s3:ListBucket", Quota::Objects);
-const PUT: Operation = Operation::write_after_a_look("s3:PutObject", Quota::Objects);
+const PUT: Operation = Operation::write_without_retry("s3:PutObject", Quota::Objects);
 
-const PUT_TRIES: u32 = 3;
-const LARGEST_OBJECT: u64 = 64 << 20;
+const MAX_PUT_ATTEMPTS: u32 = 3;
+const MAX_OBJECT_BYTES: u64 = 64 << 20;
+/// The error codes of a conditional write whose condition was not met.
+const CONFLICT_CODES: [&str; 3] = ["PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"];
 
+/// The entity tag of an S3 object, which changes whenever its content changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ETag(String);
 
 impl ETag {
-    pub fn is(&self, other: &str) -> bool {
+    /// Returns whether `other` is the same ETag, with or without the surrounding quotes.
+    pub fn matches(&self, other: &str) -> bool {
         self.0.trim_matches('"') == other.trim_matches('"')
     }
 
-    pub fn of_nothing() -> Self {
+    /// Returns a well-formed ETag that no object has.
+    pub fn nonexistent() -> Self {
         Self(format!("\"{:032}\"", 0))
     }
 }
 
+/// One entry of a bucket listing.
 pub struct ObjectSummary {
+    /// The object's full key.
     pub key: String,
-    pub tag: ETag,
+    /// The ETag of its current content.
+    pub etag: ETag,
+    /// Its size in bytes.
     pub size: u64,
-    /// By S3's own clock, so that it is the same on every machine.
+    /// The time since its last write. S3's clock is used, so that every machine agrees.
     pub age: Duration,
 }
 
+/// A downloaded object.
 pub struct Object {
+    /// The object's content.
     pub bytes: Vec<u8>,
-    pub tag: ETag,
+    /// The ETag of that content.
+    pub etag: ETag,
+    /// The time since its last write, by S3's clock.
     pub age: Duration,
 }
 
+/// A client for one S3 bucket.
 pub struct Bucket {
     name: String,
+    /// It is replaced if the bucket turns out to be in another region.
     client: Mutex<Client>,
-    heard: Heard,
+    server_time: ServerTime,
     caller: Caller,
-    clock: Clock,
 }
 
 impl Bucket {
-    /// It may be in any region: S3 says which.
+    /// Creates a client for the bucket `name`, which may be in any region.
     pub fn new(config: SdkConfig, name: &str, clock: Clock) -> Self {
-        let (config, heard) = (impatient(config), Heard::default());
-        let config = aws_sdk_s3::config::Builder::from(&config)
+        let config = without_sdk_retries(config);
+        let server_time = ServerTime::default();
+        let s3_config = aws_sdk_s3::config::Builder::from(&config)
             .region(config.region().cloned().unwrap_or(Region::from_static("us-east-1")))
             .force_path_style(config.endpoint_url().is_some())
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
-            .interceptor(heard.clone());
-        let (client, caller) =
-            (Client::from_conf(config.build()).into(), Caller::new(clock.clone()));
-        Self { name: name.into(), client, heard, caller, clock }
+            .interceptor(server_time.clone());
+        let client = Mutex::new(Client::from_conf(s3_config.build()));
+        Self { name: name.into(), client, server_time, caller: Caller::new(clock) }
     }
 
+    /// Returns the `s3://` URL of `key`.
     pub fn url(&self, key: &str) -> String {
         format!("s3://{}/{key}", self.name)
     }
 
+    /// Lists every object whose key starts with `prefix`.
     pub async fn list(&self, prefix: &str) -> AwsResult<Vec<ObjectSummary>> {
         let send = |token: Option<String>| {
-            self.send(move |client| {
+            self.send_to_bucket_region(move |client| {
                 let request = client.list_objects_v2().bucket(&self.name).prefix(prefix);
                 request.set_continuation_token(token.clone()).send()
             })
         };
-        let pages = self
+        let objects = self
             .caller
-            .pages(LIST, self.url(prefix), send, |it| (it.contents, it.next_continuation_token));
-        let listed = |it: aws_sdk_s3::types::Object| {
-            let (size, age) = (it.size?.try_into().ok()?, self.age(it.last_modified?));
-            Some(ObjectSummary { key: it.key?, tag: ETag(it.e_tag?), size, age })
-        };
-        let all: Option<_> = pages.await?.into_iter().map(listed).collect();
-        all.ok_or_else(|| AwsError::malformed(LIST.action, self.url(prefix)))
+            .paginate(LIST, self.url(prefix), send, |page| {
+                (page.contents, page.next_continuation_token)
+            })
+            .await?;
+        let summaries: Option<_> =
+            objects.into_iter().map(|object| self.summarize(object)).collect();
+        summaries.ok_or_else(|| AwsError::incomplete_reply(LIST.action, self.url(prefix)))
     }
 
+    fn summarize(&self, object: aws_sdk_s3::types::Object) -> Option<ObjectSummary> {
+        Some(ObjectSummary {
+            size: object.size?.try_into().ok()?,
+            age: self.age(object.last_modified?),
+            key: object.key?,
+            etag: ETag(object.e_tag?),
+        })
+    }
+
+    /// Downloads the current version of an object. Returns `None` if it does not exist.
     pub async fn get(&self, key: &str) -> AwsResult<Option<Object>> {
         self.get_version(key, None).await
     }
 
+    /// Downloads the given version of an object, or else the current one. Returns `None` if the key
+    /// does not exist.
     pub async fn get_version(&self, key: &str, version: Option<&str>) -> AwsResult<Option<Object>> {
         let send = || {
-            self.send(|client| {
-                client
-                    .get_object()
-                    .bucket(&self.name)
-                    .key(key)
-                    .set_version_id(version.map(String::from))
-                    .send()
+            self.send_to_bucket_region(|client| {
+                let request = client.get_object().bucket(&self.name).key(key);
+                request.set_version_id(version.map(String::from)).send()
             })
         };
-        let Some(reply) = found(self.caller.call(GET, self.url(key), send).await, "NoSuchKey")?
-        else {
-            return Ok(None);
-        };
-        let (mut body, mut bytes) = (reply.body.into_async_read().take(LARGEST_OBJECT), Vec::new());
-        match (
-            timeout(REPLY_TIMEOUT, body.read_to_end(&mut bytes)).await,
-            reply.e_tag,
-            reply.last_modified,
-        ) {
-            (Ok(Ok(_)), Some(tag), Some(at)) => {
-                Ok(Some(Object { bytes, tag: ETag(tag), age: self.age(at) }))
+        let reply = self.caller.call(GET, self.url(key), send).await;
+        let Some(reply) = none_if_missing(reply, "NoSuchKey")? else { return Ok(None) };
+        let mut body = reply.body.into_async_read().take(MAX_OBJECT_BYTES);
+        let mut bytes = Vec::new();
+        let download = timeout(REPLY_TIMEOUT, body.read_to_end(&mut bytes)).await;
+        match (download, reply.e_tag, reply.last_modified) {
+            (Ok(Ok(_)), Some(etag), Some(modified_at)) => {
+                Ok(Some(Object { bytes, etag: ETag(etag), age: self.age(modified_at) }))
             }
-            _ => Err(AwsError::malformed(GET.action, self.url(key))),
+            _ => Err(AwsError::incomplete_reply(GET.action, self.url(key))),
         }
     }
 
-    /// Writes only over `expected`, or with `None` only a new key. Gives `None` if someone else wrote
-    /// first. A lost reply is settled by looking, so no two writers may ever send the same bytes.
-    pub async fn swap(
+    /// Writes `bytes` only if the object has the ETag `expected`, or, with `None`, only if it does
+    /// not exist. Returns the new ETag, or `None` if someone else wrote first.
+    ///
+    /// After a lost reply, the object is read back to see whether the write was applied. Two
+    /// writers must therefore never send the same bytes.
+    pub async fn compare_and_swap(
         &self,
         key: &str,
         expected: Option<&ETag>,
         bytes: &[u8],
     ) -> AwsResult<Option<ETag>> {
         let send = || {
-            self.send(|client| {
+            self.send_to_bucket_region(|client| {
                 let request =
                     client.put_object().bucket(&self.name).key(key).body(bytes.to_vec().into());
                 match expected {
-                    Some(ETag(tag)) => request.if_match(tag).send(),
+                    Some(ETag(etag)) => request.if_match(etag).send(),
                     None => request.if_none_match("*").send(),
                 }
             })
         };
-        let mut tries = 0;
+        let mut attempt = 1;
         loop {
-            let error = match self.caller.call(PUT, self.url(key), send).await.map(|it| it.e_tag) {
-                Ok(Some(tag)) => return Ok(Some(ETag(tag))),
-                Ok(None) => AwsError::malformed(PUT.action, self.url(key)),
+            let written = self.caller.call(PUT, self.url(key), send).await.map(|reply| reply.e_tag);
+            let error = match written {
+                Ok(Some(etag)) => return Ok(Some(ETag(etag))),
+                Ok(None) => AwsError::incomplete_reply(PUT.action, self.url(key)),
                 Err(error) => error,
             };
-            let contested = ["PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"];
-            if !error.is_passing() && !contested.iter().any(|code| error.is(code)) {
+            if !error.is_transient() && !error.has_any_code(&CONFLICT_CODES) {
                 return Err(error);
             }
-            tries += 1;
-            match self.get(key).await? {
-                Some(now) if now.bytes == bytes => return Ok(Some(now.tag)),
-                now if now.as_ref().map(|it| &it.tag) != expected => return Ok(None),
-                _ if tries == PUT_TRIES => return Err(error),
-                _ => tokio::time::sleep(Duration::from_millis(200 << tries)).await,
+            let current = self.get(key).await?;
+            if let Some(current) = &current
+                && current.bytes == bytes
+            {
+                return Ok(Some(current.etag.clone()));
             }
+            if current.as_ref().map(|object| &object.etag) != expected {
+                return Ok(None);
+            }
+            if attempt == MAX_PUT_ATTEMPTS {
+                return Err(error);
+            }
+            tokio::time::sleep(Duration::from_millis(200 << attempt)).await;
+            attempt += 1;
         }
     }
 
-    /// Asks again in the bucket's own region, if it was asked in another.
-    async fn send<T, E, F>(&self, request: impl Fn(Client) -> F) -> Result<T, SdkError<E>>
+    /// Sends a request. If S3 replies that the bucket is in another region, this switches the
+    /// client to that region and sends the request again.
+    async fn send_to_bucket_region<T, E, F>(
+        &self,
+        send: impl Fn(Client) -> F,
+    ) -> Result<T, SdkError<E>>
     where
         F: Future<Output = Result<T, SdkError<E>>>,
         E: ProvideErrorMetadata + Error,
     {
         let client = lock(&self.client).clone();
-        let reply = request(client.clone()).await;
-        let home = reply
-            .as_ref()
-            .err()
-            .and_then(|it| it.raw_response()?.headers().get("x-amz-bucket-region"));
-        match home.and_then(|it| parse_region(it).ok()).map(Region::new) {
-            Some(home) if Some(&home) != client.config().region() => {
-                let client = Client::from_conf(client.config().to_builder().region(home).build());
+        let reply = send(client.clone()).await;
+        match reply.as_ref().err().and_then(bucket_region) {
+            Some(region) if Some(&region) != client.config().region() => {
+                let client = Client::from_conf(client.config().to_builder().region(region).build());
                 *lock(&self.client) = client.clone();
-                request(client).await
+                send(client).await
             }
             _ => reply,
         }
     }
 
-    fn age(&self, written: DateTime) -> Duration {
-        let now = lock(&self.heard.0).map_or(self.clock.now().as_second(), |date| date.secs());
-        Duration::from_secs(now.saturating_sub(written.secs()).try_into().unwrap_or(0))
+    /// Returns the time since `modified_at`, by S3's clock if its latest reply had a date.
+    fn age(&self, modified_at: DateTime) -> Duration {
+        let local_now = self.caller.clock.now().as_second();
+        let now = lock(&self.server_time.0).map_or(local_now, |date| date.secs());
+        Duration::from_secs(now.saturating_sub(modified_at.secs()).try_into().unwrap_or(0))
     }
+}
+
+/// Returns the bucket's region, if the error reply states it.
+fn bucket_region<E>(error: &SdkError<E>) -> Option<Region> {
+    let header = error.raw_response()?.headers().get("x-amz-bucket-region")?;
+    parse_region(header).ok().map(Region::new)
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The `Date` of S3's latest reply.
+/// An interceptor that keeps the `Date` header of S3's latest reply.
 #[derive(Clone, Debug, Default)]
-struct Heard(Arc<Mutex<Option<DateTime>>>);
+struct ServerTime(Arc<Mutex<Option<DateTime>>>);
 
-impl Intercept for Heard {
+impl Intercept for ServerTime {
     fn name(&self) -> &'static str {
-        "Heard"
+        "ServerTime"
     }
 
     fn read_before_deserialization(

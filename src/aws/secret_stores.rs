@@ -1,169 +1,256 @@
-//! Both stores of secrets as one: each name says which it is in.
+//! One client for both Parameter Store and Secrets Manager. A secret's name selects the backend.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use async_trait::async_trait;
+use aws_config::SdkConfig;
 
+use super::call::Caller;
+use super::secret_api::SecretApi;
 use super::secrets_manager::SecretsManager;
 use super::ssm::Ssm;
-use super::writers::SecretWriter;
-use super::{AwsResult, DeletionMode, PolicyStatements, SecretFilter, Secrets};
+use super::{AwsError, AwsResult, DeletionMode, PolicyStatements, SecretFilter};
 use crate::domain::{
     Account, Metadata, SecretBackend, SecretListing, SecretName, SecretValue, StoredValue, Tags,
-    VersionId, VersionSelector,
+    VersionId, VersionSelector, copyable,
 };
 
+/// Reads secrets from both backends. A name that does not exist is left out of every returned map.
 pub struct SecretStores {
-    pub ssm: Ssm,
-    pub manager: SecretsManager,
+    ssm: Ssm,
+    secrets_manager: SecretsManager,
 }
 
 impl SecretStores {
-    fn of(&self, vault: SecretBackend) -> &dyn Secrets {
-        match vault {
+    /// Creates a client that sends its calls through `caller`.
+    pub(super) fn new(config: &SdkConfig, caller: &Caller) -> Self {
+        Self { ssm: Ssm::new(config, caller), secrets_manager: SecretsManager::new(config, caller) }
+    }
+
+    fn api(&self, backend: SecretBackend) -> &dyn SecretApi {
+        match backend {
             SecretBackend::Ssm => &self.ssm,
-            SecretBackend::SecretsManager => &self.manager,
+            SecretBackend::SecretsManager => &self.secrets_manager,
         }
     }
 
-    fn writer(&self, vault: SecretBackend) -> &dyn SecretWriter {
-        match vault {
-            SecretBackend::Ssm => &self.ssm,
-            SecretBackend::SecretsManager => &self.manager,
+    /// Groups `names` by backend. A backend with none of them is left out, so that it is not called
+    /// and the operator needs no permissions for it.
+    fn group_by_backend(&self, names: &[SecretName]) -> Vec<(&dyn SecretApi, Vec<SecretName>)> {
+        let mut groups = Vec::new();
+        for backend in [SecretBackend::Ssm, SecretBackend::SecretsManager] {
+            let group: Vec<_> =
+                names.iter().filter(|name| name.vault() == backend).cloned().collect();
+            if !group.is_empty() {
+                groups.push((self.api(backend), group));
+            }
         }
+        groups
     }
 
-    /// A store that has none of `names` is left out, so it needs no permission.
-    fn split(&self, names: &[SecretName]) -> Vec<(&dyn Secrets, Vec<SecretName>)> {
-        let own = |vault| {
-            (self.of(vault), Vec::from_iter(names.iter().filter(|it| it.vault() == vault).cloned()))
-        };
-        [SecretBackend::Ssm, SecretBackend::SecretsManager]
-            .map(own)
-            .into_iter()
-            .filter(|(_, names)| !names.is_empty())
-            .collect()
-    }
-}
-
-#[async_trait]
-impl Secrets for SecretStores {
-    async fn read(&self, names: &[SecretName]) -> AwsResult<BTreeMap<SecretName, StoredValue>> {
-        let mut all = BTreeMap::new();
-        for (store, names) in self.split(names) {
-            all.extend(store.read(&names).await?);
+    /// Returns the current values of the secrets.
+    pub async fn read(&self, names: &[SecretName]) -> AwsResult<BTreeMap<SecretName, StoredValue>> {
+        let mut values = BTreeMap::new();
+        for (api, names) in self.group_by_backend(names) {
+            values.extend(api.read(&names).await?);
         }
-        Ok(all)
+        Ok(values)
     }
 
-    async fn read_pinned(
+    /// Returns the version of a secret that `selector` selects, if it exists.
+    // @rename read_selected
+    pub async fn read_pinned(
         &self,
         name: &SecretName,
-        pin: &VersionSelector,
+        selector: &VersionSelector,
     ) -> AwsResult<Option<StoredValue>> {
-        self.of(name.vault()).read_pinned(name, pin).await
+        self.api(name.vault()).read_selected(name, selector).await
     }
 
-    async fn list(
+    /// Returns one version of a secret, if it exists.
+    pub async fn read_version(
         &self,
-        which: SecretFilter<'_>,
+        name: &SecretName,
+        version: VersionId,
+    ) -> AwsResult<Option<StoredValue>> {
+        let selector = VersionSelector { version: Some(version.to_string()), stage: None };
+        self.read_pinned(name, &selector).await
+    }
+
+    /// Returns the metadata and current version of the secrets that match `filter`.
+    ///
+    /// Tags would cost another call for each secret, so only deleted secrets come with theirs.
+    pub async fn list(
+        &self,
+        filter: SecretFilter<'_>,
     ) -> AwsResult<BTreeMap<SecretName, SecretListing>> {
-        let mut all = BTreeMap::new();
-        match which {
-            SecretFilter::Named(names) | SecretFilter::Deleted(names) => {
-                for (store, names) in self.split(names) {
-                    let own = if matches!(which, SecretFilter::Named(_)) {
-                        SecretFilter::Named(&names)
-                    } else {
-                        SecretFilter::Deleted(&names)
-                    };
-                    all.extend(store.list(own).await?);
+        let mut listings = BTreeMap::new();
+        match filter {
+            SecretFilter::Named(names) => {
+                for (api, names) in self.group_by_backend(names) {
+                    listings.extend(api.list(SecretFilter::Named(&names)).await?);
                 }
             }
-            SecretFilter::Under(path) => all = self.of(SecretBackend::of(path)).list(which).await?,
-            SecretFilter::Tagged(vault, _) => all = self.of(vault).list(which).await?,
+            SecretFilter::Deleted(names) => {
+                for (api, names) in self.group_by_backend(names) {
+                    listings.extend(api.list(SecretFilter::Deleted(&names)).await?);
+                }
+            }
+            SecretFilter::Under(path) => {
+                listings = self.api(SecretBackend::of(path)).list(filter).await?;
+            }
+            SecretFilter::Tagged(backend, _) => listings = self.api(backend).list(filter).await?,
         }
-        Ok(all)
+        Ok(listings)
     }
 
-    async fn shares(&self, name: &SecretName, here: &Account) -> AwsResult<Vec<String>> {
-        self.of(name.vault()).shares(name, here).await
+    /// Returns the metadata of the secrets, without their tags.
+    pub async fn describe(
+        &self,
+        names: &[SecretName],
+    ) -> AwsResult<BTreeMap<SecretName, Metadata>> {
+        let listings = self.list(SecretFilter::Named(names)).await?;
+        Ok(listings.into_iter().map(|(name, listing)| (name, listing.metadata)).collect())
     }
 
-    async fn all_tags(&self, name: &SecretName) -> AwsResult<Option<Tags>> {
-        self.of(name.vault()).all_tags(name).await
+    /// Returns, for each resource policy that shares the secret outside `own_account`, who it is
+    /// shared with.
+    // @rename shared_with
+    pub async fn shares(&self, name: &SecretName, own_account: &Account) -> AwsResult<Vec<String>> {
+        self.api(name.vault()).shared_with(name, own_account).await
     }
 
-    async fn labels(&self, name: &SecretName, version: VersionId) -> AwsResult<Vec<String>> {
-        self.of(name.vault()).labels(name, version).await
+    /// Returns all the tags of a secret, or `None` if it does not exist.
+    pub async fn all_tags(&self, name: &SecretName) -> AwsResult<Option<Tags>> {
+        self.api(name.vault()).tags(name).await
     }
 
-    async fn has_policy(&self, name: &SecretName) -> AwsResult<bool> {
-        self.of(name.vault()).has_policy(name).await
+    /// Returns the tags that can be copied to another secret, or `None` if this one does not exist.
+    // @rename copyable_tags
+    pub async fn tags(&self, name: &SecretName) -> AwsResult<Option<Tags>> {
+        Ok(self.all_tags(name).await?.map(copyable))
+    }
+
+    /// Returns the labels of a version that deleting the secret would lose. Secrets Manager loses
+    /// none, because its deletions are recoverable.
+    pub async fn labels(&self, name: &SecretName, version: VersionId) -> AwsResult<Vec<String>> {
+        match name.vault() {
+            SecretBackend::Ssm => self.ssm.labels(name, version).await,
+            SecretBackend::SecretsManager => Ok(Vec::new()),
+        }
+    }
+
+    /// Returns whether the secret has a resource policy that can be copied, which is possible only
+    /// in Secrets Manager.
+    pub async fn has_policy(&self, name: &SecretName) -> AwsResult<bool> {
+        match name.vault() {
+            SecretBackend::Ssm => Ok(false),
+            SecretBackend::SecretsManager => self.secrets_manager.has_policy(name).await,
+        }
     }
 }
 
-#[async_trait]
-impl SecretWriter for SecretStores {
-    async fn create(
+/// Creates, changes and deletes secrets in both backends.
+#[derive(Clone)]
+pub struct SecretWriter(pub(super) Arc<SecretStores>);
+
+impl SecretWriter {
+    /// Creates a secret, and fails if it already exists. Secrets Manager uses `token` as the
+    /// version ID.
+    pub async fn create(
         &self,
         name: &SecretName,
         value: &SecretValue,
-        like: &Metadata,
+        metadata: &Metadata,
         token: &str,
     ) -> AwsResult<()> {
-        self.writer(name.vault()).create(name, value, like, token).await
+        self.0.api(name.vault()).create(name, value, metadata, token).await
     }
 
-    async fn overwrite(
+    /// Adds a version to a secret. Its tags and policies do not change.
+    pub async fn overwrite(
         &self,
         name: &SecretName,
         value: &SecretValue,
-        like: &Metadata,
+        metadata: &Metadata,
         token: &str,
     ) -> AwsResult<()> {
-        self.writer(name.vault()).overwrite(name, value, like, token).await
+        self.0.api(name.vault()).overwrite(name, value, metadata, token).await
     }
 
-    async fn set_tag(&self, name: &SecretName, key: &str, value: Option<&str>) -> AwsResult<()> {
-        self.writer(name.vault()).set_tag(name, key, value).await
+    /// Sets a tag, or removes it if `value` is `None`. Succeeds if the secret does not exist.
+    pub async fn set_tag(
+        &self,
+        name: &SecretName,
+        key: &str,
+        value: Option<&str>,
+    ) -> AwsResult<()> {
+        self.0.api(name.vault()).set_tag(name, key, value).await
     }
 
-    async fn delete(&self, names: &[SecretName], removal: DeletionMode) -> AwsResult<()> {
-        for (_, names) in self.split(names) {
-            self.writer(names[0].vault()).delete(&names, removal).await?;
+    /// Deletes at most [`DELETE_BATCH`](super::DELETE_BATCH) secrets.
+    pub async fn delete(&self, names: &[SecretName], mode: DeletionMode) -> AwsResult<()> {
+        for (api, names) in self.0.group_by_backend(names) {
+            api.delete(&names, mode).await?;
         }
         Ok(())
     }
 
-    async fn label(
+    /// Attaches labels to a version of a parameter. Parameter Store only.
+    // @rename add_labels
+    pub async fn label(
         &self,
         name: &SecretName,
         version: VersionId,
         labels: &[String],
     ) -> AwsResult<()> {
-        self.writer(name.vault()).label(name, version, labels).await
+        match name.vault() {
+            SecretBackend::Ssm => self.0.ssm.add_labels(name, version, labels).await,
+            SecretBackend::SecretsManager => {
+                Err(AwsError::unusable("restoring labels", name, "only parameters have labels"))
+            }
+        }
     }
 
-    async fn recover(&self, name: &SecretName) -> AwsResult<()> {
-        self.writer(name.vault()).recover(name).await
+    /// Cancels the scheduled deletion of a secret. Secrets Manager only.
+    // @rename cancel_deletion
+    pub async fn recover(&self, name: &SecretName) -> AwsResult<()> {
+        self.secrets_manager_for("cancelling a deletion", name)?.cancel_deletion(name).await
     }
 
-    async fn copy_policy(
+    /// Copies the resource policy of `old` to `new`. Idempotent. Secrets Manager only.
+    pub async fn copy_policy(
         &self,
         old: &SecretName,
         new: &SecretName,
-        which: PolicyStatements,
+        statements: PolicyStatements,
     ) -> AwsResult<()> {
-        self.writer(new.vault()).copy_policy(old, new, which).await
+        let secrets_manager = self.secrets_manager_for("copying a resource policy", new)?;
+        secrets_manager.copy_policy(old, new, statements).await
     }
 
-    async fn copy_version(
+    /// Copies the version of `old` that `selector` selects to `new`. Idempotent. Secrets Manager
+    /// only.
+    pub async fn copy_version(
         &self,
         old: &SecretName,
         new: &SecretName,
-        pin: &VersionSelector,
+        selector: &VersionSelector,
     ) -> AwsResult<()> {
-        self.writer(new.vault()).copy_version(old, new, pin).await
+        self.secrets_manager_for("copying a version", new)?.copy_version(old, new, selector).await
+    }
+
+    /// Returns the Secrets Manager client, or an error about `action` if `name` is a parameter.
+    fn secrets_manager_for(
+        &self,
+        action: &'static str,
+        name: &SecretName,
+    ) -> AwsResult<&SecretsManager> {
+        match name.vault() {
+            SecretBackend::SecretsManager => Ok(&self.0.secrets_manager),
+            SecretBackend::Ssm => {
+                Err(AwsError::unusable(action, name, "only Secrets Manager supports this"))
+            }
+        }
     }
 }

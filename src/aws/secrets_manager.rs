@@ -1,21 +1,21 @@
-//! Secrets Manager.
+//! The client for Secrets Manager.
 
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use aws_config::SdkConfig;
 use aws_sdk_secretsmanager::Client;
 use aws_sdk_secretsmanager::operation::describe_secret::DescribeSecretOutput;
 use aws_sdk_secretsmanager::types::{Filter, FilterNameStringType, Tag};
+use aws_smithy_types::DateTime;
 
 use super::call::{Caller, Operation, concurrently};
 use super::convert::timestamp;
-use super::error::found;
+use super::error::none_if_missing;
 use super::rate_limit::Quota;
-use super::sharing::{denials, outsiders};
-use super::writers::SecretWriter;
-use super::{
-    AwsError, AwsErrorKind, AwsResult, DeletionMode, PolicyStatements, SecretFilter, Secrets,
-};
+use super::secret_api::SecretApi;
+use super::sharing::{external_principals, only_deny_statements};
+use super::{AwsError, AwsResult, DeletionMode, PolicyStatements, SecretFilter};
 use crate::domain::text::inert;
 use crate::domain::{
     Account, Metadata, SecretBackend, SecretListing, SecretName, SecretValue, SecretVersion,
@@ -32,369 +32,381 @@ const fn write(action: &'static str) -> Operation {
 
 const GET: Operation = read("secretsmanager:GetSecretValue");
 const DESCRIBE: Operation = read("secretsmanager:DescribeSecret");
-const VERSIONS: Operation = read("secretsmanager:ListSecretVersionIds");
+const LIST_VERSIONS: Operation = read("secretsmanager:ListSecretVersionIds");
 const LIST: Operation = read("secretsmanager:ListSecrets");
 const GET_POLICY: Operation = read("secretsmanager:GetResourcePolicy");
 const CREATE: Operation = write("secretsmanager:CreateSecret");
 const PUT: Operation = write("secretsmanager:PutSecretValue");
-const STAGE: Operation = write("secretsmanager:UpdateSecretVersionStage");
+const UPDATE_STAGE: Operation = write("secretsmanager:UpdateSecretVersionStage");
 const PUT_POLICY: Operation = write("secretsmanager:PutResourcePolicy");
 const TAG: Operation = write("secretsmanager:TagResource");
 const UNTAG: Operation = write("secretsmanager:UntagResource");
 const RESTORE: Operation = write("secretsmanager:RestoreSecret");
 const DELETE: Operation =
-    Operation::write_after_a_look("secretsmanager:DeleteSecret", Quota::SecretWrite);
+    Operation::write_without_retry("secretsmanager:DeleteSecret", Quota::SecretWrite);
 
-const ABSENT: &str = "ResourceNotFoundException";
-const CURRENT: &str = "AWSCURRENT";
+const NOT_FOUND: &str = "ResourceNotFoundException";
+const CURRENT_STAGE: &str = "AWSCURRENT";
+const PAGE_SIZE: i32 = 100;
+/// For how many days a secret that was deleted from Secrets Manager can be restored.
 pub const RECOVERY_DAYS: i64 = 30;
 
-pub struct SecretsManager {
-    pub client: Client,
-    pub caller: Caller,
+/// The client for Secrets Manager.
+pub(super) struct SecretsManager {
+    client: Client,
+    caller: Caller,
+}
+
+/// The resource policy of a secret.
+struct ResourcePolicy {
+    json: String,
+    secret_arn: String,
 }
 
 impl SecretsManager {
-    async fn get(
+    /// Creates a client that sends its calls through `caller`.
+    pub fn new(config: &SdkConfig, caller: &Caller) -> Self {
+        Self { client: Client::new(config), caller: caller.clone() }
+    }
+
+    /// Returns whether the secret has a resource policy.
+    pub async fn has_policy(&self, name: &SecretName) -> AwsResult<bool> {
+        Ok(self.get_policy(name).await?.is_some())
+    }
+
+    /// Cancels the scheduled deletion of a secret.
+    pub async fn cancel_deletion(&self, name: &SecretName) -> AwsResult<()> {
+        let send = || self.client.restore_secret().secret_id(name.bare()).send();
+        self.caller.call(RESTORE, name, send).await.map(drop)
+    }
+
+    /// Copies the resource policy of `old`, if it has one, to `new`. The ARN of `old` is replaced
+    /// with that of `new` in the copy.
+    pub async fn copy_policy(
         &self,
-        name: &SecretName,
-        VersionSelector { stage, version }: &VersionSelector,
-    ) -> AwsResult<Option<StoredValue>> {
-        let request = self.client.get_secret_value().secret_id(name.bare());
-        let request = request.set_version_stage(stage.clone()).set_version_id(version.clone());
-        let reply = match self.caller.call(GET, name, || request.clone().send()).await {
-            // That is how it says "scheduled for deletion", but also other things.
-            Err(error) if error.is("InvalidRequestException") => {
-                return self
-                    .describe_one(name)
-                    .await?
-                    .is_none_or(|it| it.deleted_date.is_some())
-                    .then_some(None)
-                    .ok_or(error);
-            }
-            reply => found(reply, ABSENT)?,
+        old: &SecretName,
+        new: &SecretName,
+        statements: PolicyStatements,
+    ) -> AwsResult<()> {
+        let Some(old_policy) = self.get_policy(old).await? else { return Ok(()) };
+        let selected = match statements {
+            PolicyStatements::All => Some(old_policy.json),
+            PolicyStatements::Denials => only_deny_statements(&old_policy.json),
         };
-        let Some(reply) = reply else { return Ok(None) };
-        let edition = edition(reply.version_id(), reply.created_date, reply.arn());
-        let edition = edition.ok_or_else(|| AwsError::malformed(GET.action, name))?;
-        let value = reply.secret_string.map(SecretValue::new);
-        let value = value.ok_or_else(|| {
-            AwsError::unusable(GET.action, name, "it is binary, which ECS cannot inject")
-        })?;
-        self.learn(&value);
-        Ok(Some(StoredValue { value, edition }))
+        let Some(selected) = selected else { return Ok(()) };
+        let Some(new_arn) = self.describe(new).await?.and_then(|secret| secret.arn) else {
+            return Err(AwsError::incomplete_reply(DESCRIBE.action, new));
+        };
+        let policy = selected.replace(&old_policy.secret_arn, &new_arn);
+        let request =
+            self.client.put_resource_policy().secret_id(new.bare()).resource_policy(policy);
+        self.caller.call(PUT_POLICY, new, || request.clone().send()).await.map(drop)
     }
 
-    fn learn(&self, value: &SecretValue) {
+    /// Copies the version of `old` that `selector` selects to `new`, with the same version ID. If
+    /// `new` already has that version, this only attaches the staging label.
+    pub async fn copy_version(
+        &self,
+        old: &SecretName,
+        new: &SecretName,
+        selector: &VersionSelector,
+    ) -> AwsResult<()> {
+        let Some(stored) = self.read_selected(old, selector).await? else {
+            let reason = "a reference selects a version that does not exist";
+            return Err(AwsError::unusable(GET.action, old, reason));
+        };
+        let id = stored.edition.version.to_string();
+        // Secrets Manager may delete a version that has no staging label.
+        let stage = selector.stage.clone().unwrap_or_else(|| format!("changeover-{id}"));
+        let by_id = VersionSelector { version: Some(id.clone()), stage: None };
+        if self.read_selected(new, &by_id).await?.is_none() {
+            return self.put(new, &stored.value, &id, &stage).await;
+        }
+        let request = self.client.update_secret_version_stage().secret_id(new.bare());
+        let request = request.version_stage(stage).move_to_version_id(id);
+        self.caller.call(UPDATE_STAGE, new, || request.clone().send()).await.map(drop)
+    }
+
+    /// Adds a value to the mask, along with each of its fields if it is JSON.
+    fn add_to_mask(&self, value: &SecretValue) {
         self.caller.mask.learn(value.expose());
-        value.fields().iter().for_each(|field| self.caller.mask.learn(field.expose()));
+        for field in value.fields().iter() {
+            self.caller.mask.learn(field.expose());
+        }
     }
 
-    async fn describe_one(&self, name: &SecretName) -> AwsResult<Option<DescribeSecretOutput>> {
+    async fn describe(&self, name: &SecretName) -> AwsResult<Option<DescribeSecretOutput>> {
         let send = || self.client.describe_secret().secret_id(name.bare()).send();
-        found(self.caller.call(DESCRIBE, name, send).await, ABSENT)
+        none_if_missing(self.caller.call(DESCRIBE, name, send).await, NOT_FOUND)
     }
 
-    /// `None` unless it is there, and scheduled for deletion exactly if `deleted`.
+    /// Returns the listing of one secret. It is `None` if the secret does not exist, or if `filter`
+    /// asks for deleted secrets and this is not one, or the other way round.
     async fn listing(
         &self,
         name: SecretName,
-        deleted: bool,
+        filter: SecretFilter<'_>,
     ) -> AwsResult<Option<(SecretName, SecretListing)>> {
-        let Some(secret) =
-            self.describe_one(&name).await?.filter(|it| it.deleted_date.is_some() == deleted)
-        else {
+        let Some(secret) = self.describe(&name).await? else { return Ok(None) };
+        let is_deleted = secret.deleted_date.is_some();
+        if is_deleted != matches!(filter, SecretFilter::Deleted(_)) {
             return Ok(None);
-        };
-        let mut staged = secret.version_ids_to_stages.iter().flatten();
-        let current = staged
-            .find(|(_, stages)| stages.iter().any(|it| it == CURRENT))
-            .map(|(id, _)| id.as_str());
-        // The secret's own date of change moves with its tags too.
-        let send = || self.client.list_secret_version_ids().secret_id(name.bare()).send();
-        let versions = match deleted {
-            true => None,
-            false => match self.caller.call(VERSIONS, &name, send).await {
-                Err(error)
-                    if matches!(error.fault, AwsErrorKind::Denied | AwsErrorKind::Rejected) =>
-                {
-                    None
-                }
-                reply => reply?.versions,
-            },
-        };
-        let written_at = versions
-            .into_iter()
-            .flatten()
-            .find(|it| it.version_id() == current)
-            .and_then(|it| it.created_date);
-        let edition = edition(current.or(Some("none")), written_at, secret.arn());
-        let edition = edition.ok_or_else(|| AwsError::malformed(DESCRIBE.action, &name))?;
+        }
+        let current_id = current_version_id(&secret);
+        let written_at =
+            if is_deleted { None } else { self.version_created_at(&name, current_id).await? };
+        let version = to_version(current_id.or(Some("none")), written_at, secret.arn())
+            .ok_or_else(|| AwsError::incomplete_reply(DESCRIBE.action, &name))?;
         let metadata = Metadata {
-            obstacle: obstacle(&secret, current.is_some()),
-            is_deleted: deleted,
+            obstacle: why_not_rotatable(&secret),
+            is_deleted,
             key: secret.kms_key_id,
             description: secret.description,
             arn: secret.arn,
-            // There is no other way to ask whose a deleted secret is.
-            tags: tags(secret.tags.filter(|_| deleted)),
+            // This is the only way to learn which rotation a deleted secret belongs to.
+            tags: if is_deleted { to_tags(secret.tags) } else { Tags::new() },
             ..Metadata::plain_for(&name)
         };
-        Ok(Some((name, SecretListing { metadata, edition })))
+        Ok(Some((name, SecretListing { metadata, edition: version })))
     }
 
-    /// A listing can be five minutes old, so it only says what to describe.
-    async fn names(&self, key: FilterNameStringType, prefix: &str) -> AwsResult<Vec<SecretName>> {
-        let request =
-            self.client.list_secrets().filters(Filter::builder().key(key).values(prefix).build());
-        let send = |token| request.clone().max_results(100).set_next_token(token).send();
-        let listed =
-            self.caller.pages(LIST, prefix, send, |it| (it.secret_list, it.next_token)).await?;
-        Ok(listed.iter().filter_map(|it| SecretName::in_secrets_manager(it.name()?).ok()).collect())
+    /// Returns when a version was created, if the versions can be listed. The secret's own
+    /// `LastChangedDate` cannot be used, because it also changes when a tag does.
+    async fn version_created_at(
+        &self,
+        name: &SecretName,
+        version_id: Option<&str>,
+    ) -> AwsResult<Option<DateTime>> {
+        let send = || self.client.list_secret_version_ids().secret_id(name.bare()).send();
+        let versions = match self.caller.call(LIST_VERSIONS, name, send).await {
+            Ok(reply) => reply.versions.unwrap_or_default(),
+            Err(error) if error.is_denied_or_rejected() => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        let version = versions.into_iter().find(|version| version.version_id() == version_id);
+        Ok(version.and_then(|version| version.created_date))
     }
 
-    /// Its text and the secret's ARN.
-    async fn policy(&self, name: &SecretName) -> AwsResult<Option<(String, String)>> {
+    /// Returns the names of the secrets whose `field` starts with `prefix`. `ListSecrets` can be
+    /// five minutes out of date, so nothing but the names is taken from it.
+    async fn list_names(
+        &self,
+        field: FilterNameStringType,
+        prefix: &str,
+    ) -> AwsResult<Vec<SecretName>> {
+        let filter = Filter::builder().key(field).values(prefix).build();
+        let request = self.client.list_secrets().filters(filter).max_results(PAGE_SIZE);
+        let send = |token| request.clone().set_next_token(token).send();
+        let secrets = self
+            .caller
+            .paginate(LIST, prefix, send, |page| (page.secret_list, page.next_token))
+            .await?;
+        let names = secrets.iter().filter_map(|secret| secret.name());
+        Ok(names.filter_map(|name| SecretName::in_secrets_manager(name).ok()).collect())
+    }
+
+    async fn get_policy(&self, name: &SecretName) -> AwsResult<Option<ResourcePolicy>> {
         let send = || self.client.get_resource_policy().secret_id(name.bare()).send();
-        let reply = found(self.caller.call(GET_POLICY, name, send).await, ABSENT)?;
-        Ok(reply.and_then(|it| it.resource_policy.zip(it.arn)))
+        let reply = none_if_missing(self.caller.call(GET_POLICY, name, send).await, NOT_FOUND)?;
+        Ok(reply.and_then(|reply| {
+            Some(ResourcePolicy { json: reply.resource_policy?, secret_arn: reply.arn? })
+        }))
     }
 
+    /// Adds a version with this ID and this staging label.
     async fn put(
         &self,
         name: &SecretName,
         value: &SecretValue,
-        token: &str,
+        version_id: &str,
         stage: &str,
     ) -> AwsResult<()> {
-        self.learn(value);
+        self.add_to_mask(value);
         let request =
             self.client.put_secret_value().secret_id(name.bare()).secret_string(value.expose());
-        let request = request.client_request_token(token).version_stages(stage);
-        self.caller
-            .call(PUT, name, || request.clone().send())
-            .await
-            .map(drop)
-            .map_err(AwsError::without_quotation)
+        let request = request.client_request_token(version_id).version_stages(stage);
+        let reply = self.caller.call(PUT, name, || request.clone().send()).await;
+        reply.map(drop).map_err(AwsError::without_quoted_value)
     }
 }
 
 #[async_trait]
-impl Secrets for SecretsManager {
+impl SecretApi for SecretsManager {
     async fn read(&self, names: &[SecretName]) -> AwsResult<BTreeMap<SecretName, StoredValue>> {
-        let each = names.iter().map(|name| async move {
-            Ok(self.get(name, &VersionSelector::default()).await?.map(|it| (name.clone(), it)))
+        let reads = names.iter().map(|name| async move {
+            let stored = self.read_selected(name, &VersionSelector::default()).await?;
+            Ok(stored.map(|stored| (name.clone(), stored)))
         });
-        Ok(concurrently(Vec::from_iter(each)).await?.into_iter().flatten().collect())
+        let reads: Vec<_> = reads.collect();
+        Ok(concurrently(reads).await?.into_iter().flatten().collect())
     }
 
-    async fn read_pinned(
+    async fn read_selected(
         &self,
         name: &SecretName,
-        pin: &VersionSelector,
+        selector: &VersionSelector,
     ) -> AwsResult<Option<StoredValue>> {
-        self.get(name, pin).await
+        let request = self
+            .client
+            .get_secret_value()
+            .secret_id(name.bare())
+            .set_version_stage(selector.stage.clone())
+            .set_version_id(selector.version.clone());
+        let reply = match self.caller.call(GET, name, || request.clone().send()).await {
+            // A secret that is scheduled for deletion causes this error, but so do other things.
+            Err(error) if error.is("InvalidRequestException") => {
+                let secret = self.describe(name).await?;
+                let is_deleted = secret.is_none_or(|secret| secret.deleted_date.is_some());
+                return if is_deleted { Ok(None) } else { Err(error) };
+            }
+            reply => none_if_missing(reply, NOT_FOUND)?,
+        };
+        let Some(reply) = reply else { return Ok(None) };
+        let version = to_version(reply.version_id(), reply.created_date, reply.arn())
+            .ok_or_else(|| AwsError::incomplete_reply(GET.action, name))?;
+        let Some(value) = reply.secret_string.map(SecretValue::new) else {
+            let reason = "the secret is binary, and ECS cannot inject binary secrets";
+            return Err(AwsError::unusable(GET.action, name, reason));
+        };
+        self.add_to_mask(&value);
+        Ok(Some(StoredValue { value, edition: version }))
     }
 
     async fn list(
         &self,
-        which: SecretFilter<'_>,
+        filter: SecretFilter<'_>,
     ) -> AwsResult<BTreeMap<SecretName, SecretListing>> {
-        let names = match which {
+        let names = match filter {
             SecretFilter::Named(names) | SecretFilter::Deleted(names) => names.to_vec(),
             SecretFilter::Under(path) => {
-                self.names(FilterNameStringType::Name, &path[SecretBackend::PREFIX.len()..]).await?
+                let prefix = &path[SecretBackend::PREFIX.len()..];
+                self.list_names(FilterNameStringType::Name, prefix).await?
             }
-            SecretFilter::Tagged(_, key) => self.names(FilterNameStringType::TagKey, key).await?,
+            SecretFilter::Tagged(_, key) => {
+                self.list_names(FilterNameStringType::TagKey, key).await?
+            }
         };
-        let each = Vec::from_iter(
-            names
-                .into_iter()
-                .map(|name| self.listing(name, matches!(which, SecretFilter::Deleted(_)))),
-        );
-        Ok(concurrently(each).await?.into_iter().flatten().collect())
+        let listings: Vec<_> = names.into_iter().map(|name| self.listing(name, filter)).collect();
+        Ok(concurrently(listings).await?.into_iter().flatten().collect())
     }
 
-    async fn shares(&self, name: &SecretName, here: &Account) -> AwsResult<Vec<String>> {
-        Ok(self
-            .policy(name)
-            .await?
-            .and_then(|(policy, _)| outsiders(&policy, here))
-            .into_iter()
-            .collect())
+    async fn shared_with(
+        &self,
+        name: &SecretName,
+        own_account: &Account,
+    ) -> AwsResult<Vec<String>> {
+        let Some(policy) = self.get_policy(name).await? else { return Ok(Vec::new()) };
+        Ok(external_principals(&policy.json, own_account).into_iter().collect())
     }
 
-    async fn all_tags(&self, name: &SecretName) -> AwsResult<Option<Tags>> {
-        let secret = self.describe_one(name).await?.filter(|it| it.deleted_date.is_none());
-        Ok(secret.map(|it| tags(it.tags)))
+    async fn tags(&self, name: &SecretName) -> AwsResult<Option<Tags>> {
+        let secret = self.describe(name).await?.filter(|secret| secret.deleted_date.is_none());
+        Ok(secret.map(|secret| to_tags(secret.tags)))
     }
 
-    async fn has_policy(&self, name: &SecretName) -> AwsResult<bool> {
-        Ok(self.policy(name).await?.is_some())
-    }
-}
-
-#[async_trait]
-impl SecretWriter for SecretsManager {
     async fn create(
         &self,
         name: &SecretName,
         value: &SecretValue,
-        like: &Metadata,
+        metadata: &Metadata,
         token: &str,
     ) -> AwsResult<()> {
-        self.learn(value);
-        let tags = Vec::from_iter(
-            like.tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()),
-        );
-        let request = (self.client.create_secret())
+        self.add_to_mask(value);
+        let mut request = self
+            .client
+            .create_secret()
             .name(name.bare())
             .secret_string(value.expose())
             .client_request_token(token)
-            .set_kms_key_id(like.key.clone())
-            .set_description(like.description.clone())
-            .set_tags(Some(tags).filter(|tags| !tags.is_empty()));
-        self.caller
-            .call(CREATE, name, || request.clone().send())
-            .await
-            .map(drop)
-            .map_err(AwsError::without_quotation)
+            .set_kms_key_id(metadata.key.clone())
+            .set_description(metadata.description.clone());
+        for (key, value) in &metadata.tags {
+            request = request.tags(Tag::builder().key(key).value(value).build());
+        }
+        let reply = self.caller.call(CREATE, name, || request.clone().send()).await;
+        reply.map(drop).map_err(AwsError::without_quoted_value)
     }
 
     async fn overwrite(
         &self,
         name: &SecretName,
         value: &SecretValue,
-        _: &Metadata,
+        _metadata: &Metadata,
         token: &str,
     ) -> AwsResult<()> {
-        self.put(name, value, token, CURRENT).await
+        self.put(name, value, token, CURRENT_STAGE).await
     }
 
     async fn set_tag(&self, name: &SecretName, key: &str, value: Option<&str>) -> AwsResult<()> {
-        let reply = match value.map(|value| Tag::builder().key(key).value(value).build()) {
-            Some(tag) => {
-                let send =
-                    || self.client.tag_resource().secret_id(name.bare()).tags(tag.clone()).send();
-                self.caller.call(TAG, name, send).await.map(drop)
+        let reply = match value {
+            Some(value) => {
+                let tag = Tag::builder().key(key).value(value).build();
+                let request = self.client.tag_resource().secret_id(name.bare()).tags(tag);
+                self.caller.call(TAG, name, || request.clone().send()).await.map(drop)
             }
             None => {
-                let send =
-                    || self.client.untag_resource().secret_id(name.bare()).tag_keys(key).send();
-                self.caller.call(UNTAG, name, send).await.map(drop)
+                let request = self.client.untag_resource().secret_id(name.bare()).tag_keys(key);
+                self.caller.call(UNTAG, name, || request.clone().send()).await.map(drop)
             }
         };
-        found(reply, ABSENT).map(drop)
+        none_if_missing(reply, NOT_FOUND).map(drop)
     }
 
-    async fn delete(&self, names: &[SecretName], removal: DeletionMode) -> AwsResult<()> {
+    async fn delete(&self, names: &[SecretName], mode: DeletionMode) -> AwsResult<()> {
         for name in names {
             let request = self.client.delete_secret().secret_id(name.bare());
-            let request = match removal {
+            let request = match mode {
                 DeletionMode::Recoverable => request.recovery_window_in_days(RECOVERY_DAYS),
                 DeletionMode::Final => request.force_delete_without_recovery(true),
             };
-            found(self.caller.call(DELETE, name, || request.clone().send()).await, ABSENT)?;
+            let reply = self.caller.call(DELETE, name, || request.clone().send()).await;
+            none_if_missing(reply, NOT_FOUND)?;
         }
         Ok(())
     }
-
-    async fn recover(&self, name: &SecretName) -> AwsResult<()> {
-        self.caller
-            .call(RESTORE, name, || self.client.restore_secret().secret_id(name.bare()).send())
-            .await
-            .map(drop)
-    }
-
-    async fn copy_policy(
-        &self,
-        old: &SecretName,
-        new: &SecretName,
-        which: PolicyStatements,
-    ) -> AwsResult<()> {
-        let Some((policy, old_arn)) = self.policy(old).await? else { return Ok(()) };
-        let Some(policy) =
-            (if which == PolicyStatements::All { Some(policy) } else { denials(&policy) })
-        else {
-            return Ok(());
-        };
-        let new_arn = self.describe_one(new).await?.and_then(|it| it.arn);
-        let policy = policy
-            .replace(&old_arn, &new_arn.ok_or_else(|| AwsError::malformed(DESCRIBE.action, new))?);
-        let send = || {
-            self.client.put_resource_policy().secret_id(new.bare()).resource_policy(&policy).send()
-        };
-        self.caller.call(PUT_POLICY, new, send).await.map(drop)
-    }
-
-    async fn copy_version(
-        &self,
-        old: &SecretName,
-        new: &SecretName,
-        pin: &VersionSelector,
-    ) -> AwsResult<()> {
-        let Some(StoredValue { value, edition }) = self.get(old, pin).await? else {
-            return Err(AwsError::unusable(
-                GET.action,
-                old,
-                "a version that a reference selects does not exist",
-            ));
-        };
-        let id = edition.version.to_string();
-        // A version without a label may be thrown away.
-        let stage = pin.stage.clone().unwrap_or_else(|| format!("changeover-{id}"));
-        if self.read_version(new, edition.version).await?.is_none() {
-            return self.put(new, &value, &id, &stage).await;
-        }
-        let request = self
-            .client
-            .update_secret_version_stage()
-            .secret_id(new.bare())
-            .version_stage(stage)
-            .move_to_version_id(id);
-        self.caller.call(STAGE, new, || request.clone().send()).await.map(drop)
-    }
 }
 
-fn tags(tags: Option<Vec<Tag>>) -> Tags {
-    tags.into_iter()
-        .flatten()
-        .filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())))
-        .collect()
+fn to_tags(tags: Option<Vec<Tag>>) -> Tags {
+    let tags = tags.into_iter().flatten();
+    tags.filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default()))).collect()
 }
 
-fn edition(
-    id: Option<&str>,
-    at: Option<aws_smithy_types::DateTime>,
-    arn: Option<&str>,
+fn to_version(
+    version_id: Option<&str>,
+    created_at: Option<DateTime>,
+    secret_arn: Option<&str>,
 ) -> Option<SecretVersion> {
-    let suffix = arn?.rsplit('-').next()?.parse().ok();
-    Some(SecretVersion {
-        version: VersionId::Id(id?.parse().ok()?),
-        written_at: timestamp(at),
-        suffix,
-    })
+    let suffix = secret_arn?.rsplit('-').next()?.parse().ok();
+    let version = VersionId::Id(version_id?.parse().ok()?);
+    Some(SecretVersion { version, written_at: timestamp(created_at), suffix })
 }
 
-fn obstacle(secret: &DescribeSecretOutput, has_value: bool) -> Option<String> {
-    let replicated = !secret.replication_status().is_empty()
+fn current_version_id(secret: &DescribeSecretOutput) -> Option<&str> {
+    let mut versions = secret.version_ids_to_stages.iter().flatten();
+    let (id, _) = versions.find(|(_, stages)| stages.iter().any(|stage| stage == CURRENT_STAGE))?;
+    Some(id)
+}
+
+/// Returns why changeover cannot rotate the secret, or `None` if it can.
+fn why_not_rotatable(secret: &DescribeSecretOutput) -> Option<String> {
+    let is_replicated = !secret.replication_status().is_empty()
         || secret.primary_region.is_some()
         || !secret.cross_account_replicas().is_empty()
         || secret.cross_account_primary.is_some();
-    Some(if let Some(date) = timestamp(secret.deleted_date) {
-        format!(
-            "it is scheduled for deletion (dated {}), and keeps its name until then",
-            date.strftime("%Y-%m-%d")
-        )
+    if let Some(deleted_at) = timestamp(secret.deleted_date) {
+        let date = deleted_at.strftime("%Y-%m-%d");
+        Some(format!(
+            "it is scheduled for deletion (dated {date}), and its name cannot be reused until then"
+        ))
     } else if let Some(owner) = secret.owning_service() {
-        format!("{} owns it, and only that service may change it", inert(owner))
+        Some(format!("it is managed by {}, and only that service may change it", inert(owner)))
     } else if secret.rotation_enabled == Some(true) {
-        "it rotates automatically, and a copy would go stale at its next rotation".into()
-    } else if replicated {
-        "it is replicated, and neither its replicas nor their readers would move".into()
-    } else if !has_value {
-        "it has no value yet".into()
+        Some("it rotates automatically, so a copy would be outdated after its next rotation".into())
+    } else if is_replicated {
+        Some("it is replicated, and its replicas and their readers would not be updated".into())
+    } else if current_version_id(secret).is_none() {
+        Some("it has no value yet".into())
     } else {
-        return None;
-    })
+        None
+    }
 }

@@ -1,4 +1,4 @@
-//! Whom a resource policy lets in.
+//! Reads resource policies, to find out who a secret is shared with.
 
 use std::collections::BTreeSet;
 
@@ -8,36 +8,52 @@ use serde_json::Value;
 use crate::domain::Account;
 use crate::domain::text::list;
 
+/// Stands for principals that cannot be identified from the policy.
+const UNKNOWN_PRINCIPALS: &str = "other accounts";
+
+/// Returns the statements of a policy. `Statement` may be an array or a single object.
 fn statements(policy: &Value) -> &[Value] {
-    policy["Statement"].as_array().map_or(std::slice::from_ref(&policy["Statement"]), Vec::as_slice)
+    match &policy["Statement"] {
+        Value::Array(statements) => statements,
+        single => std::slice::from_ref(single),
+    }
 }
 
-/// A policy of only the statements that deny, if it has any.
-pub fn denials(policy: &str) -> Option<String> {
+fn is_deny(statement: &Value) -> bool {
+    statement["Effect"] == "Deny"
+}
+
+/// Returns `policy` with only its `Deny` statements, or `None` if it has none.
+pub fn only_deny_statements(policy: &str) -> Option<String> {
     let mut policy: Value = serde_json::from_str(policy).ok()?;
-    let denying =
-        Vec::from_iter(statements(&policy).iter().filter(|it| it["Effect"] == "Deny").cloned());
-    *policy.get_mut("Statement")? = Some(denying).filter(|it| !it.is_empty())?.into();
+    let denials: Vec<_> =
+        statements(&policy).iter().filter(|statement| is_deny(statement)).cloned().collect();
+    if denials.is_empty() {
+        return None;
+    }
+    *policy.get_mut("Statement")? = denials.into();
     Some(policy.to_string())
 }
 
-/// The other accounts and the organizations that it allows something, if there are any.
-pub fn outsiders(policy: &str, here: &Account) -> Option<String> {
-    let ids = Regex::new(r"\b\d{12}\b|\bou?-[a-z0-9-]{10,}").expect("a valid pattern");
+/// Returns a list, for display, of the other accounts and the organizations that `policy` grants
+/// access to. Returns `None` if there are none.
+pub fn external_principals(policy: &str, own_account: &Account) -> Option<String> {
+    let account_or_organization_id =
+        Regex::new(r"\b\d{12}\b|\bou?-[a-z0-9-]{10,}").expect("a valid pattern");
     let Ok(policy) = serde_json::from_str::<Value>(policy) else {
-        return Some("other accounts".into());
+        return Some(UNKNOWN_PRINCIPALS.into());
     };
-    let mut found = BTreeSet::new();
-    for statement in statements(&policy).iter().filter(|it| it["Effect"] != "Deny") {
+    let mut principals = BTreeSet::new();
+    for statement in statements(&policy).iter().filter(|statement| !is_deny(statement)) {
         let text = format!("{}{}", statement["Principal"], statement["Condition"]);
-        let named = Vec::from_iter(ids.find_iter(&text).map(|id| id.as_str().to_owned()));
-        found.extend(
-            (named.is_empty() && statement["Principal"]["Service"].is_null())
-                .then(|| "other accounts".into()),
-        );
-        found.extend(named.into_iter().filter(|id| *id != here.id));
+        let ids: Vec<_> =
+            account_or_organization_id.find_iter(&text).map(|id| id.as_str().to_owned()).collect();
+        if ids.is_empty() && statement["Principal"]["Service"].is_null() {
+            principals.insert(UNKNOWN_PRINCIPALS.to_owned());
+        }
+        principals.extend(ids.into_iter().filter(|id| *id != own_account.id));
     }
-    Some(list(found)).filter(|all| !all.is_empty())
+    if principals.is_empty() { None } else { Some(list(principals)) }
 }
 
 #[cfg(test)]
@@ -47,7 +63,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_an_allowance_to_someone_outside_is_a_share() {
+    fn only_access_granted_outside_the_account_counts_as_sharing() {
         for (statement, expected) in [
             (json!({"Principal": {"AWS": "arn:aws:iam::999999999999:root"}}), Some("999999999999")),
             (json!([{"Principal": "*"}]), Some("other accounts")),
@@ -55,7 +71,7 @@ mod tests {
             (json!([{"Effect": "Deny", "Principal": "*"}]), None),
         ] {
             let policy = json!({"Statement": statement}).to_string();
-            assert_eq!(outsiders(&policy, &Account::example()).as_deref(), expected);
+            assert_eq!(external_principals(&policy, &Account::example()).as_deref(), expected);
         }
     }
 }

@@ -1,258 +1,309 @@
-//! EventBridge rules and Scheduler schedules that run ECS tasks.
+//! Reads and updates triggers: the EventBridge rules and Scheduler schedules that run ECS tasks.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_scheduler::types::{ScheduleSummary, Target};
 use serde_json::{Value, json};
 
 use super::call::{Caller, Operation, PartialResult};
 use super::convert::last_segment;
-use super::error::found;
+use super::error::none_if_missing;
 use super::rate_limit::Quota;
-use super::raw::{RawReply, send_instead};
-use super::writers::TriggerWriter;
-use super::{AwsError, AwsResult, Triggers};
+use super::raw::{RawReply, replace_body};
+use super::{AwsError, AwsResult};
 use crate::domain::{RevisionArn, TriggerRef};
 
-const BUSES: Operation = Operation::read("events:ListEventBuses", Quota::Rules);
-const RULES: Operation = Operation::read("events:ListRuleNamesByTarget", Quota::Rules);
-const TARGETS: Operation = Operation::read("events:ListTargetsByRule", Quota::Rules);
-const SCHEDULES: Operation = Operation::read("scheduler:ListSchedules", Quota::Schedules);
-const SCHEDULE: Operation = Operation::read("scheduler:GetSchedule", Quota::Schedules);
+const LIST_BUSES: Operation = Operation::read("events:ListEventBuses", Quota::Rules);
+const LIST_RULES: Operation = Operation::read("events:ListRuleNamesByTarget", Quota::Rules);
+const LIST_TARGETS: Operation = Operation::read("events:ListTargetsByRule", Quota::Rules);
+const LIST_SCHEDULES: Operation = Operation::read("scheduler:ListSchedules", Quota::Schedules);
+const GET_SCHEDULE: Operation = Operation::read("scheduler:GetSchedule", Quota::Schedules);
 
-const PUT_TARGETS: Operation = Operation::write_after_a_look("events:PutTargets", Quota::Rules);
+const PUT_TARGETS: Operation = Operation::write_without_retry("events:PutTargets", Quota::Rules);
 const UPDATE_SCHEDULE: Operation =
-    Operation::write_after_a_look("scheduler:UpdateSchedule", Quota::Schedules);
+    Operation::write_without_retry("scheduler:UpdateSchedule", Quota::Schedules);
 
-/// What GetSchedule adds, and UpdateSchedule does not take in its body.
-const READ_ONLY: [&str; 4] = ["Arn", "Name", "CreationDate", "LastModificationDate"];
+/// The fields that `GetSchedule` returns, but that `UpdateSchedule` does not accept in its body.
+const READ_ONLY_FIELDS: [&str; 4] = ["Arn", "Name", "CreationDate", "LastModificationDate"];
 
-const ABSENT: &str = "ResourceNotFoundException";
-const PAGE: i32 = 100;
+const NOT_FOUND: &str = "ResourceNotFoundException";
+const PAGE_SIZE: i32 = 100;
 
+/// A target of an EventBridge rule, or a schedule, that runs an ECS task.
 #[derive(Clone, Debug)]
 pub struct Trigger {
+    /// Identifies the rule and its target, or the schedule.
     pub id: TriggerRef,
+    /// The name of the cluster that the task runs in.
     pub cluster: String,
-    /// As it is stored: an ARN or a name, with or without a revision.
+    /// The task definition as the trigger stores it: an ARN or a name, with or without a revision.
+    // @rename task_definition
     pub runs: RevisionArn,
 }
 
+/// The body of the request that would write a trigger back unchanged.
+///
+/// Both APIs replace the whole target or schedule, so the body is raw JSON, which loses no field.
+struct UpdateRequest {
+    body: Value,
+    /// The JSON pointer to the target within `body`.
+    target_pointer: &'static str,
+}
+
+/// Reads rules and schedules. Disabled ones are included, because one click enables them.
 pub struct EventBridge {
-    bridge: aws_sdk_eventbridge::Client,
+    events: aws_sdk_eventbridge::Client,
     scheduler: aws_sdk_scheduler::Client,
     caller: Caller,
 }
 
 impl EventBridge {
-    pub fn new(config: &SdkConfig, caller: &Caller) -> Self {
+    /// Creates a client that sends its calls through `caller`.
+    pub(super) fn new(config: &SdkConfig, caller: &Caller) -> Self {
         Self {
-            bridge: aws_sdk_eventbridge::Client::new(config),
+            events: aws_sdk_eventbridge::Client::new(config),
             scheduler: aws_sdk_scheduler::Client::new(config),
             caller: caller.clone(),
         }
     }
 
-    /// The request that would write it again as it is, and where its target is in that. Both APIs
-    /// replace the whole, so the JSON is kept raw.
-    async fn rewrite_of(&self, id: &TriggerRef) -> AwsResult<Option<(Value, &'static str)>> {
+    /// Returns the task definition that a trigger runs, exactly as the trigger stores it. Returns
+    /// `None` if the trigger does not exist.
+    // @rename task_definition
+    pub async fn runs(&self, id: &TriggerRef) -> AwsResult<Option<RevisionArn>> {
+        let Some(request) = self.read_as_update(id).await? else { return Ok(None) };
+        Ok(request.body.pointer(request.target_pointer).and_then(target_task_definition))
+    }
+
+    /// Returns the ECS targets of the rules, on any event bus, that target one of these clusters.
+    pub async fn rules(&self, cluster_arns: &[String]) -> PartialResult<Trigger> {
+        let buses = match self.bus_names().await {
+            Ok(buses) => buses,
+            Err(error) => return Err(error).into(),
+        };
+        let mut rule_searches = Vec::new();
+        for bus in &buses {
+            for cluster_arn in cluster_arns {
+                rule_searches.push(self.rules_targeting(bus, cluster_arn));
+            }
+        }
+        let PartialResult { found, failure } = PartialResult::gather(rule_searches).await;
+        let rules: BTreeSet<_> = found.into_iter().collect();
+        let target_searches = rules.iter().map(|(bus, rule)| self.ecs_targets(bus, rule)).collect();
+        let targets = PartialResult::gather(target_searches).await;
+        PartialResult { found: targets.found, failure: failure.or(targets.failure) }
+    }
+
+    /// Returns the schedules that run ECS tasks.
+    pub async fn schedules(&self) -> PartialResult<Trigger> {
+        let request = self.scheduler.list_schedules().max_results(PAGE_SIZE);
+        let send = |token| request.clone().set_next_token(token).send();
+        let listing = self
+            .caller
+            .paginate(LIST_SCHEDULES, "", send, |page| (Some(page.schedules), page.next_token));
+        let mut summaries = match listing.await {
+            Ok(summaries) => summaries,
+            Err(error) => return Err(error).into(),
+        };
+        summaries.retain(|summary| summary.target().is_none_or(|target| calls_ecs(target.arn())));
+        let reads = summaries.into_iter().map(|summary| self.read_schedule(summary)).collect();
+        PartialResult::gather(reads).await
+    }
+
+    /// Reads a trigger as the request that would write it back. Returns `None` if it does not
+    /// exist.
+    async fn read_as_update(&self, id: &TriggerRef) -> AwsResult<Option<UpdateRequest>> {
         let raw = RawReply::default();
-        Ok(match id {
-            TriggerRef::Rule { bus, name, target } => {
-                let request =
-                    self.bridge.list_targets_by_rule().event_bus_name(bus).rule(name).limit(PAGE);
+        match id {
+            TriggerRef::Rule { bus, name, target: target_id } => {
+                let request = self.events.list_targets_by_rule().event_bus_name(bus);
+                let request = request.rule(name).limit(PAGE_SIZE);
                 let send = || request.clone().customize().interceptor(raw.clone()).send();
-                found(self.caller.call(TARGETS, name, send).await, ABSENT)?;
+                none_if_missing(self.caller.call(LIST_TARGETS, name, send).await, NOT_FOUND)?;
                 let reply = raw.take();
-                let ours = reply["Targets"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .find(|it| it["Id"] == **target);
-                ours.map(|it| {
-                    (json!({"EventBusName": bus, "Rule": name, "Targets": [it]}), "/Targets/0")
-                })
+                let mut targets = reply["Targets"].as_array().into_iter().flatten();
+                let Some(target) = targets.find(|target| target["Id"] == **target_id) else {
+                    return Ok(None);
+                };
+                let body = json!({"EventBusName": bus, "Rule": name, "Targets": [target]});
+                Ok(Some(UpdateRequest { body, target_pointer: "/Targets/0" }))
             }
             TriggerRef::Schedule { group, name } => {
                 let request = self.scheduler.get_schedule().name(name).group_name(group);
                 let send = || request.clone().customize().interceptor(raw.clone()).send();
-                let exists = found(self.caller.call(SCHEDULE, name, send).await, ABSENT)?.is_some();
-                let mut body = raw.take();
-                body.as_object_mut()
-                    .into_iter()
-                    .for_each(|it| it.retain(|key, _| !READ_ONLY.contains(&key.as_str())));
-                exists.then_some((body, "/Target"))
-            }
-        })
-    }
-
-    async fn write(&self, id: &TriggerRef, body: &Value) -> AwsResult<()> {
-        match id {
-            TriggerRef::Rule { name, .. } => {
-                let send = || {
-                    self.bridge
-                        .put_targets()
-                        .rule(name)
-                        .customize()
-                        .mutate_request(send_instead(body))
-                        .send()
-                };
-                let reply = self.caller.call(PUT_TARGETS, name, send).await?;
-                // It reports a failure inside a success. Looking again tells what happened.
-                if reply.failed_entry_count == 0 {
-                    Ok(())
-                } else {
-                    Err(AwsError::malformed(PUT_TARGETS.action, name))
+                let reply = self.caller.call(GET_SCHEDULE, name, send).await;
+                if none_if_missing(reply, NOT_FOUND)?.is_none() {
+                    return Ok(None);
                 }
-            }
-            TriggerRef::Schedule { name, .. } => {
-                let request = self.scheduler.update_schedule().name(name);
-                let send = || request.clone().customize().mutate_request(send_instead(body)).send();
-                self.caller.call(UPDATE_SCHEDULE, name, send).await.map(drop)
+                let mut body = raw.take();
+                if let Some(fields) = body.as_object_mut() {
+                    fields.retain(|key, _| !READ_ONLY_FIELDS.contains(&key.as_str()));
+                }
+                Ok(Some(UpdateRequest { body, target_pointer: "/Target" }))
             }
         }
     }
 
-    async fn buses(&self) -> AwsResult<Vec<String>> {
-        let send = |token| self.bridge.list_event_buses().limit(PAGE).set_next_token(token).send();
-        let buses =
-            self.caller.pages(BUSES, "", send, |it| (it.event_buses, it.next_token)).await?;
+    async fn bus_names(&self) -> AwsResult<Vec<String>> {
+        let send =
+            |token| self.events.list_event_buses().limit(PAGE_SIZE).set_next_token(token).send();
+        let buses = self
+            .caller
+            .paginate(LIST_BUSES, "", send, |page| (page.event_buses, page.next_token))
+            .await?;
         let names: Vec<_> = buses.into_iter().filter_map(|bus| bus.name).collect();
         // Every account has the default bus.
-        if names.is_empty() { Err(AwsError::malformed(BUSES.action, "")) } else { Ok(names) }
+        if names.is_empty() {
+            return Err(AwsError::incomplete_reply(LIST_BUSES.action, ""));
+        }
+        Ok(names)
     }
 
-    async fn rules_for(&self, bus: &str, cluster: &str) -> AwsResult<Vec<(String, String)>> {
-        let request = self.bridge.list_rule_names_by_target().event_bus_name(bus);
-        let request = request.target_arn(cluster).limit(PAGE);
+    /// Returns the bus name and rule name of each rule on `bus` that targets the cluster.
+    async fn rules_targeting(
+        &self,
+        bus: &str,
+        cluster_arn: &str,
+    ) -> AwsResult<Vec<(String, String)>> {
+        let request = self.events.list_rule_names_by_target().event_bus_name(bus);
+        let request = request.target_arn(cluster_arn).limit(PAGE_SIZE);
         let send = |token| request.clone().set_next_token(token).send();
-        let subject = last_segment(cluster);
-        let names = self.caller.pages(RULES, subject, send, |it| (it.rule_names, it.next_token));
-        let names = found(names.await, ABSENT)?.into_iter().flatten();
-        Ok(names.map(|name| (bus.to_owned(), name)).collect())
+        let listing = self.caller.paginate(LIST_RULES, last_segment(cluster_arn), send, |page| {
+            (page.rule_names, page.next_token)
+        });
+        let rules = none_if_missing(listing.await, NOT_FOUND)?.unwrap_or_default();
+        Ok(rules.into_iter().map(|rule| (bus.to_owned(), rule)).collect())
     }
 
-    async fn targets(&self, bus: &str, rule: &str) -> AwsResult<Vec<Trigger>> {
-        let request = self.bridge.list_targets_by_rule().event_bus_name(bus).rule(rule);
+    /// Returns the targets of a rule that run ECS tasks.
+    async fn ecs_targets(&self, bus: &str, rule: &str) -> AwsResult<Vec<Trigger>> {
+        let request = self.events.list_targets_by_rule().event_bus_name(bus).rule(rule);
         let send = |token| request.clone().set_next_token(token).send();
-        let targets = self.caller.pages(TARGETS, rule, send, |it| (it.targets, it.next_token));
-        let trigger = |target: aws_sdk_eventbridge::types::Target| {
-            let runs = RevisionArn(target.ecs_parameters?.task_definition_arn);
+        let listing =
+            self.caller.paginate(LIST_TARGETS, rule, send, |page| (page.targets, page.next_token));
+        let targets = none_if_missing(listing.await, NOT_FOUND)?.unwrap_or_default();
+        let to_trigger = |target: aws_sdk_eventbridge::types::Target| {
+            let task_definition = RevisionArn(target.ecs_parameters?.task_definition_arn);
             let id = TriggerRef::Rule { bus: bus.into(), name: rule.into(), target: target.id };
-            Some(Trigger { id, cluster: last_segment(&target.arn), runs })
+            Some(Trigger { id, cluster: last_segment(&target.arn), runs: task_definition })
         };
-        Ok(found(targets.await, ABSENT)?.into_iter().flatten().filter_map(trigger).collect())
+        Ok(targets.into_iter().filter_map(to_trigger).collect())
     }
 
-    async fn schedule(&self, summary: ScheduleSummary) -> AwsResult<Vec<Trigger>> {
-        let name = summary.name.ok_or_else(|| AwsError::malformed(SCHEDULES.action, ""))?;
+    /// Reads a schedule. The result is empty if it no longer exists or runs no ECS task.
+    async fn read_schedule(&self, summary: ScheduleSummary) -> AwsResult<Vec<Trigger>> {
+        let Some(name) = summary.name else {
+            return Err(AwsError::incomplete_reply(LIST_SCHEDULES.action, ""));
+        };
         let group = summary.group_name.unwrap_or_else(|| "default".into());
         let send = || self.scheduler.get_schedule().name(&name).group_name(&group).send();
-        let Some(reply) = found(self.caller.call(SCHEDULE, &name, send).await, ABSENT)? else {
-            return Ok(Vec::new());
+        let reply = self.caller.call(GET_SCHEDULE, &name, send).await;
+        let Some(reply) = none_if_missing(reply, NOT_FOUND)? else { return Ok(Vec::new()) };
+        let Some(target) = reply.target else {
+            return Err(AwsError::incomplete_reply(GET_SCHEDULE.action, name));
         };
-        let target = reply.target.ok_or_else(|| AwsError::malformed(SCHEDULE.action, &name))?;
-        Ok(Vec::from_iter(scheduled(TriggerRef::Schedule { group, name }, target)))
+        Ok(schedule_trigger(TriggerRef::Schedule { group, name }, target).into_iter().collect())
     }
 }
 
-/// A schedule calls ECS through its own template, or through the universal target for any API.
-fn calls_ecs(target: &str) -> bool {
-    target.split(':').nth(2) == Some("ecs") || target.contains(":aws-sdk:ecs:")
+/// Returns whether a schedule's target calls ECS, as a templated target or as a universal target.
+fn calls_ecs(target_arn: &str) -> bool {
+    target_arn.split(':').nth(2) == Some("ecs") || target_arn.contains(":aws-sdk:ecs:")
 }
 
-fn scheduled(id: TriggerRef, target: Target) -> Option<Trigger> {
-    let (cluster, runs) = match target.ecs_parameters {
-        Some(ecs) => (target.arn, ecs.task_definition_arn),
+/// Converts a schedule's target. Returns `None` if it specifies no task definition.
+fn schedule_trigger(id: TriggerRef, target: Target) -> Option<Trigger> {
+    let (cluster, task_definition) = match target.ecs_parameters {
+        Some(parameters) => (target.arn, parameters.task_definition_arn),
         None => {
             let input: Value = serde_json::from_str(target.input.as_deref()?).ok()?;
             let cluster = input["Cluster"].as_str().unwrap_or("default");
             (cluster.into(), input["TaskDefinition"].as_str()?.into())
         }
     };
-    Some(Trigger { id, cluster: last_segment(&cluster), runs: RevisionArn(runs) })
+    Some(Trigger { id, cluster: last_segment(&cluster), runs: RevisionArn(task_definition) })
 }
 
-fn revision_in(target: &Value) -> Option<RevisionArn> {
-    let input = target["Input"]
-        .as_str()
-        .and_then(|input| serde_json::from_str::<Value>(input).ok())
-        .unwrap_or_default();
-    let named =
-        target["EcsParameters"]["TaskDefinitionArn"].as_str().or(input["TaskDefinition"].as_str());
-    named.map(|name| RevisionArn(name.into()))
+/// Returns the task definition in a target's JSON: in its ECS parameters, or else in its input.
+fn target_task_definition(target: &Value) -> Option<RevisionArn> {
+    if let Some(arn) = target["EcsParameters"]["TaskDefinitionArn"].as_str() {
+        return Some(RevisionArn(arn.into()));
+    }
+    let input: Value = serde_json::from_str(target["Input"].as_str()?).ok()?;
+    Some(RevisionArn(input["TaskDefinition"].as_str()?.into()))
 }
 
-#[async_trait]
-impl Triggers for EventBridge {
-    async fn runs(&self, id: &TriggerRef) -> AwsResult<Option<RevisionArn>> {
-        Ok(self.rewrite_of(id).await?.and_then(|(body, at)| revision_in(body.pointer(at)?)))
-    }
+/// Changes the task definition that a rule or a schedule runs.
+#[derive(Clone)]
+pub struct TriggerWriter(pub(super) Arc<EventBridge>);
 
-    async fn rules(&self, cluster_arns: &[String]) -> PartialResult<Trigger> {
-        let buses = match self.buses().await {
-            Ok(buses) => buses,
-            Err(error) => return Err(error).into(),
-        };
-        let pairs = buses.iter().flat_map(|bus| cluster_arns.iter().map(move |arn| (bus, arn)));
-        let listing = pairs.map(|(bus, cluster)| self.rules_for(bus, cluster)).collect();
-        let PartialResult { found, failure } = PartialResult::of(listing).await;
-        let rules = BTreeSet::from_iter(found);
-        let targets =
-            PartialResult::of(rules.iter().map(|(bus, rule)| self.targets(bus, rule)).collect())
-                .await;
-        PartialResult { failure: failure.or(targets.failure), ..targets }
-    }
-
-    async fn schedules(&self) -> PartialResult<Trigger> {
-        let request = self.scheduler.list_schedules().max_results(PAGE);
-        let send = |token| request.clone().set_next_token(token).send();
-        let pages =
-            self.caller.pages(SCHEDULES, "", send, |it| (Some(it.schedules), it.next_token));
-        let PartialResult { mut found, failure } = pages.await.into();
-        found.retain(|schedule| schedule.target().is_none_or(|target| calls_ecs(target.arn())));
-        let read =
-            PartialResult::of(found.into_iter().map(|summary| self.schedule(summary)).collect())
-                .await;
-        PartialResult { failure: failure.or(read.failure), ..read }
-    }
-}
-
-#[async_trait]
-impl TriggerWriter for EventBridge {
-    async fn repoint(
+impl TriggerWriter {
+    /// Changes a trigger's task definition from `from` to `to`, and changes nothing else.
+    ///
+    /// Returns `false`, without writing, if the trigger does not exist or does not run `from`.
+    // @rename replace_task_definition
+    pub async fn repoint(
         &self,
         id: &TriggerRef,
         from: &RevisionArn,
         to: &RevisionArn,
     ) -> AwsResult<bool> {
-        let Some((mut body, at)) = self.rewrite_of(id).await? else { return Ok(false) };
-        let Some(target) = body.pointer_mut(at).filter(|it| revision_in(it).as_ref() == Some(from))
+        let caller = &self.0.caller;
+        let Some(UpdateRequest { mut body, target_pointer }) = self.0.read_as_update(id).await?
         else {
             return Ok(false);
         };
-        let input = target["Input"].as_str().unwrap_or_default().to_owned();
-        // Its overrides may hold secrets, which an error could quote.
-        self.caller.mask.learn(&input);
-        match target.pointer_mut("/EcsParameters/TaskDefinitionArn") {
-            Some(named) => *named = json!(to),
-            None => {
-                target["Input"] =
-                    input.replace(&json!(from).to_string(), &json!(to).to_string()).into()
-            }
+        let Some(target) = body.pointer_mut(target_pointer) else { return Ok(false) };
+        if target_task_definition(target).as_ref() != Some(from) {
+            return Ok(false);
         }
-        let has_started = body["StartDate"]
+        let input = target["Input"].as_str().unwrap_or_default().to_owned();
+        // The container overrides in the input may contain secrets, which an error could quote.
+        caller.mask.learn(&input);
+        if let Some(arn) = target.pointer_mut("/EcsParameters/TaskDefinitionArn") {
+            *arn = json!(to);
+        } else {
+            let updated_input = input.replace(&json!(from).to_string(), &json!(to).to_string());
+            target["Input"] = updated_input.into();
+        }
+        let starts_in_the_past = body["StartDate"]
             .as_f64()
-            .is_some_and(|at| at < self.caller.clock.now().as_second() as f64);
-        match self.write(id, &body).await {
-            // Scheduler is reported to refuse a start in the past, even the one that it has.
-            Err(error) if has_started && error.is("ValidationException") => {
-                body.as_object_mut().and_then(|it| it.remove("StartDate"));
-                self.write(id, &body).await.map(|()| true)
+            .is_some_and(|start| start < caller.clock.now().as_second() as f64);
+        match self.update(id, &body).await {
+            Ok(()) => {}
+            // Scheduler is reported to reject a start date in the past, even an unchanged one.
+            Err(error) if starts_in_the_past && error.is("ValidationException") => {
+                if let Some(fields) = body.as_object_mut() {
+                    fields.remove("StartDate");
+                }
+                self.update(id, &body).await?;
             }
-            written => written.map(|()| true),
+            Err(error) => return Err(error),
+        }
+        Ok(true)
+    }
+
+    async fn update(&self, id: &TriggerRef, body: &Value) -> AwsResult<()> {
+        let EventBridge { events, scheduler, caller } = &*self.0;
+        match id {
+            TriggerRef::Rule { name, .. } => {
+                let request = events.put_targets().rule(name);
+                let send = || request.clone().customize().mutate_request(replace_body(body)).send();
+                let reply = caller.call(PUT_TARGETS, name, send).await?;
+                // PutTargets reports failures inside a successful reply. Treating that as a lost
+                // reply makes the caller read the rule again to see what happened.
+                if reply.failed_entry_count != 0 {
+                    return Err(AwsError::incomplete_reply(PUT_TARGETS.action, name));
+                }
+                Ok(())
+            }
+            TriggerRef::Schedule { name, .. } => {
+                let request = scheduler.update_schedule().name(name);
+                let send = || request.clone().customize().mutate_request(replace_body(body)).send();
+                caller.call(UPDATE_SCHEDULE, name, send).await.map(drop)
+            }
         }
     }
 }

@@ -1,81 +1,108 @@
-//! The AWS clients, journal store, clock and settings that every command works with, and the
-//! lookups of services and secrets that the layers above share.
+//! The AWS clients, state store, clock and settings that every command works with, and the lookups
+//! of services and secrets that the layers above share.
 
-mod lookup;
+mod consistency;
+mod error;
 mod mention_cache;
 mod progress;
+mod secrets;
+mod services;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use lookup::{READ_LAG, SecretLookup, ServiceSecrets, eventually, no_service};
+pub use consistency::{READ_LAG, eventually};
+pub use error::no_service;
 use mention_cache::MentionCache;
 pub use progress::Progress;
 use rand::CryptoRng;
+pub use secrets::SecretLookup;
+pub use services::ServiceSecrets;
 
 use crate::aws::{Aws, Clock};
 use crate::domain::{Account, Operator, Plan};
 use crate::store::{Approvals, Cache, Store};
 
-/// Everything outside the process, passed in so that tests can stand in for it.
+/// Everything outside the process that a command uses. Tests can replace each part.
 #[derive(Clone)]
 pub struct Context {
+    /// The AWS clients for the home region, which is the region of the secrets.
     pub aws: Aws,
+    /// Where the journals are kept.
     pub store: Arc<dyn Store>,
+    /// The hook and check commands that this user has approved.
+    // @rename approvals
     pub trust: Approvals,
+    /// The cache on disk that speeds up the search for readers.
     pub cache: Cache,
     /// A folder for files that concern only this machine, even when the journals are in S3.
+    pub local_folder: Option<PathBuf>,
+    /// The source of wall-clock time.
+    pub clock: Clock,
+    /// The source of rotation IDs and generated values.
+    pub random: Random,
+    /// Who is running this process, including the ARN of their AWS identity.
+    pub operator: Operator,
+    /// The settings from the config file, as a plan that changes no secret.
+    pub defaults: Arc<Plan>,
+    /// The progress of the searches that are running.
+    // @rename progress
+    pub meter: Progress,
+    /// The secret references of the revisions that this process has described.
+    pub mention_cache: MentionCache,
+}
+
+/// What a [`Context`] is created from. Each field becomes the context's field of the same name.
+pub struct ContextParts {
+    pub aws: Aws,
+    pub store: Arc<dyn Store>,
+    pub approvals: Approvals,
+    pub cache: Cache,
     pub local_folder: Option<PathBuf>,
     pub clock: Clock,
     pub random: Random,
     pub operator: Operator,
-    /// What the config file says, as a plan that changes nothing.
-    pub defaults: Arc<Plan>,
-    pub meter: Progress,
-    pub mention_cache: MentionCache,
+    pub defaults: Plan,
 }
 
 impl Context {
-    pub fn new(
-        aws: Aws,
-        store: Arc<dyn Store>,
-        trust: Approvals,
-        clock: Clock,
-        random: Random,
-        operator: Operator,
-        defaults: Plan,
-    ) -> Self {
-        let operator = Operator { arn: Some(aws.identity.arn.clone()), ..operator };
-        let (meter, cache, mention_cache) = Default::default();
+    /// Creates a context, and adds the ARN of the AWS identity to its operator.
+    pub fn new(parts: ContextParts) -> Self {
+        let operator = Operator { arn: Some(parts.aws.identity.arn.clone()), ..parts.operator };
         Self {
-            aws,
-            store,
-            trust,
-            clock,
-            random,
+            aws: parts.aws,
+            store: parts.store,
+            trust: parts.approvals,
+            cache: parts.cache,
+            local_folder: parts.local_folder,
+            clock: parts.clock,
+            random: parts.random,
             operator,
-            defaults: defaults.into(),
-            cache,
-            local_folder: None,
-            meter,
-            mention_cache,
+            defaults: Arc::new(parts.defaults),
+            meter: Progress::default(),
+            mention_cache: MentionCache::default(),
         }
     }
 
+    /// Returns the AWS account and the home region.
     pub fn account(&self) -> &Account {
         &self.aws.identity.account
     }
 }
 
+/// A cryptographically secure random number generator. Clones share one generator.
 #[derive(Clone)]
 pub struct Random(Arc<Mutex<dyn CryptoRng + Send>>);
 
 impl Random {
-    pub fn new(source: impl CryptoRng + Send + 'static) -> Self {
-        Self(Arc::new(Mutex::new(source)))
+    /// Wraps `rng` so that it can be shared.
+    pub fn new(rng: impl CryptoRng + Send + 'static) -> Self {
+        Self(Arc::new(Mutex::new(rng)))
     }
 
-    pub fn draw<T>(&self, draw: impl FnOnce(&mut dyn CryptoRng) -> T) -> T {
-        draw(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    /// Calls `generate` with exclusive access to the generator.
+    // @rename with_rng
+    pub fn draw<T>(&self, generate: impl FnOnce(&mut dyn CryptoRng) -> T) -> T {
+        generate(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

@@ -1,45 +1,51 @@
-//! How far a long search has come. Front ends read it when they draw.
+//! Counts the work items of a long search, so that the front ends can show its progress.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+/// A counter of finished and total work items. Clones share one counter.
 #[derive(Clone, Default)]
-pub struct Progress(Arc<Mutex<Reading>>);
+pub struct Progress(Arc<Mutex<Counts>>);
 
 #[derive(Clone, Copy, Default)]
-struct Reading {
+struct Counts {
     done: usize,
     total: usize,
 }
 
-/// One piece of work. It counts as done when it is dropped, so a search that is cancelled ends.
+/// One work item. It counts as done when it is dropped, so a cancelled search also finishes.
 pub struct ProgressItem(Progress);
 
 impl Progress {
-    /// What is done, and what is known to be due; `None` while nothing is under way.
+    /// Returns how many items are done and how many are known in total, or `None` if no work is in
+    /// progress.
+    // @rename done_and_total
     pub fn reading(&self) -> Option<(usize, usize)> {
-        let Reading { done, total } = *self.lock();
-        (done < total).then_some((done, total))
+        let Counts { done, total } = *self.lock();
+        if done < total { Some((done, total)) } else { None }
     }
 
+    /// Adds one item to the total. If all earlier items are done, the counts restart from zero.
+    // @rename start_item
     pub fn errand(&self) -> ProgressItem {
-        let mut reading = self.lock();
-        if reading.done == reading.total {
-            *reading = Reading::default();
+        let mut counts = self.lock();
+        if counts.done == counts.total {
+            *counts = Counts::default();
         }
-        reading.total += 1;
+        counts.total += 1;
         ProgressItem(self.clone())
     }
 
-    /// `work` counts as due from now, not from when it is first polled.
+    /// Counts `work` as one item. It is added to the total now, not when it is first polled.
+    // @rename track
     pub fn count<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
-        let errand = self.errand();
+        let item = self.errand();
         async move {
-            let _errand = errand;
+            let _item = item;
             work.await
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Reading> {
+    fn lock(&self) -> MutexGuard<'_, Counts> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

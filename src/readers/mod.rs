@@ -1,4 +1,4 @@
-//! The search for readers. No AWS API lists them, so it looks at all that can start a task.
+//! Searches for the readers of secrets. No AWS API lists them, so every workload is examined.
 
 mod region;
 
@@ -17,134 +17,175 @@ use crate::domain::{
 };
 use crate::store::CachedRevisions;
 
-/// From an earlier process, by revision and the time of its deployment.
+/// The secret references that an earlier process cached, by revision and time of deployment.
 type CachedDeployments = BTreeMap<(RevisionArn, Timestamp), Arc<Mentions>>;
 
-/// Each name, and with whom it is shared.
+/// Pairs of a secret and the accounts or organizations that it is shared with.
 type Shares = PartialResult<(SecretName, String)>;
 
 impl Context {
-    /// Of this region and of `regions`. A listing may lag, so `sure` are looked up by name.
+    /// Lists every workload in the home region and in `regions`, with the secrets it references.
+    ///
+    /// A listing may lag behind, so `known_services` are also looked up by name.
+    // @rename take_inventory
     pub async fn census(
         &self,
         regions: &BTreeSet<String>,
-        sure: &[ServiceRef],
+        known_services: &[ServiceRef],
     ) -> Result<Inventory, Problem> {
-        self.census_recalling(&CachedDeployments::new(), regions, sure).await
+        self.take_inventory_with_cache(&CachedDeployments::new(), regions, known_services).await
     }
 
-    /// The part of a census that covers services and running tasks.
+    /// Takes an inventory of only the services and the running tasks.
     pub async fn scan_services(
         &self,
         regions: &BTreeSet<String>,
-        sure: &[ServiceRef],
+        known_services: &[ServiceRef],
     ) -> Result<Inventory, Problem> {
-        let others = regions.iter().filter(|region| **region != self.account().region);
-        let others =
-            others.map(|region| RegionScan::new(self, self.aws.in_region(region)).scan(&[]));
-        let home = RegionScan::new(self, self.aws.clone()).scan(sure);
-        let (mut census, others) = futures::try_join!(home, try_join_all(others))?;
-        others.into_iter().for_each(|other| census.absorb(other));
-        Ok(census)
+        let others = self.other_region_scans(regions).into_iter();
+        let others: Vec<_> = others.map(|scan| scan.scan_services_and_tasks(&[])).collect();
+        let home = self.home_region_scan().scan_services_and_tasks(known_services);
+        let (home, others) = futures::try_join!(home, try_join_all(others))?;
+        Ok(merge(home, others))
     }
 
-    async fn census_recalling(
+    async fn take_inventory_with_cache(
         &self,
-        recalled: &CachedDeployments,
+        cached: &CachedDeployments,
         regions: &BTreeSet<String>,
-        sure: &[ServiceRef],
+        known_services: &[ServiceRef],
     ) -> Result<Inventory, Problem> {
-        let _searching = self.meter.errand();
-        let abroad = regions.iter().filter(|region| **region != self.account().region);
-        let abroad = abroad
-            .map(|region| RegionScan::new(self, self.aws.in_region(region)).take(&[], recalled));
-        let home = RegionScan::new(self, self.aws.clone()).take(sure, recalled);
-        let (mut census, others) = futures::try_join!(home, try_join_all(abroad))?;
-        others.into_iter().for_each(|other| census.absorb(other));
-        Ok(census)
+        // This item keeps the progress counts from restarting between the phases of the search.
+        let _whole_search = self.meter.errand();
+        let others = self.other_region_scans(regions).into_iter();
+        let others: Vec<_> = others.map(|scan| scan.scan_all(&[], cached)).collect();
+        let home = self.home_region_scan().scan_all(known_services, cached);
+        let (home, others) = futures::try_join!(home, try_join_all(others))?;
+        Ok(merge(home, others))
     }
 
-    /// Everything that is seen to read `names`. Only this uses the cache on disk: what decides a
-    /// deletion looks for itself.
+    fn home_region_scan(&self) -> RegionScan<'_> {
+        RegionScan::new(self, self.aws.clone())
+    }
+
+    fn other_region_scans(&self, regions: &BTreeSet<String>) -> Vec<RegionScan<'_>> {
+        let others = regions.iter().filter(|region| **region != self.account().region);
+        others.map(|region| RegionScan::new(self, self.aws.in_region(region))).collect()
+    }
+
+    /// Searches the home region and `regions` for the readers of `names`.
+    ///
+    /// This is the only search that uses the cache on disk. The deletion check never relies on it.
+    // @rename find_readers
     pub async fn readers(
         &self,
         names: &[SecretName],
         regions: &BTreeSet<String>,
     ) -> Result<ReaderSearch, Problem> {
-        let CachedRevisions { mut asked, mut revisions } = self.cache.load(self.account());
-        let wanted = BTreeSet::from_iter(names.iter().flat_map(hinting_words));
-        let was_asked = wanted.is_subset(&asked);
-        revisions.retain(|_, (_, digest)| was_asked || digest.is_whole);
-        let recalled =
-            revisions.into_iter().map(|(arn, (at, digest))| ((arn, at), Arc::new(digest.into())));
-        let census = self.census_recalling(&recalled.collect(), regions, &[]).await?;
+        let CachedRevisions { mut searched_words, revisions } = self.cache.load(self.account());
+        let needed_words: BTreeSet<_> = names.iter().flat_map(hinting_words).collect();
+        let has_needed_words = needed_words.is_subset(&searched_words);
+        let mut cached = CachedDeployments::new();
+        for (revision, (deployed_at, mentions)) in revisions {
+            // An entry keeps only the words that were searched for, unless it is complete.
+            if has_needed_words || mentions.is_whole {
+                cached.insert((revision, deployed_at), Arc::new(mentions.into()));
+            }
+        }
+        let inventory = self.take_inventory_with_cache(&cached, regions, &[]).await?;
 
-        asked.extend(wanted);
-        let deployed = census
-            .launchers
-            .iter()
-            .filter(|(reader, _)| matches!(reader.launcher, ReaderKind::Service(_)));
-        let revisions = deployed.filter_map(|(reader, mentions)| {
-            let (revision, at) = census.deployed_at.get_key_value(reader.revision.as_ref()?)?;
-            Some((revision.clone(), (*at, mentions.digest(&asked)?)))
-        });
-        self.cache.save(self.account(), &CachedRevisions { revisions: revisions.collect(), asked });
-        self.evidence(&census, names).await
+        searched_words.extend(needed_words);
+        self.cache.save(self.account(), &revisions_to_cache(&inventory, searched_words));
+        self.evidence(&inventory, names).await
     }
 
-    /// What `census` has on `names`, and with whom they are shared.
+    /// Returns the readers of `names` in `inventory`, and looks up who the secrets are shared with.
+    // @rename find_readers_in
     pub async fn evidence(
         &self,
-        census: &Inventory,
+        inventory: &Inventory,
         names: &[SecretName],
     ) -> Result<ReaderSearch, Problem> {
-        Ok(with_shares(census.evidence(names), self.shares(names).await)?)
+        let search = inventory.evidence(names);
+        Ok(with_shares(search, self.shares(names).await)?)
     }
 
-    /// A parameter of the standard tier cannot be shared.
+    /// Returns who each of the secrets is shared with outside this account.
+    // @rename find_shares
     pub async fn shares(&self, names: &[SecretName]) -> Shares {
-        let described = match self.aws.secrets.describe(names).await {
-            Ok(described) => described.into_iter(),
+        let mut described = match self.aws.secrets.describe(names).await {
+            Ok(described) => described,
             Err(error) => return Err(error).into(),
         };
-        let advanced = described.filter(|(_, metadata)| metadata.tier != Tier::Standard);
-        let asking = advanced.map(|(name, _)| async move {
-            let with = self.aws.secrets.shares(&name, self.account()).await?;
-            Ok(with.into_iter().map(|whom| (name.clone(), whom)).collect())
+        // A parameter in the Standard tier cannot be shared.
+        described.retain(|_, metadata| metadata.tier != Tier::Standard);
+        let lookups = described.into_keys().map(|name| async move {
+            let principals = self.aws.secrets.shares(&name, self.account()).await?;
+            Ok(principals.into_iter().map(|principal| (name.clone(), principal)).collect())
         });
-        PartialResult::of(asking.collect()).await
+        PartialResult::gather(lookups.collect()).await
     }
 
+    /// Returns the secret references of a revision, or `None` if ECS cannot describe it.
+    // @rename revision_mentions
     pub async fn mentions(
         &self,
         revision: &RevisionArn,
     ) -> Result<Option<Arc<Mentions>>, AwsError> {
-        let survey = RegionScan::new(self, self.aws.clone());
-        Ok(survey.resolve(revision).await?.map(|(_, mentions)| mentions))
+        let resolved = self.home_region_scan().resolve(revision).await?;
+        Ok(resolved.map(|(_, mentions)| mentions))
     }
 }
 
-pub fn with_shares(mut evidence: ReaderSearch, shares: Shares) -> Result<ReaderSearch, AwsError> {
-    for (name, with) in tolerate(shares, SearchArea::Shares, None, &mut evidence.coverage)? {
-        evidence.add(&name, ReaderKind::Share(with).into());
+fn merge(mut home: Inventory, other_regions: Vec<Inventory>) -> Inventory {
+    for other in other_regions {
+        home.absorb(other);
     }
-    Ok(evidence)
+    home
 }
 
-/// A place outside ECS that cannot be searched is a gap, not the end of the search.
-fn tolerate<T>(
-    PartialResult { found, failure }: PartialResult<T>,
-    place: SearchArea,
+/// Returns the cache entries for the revisions that the services in `inventory` run.
+fn revisions_to_cache(inventory: &Inventory, searched_words: BTreeSet<String>) -> CachedRevisions {
+    let mut revisions = BTreeMap::new();
+    for (reader, mentions) in &inventory.launchers {
+        if matches!(reader.launcher, ReaderKind::Service(_))
+            && let Some(revision) = &reader.revision
+            && let Some(deployed_at) = inventory.deployed_at.get(revision)
+            && let Some(cached) = mentions.digest(&searched_words)
+        {
+            revisions.insert(revision.clone(), (*deployed_at, cached));
+        }
+    }
+    CachedRevisions { searched_words, revisions }
+}
+
+/// Returns `search` with each share added as a reader of its secret.
+pub fn with_shares(mut search: ReaderSearch, shares: Shares) -> Result<ReaderSearch, AwsError> {
+    let shares = record_coverage(shares, SearchArea::Shares, None, &mut search.coverage)?;
+    for (name, principal) in shares {
+        search.add(&name, ReaderKind::Share(principal).into());
+    }
+    Ok(search)
+}
+
+/// Adds the result of searching an optional area to `coverage`, and returns what was found.
+///
+/// A failure is recorded as a gap and does not end the search, unless the credentials caused it.
+fn record_coverage<T>(
+    result: PartialResult<T>,
+    area: SearchArea,
     region: Option<String>,
     coverage: &mut Coverage,
 ) -> Result<Vec<T>, AwsError> {
+    let PartialResult { found, failure } = result;
     if failure.is_none() || !found.is_empty() {
-        coverage.count(place, found.len());
+        coverage.count(area, found.len());
     }
-    match failure {
-        Some(error) if error.fault == AwsErrorKind::Credentials => return Err(error),
-        Some(error) => coverage.gaps.push(SearchGap { place, region, why: error.in_brief() }),
-        None => {}
+    if let Some(error) = failure {
+        if error.fault == AwsErrorKind::Credentials {
+            return Err(error);
+        }
+        coverage.gaps.push(SearchGap { place: area, region, why: error.in_brief() });
     }
     Ok(found)
 }

@@ -1,100 +1,153 @@
-//! The census of one region.
+//! Takes the inventory of the workloads in one region.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{CachedDeployments, tolerate};
+use super::{CachedDeployments, record_coverage};
 use crate::aws::{Aws, AwsError, PartialResult, Trigger, concurrently};
-use crate::context::Context;
-use crate::context::eventually;
+use crate::context::{Context, eventually};
 use crate::domain::{
     Controller, ErrorKind, Inventory, Mentions, Problem, Reader, ReaderKind, Reference,
     RevisionArn, SearchArea, Service, ServiceRef, Task, TaskDefinition,
 };
 
-type Daemon = (ReaderKind, Vec<TaskDefinition>);
+/// A managed daemon, and the task definitions that it runs.
+type DaemonDefinitions = (ReaderKind, Vec<TaskDefinition>);
 
+/// Why the inventory of a region could not be completed.
+#[derive(Debug, thiserror::Error)]
+pub enum ScanError {
+    /// A call that the inventory cannot do without has failed.
+    #[error(transparent)]
+    Aws(#[from] AwsError),
+    /// A workload runs a task definition that ECS does not return, so its secrets are unknown.
+    #[error("ECS cannot describe task definition {revision}, which {reader} runs")]
+    UnknownTaskDefinition { revision: RevisionArn, reader: Box<Reader> },
+}
+
+impl From<ScanError> for Problem {
+    fn from(error: ScanError) -> Self {
+        match error {
+            ScanError::Aws(error) => error.into(),
+            ScanError::UnknownTaskDefinition { .. } => {
+                ErrorKind::Error.problem(error.to_string()).next("Try again.").with_source(error)
+            }
+        }
+    }
+}
+
+/// Builds the inventory of one region.
 pub struct RegionScan<'a> {
     context: &'a Context,
+    /// The clients for the region to scan, which may not be the context's home region.
     aws: Aws,
-    census: Inventory,
-    /// Readers whose revisions have yet to be described.
+    inventory: Inventory,
+    /// The readers whose task definitions have not been described yet.
     pending: Vec<(Reader, RevisionArn)>,
 }
 
 impl<'a> RegionScan<'a> {
+    /// Prepares to scan the region of `aws`.
     pub fn new(context: &'a Context, aws: Aws) -> Self {
-        Self { context, aws, census: Inventory::default(), pending: Vec::new() }
+        Self { context, aws, inventory: Inventory::default(), pending: Vec::new() }
     }
 
-    pub async fn take(
+    /// Scans every kind of workload. `known_services` are included even if the listing omits them.
+    pub async fn scan_all(
         mut self,
-        sure: &[ServiceRef],
-        recalled: &CachedDeployments,
-    ) -> Result<Inventory, Problem> {
-        let clusters = self.aws.services.clusters().await?;
-        let arn = |cluster| self.aws.identity.account.arn("ecs", &format!("cluster/{cluster}"));
-        let arns: Vec<_> = clusters.iter().map(arn).collect();
-        let (meter, triggers) = (&self.context.meter, &self.aws.triggers);
+        known_services: &[ServiceRef],
+        cached: &CachedDeployments,
+    ) -> Result<Inventory, ScanError> {
+        let aws = &self.aws;
+        let progress = &self.context.meter;
+        let clusters = aws.services.clusters().await?;
+        let to_arn = |cluster| aws.identity.account.arn("ecs", &format!("cluster/{cluster}"));
+        let cluster_arns: Vec<_> = clusters.iter().map(to_arn).collect();
         let (services, tasks, daemons, families, rules, schedules) = futures::try_join!(
-            self.services(&clusters, sure),
-            concurrently(clusters.iter().map(|it| meter.count(self.aws.services.tasks_in(it)))),
-            self.daemons(&clusters, &arns),
-            meter.count(self.aws.revisions.families()),
-            meter.count(async { Ok(triggers.rules(&arns).await) }),
-            meter.count(async { Ok(triggers.schedules().await) }),
+            self.list_services(&clusters, known_services),
+            concurrently(
+                clusters.iter().map(|name| progress.count(aws.services.tasks_in_cluster(name)))
+            ),
+            self.list_daemons(&clusters, &cluster_arns),
+            progress.count(aws.revisions.families()),
+            progress.count(async { Ok(aws.triggers.rules(&cluster_arns).await) }),
+            progress.count(async { Ok(aws.triggers.schedules().await) }),
         )?;
 
-        self.census.coverage.regions.push(self.region().into());
-        self.note_services(&services, recalled).await?;
-        self.note_tasks(clusters.into_iter().zip(tasks), &services);
-        self.note_families(families, &services, sure);
-        self.note_triggers(SearchArea::Rules, rules)?;
-        self.note_triggers(SearchArea::Schedules, schedules)?;
-        for (daemon, definitions) in self.tolerate(SearchArea::Daemons, daemons)? {
-            for definition in definitions {
-                let revision = Some(definition.arn.clone());
-                self.note(Reader { revision, ..self.reader(daemon.clone()) }, &definition);
-            }
-        }
+        self.inventory.coverage.regions.push(self.region().into());
+        self.add_services(&services, cached).await?;
+        self.add_tasks(clusters.into_iter().zip(tasks), &services);
+        self.add_families(families, &services, known_services);
+        self.add_triggers(SearchArea::Rules, rules)?;
+        self.add_triggers(SearchArea::Schedules, schedules)?;
+        self.add_daemons(daemons)?;
         self.describe_pending().await?;
-        Ok(self.census)
+        Ok(self.inventory)
     }
 
-    /// Only the services and the running tasks, which change fastest and are quick to read.
-    pub async fn scan(mut self, sure: &[ServiceRef]) -> Result<Inventory, Problem> {
+    /// Scans only the services and the running tasks, which change fastest and are quick to read.
+    pub async fn scan_services_and_tasks(
+        mut self,
+        known_services: &[ServiceRef],
+    ) -> Result<Inventory, ScanError> {
         let clusters = self.aws.services.clusters().await?;
         let (services, tasks) = futures::try_join!(
-            self.services(&clusters, sure),
-            concurrently(clusters.iter().map(|it| self.aws.services.tasks_in(it))),
+            self.list_services(&clusters, known_services),
+            concurrently(clusters.iter().map(|name| self.aws.services.tasks_in_cluster(name))),
         )?;
-        self.note_services(&services, &CachedDeployments::new()).await?;
-        self.note_tasks(clusters.into_iter().zip(tasks), &services);
+        self.add_services(&services, &CachedDeployments::new()).await?;
+        self.add_tasks(clusters.into_iter().zip(tasks), &services);
         self.describe_pending().await?;
-        Ok(self.census)
+        Ok(self.inventory)
+    }
+
+    /// Returns the full ARN and the secret references of the revision that `revision` currently
+    /// stands for, or `None` if ECS cannot describe it.
+    ///
+    /// The cache has only full ARNs, so a family name is always described again.
+    pub async fn resolve(
+        &self,
+        revision: &RevisionArn,
+    ) -> Result<Option<(RevisionArn, Arc<Mentions>)>, AwsError> {
+        let cache = &self.context.mention_cache;
+        if let Some(mentions) = cache.lock().get(revision) {
+            return Ok(Some((revision.clone(), mentions.clone())));
+        }
+        let Some(definition) = eventually(|| self.aws.revisions.describe(revision)).await? else {
+            return Ok(None);
+        };
+        let mentions = self.mentions_in(&definition);
+        cache.lock().insert(definition.arn.clone(), mentions.clone());
+        Ok(Some((definition.arn, mentions)))
     }
 
     fn region(&self) -> &str {
         &self.aws.identity.account.region
     }
 
-    fn abroad(&self) -> Option<String> {
-        (self.region() != self.context.account().region).then(|| self.region().into())
+    fn region_unless_home(&self) -> Option<String> {
+        let is_home = self.region() == self.context.account().region;
+        if is_home { None } else { Some(self.region().into()) }
     }
 
-    fn reader(&self, launcher: ReaderKind) -> Reader {
-        Reader { region: self.abroad(), ..launcher.into() }
+    /// Creates a reader in this region, with no revision yet.
+    fn new_reader(&self, kind: ReaderKind) -> Reader {
+        Reader { region: self.region_unless_home(), ..kind.into() }
     }
 
-    async fn services(
+    fn mentions_in(&self, definition: &TaskDefinition) -> Arc<Mentions> {
+        Arc::new(Mentions::of(definition, self.region(), self.context.account()))
+    }
+
+    async fn list_services(
         &self,
         clusters: &[String],
-        sure: &[ServiceRef],
+        known_services: &[ServiceRef],
     ) -> Result<Vec<Service>, AwsError> {
-        let listing = |cluster| self.context.meter.count(self.aws.services.in_cluster(cluster));
-        let listed = concurrently(clusters.iter().map(String::as_str).map(listing)).await?;
-        let mut services: Vec<_> = listed.into_iter().flatten().flatten().collect();
-        for id in sure {
+        let list = |cluster| self.context.meter.count(self.aws.services.in_cluster(cluster));
+        let by_cluster = concurrently(clusters.iter().map(String::as_str).map(list)).await?;
+        let mut services: Vec<_> = by_cluster.into_iter().flatten().flatten().collect();
+        for id in known_services {
             if services.iter().all(|service| service.id != *id) {
                 services.extend(self.aws.services.describe(id).await?);
             }
@@ -102,195 +155,239 @@ impl<'a> RegionScan<'a> {
         Ok(services)
     }
 
-    /// They are part of ECS, so only an endpoint that does not have them is a mere gap.
-    async fn daemons(
+    /// Lists the managed daemons. They are part of ECS, so a failure ends the search, unless the
+    /// endpoint does not support daemons at all.
+    async fn list_daemons(
         &self,
         clusters: &[String],
-        arns: &[String],
-    ) -> Result<PartialResult<Daemon>, AwsError> {
-        let each = clusters.iter().zip(arns).map(|(cluster, arn)| {
-            self.context.meter.count(async move {
-                let daemons = self.aws.managed.daemons(arn).await?.into_iter();
-                let launcher = |name| ReaderKind::Daemon { cluster: cluster.clone(), name };
-                Ok(daemons.map(|(name, definitions)| (launcher(name), definitions)).collect())
-            })
-        });
-        match concurrently(each).await.map(|all: Vec<Vec<Daemon>>| all.concat()) {
-            Err(error) if !AwsError::is_unsupported(&error) => Err(error),
-            reply => Ok(reply.into()),
+        cluster_arns: &[String],
+    ) -> Result<PartialResult<DaemonDefinitions>, AwsError> {
+        let listings = clusters
+            .iter()
+            .zip(cluster_arns)
+            .map(|(cluster, arn)| self.context.meter.count(self.daemons_in_cluster(cluster, arn)));
+        match concurrently(listings).await {
+            Ok(by_cluster) => Ok(PartialResult { found: by_cluster.concat(), failure: None }),
+            Err(error) if error.is_unsupported() => {
+                Ok(PartialResult { found: Vec::new(), failure: Some(error) })
+            }
+            Err(error) => Err(error),
         }
     }
 
-    fn tolerate<T>(
-        &mut self,
-        place: SearchArea,
-        found: PartialResult<T>,
-    ) -> Result<Vec<T>, AwsError> {
-        tolerate(found, place, self.abroad(), &mut self.census.coverage)
+    async fn daemons_in_cluster(
+        &self,
+        cluster: &str,
+        cluster_arn: &str,
+    ) -> Result<Vec<DaemonDefinitions>, AwsError> {
+        let mut daemons = Vec::new();
+        for daemon in self.aws.managed.daemons(cluster_arn).await? {
+            let kind = ReaderKind::Daemon { cluster: cluster.into(), name: daemon.name };
+            daemons.push((kind, daemon.definitions));
+        }
+        Ok(daemons)
     }
 
-    fn note(&mut self, reader: Reader, definition: &TaskDefinition) {
-        let mentions = Mentions::of(definition, self.region(), self.context.account());
-        self.census.launchers.push((reader, Arc::new(mentions)));
+    fn add_reader(&mut self, reader: Reader, mentions: Arc<Mentions>) {
+        self.inventory.launchers.push((reader, mentions));
     }
 
-    async fn note_services(
+    async fn add_services(
         &mut self,
         services: &[Service],
-        recalled: &CachedDeployments,
+        cached: &CachedDeployments,
     ) -> Result<(), AwsError> {
-        self.census.coverage.count(SearchArea::Services, services.len());
-        let deployments = services.iter().flat_map(|service| &service.deployments);
-        self.census
-            .deployed_at
-            .extend(deployments.filter_map(|it| Some((it.revision.clone(), it.created_at?))));
-        let home = self.context.account();
+        self.inventory.coverage.count(SearchArea::Services, services.len());
+        for deployment in services.iter().flat_map(|service| &service.deployments) {
+            if let Some(created_at) = deployment.created_at {
+                self.inventory.deployed_at.insert(deployment.revision.clone(), created_at);
+            }
+        }
         for service in services {
-            let id = || service.id.clone();
-            self.census
-                .by_code_deploy
-                .extend((service.controller == Controller::CodeDeploy).then(id));
-            for revision in BTreeSet::from_iter(service.revisions()) {
-                let outgoing = service.primary().is_some_and(|now| now.revision != *revision);
-                let reader = Reader { outgoing, ..self.reader(ReaderKind::Service(id())) };
-                let at = self.census.deployed_at.get(revision);
-                match at.and_then(|at| recalled.get(&(revision.clone(), *at))) {
-                    Some(mentions) => self.census.launchers.push((
-                        Reader { revision: Some(revision.clone()), ..reader },
-                        mentions.clone(),
-                    )),
-                    None => self.pending.push((reader, revision.clone())),
-                }
+            if service.controller == Controller::CodeDeploy {
+                self.inventory.by_code_deploy.insert(service.id.clone());
             }
-            let connect = service
-                .connect_references()
-                .map(|it| (None, it.to_owned(), Reference::parse(it, home)));
-            let connect = Mentions::of_references(connect, self.region(), home);
-            if service.connect_references().next().is_some() {
-                let reader = self.reader(ReaderKind::ServiceConnect(id()));
-                self.census.launchers.push((reader, Arc::new(connect)));
-            }
+            self.add_service_revisions(service, cached);
+            self.add_service_connect(service);
             if let Some(arn) = &service.express_arn {
-                let definition = self.aws.managed.express(arn).await?;
-                self.note(self.reader(ReaderKind::Express(id())), &definition);
+                let definition = self.aws.managed.express_definition(arn).await?;
+                let reader = self.new_reader(ReaderKind::Express(service.id.clone()));
+                self.add_reader(reader, self.mentions_in(&definition));
             }
         }
         Ok(())
     }
 
-    fn note_tasks(
+    /// Adds a reader for each revision that the service has a deployment of.
+    fn add_service_revisions(&mut self, service: &Service, cached: &CachedDeployments) {
+        let revisions: BTreeSet<_> = service.revisions().collect();
+        for revision in revisions {
+            let mut reader = self.new_reader(ReaderKind::Service(service.id.clone()));
+            reader.outgoing =
+                service.primary().is_some_and(|primary| primary.revision != *revision);
+            let deployed_at = self.inventory.deployed_at.get(revision);
+            match deployed_at.and_then(|time| cached.get(&(revision.clone(), *time))) {
+                Some(mentions) => {
+                    reader.revision = Some(revision.clone());
+                    self.add_reader(reader, mentions.clone());
+                }
+                None => self.pending.push((reader, revision.clone())),
+            }
+        }
+    }
+
+    /// Adds a reader for the secrets in the service's Service Connect log configuration, if any.
+    fn add_service_connect(&mut self, service: &Service) {
+        if service.connect_references().next().is_none() {
+            return;
+        }
+        let account = self.context.account();
+        let references = service
+            .connect_references()
+            .map(|text| (None, text.to_owned(), Reference::parse(text, account)));
+        let mentions = Mentions::of_references(references, self.region(), account);
+        let reader = self.new_reader(ReaderKind::ServiceConnect(service.id.clone()));
+        self.add_reader(reader, Arc::new(mentions));
+    }
+
+    /// Records each service's running tasks. For the tasks that belong to no service or daemon,
+    /// this adds one reader for each cluster and revision.
+    fn add_tasks(
         &mut self,
-        clusters: impl Iterator<Item = (String, Vec<Task>)>,
+        tasks_by_cluster: impl Iterator<Item = (String, Vec<Task>)>,
         services: &[Service],
     ) {
-        let known: BTreeSet<_> = services.iter().map(|service| &service.id).collect();
-        let mut standalone = 0;
-        for (cluster, tasks) in clusters {
-            let mut revisions = BTreeSet::new();
+        let service_ids: BTreeSet<_> = services.iter().map(|service| &service.id).collect();
+        let mut standalone_count = 0;
+        for (cluster, tasks) in tasks_by_cluster {
+            let mut seen_revisions = BTreeSet::new();
             for task in tasks.into_iter().filter(|task| !task.is_stopped()) {
-                let name = task.group.strip_prefix("service:").map(String::from);
-                let owner = name.map(|name| ServiceRef { cluster: cluster.clone(), name });
-                if let Some(owner) = owner.filter(|owner| known.contains(owner)) {
-                    self.census.tasks.entry(owner).or_default().push(task);
+                let service_name = task.group.strip_prefix("service:").map(String::from);
+                let owner = service_name.map(|name| ServiceRef { cluster: cluster.clone(), name });
+                if let Some(owner) = owner.filter(|owner| service_ids.contains(owner)) {
+                    self.inventory.tasks.entry(owner).or_default().push(task);
                 } else if !task.revision.0.contains(":daemon-task-definition/") {
-                    standalone += 1;
-                    if revisions.insert(task.revision.clone()) {
-                        let launcher = ReaderKind::Task { cluster: cluster.clone(), id: task.id };
-                        self.pending.push((self.reader(launcher), task.revision));
+                    standalone_count += 1;
+                    if seen_revisions.insert(task.revision.clone()) {
+                        let kind = ReaderKind::Task { cluster: cluster.clone(), id: task.id };
+                        self.pending.push((self.new_reader(kind), task.revision));
                     }
                 }
             }
         }
-        self.census.coverage.count(SearchArea::Tasks, standalone);
+        self.inventory.coverage.count(SearchArea::Tasks, standalone_count);
     }
 
-    /// The latest revision of every family would cost a call each time, so of those that a service
-    /// runs it is looked up only for `sure`.
-    fn note_families(
+    /// Adds the latest revision of each family that no service runs, and of each family that one of
+    /// `known_services` runs.
+    ///
+    /// The families of other services are skipped, because each would cost a call in every search.
+    fn add_families(
         &mut self,
         mut families: BTreeSet<String>,
         services: &[Service],
-        sure: &[ServiceRef],
+        known_services: &[ServiceRef],
     ) {
-        let ours = services.iter().filter(|it| sure.contains(&it.id)).flat_map(Service::revisions);
-        for family in BTreeSet::from_iter(ours.map(RevisionArn::family)) {
-            let reader =
-                Reader { floating: true, ..self.reader(ReaderKind::Undeployed(family.into())) };
-            self.pending
-                .extend(families.contains(family).then(|| (reader, RevisionArn(family.into()))));
+        let known = services.iter().filter(|service| known_services.contains(&service.id));
+        let known_families: BTreeSet<_> =
+            known.flat_map(Service::revisions).map(RevisionArn::family).collect();
+        for family in known_families {
+            if families.contains(family) {
+                let mut reader = self.new_reader(ReaderKind::Undeployed(family.into()));
+                reader.floating = true;
+                self.pending.push((reader, RevisionArn(family.into())));
+            }
         }
         for revision in services.iter().flat_map(Service::revisions) {
             families.remove(revision.family());
         }
-        self.census.coverage.count(SearchArea::Families, families.len());
+        self.inventory.coverage.count(SearchArea::Families, families.len());
         for family in families {
-            self.pending
-                .push((self.reader(ReaderKind::Family(family.clone())), RevisionArn(family)));
+            let reader = self.new_reader(ReaderKind::Family(family.clone()));
+            self.pending.push((reader, RevisionArn(family)));
         }
     }
 
-    fn note_triggers(
+    fn add_triggers(
         &mut self,
-        place: SearchArea,
-        found: PartialResult<Trigger>,
+        area: SearchArea,
+        triggers: PartialResult<Trigger>,
     ) -> Result<(), AwsError> {
-        for Trigger { id, cluster, runs } in self.tolerate(place, found)? {
-            let runs = if runs.is_bare() { RevisionArn(runs.family().into()) } else { runs };
-            let reader = self.reader(ReaderKind::Trigger { id, cluster });
-            self.pending.push((Reader { floating: runs.is_bare(), ..reader }, runs));
+        let region = self.region_unless_home();
+        for trigger in record_coverage(triggers, area, region, &mut self.inventory.coverage)? {
+            let mut revision = trigger.runs;
+            if revision.is_bare() {
+                revision = RevisionArn(revision.family().into());
+            }
+            let kind = ReaderKind::Trigger { id: trigger.id, cluster: trigger.cluster };
+            let mut reader = self.new_reader(kind);
+            reader.floating = revision.is_bare();
+            self.pending.push((reader, revision));
         }
         Ok(())
     }
 
-    async fn describe_pending(&mut self) -> Result<(), Problem> {
-        let pending = std::mem::take(&mut self.pending);
-        let distinct: BTreeSet<_> = pending.iter().map(|(_, revision)| revision).collect();
-        let resolving = distinct.iter().map(|it| self.context.meter.count(self.resolve(it)));
-        let resolved = concurrently(resolving).await?;
-        let resolved: BTreeMap<_, _> = distinct.into_iter().zip(resolved).collect();
-        let is_deployed =
-            |revision| pending.iter().any(|(by, it)| by.service().is_some() && it == revision);
-        for (reader, named) in &pending {
-            match (&resolved[named], &reader.launcher) {
-                (Some((revision, mentions)), ReaderKind::Undeployed(_))
-                    if is_deployed(revision) || mentions.is_stand_in => {}
-                (Some((revision, mentions)), _) => {
-                    let reader = Reader { revision: Some(revision.clone()), ..reader.clone() };
-                    self.census.launchers.push((reader, mentions.clone()));
-                }
-                // What it would run is gone, so it can start nothing.
-                (None, ReaderKind::Trigger { .. } | ReaderKind::Family(_))
-                    if self.is_gone(named).await? => {}
-                (None, _) => {
-                    let summary = format!("ECS cannot describe {named}, which {reader} runs");
-                    return Err(ErrorKind::Error.problem(summary).next("Try again."));
-                }
+    fn add_daemons(&mut self, daemons: PartialResult<DaemonDefinitions>) -> Result<(), AwsError> {
+        let region = self.region_unless_home();
+        let coverage = &mut self.inventory.coverage;
+        for (kind, definitions) in record_coverage(daemons, SearchArea::Daemons, region, coverage)?
+        {
+            for definition in definitions {
+                let mut reader = self.new_reader(kind.clone());
+                reader.revision = Some(definition.arn.clone());
+                self.add_reader(reader, self.mentions_in(&definition));
             }
         }
         Ok(())
     }
 
-    /// ECS has one error for a revision that does not exist and for one that it will not show.
-    async fn is_gone(&self, named: &RevisionArn) -> Result<bool, AwsError> {
-        let active = self.aws.revisions.newer_than(&RevisionArn(named.family().into())).await?;
-        Ok(!active.iter().any(|it| named.is_bare() || it.short() == named.short()))
+    /// Describes each pending task definition once, and adds its readers to the inventory.
+    async fn describe_pending(&mut self) -> Result<(), ScanError> {
+        let pending = std::mem::take(&mut self.pending);
+        let distinct: BTreeSet<_> = pending.iter().map(|(_, revision)| revision).collect();
+        let lookups =
+            distinct.iter().map(|revision| self.context.meter.count(self.resolve(revision)));
+        let results = concurrently(lookups).await?;
+        let resolved: BTreeMap<_, _> = distinct.into_iter().zip(results).collect();
+        for (reader, requested) in &pending {
+            let Some((revision, mentions)) = &resolved[requested] else {
+                // A trigger or a family whose task definition no longer exists can start no task.
+                let may_be_deleted =
+                    matches!(reader.launcher, ReaderKind::Trigger { .. } | ReaderKind::Family(_));
+                if may_be_deleted && self.is_deleted(requested).await? {
+                    continue;
+                }
+                return Err(ScanError::UnknownTaskDefinition {
+                    revision: requested.clone(),
+                    reader: Box::new(reader.clone()),
+                });
+            };
+            // A family's latest revision is not about to be deployed if a service already runs it,
+            // or if a rollback registered it.
+            if matches!(reader.launcher, ReaderKind::Undeployed(_))
+                && (is_run_by_a_service(revision, &pending) || mentions.is_stand_in)
+            {
+                continue;
+            }
+            let reader = Reader { revision: Some(revision.clone()), ..reader.clone() };
+            self.add_reader(reader, mentions.clone());
+        }
+        Ok(())
     }
 
-    /// The revision that `named` stands for right now. Only a full ARN is ever found in the cache.
-    pub async fn resolve(
-        &self,
-        named: &RevisionArn,
-    ) -> Result<Option<(RevisionArn, Arc<Mentions>)>, AwsError> {
-        let cache = &self.context.mention_cache;
-        if let Some(mentions) = cache.lock().get(named) {
-            return Ok(Some((named.clone(), mentions.clone())));
-        }
-        let described = eventually(|| self.aws.revisions.describe(named)).await?;
-        Ok(described.map(|definition| {
-            let mentions = Mentions::of(&definition, self.region(), self.context.account());
-            let mentions = Arc::new(mentions);
-            cache.lock().insert(definition.arn.clone(), mentions.clone());
-            (definition.arn, mentions)
-        }))
+    /// Returns whether a task definition that could not be described is also missing from the list
+    /// of ACTIVE revisions.
+    ///
+    /// ECS returns the same error for a revision that does not exist and for one it will not show.
+    async fn is_deleted(&self, revision: &RevisionArn) -> Result<bool, AwsError> {
+        let family = RevisionArn(revision.family().into());
+        let active = self.aws.revisions.newer_than(&family).await?;
+        let is_listed =
+            active.iter().any(|listed| revision.is_bare() || listed.short() == revision.short());
+        Ok(!is_listed)
     }
+}
+
+fn is_run_by_a_service(revision: &RevisionArn, readers: &[(Reader, RevisionArn)]) -> bool {
+    readers.iter().any(|(reader, runs)| reader.service().is_some() && runs == revision)
 }

@@ -1,152 +1,182 @@
-//! The journal's bytes: JSON Lines, a header and then records, each with a checksum.
+//! The file format of a journal: JSON Lines, with a header and then records, each with a checksum.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::domain::{ErrorKind, Problem};
+pub use super::error::unreadable;
+use super::error::{Damage, StoreError, UnreadableJournal, UnreadableReason};
 use crate::machine::{Header, Record, Rotation};
 
-const FORMAT: u32 = 1;
-/// A rotation of 200 parameters and its rollback write about 0.5 MiB.
-pub const LARGEST_MIB: u64 = 64;
-const BOM: &[u8] = b"\xef\xbb\xbf";
+const FORMAT_VERSION: u32 = 1;
+const MAX_MIB: u64 = 64;
+/// The size of the largest journal that is read. A rotation of 200 secrets and its rollback write
+/// about 0.5 MiB.
+pub const MAX_BYTES: u64 = MAX_MIB << 20;
+const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
 
+/// The one field of the first line that every format version has.
 #[derive(Deserialize)]
-struct Version {
+struct FormatVersion {
     format: u32,
 }
 
+/// One line of a journal. The content stays raw, because the checksum covers its exact text.
 #[derive(Deserialize)]
-struct Line<'a> {
+struct ChecksummedLine<'a> {
     crc32: &'a str,
-    #[serde(borrow, alias = "header")]
-    record: &'a RawValue,
+    #[serde(borrow, rename = "record", alias = "header")]
+    content: &'a RawValue,
 }
 
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-enum Unreadable {
-    #[error("it has format {0}, and this version of changeover knows format {FORMAT}")]
-    Newer(u32),
-    #[error("line {line} is damaged: {how}")]
-    Damaged { line: usize, how: String },
+/// A line that is not blank, and its position in the journal.
+struct RawLine<'a> {
+    bytes: &'a [u8],
+    number: usize,
+    end_offset: usize,
 }
 
+impl RawLine<'_> {
+    fn damaged(&self, damage: Damage) -> UnreadableReason {
+        UnreadableReason::Damaged { line: self.number, damage }
+    }
+}
+
+/// The result of reading a journal and applying its records in order.
 #[derive(Debug)]
 pub struct Replay {
+    /// The rotation after its last record.
     pub rotation: Rotation,
+    /// Every complete record.
     pub records: Vec<Record>,
-    /// The bytes up to here are good; what follows is a torn record.
+    /// How many bytes the header and the complete records take. Anything after that is blank, or
+    /// is a record whose write was interrupted.
+    // @rename valid_length
     pub good: usize,
 }
 
-pub fn whole(header: &Header, records: &[Record]) -> Result<String, Problem> {
-    Ok(format!("{{\"format\":{FORMAT},{}}}\n{}", sealed("header", header)?, lines(records, 0)?))
+/// Encodes a whole journal.
+// @rename encode_journal
+pub fn whole(header: &Header, records: &[Record]) -> Result<String, StoreError> {
+    let header = encode_with_checksum("header", header)?;
+    let records = encode_records(records, 0)?;
+    Ok(format!("{{\"format\":{FORMAT_VERSION},{header}}}\n{records}"))
 }
 
-/// For a journal that has `before` records.
-pub fn lines(records: &[Record], before: u64) -> Result<String, Problem> {
-    let line = |(record, expected): (&Record, u64)| match record.seq {
-        seq if seq == expected => Ok(format!("{{{}}}\n", sealed("record", record)?)),
-        seq => Err(ErrorKind::Error.problem(format!("record {seq} came in place of {expected}"))),
-    };
-    records.iter().zip(before + 1..).map(line).collect()
+/// Encodes the lines to append to a journal that already has `record_count` records.
+pub(super) fn encode_records(records: &[Record], record_count: u64) -> Result<String, StoreError> {
+    let mut text = String::new();
+    for (record, expected) in records.iter().zip(record_count + 1..) {
+        if record.seq != expected {
+            return Err(StoreError::OutOfSequence { expected, found: record.seq });
+        }
+        text += &format!("{{{}}}\n", encode_with_checksum("record", record)?);
+    }
+    Ok(text)
 }
 
-fn sealed(field: &str, content: &impl Serialize) -> Result<String, Problem> {
-    let json = serde_json::to_string(content)
-        .map_err(|error| ErrorKind::Error.problem(format!("this cannot be journaled: {error}")))?;
-    Ok(format!("\"crc32\":\"{}\",\"{field}\":{json}", checksum(&json)))
+/// Returns two JSON fields, without braces: the checksum, and `content` under `key`.
+fn encode_with_checksum(key: &str, content: &impl Serialize) -> Result<String, StoreError> {
+    let json = serde_json::to_string(content).map_err(StoreError::Serialize)?;
+    Ok(format!("\"crc32\":\"{}\",\"{key}\":{json}", checksum(&json)))
 }
 
+/// Returns the CRC-32 of `json` as eight hexadecimal digits.
 pub(super) fn checksum(json: &str) -> String {
     format!("{:08x}", crc32fast::hash(json.as_bytes()))
 }
 
-pub fn unreadable(place: &str, cause: impl ToString) -> Problem {
-    ErrorKind::Error.problem(format!("cannot read the journal {place}")).because(cause.to_string())
-}
-
-pub fn check_size(bytes: u64, place: &str) -> Result<(), Problem> {
-    if bytes <= LARGEST_MIB << 20 {
-        return Ok(());
+/// Fails if a journal of `size` bytes is too large to read.
+pub(super) fn check_size(size: u64) -> Result<(), UnreadableReason> {
+    if size > MAX_BYTES {
+        return Err(UnreadableReason::TooLarge { limit_mib: MAX_MIB });
     }
-    let cause = format!("it is larger than {LARGEST_MIB} MiB, which no journal is");
-    Err(unreadable(place, cause).next("Move it away."))
+    Ok(())
 }
 
-/// `id` is the rotation that its place says it is of.
-pub fn open(bytes: &[u8], id: Option<&str>, place: &str) -> Result<Replay, Problem> {
-    check_size(bytes.len() as u64, place)?;
-    match (replay(bytes), id) {
-        (Ok(Replay { rotation, .. }), Some(id)) if rotation.id() != id => {
-            Err(unreadable(place, format!("it is the journal of rotation {}", rotation.id()))
-                .next("Give it its first name back, or move it away."))
-        }
-        (Ok(replay), _) => Ok(replay),
-        (Err(error @ Unreadable::Newer(_)), _) => {
-            Err(unreadable(place, error).next("The file was left alone. Upgrade changeover."))
-        }
-        (Err(error), None) => {
-            Err(unreadable(place, error).next("Copy the file again, as it was exported."))
-        }
-        (Err(error), Some(id)) => Err(unreadable(place, error).next(format!(
-            "The file was left alone. Restore it from a backup, or move it away; what the \
-             rotation made in AWS is tagged changeover:rotation={id}."
-        ))),
+/// Decodes and replays a journal.
+///
+/// `id` is the ID that the journal is stored under, if any, and its header must agree. `location`
+/// is its path or URL, for error messages.
+// @rename decode_journal
+pub fn open(bytes: &[u8], id: Option<&str>, location: &str) -> Result<Replay, UnreadableJournal> {
+    let error = |reason| UnreadableJournal::new(location, id, reason);
+    check_size(bytes.len() as u64).map_err(error)?;
+    let replay = replay(bytes).map_err(error)?;
+    if id.is_some_and(|id| replay.rotation.id() != id) {
+        return Err(error(UnreadableReason::WrongRotation(replay.rotation.id().into())));
     }
+    Ok(replay)
 }
 
-fn replay(bytes: &[u8]) -> Result<Replay, Unreadable> {
-    let text = bytes.strip_prefix(BOM).unwrap_or(bytes);
-    let mut end = bytes.len() - text.len();
-    let lines = text.split_inclusive(|&byte| byte == b'\n').zip(1..).map(|(line, number)| {
-        end += line.len();
-        (line, number, end)
+fn replay(bytes: &[u8]) -> Result<Replay, UnreadableReason> {
+    let mut lines = non_blank_lines(bytes).peekable();
+    let Some(first_line) = lines.next() else {
+        return Err(UnreadableReason::Damaged { line: 1, damage: Damage::EmptyFile });
+    };
+    let mut rotation = Rotation::new(decode_header(&first_line)?);
+    let mut records = Vec::new();
+    let mut valid_length = first_line.end_offset;
+    while let Some(line) = lines.next() {
+        let record = match decode_line(line.bytes) {
+            Ok(record) => record,
+            Err(_) if lines.peek().is_none() && is_partly_written(line.bytes) => break,
+            Err(damage) => return Err(line.damaged(damage)),
+        };
+        rotation
+            .apply(&record)
+            .map_err(|error| line.damaged(Damage::IllegalEvent(error.into())))?;
+        records.push(record);
+        valid_length = line.end_offset;
+    }
+    Ok(Replay { rotation, records, good: valid_length })
+}
+
+/// Splits a journal into lines. It stays in bytes, because appending needs exact file offsets.
+fn non_blank_lines(bytes: &[u8]) -> impl Iterator<Item = RawLine<'_>> {
+    let content = bytes.strip_prefix(UTF8_BOM).unwrap_or(bytes);
+    let mut end_offset = bytes.len() - content.len();
+    let numbered = content.split_inclusive(|&byte| byte == b'\n').zip(1..);
+    let lines = numbered.map(move |(bytes, number)| {
+        end_offset += bytes.len();
+        RawLine { bytes, number, end_offset }
     });
-    let mut lines = lines.filter(|(line, ..)| !line.trim_ascii().is_empty()).peekable();
-    let damaged = |line, how: &dyn ToString| Unreadable::Damaged { line, how: how.to_string() };
+    lines.filter(|line| !line.bytes.trim_ascii().is_empty())
+}
 
-    let (first, number, mut good) = lines.next().ok_or_else(|| damaged(1, &"the file is empty"))?;
-    match serde_json::from_slice(first) {
-        Ok(Version { format: FORMAT }) => {}
-        Ok(Version { format }) if format > FORMAT => return Err(Unreadable::Newer(format)),
-        _ => return Err(damaged(number, &"it is not a journal's header")),
-    }
-    let header: Header = unseal(first).map_err(|how| damaged(number, &how))?;
-    // It becomes a file's name, and a word in commands.
-    if !(1..=32).contains(&header.id.len())
-        || !header.id.chars().all(|c| c.is_ascii_digit() || c.is_ascii_lowercase())
-    {
-        return Err(damaged(number, &"its id is not made of letters and digits"));
-    }
-    let (mut rotation, mut records) = (Rotation::new(header), Vec::new());
-    while let Some((line, number, end)) = lines.next() {
-        match unseal(line) {
-            Ok(record) => {
-                rotation.apply(&record).map_err(|how| damaged(number, &how))?;
-                records.push(record);
-            }
-            Err(_) if lines.peek().is_none() && is_torn(line) => break,
-            Err(how) => return Err(damaged(number, &how)),
+fn decode_header(line: &RawLine<'_>) -> Result<Header, UnreadableReason> {
+    match serde_json::from_slice(line.bytes) {
+        Ok(FormatVersion { format: FORMAT_VERSION }) => {}
+        Ok(FormatVersion { format }) if format > FORMAT_VERSION => {
+            return Err(UnreadableReason::NewerFormat { found: format, supported: FORMAT_VERSION });
         }
-        good = end;
+        _ => return Err(line.damaged(Damage::NotAHeader)),
     }
-    Ok(Replay { rotation, records, good })
+    let header: Header = decode_line(line.bytes).map_err(|damage| line.damaged(damage))?;
+    // The ID is used as a file name, and as an argument in the commands that are suggested.
+    let is_valid_id = (1..=32).contains(&header.id.len())
+        && header.id.chars().all(|c| c.is_ascii_digit() || c.is_ascii_lowercase());
+    if !is_valid_id {
+        return Err(line.damaged(Damage::InvalidId));
+    }
+    Ok(header)
 }
 
-fn unseal<T: DeserializeOwned>(line: &[u8]) -> Result<T, &'static str> {
-    let Line { crc32, record } = serde_json::from_slice(line).map_err(|_| "it is not a record")?;
-    if !crc32.eq_ignore_ascii_case(&checksum(record.get())) {
-        return Err("its checksum does not match");
+/// Checks a line's checksum, and parses its content.
+fn decode_line<T: DeserializeOwned>(line: &[u8]) -> Result<T, Damage> {
+    let ChecksummedLine { crc32, content } =
+        serde_json::from_slice(line).map_err(|_| Damage::NotARecord)?;
+    if !crc32.eq_ignore_ascii_case(&checksum(content.get())) {
+        return Err(Damage::ChecksumMismatch);
     }
-    serde_json::from_str(record.get())
-        .map_err(|_| "this version of changeover does not know what it says")
+    serde_json::from_str(content.get()).map_err(|_| Damage::UnknownContent)
 }
 
-/// A write that was cut off leaves a beginning, or zeros. A whole line that is wrong may be the
-/// intent of a write that did reach AWS, and dropping it would hide that write.
-fn is_torn(line: &[u8]) -> bool {
+/// Returns whether `line` is what an interrupted write leaves: the start of a line, or zero bytes.
+///
+/// A complete but invalid line does not count. It may record the intent of a write that did reach
+/// AWS, and dropping it would hide that write.
+fn is_partly_written(line: &[u8]) -> bool {
     match serde_json::from_slice::<serde::de::IgnoredAny>(line.trim_ascii_end()) {
         Ok(_) => false,
         Err(error) => error.is_eof() || line.contains(&0) || !line.ends_with(b"\n"),
@@ -165,70 +195,76 @@ mod tests {
         whole(&header(), &[record(1), record(2)]).unwrap()
     }
 
-    fn records(bytes: impl AsRef<[u8]>) -> Result<u64, Unreadable> {
-        replay(bytes.as_ref()).map(|replay| replay.rotation.records())
+    fn count_records(journal: &str) -> u64 {
+        replay(journal.as_bytes()).unwrap().rotation.records()
+    }
+
+    fn find_damage(journal: &str) -> (usize, Damage) {
+        match replay(journal.as_bytes()) {
+            Err(UnreadableReason::Damaged { line, damage }) => (line, damage),
+            other => panic!("expected damage, got {other:?}"),
+        }
     }
 
     #[test]
-    fn a_last_record_torn_at_any_byte_is_dropped() {
+    fn a_last_record_truncated_at_any_byte_is_dropped() {
         let journal = journal();
-        let start = journal.trim_end().rfind('\n').unwrap() + 1;
-        for cut in start..journal.len() - 1 {
+        let last_line_start = journal.trim_end().rfind('\n').unwrap() + 1;
+        for length in last_line_start..journal.len() - 1 {
             for filler in ["", "\0\0\0\n"] {
-                let replay = replay(format!("{}{filler}", &journal[..cut]).as_bytes()).unwrap();
-                assert_eq!((replay.rotation.records(), replay.good), (1, start), "cut at {cut}");
+                let replay = replay(format!("{}{filler}", &journal[..length]).as_bytes()).unwrap();
+                assert_eq!(replay.rotation.records(), 1, "truncated at {length}");
+                assert_eq!(replay.good, last_line_start, "truncated at {length}");
             }
         }
-        assert_eq!(records(journal.trim_end()), Ok(2));
+        assert_eq!(count_records(journal.trim_end()), 2);
     }
 
     #[test]
-    fn a_changed_byte_in_a_whole_line_is_reported_by_line() {
+    fn a_changed_byte_is_reported_with_its_line_number() {
         let journal = journal();
-        for (line, from, to) in
+        for (changed_line, from, to) in
             [(1, "/new/a", "/new/x"), (2, "\"seq\":1", "\"seq\":7"), (3, "\"seq\":2", "\"seq\":7")]
         {
-            let how = "its checksum does not match".to_owned();
-            assert_eq!(
-                records(journal.replacen(from, to, 1)),
-                Err(Unreadable::Damaged { line, how })
-            );
+            let (line, damage) = find_damage(&journal.replacen(from, to, 1));
+            assert_eq!(line, changed_line);
+            assert!(matches!(damage, Damage::ChecksumMismatch));
         }
     }
 
     #[test]
-    fn a_missing_record_is_damage() {
+    fn a_missing_record_is_reported_as_damage() {
         let journal = journal();
         let lines: Vec<_> = journal.split_inclusive('\n').collect();
-        assert!(matches!(
-            records([lines[0], lines[2]].concat()),
-            Err(Unreadable::Damaged { line: 2, .. })
-        ));
+        let without_first_record = [lines[0], lines[2]].concat();
+        assert!(matches!(find_damage(&without_first_record), (2, Damage::IllegalEvent(_))));
     }
 
     #[test]
-    fn an_id_cannot_lead_out_of_the_folder() {
+    fn an_id_that_is_a_path_is_rejected() {
         let journal = whole(&Header { id: "../x".into(), ..header() }, &[]).unwrap();
-        assert!(matches!(records(journal), Err(Unreadable::Damaged { line: 1, .. })));
+        assert!(matches!(find_damage(&journal), (1, Damage::InvalidId)));
     }
 
     #[test]
-    fn a_newer_format_is_told_from_damage() {
-        assert_eq!(records("{\"format\":2,\"anything\":true}\n"), Err(Unreadable::Newer(2)));
+    fn a_newer_format_is_not_reported_as_damage() {
+        let result = replay(b"{\"format\":2,\"anything\":true}\n");
+        assert!(matches!(result, Err(UnreadableReason::NewerFormat { found: 2, .. })));
     }
 
     #[test]
-    fn a_journal_that_went_through_an_editor_still_opens() {
-        assert_eq!(records(format!("\u{feff}\r\n{}", journal().replace('\n', " \r\n\r\n"))), Ok(2));
+    fn a_byte_order_mark_and_blank_lines_from_an_editor_are_accepted() {
+        let edited = format!("\u{feff}\r\n{}", journal().replace('\n', " \r\n\r\n"));
+        assert_eq!(count_records(&edited), 2);
     }
 
     #[test]
-    fn no_byte_anywhere_causes_a_panic_or_another_rotation() {
+    fn no_corrupted_byte_causes_a_panic_or_changes_the_header() {
         let journal = journal().into_bytes();
-        for at in 0..journal.len() {
+        for offset in 0..journal.len() {
             for byte in [0, b'\n', b'"', b'9', 0xff] {
                 let mut bytes = journal.clone();
-                bytes[at] = byte;
+                bytes[offset] = byte;
                 if let Ok(replay) = replay(&bytes) {
                     assert_eq!(*replay.rotation.header, header());
                 }

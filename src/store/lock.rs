@@ -1,4 +1,4 @@
-//! A file lock that says who holds it. The kernel frees it when the process dies.
+//! A file lock that records who holds it. The kernel releases it when the process dies.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
@@ -8,61 +8,74 @@ use std::time::Duration;
 
 use crate::domain::Operator;
 
-const RETRY: Duration = Duration::from_millis(20);
+const RETRY_INTERVAL: Duration = Duration::from_millis(20);
 
-pub struct Lock {
+/// An exclusive lock on a file. Dropping it releases the lock.
+pub struct FileLock {
     file: File,
     path: PathBuf,
 }
 
-impl Lock {
-    /// `None` if it stays held for all of `patience`. Even a free lock may need a moment, since
-    /// [`Lock::holder`] takes it to look.
-    pub fn acquire(path: &Path, patience: Duration) -> io::Result<Option<Self>> {
+impl FileLock {
+    /// Locks the file at `path`, creating it if needed. Returns `None` if it is still locked after
+    /// `timeout`.
+    ///
+    /// Even a free lock may need a retry, because [`FileLock::holder`] takes it briefly.
+    pub fn acquire(path: &Path, timeout: Duration) -> io::Result<Option<Self>> {
         let file =
             OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path)?;
-        for _ in 0..=patience.div_duration_f32(RETRY) as u32 {
+        let retries = timeout.div_duration_f32(RETRY_INTERVAL) as u32;
+        for _ in 0..=retries {
             match file.try_lock() {
-                Ok(()) => return Ok(Some(Self { file, path: path.to_owned() })),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(RETRY),
+                Ok(()) => {
+                    tracing::debug!(?path, "lock acquired");
+                    return Ok(Some(Self { file, path: path.to_owned() }));
+                }
+                Err(TryLockError::WouldBlock) => std::thread::sleep(RETRY_INTERVAL),
                 Err(TryLockError::Error(error)) => return Err(error),
             }
         }
+        tracing::debug!(?path, "lock not acquired: another process has it");
         Ok(None)
     }
 
-    pub fn sign(&mut self, by: &Operator) -> io::Result<()> {
+    /// Writes `operator` into the lock file, so that other processes can see who holds the lock.
+    pub fn record_holder(&mut self, operator: &Operator) -> io::Result<()> {
         self.file.set_len(0)?;
-        self.file.write_all(&serde_json::to_vec(by)?)
+        self.file.write_all(&serde_json::to_vec(operator)?)
     }
 
-    /// Someone who removes the file lets a second process lock a new one of the same name.
+    /// Returns whether the locked file is still at its path. If it was removed, another process can
+    /// lock a new file with the same name.
     pub fn is_intact(&self) -> bool {
-        is_at(&self.file, &self.path)
+        is_same_file(&self.file, &self.path)
     }
 
+    /// Returns who holds the lock at `path`, or `None` if it is not locked.
     pub fn holder(path: &Path) -> Option<Operator> {
         let file = File::open(path).ok()?;
         if !matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) {
             file.unlock().ok();
             return None;
         }
-        Some(
-            serde_json::from_reader(io::BufReader::new(file))
-                .unwrap_or_else(|_| Operator::unknown("here")),
-        )
+        let recorded = serde_json::from_reader(io::BufReader::new(file));
+        Some(recorded.unwrap_or_else(|_| Operator::unknown("here")))
     }
 }
 
-impl Drop for Lock {
-    /// Closing is not enough while a child between fork and exec shares the descriptor.
+impl Drop for FileLock {
     fn drop(&mut self) {
+        // Closing the file is not enough, because a child process shares the descriptor between
+        // its fork and its exec.
         self.file.unlock().ok();
+        tracing::debug!(path = ?self.path, "lock released");
     }
 }
 
-/// Whether `path` still leads to the open `file`.
-pub fn is_at(file: &File, path: &Path) -> bool {
-    let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
-    matches!((file.metadata().map(identity), fs::metadata(path).map(identity)), (Ok(a), Ok(b)) if a == b)
+/// Returns whether `path` still refers to the open `file`.
+pub fn is_same_file(file: &File, path: &Path) -> bool {
+    match (file.metadata(), fs::metadata(path)) {
+        (Ok(open), Ok(at_path)) => open.dev() == at_path.dev() && open.ino() == at_path.ino(),
+        _ => false,
+    }
 }

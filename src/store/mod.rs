@@ -1,7 +1,8 @@
-//! Journals and their locks.
+//! The state store, which keeps the journal of each rotation and its lock in a folder or in S3.
 
 mod approvals;
 mod cache;
+mod error;
 pub mod format;
 mod local;
 mod lock;
@@ -18,74 +19,120 @@ pub use local::LocalStore;
 pub use shared::{S3Location, SharedStore};
 
 use crate::domain::{Account, Operator, Problem, ServiceRef};
-use crate::machine::{Header, Record, Rotation, State};
+use crate::machine::{Event, Header, Record, Rotation, State};
 
-/// How long after [`Journal::confirm`] a write may still be sent. No lease can lapse sooner.
+/// How long after [`Journal::confirm_lock`] a write may still be sent. No lease can expire sooner.
 pub const WRITE_LIMIT: Duration = Duration::from_secs(30);
 
+/// A place where journals are kept and locked.
+///
+/// The source of each returned [`Problem`] is a [`StoreError`](error::StoreError).
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Makes a journal appear whole, and holds it.
+    /// Creates a journal atomically, and locks it.
     async fn create(
         &self,
         header: &Header,
         records: &[Record],
-        by: &Operator,
+        operator: &Operator,
     ) -> Result<Box<dyn Journal>, Problem>;
-    /// Holds a journal and replays it, or says who holds it.
-    async fn open(&self, id: &str, by: &Operator) -> Result<(Box<dyn Journal>, Rotation), Problem>;
-    /// Like the two after it, this takes no hold and changes nothing.
+
+    /// Locks a journal and replays it. Fails if another process has the lock.
+    async fn open(
+        &self,
+        id: &str,
+        operator: &Operator,
+    ) -> Result<(Box<dyn Journal>, Rotation), Problem>;
+
+    /// Replays a journal without locking or changing it.
     async fn read(&self, id: &str) -> Result<Replay, Problem>;
+
+    /// Returns the operator whose process has locked the rotation, if any.
+    // @rename lock_holder
     async fn holder(&self, id: &str) -> Result<Option<Operator>, Problem>;
-    /// Every rotation, newest first.
+
+    /// Returns every rotation, newest first, without locking any.
     async fn list(&self) -> Result<Vec<JournalSummary>, Problem>;
-    /// Whoever is about to take services waits here, so that two cannot both find one free.
+
+    /// Locks `services` until the returned value is dropped.
+    ///
+    /// A process takes this lock while it checks that no other rotation uses the services and
+    /// records its own. Otherwise two processes could both find the same service free.
+    // @rename lock_services
     async fn turnstile(
         &self,
         account: &Account,
         services: &[ServiceRef],
-        by: &Operator,
+        operator: &Operator,
     ) -> Result<Box<dyn Send>, Problem>;
-    /// After how long a process that is doing nothing has to let go.
+
+    /// Returns how long an idle process may keep a rotation locked, or `None` for no limit.
+    // @rename idle_lock_limit
     fn longest_idle_hold(&self) -> Option<Duration> {
         None
     }
-    /// Waits a moment for holds that were dropped to be let go, before the process ends.
+
+    /// Waits briefly until the locks that were dropped are released. Call it before exiting.
+    // @rename wait_for_lock_release
     async fn settle(&self) {}
 }
 
-/// The right to extend one rotation's journal. Dropping it lets go.
+/// The locked journal of one rotation, open for appending. Dropping it releases the lock.
 #[async_trait]
 pub trait Journal: Send + Sync {
-    /// Returns once the records are durable. Refuses them unless they are the next in sequence.
+    /// Appends records, and returns once they are durable. Fails unless they are next in sequence.
     async fn append(&mut self, records: &[Record]) -> Result<(), Problem>;
-    /// Checks that the journal is still ours. Called before each AWS write.
+
+    /// Checks that this process still has the lock. It is called before each AWS write.
+    // @rename confirm_lock
     async fn confirm(&self) -> Result<(), Problem>;
 }
 
-fn newest_first(mut entries: Vec<JournalSummary>) -> Vec<JournalSummary> {
-    entries.sort_by_cached_key(|entry| {
-        (Reverse(entry.rotation.as_ref().ok().map(|it| it.header.started_at)), entry.id.clone())
-    });
-    entries
-}
-
+/// One journal in the listing of a state store.
 #[derive(Clone, Debug)]
 pub struct JournalSummary {
+    /// The rotation's ID.
     pub id: String,
+    /// The replayed rotation, or why its journal cannot be read.
     pub rotation: Result<Rotation, Problem>,
-    /// The process that has it open right now.
+    /// The operator whose process has the rotation locked right now.
+    // @rename lock_holder
     pub holder: Option<Operator>,
 }
 
 impl JournalSummary {
-    /// A journal that says "running" while nobody holds it was cut off.
+    /// Returns the rotation's state, or `None` if its journal cannot be read.
+    ///
+    /// A rotation that is in progress according to its journal, but is not locked, was interrupted.
+    /// It is reported as paused.
     pub fn state(&self) -> Option<State> {
         let state = self.rotation.as_ref().ok()?.state();
-        Some(if state.is_moving() && self.holder.is_none() { State::Paused } else { state })
+        let was_interrupted = state.is_moving() && self.holder.is_none();
+        Some(if was_interrupted { State::Paused } else { state })
     }
 
+    /// Returns whether the rotation has not finished. An unreadable journal counts as unfinished.
     pub fn is_unfinished(&self) -> bool {
         !self.state().is_some_and(State::is_finished)
     }
+}
+
+fn newest_first(mut summaries: Vec<JournalSummary>) -> Vec<JournalSummary> {
+    summaries.sort_by_cached_key(|summary| {
+        let started_at = summary.rotation.as_ref().ok().map(|rotation| rotation.header.started_at);
+        (Reverse(started_at), summary.id.clone())
+    });
+    summaries
+}
+
+/// Logs the sequence number and event kind of each appended record, and none of its content.
+fn trace_appended(records: &[Record]) {
+    for record in records {
+        tracing::debug!(seq = record.seq, event = event_kind(&record.event), "journal appended");
+    }
+}
+
+/// Returns the name that the journal stores the event under, such as `began`.
+fn event_kind(event: &Event) -> Option<String> {
+    serde_json::to_value(event).ok()?.as_object()?.keys().next().cloned()
 }

@@ -1,100 +1,123 @@
-//! Which deployment group deploys a service. No call says so.
+//! Searches for the deployment group of a service. No CodeDeploy API returns it directly.
 
 use std::time::Duration;
 
-use super::{
-    APPLICATIONS, CONFIG, CodeDeploy, GROUPS, USUAL_SHIFT_MINUTES, minutes, termination_wait,
-};
-use crate::aws::error::found;
+use aws_sdk_codedeploy::types::DeploymentGroupInfo;
+
+use super::{CodeDeploy, minutes, read, termination_wait};
+use crate::aws::call::Operation;
+use crate::aws::error::none_if_missing;
 use crate::aws::{AwsErrorKind, AwsResult};
 use crate::domain::{DeploymentGroup, Service, ServiceRef};
 
+const LIST_APPLICATIONS: Operation = read("codedeploy:ListApplications");
+const LIST_GROUPS: Operation = read("codedeploy:ListDeploymentGroups");
+const GET_CONFIG: Operation = read("codedeploy:GetDeploymentConfig");
+
+/// The time assumed for shifting traffic when the deployment configuration cannot be read. It is
+/// that of CodeDeploy's slowest predefined configuration.
+const DEFAULT_SHIFT_MINUTES: i32 = 30;
+
+/// The deployment group that deploys a service.
+#[derive(Clone)]
+pub(super) struct FoundGroup {
+    /// The names of the group and its application.
+    pub group: DeploymentGroup,
+    /// How long its deployments take to shift the traffic and terminate the original task set.
+    pub deployment_time: Duration,
+}
+
 impl CodeDeploy {
-    /// A task set names the deployment that made it, which spares a look at every group.
-    pub(super) async fn find_group(
-        &self,
-        service: &Service,
-    ) -> AwsResult<Option<(DeploymentGroup, Duration)>> {
-        let mut likely = Vec::new();
-        if let Some(made) = service.deployments.iter().find(|it| it.id.0.starts_with("d-")) {
-            let deployment =
-                found(self.deployment(&made.id.0).await, "DeploymentDoesNotExistException")?;
-            likely.extend(deployment.and_then(|it| {
-                Some(DeploymentGroup {
-                    application: it.application_name?,
-                    name: it.deployment_group_name?,
-                })
-            }));
-        }
-        if let Some(group) = self.first_for(&service.id, likely).await? {
-            return Ok(Some(group));
-        }
-        let send = |token| self.client.list_applications().set_next_token(token).send();
-        for application in
-            self.caller.pages(APPLICATIONS, "", send, |it| (it.applications, it.next_token)).await?
+    /// Returns the deployment group that deploys `service`, if there is one.
+    pub(super) async fn find_group(&self, service: &Service) -> AwsResult<Option<FoundGroup>> {
+        // Trying this group first usually avoids reading every group in the account.
+        if let Some(group) = self.group_of_task_set(service).await?
+            && let Some(found) = self.check_group(&service.id, group).await?
         {
-            let send = |token| {
-                self.client
-                    .list_deployment_groups()
-                    .application_name(&application)
-                    .set_next_token(token)
-                    .send()
-            };
-            let names = self
-                .caller
-                .pages(GROUPS, &application, send, |it| (it.deployment_groups, it.next_token))
-                .await?;
-            let groups = names
-                .into_iter()
-                .map(|name| DeploymentGroup { application: application.clone(), name })
-                .collect();
-            if let Some(group) = self.first_for(&service.id, groups).await? {
-                return Ok(Some(group));
+            return Ok(Some(found));
+        }
+        for application in self.application_names().await? {
+            for name in self.group_names(&application).await? {
+                let group = DeploymentGroup { application: application.clone(), name };
+                if let Some(found) = self.check_group(&service.id, group).await? {
+                    return Ok(Some(found));
+                }
             }
         }
         Ok(None)
     }
 
-    /// With how long its deployments are configured to take.
-    pub(super) async fn first_for(
+    /// Returns the group of the deployment that created one of the service's task sets.
+    async fn group_of_task_set(&self, service: &Service) -> AwsResult<Option<DeploymentGroup>> {
+        let task_set = service.deployments.iter().find(|task_set| task_set.id.0.starts_with("d-"));
+        let Some(task_set) = task_set else { return Ok(None) };
+        let reply = self.get_deployment(&task_set.id.0).await;
+        let deployment = none_if_missing(reply, "DeploymentDoesNotExistException")?;
+        Ok(deployment.and_then(|deployment| {
+            Some(DeploymentGroup {
+                application: deployment.application_name?,
+                name: deployment.deployment_group_name?,
+            })
+        }))
+    }
+
+    async fn application_names(&self) -> AwsResult<Vec<String>> {
+        let send = |token| self.client.list_applications().set_next_token(token).send();
+        self.caller
+            .paginate(LIST_APPLICATIONS, "", send, |page| (page.applications, page.next_token))
+            .await
+    }
+
+    async fn group_names(&self, application: &str) -> AwsResult<Vec<String>> {
+        let request = self.client.list_deployment_groups().application_name(application);
+        let send = |token| request.clone().set_next_token(token).send();
+        self.caller
+            .paginate(LIST_GROUPS, application, send, |page| {
+                (page.deployment_groups, page.next_token)
+            })
+            .await
+    }
+
+    /// Returns `group` with its deployment time if it deploys `service`, and otherwise `None`.
+    async fn check_group(
         &self,
         service: &ServiceRef,
-        groups: Vec<DeploymentGroup>,
-    ) -> AwsResult<Option<(DeploymentGroup, Duration)>> {
-        for group in groups {
-            let info = match self.group(&group).await {
-                Err(error) if error.fault == AwsErrorKind::Rejected => continue,
-                info => info?,
-            };
-            let mut deployed = info
-                .ecs_services()
-                .iter()
-                .filter_map(|it| ServiceRef::parse(it.service_name()?, it.cluster_name()).ok());
-            if deployed.any(|it| it == *service) {
-                let shift =
-                    self.shift_minutes(info.deployment_config_name().unwrap_or_default()).await;
-                return Ok(Some((
-                    group,
-                    minutes(shift.unwrap_or(USUAL_SHIFT_MINUTES))
-                        + termination_wait(info.blue_green_deployment_configuration()),
-                )));
-            }
+        group: DeploymentGroup,
+    ) -> AwsResult<Option<FoundGroup>> {
+        let info = match self.get_group(&group).await {
+            Ok(info) => info,
+            Err(error) if error.fault == AwsErrorKind::Rejected => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        if !deploys_service(&info, service) {
+            return Ok(None);
         }
-        Ok(None)
+        let config_name = info.deployment_config_name().unwrap_or_default();
+        let shift_minutes = self.shift_minutes(config_name).await.unwrap_or(DEFAULT_SHIFT_MINUTES);
+        let deployment_time =
+            minutes(shift_minutes) + termination_wait(info.blue_green_deployment_configuration());
+        Ok(Some(FoundGroup { group, deployment_time }))
     }
 
-    pub(super) async fn shift_minutes(&self, config: &str) -> Option<i32> {
-        let send = || self.client.get_deployment_config().deployment_config_name(config).send();
-        let routing = self
-            .caller
-            .call(CONFIG, config, send)
-            .await
-            .ok()?
-            .deployment_config_info?
-            .traffic_routing_config?;
-        let linear = routing
-            .time_based_linear
-            .map(|it| it.linear_interval.saturating_mul(100 / it.linear_percentage.max(1)));
-        Some(linear.or(routing.time_based_canary.map(|it| it.canary_interval)).unwrap_or(0))
+    /// Returns how many minutes a deployment configuration takes to shift all traffic, or `None`
+    /// if it cannot be read.
+    async fn shift_minutes(&self, config_name: &str) -> Option<i32> {
+        let send =
+            || self.client.get_deployment_config().deployment_config_name(config_name).send();
+        let reply = self.caller.call(GET_CONFIG, config_name, send).await.ok()?;
+        let routing = reply.deployment_config_info?.traffic_routing_config?;
+        if let Some(linear) = routing.time_based_linear {
+            let steps = 100 / linear.linear_percentage.max(1);
+            return Some(linear.linear_interval.saturating_mul(steps));
+        }
+        Some(routing.time_based_canary.map_or(0, |canary| canary.canary_interval))
     }
+}
+
+fn deploys_service(group: &DeploymentGroupInfo, service: &ServiceRef) -> bool {
+    let mut deployed = group
+        .ecs_services()
+        .iter()
+        .filter_map(|listed| ServiceRef::parse(listed.service_name()?, listed.cluster_name()).ok());
+    deployed.any(|deployed| deployed == *service)
 }

@@ -1,49 +1,69 @@
-//! How far a deployment has come, in words for the watch.
+//! Describes the progress of a CodeDeploy deployment for the watch.
 
 use aws_sdk_codedeploy::types::{
     DeploymentInfo, DeploymentStatus, EcsTarget, LifecycleEventStatus, TargetLabel, TargetStatus,
 };
 
-use super::termination_wait;
-use crate::domain::CodeDeployWait;
+use super::{CodeDeploy, read, termination_wait};
+use crate::aws::AwsResult;
+use crate::aws::call::Operation;
 use crate::domain::text::{inert, span};
 use crate::domain::verdict::DeploymentStage;
+use crate::domain::{CodeDeployWait, ServiceRef};
 
-pub(super) fn stage(deployment: &DeploymentInfo, target: Option<&EcsTarget>) -> DeploymentStage {
-    let mut events = target.into_iter().flat_map(EcsTarget::lifecycle_events);
-    let running = events
-        .find(|it| it.status == Some(LifecycleEventStatus::InProgress))
-        .and_then(|it| it.lifecycle_event_name());
-    let green = target
-        .into_iter()
-        .flat_map(EcsTarget::task_sets_info)
-        .find(|it| it.task_set_label == Some(TargetLabel::Green));
-    // The deployment's own flag is reported to stay false for ECS.
-    let shifted = deployment.instance_termination_wait_time_started
-        || target.is_some_and(|it| it.status == Some(TargetStatus::Succeeded));
-    let (name, wait) = match running {
-        _ if deployment
-            .rollback_info()
-            .is_some_and(|it| it.rollback_triggering_deployment_id.is_some()) =>
-        {
-            ("rolling back".into(), None)
-        }
-        _ if deployment.status == Some(DeploymentStatus::Ready) => {
-            ("ready to reroute".into(), Some(CodeDeployWait::Reroute))
-        }
-        _ if shifted => {
-            let wait = termination_wait(deployment.blue_green_deployment_configuration());
-            (
-                format!("keeps both sets {}", span(wait)),
-                Some(CodeDeployWait::Termination).filter(|_| !wait.is_zero()),
-            )
-        }
-        Some("AllowTraffic") => {
-            (format!("traffic {:.0}%", green.map_or(0.0, |it| it.traffic_weight)), None)
-        }
-        Some("Install") => ("install".into(), None),
-        Some(hook) => (inert(hook), None),
-        None => ("starting".into(), None),
+const GET_TARGET: Operation = read("codedeploy:GetDeploymentTarget");
+
+impl CodeDeploy {
+    /// Returns the stage that the deployment `id` has reached, and what it is waiting for.
+    // @rename deployment_stage
+    pub async fn stage(&self, service: &ServiceRef, id: &str) -> AwsResult<DeploymentStage> {
+        let deployment = self.get_deployment(id).await?;
+        let send = || {
+            let target_id = format!("{}:{}", service.cluster, service.name);
+            self.client.get_deployment_target().deployment_id(id).target_id(target_id).send()
+        };
+        let target = match self.caller.call(GET_TARGET, id, send).await {
+            Ok(reply) => reply.deployment_target.and_then(|target| target.ecs_target),
+            // A deployment has no target until it has started.
+            Err(error) if error.is_denied_or_rejected() => None,
+            Err(error) => return Err(error),
+        };
+        Ok(describe_stage(&deployment, target.as_ref()))
+    }
+}
+
+fn describe_stage(deployment: &DeploymentInfo, target: Option<&EcsTarget>) -> DeploymentStage {
+    let is_rollback = deployment
+        .rollback_info()
+        .is_some_and(|info| info.rollback_triggering_deployment_id.is_some());
+    // The deployment's own flag is reported to stay false for ECS, so the target is checked too.
+    let has_shifted_traffic = deployment.instance_termination_wait_time_started
+        || target.is_some_and(|target| target.status == Some(TargetStatus::Succeeded));
+    let (name, wait) = if is_rollback {
+        ("rolling back".into(), None)
+    } else if deployment.status == Some(DeploymentStatus::Ready) {
+        ("ready to reroute".into(), Some(CodeDeployWait::Reroute))
+    } else if has_shifted_traffic {
+        let duration = termination_wait(deployment.blue_green_deployment_configuration());
+        let wait = if duration.is_zero() { None } else { Some(CodeDeployWait::Termination) };
+        (format!("keeps old tasks for {}", span(duration)), wait)
+    } else {
+        (target.and_then(describe_current_event).unwrap_or_else(|| "starting".into()), None)
     };
     DeploymentStage { name: Some(name), paused_at: None, wait }
+}
+
+/// Describes the lifecycle event that is in progress, if there is one.
+fn describe_current_event(target: &EcsTarget) -> Option<String> {
+    let mut events = target.lifecycle_events().iter();
+    let event = events.find(|event| event.status == Some(LifecycleEventStatus::InProgress))?;
+    Some(match event.lifecycle_event_name()? {
+        "AllowTraffic" => {
+            let mut task_sets = target.task_sets_info().iter();
+            let green = task_sets.find(|set| set.task_set_label == Some(TargetLabel::Green));
+            format!("traffic {:.0}%", green.map_or(0.0, |set| set.traffic_weight))
+        }
+        "Install" => "install".into(),
+        hook => inert(hook),
+    })
 }

@@ -1,160 +1,178 @@
-//! A journal in S3: the same lines as on disk, in numbered parts.
+//! A journal in S3. It has the same lines as a local journal, split into numbered parts.
 //!
-//! An append writes the last part again, or starts the next once that is full. Which of the two
-//! follows from the journal alone, so two writers always meet at one key, and one of them loses.
+//! An append rewrites the last part, or starts the next part once the last is full. That choice
+//! depends only on the journal's content. Two concurrent writers therefore always write to the same
+//! key, and the conditional write of one of them fails.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 
-use super::lease::{Lease, taken_over};
-use super::unreachable;
+use super::lease::Lease;
 use crate::aws::{Bucket, ETag, ObjectSummary};
 use crate::domain::Problem;
-use crate::machine::{Header, Record};
-use crate::store::{Journal, Replay, format};
+use crate::machine::Record;
+use crate::store::error::{StoreError, UnreadableJournal, UnreadableReason};
+use crate::store::{Journal, Replay, format, trace_appended};
 
-/// It bounds what an append sends, and what a versioned bucket keeps of it.
-const FULL: usize = 32 << 10;
+/// The size at which a part is full. It limits how much an append sends, and how much a versioned
+/// bucket keeps for each append.
+const FULL_PART_BYTES: usize = 32 << 10;
 
-fn key(folder: &str, part: usize) -> String {
-    format!("{folder}{part:06}.jsonl")
+fn part_key(journal_prefix: &str, index: usize) -> String {
+    format!("{journal_prefix}{index:06}.jsonl")
 }
 
-/// The id in `ID/000000.jsonl`.
-pub fn owner(key: &str) -> Option<&str> {
-    let (id, name) = key.split_once('/')?;
-    name.strip_suffix(".jsonl")?.parse::<usize>().ok().map(|_| id)
+/// Returns the `ID` of a key of the form `ID/000000.jsonl`, and `None` for any other key.
+pub fn rotation_id(key: &str) -> Option<&str> {
+    let (id, file_name) = key.split_once('/')?;
+    file_name.strip_suffix(".jsonl")?.parse::<usize>().ok()?;
+    Some(id)
 }
 
-/// The last part, as it was read or written.
+/// The last part of a journal, as it was last read or written. The default is an empty journal.
 #[derive(Default)]
 pub struct LastPart {
-    part: usize,
+    index: usize,
     bytes: Vec<u8>,
-    tag: Option<ETag>,
-    records: u64,
+    /// `None` if the part does not exist yet.
+    etag: Option<ETag>,
+    /// The number of records in the whole journal.
+    record_count: u64,
 }
 
-/// Reads parts, and remembers them by their ETags, so that following a rotation costs little.
-pub struct Parts {
+/// The downloaded content of one part.
+#[derive(Clone)]
+struct Part {
+    bytes: Vec<u8>,
+    etag: ETag,
+}
+
+/// Reads journals. It caches each part by its ETag, so that following a rotation is cheap.
+pub struct JournalReader {
     bucket: Arc<Bucket>,
-    known: Mutex<HashMap<String, (Vec<u8>, ETag)>>,
+    parts_by_key: Mutex<HashMap<String, Part>>,
 }
 
-impl Parts {
+impl JournalReader {
+    /// Creates a reader with an empty cache.
     pub fn new(bucket: Arc<Bucket>) -> Self {
-        Self { bucket, known: Mutex::default() }
+        Self { bucket, parts_by_key: Mutex::default() }
     }
 
-    /// The outer error is S3's, and the inner one the journal's own.
+    /// Downloads and replays the journal `id`. `objects` is the listing of `journal_prefix`.
     pub async fn read(
         &self,
         id: &str,
-        folder: &str,
-        listed: &[ObjectSummary],
-    ) -> Result<Result<(Replay, LastPart), Problem>, Problem> {
-        let (place, mut bytes, mut end) =
-            (self.bucket.url(folder), Vec::new(), LastPart::default());
-        let listed = Vec::from_iter(listed.iter().filter(|it| it.key.ends_with(".jsonl")));
-        if let Err(problem) = format::check_size(listed.iter().map(|it| it.size).sum(), &place) {
-            return Ok(Err(problem));
-        }
-        for (index, part) in listed.iter().enumerate() {
-            let Some((more, tag)) = self
-                .part(part, index + 1 == listed.len())
-                .await?
-                .filter(|_| part.key == key(folder, index))
-            else {
-                let problem = format::unreadable(&place, format!("part {index} is missing"));
-                return Ok(Err(problem.next("Restore it from the bucket's versions.")));
+        journal_prefix: &str,
+        objects: &[ObjectSummary],
+    ) -> Result<(Replay, LastPart), StoreError> {
+        let location = self.bucket.url(journal_prefix);
+        let unreadable = |reason| UnreadableJournal::new(&location, Some(id), reason);
+        let listed_parts: Vec<_> =
+            objects.iter().filter(|object| object.key.ends_with(".jsonl")).collect();
+        format::check_size(listed_parts.iter().map(|part| part.size).sum()).map_err(unreadable)?;
+
+        let mut bytes = Vec::new();
+        let mut last = LastPart::default();
+        for (index, listed) in listed_parts.iter().enumerate() {
+            let is_last = index + 1 == listed_parts.len();
+            // A listing of several pages may show a part as it was before it became full, together
+            // with the next part. A cached part that is not the last must therefore be full.
+            let cached =
+                self.cached(listed).filter(|part| is_last || part.bytes.len() >= FULL_PART_BYTES);
+            let part = match cached {
+                Some(part) => Some(part),
+                None => self.download(&listed.key).await?,
             };
-            bytes.extend(&more);
-            end = LastPart { part: index, bytes: more, tag: Some(tag), records: 0 };
+            let has_expected_key = listed.key == part_key(journal_prefix, index);
+            let part = match part {
+                Some(part) if has_expected_key => part,
+                _ => return Err(unreadable(UnreadableReason::MissingPart(index)).into()),
+            };
+            bytes.extend(&part.bytes);
+            last = LastPart { index, bytes: part.bytes, etag: Some(part.etag), record_count: 0 };
         }
-        Ok(format::open(&bytes, Some(id), &place).map(|replay| {
-            // S3 never tears a write, but someone may have put a torn file there.
-            end.bytes.truncate(end.bytes.len().saturating_sub(bytes.len() - replay.good));
-            end.bytes.extend(end.bytes.last().is_some_and(|byte| *byte != b'\n').then_some(b'\n'));
-            end.records = replay.rotation.records();
-            (replay, end)
-        }))
+
+        let replay = format::open(&bytes, Some(id), &location)?;
+        // S3 never stores part of a write, but someone may have uploaded a truncated file.
+        let invalid_length = bytes.len() - replay.good;
+        last.bytes.truncate(last.bytes.len().saturating_sub(invalid_length));
+        if last.bytes.last().is_some_and(|byte| *byte != b'\n') {
+            last.bytes.push(b'\n');
+        }
+        last.record_count = replay.rotation.records();
+        Ok((replay, last))
     }
 
-    /// A listing of several pages may show a part from before it was full, and then its successor.
-    async fn part(
-        &self,
-        listed: &ObjectSummary,
-        is_last: bool,
-    ) -> Result<Option<(Vec<u8>, ETag)>, Problem> {
-        let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        let current =
-            |(bytes, tag): &(Vec<u8>, ETag)| *tag == listed.tag && (is_last || bytes.len() >= FULL);
-        if let Some(part) = known().get(&listed.key).cloned().filter(current) {
-            return Ok(Some(part));
-        }
-        let part =
-            self.bucket.get(&listed.key).await.map_err(unreachable)?.map(|it| (it.bytes, it.tag));
-        known().extend(part.clone().map(|part| (listed.key.clone(), part)));
-        Ok(part)
+    fn cache(&self) -> MutexGuard<'_, HashMap<String, Part>> {
+        self.parts_by_key.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns the cached part, if it has the ETag that the listing shows.
+    fn cached(&self, listed: &ObjectSummary) -> Option<Part> {
+        self.cache().get(&listed.key).filter(|part| part.etag == listed.etag).cloned()
+    }
+
+    async fn download(&self, key: &str) -> Result<Option<Part>, StoreError> {
+        let Some(object) = self.bucket.get(key).await? else { return Ok(None) };
+        let part = Part { bytes: object.bytes, etag: object.etag };
+        self.cache().insert(key.to_owned(), part.clone());
+        Ok(Some(part))
     }
 }
 
+/// A journal in S3, open for appending.
 pub struct SharedJournal {
     bucket: Arc<Bucket>,
-    folder: String,
+    prefix: String,
     lease: Lease,
-    end: LastPart,
+    last: LastPart,
 }
 
 impl SharedJournal {
-    pub fn new(bucket: Arc<Bucket>, folder: String, lease: Lease, end: LastPart) -> Self {
-        Self { bucket, folder, lease, end }
+    /// Opens the journal whose parts are under `prefix`, to append after `last`.
+    pub fn new(bucket: Arc<Bucket>, prefix: String, lease: Lease, last: LastPart) -> Self {
+        Self { bucket, prefix, lease, last }
     }
 
-    pub async fn create(
-        bucket: Arc<Bucket>,
-        folder: String,
-        lease: Lease,
-        header: &Header,
-        records: &[Record],
-    ) -> Result<Self, Problem> {
-        let mut journal = Self::new(bucket, folder, lease, LastPart::default());
-        journal.add(&format::whole(header, records)?, records.len()).await?;
-        Ok(journal)
-    }
-
-    async fn add(&mut self, lines: &str, records: usize) -> Result<(), Problem> {
-        self.lease.check().await?;
-        let (part, earlier, expected) = match &self.end {
-            LastPart { part, bytes, .. } if bytes.len() >= FULL => (part + 1, &[][..], None),
-            LastPart { part, bytes, tag, .. } => (*part, &bytes[..], tag.as_ref()),
+    /// Appends encoded `lines`, which contain `added_records` records.
+    pub async fn append_lines(
+        &mut self,
+        lines: &str,
+        added_records: usize,
+    ) -> Result<(), StoreError> {
+        self.lease.confirm_unless_recent().await?;
+        let (index, mut bytes, expected) = if self.last.bytes.len() >= FULL_PART_BYTES {
+            (self.last.index + 1, Vec::new(), None)
+        } else {
+            (self.last.index, self.last.bytes.clone(), self.last.etag.as_ref())
         };
-        let bytes = [earlier, lines.as_bytes()].concat();
-        match self
-            .bucket
-            .swap(&key(&self.folder, part), expected, &bytes)
-            .await
-            .map_err(unreachable)?
-        {
-            None => Err(self.lease.confirm().await.err().unwrap_or_else(|| taken_over(None))),
-            tag => {
-                self.end =
-                    LastPart { part, bytes, tag, records: self.end.records + records as u64 };
-                Ok(())
-            }
-        }
+        bytes.extend_from_slice(lines.as_bytes());
+        let key = part_key(&self.prefix, index);
+        let Some(etag) = self.bucket.compare_and_swap(&key, expected, &bytes).await? else {
+            // Someone else wrote to the journal. If they also took the lease, its error says who.
+            self.lease.confirm().await?;
+            return Err(StoreError::LeaseLost { new_holder: None });
+        };
+        let record_count = self.last.record_count + added_records as u64;
+        self.last = LastPart { index, bytes, etag: Some(etag), record_count };
+        Ok(())
     }
 }
 
 #[async_trait]
 impl Journal for SharedJournal {
     async fn append(&mut self, records: &[Record]) -> Result<(), Problem> {
-        self.add(&format::lines(records, self.end.records)?, records.len()).await
+        let lines = format::encode_records(records, self.last.record_count)?;
+        self.append_lines(&lines, records.len()).await?;
+        trace_appended(records);
+        Ok(())
     }
 
+    // @rename confirm_lock
     async fn confirm(&self) -> Result<(), Problem> {
-        self.lease.confirm().await
+        Ok(self.lease.confirm().await?)
     }
 }

@@ -1,130 +1,121 @@
-//! Journals and leases in S3, for a team.
+//! The state store in S3, which a team can share.
 
 mod journal;
 mod lease;
+mod location;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
-use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+pub use location::S3Location;
+use tokio::time::timeout;
 
-use self::journal::{Parts, SharedJournal};
-use self::lease::{Lease, LeaseRecord};
-use super::{Journal, JournalSummary, Replay, Store, newest_first};
-use crate::aws::{AwsError, AwsErrorKind, Bucket, Clock, ObjectSummary, concurrently};
-use crate::domain::text::span;
-use crate::domain::{Account, ErrorKind, Operator, Problem, Remedy, ServiceRef};
+use self::journal::{JournalReader, LastPart, SharedJournal};
+use self::lease::{Acquisition, LEASE_DURATION, Lease, Leases};
+use super::error::StoreError;
+use super::{Journal, JournalSummary, Replay, Store, format, newest_first};
+use crate::aws::{Bucket, Clock, ObjectSummary, concurrently};
+use crate::domain::{Account, Operator, Problem, ServiceRef};
 use crate::machine::{Header, Record, Rotation};
 
-const LETTING_GO: Duration = Duration::from_secs(3);
+/// How long an exiting process waits for its leases to be released.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+const IDLE_LOCK_LIMIT: Duration = Duration::from_mins(10);
 
-/// `s3://bucket/prefix`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct S3Location {
-    pub bucket: String,
-    /// Empty, or with a `/` at its end.
-    pub prefix: String,
-}
-
-impl S3Location {
-    /// `None` for what is no URL, and so names a folder.
-    pub fn parse(text: &str) -> Option<Result<Self, Problem>> {
-        let slipped = || {
-            text.trim()
-                .split_once(':')
-                .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("s3"))
-                .map(|(scheme, _)| (scheme, ""))
-        };
-        let (scheme, rest) = text.trim().split_once("://").or_else(slipped)?;
-        let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-        let levels = Vec::from_iter(prefix.split('/').filter(|level| !level.is_empty()));
-        let plain =
-            |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-._=".contains(c));
-        let flaw = if !scheme.eq_ignore_ascii_case("s3") {
-            "only S3 can hold shared state"
-        } else if !(3..=63).contains(&bucket.len()) || !plain(bucket) {
-            "no bucket's name follows s3://"
-        } else if !levels.iter().all(|level| plain(level) && !level.starts_with('.')) {
-            "a level of the prefix may have letters, digits and -._=, and may not start with a dot"
-        } else {
-            let prefix = levels.iter().map(|level| format!("{level}/")).collect();
-            return Some(Ok(Self { bucket: bucket.to_lowercase(), prefix }));
-        };
-        let problem =
-            ErrorKind::Input.problem(format!("journals cannot be kept in {text}")).because(flaw);
-        Some(Err(problem.next("Give a folder, or s3://BUCKET/PREFIX.")))
-    }
-}
-
-#[derive(Clone)]
-struct Site {
-    bucket: Arc<Bucket>,
-    clock: Clock,
-    /// Each lease has a receiver until it is released.
-    keepers: watch::Sender<()>,
-}
-
-impl Site {
-    fn now(&self) -> (Timestamp, Instant) {
-        (self.clock.now(), Instant::now())
-    }
-
-    fn token(&self, by: &Operator) -> String {
-        static TAKEN: AtomicU64 = AtomicU64::new(0);
-        format!("{by} {} {} {}", by.pid, self.clock.now(), TAKEN.fetch_add(1, Ordering::Relaxed))
-    }
-}
-
+/// A state store in S3. Its locks are leases, which expire unless they are renewed.
 pub struct SharedStore {
-    site: Site,
+    bucket: Arc<Bucket>,
     prefix: String,
-    parts: Parts,
+    leases: Leases,
+    reader: JournalReader,
 }
 
 impl SharedStore {
+    /// Creates a store that keeps its objects under `prefix`, which is empty or ends with `/`.
     pub fn new(bucket: Bucket, prefix: String, clock: Clock) -> Self {
-        let site = Site { bucket: Arc::new(bucket), clock, keepers: watch::Sender::new(()) };
-        Self { parts: Parts::new(site.bucket.clone()), site, prefix }
+        let bucket = Arc::new(bucket);
+        let leases = Leases::new(bucket.clone(), clock);
+        let reader = JournalReader::new(bucket.clone());
+        Self { bucket, prefix, leases, reader }
     }
 
-    fn folder(&self, id: &str) -> String {
+    /// Returns the key prefix of the parts of one journal.
+    fn journal_prefix(&self, id: &str) -> String {
         format!("{}journals/{id}/", self.prefix)
     }
 
-    fn lease_key(&self, id: &str) -> String {
+    fn rotation_lease_key(&self, id: &str) -> String {
         format!("{}leases/rotations/{id}", self.prefix)
     }
 
-    async fn hold(&self, id: &str, by: &Operator) -> Result<Lease, Problem> {
-        let acquired =
-            Lease::acquire(&self.site, self.lease_key(id), by).await.map_err(unreachable)?;
-        let lease = acquired.map_err(|(holder, left)| {
-            ErrorKind::Refused
-                .problem(format!("rotation {id} is held by {holder} (process {})", holder.pid))
-                .next(format!(
-                    "If that process has died, its lock expires in {}. Try again then.",
-                    span(left)
-                ))
-                .offering(Remedy::FollowRotation)
-        })?;
-        match lease.is_exclusive().await.map_err(unreachable)? {
-            true => Ok(lease),
-            false => Err(ErrorKind::Refused
-                .problem(format!(
-                    "{} ignores conditional writes",
-                    self.site.bucket.url(&self.prefix)
-                ))
-                .next("It cannot keep two operators apart. Use S3 itself, or a folder.")),
-        }
+    fn service_lease_key(&self, account: &Account, service: &ServiceRef) -> String {
+        format!("{}leases/services/{}/{}/{service}", self.prefix, account.id, account.region)
     }
 
-    async fn keys(&self, prefix: &str) -> Result<Vec<ObjectSummary>, Problem> {
-        self.site.bucket.list(prefix).await.map_err(unreachable)
+    async fn lock_rotation(&self, id: &str, operator: &Operator) -> Result<Lease, StoreError> {
+        let lease = match self.leases.acquire(self.rotation_lease_key(id), operator).await? {
+            Acquisition::Acquired(lease) => lease,
+            Acquisition::Unavailable { holder, expires_in } => {
+                return Err(StoreError::Locked {
+                    id: id.into(),
+                    holder: Some(holder),
+                    expires_in: Some(expires_in),
+                });
+            }
+        };
+        if !lease.is_exclusive().await? {
+            let url = self.bucket.url(&self.prefix);
+            return Err(StoreError::ConditionalWritesIgnored { url });
+        }
+        Ok(lease)
+    }
+
+    async fn read_journal(&self, id: &str) -> Result<(Replay, LastPart), StoreError> {
+        let prefix = self.journal_prefix(id);
+        let objects = self.bucket.list(&prefix).await?;
+        self.reader.read(id, &prefix, &objects).await
+    }
+
+    async fn list_journals(&self) -> Result<Vec<JournalSummary>, StoreError> {
+        let journals_prefix = format!("{}journals/", self.prefix);
+        let leases_prefix = self.rotation_lease_key("");
+        let (parts, leases) = futures::try_join!(
+            self.bucket.list(&journals_prefix),
+            self.bucket.list(&leases_prefix),
+        )?;
+        let mut parts_by_id: BTreeMap<String, Vec<_>> = BTreeMap::new();
+        for part in parts {
+            if let Some(id) = part.key.strip_prefix(&journals_prefix).and_then(journal::rotation_id)
+            {
+                parts_by_id.entry(id.into()).or_default().push(part);
+            }
+        }
+        let summaries =
+            parts_by_id.into_iter().map(|(id, parts)| self.summarize(id, parts, &leases));
+        Ok(newest_first(concurrently(summaries).await?))
+    }
+
+    /// Reads one journal for the listing. An unreadable journal is listed with its problem, but a
+    /// failure of S3 fails the whole listing.
+    async fn summarize(
+        &self,
+        id: String,
+        parts: Vec<ObjectSummary>,
+        leases: &[ObjectSummary],
+    ) -> Result<JournalSummary, StoreError> {
+        let rotation = match self.reader.read(&id, &self.journal_prefix(&id), &parts).await {
+            Ok((replay, _)) => Ok(replay.rotation),
+            Err(StoreError::Unreadable(error)) => Err(error.into()),
+            Err(error) => return Err(error),
+        };
+        let lease_key = self.rotation_lease_key(&id);
+        let has_recent_lease =
+            leases.iter().any(|lease| lease.age <= LEASE_DURATION && lease.key == lease_key);
+        let lock_holder =
+            if has_recent_lease { self.leases.holder(&lease_key).await? } else { None };
+        Ok(JournalSummary { id, rotation, holder: lock_holder })
     }
 }
 
@@ -134,129 +125,73 @@ impl Store for SharedStore {
         &self,
         header: &Header,
         records: &[Record],
-        by: &Operator,
+        operator: &Operator,
     ) -> Result<Box<dyn Journal>, Problem> {
-        let lease = self.hold(&header.id, by).await?;
-        let journal = SharedJournal::create(
-            self.site.bucket.clone(),
-            self.folder(&header.id),
-            lease,
-            header,
-            records,
-        );
-        Ok(Box::new(journal.await?))
+        let lease = self.lock_rotation(&header.id, operator).await?;
+        let prefix = self.journal_prefix(&header.id);
+        let mut journal =
+            SharedJournal::new(self.bucket.clone(), prefix, lease, LastPart::default());
+        journal.append_lines(&format::whole(header, records)?, records.len()).await?;
+        Ok(Box::new(journal))
     }
 
-    async fn open(&self, id: &str, by: &Operator) -> Result<(Box<dyn Journal>, Rotation), Problem> {
-        let (lease, folder) = (self.hold(id, by).await?, self.folder(id));
-        let (replay, end) = self.parts.read(id, &folder, &self.keys(&folder).await?).await??;
-        Ok((
-            Box::new(SharedJournal::new(self.site.bucket.clone(), folder, lease, end)),
-            replay.rotation,
-        ))
+    async fn open(
+        &self,
+        id: &str,
+        operator: &Operator,
+    ) -> Result<(Box<dyn Journal>, Rotation), Problem> {
+        let lease = self.lock_rotation(id, operator).await?;
+        let (replay, last_part) = self.read_journal(id).await?;
+        let journal =
+            SharedJournal::new(self.bucket.clone(), self.journal_prefix(id), lease, last_part);
+        Ok((Box::new(journal), replay.rotation))
     }
 
     async fn read(&self, id: &str) -> Result<Replay, Problem> {
-        let folder = self.folder(id);
-        Ok(self.parts.read(id, &folder, &self.keys(&folder).await?).await??.0)
+        let (replay, _) = self.read_journal(id).await?;
+        Ok(replay)
     }
 
+    // @rename lock_holder
     async fn holder(&self, id: &str) -> Result<Option<Operator>, Problem> {
-        let lease = self.site.bucket.get(&self.lease_key(id)).await.map_err(unreachable)?;
-        Ok(lease.and_then(|it| LeaseRecord::holder(&it.bytes, it.age)))
+        Ok(self.leases.holder(&self.rotation_lease_key(id)).await?)
     }
 
     async fn list(&self) -> Result<Vec<JournalSummary>, Problem> {
-        let (all, leases) = (format!("{}journals/", self.prefix), self.lease_key(""));
-        let (parts, leases) = futures::try_join!(self.keys(&all), self.keys(&leases))?;
-        let mut journals: BTreeMap<String, Vec<_>> = BTreeMap::new();
-        for part in parts {
-            if let Some(id) = part.key.strip_prefix(&all).and_then(journal::owner) {
-                journals.entry(id.into()).or_default().push(part);
-            }
-        }
-        let entry = async |(id, parts): (String, Vec<ObjectSummary>)| {
-            let rotation =
-                self.parts.read(&id, &self.folder(&id), &parts).await?.map(|(it, _)| it.rotation);
-            let recent =
-                leases.iter().any(|it| it.age <= lease::TERM && it.key == self.lease_key(&id));
-            let holder = if recent { self.holder(&id).await? } else { None };
-            Ok::<_, Problem>(JournalSummary { id, rotation, holder })
-        };
-        Ok(newest_first(concurrently(journals.into_iter().map(entry)).await?))
+        Ok(self.list_journals().await?)
     }
 
-    /// In one order everywhere, so that of two who want the same services, one gets them all.
+    // @rename lock_services
     async fn turnstile(
         &self,
         account: &Account,
         services: &[ServiceRef],
-        by: &Operator,
+        operator: &Operator,
     ) -> Result<Box<dyn Send>, Problem> {
-        let (mut services, mut leases) = (services.to_vec(), Vec::new());
+        // Every process locks in sorted order. Of two that need the same services, one therefore
+        // gets them all.
+        let mut services = services.to_vec();
         services.sort();
+        let mut leases = Vec::new();
         for service in services {
-            let key = format!(
-                "{}leases/services/{}/{}/{service}",
-                self.prefix, account.id, account.region
-            );
-            let acquired = Lease::acquire(&self.site, key, by).await.map_err(unreachable)?;
-            leases.push(acquired.map_err(|(holder, left)| {
-                let problem =
-                    ErrorKind::Refused.problem(format!("{holder} is starting work on {service}"));
-                problem
-                    .next(format!("If that process has died, try again in {}.", span(left)))
-                    .offering(Remedy::ListRotations)
-            })?);
+            let key = self.service_lease_key(account, &service);
+            match self.leases.acquire(key, operator).await? {
+                Acquisition::Acquired(lease) => leases.push(lease),
+                Acquisition::Unavailable { holder, expires_in } => {
+                    return Err(StoreError::ServiceLocked { service, holder, expires_in }.into());
+                }
+            }
         }
         Ok(Box::new(leases))
     }
 
+    // @rename idle_lock_limit
     fn longest_idle_hold(&self) -> Option<Duration> {
-        Some(Duration::from_mins(10))
+        Some(IDLE_LOCK_LIMIT)
     }
 
+    // @rename wait_for_lock_release
     async fn settle(&self) {
-        timeout(LETTING_GO, self.site.keepers.closed()).await.ok();
-    }
-}
-
-/// Whatever S3 says, it says nothing about the rotation, which pauses and does not fail.
-fn unreachable(error: AwsError) -> Problem {
-    let (next, remedy) = match error.fault {
-        AwsErrorKind::Credentials => return error.into(),
-        AwsErrorKind::Denied => ("Grant the permission.", Some(Remedy::PrintIamPolicy)),
-        AwsErrorKind::Rejected => {
-            ("Check the bucket and the prefix.", Some(Remedy::ChooseStateStore))
-        }
-        AwsErrorKind::Lost | AwsErrorKind::Throttled => {
-            ("Check the network, then try again.", None)
-        }
-    };
-    let problem = ErrorKind::Unavailable
-        .problem("cannot use the shared state")
-        .because(Problem::from(error).in_brief())
-        .next(format!("{next} Nothing is sent to AWS unless it can be recorded."));
-    remedy.into_iter().fold(problem, Problem::offering)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_address_is_read_as_people_type_it() {
-        let read =
-            |text| S3Location::parse(text).map(|it| it.map(|it| [it.bucket, it.prefix]).ok());
-        for text in ["s3://acme/ops/ecs", " S3://Acme//ops/ecs/ "] {
-            assert_eq!(read(text), Some(Some(["acme".into(), "ops/ecs/".into()])));
-        }
-        assert_eq!(read("s3://acme"), Some(Some(["acme".into(), String::new()])));
-        for text in
-            ["s3://", "s3:/acme/x", "https://acme/x", "s3://acme/../x", "s3://acme/*", "s3://a b/x"]
-        {
-            assert_eq!(read(text), Some(None), "{text}");
-        }
-        assert_eq!(read("state/s3"), None);
+        timeout(RELEASE_TIMEOUT, self.leases.all_released()).await.ok();
     }
 }

@@ -1,0 +1,70 @@
+//! Starts, stops and continues CodeDeploy deployments.
+
+use std::sync::Arc;
+
+use aws_sdk_codedeploy::types::{
+    AppSpecContent, DeploymentWaitType, RevisionLocation, RevisionLocationType,
+};
+
+use super::CodeDeploy;
+use crate::aws::call::Operation;
+use crate::aws::rate_limit::Quota;
+use crate::aws::{AwsError, AwsResult};
+use crate::domain::{CodeDeployWait, DeploymentGroup, DeploymentId};
+
+const CREATE: Operation =
+    Operation::write_without_retry("codedeploy:CreateDeployment", Quota::CodeDeploy);
+const STOP: Operation =
+    Operation::write_without_retry("codedeploy:StopDeployment", Quota::CodeDeploy);
+const CONTINUE: Operation = Operation::write("codedeploy:ContinueDeployment", Quota::CodeDeploy);
+
+/// Starts, stops and continues CodeDeploy deployments.
+#[derive(Clone)]
+pub struct DeploymentWriter(pub(in crate::aws) Arc<CodeDeploy>);
+
+impl DeploymentWriter {
+    /// Starts a deployment of `app_spec` in `group`, and returns its ID.
+    // @rename create_deployment
+    pub async fn start(
+        &self,
+        group: &DeploymentGroup,
+        app_spec: String,
+        description: &str,
+    ) -> AwsResult<DeploymentId> {
+        let CodeDeploy { client, caller, .. } = &*self.0;
+        let revision = RevisionLocation::builder()
+            .revision_type(RevisionLocationType::AppSpecContent)
+            .app_spec_content(AppSpecContent::builder().content(app_spec).build())
+            .build();
+        let request = client
+            .create_deployment()
+            .application_name(&group.application)
+            .deployment_group_name(&group.name)
+            .revision(revision)
+            .description(description);
+        let reply = caller.call(CREATE, group, || request.clone().send()).await?;
+        let id = reply.deployment_id.map(DeploymentId);
+        id.ok_or_else(|| AwsError::incomplete_reply(CREATE.action, group))
+    }
+
+    /// Stops a deployment, and has CodeDeploy roll it back.
+    // @rename stop_and_roll_back
+    pub async fn take_back(&self, DeploymentId(id): &DeploymentId) -> AwsResult<()> {
+        let CodeDeploy { client, caller, .. } = &*self.0;
+        let send = || client.stop_deployment().deployment_id(id).auto_rollback_enabled(true).send();
+        caller.call(STOP, id, send).await.map(drop)
+    }
+
+    /// Ends a deployment's wait, so that it reroutes the traffic or terminates the old tasks now.
+    // @rename continue_deployment
+    pub async fn proceed(&self, id: &str, wait: CodeDeployWait) -> AwsResult<()> {
+        let CodeDeploy { client, caller, .. } = &*self.0;
+        let wait_type = match wait {
+            CodeDeployWait::Reroute => DeploymentWaitType::ReadyWait,
+            CodeDeployWait::Termination => DeploymentWaitType::TerminationWait,
+        };
+        let request =
+            client.continue_deployment().deployment_id(id).deployment_wait_type(wait_type);
+        caller.call(CONTINUE, id, || request.clone().send()).await.map(drop)
+    }
+}
