@@ -1,79 +1,159 @@
-//! Text as people save it. Nothing is ever decoded lossily.
+//! Reads text files and standard input. Malformed text is refused, never decoded lossily, because
+//! it may be a secret.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use encoding_rs::UTF_8;
+use thiserror::Error;
 use zeroize::Zeroizing;
 
 use crate::domain::{ErrorKind, Problem};
 
-/// A thousand values of the largest size take 8 MiB.
-const LARGEST_MIB: u64 = 16;
+/// The size limit of an input file. A thousand values of the largest size take 8 MiB.
+const MAX_FILE_MIB: u64 = 16;
+const MAX_FILE_BYTES: u64 = MAX_FILE_MIB * 1024 * 1024;
 
-pub fn read(path: &Path) -> Result<Zeroizing<String>, Problem> {
-    read_from(File::open(path), &path.display().to_string())
+/// What messages call standard input, in place of a file name.
+const STANDARD_INPUT: &str = "standard input";
+
+/// A file, or standard input, could not be read as text.
+#[derive(Debug, Error)]
+pub enum FileError {
+    /// The operating system could not open or read the file.
+    #[error("cannot read {name}")]
+    Io { name: String, source: io::Error },
+    /// The file is over the size limit.
+    #[error("cannot read {name}")]
+    TooLarge { name: String },
+    /// The file's contents are not valid text.
+    #[error("cannot read {name}")]
+    NotText { name: String, source: DecodeError },
 }
 
+impl From<FileError> for Problem {
+    fn from(error: FileError) -> Self {
+        let problem = ErrorKind::Input.problem(error.to_string());
+        let problem = match &error {
+            FileError::Io { source, .. } => {
+                problem.because(source.to_string()).next("Check the path and its permissions.")
+            }
+            FileError::TooLarge { .. } => problem
+                .because(format!("it is larger than {MAX_FILE_MIB} MiB"))
+                .next("Check that it is the right file."),
+            FileError::NotText { source, .. } => problem
+                .because(source.to_string())
+                .next("Save it as UTF-8 text, with LF or CRLF line endings."),
+        };
+        problem.with_source(error)
+    }
+}
+
+/// Why bytes were not accepted as text. Lines are counted from 1.
+#[derive(Debug, Error, PartialEq, Eq)]
+pub enum DecodeError {
+    /// The bytes are not valid in their encoding.
+    #[error("line {line} is not valid {encoding}")]
+    Malformed { line: usize, encoding: &'static str },
+    /// The text contains a NUL, as binary files and UTF-16 without a byte order mark do.
+    #[error("line {line} contains a NUL character")]
+    Nul { line: usize },
+    /// The text contains a carriage return that is not part of a CRLF line ending.
+    #[error("line {line} contains a carriage return without a line feed")]
+    LoneCarriageReturn { line: usize },
+}
+
+/// Reads the text of the file at `path`.
+pub fn read(path: &Path) -> Result<Zeroizing<String>, FileError> {
+    let name = path.display().to_string();
+    match File::open(path) {
+        Ok(file) => read_text(file, name),
+        Err(source) => Err(FileError::Io { name, source }),
+    }
+}
+
+/// Returns whether `path` is `-`, which stands for standard input.
 pub fn is_standard_input(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// The text, and what to call its source.
-pub fn read_file_or_input(path: &Path) -> Result<(Zeroizing<String>, String), Problem> {
-    const INPUT: &str = "standard input";
-    match is_standard_input(path) {
-        true => Ok((read_from(Ok(io::stdin().lock()), INPUT)?, INPUT.into())),
-        false => Ok((read(path)?, path.display().to_string())),
+/// Reads the file at `path`, or standard input if `path` is `-`. Returns the text, and the name to
+/// use for it in messages.
+// @rename read_file_or_stdin
+pub fn read_file_or_input(path: &Path) -> Result<(Zeroizing<String>, String), FileError> {
+    if is_standard_input(path) {
+        let text = read_text(io::stdin().lock(), STANDARD_INPUT.into())?;
+        Ok((text, STANDARD_INPUT.into()))
+    } else {
+        Ok((read(path)?, path.display().to_string()))
     }
 }
 
-fn read_from(source: io::Result<impl Read>, name: &str) -> Result<Zeroizing<String>, Problem> {
-    let refusal = |cause: String, next| {
-        ErrorKind::Input.problem(format!("cannot read {name}")).because(cause).next(next)
-    };
-    let (limit, mut bytes) = (LARGEST_MIB << 20, Zeroizing::new(Vec::new()));
-    (source.and_then(|source| source.take(limit + 1).read_to_end(&mut bytes)))
-        .map_err(|error| refusal(error.to_string(), "Check the path and its permissions."))?;
-    if bytes.len() as u64 > limit {
-        return Err(refusal(
-            format!("it is larger than {LARGEST_MIB} MiB"),
-            "Check that it is the right file.",
-        ));
+fn read_text(reader: impl Read, name: String) -> Result<Zeroizing<String>, FileError> {
+    let mut bytes = Zeroizing::new(Vec::new());
+    if let Err(source) = reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes) {
+        return Err(FileError::Io { name, source });
     }
-    decode(&bytes)
-        .map_err(|cause| refusal(cause, "Save it as UTF-8 text, with LF or CRLF line endings."))
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(FileError::TooLarge { name });
+    }
+    decode(&bytes).map_err(|source| FileError::NotText { name, source })
 }
 
-/// UTF-8 with or without a mark, or UTF-16 with one, as Windows PowerShell writes it.
-pub fn decode(bytes: &[u8]) -> Result<Zeroizing<String>, String> {
-    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
-        (pairs, []) => {
-            char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+/// Decodes UTF-8 with or without a byte order mark, or UTF-16 with one, as Windows PowerShell
+/// writes it.
+pub fn decode(bytes: &[u8]) -> Result<Zeroizing<String>, DecodeError> {
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    let text = Zeroizing::new(text.into_owned());
+    let line_at = |offset: usize| text[..offset].split('\n').count();
+
+    if is_malformed {
+        let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
+        return Err(DecodeError::Malformed { line: line_at(offset), encoding: encoding.name() });
+    }
+    if let Some(offset) = text.find('\0') {
+        return Err(DecodeError::Nul { line: line_at(offset) });
+    }
+    for (offset, _) in text.match_indices('\r') {
+        if !text[offset..].starts_with("\r\n") {
+            return Err(DecodeError::LoneCarriageReturn { line: line_at(offset) });
         }
-        _ => None,
-    };
-    let line_after = |before: &[u8]| before.split(|byte| *byte == b'\n').count();
-    let text: Zeroizing<String> = Zeroizing::new(match bytes {
-        [0xff, 0xfe, rest @ ..] => {
-            wide(rest, u16::from_le_bytes).ok_or("it is not valid UTF-16")?
+    }
+    Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn utf8_and_utf16_give_the_same_text() {
+        let text = "K='é𝄞\u{fffd}'\r\n";
+        let with_bom = format!("\u{feff}{text}");
+        let encodings: [Vec<u8>; 4] = [
+            text.into(),
+            with_bom.clone().into(),
+            with_bom.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            with_bom.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        ];
+        for bytes in encodings {
+            assert_eq!(decode(&bytes).unwrap().as_str(), text);
         }
-        [0xfe, 0xff, rest @ ..] => {
-            wide(rest, u16::from_be_bytes).ok_or("it is not valid UTF-16")?
+    }
+
+    #[test]
+    fn bytes_that_are_not_text_are_refused_with_their_line() {
+        let malformed = |line, encoding| DecodeError::Malformed { line, encoding };
+        let cases: [(&[u8], DecodeError); 5] = [
+            (b"A=1\nK=value\xff", malformed(2, "UTF-8")),
+            (b"\xff\xfeK\0=", malformed(1, "UTF-16LE")),
+            (b"\xfe\xff\0\n\xd8\0\0K", malformed(2, "UTF-16BE")),
+            (b"K\0=\0c\0", DecodeError::Nul { line: 1 }),
+            (b"K=value\rB=2", DecodeError::LoneCarriageReturn { line: 1 }),
+        ];
+        for (bytes, expected) in cases {
+            assert_eq!(decode(bytes).err(), Some(expected));
         }
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest)
-            .map_err(|error| {
-                format!("line {} is not valid UTF-8", line_after(&rest[..error.valid_up_to()]))
-            })?
-            .into(),
-    });
-    let lone_return =
-        text.match_indices('\r').map(|(at, _)| at).find(|at| !text[*at..].starts_with("\r\n"));
-    match (text.find('\0'), lone_return) {
-        (Some(at), _) => Err(format!("line {} holds a NUL", line_after(&text.as_bytes()[..at]))),
-        (_, Some(at)) => {
-            Err(format!("line {} holds a lone carriage return", line_after(&text.as_bytes()[..at])))
-        }
-        (None, None) => Ok(text),
     }
 }

@@ -1,7 +1,7 @@
-//! Terminal events, with a paste kept whole even if the terminal does not mark it as one.
+//! Reads terminal events, and keeps a paste whole even if the terminal does not mark it as one.
 //!
-//! Without bracketed paste, each line ending of a pasted key arrives as Enter. Taking the first for
-//! the end of the value would deploy one line, and leave the other lines for the shell to run.
+//! Without bracketed paste, each line ending of a pasted secret arrives as Enter. Treating the
+//! first as the end of the value would deploy one line, and leave the others for the shell to run.
 
 use std::io;
 use std::time::Duration;
@@ -16,26 +16,31 @@ const TYPING_GAP: Duration = Duration::from_millis(30);
 /// How long a paste may stall between two lines, as it does on a slow connection.
 const PASTE_STALL: Duration = Duration::from_millis(500);
 
-/// What has the keyboard's focus.
+/// The kind of input that has the keyboard focus.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Focus {
     /// A secret value is being entered, so a pasted line ending is part of it.
     Secret,
+    /// Anything else has the focus, so keys are passed on unchanged.
     Other,
 }
 
-/// The events of a terminal.
+/// A stream of terminal events that tells pasted line endings from a typed Enter.
 pub struct Keyboard<S = EventStream> {
     events: S,
+    /// The previous key in a secret field, and when it arrived.
     last_key: Option<(Instant, KeyCode)>,
-    /// Set while an Enter is held back: it ends the value unless another key comes before then.
-    enter_held_until: Option<Instant>,
-    /// The key that showed a held Enter to be part of a paste.
-    next_key: Option<KeyEvent>,
+    /// Set while an Enter is pending. It ends the value unless another key arrives by this time.
+    pending_enter_deadline: Option<Instant>,
+    /// A key that arrived during a pending Enter, and is delivered after that line ending.
+    queued_key: Option<KeyEvent>,
+    /// Whether the current value already contains a pasted line ending.
     has_pasted_lines: bool,
 }
 
 impl Keyboard {
+    /// Returns a keyboard that reads this process's terminal.
+    // @rename from_terminal
     pub fn of_terminal() -> Self {
         Self::new(EventStream::new())
     }
@@ -46,21 +51,22 @@ impl<S: Stream<Item = io::Result<Event>> + Unpin> Keyboard<S> {
         Self {
             events,
             last_key: None,
-            enter_held_until: None,
-            next_key: None,
+            pending_enter_deadline: None,
+            queued_key: None,
             has_pasted_lines: false,
         }
     }
 
-    /// The next event. Inside a secret, a pasted line ending is the character `\n`. Cancel-safe.
+    /// Returns the next event. In a secret field, a pasted line ending is returned as the character
+    /// `\n`. This method is cancel-safe.
     pub async fn next(&mut self, focus: Focus) -> Option<io::Result<Event>> {
         loop {
-            let key = match self.next_key.take() {
+            let key = match self.queued_key.take() {
                 Some(key) => key,
                 None => match self.read().await? {
-                    Ok(Read::Key(key)) => key,
-                    Ok(Read::Quiet) => return Some(Ok(self.release_enter())),
-                    Ok(Read::Other(event)) => return Some(Ok(event)),
+                    Ok(RawInput::Key(key)) => key,
+                    Ok(RawInput::EnterTimedOut) => return Some(Ok(self.deliver_pending_enter())),
+                    Ok(RawInput::Other(event)) => return Some(Ok(event)),
                     Err(error) => return Some(Err(error)),
                 },
             };
@@ -70,64 +76,66 @@ impl<S: Stream<Item = io::Result<Event>> + Unpin> Keyboard<S> {
         }
     }
 
-    async fn read(&mut self) -> Option<io::Result<Read>> {
-        let event = match self.enter_held_until {
+    async fn read(&mut self) -> Option<io::Result<RawInput>> {
+        let event = match self.pending_enter_deadline {
             Some(deadline) => match timeout_at(deadline, self.events.next()).await {
                 Ok(event) => event,
-                Err(_) => return Some(Ok(Read::Quiet)),
+                Err(_) => return Some(Ok(RawInput::EnterTimedOut)),
             },
             None => self.events.next().await,
         };
         Some(event?.map(|event| match event {
-            Event::Key(key) => Read::Key(key),
-            other => Read::Other(other),
+            Event::Key(key) => RawInput::Key(key),
+            other => RawInput::Other(other),
         }))
     }
 
-    fn release_enter(&mut self) -> Event {
-        self.enter_held_until = None;
+    fn deliver_pending_enter(&mut self) -> Event {
+        self.pending_enter_deadline = None;
         self.has_pasted_lines = false;
         Event::Key(KeyCode::Enter.into())
     }
 
-    /// What `key` stands for. `None` if it is held back or is the second half of CRLF.
+    /// Returns the key to deliver for `key`, or `None` if it becomes a pending Enter or is the
+    /// second half of CRLF.
     fn interpret(&mut self, key: KeyEvent, focus: Focus) -> Option<KeyEvent> {
         let now = Instant::now();
-        let just_before =
+        let recent_key =
             self.last_key.filter(|(at, _)| now - *at < TYPING_GAP).map(|(_, code)| code);
         if focus == Focus::Other {
             self.has_pasted_lines = false;
-            self.enter_held_until = None;
+            self.pending_enter_deadline = None;
             return Some(key);
         }
-        let is_line_feed = (key.code, key.modifiers) == (KeyCode::Char('j'), KeyModifiers::CONTROL);
+        let is_line_feed = key.code == KeyCode::Char('j') && key.modifiers == KeyModifiers::CONTROL;
         self.last_key = Some((now, key.code));
-        if is_line_feed && just_before == Some(KeyCode::Enter) {
+        if is_line_feed && recent_key == Some(KeyCode::Enter) {
             return None;
         }
         let line_ending = KeyCode::Char('\n').into();
-        if self.enter_held_until.take().is_some() {
-            self.next_key = Some(key);
+        if self.pending_enter_deadline.take().is_some() {
+            self.queued_key = Some(key);
             self.has_pasted_lines = true;
             return Some(line_ending);
         }
         if key.code != KeyCode::Enter && !is_line_feed {
             return Some(key);
         }
-        if just_before.is_some() && self.has_pasted_lines {
+        if recent_key.is_some() && self.has_pasted_lines {
             return Some(line_ending);
         }
-        self.enter_held_until =
-            Some(now + if just_before.is_some() { PASTE_STALL } else { TYPING_GAP });
+        let wait = if recent_key.is_some() { PASTE_STALL } else { TYPING_GAP };
+        self.pending_enter_deadline = Some(now + wait);
         None
     }
 }
 
-enum Read {
+/// What reading the terminal gave, before pastes are detected.
+enum RawInput {
     Key(KeyEvent),
     Other(Event),
-    /// No key followed the Enter that is held back.
-    Quiet,
+    /// No key followed the pending Enter in time.
+    EnterTimedOut,
 }
 
 /// Discards what was typed or pasted but not read, which the shell would otherwise run.
@@ -143,7 +151,7 @@ mod tests {
     use super::*;
     use crate::input::SecretField;
 
-    /// The value that is entered when each text arrives after its pause, in milliseconds.
+    /// Returns the value that is entered when each text arrives after its pause, in milliseconds.
     async fn entered(input: &[(u64, &str)]) -> Option<String> {
         let keys = input.iter().flat_map(|&(pause, text)| {
             text.chars().enumerate().map(move |(index, c)| (if index == 0 { pause } else { 0 }, c))

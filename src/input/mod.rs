@@ -1,9 +1,10 @@
-//! Plan files, value files, sources, and what is typed.
+//! Reads what the operator provides: plan files, value files, command output and typed secrets.
 
 mod dotenv;
 mod field;
 mod file;
 mod hook_lock;
+mod json_values;
 mod keyboard;
 pub mod plan;
 mod prompt;

@@ -1,18 +1,22 @@
-//! Asks for a value on the terminal, outside the TUI.
+//! Asks for a confirmation or a secret value on the terminal, outside the TUI.
 
 use std::io::{self, Write};
 
-use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste, Event, KeyCode, KeyModifiers};
+use crossterm::event::{
+    DisableBracketedPaste, EnableBracketedPaste, Event, KeyCode, KeyEvent, KeyModifiers,
+};
 use crossterm::execute;
 use crossterm::terminal::{self, Clear, ClearType};
+use zeroize::Zeroizing;
 
 use super::{Focus, Keyboard, SecretField, discard_unread_input};
 use crate::domain::text::inert;
 use crate::domain::{SecretValue, Tier};
 
-struct RawMode;
+/// Restores the terminal's normal mode when it is dropped.
+struct RawModeGuard;
 
-impl Drop for RawMode {
+impl Drop for RawModeGuard {
     fn drop(&mut self) {
         execute!(io::stderr(), DisableBracketedPaste).ok();
         discard_unread_input();
@@ -21,7 +25,7 @@ impl Drop for RawMode {
     }
 }
 
-/// Asks a question whose answer is no unless the operator types `y` or `yes`.
+/// Asks a yes-or-no question. Returns `true` only if the operator types `y` or `yes`.
 pub async fn confirm(question: &str) -> io::Result<bool> {
     write!(io::stderr(), "{} [y/N] ", inert(question))?;
     let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await?;
@@ -29,10 +33,12 @@ pub async fn confirm(question: &str) -> io::Result<bool> {
     Ok(answer == "y" || answer == "yes")
 }
 
-/// Asks until SSM would take the value. `None` if the operator gives up.
+/// Asks for the new value of `variable` until the operator enters one that is valid for `tier`.
+/// Returns `None` if the operator cancels.
 pub async fn prompt(variable: &str, tier: Tier) -> io::Result<Option<SecretValue>> {
     terminal::enable_raw_mode()?;
-    let (_restore, mut screen) = (RawMode, io::stderr());
+    let _raw_mode = RawModeGuard;
+    let mut screen = io::stderr();
     execute!(screen, EnableBracketedPaste)?;
     let mut field = SecretField::default();
     let mut keyboard = Keyboard::of_terminal();
@@ -41,19 +47,23 @@ pub async fn prompt(variable: &str, tier: Tier) -> io::Result<Option<SecretValue
         execute!(screen, Clear(ClearType::UntilNewLine))?;
         match keyboard.next(Focus::Secret).await.transpose()? {
             None => return Ok(None),
-            Some(Event::Paste(text)) => field.paste(&zeroize::Zeroizing::new(text)),
-            Some(Event::Key(key)) => match (key.code, key.modifiers) {
-                (KeyCode::Esc, _) | (KeyCode::Char('c' | 'd'), KeyModifiers::CONTROL) => {
-                    return Ok(None);
-                }
-                _ => {
-                    let Some(value) = field.press(key) else { continue };
-                    let Err(problem) = value.check(variable, tier) else { return Ok(Some(value)) };
-                    write!(screen, "\r\n{}\r\n", inert(&problem.in_brief()))?;
-                    field = SecretField::default();
-                }
-            },
+            Some(Event::Paste(text)) => field.paste(&Zeroizing::new(text)),
+            Some(Event::Key(key)) if is_cancel_key(key) => return Ok(None),
+            Some(Event::Key(key)) => {
+                let Some(value) = field.press(key) else { continue };
+                let Err(problem) = value.check(variable, tier) else { return Ok(Some(value)) };
+                write!(screen, "\r\n{}\r\n", inert(&problem.in_brief()))?;
+                field = SecretField::default();
+            }
             Some(_) => {}
         }
+    }
+}
+
+fn is_cancel_key(key: KeyEvent) -> bool {
+    match key.code {
+        KeyCode::Esc => true,
+        KeyCode::Char('c' | 'd') => key.modifiers == KeyModifiers::CONTROL,
+        _ => false,
     }
 }

@@ -1,14 +1,15 @@
-//! Runs the operator's commands: checks, hooks and sources.
+//! Runs the operator's shell commands: check commands, hooks, and commands that print a value.
 
 use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid,
 };
+use thiserror::Error;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use zeroize::Zeroizing;
@@ -17,65 +18,107 @@ use super::HookLock;
 use crate::domain::text::span;
 use crate::domain::{Mask, Plan, SecretValue};
 
-const KEPT_BYTES: usize = 64 * 1024;
-const KEPT_LINES: usize = 20;
+/// How much of the end of a command's output is kept.
+const MAX_OUTPUT_BYTES: usize = 64 * 1024;
+/// How many of the last lines of a command's output are shown.
+const MAX_OUTPUT_LINES: usize = 20;
+/// How long to wait for the rest of the output after a command has ended.
+const OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The shell's exit codes for a command that is not executable, and for one that does not exist.
 const NOT_FOUND_CODES: [i32; 2] = [126, 127];
 
+/// The settings with which a command is run by `sh`.
 #[derive(Clone, Default)]
 pub struct Shell {
+    /// The working directory, or `None` for the current one.
     pub dir: Option<PathBuf>,
+    /// Environment variables to set for the command.
     pub environment: Vec<(String, String)>,
-    /// Variables of ours that the command does not inherit.
+    /// Environment variables of this process that the command must not inherit.
+    // @rename hidden_variables
     pub hidden: Vec<String>,
+    /// The text to write to the command's standard input.
+    // @rename stdin
     pub input: Option<SecretValue>,
-    /// Standard error is dropped, not merged into the output.
+    /// Whether standard error is discarded instead of being merged into the output.
+    // @rename discard_stderr
     pub quiet: bool,
+    /// How long the command may run before it is killed.
+    // @rename timeout
     pub limit: Duration,
     /// A lock that the command's processes inherit.
     pub lock: Option<HookLock>,
 }
 
+/// How a command failed. Each message reads on from the command's text, as in "`make` was killed".
+#[derive(Debug, Error)]
+pub enum CommandError {
+    /// The command could not be started or waited for.
+    #[error("could not be run: {0}")]
+    CouldNotRun(#[source] Box<dyn std::error::Error + Send + Sync>),
+    /// The command was killed because it ran for longer than this.
+    #[error("timed out after {}", span(*.0))]
+    TimedOut(Duration),
+    /// The command was ended by a signal.
+    #[error("was killed")]
+    Killed,
+    /// The command exited with a code other than 0.
+    #[error("exited with code {0}")]
+    Exited(i32),
+}
+
+/// The result and the output of a command that has ended.
 pub struct CommandOutcome {
-    /// How it failed, if it did.
-    pub result: Result<(), String>,
-    /// It was stopped part way: by the limit, or by a signal.
+    /// `Ok` if the command exited with code 0.
+    pub result: Result<(), CommandError>,
+    /// Whether the command was stopped before it finished, by the timeout or by a signal.
+    // @rename interrupted
     pub cut_off: bool,
-    /// The end of what it printed, and whether there was more.
-    pub output: (Zeroizing<Vec<u8>>, bool),
-    not_found: bool,
+    pub(super) output: OutputTail,
+}
+
+/// The end of a command's output.
+#[derive(Default)]
+pub(super) struct OutputTail {
+    pub bytes: Zeroizing<Vec<u8>>,
+    /// Whether earlier output was dropped.
+    pub is_truncated: bool,
 }
 
 impl CommandOutcome {
-    pub fn unstarted(error: impl std::error::Error) -> Self {
+    /// Returns the outcome of a command that could not be run because of `error`.
+    // @rename could_not_run
+    pub fn unstarted(error: impl std::error::Error + Send + Sync + 'static) -> Self {
         Self {
-            result: Err(format!("could not run: {error}")),
+            result: Err(CommandError::CouldNotRun(Box::new(error))),
             cut_off: false,
-            output: Default::default(),
-            not_found: true,
+            output: OutputTail::default(),
         }
     }
 
-    /// Whether the command is missing from this machine, or may not be run. Such a failure says
-    /// nothing about the rotation.
+    /// Returns whether the command is missing from this machine, or could not be run. Such a
+    /// failure says nothing about the rotation.
     pub fn was_not_found(&self) -> bool {
-        self.not_found
+        match &self.result {
+            Err(CommandError::CouldNotRun(_)) => true,
+            Err(CommandError::Exited(code)) => NOT_FOUND_CODES.contains(code),
+            Ok(()) | Err(CommandError::TimedOut(_) | CommandError::Killed) => false,
+        }
     }
 
+    /// Returns the last lines of the output, with secret values masked.
     pub fn last_lines(&self, mask: &Mask) -> Vec<String> {
-        let (bytes, truncated) = &self.output;
-        let text = String::from_utf8_lossy(bytes);
-        // A line that lost its beginning might start in the middle of a secret, which no mask knows.
-        let lines: Vec<_> = text.lines().skip((*truncated).into()).collect();
-        lines[lines.len().saturating_sub(KEPT_LINES)..]
-            .iter()
-            .map(|line| mask.apply(line))
-            .collect()
+        let text = String::from_utf8_lossy(&self.output.bytes);
+        // A truncated first line may start in the middle of a secret, which the mask would miss.
+        let partial_lines = usize::from(self.output.is_truncated);
+        let lines: Vec<_> = text.lines().skip(partial_lines).collect();
+        let first_shown = lines.len().saturating_sub(MAX_OUTPUT_LINES);
+        lines[first_shown..].iter().map(|line| mask.apply(line)).collect()
     }
 }
 
-/// A shell that kills a command and all that it started: when this is dropped, and when we are
-/// killed, since a hook that lived on could finish after its own undo.
+/// A shell process that kills a command and all its descendants when this value is dropped, or when
+/// changeover itself is killed. A hook that kept running could otherwise finish after its own undo.
 struct Watchdog(Child);
 
 impl Watchdog {
@@ -83,9 +126,9 @@ impl Watchdog {
     fn start(lock: Option<&HookLock>) -> io::Result<Self> {
         let mut leader = Command::new("sh");
         leader.args(["-c", include_str!("watchdog.sh")]).process_group(0);
-        // Our environment may contain values, and other processes can read the shell's.
+        // Our environment may contain secrets, and other processes can read the watchdog's.
         leader.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        leader.stdin(Stdio::piped()).stdout(descriptor_of(lock)?).stderr(Stdio::null());
+        leader.stdin(Stdio::piped()).stdout(lock_as_stdio(lock)?).stderr(Stdio::null());
         leader.spawn().map(Self)
     }
 }
@@ -93,7 +136,8 @@ impl Watchdog {
 impl Drop for Watchdog {
     fn drop(&mut self) {
         let leader = Pid::from_child(&self.0);
-        // Closing is not enough while a child between fork and exec shares the pipe.
+        // Write a line to trigger the watchdog. Closing the pipe is not enough, because another
+        // child that is between fork and exec may share it.
         if let Some(mut pipe) = self.0.stdin.take() {
             pipe.write_all(b"\n").ok();
         }
@@ -110,122 +154,139 @@ impl Drop for Watchdog {
     }
 }
 
-fn descriptor_of(lock: Option<&HookLock>) -> io::Result<Stdio> {
-    lock.map_or_else(|| Ok(Stdio::null()), |lock| lock.share().map(Stdio::from))
+/// Returns a standard stream through which a child inherits `lock`, or a null stream without one.
+fn lock_as_stdio(lock: Option<&HookLock>) -> io::Result<Stdio> {
+    match lock {
+        Some(lock) => lock.share().map(Stdio::from),
+        None => Ok(Stdio::null()),
+    }
 }
 
 impl Shell {
+    /// Runs `command` until it exits or times out, then kills any processes that it left running.
     pub async fn run(self, command: String) -> CommandOutcome {
-        self.execute(&command).await.unwrap_or_else(CommandOutcome::unstarted)
+        self.try_run(&command).await.unwrap_or_else(CommandOutcome::unstarted)
     }
 
-    async fn execute(self, command: &str) -> io::Result<CommandOutcome> {
+    async fn try_run(self, command: &str) -> io::Result<CommandOutcome> {
         let (reader, writer) = io::pipe()?;
         let watchdog = Watchdog::start(self.lock.as_ref())?;
         // Only the three standard streams can be passed to a child, so the lock goes in as
         // standard error, and an outer shell moves it to descriptor 7.
-        let errors = if self.quiet { "/dev/null" } else { "&1" };
+        let stderr_target = if self.quiet { "/dev/null" } else { "&1" };
         let mut shell = Command::new("sh");
         shell
-            .args(["-c", &format!(r#"exec sh -c "$1" 7>&2 2>{errors}"#), "sh", command])
+            .args(["-c", &format!(r#"exec sh -c "$1" 7>&2 2>{stderr_target}"#), "sh", command])
             .envs(self.environment)
             .process_group(watchdog.0.id().cast_signed());
         shell.current_dir(self.dir.unwrap_or_else(|| ".".into()));
-        self.hidden.iter().for_each(|name| _ = shell.env_remove(name));
-        shell.stderr(descriptor_of(self.lock.as_ref())?);
+        for name in &self.hidden {
+            shell.env_remove(name);
+        }
+        shell.stderr(lock_as_stdio(self.lock.as_ref())?);
         let mut child = shell.stdin(Stdio::piped()).stdout(writer).spawn()?;
-        // The command holds the pipe's other end, and the reader waits for that to close.
+        // `shell` still owns the pipe's write end, and the reader waits for that to close.
         drop(shell);
         if let Some((mut pipe, input)) = child.stdin.take().zip(self.input) {
             spawn_blocking(move || pipe.write_all(input.expose().as_bytes()));
         }
-        let output = spawn_blocking(move || tail(reader));
-        let status = match timeout(self.limit, spawn_blocking(move || child.wait())).await {
-            Ok(status) => Some(status??),
-            Err(_) => None,
+        let output = spawn_blocking(move || read_tail(reader));
+        let result = match timeout(self.limit, spawn_blocking(move || child.wait())).await {
+            Ok(status) => check_exit_status(status??),
+            Err(_) => Err(CommandError::TimedOut(self.limit)),
         };
         drop(watchdog);
-        let code = status.and_then(|status| status.code());
-        let result = match (status, code) {
-            (None, _) => Err(format!("timed out after {}", span(self.limit))),
-            (Some(_), None) => Err("was killed".into()),
-            (Some(_), Some(0)) => Ok(()),
-            (Some(_), Some(code)) => Err(format!("exited with {code}")),
-        };
-        let cut_off = code.is_none();
-        if !cut_off && let Some(lock) = self.lock {
+
+        let interrupted = matches!(result, Err(CommandError::TimedOut(_) | CommandError::Killed));
+        if !interrupted && let Some(lock) = self.lock {
             lock.release();
         }
-        let output = timeout(Duration::from_secs(1), output).await;
-        Ok(CommandOutcome {
-            result,
-            cut_off,
-            output: output.ok().and_then(Result::ok).unwrap_or_default(),
-            not_found: code.is_some_and(|code| NOT_FOUND_CODES.contains(&code)),
-        })
+        let output = match timeout(OUTPUT_TIMEOUT, output).await {
+            Ok(Ok(output)) => output,
+            Ok(Err(_)) | Err(_) => OutputTail::default(),
+        };
+        Ok(CommandOutcome { result, cut_off: interrupted, output })
     }
 }
 
-/// A rotation that was handed over names the folders of another machine. There, the current folder
-/// stands in for the plan's.
+fn check_exit_status(status: ExitStatus) -> Result<(), CommandError> {
+    match status.code() {
+        Some(0) => Ok(()),
+        Some(code) => Err(CommandError::Exited(code)),
+        None => Err(CommandError::Killed),
+    }
+}
+
+/// Returns the folder on this machine in which to run a command that `plan` runs in `dir`.
+///
+/// A rotation that was started on another machine has that machine's paths. If `dir` does not exist
+/// here, the current folder takes the place of the plan's folder.
+// @rename resolve_working_dir
 pub fn folder_here(dir: &Path, plan: &Plan) -> PathBuf {
-    let mut within = dir.strip_prefix(&plan.folder).into_iter().flat_map(Path::components);
-    match dir.is_dir() {
-        true => dir.into(),
-        false => {
-            std::env::current_dir().unwrap_or_default().components().chain(&mut within).collect()
-        }
+    if dir.is_dir() {
+        return dir.into();
     }
+    let mut folder = std::env::current_dir().unwrap_or_default();
+    if let Ok(relative) = dir.strip_prefix(&plan.folder) {
+        folder.extend(relative.components());
+    }
+    folder
 }
 
-fn tail(mut reader: impl Read) -> (Zeroizing<Vec<u8>>, bool) {
-    let (mut kept, mut truncated) = (Zeroizing::new(Vec::with_capacity(2 * KEPT_BYTES)), false);
-    while reader.by_ref().take(KEPT_BYTES as u64).read_to_end(&mut kept).is_ok_and(|read| read > 0)
-    {
-        let excess = kept.len().saturating_sub(KEPT_BYTES);
-        truncated |= kept.drain(..excess).count() > 0;
+/// Reads to the end of `reader`, and keeps only the last [`MAX_OUTPUT_BYTES`].
+fn read_tail(mut reader: impl Read) -> OutputTail {
+    let mut bytes = Zeroizing::new(Vec::with_capacity(2 * MAX_OUTPUT_BYTES));
+    let mut is_truncated = false;
+    loop {
+        let mut chunk = reader.by_ref().take(MAX_OUTPUT_BYTES as u64);
+        if let Ok(0) | Err(_) = chunk.read_to_end(&mut bytes) {
+            return OutputTail { bytes, is_truncated };
+        }
+        let excess = bytes.len().saturating_sub(MAX_OUTPUT_BYTES);
+        bytes.drain(..excess);
+        is_truncated |= excess > 0;
     }
-    (kept, truncated)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    async fn run(script: &str, limit: Duration) -> (Result<(), String>, Vec<String>) {
-        let ended = Shell { limit, ..Shell::default() }.run(script.into()).await;
-        (ended.result.clone(), ended.last_lines(&Mask::default()))
+    const LONG_TIMEOUT: Duration = Duration::from_secs(500);
+
+    async fn run(script: &str, limit: Duration) -> CommandOutcome {
+        Shell { limit, ..Shell::default() }.run(script.into()).await
     }
 
     #[tokio::test]
     async fn both_streams_and_the_exit_code_are_kept() {
-        let ended =
-            run("echo out; echo err >&2; sleep 600 & exit 3", Duration::from_secs(500)).await;
-        assert_eq!(ended, (Err("exited with 3".into()), vec!["out".into(), "err".into()]));
+        let outcome = run("echo out; echo err >&2; sleep 600 & exit 3", LONG_TIMEOUT).await;
+        assert!(matches!(outcome.result, Err(CommandError::Exited(3))));
+        assert_eq!(outcome.last_lines(&Mask::default()), ["out", "err"]);
     }
 
     #[tokio::test]
     async fn only_a_command_that_cannot_be_run_counts_as_not_found() {
-        let shell = Shell { limit: Duration::from_secs(500), ..Shell::default() };
         for (command, expected) in
             [("./no-such-command", true), ("/dev/null", true), ("exit 12", false), ("true", false)]
         {
-            let ended = shell.clone().run(command.into()).await;
-            assert_eq!(ended.was_not_found(), expected, "{command}");
+            assert_eq!(run(command, LONG_TIMEOUT).await.was_not_found(), expected, "{command}");
         }
-        let misplaced = Shell { dir: Some("no-such-folder".into()), ..shell };
-        assert!(misplaced.run("true".into()).await.was_not_found());
+        let in_missing_folder =
+            Shell { dir: Some("no-such-folder".into()), limit: LONG_TIMEOUT, ..Shell::default() };
+        assert!(in_missing_folder.run("true".into()).await.was_not_found());
     }
 
     #[tokio::test]
-    async fn a_command_that_hangs_is_ended() {
-        let (result, _) = run("sleep 600 | cat", Duration::from_millis(50)).await;
-        assert_eq!(result, Err("timed out after 0s".into()));
+    async fn a_command_that_hangs_times_out() {
+        let outcome = run("sleep 600 | cat", Duration::from_millis(50)).await;
+        assert!(matches!(outcome.result, Err(CommandError::TimedOut(_))));
+        assert!(outcome.cut_off);
     }
 
     #[tokio::test]
-    async fn endless_output_keeps_only_whole_lines_from_its_end() {
-        let flood = "head -c 200000 /dev/zero; echo; echo last";
-        assert_eq!(run(flood, Duration::from_secs(500)).await.1, ["last"]);
+    async fn long_output_keeps_only_its_last_whole_lines() {
+        let outcome = run("head -c 200000 /dev/zero; echo; echo last", LONG_TIMEOUT).await;
+        assert_eq!(outcome.last_lines(&Mask::default()), ["last"]);
     }
 }

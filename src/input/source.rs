@@ -1,67 +1,164 @@
-//! One value from a file, from the environment or from a command.
+//! Reads one secret value from its source: a file, an environment variable or a command.
 
+use std::path::Path;
 use std::time::Duration;
 
+use thiserror::Error;
 use zeroize::Zeroizing;
 
-use super::{Shell, ValueFile, file, folder_here, is_standard_input};
+use super::file::{self, DecodeError, FileError};
+use super::shell::{CommandError, Shell, folder_here};
+use super::values::{ValueFile, ValueFileError};
 use crate::domain::{ErrorKind, Plan, Problem, SecretValue, ValueSource, fold};
 
-const COMMAND_LIMIT: Duration = Duration::from_mins(2);
+/// How long a command may take to print a value.
+const COMMAND_TIMEOUT: Duration = Duration::from_mins(2);
 
-/// The value, and whether a line ending was dropped from it. `None` if it has to come from elsewhere.
+/// A value that was read from its source.
+pub struct FetchedValue {
+    pub value: SecretValue,
+    /// Whether a line ending was removed from the end of the value.
+    pub newline_removed: bool,
+}
+
+impl FetchedValue {
+    fn unchanged(value: SecretValue) -> Self {
+        Self { value, newline_removed: false }
+    }
+}
+
+/// A value could not be read from its source. `label` is the variable that needs the value.
+#[derive(Debug, Error)]
+pub enum SourceError {
+    /// The file that contains the value could not be read.
+    #[error(transparent)]
+    File(#[from] FileError),
+    /// The plan's value file could not be read or used.
+    #[error(transparent)]
+    ValueFile(#[from] ValueFileError),
+    /// The environment variable `name` is not set, or is not UTF-8. The underlying error is not
+    /// kept, because it may contain the value.
+    #[error("cannot get the value of {label}")]
+    Environment { label: String, name: String },
+    /// The command did not print a usable value.
+    #[error("cannot get the value of {label}")]
+    Command { label: String, command: String, source: OutputError },
+}
+
+/// Why a command gave no value. Each message reads on from the command's text.
+#[derive(Debug, Error)]
+pub enum OutputError {
+    /// The command did not succeed.
+    #[error(transparent)]
+    Failed(#[from] CommandError),
+    /// The command printed more than the output limit.
+    #[error("printed too much output for a secret value")]
+    TooLong,
+    /// The command's output is not valid text.
+    #[error("did not print valid text: {0}")]
+    NotText(#[from] DecodeError),
+}
+
+impl From<SourceError> for Problem {
+    fn from(error: SourceError) -> Self {
+        let problem = ErrorKind::Input.problem(error.to_string());
+        let problem = match error {
+            SourceError::File(error) => return error.into(),
+            SourceError::ValueFile(error) => return error.into(),
+            SourceError::Environment { ref name, .. } => problem
+                .because(format!("the environment variable {name} is not set, or is not UTF-8"))
+                .next("Export it, then try again."),
+            SourceError::Command { ref command, ref source, .. } => {
+                problem.because(format!("`{command}` {source}")).next(
+                    "Run the command yourself. Its output is not shown, because it may be the \
+                     value.",
+                )
+            }
+        };
+        problem.with_source(error)
+    }
+}
+
+/// Reads the value of the variable `label` from `source`.
+///
+/// Returns `None` if the caller must get the value in another way: it is generated, typed, taken
+/// from the task definition, was on standard input, or is missing from the value file.
+// @rename fetch_value
 pub async fn fetch(
     label: &str,
     source: &ValueSource,
     plan: &Plan,
-) -> Result<Option<(SecretValue, bool)>, Problem> {
-    let refusal = |cause: String, next| {
-        ErrorKind::Input.problem(format!("there is no value for {label}")).because(cause).next(next)
-    };
+) -> Result<Option<FetchedValue>, SourceError> {
     let text = match source {
         ValueSource::Generate(_) | ValueSource::Prompt | ValueSource::Environment => {
             return Ok(None);
         }
         ValueSource::Values => {
-            let Some(path) = plan.values_file.as_deref().filter(|it| !is_standard_input(it)) else {
-                return Ok(None);
-            };
-            let values = ValueFile::read(path)?.values;
-            let folded =
-                || values.iter().find(|(key, _)| fold(key) == fold(label)).map(|(_, value)| value);
-            return Ok(values.get(label).or_else(folded).map(|value| (value.clone(), false)));
+            return Ok(find_in_value_file(label, plan)?.map(FetchedValue::unchanged));
         }
         ValueSource::Env(name) => {
-            let value = std::env::var(name).map_err(|_| {
-                refusal(
-                    format!("{name} is not set here, or is not UTF-8"),
-                    "Export it, then try again.",
-                )
-            })?;
-            return Ok(Some((SecretValue::new(value), false)));
+            let Ok(value) = std::env::var(name) else {
+                return Err(SourceError::Environment { label: label.into(), name: name.clone() });
+            };
+            return Ok(Some(FetchedValue::unchanged(SecretValue::new(value))));
         }
         ValueSource::File(path) => file::read(path)?,
         ValueSource::Exec { command, dir } => {
-            let (dir, hidden) = (Some(folder_here(dir, plan)), plan.secret_variables());
-            let shell =
-                Shell { dir, hidden, quiet: true, limit: COMMAND_LIMIT, ..Shell::default() };
-            let ended = shell.run(command.clone()).await;
-            let (bytes, truncated) = &ended.output;
-            let printed = match ended.result {
-                Ok(()) if *truncated => Err("printed far more than a value".into()),
-                Ok(()) => file::decode(bytes).map_err(|why| format!("printed no text: {why}")),
-                Err(how) => Err(how),
-            };
-            let next = "Run it by hand. What it printed is not shown, since that may be the value.";
-            printed.map_err(|how| refusal(format!("`{command}` {how}"), next))?
+            capture_output(command, dir, plan).await.map_err(|source| SourceError::Command {
+                label: label.into(),
+                command: command.clone(),
+                source,
+            })?
         }
     };
-    Ok(Some(trimmed(&text, plan.keep_newline)))
+    if plan.keep_newline {
+        return Ok(Some(FetchedValue::unchanged(SecretValue::new(text.as_str()))));
+    }
+    Ok(Some(remove_trailing_newline(&text)))
 }
 
-/// A single line loses the ending that `echo` adds. Several, such as a PEM key, are kept exactly.
-fn trimmed(text: &Zeroizing<String>, keep_newline: bool) -> (SecretValue, bool) {
-    let line = text.strip_suffix("\r\n").or(text.strip_suffix('\n'));
-    let line = line.filter(|line| !keep_newline && !line.contains('\n'));
-    (SecretValue::new(line.unwrap_or(text)), line.is_some())
+/// Looks for `label` in the plan's value file, first as spelled and then in normalized form.
+fn find_in_value_file(label: &str, plan: &Plan) -> Result<Option<SecretValue>, ValueFileError> {
+    let Some(path) = &plan.values_file else { return Ok(None) };
+    if file::is_standard_input(path) {
+        return Ok(None);
+    }
+    let values = ValueFile::read(path)?.values;
+    if let Some(value) = values.get(label) {
+        return Ok(Some(value.clone()));
+    }
+    let similar = values.iter().find(|(key, _)| fold(key) == fold(label));
+    Ok(similar.map(|(_, value)| value.clone()))
+}
+
+/// Runs `command` and returns its standard output.
+async fn capture_output(
+    command: &str,
+    dir: &Path,
+    plan: &Plan,
+) -> Result<Zeroizing<String>, OutputError> {
+    let shell = Shell {
+        dir: Some(folder_here(dir, plan)),
+        hidden: plan.secret_variables(),
+        quiet: true,
+        limit: COMMAND_TIMEOUT,
+        ..Shell::default()
+    };
+    let outcome = shell.run(command.into()).await;
+    outcome.result?;
+    if outcome.output.is_truncated {
+        return Err(OutputError::TooLong);
+    }
+    Ok(file::decode(&outcome.output.bytes)?)
+}
+
+/// Removes the line ending that `echo` adds to a single line. Text with several lines, such as a
+/// PEM key, is kept exactly.
+fn remove_trailing_newline(text: &str) -> FetchedValue {
+    match text.strip_suffix("\r\n").or(text.strip_suffix('\n')) {
+        Some(line) if !line.contains('\n') => {
+            FetchedValue { value: SecretValue::new(line), newline_removed: true }
+        }
+        _ => FetchedValue::unchanged(SecretValue::new(text)),
+    }
 }

@@ -1,181 +1,208 @@
-//! A file of many values: `.env`, a flat JSON object, or what `get-parameters-by-path` prints.
+//! Reads a value file: a `.env` or JSON file that contains the new values of several secrets.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::Path;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::Value;
+use thiserror::Error;
 
-use super::{dotenv, file};
+use super::dotenv::{self, DotenvError, LineError};
+use super::file::{self, FileError};
+use super::json_values::{self, JsonError, ValueEntry};
 use crate::domain::{ErrorKind, Problem, SecretValue, fold};
 
+/// The contents of a value file.
 #[derive(Default)]
 pub struct ValueFile {
+    /// The values, by their keys as the file spells them.
     pub values: BTreeMap<String, SecretValue>,
+    /// Messages about lines that may not have been read as the author intended.
     pub notices: Vec<String>,
 }
 
-/// A key with its value, and where it stands.
-type Pair = (String, SecretValue, String);
+/// A value file could not be read or used. It never contains a value.
+#[derive(Debug, Error)]
+pub enum ValueFileError {
+    /// The file could not be read as text.
+    #[error(transparent)]
+    Unreadable(#[from] FileError),
+    /// The file was read, but its contents were refused.
+    #[error("cannot use the values in {name}")]
+    Invalid { name: String, source: ContentError },
+}
+
+/// Why the contents of a value file were refused. A `key` is `None` if it may be part of a value.
+#[derive(Debug, Error, PartialEq, Eq)]
+pub enum ContentError {
+    /// The file looks like JSON, but is not a valid JSON value file.
+    #[error(transparent)]
+    Json(#[from] JsonError),
+    /// A line of a `.env` file is invalid or ambiguous.
+    #[error(transparent)]
+    Dotenv(#[from] DotenvError),
+    /// Two keys match the same variable.
+    #[error("{} is set twice: {first} and {second}", describe_key(.key))]
+    DuplicateKey { key: Option<String>, first: String, second: String },
+    /// A value was exported from SSM without being decrypted.
+    #[error("the value of {} ({location}) looks encrypted", describe_key(.key))]
+    Encrypted { key: Option<String>, location: String },
+    /// The file contains no values.
+    #[error("it contains no values")]
+    NoValues,
+}
+
+fn describe_key(key: &Option<String>) -> &str {
+    key.as_deref().unwrap_or("a key")
+}
+
+impl From<ValueFileError> for Problem {
+    fn from(error: ValueFileError) -> Self {
+        match error {
+            ValueFileError::Unreadable(error) => error.into(),
+            ValueFileError::Invalid { ref source, .. } => {
+                let problem = ErrorKind::Input.problem(error.to_string());
+                let problem = problem.because(source.to_string()).next(source.next_step());
+                problem.with_source(error)
+            }
+        }
+    }
+}
+
+impl ContentError {
+    fn next_step(&self) -> &'static str {
+        match self {
+            Self::Json(JsonError::IncompleteListing) => {
+                "Export it again with the AWS CLI, without --max-items or --no-paginate."
+            }
+            Self::Json(_) => "Use one flat JSON object of strings, with no comments.",
+            Self::Dotenv(DotenvError { reason: LineError::EmptyValue, .. }) => {
+                "Give it a value, or remove the line."
+            }
+            Self::Dotenv(_) => "Put the whole value in single quotes, or use a JSON file.",
+            Self::DuplicateKey { .. } => "Remove one of the two.",
+            Self::Encrypted { .. } => "Export it again with the AWS CLI, using --with-decryption.",
+            Self::NoValues => "Write KEY=VALUE lines, or a JSON object.",
+        }
+    }
+}
 
 impl ValueFile {
-    pub fn read(path: &Path) -> Result<Self, Problem> {
-        file::read_file_or_input(path).and_then(|(text, name)| Self::parse(&text, &name))
+    /// Reads the value file at `path`, or standard input if `path` is `-`.
+    pub fn read(path: &Path) -> Result<Self, ValueFileError> {
+        let (text, name) = file::read_file_or_input(path)?;
+        Self::parse(&text, &name).map_err(|source| ValueFileError::Invalid { name, source })
     }
 
-    fn parse(text: &str, name: &str) -> Result<Self, Problem> {
-        let refusal = |cause: String, next| {
-            ErrorKind::Input
-                .problem(format!("cannot use the values in {name}"))
-                .because(cause)
-                .next(next)
-        };
+    fn parse(text: &str, file_name: &str) -> Result<Self, ContentError> {
         let mut file = Self::default();
-        let first =
-            text.lines().map(str::trim).find(|it| !it.is_empty() && !it.starts_with(['#', '/']));
-        let pairs = match first.is_some_and(|line| line.starts_with(['{', '['])) {
-            true => json(text).map_err(|cause| match cause.contains("NextToken") {
-                true => refusal(cause, "Export it again, without --max-items or --no-paginate."),
-                false => refusal(cause, "Give one flat JSON object of strings, with no comments."),
-            })?,
-            false => {
-                file.dotenv(text, name).map_err(|cause| match cause.ends_with(dotenv::EMPTY) {
-                    true => refusal(cause, "Give it a value, or take the line out."),
-                    false => {
-                        refusal(cause, "Put the whole value in single quotes, or use a JSON file.")
-                    }
-                })?
-            }
+        let entries = if looks_like_json(text) {
+            json_values::parse(text)?
+        } else {
+            parse_dotenv(text, file_name, &mut file.notices)?
         };
-        let mut places = BTreeMap::new();
-        for (key, value, place) in pairs {
-            let shown = if dotenv::may_be_base64(&key) { "a key" } else { &key };
-            if let Some(first) = places.insert(fold(&key), place.clone()) {
-                return Err(refusal(
-                    format!("{shown} is set twice: {first} and {place}"),
-                    "Keep one of the two.",
-                ));
+
+        let mut locations = BTreeMap::new();
+        for ValueEntry { key, value, location } in entries {
+            let printable_key = if dotenv::may_be_base64(&key) { None } else { Some(key.clone()) };
+            if let Some(first) = locations.insert(fold(&key), location.clone()) {
+                let second = location;
+                return Err(ContentError::DuplicateKey { key: printable_key, first, second });
             }
-            if value.length() > 100 && value.expose().starts_with("AQICAH") {
-                return Err(refusal(
-                    format!("{shown} ({place}) looks like ciphertext"),
-                    "Export it again, with --with-decryption.",
-                ));
+            if looks_like_kms_ciphertext(&value) {
+                return Err(ContentError::Encrypted { key: printable_key, location });
             }
             file.values.insert(key, value);
         }
-        match file.values.is_empty() {
-            true => Err(refusal("it has none".into(), "Write KEY=VALUE lines, or a JSON object.")),
-            false => Ok(file),
+        if file.values.is_empty() {
+            return Err(ContentError::NoValues);
         }
-    }
-
-    fn dotenv(&mut self, text: &str, name: &str) -> Result<Vec<Pair>, String> {
-        let found =
-            dotenv::parse(text).map_err(|dotenv::Refusal { line, key, why }| match key {
-                Some(key) => format!("line {line} ({key}): {why}"),
-                None => format!("line {line}: {why}"),
-            })?;
-        self.notices.extend(found.iter().filter(|it| it.lost_comment).map(|it| {
-            format!("In line {} of {name}, what follows \" #\" is taken for a comment.", it.line)
-        }));
-        Ok(found.into_iter().map(|it| (it.key, it.value, format!("line {}", it.line))).collect())
+        Ok(file)
     }
 }
 
-/// Keeps keys that repeat, which a map would hide.
-struct Fields;
-
-impl<'de> Visitor<'de> for Fields {
-    type Value = Vec<(String, Value)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
-    }
+/// Returns whether the first line that is neither blank nor a comment opens a JSON object or array.
+fn looks_like_json(text: &str) -> bool {
+    let mut lines = text.lines().map(str::trim);
+    let first_line = lines.find(|line| !line.is_empty() && !line.starts_with(['#', '/']));
+    first_line.is_some_and(|line| line.starts_with(['{', '[']))
 }
 
-fn json(text: &str) -> Result<Vec<Pair>, String> {
-    let mut reader = serde_json::Deserializer::from_str(text);
-    // serde's own message may quote a value.
-    let fields = (reader.deserialize_map(Fields).and_then(|fields| reader.end().map(|()| fields)))
-        .map_err(|error| {
-            format!("line {}, column {}: it is not one JSON object", error.line(), error.column())
-        })?;
-    let pair = |key: &str, value: &Value, place: String| match value {
-        Value::String(value) => Ok((key.to_owned(), SecretValue::new(value.as_str()), place)),
-        _ => Err(format!("{key} ({place}) is not a string, and 1.10 would become 1.1")),
-    };
-    let Some(parameters) =
-        fields.iter().find(|(key, _)| key == "Parameters").and_then(|(_, it)| it.as_array())
-    else {
-        return fields
-            .iter()
-            .zip(1..)
-            .map(|((key, value), n)| pair(key, value, format!("key {n}")))
-            .collect();
-    };
-    if fields.iter().any(|(key, token)| key == "NextToken" && !token.is_null()) {
-        return Err("it has a NextToken, so it is only the first page".into());
+fn looks_like_kms_ciphertext(value: &SecretValue) -> bool {
+    value.length() > 100 && value.expose().starts_with("AQICAH")
+}
+
+/// Parses a `.env` file, and adds a notice for each unquoted value that a comment cut short.
+fn parse_dotenv(
+    text: &str,
+    file_name: &str,
+    notices: &mut Vec<String>,
+) -> Result<Vec<ValueEntry>, DotenvError> {
+    let mut entries = Vec::new();
+    for dotenv::Assignment { line, key, value, ends_at_comment } in dotenv::parse(text)? {
+        if ends_at_comment {
+            notices.push(format!(
+                "In line {line} of {file_name}, the text after \" #\" is treated as a comment."
+            ));
+        }
+        entries.push(ValueEntry { key, value, location: format!("line {line}") });
     }
-    let parameter = |parameter: &Value| {
-        let name = parameter["Name"].as_str().ok_or("a parameter has no Name")?;
-        pair(name.rsplit('/').next().unwrap_or(name), &parameter["Value"], name.into())
-    };
-    parameters.iter().map(parameter).collect()
+    Ok(entries)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
-        let file =
-            ValueFile::parse(&file::decode(bytes.as_ref())?, "f").map_err(|it| it.in_brief())?;
-        Ok(file.values.iter().map(|(key, value)| format!("{key}={}", value.expose())).collect())
+    /// Returns why `text` is refused, after checking that the error does not contain the value.
+    fn error_for(text: &str) -> ContentError {
+        let error = ValueFile::parse(text, "values").err().unwrap();
+        assert!(!format!("{error} {error:?}").contains("canary"), "{error:?}");
+        error
     }
 
     #[test]
-    fn each_format_and_encoding_gives_the_same() {
+    fn every_format_gives_the_same_values() {
         let listing = r#"{"Parameters": [{"Name": "/a/K", "Value": "é\"$x"}], "NextToken": null}"#;
         for text in ["K='é\"$x'\r\n", r#" {"K": "é\"$x"}"#, listing] {
-            let marked = format!("\u{feff}{text}");
-            let wide = |unit: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(unit).collect();
-            let forms: [Vec<u8>; 4] = [
-                text.into(),
-                marked.clone().into(),
-                wide(u16::to_le_bytes),
-                wide(u16::to_be_bytes),
-            ];
-            for bytes in forms {
-                assert_eq!(read(bytes).unwrap(), ["K=é\"$x"]);
-            }
+            let values = ValueFile::parse(text, "values").unwrap().values;
+            assert_eq!(values.len(), 1);
+            assert_eq!(values["K"].expose(), "é\"$x");
         }
     }
 
     #[test]
-    fn a_refusal_names_the_place_and_never_the_value() {
-        let ciphertext = format!("K=AQICAH{}", "canary".repeat(30));
-        for (bytes, place) in [
-            (&b"K=canary\n\nk=canary"[..], "line 1 and line 3"),
-            (b"A=1\nK=canary\xff", "line 2 is not valid UTF-8"),
-            (b"K=canary\rB=2", "lone carriage return"),
-            (b"K\0=\0c\0", "holds a NUL"),
-            (br#"{"K": "canary", "K": "canary"}"#, "key 1 and key 2"),
-            (br#"{"K": 1.10}"#, "not a string"),
-            (br#"["canary"]"#, "not one JSON object"),
-            (br#"{"K": "canary"} {}"#, "not one JSON object"),
-            (br#"{"Parameters": [], "NextToken": "canary"}"#, "first page"),
-            (br#"{"Parameters": [{"Name": "/a/k", "Value": "canary"}, {"Name": "/b/k", "Value": "canary"}]}"#, "/a/k and /b/k"),
-            (ciphertext.as_bytes(), "ciphertext"),
-            (b"# only a note", "it has none"),
+    fn a_duplicate_key_is_reported_with_both_locations() {
+        let listing = r#"{"Parameters": [
+            {"Name": "/a/k", "Value": "canary"}, {"Name": "/b/k", "Value": "canary"}
+        ]}"#;
+        for (text, key, first, second) in [
+            ("K=canary\n\nk=canary", "k", "line 1", "line 3"),
+            (r#"{"K": "canary", "K": "canary"}"#, "K", "key 1", "key 2"),
+            (listing, "k", "/a/k", "/b/k"),
         ] {
-            let refusal = read(bytes).unwrap_err();
-            assert!(refusal.contains(place) && !refusal.contains("canary"), "{refusal}");
+            let expected = ContentError::DuplicateKey {
+                key: Some(key.into()),
+                first: first.into(),
+                second: second.into(),
+            };
+            assert_eq!(error_for(text), expected);
         }
+    }
+
+    #[test]
+    fn json_must_be_one_complete_object_of_strings() {
+        for text in [r#"["canary"]"#, r#"{"K": "canary"} {}"#] {
+            assert!(matches!(error_for(text), ContentError::Json(JsonError::NotAnObject { .. })));
+        }
+        let number = error_for(r#"{"K": 1.10}"#);
+        assert!(matches!(number, ContentError::Json(JsonError::NotAString { .. })));
+        let first_page = error_for(r#"{"Parameters": [], "NextToken": "canary"}"#);
+        assert_eq!(first_page, ContentError::Json(JsonError::IncompleteListing));
+    }
+
+    #[test]
+    fn encrypted_values_and_empty_files_are_refused() {
+        let ciphertext = format!("K=AQICAH{}", "canary".repeat(30));
+        assert!(matches!(error_for(&ciphertext), ContentError::Encrypted { .. }));
+        assert_eq!(error_for("# only a comment"), ContentError::NoValues);
     }
 }

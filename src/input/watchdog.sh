@@ -1,5 +1,5 @@
-# Leads a command's process group. When a line or the end of input arrives, kills the group and
-# every descendant of it: `timeout` and `setsid` move their children to other groups.
+# Runs as the leader of a command's process group. When a line or the end of input arrives, it kills
+# the group and every descendant, because `timeout` and `setsid` move children to other groups.
 trap '' HUP INT QUIT TERM TSTP TTIN TTOU
 read -r _
 escaped=$(ps -A -o pid= -o ppid= -o pgid= | awk -v leader=$$ '

@@ -1,190 +1,168 @@
-//! Reads a plan's values, and finds the entries that are in effect already.
+//! Finds the entries of a plan that are already applied, so that running a plan again is safe.
 
 use std::collections::BTreeSet;
+use std::slice;
 
 use super::Proposal;
 use crate::aws::AwsErrorKind;
 use crate::context::{Context, ServiceSecrets};
-use crate::domain::text::{list, suggestion};
+use crate::domain::text::list;
 use crate::domain::{
-    Plan, Problem, Remedy, SecretEntry, SecretName, StoredValue, TaskDefinition, ValueSource, fold,
+    Account, Plan, Problem, Remedy, SecretEntry, SecretName, SecretValue, StoredValue, Usage,
 };
-use crate::input::fetch;
-use crate::machine::Step;
-use crate::store;
+use crate::machine::{Rotation, Step};
+use crate::store::JournalSummary;
 
-impl Context {
-    /// A command is left for step 1, since it may do more than print: it may mint the key.
-    pub(super) async fn read_sources(
-        &self,
-        proposal: &mut Proposal,
-        own: &[&TaskDefinition],
-    ) -> Result<(), Problem> {
-        let Proposal { plan, values, warnings, remedies, .. } = proposal;
-        let variables: BTreeSet<_> = own
-            .iter()
-            .flat_map(|it| it.usages(self.account()))
-            .filter_map(|it| it.variable)
-            .collect();
-        for mut entry in plan
-            .secrets
-            .extract_if(.., |it| it.value == Some(ValueSource::Values))
-            .collect::<Vec<_>>()
-        {
-            let (key, alike) =
-                (entry.label(), variables.iter().filter(|it| fold(it) == fold(&entry.variable)));
-            if let [only] = Vec::from_iter(alike)[..] {
-                entry.variable.clone_from(only);
-            }
-            let value = values.remove(&key);
-            values.extend(value.map(|value| (entry.label(), value)));
-            // The plan may have more to say of the variable, under its right spelling.
-            let merged = plan.entry(&entry.label());
-            *merged = if merged.is_change() || merged.retain.is_some() {
-                SecretEntry { value: entry.value, ..merged.clone() }
-            } else {
-                entry
-            };
+/// Returns the proposal's plan without the entries that are already applied to `services`. Those
+/// entries are described in `proposal`.
+pub(super) async fn remove_applied_entries(
+    context: &Context,
+    proposal: &mut Proposal,
+    services: &[ServiceSecrets],
+    journals: &[JournalSummary],
+) -> Result<Plan, Problem> {
+    let mut remaining = proposal.plan.clone();
+    let entries = std::mem::take(&mut remaining.secrets);
+    for entry in entries {
+        let applied = describe_if_applied(context, &entry, proposal, services, journals).await?;
+        warn_if_only_some_services_have(&entry, proposal, services);
+        let Some(description) = applied else {
+            remaining.secrets.push(entry);
+            continue;
+        };
+        let label = entry.label();
+        proposal.in_effect.push(format!("{label} {description}"));
+        let is_value_unknown = entry.value.is_some() && !proposal.values.contains_key(&label);
+        if is_value_unknown && entry.name.is_none() {
+            proposal.remedies.insert(Remedy::RotateAgain);
         }
-        for entry in &plan.secrets {
-            let Some(source @ (ValueSource::File(_) | ValueSource::Env(_))) = &entry.value else {
-                continue;
-            };
-            if let Some((value, trimmed)) = fetch(&entry.label(), source, plan).await? {
-                if trimmed {
-                    warnings.push(format!(
-                        "The line ending was removed from the value of {}.",
-                        entry.label()
-                    ));
-                    remedies.insert(Remedy::KeepTrailingNewline);
-                }
-                values.insert(entry.label(), value);
-            }
-        }
-        for entry in
-            plan.secrets.iter().filter(|it| it.name.is_some() && !variables.contains(&it.variable))
-        {
-            let alike = variables
-                .iter()
-                .filter(|it| strsim::damerau_levenshtein(&fold(it), &fold(&entry.variable)) <= 2);
-            let nearest = Some(suggestion(&entry.variable, alike.map(String::as_str)))
-                .filter(|it| !it.is_empty());
-            warnings.extend(
-                nearest.map(|nearest| {
-                    format!("{} is added as a new variable.{nearest}", entry.variable)
-                }),
-            );
-        }
-        let oddities = values.iter().filter_map(|(label, value)| Some((label, value.oddity()?)));
-        warnings.extend(
-            oddities.map(|(label, oddity)| {
-                format!("The value of {label} {oddity}. It is kept exactly.")
-            }),
-        );
-        values.values().for_each(|value| self.aws.mask.learn(value.expose()));
-        Ok(())
     }
+    Ok(remaining)
+}
 
-    /// The plan without the entries that would change nothing.
-    pub(super) async fn still_to_do(
-        &self,
-        proposal: &mut Proposal,
-        own: &[ServiceSecrets],
-        journals: &[store::JournalSummary],
-    ) -> Result<Plan, Problem> {
-        let (mut plan, usages) =
-            (proposal.plan.clone(), Vec::from_iter(own.iter().flat_map(|it| it.usages.clone())));
-        plan.secrets.clear();
-        for entry in &proposal.plan.secrets {
-            let uses = usages.iter().filter(|usage| entry.covers(usage));
-            let current = BTreeSet::from_iter(uses.filter_map(|usage| usage.reference.name()));
-            let settled = match Vec::from_iter(current)[..] {
-                [name]
-                    if entry.creates()
-                        && entry.name.as_ref().is_none_or(|wanted| wanted == name) =>
-                {
-                    self.settled(entry, name, proposal, own, journals).await?
-                }
-                _ => None,
-            };
-            let lacking =
-                own.iter().filter(|it| !it.usages.iter().any(|usage| entry.covers(usage)));
-            let lacking = Vec::from_iter(lacking.map(|it| &it.service.id));
-            if entry.name.is_some() && (1..own.len()).contains(&lacking.len()) {
-                let (label, lacking) = (entry.label(), list(lacking));
-                proposal.warnings.push(format!(
-                    "{label} is not added to {lacking}, since another service has it."
-                ));
-                proposal.remedies.insert(Remedy::ReferenceExistingSecret);
-            }
-            match settled {
-                Some(how) => {
-                    proposal.in_effect.push(format!("{} {how}", entry.label()));
-                    let is_value_unknown =
-                        entry.value.is_some() && !proposal.values.contains_key(&entry.label());
-                    if is_value_unknown && entry.name.is_none() {
-                        proposal.remedies.insert(Remedy::RotateAgain);
-                    }
-                }
-                None => plan.secrets.push(entry.clone()),
-            }
-        }
-        Ok(plan)
+/// An entry with a `name` adds its variable only if no service has it. Warns if some do not.
+fn warn_if_only_some_services_have(
+    entry: &SecretEntry,
+    proposal: &mut Proposal,
+    services: &[ServiceSecrets],
+) {
+    let without_variable: Vec<_> = services
+        .iter()
+        .filter(|secrets| !has_variable(secrets, entry))
+        .map(|secrets| &secrets.service.id)
+        .collect();
+    let is_mixed = !without_variable.is_empty() && without_variable.len() < services.len();
+    if entry.name.is_some() && is_mixed {
+        proposal.warnings.push(format!(
+            "{} is not added to {}, because another service already has it.",
+            entry.label(),
+            list(without_variable)
+        ));
+        proposal.remedies.insert(Remedy::ReferenceExistingSecret);
     }
+}
 
-    /// How `entry` holds for `name`, which its variable refers to now, if it does.
-    async fn settled(
-        &self,
-        entry: &SecretEntry,
-        name: &SecretName,
-        Proposal { plan, values, .. }: &Proposal,
-        own: &[ServiceSecrets],
-        journals: &[store::JournalSummary],
-    ) -> Result<Option<String>, Problem> {
-        let (secrets, names) = (&self.aws.secrets, std::slice::from_ref(name));
-        if entry.key.is_some()
-            && secrets.describe(names).await?.remove(name).and_then(|it| it.key) != entry.key
-        {
+fn has_variable(service: &ServiceSecrets, entry: &SecretEntry) -> bool {
+    service.usages.iter().any(|usage| entry.covers(usage))
+}
+
+/// Returns the places where `services` use the variable of `entry`.
+fn usages_of<'a>(entry: &SecretEntry, services: &'a [ServiceSecrets]) -> Vec<&'a Usage> {
+    let all_usages = services.iter().flat_map(|service| &service.usages);
+    all_usages.filter(|usage| entry.covers(usage)).collect()
+}
+
+/// Returns the secret that the variable of `entry` references, if it is the same one everywhere.
+fn current_secret<'a>(
+    entry: &SecretEntry,
+    services: &'a [ServiceSecrets],
+) -> Option<&'a SecretName> {
+    let usages = usages_of(entry, services);
+    let names: BTreeSet<_> =
+        usages.into_iter().filter_map(|usage| usage.reference.name()).collect();
+    if names.len() == 1 { names.first().copied() } else { None }
+}
+
+/// If `entry` is already applied, returns a phrase that says so and reads on from its variable.
+async fn describe_if_applied(
+    context: &Context,
+    entry: &SecretEntry,
+    proposal: &Proposal,
+    services: &[ServiceSecrets],
+    journals: &[JournalSummary],
+) -> Result<Option<String>, Problem> {
+    let Some(name) = current_secret(entry, services) else { return Ok(None) };
+    let wants_other_name = entry.name.as_ref().is_some_and(|wanted| wanted != name);
+    if !entry.creates() || wants_other_name {
+        return Ok(None);
+    }
+    if entry.key.is_some() {
+        let metadata = context.aws.secrets.describe(slice::from_ref(name)).await?.remove(name);
+        if metadata.and_then(|metadata| metadata.key) != entry.key {
             return Ok(None);
         }
-        let maker = journals.iter().filter_map(|it| it.rotation.as_ref().ok()).find(|rotation| {
-            let same = rotation
-                .header
-                .plan
-                .secrets
-                .iter()
-                .any(|it| it.label() == entry.label() && it.value == entry.value);
-            same && rotation.header.account == *self.account()
-                && rotation.live(&Step::Create.secret(name)).is_some()
-        });
-        let key = own
-            .iter()
-            .flat_map(|it| &it.usages)
-            .find(|it| entry.covers(it))
-            .and_then(|it| it.reference.json_key());
-        let seen =
-            |now: &StoredValue| key.map_or(Some(now.value.clone()), |key| now.value.field(key));
-        // In place, a value is in effect only for the tasks that were deployed after it.
-        let is_deployed = |now: &StoredValue| {
-            let mut readers =
-                own.iter().filter(|it| it.usages.iter().any(|usage| entry.covers(usage)));
-            readers.all(|it| now.edition.written_at < it.primary.created_at)
-        };
-        Ok(match (&entry.value, values.get(&entry.label())) {
-            (None, _) => entry.key.as_ref().map(|key| format!("is under key {key}")),
-            (Some(_), Some(value)) => match secrets.read(names).await {
-                Err(error) if error.fault == AwsErrorKind::Denied => None,
-                read => read?
-                    .get(name)
-                    .filter(|now| {
-                        seen(now).as_ref() == Some(value) && (!plan.in_place || is_deployed(now))
-                    })
-                    .map(|_| "has that value".into()),
-            },
-            (Some(_), None) if entry.name.is_some() => Some(format!("comes from {name}")),
-            (Some(_), None) => maker
-                .filter(|_| plan.once)
-                .map(|by| format!("got its value in rotation {}", by.id())),
-        })
     }
+    if entry.value.is_none() {
+        return Ok(entry.key.as_ref().map(|key| format!("is encrypted with key {key}")));
+    }
+
+    if let Some(value) = proposal.values.get(&entry.label()) {
+        let stored = match context.aws.secrets.read(slice::from_ref(name)).await {
+            Err(error) if error.fault == AwsErrorKind::Denied => return Ok(None),
+            result => result?,
+        };
+        let Some(stored) = stored.get(name) else { return Ok(None) };
+        let has_value = injected_value(stored, entry, services).as_ref() == Some(value);
+        // In place, only the tasks that were deployed after a value was written have that value.
+        if has_value && (!proposal.plan.in_place || is_deployed(stored, entry, services)) {
+            return Ok(Some("has that value".into()));
+        }
+        return Ok(None);
+    }
+
+    // The new value is not known yet, so it cannot be compared.
+    if entry.name.is_some() {
+        return Ok(Some(format!("references {name}")));
+    }
+    if !proposal.plan.once {
+        return Ok(None);
+    }
+    let creator = find_creating_rotation(journals, context.account(), entry, name);
+    Ok(creator.map(|rotation| format!("got its value in rotation {}", rotation.id())))
+}
+
+/// Returns what the variable of `entry` gets from `stored`: one JSON key, or the whole value.
+fn injected_value(
+    stored: &StoredValue,
+    entry: &SecretEntry,
+    services: &[ServiceSecrets],
+) -> Option<SecretValue> {
+    match usages_of(entry, services).first().and_then(|usage| usage.reference.json_key()) {
+        Some(json_key) => stored.value.field(json_key),
+        None => Some(stored.value.clone()),
+    }
+}
+
+/// Returns whether every service that has the variable was deployed after `stored` was written.
+fn is_deployed(stored: &StoredValue, entry: &SecretEntry, services: &[ServiceSecrets]) -> bool {
+    services
+        .iter()
+        .filter(|service| has_variable(service, entry))
+        .all(|service| stored.edition.written_at < service.primary.created_at)
+}
+
+/// Returns the rotation that created the secret `name` for the same variable and value source.
+fn find_creating_rotation<'a>(
+    journals: &'a [JournalSummary],
+    account: &Account,
+    entry: &SecretEntry,
+    name: &SecretName,
+) -> Option<&'a Rotation> {
+    let is_same_entry =
+        |other: &SecretEntry| other.label() == entry.label() && other.value == entry.value;
+    journals.iter().filter_map(|journal| journal.rotation.as_ref().ok()).find(|rotation| {
+        rotation.header.plan.secrets.iter().any(is_same_entry)
+            && rotation.header.account == *account
+            && rotation.live(&Step::Create.secret(name)).is_some()
+    })
 }

@@ -1,140 +1,173 @@
-//! Services, rules and schedules that are in a rotation only because they read an old parameter.
+//! Adds the services, rules and schedules that are in a rotation only because they use an old
+//! secret.
 
 use std::collections::BTreeSet;
 
-use super::Proposal;
-use super::proposal::is_movable;
-use super::service_lock::shared_service;
+use super::error::PlanError;
+use super::proposal::{Proposal, can_be_included};
+use super::service_lock::find_shared_service;
+use super::targets::is_affected;
 use crate::aws::{PartialResult, Trigger, concurrently};
 use crate::context::{Context, ServiceSecrets};
-use crate::domain::text::suggestion;
 use crate::domain::{
-    ErrorKind, Plan, Problem, ReaderKind, Remedy, TargetTrigger, TaskDefinition, TriggerRef,
+    Account, ErrorKind, Plan, Problem, ReaderKind, ServiceRef, TargetTrigger, TaskDefinition,
+    TriggerRef,
 };
 use crate::machine::State;
 use crate::store::JournalSummary;
 
-impl Context {
-    /// Adds to `subjects`, and gives the revisions that the triggers are pinned to.
-    pub(super) async fn add_followers(
-        &self,
-        Proposal { plan, scope, warnings, in_effect, .. }: &mut Proposal,
-        subjects: &mut Vec<ServiceSecrets>,
-    ) -> Result<Vec<TaskDefinition>, Problem> {
-        let own: BTreeSet<_> = subjects.iter().map(|it| it.definition.arn.clone()).collect();
-        let named = self.named_triggers(plan).await?;
-        let (mut triggers, mut services) = (named.clone(), BTreeSet::new());
-        if plan.include_readers {
-            let olds: Vec<_> = scope.moves().into_iter().filter_map(|change| change.old).collect();
-            let evidence = self.census(&BTreeSet::new(), &[]).await?.evidence(&olds);
-            for reader in evidence.readers().filter(|reader| is_movable(reader)) {
-                match &reader.launcher {
-                    ReaderKind::Service(id) if !plan.services.contains(id) => {
-                        services.extend([id.clone()])
-                    }
-                    ReaderKind::Trigger { id, .. } => triggers.extend([id.clone()]),
-                    _ => {}
-                }
-            }
-        }
-        let looked_up = concurrently(
-            services.iter().map(|id| async { Ok::<_, Problem>(self.subject(id).await) }),
-        );
-        for subject in looked_up.await? {
-            match subject {
-                Err(problem) if problem.kind == ErrorKind::Refused => {
-                    warnings.push(format!("Not included: {}.", problem.summary))
-                }
-                subject => subjects.push(subject?),
-            }
-        }
-        scope.followers.extend(
-            subjects.iter().map(|it| it.definition.arn.clone()).filter(|it| !own.contains(it)),
-        );
-
-        let mut definitions = Vec::new();
-        // In place, the next task that a trigger starts has the new value anyway.
-        for id in triggers.into_iter().filter(|_| !plan.in_place) {
-            let Some(spelled) = self.aws.triggers.runs(&id).await?.filter(|runs| !runs.is_bare())
-            else {
-                warnings.push(format!("{id} is not repointed: it is pinned to no revision."));
-                continue;
-            };
-            let definition = self.definition(&spelled).await?;
-            scope
-                .followers
-                .extend((!own.contains(&definition.arn)).then(|| definition.arn.clone()));
-            if self.affects(scope, &definition) {
-                scope.triggers.push(TargetTrigger {
-                    id,
-                    revision: definition.arn.clone(),
-                    spelled,
-                });
-                definitions.push(definition);
-            } else if named.contains(&id) {
-                in_effect.push(format!("{id} needs no change"));
-            }
-        }
-        Ok(definitions)
-    }
-
-    /// Followers follow the plan's own services, so they cannot be added once those have moved.
-    pub(super) fn check_no_reader_is_left(
-        &self,
-        plan: &Plan,
-        journals: &[JournalSummary],
-    ) -> Result<(), Problem> {
-        let asks = plan.include_readers || !plan.rules.is_empty() || !plan.schedules.is_empty();
-        let mut rotations = journals.iter().filter_map(|it| it.rotation.as_ref().ok());
-        let earlier = rotations.find(|it| {
-            it.state() == State::AwaitingDeletion
-                && !it.header.plan.include_readers
-                && (&it.header.plan.rules, &it.header.plan.schedules, false)
-                    != (&plan.rules, &plan.schedules, plan.include_readers)
-                && shared_service(it, self.account(), &plan.services).is_some()
-        });
-        earlier.filter(|_| asks).map_or(Ok(()), |earlier| {
-            Err(ErrorKind::Refused
-                .problem(format!("rotation {} has moved the service already, without its readers", earlier.id()))
-                .next("Roll it back and run this again, or move each of the other services separately.").offering(Remedy::ReferenceExistingSecret))
-        })
-    }
-
-    /// A rule stands for all of its ECS targets.
-    async fn named_triggers(&self, plan: &Plan) -> Result<BTreeSet<TriggerRef>, Problem> {
-        let mut found = Vec::new();
-        if !plan.rules.is_empty() {
-            let arn = |cluster| self.account().arn("ecs", &format!("cluster/{cluster}"));
-            let clusters: Vec<_> = self.clusters().await?.into_iter().map(arn).collect();
-            found.extend(pick("rule", &plan.rules, self.aws.triggers.rules(&clusters).await)?);
-        }
-        if !plan.schedules.is_empty() {
-            found.extend(pick("schedule", &plan.schedules, self.aws.triggers.schedules().await)?);
-        }
-        Ok(found.into_iter().collect())
-    }
+/// The readers of the old secrets that a rotation can update, other than the plan's own services.
+#[derive(Default)]
+struct IncludableReaders {
+    services: BTreeSet<ServiceRef>,
+    triggers: BTreeSet<TriggerRef>,
 }
 
-fn pick(
-    kind: &str,
+/// Adds the included services to `services`, and the included triggers to the proposal's scope.
+/// Returns the task definitions that those triggers run.
+pub(super) async fn add_included_readers(
+    context: &Context,
+    proposal: &mut Proposal,
+    services: &mut Vec<ServiceSecrets>,
+) -> Result<Vec<TaskDefinition>, Problem> {
+    let own_revisions: BTreeSet<_> =
+        services.iter().map(|secrets| secrets.definition.arn.clone()).collect();
+    let listed_triggers = find_listed_triggers(context, &proposal.plan).await?;
+    let mut readers = if proposal.plan.include_readers {
+        find_includable_readers(context, proposal).await?
+    } else {
+        IncludableReaders::default()
+    };
+    readers.triggers.extend(listed_triggers.iter().cloned());
+
+    let lookups = concurrently(
+        readers.services.iter().map(|id| async { Ok::<_, Problem>(context.subject(id).await) }),
+    );
+    for lookup in lookups.await? {
+        match lookup {
+            Ok(secrets) => services.push(secrets),
+            Err(problem) if problem.kind == ErrorKind::Refused => {
+                proposal.warnings.push(format!("Not included: {}.", problem.summary));
+            }
+            Err(problem) => return Err(problem),
+        }
+    }
+    for secrets in services.iter() {
+        if !own_revisions.contains(&secrets.definition.arn) {
+            proposal.scope.followers.insert(secrets.definition.arn.clone());
+        }
+    }
+
+    // In place, the next task that a trigger starts gets the new value without any update.
+    if proposal.plan.in_place {
+        return Ok(Vec::new());
+    }
+    let mut definitions = Vec::new();
+    for id in readers.triggers {
+        let configured = context.aws.triggers.runs(&id).await?;
+        let Some(configured) = configured.filter(|revision| !revision.is_bare()) else {
+            let warning = format!("{id} is not updated: it does not run a specific revision.");
+            proposal.warnings.push(warning);
+            continue;
+        };
+        let definition = context.definition(&configured).await?;
+        if !own_revisions.contains(&definition.arn) {
+            proposal.scope.followers.insert(definition.arn.clone());
+        }
+        if is_affected(&definition, &proposal.scope, context.account()) {
+            let revision = definition.arn.clone();
+            proposal.scope.triggers.push(TargetTrigger { id, revision, spelled: configured });
+            definitions.push(definition);
+        } else if listed_triggers.contains(&id) {
+            proposal.in_effect.push(format!("{id} needs no change"));
+        }
+    }
+    Ok(definitions)
+}
+
+async fn find_includable_readers(
+    context: &Context,
+    proposal: &Proposal,
+) -> Result<IncludableReaders, Problem> {
+    let old_names: Vec<_> =
+        proposal.scope.moves().into_iter().filter_map(|change| change.old).collect();
+    let search = context.census(&BTreeSet::new(), &[]).await?.evidence(&old_names);
+    let mut readers = IncludableReaders::default();
+    for reader in search.readers().filter(|reader| can_be_included(reader)) {
+        match &reader.launcher {
+            ReaderKind::Service(id) if !proposal.plan.services.contains(id) => {
+                readers.services.insert(id.clone());
+            }
+            ReaderKind::Trigger { id, .. } => {
+                readers.triggers.insert(id.clone());
+            }
+            _ => {}
+        }
+    }
+    Ok(readers)
+}
+
+/// Fails if `plan` includes readers, but an earlier rotation has already updated its services
+/// without them. Included readers get the same changes as the plan's services, so they cannot be
+/// added once those services need no change.
+pub(super) fn check_readers_not_added_too_late(
+    plan: &Plan,
+    account: &Account,
+    journals: &[JournalSummary],
+) -> Result<(), PlanError> {
+    if !plan.include_readers && plan.rules.is_empty() && plan.schedules.is_empty() {
+        return Ok(());
+    }
+    for rotation in journals.iter().filter_map(|journal| journal.rotation.as_ref().ok()) {
+        let earlier = &rotation.header.plan;
+        let has_other_readers = plan.include_readers
+            || earlier.rules != plan.rules
+            || earlier.schedules != plan.schedules;
+        if rotation.state() == State::AwaitingDeletion
+            && !earlier.include_readers
+            && has_other_readers
+            && find_shared_service(rotation, account, &plan.services).is_some()
+        {
+            return Err(PlanError::ReadersAddedTooLate { rotation_id: rotation.id().into() });
+        }
+    }
+    Ok(())
+}
+
+/// Returns the triggers that `plan` lists by name. A rule gives one for each of its ECS targets.
+async fn find_listed_triggers(
+    context: &Context,
+    plan: &Plan,
+) -> Result<BTreeSet<TriggerRef>, Problem> {
+    let mut triggers = BTreeSet::new();
+    if !plan.rules.is_empty() {
+        let cluster_arn = |cluster| context.account().arn("ecs", &format!("cluster/{cluster}"));
+        let cluster_arns: Vec<_> = context.clusters().await?.into_iter().map(cluster_arn).collect();
+        let rules = context.aws.triggers.rules(&cluster_arns).await;
+        triggers.extend(select_by_name("rule", &plan.rules, rules)?);
+    }
+    if !plan.schedules.is_empty() {
+        let schedules = context.aws.triggers.schedules().await;
+        triggers.extend(select_by_name("schedule", &plan.schedules, schedules)?);
+    }
+    Ok(triggers)
+}
+
+/// Returns the triggers in `listing` that have one of `names`. Fails if a name matches none.
+fn select_by_name(
+    kind: &'static str,
     names: &BTreeSet<String>,
-    all: PartialResult<Trigger>,
+    listing: PartialResult<Trigger>,
 ) -> Result<Vec<TriggerRef>, Problem> {
     let names: Vec<_> = names.iter().map(|name| name.trim_start_matches("default/")).collect();
-    let known: Vec<_> = all.found.iter().map(|trigger| trigger.id.name()).collect();
-    match (names.iter().find(|name| !known.iter().any(|other| other == *name)), all.failure) {
-        (Some(_), Some(failure)) => Err(failure.into()),
-        (Some(name), None) => Err(ErrorKind::Input
-            .problem(format!("there is no {kind} {name} that runs an ECS task"))
-            .next(format!(
-                "Check its name, and its bus or group.{}",
-                suggestion(name, known.iter().map(String::as_str))
-            ))),
-        (None, _) => Ok(all
-            .found
-            .into_iter()
-            .map(|it| it.id)
-            .filter(|id| names.contains(&&*id.name()))
-            .collect()),
+    let known: Vec<_> = listing.found.iter().map(|trigger| trigger.id.name()).collect();
+    if let Some(&name) = names.iter().find(|name| !known.iter().any(|other| other == *name)) {
+        // If the listing is incomplete, the trigger may exist after all.
+        return Err(match listing.failure {
+            Some(failure) => failure.into(),
+            None => PlanError::UnknownTrigger { kind, name: name.into(), known }.into(),
+        });
     }
+    let ids = listing.found.into_iter().map(|trigger| trigger.id);
+    Ok(ids.filter(|id| names.contains(&id.name().as_str())).collect())
 }

@@ -2,16 +2,25 @@
 //! Nothing here writes to AWS.
 
 mod already_applied;
+mod error;
 mod iam_policy;
 mod included_readers;
+mod metadata;
+mod old_secrets;
 mod planner;
+mod policy_scope;
 mod preflight;
 mod proposal;
 pub mod service_lock;
+mod targets;
+mod value_checks;
+mod value_sources;
 mod values;
 
-pub use iam_policy::{PolicyScope, Statement};
-pub use planner::{MetadataByName, untouchable};
-pub use preflight::check_values;
+pub use error::untouchable;
+pub use iam_policy::Statement;
+pub use metadata::MetadataByName;
+pub use policy_scope::PolicyScope;
 pub use proposal::Proposal;
+pub use value_checks::check_values;
 pub use values::{EnteredValues, RequiredValue};

@@ -1,78 +1,91 @@
-//! Exactly what would change, and what stands in its way.
+//! A proposal: exactly what a plan would change, and what prevents it from starting.
 
-use super::planner::MetadataByName;
-use super::preflight::check_values;
-use super::{EnteredValues, RequiredValue};
+use std::collections::BTreeSet;
+
+use super::metadata::MetadataByName;
+use super::value_checks::check_values;
+use super::values::{EnteredValues, RequiredValue};
 use crate::domain::verdict::CheckStatus;
 use crate::domain::{
-    CheckName, DiffLine, Metadata, Plan, PreflightCheck, Problem, Reader, ReaderKind, ReaderSearch,
-    Remedy, Scope, SecretChange, Tier, ValueOrigin,
+    CheckName, DiffLine, Plan, PreflightCheck, Problem, Reader, ReaderKind, ReaderSearch, Remedy,
+    Scope, ValueOrigin,
 };
 
+/// A plan that has been resolved against an account, ready for the operator to review.
 #[derive(Clone, Debug)]
 pub struct Proposal {
+    /// The plan, including the decisions on which old secrets to retain.
     pub plan: Plan,
+    /// The exact resources that the rotation would change.
     pub scope: Scope,
-    /// What each new parameter will be.
+    /// The metadata that each new secret will have.
+    // @rename new_metadata
     pub becoming: MetadataByName,
-    /// Those that are known already.
+    /// The new values that are already known.
     pub values: EnteredValues,
-    /// The parts of the plan that hold already, and are left out.
+    /// Describes each part of the plan that is already applied, and is therefore skipped.
+    // @rename already_applied
     pub in_effect: Vec<String>,
+    /// The changes to the task definitions, with values masked.
     pub diff: Vec<DiffLine>,
+    /// The results of the preflight checks.
     pub checks: Vec<PreflightCheck>,
+    /// Things that the operator should know, but that do not prevent the rotation.
     pub warnings: Vec<String>,
     /// Options that would change what a warning or an already applied entry reports.
-    pub remedies: std::collections::BTreeSet<Remedy>,
-    /// Those that the rotation will not move, and that will hold step 5.
+    pub remedies: BTreeSet<Remedy>,
+    /// The readers that the rotation does not update. They will block the deletion in step 5.
     pub other_readers: ReaderSearch,
-    /// Another rotation has the service. No override lifts that.
+    /// Set if another rotation has locked one of the services. This cannot be overridden.
+    // @rename lock_conflict
     pub held: Option<Problem>,
 }
 
 impl Proposal {
+    /// Returns a proposal that has no values, preflight results or warnings yet.
     pub fn new(plan: Plan, scope: Scope) -> Self {
-        let (becoming, diff, checks, warnings, other_readers, held, values, in_effect) =
-            Default::default();
         Self {
             plan,
             scope,
-            becoming,
-            diff,
-            checks,
-            warnings,
-            remedies: Default::default(),
-            other_readers,
-            held,
-            values,
-            in_effect,
+            becoming: MetadataByName::new(),
+            values: EnteredValues::new(),
+            in_effect: Vec::new(),
+            diff: Vec::new(),
+            checks: Vec::new(),
+            warnings: Vec::new(),
+            remedies: BTreeSet::new(),
+            other_readers: ReaderSearch::default(),
+            held: None,
         }
     }
 
-    /// It cannot start while there is one.
+    /// Returns every problem that prevents the rotation from starting.
     pub fn blockers(&self) -> Vec<Problem> {
-        self.held
-            .iter()
-            .cloned()
-            .chain(self.checks.iter().filter_map(PreflightCheck::refusal))
-            .collect()
+        let failed_checks = self.checks.iter().filter_map(PreflightCheck::refusal);
+        self.held.iter().cloned().chain(failed_checks).collect()
     }
 
+    /// Fails with the first problem that prevents the rotation from starting, if there is one.
+    // @rename check_can_start
     pub fn check(&self) -> Result<(), Problem> {
-        self.blockers().into_iter().next().map_or(Ok(()), Err)
+        match self.blockers().into_iter().next() {
+            Some(blocker) => Err(blocker),
+            None => Ok(()),
+        }
     }
 
-    /// The values that the operator has to type.
+    /// Returns the values that the operator still has to type.
+    // @rename required_values
     pub fn wanted(&self) -> Vec<RequiredValue> {
-        let typed = self.scope.inputs().filter(|change| {
-            change.origin == ValueOrigin::Prompt && !self.values.contains_key(&change.label())
-        });
-        typed
+        self.scope
+            .inputs()
+            .filter(|change| change.origin == ValueOrigin::Prompt)
+            .filter(|change| !self.values.contains_key(&change.label()))
             .map(|change| RequiredValue::new(change, &self.becoming[&change.new], &self.plan))
             .collect()
     }
 
-    /// Checks the values, now that they are known.
+    /// Adds `values`, and repeats the preflight check of the values now that they are known.
     pub fn with_values(mut self, values: EnteredValues) -> Self {
         self.values.extend(values);
         for check in self.checks.iter_mut().filter(|check| check.name == CheckName::Values) {
@@ -82,46 +95,40 @@ impl Proposal {
         self
     }
 
+    /// Lets the rotation start even if the preflight check `name` failed.
     pub fn override_check(&mut self, name: CheckName) {
         self.plan.overrides.insert(name);
         self.mark_overrides();
     }
 
+    /// Marks each failed check that the plan overrides. An emergency rotation always overrides the
+    /// check that the services are stable.
     pub(super) fn mark_overrides(&mut self) {
         for check in &mut self.checks {
-            let waived = self.plan.emergency && check.name == CheckName::Steady;
+            let is_waived = self.plan.emergency && check.name == CheckName::Steady;
             check.overridden = check.mark == CheckStatus::Failed
-                && (waived || self.plan.overrides.contains(&check.name));
+                && (is_waived || self.plan.overrides.contains(&check.name));
         }
     }
 
-    /// The other readers that a rotation could move too.
+    /// Returns the other readers that the rotation would update too if the plan included readers.
+    // @rename includable_readers
     pub fn movable_readers(&self) -> impl Iterator<Item = &Reader> {
         self.other_readers
             .readers()
-            .filter(|reader| is_movable(reader) && !self.plan.include_readers)
+            .filter(|reader| can_be_included(reader) && !self.plan.include_readers)
     }
 
+    /// Returns whether the whole plan is already applied.
     pub fn changes_nothing(&self) -> bool {
         self.scope == Scope::default()
     }
 }
 
-pub(super) fn is_movable(reader: &Reader) -> bool {
+/// Returns whether a rotation can update `reader`: it is a service or a trigger in this region, and
+/// it references a specific revision.
+pub(super) fn can_be_included(reader: &Reader) -> bool {
     matches!(reader.launcher, ReaderKind::Service(_) | ReaderKind::Trigger { .. })
         && reader.region.is_none()
         && !reader.floating
-}
-
-impl RequiredValue {
-    pub fn new(change: &SecretChange, like: &Metadata, plan: &Plan) -> Self {
-        Self {
-            variable: change.label(),
-            tier: if plan.allow_advanced && like.tier == Tier::Standard {
-                Tier::Advanced
-            } else {
-                like.tier
-            },
-        }
-    }
 }

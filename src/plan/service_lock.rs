@@ -1,71 +1,137 @@
-//! Who may work on a service: one rotation at a time, in the account where it began.
+//! Enforces that only one rotation at a time works on a service, and only in the account and region
+//! where it started.
+
+use thiserror::Error;
 
 use crate::context::Context;
-use crate::domain::{Account, ErrorKind, Problem, Remedy, ServiceRef};
+use crate::domain::{Account, ErrorKind, Operator, Problem, Remedy, ServiceRef};
 use crate::machine::{Rotation, State};
 use crate::store::JournalSummary;
 
-pub fn check_at_home(context: &Context, rotation: &Rotation) -> Result<(), Problem> {
-    if rotation.is_exported() {
-        return Err(ErrorKind::Refused
-            .problem(format!(
-                "rotation {} was exported by {}, and may have gone on elsewhere",
-                rotation.id(),
-                rotation.driver()
-            ))
-            .next("Import its latest file here.")
-            .offering(Remedy::ExportAgain));
-    }
-    let (began, now) = (&rotation.header.account, context.account());
-    if began == now {
-        return Ok(());
-    }
-    Err(ErrorKind::Refused
-        .problem(format!("rotation {} belongs to account {began}", rotation.id()))
-        .because(format!("these credentials and settings lead to {now}"))
-        .next(format!("Sign in to that account, and use the region {}.", began.region))
-        .offering(Remedy::ChooseProfile)
-        .offering(Remedy::ChooseRegion))
+/// A rotation may not work on its services now, or may not do so from here.
+#[derive(Debug, Error)]
+pub enum ServiceLockError {
+    /// The rotation's journal was exported, so this copy may be out of date.
+    #[error("rotation {rotation_id} was exported by {exporter}, and may have resumed elsewhere")]
+    Exported { rotation_id: String, exporter: String },
+    /// The rotation started in another account or region.
+    #[error("rotation {rotation_id} belongs to account {expected}")]
+    WrongAccount { rotation_id: String, expected: Box<Account>, actual: Box<Account> },
+    /// A process has locked a rotation whose journal cannot be read, so it may involve any service.
+    #[error("{holder} is running rotation {rotation_id}, and its services are unknown")]
+    UnreadableJournal { rotation_id: String, holder: Box<Operator>, source: Box<Problem> },
+    /// Another rotation of the service is not finished.
+    #[error("{service} is locked by rotation {rotation_id}")]
+    Locked { service: ServiceRef, rotation_id: String, state: State, owner: Box<LockOwner> },
 }
 
+/// Who is responsible for the rotation that has locked a service.
+#[derive(Debug)]
+pub enum LockOwner {
+    /// This operator's process has the rotation open now.
+    Active(Operator),
+    /// No process has the rotation open. This is who ran it last.
+    LastRunBy(String),
+}
+
+impl From<ServiceLockError> for Problem {
+    fn from(error: ServiceLockError) -> Self {
+        let problem = ErrorKind::Refused.problem(error.to_string());
+        let problem = match &error {
+            ServiceLockError::Exported { .. } => {
+                problem.next("Import its latest export file here.").offering(Remedy::ExportAgain)
+            }
+            ServiceLockError::WrongAccount { expected, actual, .. } => problem
+                .because(format!("the current credentials and settings are for {actual}"))
+                .next(format!("Sign in to that account, and use the region {}.", expected.region))
+                .offering(Remedy::ChooseProfile)
+                .offering(Remedy::ChooseRegion),
+            ServiceLockError::UnreadableJournal { source, .. } => problem
+                .because(source.in_brief())
+                .next("Upgrade changeover, or wait for them to finish."),
+            ServiceLockError::Locked { rotation_id, state, owner, .. } => {
+                let owner = match owner.as_ref() {
+                    LockOwner::Active(holder) => {
+                        format!("{holder} has it open (process {})", holder.pid)
+                    }
+                    LockOwner::LastRunBy(operator) => format!("{operator} ran it last"),
+                };
+                problem
+                    .because(format!("that rotation is {}; {owner}", state.word()))
+                    .next(format!("Resume, roll back or abandon {rotation_id} first."))
+            }
+        };
+        problem.with_source(error)
+    }
+}
+
+/// Checks that `rotation` has not been exported, and belongs to the account and region in use.
+// @rename check_can_run_here
+pub fn check_at_home(context: &Context, rotation: &Rotation) -> Result<(), ServiceLockError> {
+    if rotation.is_exported() {
+        return Err(ServiceLockError::Exported {
+            rotation_id: rotation.id().into(),
+            exporter: rotation.driver().to_string(),
+        });
+    }
+    if rotation.header.account != *context.account() {
+        return Err(ServiceLockError::WrongAccount {
+            rotation_id: rotation.id().into(),
+            expected: Box::new(rotation.header.account.clone()),
+            actual: Box::new(context.account().clone()),
+        });
+    }
+    Ok(())
+}
+
+/// Checks that no rotation in `journals` has locked any of `services` in `account`.
+// @rename check_services_unlocked
 pub fn check_free(
-    entries: &[JournalSummary],
+    journals: &[JournalSummary],
     account: &Account,
     services: &[ServiceRef],
-) -> Result<(), Problem> {
-    if let Some(JournalSummary { id, holder: Some(holder), rotation: Err(why) }) =
-        entries.iter().find(|it| it.rotation.is_err() && it.holder.is_some())
-    {
-        let problem = ErrorKind::Refused.problem(format!(
-            "{holder} has rotation {id} open, and which services that holds is unknown"
-        ));
-        return Err(problem
-            .because(why.in_brief())
-            .next("Upgrade changeover, or wait for them to finish."));
-    }
-    let holding = |entry: &&JournalSummary| entry.state().is_some_and(State::holds_service);
-    for entry in entries.iter().filter(holding) {
-        if let (Ok(other), Some(state)) = (&entry.rotation, entry.state())
-            && let Some(service) = shared_service(other, account, services)
+) -> Result<(), ServiceLockError> {
+    for journal in journals {
+        if let Err(problem) = &journal.rotation
+            && let Some(holder) = &journal.holder
         {
-            let who = match &entry.holder {
-                Some(holder) => format!("{holder} has it open (process {})", holder.pid),
-                None => format!("{} ran it last", other.driver()),
+            return Err(ServiceLockError::UnreadableJournal {
+                rotation_id: journal.id.clone(),
+                holder: Box::new(holder.clone()),
+                source: Box::new(problem.clone()),
+            });
+        }
+    }
+    for journal in journals {
+        if let Ok(rotation) = &journal.rotation
+            && let Some(state) = journal.state()
+            && state.holds_service()
+            && let Some(service) = find_shared_service(rotation, account, services)
+        {
+            let owner = match &journal.holder {
+                Some(holder) => LockOwner::Active(holder.clone()),
+                None => LockOwner::LastRunBy(rotation.driver().to_string()),
             };
-            return Err(ErrorKind::Refused
-                .problem(format!("{service} is held by rotation {}", entry.id))
-                .because(format!("that rotation is {}; {who}", state.word()))
-                .next(format!("Resume, roll back or abandon {} first.", entry.id)));
+            return Err(ServiceLockError::Locked {
+                service: service.clone(),
+                rotation_id: journal.id.clone(),
+                state,
+                owner: Box::new(owner),
+            });
         }
     }
     Ok(())
 }
 
-pub fn shared_service<'a>(
-    other: &Rotation,
+/// Returns the first of `services` in `account` that `rotation` also updates.
+pub(super) fn find_shared_service<'a>(
+    rotation: &Rotation,
     account: &Account,
     services: &'a [ServiceRef],
 ) -> Option<&'a ServiceRef> {
-    let theirs = other.targets().iter().filter(|_| other.header.account == *account);
-    services.iter().find(|service| theirs.clone().any(|other| other.service == **service))
+    if rotation.header.account != *account {
+        return None;
+    }
+    let targets = rotation.targets();
+    services.iter().find(|service| targets.iter().any(|target| target.service == **service))
 }

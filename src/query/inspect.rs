@@ -1,38 +1,50 @@
-//! A service's secrets and their live state. It reads no value and changes nothing.
+//! Describes the secrets of one service. It reads no secret values and changes nothing.
 
 use std::collections::BTreeSet;
 
-use crate::context::Context;
+use crate::context::{Context, SecretLookup};
 use crate::domain::{
-    Coverage, Problem, RevisionArn, SecretListing, SecretReaders, ServiceRef, Task, Usage,
+    Coverage, Problem, ReaderSearch, RevisionArn, SecretListing, SecretReaders, ServiceRef, Task,
+    Usage,
 };
 
+/// The secrets that a service references, and their current state.
 pub struct Inspection {
     pub service: ServiceRef,
+    /// The task definition revision that the service runs.
     pub revision: RevisionArn,
     pub variables: Vec<Variable>,
-    /// How far the search for other readers went, or why it failed.
+    /// Which places were searched for other readers, or why the search failed.
     pub coverage: Result<Coverage, Problem>,
 }
 
+/// One reference from a task definition to a secret.
 pub struct Variable {
+    /// Where the task definition references the secret, and how.
     pub usage: Usage,
-    /// `None` if it is missing, or is no parameter of this account and region.
+    /// The secret's metadata. `None` if the secret does not exist, may not be described, or is in
+    /// another account or region.
     pub listing: Option<SecretListing>,
-    /// The operator may not look at it.
+    /// Whether the operator is denied permission to describe the secret.
+    // @rename is_access_denied
     pub hidden: bool,
-    /// Running tasks that began before its last change, and so may have an earlier value.
+    /// How many running tasks started before the secret last changed, and may have an old value.
     pub stale_tasks: usize,
+    /// What else uses the secret, or `None` if that is unknown.
+    // @rename other_readers
     pub others: Option<SecretReaders>,
 }
 
 impl Variable {
+    /// Returns whether the secret is known not to exist.
     pub fn is_missing(&self) -> bool {
         self.usage.reference.name().is_some() && self.listing.is_none() && !self.hidden
     }
 }
 
 impl Context {
+    /// Describes the secrets of the service `id`. Other readers are searched for in this region
+    /// and in `regions`.
     pub async fn inspect(
         &self,
         id: &ServiceRef,
@@ -40,46 +52,58 @@ impl Context {
     ) -> Result<Inspection, Problem> {
         let revision = self.current_revision(id).await?;
         let definition = self.definition(&revision).await?;
-        let names = Vec::from_iter(definition.parameters(self.account()));
-        let mut found = self.look_up(names.clone()).await?;
-        self.replaced_in(&definition)
-            .await?
-            .iter()
-            .for_each(|name| drop(found.listed.remove(name)));
-        let ids = self.aws.services.task_ids(id, true).await?;
-        let mut tasks = self.aws.services.tasks(id, &ids).await?;
+        let names: Vec<_> = definition.parameters(self.account()).into_iter().collect();
+        let mut secrets = self.look_up(names.clone()).await?;
+        // A secret that was created again counts as missing if it is referenced by its old ARN.
+        for name in self.replaced_in(&definition).await? {
+            secrets.listed.remove(&name);
+        }
+        let task_ids = self.aws.services.task_ids(id, true).await?;
+        let mut tasks = self.aws.services.tasks(id, &task_ids).await?;
         tasks.retain(|task| task.revision == revision);
-        let evidence = self.readers(&names, regions).await;
-        let evidence = evidence.map(|all| all.without(|reader| reader.service() == Some(id)));
+        let search = self.readers(&names, regions).await;
+        let search = search.map(|search| search.without(|reader| reader.service() == Some(id)));
 
-        let variable = |usage: Usage| {
-            let name = usage.reference.name();
-            let listing = name.and_then(|name| found.listed.get(name)).cloned();
-            let follows = usage.reference.pin().is_none();
-            Variable {
-                hidden: name.is_some_and(|name| found.hidden.contains_key(name)),
-                stale_tasks: listing.as_ref().filter(|_| follows).map_or(0, |it| stale(&tasks, it)),
-                others: name.and_then(|name| evidence.as_ref().ok()?.of(name)).cloned(),
-                listing,
-                usage,
-            }
-        };
-        let usages = Usage::distinct(definition.usages(self.account()));
-        Ok(Inspection {
-            service: id.clone(),
-            revision,
-            variables: usages.into_iter().map(variable).collect(),
-            coverage: evidence.map(|evidence| evidence.coverage),
-        })
+        let variables = Usage::distinct(definition.usages(self.account()))
+            .into_iter()
+            .map(|usage| describe_variable(usage, &secrets, &tasks, search.as_ref().ok()))
+            .collect();
+        let coverage = search.map(|search| search.coverage);
+        Ok(Inspection { service: id.clone(), revision, variables, coverage })
     }
 }
 
-/// How many of `tasks` run, and began before the parameter last changed.
-pub(super) fn stale<'a>(
+fn describe_variable(
+    usage: Usage,
+    secrets: &SecretLookup,
+    tasks: &[Task],
+    search: Option<&ReaderSearch>,
+) -> Variable {
+    let name = usage.reference.name();
+    let listing = name.and_then(|name| secrets.listed.get(name)).cloned();
+    // A reference to a specific version is not affected by later changes.
+    let stale_tasks = match &listing {
+        Some(listing) if usage.reference.pin().is_none() => count_stale_tasks(tasks, listing),
+        _ => 0,
+    };
+    Variable {
+        hidden: name.is_some_and(|name| secrets.hidden.contains_key(name)),
+        others: name.and_then(|name| search?.of(name)).cloned(),
+        stale_tasks,
+        listing,
+        usage,
+    }
+}
+
+/// Returns how many of `tasks` are running, and started before `secret` last changed.
+pub(super) fn count_stale_tasks<'a>(
     tasks: impl IntoIterator<Item = &'a Task>,
-    parameter: &SecretListing,
+    secret: &SecretListing,
 ) -> usize {
-    let began =
-        tasks.into_iter().filter(|task| task.is_serving()).filter_map(|task| task.created_at);
-    began.filter(|began| Some(*began) < parameter.edition.written_at).count()
+    let Some(changed_at) = secret.edition.written_at else { return 0 };
+    tasks
+        .into_iter()
+        .filter(|task| task.is_serving())
+        .filter(|task| task.created_at.is_some_and(|created_at| created_at < changed_at))
+        .count()
 }

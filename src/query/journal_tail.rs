@@ -1,4 +1,4 @@
-//! Follows a rotation that someone else drives. It takes no hold and writes nothing.
+//! Follows the journal of a rotation that another process runs. It takes no lock and never writes.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,18 +8,23 @@ use crate::domain::{Operator, Problem};
 use crate::machine::{Record, Rotation};
 use crate::store::Store;
 
+/// Reads a rotation's journal records as they are appended, like `tail -f`.
 pub struct JournalTail {
     store: Arc<dyn Store>,
-    /// As of the last record that was taken.
+    /// The rotation as of the last record that was returned.
     pub rotation: Rotation,
+    /// Who had the rotation locked at the last refresh, if anyone.
     pub holder: Option<Operator>,
+    /// The records that have been fetched but not yet returned.
     unread: VecDeque<Record>,
 }
 
 impl JournalTail {
+    /// How long callers should wait between refreshes.
+    // @rename POLL_INTERVAL
     pub const PAUSE: Duration = Duration::from_secs(1);
 
-    /// From its first record.
+    /// Starts following `rotation` from its first record.
     pub fn new(store: Arc<dyn Store>, rotation: &Rotation) -> Self {
         Self {
             store,
@@ -29,16 +34,24 @@ impl JournalTail {
         }
     }
 
-    /// The holder is read first, so that a journal which nobody holds is read to its end.
+    /// Fetches the lock holder and any new records from the state store.
+    // @rename refresh
     pub async fn look(&mut self) -> Result<(), Problem> {
+        // The holder is read first, so that if there is none, the records are known to be complete.
         let holder = self.store.holder(self.rotation.id()).await?;
         let records = self.store.read(self.rotation.id()).await?.records;
-        self.unread = records.into_iter().filter(|it| it.seq > self.rotation.records()).collect();
+        let applied = self.rotation.records();
+        self.unread = records.into_iter().filter(|record| record.seq > applied).collect();
         self.holder = holder;
         Ok(())
     }
 
+    /// Applies the next fetched record to the rotation and returns it. Returns `None` if there is
+    /// no such record, or if it cannot be applied.
+    // @rename next_record
     pub fn take(&mut self) -> Option<Record> {
-        self.unread.pop_front().filter(|record| self.rotation.apply(record).is_ok())
+        let record = self.unread.pop_front()?;
+        self.rotation.apply(&record).ok()?;
+        Some(record)
     }
 }

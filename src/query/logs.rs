@@ -1,46 +1,80 @@
-//! Tasks and their logs. A container may print what it was given, so the mask learns that first.
+//! Lists a service's tasks and reads their logs.
+//!
+//! A container may print its secrets. Every secret value that is read from AWS is added to the
+//! mask, so this module reads a task's secrets before it returns anything that the task printed.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use thiserror::Error;
 use tokio::sync::Mutex;
 
 use crate::aws::{AwsError, AwsErrorKind};
 use crate::context::Context;
 use crate::domain::{
-    ErrorKind, Problem, SecretName, SecretVersion, ServiceRef, Task, TaskDefinition, VersionId,
-    VersionSelector,
+    Account, ErrorKind, Problem, SecretName, SecretVersion, ServiceRef, Task, TaskDefinition,
+    VersionId, VersionSelector,
 };
 
-/// How far back to look for the value that a task began with.
-const EARLIER_VERSIONS: usize = 5;
+/// How many earlier versions of a secret are searched for the value that a task started with.
+const MAX_EARLIER_VERSIONS: usize = 5;
 
-/// What a definition's references select now, `None` where that is gone. Those that the operator
-/// may not read are left out.
-type Selected = Vec<(SecretName, Option<SecretVersion>)>;
+/// References to secrets, each with the version that it asks for, if any.
+type References = BTreeSet<(SecretName, Option<VersionSelector>)>;
 
-type Selectors = BTreeSet<(SecretName, Option<VersionSelector>)>;
-
+/// The secret references whose values have already been added to the mask.
 #[derive(Default)]
-pub struct MaskedReferences(Mutex<Selectors>);
+pub struct MaskedReferences(Mutex<References>);
+
+/// A container's log cannot be shown.
+#[derive(Debug, Error)]
+pub enum LogError {
+    /// The container's log stream cannot be worked out from its task definition.
+    #[error("container {container} does not log to CloudWatch with awslogs and a stream prefix")]
+    NoLogStream { container: String },
+    /// The value that the task got from the secret `name` can no longer be read, so it would not
+    /// be masked.
+    #[error(
+        "the value that this task got from {name} is no longer available, so it cannot be masked; \
+         read the log stream {stream} of {group} in CloudWatch instead"
+    )]
+    CannotMask { name: SecretName, group: String, stream: String },
+}
+
+impl From<LogError> for Problem {
+    fn from(error: LogError) -> Self {
+        let kind = match error {
+            LogError::NoLogStream { .. } => ErrorKind::Error,
+            LogError::CannotMask { .. } => ErrorKind::Refused,
+        };
+        kind.problem(error.to_string()).with_source(error)
+    }
+}
 
 impl Context {
-    /// Those that run, and those that ECS still remembers.
+    /// Returns the running and recently stopped tasks of the service `id`, newest first. Their
+    /// secrets are added to the mask.
     pub async fn tasks(&self, id: &ServiceRef) -> Result<Vec<Task>, Problem> {
+        // This fails with a helpful message if the service does not exist.
         self.service(id).await?;
-        let services = &self.aws.services;
-        let ids =
-            [services.task_ids(id, true).await?, services.task_ids(id, false).await?].concat();
-        let mut tasks = services.tasks(id, &Vec::from_iter(BTreeSet::from_iter(ids))).await?;
-        tasks.sort_by_key(|task| std::cmp::Reverse(task.created_at));
-        let learned = MaskedReferences::default();
-        for revision in BTreeSet::from_iter(tasks.iter().map(|task| &task.revision)) {
-            self.learn_values(&self.definition(revision).await?, &learned).await?;
+        let ecs = &self.aws.services;
+        let running = ecs.task_ids(id, true).await?;
+        let stopped = ecs.task_ids(id, false).await?;
+        let task_ids: BTreeSet<_> = running.into_iter().chain(stopped).collect();
+        let task_ids: Vec<_> = task_ids.into_iter().collect();
+        let mut tasks = ecs.tasks(id, &task_ids).await?;
+        tasks.sort_by_key(|task| Reverse(task.created_at));
+
+        let masked = MaskedReferences::default();
+        let revisions: BTreeSet<_> = tasks.iter().map(|task| &task.revision).collect();
+        for revision in revisions {
+            self.learn_values(&self.definition(revision).await?, &masked).await?;
         }
         Ok(tasks)
     }
 
-    /// The last lines that a container printed, with its task's values masked, as far as the
-    /// operator may read them.
+    /// Returns the last `lines` lines of a container's log. The task's secrets are masked, except
+    /// those that the operator may not read.
     pub async fn log_tail(
         &self,
         task: &Task,
@@ -49,93 +83,105 @@ impl Context {
     ) -> Result<Vec<String>, Problem> {
         let definition = self.definition(&task.revision).await?;
         let Some((group, stream)) = definition.log_stream(container, &task.id) else {
-            return Err(ErrorKind::Error.problem(format!(
-                "container {container} does not log to CloudWatch with awslogs and a stream prefix"
-            )));
+            return Err(LogError::NoLogStream { container: container.into() }.into());
         };
-        for (name, edition) in self.select(&self.selectors(&definition)).await? {
-            if !self.learn_back_to(task, &name, edition).await? {
-                return Err(ErrorKind::Refused.problem(format!(
-                    "the value that this task got from {name} is gone, so it could not be masked; \
-                     read stream {stream} of {group} in CloudWatch"
-                )));
+        let references = references_in(&definition, self.account());
+        for (name, current) in read_into_mask(self, &references).await? {
+            if !mask_value_at_task_start(self, task, &name, current).await? {
+                return Err(LogError::CannotMask { name, group, stream }.into());
             }
         }
         Ok(self.aws.signals.log_tail(&group, &stream, lines).await?.unwrap_or_default())
     }
 
-    /// Services that share secrets read each of them once.
+    /// Adds the values of the secrets that `definition` references to the mask. References that are
+    /// in `masked` are skipped, so a secret that several services share is read only once.
+    // @rename mask_secrets_of
     pub async fn learn_values(
         &self,
         definition: &TaskDefinition,
-        learned: &MaskedReferences,
+        masked: &MaskedReferences,
     ) -> Result<(), AwsError> {
-        let mut learned = learned.0.lock().await;
-        let mut wanted = &self.selectors(definition) - &learned;
-        self.select(&wanted).await?;
-        learned.append(&mut wanted);
+        let mut masked = masked.0.lock().await;
+        let mut unmasked = &references_in(definition, self.account()) - &masked;
+        read_into_mask(self, &unmasked).await?;
+        masked.append(&mut unmasked);
         Ok(())
-    }
-
-    fn selectors(&self, definition: &TaskDefinition) -> Selectors {
-        let references = definition.usages(self.account()).into_iter().map(|it| it.reference);
-        references.filter_map(|it| Some((it.name()?.clone(), it.pin()))).collect()
-    }
-
-    async fn select(&self, wanted: &Selectors) -> Result<Selected, AwsError> {
-        let secrets = &self.aws.secrets;
-        let names = Vec::from_iter(wanted.iter().map(|(name, _)| name.clone()));
-        let all: Option<BTreeMap<_, _>> = permitted(secrets.read(&names).await)?;
-
-        let mut selected = Selected::new();
-        for (name, pin) in wanted.iter().cloned() {
-            let edition = match (&all, pin) {
-                (Some(all), None) => Some(all.get(&name).map(|it| it.edition)),
-                // One name that is denied fails its whole batch.
-                (_, pin) => permitted(secrets.read_pinned(&name, &pin.unwrap_or_default()).await)?
-                    .map(|stored| stored.map(|it| it.edition)),
-            };
-            selected.extend(edition.map(|edition| (name, edition)));
-        }
-        Ok(selected)
-    }
-
-    /// Reads earlier versions until one is older than `task`, and says whether it found one.
-    async fn learn_back_to(
-        &self,
-        task: &Task,
-        name: &SecretName,
-        mut edition: Option<SecretVersion>,
-    ) -> Result<bool, AwsError> {
-        let previous = VersionSelector { version: None, stage: Some("AWSPREVIOUS".into()) };
-        // A secret's version can be older than the task, and still have become current after it.
-        if edition.is_some_and(|it| !name.is_in_ssm() && it.written_at <= task.created_at) {
-            permitted(self.aws.secrets.read_pinned(name, &previous).await)?;
-        }
-        for _ in 0..=EARLIER_VERSIONS {
-            let Some(SecretVersion { version, written_at, .. }) = edition else { break };
-            if written_at <= task.created_at {
-                return Ok(true);
-            }
-            let earlier = match version {
-                VersionId::Number(..=1) => break,
-                VersionId::Number(it) => {
-                    VersionSelector { version: Some((it - 1).to_string()), stage: None }
-                }
-                VersionId::Id(_) => previous.clone(),
-            };
-            let stored = permitted(self.aws.secrets.read_pinned(name, &earlier).await)?;
-            edition = stored.flatten().map(|it| it.edition);
-        }
-        Ok(false)
     }
 }
 
-fn permitted<T>(reply: Result<T, AwsError>) -> Result<Option<T>, AwsError> {
-    match reply {
+fn references_in(definition: &TaskDefinition, account: &Account) -> References {
+    let references = definition.usages(account).into_iter().map(|usage| usage.reference);
+    references.filter_map(|reference| Some((reference.name()?.clone(), reference.pin()))).collect()
+}
+
+/// Reads the value of each reference, which adds it to the mask. Returns the version that each
+/// resolves to, or `None` if that does not exist. References that may not be read are omitted.
+async fn read_into_mask(
+    context: &Context,
+    references: &References,
+) -> Result<Vec<(SecretName, Option<SecretVersion>)>, AwsError> {
+    let secrets = &context.aws.secrets;
+    let names: Vec<_> = references.iter().map(|(name, _)| name.clone()).collect();
+    let batch: Option<BTreeMap<_, _>> = none_if_refused(secrets.read(&names).await)?;
+
+    let mut versions = Vec::new();
+    for (name, selector) in references.iter().cloned() {
+        if let Some(batch) = &batch
+            && selector.is_none()
+        {
+            let version = batch.get(&name).map(|stored| stored.edition);
+            versions.push((name, version));
+            continue;
+        }
+        // The batch has only current versions, and one denied name makes all of it fail.
+        let result = secrets.read_pinned(&name, &selector.unwrap_or_default()).await;
+        if let Some(stored) = none_if_refused(result)? {
+            versions.push((name, stored.map(|stored| stored.edition)));
+        }
+    }
+    Ok(versions)
+}
+
+/// Reads the versions before `current` into the mask, until one is older than `task`. Returns
+/// whether there was such a version, which is the one that the task started with.
+async fn mask_value_at_task_start(
+    context: &Context,
+    task: &Task,
+    name: &SecretName,
+    current: Option<SecretVersion>,
+) -> Result<bool, AwsError> {
+    let secrets = &context.aws.secrets;
+    let previous = VersionSelector { version: None, stage: Some("AWSPREVIOUS".into()) };
+    // A Secrets Manager version can be older than the task, yet have become current after it.
+    if !name.is_in_ssm() && current.is_some_and(|current| current.written_at <= task.created_at) {
+        none_if_refused(secrets.read_pinned(name, &previous).await)?;
+    }
+    let mut candidate = current;
+    for _ in 0..=MAX_EARLIER_VERSIONS {
+        let Some(SecretVersion { version, written_at, .. }) = candidate else { break };
+        if written_at <= task.created_at {
+            return Ok(true);
+        }
+        let earlier = match version {
+            VersionId::Number(..=1) => break,
+            VersionId::Number(number) => {
+                VersionSelector { version: Some((number - 1).to_string()), stage: None }
+            }
+            VersionId::Id(_) => previous.clone(),
+        };
+        let stored = none_if_refused(secrets.read_pinned(name, &earlier).await)?;
+        candidate = stored.flatten().map(|stored| stored.edition);
+    }
+    Ok(false)
+}
+
+/// Turns an error into `None` if AWS denied or rejected the request.
+fn none_if_refused<T>(result: Result<T, AwsError>) -> Result<Option<T>, AwsError> {
+    match result {
         Err(error) if matches!(error.fault, AwsErrorKind::Denied | AwsErrorKind::Rejected) => {
             Ok(None)
         }
-        reply => reply.map(Some),
+        result => result.map(Some),
     }
 }

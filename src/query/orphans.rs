@@ -1,155 +1,248 @@
-//! What our tags mark but no journal knows, and the sweep that removes it.
+//! Finds orphans, and proposes a sweep to delete them. An orphan is a secret whose tags show that a
+//! rotation created it, but the state store has no journal for that rotation.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::time::Duration;
 
-use crate::aws::{AwsErrorKind, SecretFilter, concurrently};
+use thiserror::Error;
+
+use crate::aws::{AwsError, AwsErrorKind, SecretFilter, concurrently};
 use crate::context::Context;
 use crate::domain::text::{between, list};
 use crate::domain::{
-    Cleanup, ErrorKind, Inventory, OwnerTag, Plan, Problem, REPLACED_BY, RevisionArn, Scope,
-    SecretBackend, SecretListing, SecretName, SecretReaders, TRASH_OF,
+    Account, Cleanup, ErrorKind, Inventory, OwnerTag, Plan, Problem, REPLACED_BY, ReaderSearch,
+    RevisionArn, Scope, SecretBackend, SecretListing, SecretName, SecretReaders, TRASH_OF,
 };
 use crate::machine::{Rotation, State};
 use crate::plan::Proposal;
 use crate::store::JournalSummary;
 
-/// Anything younger may belong to a colleague's rotation, whose journal is on their machine.
+/// How old an orphan must be before it can be swept. A newer one may belong to a colleague's
+/// rotation, whose journal is on their machine.
+// @rename MIN_ORPHAN_AGE
 pub const YOUNGEST: Duration = Duration::from_hours(7 * 24);
 
+/// A secret that was created by a rotation which is not in the state store.
 pub struct Orphan {
     pub name: SecretName,
-    pub rotation: String,
-    /// Why it must stay, if it must.
-    pub keep: Option<KeepReason>,
+    /// The rotation that created the secret, according to its tags.
+    pub rotation_id: String,
+    /// Why the secret must be kept, or `None` if it can be swept.
+    pub keep_reason: Option<KeepReason>,
 }
 
+/// The result of a search for orphans.
+pub struct OrphanSearch {
+    pub orphans: Vec<Orphan>,
+    /// Set if listing Secrets Manager was denied, so that only SSM was searched.
+    pub secrets_manager_denial: Option<AwsError>,
+}
+
+/// Why an orphan must not be swept.
+#[derive(Clone, Debug)]
 pub enum KeepReason {
+    /// It is another rotation's copy of a deleted value.
     Trash,
-    Read(SecretReaders),
-    Young,
-    /// A revision that is an orphan too names it.
-    Registered(RevisionArn),
+    /// These readers use it.
+    InUse(SecretReaders),
+    /// It is newer than [`MIN_ORPHAN_AGE`], or its age is unknown.
+    TooRecent,
+    /// This revision references it. The revision is not deployed, but is still registered.
+    UsedByNewerRevision(RevisionArn),
 }
 
-impl KeepReason {
-    pub fn reason(&self) -> String {
+impl fmt::Display for KeepReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Trash => "it is trash, which only whoever has its journal can purge".into(),
-            Self::Read(found) => format!("it is named by {}", list(&found.readers)),
-            Self::Young => "it is under a week old, so it may be a colleague's".into(),
-            Self::Registered(revision) => format!("{revision} names it, and is still ACTIVE"),
+            Self::Trash => {
+                write!(f, "it is in the trash, and purging it needs that rotation's journal")
+            }
+            Self::InUse(secret) => write!(f, "it is used by {}", list(&secret.readers)),
+            Self::TooRecent => write!(f, "it is less than a week old, so a colleague may need it"),
+            Self::UsedByNewerRevision(revision) => {
+                write!(f, "{revision} references it, and is still ACTIVE")
+            }
         }
+    }
+}
+
+/// A secret that the operator asked to sweep cannot be swept.
+#[derive(Debug, Error)]
+pub enum SweepError {
+    /// The secret is not an orphan.
+    #[error("{name} cannot be swept")]
+    NotAnOrphan { name: SecretName },
+    /// The secret is an orphan that must be kept.
+    #[error("{name} cannot be swept")]
+    MustBeKept { name: SecretName, reason: Box<KeepReason> },
+}
+
+impl From<SweepError> for Problem {
+    fn from(error: SweepError) -> Self {
+        let cause = match &error {
+            SweepError::NotAnOrphan { .. } => {
+                "it is not an orphan: it has no changeover tags, was retained, or belongs to a \
+                 rotation in this state store"
+                    .into()
+            }
+            SweepError::MustBeKept { reason, .. } => reason.to_string(),
+        };
+        ErrorKind::Refused
+            .problem(error.to_string())
+            .because(cause)
+            .next("Leave it out of the sweep. An audit shows what you can do about it.")
+            .with_source(error)
+    }
+}
+
+/// Returns the rotation that needs the old secret `name` in order to roll back: one that has
+/// retained it or not yet deleted it.
+pub(super) fn find_rotation_needing<'a>(
+    name: &SecretName,
+    account: &Account,
+    journals: &'a [JournalSummary],
+) -> Option<&'a Rotation> {
+    journals.iter().filter_map(|journal| journal.rotation.as_ref().ok()).find(|rotation| {
+        rotation.header.account == *account
+            && !matches!(rotation.state(), State::RolledBack | State::Closed)
+            && rotation.undeleted().any(|old| old == name)
+    })
+}
+
+/// Finds every orphan in the account and region, and decides whether each can be swept.
+pub(super) async fn find_orphans(
+    context: &Context,
+    inventory: &Inventory,
+    journals: &[JournalSummary],
+) -> Result<OrphanSearch, Problem> {
+    let secrets = &context.aws.secrets;
+    let list_tagged = |backend| secrets.list(SecretFilter::Tagged(backend, OwnerTag::ROTATION));
+    let mut listings = list_tagged(SecretBackend::Ssm).await?;
+    let mut secrets_manager_denial = None;
+    match list_tagged(SecretBackend::SecretsManager).await {
+        Err(error) if error.fault == AwsErrorKind::Denied => secrets_manager_denial = Some(error),
+        result => listings.extend(result?),
+    }
+    let all_tags =
+        concurrently(listings.keys().map(|name| context.meter.count(secrets.tags(name)))).await?;
+
+    let mut candidates = Vec::new();
+    for ((name, listing), tags) in listings.into_iter().zip(all_tags) {
+        let Some(tags) = tags else { continue };
+        let Some(rotation_id) = OwnerTag::rotation_in(&tags) else { continue };
+        let is_retained = tags.contains_key(REPLACED_BY);
+        let is_needed = find_rotation_needing(&name, context.account(), journals).is_some();
+        let has_journal = journals.iter().any(|journal| journal.id == rotation_id);
+        if !is_retained && !is_needed && !has_journal {
+            candidates.push((name, listing, rotation_id.to_owned()));
+        }
+    }
+    let names: Vec<_> = candidates.iter().map(|(name, ..)| name.clone()).collect();
+    let search = context.evidence(inventory, &names).await?;
+
+    let mut orphans = Vec::new();
+    for (name, listing, rotation_id) in candidates {
+        let keep_reason = reason_to_keep(context, &name, &listing, &search);
+        orphans.push(Orphan { name, rotation_id, keep_reason });
+    }
+    if orphans.iter().any(|orphan| orphan.keep_reason.is_none()) {
+        keep_orphans_in_newer_revisions(context, inventory, &mut orphans).await?;
+    }
+    Ok(OrphanSearch { orphans, secrets_manager_denial })
+}
+
+fn reason_to_keep(
+    context: &Context,
+    name: &SecretName,
+    listing: &SecretListing,
+    search: &ReaderSearch,
+) -> Option<KeepReason> {
+    let description = listing.metadata.description.as_deref().unwrap_or_default();
+    if description.starts_with(TRASH_OF) {
+        return Some(KeepReason::Trash);
+    }
+    if let Some(secret) = search.of(name)
+        && !secret.readers.is_empty()
+    {
+        return Some(KeepReason::InUse(secret.clone()));
+    }
+    let age = listing.edition.written_at.map(|written_at| between(written_at, context.clock.now()));
+    if age.is_none_or(|age| age < YOUNGEST) {
+        return Some(KeepReason::TooRecent);
+    }
+    None
+}
+
+/// Keeps the orphans that are referenced by a revision newer than one that a service runs.
+///
+/// A rotation whose journal was lost after step 2 leaves such a revision as the latest of its
+/// family. Anything that runs the family without a revision number would then use it.
+async fn keep_orphans_in_newer_revisions(
+    context: &Context,
+    inventory: &Inventory,
+    orphans: &mut [Orphan],
+) -> Result<(), Problem> {
+    let deployed: BTreeSet<_> = inventory
+        .launchers
+        .iter()
+        .filter(|(reader, _)| reader.service().is_some())
+        .filter_map(|(reader, _)| reader.revision.as_ref())
+        .collect();
+    let lookups = deployed
+        .into_iter()
+        .map(|revision| context.meter.count(context.aws.revisions.newer_than(revision)));
+    let newer_revisions: BTreeSet<_> = concurrently(lookups).await?.into_iter().flatten().collect();
+    for revision in newer_revisions {
+        let Some(mentions) = context.mentions(&revision).await? else { continue };
+        for orphan in orphans.iter_mut() {
+            if orphan.keep_reason.is_none() && mentions.names(&orphan.name) {
+                orphan.keep_reason = Some(KeepReason::UsedByNewerRevision(revision.clone()));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn check_can_sweep(name: &SecretName, orphans: &[Orphan]) -> Result<(), SweepError> {
+    let Some(orphan) = orphans.iter().find(|orphan| orphan.name == *name) else {
+        return Err(SweepError::NotAnOrphan { name: name.clone() });
+    };
+    match &orphan.keep_reason {
+        Some(reason) => {
+            Err(SweepError::MustBeKept { name: name.clone(), reason: Box::new(reason.clone()) })
+        }
+        None => Ok(()),
     }
 }
 
 impl Context {
-    /// The rotation that has retained `name` or has yet to delete it, and needs it to go back.
-    pub(super) fn claimant<'a>(
-        &self,
-        entries: &'a [JournalSummary],
-        name: &SecretName,
-    ) -> Option<&'a Rotation> {
-        let mut rotations = entries.iter().filter_map(|entry| entry.rotation.as_ref().ok());
-        rotations.find(|it| {
-            it.header.account == *self.account()
-                && !matches!(it.state(), State::RolledBack | State::Closed)
-                && it.undeleted().any(|old| old == name)
-        })
-    }
-
-    /// With why secrets could not be listed, if they could not.
-    pub(super) async fn orphans(
-        &self,
-        census: &Inventory,
-        entries: &[JournalSummary],
-    ) -> Result<(Vec<Orphan>, Option<String>), Problem> {
-        let is_known = |id: &str| entries.iter().any(|entry| entry.id == id);
-        let tagged = |vault| self.aws.secrets.list(SecretFilter::Tagged(vault, OwnerTag::ROTATION));
-        let (mut listed, mut denial) = (tagged(SecretBackend::Ssm).await?, None);
-        match tagged(SecretBackend::SecretsManager).await {
-            Err(error) if error.fault == AwsErrorKind::Denied => denial = Some(error.in_brief()),
-            secrets => listed.extend(secrets?),
-        }
-        let tagging = listed.keys().map(|name| self.meter.count(self.aws.secrets.tags(name)));
-        let tags = concurrently(tagging).await?;
-        let unknown = listed.into_iter().zip(tags).filter_map(|((name, listing), tags)| {
-            let tags = tags.filter(|tags| {
-                !tags.contains_key(REPLACED_BY) && self.claimant(entries, &name).is_none()
-            })?;
-            let rotation = OwnerTag::rotation_in(&tags).filter(|id| !is_known(id))?.to_owned();
-            Some((name, listing, rotation))
-        });
-        let unknown: Vec<_> = unknown.collect();
-        let names: Vec<_> = unknown.iter().map(|(name, ..)| name.clone()).collect();
-        let evidence = self.evidence(census, &names).await?;
-
-        let judge = |(name, listing, rotation): (_, SecretListing, _)| {
-            let description = listing.metadata.description.unwrap_or_default();
-            let age = listing.edition.written_at.map(|at| between(at, self.clock.now()));
-            let keep = match evidence.of(&name).filter(|found| !found.readers.is_empty()) {
-                _ if description.starts_with(TRASH_OF) => Some(KeepReason::Trash),
-                Some(found) => Some(KeepReason::Read(found.clone())),
-                None => (age < Some(YOUNGEST)).then_some(KeepReason::Young),
-            };
-            Orphan { name, rotation, keep }
-        };
-        let mut orphans: Vec<_> = unknown.into_iter().map(judge).collect();
-        if orphans.iter().any(|orphan| orphan.keep.is_none()) {
-            self.spare_registered(census, &mut orphans).await?;
-        }
-        Ok((orphans, denial))
-    }
-
-    /// A rotation that was lost after step 2 left the family's latest revision, which whoever runs
-    /// the bare family takes up.
-    async fn spare_registered(
-        &self,
-        census: &Inventory,
-        orphans: &mut [Orphan],
-    ) -> Result<(), Problem> {
-        let services = census.launchers.iter().filter(|(reader, _)| reader.service().is_some());
-        let running: BTreeSet<_> = services.filter_map(|(it, _)| it.revision.as_ref()).collect();
-        let newer =
-            running.into_iter().map(|it| self.meter.count(self.aws.revisions.newer_than(it)));
-        for revision in BTreeSet::from_iter(concurrently(newer).await?.concat()) {
-            let Some(mentions) = self.mentions(&revision).await? else { continue };
-            for orphan in
-                orphans.iter_mut().filter(|it| it.keep.is_none() && mentions.names(&it.name))
-            {
-                orphan.keep = Some(KeepReason::Registered(revision.clone()));
-            }
-        }
-        Ok(())
-    }
-
-    /// A step 5 by itself, for the orphans in `names`, or else for all that may go. `None` if there
-    /// is none.
+    /// Proposes a sweep, which is a rotation that has only step 5. It deletes the orphans in
+    /// `names`, or every orphan that can be swept if `names` is empty. Returns `None` if there is
+    /// nothing to delete.
     pub async fn propose_sweep(
         &self,
         names: &[SecretName],
         cleanup: Cleanup,
     ) -> Result<Option<Proposal>, Problem> {
-        let census = self.census(&cleanup.regions, &[]).await?;
-        let (orphans, _) = self.orphans(&census, &self.store.list().await?).await?;
+        let inventory = self.census(&cleanup.regions, &[]).await?;
+        let journals = self.store.list().await?;
+        let orphans = find_orphans(self, &inventory, &journals).await?.orphans;
         for name in names {
-            let why = match orphans.iter().find(|orphan| orphan.name == *name) {
-                Some(Orphan { keep: None, .. }) => continue,
-                Some(Orphan { keep: Some(keep), .. }) => keep.reason(),
-                None => {
-                    "it is no orphan: it lacks our tags, was retained, or a journal here knows it"
-                        .into()
-                }
-            };
-            let problem = ErrorKind::Refused.problem(format!("{name} is not swept")).because(why);
-            return Err(problem.next("Leave it out. An audit says what can be done about it."));
+            check_can_sweep(name, &orphans)?;
         }
-        let free = orphans.into_iter().filter(|orphan| orphan.keep.is_none()).map(|it| it.name);
-        let retire: Vec<_> = free.filter(|name| names.is_empty() || names.contains(name)).collect();
-        let other_readers = self.evidence(&census, &retire).await?;
-        let scope = Scope { retire, ..Scope::default() };
-        let sweep =
-            Proposal { other_readers, ..Proposal::new(Plan { cleanup, ..Plan::default() }, scope) };
-        Ok(Some(sweep).filter(|sweep| !sweep.scope.retire.is_empty()))
+        let to_delete: Vec<_> = orphans
+            .into_iter()
+            .filter(|orphan| orphan.keep_reason.is_none())
+            .map(|orphan| orphan.name)
+            .filter(|name| names.is_empty() || names.contains(name))
+            .collect();
+        let other_readers = self.evidence(&inventory, &to_delete).await?;
+        if to_delete.is_empty() {
+            return Ok(None);
+        }
+        let plan = Plan { cleanup, ..Plan::default() };
+        let scope = Scope { retire: to_delete, ..Scope::default() };
+        Ok(Some(Proposal { other_readers, ..Proposal::new(plan, scope) }))
     }
 }

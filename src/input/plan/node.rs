@@ -1,4 +1,4 @@
-//! A TOML value that knows where it stands, so that an error can underline it.
+//! A TOML value that remembers its position in its file, so that an error can underline it.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,104 +7,90 @@ use std::sync::Arc;
 
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
-use unicode_width::UnicodeWidthStr;
 
-use super::{ENTRY, HOOK};
-use crate::domain::text::suggestion;
-use crate::domain::{ErrorKind, Problem};
+use super::error::{ParseError, PlanFileError, SettingError};
+use super::excerpt::{self, Visibility};
+use crate::domain::Problem;
 
-const PUNCTUATION: &[char] = &[' ', '=', '"', '\'', '[', ']', '{', '}', ','];
+/// The fields of a table, by their canonical key.
+pub type Fields = BTreeMap<&'static str, Node>;
 
+/// A plan file or config file that has been read.
 struct Document {
     name: String,
     dir: PathBuf,
     text: String,
 }
 
+impl Document {
+    /// Returns the file name and the line number of the byte at `offset`.
+    fn location(&self, offset: usize) -> String {
+        let before = self.text.get(..offset).unwrap_or_default();
+        format!("{}:{}", self.name, before.split('\n').count())
+    }
+
+    fn error_at(&self, span: Range<usize>, error: SettingError) -> PlanFileError {
+        let visibility =
+            if error.may_underline_secret() { Visibility::Masked } else { Visibility::Shown };
+        PlanFileError::Invalid {
+            location: self.location(span.start),
+            excerpt: excerpt::underline(&self.text, span, visibility),
+            source: Box::new(error),
+        }
+    }
+}
+
+/// A TOML value, with the file and the position that it came from.
 #[derive(Clone)]
 pub struct Node {
     document: Arc<Document>,
+    /// The position of the value.
     span: Range<usize>,
-    /// Of the key that it stands under.
+    /// The position of the key that the value belongs to.
     key_span: Range<usize>,
     value: DeValue<'static>,
 }
 
 impl Node {
-    pub fn parse(text: &str, path: &Path, dir: PathBuf) -> Result<Self, Problem> {
-        let document =
-            Arc::new(Document { name: path.display().to_string(), dir, text: text.into() });
-        let at = |span: Range<usize>, value| Self { document, key_span: span.clone(), span, value };
+    /// Parses the `text` of the file at `path`, which is in `dir`, and returns its root table.
+    pub fn parse_document(text: &str, path: &Path, dir: PathBuf) -> Result<Self, PlanFileError> {
+        let document = Document { name: path.display().to_string(), dir, text: text.into() };
         match DeTable::parse(text) {
-            Ok(table) => Ok(at(0..0, detached(&DeValue::Table(table.into_inner())))),
+            Ok(table) => Ok(Self {
+                document: Arc::new(document),
+                span: 0..0,
+                key_span: 0..0,
+                value: to_owned_value(&DeValue::Table(table.into_inner())),
+            }),
             Err(error) => {
-                let node = at(error.span().unwrap_or_default(), DeValue::Boolean(false));
-                Err(node.refuse_unseen(error.message(), "Correct the TOML. Text goes in quotes."))
+                let syntax = SettingError::Syntax { message: error.message().into() };
+                Err(document.error_at(error.span().unwrap_or_default(), syntax))
             }
         }
     }
 
-    /// What paths and commands in it are relative to.
+    /// Returns the folder of this value's file, which its paths and commands are relative to.
     pub fn dir(&self) -> &Path {
         &self.document.dir
     }
 
-    pub fn place(&self) -> String {
-        let before = self.document.text.get(..self.span.start).unwrap_or_default();
-        format!("{}:{}", self.document.name, before.split('\n').count())
+    /// Returns the file name and line number of this value, such as `plan.toml:3`.
+    pub fn location(&self) -> String {
+        self.document.location(self.span.start)
     }
 
-    pub fn refuse(&self, why: &str, next: &str) -> Problem {
-        self.problem(why, next, true)
+    /// Returns an error that underlines this value.
+    pub fn value_error(&self, error: SettingError) -> PlanFileError {
+        self.document.error_at(self.span.clone(), error)
     }
 
-    /// For a place where someone may have written a secret by mistake.
-    pub fn refuse_unseen(&self, why: &str, next: &str) -> Problem {
-        self.problem(why, next, false)
+    /// Returns an error that underlines this value's key.
+    pub fn key_error(&self, error: SettingError) -> PlanFileError {
+        self.document.error_at(self.key_span.clone(), error)
     }
 
-    pub fn refuse_key(&self, why: &str, next: &str) -> Problem {
-        Self { span: self.key_span.clone(), ..self.clone() }.refuse(why, next)
-    }
-
-    /// The line is shown with its other values masked: the file may be a `.env`, given by mistake.
-    fn problem(&self, why: &str, next: &str, show_span: bool) -> Problem {
-        const CONTEXT: usize = 50;
-        let (before, after) =
-            self.document.text.split_at_checked(self.span.start).unwrap_or_default();
-        let (before, after) =
-            (before.rsplit('\n').next().unwrap_or(before), after.lines().next().unwrap_or(after));
-        let (marked, after) = after.split_at_checked(self.span.len()).unwrap_or((after, ""));
-        let mut hiding =
-            !show_span && !before.contains('=') && !after.contains('=') && !before.starts_with('[');
-        let mut mask = |text: &str, shown: bool| -> String {
-            let hide = |piece: &str| {
-                let word = piece.trim_end_matches(PUNCTUATION);
-                let plain = shown || !hiding || ENTRY.contains(&word) || HOOK.contains(&word);
-                hiding |= piece.ends_with('=');
-                if plain { piece.into() } else { "*".repeat(word.width()) + &piece[word.len()..] }
-            };
-            text.replace('\t', " ").split_inclusive(PUNCTUATION).map(hide).collect()
-        };
-        let (before, marked, after) =
-            (mask(before, false), mask(marked, show_span), mask(after, false));
-        let before: String =
-            before.chars().skip(before.chars().count().saturating_sub(CONTEXT)).collect();
-        let [marked, after] =
-            [marked, after].map(|text| text.chars().take(CONTEXT).collect::<String>());
-        let underline =
-            format!("{}{}", " ".repeat(before.width()), "^".repeat(marked.width().max(1)));
-        ErrorKind::Input
-            .problem(format!("{}: {why}", self.place()))
-            .because(format!("| {before}{marked}{after}\n| {underline}"))
-            .next(next)
-    }
-
-    fn mismatch(&self, wanted: &str) -> Problem {
-        self.refuse_unseen(
-            &format!("this is {}, not {wanted}", self.value.type_str()),
-            &format!("Write {wanted}."),
-        )
+    fn type_error(&self, expected: &'static str) -> PlanFileError {
+        self.value_error(SettingError::WrongType { expected, found: self.value.type_str() })
     }
 
     fn child(&self, key_span: Range<usize>, value: &Spanned<DeValue<'static>>) -> Self {
@@ -116,109 +102,120 @@ impl Node {
         }
     }
 
+    /// Returns whether this value is a table.
     pub fn is_table(&self) -> bool {
         self.value.is_table()
     }
 
-    pub fn pairs(&self) -> Result<Vec<(String, Self)>, Problem> {
-        let table = self.value.as_table().ok_or_else(|| self.mismatch("a table"))?;
-        Ok(table
+    /// Returns the keys and values of a table that may have any keys.
+    pub fn entries(&self) -> Result<Vec<(String, Self)>, PlanFileError> {
+        let table = self.value.as_table().ok_or_else(|| self.type_error("a table"))?;
+        let entries = table
             .iter()
-            .map(|(key, value)| (key.get_ref().trim().into(), self.child(key.span(), value)))
-            .collect())
+            .map(|(key, value)| (key.get_ref().trim().into(), self.child(key.span(), value)));
+        Ok(entries.collect())
     }
 
-    /// Keys are read in any letter case, and with `-` for `_`.
-    pub fn fields(&self, known: &[&'static str]) -> Result<BTreeMap<&'static str, Self>, Problem> {
-        let mut fields = BTreeMap::new();
-        for (key, node) in self.pairs()? {
-            let Some(&name) =
-                known.iter().find(|name| **name == key.to_lowercase().replace('-', "_"))
-            else {
-                let nearest =
-                    Some(suggestion(&key, known.iter().copied())).filter(|it| !it.is_empty());
-                let next =
-                    nearest.unwrap_or_else(|| format!("The keys here are {}.", known.join(", ")));
-                return Err(node.refuse_key("there is no such key", next.trim()));
+    /// Returns the fields of a table that may have only the `known` keys. A key may be written in
+    /// any letter case, and with `-` for `_`.
+    pub fn fields(&self, known: &[&'static str]) -> Result<Fields, PlanFileError> {
+        let mut fields = Fields::new();
+        for (key, node) in self.entries()? {
+            let canonical = key.to_lowercase().replace('-', "_");
+            let Some(&name) = known.iter().find(|name| **name == canonical) else {
+                return Err(node.key_error(SettingError::UnknownKey { key, known: known.into() }));
             };
-            if fields.insert(name, node.clone()).is_some() {
-                return Err(
-                    node.refuse_key(&format!("{name} is set twice"), "Keep one of the two.")
-                );
+            if fields.contains_key(name) {
+                return Err(node.key_error(SettingError::Duplicate { key: name.into() }));
             }
+            fields.insert(name, node);
         }
         Ok(fields)
     }
 
-    /// One thing stands for a list of one.
-    pub fn items(&self) -> Vec<Self> {
+    /// Converts each item of an array with `read`. Any other value counts as an array of one item.
+    pub fn list<T, C: FromIterator<T>>(
+        &self,
+        read: impl Fn(&Self) -> Result<T, PlanFileError>,
+    ) -> Result<C, PlanFileError> {
         match &self.value {
             DeValue::Array(items) => {
-                items.iter().map(|item| self.child(self.key_span.clone(), item)).collect()
+                items.iter().map(|item| read(&self.child(self.key_span.clone(), item))).collect()
             }
-            _ => vec![self.clone()],
+            _ => std::iter::once(read(self)).collect(),
         }
     }
 
-    pub fn text(&self) -> Result<String, Problem> {
+    /// Returns this value as a string. A number is returned as its digits.
+    pub fn string(&self) -> Result<String, PlanFileError> {
         match &self.value {
             DeValue::String(text) => Ok(text.to_string()),
-            _ => Err(self.mismatch("text in quotes")),
+            _ => Err(self.type_error("text in quotes")),
         }
     }
 
-    pub fn flag(&self) -> Result<bool, Problem> {
-        let spelled = || self.value.as_str()?.trim().to_lowercase().parse().ok();
-        self.value.as_bool().or_else(spelled).ok_or_else(|| self.mismatch("true or false"))
+    /// Returns this value as a boolean. It may also be quoted, in any letter case.
+    pub fn boolean(&self) -> Result<bool, PlanFileError> {
+        let boolean = match &self.value {
+            DeValue::Boolean(boolean) => Some(*boolean),
+            DeValue::String(text) => text.trim().to_lowercase().parse().ok(),
+            _ => None,
+        };
+        boolean.ok_or_else(|| self.type_error("true or false"))
     }
 
-    pub fn number(&self) -> Result<usize, Problem> {
-        self.text()
-            .ok()
-            .and_then(|text| text.trim().parse().ok())
-            .ok_or_else(|| self.mismatch("a whole number"))
+    /// Returns this value as a whole number. It may also be quoted.
+    pub fn number(&self) -> Result<usize, PlanFileError> {
+        let number = self.value.as_str().and_then(|text| text.trim().parse().ok());
+        number.ok_or_else(|| self.type_error("a whole number"))
     }
 
-    /// Whether it is the second of two words.
-    pub fn either(&self, words: [&str; 2]) -> Result<bool, Problem> {
-        let text = self.text()?;
-        let found = words.iter().position(|word| word.eq_ignore_ascii_case(text.trim()));
-        let next = || format!("Write \"{}\" or \"{}\".", words[0], words[1]);
-        found
-            .map(|index| index == 1)
-            .ok_or_else(|| self.refuse("this is not a choice here", &next()))
+    /// Returns the result that `choices` pairs with this value's word, in any letter case.
+    pub fn choice<T: Copy>(&self, choices: [(&'static str, T); 2]) -> Result<T, PlanFileError> {
+        let text = self.string()?;
+        for (word, result) in choices {
+            if word.eq_ignore_ascii_case(text.trim()) {
+                return Ok(result);
+            }
+        }
+        let allowed = choices.map(|(word, _)| word);
+        Err(self.value_error(SettingError::UnknownChoice { allowed }))
     }
 
-    pub fn parsed<T>(
+    /// Parses this string with a parser whose error says what to write instead.
+    pub fn parse_format<T, E: Into<ParseError>>(
         &self,
-        parse: impl FnOnce(&str) -> Result<T, &'static str>,
-    ) -> Result<T, Problem> {
-        parse(&self.text()?)
-            .map_err(|advice| self.refuse("this cannot be read", &format!("Please {advice}.")))
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Result<T, PlanFileError> {
+        parse(&self.string()?)
+            .map_err(|error| self.value_error(SettingError::WrongFormat(error.into())))
     }
 
-    pub fn checked<T>(&self, parse: impl FnOnce(&str) -> Result<T, Problem>) -> Result<T, Problem> {
-        parse(&self.text()?).map_err(|problem| self.blame(&problem))
-    }
-
-    pub fn blame(&self, problem: &Problem) -> Problem {
-        self.refuse(&problem.in_brief(), problem.next.as_deref().unwrap_or("Correct it."))
+    /// Parses this string as a name or path, with a parser whose error has its own next step.
+    pub fn parse_name<T, E: Into<Problem>>(
+        &self,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Result<T, PlanFileError> {
+        parse(&self.string()?)
+            .map_err(|error| self.value_error(SettingError::InvalidName(error.into())))
     }
 }
 
-/// A copy that does not borrow the text. Numbers become text, so quotes around one make no difference.
-fn detached(value: &DeValue<'_>) -> DeValue<'static> {
-    let inner =
-        |value: &Spanned<DeValue<'_>>| Spanned::new(value.span(), detached(value.get_ref()));
+/// Returns a copy of `value` that does not borrow the file's text. Numbers become strings, so that
+/// quotes around a number make no difference.
+fn to_owned_value(value: &DeValue<'_>) -> DeValue<'static> {
+    let own_value =
+        |value: &Spanned<DeValue<'_>>| Spanned::new(value.span(), to_owned_value(value.get_ref()));
     match value {
         DeValue::Table(table) => {
-            let key = |key: &Spanned<DeString<'_>>| {
+            let own_key = |key: &Spanned<DeString<'_>>| {
                 Spanned::new(key.span(), key.get_ref().to_string().into())
             };
-            DeValue::Table(table.iter().map(|(name, value)| (key(name), inner(value))).collect())
+            let entries = table.iter().map(|(key, value)| (own_key(key), own_value(value)));
+            DeValue::Table(entries.collect())
         }
-        DeValue::Array(items) => DeValue::Array(items.iter().map(inner).collect()),
-        DeValue::Boolean(flag) => DeValue::Boolean(*flag),
+        DeValue::Array(items) => DeValue::Array(items.iter().map(own_value).collect()),
+        DeValue::Boolean(boolean) => DeValue::Boolean(*boolean),
         DeValue::String(text) => DeValue::String(text.to_string().into()),
         DeValue::Integer(number) => DeValue::String(number.to_string().into()),
         DeValue::Float(number) => DeValue::String(number.to_string().into()),

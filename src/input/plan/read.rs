@@ -1,161 +1,218 @@
-//! From merged settings to a plan.
+//! Converts merged settings into a [`Plan`].
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::node::Node;
-use super::{ENTRY, HOOK, SettingKey};
+use super::error::{PlanFileError, SettingError};
+use super::keys::{HOOK_KEYS, SECRET_KEYS, TOP_LEVEL};
+use super::layers::Settings;
+use super::node::{Fields, Node};
 use crate::domain::{
-    Cleanup, Hook, HookPoint, Plan, Problem, Rename, SecretEntry, SecretName, ServiceRef,
-    ValueSource, parse_duration, parse_region,
+    Cleanup, Hook, HookPoint, Plan, Rename, SecretEntry, SecretName, ServiceRef, ValueSource,
+    parse_duration, parse_region,
 };
 
-const FATES: [&str; 2] = ["delete", "retain"];
+/// The values of `old`, each with whether it retains the old secret.
+const RETAIN_CHOICES: [(&str, bool); 2] = [("delete", false), ("retain", true)];
 
-pub fn plan(settings: &BTreeMap<SettingKey, Node>, cluster: Option<&str>) -> Result<Plan, Problem> {
+/// The values of `rollout.on_failure`, each with whether it stops the rotation.
+const STOP_CHOICES: [(&str, bool); 2] = [("rollback", false), ("stop", true)];
+
+/// Returns the plan that `settings` describe. `cluster` applies to services given without one.
+pub fn read_plan(settings: &Settings, cluster: Option<&str>) -> Result<Plan, PlanFileError> {
     let mut plan = Plan::default();
     for ((section, key), node) in settings {
-        match (*section, key.as_str()) {
-            ("", "account") => plan.account = Some(node.parsed(account)?),
-            ("", "region") => plan.region = Some(node.parsed(parse_region)?),
-            ("", "services") => {
-                plan.services =
-                    each(node, |it| it.checked(|name| ServiceRef::parse(name, cluster)))?
-            }
-            ("", "rules") => plan.rules = each(node, Node::text)?,
-            ("", "schedules") => plan.schedules = each(node, Node::text)?,
-            ("", "include_readers") => plan.include_readers = node.flag()?,
-            ("", "values") => plan.values_file = Some(node.dir().join(node.text()?)),
-            ("", "keep_newline") => plan.keep_newline = node.flag()?,
-            ("", "allow_advanced") => plan.allow_advanced = node.flag()?,
-            ("", "use_existing") => plan.use_existing = node.flag()?,
-            ("", "in_place") => plan.in_place = node.flag()?,
-            ("rename", old) => plan.renames.push(node.checked(|new| Rename::parse(old, new))?),
-            ("secrets", label) => {
-                let entry = entry(label, node)?;
-                if plan.secrets.iter().any(|other| other.label() == entry.label()) {
-                    return Err(node.refuse_key(
-                        &format!("{} is set twice", entry.label()),
-                        "Keep one of the two.",
-                    ));
-                }
-                plan.secrets.push(entry);
-            }
-            ("rollout", "canary") => plan.waves.canary = node.number()?,
-            ("rollout", "wave_size") if node.number()? == 0 => {
-                return Err(node.refuse("a wave cannot be empty", "Write 1 or more."));
-            }
-            ("rollout", "wave_size") => plan.waves.size = node.number()?,
-            ("rollout", "on_failure") => {
-                plan.stop_on_failure = node.either(["rollback", "stop"])?
-            }
-            ("watch", "timeout") => plan.watch.timeout = Some(node.parsed(parse_duration)?),
-            ("watch", "soak") => plan.watch.soak = node.parsed(parse_duration)?,
-            ("watch", "checks") => {
-                (plan.watch.checks, plan.watch.dir) =
-                    (each(node, Node::text)?, Some(node.dir().into()))
-            }
-            ("watch", "check_timeout") => plan.watch.check_timeout = node.parsed(parse_duration)?,
-            ("cleanup", "old") => plan.cleanup.retain_all = node.either(FATES)?,
-            ("cleanup", "keep") => plan.cleanup.keep = node.parsed(parse_duration)?,
-            ("cleanup", "trash") => match node.flag() {
-                Ok(kept) => _ = plan.cleanup.trash.take_if(|_| !kept),
-                Err(_) => plan.cleanup.trash = Some(node.checked(Cleanup::parse_trash)?),
-            },
-            ("cleanup", "retain") => {
-                plan.cleanup.retain = each(node, |it| it.checked(SecretName::parse))?
-            }
-            ("cleanup", "strict") => plan.cleanup.strict = node.flag()?,
-            ("cleanup", "search_regions") => {
-                plan.cleanup.regions = each(node, |it| it.parsed(parse_region))?
-            }
-            (_, name) => match HookPoint::ALL.iter().find(|(_, other)| *other == name) {
-                Some((moment, _)) => _ = plan.hooks.insert(*moment, each(node, hook)?),
-                None => return Err(node.refuse_key("there is no such key", "Take it out.")),
-            },
+        match *section {
+            TOP_LEVEL => read_top_level(&mut plan, key, node, cluster)?,
+            "rename" => plan.renames.push(node.parse_name(|new| Rename::parse(key, new))?),
+            "secrets" => add_secret(&mut plan, key, node)?,
+            "rollout" => read_rollout(&mut plan, key, node)?,
+            "watch" => read_watch(&mut plan, key, node)?,
+            "cleanup" => read_cleanup(&mut plan.cleanup, key, node)?,
+            "hooks" => add_hooks(&mut plan, key, node)?,
+            _ => return Err(unknown_key(key, node)),
         }
     }
     Ok(plan)
 }
 
-fn each<T, C: FromIterator<T>>(
-    node: &Node,
-    read: impl Fn(&Node) -> Result<T, Problem>,
-) -> Result<C, Problem> {
-    node.items().iter().map(read).collect()
+/// Returns the error for a key that is not handled here. Loading has already refused any key that
+/// is not listed in `keys.rs`, so this guards against the two files disagreeing.
+fn unknown_key(key: &str, node: &Node) -> PlanFileError {
+    node.key_error(SettingError::UnknownKey { key: key.into(), known: Vec::new() })
 }
 
-fn account(text: &str) -> Result<String, &'static str> {
+fn read_top_level(
+    plan: &mut Plan,
+    key: &str,
+    node: &Node,
+    cluster: Option<&str>,
+) -> Result<(), PlanFileError> {
+    match key {
+        "account" => plan.account = Some(node.parse_format(parse_account_id)?),
+        "region" => plan.region = Some(node.parse_format(parse_region)?),
+        "services" => {
+            plan.services =
+                node.list(|item| item.parse_name(|name| ServiceRef::parse(name, cluster)))?;
+        }
+        "rules" => plan.rules = node.list(Node::string)?,
+        "schedules" => plan.schedules = node.list(Node::string)?,
+        "include_readers" => plan.include_readers = node.boolean()?,
+        "values" => plan.values_file = Some(node.dir().join(node.string()?)),
+        "keep_newline" => plan.keep_newline = node.boolean()?,
+        "allow_advanced" => plan.allow_advanced = node.boolean()?,
+        "use_existing" => plan.use_existing = node.boolean()?,
+        "in_place" => plan.in_place = node.boolean()?,
+        _ => return Err(unknown_key(key, node)),
+    }
+    Ok(())
+}
+
+fn parse_account_id(text: &str) -> Result<String, &'static str> {
     let digits = text.trim().replace('-', "");
-    let is_id = digits.len() == 12 && digits.bytes().all(|byte| byte.is_ascii_digit());
-    if is_id { Ok(digits) } else { Err("write the account's twelve digits, in quotes") }
+    let is_valid = digits.len() == 12 && digits.bytes().all(|byte| byte.is_ascii_digit());
+    if is_valid { Ok(digits) } else { Err("write the 12-digit account ID, in quotes") }
 }
 
-/// Text stands for a table with only the first of its keys.
-fn fields(
-    node: &Node,
-    known: &'static [&'static str],
-) -> Result<BTreeMap<&'static str, Node>, Problem> {
+fn read_rollout(plan: &mut Plan, key: &str, node: &Node) -> Result<(), PlanFileError> {
+    match key {
+        "canary" => plan.waves.canary = node.number()?,
+        "wave_size" => match node.number()? {
+            0 => return Err(node.value_error(SettingError::EmptyWave)),
+            size => plan.waves.size = size,
+        },
+        "on_failure" => plan.stop_on_failure = node.choice(STOP_CHOICES)?,
+        _ => return Err(unknown_key(key, node)),
+    }
+    Ok(())
+}
+
+fn read_watch(plan: &mut Plan, key: &str, node: &Node) -> Result<(), PlanFileError> {
+    match key {
+        "timeout" => plan.watch.timeout = Some(node.parse_format(parse_duration)?),
+        "soak" => plan.watch.soak = node.parse_format(parse_duration)?,
+        "checks" => {
+            plan.watch.checks = node.list(Node::string)?;
+            plan.watch.dir = Some(node.dir().into());
+        }
+        "check_timeout" => plan.watch.check_timeout = node.parse_format(parse_duration)?,
+        _ => return Err(unknown_key(key, node)),
+    }
+    Ok(())
+}
+
+fn read_cleanup(cleanup: &mut Cleanup, key: &str, node: &Node) -> Result<(), PlanFileError> {
+    match key {
+        "old" => cleanup.retain_all = node.choice(RETAIN_CHOICES)?,
+        "keep" => cleanup.keep = node.parse_format(parse_duration)?,
+        // `true` keeps the default path, `false` turns the trash off, and anything else is a path.
+        "trash" => match node.boolean() {
+            Ok(true) => {}
+            Ok(false) => cleanup.trash = None,
+            Err(_) => cleanup.trash = Some(node.parse_name(Cleanup::parse_trash)?),
+        },
+        "retain" => cleanup.retain = node.list(|item| item.parse_name(SecretName::parse))?,
+        "strict" => cleanup.strict = node.boolean()?,
+        "search_regions" => cleanup.regions = node.list(|item| item.parse_format(parse_region))?,
+        _ => return Err(unknown_key(key, node)),
+    }
+    Ok(())
+}
+
+/// Returns the fields of a table. A value that is not a table sets the first of the `known` keys.
+fn fields_or_shorthand(node: &Node, known: &[&'static str]) -> Result<Fields, PlanFileError> {
     if node.is_table() { node.fields(known) } else { Ok([(known[0], node.clone())].into()) }
 }
 
-fn dir(node: &Node, fields: &BTreeMap<&str, Node>) -> Result<PathBuf, Problem> {
-    let Some(own) = fields.get("dir") else { return Ok(node.dir().into()) };
-    let dir = Some(node.dir().join(own.text()?)).filter(|dir| dir.is_dir());
-    dir.ok_or_else(|| own.refuse("there is no such folder", "Correct the path."))
+/// Returns the folder given by the `dir` field, or else the folder of the file that has `node`.
+fn read_working_dir(node: &Node, fields: &Fields) -> Result<PathBuf, PlanFileError> {
+    let Some(dir_field) = fields.get("dir") else { return Ok(node.dir().into()) };
+    let dir = node.dir().join(dir_field.string()?);
+    if !dir.is_dir() {
+        return Err(dir_field.value_error(SettingError::MissingFolder));
+    }
+    Ok(dir)
 }
 
-fn entry(label: &str, node: &Node) -> Result<SecretEntry, Problem> {
-    let (fields, mut entry) = (fields(node, ENTRY)?, SecretEntry::named(label));
-    if let Some(value) = fields.get("value") {
-        let source = ValueSource::parse(&value.text()?, &dir(node, &fields)?);
-        entry.value = Some(source.map_err(|why| {
-            value.refuse_unseen(
-                &format!("this is no source: {why}"),
-                "A plan holds no value, so that it can be committed.",
-            )
-        })?);
+fn add_secret(plan: &mut Plan, label: &str, node: &Node) -> Result<(), PlanFileError> {
+    let entry = read_secret(label, node)?;
+    if plan.secrets.iter().any(|other| other.label() == entry.label()) {
+        return Err(node.key_error(SettingError::Duplicate { key: entry.label() }));
+    }
+    plan.secrets.push(entry);
+    Ok(())
+}
+
+fn read_secret(label: &str, node: &Node) -> Result<SecretEntry, PlanFileError> {
+    let fields = fields_or_shorthand(node, SECRET_KEYS)?;
+    let mut entry = SecretEntry::named(label);
+    // The source is read first, because `length` and `alphabet` modify it.
+    if let Some(field) = fields.get("value") {
+        let source = ValueSource::parse(&field.string()?, &read_working_dir(node, &fields)?)
+            .map_err(|error| field.value_error(SettingError::InvalidSource(error.into())))?;
+        entry.value = Some(source);
     }
     for (&key, field) in &fields {
-        match (key, &mut entry.value) {
-            ("length" | "alphabet", Some(ValueSource::Generate(generator))) => {
-                let (length, alphabet) = if key == "length" {
-                    (Some(field.number()?), None)
-                } else {
-                    (None, Some(field.text()?))
-                };
-                let changed = generator.clone().with(length, alphabet.as_deref());
-                *generator = changed.map_err(|why| field.refuse(why, "Correct it."))?;
-            }
-            ("length" | "alphabet", _) => {
-                return Err(
-                    field.refuse_key("nothing is generated here", "Add value = \"generate\".")
-                );
-            }
-            ("name", _) => entry.name = Some(field.checked(SecretName::parse)?),
-            ("key", _) => entry.key = Some(field.text()?),
-            ("parameter", _) => entry.parameter = Some(field.checked(SecretName::parse)?),
-            ("remove", _) => entry.remove = field.flag()?,
-            ("container", _) => entry.container = Some(field.text()?),
-            ("old", _) => entry.retain = Some(field.either(FATES)?),
+        match key {
+            "length" | "alphabet" => read_generator_option(&mut entry, key, field)?,
+            "name" => entry.name = Some(field.parse_name(SecretName::parse)?),
+            "key" => entry.key = Some(field.string()?),
+            "parameter" => entry.parameter = Some(field.parse_name(SecretName::parse)?),
+            "remove" => entry.remove = field.boolean()?,
+            "container" => entry.container = Some(field.string()?),
+            "old" => entry.retain = Some(field.choice(RETAIN_CHOICES)?),
+            // `value` and `dir` were read above.
             _ => {}
         }
     }
-    entry.check().map_err(|problem| node.refuse_key(&problem.in_brief(), "Correct that entry."))?;
+    entry.check().map_err(|problem| node.key_error(SettingError::InvalidEntry(problem)))?;
     Ok(entry)
 }
 
-fn hook(node: &Node) -> Result<Hook, Problem> {
-    let fields = fields(node, HOOK)?;
-    let flag = |key| fields.get(key).map_or(Ok(false), Node::flag);
-    let run = fields.get("run").map(Node::text).transpose()?.filter(|run| !run.trim().is_empty());
+/// Applies the `length` or `alphabet` field to the entry's generator.
+fn read_generator_option(
+    entry: &mut SecretEntry,
+    key: &str,
+    field: &Node,
+) -> Result<(), PlanFileError> {
+    let Some(ValueSource::Generate(generator)) = &mut entry.value else {
+        return Err(field.key_error(SettingError::NotGenerated));
+    };
+    let changed = if key == "length" {
+        generator.clone().with(Some(field.number()?), None)
+    } else {
+        generator.clone().with(None, Some(&field.string()?))
+    };
+    *generator =
+        changed.map_err(|error| field.value_error(SettingError::InvalidGenerator(error.into())))?;
+    Ok(())
+}
+
+fn add_hooks(plan: &mut Plan, key: &str, node: &Node) -> Result<(), PlanFileError> {
+    let Some((hook_point, _)) = HookPoint::ALL.iter().find(|(_, name)| *name == key) else {
+        return Err(unknown_key(key, node));
+    };
+    plan.hooks.insert(*hook_point, node.list(read_hook)?);
+    Ok(())
+}
+
+fn read_hook(node: &Node) -> Result<Hook, PlanFileError> {
+    let fields = fields_or_shorthand(node, HOOK_KEYS)?;
+    let optional_string = |key| fields.get(key).map(Node::string).transpose();
+    let boolean_or_false = |key| fields.get(key).map_or(Ok(false), Node::boolean);
+
+    let run = optional_string("run")?.unwrap_or_default();
+    if run.trim().is_empty() {
+        return Err(node.value_error(SettingError::MissingHookCommand));
+    }
     Ok(Hook {
-        run: run
-            .ok_or_else(|| node.refuse("this hook runs nothing", "Give it run = \"COMMAND\"."))?,
-        undo: fields.get("undo").map(Node::text).transpose()?.map(|undo| undo.trim().into()),
-        dir: dir(node, &fields)?,
-        timeout: fields.get("timeout").map_or(Ok(Hook::TIMEOUT), |it| it.parsed(parse_duration))?,
-        values: flag("values")?,
-        idempotent: flag("idempotent")?,
+        run,
+        undo: optional_string("undo")?.map(|undo| undo.trim().into()),
+        dir: read_working_dir(node, &fields)?,
+        timeout: match fields.get("timeout") {
+            Some(field) => field.parse_format(parse_duration)?,
+            None => Hook::TIMEOUT,
+        },
+        values: boolean_or_false("values")?,
+        idempotent: boolean_or_false("idempotent")?,
     })
 }

@@ -1,132 +1,177 @@
-//! From a plan back to settings: to show where each came from, and to save it.
+//! Converts a [`Plan`] back into settings, to display them or to save them as a plan file.
 
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
 use jiff::SignedDuration;
-use toml::Value;
+use toml::{Table, Value};
 
-use super::SettingKey;
-use crate::domain::{Account, ErrorKind, Hook, Plan, Problem, SecretEntry, ValueSource};
+use super::error::PlanFileError;
+use super::keys::{SettingKey, TOP_LEVEL};
+use crate::domain::{Account, Hook, Plan, SecretEntry, ValueSource};
 
-/// What differs from the defaults, in the order of a file. With `whole`, each command has its folder.
-pub fn settings(plan: &Plan, whole: bool) -> Vec<(SettingKey, Value)> {
-    let defaults = all(&Plan::default(), whole);
-    let mut settings = all(plan, whole);
+/// Whether the settings include the folder in which each command runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum WorkingDirs {
+    /// Include them, so that a saved plan works wherever the file is put.
+    Include,
+    /// Omit them, to keep the display short.
+    Omit,
+}
+
+/// Returns the settings of `plan` that differ from the defaults, in file order, for display.
+// @rename settings_for_display
+pub fn settings(plan: &Plan) -> Vec<(SettingKey, Value)> {
+    non_default_settings(plan, WorkingDirs::Omit)
+}
+
+/// Saves `plan` to a new file, restricted to the account and region of `account`. Fails if the file
+/// exists.
+pub fn save(plan: &Plan, account: &Account, path: &Path) -> Result<(), PlanFileError> {
+    let plan = Plan {
+        account: Some(account.id.clone()),
+        region: Some(account.region.clone()),
+        ..plan.clone()
+    };
+    let text = to_toml(&plan);
+    File::create_new(path)
+        .and_then(|mut file| file.write_all(text.as_bytes()))
+        .map_err(|source| PlanFileError::Unwritable { path: path.into(), source })
+}
+
+fn to_toml(plan: &Plan) -> String {
+    let mut text = String::new();
+    let mut current_section = TOP_LEVEL;
+    for ((section, key), value) in non_default_settings(plan, WorkingDirs::Include) {
+        if section != current_section {
+            text += &format!("\n[{section}]\n");
+            current_section = section;
+        }
+        let needs_quotes = !key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let key = if needs_quotes { Value::from(key).to_string() } else { key };
+        text += &format!("{key} = {value}\n");
+    }
+    text
+}
+
+fn non_default_settings(plan: &Plan, dirs: WorkingDirs) -> Vec<(SettingKey, Value)> {
+    let defaults = all_settings(&Plan::default(), dirs);
+    let mut settings = all_settings(plan, dirs);
     settings.retain(|setting| !defaults.contains(setting));
     settings
 }
 
-/// It is pinned to `here`, and never replaces a file.
-pub fn save(plan: &Plan, here: &Account, path: &Path) -> Result<(), Problem> {
-    let plan =
-        &Plan { account: Some(here.id.clone()), region: Some(here.region.clone()), ..plan.clone() };
-    let (mut text, mut current) = (String::new(), "");
-    for ((section, key), value) in settings(plan, true) {
-        if std::mem::replace(&mut current, section) != section {
-            text += &format!("\n[{section}]\n");
-        }
-        let is_bare = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        text +=
-            &format!("{} = {value}\n", if is_bare { key } else { Value::from(key).to_string() });
-    }
-    File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(|error| {
-        let problem = ErrorKind::Input.problem(format!("cannot write {}", path.display()));
-        problem.because(error.to_string()).next("Choose another name. No file is ever replaced.")
-    })
-}
-
-fn all(plan: &Plan, whole: bool) -> Vec<(SettingKey, Value)> {
+fn all_settings(plan: &Plan, dirs: WorkingDirs) -> Vec<(SettingKey, Value)> {
     let Plan { watch, cleanup, waves, .. } = plan;
-    let fixed = [
-        ("", "account", plan.account.as_ref().map(text)),
-        ("", "region", plan.region.as_ref().map(text)),
-        ("", "services", texts(&plan.services)),
-        ("", "rules", texts(&plan.rules)),
-        ("", "schedules", texts(&plan.schedules)),
-        ("", "include_readers", flag(plan.include_readers)),
-        ("", "values", plan.values_file.as_ref().map(|path| text(path.display()))),
-        ("", "keep_newline", flag(plan.keep_newline)),
-        ("", "allow_advanced", flag(plan.allow_advanced)),
-        ("", "use_existing", flag(plan.use_existing)),
-        ("", "in_place", flag(plan.in_place)),
+    let on_failure = if plan.stop_on_failure { "stop" } else { "rollback" };
+    let fixed_keys = [
+        (TOP_LEVEL, "account", plan.account.as_ref().map(string)),
+        (TOP_LEVEL, "region", plan.region.as_ref().map(string)),
+        (TOP_LEVEL, "services", Some(string_array(&plan.services))),
+        (TOP_LEVEL, "rules", Some(string_array(&plan.rules))),
+        (TOP_LEVEL, "schedules", Some(string_array(&plan.schedules))),
+        (TOP_LEVEL, "include_readers", omit_if_false(plan.include_readers)),
+        (TOP_LEVEL, "values", plan.values_file.as_ref().map(|path| string(path.display()))),
+        (TOP_LEVEL, "keep_newline", omit_if_false(plan.keep_newline)),
+        (TOP_LEVEL, "allow_advanced", omit_if_false(plan.allow_advanced)),
+        (TOP_LEVEL, "use_existing", omit_if_false(plan.use_existing)),
+        (TOP_LEVEL, "in_place", omit_if_false(plan.in_place)),
         ("rollout", "canary", waves.canary.try_into().ok().map(Value::Integer)),
         ("rollout", "wave_size", waves.size.try_into().ok().map(Value::Integer)),
-        ("rollout", "on_failure", plan.stop_on_failure.then(|| text("stop"))),
-        ("watch", "timeout", watch.timeout.map(time)),
-        ("watch", "soak", Some(time(watch.soak))),
-        ("watch", "checks", texts(&watch.checks)),
-        ("watch", "check_timeout", Some(time(watch.check_timeout))),
-        ("cleanup", "old", Some(fate(cleanup.retain_all))),
-        ("cleanup", "keep", Some(time(cleanup.keep))),
-        ("cleanup", "trash", Some(cleanup.trash.as_ref().map_or(false.into(), text))),
-        ("cleanup", "retain", texts(&cleanup.retain)),
-        ("cleanup", "strict", flag(cleanup.strict)),
-        ("cleanup", "search_regions", texts(&cleanup.regions)),
+        ("rollout", "on_failure", Some(string(on_failure))),
+        ("watch", "timeout", watch.timeout.map(duration)),
+        ("watch", "soak", Some(duration(watch.soak))),
+        ("watch", "checks", Some(string_array(&watch.checks))),
+        ("watch", "check_timeout", Some(duration(watch.check_timeout))),
+        ("cleanup", "old", Some(retain_or_delete(cleanup.retain_all))),
+        ("cleanup", "keep", Some(duration(cleanup.keep))),
+        ("cleanup", "trash", Some(cleanup.trash.as_ref().map_or(Value::Boolean(false), string))),
+        ("cleanup", "retain", Some(string_array(&cleanup.retain))),
+        ("cleanup", "strict", omit_if_false(cleanup.strict)),
+        ("cleanup", "search_regions", Some(string_array(&cleanup.regions))),
     ];
-    let fixed =
-        fixed.into_iter().filter_map(|(section, key, value)| Some(((section, key.into()), value?)));
-    let renames =
-        plan.renames.iter().map(|rule| (("rename", rule.old().into()), text(rule.new_side())));
-    let secrets = plan.secrets.iter().map(|it| (("secrets", it.label()), entry(it, whole)));
-    let secrets = secrets.filter(|(_, fields)| fields.as_table().is_some_and(|it| !it.is_empty()));
-    let hooks = plan.hooks.iter().map(|(moment, hooks)| {
-        (
-            ("hooks", moment.to_string()),
-            Value::Array(hooks.iter().map(|it| hook(it, whole)).collect()),
-        )
-    });
-    fixed.chain(renames).chain(secrets).chain(hooks).collect()
+
+    let mut settings = Vec::new();
+    for (section, key, value) in fixed_keys {
+        if let Some(value) = value {
+            settings.push(((section, key.into()), value));
+        }
+    }
+    for rename in &plan.renames {
+        settings.push((("rename", rename.old().into()), string(rename.new_side())));
+    }
+    for entry in &plan.secrets {
+        let fields = secret_table(entry, dirs);
+        if !fields.is_empty() {
+            settings.push((("secrets", entry.label()), Value::Table(fields)));
+        }
+    }
+    for (hook_point, hooks) in &plan.hooks {
+        let tables = hooks.iter().map(|hook| Value::Table(hook_table(hook, dirs))).collect();
+        settings.push((("hooks", hook_point.to_string()), Value::Array(tables)));
+    }
+    settings
 }
 
-fn entry(entry: &SecretEntry, whole: bool) -> Value {
+fn secret_table(entry: &SecretEntry, dirs: WorkingDirs) -> Table {
     let dir = match &entry.value {
-        Some(ValueSource::Exec { dir, .. }) if whole => Some(text(dir.display())),
+        Some(ValueSource::Exec { dir, .. }) => working_dir(dir, dirs),
         _ => None,
     };
+    // The top-level `values` setting already covers a value that comes from the value file.
+    let source = entry.value.as_ref().filter(|source| **source != ValueSource::Values);
     table([
-        ("value", entry.value.as_ref().filter(|source| **source != ValueSource::Values).map(text)),
+        ("value", source.map(string)),
         ("dir", dir),
-        ("name", entry.name.as_ref().map(text)),
-        ("key", entry.key.as_ref().map(text)),
-        ("parameter", entry.parameter.as_ref().map(text)),
-        ("remove", flag(entry.remove)),
-        ("old", entry.retain.map(fate)),
+        ("name", entry.name.as_ref().map(string)),
+        ("key", entry.key.as_ref().map(string)),
+        ("parameter", entry.parameter.as_ref().map(string)),
+        ("remove", omit_if_false(entry.remove)),
+        ("old", entry.retain.map(retain_or_delete)),
     ])
 }
 
-fn hook(hook: &Hook, whole: bool) -> Value {
+fn hook_table(hook: &Hook, dirs: WorkingDirs) -> Table {
+    let timeout = if hook.timeout == Hook::TIMEOUT { None } else { Some(duration(hook.timeout)) };
     table([
-        ("run", Some(text(&hook.run))),
-        ("undo", hook.undo.as_ref().map(text)),
-        ("dir", whole.then(|| text(hook.dir.display()))),
-        ("timeout", (hook.timeout != Hook::TIMEOUT).then(|| time(hook.timeout))),
-        ("values", flag(hook.values)),
-        ("idempotent", flag(hook.idempotent)),
+        ("run", Some(string(&hook.run))),
+        ("undo", hook.undo.as_ref().map(string)),
+        ("dir", working_dir(&hook.dir, dirs)),
+        ("timeout", timeout),
+        ("values", omit_if_false(hook.values)),
+        ("idempotent", omit_if_false(hook.idempotent)),
     ])
 }
 
-fn table<const N: usize>(fields: [(&str, Option<Value>); N]) -> Value {
-    Value::Table(fields.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
+/// Builds a table from the fields that have a value.
+fn table<const N: usize>(fields: [(&str, Option<Value>); N]) -> Table {
+    fields.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect()
 }
 
-fn text(text: impl ToString) -> Value {
+fn working_dir(dir: &Path, dirs: WorkingDirs) -> Option<Value> {
+    match dirs {
+        WorkingDirs::Include => Some(string(dir.display())),
+        WorkingDirs::Omit => None,
+    }
+}
+
+fn string(text: impl ToString) -> Value {
     text.to_string().into()
 }
 
-fn texts(items: impl IntoIterator<Item: ToString>) -> Option<Value> {
-    Some(Value::Array(items.into_iter().map(text).collect()))
+fn string_array(items: impl IntoIterator<Item: ToString>) -> Value {
+    Value::Array(items.into_iter().map(string).collect())
 }
 
-fn flag(set: bool) -> Option<Value> {
-    set.then_some(true.into())
+fn omit_if_false(is_set: bool) -> Option<Value> {
+    if is_set { Some(Value::Boolean(true)) } else { None }
 }
 
-fn time(time: SignedDuration) -> Value {
-    text(format!("{time:#}"))
+fn duration(duration: SignedDuration) -> Value {
+    string(format!("{duration:#}"))
 }
 
-fn fate(retain: bool) -> Value {
-    text(if retain { "retain" } else { "delete" })
+fn retain_or_delete(retain: bool) -> Value {
+    string(if retain { "retain" } else { "delete" })
 }

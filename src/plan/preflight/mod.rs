@@ -1,231 +1,305 @@
-//! Evidence before anything is changed. It writes nothing.
+//! The preflight checks, which run before a rotation changes anything. They only read from AWS.
 
-mod access;
-mod needs;
-mod values;
+mod aws_errors;
+mod iam_simulator;
+mod later_steps;
+mod permissions;
 mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
-pub use values::check_values;
 
+use self::aws_errors::{abort_on_bad_credentials, unknown_because};
 use super::Proposal;
-use super::planner::MetadataByName;
-use crate::aws::{AwsError, AwsErrorKind, KmsKey, concurrently};
+use super::metadata::MetadataByName;
+use super::value_checks::check_values;
+use crate::aws::{AwsError, KmsKey, concurrently};
 use crate::context::{Context, ServiceSecrets};
 use crate::domain::text::list;
 use crate::domain::{
-    CheckIssue, CheckName, ExistingFaults, OwnerTag, PreflightCheck, Problem, ReaderSearch, Remedy,
-    SecretChange, SecretName, TaskDefinition, ValueOrigin,
+    CheckIssue, CheckName, OwnerTag, PreflightCheck, Problem, ReaderSearch, Remedy, SecretName,
+    TaskDefinition, ValueOrigin,
 };
 
-/// A parameter that will be deleted sooner than this is not worth moving a service to.
-const SHORTEST_LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// The preflight fails if an expiration policy would delete a new parameter sooner than this.
+const MIN_REMAINING_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-const MEND_FIRST: &str = "Fix that first.";
-const NO_ROOM_FOR_TAGS: &str = "AWS allows 50, and a rotation adds two to the copy. Remove some.";
+/// The result of describing each customer managed KMS key, by the key ID in the secret's metadata.
+type KmsKeys<'a> = BTreeMap<&'a str, Result<Option<KmsKey>, AwsError>>;
 
-/// What KMS says of each customer managed key, by the name that SSM has for it.
-type Keys<'a> = BTreeMap<&'a str, Result<Option<KmsKey>, AwsError>>;
+/// What AWS reports about the secrets of a proposal and its task definitions.
+pub struct SecretFacts {
+    /// The referenced secrets that exist.
+    pub present: BTreeSet<SecretName>,
+    /// The referenced secrets that the operator may not describe, with the error for each.
+    pub denied: BTreeMap<SecretName, AwsError>,
+    /// The existing secrets that lose or gain a reference, or are overwritten in place.
+    pub involved: MetadataByName,
+    /// The secrets that already exist under a name that the plan wants to create.
+    pub existing_new: MetadataByName,
+}
 
+/// The inputs of the preflight checks.
 pub struct Preflight<'a> {
     pub context: &'a Context,
     pub proposal: &'a Proposal,
-    pub subjects: &'a [ServiceSecrets],
-    /// Every revision that is copied, and those of their parameters that exist.
+    /// The services that are deployed, in the same order as the proposal's targets.
+    pub services: &'a [ServiceSecrets],
+    /// Every task definition that is copied.
     pub definitions: &'a [&'a TaskDefinition],
-    pub present: &'a BTreeSet<SecretName>,
-    /// The secrets among them that the operator may not look at.
-    pub hidden: &'a BTreeMap<SecretName, AwsError>,
-    /// The parameters that lose or gain a reference and exist, and the new ones that do.
-    pub olds: &'a MetadataByName,
-    pub existing: &'a MetadataByName,
+    pub secrets: &'a SecretFacts,
+}
+
+/// The results of the preflight.
+pub struct PreflightReport {
+    pub checks: Vec<PreflightCheck>,
+    pub warnings: Vec<String>,
+    /// The readers that the rotation does not update. They will block the deletion in step 5.
+    pub other_readers: ReaderSearch,
 }
 
 impl<'a> Preflight<'a> {
-    /// The checks, the warnings, and the readers that will hold step 5.
-    pub async fn run(&self) -> Result<(Vec<PreflightCheck>, Vec<String>, ReaderSearch), Problem> {
-        let keys = self.keys().await?;
-        let (role, mut operator, outlook) =
-            futures::try_join!(self.role(&keys), self.operator(&keys), self.look_ahead())?;
-        operator.extend(outlook.denials);
-        let Proposal { plan, scope, becoming, values, .. } = self.proposal;
+    /// Runs every check. A check that fails is part of the report, not an error.
+    pub async fn run(&self) -> Result<PreflightReport, Problem> {
+        let keys = self.describe_keys().await?;
+        let (role_issues, mut operator_issues, forecast) = futures::try_join!(
+            self.execution_role_issues(&keys),
+            self.operator_issues(&keys),
+            self.forecast_later_steps()
+        )?;
+        operator_issues.extend(forecast.failed_reads);
+
+        let proposal = self.proposal;
         let checks = vec![
-            CheckName::Steady.judge(self.steadiness()),
-            CheckName::Parameters.judge(
-                self.missing_parameters().chain(self.hidden.values().take(1).map(cannot_tell)),
+            CheckName::Steady.judge(self.stability_issues()),
+            CheckName::Parameters.judge(self.missing_secret_issues()),
+            CheckName::Names.judge(self.new_secret_issues()),
+            check_values(
+                &proposal.plan,
+                &proposal.scope.changes,
+                &proposal.becoming,
+                &proposal.values,
             ),
-            CheckName::Names.judge(self.names()),
-            check_values(plan, &scope.changes, becoming, values),
-            CheckName::Key.judge(self.key_states(&keys)),
-            CheckName::Expiry.judge(self.expiries()),
-            CheckName::Role.judge(role),
-            CheckName::Operator.judge(operator),
+            CheckName::Key.judge(self.key_issues(&keys)),
+            CheckName::Expiry.judge(self.expiry_issues()),
+            CheckName::Role.judge(role_issues),
+            CheckName::Operator.judge(operator_issues),
         ];
-        Ok((checks, [outlook.warnings, self.cautions()].concat(), outlook.other_readers))
+        let mut warnings = forecast.warnings;
+        warnings.extend(self.warnings());
+        Ok(PreflightReport { checks, warnings, other_readers: forecast.other_readers })
     }
 
-    fn changes(&self) -> &'a [SecretChange] {
-        &self.proposal.scope.changes
+    /// Finds the services that are being deployed or are already unhealthy.
+    fn stability_issues(&self) -> Vec<CheckIssue> {
+        const FIX_FIRST: &str = "Fix that first.";
+
+        let mut issues = Vec::new();
+        let mut fail = |detail, fix| {
+            issues.push(CheckIssue::failed(detail, fix).offering(Remedy::UseEmergencyMode));
+        };
+        for (secrets, target) in self.services.iter().zip(&self.proposal.scope.targets) {
+            let id = &target.service;
+            let service = &secrets.service;
+            if service.is_deploying() {
+                fail(format!("a deployment of {id} is in progress"), "Wait for it to finish.");
+            } else if secrets.primary.has_failed() {
+                fail(format!("the last deployment of {id} failed"), FIX_FIRST);
+            } else if service.running == 0 && service.desired > 0 {
+                let desired = service.desired;
+                fail(format!("{id} has no running tasks (desired count: {desired})"), FIX_FIRST);
+            }
+            if !target.faults.containers.is_empty() {
+                let containers = list(&target.faults.containers);
+                fail(format!("container {containers} of {id} has crashed"), FIX_FIRST);
+            }
+            if !target.faults.alarms.is_empty() {
+                let alarms = list(&target.faults.alarms);
+                fail(format!("alarm {alarms} of {id} is in ALARM"), FIX_FIRST);
+            }
+        }
+        issues
     }
 
-    fn steadiness(&self) -> Vec<CheckIssue> {
-        let mut flaws = Vec::new();
-        for (subject, target) in self.subjects.iter().zip(&self.proposal.scope.targets) {
-            let (id, ExistingFaults { containers, alarms }) = (&target.service, &target.faults);
-            let mut fail = |detail, fix| {
-                flaws.push(CheckIssue::failed(detail, fix).offering(Remedy::UseEmergencyMode))
+    /// Finds references to secrets that do not exist. In an emergency, the secrets that the plan
+    /// replaces may be missing. All others must exist, or no task could start.
+    fn missing_secret_issues(&self) -> Vec<CheckIssue> {
+        const FIX: &str = "No task can start without it. Create it, or give its variable a new \
+                           value in an emergency rotation.";
+
+        let Proposal { plan, scope, .. } = self.proposal;
+        let account = self.context.account();
+        let mut issues = Vec::new();
+        for definition in self.definitions {
+            let mut required = scope.rewrite(definition, account).parameters(account);
+            if !plan.in_place {
+                required.retain(|name| !self.proposal.becoming.contains_key(name));
+            }
+            if !plan.emergency {
+                required.extend(definition.parameters(account));
+            }
+            let missing: Vec<_> = required
+                .difference(&self.secrets.present)
+                .filter(|name| !self.secrets.denied.contains_key(name))
+                .collect();
+            if !missing.is_empty() {
+                let detail = format!(
+                    "{} or its copy references a secret that does not exist: {}",
+                    definition.arn,
+                    list(missing)
+                );
+                let issue = CheckIssue::failed(detail, FIX);
+                issues.push(issue.offering(Remedy::SetValue).offering(Remedy::UseEmergencyMode));
+            }
+        }
+        if let Some(denial) = self.secrets.denied.values().next() {
+            issues.push(unknown_because(denial));
+        }
+        issues
+    }
+
+    /// Finds the reasons why a new secret or a task definition's copy could not be created.
+    fn new_secret_issues(&self) -> Vec<CheckIssue> {
+        let mut issues = Vec::new();
+        if !self.proposal.plan.in_place {
+            issues.extend(self.new_name_issues());
+        }
+        if !self.proposal.plan.use_existing {
+            issues.extend(self.old_secret_issues());
+        }
+        for definition in self.definitions {
+            if !OwnerTag::fits(&definition.tags) {
+                issues.push(too_many_tags(&definition.arn));
+            }
+        }
+        issues
+    }
+
+    /// Checks that the new names are free, or that they exist if the plan uses existing secrets.
+    fn new_name_issues(&self) -> Vec<CheckIssue> {
+        let mut issues = Vec::new();
+        let mut taken = Vec::new();
+        let mut free = Vec::new();
+        for change in &self.proposal.scope.changes {
+            let name = &change.new;
+            let Some(existing) = self.secrets.existing_new.get(name) else {
+                free.push(name);
+                continue;
             };
-            if subject.service.is_deploying() {
-                let fix = "Wait for it to finish.";
-                fail(format!("a deployment of {id} is in progress"), fix);
-            } else if subject.primary.has_failed() {
-                fail(format!("the last deployment of {id} failed"), MEND_FIRST);
-            } else if subject.service.running == 0 && subject.service.desired > 0 {
-                fail(format!("{id} wants tasks, and none is running"), MEND_FIRST);
-            }
-            if !containers.is_empty() {
-                fail(format!("container {} of {id} has crashed", list(containers)), MEND_FIRST);
-            }
-            if !alarms.is_empty() {
-                fail(format!("alarm {} of {id} is ringing", list(alarms)), MEND_FIRST);
+            if existing.is_deleted
+                && let Some(reason) = &existing.obstacle
+            {
+                let fix = format!(
+                    "Choose another name, or restore it with: \
+                     aws secretsmanager restore-secret --secret-id {}",
+                    name.bare()
+                );
+                let issue = CheckIssue::failed(format!("{name} is not available: {reason}"), fix);
+                issues.push(issue.offering(Remedy::UseExistingSecrets));
+            } else {
+                taken.push(name);
             }
         }
-        flaws
-    }
 
-    /// An emergency excuses those that the plan replaces, but no task could start without another.
-    fn missing_parameters(&self) -> impl Iterator<Item = CheckIssue> {
-        let (here, Proposal { plan, scope, becoming, .. }) =
-            (self.context.account(), self.proposal);
-        self.definitions.iter().filter_map(move |definition| {
-            let mut named = scope.rewrite(definition, here).parameters(here);
-            named.retain(|name| plan.in_place || !becoming.contains_key(name));
-            named.extend(definition.parameters(here).into_iter().filter(|_| !plan.emergency));
-            let missing = list(named.difference(self.present).filter(|it| !self.hidden.contains_key(it)));
-            (!missing.is_empty()).then(|| {
-                CheckIssue::failed(
-                    format!("{} or its copy names what does not exist: {missing}", definition.arn),
-                    "No task can start without it. Create it, or give its variable a new value in an emergency rotation.",
-                ).offering(Remedy::SetValue).offering(Remedy::UseEmergencyMode)
-            })
-        })
-    }
-
-    fn names(&self) -> Vec<CheckIssue> {
-        let (plan, mut flaws) = (&self.proposal.plan, Vec::new());
-        let news = self.changes().iter().filter(|_| !plan.in_place).map(|change| &change.new);
-        let lingering =
-            |new: &SecretName| self.existing.get(new).filter(|it| it.is_deleted)?.obstacle.as_ref();
-        flaws.extend(news.clone().filter_map(|new| {
-            let fix = format!("Choose another name, or restore it with: aws secretsmanager restore-secret --secret-id {}", new.bare());
-            Some(CheckIssue::failed(format!("{new} is not free: {}", lingering(new)?), fix).offering(Remedy::UseExistingSecrets))
-        }));
-        match list(
-            news.filter(|new| lingering(new).is_none())
-                .filter(|new| self.existing.contains_key(new) != plan.use_existing),
-        ) {
-            none if none.is_empty() => {}
-            missing if plan.use_existing => flaws.push(CheckIssue::failed(
-                format!("--use-existing, but there is no {missing}"),
-                "Create them, or drop the flag.",
-            )),
-            taken => flaws.push(
-                CheckIssue::failed(
-                    format!("a new name is taken: {taken}"),
-                    "Choose other names. An existing secret is never overwritten.",
-                )
-                .offering(Remedy::UseExistingSecrets),
-            ),
+        let use_existing = self.proposal.plan.use_existing;
+        if use_existing && !free.is_empty() {
+            issues.push(CheckIssue::failed(
+                format!("the plan uses existing secrets, but these do not exist: {}", list(free)),
+                "Create them first, or let the rotation create them.",
+            ));
         }
-        for SecretChange { old, origin, .. } in self.changes().iter().filter(|_| !plan.use_existing)
-        {
-            let Some(old) = old else { continue };
-            match self.olds.get(old) {
-                None if matches!(
-                    origin,
-                    ValueOrigin::Copy | ValueOrigin::Fields | ValueOrigin::Extract
-                ) && plan.emergency =>
-                {
-                    flaws.push(
-                        CheckIssue::failed(
-                            format!("{old} has no value to copy"),
-                            "Give it a new value.",
-                        )
-                        .offering(Remedy::SetValue),
-                    )
+        if !use_existing && !taken.is_empty() {
+            let issue = CheckIssue::failed(
+                format!("a new name is already taken: {}", list(taken)),
+                "Choose other names. An existing secret is never overwritten.",
+            );
+            issues.push(issue.offering(Remedy::UseExistingSecrets));
+        }
+        issues
+    }
+
+    /// Finds the old secrets whose value or tags cannot be copied to their new secret.
+    fn old_secret_issues(&self) -> Vec<CheckIssue> {
+        let mut issues = Vec::new();
+        for change in &self.proposal.scope.changes {
+            let Some(old) = &change.old else { continue };
+            let needs_old_value = matches!(
+                change.origin,
+                ValueOrigin::Copy | ValueOrigin::Fields | ValueOrigin::Extract
+            );
+            if let Some(metadata) = self.secrets.involved.get(old) {
+                if !OwnerTag::fits(&metadata.tags) {
+                    issues.push(too_many_tags(old));
                 }
-                Some(metadata) if !OwnerTag::fits(&metadata.tags) => {
-                    flaws.push(CheckIssue::failed(
-                        format!("{old} has too many tags"),
-                        NO_ROOM_FOR_TAGS,
-                    ));
-                }
-                _ => {}
+            } else if needs_old_value && self.proposal.plan.emergency {
+                // Outside an emergency, the check for missing secrets reports this.
+                let detail = format!("{old} has no value to copy");
+                let issue = CheckIssue::failed(detail, "Give it a new value.");
+                issues.push(issue.offering(Remedy::SetValue));
             }
         }
-        let crowded = self.definitions.iter().filter(|it| !OwnerTag::fits(&it.tags));
-        flaws.extend(crowded.map(|definition| {
-            CheckIssue::failed(format!("{} has too many tags", definition.arn), NO_ROOM_FOR_TAGS)
-        }));
-        flaws
+        issues
     }
 
-    async fn keys(&self) -> Result<Keys<'a>, AwsError> {
-        let all = self.proposal.becoming.values().chain(self.olds.values());
-        let ids: BTreeSet<_> = all.filter_map(|metadata| metadata.customer_key()).collect();
+    /// Describes the customer managed KMS keys of the old and the new secrets.
+    async fn describe_keys(&self) -> Result<KmsKeys<'a>, AwsError> {
+        let all_metadata = self.proposal.becoming.values().chain(self.secrets.involved.values());
+        let ids: BTreeSet<_> =
+            all_metadata.filter_map(|metadata| metadata.customer_key()).collect();
         let described = concurrently(ids.into_iter().map(|id| async move {
-            unless_signed_out(self.context.aws.access.key(id).await).map(|key| (id, key))
+            abort_on_bad_credentials(self.context.aws.access.key(id).await).map(|key| (id, key))
         }));
         Ok(described.await?.into_iter().collect())
     }
 
-    fn key_states(&self, keys: &Keys) -> Vec<CheckIssue> {
-        let used = self.proposal.becoming.values().filter_map(|metadata| metadata.customer_key());
-        let flaw = |id| match &keys[id] {
-            Ok(Some(key)) if key.state == "Enabled" => None,
-            Ok(Some(key)) => Some(CheckIssue::failed(
-                format!("key {id} is {}", key.state),
-                "Enable it: nothing can be written or read with it until then.",
-            )),
-            Ok(None) => Some(CheckIssue::failed(
-                format!("key {id} does not exist"),
-                "Bring the key or its alias back.",
-            )),
-            Err(error) => Some(cannot_tell(error)),
-        };
-        BTreeSet::from_iter(used).into_iter().filter_map(flaw).collect()
-    }
-
-    fn expiries(&self) -> impl Iterator<Item = CheckIssue> {
-        let now = self.context.clock.now();
-        self.proposal.becoming.iter().filter_map(move |(new, metadata)| {
-            let expiry = metadata.expiry().filter(|it| it.duration_since(now) < SHORTEST_LIFE)?;
-            Some(CheckIssue::failed(
-                format!("an expiration policy would delete {new} at {expiry}"),
-                "Remove or extend the policy on the parameter first.",
-            ))
-        })
-    }
-}
-
-/// Expired credentials end the preflight. Any other error only makes one check unknown.
-fn unless_signed_out<T>(reply: Result<T, AwsError>) -> Result<Result<T, AwsError>, AwsError> {
-    match reply {
-        Err(error) if error.fault == AwsErrorKind::Credentials => Err(error),
-        reply => Ok(reply),
-    }
-}
-
-fn cannot_tell(error: &AwsError) -> CheckIssue {
-    match error.fault {
-        AwsErrorKind::Rejected if !error.is_unsupported() => {
-            CheckIssue::unknown(Problem::from(error.clone()).in_brief(), "Check that by hand.")
+    /// Finds the KMS keys of new secrets that are missing or not enabled.
+    fn key_issues(&self, keys: &KmsKeys) -> Vec<CheckIssue> {
+        let ids: BTreeSet<_> = self
+            .proposal
+            .becoming
+            .values()
+            .filter_map(|metadata| metadata.customer_key())
+            .collect();
+        let mut issues = Vec::new();
+        for id in ids {
+            match &keys[id] {
+                Ok(Some(key)) if key.state == "Enabled" => {}
+                Ok(Some(key)) => issues.push(CheckIssue::failed(
+                    format!("key {id} is {}", key.state),
+                    "Enable it. Until then, nothing can be written or read with it.",
+                )),
+                Ok(None) => issues.push(CheckIssue::failed(
+                    format!("key {id} does not exist"),
+                    "Restore the key or its alias.",
+                )),
+                Err(error) => issues.push(unknown_because(error)),
+            }
         }
-        _ => CheckIssue::unknown(
-            error.in_brief(),
-            format!("With {}, this can be checked.", error.action),
-        ),
+        issues
     }
+
+    /// Finds the new parameters that an inherited expiration policy would soon delete.
+    fn expiry_issues(&self) -> Vec<CheckIssue> {
+        let now = self.context.clock.now();
+        let mut issues = Vec::new();
+        for (name, metadata) in &self.proposal.becoming {
+            if let Some(expiry) = metadata.expiry()
+                && expiry.duration_since(now) < MIN_REMAINING_LIFETIME
+            {
+                issues.push(CheckIssue::failed(
+                    format!("an expiration policy would delete {name} at {expiry}"),
+                    "Remove or extend the policy on the parameter first.",
+                ));
+            }
+        }
+        issues
+    }
+}
+
+fn too_many_tags(resource: impl std::fmt::Display) -> CheckIssue {
+    CheckIssue::failed(
+        format!("{resource} has too many tags"),
+        "AWS allows 50 tags, and a rotation adds two to the copy. Remove some.",
+    )
 }

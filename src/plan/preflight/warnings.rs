@@ -1,234 +1,161 @@
-//! What the operator should know, although it does not stand in the way.
+//! Warnings about a proposal: things the operator should know that do not prevent the rotation.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Preflight, unless_signed_out};
-use crate::aws::{AwsError, AwsErrorKind};
+use super::Preflight;
 use crate::context::ServiceSecrets;
-use crate::domain::text::{all_of, list};
-use crate::domain::{
-    CheckIssue, ErrorKind, HookPoint, Inventory, Problem, Reader, ReaderKind, ReaderSearch,
-    SecretChange, ValueOrigin,
-};
-use crate::plan::Proposal;
-
-/// What the later steps are going to meet.
-#[derive(Default)]
-pub struct PreflightWarnings {
-    pub warnings: Vec<String>,
-    pub other_readers: ReaderSearch,
-    /// Reads that a later step cannot do without, and that failed just now.
-    pub denials: Vec<CheckIssue>,
-}
+use crate::domain::text::list;
+use crate::domain::{HookPoint, Plan, Scope, SecretChange, ValueOrigin};
 
 impl Preflight<'_> {
-    pub(super) async fn look_ahead(&self) -> Result<PreflightWarnings, AwsError> {
-        let (Proposal { plan, scope, .. }, mut outlook) =
-            (self.proposal, PreflightWarnings::default());
-        for revision in scope.sources() {
-            match unless_signed_out(self.context.aws.revisions.newer_than(revision).await)? {
-                Ok(newer) => outlook.warnings.extend(newer.first().map(|latest| {
-                    format!("{latest} is newer than {revision}, which is in service and is the one that is copied.")
-                })),
-                Err(error) if error.fault == AwsErrorKind::Denied => outlook.denials.push(CheckIssue::failed(
-                    format!("you are {}, which undoing step 2 needs", error.in_brief()),
-                    "Grant it.",
-                )),
-                Err(_) => {}
+    /// Returns the warnings that follow from the proposal itself, without further AWS calls.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let plan = &self.proposal.plan;
+        let scope = &self.proposal.scope;
+        let mut warnings = Vec::new();
+        for secrets in self.services {
+            warn_about_service(secrets, &mut warnings);
+        }
+        if !plan.use_existing {
+            for change in &scope.changes {
+                self.warn_about_new_secret(change, &mut warnings);
             }
         }
-        let searched = async {
-            let census = self.context.census(&plan.cleanup.regions, &scope.services()).await?;
-            self.foresee(&census, &mut outlook).await
-        };
-        if let Err(problem) = searched.await {
-            let flaw = if problem.kind == ErrorKind::Error {
-                CheckIssue::failed
-            } else {
-                CheckIssue::unknown
-            };
-            outlook.denials.push(flaw(
-                format!("the search for readers failed: {}", problem.summary),
-                "Until it works, nothing can be deleted, in step 5 or in a rollback.",
+        warn_about_owners(scope, &mut warnings);
+        warn_about_hooks_and_triggers(plan, scope, &mut warnings);
+        warn_about_modes(plan, &mut warnings);
+        warnings
+    }
+
+    fn warn_about_new_secret(&self, change: &SecretChange, warnings: &mut Vec<String>) {
+        let new = &change.new;
+        let metadata = &self.proposal.becoming[new];
+        if let Some(expiry) = metadata.expiry() {
+            warnings
+                .push(format!("{new} inherits a policy under which SSM deletes it at {expiry}."));
+        }
+        if let Some(old) = &change.old
+            && old.vault() != new.vault()
+        {
+            let old_metadata = self.secrets.involved.get(old);
+            let has_pattern_or_policy =
+                old_metadata.is_some_and(|old| old.pattern.is_some() || !old.policies.is_empty());
+            if !old.is_in_ssm() || has_pattern_or_policy {
+                warnings.push(format!(
+                    "{new} is in a different store from {old}, so no policies or patterns are \
+                     copied."
+                ));
+            }
+        }
+        if change.origin == ValueOrigin::Environment {
+            warnings.push(format!(
+                "Old revisions still show the value of {}. Give it a new value afterwards.",
+                change.label()
             ));
         }
-        Ok(outlook)
-    }
-
-    async fn foresee(
-        &self,
-        census: &Inventory,
-        outlook: &mut PreflightWarnings,
-    ) -> Result<(), Problem> {
-        let Proposal { plan, scope, .. } = self.proposal;
-        let follows = |reader: &Reader| {
-            let family = reader.revision.as_ref().map(|revision| revision.family());
-            let mut ours = scope.sources().into_iter().map(|source| Some(source.family()));
-            (reader.floating || matches!(reader.launcher, ReaderKind::Family(_)))
-                && reader.region.is_none()
-                && ours.any(|ours| ours == family)
-        };
-        let followers = census
-            .launchers
-            .iter()
-            .map(|(reader, _)| reader)
-            .filter(|it| follows(it) && matches!(it.launcher, ReaderKind::Trigger { .. }));
-        outlook.warnings.extend(followers.map(|follower| {
-            format!(
-                "{follower} follows the bare family, so it takes up the new revision at step 2."
-            )
-        }));
-
-        let doomed = scope.retire.iter().filter(|name| !plan.cleanup.retains(name));
-        let doomed = doomed.chain(scope.needed().filter(|_| plan.in_place));
-        let evidence = self.context.evidence(census, &Vec::from_iter(doomed.cloned())).await?;
-        let moves = |it: &Reader| match &it.launcher {
-            ReaderKind::Trigger { id, .. } if scope.triggers.iter().any(|ours| ours.id == *id) => {
-                it.region.is_none()
-            }
-            _ => {
-                follows(it)
-                    || it
-                        .service()
-                        .is_some_and(|it| scope.targets.iter().any(|ours| ours.service == *it))
-            }
-        };
-        outlook.other_readers = evidence.without(moves);
-        let mut held: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for parameter in outlook.other_readers.read() {
-            held.entry(&parameter.readers).or_default().push(&parameter.name);
-        }
-        outlook.warnings.extend(held.into_iter().map(|(readers, names)| match plan.in_place {
-            true => format!(
-                "These get the new value of {} too, unwatched: {}.",
-                list(names),
-                list(readers)
-            ),
-            false => format!("Step 5 will hold {}: also named by {}.", list(names), list(readers)),
-        }));
-        let gaps = outlook.other_readers.coverage.unchecked();
-        if !gaps.is_empty() {
-            let then = if plan.cleanup.strict { " That will hold every deletion." } else { "" };
-            outlook.warnings.push(format!("Not checked for readers: {}.{then}", all_of(gaps)));
-        }
-        Ok(())
-    }
-
-    fn hook_cautions(&self) -> impl Iterator<Item = String> {
-        let Proposal { plan, scope, .. } = self.proposal;
-        let has = |moment| plan.hooks_at(moment).count() > 0;
-        let spares = plan.cleanup.retain_all
-            || scope.olds().iter().any(|it| plan.cleanup.retains(it) || !scope.retire.contains(it));
-        let cautions = [
-            (
-                has(HookPoint::AfterDelete) && spares,
-                "after_delete will not run, because an old parameter is kept.",
-            ),
-            (
-                has(HookPoint::AfterUpdate) && scope.targets.iter().any(|it| it.wave > 0),
-                "after_update runs once the last wave is updated, so the earlier waves are judged without it.",
-            ),
-            (
-                !scope.triggers.is_empty(),
-                "Nothing watches a rule or a schedule: its role must allow ecs:RunTask on the new revision.",
-            ),
-        ];
-        let irreversible = plan
-            .point_of_no_return()
-            .map(|it| format!("{it} has no undo, so from there on no rollback is automatic."));
-        cautions
-            .into_iter()
-            .filter(|(applies, _)| *applies)
-            .map(|(_, text)| text.into())
-            .chain(irreversible)
-    }
-
-    pub(super) fn cautions(&self) -> Vec<String> {
-        let (plan, mut warnings) = (&self.proposal.plan, Vec::new());
-        for ServiceSecrets { service, definition, .. } in self.subjects {
-            let id = &service.id;
-            let images = BTreeSet::from_iter(definition.moving_images());
-            let cautions = [
-                (
-                    !images.is_empty(),
-                    format!(
-                        "The tag of {} may have moved, and then this ships new code to {id} too.",
-                        list(&images)
-                    ),
-                ),
-                (
-                    service.desired == 0,
-                    format!("{id} wants no tasks, so none will prove the new parameters."),
-                ),
-                (
-                    service.strategy == "daemon",
-                    format!(
-                        "{id} is a daemon service: it stops each old task before it starts the new one."
-                    ),
-                ),
-                (
-                    service.defers_cleanup,
-                    format!("{id} may keep old tasks for days; the watch waits for them."),
-                ),
-            ];
-            warnings
-                .extend(cautions.into_iter().filter_map(|(applies, text)| applies.then_some(text)));
-        }
-        for change @ SecretChange { new, origin, .. } in
-            self.changes().iter().filter(|_| !plan.use_existing)
+        if let Some(value) = self.proposal.values.get(&change.label())
+            && self.proposal.plan.allow_advanced
+            && value.length() > metadata.tier.capacity()
         {
-            let becomes = &self.proposal.becoming[new];
-            warnings.extend(becomes.expiry().map(|expiry| {
-                format!("{new} inherits a policy under which SSM deletes it at {expiry}.")
-            }));
-            if let Some(old) = change.old.as_ref().filter(|old| old.vault() != new.vault()) {
-                let was = self.olds.get(old);
-                let lost = !old.is_in_ssm()
-                    || was.is_some_and(|it| it.pattern.is_some() || !it.policies.is_empty());
-                warnings.extend(lost.then(|| format!("{new} is in another store than {old}, so it gets none of its policies or patterns.")));
-            }
-            if *origin == ValueOrigin::Environment {
-                warnings.push(format!(
-                    "Old revisions still show the value of {}. Give it a new one afterwards.",
-                    change.label()
-                ));
-            }
-            if let Some(value) = self.proposal.values.get(&change.label())
-                && plan.allow_advanced
-                && value.length() > becomes.tier.capacity()
-            {
-                warnings.push(format!("{new} will be in the advanced tier, which AWS charges for and never takes back."));
-            }
-            if *origin != ValueOrigin::Copy && !becomes.is_secure() {
-                warnings.push(format!(
-                    "{new} will be a {}, like the old one: it is not encrypted.",
-                    becomes.kind
-                ));
-            }
+            warnings.push(format!(
+                "{new} will be in the Advanced tier, which AWS charges for. It cannot be changed \
+                 back to Standard."
+            ));
         }
-        let mut owned: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        self.proposal
-            .scope
-            .owners
-            .iter()
-            .for_each(|(what, owner)| owned.entry(owner).or_default().push(what));
-        warnings.extend(owned.into_iter().map(|(owner, resources)| {
-            format!("By their tags, {owner} owns {}. Its next run will revert this rotation, until its code has what `report` lists.", list(resources))
-        }));
-        warnings.extend(self.hook_cautions());
-        if plan.in_place {
-            warnings.push("In place: from step 1 on, every task that starts gets the new value, those of the old revision and of other readers too.".into());
+        if change.origin != ValueOrigin::Copy && !metadata.is_secure() {
+            warnings.push(format!(
+                "{new} will be a {}, like the old parameter, so it is not encrypted.",
+                metadata.kind
+            ));
         }
-        if plan.emergency {
-            warnings.push(
-                "Emergency: a failure stops instead of rolling back, and step 5 keeps no copy of an old \
-                 value. Deleting a parameter revokes nothing: revoke the secret where it is checked."
-                    .into(),
-            );
-        } else if plan.cleanup.trash.is_none() {
-            warnings
-                .push("No trash is kept: a value that is deleted cannot be brought back.".into());
-        }
-        warnings
+    }
+}
+
+fn warn_about_service(secrets: &ServiceSecrets, warnings: &mut Vec<String>) {
+    let service = &secrets.service;
+    let id = &service.id;
+    let images: BTreeSet<_> = secrets.definition.moving_images().collect();
+    if !images.is_empty() {
+        warnings.push(format!(
+            "If the tag of {} now points to a newer image, this also deploys new code to {id}.",
+            list(&images)
+        ));
+    }
+    if service.desired == 0 {
+        warnings.push(format!(
+            "The desired count of {id} is 0, so no task will verify the new secrets."
+        ));
+    }
+    if service.strategy == "daemon" {
+        warnings.push(format!(
+            "{id} is a daemon service: it stops each old task before it starts the new one."
+        ));
+    }
+    if service.defers_cleanup {
+        warnings.push(format!("{id} may keep old tasks for days, and the watch waits for them."));
+    }
+}
+
+/// Warns about the resources that an infrastructure tool, such as Terraform, manages.
+fn warn_about_owners(scope: &Scope, warnings: &mut Vec<String>) {
+    let mut resources_by_owner: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (resource, owner) in &scope.owners {
+        resources_by_owner.entry(owner).or_default().push(resource);
+    }
+    for (owner, resources) in resources_by_owner {
+        warnings.push(format!(
+            "Tags show that {owner} manages {}. Its next run will revert this rotation, unless \
+             you first update its code with the changes in the rotation's report.",
+            list(resources)
+        ));
+    }
+}
+
+fn warn_about_hooks_and_triggers(plan: &Plan, scope: &Scope, warnings: &mut Vec<String>) {
+    let has_hook = |hook_point| plan.hooks_at(hook_point).count() > 0;
+    let keeps_old_secret = plan.cleanup.retain_all
+        || scope.olds().iter().any(|old| plan.cleanup.retains(old) || !scope.retire.contains(old));
+    if has_hook(HookPoint::AfterDelete) && keeps_old_secret {
+        warnings.push("The after_delete hook will not run, because an old secret is kept.".into());
+    }
+    if has_hook(HookPoint::AfterUpdate) && scope.targets.iter().any(|target| target.wave > 0) {
+        warnings.push(
+            "The after_update hook runs after the last wave is updated, so the earlier waves are \
+             checked before it has run."
+                .into(),
+        );
+    }
+    if !scope.triggers.is_empty() {
+        warnings.push(
+            "Rules and schedules are not watched. Make sure that their roles allow ecs:RunTask on \
+             the new revision."
+                .into(),
+        );
+    }
+    if let Some(hook_point) = plan.point_of_no_return() {
+        warnings.push(format!(
+            "The {hook_point} hook has no undo, so there is no automatic rollback once it has run."
+        ));
+    }
+}
+
+/// Warns about the risks of rotating in place, in an emergency, or without a trash.
+fn warn_about_modes(plan: &Plan, warnings: &mut Vec<String>) {
+    if plan.in_place {
+        warnings.push(
+            "In place: from step 1 on, every task that starts gets the new value, including tasks \
+             of the old revision and of other readers."
+                .into(),
+        );
+    }
+    if plan.emergency {
+        warnings.push(
+            "Emergency: a failure stops the rotation instead of rolling it back, and step 5 keeps \
+             no copy of the old values. Deleting a secret does not revoke it: revoke it in the \
+             system that accepts it."
+                .into(),
+        );
+    } else if plan.cleanup.trash.is_none() {
+        warnings.push("The trash is turned off, so deleted values cannot be restored.".into());
     }
 }

@@ -1,132 +1,154 @@
-//! Findings about this account's rotations.
+//! Audit findings that come from the journals of this account's rotations.
 
 use super::{Auditor, Finding, FixCommand};
 use crate::domain::text::{age, count, list};
-use crate::domain::{SecretChange, SecretMention, TargetService};
+use crate::domain::{SecretChange, SecretMention, ServiceRef};
 use crate::machine::{Rotation, State};
 
 impl Auditor<'_> {
-    /// Those of this account and region, newest first.
-    pub(super) fn journals(&self) -> impl Iterator<Item = (State, &Rotation)> {
-        let readable =
-            self.entries.iter().filter_map(|it| Some((it.state()?, it.rotation.as_ref().ok()?)));
-        readable.filter(|(_, rotation)| rotation.header.account == *self.context.account())
+    /// Returns the readable rotations of this account and region, newest first.
+    pub(super) fn rotations(&self) -> impl Iterator<Item = (State, &Rotation)> {
+        self.journals
+            .iter()
+            .filter_map(|journal| Some((journal.state()?, journal.rotation.as_ref().ok()?)))
+            .filter(|(_, rotation)| rotation.header.account == *self.context.account())
     }
 
-    fn journals_in_scope(&self) -> impl Iterator<Item = (State, &Rotation)> {
-        self.journals().filter(|(_, rotation)| {
-            let mut clusters = rotation.targets().iter().map(|it| it.service.cluster.as_str());
-            self.covers(None) || clusters.any(|cluster| self.covers(Some(cluster)))
+    fn rotations_in_scope(&self) -> impl Iterator<Item = (State, &Rotation)> {
+        self.rotations().filter(|(_, rotation)| {
+            self.scope.cluster.is_none()
+                || rotation.targets().iter().any(|target| self.covers_service(&target.service))
         })
     }
 
-    pub(super) fn rotations(&self) -> Vec<Finding> {
-        let (now, mut findings) = (self.context.clock.now(), Vec::new());
-        for (state, rotation) in self.journals_in_scope() {
-            let (id, what) = (rotation.id(), rotation.header.scope.subject());
-            let since = age(rotation.changed_at(), now);
+    fn covers_service(&self, service: &ServiceRef) -> bool {
+        self.covers_cluster(Some(&service.cluster))
+    }
+
+    /// Finds rotations that are unfinished, have trash that is due to be purged, or cannot be read.
+    pub(super) fn find_rotations_needing_attention(&self) -> Vec<Finding> {
+        let now = self.context.clock.now();
+        let mut findings = Vec::new();
+        for (state, rotation) in self.rotations_in_scope() {
+            let id = rotation.id();
+            let description = rotation.header.scope.subject();
             if !state.is_finished() {
+                let fix = if state.is_moving() {
+                    FixCommand::ShowStatus { rotation_id: id.into() }
+                } else {
+                    FixCommand::Resume { rotation_id: id.into() }
+                };
                 findings.push(Finding {
                     kind: "unfinished",
-                    // One that runs has someone at it, and a deletion may be left for later.
+                    // Someone is attending to a running rotation, and a deletion may wait.
                     needs_action: !state.is_moving() && state != State::AwaitingDeletion,
                     subject: id.into(),
                     detail: format!(
-                        "The rotation of {what} has been {} for {since}.",
-                        state.word()
+                        "The rotation of {description} has been {} for {}.",
+                        state.word(),
+                        age(rotation.changed_at(), now)
                     ),
-                    mend: FixCommand::changeover(&[
-                        if state.is_moving() { "status" } else { "resume" },
-                        id,
-                    ]),
+                    mend: fix,
                 });
             }
             if rotation.has_overdue_trash(now) {
-                let values = count(rotation.in_trash().len(), "value");
                 findings.push(Finding {
                     kind: "old-trash",
                     needs_action: false,
                     subject: id.into(),
-                    detail: format!("The rotation of {what} has {values} in the trash, past the time to keep it."),
-                    mend: FixCommand::changeover(&["purge", id]),
-                });
-            }
-        }
-        let unreadable =
-            self.entries.iter().filter_map(|it| Some((&it.id, it.rotation.as_ref().err()?)));
-        findings.extend(unreadable.map(|(id, problem)| Finding {
-            kind: "unfinished",
-            needs_action: true,
-            subject: id.clone(),
-            detail: format!(
-                "Its journal cannot be read: {}.",
-                problem.cause.as_deref().unwrap_or_default()
-            ),
-            mend: FixCommand::changeover(&["status", id]),
-        }));
-        findings
-    }
-
-    /// A service that is back on a name which a finished rotation took it off.
-    pub(super) fn drift(&self) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        for (_, rotation) in self.journals_in_scope().filter(|(state, _)| *state == State::Done) {
-            for target in
-                rotation.targets().iter().filter(|it| self.covers(Some(&it.service.cluster)))
-            {
-                let changes = rotation.header.scope.changes.iter();
-                let changes =
-                    changes.filter(|it| !it.is_in_place() && !self.was_chosen_again(rotation, it));
-                let undone: Vec<_> = changes
-                    .flat_map(|it| self.uses_of_old(target, it).map(move |mention| (mention, it)))
-                    .collect();
-                if undone.is_empty() {
-                    continue;
-                }
-                let service = target.service.to_string();
-                let refers = undone.iter().filter_map(|(mention, it)| {
-                    Some(format!("--refer={}={}", mention.variable.as_ref()?, it.new))
-                });
-                let is_down =
-                    undone.iter().any(|(mention, _)| self.found.is_missing(&mention.name));
-                let words = ["run", "--service", &service]
-                    .into_iter()
-                    .chain(is_down.then_some("--emergency"));
-                findings.push(Finding {
-                    kind: "drift",
-                    needs_action: true,
                     detail: format!(
-                        "It names {} again, which rotation {} replaced. Correct the code that deploys it, too.",
-                        list(undone.iter().map(|(mention, _)| &mention.name)),
-                        rotation.id()
+                        "The rotation of {description} has {} in the trash, due to be purged.",
+                        count(rotation.in_trash().len(), "value")
                     ),
-                    mend: FixCommand::Changeover(words.map(String::from).chain(refers).collect()),
-                    subject: service,
+                    mend: FixCommand::PurgeTrash { rotation_id: id.into() },
+                });
+            }
+        }
+        for journal in &self.journals {
+            if let Err(problem) = &journal.rotation {
+                let cause = problem.cause.as_deref().unwrap_or_default();
+                findings.push(Finding {
+                    kind: "unfinished",
+                    needs_action: true,
+                    subject: journal.id.clone(),
+                    detail: format!("Its journal cannot be read: {cause}."),
+                    mend: FixCommand::ShowStatus { rotation_id: journal.id.clone() },
                 });
             }
         }
         findings
     }
 
-    fn uses_of_old<'a>(
+    /// Finds services that use an old secret again after a finished rotation replaced it.
+    pub(super) fn find_drift(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (_, rotation) in self.rotations_in_scope().filter(|(state, _)| *state == State::Done) {
+            for target in rotation.targets() {
+                if self.covers_service(&target.service) {
+                    findings.extend(self.drift_of_service(rotation, &target.service));
+                }
+            }
+        }
+        findings
+    }
+
+    fn drift_of_service(&self, rotation: &Rotation, service: &ServiceRef) -> Option<Finding> {
+        let mut old_names = Vec::new();
+        let mut references = Vec::new();
+        for change in &rotation.header.scope.changes {
+            if change.is_in_place() || self.later_rotation_uses_old_secret(rotation, change) {
+                continue;
+            }
+            for mention in self.references_to_old_secret(service, change) {
+                old_names.push(&mention.name);
+                if let Some(variable) = &mention.variable {
+                    references.push((variable.clone(), change.new.clone()));
+                }
+            }
+        }
+        if old_names.is_empty() {
+            return None;
+        }
+        let is_emergency = old_names.iter().any(|name| self.secrets.is_missing(name));
+        Some(Finding {
+            kind: "drift",
+            needs_action: true,
+            subject: service.to_string(),
+            detail: format!(
+                "It uses {} again, which rotation {} replaced. Also correct the code that \
+                 deploys it.",
+                list(old_names),
+                rotation.id()
+            ),
+            mend: FixCommand::UpdateReferences {
+                service: service.clone(),
+                references,
+                is_emergency,
+            },
+        })
+    }
+
+    /// Returns the references of the current deployment of `service` that `change` had replaced.
+    fn references_to_old_secret<'a>(
         &'a self,
-        target: &'a TargetService,
+        service: &'a ServiceRef,
         change: &'a SecretChange,
     ) -> impl Iterator<Item = &'a SecretMention> {
-        let current = self
-            .launchers()
-            .filter(|(it, _)| it.service() == Some(&target.service) && !it.outgoing);
-        current.flat_map(|(_, mentions)| &mentions.parameters).filter(|it| {
-            Some(&it.name) == change.old.as_ref()
-                && (change.variable.is_none() || change.variable == it.variable)
-        })
+        self.workloads()
+            .filter(move |(reader, _)| reader.service() == Some(service) && !reader.outgoing)
+            .flat_map(|(_, mentions)| &mentions.parameters)
+            .filter(|mention| Some(&mention.name) == change.old.as_ref())
+            .filter(|mention| change.variable.is_none() || change.variable == mention.variable)
     }
 
-    fn was_chosen_again(&self, rotation: &Rotation, change: &SecretChange) -> bool {
-        let mut later = self.journals().take_while(|(_, other)| other.id() != rotation.id());
-        later.any(|(state, later)| {
-            state != State::RolledBack
-                && later.header.scope.needed().any(|it| Some(it) == change.old.as_ref())
-        })
+    /// Returns whether a rotation after `rotation` deliberately switched to the old secret of
+    /// `change`. Using that secret is then not drift.
+    fn later_rotation_uses_old_secret(&self, rotation: &Rotation, change: &SecretChange) -> bool {
+        self.rotations().take_while(|(_, other)| other.id() != rotation.id()).any(
+            |(state, later)| {
+                state != State::RolledBack
+                    && later.header.scope.needed().any(|name| Some(name) == change.old.as_ref())
+            },
+        )
     }
 }

@@ -1,6 +1,7 @@
-//! What is wrong in a cluster or a region, each with the command that mends it. It reads no value
-//! and changes nothing.
+//! Audits the secrets of a cluster or a region, and suggests a fix for each finding. It reads no
+//! secret values and changes nothing.
 
+mod finding;
 mod journals;
 mod unused_secrets;
 mod workloads;
@@ -8,96 +9,90 @@ mod workloads;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use self::finding::{Finding, FixCommand};
 use crate::context::{Context, SecretLookup};
 use crate::domain::{Coverage, Inventory, Mentions, Problem, Reader};
 use crate::store::JournalSummary;
 
+/// What an audit covers.
 #[derive(Clone, Debug, Default)]
 pub struct AuditScope {
+    /// The only cluster to audit, or `None` for the whole region.
     pub cluster: Option<String>,
-    /// Parameters under these that nothing is seen to read are findings.
+    /// The paths under which every secret that has no reader is reported.
     pub paths: Vec<String>,
+    /// Other regions to search for readers.
     pub regions: BTreeSet<String>,
 }
 
+/// The result of an audit.
 pub struct Audit {
-    /// Those that need action come first.
+    /// The findings, with those that need action first.
     pub findings: Vec<Finding>,
+    /// Which places were searched for readers, and which could not be.
     pub coverage: Coverage,
 }
 
 impl Audit {
+    /// Returns whether any finding needs action.
     pub fn needs_action(&self) -> bool {
         self.findings.iter().any(|finding| finding.needs_action)
     }
 }
 
-pub struct Finding {
-    /// One stable word, for programs.
-    pub kind: &'static str,
-    /// Otherwise it is advice.
-    pub needs_action: bool,
-    pub subject: String,
-    pub detail: String,
-    pub mend: FixCommand,
-}
-
-/// A command's arguments.
-pub enum FixCommand {
-    Changeover(Vec<String>),
-    Aws(Vec<String>),
-}
-
-impl FixCommand {
-    fn changeover(words: &[&str]) -> Self {
-        Self::Changeover(words.iter().map(|&word| word.into()).collect())
-    }
-
-    fn aws(words: &[&str]) -> Self {
-        Self::Aws(words.iter().map(|&word| word.into()).collect())
-    }
-}
-
+/// The data from which an audit's findings are worked out.
 struct Auditor<'a> {
     context: &'a Context,
     scope: &'a AuditScope,
-    census: Inventory,
-    entries: Vec<JournalSummary>,
-    /// Of the parameters that are named in scope.
-    found: SecretLookup,
+    inventory: Inventory,
+    journals: Vec<JournalSummary>,
+    /// The secrets that the workloads in scope reference.
+    secrets: SecretLookup,
 }
 
 impl Auditor<'_> {
-    fn covers(&self, cluster: Option<&str>) -> bool {
-        self.scope.cluster.as_deref().is_none_or(|wanted| Some(wanted) == cluster)
+    /// Returns whether the audit covers something in `cluster`. Something that is in no cluster is
+    /// covered only by an audit of the whole region.
+    fn covers_cluster(&self, cluster: Option<&str>) -> bool {
+        self.scope.cluster.as_deref().is_none_or(|audited| Some(audited) == cluster)
     }
 
-    fn launchers(&self) -> impl Iterator<Item = &(Reader, Arc<Mentions>)> {
-        let all = self.census.launchers.iter();
-        all.filter(|(reader, _)| reader.region.is_none() && self.covers(reader.launcher.cluster()))
+    /// Returns the workloads that the audit covers, each with the secrets that it references.
+    fn workloads(&self) -> impl Iterator<Item = &(Reader, Arc<Mentions>)> {
+        self.inventory.launchers.iter().filter(|(reader, _)| {
+            reader.region.is_none() && self.covers_cluster(reader.launcher.cluster())
+        })
     }
 }
 
 impl Context {
+    /// Audits the workloads, secrets and rotations in `scope`.
     pub async fn audit(&self, scope: &AuditScope) -> Result<Audit, Problem> {
         if let Some(cluster) = &scope.cluster {
+            // This fails with a helpful message if the cluster does not exist.
             self.services(cluster).await?;
         }
-        let (census, entries) = (self.census(&scope.regions, &[]).await?, self.store.list().await?);
-        let mut auditor =
-            Auditor { context: self, scope, census, entries, found: SecretLookup::default() };
-        let named = auditor.launchers().flat_map(|(_, mentions)| &mentions.parameters);
-        auditor.found = self
-            .look_up_named(named.map(|it| (it.name.clone(), it.alias.clone())).collect())
-            .await?;
+        let mut auditor = Auditor {
+            context: self,
+            scope,
+            inventory: self.census(&scope.regions, &[]).await?,
+            journals: self.store.list().await?,
+            secrets: SecretLookup::default(),
+        };
+        let referenced = auditor
+            .workloads()
+            .flat_map(|(_, mentions)| &mentions.parameters)
+            .map(|mention| (mention.name.clone(), mention.alias.clone()))
+            .collect();
+        auditor.secrets = self.look_up_named(referenced).await?;
 
-        let mut findings = auditor.drift();
-        findings.extend(auditor.missing());
-        findings.extend(auditor.rotations());
-        findings.extend(auditor.stale());
-        findings.extend(auditor.strays().await?);
-        findings.extend(auditor.plain_text());
+        let mut findings = auditor.find_drift();
+        findings.extend(auditor.find_missing_secrets());
+        findings.extend(auditor.find_rotations_needing_attention());
+        findings.extend(auditor.find_stale_tasks());
+        findings.extend(auditor.find_unused_secrets().await?);
+        findings.extend(auditor.find_plain_text_secrets());
         findings.sort_by_key(|finding| !finding.needs_action);
-        Ok(Audit { findings, coverage: auditor.census.coverage() })
+        Ok(Audit { findings, coverage: auditor.inventory.coverage() })
     }
 }

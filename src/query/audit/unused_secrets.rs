@@ -1,4 +1,5 @@
-//! Findings about parameters that belong to nothing. They are in no cluster, so every audit has them.
+//! Audit findings about orphans, and about secrets that nothing uses. Secrets are in no cluster, so
+//! an audit of one cluster reports these too.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,105 +7,138 @@ use super::{Auditor, Finding, FixCommand};
 use crate::aws::SecretFilter;
 use crate::domain::text::{count, list};
 use crate::domain::{Problem, SecretName, SecretReaders, TRASH_OF};
-use crate::query::orphans::{KeepReason, Orphan};
+use crate::query::orphans::{KeepReason, Orphan, find_orphans, find_rotation_needing};
 
 impl Auditor<'_> {
-    pub(super) async fn strays(&self) -> Result<Vec<Finding>, Problem> {
-        let (orphans, denial) = self.context.orphans(&self.census, &self.entries).await?;
-        let mut findings: Vec<_> = orphans.iter().filter_map(orphan_finding).collect();
-        findings.extend(denial.map(|why| Finding {
-            kind: "unchecked",
-            needs_action: false,
-            subject: "Secrets Manager".into(),
-            detail: format!("Orphans there were not looked for: {why}."),
-            mend: FixCommand::changeover(&["iam-policy"]),
-        }));
-
-        let mut in_use: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for orphan in orphans.iter().filter(|it| matches!(it.keep, Some(KeepReason::Read(_)))) {
-            in_use.entry(&orphan.rotation).or_default().push(orphan.name.to_string());
+    /// Finds orphans, and secrets under the audited paths that have no reader.
+    pub(super) async fn find_unused_secrets(&self) -> Result<Vec<Finding>, Problem> {
+        let search = find_orphans(self.context, &self.inventory, &self.journals).await?;
+        let mut findings: Vec<_> =
+            search.orphans.iter().filter_map(unused_orphan_finding).collect();
+        if let Some(denial) = &search.secrets_manager_denial {
+            findings.push(Finding {
+                kind: "unchecked",
+                needs_action: false,
+                subject: "Secrets Manager".into(),
+                detail: format!("It could not be searched for orphans: {}.", denial.in_brief()),
+                mend: FixCommand::PrintIamPolicy,
+            });
         }
-        findings.extend(in_use.into_iter().map(|(rotation, names)| Finding {
-            kind: "orphan",
-            needs_action: false,
-            subject: rotation.clone(),
-            detail: format!(
-                "No journal here knows this rotation, which made {} in use: {}.",
-                count(names.len(), "parameter"),
-                list(&names)
-            ),
-            mend: FixCommand::Changeover(["readers".into()].into_iter().chain(names).collect()),
-        }));
+        findings.extend(used_orphan_findings(&search.orphans));
 
-        let reported = orphans.iter().map(|orphan| &orphan.name).collect();
-        findings.extend(self.unread(&reported).await?);
+        let reported = search.orphans.iter().map(|orphan| &orphan.name).collect();
+        findings.extend(self.find_secrets_without_readers(&reported).await?);
         Ok(findings)
     }
 
-    async fn unread(&self, reported: &BTreeSet<&SecretName>) -> Result<Vec<Finding>, Problem> {
-        let mut listed = BTreeMap::new();
+    /// Finds the secrets under the audited paths that have no reader, apart from the trash and
+    /// those that are already `reported`.
+    async fn find_secrets_without_readers(
+        &self,
+        reported: &BTreeSet<&SecretName>,
+    ) -> Result<Vec<Finding>, Problem> {
+        let mut listings = BTreeMap::new();
         for path in &self.scope.paths {
-            listed.extend(self.context.aws.secrets.list(SecretFilter::Under(path)).await?);
+            listings.extend(self.context.aws.secrets.list(SecretFilter::Under(path)).await?);
         }
-        listed.retain(|name, listing| {
+        listings.retain(|name, listing| {
             let description = listing.metadata.description.as_deref().unwrap_or_default();
             !reported.contains(name) && !description.starts_with(TRASH_OF)
         });
-        let evidence =
-            self.context.evidence(&self.census, &Vec::from_iter(listed.into_keys())).await?;
-        let finding = |SecretReaders { name, hints, .. }| {
-            let (detail, mend) = match self.context.claimant(&self.entries, &name) {
-                Some(by) => (
-                    format!("Rotation {} replaced it, and needs it to go back.", by.id()),
-                    FixCommand::changeover(&["resume", by.id(), "--no-retain"]),
-                ),
-                None if hints.is_empty() && !name.is_in_ssm() => (
-                    "Nothing is seen to read it, but code may.".into(),
-                    FixCommand::aws(&[
-                        "secretsmanager",
-                        "delete-secret",
-                        "--secret-id",
-                        name.bare(),
-                    ]),
-                ),
-                None if hints.is_empty() => (
-                    "Nothing is seen to read it, but code may. Deleting it by hand has no undo."
-                        .into(),
-                    FixCommand::aws(&["ssm", "delete-parameter", "--name", name.as_str()]),
-                ),
-                None => (
-                    format!("No task definition refers to it, but {} hints at it.", list(hints)),
-                    FixCommand::changeover(&["readers", name.as_str()]),
-                ),
-            };
-            Finding { kind: "unread", needs_action: false, subject: name.to_string(), detail, mend }
+        let names: Vec<_> = listings.into_keys().collect();
+        let search = self.context.evidence(&self.inventory, &names).await?;
+        let without_readers =
+            search.parameters.into_iter().filter(|secret| secret.readers.is_empty());
+        Ok(without_readers.map(|secret| self.no_readers_finding(secret)).collect())
+    }
+
+    fn no_readers_finding(&self, secret: SecretReaders) -> Finding {
+        const NO_READER: &str = "No reader was found, but application code may still read it.";
+
+        let name = secret.name;
+        let subject = name.to_string();
+        let finding = |detail, fix| Finding {
+            kind: "unread",
+            needs_action: false,
+            subject,
+            detail,
+            mend: fix,
         };
-        Ok(evidence
-            .parameters
-            .into_iter()
-            .filter(|it| it.readers.is_empty())
-            .map(finding)
-            .collect())
+        if let Some(rotation) = find_rotation_needing(&name, self.context.account(), &self.journals)
+        {
+            let id = rotation.id();
+            finding(
+                format!("Rotation {id} replaced it, and needs it to roll back."),
+                FixCommand::DeleteOldSecrets { rotation_id: id.into() },
+            )
+        } else if !secret.hints.is_empty() {
+            finding(
+                format!(
+                    "No task definition references it, but {} mentions it.",
+                    list(secret.hints)
+                ),
+                FixCommand::ListReaders { names: vec![name] },
+            )
+        } else if name.is_in_ssm() {
+            finding(
+                format!("{NO_READER} Deleting it manually cannot be undone."),
+                FixCommand::DeleteParameter { name },
+            )
+        } else {
+            finding(NO_READER.into(), FixCommand::DeleteSecret { name })
+        }
     }
 }
 
-fn orphan_finding(Orphan { name, rotation, keep }: &Orphan) -> Option<Finding> {
-    let (needs_action, mend) = match keep {
-        None => (true, FixCommand::changeover(&["sweep", name.as_str()])),
-        Some(KeepReason::Registered(revision)) => (
-            true,
-            FixCommand::aws(&[
-                "ecs",
-                "deregister-task-definition",
-                "--task-definition",
-                revision.short(),
-            ]),
-        ),
-        Some(KeepReason::Young) => (false, FixCommand::changeover(&["readers", name.as_str()])),
-        Some(KeepReason::Trash) => (false, FixCommand::changeover(&["purge", rotation])),
-        Some(KeepReason::Read(_)) => return None,
+/// Returns the finding for an orphan, or `None` if the orphan is in use.
+fn unused_orphan_finding(orphan: &Orphan) -> Option<Finding> {
+    let name = orphan.name.clone();
+    let rotation_id = &orphan.rotation_id;
+    let fix = match &orphan.keep_reason {
+        None => FixCommand::Sweep { name },
+        Some(KeepReason::UsedByNewerRevision(revision)) => {
+            FixCommand::DeregisterRevision { revision: revision.clone() }
+        }
+        Some(KeepReason::TooRecent) => FixCommand::ListReaders { names: vec![name] },
+        Some(KeepReason::Trash) => FixCommand::PurgeTrash { rotation_id: rotation_id.clone() },
+        Some(KeepReason::InUse(_)) => return None,
     };
-    let state = keep.as_ref().map_or("nothing is seen to read it".into(), KeepReason::reason);
-    let detail = format!("Rotation {rotation} made it, and no journal here knows that; {state}.");
-    Some(Finding { kind: "orphan", needs_action, subject: name.to_string(), detail, mend })
+    let status = match &orphan.keep_reason {
+        Some(reason) => reason.to_string(),
+        None => "no reader was found".into(),
+    };
+    Some(Finding {
+        kind: "orphan",
+        needs_action: matches!(orphan.keep_reason, None | Some(KeepReason::UsedByNewerRevision(_))),
+        subject: orphan.name.to_string(),
+        detail: format!(
+            "It was created by rotation {rotation_id}, which is not in this state store; {status}."
+        ),
+        mend: fix,
+    })
+}
+
+/// Returns one finding for each rotation that created orphans which are in use.
+fn used_orphan_findings(orphans: &[Orphan]) -> Vec<Finding> {
+    let mut names_by_rotation: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for orphan in orphans {
+        if let Some(KeepReason::InUse(_)) = orphan.keep_reason {
+            names_by_rotation.entry(&orphan.rotation_id).or_default().push(orphan.name.clone());
+        }
+    }
+    let mut findings = Vec::new();
+    for (rotation_id, names) in names_by_rotation {
+        findings.push(Finding {
+            kind: "orphan",
+            needs_action: false,
+            subject: rotation_id.clone(),
+            detail: format!(
+                "This rotation is not in this state store. It created {} still in use: {}.",
+                count(names.len(), "secret"),
+                list(&names)
+            ),
+            mend: FixCommand::ListReaders { names },
+        });
+    }
+    findings
 }

@@ -1,154 +1,160 @@
-//! Findings about what can start a task.
+//! Audit findings about workloads: the services, triggers and anything else that can start a task.
 
 use std::collections::BTreeSet;
 
 use super::{Auditor, Finding, FixCommand};
 use crate::domain::text::{all_of, count};
-use crate::domain::{Mentions, Reader, ReaderKind, SecretMention};
-use crate::machine::{Effect, Step};
-use crate::query::inspect::stale;
+use crate::domain::{Mentions, Reader, ReaderKind, SecretMention, SecretName};
+use crate::machine::{Effect, Rotation, Step};
+use crate::query::inspect::count_stale_tasks;
 
 impl Auditor<'_> {
-    pub(super) fn missing(&self) -> impl Iterator<Item = Finding> {
-        self.launchers().flat_map(move |(reader, mentions)| {
-            let (mut seen, named) = (BTreeSet::new(), mentions.parameters.iter());
-            let gone = named.filter(move |it| self.is_gone(it) && seen.insert(&it.name));
-            gone.map(move |mention| Finding {
-                kind: "missing",
-                // Nothing is known to start a task of these two again.
-                needs_action: !matches!(
-                    reader.launcher,
-                    ReaderKind::Family(_) | ReaderKind::Task { .. }
-                ),
-                subject: mention.name.to_string(),
-                detail: match self.found.is_missing(&mention.name) {
-                    true => format!("It does not exist, so {reader} cannot start a task."),
-                    false => format!(
-                        "It was made again under another ARN, so {reader} cannot start a task."
-                    ),
-                },
-                mend: self.bring_back(reader, mention, mentions),
-            })
-        })
+    /// Finds references to secrets that do not exist.
+    pub(super) fn find_missing_secrets(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (reader, mentions) in self.workloads() {
+            // Nothing is known to start a standalone task again, or a task definition that has no
+            // service.
+            let starts_tasks =
+                !matches!(reader.launcher, ReaderKind::Family(_) | ReaderKind::Task { .. });
+            let mut reported = BTreeSet::new();
+            for mention in &mentions.parameters {
+                if !self.is_broken(mention) || !reported.insert(&mention.name) {
+                    continue;
+                }
+                let cause = if self.secrets.is_missing(&mention.name) {
+                    "It does not exist"
+                } else {
+                    "It was deleted and created again with a new ARN"
+                };
+                findings.push(Finding {
+                    kind: "missing",
+                    needs_action: starts_tasks,
+                    subject: mention.name.to_string(),
+                    detail: format!("{cause}, so {reader} cannot start a task."),
+                    mend: self.fix_for_missing_secret(reader, mention, mentions),
+                });
+            }
+        }
+        findings
     }
 
-    fn is_gone(&self, mention: &SecretMention) -> bool {
-        self.found.is_missing(&mention.name) || self.found.is_replaced(mention.alias.as_ref())
+    /// Returns whether `mention` refers to a secret that does not exist, or to an outdated ARN.
+    fn is_broken(&self, mention: &SecretMention) -> bool {
+        self.secrets.is_missing(&mention.name) || self.secrets.is_replaced(mention.alias.as_ref())
     }
 
-    fn bring_back(
+    fn fix_for_missing_secret(
         &self,
         reader: &Reader,
-        SecretMention { name, variable, .. }: &SecretMention,
-        all: &Mentions,
+        missing: &SecretMention,
+        all_mentions: &Mentions,
     ) -> FixCommand {
-        let deleter = self.journals().find(|(_, rotation)| {
-            let deletion = rotation.live(&Step::Delete.secret(name));
-            deletion
-                .and_then(Effect::tombstone)
-                .is_some_and(|it| it.survivor.is_some() || it.recoverable.is_some())
-        });
-        match (deleter, reader.service(), variable) {
-            (Some((_, rotation)), ..) => {
-                FixCommand::changeover(&["rollback", rotation.id(), "--to", "delete"])
-            }
-            _ if !name.is_in_ssm() && self.found.is_missing(name) => {
-                FixCommand::aws(&["secretsmanager", "restore-secret", "--secret-id", name.bare()])
-            }
-            // No task starts until every one of them exists.
-            (None, Some(service), Some(_)) => {
-                let gone = all.parameters.iter().filter(|it| self.is_gone(it));
-                let sets =
-                    gone.filter_map(|it| Some(format!("--set={}=prompt", it.variable.as_ref()?)));
-                let words =
-                    ["run", "--service", &service.to_string(), "--emergency"].map(String::from);
-                FixCommand::Changeover(words.into_iter().chain(BTreeSet::from_iter(sets)).collect())
-            }
-            _ if !name.is_in_ssm() => FixCommand::changeover(&["readers", name.as_str()]),
-            _ => FixCommand::aws(&[
-                "ssm",
-                "put-parameter",
-                "--name",
-                name.as_str(),
-                "--type",
-                "SecureString",
-                "--value",
-                "file://VALUE",
-            ]),
+        let name = missing.name.clone();
+        if let Some((_, rotation)) =
+            self.rotations().find(|(_, rotation)| can_restore(rotation, &name))
+        {
+            return FixCommand::RestoreDeletedSecrets { rotation_id: rotation.id().into() };
+        }
+        if !name.is_in_ssm() && self.secrets.is_missing(&name) {
+            return FixCommand::RestoreSecret { name };
+        }
+        if let Some(service) = reader.service()
+            && missing.variable.is_some()
+        {
+            // No task starts until all of the service's secrets exist, so one fix covers them all.
+            let variables = all_mentions
+                .parameters
+                .iter()
+                .filter(|mention| self.is_broken(mention))
+                .filter_map(|mention| mention.variable.clone())
+                .collect();
+            return FixCommand::ReplaceMissingSecrets { service: service.clone(), variables };
+        }
+        if name.is_in_ssm() {
+            FixCommand::CreateParameter { name: Some(name) }
+        } else {
+            FixCommand::ListReaders { names: vec![name] }
         }
     }
 
-    pub(super) fn stale(&self) -> impl Iterator<Item = Finding> {
-        self.launchers().filter(|(reader, _)| !reader.outgoing).filter_map(|(reader, mentions)| {
-            let service = reader.service()?;
-            let tasks = self.census.tasks.get(service)?.iter();
-            let tasks = tasks.filter(|task| Some(&task.revision) == reader.revision.as_ref());
-            let changed =
-                mentions.parameters.iter().filter(|it| !it.pinned && !self.is_gone(it)).filter_map(
-                    |mention| {
-                        let behind = stale(tasks.clone(), self.found.listed.get(&mention.name)?);
-                        (behind > 0).then_some((&mention.name, behind))
-                    },
-                );
-            let (names, behind): (BTreeSet<_>, Vec<_>) = changed.unzip();
-            Some(Finding {
-                kind: "stale",
-                needs_action: true,
-                subject: service.to_string(),
-                detail: format!(
-                    "{} started before the last change to {}.",
-                    count(behind.into_iter().max()?, "running task"),
-                    all_of(names)
-                ),
-                mend: match self.census.by_code_deploy.contains(service) {
-                    true => FixCommand::aws(&[
-                        "deploy",
-                        "create-deployment",
-                        "--cli-input-json",
-                        "file://DEPLOYMENT",
-                    ]),
-                    false => FixCommand::aws(&[
-                        "ecs",
-                        "update-service",
-                        "--cluster",
-                        &service.cluster,
-                        "--service",
-                        &service.name,
-                        "--force-new-deployment",
-                    ]),
-                },
-            })
+    /// Finds services with tasks that started before one of their secrets last changed.
+    pub(super) fn find_stale_tasks(&self) -> Vec<Finding> {
+        self.workloads()
+            .filter(|(reader, _)| !reader.outgoing)
+            .filter_map(|(reader, mentions)| self.stale_tasks_finding(reader, mentions))
+            .collect()
+    }
+
+    fn stale_tasks_finding(&self, reader: &Reader, mentions: &Mentions) -> Option<Finding> {
+        let service = reader.service()?;
+        let all_tasks = self.inventory.tasks.get(service)?;
+        let tasks =
+            all_tasks.iter().filter(|task| Some(&task.revision) == reader.revision.as_ref());
+
+        let mut changed_secrets = BTreeSet::new();
+        let mut most_stale_tasks = 0;
+        for mention in &mentions.parameters {
+            if mention.pinned || self.is_broken(mention) {
+                continue;
+            }
+            let Some(listing) = self.secrets.listed.get(&mention.name) else { continue };
+            let stale_tasks = count_stale_tasks(tasks.clone(), listing);
+            if stale_tasks > 0 {
+                changed_secrets.insert(&mention.name);
+                most_stale_tasks = most_stale_tasks.max(stale_tasks);
+            }
+        }
+        if changed_secrets.is_empty() {
+            return None;
+        }
+
+        let fix = if self.inventory.by_code_deploy.contains(service) {
+            FixCommand::CreateCodeDeployDeployment
+        } else {
+            FixCommand::ForceNewDeployment { service: service.clone() }
+        };
+        Some(Finding {
+            kind: "stale",
+            needs_action: true,
+            subject: service.to_string(),
+            detail: format!(
+                "{} started before the last change to {}.",
+                count(most_stale_tasks, "running task"),
+                all_of(changed_secrets)
+            ),
+            mend: fix,
         })
     }
 
-    pub(super) fn plain_text(&self) -> impl Iterator<Item = Finding> {
-        let current = self.launchers().filter(|(reader, _)| !reader.outgoing);
-        current.flat_map(|(reader, mentions)| {
-            mentions.plain_secrets.iter().map(move |variable| Finding {
-                kind: "plain-text",
-                needs_action: false,
-                subject: variable.clone(),
-                detail: format!("It looks like a secret, and {reader} has it in its environment."),
-                mend: match reader.service() {
-                    Some(service) => FixCommand::changeover(&[
-                        "run",
-                        "--service",
-                        &service.to_string(),
-                        "--set",
-                        &format!("{variable}=environment"),
-                    ]),
-                    None => FixCommand::aws(&[
-                        "ssm",
-                        "put-parameter",
-                        "--name",
-                        "NAME",
-                        "--type",
-                        "SecureString",
-                        "--value",
-                        "file://VALUE",
-                    ]),
-                },
-            })
-        })
+    /// Finds plain-text environment variables that look like secrets.
+    pub(super) fn find_plain_text_secrets(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (reader, mentions) in self.workloads().filter(|(reader, _)| !reader.outgoing) {
+            for variable in &mentions.plain_secrets {
+                let fix = match reader.service() {
+                    Some(service) => FixCommand::MoveToSecret {
+                        service: service.clone(),
+                        variable: variable.clone(),
+                    },
+                    None => FixCommand::CreateParameter { name: None },
+                };
+                findings.push(Finding {
+                    kind: "plain-text",
+                    needs_action: false,
+                    subject: variable.clone(),
+                    detail: format!("It looks like a secret, but {reader} sets it in plain text."),
+                    mend: fix,
+                });
+            }
+        }
+        findings
     }
+}
+
+/// Returns whether `rotation` deleted the secret `name`, and can still restore it.
+fn can_restore(rotation: &Rotation, name: &SecretName) -> bool {
+    let tombstone = rotation.live(&Step::Delete.secret(name)).and_then(Effect::tombstone);
+    tombstone
+        .is_some_and(|tombstone| tombstone.survivor.is_some() || tombstone.recoverable.is_some())
 }

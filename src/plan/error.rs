@@ -1,0 +1,77 @@
+//! The reasons why a plan cannot be turned into a proposal.
+
+use thiserror::Error;
+
+use crate::domain::text::suggestion;
+use crate::domain::{Account, ErrorKind, Problem, Remedy, SecretName};
+
+/// A plan is incomplete, or cannot be carried out in this account.
+#[derive(Debug, Error)]
+pub enum PlanError {
+    /// The plan is restricted to another account.
+    #[error("the plan is for account {expected}")]
+    WrongAccount { expected: String, actual: Account },
+    /// The plan is restricted to another region.
+    #[error("the plan is for region {expected}")]
+    WrongRegion { expected: String, actual: Account },
+    /// The plan lists no service.
+    #[error("the plan has no service")]
+    NoServices,
+    /// The plan neither renames a secret nor changes a variable.
+    #[error("the plan changes nothing")]
+    NoChanges,
+    /// The plan lists a rule or schedule that is not among the `known` ones that run ECS tasks.
+    #[error("there is no {kind} {name} that runs an ECS task")]
+    UnknownTrigger { kind: &'static str, name: String, known: Vec<String> },
+    /// The plan adds readers, but an earlier rotation has already updated its service without them.
+    #[error("rotation {rotation_id} has already updated the service, but not the other readers")]
+    ReadersAddedTooLate { rotation_id: String },
+    /// A secret cannot be rotated by this tool, for example because an AWS service manages it.
+    #[error("{name} cannot be rotated")]
+    NotRotatable { name: SecretName, reason: String },
+}
+
+impl From<PlanError> for Problem {
+    fn from(error: PlanError) -> Self {
+        let summary = error.to_string();
+        let problem = match &error {
+            PlanError::WrongAccount { actual, .. } | PlanError::WrongRegion { actual, .. } => {
+                ErrorKind::Refused
+                    .problem(summary)
+                    .because(format!("the current credentials and settings are for {actual}"))
+                    .next("Sign in to the plan's account and region.")
+                    .offering(Remedy::ChooseProfile)
+                    .offering(Remedy::ChooseRegion)
+            }
+            PlanError::NoServices => ErrorKind::Input
+                .problem(summary)
+                .next("Choose a service.")
+                .offering(Remedy::ChooseService),
+            PlanError::NoChanges => ErrorKind::Input
+                .problem(summary)
+                .next("Rename a secret, or give one a new value.")
+                .offering(Remedy::RenameSecret)
+                .offering(Remedy::SetValue),
+            PlanError::UnknownTrigger { name, known, .. } => {
+                let did_you_mean = suggestion(name, known.iter().map(String::as_str));
+                ErrorKind::Input.problem(summary).next(format!(
+                    "Check its name, and its event bus or schedule group.{did_you_mean}"
+                ))
+            }
+            PlanError::ReadersAddedTooLate { .. } => ErrorKind::Refused
+                .problem(summary)
+                .next("Roll it back and run this again, or update the other services separately.")
+                .offering(Remedy::ReferenceExistingSecret),
+            PlanError::NotRotatable { reason, .. } => {
+                ErrorKind::Refused.problem(summary).because(reason).next("Remove it from the plan.")
+            }
+        };
+        problem.with_source(error)
+    }
+}
+
+/// Returns the problem that says that the secret `name` cannot be rotated, and why.
+// @rename not_rotatable
+pub fn untouchable(name: &SecretName, reason: &str) -> Problem {
+    PlanError::NotRotatable { name: name.clone(), reason: reason.into() }.into()
+}

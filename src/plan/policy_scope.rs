@@ -1,0 +1,209 @@
+//! Collects the AWS resources that a rotation touches, from which its IAM policy is written.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Proposal;
+use crate::aws::concurrently;
+use crate::context::Context;
+use crate::domain::{
+    Account, Metadata, Problem, SecretBackend, SecretOperation, TaskDefinition, Tier, TriggerRef,
+};
+
+/// A set of ARNs, which may contain wildcards.
+pub(super) type Arns = BTreeSet<String>;
+
+/// The resources that a rotation touches, grouped by what it does to them.
+#[derive(Clone, Default)]
+pub struct PolicyScope {
+    pub(super) partition: String,
+    /// The regions that are searched for readers. Empty means any region.
+    pub(super) regions: BTreeSet<String>,
+    /// Whether the plan cannot run without listing rules and schedules.
+    pub(super) needs_trigger_search: bool,
+    /// Whether the plan uses strict mode, in which every search for readers must succeed.
+    pub(super) is_strict: bool,
+    /// The secrets that the rotation reads or changes, by store and operation.
+    pub(super) secrets: BTreeMap<(SecretBackend, SecretOperation), Arns>,
+    /// The other secrets in its task definitions, which are read only to mask them in logs.
+    pub(super) masked_secrets: BTreeMap<SecretBackend, Arns>,
+    /// The Secrets Manager secrets that it creates, to which it may copy a resource policy.
+    pub(super) created_secrets: Arns,
+    /// The new Secrets Manager secrets to which it copies earlier versions.
+    pub(super) versioned_secrets: Arns,
+    pub(super) deployment_groups: Arns,
+    /// The CodeDeploy applications of the deployment groups.
+    pub(super) applications: Arns,
+    pub(super) kms_keys: Arns,
+    /// Whether a secret may be outside the Standard tier, and so need `kms:GenerateDataKey`.
+    pub(super) needs_data_keys: bool,
+    pub(super) task_definitions: Arns,
+    /// The task roles and execution roles of the task definitions.
+    pub(super) task_roles: Arns,
+    /// The services that are deployed by ECS, and not by CodeDeploy.
+    pub(super) services: Arns,
+    pub(super) rules: Arns,
+    pub(super) schedules: Arns,
+    /// The roles with which the rules and schedules run tasks.
+    pub(super) trigger_roles: Arns,
+}
+
+impl PolicyScope {
+    /// Returns a scope that covers any rotation, in any account and region.
+    // @rename for_any_rotation
+    pub fn anything() -> Self {
+        use SecretBackend::{SecretsManager, Ssm};
+        use SecretOperation::{Create, Delete, Retain};
+
+        let any = |service, resource| Arns::from([format!("arn:aws:{service}:*:*:{resource}")]);
+        let any_parameter = any("ssm", "parameter/*");
+        let any_secret = any("secretsmanager", "secret:*");
+        let any_role = Arns::from(["arn:aws:iam::*:role/*".into()]);
+        Self {
+            partition: "aws".into(),
+            secrets: BTreeMap::from([
+                ((Ssm, Create), any_parameter.clone()),
+                ((Ssm, Retain), any_parameter),
+                ((SecretsManager, Create), any_secret.clone()),
+                ((SecretsManager, Delete), any_secret.clone()),
+                ((SecretsManager, Retain), any_secret.clone()),
+            ]),
+            created_secrets: any_secret.clone(),
+            versioned_secrets: any_secret,
+            deployment_groups: any("codedeploy", "deploymentgroup:*"),
+            applications: any("codedeploy", "application:*"),
+            kms_keys: any("kms", "key/*"),
+            needs_data_keys: true,
+            task_definitions: any("ecs", "task-definition/*"),
+            services: any("ecs", "service/*"),
+            rules: any("events", "rule/*"),
+            schedules: any("scheduler", "schedule/*"),
+            trigger_roles: any_role.clone(),
+            task_roles: any_role,
+            ..Self::default()
+        }
+    }
+
+    /// Replaces each secret with a wildcard for its whole path, which shortens the policy.
+    // @rename with_path_wildcards
+    pub fn by_path(mut self) -> Self {
+        for arns in self.secrets.values_mut().chain(self.masked_secrets.values_mut()) {
+            *arns = arns.iter().map(|arn| path_wildcard(arn).unwrap_or(arn.clone())).collect();
+        }
+        self
+    }
+
+    /// Adds the secrets that `proposal` reads or changes, and their places in the trash.
+    fn add_secrets(
+        &mut self,
+        proposal: &Proposal,
+        account: &Account,
+        definitions: &[TaskDefinition],
+    ) {
+        let Proposal { plan, scope, .. } = proposal;
+        let operations = SecretOperation::all(plan, scope);
+        for (&name, &operation) in &operations {
+            self.secrets.entry((name.vault(), operation)).or_default().insert(name.arn(account));
+            let created = self.secrets.entry((name.vault(), SecretOperation::Create)).or_default();
+            // The last segment of this example name is replaced by the wildcard.
+            if let Some(trash_path) = &plan.cleanup.trash
+                && let Ok(in_trash) = name.beside(trash_path, "any")
+            {
+                created.extend(path_wildcard(&in_trash.arn(account)));
+            }
+        }
+        let created = self.secrets.get(&(SecretBackend::SecretsManager, SecretOperation::Create));
+        self.created_secrets = created.cloned().unwrap_or_default();
+
+        for name in definitions.iter().flat_map(|definition| definition.parameters(account)) {
+            if !operations.contains_key(&name) {
+                self.masked_secrets.entry(name.vault()).or_default().insert(name.arn(account));
+            }
+        }
+        for change in &scope.changes {
+            let is_within_secrets_manager =
+                !change.new.is_in_ssm() && change.old.as_ref().is_some_and(|old| !old.is_in_ssm());
+            let creates_secret = !change.is_in_place() && !plan.use_existing;
+            if is_within_secrets_manager && creates_secret && !change.pins.is_empty() {
+                self.versioned_secrets.insert(change.new.arn(account));
+            }
+        }
+    }
+
+    /// Adds the task definitions, services, deployment groups and triggers that `proposal` updates.
+    fn add_workloads(
+        &mut self,
+        proposal: &Proposal,
+        account: &Account,
+        definitions: &[TaskDefinition],
+    ) {
+        for definition in definitions {
+            let any_revision = format!("task-definition/{}:*", definition.arn.family());
+            self.task_definitions.insert(account.arn("ecs", &any_revision));
+            for role in definition.roles() {
+                self.task_roles.insert(account.role_arn(role));
+            }
+        }
+        for target in &proposal.scope.targets {
+            if let Some(group) = &target.group {
+                self.deployment_groups.insert(group.arn(account));
+                self.applications.insert(group.application_arn(account));
+            } else {
+                self.services.insert(account.arn("ecs", &format!("service/{}", target.service)));
+            }
+        }
+        for trigger in &proposal.scope.triggers {
+            match trigger.id {
+                TriggerRef::Rule { .. } => self.rules.insert(trigger.id.arn(account)),
+                TriggerRef::Schedule { .. } => self.schedules.insert(trigger.id.arn(account)),
+            };
+            self.trigger_roles.insert(account.role_arn("*"));
+        }
+    }
+}
+
+/// Replaces the last path segment of `arn` with `*`. Returns `None` if it has no path.
+fn path_wildcard(arn: &str) -> Option<String> {
+    let (path, _) = arn.rsplit_once('/')?;
+    Some(format!("{path}/*"))
+}
+
+impl Context {
+    /// Returns the resources that running, resuming and rolling back `proposal` can touch.
+    // @rename policy_scope
+    pub async fn reach(&self, proposal: &Proposal) -> Result<PolicyScope, Problem> {
+        let Proposal { plan, scope, .. } = proposal;
+        let account = self.account();
+        let definitions =
+            concurrently(scope.sources().into_iter().map(|revision| self.definition(revision)))
+                .await?;
+        let names: Vec<_> = SecretOperation::all(plan, scope).into_keys().cloned().collect();
+        let existing = self.aws.secrets.describe(&names).await?;
+        let all_metadata: Vec<_> = existing.values().chain(proposal.becoming.values()).collect();
+
+        let key_ids: BTreeSet<_> =
+            all_metadata.iter().copied().filter_map(Metadata::customer_key).collect();
+        let mut kms_keys = Arns::new();
+        for key_id in key_ids {
+            kms_keys.insert(match self.aws.access.key(key_id).await {
+                Ok(Some(key)) => key.arn,
+                Ok(None) | Err(_) => account.arn("kms", "key/*"),
+            });
+        }
+
+        let mut policy_scope = PolicyScope {
+            partition: account.partition.clone(),
+            regions: plan.cleanup.regions.iter().chain([&account.region]).cloned().collect(),
+            needs_trigger_search: plan.include_readers
+                || !plan.rules.is_empty()
+                || !plan.schedules.is_empty(),
+            is_strict: plan.cleanup.strict,
+            needs_data_keys: plan.allow_advanced
+                || all_metadata.iter().any(|metadata| metadata.tier != Tier::Standard),
+            kms_keys,
+            ..PolicyScope::default()
+        };
+        policy_scope.add_secrets(proposal, account, &definitions);
+        policy_scope.add_workloads(proposal, account, &definitions);
+        Ok(policy_scope)
+    }
+}

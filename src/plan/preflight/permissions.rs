@@ -1,0 +1,328 @@
+//! Checks the permissions that the execution role and the operator need for a rotation.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::aws_errors::{abort_on_bad_credentials, unknown_because};
+use super::iam_simulator::{AccessResource, Principal, RequiredAccess};
+use super::{KmsKeys, Preflight};
+use crate::aws::{AwsError, concurrently};
+use crate::domain::verdict::ExecutionRole;
+use crate::domain::{
+    CheckIssue, Metadata, SecretBackend, SecretName, SecretOperation, Tags, Tier, TriggerRef,
+    ValueOrigin,
+};
+use crate::plan::Proposal;
+
+/// Maps each secret that tasks will read to the secret that it replaces, if any.
+type Replacements<'a> = BTreeMap<&'a SecretName, Option<&'a SecretName>>;
+
+/// Maps a list of actions to the resources on which they are needed.
+type ResourcesByActions = BTreeMap<&'static [&'static str], Vec<AccessResource>>;
+
+impl Preflight<'_> {
+    /// Checks that each execution role can read and decrypt the new secrets of its tasks.
+    pub(super) async fn execution_role_issues(
+        &self,
+        keys: &KmsKeys<'_>,
+    ) -> Result<Vec<CheckIssue>, AwsError> {
+        let account = self.context.account();
+        let scope = &self.proposal.scope;
+        let mut replacements = Replacements::new();
+        for change in &scope.changes {
+            replacements.insert(&change.new, change.old.as_ref());
+        }
+        for change in &scope.rewires {
+            if let Some(new) = &change.to {
+                replacements.insert(new, change.old.as_ref());
+            }
+        }
+
+        let mut by_role: BTreeMap<_, Replacements> = BTreeMap::new();
+        for definition in self.definitions {
+            let referenced = scope.rewrite(definition, account).parameters(account);
+            let used = replacements.iter().filter(|(new, _)| referenced.contains(new));
+            by_role.entry(definition.execution_role()).or_default().extend(used);
+        }
+        let checks = by_role
+            .into_iter()
+            .map(|(role, replacements)| self.check_execution_role(role, replacements, keys));
+        Ok(concurrently(checks).await?.concat())
+    }
+
+    async fn check_execution_role(
+        &self,
+        role: Option<&str>,
+        replacements: Replacements<'_>,
+        keys: &KmsKeys<'_>,
+    ) -> Result<Vec<CheckIssue>, AwsError> {
+        let Some(role) = role else {
+            let fix = "Give the task definition an executionRoleArn.";
+            return Ok(vec![CheckIssue::failed("there is no execution role to read secrets", fix)]);
+        };
+        let involved = &self.secrets.involved;
+        let mut parameters = Vec::new();
+        let mut secrets = Vec::new();
+        let mut kms_keys = Vec::new();
+        let mut issues = Vec::new();
+        for (new, old) in replacements {
+            let Some(metadata) = self.proposal.becoming.get(new).or(involved.get(new)) else {
+                continue;
+            };
+            let mut resource = self.secret_resource(new, Some(metadata));
+            // Access to an old secret in the other store says nothing about this one.
+            if let Some(old) = old
+                && old.vault() == new.vault()
+            {
+                resource.known_good = Some(Box::new(self.secret_resource(old, involved.get(old))));
+            }
+            match new.vault() {
+                SecretBackend::Ssm => parameters.push(resource),
+                SecretBackend::SecretsManager => secrets.push(resource),
+            }
+
+            if let Some(mut key) = self.key_resource(new, metadata, keys) {
+                let old_key = old.and_then(|old| self.key_resource(old, involved.get(old)?, keys));
+                key.known_good = old_key.map(Box::new);
+                kms_keys.push(key);
+            }
+            if let Some(key_id) = metadata.customer_key()
+                && let Err(error) = &keys[key_id]
+            {
+                issues.push(unknown_because(error));
+            }
+        }
+
+        let requirements = [
+            RequiredAccess { actions: &["ssm:GetParameters"], resources: parameters },
+            RequiredAccess { actions: &["secretsmanager:GetSecretValue"], resources: secrets },
+            RequiredAccess { actions: &["kms:Decrypt"], resources: kms_keys },
+        ];
+        let arn = self.context.account().role_arn(role);
+        let name = ExecutionRole { arn: Some(arn.clone()), reads: Vec::new() }.name();
+        let principal = Principal { context: self.context, arn, name };
+        issues.extend(principal.find_missing_permissions(&requirements).await?);
+        Ok(issues)
+    }
+
+    /// Checks that the operator may perform every step of the rotation, and roll each one back.
+    pub(super) async fn operator_issues(
+        &self,
+        keys: &KmsKeys<'_>,
+    ) -> Result<Vec<CheckIssue>, AwsError> {
+        const COMPARE_MANUALLY: &str = "Compare your policies with the documented permissions.";
+
+        let Some(operator) = self.operator_principal().await? else {
+            let detail = format!("IAM cannot simulate {}", self.context.aws.identity.arn);
+            return Ok(vec![CheckIssue::unknown(detail, COMPARE_MANUALLY)]);
+        };
+        // The operator has just described this service, so a denial shows that the simulator does
+        // not see all of their policies.
+        let service = format!("service/{}", self.services[0].service.id);
+        let service = AccessResource::from(self.context.account().arn("ecs", &service));
+        let decision = operator.simulate_one("ecs:DescribeServices", &service).await;
+        match abort_on_bad_credentials(decision)? {
+            Ok(Some(decision)) if decision.allowed => {}
+            Ok(_) => {
+                let detail = "the IAM simulator denies a call that you have just made successfully";
+                return Ok(vec![CheckIssue::unknown(detail, COMPARE_MANUALLY)]);
+            }
+            Err(error) => return Ok(vec![unknown_because(&error)]),
+        }
+
+        let mut requirements = self.workload_requirements();
+        requirements.extend(self.secret_requirements(keys));
+        let mut issues = operator.find_missing_permissions(&requirements).await?;
+        issues.extend(keys.values().filter_map(|key| key.as_ref().err()).map(unknown_because));
+        Ok(issues)
+    }
+
+    /// Returns the IAM user or role that the operator is signed in as. Returns `None` for the root
+    /// user and for federated users, which cannot be simulated.
+    async fn operator_principal(&self) -> Result<Option<Principal<'_>>, AwsError> {
+        let context = self.context;
+        let caller_arn = &context.aws.identity.arn;
+        let resource = caller_arn.splitn(6, ':').last().unwrap_or_default();
+        let segments: Vec<_> = resource.split('/').collect();
+        match segments[..] {
+            ["user", .., user] => Ok(Some(Principal {
+                context,
+                arn: caller_arn.clone(),
+                name: format!("user {user}"),
+            })),
+            // The simulator needs the ARN of the role, not of the role session.
+            ["assumed-role", role, _] => {
+                let arn = abort_on_bad_credentials(context.aws.access.role_arn(role).await)?
+                    .unwrap_or_else(|_| context.account().role_arn(role));
+                Ok(Some(Principal { context, arn, name: format!("your role {role}") }))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Returns the access that is needed to register task definitions and to deploy them.
+    fn workload_requirements(&self) -> Vec<RequiredAccess> {
+        let account = self.context.account();
+        let mut new_revisions = BTreeSet::new();
+        let mut roles = BTreeSet::new();
+        for definition in self.definitions {
+            let source = &definition.arn;
+            let copy = format!("task-definition/{}:{}", source.family(), source.number() + 1);
+            new_revisions.insert(account.arn("ecs", &copy));
+            for role in definition.roles() {
+                roles.insert(account.role_arn(role));
+            }
+        }
+
+        let mut services = BTreeSet::new();
+        let mut deployment_groups = BTreeSet::new();
+        let mut applications = BTreeSet::new();
+        for target in &self.proposal.scope.targets {
+            if let Some(group) = &target.group {
+                deployment_groups.insert(group.arn(account));
+                applications.insert(group.application_arn(account));
+            } else {
+                services.insert(account.arn("ecs", &format!("service/{}", target.service)));
+            }
+        }
+
+        let mut rules = BTreeSet::new();
+        let mut schedules = BTreeSet::new();
+        for trigger in &self.proposal.scope.triggers {
+            match trigger.id {
+                TriggerRef::Rule { .. } => rules.insert(trigger.id.arn(account)),
+                TriggerRef::Schedule { .. } => schedules.insert(trigger.id.arn(account)),
+            };
+        }
+
+        let require = |actions: &'static [&'static str], arns: BTreeSet<String>| RequiredAccess {
+            actions,
+            resources: arns.into_iter().map(AccessResource::from).collect(),
+        };
+        vec![
+            require(&["ecs:RegisterTaskDefinition", "ecs:TagResource"], new_revisions),
+            require(&["ecs:DeregisterTaskDefinition"], BTreeSet::from(["*".into()])),
+            require(&["iam:PassRole"], roles),
+            require(&["ecs:UpdateService"], services),
+            require(
+                &["codedeploy:CreateDeployment", "codedeploy:StopDeployment"],
+                deployment_groups,
+            ),
+            require(&["codedeploy:RegisterApplicationRevision"], applications),
+            require(&["events:PutTargets"], rules),
+            require(&["scheduler:UpdateSchedule"], schedules),
+        ]
+    }
+
+    /// Returns the access that is needed to the secrets, to their KMS keys and to the trash.
+    fn secret_requirements(&self, keys: &KmsKeys) -> Vec<RequiredAccess> {
+        let Proposal { plan, scope, .. } = self.proposal;
+        let mut required = ResourcesByActions::new();
+        for (name, operation) in SecretOperation::all(plan, scope) {
+            let new_metadata = if plan.in_place { None } else { self.proposal.becoming.get(name) };
+            let metadata = new_metadata.or(self.secrets.involved.get(name));
+            self.require_operation(&mut required, operation, name, metadata, keys);
+        }
+        if let Some(trash_path) = &plan.cleanup.trash {
+            for (name, metadata) in self.secrets_that_may_be_trashed() {
+                let metadata = metadata.map(|metadata| metadata.carried_to(name));
+                // The rotation has no ID yet, so an example name in the trash is simulated.
+                let Ok(in_trash) = name.beside(trash_path, "id/1") else { continue };
+                let operation = SecretOperation::Create;
+                self.require_operation(
+                    &mut required,
+                    operation,
+                    &in_trash,
+                    metadata.as_ref(),
+                    keys,
+                );
+            }
+        }
+        required
+            .into_iter()
+            .map(|(actions, resources)| RequiredAccess { actions, resources })
+            .collect()
+    }
+
+    /// Returns the secrets whose changes may put a value in the trash. A renamed value still exists
+    /// under its other name, so it does not need the trash.
+    fn secrets_that_may_be_trashed(&self) -> Vec<(&SecretName, Option<&Metadata>)> {
+        let scope = &self.proposal.scope;
+        let mut secrets = Vec::new();
+        for change in &scope.changes {
+            if change.origin != ValueOrigin::Copy {
+                secrets.push((&change.new, self.proposal.becoming.get(&change.new)));
+            }
+        }
+        for old in scope.rewires.iter().filter_map(|change| change.old.as_ref()) {
+            if old.is_in_ssm() {
+                secrets.push((old, self.secrets.involved.get(old)));
+            }
+        }
+        secrets
+    }
+
+    /// Adds the access that `operation` needs to the secret `name` and to its KMS key.
+    fn require_operation(
+        &self,
+        required: &mut ResourcesByActions,
+        operation: SecretOperation,
+        name: &SecretName,
+        metadata: Option<&Metadata>,
+        keys: &KmsKeys,
+    ) {
+        let secret = self.secret_resource(name, metadata);
+        required.entry(operation.actions(name.vault())).or_default().push(secret);
+
+        let Some(metadata) = metadata else { return };
+        let Some(key) = self.key_resource(name, metadata, keys) else { return };
+        if operation.writes() {
+            let encrypt: &[_] = if metadata.tier == Tier::Standard {
+                &["kms:Encrypt"]
+            } else {
+                &["kms:GenerateDataKey"]
+            };
+            required.entry(encrypt).or_default().push(key.clone());
+        }
+        required.entry(&["kms:Decrypt"]).or_default().push(key);
+    }
+
+    /// Returns the secret `name` as a resource to simulate, with its tags as condition keys.
+    fn secret_resource(&self, name: &SecretName, metadata: Option<&Metadata>) -> AccessResource {
+        let store_prefix =
+            if name.is_in_ssm() { "ssm:resourceTag" } else { "secretsmanager:ResourceTag" };
+        let mut condition_keys = Tags::new();
+        for (key, value) in metadata.into_iter().flat_map(|metadata| &metadata.tags) {
+            for prefix in ["aws:ResourceTag", store_prefix, "aws:RequestTag"] {
+                condition_keys.insert(format!("{prefix}/{key}"), value.clone());
+            }
+        }
+        let known_arn = metadata.and_then(|metadata| metadata.arn.clone());
+        let arn = known_arn.unwrap_or_else(|| name.arn(self.context.account()));
+        AccessResource { arn, condition_keys, known_good: None }
+    }
+
+    /// Returns the KMS key of the secret `name` as a resource to simulate. Returns `None` if the
+    /// key could not be described, or is an AWS managed key, which the simulator wrongly denies.
+    fn key_resource(
+        &self,
+        name: &SecretName,
+        metadata: &Metadata,
+        keys: &KmsKeys,
+    ) -> Option<AccessResource> {
+        let Ok(Some(key)) = keys.get(metadata.customer_key()?)? else { return None };
+        if key.managed_by_aws {
+            return None;
+        }
+        let (service, context_key) = match name.vault() {
+            SecretBackend::Ssm => ("ssm", "PARAMETER_ARN"),
+            SecretBackend::SecretsManager => ("secretsmanager", "SecretARN"),
+        };
+        let secret_arn = self.secret_resource(name, Some(metadata)).arn;
+        let region = &self.context.account().region;
+        let condition_keys = Tags::from([
+            (format!("kms:EncryptionContext:{context_key}"), secret_arn),
+            ("kms:ViaService".into(), format!("{service}.{region}.amazonaws.com")),
+        ]);
+        Some(AccessResource { arn: key.arn.clone(), condition_keys, known_good: None })
+    }
+}

@@ -1,0 +1,83 @@
+//! Chooses the services that a rotation deploys, and records their state before it starts.
+
+use super::Proposal;
+use crate::aws::concurrently;
+use crate::context::{Context, ServiceSecrets};
+use crate::domain::verdict::AlarmState;
+use crate::domain::{
+    Account, ExistingFaults, Problem, Scope, Service, TargetService, TaskDefinition,
+};
+
+/// Returns whether whatever runs `definition` must be updated: either its copy would differ, or it
+/// references a secret that is overwritten in place.
+pub(super) fn is_affected(definition: &TaskDefinition, scope: &Scope, account: &Account) -> bool {
+    let referenced = definition.parameters(account);
+    scope.changes.iter().any(|change| change.is_in_place() && referenced.contains(&change.new))
+        || scope.rewrite(definition, account).difference(definition).is_some()
+}
+
+/// Removes the services that need no change from `services`, and makes the rest the proposal's
+/// targets, in waves.
+pub(super) async fn select_targets(
+    context: &Context,
+    proposal: &mut Proposal,
+    services: &mut Vec<ServiceSecrets>,
+) -> Result<(), Problem> {
+    let account = context.account();
+    let unaffected: Vec<_> = services
+        .extract_if(.., |secrets| !is_affected(&secrets.definition, &proposal.scope, account))
+        .map(|secrets| secrets.service.id)
+        .collect();
+    for id in unaffected {
+        if proposal.plan.services.contains(&id) {
+            proposal.in_effect.push(format!("{id} needs no change"));
+        }
+    }
+
+    let mut targets =
+        concurrently(services.iter().map(|secrets| describe_target(context, secrets))).await?;
+    for (index, target) in targets.iter_mut().enumerate() {
+        target.wave = proposal.plan.waves.of(index);
+    }
+    proposal.scope.targets = targets;
+    Ok(())
+}
+
+async fn describe_target(
+    context: &Context,
+    secrets: &ServiceSecrets,
+) -> Result<TargetService, Problem> {
+    let service = &secrets.service;
+    Ok(TargetService {
+        service: service.id.clone(),
+        revision: secrets.primary.revision.clone(),
+        deployment: secrets.primary.id.clone(),
+        faults: find_existing_faults(context, service).await?,
+        wave: 0,
+        group: service.steering.as_ref().map(|code_deploy| code_deploy.group.clone()),
+    })
+}
+
+/// Returns the containers that have already crashed, and the alarms that are already in ALARM.
+async fn find_existing_faults(
+    context: &Context,
+    service: &Service,
+) -> Result<ExistingFaults, Problem> {
+    let task_ids = context.aws.services.task_ids(&service.id, true).await?;
+    let tasks = context.aws.services.tasks(&service.id, &task_ids).await?;
+    let alarms = context.aws.signals.alarms(&service.alarms).await.unwrap_or_default();
+    Ok(ExistingFaults {
+        containers: tasks
+            .iter()
+            .filter(|task| task.is_serving())
+            .flat_map(|task| &task.containers)
+            .filter(|container| container.has_failed())
+            .map(|container| container.name.clone())
+            .collect(),
+        alarms: alarms
+            .into_iter()
+            .filter(|alarm| alarm.state == AlarmState::Ringing)
+            .map(|alarm| alarm.name)
+            .collect(),
+    })
+}

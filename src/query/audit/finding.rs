@@ -1,0 +1,65 @@
+//! An audit finding, and the fix that it suggests.
+
+use crate::domain::{RevisionArn, SecretName, ServiceRef};
+
+/// One problem that an audit found.
+pub struct Finding {
+    /// The category, as a stable word that scripts can rely on.
+    pub kind: &'static str,
+    /// Whether the finding needs action. Otherwise it is advice.
+    pub needs_action: bool,
+    /// The secret, service, variable or rotation that the finding is about.
+    pub subject: String,
+    /// Sentences that explain the finding. "It" refers to the subject.
+    pub detail: String,
+    /// What the operator can do about it.
+    // @rename fix
+    pub mend: FixCommand,
+}
+
+/// Something the operator can do about a finding. The view layer turns it into a command line.
+#[derive(Debug, PartialEq, Eq)]
+pub enum FixCommand {
+    /// Show the status of a rotation.
+    ShowStatus { rotation_id: String },
+    /// Resume an unfinished rotation.
+    Resume { rotation_id: String },
+    /// Delete the old secrets that a rotation has retained or not yet deleted.
+    DeleteOldSecrets { rotation_id: String },
+    /// Roll back only step 5 of a rotation, which restores the secrets that it deleted.
+    RestoreDeletedSecrets { rotation_id: String },
+    /// Permanently delete the trash of a rotation.
+    PurgeTrash { rotation_id: String },
+    /// Point variables of a service at existing secrets.
+    UpdateReferences {
+        service: ServiceRef,
+        /// Each variable, and the secret that it should reference.
+        references: Vec<(String, SecretName)>,
+        /// Whether this needs an emergency rotation, because a secret in use does not exist.
+        is_emergency: bool,
+    },
+    /// Type new values for variables whose secrets do not exist, in an emergency rotation.
+    ReplaceMissingSecrets { service: ServiceRef, variables: Vec<String> },
+    /// Move a plain-text environment variable of a service into a secret.
+    MoveToSecret { service: ServiceRef, variable: String },
+    /// List everything that uses these secrets.
+    ListReaders { names: Vec<SecretName> },
+    /// Delete an orphan.
+    Sweep { name: SecretName },
+    /// Print the IAM policy that the tool needs.
+    PrintIamPolicy,
+    /// Create an SSM parameter with the AWS CLI. Without a `name`, the operator chooses one.
+    CreateParameter { name: Option<SecretName> },
+    /// Delete an SSM parameter with the AWS CLI.
+    DeleteParameter { name: SecretName },
+    /// Delete a Secrets Manager secret with the AWS CLI.
+    DeleteSecret { name: SecretName },
+    /// Cancel the deletion of a Secrets Manager secret with the AWS CLI.
+    RestoreSecret { name: SecretName },
+    /// Deregister a task definition revision with the AWS CLI.
+    DeregisterRevision { revision: RevisionArn },
+    /// Replace the tasks of a service with the AWS CLI.
+    ForceNewDeployment { service: ServiceRef },
+    /// Replace the tasks of a service that CodeDeploy deploys, with the AWS CLI.
+    CreateCodeDeployDeployment,
+}
