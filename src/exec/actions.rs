@@ -11,28 +11,39 @@ pub enum NextAction {
     Follow,
     /// Resume the rotation in the direction that it was going.
     Resume,
-    /// Resume, and tell CodeDeploy to continue wherever it waits.
+    /// Resume, and tell CodeDeploy to continue wherever it is waiting.
     Continue,
     /// Go forward, although it is rolling back, rolled back or abandoned.
     Forward,
+    /// Watch someone else's deployment in place of ours.
     Adopt,
-    /// See the evidence for step 5, and then decide.
+    /// Review the readers of the old secrets, and then decide about step 5.
     ReviewDeletion,
+    /// Run step 5, which deletes the old secrets.
     Delete,
+    /// Finish the rotation, but keep the old secrets.
     Retain,
     /// Delete the old secrets that step 5 kept.
     DeleteRetained,
+    /// Undo the rotation.
     RollBack,
+    /// Roll back by putting the old references on the revision that someone else deployed.
     Rebase,
+    /// Close the rotation as it is.
     Abandon,
+    /// Empty the rotation's trash permanently.
     Purge,
+    /// Show the audit trail.
     Report,
+    /// Import the exported journal into a state store.
     Import,
+    /// Write the export file again.
     Export,
 }
 
 impl NextAction {
-    /// One stable word, for programs.
+    /// Returns the action's stable name, as used in JSON output.
+    // @rename as_str
     pub fn word(self) -> &'static str {
         match self {
             Self::Follow => "follow",
@@ -55,7 +66,7 @@ impl NextAction {
     }
 }
 
-/// The actions that would be accepted, the most likely first.
+/// Returns the actions that would be accepted, the most likely first.
 ///
 /// `state` is the rotation's, or `Paused` if it says "running" and nobody is running it. Without
 /// `live`, only the journal is known, and AWS may still refuse one.
@@ -75,6 +86,7 @@ pub fn available_actions(
     actions
 }
 
+/// Returns the actions that make sense in `state`, before any are ruled out.
 fn candidates(rotation: &Rotation, state: State) -> Vec<NextAction> {
     use NextAction::*;
     let has_retained =
@@ -88,7 +100,11 @@ fn candidates(rotation: &Rotation, state: State) -> Vec<NextAction> {
         State::RolledBack => vec![Forward],
         State::Closed if rotation.is_exported() => vec![Import, Export],
         State::Closed => vec![Forward, RollBack, Rebase],
-        _ if rotation.is_returning() => vec![Resume, Rebase, Forward, Adopt, Abandon],
+        State::AwaitingDeletion | State::Paused | State::Failed | State::RollbackFailed
+            if rotation.is_returning() =>
+        {
+            vec![Resume, Rebase, Forward, Adopt, Abandon]
+        }
         State::AwaitingDeletion if is_blocked => {
             vec![ReviewDeletion, Retain, RollBack, Rebase, Abandon]
         }
@@ -106,11 +122,12 @@ fn candidates(rotation: &Rotation, state: State) -> Vec<NextAction> {
     }
 }
 
+/// Whether the executor would accept `action`, judging by what AWS shows now.
 fn live_state_allows(rotation: &Rotation, live: &LiveState, action: NextAction) -> bool {
     use NextAction::*;
     // After someone else's deployment, `resume` waits for the operator to adopt it or roll back.
-    let can_go_forward =
-        live.can_go_forward && !(rotation.state() == State::Failed && rotation.was_overtaken());
+    let awaits_choice = rotation.state() == State::Failed && rotation.was_overtaken();
+    let can_go_forward = live.can_go_forward && !awaits_choice;
     match action {
         Follow | Abandon | Purge | Report | Import | Export => true,
         _ if !live.services_are_free => false,
@@ -124,16 +141,17 @@ fn live_state_allows(rotation: &Rotation, live: &LiveState, action: NextAction) 
     }
 }
 
+/// Whether the executor would accept `action`, judging by the journal alone.
 fn journal_allows(rotation: &Rotation, action: NextAction) -> bool {
     use NextAction::*;
     let problem = rotation.stop().and_then(StopReason::problem);
-    let offers = |remedy| problem.is_some_and(|it| it.offers(remedy));
-    let is_overtaken = problem.is_some_and(|it| it.kind == ErrorKind::Overtaken);
+    let offers = |remedy| problem.is_some_and(|problem| problem.offers(remedy));
+    let someone_else_deployed = problem.is_some_and(|problem| problem.kind == ErrorKind::Overtaken);
     match action {
         Follow | Abandon | Purge | Report | Import | Export | DeleteRetained => true,
         Resume if rotation.is_returning() => !offers(Remedy::Rebase),
         Forward if rotation.undoable().is_none() && rotation.rebased().next().is_some() => false,
-        Resume | Continue | Forward | ReviewDeletion | Delete | Retain => !is_overtaken,
+        Resume | Continue | Forward | ReviewDeletion | Delete | Retain => !someone_else_deployed,
         Adopt => offers(Remedy::Adopt),
         RollBack => {
             let is_stuck = offers(Remedy::Rebase) && rotation.targets().len() == 1;

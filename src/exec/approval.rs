@@ -1,19 +1,61 @@
 //! Commands from a journal run only once this user has written or approved them.
 
+use std::path::PathBuf;
+
 use crate::context::Context;
 use crate::domain::{ErrorKind, Plan, Problem, ValueSource, WatchRules};
 use crate::input::{folder_here, is_standard_input};
 use crate::machine::{Consent, Rotation};
 use crate::store::Approvals;
 
-/// All that `plan` would run or read on this machine.
-fn reach(plan: &Plan, watch: &WatchRules) -> Vec<String> {
+/// Why the commands in a journal cannot be run on this machine.
+#[derive(Debug, thiserror::Error)]
+pub enum ApprovalError {
+    /// The plan's `folder` is not on this machine, and `script` is not in the current folder.
+    #[error("the plan runs {}, which does not exist", .script.display())]
+    ScriptMissing { script: PathBuf, folder: PathBuf },
+    /// The operator has not approved these commands.
+    #[error("this journal has commands that you have not approved on this machine")]
+    NotApproved(Vec<String>),
+}
+
+impl From<ApprovalError> for Problem {
+    fn from(error: ApprovalError) -> Self {
+        let refused = ErrorKind::Refused.problem(error.to_string());
+        let problem = match &error {
+            ApprovalError::ScriptMissing { folder, .. } => refused
+                .because(format!(
+                    "{} is not on this machine, so the current folder is used instead",
+                    folder.display()
+                ))
+                .next("Resume from your checkout of that folder."),
+            ApprovalError::NotApproved(commands) => {
+                // A line break inside a command must not look like the start of another command.
+                let lines: Vec<_> =
+                    commands.iter().map(|command| command.replace('\n', "\\n")).collect();
+                refused
+                    .because(lines.join("\n"))
+                    .next("Read them first: they run with your permissions.")
+            }
+        };
+        problem.with_source(error)
+    }
+}
+
+/// Lists every command that `plan` would run, and every file or variable that it would read, on
+/// this machine. Approvals are stored for exactly these lines, so their wording must not change.
+fn commands_and_reads(plan: &Plan, watch: &WatchRules) -> Vec<String> {
     let plan = Plan { watch: watch.clone(), ..plan.clone() };
-    let runs = plan.commands().into_iter().map(|it| match it.dir {
+    let runs = plan.commands().into_iter().map(|command| match command.dir {
         Some(dir) => {
-            format!("{}: {}  (in {})", it.when, it.command, folder_here(dir, &plan).display())
+            format!(
+                "{}: {}  (in {})",
+                command.when,
+                command.command,
+                folder_here(dir, &plan).display()
+            )
         }
-        None => format!("{}: {}", it.when, it.command),
+        None => format!("{}: {}", command.when, command.command),
     });
     let reads = plan.secrets.iter().filter_map(|entry| match &entry.value {
         Some(source @ (ValueSource::File(_) | ValueSource::Env(_))) => {
@@ -21,60 +63,61 @@ fn reach(plan: &Plan, watch: &WatchRules) -> Vec<String> {
         }
         _ => None,
     });
-    let values = plan.values_file.iter().filter(|it| !is_standard_input(it));
-    runs.chain(reads).chain(values.map(|it| format!("values: {}", it.display()))).collect()
+    let values = plan.values_file.iter().filter(|path| !is_standard_input(path));
+    runs.chain(reads).chain(values.map(|path| format!("values: {}", path.display()))).collect()
 }
 
-impl Context {
-    pub(super) fn vouch_for(&self, id: &str, plan: &Plan, watch: &WatchRules) {
-        self.trust.grant(id, &self.operator.user, &reach(plan, watch));
+/// Records that the operator has written or approved the commands of rotation `id`.
+pub fn record_approval(context: &Context, id: &str, plan: &Plan, watch: &WatchRules) {
+    context.trust.grant(id, &context.operator.user, &commands_and_reads(plan, watch));
+}
+
+/// Whether `user` has yet to approve the commands in the journal of `rotation`.
+pub fn needs_approval(approvals: &Approvals, user: &str, rotation: &Rotation) -> bool {
+    !approvals.covers(
+        rotation.id(),
+        user,
+        &commands_and_reads(&rotation.header.plan, rotation.watch_rules()),
+    )
+}
+
+/// Checks that the plan's scripts exist on this machine. It is better to find out now than after
+/// the deletion that an `after_delete` hook is meant to follow.
+pub(super) fn check_scripts_exist(plan: &Plan) -> Result<(), ApprovalError> {
+    let missing =
+        plan.commands().into_iter().filter(|command| !command.is_check).find_map(|command| {
+            let dir = command.dir.filter(|dir| !dir.is_dir())?;
+            let script =
+                command.command.split_whitespace().next().filter(|word| word.starts_with("./"))?;
+            Some(folder_here(dir, plan).join(&script[2..])).filter(|path| !path.exists())
+        });
+    match missing {
+        Some(script) => Err(ApprovalError::ScriptMissing { script, folder: plan.folder.clone() }),
+        None => Ok(()),
     }
 }
 
-pub fn needs_approval(trust: &Approvals, user: &str, rotation: &Rotation) -> bool {
-    !trust.covers(rotation.id(), user, &reach(&rotation.header.plan, rotation.watch_rules()))
-}
-
-/// Found out now, and not after the deletion that `after_delete` is meant to follow.
-pub(super) fn check_scripts_are_here(plan: &Plan) -> Result<(), Problem> {
-    let missing = plan.commands().into_iter().filter(|it| !it.is_check).find_map(|it| {
-        let dir = it.dir.filter(|dir| !dir.is_dir())?;
-        let script = it.command.split_whitespace().next().filter(|word| word.starts_with("./"))?;
-        Some(folder_here(dir, plan).join(&script[2..])).filter(|path| !path.exists())
-    });
-    missing.map_or(Ok(()), |path| {
-        let problem = ErrorKind::Refused
-            .problem(format!("the plan runs {}, which does not exist", path.display()));
-        let cause = format!(
-            "{} is not on this machine, so the current folder stands in for it",
-            plan.folder.display()
-        );
-        Err(problem.because(cause).next("Resume from your checkout of that folder."))
-    })
-}
-
-/// Checks that the order brings, and the journal does not have, are the operator's own.
+/// Checks that the operator has approved the journal's commands, or approves them now. Check
+/// commands that are in `watch` but not in the journal are the operator's own, and need no
+/// approval.
 pub(super) fn check_commands(
     context: &Context,
     rotation: &Rotation,
     watch: Option<&WatchRules>,
     consent: &Consent,
-) -> Result<(), Problem> {
-    let Context { trust, operator, .. } = context;
-    let (plan, watch) = (&rotation.header.plan, watch.unwrap_or(rotation.watch_rules()));
+) -> Result<(), ApprovalError> {
+    let plan = &rotation.header.plan;
+    let watch = watch.unwrap_or(rotation.watch_rules());
     let mut inherited = watch.clone();
     inherited.checks.retain(|check| {
         rotation.watch_rules().checks.contains(check) && rotation.watch_rules().dir == watch.dir
     });
-    let foreign = reach(plan, &inherited);
-    if consent.commands || trust.covers(rotation.id(), &operator.user, &foreign) {
-        context.vouch_for(rotation.id(), plan, watch);
+    let from_journal = commands_and_reads(plan, &inherited);
+    if consent.commands
+        || context.trust.covers(rotation.id(), &context.operator.user, &from_journal)
+    {
+        record_approval(context, rotation.id(), plan, watch);
         return Ok(());
     }
-    let problem = ErrorKind::Refused
-        .problem("this journal has commands that you have not approved on this machine")
-        // A line break inside a command must not pass for the start of another.
-        .because(Vec::from_iter(foreign.iter().map(|it| it.replace('\n', "\\n"))).join("\n"))
-        .next("Read them: they run as you.");
-    Err(problem)
+    Err(ApprovalError::NotApproved(from_journal))
 }

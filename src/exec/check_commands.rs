@@ -1,26 +1,33 @@
-//! Runs the operator's `--check` commands beside the watch.
+//! Runs the operator's check commands while a deployment is watched.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tracing::instrument::WithSubscriber;
 
+use super::logging;
 use crate::domain::text::between;
 use crate::domain::verdict::CheckRun;
 use crate::domain::{ErrorKind, Mask, Problem, Remedy, WatchRules};
 use crate::input::{CommandOutcome, Shell};
 
-const AGAIN_AFTER_A_PASS: Duration = Duration::from_secs(10);
-const AGAIN_AFTER_A_FAILURE: Duration = Duration::from_secs(5);
+const INTERVAL_AFTER_PASS: Duration = Duration::from_secs(10);
+const INTERVAL_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
+/// Runs each check command repeatedly in the background, and keeps its latest result.
 pub struct CheckRunner {
+    /// The latest result of each command.
     pub runs: Vec<CheckRun>,
+    /// The run in progress of each command, if any. Dropping it kills the command.
     running: Vec<JoinSet<CommandOutcome>>,
     shell: Shell,
     mask: Mask,
 }
 
 impl CheckRunner {
+    /// Creates a runner for the commands in `rules`. None is started yet.
     pub fn new(rules: &WatchRules, shell: Shell, mask: Mask) -> Self {
         let run = |command: &String| CheckRun { command: command.clone(), ..CheckRun::default() };
         let running = rules.checks.iter().map(|_| JoinSet::new()).collect();
@@ -28,40 +35,52 @@ impl CheckRunner {
         Self { runs: rules.checks.iter().map(run).collect(), running, shell, mask }
     }
 
+    /// Starts each command that is due and not already running.
     pub fn start_due(&mut self, now: Timestamp) {
-        for (run, running) in self.runs.iter().zip(&mut self.running) {
-            let due = run.latest.as_ref().is_none_or(|(result, ended)| {
-                between(*ended, now)
-                    >= if result.is_ok() { AGAIN_AFTER_A_PASS } else { AGAIN_AFTER_A_FAILURE }
+        for (index, (run, running)) in self.runs.iter().zip(&mut self.running).enumerate() {
+            let is_due = run.latest.as_ref().is_none_or(|(result, ended_at)| {
+                let interval =
+                    if result.is_ok() { INTERVAL_AFTER_PASS } else { INTERVAL_AFTER_FAILURE };
+                between(*ended_at, now) >= interval
             });
-            if due && running.is_empty() {
-                running.spawn(self.shell.clone().run(run.command.clone()));
+            if is_due && running.is_empty() {
+                let command = self.shell.clone().run(run.command.clone());
+                let logged = async move {
+                    let started = Instant::now();
+                    let outcome = command.await;
+                    logging::check_command_ended(index, &outcome, started.elapsed());
+                    outcome
+                };
+                running.spawn(logged.with_current_subscriber());
             }
         }
     }
 
-    /// Takes in the runs that have ended, and gives those that failed or first passed.
+    /// Records the results of the runs that have ended, and returns those worth reporting: each
+    /// failure, and the first pass after a failure or the start.
     pub fn collect(&mut self, now: Timestamp) -> Result<Vec<CheckRun>, Problem> {
-        let mut news = Vec::new();
+        let mut reportable = Vec::new();
         for (run, running) in self.runs.iter_mut().zip(&mut self.running) {
-            let Some(ended) = running.try_join_next() else { continue };
-            let ended = ended.unwrap_or_else(CommandOutcome::unstarted);
-            if ended.was_not_found() {
-                let said = ended.result.err().unwrap_or_default();
+            let Some(outcome) = running.try_join_next() else { continue };
+            let outcome = outcome.unwrap_or_else(CommandOutcome::unstarted);
+            if outcome.was_not_found() {
+                let cause = outcome.result.err().unwrap_or_default();
                 let problem = ErrorKind::Unavailable
-                    .problem(format!("the check `{}` cannot be run here", run.command));
+                    .problem(format!("the check command `{}` cannot be run here", run.command));
                 return Err(problem
-                    .because(said)
+                    .because(cause)
                     .next("Install it and resume.")
                     .offering(Remedy::ChangeCheckCommands));
             }
-            let (output, result) = (ended.last_lines(&self.mask), ended.result);
-            let routine = result.is_ok() && matches!(run.latest, Some((Ok(()), _)));
-            run.output = output;
+            run.output = outcome.last_lines(&self.mask);
+            let result = outcome.result;
+            let passed_again = result.is_ok() && matches!(run.latest, Some((Ok(()), _)));
             run.failures_in_a_row = if result.is_ok() { 0 } else { run.failures_in_a_row + 1 };
             run.latest = Some((result, now));
-            news.extend((!routine).then(|| run.clone()));
+            if !passed_again {
+                reportable.push(run.clone());
+            }
         }
-        Ok(news)
+        Ok(reportable)
     }
 }

@@ -8,43 +8,51 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::guards::{self, Write};
-use super::{EngineEvent, ReadContext, StepError, StepResult};
+use super::evidence::MAX_LOCK_AGE;
+use super::guard_checks::{authorize, check_ahead};
+use super::guards::Write;
+use super::{EngineEvent, ReadContext, StepError, StepResult, logging};
 use crate::aws::{AwsError, AwsErrorKind, Deadline, Writers};
 use crate::context::Context;
-use crate::domain::{ErrorKind, Problem, SecretName};
+use crate::domain::{ErrorKind, HookId, Problem, SecretName};
 use crate::input::{CommandOutcome, Shell};
 use crate::machine::{Event, Intent, Outcome, Record, Rotation, Slot, StopReason};
 use crate::plan::EnteredValues;
 use crate::store::{Journal, WRITE_LIMIT};
 
-/// What is journaled before a write.
+/// What is journaled before a write, so that a resumed rotation knows that the write may have
+/// happened.
 #[derive(Clone)]
 pub enum WriteIntent {
+    /// The write applies the effect in this slot.
     Apply(Slot, Intent),
+    /// The write undoes the effect in this slot.
     Undo(Slot),
 }
 
 impl WriteIntent {
+    /// Returns the slot that the write is for.
     pub fn slot(&self) -> &Slot {
         let (Self::Apply(slot, _) | Self::Undo(slot)) = self;
         slot
     }
 }
 
-/// A [`ReadContext`] that also holds the journal, and so may write.
+/// A [`ReadContext`] that also owns the journal, and so may write.
 pub struct StepContext {
-    // Declared before `reads`, so that the lock is free by the time a front end sees the end.
+    // Declared before `reads`, so that the lock is released before a front end sees the event
+    // channel close.
     journal: Box<dyn Journal>,
     reads: ReadContext,
-    /// Typed and generated values that have not reached AWS yet.
+    /// Entered and generated values that have not reached AWS yet.
     values: EnteredValues,
-    /// When other rotations deleted a name.
+    /// When other rotations deleted the names that this one creates.
     deleted_elsewhere: BTreeMap<SecretName, Timestamp>,
-    /// Held across each append, AWS write and hook. A step can be dropped anywhere else.
-    shield: Arc<Mutex<()>>,
+    /// Locked during each journal append, AWS write and hook. The driver may cancel a step at any
+    /// other time.
+    cancel_lock: Arc<Mutex<()>>,
 }
 
 /// There is no `DerefMut`: the rotation changes only by what is journaled.
@@ -57,39 +65,50 @@ impl Deref for StepContext {
 }
 
 impl StepContext {
+    /// Creates the context for a rotation whose journal this process has locked.
     pub fn new(
         context: Context,
         journal: Box<dyn Journal>,
         rotation: Rotation,
         values: EnteredValues,
-        updates: UnboundedSender<EngineEvent>,
+        events: UnboundedSender<EngineEvent>,
     ) -> Self {
-        let last = rotation.driver();
-        let is_foreign =
-            (&last.user, &last.host) != (&context.operator.user, &context.operator.host);
+        let previous = rotation.driver();
+        let ran_elsewhere =
+            previous.user != context.operator.user || previous.host != context.operator.host;
         let now = context.clock.now();
-        let mut reads = ReadContext::new(context, rotation, Some(updates));
-        // The process that left an effect unsettled may have been writing a moment ago, and so may
+        let mut reads = ReadContext::new(context, rotation, Some(events));
+        // A process that left an effect unfinished may have been writing a moment ago. So may
         // another machine, whose clock need not agree with ours.
         for (slot, at) in &mut reads.wrote_at {
-            if is_foreign || reads.rotation.effect(slot).is_some_and(|it| it.is_unsettled()) {
+            if ran_elsewhere
+                || reads.rotation.effect(slot).is_some_and(|effect| effect.is_unsettled())
+            {
                 *at = now;
             }
         }
-        Self { journal, reads, values, deleted_elsewhere: BTreeMap::new(), shield: Arc::default() }
+        Self {
+            journal,
+            reads,
+            values,
+            deleted_elsewhere: BTreeMap::new(),
+            cancel_lock: Arc::default(),
+        }
     }
 
+    /// Returns the entered and generated values that have not reached AWS yet.
     pub fn values(&self) -> &EnteredValues {
         &self.values
     }
 
+    /// Gives mutable access to [`Self::values`].
     pub fn values_mut(&mut self) -> &mut EnteredValues {
         &mut self.values
     }
 
-    /// The lock that the driver takes before it drops a step.
-    pub fn shield(&self) -> Arc<Mutex<()>> {
-        self.shield.clone()
+    /// Returns the lock that the driver takes before it cancels a step.
+    pub fn cancel_lock(&self) -> Arc<Mutex<()>> {
+        self.cancel_lock.clone()
     }
 
     /// Notes when `others` deleted the names that this rotation creates.
@@ -100,46 +119,51 @@ impl StepContext {
         self.deleted_elsewhere = deletions.collect();
     }
 
-    /// When this rotation or another in the store last deleted `name`.
+    /// Returns when this rotation or another in the state store last deleted `name`.
     pub fn deleted_at(&self, name: &SecretName) -> Option<Timestamp> {
         self.rotation.deleted_at(name).max(self.deleted_elsewhere.get(name).copied())
     }
 
+    /// Appends `event` to the journal, and applies it to the rotation.
     pub async fn record(&mut self, event: Event) -> Result<(), Problem> {
-        let _shielded = self.shield().lock_owned().await;
+        let _uncancellable = self.cancel_lock().lock_owned().await;
         self.append(event).await
     }
 
-    /// Returns `false` if the journal cannot take even this. The front end still learns why the
-    /// rotation stopped, but the engine must then end, since the journal has fallen behind.
-    pub async fn stop(&mut self, stop: StopReason) -> bool {
-        let recorded = self.record(Event::Stopped(stop.clone())).await.is_ok();
-        if !recorded {
+    /// Journals why the rotation stopped. If that fails, the front end is still told the reason,
+    /// but the engine must then end, because the journal has fallen behind.
+    pub async fn stop(&mut self, stop: StopReason) -> Result<(), Problem> {
+        let recorded = self.record(Event::Stopped(stop.clone())).await;
+        if recorded.is_err() {
             self.accept(self.next_record(Event::Stopped(stop)));
         }
         recorded
     }
 
+    /// Journals the start of an effect that needs no write to AWS.
     pub async fn begin(&mut self, slot: &Slot, intent: Intent) -> Result<(), Problem> {
         self.record(Event::Began { key: self.rotation.key(slot), intent }).await
     }
 
+    /// Journals the outcome of the effect in `slot`.
     pub async fn finish(&mut self, slot: &Slot, outcome: Outcome) -> StepResult {
         Ok(self.record(Event::Finished { key: self.rotation.key(slot), outcome }).await?)
     }
 
-    pub async fn undone(&mut self, slot: &Slot, outcome: Outcome) -> StepResult {
+    /// Journals the outcome of undoing the effect in `slot`.
+    pub async fn finish_undo(&mut self, slot: &Slot, outcome: Outcome) -> StepResult {
         Ok(self.record(Event::Undone { key: self.rotation.key(slot), outcome }).await?)
     }
 
+    /// Journals that the effect or undo that was started in `slot` did not happen.
     pub async fn withdraw(&mut self, slot: &Slot) -> StepResult {
         Ok(self.record(Event::Withdrawn { key: self.rotation.key(slot) }).await?)
     }
 
     /// Checks the guards of `write` ahead of time, before a step prepares for it.
     pub async fn check(&mut self, write: &Write) -> StepResult {
-        let checked = guards::check_ahead(self, write).await;
-        let _shielded = self.shield().lock_owned().await;
+        let checked = check_ahead(self, write).await;
+        let _uncancellable = self.cancel_lock().lock_owned().await;
         self.append_search().await?;
         checked
     }
@@ -155,28 +179,28 @@ impl StepContext {
         intents: impl IntoIterator<Item = WriteIntent>,
         send: impl AsyncFnOnce(Writers) -> Result<T, AwsError>,
     ) -> StepResult<T> {
-        let intents = Vec::from_iter(intents);
+        let intents: Vec<_> = intents.into_iter().collect();
         self.check(&write).await?;
         let first_tries = {
-            let _shielded = self.shield().lock_owned().await;
+            let _uncancellable = self.cancel_lock().lock_owned().await;
             self.append_intents(&intents).await?
         };
-        let authorized = guards::authorize(self, &write, &*self.journal).await;
+        let authorized = authorize(self, &write, &*self.journal).await;
 
-        let _shielded = self.shield().lock_owned().await;
-        let deadline = self.withdraw_unless(authorized, &first_tries).await?;
+        let _uncancellable = self.cancel_lock().lock_owned().await;
+        let deadline = self.withdraw_on_error(authorized, &first_tries).await?;
         let reply = self.send(deadline, send).await;
         let now = self.now();
-        self.reads.wrote_at.extend(intents.iter().map(|it| (it.slot().clone(), now)));
+        self.reads.wrote_at.extend(intents.iter().map(|intent| (intent.slot().clone(), now)));
         if write.changes_readers() {
-            self.evidence.forget_search();
+            self.evidence.invalidate_search();
         }
 
         let error = match reply {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
-        // If this is not the first try, an earlier one of ours may have landed late.
+        // If this is not the first try, an earlier one of ours may have taken effect late.
         if error.fault == AwsErrorKind::Lost || (error.is_preempted() && first_tries.is_empty()) {
             return Err(StepError::Retry(error.into()));
         }
@@ -187,53 +211,61 @@ impl StepContext {
         } else {
             error.into()
         };
-        self.withdraw_unless(Err(error), &first_tries).await
+        self.withdraw_on_error(Err(error), &first_tries).await
     }
 
-    /// Sends a write that only hastens what an earlier one began, and so has no intent and no undo.
-    /// `seen` is when the observation that it rests on expires.
-    pub async fn hasten(
+    /// Sends a write that only speeds up what an earlier one started, and so has no intent and no
+    /// undo. `observation_expires` is the deadline of the observation that justifies it. The outer
+    /// error is a failed guard, and the inner one is AWS's answer.
+    pub async fn write_unjournaled(
         &self,
         write: Write,
-        seen: Deadline,
+        observation_expires: Deadline,
         send: impl AsyncFnOnce(Writers) -> Result<(), AwsError>,
     ) -> StepResult<Result<(), AwsError>> {
-        let deadline = guards::authorize(self, &write, &*self.journal).await?;
-        Ok(self.send(deadline.earlier(seen), send).await)
+        let deadline = authorize(self, &write, &*self.journal).await?;
+        Ok(self.send(deadline.earlier(observation_expires), send).await)
     }
 
-    /// Runs a hook's command as [`Self::write`] sends a write, and journals what `conclude` makes
-    /// of its end. The shield is held throughout, so that a signal does not cut it off.
-    pub async fn run_command(
+    /// Runs a hook's command, with the same journaling and guards as [`Self::write`], and journals
+    /// the event that `to_event` returns for its outcome. The cancel lock is held throughout, so
+    /// that a signal does not interrupt the hook.
+    pub async fn run_hook(
         &mut self,
-        write: Write,
+        id: HookId,
         intent: WriteIntent,
         shell: Shell,
         command: &str,
-        conclude: impl FnOnce(&CommandOutcome) -> Option<Event>,
+        to_event: impl FnOnce(&CommandOutcome) -> Option<Event>,
     ) -> StepResult<CommandOutcome> {
-        self.check(&write).await?;
-        let _shielded = self.shield().lock_owned().await;
-        let first_tries = self.append_intents(&[intent]).await?;
-        let authorized = guards::authorize(self, &write, &*self.journal).await;
-        self.withdraw_unless(authorized, &first_tries).await?;
-
-        self.doing(format!("Running `{command}`"));
-        let ended = tokio::select! {
-            biased;
-            ended = shell.run(command.into()) => ended,
-            problem = self.lock_in_doubt() => return Err(problem.into()),
+        let (write, direction) = match intent {
+            WriteIntent::Apply(..) => (Write::RunHook(id), "run"),
+            WriteIntent::Undo(_) => (Write::UndoHook(id), "undo"),
         };
+        self.check(&write).await?;
+        let _uncancellable = self.cancel_lock().lock_owned().await;
+        let first_tries = self.append_intents(&[intent]).await?;
+        let authorized = authorize(self, &write, &*self.journal).await;
+        self.withdraw_on_error(authorized, &first_tries).await?;
+
+        self.set_activity(format!("Running `{command}`"));
+        let started = Instant::now();
+        let outcome = tokio::select! {
+            biased;
+            outcome = shell.run(command.into()) => outcome,
+            problem = self.wait_until_lock_is_unconfirmed() => return Err(problem.into()),
+        };
+        logging::hook_ended(id, direction, &outcome, started.elapsed());
         // A hook can do anything, so no check from before it counts.
-        self.evidence.forget_checks();
-        let lines = ended.last_lines(&self.context.aws.mask);
+        self.evidence.invalidate_checks();
+        let lines = outcome.last_lines(&self.context.aws.mask);
         if !lines.is_empty() {
-            self.tell(EngineEvent::Output { title: format!("`{command}` says"), lines });
+            self.emit(EngineEvent::Output { title: format!("Output of `{command}`"), lines });
         }
-        if let Some(event) = conclude(&ended) {
+        if let Some(event) = to_event(&outcome) {
             self.append(event).await?;
         }
-        Ok(ended)
+        Ok(outcome)
     }
 
     #[expect(clippy::disallowed_methods, reason = "this is the one place that may write")]
@@ -242,13 +274,13 @@ impl StepContext {
         deadline: Deadline,
         send: impl AsyncFnOnce(Writers) -> Result<T, AwsError>,
     ) -> Result<T, AwsError> {
-        let limit = deadline.remaining() + (WRITE_LIMIT - guards::LOCK_AGE);
+        let limit = deadline.remaining() + (WRITE_LIMIT - MAX_LOCK_AGE);
         let sending = self.context.aws.write_before(deadline, send);
         timeout(limit, sending).await.unwrap_or_else(|_| Err(AwsError::timed_out()))
     }
 
-    /// Ends once the lock has gone unconfirmed for as long as a write may take.
-    async fn lock_in_doubt(&self) -> Problem {
+    /// Returns once the lock has gone unconfirmed for as long as a write may take.
+    async fn wait_until_lock_is_unconfirmed(&self) -> Problem {
         const PAUSE: Duration = Duration::from_secs(5);
         let confirmed = async || {
             sleep(PAUSE).await;
@@ -258,26 +290,25 @@ impl StepContext {
         };
         while timeout(WRITE_LIMIT, confirmed()).await.is_ok() {}
         ErrorKind::Unavailable
-            .problem(
-                "a hook was cut off, because someone else may be about to take the rotation over",
-            )
-            .next("Look at its status once the journal can be reached.")
+            .problem("a hook was interrupted, because the rotation's lock could not be confirmed")
+            .because("someone else may be about to take over the rotation")
+            .next("Check the rotation's status once the state store can be reached.")
     }
 
-    // The methods below expect the caller to hold the shield.
+    // The methods below expect the caller to hold the cancel lock.
 
-    /// Returns the slots whose write has not been tried before.
+    /// Journals `intents`, and returns the slots whose write has not been tried before.
     async fn append_intents(&mut self, intents: &[WriteIntent]) -> Result<Vec<Slot>, Problem> {
         let mut first_tries = Vec::new();
         for intent in intents {
             let slot = intent.slot();
             let before = self.phase(slot);
             let key = self.rotation.key(slot);
-            self.append(match intent {
+            let event = match intent {
                 WriteIntent::Apply(_, intent) => Event::Began { key, intent: intent.clone() },
                 WriteIntent::Undo(_) => Event::UndoBegan { key },
-            })
-            .await?;
+            };
+            self.append(event).await?;
             if self.phase(slot) != before {
                 first_tries.push(slot.clone());
             }
@@ -286,7 +317,11 @@ impl StepContext {
     }
 
     /// If `result` is an error, journals that nothing happened at `slots`.
-    async fn withdraw_unless<T>(&mut self, result: StepResult<T>, slots: &[Slot]) -> StepResult<T> {
+    async fn withdraw_on_error<T>(
+        &mut self,
+        result: StepResult<T>,
+        slots: &[Slot],
+    ) -> StepResult<T> {
         if result.is_err() {
             self.append_search().await?;
             for slot in slots {
@@ -296,9 +331,9 @@ impl StepContext {
         result
     }
 
-    /// Journals what the guards have found out about readers, if that is news.
+    /// Journals what the guards have found out about readers, if it has changed.
     async fn append_search(&mut self) -> Result<(), Problem> {
-        match self.evidence.take_news() {
+        match self.evidence.take_changed_readers() {
             Some(evidence) => self.append(Event::Searched { evidence }).await,
             None => Ok(()),
         }
@@ -307,7 +342,8 @@ impl StepContext {
     async fn append(&mut self, event: Event) -> Result<(), Problem> {
         let record = self.next_record(event);
         self.rotation.check(&record).map_err(|illegal| {
-            ErrorKind::Error.problem(format!("this is a bug: {illegal}")).next("Please report it.")
+            let problem = ErrorKind::Error.problem(format!("this is a bug: {illegal}"));
+            problem.next("Please report it.").with_source(illegal)
         })?;
         self.journal.append(std::slice::from_ref(&record)).await?;
         self.accept(record);
@@ -320,6 +356,6 @@ impl StepContext {
 
     fn accept(&mut self, record: Record) {
         self.reads.rotation.apply(&record).expect("the record was checked");
-        self.tell(EngineEvent::Recorded(record));
+        self.emit(EngineEvent::Recorded(record));
     }
 }

@@ -2,66 +2,100 @@
 
 use std::collections::BTreeSet;
 
-use super::guards::Blocked;
-use crate::aws::AwsError;
+use super::blocked::Blocked;
 use crate::domain::{ErrorKind, Problem, Remedy, SearchArea};
 use crate::machine::Consent;
 use crate::plan::RequiredValue;
 
+const VALUE_NEEDED: &str = "a value has to be entered";
+
+/// The result of a step, or of any part of one.
 pub type StepResult<T = ()> = Result<T, StepError>;
 
 /// Why a step ended early.
 #[derive(Debug)]
 pub enum StepError {
+    /// The step failed or was refused. The kind of the problem decides how the rotation stops.
     Problem(Problem),
-    /// A write may or may not have landed, or what it was based on has changed. The step runs
-    /// again from the top and looks, exactly as it would after a crash.
+    /// A write may or may not have taken effect, or what it was based on has changed. The step runs
+    /// again from the start and reads AWS, exactly as it would after a crash.
     Retry(Problem),
     /// A guard forbids the write for these secrets. It may be allowed for others.
     Blocked(Blocked),
-    /// Only the operator can give these values.
-    Wants(Vec<RequiredValue>),
-    /// Going on takes the operator's consent.
-    Asks(Question, Box<Problem>),
+    /// Only the operator can supply these values.
+    NeedsValues(Vec<RequiredValue>),
+    /// The step can continue only with the operator's consent.
+    NeedsConsent(Question, Box<Problem>),
 }
 
 impl StepError {
-    /// Asks `question`, and offers the remedy that answers it.
-    pub fn asking(question: Question, problem: Problem) -> Self {
-        let problem = question.remedy().into_iter().fold(problem, Problem::offering);
-        Self::Asks(question, problem.into())
+    /// Returns the error that asks `question`, and offers the remedy that answers it.
+    pub fn needs_consent(question: Question, error: impl Into<Problem>) -> Self {
+        let mut problem = error.into();
+        if let Some(remedy) = question.remedy() {
+            problem = problem.offering(remedy);
+        }
+        Self::NeedsConsent(question, Box::new(problem))
     }
 
+    /// Converts the error to the form that is shown and journaled.
     pub fn into_problem(self) -> Problem {
         match self {
             Self::Problem(problem) | Self::Retry(problem) => problem,
-            Self::Asks(_, problem) => *problem,
+            Self::NeedsConsent(_, problem) => *problem,
             Self::Blocked(blocked) => blocked.into_problem(),
-            Self::Wants(_) => ErrorKind::Input.problem("a value has to be typed"),
+            Self::NeedsValues(_) => ErrorKind::Input.problem(VALUE_NEEDED),
         }
     }
 
-    /// Whether a check was made and failed, as opposed to not being possible.
+    /// Returns the summary of the problem, for the log.
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Problem(problem) | Self::Retry(problem) => problem.summary.clone(),
+            Self::NeedsConsent(_, problem) => problem.summary.clone(),
+            Self::Blocked(blocked) => blocked.summary(),
+            Self::NeedsValues(_) => VALUE_NEEDED.into(),
+        }
+    }
+
+    /// Returns the name of the variant, for the log.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Problem(_) => "error",
+            Self::Retry(_) => "retry",
+            Self::Blocked(_) => "blocked",
+            Self::NeedsValues(_) => "needs-values",
+            Self::NeedsConsent(..) => "needs-consent",
+        }
+    }
+
+    /// Returns the error that runs the step again. `error` is reported if the retries run out.
+    pub fn retry(error: impl Into<Problem>) -> Self {
+        Self::Retry(error.into())
+    }
+
+    /// Whether a check ran and failed, as opposed to being impossible to run.
     pub fn is_refusal(&self) -> bool {
         match self {
             Self::Problem(problem) => {
                 !matches!(problem.kind, ErrorKind::Unavailable | ErrorKind::Unreachable)
             }
-            Self::Retry(_) | Self::Blocked(_) | Self::Asks(..) => true,
-            Self::Wants(_) => false,
+            Self::Retry(_) | Self::Blocked(_) | Self::NeedsConsent(..) => true,
+            Self::NeedsValues(_) => false,
         }
     }
 }
 
-impl From<Problem> for StepError {
-    fn from(problem: Problem) -> Self {
-        Self::Problem(problem)
+impl<E: Into<Problem>> From<E> for StepError {
+    fn from(error: E) -> Self {
+        Self::Problem(error.into())
     }
 }
 
-impl From<AwsError> for StepError {
-    fn from(error: AwsError) -> Self {
-        Self::Problem(error.into())
+impl Blocked {
+    /// Returns [`StepError::Blocked`] if any secret is blocked.
+    pub fn into_result(self) -> StepResult {
+        if self.is_empty() { Ok(()) } else { Err(StepError::Blocked(self)) }
     }
 }
 
@@ -72,11 +106,11 @@ pub enum Question {
     ApproveCommands,
     /// Roll back past hooks that have no undo?
     PassIrreversibleHooks,
-    /// Go back to a value that may have been revoked?
+    /// Roll back to a value that may have been revoked?
     AcceptOlderValue,
     /// Undo a hook although that may revoke a value which tasks still have?
     RevokeValueInUse,
-    /// Run a hook that was cut off again?
+    /// Run an interrupted hook again?
     RerunHook,
     /// Continue although these places could not be searched for readers?
     AcceptSearchGaps(BTreeSet<SearchArea>),

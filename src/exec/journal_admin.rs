@@ -1,4 +1,4 @@
-//! What can be done to a journal without AWS: notes, giving up, and moving it to another store.
+//! Journal operations that need no AWS call: notes, abandoning, exporting and importing.
 
 use crate::aws::Clock;
 use crate::domain::{ErrorKind, Operator, Problem, Remedy};
@@ -6,20 +6,44 @@ use crate::machine::{Event, Record, Rotation};
 use crate::plan::service_lock::check_free;
 use crate::store::{Journal, Replay, Store, format};
 
+/// The journal in the state store and the exported one have different histories.
+#[derive(Debug, thiserror::Error)]
+#[error("rotation {id} is already in this state store, and its history differs from the file")]
+struct JournalsDiverge {
+    id: String,
+}
+
+impl From<JournalsDiverge> for Problem {
+    fn from(error: JournalsDiverge) -> Self {
+        ErrorKind::Refused
+            .problem(error.to_string())
+            .next(
+                "Nothing was changed. To compare their reports, import the file into another \
+                 state store.",
+            )
+            .offering(Remedy::ChooseStateStore)
+            .with_source(error)
+    }
+}
+
+/// Changes the journals in a state store without running their rotations.
 pub struct JournalAdmin<'a> {
     pub store: &'a dyn Store,
     pub clock: &'a Clock,
+    /// The operator who is named in the new records.
     pub by: Operator,
 }
 
 impl JournalAdmin<'_> {
+    /// Adds a note to the journal of rotation `id`.
     pub async fn note(&self, id: &str, text: &str) -> Result<Rotation, Problem> {
         let (mut journal, rotation) = self.store.open(id, &self.by).await?;
         self.add(&mut *journal, rotation, Event::Noted { by: self.by.clone(), text: text.into() })
             .await
     }
 
-    /// Closes a rotation as it stands, which works when nothing else does.
+    /// Closes rotation `id` as it is. This works even when it can be neither resumed nor rolled
+    /// back.
     pub async fn abandon(&self, id: &str) -> Result<Rotation, Problem> {
         let (mut journal, rotation) = self.store.open(id, &self.by).await?;
         if rotation.state().is_finished() {
@@ -28,7 +52,8 @@ impl JournalAdmin<'_> {
         self.add(&mut *journal, rotation, Event::Abandoned { by: self.by.clone() }).await
     }
 
-    /// Once `deliver` has the text, an unfinished rotation is closed here, so that it has one home.
+    /// Passes the text of a journal to `deliver`. If that succeeds, an unfinished rotation is
+    /// closed in this state store, so that it is never open in two.
     pub async fn export(
         &self,
         id: &str,
@@ -38,7 +63,7 @@ impl JournalAdmin<'_> {
         let Replay { mut records, .. } = self.store.read(id).await?;
         let before = records.len();
         if !rotation.state().is_finished() {
-            records.push(self.next(&mut rotation, Event::Exported { by: self.by.clone() }));
+            records.push(self.apply_event(&mut rotation, Event::Exported { by: self.by.clone() }));
         }
         deliver(&format::whole(&rotation.header, &records)?)?;
         if records.len() > before {
@@ -47,38 +72,40 @@ impl JournalAdmin<'_> {
         Ok(rotation)
     }
 
-    /// A journal that is here already is only ever extended.
+    /// Adds an exported journal to this state store. A journal that already exists here is only
+    /// ever extended.
     pub async fn import(
         &self,
         Replay { mut rotation, mut records, .. }: Replay,
     ) -> Result<Rotation, Problem> {
-        let (header, exported) = (rotation.header.clone(), records.len());
+        let header = rotation.header.clone();
+        let exported_count = records.len();
         if rotation.is_exported() {
-            records.push(self.next(&mut rotation, Event::Imported { by: self.by.clone() }));
+            records.push(self.apply_event(&mut rotation, Event::Imported { by: self.by.clone() }));
         }
         let services = header.scope.services();
         let _turn = self.store.turnstile(&header.account, &services, &self.by).await?;
         let (same, others): (Vec<_>, Vec<_>) =
-            self.store.list().await?.into_iter().partition(|it| it.id == header.id);
+            self.store.list().await?.into_iter().partition(|entry| entry.id == header.id);
         if rotation.state().holds_service() {
             check_free(&others, &header.account, &services)?;
         }
         if same.is_empty() {
-            return self.store.create(&header, &records, &self.by).await.map(|_| rotation);
+            self.store.create(&header, &records, &self.by).await?;
+            return Ok(rotation);
         }
-        let (mut journal, here) = self.store.open(&header.id, &self.by).await?;
+        let (mut journal, existing) = self.store.open(&header.id, &self.by).await?;
         let known = self.store.read(&header.id).await?.records;
-        if here.header == header
-            && known.starts_with(&records[..exported])
-            && known.len() >= records.len()
+        let exported = &records[..exported_count];
+        if existing.header == header && known.starts_with(exported) && known.len() >= records.len()
         {
-            return Ok(here);
-        } else if here.header != header || !records[..exported].starts_with(&known) {
-            return Err(ErrorKind::Refused
-                .problem(format!("rotation {} is here already, and has gone another way than in the file", header.id))
-                .next("Nothing was changed. To compare their reports, import the file into another state store.").offering(Remedy::ChooseStateStore));
+            return Ok(existing);
         }
-        journal.append(&records[known.len()..]).await.map(|()| rotation)
+        if existing.header != header || !exported.starts_with(&known) {
+            return Err(JournalsDiverge { id: header.id.clone() }.into());
+        }
+        journal.append(&records[known.len()..]).await?;
+        Ok(rotation)
     }
 
     async fn add(
@@ -87,10 +114,12 @@ impl JournalAdmin<'_> {
         mut rotation: Rotation,
         event: Event,
     ) -> Result<Rotation, Problem> {
-        journal.append(&[self.next(&mut rotation, event)]).await.map(|()| rotation)
+        journal.append(&[self.apply_event(&mut rotation, event)]).await?;
+        Ok(rotation)
     }
 
-    fn next(&self, rotation: &mut Rotation, event: Event) -> Record {
+    /// Applies `event` to `rotation`, and returns the record that has to be journaled for it.
+    fn apply_event(&self, rotation: &mut Rotation, event: Event) -> Record {
         let record = Record { seq: rotation.records() + 1, at: self.clock.now(), event };
         rotation.apply(&record).expect("these events may come at any time");
         record

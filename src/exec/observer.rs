@@ -13,31 +13,39 @@ use crate::context::no_service;
 use crate::domain::verdict::{DeploymentStage, Observation, OptionalSignal, TargetHealth};
 use crate::domain::{DeploymentId, ErrorKind, Problem, Service, ServiceRef, Task};
 
-/// DescribeServices is one cheap call, so it runs often and tells when a scan is worth making.
-const GLANCE: Duration = Duration::from_millis(300);
-/// ListTasks and DescribeTasks share 20 calls a second.
+/// The interval between DescribeServices calls. That is one cheap call, so it runs often and shows
+/// when a scan of the tasks is worthwhile.
+const DESCRIBE_INTERVAL: Duration = Duration::from_millis(300);
+/// The time budgeted for each call to ListTasks or DescribeTasks, which share 20 calls a second.
 const PER_TASK_CALL: Duration = Duration::from_millis(230);
 /// How far a scan may run ahead of that budget when the service has just changed.
-const CREDIT: Duration = Duration::from_secs(2);
+const BUDGET_CREDIT: Duration = Duration::from_secs(2);
 const TASKS_PER_CALL: usize = 100;
 
+/// Makes repeated observations of one service: its deployments, tasks, targets and alarms.
 pub struct Observer {
     context: Context,
     service: ServiceRef,
     /// Tasks that have stopped do not change, so they are described only once.
     tasks: BTreeMap<String, Arc<Task>>,
-    /// The deployment that each task set stands for. A set may be gone before its tasks are.
+    /// The deployment that each task set belongs to. A task set may be deleted before its tasks
+    /// stop.
     task_sets: BTreeMap<DeploymentId, DeploymentId>,
+    /// The service as of the last observation.
     last: Option<Service>,
+    /// The factor by which polling is slowed, because several services share the quotas.
     slowdown: u32,
-    next_glance: Instant,
+    next_describe: Instant,
+    /// When the scans so far will have been paid for out of the quota.
     budget_spent_until: Instant,
+    /// The state of target health, alarms and the deployment stage, in that order.
     signals: [Signal; 3],
 }
 
 impl Observer {
+    /// Creates an observer that polls `slowdown` times more slowly than a single one would.
     pub fn new(context: Context, service: ServiceRef, slowdown: u32) -> Self {
-        let (now, signals) = (Instant::now(), Default::default());
+        let now = Instant::now();
         Self {
             context,
             service,
@@ -45,35 +53,36 @@ impl Observer {
             task_sets: BTreeMap::new(),
             last: None,
             slowdown,
-            next_glance: now,
+            next_describe: now,
             budget_spent_until: now,
-            signals,
+            signals: Default::default(),
         }
     }
 
-    /// Waits until a scan is due, and reads the service and then its tasks, so that a task is never
-    /// older news than the deployment that it is judged by. Also returns the count of unseen tasks.
+    /// Waits until a scan is due, and reads the service and then its tasks, so that a task's data
+    /// is never older than the deployment that it is compared with. Also returns the number of
+    /// tasks that could not be described.
     async fn read_service(&mut self) -> Result<(Service, usize), Problem> {
         let service = loop {
-            sleep_until(self.next_glance).await;
-            let service = self.glance().await?;
+            sleep_until(self.next_describe).await;
+            let service = self.describe_service().await?;
             let changed =
                 self.last.as_ref().is_none_or(|last| last.deployments != service.deployments);
-            if self.budget_spent_until <= Instant::now() + if changed { CREDIT } else { GLANCE / 2 }
-            {
+            let head_start = if changed { BUDGET_CREDIT } else { DESCRIBE_INTERVAL / 2 };
+            if self.budget_spent_until <= Instant::now() + head_start {
                 break service;
             }
         };
         Ok((service, self.scan().await?))
     }
 
-    /// Makes the next full observation. After a [`ErrorKind::Unreachable`] error, call it again.
-    pub async fn look(&mut self) -> Result<Observation, Problem> {
+    /// Makes the next full observation. After an [`ErrorKind::Unreachable`] error, call it again.
+    pub async fn observe(&mut self) -> Result<Observation, Problem> {
         let read = self.read_service().await;
         if read.is_err() {
             self.signals.iter_mut().for_each(Signal::restart_grace_period);
         }
-        let (service, unseen) = read?;
+        let (service, undescribed) = read?;
         for task in self.tasks.values_mut() {
             if let Some(id) =
                 self.task_sets.get(&task.deployment).filter(|id| **id != task.deployment)
@@ -106,56 +115,72 @@ impl Observer {
         let groups = groups?;
         let alarms = alarms?;
         let stage = stage?;
-        let targets =
-            match service.balancers.iter().any(|balancer| balancer.target_groups.is_empty()) {
-                true => Err("behind a Classic Load Balancer".into()),
-                false => groups.map(|it| {
-                    TargetHealth::by_task(&tasks, &service.balancers, &BTreeMap::from_iter(it))
-                }),
-            };
+        let has_classic_balancer =
+            service.balancers.iter().any(|balancer| balancer.target_groups.is_empty());
+        let targets = if has_classic_balancer {
+            Err("behind a Classic Load Balancer".into())
+        } else {
+            groups.map(|groups| {
+                TargetHealth::by_task(&tasks, &service.balancers, &groups.into_iter().collect())
+            })
+        };
 
         self.last = Some(service.clone());
         let at = self.context.clock.now();
-        Ok(Observation { at, service, tasks, unseen, targets, alarms, stage, checks: Vec::new() })
+        Ok(Observation {
+            at,
+            service,
+            tasks,
+            unseen: undescribed,
+            targets,
+            alarms,
+            stage,
+            checks: Vec::new(),
+        })
     }
 
-    pub async fn glance(&mut self) -> Result<Service, Problem> {
-        self.next_glance = Instant::now() + GLANCE * self.slowdown;
+    /// Describes the service at once, without its tasks.
+    pub async fn describe_service(&mut self) -> Result<Service, Problem> {
+        self.next_describe = Instant::now() + DESCRIBE_INTERVAL * self.slowdown;
         let service = self
             .context
             .find_service(&self.service)
             .await?
             .ok_or_else(|| no_service(&self.service))?;
         self.task_sets.extend(
-            service.deployments.iter().filter_map(|it| Some((it.task_set.clone()?, it.id.clone()))),
+            service.deployments.iter().filter_map(|deployment| {
+                Some((deployment.task_set.clone()?, deployment.id.clone()))
+            }),
         );
         Ok(service)
     }
 
-    /// Gives the number of tasks that may be alive but cannot be described.
+    /// Updates the tasks, and returns the number that may be running but cannot be described.
     async fn scan(&mut self) -> Result<usize, AwsError> {
-        let (services, started) = (&self.context.aws.services, Instant::now());
-        // In this order, a task that changes sides between the two calls is in both, not neither.
-        let wanted = services.task_ids(&self.service, true).await?;
-        let unwanted = services.task_ids(&self.service, false).await?;
-        let listed: BTreeSet<_> = wanted.iter().chain(&unwanted).collect();
+        let services = &self.context.aws.services;
+        let started = Instant::now();
+        // In this order, a task that is stopped between the two calls is in both lists, and not
+        // missing from both.
+        let running = services.task_ids(&self.service, true).await?;
+        let stopping = services.task_ids(&self.service, false).await?;
+        let listed: BTreeSet<_> = running.iter().chain(&stopping).collect();
         self.tasks.retain(|id, task| listed.contains(id) || !task.is_stopped());
 
-        let unsettled = |id: &&String| self.tasks.get(*id).is_none_or(|task| !task.is_stopped());
+        let may_change = |id: &&String| self.tasks.get(*id).is_none_or(|task| !task.is_stopped());
         let ids: BTreeSet<_> =
-            listed.into_iter().chain(self.tasks.keys()).filter(unsettled).cloned().collect();
-        let ids = Vec::from_iter(ids);
+            listed.into_iter().chain(self.tasks.keys()).filter(may_change).cloned().collect();
+        let ids: Vec<_> = ids.into_iter().collect();
         let described = services.tasks(&self.service, &ids).await?;
         self.tasks.retain(|_, task| task.is_stopped());
         self.tasks.extend(described.into_iter().map(|task| (task.id.clone(), Arc::new(task))));
 
-        let calls: usize = [&wanted, &unwanted, &ids]
+        let calls: usize = [&running, &stopping, &ids]
             .iter()
-            .map(|it| it.len().div_ceil(TASKS_PER_CALL).max(1))
+            .map(|batch| batch.len().div_ceil(TASKS_PER_CALL).max(1))
             .sum();
         self.budget_spent_until =
             self.budget_spent_until.max(started) + PER_TASK_CALL * self.slowdown * calls as u32;
-        Ok(wanted.iter().filter(|id| !self.tasks.contains_key(*id)).count())
+        Ok(running.iter().filter(|id| !self.tasks.contains_key(*id)).count())
     }
 }
 
@@ -176,7 +201,7 @@ enum Signal {
 impl Signal {
     const GRACE_PERIOD: Duration = Duration::from_secs(30);
     /// How long a read of an unknown signal may take. Long gaps between observations would restart
-    /// the soak each time.
+    /// the stability period each time.
     const RETRY_LIMIT: Duration = Duration::from_secs(5);
 
     async fn read<T>(
@@ -186,11 +211,11 @@ impl Signal {
         let started = Instant::now();
         let reply = match self {
             Self::Working | Self::Failing(_) => read.await,
-            Self::Unknown(why) => match timeout(Self::RETRY_LIMIT, read).await {
+            Self::Unknown(reason) => match timeout(Self::RETRY_LIMIT, read).await {
                 Ok(reply) => reply,
-                Err(_) => return Ok(Err(why.clone())),
+                Err(_) => return Ok(Err(reason.clone())),
             },
-            Self::Unavailable(why) => return Ok(Err(why.clone())),
+            Self::Unavailable(reason) => return Ok(Err(reason.clone())),
         };
         let error = match reply {
             Ok(value) => {
@@ -200,10 +225,10 @@ impl Signal {
             Err(error) if error.fault == AwsErrorKind::Credentials => return Err(error.into()),
             Err(error) => error,
         };
-        let why = error.in_brief();
+        let reason = error.in_brief();
         if error.fault == AwsErrorKind::Denied || error.is_unsupported() {
-            *self = Self::Unavailable(why.clone());
-            return Ok(Err(why));
+            *self = Self::Unavailable(reason.clone());
+            return Ok(Err(reason));
         }
         let failing_since = match self {
             Self::Working => Some(started),
@@ -214,11 +239,12 @@ impl Signal {
             *self = Self::Failing(since);
             return Err(Problem { kind: ErrorKind::Unreachable, ..error.into() });
         }
-        *self = Self::Unknown(why.clone());
-        Ok(Err(why))
+        *self = Self::Unknown(reason.clone());
+        Ok(Err(reason))
     }
 
-    /// Discounts an outage of ECS or of the network, during which this signal was not read.
+    /// Restarts the grace period after an outage of ECS or of the network, during which this signal
+    /// was not read.
     fn restart_grace_period(&mut self) {
         if matches!(self, Self::Failing(_)) {
             *self = Self::Working;

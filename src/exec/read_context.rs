@@ -8,32 +8,34 @@ use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::sleep;
 
-use super::guards::EvidenceCache;
+use super::evidence::EvidenceCache;
 use super::{Activity, EngineEvent, StepResult};
-use crate::context::Context;
-use crate::context::READ_LAG;
+use crate::context::{Context, READ_LAG};
 use crate::domain::text::between;
 use crate::domain::{OwnerTag, Problem, RevisionArn, SecretName, StoredValue};
 use crate::machine::{EffectPhase, Resource, Rotation, Slot, Step};
 
-const CATCHING_UP: &str = "Waiting for AWS to show the last change";
+const WAITING_FOR_AWS: &str = "Waiting for AWS to show the last change";
 
 /// Read-only access to one rotation and its account. It can neither journal nor write.
 pub struct ReadContext {
+    /// The AWS clients, the state store and the clock.
     pub context: Context,
+    /// The rotation, as of the last journal record.
     pub rotation: Rotation,
+    /// The results of guards and searches that may still be valid.
     pub evidence: EvidenceCache,
     /// When each slot was last written in AWS, since reads may not show that yet.
     pub(super) wrote_at: BTreeMap<Slot, Timestamp>,
-    updates: Option<UnboundedSender<EngineEvent>>,
+    events: Option<UnboundedSender<EngineEvent>>,
 }
 
 impl ReadContext {
-    /// `updates` leads to the front end, if there is one.
+    /// Creates a context. `events` is the channel to the front end, if there is one.
     pub fn new(
         context: Context,
         rotation: Rotation,
-        updates: Option<UnboundedSender<EngineEvent>>,
+        events: Option<UnboundedSender<EngineEvent>>,
     ) -> Self {
         let is_write = |slot: &Slot| {
             slot.step != Step::Watch
@@ -41,64 +43,71 @@ impl ReadContext {
         };
         let writes = rotation.effects().filter(|(slot, _)| is_write(slot));
         let wrote_at = writes.map(|(slot, effect)| (slot.clone(), effect.changed_at)).collect();
-        Self { context, rotation, evidence: EvidenceCache::default(), wrote_at, updates }
+        Self { context, rotation, evidence: EvidenceCache::default(), wrote_at, events }
     }
 
-    pub fn tell(&self, update: EngineEvent) {
-        if let Some(updates) = &self.updates {
-            updates.send(update).ok();
+    /// Sends an event to the front end, if there is one.
+    pub fn emit(&self, event: EngineEvent) {
+        if let Some(events) = &self.events {
+            events.send(event).ok();
         }
     }
 
-    pub fn doing(&self, text: impl Into<String>) {
-        self.tell(EngineEvent::Doing(Activity { text: text.into(), until: None }));
+    /// Tells the front end what the engine is doing now.
+    pub fn set_activity(&self, text: impl Into<String>) {
+        self.emit(EngineEvent::Doing(Activity { text: text.into(), until: None }));
     }
 
+    /// Sends the operator a message that needs no answer.
     pub fn notice(&self, text: impl Into<String>) {
-        self.tell(EngineEvent::Notice(text.into()));
+        self.emit(EngineEvent::Notice(text.into()));
     }
 
+    /// Returns the current time by this machine's clock.
     pub fn now(&self) -> Timestamp {
         self.context.clock.now()
     }
 
-    /// The tags that mark what the current attempt at `slot` creates.
-    pub fn stamp(&self, slot: &Slot) -> OwnerTag {
-        let stamp = OwnerTag::new(self.rotation.id(), self.rotation.key(slot).attempt);
+    /// Returns the owner tag for whatever the current attempt at `slot` creates.
+    pub fn owner_tag(&self, slot: &Slot) -> OwnerTag {
+        let tag = OwnerTag::new(self.rotation.id(), self.rotation.key(slot).attempt);
         let sources = self.rotation.header.scope.sources();
-        let shares_family =
-            |of: &RevisionArn| sources.iter().filter(|it| it.family() == of.family()).count() > 1;
+        let shares_family = |revision: &RevisionArn| {
+            sources.iter().filter(|source| source.family() == revision.family()).count() > 1
+        };
         match &slot.resource {
             Resource::Revision(theirs) if !sources.contains(&theirs) => {
-                stamp.for_rebase_of(theirs.number())
+                tag.for_rebase_of(theirs.number())
             }
-            Resource::Revision(source) if shares_family(source) => {
-                stamp.for_copy_of(source.number())
-            }
-            _ => stamp,
+            Resource::Revision(source) if shares_family(source) => tag.for_copy_of(source.number()),
+            _ => tag,
         }
     }
 
+    /// Returns the phase of the effect in `slot`, or `None` if it never began or has been undone.
     pub fn phase(&self, slot: &Slot) -> Option<EffectPhase> {
         self.rotation.live(slot).map(|effect| effect.phase)
     }
 
-    /// The secrets that step 1 writes.
+    /// Returns the names of the secrets that step 1 writes.
     pub fn new_names(&self) -> impl Iterator<Item = &SecretName> {
         self.rotation.header.scope.changes.iter().map(|change| &change.new)
     }
 
+    /// Reads the current value of one secret, or returns `None` if it does not exist.
     pub async fn read_one(&self, name: &SecretName) -> StepResult<Option<StoredValue>> {
         Ok(self.context.aws.secrets.read(slice::from_ref(name)).await?.remove(name))
     }
 
-    /// The other rotations of this account and region in the same store, newest first.
+    /// Returns the other rotations of this account and region in the state store, newest first.
     pub async fn other_rotations(&self) -> Result<Vec<Rotation>, Problem> {
         let entries = self.context.store.list().await?;
         self.evidence.count_journals(entries.len());
         let ours = &self.rotation.header;
         let readable = entries.into_iter().filter_map(|entry| entry.rotation.ok());
-        Ok(readable.filter(|it| it.id() != ours.id && it.header.account == ours.account).collect())
+        Ok(readable
+            .filter(|other| other.id() != ours.id && other.header.account == ours.account)
+            .collect())
     }
 
     /// Whether reads may still show the state from before one of the rotation's writes.
@@ -106,45 +115,47 @@ impl ReadContext {
         self.wrote_at.values().any(|at| between(*at, self.now()) < READ_LAG)
     }
 
-    /// Waits until reads show every write of `step`. Before that, "not there" proves nothing.
-    pub async fn let_reads_catch_up(&self, step: Step) {
-        self.let_reads_catch_up_for(step, CATCHING_UP).await;
+    /// Waits until reads show every write of `step`. Before that, a read that finds nothing does
+    /// not prove that nothing exists.
+    pub async fn wait_for_step_writes(&self, step: Step) {
+        self.wait_for_step_writes_showing(step, WAITING_FOR_AWS).await;
     }
 
-    /// The same, and `why` is what the operator is told meanwhile.
-    pub async fn let_reads_catch_up_for(&self, step: Step, why: &str) {
-        self.catch_up(|slot| slot.step == step, why).await;
+    /// Like [`Self::wait_for_step_writes`], but shows `activity` during the wait.
+    pub async fn wait_for_step_writes_showing(&self, step: Step, activity: &str) {
+        self.wait_for_writes(|slot| slot.step == step, activity).await;
     }
 
-    /// Waits until reads show the writes to one resource, so that many services do not wait for each other.
-    pub async fn let_reads_catch_up_on(&self, slot: &Slot) {
-        self.catch_up(|other| other == slot, CATCHING_UP).await;
+    /// Waits until reads show the writes to one resource only, so that many services do not wait
+    /// for each other.
+    pub async fn wait_for_slot_write(&self, slot: &Slot) {
+        self.wait_for_writes(|other| other == slot, WAITING_FOR_AWS).await;
     }
 
     /// Waits until reads show every write of the rotation.
-    pub async fn let_all_reads_catch_up(&self) {
-        self.catch_up(|_| true, CATCHING_UP).await;
+    pub async fn wait_for_all_writes(&self) {
+        self.wait_for_writes(|_| true, WAITING_FOR_AWS).await;
     }
 
     /// Waits until reads show a write that another rotation made at `time`.
-    pub async fn let_reads_show(&self, time: Option<Timestamp>) {
-        self.wait_out(time, READ_LAG, CATCHING_UP).await;
+    pub async fn wait_for_write_made_at(&self, time: Option<Timestamp>) {
+        self.wait_since(time, READ_LAG, WAITING_FOR_AWS).await;
     }
 
-    async fn catch_up(&self, wanted: impl Fn(&Slot) -> bool, why: &str) {
+    async fn wait_for_writes(&self, wanted: impl Fn(&Slot) -> bool, activity: &str) {
         let since = self.wrote_at.iter().filter(|(slot, _)| wanted(slot)).map(|(_, at)| *at).max();
-        self.wait_out(since, READ_LAG, why).await;
+        self.wait_since(since, READ_LAG, activity).await;
     }
 
-    /// Waits until `pause` has passed `since` then, but never for longer than `pause`.
-    pub async fn wait_out(&self, since: Option<Timestamp>, pause: Duration, why: &str) {
-        let left = since.map(|since| pause.saturating_sub(between(since, self.now())));
-        if let Some(left) = left.filter(|left| !left.is_zero()) {
-            self.tell(EngineEvent::Doing(Activity {
-                text: why.into(),
-                until: Some(self.now() + left),
-            }));
-            sleep(left).await;
+    /// Waits until `pause` has passed after `since`, but never for longer than `pause`. Shows
+    /// `activity` during the wait.
+    pub async fn wait_since(&self, since: Option<Timestamp>, pause: Duration, activity: &str) {
+        let Some(since) = since else { return };
+        let remaining = pause.saturating_sub(between(since, self.now()));
+        if !remaining.is_zero() {
+            let until = Some(self.now() + remaining);
+            self.emit(EngineEvent::Doing(Activity { text: activity.into(), until }));
+            sleep(remaining).await;
         }
     }
 }

@@ -1,42 +1,44 @@
-//! How one service would get back to its old secrets, as it is now.
+//! Works out how one service, as it is now, would be rolled back to its old secrets.
 
 use std::collections::BTreeSet;
 
-use super::deployment_owner::{
-    DeploymentOwner, check_no_later_rotation, needs_rebase_from, original_definition, overtaken,
-    rebased, standing,
+use super::deployment_error::{Conflict, DeploymentError};
+use super::deployments::{
+    check_no_later_rotation, find_owner, needs_rebase_from, original_definition, rebased,
 };
-use super::guards::check_startable;
-use super::{ReadContext, StepResult};
-use crate::domain::{Deployment, ErrorKind, Problem, SecretName, TargetService};
+use super::startable::check_startable;
+use super::{DeploymentOwner, ReadContext, StepResult};
+use crate::domain::{Deployment, Problem, SecretName, TargetService};
 use crate::machine::{Rotation, Step};
 
 /// What a rollback would do about one service.
 pub enum RollbackRoute {
-    /// It has nothing of this rotation's.
+    /// The service uses nothing from this rotation.
     Unneeded,
-    /// It goes back, or is watched on its way back.
+    /// The service is rolled back, or is already rolling back and only has to be watched.
     Direct,
-    /// It can go back only if this deployment of someone else's is rebased.
+    /// The service can be rolled back only by rebasing this deployment of someone else's.
     Rebase(Deployment),
+    /// The service cannot be rolled back, for this reason.
     Blocked(Problem),
 }
 
-/// The way back of `target` to before `to`. `restored` are the secrets that will be back by then.
-pub async fn way_back(
+/// Returns what a rollback to before step `to` would do about `target`. `restored` lists the
+/// deleted secrets that the rollback will have restored by then.
+pub async fn find_rollback_route(
     cx: &ReadContext,
     target: &TargetService,
     to: Step,
     restored: &BTreeSet<SecretName>,
     others: &[Rotation],
 ) -> StepResult<RollbackRoute> {
-    match find(cx, target, to, restored, others).await {
+    match route_or_refusal(cx, target, to, restored, others).await {
         Err(error) if error.is_refusal() => Ok(RollbackRoute::Blocked(error.into_problem())),
         result => result,
     }
 }
 
-async fn find(
+async fn route_or_refusal(
     cx: &ReadContext,
     target: &TargetService,
     to: Step,
@@ -55,21 +57,21 @@ async fn find(
         check_no_later_rotation(cx, target, others)?;
     }
     let service = cx.context.find_service(&target.service).await?;
-    let Some(primary) = service.as_ref().and_then(|it| it.primary()) else {
+    let Some(primary) = service.as_ref().and_then(|service| service.primary()) else {
         return Ok(RollbackRoute::Unneeded);
     };
-    let standing = standing(cx, target, primary).await?;
-    if needs_rebase_from(cx, target, primary, standing, to).await? {
+    let owner = find_owner(cx, target, primary).await?;
+    if needs_rebase_from(cx, target, primary, owner, to).await? {
         check_no_later_rotation(cx, target, others)?;
         let theirs = cx.context.definition(&primary.revision).await?;
         let copy = rebased(cx, target, &theirs).await?;
         if !rotation.header.plan.in_place && copy.difference(&theirs).is_none() {
-            return Err(cannot_rebase(target, primary).into());
+            return Err(DeploymentError::CannotRebase(Conflict::new(target, primary)).into());
         }
         check_startable(cx, &copy, restored, others).await?;
         return Ok(RollbackRoute::Rebase(primary.clone()));
     }
-    Ok(match standing {
+    Ok(match owner {
         DeploymentOwner::Ours => {
             let original = original_definition(cx, &target.revision).await?;
             check_startable(cx, &original, restored, others).await?;
@@ -88,11 +90,4 @@ async fn find(
         | DeploymentOwner::BuiltOnOurs
         | DeploymentOwner::Theirs => RollbackRoute::Unneeded,
     })
-}
-
-/// Says that `theirs` uses a new secret in a way that has no counterpart among the old references.
-pub fn cannot_rebase(target: &TargetService, theirs: &Deployment) -> Problem {
-    Problem { kind: ErrorKind::Refused, ..overtaken(target, theirs) }
-        .because("it references a new secret in a place that this rotation did not change")
-        .next("Deploy a revision without that reference, then roll back.")
 }

@@ -2,6 +2,7 @@
 
 use rand::seq::IndexedRandom;
 
+use super::approval::record_approval;
 use crate::context::Context;
 use crate::domain::Problem;
 use crate::machine::{Header, Rotation};
@@ -9,10 +10,13 @@ use crate::plan::Proposal;
 use crate::plan::service_lock::check_free;
 use crate::store::Journal;
 
-/// No vowels, so no words; no 0, 1 or l, so it can be read out over the phone.
+/// The characters of a rotation's id. There are no vowels, so it spells no word, and no 0, 1 or l,
+/// so it can be read out over the phone.
 const ID_ALPHABET: &[u8] = b"23456789bcdfghjkmnpqrstvwxz";
 const ID_LENGTH: usize = 8;
 
+/// Creates and locks the journal of a new rotation, unless another rotation is working on one of
+/// its services.
 pub async fn create_journal(
     context: &Context,
     proposal: &Proposal,
@@ -30,9 +34,11 @@ pub async fn create_journal(
         scope: proposal.scope.clone(),
         preflight: proposal.checks.clone(),
     };
-    let (Context { store, operator, .. }, services) = (context, header.scope.services());
+    let Context { store, operator, .. } = context;
+    let services = header.scope.services();
     let _turn = store.turnstile(&header.account, &services, operator).await?;
     check_free(&store.list().await?, &header.account, &services)?;
-    context.vouch_for(&header.id, &header.plan, &header.plan.watch);
-    Ok((store.create(&header, &[], operator).await?, Rotation::new(header)))
+    record_approval(context, &header.id, &header.plan, &header.plan.watch);
+    let journal = store.create(&header, &[], operator).await?;
+    Ok((journal, Rotation::new(header)))
 }

@@ -5,128 +5,131 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep};
 
-use super::guards::{SUPPORTING_AGE, Write};
-use super::{ReadContext, StepContext, StepResult};
-use crate::aws::Stopwatch;
+use super::check_commands::CheckRunner;
+use super::evidence::MAX_CHECK_AGE;
+use super::observer::Observer;
+use super::watch_notices::WatchNotices;
+use super::{EngineEvent, ReadContext, StepResult, WatchView, logging};
+use crate::aws::{AwsError, Deadline, Stopwatch};
 use crate::domain::text::shell_word;
-use crate::domain::verdict::{
-    Assessment, ExecutionRole, HealthEvaluator, Observation, Verdict, WatchSpec,
-};
-use crate::domain::{CodeDeployWait, ErrorKind, Problem, Service, TargetService};
-use crate::exec::check_commands::CheckRunner;
-use crate::exec::observer::Observer;
-use crate::exec::{EngineEvent, WatchView};
+use crate::domain::verdict::{Assessment, ExecutionRole, HealthEvaluator, Verdict, WatchSpec};
+use crate::domain::{CodeDeployWait, ErrorKind, Problem, RevisionArn, Service, TargetService};
 use crate::input::{Shell, folder_here};
 use crate::machine::{Step, TrackedDeployment};
 use crate::query::MaskedReferences;
 
-/// How long AWS may be out of reach before the rotation pauses.
-const LONGEST_OUTAGE: Duration = Duration::from_mins(2);
+/// How long AWS may be unreachable before the rotation pauses.
+const MAX_OUTAGE: Duration = Duration::from_mins(2);
+/// The deregistration delay that is assumed for a target group whose setting cannot be read.
 const DEFAULT_DRAIN: Duration = Duration::from_mins(5);
 /// How far back step 5 looks for crashes, and how long it waits for a service that is scaling.
-const SECOND_LOOK: Duration = Duration::from_mins(5);
-const LOG_LINES: i32 = 8;
+const HEALTH_CHECK_WINDOW: Duration = Duration::from_mins(5);
+
+/// Tells CodeDeploy to continue the deployment with this id past a wait, before the deadline.
+pub type ContinueDeployment<'a> =
+    dyn Fn(String, CodeDeployWait, Deadline) -> BoxFuture<'a, ContinueResult> + Sync + 'a;
+
+/// The result of telling CodeDeploy to continue. The outer error is a failed guard, and the inner
+/// one is AWS's answer.
+type ContinueResult = StepResult<Result<(), AwsError>>;
 
 /// The result of a watch.
 pub struct WatchResult {
     pub verdict: Verdict,
-    /// Started before the last observation.
+    /// A stopwatch that was started just before the last observation.
     pub observed: Stopwatch,
 }
 
-/// Watches a deployment that the rotation answers for. `among` services are watched at once.
+/// Watches a deployment that the rotation made or adopted. `watched_count` is the number of
+/// services that are being watched at the same time.
 pub async fn watch_deployment(
-    cx: &StepContext,
+    cx: &ReadContext,
+    continue_deployment: &ContinueDeployment<'_>,
     target: &TargetService,
-    launch: &TrackedDeployment,
-    among: usize,
-    learned: &MaskedReferences,
+    tracked: &TrackedDeployment,
+    watched_count: usize,
+    masked: &MaskedReferences,
 ) -> StepResult<Verdict> {
     let mut outage = Outage::default();
-    let brief = loop {
-        match brief(cx, target, launch, among, learned).await {
-            Ok(brief) => break brief,
-            Err(problem) => outage.endure(cx, problem).await?,
+    let spec = loop {
+        match build_spec(cx, target, tracked, watched_count, masked).await {
+            Ok(spec) => break spec,
+            Err(problem) => outage.wait_or_fail(cx, problem).await?,
         }
     };
-    Ok(judge(cx, Some(cx), target, brief).await?.verdict)
+    Ok(watch_until_verdict(cx, Some(continue_deployment), target, spec).await?.verdict)
 }
 
-/// Among several services, `text` has to say which.
-pub fn about(cx: &ReadContext, target: &TargetService, text: &str) -> String {
-    if cx.rotation.targets().len() > 1 {
-        format!("{}: {text}", target.service)
-    } else {
-        text.into()
-    }
-}
-
-/// Judges whatever the service runs now, which after a week may be a later deployment. Tasks
-/// that step 4 did not prove have to soak now.
+/// Checks the health of whatever the service runs now, which after a week may be a later
+/// deployment. Tasks that step 4 did not verify have to pass the stability period now.
 pub async fn check_health(
     cx: &ReadContext,
     target: &TargetService,
-    learned: &MaskedReferences,
+    masked: &MaskedReferences,
 ) -> StepResult<WatchResult> {
-    cx.doing(format!("Looking at the health of {} again", target.service));
+    cx.set_activity(format!("Checking the health of {} again", target.service));
     let (_, primary) = cx.context.live_service(&target.service).await?;
     let ours = cx.rotation.launch(&target.service).filter(|ours| ours.deployment == primary.id);
-    let has_soaked = cx.evidence.has_soaked(&primary.id);
-    if ours.is_none() && !has_soaked {
+    let was_stable = cx.evidence.was_stable(&primary.id);
+    if ours.is_none() && !was_stable {
         cx.notice(format!(
-            "{} has been deployed again since; judging {}.",
+            "{} was deployed again after step 4. Checking {} instead.",
             target.service, primary.revision
         ));
     }
-    let judged_at = cx.rotation.live(&Step::Watch.service(&target.service)).map(|it| it.changed_at);
-    let launch = TrackedDeployment {
+    let verified_at =
+        cx.rotation.live(&Step::Watch.service(&target.service)).map(|effect| effect.changed_at);
+    let tracked = TrackedDeployment {
         deployment: primary.id,
         revision: primary.revision,
         replaced: None,
-        watched_from: judged_at.max(Some(cx.now() - SECOND_LOOK)),
+        watched_from: verified_at.max(Some(cx.now() - HEALTH_CHECK_WINDOW)),
         adopted: ours.is_none(),
     };
-    let brief = brief(cx, target, &launch, cx.rotation.targets().len(), learned).await?;
-    let soaked = ours.is_some()
+    let spec = build_spec(cx, target, &tracked, cx.rotation.targets().len(), masked).await?;
+    let was_verified = ours.is_some()
         && matches!(cx.rotation.verdict(&target.service), Some(Verdict::Healthy { .. }));
-    let soak = if soaked || has_soaked { Duration::ZERO } else { brief.soak };
-    let judged = judge(
-        cx,
-        None,
-        target,
-        WatchSpec { soak, timeout: brief.timeout.min(SECOND_LOOK), ..brief },
-    )
-    .await?;
-    if matches!(judged.verdict, Verdict::Healthy { .. }) {
-        cx.evidence.note_soaked(launch.deployment);
+    let spec = WatchSpec {
+        soak: if was_verified || was_stable { Duration::ZERO } else { spec.soak },
+        timeout: spec.timeout.min(HEALTH_CHECK_WINDOW),
+        ..spec
+    };
+    let health = watch_until_verdict(cx, None, target, spec).await?;
+    if matches!(health.verdict, Verdict::Healthy { .. }) {
+        cx.evidence.note_stable(tracked.deployment);
     }
-    Ok(judged)
+    Ok(health)
 }
 
-async fn brief(
+/// Builds the criteria by which `tracked` is evaluated.
+async fn build_spec(
     cx: &ReadContext,
     target: &TargetService,
-    launch: &TrackedDeployment,
-    among: usize,
-    learned: &MaskedReferences,
+    tracked: &TrackedDeployment,
+    watched_count: usize,
+    masked: &MaskedReferences,
 ) -> Result<WatchSpec, Problem> {
     let (service, _) = cx.context.live_service(&target.service).await?;
-    let definition = cx.context.definition(&launch.revision).await?;
-    cx.context.learn_values(&definition, learned).await?;
+    let definition = cx.context.definition(&tracked.revision).await?;
+    cx.context.learn_values(&definition, masked).await?;
     let rules = cx.rotation.watch_rules();
-    let allowance =
-        if rules.timeout.is_none() { allowance(cx, &service).await } else { Duration::ZERO };
+    let allowance = if rules.timeout.is_none() {
+        bake_and_drain_time(cx, &service).await
+    } else {
+        Duration::ZERO
+    };
     Ok(WatchSpec {
-        deployment: launch.deployment.clone(),
-        revision: launch.revision.clone(),
-        replaced: launch.replaced.clone(),
-        forgive_before: launch.watched_from,
+        deployment: tracked.deployment.clone(),
+        revision: tracked.revision.clone(),
+        replaced: tracked.replaced.clone(),
+        forgive_before: tracked.watched_from,
         timeout: rules.timeout(allowance),
         soak: rules.soak.unsigned_abs(),
-        // One service takes a quarter of the quotas, and any more take half between them.
-        slowdown: among.div_ceil(2) as u32,
+        // One service takes a quarter of the quotas, and two or more share half.
+        slowdown: watched_count.div_ceil(2) as u32,
         emergency: cx.rotation.header.plan.emergency,
         faults: target.faults.clone(),
         returning: cx.rotation.is_going_back(),
@@ -140,8 +143,8 @@ async fn brief(
     })
 }
 
-/// How long the service is configured to bake and drain.
-async fn allowance(cx: &ReadContext, service: &Service) -> Duration {
+/// Returns how long the service is configured to bake and drain, which extends the default timeout.
+async fn bake_and_drain_time(cx: &ReadContext, service: &Service) -> Duration {
     let mut drain = Duration::ZERO;
     for group in service.balancers.iter().flat_map(|balancer| &balancer.target_groups) {
         let configured = cx.context.aws.signals.drain_time(group).await;
@@ -150,181 +153,149 @@ async fn allowance(cx: &ReadContext, service: &Service) -> Duration {
     service.bake + drain
 }
 
-/// Only with a `writer` is CodeDeploy told to continue where it waits.
-async fn judge(
-    cx: &ReadContext,
-    writer: Option<&StepContext>,
-    target: &TargetService,
-    brief: WatchSpec,
-) -> StepResult<WatchResult> {
-    let WatchSpec { deployment, revision, role, returning, .. } = brief.clone();
+/// Returns the shell in which the check commands for `target` run.
+fn check_shell(cx: &ReadContext, target: &TargetService, revision: &RevisionArn) -> Shell {
+    let plan = &cx.rotation.header.plan;
     let environment = [
         ("CHANGEOVER_ROTATION", cx.rotation.id().to_owned()),
         ("CHANGEOVER_CLUSTER", target.service.cluster.clone()),
         ("CHANGEOVER_SERVICE", target.service.name.clone()),
         ("CHANGEOVER_REVISION", revision.0.clone()),
     ];
-    let environment = environment.map(|(name, value)| (name.into(), value)).into();
-    let shell = Shell {
-        dir: cx
-            .rotation
-            .watch_rules()
-            .dir
-            .as_ref()
-            .map(|dir| folder_here(dir, &cx.rotation.header.plan)),
-        environment,
-        hidden: cx.rotation.header.plan.secret_variables(),
+    Shell {
+        dir: cx.rotation.watch_rules().dir.as_ref().map(|dir| folder_here(dir, plan)),
+        environment: environment.map(|(name, value)| (name.into(), value)).into(),
+        hidden: plan.secret_variables(),
         ..Shell::default()
-    };
-    let mut checks = CheckRunner::new(cx.rotation.watch_rules(), shell, brief.mask.clone());
-    let mut observer = Observer::new(cx.context.clone(), target.service.clone(), brief.slowdown);
-    let (mut judge, mut outage, mut told) =
-        (HealthEvaluator::new(brief), Outage::default(), BTreeSet::new());
+    }
+}
+
+/// Observes the service until there is a verdict. Without `continue_deployment`, CodeDeploy is
+/// never told to continue.
+async fn watch_until_verdict(
+    cx: &ReadContext,
+    continue_deployment: Option<&ContinueDeployment<'_>>,
+    target: &TargetService,
+    spec: WatchSpec,
+) -> StepResult<WatchResult> {
+    let shell = check_shell(cx, target, &spec.revision);
+    let mut checks = CheckRunner::new(cx.rotation.watch_rules(), shell, spec.mask.clone());
+    let mut observer = Observer::new(cx.context.clone(), target.service.clone(), spec.slowdown);
+    let mut evaluator = HealthEvaluator::new(spec.clone());
+    let mut outage = Outage::default();
+    let mut notices = WatchNotices::new(cx, target);
     let mut continued = BTreeSet::new();
+    let has_failed =
+        |assessment: &Assessment| assessment.verdict.as_ref().is_some_and(Verdict::has_failed);
     loop {
         let observed = cx.context.clock.stopwatch();
-        let mut seen = match observer.look().await {
-            Ok(seen) => seen,
+        let mut observation = match observer.observe().await {
+            Ok(observation) => observation,
             Err(problem) => {
-                outage.endure(cx, problem).await?;
+                outage.wait_or_fail(cx, problem).await?;
                 continue;
             }
         };
         outage = Outage::default();
-        for run in checks.collect(seen.at)? {
-            let how =
-                run.latest.and_then(|(result, _)| result.err()).unwrap_or_else(|| "passed".into());
-            cx.tell(EngineEvent::Output {
-                title: about(cx, target, &format!("Check `{}` {how}", run.command)),
-                lines: run.output,
-            });
+        for run in checks.collect(observation.at)? {
+            notices.report_check(run);
         }
-        seen.checks = checks.runs.clone();
-        let mut assessment = judge.observe(&seen);
-        // The failure that we just saw may have tripped ECS's own rollback, the fuller story.
-        if assessment.verdict.as_ref().is_some_and(Verdict::has_failed)
-            && let Ok(service) = observer.glance().await
+        observation.checks = checks.runs.clone();
+        let mut assessment = evaluator.observe(&observation);
+        // The failure may have just triggered ECS's own rollback, which is more useful to report.
+        if has_failed(&assessment)
+            && let Ok(service) = observer.describe_service().await
         {
-            seen.service = service;
-            assessment = Some(judge.observe(&seen))
-                .filter(|it| it.verdict.as_ref().is_some_and(Verdict::has_failed))
-                .unwrap_or(assessment);
+            observation.service = service;
+            let reassessment = evaluator.observe(&observation);
+            if has_failed(&reassessment) {
+                assessment = reassessment;
+            }
         }
         if assessment.ready_for_checks {
-            checks.start_due(seen.at);
+            checks.start_due(observation.at);
         }
 
         let view = Arc::new(WatchView {
             mask: cx.context.aws.mask.clone(),
-            role: role.clone(),
-            deployment: deployment.clone(),
-            revision: revision.clone(),
-            seen,
+            role: spec.role.clone(),
+            deployment: spec.deployment.clone(),
+            revision: spec.revision.clone(),
+            seen: observation,
             assessment,
-            returning,
+            returning: spec.returning,
         });
-        cx.tell(EngineEvent::Seen(view.clone()));
-        let news = attend_wait(cx, writer, &view, &observed, &mut continued).await?;
-        if let Some(news) = news.filter(|it| told.insert(it.clone())) {
-            cx.notice(about(cx, target, &news));
+        cx.emit(EngineEvent::Seen(view.clone()));
+        let notice =
+            handle_code_deploy_wait(cx, continue_deployment, &view, &observed, &mut continued)
+                .await?;
+        if let Some(notice) = notice {
+            notices.send_once(&notice);
         }
-        explain(cx, target, &view.seen, &view.assessment, &mut told).await;
+        notices.report_findings(&view).await;
         if let Some(verdict) = &view.assessment.verdict {
+            logging::verdict_reached(&target.service, verdict);
             return Ok(WatchResult { verdict: verdict.clone(), observed });
         }
     }
 }
 
-/// CodeDeploy is told to continue only with consent, and only while every new task is healthy.
-/// Returns what the operator should be told.
-async fn attend_wait(
+/// Tells a waiting CodeDeploy deployment to continue, but only with the operator's consent and
+/// while every new task is healthy. Returns a notice for the operator, if there is one.
+async fn handle_code_deploy_wait(
     cx: &ReadContext,
-    writer: Option<&StepContext>,
+    continue_deployment: Option<&ContinueDeployment<'_>>,
     view: &WatchView,
     observed: &Stopwatch,
     continued: &mut BTreeSet<CodeDeployWait>,
 ) -> StepResult<Option<String>> {
-    let (Some(wait), Some(handle)) = (view.seen.wait(), &view.seen.service.stage_handle) else {
-        return Ok(None);
+    let Some(wait) = view.seen.wait() else { return Ok(None) };
+    let Some(handle) = &view.seen.service.stage_handle else { return Ok(None) };
+    let (next_action, wait_type) = match wait {
+        CodeDeployWait::Reroute => ("reroute traffic", "READY_WAIT"),
+        CodeDeployWait::Termination => ("terminate the original task set", "TERMINATION_WAIT"),
     };
-    let (what, kind) = match wait {
-        CodeDeployWait::Reroute => ("move the traffic", "READY_WAIT"),
-        CodeDeployWait::Termination => ("end the replaced task set", "TERMINATION_WAIT"),
-    };
-    let Some(writer) = writer.filter(|_| cx.rotation.consent().proceed.contains(&wait)) else {
+    let has_consent = cx.rotation.consent().proceed.contains(&wait);
+    let continue_deployment = if has_consent { continue_deployment } else { None };
+    let Some(continue_deployment) = continue_deployment else {
         let command = format!(
-            "aws deploy continue-deployment --deployment-id {} --deployment-wait-type {kind}",
+            "aws deploy continue-deployment --deployment-id {} --deployment-wait-type {wait_type}",
             shell_word(handle)
         );
         return Ok(Some(format!(
-            "CodeDeploy is waiting to {what}. To continue from the AWS CLI, run: {command}"
+            "CodeDeploy is waiting to {next_action}. To continue from the AWS CLI, run: {command}"
         )));
     };
     if !view.may_proceed() || continued.contains(&wait) {
         return Ok(None);
     }
-    let deadline = observed.deadline(SUPPORTING_AGE);
-    let sending = writer.hasten(Write::ContinueDeployment, deadline, async |aws| {
-        aws.deployer.proceed(handle, wait).await
-    });
-    // Without an answer it is sent again, if the next observation shows that it still waits.
+    let deadline = observed.deadline(MAX_CHECK_AGE);
+    let sending = continue_deployment(handle.clone(), wait, deadline);
+    // After an error the request is sent again, if the next observation shows that it still waits.
     Ok(Some(match sending.await? {
         Ok(()) => {
             continued.insert(wait);
-            format!("Told CodeDeploy to {what} now.")
+            format!("Told CodeDeploy to {next_action} now.")
         }
         Err(error) => Problem::from(error).in_brief(),
     }))
 }
 
-/// Says once each what the operator should know before the verdict.
-async fn explain(
-    cx: &ReadContext,
-    target: &TargetService,
-    seen: &Observation,
-    assessment: &Assessment,
-    told: &mut BTreeSet<String>,
-) {
-    let hook = seen.stage.iter().filter_map(|stage| stage.paused_at.as_ref()).map(|hook| {
-        let deployment = seen.service.stage_handle.as_deref().unwrap_or_default();
-        format!("A lifecycle hook has paused the deployment, and with it the timeout. Roll back, or continue it with: aws ecs continue-service-deployment --service-deployment-arn {} --hook-id {}", shell_word(deployment), shell_word(hook))
-    });
-    for warning in
-        assessment.warnings.iter().cloned().chain(hook).filter(|it| told.insert(it.clone()))
-    {
-        cx.notice(about(cx, target, &warning));
-    }
-    let Some(diagnosis) = assessment.diagnosis.as_ref().filter(|it| told.insert(it.cause.clone()))
-    else {
-        return;
-    };
-    let trouble =
-        format!("ECS is in trouble: {}. {}", diagnosis.cause.trim_end_matches('.'), diagnosis.fix);
-    cx.notice(about(cx, target, &trouble));
-    if let Some((id, container)) = &diagnosis.log_of
-        && let Some(task) = seen.tasks.iter().find(|task| task.id == *id)
-    {
-        let lines = cx.context.log_tail(task, container, LOG_LINES).await;
-        let lines = lines.unwrap_or_else(|problem| vec![format!("unknown: {}", problem.summary)]);
-        cx.tell(EngineEvent::Output {
-            title: format!("Last log lines of {container} in task {}", task.short_id()),
-            lines,
-        });
-    }
-}
-
-/// Throttling and a short loss of the network are no reason to stop watching.
+/// When AWS became unreachable, if it did. Throttling and a short loss of the network are no reason
+/// to stop watching.
 #[derive(Default)]
 struct Outage(Option<Instant>);
 
 impl Outage {
-    async fn endure(&mut self, cx: &ReadContext, problem: Problem) -> Result<(), Problem> {
+    /// Waits before the next try, or returns `problem` if it is not an outage or has lasted too
+    /// long.
+    async fn wait_or_fail(&mut self, cx: &ReadContext, problem: Problem) -> Result<(), Problem> {
         if problem.kind != ErrorKind::Unreachable
-            || self.0.get_or_insert_with(Instant::now).elapsed() >= LONGEST_OUTAGE
+            || self.0.get_or_insert_with(Instant::now).elapsed() >= MAX_OUTAGE
         {
             return Err(problem);
         }
-        cx.doing(format!("{}; trying again", problem.summary));
+        cx.set_activity(format!("{}; trying again", problem.summary));
         sleep(Duration::from_secs(1)).await;
         Ok(())
     }

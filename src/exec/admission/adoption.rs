@@ -1,84 +1,84 @@
-//! Taking a deployment that someone else made as the outcome of step 3.
+//! Adoption: accepting a deployment that someone else made as the result of step 3.
 
+use super::error::AdoptionError;
 use crate::domain::text::list;
-use crate::domain::{ErrorKind, Problem, ServiceRef};
-use crate::exec::deployment_owner::{DeploymentOwner, new_references, standing};
-use crate::exec::history::is_fresh;
-use crate::exec::{ReadContext, StepContext, StepResult};
+use crate::domain::{Problem, ServiceRef};
+use crate::exec::deployments::{find_owner, new_references};
+use crate::exec::history::has_current_values;
+use crate::exec::{DeploymentOwner, ReadContext, StepContext, StepResult};
 use crate::machine::{EffectPhase, Intent, Outcome, Step, TrackedDeployment};
 
-/// The deployments of the current wave that can be adopted. Each must reference every new secret.
-/// A service that nobody else has deployed is left to step 3.
+/// Returns the deployments of the current wave that can be adopted. Each must reference every new
+/// secret. A service that nobody else has deployed is left to step 3.
 pub async fn find_adoptions(
     cx: &ReadContext,
 ) -> Result<Vec<(ServiceRef, TrackedDeployment)>, Problem> {
-    const RESUME: &str = "Resume without adopting.";
-    let refusal = |cause: String, next| {
-        ErrorKind::Refused.problem("there is nothing to adopt").because(cause).next(next)
-    };
     if !cx.rotation.progress(Step::Create).complete {
-        return Err(refusal("the new parameters are not all there yet".into(), RESUME));
+        return Err(AdoptionError::SecretsNotCreated.into());
     }
-    cx.let_reads_catch_up(Step::Update).await;
+    cx.wait_for_step_writes(Step::Update).await;
     let wave = cx.rotation.wave();
     let mut adoptions = Vec::new();
-    let mut passed_over = None;
-    for target in cx.rotation.targets().iter().filter(|it| wave.is_none_or(|wave| it.wave == wave))
+    let mut skipped = None;
+    for target in
+        cx.rotation.targets().iter().filter(|target| wave.is_none_or(|wave| target.wave == wave))
     {
         let service = &target.service;
         let (_, primary) = cx.context.live_service(service).await?;
-        let standing = standing(cx, target, &primary).await?;
+        let owner = find_owner(cx, target, &primary).await?;
         let referenced =
             cx.context.definition(&primary.revision).await?.parameters(cx.context.account());
         let unreferenced = list(new_references(cx, target).await?.difference(&referenced));
         // In place, every revision has the right names.
-        let is_our_return =
-            cx.rotation.return_launch(service).is_some_and(|back| back.deployment == primary.id);
+        let is_our_rollback = cx
+            .rotation
+            .return_launch(service)
+            .is_some_and(|rollback| rollback.deployment == primary.id);
         let obstacle = if !unreferenced.is_empty() {
-            let cause =
-                format!("{service} is on {}, which does not name {unreferenced}", primary.revision);
-            Some(refusal(
-                cause,
-                "Roll back to remove what this rotation made, then start a new one.",
-            ))
-        } else if is_our_return || !is_fresh(cx, &primary).await? {
-            Some(refusal(
-                format!("nobody else has deployed {service} since the new values were written"),
-                RESUME,
-            ))
+            Some(AdoptionError::MissingReferences {
+                service: service.clone(),
+                revision: primary.revision.clone(),
+                missing: unreferenced,
+            })
+        } else if is_our_rollback || !has_current_values(cx, &primary).await? {
+            Some(AdoptionError::NoNewDeployment(service.clone()))
         } else {
             None
         };
         match obstacle {
-            Some(problem) if standing == DeploymentOwner::Original => passed_over = Some(problem),
-            Some(problem) => return Err(problem),
+            Some(error) if owner == DeploymentOwner::Original => skipped = Some(error),
+            Some(error) => return Err(error.into()),
             None => {
-                let earlier = cx.rotation.launch(service).map(|it| it.deployment.clone());
-                let launch = TrackedDeployment {
-                    adopted: standing != DeploymentOwner::Ours,
-                    watched_from: (earlier.as_ref() == Some(&primary.id)).then(|| cx.now()),
+                let earlier = cx.rotation.launch(service).map(|tracked| tracked.deployment.clone());
+                let is_watched_again = earlier.as_ref() == Some(&primary.id);
+                let tracked = TrackedDeployment {
+                    adopted: owner != DeploymentOwner::Ours,
+                    watched_from: if is_watched_again { Some(cx.now()) } else { None },
                     replaced: earlier.filter(|id| *id != primary.id),
                     deployment: primary.id,
                     revision: primary.revision,
                 };
-                adoptions.push((service.clone(), launch));
+                adoptions.push((service.clone(), tracked));
             }
         }
     }
-    passed_over.filter(|_| adoptions.is_empty()).map_or(Ok(adoptions), Err)
+    match skipped {
+        Some(error) if adoptions.is_empty() => Err(error.into()),
+        Some(_) | None => Ok(adoptions),
+    }
 }
 
-/// Records a deployment that is already under way as the outcome of step 3.
-pub async fn take_on(
+/// Journals a deployment that has already started as the result of step 3.
+pub async fn record_deployment(
     cx: &mut StepContext,
     service: &ServiceRef,
-    launch: TrackedDeployment,
+    tracked: TrackedDeployment,
 ) -> StepResult {
     let slot = Step::Update.service(service);
     if cx.phase(&slot) == Some(EffectPhase::Undoing) {
         cx.withdraw(&slot).await?;
     }
-    cx.begin(&slot, Intent::Deploy { replacing: launch.replaced.clone().unwrap_or_default() })
+    cx.begin(&slot, Intent::Deploy { replacing: tracked.replaced.clone().unwrap_or_default() })
         .await?;
-    cx.finish(&slot, Outcome::Deployed(launch)).await
+    cx.finish(&slot, Outcome::Deployed(tracked)).await
 }

@@ -1,39 +1,43 @@
-//! Decides whether an order can be followed, before anything is journaled or written.
+//! Admission: decides whether a goal can be reached, before anything is journaled or written.
 
 mod adoption;
+mod error;
 mod rollback;
 
-pub use adoption::{find_adoptions, take_on};
+pub use adoption::{find_adoptions, record_deployment};
 pub use rollback::RollbackPlan;
 
-use super::deployment_owner::{DeploymentOwner, began_later, overtaken, standing};
-use super::{GoalRequest, Question, ReadContext, StepContext, StepError, StepResult};
-use crate::domain::{Deployment, ErrorKind, Problem, TargetService};
-use crate::exec::approval;
+use super::deployment_error::{Conflict, DeploymentError};
+use super::deployments::{began_later, find_owner};
+use super::{
+    DeploymentOwner, GoalRequest, Question, ReadContext, StepContext, StepError, StepResult,
+    approval,
+};
+use crate::domain::Problem;
 use crate::machine::{Event, Goal, Step};
 use crate::plan::service_lock;
 use crate::store::JournalSummary;
 
-/// Checks `order`, takes the rotation's services, and journals the new goal.
-pub async fn admit(cx: &mut StepContext, order: GoalRequest) -> StepResult {
-    let GoalRequest { goal, adopt, watch, cleanup, mut consent, values } = order;
+/// Checks `request`, locks the rotation's services, and journals the new goal.
+pub async fn admit(cx: &mut StepContext, request: GoalRequest) -> StepResult {
+    let GoalRequest { goal, adopt, watch, cleanup, mut consent, values } = request;
     cx.values_mut().extend(values);
     cx.evidence.clear();
     if !goal.is_back() {
-        approval::check_scripts_are_here(&cx.rotation.header.plan)?;
+        approval::check_scripts_exist(&cx.rotation.header.plan)?;
     }
     approval::check_commands(&cx.context, &cx.rotation, watch.as_ref(), &consent)
-        .map_err(|problem| StepError::asking(Question::ApproveCommands, problem))?;
+        .map_err(|error| StepError::needs_consent(Question::ApproveCommands, error))?;
 
     let adoptions = match goal {
         Goal::Back { to, .. } => rollback::check(cx, to, &mut consent).await?,
         Goal::Forward { .. } => {
-            check_way_forward(cx).await?;
+            check_can_restart(cx).await?;
             if adopt { find_adoptions(cx).await? } else { Vec::new() }
         }
     };
 
-    // The turnstile is held until the record that takes the services is written.
+    // No other rotation can claim the services until the record that claims them is written.
     let context = cx.context.clone();
     let services = cx.rotation.header.scope.services();
     let _turn = context.store.turnstile(context.account(), &services, &context.operator).await?;
@@ -47,64 +51,47 @@ pub async fn admit(cx: &mut StepContext, order: GoalRequest) -> StepResult {
     if let Some(cleanup) = cleanup.filter(|cleanup| cleanup != cx.rotation.cleanup()) {
         cx.record(Event::Reconsidered { cleanup }).await?;
     }
-    for (service, launch) in adoptions {
-        take_on(cx, &service, launch).await?;
+    for (service, tracked) in adoptions {
+        record_deployment(cx, &service, tracked).await?;
     }
     let final_check = matches!(goal, Goal::Forward { through: Step::Delete, .. })
         && cx.rotation.final_check().is_some();
     Ok(cx.record(Event::Aimed { goal, consent, final_check, by: context.operator.clone() }).await?)
 }
 
-/// Checks that no other rotation has one of the services, and returns all the others.
+/// Checks that no other rotation has locked one of the services, and returns the other rotations.
 pub async fn check_services_are_free(cx: &ReadContext) -> Result<Vec<JournalSummary>, Problem> {
     let mut others = cx.context.store.list().await?;
     others.retain(|entry| entry.id != cx.rotation.id());
-    // A rollback that has stopped because of this later rotation must not keep it from making way.
+    // An earlier rotation whose rollback stopped because of this one must not prevent this one
+    // from being rolled back first.
     let waits_for_us = |entry: &JournalSummary| {
         entry.holder.is_none()
             && entry
                 .rotation
                 .as_ref()
-                .is_ok_and(|it| it.is_returning() && began_later(&cx.rotation, it))
+                .is_ok_and(|other| other.is_returning() && began_later(&cx.rotation, other))
     };
-    let holders: Vec<_> = others.iter().filter(|it| !waits_for_us(it)).cloned().collect();
+    let holders: Vec<_> = others.iter().filter(|entry| !waits_for_us(entry)).cloned().collect();
     service_lock::check_free(&holders, cx.context.account(), &cx.rotation.header.scope.services())?;
     Ok(others)
 }
 
-/// Going forward again from the very start is refused at once if step 3 would be.
-async fn check_way_forward(cx: &ReadContext) -> Result<(), Problem> {
+/// Refuses at once to start a rolled-back rotation again if step 3 would refuse to deploy.
+async fn check_can_restart(cx: &ReadContext) -> Result<(), Problem> {
     if cx.rotation.records() == 0 || cx.rotation.undoable().is_some() {
         return Ok(());
     }
     for target in cx.rotation.targets() {
         let (_, primary) = cx.context.live_service(&target.service).await?;
-        match standing(cx, target, &primary).await? {
-            DeploymentOwner::Theirs => return Err(outdated(target, &primary)),
+        let conflict = Conflict::new(target, &primary);
+        match find_owner(cx, target, &primary).await? {
+            DeploymentOwner::Theirs => return Err(DeploymentError::OutdatedCopy(conflict).into()),
             DeploymentOwner::Rebased => {
-                return Err(ErrorKind::Overtaken
-                    .problem(format!(
-                        "{} was rolled back on top of someone else's deployment",
-                        target.service
-                    ))
-                    .because(format!(
-                        "our revision is a copy of {}, so it would undo their work",
-                        target.revision
-                    ))
-                    .next("Start a new rotation."));
+                return Err(DeploymentError::AlreadyRebased(conflict).into());
             }
             DeploymentOwner::Original | DeploymentOwner::Ours | DeploymentOwner::BuiltOnOurs => {}
         }
     }
     Ok(())
-}
-
-/// Says that our copy is older than what the service runs now.
-pub fn outdated(target: &TargetService, theirs: &Deployment) -> Problem {
-    overtaken(target, theirs)
-        .because(format!(
-            "our revision is a copy of {}, so it would undo their work",
-            target.revision
-        ))
-        .next("Roll back to remove whatever this rotation made, then start a new one.")
 }

@@ -1,7 +1,9 @@
 //! Checks a rollback before its first write, service by service.
 
 use std::collections::BTreeSet;
+use std::slice;
 
+use super::error::RollbackError;
 use crate::aws::{AwsErrorKind, SecretFilter};
 use crate::domain::text::list;
 use crate::domain::verdict::Verdict;
@@ -9,59 +11,64 @@ use crate::domain::{
     Deployment, ErrorKind, Problem, Remedy, SecretChange, SecretName, ServiceRef, TargetService,
     ValueOrigin,
 };
-use crate::exec::deployment_owner::{check_no_later_rotation, original_definition, stuck};
-use crate::exec::guards::{self, Guard, check_startable};
+use crate::exec::deployment_error::{Conflict, DeploymentError};
+use crate::exec::deployments::{check_no_later_rotation, original_definition};
+use crate::exec::guards::Guard;
 use crate::exec::history::{copies_of, last_value, old_value, surviving_value};
-use crate::exec::rollback_route::{RollbackRoute, way_back};
-use crate::exec::{Question, ReadContext, StepError, StepResult};
+use crate::exec::rollback_route::{RollbackRoute, find_rollback_route};
+use crate::exec::startable::check_startable;
+use crate::exec::{Question, ReadContext, StepError, StepResult, guard_checks};
 use crate::machine::{Consent, Effect, EffectPhase, Rotation, Step, TrackedDeployment};
 
 /// What a rollback would have to do about the services, rules and schedules as they are now.
 #[derive(Default)]
 pub struct RollbackPlan {
-    /// Something can go back by itself.
-    has_returns: bool,
-    /// The services that can go back only by a rebase, with the deployments that they are on.
+    /// At least one service can be rolled back without a rebase.
+    has_direct_rollbacks: bool,
+    /// The services that can be rolled back only by a rebase, with their current deployments.
     rebases: Vec<(TargetService, Deployment)>,
-    /// Why some cannot go back at all.
+    /// Why some services or triggers cannot be rolled back at all.
     obstacles: Vec<Problem>,
-    /// The undo of a hook may switch the only password back, for all the services at once.
+    /// Undoing a hook may switch a single shared password back, which affects all services at once.
     is_all_or_nothing: bool,
 }
 
 impl RollbackPlan {
-    /// Looks at everything that going back to before `to` would move.
+    /// Reads everything that a rollback to before step `to` would change.
     pub async fn read(cx: &ReadContext, to: Step) -> StepResult<Self> {
         let rotation = &cx.rotation;
         let others = cx.other_rotations().await?;
-        let restored = check_undeletion(cx).await.map_err(|problem| {
+        let restored = check_restorable(cx).await.map_err(|problem| {
+            // A later rotation is the likelier cause, so it is reported in preference.
             let mut targets = rotation.targets().iter();
-            targets.find_map(|it| check_no_later_rotation(cx, it, &others).err()).unwrap_or(problem)
+            targets
+                .find_map(|target| check_no_later_rotation(cx, target, &others).err())
+                .unwrap_or(problem)
         })?;
         let undoes_a_hook = rotation
             .hooks_that_ran(to)
             .any(|(id, hook)| hook.has_undo() && Step::of(id.moment) < Step::Delete);
         if undoes_a_hook || (to == Step::Create && rotation.overwritten().is_some()) {
-            guards::check(cx, &Guard::NoLaterWrite).await?;
+            guard_checks::check(cx, &Guard::NoLaterWrite).await?;
         }
 
         let mut plan = Self::default();
         if to > Step::Update {
             return Ok(plan);
         }
-        plan.has_returns = rotation.returning().is_some();
+        plan.has_direct_rollbacks = rotation.returning().is_some();
         plan.is_all_or_nothing = rotation.may_have_switched();
         for target in rotation.targets() {
-            match way_back(cx, target, to, &restored, &others).await? {
+            match find_rollback_route(cx, target, to, &restored, &others).await? {
                 RollbackRoute::Unneeded => {}
-                RollbackRoute::Direct => plan.has_returns = true,
+                RollbackRoute::Direct => plan.has_direct_rollbacks = true,
                 RollbackRoute::Rebase(theirs) => plan.rebases.push((target.clone(), theirs)),
                 RollbackRoute::Blocked(problem) => plan.obstacles.push(problem),
             }
         }
-        for pinned in &rotation.header.scope.triggers {
-            if rotation.live(&Step::Update.trigger(&pinned.id)).is_some() {
-                let original = original_definition(cx, &pinned.revision).await?;
+        for trigger in &rotation.header.scope.triggers {
+            if rotation.live(&Step::Update.trigger(&trigger.id)).is_some() {
+                let original = original_definition(cx, &trigger.revision).await?;
                 match check_startable(cx, &original, &restored, &others).await {
                     Err(problem) if problem.kind == ErrorKind::Refused => {
                         plan.obstacles.push(problem)
@@ -73,15 +80,16 @@ impl RollbackPlan {
         Ok(plan)
     }
 
+    /// Whether some service can be rolled back only by a rebase.
     pub fn needs_rebase(&self) -> bool {
         !self.rebases.is_empty()
     }
 
-    /// `consent`, with the revisions that it allows to be rebased. A rollback that is resumed may
-    /// rebase those, but not with one that has been deployed since.
+    /// Returns `consent` with the list of revisions that it allows to be rebased. A resumed
+    /// rollback may rebase those, but not one that has been deployed since.
     pub fn narrow(&self, mut consent: Consent) -> Consent {
         let revisions: BTreeSet<_> =
-            self.rebases.iter().map(|(_, it)| it.revision.clone()).collect();
+            self.rebases.iter().map(|(_, theirs)| theirs.revision.clone()).collect();
         if consent.rebase || (self.needs_rebase() && revisions.is_subset(&consent.rebase_of)) {
             consent.rebase = true;
             consent.rebase_of = revisions;
@@ -89,26 +97,31 @@ impl RollbackPlan {
         consent
     }
 
-    /// A rollback is refused if something cannot go back, and nothing can or all must.
+    /// Refuses the rollback if some part of it is not possible, and either no part is possible or
+    /// all services have to be rolled back together.
     pub fn accept(&self, consent: &Consent) -> StepResult {
-        let moves_something = self.has_returns || (consent.rebase && self.needs_rebase());
-        if moves_something && (!self.is_all_or_nothing || consent.stale) {
+        let can_roll_back_some =
+            self.has_direct_rollbacks || (consent.rebase && self.needs_rebase());
+        if can_roll_back_some && (!self.is_all_or_nothing || consent.stale) {
             return Ok(());
         }
-        let error = match (self.rebases.first().filter(|_| !consent.rebase), self.obstacles.first())
+        let error = if !consent.rebase
+            && let Some((target, theirs)) = self.rebases.first()
         {
-            (Some((target, theirs)), _) => {
-                StepError::asking(Question::Rebase, stuck(target, theirs))
-            }
-            (None, Some(problem)) => problem.clone().into(),
-            (None, None) => return Ok(()),
+            let error = DeploymentError::NeedsRebase(Conflict::new(target, theirs));
+            StepError::needs_consent(Question::Rebase, error)
+        } else if let Some(problem) = self.obstacles.first() {
+            problem.clone().into()
+        } else {
+            return Ok(());
         };
-        if !moves_something {
+        if !can_roll_back_some {
             return Err(error);
         }
         let mut problem = error.into_problem();
         problem.cause = Some(format!(
-            "{}\nthe others do not go back without it, because the undo of a hook may revoke the value that it uses",
+            "{}\nthe other services are not rolled back without it, because undoing a hook may \
+             revoke the value that it uses",
             problem.cause.unwrap_or_default()
         ));
         let question = if problem.offers(Remedy::Rebase) {
@@ -116,106 +129,101 @@ impl RollbackPlan {
         } else {
             Question::RevokeValueInUse
         };
-        Err(StepError::asking(question, problem.offering(Remedy::AllowStale)))
+        Err(StepError::needs_consent(question, problem.offering(Remedy::AllowStale)))
     }
 }
 
-/// Checks a rollback to before `to`, and narrows `consent` to what it finds. Returns the deployments that a rebase has to adopt first,
-/// because step 3 never moved their services.
+/// Checks a rollback to before step `to`, and narrows `consent` to what it finds. Returns the
+/// deployments that a rebase has to adopt first, because step 3 never updated their services.
 pub async fn check(
     cx: &ReadContext,
     to: Step,
     consent: &mut Consent,
 ) -> StepResult<Vec<(ServiceRef, TrackedDeployment)>> {
     if to != Step::Create && cx.rotation.undoable().is_none_or(|last| last < to) {
-        let problem =
-            ErrorKind::Input.problem(format!("{to} has not begun, so there is nothing to undo"));
-        return Err(problem.next("Name an earlier step.").into());
+        return Err(RollbackError::StepNotStarted(to).into());
     }
-    cx.let_reads_catch_up(Step::Delete).await;
-    cx.let_reads_catch_up(Step::Update).await;
-    cx.doing("Checking that the rollback can work");
+    cx.wait_for_step_writes(Step::Delete).await;
+    cx.wait_for_step_writes(Step::Update).await;
+    cx.set_activity("Checking that the rollback is possible");
     let plan = RollbackPlan::read(cx, to).await?;
     *consent = plan.narrow(consent.clone());
     plan.accept(consent)?;
     check_hooks(cx, to, consent)?;
-    check_freshness(cx, to, consent).await?;
+    check_renamed_values(cx, to, consent).await?;
     check_not_revoked(cx, to, consent).await?;
 
-    let is_unmoved =
-        |target: &TargetService| cx.rotation.live(&Step::Update.service(&target.service)).is_none();
-    let adopted =
-        plan.rebases.into_iter().filter(|(target, _)| consent.rebase && is_unmoved(target));
-    let adopted = adopted.map(|(target, Deployment { id, revision, .. })| {
-        (
-            target.service,
-            TrackedDeployment {
-                deployment: id,
-                revision,
+    let mut adoptions = Vec::new();
+    for (target, theirs) in plan.rebases {
+        let was_updated = cx.rotation.live(&Step::Update.service(&target.service)).is_some();
+        if consent.rebase && !was_updated {
+            let tracked = TrackedDeployment {
+                deployment: theirs.id,
+                revision: theirs.revision,
                 replaced: None,
                 watched_from: None,
                 adopted: true,
-            },
-        )
-    });
-    Ok(adopted.collect())
+            };
+            adoptions.push((target.service, tracked));
+        }
+    }
+    Ok(adoptions)
 }
 
-/// Going back to a password that a hook has revoked is an outage.
+/// Asks for consent if a hook that has run has no undo. Rolling back to a password that such a hook
+/// has revoked causes an outage.
 fn check_hooks(cx: &ReadContext, to: Step, consent: &Consent) -> StepResult {
-    let hooks = cx
-        .rotation
-        .irreversible_hooks(to)
-        .map(|(id, hook)| format!("{}: `{}`", id.moment, hook.run));
-    let hooks = Vec::from_iter(hooks).join("\n");
+    let hooks = cx.rotation.irreversible_hooks(to);
+    let hooks: Vec<_> = hooks.map(|(id, hook)| format!("{}: `{}`", id.moment, hook.run)).collect();
     if hooks.is_empty() || consent.irreversible {
         return Ok(());
     }
-    let problem = ErrorKind::Refused
-        .problem("the rollback cannot take back these hooks, which have no undo")
-        .because(hooks)
-        .next("Take them back by hand, or make sure that the old values still work.");
-    Err(StepError::asking(Question::PassIrreversibleHooks, problem))
+    Err(StepError::needs_consent(
+        Question::PassIrreversibleHooks,
+        RollbackError::IrreversibleHooks(hooks),
+    ))
 }
 
-/// A renamed value may have been rotated since, and the one that was copied revoked.
-async fn check_freshness(cx: &ReadContext, to: Step, consent: &Consent) -> StepResult {
-    let proved = |it: &TargetService| {
-        matches!(cx.rotation.verdict(&it.service), Some(Verdict::Healthy { .. }))
+/// Asks for consent if a renamed secret has been given a newer value since, because the value that
+/// was copied may then have been revoked.
+async fn check_renamed_values(cx: &ReadContext, to: Step, consent: &Consent) -> StepResult {
+    let is_verified = |target: &TargetService| {
+        matches!(cx.rotation.verdict(&target.service), Some(Verdict::Healthy { .. }))
     };
-    if to > Step::Update || consent.stale || !cx.rotation.targets().iter().any(proved) {
+    if to > Step::Update || consent.stale || !cx.rotation.targets().iter().any(is_verified) {
         return Ok(());
     }
     let changes = cx.rotation.header.scope.changes.iter();
     let renames: Vec<_> = changes
-        .filter(|it| it.origin == ValueOrigin::Copy)
-        .filter_map(|it| Some((it.old.as_ref()?, &it.new)))
+        .filter(|change| change.origin == ValueOrigin::Copy)
+        .filter_map(|change| Some((change.old.as_ref()?, &change.new)))
         .collect();
-    let names = renames.iter().flat_map(|&(old, new)| [old.clone(), new.clone()]);
-    let live = cx.context.aws.secrets.read(&Vec::from_iter(names)).await?;
-    let mut newer = Vec::new();
+    let names: Vec<_> = renames.iter().flat_map(|&(old, new)| [old.clone(), new.clone()]).collect();
+    let current = cx.context.aws.secrets.read(&names).await?;
+    let mut changed = Vec::new();
     for (old, new) in renames {
-        let Some(now) = live.get(new) else { continue };
+        let Some(renamed) = current.get(new) else { continue };
         let deleted = cx.rotation.live(&Step::Delete.secret(old)).and_then(Effect::tombstone);
-        let then = match (live.get(old), deleted) {
-            (Some(old), _) if old.edition.written_at > now.edition.written_at => None,
+        let older_value = match (current.get(old), deleted) {
+            (Some(old), _) if old.edition.written_at > renamed.edition.written_at => None,
             (None, Some(tombstone)) => surviving_value(cx, tombstone).await?,
             (old, _) => old.map(|old| old.value.clone()),
         };
-        newer.extend(then.is_some_and(|then| then != now.value).then_some(new));
+        if older_value.is_some_and(|value| value != renamed.value) {
+            changed.push(new);
+        }
     }
-    if newer.is_empty() {
+    if changed.is_empty() {
         return Ok(());
     }
-    let problem = ErrorKind::Refused
-        .problem("the service would go back to an older value, which may be revoked")
-        .because(format!("changed since the rename: {}", list(newer)))
-        .next("Unless the older value still works, rename back in a new rotation.");
-    Err(StepError::asking(Question::AcceptOlderValue, problem))
+    Err(StepError::needs_consent(
+        Question::AcceptOlderValue,
+        RollbackError::ChangedSinceRename(list(changed)),
+    ))
 }
 
-/// Gives the names that undoing step 5 will bring back.
-async fn check_undeletion(cx: &ReadContext) -> Result<BTreeSet<SecretName>, Problem> {
+/// Checks that the secrets which step 5 deleted can be restored, and returns their names.
+async fn check_restorable(cx: &ReadContext) -> Result<BTreeSet<SecretName>, Problem> {
     let deleted = cx.rotation.header.scope.retire.iter().filter_map(|name| {
         let effect = cx.rotation.live(&Step::Delete.secret(name))?;
         Some((name, effect.phase, effect.tombstone()?))
@@ -224,71 +232,51 @@ async fn check_undeletion(cx: &ReadContext) -> Result<BTreeSet<SecretName>, Prob
     let names: Vec<_> = deleted.iter().map(|&(name, ..)| name.clone()).collect();
     let present = cx.context.aws.secrets.read(&names).await?;
     for (name, phase, tombstone) in deleted {
-        let (cause, next) = match (present.get(name), surviving_value(cx, tombstone).await?) {
-            (now, _) if let Some(then) = tombstone.recoverable => {
-                let lingering = cx
-                    .context
-                    .aws
-                    .secrets
-                    .list(SecretFilter::Deleted(std::slice::from_ref(name)))
-                    .await?;
-                if now
-                    .map(|it| it.edition)
-                    .or(lingering.get(name).map(|it| it.edition))
-                    .is_some_and(|it| it.suffix == then.suffix)
-                {
-                    continue;
-                }
-                (
-                    "its recovery window is over, and a namesake has another ARN than the old revision names",
-                    "Rotate forward to a new secret instead.",
-                )
+        let existing = present.get(name);
+        let kept_value = surviving_value(cx, tombstone).await?;
+        if let Some(recoverable) = tombstone.recoverable {
+            let filter = SecretFilter::Deleted(slice::from_ref(name));
+            let scheduled = cx.context.aws.secrets.list(filter).await?;
+            let scheduled = scheduled.get(name).map(|listing| listing.edition);
+            let found = existing.map(|stored| stored.edition).or(scheduled);
+            if found.is_some_and(|found| found.suffix == recoverable.suffix) {
+                continue;
             }
-            (None, None) if tombstone.survivor.is_none() => (
-                "no trash was kept",
-                "Create it by hand, then roll back; or rotate forward to a new value.",
-            ),
-            (None, None) => (
-                "the copy of its value was purged, deleted or replaced",
-                "Create it by hand, then roll back.",
-            ),
-            (Some(now), Some(then)) if now.value != then && phase != EffectPhase::Doing => (
-                "someone has made it again, with another value",
-                "Nothing is ever overwritten. Delete or correct theirs, then roll back.",
-            ),
-            _ => continue,
+            return Err(RollbackError::RecoveryWindowEnded(name.clone()).into());
+        }
+        let error = match (existing, kept_value) {
+            (None, None) if tombstone.survivor.is_none() => RollbackError::NoCopyKept(name.clone()),
+            (None, None) => RollbackError::CopyLost(name.clone()),
+            (Some(existing), Some(kept))
+                if existing.value != kept && phase != EffectPhase::Doing =>
+            {
+                RollbackError::Recreated(name.clone())
+            }
+            (Some(_), _) | (None, Some(_)) => continue,
         };
-        return Err(ErrorKind::Refused
-            .problem(format!("{name} cannot be brought back"))
-            .because(cause)
-            .next(next));
+        return Err(error.into());
     }
     Ok(names.into_iter().collect())
 }
 
-/// Another rotation of a shared secret may have revoked the value that this one would go back to.
+/// Asks for consent if another rotation of a shared secret may have revoked the value that this one
+/// would roll back to.
 async fn check_not_revoked(cx: &ReadContext, to: Step, consent: &Consent) -> StepResult {
-    let goes_back =
+    let restores_old_values =
         cx.rotation.progress(Step::Update).touched || cx.rotation.overwritten().is_some();
-    if to > Step::Update || consent.stale || !goes_back {
+    if to > Step::Update || consent.stale || !restores_old_values {
         return Ok(());
     }
     let others = cx.other_rotations().await?;
-    for other in others.iter().filter(|it| it.hooks_that_ran(Step::Delete).next().is_some()) {
-        for theirs in other.header.scope.changes.iter().filter(|it| it.changes_value()) {
+    for other in others.iter().filter(|other| other.hooks_that_ran(Step::Delete).next().is_some()) {
+        for theirs in other.header.scope.changes.iter().filter(|change| change.changes_value()) {
             for ours in &cx.rotation.header.scope.changes {
-                if goes_back_to_what_was_replaced(cx, ours, other, theirs, &others).await? {
-                    let problem = ErrorKind::Refused
-                        .problem(
-                            "the service would go back to an older value, which may be revoked",
-                        )
-                        .because(format!(
-                            "rotation {} has replaced the value of {}, and run the hooks of step 5",
-                            other.id(),
-                            list(&ours.old)
-                        ))
-                        .next(format!("Roll back step 5 of {} first.", other.id()));
-                    return Err(StepError::asking(Question::AcceptOlderValue, problem));
+                if restores_replaced_value(cx, ours, other, theirs, &others).await? {
+                    let error = RollbackError::RevokedByOtherRotation {
+                        rotation: other.id().into(),
+                        secret: list(&ours.old),
+                    };
+                    return Err(StepError::needs_consent(Question::AcceptOlderValue, error));
                 }
             }
         }
@@ -296,8 +284,8 @@ async fn check_not_revoked(cx: &ReadContext, to: Step, consent: &Consent) -> Ste
     Ok(())
 }
 
-/// Whether the old value of `ours` is the one that the change `theirs` of rotation `other` replaced.
-async fn goes_back_to_what_was_replaced(
+/// Whether the old value of `ours` is the one that change `theirs` of rotation `other` replaced.
+async fn restores_replaced_value(
     cx: &ReadContext,
     ours: &SecretChange,
     other: &Rotation,
@@ -315,21 +303,19 @@ async fn goes_back_to_what_was_replaced(
         Err(error) if error.fault == AwsErrorKind::Denied => None,
         replaced => replaced?,
     };
-    let returning = if ours.is_in_place() {
+    let restored = if ours.is_in_place() {
         old_value(cx, ours).await?
     } else {
         last_value(cx, our_old).await?
     };
-    if let Some((replaced, returning)) = replaced.zip(returning) {
-        return Ok(theirs
-            .old_parts_of(&replaced)
-            .iter()
-            .flatten()
-            .any(|part| part.overlaps(&returning)));
+    if let Some((replaced, restored)) = replaced.zip(restored) {
+        let parts = theirs.old_parts_of(&replaced);
+        return Ok(parts.iter().flatten().any(|part| part.overlaps(&restored)));
     }
-    // Without the values, a name that was written since their rotation is taken to have a newer one.
-    let seen_at = cx.rotation.known_editions(our_old).next().and_then(|it| it.written_at);
-    let is_newer =
-        our_old == their_old && seen_at > other.written(&theirs.new).and_then(|it| it.written_at);
+    // If the values cannot be read, a secret that was written after their rotation is assumed to
+    // have a newer value.
+    let seen_at = cx.rotation.known_editions(our_old).next().and_then(|version| version.written_at);
+    let is_newer = our_old == their_old
+        && seen_at > other.written(&theirs.new).and_then(|version| version.written_at);
     Ok(!theirs.is_in_place() && !is_newer)
 }

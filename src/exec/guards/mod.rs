@@ -1,33 +1,16 @@
 //! The safety rules: what must be true before each kind of write.
 //!
-//! [`guards`] is the whole table. `verify` checks guards and keeps their results recent, and each
-//! of the other files checks the guards on one subject.
-
-mod blocked;
-mod credentials;
-mod evidence;
-mod readers;
-mod rotations;
-mod services;
-mod values;
-mod verify;
+//! [`guards`] is the whole table, and reads nothing from AWS. The code that checks each guard is
+//! in `exec::guard_checks`.
 
 use std::slice::from_ref;
-
-pub(super) use blocked::{Blocked, Blocker};
-pub(super) use evidence::{EvidenceCache, LOCK_AGE, Reuse, SUPPORTING_AGE, search};
-pub(super) use readers::{accept_gaps, find_readers};
-pub(super) use services::check_startable;
-#[cfg(test)]
-pub use verify::DISABLED;
-pub(super) use verify::{authorize, check, check_ahead};
 
 use crate::domain::{
     DeploymentId, HookId, HookPoint, RevisionArn, SecretName, SecretVersion, ServiceRef,
 };
 use crate::machine::{Rotation, Step, SurvivingCopy};
 
-/// Everything that must be true before `write` is sent.
+/// Returns everything that must be true before `write` is sent.
 pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
     use Direction::{Back, Forward};
     use Guard::*;
@@ -40,15 +23,16 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
     let ours = |names: &[SecretName]| vec![SecretsAreOurs(names.into())];
 
     match write {
-        // These only add something, or complete a write whose guards have passed.
+        // These only add something, or complete a write whose guards have already passed.
         Write::CreateSecret | Write::RecoverSecret | Write::Annotate | Write::Register => vec![],
         Write::FreeName | Write::ContinueDeployment => vec![],
 
         Write::Overwrite(secret) => unchanged(from_ref(secret)),
-        Write::Carry(secret) => {
+        Write::CopyNewerValue(secret) => {
             [ours(from_ref(&secret.name)), unchanged(from_ref(secret))].concat()
         }
         Write::RestoreValue(secret) if rotation.may_have_switched() => {
+            // A hook may have switched the password, so this is as risky as undoing that hook.
             let hook_can_be_undone = vec![NoLaterWrite, NewValueNotInUse(HookPoint::AfterUpdate)];
             [hook_can_be_undone, unchanged(from_ref(secret))].concat()
         }
@@ -61,11 +45,11 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
                 ServiceUnchanged(from.clone()),
             ]
         }
-        Write::DeployBack { from, to } => {
+        Write::DeployRollback { from, to } => {
             vec![RevisionCanStart(to.clone(), Back), ServiceUnchanged(from.clone())]
         }
         Write::Repoint(to) => vec![NewValuesIntact, RevisionCanStart(to.clone(), Forward)],
-        Write::RepointBack(to) => vec![RevisionCanStart(to.clone(), Back)],
+        Write::RepointRollback(to) => vec![RevisionCanStart(to.clone(), Back)],
         Write::Deregister(revision) => vec![RevisionUnused(revision.clone())],
 
         Write::DeleteOld(Batch { names, expected }) => {
@@ -93,7 +77,7 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
             Step::Create | Step::Register | Step::Update | Step::Watch => {
                 vec![NoLaterWrite, NewValueNotInUse(id.moment)]
             }
-            // It makes the old value valid again, which must come before all else.
+            // It makes the old value valid again, which nothing may delay.
             Step::Delete => vec![],
         },
 
@@ -114,52 +98,57 @@ pub enum Write {
     FreeName,
     /// Gives a secret its new value in place.
     Overwrite(ExpectedVersion),
-    /// Gives a new secret the value that its old one got after step 1, or takes that back.
-    Carry(ExpectedVersion),
+    /// Copies the value that an old secret was given after step 1 to its new secret, or undoes
+    /// that.
+    CopyNewerValue(ExpectedVersion),
     /// Gives a secret that was overwritten in place its earlier value.
     RestoreValue(ExpectedVersion),
+    /// Registers a task definition revision.
     Register,
+    /// Deregisters this revision.
     Deregister(RevisionArn),
-    Deploy {
-        from: ExpectedDeployment,
-        to: RevisionArn,
-    },
-    DeployBack {
-        from: ExpectedDeployment,
-        to: RevisionArn,
-    },
+    /// Deploys revision `to` in step 3.
+    Deploy { from: ExpectedDeployment, to: RevisionArn },
+    /// Deploys revision `to` in a rollback.
+    DeployRollback { from: ExpectedDeployment, to: RevisionArn },
     /// Tells CodeDeploy to continue our deployment, which the watch has just seen to be healthy.
     ContinueDeployment,
-    /// Points a rule or a schedule at this revision. The call itself compares what it runs now.
+    /// Points a trigger at this revision in step 3. The call itself checks what the trigger runs
+    /// now.
     Repoint(RevisionArn),
-    RepointBack(RevisionArn),
+    /// Points a trigger at this revision in a rollback.
+    RepointRollback(RevisionArn),
+    /// Deletes old secrets, in step 5.
     DeleteOld(Batch),
     /// Deletes the secrets that step 1 created, in a rollback.
     DeleteNew(Batch),
+    /// Deletes copies in the trash permanently.
     DeleteTrash(Batch),
+    /// Runs a hook's command.
     RunHook(HookId),
+    /// Runs a hook's undo command.
     UndoHook(HookId),
     /// Journals that the rotation is done.
     Finish,
 }
 
 impl Write {
-    /// Whether a search for readers from before it is out of date afterwards.
+    /// Whether the write makes earlier searches for readers out of date.
     pub(super) fn changes_readers(&self) -> bool {
         match self {
             Self::Register
             | Self::Deregister(_)
             | Self::Deploy { .. }
-            | Self::DeployBack { .. }
+            | Self::DeployRollback { .. }
             | Self::ContinueDeployment
             | Self::Repoint(_)
-            | Self::RepointBack(_) => true,
+            | Self::RepointRollback(_) => true,
             Self::CreateSecret
             | Self::RecoverSecret
             | Self::Annotate
             | Self::FreeName
             | Self::Overwrite(_)
-            | Self::Carry(_)
+            | Self::CopyNewerValue(_)
             | Self::RestoreValue(_)
             | Self::DeleteOld(_)
             | Self::DeleteNew(_)
@@ -189,29 +178,95 @@ pub enum Guard {
     NewValuesIntact,
     /// No new secret has been deleted, unless a later rotation replaced it.
     NewSecretsExist,
-    /// No new secret has gone back to its old value.
+    /// No new secret has been reverted to its old value.
     NoValueReverted,
     /// Every running task has the value that its new secret has now.
     ValuesVerified,
     /// Every service references the new secrets, or what a later rotation replaced them with.
     ServicesUseNewReferences,
+    /// Every service passes the health check.
     ServicesHealthy,
     /// Nothing references the secrets.
     NoReaders(Vec<SecretName>, GapPolicy),
-    /// No unverified rotation in the same store needs the secrets in order to roll back.
+    /// No unverified rotation in the same state store needs the secrets in order to roll back.
     NoRotationNeeds(Vec<SecretName>),
     /// No later rotation has overwritten a secret that this one wrote.
     NoLaterWrite,
     /// Nothing is known to use an old value, under its own name or another.
     OldValueNotInUse,
-    /// Every task that has a new value will be replaced, if a hook of this moment is undone now.
+    /// Every task that has a new value will be replaced, if a hook at this point is undone now.
     NewValueNotInUse(HookPoint),
+}
+
+/// Where a guard gets its facts, which decides how old they may be.
+#[derive(PartialEq, Eq)]
+enum FactSource {
+    /// The resource that is about to be written. It is read last, and again for every write.
+    WrittenResource,
+    /// The search for readers.
+    Search,
+    /// Any other read of AWS or of the state store.
+    OtherReads,
+}
+
+impl Guard {
+    /// Returns the name of the variant, as the log and the documentation spell it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::ServiceUnchanged(_) => "ServiceUnchanged",
+            Self::SecretsUnchanged(_) => "SecretsUnchanged",
+            Self::SecretsAreOurs(_) => "SecretsAreOurs",
+            Self::RevisionCanStart(..) => "RevisionCanStart",
+            Self::RevisionUnused(_) => "RevisionUnused",
+            Self::NewValuesIntact => "NewValuesIntact",
+            Self::NewSecretsExist => "NewSecretsExist",
+            Self::NoValueReverted => "NoValueReverted",
+            Self::ValuesVerified => "ValuesVerified",
+            Self::ServicesUseNewReferences => "ServicesUseNewReferences",
+            Self::ServicesHealthy => "ServicesHealthy",
+            Self::NoReaders(..) => "NoReaders",
+            Self::NoRotationNeeds(_) => "NoRotationNeeds",
+            Self::NoLaterWrite => "NoLaterWrite",
+            Self::OldValueNotInUse => "OldValueNotInUse",
+            Self::NewValueNotInUse(_) => "NewValueNotInUse",
+        }
+    }
+
+    /// Whether the guard reads the very resource that is about to be written.
+    pub(super) fn reads_written_resource(&self) -> bool {
+        self.fact_source() == FactSource::WrittenResource
+    }
+
+    /// Whether the guard relies on the search for readers.
+    pub(super) fn uses_search(&self) -> bool {
+        self.fact_source() == FactSource::Search
+    }
+
+    fn fact_source(&self) -> FactSource {
+        match self {
+            Self::ServiceUnchanged(_) | Self::SecretsUnchanged(_) => FactSource::WrittenResource,
+            Self::NoReaders(..)
+            | Self::RevisionUnused(_)
+            | Self::OldValueNotInUse
+            | Self::NewValueNotInUse(_) => FactSource::Search,
+            Self::SecretsAreOurs(_)
+            | Self::RevisionCanStart(..)
+            | Self::NewValuesIntact
+            | Self::NewSecretsExist
+            | Self::NoValueReverted
+            | Self::ValuesVerified
+            | Self::ServicesUseNewReferences
+            | Self::ServicesHealthy
+            | Self::NoRotationNeeds(_)
+            | Self::NoLaterWrite => FactSource::OtherReads,
+        }
+    }
 }
 
 /// What it means for a write if some place could not be searched for readers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GapPolicy {
-    /// The write waits for the operator's consent, and in strict mode for the permission.
+    /// The write needs the operator's consent. In strict mode, it is refused.
     Block,
     /// Nothing is meant to read the trash, so a gap does not matter.
     Ignore,
@@ -221,7 +276,9 @@ pub enum GapPolicy {
 /// because an undo that has begun is finished before the rotation goes forward again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
+    /// Step 3 itself.
     Forward,
+    /// The undo of step 3.
     Back,
 }
 
@@ -236,8 +293,10 @@ pub struct ExpectedDeployment {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ExpectedVersion {
     pub name: SecretName,
+    /// The version that the secret must still have.
+    // @rename version
     pub edition: SecretVersion,
-    /// Where its value will live on.
+    /// The other secret that will still store its value afterwards.
     pub survivor: Option<SurvivingCopy>,
 }
 
@@ -249,22 +308,25 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// Creates a batch of secrets that must still have the `expected` versions when they are
+    /// deleted.
     pub fn new(expected: Vec<ExpectedVersion>) -> Self {
-        Self { names: expected.iter().map(|it| it.name.clone()).collect(), expected }
+        Self { names: expected.iter().map(|secret| secret.name.clone()).collect(), expected }
     }
 
-    /// For a check ahead of time, before their values have been read.
+    /// Creates a batch for a check ahead of time, before the secrets' values have been read.
     pub fn named(names: Vec<SecretName>) -> Self {
         Self { names, expected: Vec::new() }
     }
 }
 
-/// The old secrets whose values a hook of step 5 may revoke: all but those that are retained and
-/// were only renamed.
+/// Returns the old secrets whose values a hook of step 5 may revoke: all except those that are
+/// retained and were only renamed.
 fn revocable(rotation: &Rotation) -> Vec<SecretName> {
     let scope = &rotation.header.scope;
     let is_kept = |old: &SecretName| {
-        rotation.cleanup().retains(old) && !scope.successors(old).any(|it| it.changes_value())
+        rotation.cleanup().retains(old)
+            && !scope.successors(old).any(|change| change.changes_value())
     };
     scope.retire.iter().filter(|old| !is_kept(old)).cloned().collect()
 }

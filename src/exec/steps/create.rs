@@ -1,45 +1,48 @@
-//! Step 1: create the new parameters. Its undo removes those that this rotation made.
+//! Step 1: creates the new secrets. Its undo deletes those that this rotation created.
 
 use std::collections::BTreeMap;
 
 use futures::future::OptionFuture;
 
 use super::Reversible;
-use super::delete_batch::{PendingDeletion, erase, find_blocked, let_our_deployments_end};
+use super::delete_batch::{
+    PendingDeletion, delete_secrets, find_blocked, wait_for_replaced_deployments,
+};
+use super::error::SecretError;
 use super::post_delete_check::check_after_deleting;
-use super::secrets::{let_name_cool, put, stamped_for, taken, with_tags};
+use super::secrets::{create_secret, metadata_for, wait_for_name_reuse, with_tags};
 use super::trash::keep_in_trash;
 use super::values::{forget_values, gather_values, value_for};
 use crate::aws::PolicyStatements;
 use crate::domain::text::list;
-use crate::domain::{
-    ErrorKind, Metadata, SecretChange, SecretName, StoredValue, ValueOrigin, VersionId,
-};
-use crate::exec::guards::{Blocked, ExpectedVersion, Write};
+use crate::domain::{Metadata, SecretChange, SecretName, StoredValue, ValueOrigin, VersionId};
+use crate::exec::blocked::Blocked;
+use crate::exec::guards::{ExpectedVersion, Write};
 use crate::exec::history::is_ours;
 use crate::exec::{StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{EffectPhase, Intent, Outcome, Step, SurvivingCopy};
 use crate::plan::RequiredValue;
 
-/// Step 1: creates the new secrets. Its undo deletes those that this rotation made.
+/// Step 1: creates the new secrets. Its undo deletes those that this rotation created.
 pub struct CreateSecrets<'a>(pub &'a [SecretChange]);
 
 impl Reversible for CreateSecrets<'_> {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
         let Self(changes) = *self;
-        let mut left = Vec::new();
+        let mut remaining = Vec::new();
         for change in changes {
-            if !settle_creation(cx, change).await? {
-                left.push(change);
+            if !resolve_interrupted_creation(cx, change).await? {
+                remaining.push(change);
             }
         }
-        let olds: Vec<_> = left.iter().filter_map(|change| change.old.clone()).collect();
-        let described = cx.context.aws.secrets.describe(&olds).await?;
-        gather_values(cx, &left, &described).await?;
-        for change in left {
-            match cx.rotation.header.plan.use_existing {
-                true => accept_existing(cx, change).await?,
-                false => create_one(cx, change, &described).await?,
+        let old_names: Vec<_> = remaining.iter().filter_map(|change| change.old.clone()).collect();
+        let described = cx.context.aws.secrets.describe(&old_names).await?;
+        gather_values(cx, &remaining, &described).await?;
+        for change in remaining {
+            if cx.rotation.header.plan.use_existing {
+                accept_existing(cx, change).await?;
+            } else {
+                create_one(cx, change, &described).await?;
             }
         }
         Ok(())
@@ -49,30 +52,32 @@ impl Reversible for CreateSecrets<'_> {
         let Self(changes) = *self;
         if cx.rotation.header.plan.use_existing {
             for change in changes {
-                cx.undone(&Step::Create.secret(&change.new), Outcome::LeftAlone).await?;
+                cx.finish_undo(&Step::Create.secret(&change.new), Outcome::LeftAlone).await?;
             }
             return Ok(());
         }
-        cx.let_reads_catch_up(Step::Create).await;
+        cx.wait_for_step_writes(Step::Create).await;
         let names =
             changes.iter().flat_map(|change| change.old.iter().chain([&change.new]).cloned());
-        let live = cx.context.aws.secrets.read(&Vec::from_iter(names)).await?;
+        let names: Vec<_> = names.collect();
+        let current = cx.context.aws.secrets.read(&names).await?;
 
         let mut ours = Vec::new();
         let mut deleted = Vec::new();
         for change in changes {
             let slot = Step::Create.secret(&change.new);
-            match live.get(&change.new) {
+            match current.get(&change.new) {
                 None if cx.phase(&slot) == Some(EffectPhase::Undoing) => {
                     deleted.push(change.new.clone())
                 }
-                None => cx.undone(&slot, Outcome::Unneeded).await?,
+                None => cx.finish_undo(&slot, Outcome::Unneeded).await?,
                 Some(stored) if cx.rotation.is_going_back() => ours.push((change, stored)),
-                // The undo was cut off before it had any effect, and the rotation goes forward again.
+                // The undo was interrupted before it had any effect, and the rotation is now going
+                // forward again.
                 Some(stored) if is_ours(cx, &change.new, stored.edition).await? => {
                     cx.withdraw(&slot).await?
                 }
-                Some(_) => cx.undone(&slot, Outcome::LeftAlone).await?,
+                Some(_) => cx.finish_undo(&slot, Outcome::LeftAlone).await?,
             }
         }
 
@@ -80,128 +85,132 @@ impl Reversible for CreateSecrets<'_> {
         check_after_deleting(cx, Step::Create, &deleted, &mut blocked).await?;
         let names: Vec<_> = ours.iter().map(|(change, _)| change.new.clone()).collect();
         if !names.is_empty() {
-            let_our_deployments_end(cx).await?;
+            wait_for_replaced_deployments(cx).await?;
         }
         find_blocked(cx, Write::DeleteNew, &names, &mut blocked).await?;
         ours.retain(|(change, _)| !blocked.contains(&change.new));
 
-        let mut doomed = Vec::new();
+        let mut pending = Vec::new();
         for (SecretChange { old, new, .. }, stored) in ours {
-            let survivor = match old
-                .as_ref()
-                .and_then(|old| live.get_key_value(old))
-                .filter(|(_, it)| it.value == stored.value)
-            {
-                Some((old, twin)) => {
-                    Some(SurvivingCopy { name: old.clone(), edition: twin.edition })
+            let old = old.as_ref().and_then(|old| current.get_key_value(old));
+            let survivor = match old {
+                Some((old, copy)) if copy.value == stored.value => {
+                    Some(SurvivingCopy { name: old.clone(), edition: copy.edition })
                 }
-                None => keep_in_trash(cx, Step::Create, new, &stored.value).await?,
+                Some(_) | None => keep_in_trash(cx, Step::Create, new, &stored.value).await?,
             };
             let intent = WriteIntent::Undo(Step::Create.secret(new));
             let secret = ExpectedVersion { name: new.clone(), edition: stored.edition, survivor };
-            doomed.push(PendingDeletion { secret, intent });
+            pending.push(PendingDeletion { secret, intent });
         }
-        erase(cx, Write::DeleteNew, doomed, &mut blocked).await?;
-        for name in blocked.take_foreign() {
-            cx.undone(&Step::Create.secret(&name), Outcome::LeftAlone).await?;
+        delete_secrets(cx, Write::DeleteNew, pending, &mut blocked).await?;
+        for name in blocked.take_not_ours() {
+            cx.finish_undo(&Step::Create.secret(&name), Outcome::LeftAlone).await?;
         }
         blocked.into_result()
     }
 }
 
-/// Whether an earlier try, whose outcome was never recorded, turns out to have landed.
-async fn settle_creation(cx: &mut StepContext, change: &SecretChange) -> StepResult<bool> {
+/// Finds out whether an earlier try, whose outcome was never journaled, created the secret. If it
+/// did, this completes that try and returns `true`.
+async fn resolve_interrupted_creation(
+    cx: &mut StepContext,
+    change: &SecretChange,
+) -> StepResult<bool> {
     let slot = Step::Create.secret(&change.new);
     if cx.phase(&slot) != Some(EffectPhase::Doing) || cx.rotation.header.plan.use_existing {
         return Ok(false);
     }
-    cx.let_reads_catch_up(Step::Create).await;
-    let Some(StoredValue { edition, .. }) = cx.read_one(&change.new).await? else {
+    cx.wait_for_step_writes(Step::Create).await;
+    let Some(StoredValue { edition: version, .. }) = cx.read_one(&change.new).await? else {
         return Ok(false);
     };
-    if !is_ours(cx, &change.new, edition).await? {
+    if !is_ours(cx, &change.new, version).await? {
         cx.withdraw(&slot).await?;
-        return Err(taken(&change.new));
+        return Err(SecretError::NameTaken(change.new.clone()).into());
     }
-    furnish(cx, change).await?;
-    // Someone may have written over it since.
-    let first = match edition.version {
+    copy_policy_and_versions(cx, change).await?;
+    // Someone may have overwritten it since, so the version that we wrote is the first one.
+    let first = match version.version {
         VersionId::Number(_) => VersionId::Number(1),
-        id @ VersionId::Id(_) => id.after(&cx.stamp(&slot).token()),
+        id @ VersionId::Id(_) => id.after(&cx.owner_tag(&slot).token()),
     };
-    let ours = if first == edition.version {
+    let ours = if first == version.version {
         None
     } else {
         cx.context.aws.secrets.read_version(&change.new, first).await?
     };
-    cx.finish(&slot, Outcome::Written(ours.map_or(edition, |it| it.edition))).await?;
+    cx.finish(&slot, Outcome::Written(ours.map_or(version, |stored| stored.edition))).await?;
     forget_values(cx, change);
     Ok(true)
 }
 
+/// Creates the new secret of `change`. `described` has the metadata of the old secrets.
 async fn create_one(
     cx: &mut StepContext,
     change: &SecretChange,
     described: &BTreeMap<SecretName, Metadata>,
 ) -> StepResult {
     let slot = Step::Create.secret(&change.new);
-    let_name_cool(cx, &change.new).await;
-    cx.doing(format!("Creating {}", change.new));
-    let was = OptionFuture::from(change.old.as_ref().map(|it| with_tags(cx, it, described)));
-    let (read, was) = futures::join!(value_for(cx, change), was);
-    let (value, old) = read?;
-    let was = was.filter(|_| old.is_some()).transpose()?;
-    let like = change.becoming(was.as_ref());
-    value
-        .check(&change.label(), RequiredValue::new(change, &like, &cx.rotation.header.plan).tier)
-        .or_else(|flaw| {
-            // What SSM has once taken, it takes again.
-            if change.origin == ValueOrigin::Copy && change.old.iter().all(SecretName::is_in_ssm) {
-                Ok(())
-            } else {
-                Err(flaw)
-            }
-        })?;
-    let like = stamped_for(cx, &slot, like, &value);
+    wait_for_name_reuse(cx, &change.new).await;
+    cx.set_activity(format!("Creating {}", change.new));
+    let old_metadata =
+        OptionFuture::from(change.old.as_ref().map(|old| with_tags(cx, old, described)));
+    let (values, old_metadata) = futures::join!(value_for(cx, change), old_metadata);
+    let (value, old) = values?;
+    // In an emergency the old secret may not exist, and then its missing metadata is no error.
+    let old_metadata = if old.is_some() { old_metadata.transpose()? } else { None };
+    let metadata = change.becoming(old_metadata.as_ref());
+    let tier = RequiredValue::new(change, &metadata, &cx.rotation.header.plan).tier;
+    // SSM has already accepted a value that is copied from a parameter.
+    let is_copied_from_ssm =
+        change.origin == ValueOrigin::Copy && change.old.iter().all(SecretName::is_in_ssm);
+    if !is_copied_from_ssm {
+        value.check(&change.label(), tier)?;
+    }
+    let metadata = metadata_for(cx, &slot, metadata, &value);
 
     // An exact copy of a secret keeps its version's id, which a reference may select.
-    let same_id = old.as_ref().filter(|it| {
-        change.origin == ValueOrigin::Copy && matches!(it.edition.version, VersionId::Id(_))
-    });
-    let token =
-        same_id.map_or_else(|| cx.stamp(&slot).token(), |it| it.edition.version.to_string());
+    let token = match old.as_ref().map(|old| old.edition.version) {
+        Some(id @ VersionId::Id(_)) if change.origin == ValueOrigin::Copy => id.to_string(),
+        Some(_) | None => cx.owner_tag(&slot).token(),
+    };
     let intent =
         WriteIntent::Apply(slot.clone(), Intent::Create { old: old.map(|old| old.edition) });
-    let written = put(cx, intent, &change.new, &value, &like, &token).await;
+    let written = create_secret(cx, intent, &change.new, &value, &metadata, &token).await;
     if !matches!(written, Err(StepError::Retry(_))) {
         forget_values(cx, change);
     }
-    let edition = written?;
-    furnish(cx, change).await?;
-    cx.finish(&slot, Outcome::Written(edition)).await
+    let version = written?;
+    copy_policy_and_versions(cx, change).await?;
+    cx.finish(&slot, Outcome::Written(version)).await
 }
 
-/// Gives a new secret the old one's resource policy, and the versions that references select.
-async fn furnish(
+/// Copies the old secret's resource policy, and the versions that references select, to the new
+/// secret. Only Secrets Manager has either. Idempotent.
+async fn copy_policy_and_versions(
     cx: &mut StepContext,
     SecretChange { old, new, pins, .. }: &SecretChange,
 ) -> StepResult {
     let Some(old) = old.as_ref().filter(|old| !old.is_in_ssm() && !new.is_in_ssm()) else {
         return Ok(());
     };
-    let (slot, secrets) = (Step::Create.secret(new), cx.context.aws.secrets.clone());
+    let slot = Step::Create.secret(new);
+    let secrets = cx.context.aws.secrets.clone();
     if pins.is_empty() && !secrets.has_policy(old).await? {
         return Ok(());
     }
-    cx.let_reads_catch_up_on(&slot).await;
-    let again =
-        cx.rotation.live(&slot).map(|it| WriteIntent::Apply(slot.clone(), it.intent.clone()));
-    cx.write(Write::Annotate, again.clone(), async |aws| {
+    cx.wait_for_slot_write(&slot).await;
+    let intent = cx
+        .rotation
+        .live(&slot)
+        .map(|effect| WriteIntent::Apply(slot.clone(), effect.intent.clone()));
+    cx.write(Write::Annotate, intent.clone(), async |aws| {
         aws.secrets.copy_policy(old, new, PolicyStatements::All).await
     })
     .await?;
     for pin in pins {
-        cx.write(Write::Annotate, again.clone(), async |aws| {
+        cx.write(Write::Annotate, intent.clone(), async |aws| {
             aws.secrets.copy_version(old, new, pin).await
         })
         .await?;
@@ -209,21 +218,23 @@ async fn furnish(
     Ok(())
 }
 
+/// Checks that a new secret which was created outside this tool has the right value, and journals
+/// it.
 async fn accept_existing(cx: &mut StepContext, change: &SecretChange) -> StepResult {
     let (value, old) = value_for(cx, change).await?;
     forget_values(cx, change);
-    let flaw = match cx.read_one(&change.new).await? {
+    let new = change.new.clone();
+    let error = match cx.read_one(&change.new).await? {
         Some(existing) if existing.value == value => {
             let slot = Step::Create.secret(&change.new);
             cx.begin(&slot, Intent::Create { old: old.map(|old| old.edition) }).await?;
             return cx.finish(&slot, Outcome::LeftAlone).await;
         }
         Some(_) if change.origin == ValueOrigin::Copy => {
-            format!("its value is not that of {}", list(&change.old))
+            SecretError::ExistingDiffersFromOld { new, old: list(&change.old) }
         }
-        Some(_) => "its value is not the one that was given".into(),
-        None => "it does not exist".into(),
+        Some(_) => SecretError::ExistingDiffersFromInput(new),
+        None => SecretError::ExistingMissing(new),
     };
-    let problem = ErrorKind::Error.problem(format!("{} cannot be used", change.new)).because(flaw);
-    Err(problem.next("Correct it where it was made, then try again.").into())
+    Err(error.into())
 }

@@ -1,36 +1,38 @@
-//! Step 5: delete the old parameters.
+//! Step 5: deletes the old secrets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::Reversible;
-use super::delete_batch::{PendingDeletion, erase, find_blocked};
+use super::delete_batch::{PendingDeletion, delete_secrets, find_blocked};
 use super::post_delete_check::check_after_deleting;
 use super::secrets::with_tags;
 use super::sync_edited_value::{
-    carry, settle_carries, successor_was_edited, was_carried, was_edited,
+    CurrentValues, copy_newer_value, newer_value_was_copied, resolve_interrupted_copies,
+    successor_was_edited, successor_with_same_value, was_edited,
 };
 use super::trash::keep_in_trash;
 use super::undelete::undelete;
 use crate::aws::AwsErrorKind;
-use crate::domain::{Problem, Remedy, SecretName, StoredValue, VersionId};
-use crate::exec::guards::{Blocked, Blocker, ExpectedVersion, Reuse, Write, find_readers, search};
+use crate::domain::{Problem, Remedy, SecretName, VersionId};
+use crate::exec::blocked::{Blocked, Blocker};
+use crate::exec::evidence::Reuse;
+use crate::exec::guard_checks::{find_readers, search_workloads};
+use crate::exec::guards::{ExpectedVersion, Write};
 use crate::exec::{DeletionPreview, ReadContext, StepContext, StepResult, WriteIntent};
-use crate::machine::{EffectPhase, Intent, Outcome, Step, SurvivingCopy, Tombstone};
+use crate::machine::{EffectPhase, Intent, Outcome, Step, Tombstone};
 
-pub type CurrentValues = BTreeMap<SecretName, StoredValue>;
-
-/// Step 5: deletes the old secrets. Its undo brings them back.
+/// Step 5: deletes the old secrets. Its undo restores them.
 pub struct DeleteSecrets<'a>(pub &'a [SecretName]);
 
 impl Reversible for DeleteSecrets<'_> {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
         let Self(names) = *self;
-        cx.let_reads_catch_up(Step::Delete).await;
-        settle_carries(cx).await?;
+        cx.wait_for_step_writes(Step::Delete).await;
+        resolve_interrupted_copies(cx).await?;
         let present = cx.context.aws.secrets.read(names).await?;
 
         let mut deleted = Vec::new();
-        let mut left = Vec::new();
+        let mut remaining = Vec::new();
         for name in names {
             let slot = Step::Delete.secret(name);
             let has_begun =
@@ -38,7 +40,7 @@ impl Reversible for DeleteSecrets<'_> {
             if has_begun && !present.contains_key(name) {
                 deleted.push(name.clone());
             } else if !cx.rotation.cleanup().retains(name) {
-                left.push(name.clone());
+                remaining.push(name.clone());
             } else if cx.phase(&slot) == Some(EffectPhase::Doing) {
                 cx.withdraw(&slot).await?;
             }
@@ -46,13 +48,17 @@ impl Reversible for DeleteSecrets<'_> {
 
         let mut blocked = Blocked::default();
         check_after_deleting(cx, Step::Delete, &deleted, &mut blocked).await?;
-        find_blocked(cx, Write::DeleteOld, &left, &mut blocked).await?;
-        retire(cx, &left, &mut blocked).await?;
-        let may_retain = !blocked.has_stranded_readers();
-        blocked.into_result().map_err(|error| match error.into_problem() {
-            problem if may_retain => problem.offering(Remedy::RetainOld).into(),
-            problem => problem.into(),
-        })
+        find_blocked(cx, Write::DeleteOld, &remaining, &mut blocked).await?;
+        copy_and_delete(cx, &remaining, &mut blocked).await?;
+        if blocked.is_empty() {
+            return Ok(());
+        }
+        let may_retain = !blocked.has_deleted_secret_in_use();
+        let mut problem = blocked.into_problem();
+        if may_retain {
+            problem = problem.offering(Remedy::RetainOld);
+        }
+        Err(problem.into())
     }
 
     async fn undo(&self, cx: &mut StepContext) -> StepResult {
@@ -60,7 +66,7 @@ impl Reversible for DeleteSecrets<'_> {
     }
 }
 
-/// Journals that the services still run our values, which makes the rotation done.
+/// Checks that the services still run our values, and journals that the rotation is done.
 pub async fn finish(cx: &mut StepContext) -> StepResult {
     let Some(slot) = cx.rotation.final_check() else { return Ok(()) };
     cx.write(Write::Finish, [WriteIntent::Apply(slot.clone(), Intent::Watch)], async |_| Ok(()))
@@ -69,15 +75,19 @@ pub async fn finish(cx: &mut StepContext) -> StepResult {
 }
 
 /// Keeps a copy of each of `names` that is not blocked, and deletes it.
-async fn retire(cx: &mut StepContext, names: &[SecretName], blocked: &mut Blocked) -> StepResult {
+async fn copy_and_delete(
+    cx: &mut StepContext,
+    names: &[SecretName],
+    blocked: &mut Blocked,
+) -> StepResult {
     if names.is_empty() {
         return Ok(());
     }
-    let mut live = read_with_successors(cx, names).await?;
+    let mut current = read_with_successors(cx, names).await?;
     let described = cx.context.aws.secrets.describe(names).await?;
-    let mut doomed = Vec::new();
+    let mut pending = Vec::new();
     for name in names {
-        let Some(stored) = live.get(name).cloned() else {
+        let Some(stored) = current.get(name).cloned() else {
             // Someone else has deleted it.
             if !blocked.contains(name) {
                 let slot = Step::Delete.secret(name);
@@ -86,12 +96,12 @@ async fn retire(cx: &mut StepContext, names: &[SecretName], blocked: &mut Blocke
             }
             continue;
         };
-        let edited = was_edited(cx, name, &live).await?;
+        let edited = was_edited(cx, name, &current).await?;
         if edited && !cx.rotation.consent().discard.contains(name) {
-            if successor_was_edited(cx, name, &live).await? {
+            if successor_was_edited(cx, name, &current).await? {
                 blocked.add(name, Blocker::BothEdited);
             } else if cx.rotation.consent().carry.contains(name) {
-                carry(cx, name, &stored.value, &mut live).await?;
+                copy_newer_value(cx, name, &stored.value, &mut current).await?;
             } else {
                 blocked.add(name, Blocker::Edited);
             }
@@ -99,67 +109,58 @@ async fn retire(cx: &mut StepContext, names: &[SecretName], blocked: &mut Blocke
         if blocked.contains(name) {
             continue;
         }
-        let survivor = match twin(cx, name, &live) {
-            None if cx.rotation.header.plan.emergency => None,
-            // A secret can be recovered, but not read until then, not even for a hook.
-            None if !name.is_in_ssm()
-                && !cx.rotation.header.plan.hooks.values().flatten().any(|hook| hook.values) =>
-            {
-                None
-            }
-            None => keep_in_trash(cx, Step::Delete, name, &stored.value).await?,
-            twin => twin,
+        let plan = &cx.rotation.header.plan;
+        // Secrets Manager can recover a deleted secret, so it needs no copy. But it cannot be read
+        // until then, so a copy is still kept if a hook may ask for its value.
+        let hooks_need_values = plan.hooks.values().flatten().any(|hook| hook.values);
+        let needs_copy = !plan.emergency && (name.is_in_ssm() || hooks_need_values);
+        let survivor = match successor_with_same_value(cx, name, &current) {
+            None if needs_copy => keep_in_trash(cx, Step::Delete, name, &stored.value).await?,
+            successor => successor,
         };
-        cx.doing(format!("Recording how to bring back {name}"));
+        cx.set_activity(format!("Recording how to restore {name}"));
         let tombstone = Tombstone {
             metadata: with_tags(cx, name, &described).await?,
-            labels: labels(cx, name, stored.edition.version).await?,
+            labels: read_labels(cx, name, stored.edition.version).await?,
             survivor: survivor.clone(),
-            recoverable: Some(stored.edition).filter(|_| !name.is_in_ssm()),
-            edited: edited || was_carried(cx, name),
+            recoverable: if name.is_in_ssm() { None } else { Some(stored.edition) },
+            edited: edited || newer_value_was_copied(cx, name),
         };
         let intent = Intent::Delete { tombstone: Some(tombstone.into()) };
         let intent = WriteIntent::Apply(Step::Delete.secret(name), intent);
         let secret = ExpectedVersion { name: name.clone(), edition: stored.edition, survivor };
-        doomed.push(PendingDeletion { secret, intent });
+        pending.push(PendingDeletion { secret, intent });
     }
-    erase(cx, Write::DeleteOld, doomed, blocked).await
+    delete_secrets(cx, Write::DeleteOld, pending, blocked).await
 }
 
-/// What step 5 would find if it ran now.
+/// Returns what step 5 would find if it ran now.
 pub async fn preview(cx: &ReadContext) -> StepResult<DeletionPreview> {
     let names: Vec<_> = cx.rotation.undeleted().cloned().collect();
-    cx.evidence.forget_search();
-    let (census, _) = search(cx, Reuse::IfRecent).await?;
-    let evidence = find_readers(cx, &census, &names).await?;
-    let (live, mut edited) = (read_with_successors(cx, &names).await?, BTreeSet::new());
+    cx.evidence.invalidate_search();
+    let (inventory, _) = search_workloads(cx, Reuse::IfRecent).await?;
+    let evidence = find_readers(cx, &inventory, &names).await?;
+    let current = read_with_successors(cx, &names).await?;
+    let mut edited = BTreeSet::new();
     for name in names {
-        if was_edited(cx, &name, &live).await? {
+        if was_edited(cx, &name, &current).await? {
             edited.insert(name);
         }
     }
     Ok(DeletionPreview { evidence, edited })
 }
 
+/// Reads the old secrets `names`, and all the new secrets.
 async fn read_with_successors(
     cx: &ReadContext,
     names: &[SecretName],
 ) -> Result<CurrentValues, Problem> {
-    let names = Vec::from_iter(names.iter().chain(cx.rotation.header.scope.needed()).cloned());
+    let names: Vec<_> = names.iter().chain(cx.rotation.header.scope.needed()).cloned().collect();
     Ok(cx.context.aws.secrets.read(&names).await?)
 }
 
-/// A successor that has the same value, and so is its other copy.
-pub fn twin(cx: &ReadContext, old: &SecretName, live: &CurrentValues) -> Option<SurvivingCopy> {
-    let mut successors = cx.rotation.header.scope.successors(old);
-    successors.find_map(|change| {
-        let twin = live.get(&change.new)?;
-        let survivor = SurvivingCopy { name: change.new.clone(), edition: twin.edition };
-        (twin.value == live.get(old)?.value).then_some(survivor)
-    })
-}
-
-async fn labels(
+/// Returns the labels of a version, or none, with a notice, if reading them is not permitted.
+async fn read_labels(
     cx: &ReadContext,
     name: &SecretName,
     version: VersionId,
@@ -167,7 +168,7 @@ async fn labels(
     match cx.context.aws.secrets.labels(name, version).await {
         Err(error) if error.fault == AwsErrorKind::Denied => {
             cx.notice(format!(
-                "An undo will not bring back the labels of {name}: {}.",
+                "A rollback will not restore the labels of {name}: {}.",
                 error.in_brief()
             ));
             Ok(Vec::new())

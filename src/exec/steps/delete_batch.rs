@@ -1,4 +1,4 @@
-//! Deleting secrets in batches, as step 5, the undo of step 1 and the trash all do.
+//! Deletes secrets in batches, for step 5, the undo of step 1 and the trash.
 
 use std::time::Duration;
 
@@ -8,7 +8,8 @@ use super::post_delete_check::check_after_deleting;
 use crate::aws::{DELETE_BATCH, DeletionMode};
 use crate::domain::text::count;
 use crate::domain::{SecretName, TargetService};
-use crate::exec::guards::{Batch, Blocked, ExpectedVersion, Write};
+use crate::exec::blocked::Blocked;
+use crate::exec::guards::{Batch, ExpectedVersion, Write};
 use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{Outcome, Resource, Step};
 
@@ -17,7 +18,9 @@ pub type MakeDeleteWrite = fn(Batch) -> Write;
 
 /// A secret that is ready to delete: its value has a copy, or the operator chose to keep none.
 pub struct PendingDeletion {
+    /// The secret, with the version that it must still have.
     pub secret: ExpectedVersion,
+    /// What is journaled before the deletion.
     pub intent: WriteIntent,
 }
 
@@ -41,50 +44,54 @@ pub async fn find_blocked(
     }
 }
 
-/// Deletes those of `doomed` that the guards allow at the last moment, and adds the rest to `blocked`.
-pub async fn erase(
+/// Deletes those of `pending` that the guards allow at the last moment, and adds the rest to
+/// `blocked`. Then checks that no reader appeared meanwhile.
+pub async fn delete_secrets(
     cx: &mut StepContext,
     deletion: MakeDeleteWrite,
-    doomed: Vec<PendingDeletion>,
+    pending: Vec<PendingDeletion>,
     blocked: &mut Blocked,
 ) -> StepResult {
-    let Some(step) = doomed.first().map(|it| it.intent.slot().step) else { return Ok(()) };
+    let Some(step) = pending.first().map(|item| item.intent.slot().step) else { return Ok(()) };
     let mut deleted = Vec::new();
-    let erased = erase_in_batches(cx, deletion, doomed, blocked, &mut deleted).await;
+    let result = delete_in_batches(cx, deletion, pending, blocked, &mut deleted).await;
     check_after_deleting(cx, step, &deleted, blocked).await?;
-    erased
+    result
 }
 
-async fn erase_in_batches(
+/// Sends the deletions. Adds to `deleted` the secrets that need the check after a deletion, even if
+/// a later batch fails.
+async fn delete_in_batches(
     cx: &mut StepContext,
     deletion: MakeDeleteWrite,
-    mut left: Vec<PendingDeletion>,
+    mut remaining: Vec<PendingDeletion>,
     blocked: &mut Blocked,
     deleted: &mut Vec<SecretName>,
 ) -> StepResult {
-    while !left.is_empty() {
-        cx.doing(format!("Deleting {}", count(left.len(), "parameter")));
+    while !remaining.is_empty() {
+        cx.set_activity(format!("Deleting {}", count(remaining.len(), "secret")));
         // Secrets Manager takes a call for each secret, and each write is journaled by itself.
-        let together = left.iter().take(DELETE_BATCH).take_while(|it| it.secret.name.is_in_ssm());
-        let batch = &left[..together.count().max(1)];
-        let names: Vec<_> = batch.iter().map(|it| it.secret.name.clone()).collect();
-        let intents: Vec<_> = batch.iter().map(|it| it.intent.clone()).collect();
-        let write = deletion(Batch::new(batch.iter().map(|it| it.secret.clone()).collect()));
+        let together =
+            remaining.iter().take(DELETE_BATCH).take_while(|item| item.secret.name.is_in_ssm());
+        let batch = &remaining[..together.count().max(1)];
+        let names: Vec<_> = batch.iter().map(|item| item.secret.name.clone()).collect();
+        let intents: Vec<_> = batch.iter().map(|item| item.intent.clone()).collect();
+        let write = deletion(Batch::new(batch.iter().map(|item| item.secret.clone()).collect()));
         let is_trash = !matches!(intents[0].slot().resource, Resource::Secret(_));
-        let removal = if is_trash { DeletionMode::Final } else { DeletionMode::Recoverable };
+        let mode = if is_trash { DeletionMode::Final } else { DeletionMode::Recoverable };
 
-        match cx
-            .write(write, intents.clone(), async |aws| aws.secrets.delete(&names, removal).await)
-            .await
-        {
+        let result = cx
+            .write(write, intents.clone(), async |aws| aws.secrets.delete(&names, mode).await)
+            .await;
+        match result {
             Err(StepError::Blocked(more)) => {
                 blocked.merge(more);
-                left.retain(|it| !blocked.contains(&it.secret.name));
+                remaining.retain(|item| !blocked.contains(&item.secret.name));
                 continue;
             }
             result => result?,
         }
-        left.drain(..names.len());
+        remaining.drain(..names.len());
         if !is_trash {
             deleted.extend(names);
             continue;
@@ -93,37 +100,39 @@ async fn erase_in_batches(
         for intent in intents {
             match intent {
                 WriteIntent::Apply(slot, _) => cx.finish(&slot, Outcome::Removed).await?,
-                WriteIntent::Undo(slot) => cx.undone(&slot, Outcome::Removed).await?,
+                WriteIntent::Undo(slot) => cx.finish_undo(&slot, Outcome::Removed).await?,
             }
         }
     }
     Ok(())
 }
 
-/// When someone else's deployment replaced ours, no watch has waited for ours to wind down. Until
-/// it has, it counts as a reader of our revision and our secrets.
-pub async fn let_our_deployments_end(cx: &ReadContext) -> StepResult {
+/// Waits until the tasks of our replaced deployments have stopped. If someone else's deployment
+/// replaced ours, no watch has waited for that, and until then ours counts as a reader of our
+/// revision and our secrets.
+pub async fn wait_for_replaced_deployments(cx: &ReadContext) -> StepResult {
     let deadline = Instant::now() + cx.rotation.watch_rules().timeout(Duration::ZERO);
     for target in cx.rotation.targets() {
-        while is_winding_down(cx, target).await? && Instant::now() < deadline {
-            cx.doing("Waiting for our deployment to wind down");
+        while has_replaced_deployment(cx, target).await? && Instant::now() < deadline {
+            cx.set_activity("Waiting for the tasks of our replaced deployment to stop");
             sleep(Duration::from_secs(2)).await;
-            cx.evidence.forget_search();
+            cx.evidence.invalidate_search();
         }
     }
     Ok(())
 }
 
-async fn is_winding_down(cx: &ReadContext, target: &TargetService) -> StepResult<bool> {
+/// Whether `target` still has a replaced deployment that uses our revision or our secrets.
+async fn has_replaced_deployment(cx: &ReadContext, target: &TargetService) -> StepResult<bool> {
     let Some(service) = cx.context.aws.services.describe(&target.service).await? else {
         return Ok(false);
     };
     let Some(primary) = service.primary() else { return Ok(false) };
     let copy = cx.rotation.copy_of(Step::Register, &target.revision);
-    for revision in service.revisions().filter(|it| **it != primary.revision) {
+    for revision in service.revisions().filter(|revision| **revision != primary.revision) {
         let mentions = cx.context.mentions(revision).await?;
         if Some(revision) == copy
-            || mentions.is_some_and(|it| cx.new_names().any(|name| it.names(name)))
+            || mentions.is_some_and(|mentions| cx.new_names().any(|name| mentions.names(name)))
         {
             return Ok(true);
         }

@@ -1,24 +1,24 @@
-//! Sets a service on its way to a revision, through whichever controller it has.
+//! Starts a deployment of a service, through ECS or through CodeDeploy.
 
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use super::error::RevisionError;
 use crate::domain::{
-    CodeDeployState, Deployment, DeploymentId, ErrorKind, RevisionArn, Service, ServiceRef,
+    CodeDeployState, Deployment, DeploymentId, RevisionArn, Service, ServiceRef, TargetService,
 };
 use crate::exec::guards::{Direction, ExpectedDeployment, Write};
-use crate::exec::history::is_fresh;
+use crate::exec::history::has_current_values;
 use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{Intent, Step, TrackedDeployment};
 
-/// How long CodeDeploy may take to show what it was told, and to finish a rollback.
-const TO_SHOW: Duration = Duration::from_mins(2);
-const TO_ROLL_BACK: Duration = Duration::from_mins(15);
+/// How long CodeDeploy may take to show the effect of a request.
+const SHOW_TIMEOUT: Duration = Duration::from_mins(2);
+/// How long CodeDeploy may take to finish a deployment or rollback that is in progress.
+const FINISH_TIMEOUT: Duration = Duration::from_mins(15);
 
-/// Deploys `to` in place of `primary`, and returns the primary that follows.
-/// A FAILED deployment starts nothing more, so moving to its own
-/// revision must force a new one.
+/// Deploys revision `to` in place of `primary`, and returns the new primary deployment.
 pub async fn deploy(
     cx: &mut StepContext,
     direction: Direction,
@@ -33,67 +33,70 @@ pub async fn deploy(
             Write::Deploy { from, to: to.clone() },
             WriteIntent::Apply(slot, Intent::Deploy { replacing: primary.id.clone() }),
         ),
-        Direction::Back => (Write::DeployBack { from, to: to.clone() }, WriteIntent::Undo(slot)),
+        Direction::Back => {
+            (Write::DeployRollback { from, to: to.clone() }, WriteIntent::Undo(slot))
+        }
     };
     let updated = match &service.steering {
         Some(steering) => deploy_by_code_deploy(cx, write, intent, service, steering, to).await?,
         None => {
-            let again = primary.revision == *to;
-            Some(
-                cx.write(write, [intent], async |aws| {
-                    aws.services.deploy(&service.id, to, again).await
+            // A FAILED deployment starts no more tasks, so the same revision needs a forced one.
+            let force = primary.revision == *to;
+            let updated = cx
+                .write(write, [intent], async |aws| {
+                    aws.services.deploy(&service.id, to, force).await
                 })
-                .await?,
-            )
+                .await?;
+            Some(updated)
         }
     };
     let primary = updated
         .as_ref()
         .and_then(Service::primary)
-        .filter(|it| it.revision == *to && !it.has_failed());
-    primary.cloned().ok_or_else(|| {
-        StepError::Retry(ErrorKind::Unreachable.problem(format!("AWS shows no deployment of {to}")))
-    })
+        .filter(|deployment| deployment.revision == *to && !deployment.has_failed());
+    primary.cloned().ok_or_else(|| StepError::retry(RevisionError::NotDeployed(to.clone())))
 }
 
-/// A deployment that is still under way is stopped, if that leads back to `to`.
+/// Deploys through CodeDeploy, and returns the service once it shows the deployment. A deployment
+/// that is still in progress is stopped, if that rolls the service back to `to`.
 async fn deploy_by_code_deploy(
     cx: &mut StepContext,
     write: Write,
     intent: WriteIntent,
     service: &Service,
-    CodeDeployState { group, under_way, way_back }: &CodeDeployState,
+    code_deploy: &CodeDeployState,
     to: &RevisionArn,
 ) -> StepResult<Option<Service>> {
     let deployer = cx.context.aws.deployer.clone();
-    let Some(running) = under_way else {
+    let group = &code_deploy.group;
+    let Some(running) = &code_deploy.under_way else {
         let spec = deployer.app_spec(service, group).await?.deploying(to);
         let description = format!("changeover rotation {}", cx.rotation.id());
         let id = cx
             .write(write, [intent], async |aws| aws.deployer.start(group, spec, &description).await)
             .await?;
-        return await_service(cx, &service.id, TO_SHOW, |it| it.deployment(&id).is_some()).await;
+        let has_started = |service: &Service| service.deployment(&id).is_some();
+        return await_service(cx, &service.id, SHOW_TIMEOUT, has_started).await;
     };
-    if way_back.as_ref() == Some(to) {
+    if code_deploy.way_back.as_ref() == Some(to) {
         cx.write(write, [intent], async |aws| aws.deployer.take_back(running).await).await?;
-        cx.doing(format!("Waiting for CodeDeploy to stop {}", running.0));
-        return await_service(cx, &service.id, TO_SHOW, |it| {
-            it.primary().is_some_and(|it| it.id != *running)
-        })
-        .await;
+        cx.set_activity(format!("Waiting for CodeDeploy to stop {}", running.0));
+        let has_stopped =
+            |service: &Service| service.primary().is_some_and(|primary| primary.id != *running);
+        return await_service(cx, &service.id, SHOW_TIMEOUT, has_stopped).await;
     }
-    cx.doing(format!("Waiting for CodeDeploy to finish {}", running.0));
-    let is_free = |it: &Service| it.steering.as_ref().is_none_or(|it| it.under_way.is_none());
-    let busy = ErrorKind::Unavailable
-        .problem(format!("CodeDeploy is busy with {}", running.0))
-        .next("Resume once that deployment has ended.");
-    // Much may have changed meanwhile, so the action starts over and looks again.
-    Err(match await_service(cx, &service.id, TO_ROLL_BACK, is_free).await? {
-        Some(_) => StepError::Retry(busy),
+    cx.set_activity(format!("Waiting for CodeDeploy to finish {}", running.0));
+    let is_free =
+        |service: &Service| service.steering.as_ref().is_none_or(|state| state.under_way.is_none());
+    let busy = RevisionError::CodeDeployBusy(running.clone());
+    // Much may have changed meanwhile, so the action starts over and reads the service again.
+    Err(match await_service(cx, &service.id, FINISH_TIMEOUT, is_free).await? {
+        Some(_) => StepError::retry(busy),
         None => busy.into(),
     })
 }
 
+/// Polls the service until `wanted` is true of it. Returns `None` if `limit` passes first.
 async fn await_service(
     cx: &ReadContext,
     id: &ServiceRef,
@@ -109,31 +112,44 @@ async fn await_service(
     }
 }
 
-/// To be called before a step reads a service, since no wait may stand between that and a deployment.
-pub async fn let_values_settle(cx: &ReadContext) {
+/// Waits until reads show the values that were written in place. Call it before reading the
+/// service, because no wait may come between that read and the deployment.
+pub async fn wait_for_in_place_writes(cx: &ReadContext) {
     if cx.rotation.header.plan.in_place {
-        cx.let_reads_catch_up(Step::Create).await;
+        cx.wait_for_step_writes(Step::Create).await;
     }
 }
 
-/// Whether CodeDeploy has gone back to tasks that may have another value than the one that is now
-/// in place. The step then runs again, and replaces them.
-pub async fn was_turned_around(
+/// Whether CodeDeploy has rolled back to tasks that may not have the value that is now in place.
+/// The step then runs again, and replaces them.
+pub async fn returned_to_stale_tasks(
     cx: &ReadContext,
     before: &Service,
-    now: &Deployment,
+    after: &Deployment,
 ) -> StepResult<bool> {
     Ok(before.steering.is_some()
-        && before.deployment(&now.id).is_some()
-        && !is_fresh(cx, now).await?)
+        && before.deployment(&after.id).is_some()
+        && !has_current_values(cx, after).await?)
 }
 
-pub fn launch_of(deployment: Deployment, replaced: Option<DeploymentId>) -> TrackedDeployment {
+/// Returns the journal's record of a deployment that this rotation started.
+pub fn track_deployment(
+    deployment: Deployment,
+    replaced: Option<DeploymentId>,
+) -> TrackedDeployment {
     TrackedDeployment {
         deployment: deployment.id,
         revision: deployment.revision,
         replaced,
         watched_from: None,
         adopted: false,
+    }
+}
+
+/// Returns the deployment that was primary when step 3 last sent its request.
+pub fn replaced_deployment(cx: &ReadContext, target: &TargetService) -> Option<DeploymentId> {
+    match &cx.rotation.effect(&Step::Update.service(&target.service))?.intent {
+        Intent::Deploy { replacing } => Some(replacing.clone()),
+        _ => None,
     }
 }

@@ -1,41 +1,99 @@
-//! What a hook is given: its environment, its context file and, if it asks, the values.
+//! What a hook is given: its environment, its context file and, if it asks for them, the values.
 
-use std::io::Write;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::slice;
 
-use serde_json::{Map, Value, json};
+use serde::Serialize;
 use tempfile::NamedTempFile;
 
-use crate::domain::{ErrorKind, Hook, HookId, HookPoint, Problem, SecretName, SecretValue, fold};
+use super::error::HookError;
+use crate::domain::{
+    Hook, HookId, HookPoint, Problem, RevisionArn, SecretChange, SecretName, SecretValue, fold,
+};
 use crate::exec::history::{last_value, old_value_for_hooks, written_value};
 use crate::exec::{ReadContext, StepResult};
 use crate::input::{HookLock, Shell, folder_here};
 use crate::machine::Step;
 
-pub async fn shell(
+/// Which of a hook's two commands is run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HookDirection {
+    /// The `run` command.
+    Run,
+    /// The `undo` command.
+    Undo,
+}
+
+impl HookDirection {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Run => "run",
+            Self::Undo => "undo",
+        }
+    }
+}
+
+/// The JSON file whose path a hook finds in `CHANGEOVER_CONTEXT`. It contains no secret value.
+#[derive(Serialize)]
+struct HookContext<'a> {
+    account: &'a str,
+    direction: &'static str,
+    /// Why the rotation failed or stopped, if it did.
+    failure: Option<String>,
+    hook: HookPoint,
+    region: &'a str,
+    rotation: &'a str,
+    /// The old and new secret of each variable or renamed secret.
+    secrets: BTreeMap<String, OldAndNew<SecretIdentity<'a>>>,
+    services: Vec<ServiceRevisions<'a>>,
+}
+
+/// Something before and after the rotation. A side that does not exist is `null`.
+#[derive(Serialize)]
+struct OldAndNew<T> {
+    new: Option<T>,
+    old: Option<T>,
+}
+
+#[derive(Serialize)]
+struct SecretIdentity<'a> {
+    arn: String,
+    name: &'a str,
+}
+
+#[derive(Serialize)]
+struct ServiceRevisions<'a> {
+    cluster: &'a str,
+    /// `null` until step 2 has registered it.
+    new_revision: Option<&'a RevisionArn>,
+    old_revision: &'a RevisionArn,
+    service: &'a str,
+}
+
+/// Prepares the shell for a hook's command. The context file is deleted when it is dropped, so the
+/// caller has to keep it until the command has ended.
+pub async fn prepare_shell(
     cx: &ReadContext,
     id: HookId,
     hook: &Hook,
-    undoing: bool,
+    direction: HookDirection,
 ) -> StepResult<(Shell, NamedTempFile)> {
-    // Reading them also teaches the mask. A failure is still reported when AWS is away.
-    let values = match hook_values(cx, undoing).await {
+    // The values are read even for a hook that does not ask for them, so that they are masked in
+    // its output. But an `on_failure` hook must still run when AWS is unreachable.
+    let values = match hook_values(cx, direction).await {
         Err(_) if !hook.values && id.moment == HookPoint::OnFailure => None,
         values => Some(values?),
     };
-    let (context, mut environment) = hook_context(cx, id, undoing);
-    let write = || {
-        let mut file = tempfile::Builder::new().prefix("changeover-").suffix(".json").tempfile()?;
-        file.write_all(context.to_string().as_bytes()).map(|()| file)
-    };
-    let file = write().map_err(|error| {
-        ErrorKind::Unavailable.problem(format!("cannot write a hook's file: {error}"))
-    })?;
+    let context = hook_context(cx, id, direction);
+    let file = write_context_file(&context).map_err(HookError::ContextFile)?;
+    let mut environment = hook_environment(cx, &context);
     environment.push(("CHANGEOVER_CONTEXT".into(), file.path().display().to_string()));
     let shell = Shell {
         dir: Some(folder_here(&hook.dir, &cx.rotation.header.plan)),
         environment,
         hidden: cx.rotation.header.plan.secret_variables(),
-        input: values.filter(|_| hook.values),
+        input: if hook.values { values } else { None },
         quiet: false,
         lock: HookLock::acquire(cx.context.local_folder.as_deref(), cx.rotation.id()).await?,
         limit: hook.timeout.unsigned_abs(),
@@ -43,122 +101,160 @@ pub async fn shell(
     Ok((shell, file))
 }
 
-/// Each variable or renamed parameter, with its old name and its new one.
-fn moves(
-    cx: &ReadContext,
-) -> impl Iterator<Item = (String, Option<&SecretName>, Option<&SecretName>)> {
-    let scope = &cx.rotation.header.scope;
-    let rewires = scope.rewires.iter().map(|it| (it.label(), it.old.as_ref(), it.to.as_ref()));
-    let changes = scope
-        .changes
-        .iter()
-        .flat_map(|it| if it.fields.is_empty() { std::slice::from_ref(it) } else { &it.fields });
-    changes.map(|it| (it.label(), it.old.as_ref(), Some(&it.new))).chain(rewires)
+fn write_context_file(context: &HookContext) -> io::Result<NamedTempFile> {
+    let mut file = tempfile::Builder::new().prefix("changeover-").suffix(".json").tempfile()?;
+    file.write_all(&serde_json::to_vec(context)?)?;
+    Ok(file)
 }
 
-fn hook_context(cx: &ReadContext, id: HookId, undoing: bool) -> (Value, Vec<(String, String)>) {
-    let (rotation, here) = (&cx.rotation, cx.context.account());
-    let words = |words: &mut dyn Iterator<Item = String>| Vec::from_iter(words).join(" ");
-    let (olds, news) = (|| moves(cx).filter_map(|it| it.1), || moves(cx).filter_map(|it| it.2));
-    let failure = rotation
-        .stop()
-        .and_then(|stop| stop.problem())
-        .or(rotation.failure())
-        .map(Problem::in_brief);
-    let direction = if undoing { "undo" } else { "run" };
+/// Returns one change for each variable that `change` affects: one for each key of a JSON secret,
+/// or else `change` itself.
+fn variables_of(change: &SecretChange) -> &[SecretChange] {
+    if change.fields.is_empty() { slice::from_ref(change) } else { &change.fields }
+}
+
+/// Returns the label of each variable or renamed secret, with its old and new secret names.
+fn changed_names(cx: &ReadContext) -> Vec<(String, OldAndNew<&SecretName>)> {
+    let scope = &cx.rotation.header.scope;
+    let mut changed = Vec::new();
+    for variable in scope.changes.iter().flat_map(variables_of) {
+        let names = OldAndNew { old: variable.old.as_ref(), new: Some(&variable.new) };
+        changed.push((variable.label(), names));
+    }
+    for reference in &scope.rewires {
+        let names = OldAndNew { old: reference.old.as_ref(), new: reference.to.as_ref() };
+        changed.push((reference.label(), names));
+    }
+    changed
+}
+
+fn hook_context<'a>(cx: &'a ReadContext, id: HookId, direction: HookDirection) -> HookContext<'a> {
+    let rotation = &cx.rotation;
+    let account = cx.context.account();
+    let failure = rotation.stop().and_then(|stop| stop.problem()).or(rotation.failure());
+    let identify =
+        |name: &'a SecretName| SecretIdentity { arn: rotation.arn_of(name), name: name.as_str() };
+    let secrets = changed_names(cx).into_iter().map(|(label, names)| {
+        (label, OldAndNew { old: names.old.map(identify), new: names.new.map(identify) })
+    });
+    let services = rotation.targets().iter().map(|target| ServiceRevisions {
+        cluster: &target.service.cluster,
+        service: &target.service.name,
+        old_revision: &target.revision,
+        new_revision: rotation.copy_of(Step::Register, &target.revision),
+    });
+    HookContext {
+        account: &account.id,
+        direction: direction.as_str(),
+        failure: failure.map(Problem::in_brief),
+        hook: id.moment,
+        region: &account.region,
+        rotation: rotation.id(),
+        secrets: secrets.collect(),
+        services: services.collect(),
+    }
+}
+
+/// Returns the `CHANGEOVER_*` environment variables, apart from the path of the context file.
+fn hook_environment(cx: &ReadContext, context: &HookContext) -> Vec<(String, String)> {
+    let rotation = &cx.rotation;
+    let changed = changed_names(cx);
+    let old_names = || changed.iter().filter_map(|(_, names)| names.old);
+    let new_names = || changed.iter().filter_map(|(_, names)| names.new);
     let fixed = [
-        ("ROTATION", rotation.id().into()),
-        ("HOOK", id.moment.to_string()),
-        ("DIRECTION", direction.into()),
-        ("ACCOUNT", here.id.clone()),
-        ("REGION", here.region.clone()),
-        ("SERVICES", words(&mut rotation.targets().iter().map(|it| it.service.to_string()))),
-        ("OLD_NAMES", words(&mut olds().map(ToString::to_string))),
-        ("NEW_NAMES", words(&mut news().map(ToString::to_string))),
-        ("OLD_ARNS", words(&mut olds().map(|it| rotation.arn_of(it)))),
-        ("NEW_ARNS", words(&mut news().map(|it| rotation.arn_of(it)))),
-        ("FAILURE", failure.clone().unwrap_or_default()),
+        ("ROTATION", context.rotation.to_owned()),
+        ("HOOK", context.hook.to_string()),
+        ("DIRECTION", context.direction.to_owned()),
+        ("ACCOUNT", context.account.to_owned()),
+        ("REGION", context.region.to_owned()),
+        ("SERVICES", space_separated(rotation.targets().iter().map(|target| &target.service))),
+        ("OLD_NAMES", space_separated(old_names())),
+        ("NEW_NAMES", space_separated(new_names())),
+        ("OLD_ARNS", space_separated(old_names().map(|name| rotation.arn_of(name)))),
+        ("NEW_ARNS", space_separated(new_names().map(|name| rotation.arn_of(name)))),
+        ("FAILURE", context.failure.clone().unwrap_or_default()),
     ];
     let mut environment =
-        Vec::from(fixed.map(|(name, value): (_, String)| (format!("CHANGEOVER_{name}"), value)));
-    for (label, old, new) in
-        moves(cx).filter(|(label, ..)| !label.starts_with('/') && !label.contains(':'))
-    {
-        let sides =
-            [("OLD", old), ("NEW", new)].into_iter().filter_map(|(side, name)| Some((side, name?)));
-        let variable = fold(&label).replace('/', "_");
-        environment.extend(
-            sides.map(|(side, name)| {
-                (format!("CHANGEOVER_{side}_NAME_{variable}"), name.to_string())
-            }),
-        );
+        Vec::from(fixed.map(|(name, value)| (format!("CHANGEOVER_{name}"), value)));
+    for (label, names) in &changed {
+        // Such a label is the name of a renamed secret, and not of a variable.
+        if label.starts_with('/') || label.contains(':') {
+            continue;
+        }
+        let variable = fold(label).replace('/', "_");
+        for (side, name) in [("OLD", names.old), ("NEW", names.new)] {
+            if let Some(name) = name {
+                environment.push((format!("CHANGEOVER_{side}_NAME_{variable}"), name.to_string()));
+            }
+        }
     }
-    let named = |name: Option<&SecretName>| {
-        name.map(|it| json!({"name": it.as_str(), "arn": rotation.arn_of(it)}))
-    };
-    let secrets =
-        moves(cx).map(|(label, old, new)| (label, json!({"old": named(old), "new": named(new)})));
-    let services = rotation.targets().iter().map(|it| {
-        let copy = rotation.copy_of(Step::Register, &it.revision);
-        json!({"cluster": it.service.cluster, "service": it.service.name, "old_revision": it.revision, "new_revision": copy})
-    });
-    let context = json!({
-        "rotation": rotation.id(), "hook": id.moment, "direction": direction, "account": here.id, "region": here.region,
-        "services": Vec::from_iter(services), "secrets": Map::from_iter(secrets), "failure": failure,
-    });
-    (context, environment)
+    environment
 }
 
-/// `{"VAR": {"old": …, "new": …}}`, with null for a value that does not exist at this point.
+fn space_separated(items: impl Iterator<Item = impl ToString>) -> String {
+    let words: Vec<_> = items.map(|item| item.to_string()).collect();
+    words.join(" ")
+}
+
+/// Returns the JSON for a hook's standard input: `{"VAR": {"old": …, "new": …}}`, with `null` for a
+/// value that does not exist at this point.
 ///
 /// An undo gets the value that this rotation wrote, whatever the secret has now. If someone has
 /// written the old value back, the undo must not revoke that.
-async fn hook_values(cx: &ReadContext, undoing: bool) -> StepResult<SecretValue> {
-    cx.let_reads_catch_up(Step::Create).await;
-    cx.let_reads_catch_up(Step::Delete).await;
+async fn hook_values(cx: &ReadContext, direction: HookDirection) -> StepResult<SecretValue> {
+    cx.wait_for_step_writes(Step::Create).await;
+    cx.wait_for_step_writes(Step::Delete).await;
+    let is_undo = direction == HookDirection::Undo;
     let scope = &cx.rotation.header.scope;
     let names: Vec<_> = scope.olds().into_iter().chain(scope.needed()).cloned().collect();
     let current = cx.context.aws.secrets.read(&names).await?;
     let current_value = |name: &SecretName| Some(current.get(name)?.value.clone());
-    let mut values = Map::new();
-    let mut insert = |label: String, old: Option<SecretValue>, new: Option<SecretValue>| {
-        let [old, new] = [&old, &new].map(|value| value.as_ref().map(SecretValue::expose));
-        values.insert(label, json!({"old": old, "new": new}));
-    };
 
+    let mut values = BTreeMap::new();
     for change in &scope.changes {
         let old = old_value_for_hooks(cx, change).await?;
-        let new = if undoing || change.is_in_place() {
-            written_value(cx, &change.new).await?
-        } else {
-            None
-        };
+        let mut new = None;
+        if is_undo || change.is_in_place() {
+            new = written_value(cx, &change.new).await?;
+        }
         let is_ours = cx.rotation.written(&change.new).is_some();
-        let is_by_version = change.is_in_place() || (undoing && is_ours);
-        let new = new.or_else(|| current_value(&change.new).filter(|_| !is_by_version));
-        let variables =
-            if change.fields.is_empty() { std::slice::from_ref(change) } else { &change.fields };
-        for variable in variables {
-            // A variable that reads one key of a JSON secret has that key's value.
-            let seen = |name: Option<&SecretName>, value: &Option<SecretValue>| match &variable
-                .field
-            {
-                Some(key) if name.is_some_and(|it| !it.is_in_ssm()) => value.as_ref()?.field(key),
-                _ => value.clone(),
-            };
-            insert(
-                variable.label(),
-                seen(variable.old.as_ref(), &old),
-                seen(Some(&variable.new), &new),
-            );
+        let needs_written_version = change.is_in_place() || (is_undo && is_ours);
+        if new.is_none() && !needs_written_version {
+            new = current_value(&change.new);
+        }
+        for variable in variables_of(change) {
+            let old = value_seen_by(variable, variable.old.as_ref(), old.as_ref());
+            let new = value_seen_by(variable, Some(&variable.new), new.as_ref());
+            values.insert(variable.label(), OldAndNew { old, new });
         }
     }
-    for rewire in &scope.rewires {
-        let old = match &rewire.old {
+    for reference in &scope.rewires {
+        let old = match &reference.old {
             Some(old) => last_value(cx, old).await?,
             None => None,
         };
-        insert(rewire.label(), old, rewire.to.as_ref().and_then(current_value));
+        let new = reference.to.as_ref().and_then(current_value);
+        values.insert(reference.label(), OldAndNew { old, new });
     }
-    Ok(SecretValue::new(Value::Object(values).to_string()))
+
+    let mut exposed = BTreeMap::new();
+    for (label, OldAndNew { old, new }) in &values {
+        let old = old.as_ref().map(SecretValue::expose);
+        let new = new.as_ref().map(SecretValue::expose);
+        exposed.insert(label, OldAndNew { old, new });
+    }
+    Ok(SecretValue::new(serde_json::to_string(&exposed).expect("strings always serialize")))
+}
+
+/// Returns what `variable` gets when the secret `name` has `value`. A variable that reads one key
+/// of a JSON secret gets that key's value.
+fn value_seen_by(
+    variable: &SecretChange,
+    name: Option<&SecretName>,
+    value: Option<&SecretValue>,
+) -> Option<SecretValue> {
+    match &variable.field {
+        Some(key) if name.is_some_and(|name| !name.is_in_ssm()) => value?.field(key),
+        Some(_) | None => value.cloned(),
+    }
 }

@@ -1,10 +1,11 @@
-//! Step 1 under the same names: write new versions. Its undo writes the earlier values again.
+//! Step 1 in place: writes new versions of the secrets. Its undo writes the earlier values again.
 
 use super::Reversible;
-use super::sync_edited_value::overwrite;
+use super::error::SecretError;
+use super::overwrite::overwrite;
 use super::trash::keep_in_trash;
 use super::values::{forget_values, gather_values, value_for};
-use crate::domain::{ErrorKind, SecretChange, SecretName, SecretVersion, StoredValue, VersionId};
+use crate::domain::{SecretChange, SecretName, SecretVersion, StoredValue, VersionId};
 use crate::exec::guards::Write;
 use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{EffectPhase, Intent, Outcome, Step};
@@ -15,26 +16,27 @@ pub struct OverwriteSecrets<'a>(pub &'a [SecretChange]);
 impl Reversible for OverwriteSecrets<'_> {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
         let Self(changes) = *self;
-        let mut left = Vec::new();
+        let mut remaining = Vec::new();
         for change in changes {
-            if settle_overwrite(cx, &change.new).await?.is_none() {
-                left.push(change);
+            if find_our_version(cx, &change.new).await?.is_none() {
+                remaining.push(change);
             }
         }
-        let names: Vec<_> = left.iter().map(|change| change.new.clone()).collect();
-        gather_values(cx, &left, &cx.context.aws.secrets.describe(&names).await?).await?;
-        for change in left {
-            let (slot, name) = (Step::Create.secret(&change.new), &change.new);
-            cx.doing(format!("Writing a new version of {name}"));
-            let (value, Some(now)) = value_for(cx, change).await? else {
-                return Err(ErrorKind::Error
-                    .problem(format!("{name} does not exist"))
-                    .next("Rotate it to a new name instead of in place.")
-                    .into());
+        let names: Vec<_> = remaining.iter().map(|change| change.new.clone()).collect();
+        gather_values(cx, &remaining, &cx.context.aws.secrets.describe(&names).await?).await?;
+        for change in remaining {
+            let name = &change.new;
+            let slot = Step::Create.secret(name);
+            cx.set_activity(format!("Writing a new version of {name}"));
+            let (value, Some(latest)) = value_for(cx, change).await? else {
+                return Err(SecretError::NothingToOverwrite(name.clone()).into());
             };
-            let intent = Intent::Overwrite { former: former(cx, name).unwrap_or(now.edition) };
+            let intent = Intent::Overwrite {
+                former: overwritten_version(cx, name).unwrap_or(latest.edition),
+            };
             let intent = WriteIntent::Apply(slot.clone(), intent);
-            let written = overwrite(cx, Write::Overwrite, intent, name, now.edition, &value).await;
+            let written =
+                overwrite(cx, Write::Overwrite, intent, name, latest.edition, &value).await;
             if !matches!(written, Err(StepError::Retry(_))) {
                 forget_values(cx, change);
             }
@@ -43,86 +45,91 @@ impl Reversible for OverwriteSecrets<'_> {
         Ok(())
     }
 
-    /// Every value is back before any goes to the trash, which is only bookkeeping.
+    /// Restores every value before it copies any to the trash, because the restore is more urgent.
     async fn undo(&self, cx: &mut StepContext) -> StepResult {
         let Self(changes) = *self;
-        // A later rotation of the same secrets may have given them back only a moment ago.
+        // A later rotation of the same secrets may have restored them only a moment ago.
         let others = cx.other_rotations().await?;
-        let slots: Vec<_> = changes.iter().map(|it| Step::Create.secret(&it.new)).collect();
+        let slots: Vec<_> = changes.iter().map(|change| Step::Create.secret(&change.new)).collect();
         let effects =
-            others.iter().flat_map(|other| slots.iter().filter_map(|it| other.effect(it)));
-        cx.let_reads_show(effects.map(|it| it.changed_at).max()).await;
+            others.iter().flat_map(|other| slots.iter().filter_map(|slot| other.effect(slot)));
+        cx.wait_for_write_made_at(effects.map(|effect| effect.changed_at).max()).await;
 
-        let mut settled = Vec::new();
-        for change @ SecretChange { new: name, .. } in changes {
-            let (ours, now) = (settle_overwrite(cx, name).await?, cx.read_one(name).await?);
-            let version = former(cx, name).map_or(VersionId::Number(0), |former| former.version);
-            let then = cx.context.aws.secrets.read_version(name, version).await?;
-            let outcome = match (&ours, then, now) {
-                (None, Some(_), _) => Outcome::Unneeded,
-                // A secret that was deleted and made again has that version number too.
-                (Some(ours), Some(then), Some(now))
-                    if former(cx, name).is_some_and(|it| it.is(then.edition)) =>
-                {
-                    match change.taken_back(&then.value, &ours.value, &now.value) {
-                        None => Outcome::LeftAlone,
-                        Some(value) if value == now.value => Outcome::Written(now.edition),
-                        Some(value) => {
-                            cx.doing(format!("Giving {name} its earlier value back"));
-                            let intent = WriteIntent::Undo(Step::Create.secret(name));
-                            Outcome::Written(
-                                overwrite(
-                                    cx,
-                                    Write::RestoreValue,
-                                    intent,
-                                    name,
-                                    now.edition,
-                                    &value,
-                                )
-                                .await?
-                                .edition,
-                            )
-                        }
-                    }
-                }
-                _ => {
-                    let problem =
-                        ErrorKind::Error.problem(format!("version {version} of {name} is gone"));
-                    return Err(problem.next("Write the earlier value by hand and redeploy, then abandon the rotation.").into());
-                }
-            };
-            settled.push((name, ours, outcome));
+        let mut restored = Vec::new();
+        for change in changes {
+            let ours = find_our_version(cx, &change.new).await?;
+            let outcome = restore_earlier_value(cx, change, ours.as_ref()).await?;
+            restored.push((&change.new, ours, outcome));
         }
-        for (name, ours, outcome) in settled {
+        for (name, ours, outcome) in restored {
             if let Some(ours) = ours {
                 keep_in_trash(cx, Step::Create, name, &ours.value).await?;
             }
-            cx.undone(&Step::Create.secret(name), outcome).await?;
+            cx.finish_undo(&Step::Create.secret(name), outcome).await?;
         }
         Ok(())
     }
 }
 
-fn former(cx: &ReadContext, name: &SecretName) -> Option<SecretVersion> {
+/// Writes the value from before the rotation again. `ours` is the version that step 1 wrote, if
+/// any.
+async fn restore_earlier_value(
+    cx: &mut StepContext,
+    change: &SecretChange,
+    ours: Option<&StoredValue>,
+) -> StepResult<Outcome> {
+    let name = &change.new;
+    let current = cx.read_one(name).await?;
+    let overwritten = overwritten_version(cx, name);
+    let version = overwritten.map_or(VersionId::Number(0), |overwritten| overwritten.version);
+    let earlier = cx.context.aws.secrets.read_version(name, version).await?;
+    let (ours, earlier, current) = match (ours, earlier, current) {
+        (None, Some(_), _) => return Ok(Outcome::Unneeded),
+        // A secret that was deleted and created again has that version number too.
+        (Some(ours), Some(earlier), Some(current))
+            if overwritten.is_some_and(|overwritten| overwritten.is(earlier.edition)) =>
+        {
+            (ours, earlier, current)
+        }
+        _ => return Err(SecretError::VersionLost { name: name.clone(), version }.into()),
+    };
+    let Some(value) = change.taken_back(&earlier.value, &ours.value, &current.value) else {
+        return Ok(Outcome::LeftAlone);
+    };
+    if value == current.value {
+        return Ok(Outcome::Written(current.edition));
+    }
+    cx.set_activity(format!("Restoring the earlier value of {name}"));
+    let intent = WriteIntent::Undo(Step::Create.secret(name));
+    let written = overwrite(cx, Write::RestoreValue, intent, name, current.edition, &value).await?;
+    Ok(Outcome::Written(written.edition))
+}
+
+/// Returns the version that `name` had before step 1 overwrote it, if step 1 has started.
+fn overwritten_version(cx: &ReadContext, name: &SecretName) -> Option<SecretVersion> {
     cx.rotation.live(&Step::Create.secret(name))?.overwritten()
 }
 
-/// What we wrote, if we did. In SSM an overwrite can carry no tag and no token, so the version
-/// that follows the one we saw is taken for ours.
-async fn settle_overwrite(
+/// Returns the version that step 1 wrote, if it did, and journals it if its outcome was unknown. In
+/// SSM an overwrite has no tag and no token, so the version after the one that we saw is assumed to
+/// be ours.
+async fn find_our_version(
     cx: &mut StepContext,
     name: &SecretName,
 ) -> StepResult<Option<StoredValue>> {
-    let (slot, Some(former)) = (Step::Create.secret(name), former(cx, name)) else {
+    let slot = Step::Create.secret(name);
+    let Some(former) = overwritten_version(cx, name) else {
         return Ok(None);
     };
-    cx.let_reads_catch_up_on(&slot).await;
+    cx.wait_for_slot_write(&slot).await;
     let version = match cx.rotation.live(&slot).and_then(|effect| effect.outcome.as_ref()) {
         Some(Outcome::Written(ours)) => ours.version,
-        _ => former.version.after(&cx.stamp(&slot).token()),
+        _ => former.version.after(&cx.owner_tag(&slot).token()),
     };
     let ours = cx.context.aws.secrets.read_version(name, version).await?;
-    if let Some(ours) = ours.as_ref().filter(|_| cx.phase(&slot) == Some(EffectPhase::Doing)) {
+    if let Some(ours) = &ours
+        && cx.phase(&slot) == Some(EffectPhase::Doing)
+    {
         cx.finish(&slot, Outcome::Written(ours.edition)).await?;
     }
     Ok(ours)

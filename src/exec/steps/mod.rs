@@ -1,24 +1,28 @@
 //! The five steps, each with its undo.
 //!
-//! None of them has a retry loop or a separate path for resuming. Each looks at AWS where the
-//! journal is unsure, and does whatever is left. None decides whether a write is safe: it names
-//! the write, and the table in `guards` says what must be true.
+//! None of them has a retry loop or a separate path for resuming. Each reads AWS where the journal
+//! is uncertain, and does whatever is left. None decides whether a write is safe: it says which
+//! write it wants, and the table in `guards` says what must be true.
 
 mod create;
 mod delete;
 mod delete_batch;
 mod deploy;
+mod error;
 mod hook_input;
 mod hooks;
 mod in_place;
+mod overwrite;
 mod post_delete_check;
 mod register;
 mod repoint;
 mod retain;
 mod revert_service;
+mod revert_wave;
 mod secrets;
 mod sync_edited_value;
 mod trash;
+mod trash_lookup;
 mod undelete;
 mod update;
 mod values;
@@ -43,12 +47,14 @@ use crate::machine::Action;
 /// Each is safe to repeat, and copes with none, part or all of its work being done already. Each
 /// may be dropped at any `await`, as if the process had been killed.
 trait Reversible {
+    /// Does whatever is left of the step.
     async fn apply(&self, cx: &mut StepContext) -> StepResult;
 
-    /// Takes back whatever `apply` has done, even if it only started.
+    /// Undoes whatever `apply` has done, even if it only started.
     async fn undo(&self, cx: &mut StepContext) -> StepResult;
 }
 
+/// Performs one action of the state machine.
 pub async fn perform(cx: &mut StepContext, action: &Action) -> StepResult {
     match action {
         Action::Create(changes) => CreateSecrets(changes).apply(cx).await,
@@ -61,14 +67,14 @@ pub async fn perform(cx: &mut StepContext, action: &Action) -> StepResult {
         Action::Update(wave) => update::update_wave(cx, wave).await,
         Action::Repoint(trigger) => RepointTrigger(trigger).apply(cx).await,
         Action::PointBack { services, triggers } => {
-            revert_service::point_all_back(cx, services, triggers).await
+            revert_wave::roll_back_all(cx, services, triggers).await
         }
-        Action::WatchReturn(targets) => watch::watch_return(cx, targets).await,
+        Action::WatchReturn(targets) => watch::watch_rollback(cx, targets).await,
         Action::Watch(targets) => WatchServices(targets).apply(cx).await,
         Action::DropVerdict(target) => WatchServices(std::slice::from_ref(target)).undo(cx).await,
         Action::Delete(names) => DeleteSecrets(names).apply(cx).await,
         Action::Undelete(names) => DeleteSecrets(names).undo(cx).await,
-        Action::Uncarry(changes) => sync_edited_value::uncarry(cx, changes).await,
+        Action::Uncarry(changes) => sync_edited_value::undo_copy_newer_value(cx, changes).await,
         Action::Retain(names) => RetainSecrets(names).apply(cx).await,
         Action::Release(names) => RetainSecrets(names).undo(cx).await,
         Action::ClearTrash(step) => trash::clear_trash(cx, *step).await,

@@ -1,95 +1,111 @@
-//! The check just after a deletion. AWS has no conditional delete, so a reader can appear between the
-//! last search and the deletion. What it references is brought back.
+//! The check just after a deletion. AWS has no conditional delete, so a reader can appear between
+//! the last search and the deletion. Any secret that such a reader references is restored.
 //!
-//! A deletion gets its outcome only here, so one that is cut off is looked at after a resume too.
+//! A deletion's outcome is journaled only here, so an interrupted one is checked on resume too.
 
 use std::collections::BTreeSet;
 
-use super::secrets::{COOLING, NAME_COOLDOWN, put, stamped_for, with_tags};
-use super::trash::find_in_trash;
+use super::secrets::{NAME_REUSE_DELAY, WAITING_FOR_NAME, create_secret, metadata_for, with_tags};
+use super::trash_lookup::find_in_trash;
 use super::undelete::undelete;
 use super::values::value_for;
 use crate::aws::{DeletionMode, SecretFilter};
 use crate::context::eventually;
 use crate::domain::text::list;
 use crate::domain::{ErrorKind, Problem, SecretChange, SecretName, SecretValue};
-use crate::exec::guards::{Blocked, Blocker, Reuse, Write, accept_gaps, search};
+use crate::exec::blocked::{Blocked, Blocker};
+use crate::exec::evidence::Reuse;
+use crate::exec::guard_checks::{check_search_gaps, search_workloads};
+use crate::exec::guards::Write;
 use crate::exec::{StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{Effect, Outcome, Step};
 
-const UNCONFIRMED: &str = "the deletion is made but not confirmed";
+/// The start of the message for a deletion whose follow-up search failed or was incomplete.
+const UNCONFIRMED: &str = "the deletion is done but not verified";
 
-/// `gone` were deleted by `step`, or for step 1 by its undo.
+/// Searches for readers of the secrets that were just deleted, restores those that have one, and
+/// journals the others as deleted. `step` is step 5, or step 1 if its undo deleted them.
 pub async fn check_after_deleting(
     cx: &mut StepContext,
     step: Step,
-    gone: &[SecretName],
+    deleted: &[SecretName],
     blocked: &mut Blocked,
 ) -> StepResult {
-    if gone.is_empty() {
+    if deleted.is_empty() {
         return Ok(());
     }
-    cx.let_reads_catch_up_for(step, "Deleted; about to look for readers once more").await;
-    cx.evidence.forget_search();
-    let (census, _) = search(cx, Reuse::IfRecent).await.map_err(|problem| {
+    cx.wait_for_step_writes_showing(step, "Deleted. Waiting to search for readers once more").await;
+    cx.evidence.invalidate_search();
+    let (inventory, _) = search_workloads(cx, Reuse::IfRecent).await.map_err(|problem| {
         let summary = format!("{UNCONFIRMED}, because the search for readers failed");
         if problem.kind == ErrorKind::Refused {
-            pause(Problem { summary, ..problem })
+            refusal_to_pause(Problem { summary, ..problem })
         } else {
             problem
         }
     })?;
-    let evidence = census.evidence(gone);
-    let (read, unread): (Vec<_>, Vec<_>) =
-        evidence.parameters.into_iter().partition(|it| !it.readers.is_empty());
+    let evidence = inventory.evidence(deleted);
+    let (in_use, unused): (Vec<_>, Vec<_>) =
+        evidence.parameters.into_iter().partition(|found| !found.readers.is_empty());
 
-    for late in &read {
-        let (readers, name) = (list(&late.readers), &late.name);
-        cx.notice(format!("{readers} began to name {name} as it was deleted."));
+    for found in &in_use {
+        let readers = list(&found.readers);
+        cx.notice(format!("{readers} started to use {} just as it was deleted.", found.name));
     }
-    let wanted = Vec::from_iter(read.iter().map(|it| it.name.clone()));
-    let back = match step {
-        Step::Delete => restore_old(cx, wanted).await?,
-        _ => restore_new(cx, &wanted).await?,
+    let wanted: Vec<_> = in_use.iter().map(|found| found.name.clone()).collect();
+    let restored = if step == Step::Delete {
+        restore_old(cx, wanted).await?
+    } else {
+        restore_new(cx, &wanted).await?
     };
-    // One that cannot come back gets no outcome, so every resume finds it while it has a reader.
-    for late in read {
-        let why = if back.contains(&late.name) { Blocker::Restored } else { Blocker::Lost };
-        blocked.add(&late.name, why(Vec::from_iter(late.readers)));
+    // A secret that cannot be restored gets no outcome, so that every resume reports it for as
+    // long as it has a reader.
+    for found in in_use {
+        let readers = found.readers.into_iter().collect();
+        let blocker = if restored.contains(&found.name) {
+            Blocker::Restored(readers)
+        } else {
+            Blocker::Lost(readers)
+        };
+        blocked.add(&found.name, blocker);
     }
 
-    accept_gaps(cx, &evidence.coverage, UNCONFIRMED).map_err(|halt| match halt {
-        StepError::Problem(problem) => pause(problem).into(),
-        asks => asks,
+    check_search_gaps(cx, &evidence.coverage, UNCONFIRMED).map_err(|error| match error {
+        StepError::Problem(problem) => refusal_to_pause(problem).into(),
+        other => other,
     })?;
-    confirm_gone(cx, step, &Vec::from_iter(unread.into_iter().map(|it| it.name))).await
+    let unused: Vec<_> = unused.into_iter().map(|found| found.name).collect();
+    record_deleted(cx, step, &unused).await
 }
 
-async fn confirm_gone(cx: &mut StepContext, step: Step, names: &[SecretName]) -> StepResult {
+/// Journals that `names` are deleted.
+async fn record_deleted(cx: &mut StepContext, step: Step, names: &[SecretName]) -> StepResult {
     if step == Step::Create {
         free_names(cx, names).await?;
     }
     for slot in names.iter().map(|name| step.secret(name)) {
-        match step {
-            Step::Delete => cx.finish(&slot, Outcome::Removed).await?,
-            _ => cx.undone(&slot, Outcome::Removed).await?,
+        if step == Step::Delete {
+            cx.finish(&slot, Outcome::Removed).await?;
+        } else {
+            cx.finish_undo(&slot, Outcome::Removed).await?;
         }
     }
     Ok(())
 }
 
-/// A secret keeps its name for as long as it can be recovered, and the next try wants that name.
+/// Ends the recovery window of the new secrets that a rollback deleted. A secret keeps its name for
+/// as long as it can be recovered, and the next try needs that name.
 async fn free_names(cx: &mut StepContext, names: &[SecretName]) -> StepResult {
     let secrets = cx.context.aws.secrets.clone();
     let mut ours = secrets.list(SecretFilter::Deleted(names)).await?;
-    ours.retain(|name, it| {
+    ours.retain(|name, listing| {
         let is_journaled = cx
             .rotation
             .written(name)
-            .is_some_and(|ours| ours.suffix.is_some() && ours.suffix == it.edition.suffix);
-        is_journaled || cx.stamp(&Step::Create.secret(name)).is_on(&it.metadata.tags)
+            .is_some_and(|ours| ours.suffix.is_some() && ours.suffix == listing.edition.suffix);
+        is_journaled || cx.owner_tag(&Step::Create.secret(name)).is_on(&listing.metadata.tags)
     });
-    let ours = Vec::from_iter(ours.into_keys());
+    let ours: Vec<_> = ours.into_keys().collect();
     for name in ours.chunks(1) {
         let intent = WriteIntent::Undo(Step::Create.secret(&name[0]));
         cx.write(Write::FreeName, [intent], async |aws| {
@@ -98,7 +114,7 @@ async fn free_names(cx: &mut StepContext, names: &[SecretName]) -> StepResult {
         .await?;
     }
     if !ours.is_empty() {
-        cx.let_reads_catch_up(Step::Create).await;
+        cx.wait_for_step_writes(Step::Create).await;
         let is_free = || async {
             Ok(secrets.list(SecretFilter::Deleted(&ours)).await?.is_empty().then_some(()))
         };
@@ -107,7 +123,7 @@ async fn free_names(cx: &mut StepContext, names: &[SecretName]) -> StepResult {
     Ok(())
 }
 
-/// Restores old secrets, and returns those that it restored. No copy of the others was kept.
+/// Restores those of the old secrets `names` that can be restored, and returns their names.
 async fn restore_old(
     cx: &mut StepContext,
     mut names: Vec<SecretName>,
@@ -115,26 +131,34 @@ async fn restore_old(
     names.retain(|name| {
         let effect = cx.rotation.live(&Step::Delete.secret(name));
         let tombstone = effect.and_then(Effect::tombstone);
-        tombstone.is_some_and(|it| it.survivor.is_some() || it.recoverable.is_some())
+        tombstone.is_some_and(|tombstone| {
+            tombstone.survivor.is_some() || tombstone.recoverable.is_some()
+        })
     });
     undelete(cx, &names).await?;
     Ok(names.into_iter().collect())
 }
 
+/// Restores those of the new secrets `names` that can be restored, and returns their names.
 async fn restore_new(
     cx: &mut StepContext,
     names: &[SecretName],
 ) -> StepResult<BTreeSet<SecretName>> {
     let header = cx.rotation.header.clone();
-    let (parameters, recoverable): (Vec<_>, Vec<_>) = (header.scope.changes.iter())
-        .filter(|it| names.contains(&it.new))
-        .partition(|it| it.new.is_in_ssm());
+    let (parameters, recoverable): (Vec<_>, Vec<_>) = header
+        .scope
+        .changes
+        .iter()
+        .filter(|change| names.contains(&change.new))
+        .partition(|change| change.new.is_in_ssm());
     // A read after a write has to wait, so all values are found first.
     let mut values = Vec::new();
     for change in parameters {
-        values.extend(surviving_new_value(cx, change).await?.map(|value| (change, value)));
+        if let Some(value) = surviving_new_value(cx, change).await? {
+            values.push((change, value));
+        }
     }
-    let mut back = BTreeSet::new();
+    let mut restored = BTreeSet::new();
     for SecretChange { new, .. } in recoverable {
         let slot = Step::Create.secret(new);
         cx.write(Write::RecoverSecret, [WriteIntent::Undo(slot.clone())], async |aws| {
@@ -142,15 +166,17 @@ async fn restore_new(
         })
         .await?;
         cx.withdraw(&slot).await?;
-        back.insert(new.clone());
+        restored.insert(new.clone());
     }
     for (change, value) in values {
         create_again(cx, change, &value).await?;
-        back.insert(change.new.clone());
+        restored.insert(change.new.clone());
     }
-    Ok(back)
+    Ok(restored)
 }
 
+/// Returns the value of a deleted new secret, from the trash or from the secret that it was copied
+/// from.
 async fn surviving_new_value(
     cx: &mut StepContext,
     change: &SecretChange,
@@ -158,13 +184,14 @@ async fn surviving_new_value(
     Ok(match find_in_trash(cx, Step::Create, &change.new).await? {
         Some((_, kept)) => Some(kept.value),
         None if change.inputs().is_empty() => {
-            cx.notice(format!("{} is copied from {} again.", change.new, list(&change.old)));
+            cx.notice(format!("Copying {} from {} again.", change.new, list(&change.old)));
             Some(value_for(cx, change).await?.0)
         }
         None => None,
     })
 }
 
+/// Recreates a new secret that a rollback deleted, and withdraws the undo that deleted it.
 async fn create_again(
     cx: &mut StepContext,
     change: &SecretChange,
@@ -172,21 +199,22 @@ async fn create_again(
 ) -> StepResult {
     let slot = Step::Create.secret(&change.new);
     let deleted_at = cx.rotation.live(&slot).map(|effect| effect.changed_at);
-    cx.wait_out(deleted_at, NAME_COOLDOWN, COOLING).await;
+    cx.wait_since(deleted_at, NAME_REUSE_DELAY, WAITING_FOR_NAME).await;
     let described = cx.context.aws.secrets.describe(change.old.as_slice()).await?;
-    let was = match described.keys().next() {
+    let old_metadata = match described.keys().next() {
         Some(old) => Some(with_tags(cx, old, &described).await?),
         None => None,
     };
-    let like = stamped_for(cx, &slot, change.becoming(was.as_ref()), value);
-    put(cx, WriteIntent::Undo(slot.clone()), &change.new, value, &like, "").await?;
+    let metadata = metadata_for(cx, &slot, change.becoming(old_metadata.as_ref()), value);
+    create_secret(cx, WriteIntent::Undo(slot.clone()), &change.new, value, &metadata, "").await?;
     cx.withdraw(&slot).await
 }
 
-/// A refusal would leave step 5 waiting, as if it had deleted nothing.
-fn pause(problem: Problem) -> Problem {
-    match problem.kind {
-        ErrorKind::Refused => Problem { kind: ErrorKind::Unavailable, ..problem },
-        _ => problem,
+/// Turns a refusal into a pause. A refusal would leave step 5 waiting as if it had deleted nothing.
+fn refusal_to_pause(problem: Problem) -> Problem {
+    if problem.kind == ErrorKind::Refused {
+        Problem { kind: ErrorKind::Unavailable, ..problem }
+    } else {
+        problem
     }
 }

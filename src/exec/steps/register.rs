@@ -1,9 +1,11 @@
-//! Step 2: register a copy of the service's revision. Its undo deregisters the copy.
+//! Step 2: registers a copy of the service's revision. Its undo deregisters the copy.
 
 use super::Reversible;
-use super::delete_batch::let_our_deployments_end;
+use super::delete_batch::wait_for_replaced_deployments;
+use super::error::{RevisionError, SecretError};
 use crate::aws::SecretFilter;
 use crate::domain::{ErrorKind, OwnerTag, RevisionArn, TaskDefinition};
+use crate::exec::deployments::original_definition;
 use crate::exec::guards::Write;
 use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{EffectPhase, Intent, Outcome, Slot, Step};
@@ -14,43 +16,35 @@ pub struct RegisterCopy<'a>(pub &'a RevisionArn);
 impl Reversible for RegisterCopy<'_> {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
         let Self(source) = *self;
-        cx.doing(format!("Registering a copy of {source}"));
+        cx.set_activity(format!("Registering a copy of {source}"));
         let original = cx.context.definition(source).await?;
-        let here = cx.context.account();
-        let mut copy = cx.rotation.header.scope.rewrite(&original, here);
-        let unresolved = copy.unresolved(here);
+        let account = cx.context.account();
+        let mut copy = cx.rotation.header.scope.rewrite(&original, account);
+        let unresolved = copy.unresolved(account);
         if !unresolved.is_empty() {
-            cx.let_reads_catch_up(Step::Create).await;
+            cx.wait_for_step_writes(Step::Create).await;
         }
         let listed = cx.context.aws.secrets.list(SecretFilter::Named(&unresolved)).await?;
         for name in &unresolved {
-            let gone = || {
-                ErrorKind::Error
-                    .problem(format!("{name} has been deleted"))
-                    .next("Roll back, then go forward again to make it anew.")
-            };
-            copy.resolve_arn(
-                name,
-                &listed.get(name).ok_or_else(gone)?.edition.arn(name, here),
-                here,
-            );
+            let listing = listed.get(name).ok_or_else(|| SecretError::NewDeleted(name.clone()))?;
+            copy.resolve_arn(name, &listing.edition.arn(name, account), account);
         }
         let slot = Step::Register.revision(source);
-        register_once(cx, &slot, cx.stamp(&slot), copy).await.map(drop)
+        register_once(cx, &slot, cx.owner_tag(&slot), copy).await.map(drop)
     }
 
     async fn undo(&self, cx: &mut StepContext) -> StepResult {
         let Self(source) = *self;
-        let_our_deployments_end(cx).await?;
+        wait_for_replaced_deployments(cx).await?;
         deregister_copies(cx, Step::Register, source).await
     }
 }
 
-/// Deregisters the copy of `theirs` that a rebase made, unless someone has taken it up.
+/// Deregisters the copy of `theirs` that a rebase registered, unless something uses it.
 pub async fn discard_rebase(cx: &mut StepContext, theirs: &RevisionArn) -> StepResult {
     match deregister_copies(cx, Step::Update, theirs).await {
         Err(StepError::Problem(problem)) if problem.kind == ErrorKind::Refused => {
-            cx.undone(&Step::Update.revision(theirs), Outcome::LeftAlone).await
+            cx.finish_undo(&Step::Update.revision(theirs), Outcome::LeftAlone).await
         }
         result => result,
     }
@@ -59,18 +53,18 @@ pub async fn discard_rebase(cx: &mut StepContext, theirs: &RevisionArn) -> StepR
 /// Deregisters every copy of `source` that `step` has registered.
 async fn deregister_copies(cx: &mut StepContext, step: Step, source: &RevisionArn) -> StepResult {
     let slot = step.revision(source);
-    let mut ours = stamped(cx, &slot, &cx.stamp(&slot), source).await?;
+    let mut ours = find_tagged_revisions(cx, &slot, &cx.owner_tag(&slot), source).await?;
     let recorded = cx.rotation.copy_of(step, source).cloned();
     let was_registered = !ours.is_empty() || recorded.is_some();
-    // A listing may lag, and tags can be taken off.
+    // A listing may lag, and tags can be removed.
     if let Some(recorded) = recorded.filter(|recorded| !ours.contains(recorded))
-        && cx.context.find_revision(&recorded).await?.is_some_and(|it| it.active)
+        && cx.context.find_revision(&recorded).await?.is_some_and(|definition| definition.active)
     {
         ours.push(recorded);
     }
 
     for revision in ours {
-        cx.doing(format!("Deregistering {revision}"));
+        cx.set_activity(format!("Deregistering {revision}"));
         cx.write(
             Write::Deregister(revision.clone()),
             [WriteIntent::Undo(slot.clone())],
@@ -78,30 +72,34 @@ async fn deregister_copies(cx: &mut StepContext, step: Step, source: &RevisionAr
         )
         .await?;
     }
-    cx.undone(&slot, if was_registered { Outcome::Removed } else { Outcome::Unneeded }).await
+    cx.finish_undo(&slot, if was_registered { Outcome::Removed } else { Outcome::Unneeded }).await
 }
 
-/// Leaves exactly one ACTIVE revision with `stamp`, and checks that it is what `copy` says.
+/// Registers `copy` so that exactly one ACTIVE revision has `owner_tag`, even after a lost reply,
+/// and checks that ECS stored it unchanged.
 pub async fn register_once(
     cx: &mut StepContext,
     slot: &Slot,
-    stamp: OwnerTag,
+    owner_tag: OwnerTag,
     mut copy: TaskDefinition,
 ) -> StepResult<RevisionArn> {
     let intent = || [WriteIntent::Apply(slot.clone(), Intent::Register)];
-    copy.tags = stamp.onto(&copy.tags);
+    copy.tags = owner_tag.onto(&copy.tags);
 
     let tried_before = cx.phase(slot) == Some(EffectPhase::Doing);
-    let mut ours =
-        if tried_before { stamped(cx, slot, &stamp, &copy.arn).await? } else { Vec::new() };
+    let mut ours = if tried_before {
+        find_tagged_revisions(cx, slot, &owner_tag, &copy.arn).await?
+    } else {
+        Vec::new()
+    };
     if ours.is_empty() {
-        ours.push(
-            cx.write(Write::Register, intent(), async |aws| aws.revisions.register(&copy).await)
-                .await?,
-        );
+        let registered = cx
+            .write(Write::Register, intent(), async |aws| aws.revisions.register(&copy).await)
+            .await?;
+        ours.push(registered);
         if tried_before {
-            // The earlier try may have landed late.
-            let mut all = stamped(cx, slot, &stamp, &copy.arn).await?;
+            // The earlier try may have taken effect late.
+            let mut all = find_tagged_revisions(cx, slot, &owner_tag, &copy.arn).await?;
             all.retain(|revision| !ours.contains(revision));
             ours.extend(all);
         }
@@ -112,44 +110,71 @@ pub async fn register_once(
             aws.revisions.deregister(&duplicate).await
         })
         .await?;
-        cx.notice(format!("Deregistered {duplicate}, a duplicate left by a lost reply."));
+        cx.notice(format!("Deregistered {duplicate}, a duplicate from a retried request."));
     }
 
-    let flaw = match cx.context.find_revision(&revision).await? {
+    let difference = match cx.context.find_revision(&revision).await? {
         None => Some("ECS does not describe it".to_owned()),
         Some(described) if described.tags != copy.tags => Some("its tags differ".into()),
         Some(described) => {
             described.difference(&copy).map(|place| format!("it differs at {place}"))
         }
     };
-    if let Some(flaw) = flaw {
-        let problem = ErrorKind::Error
-            .problem(format!("{revision} is not the copy that was sent"))
-            .because(flaw);
-        return Err(problem.next("No service uses it. Roll back, and report this.").into());
+    if let Some(difference) = difference {
+        return Err(RevisionError::Differs { revision, difference }.into());
     }
     cx.finish(slot, Outcome::Registered { revision: revision.clone() }).await?;
     Ok(revision)
 }
 
-/// The ACTIVE copies of `source` that carry `stamp`, newest first.
-async fn stamped(
+/// Returns the ACTIVE copies of `source` that have `owner_tag`, newest first.
+async fn find_tagged_revisions(
     cx: &ReadContext,
     slot: &Slot,
-    stamp: &OwnerTag,
+    owner_tag: &OwnerTag,
     source: &RevisionArn,
 ) -> StepResult<Vec<RevisionArn>> {
-    cx.let_reads_catch_up_on(slot).await;
+    cx.wait_for_slot_write(slot).await;
     let mut ours = Vec::new();
     for revision in cx.context.aws.revisions.newer_than(source).await? {
-        if cx
-            .context
-            .find_revision(&revision)
-            .await?
-            .is_some_and(|it| it.active && stamp.is_on(&it.tags))
-        {
+        let definition = cx.context.find_revision(&revision).await?;
+        if definition.is_some_and(|found| found.active && owner_tag.is_on(&found.tags)) {
             ours.push(revision);
         }
     }
     Ok(ours)
+}
+
+/// Returns `source` if it is ACTIVE. ECS refuses to deploy an INACTIVE revision, so otherwise this
+/// returns an identical copy.
+pub async fn deployable_original(
+    cx: &mut StepContext,
+    source: &RevisionArn,
+) -> StepResult<RevisionArn> {
+    let original = original_definition(cx, source).await?;
+    if original.active {
+        return Ok(original.arn);
+    }
+    let slot = Step::Update.revision(source);
+    let owner_tag = cx.owner_tag(&slot).for_stand_in();
+    reuse_or_register(cx, &slot, owner_tag, original).await
+}
+
+/// Returns the revision that was registered for `slot` if it is still ACTIVE, or registers `copy`.
+pub async fn reuse_or_register(
+    cx: &mut StepContext,
+    slot: &Slot,
+    owner_tag: OwnerTag,
+    copy: TaskDefinition,
+) -> StepResult<RevisionArn> {
+    if let Some(earlier) = cx.rotation.copy_of(Step::Update, &copy.arn).cloned()
+        && cx.phase(slot) == Some(EffectPhase::Done)
+        && cx.context.find_revision(&earlier).await?.is_some_and(|definition| definition.active)
+    {
+        return Ok(earlier);
+    }
+    if cx.phase(slot) == Some(EffectPhase::Undoing) {
+        cx.withdraw(slot).await?;
+    }
+    register_once(cx, slot, owner_tag, copy).await
 }

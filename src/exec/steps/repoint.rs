@@ -1,34 +1,30 @@
-//! Step 3 for a rule or a schedule: pin it to the copy. Its undo pins it back.
+//! Step 3 for a trigger: points an EventBridge rule or schedule at the new revision.
 
 use super::Reversible;
-use super::revert_service::deployable_original;
-use crate::domain::{ErrorKind, RevisionArn, TargetTrigger};
+use super::error::{MissingFromJournal, RevisionError};
+use super::register::deployable_original;
+use crate::domain::{RevisionArn, TargetTrigger};
 use crate::exec::guards::Write;
 use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{Intent, Outcome, Step};
 
-/// Step 3 for a rule or a schedule: points it at the copy. Its undo points it back.
+/// Step 3 for a trigger: points it at our copy. Its undo points it at the original again.
 pub struct RepointTrigger<'a>(pub &'a TargetTrigger);
 
 impl Reversible for RepointTrigger<'_> {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
-        let Self(pinned) = *self;
-        let (slot, id, copy) =
-            (Step::Update.trigger(&pinned.id), &pinned.id, copy_for(cx, pinned)?);
-        cx.let_reads_catch_up_on(&slot).await;
-        match cx.context.aws.triggers.runs(id).await? {
-            Some(now) if is_original(cx, pinned, &now) => {
-                pin(
-                    cx,
-                    Write::Repoint(copy.clone()),
-                    WriteIntent::Apply(slot.clone(), Intent::Repoint),
-                    pinned,
-                    &now,
-                    &copy,
-                )
-                .await?;
+        let Self(trigger) = *self;
+        let slot = Step::Update.trigger(&trigger.id);
+        let copy = copy_for(cx, trigger)?;
+        cx.wait_for_slot_write(&slot).await;
+        match cx.context.aws.triggers.runs(&trigger.id).await? {
+            Some(current) if is_original(cx, trigger, &current) => {
+                let intent = WriteIntent::Apply(slot.clone(), Intent::Repoint);
+                set_revision(cx, Write::Repoint(copy.clone()), intent, trigger, &current, &copy)
+                    .await?;
             }
-            Some(now) if now == copy => cx.begin(&slot, Intent::Repoint).await?,
+            Some(current) if current == copy => cx.begin(&slot, Intent::Repoint).await?,
+            // Someone else has changed or deleted the trigger, so it is left alone.
             // It blocks the deletion of the old secrets for as long as it references them.
             _ => {
                 cx.begin(&slot, Intent::Repoint).await?;
@@ -39,59 +35,56 @@ impl Reversible for RepointTrigger<'_> {
     }
 
     async fn undo(&self, cx: &mut StepContext) -> StepResult {
-        let Self(pinned) = *self;
-        let (slot, copy) = (Step::Update.trigger(&pinned.id), copy_for(cx, pinned)?);
-        cx.let_reads_catch_up_on(&slot).await;
-        let outcome = match cx.context.aws.triggers.runs(&pinned.id).await? {
-            Some(now) if now == copy => {
-                let revision = pinned.spell(&deployable_original(cx, &pinned.revision).await?);
-                pin(
-                    cx,
-                    Write::RepointBack(revision.clone()),
-                    WriteIntent::Undo(slot.clone()),
-                    pinned,
-                    &now,
-                    &revision,
-                )
-                .await?;
+        let Self(trigger) = *self;
+        let slot = Step::Update.trigger(&trigger.id);
+        let copy = copy_for(cx, trigger)?;
+        cx.wait_for_slot_write(&slot).await;
+        let outcome = match cx.context.aws.triggers.runs(&trigger.id).await? {
+            Some(current) if current == copy => {
+                let revision = trigger.spell(&deployable_original(cx, &trigger.revision).await?);
+                let write = Write::RepointRollback(revision.clone());
+                let intent = WriteIntent::Undo(slot.clone());
+                set_revision(cx, write, intent, trigger, &current, &revision).await?;
                 Outcome::Repointed { revision }
             }
-            Some(revision) if is_original(cx, pinned, &revision) => Outcome::Repointed { revision },
+            Some(revision) if is_original(cx, trigger, &revision) => {
+                Outcome::Repointed { revision }
+            }
             _ => Outcome::LeftAlone,
         };
-        cx.undone(&slot, outcome).await
+        cx.finish_undo(&slot, outcome).await
     }
 }
 
-fn is_original(cx: &ReadContext, pinned: &TargetTrigger, runs: &RevisionArn) -> bool {
-    let stand_in = cx.rotation.copy_of(Step::Update, &pinned.revision);
-    *runs == pinned.spelled || stand_in.is_some_and(|it| pinned.spell(it) == *runs)
+/// Whether `runs` is the trigger's original revision, or our identical copy of it.
+fn is_original(cx: &ReadContext, trigger: &TargetTrigger, runs: &RevisionArn) -> bool {
+    let stand_in = cx.rotation.copy_of(Step::Update, &trigger.revision);
+    *runs == trigger.spelled || stand_in.is_some_and(|copy| trigger.spell(copy) == *runs)
 }
 
-fn copy_for(cx: &ReadContext, pinned: &TargetTrigger) -> StepResult<RevisionArn> {
-    let copy = cx.rotation.copy_of(Step::Register, &pinned.revision);
-    Ok(pinned.spell(
-        copy.ok_or_else(|| ErrorKind::Error.problem("the journal has no revision from step 2"))?,
-    ))
+/// Returns the revision from step 2, written in the form that the trigger uses.
+fn copy_for(cx: &ReadContext, trigger: &TargetTrigger) -> StepResult<RevisionArn> {
+    let copy = cx.rotation.copy_of(Step::Register, &trigger.revision);
+    Ok(trigger.spell(copy.ok_or(MissingFromJournal::Revision)?))
 }
 
-async fn pin(
+/// Changes the trigger's revision from `from` to `to`. The step runs again if it is no longer
+/// `from`.
+async fn set_revision(
     cx: &mut StepContext,
     write: Write,
     intent: WriteIntent,
-    pinned: &TargetTrigger,
+    trigger: &TargetTrigger,
     from: &RevisionArn,
     to: &RevisionArn,
 ) -> StepResult {
-    cx.doing(format!("Pointing {} at {to}", pinned.id));
-
-    match cx
-        .write(write, [intent], async |aws| aws.triggers.repoint(&pinned.id, from, to).await)
-        .await?
-    {
-        true => Ok(()),
-        false => {
-            Err(StepError::Retry(ErrorKind::Error.problem(format!("{} keeps changing", pinned.id))))
-        }
+    cx.set_activity(format!("Pointing {} at {to}", trigger.id));
+    let was_updated = cx
+        .write(write, [intent], async |aws| aws.triggers.repoint(&trigger.id, from, to).await)
+        .await?;
+    if was_updated {
+        Ok(())
+    } else {
+        Err(StepError::retry(RevisionError::TriggerKeepsChanging(trigger.id.to_string())))
     }
 }

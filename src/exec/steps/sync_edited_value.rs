@@ -1,54 +1,59 @@
-//! An old parameter whose value changed after step 1, and carrying that value over.
+//! Detects an old secret whose value changed after step 1, and copies that newer value to the new
+//! secret.
 
-use std::slice;
+use std::collections::BTreeMap;
 
-use super::delete::{CurrentValues, twin};
-use super::secrets::{read_back, with_tags};
+use super::error::SecretError;
+use super::overwrite::overwrite;
 use crate::aws::AwsError;
 use crate::domain::text::between;
-use crate::domain::{
-    ErrorKind, Remedy, SecretChange, SecretName, SecretValue, SecretVersion, StoredValue,
-    ValueOrigin,
-};
-use crate::exec::guards::{ExpectedVersion, Write};
+use crate::domain::{SecretChange, SecretName, SecretValue, StoredValue, ValueOrigin};
+use crate::exec::guards::Write;
 use crate::exec::history::written_value;
-use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
-use crate::machine::{EffectPhase, Intent, Outcome, Step};
+use crate::exec::{ReadContext, StepContext, StepResult, WriteIntent};
+use crate::machine::{EffectPhase, Intent, Outcome, Step, SurvivingCopy};
 use crate::query::YOUNGEST;
 
-/// Whether `old` has a value that this rotation has not seen, and that no successor has.
+/// The current values of old secrets and of the new secrets that replace them.
+pub type CurrentValues = BTreeMap<SecretName, StoredValue>;
+
+/// Whether `old` has a value that this rotation has not seen, and that none of its new secrets has.
 pub async fn was_edited(
     cx: &ReadContext,
     old: &SecretName,
-    live: &CurrentValues,
+    current: &CurrentValues,
 ) -> Result<bool, AwsError> {
-    let Some(now) = live.get(old) else { return Ok(false) };
+    let Some(latest) = current.get(old) else { return Ok(false) };
     let known: Vec<_> = cx.rotation.known_editions(old).collect();
-    if twin(cx, old, live).is_some() || known.iter().any(|then| then.is(now.edition)) {
+    if successor_with_same_value(cx, old, current).is_some()
+        || known.iter().any(|earlier| earlier.is(latest.edition))
+    {
         return Ok(false);
     }
     if cx.rotation.header.scope.is_sweep() {
-        return Ok(now.edition.written_at.is_none_or(|at| between(at, cx.now()) < YOUNGEST));
+        return Ok(latest.edition.written_at.is_none_or(|at| between(at, cx.now()) < YOUNGEST));
     }
     // Writing the same value again, as infrastructure tools do, adds a version too.
-    for then in known.into_iter().filter(|then| now.edition.may_follow(*then)) {
-        let earlier = cx.context.aws.secrets.read_version(old, then.version).await?;
-        if earlier.is_some_and(|it| it.edition.is(then) && it.value == now.value) {
+    for earlier in known.into_iter().filter(|earlier| latest.edition.may_follow(*earlier)) {
+        let stored = cx.context.aws.secrets.read_version(old, earlier.version).await?;
+        if stored.is_some_and(|stored| stored.edition.is(earlier) && stored.value == latest.value) {
             return Ok(false);
         }
     }
     Ok(true)
 }
 
-/// Whether a successor no longer has the value that this rotation last gave it.
+/// Whether a new secret that replaces `old` no longer has the value that this rotation last gave
+/// it.
 pub async fn successor_was_edited(
     cx: &ReadContext,
     old: &SecretName,
-    live: &CurrentValues,
+    current: &CurrentValues,
 ) -> Result<bool, AwsError> {
     for SecretChange { new, .. } in cx.rotation.header.scope.successors(old) {
-        if let Some(now) = live.get(new).filter(|_| cx.rotation.written(new).is_some())
-            && written_value(cx, new).await?.is_none_or(|ours| ours != now.value)
+        if let Some(latest) = current.get(new)
+            && cx.rotation.written(new).is_some()
+            && written_value(cx, new).await?.is_none_or(|ours| ours != latest.value)
         {
             return Ok(true);
         }
@@ -56,17 +61,19 @@ pub async fn successor_was_edited(
     Ok(false)
 }
 
-pub fn was_carried(cx: &ReadContext, old: &SecretName) -> bool {
+/// Whether step 5 has copied a newer value of `old` to one of its new secrets.
+pub fn newer_value_was_copied(cx: &ReadContext, old: &SecretName) -> bool {
     let mut successors = cx.rotation.header.scope.successors(old);
     successors.any(|change| cx.phase(&Step::Delete.carry(&change.new)).is_some())
 }
 
-/// To its renamed successor, or else to those that were given a new value.
-pub async fn carry(
+/// Copies `value`, the newer value of `old`, to the secret that it was renamed to, or else to the
+/// secrets that replace it with a new value. Updates `current` to match.
+pub async fn copy_newer_value(
     cx: &mut StepContext,
     old: &SecretName,
     value: &SecretValue,
-    live: &mut CurrentValues,
+    current: &mut CurrentValues,
 ) -> StepResult {
     let mut successors: Vec<_> = cx.rotation.header.scope.successors(old).cloned().collect();
     if successors.iter().any(|change| change.origin == ValueOrigin::Copy) {
@@ -77,111 +84,95 @@ pub async fn carry(
         || successors.is_empty()
         || successors.iter().any(is_partial)
     {
-        return Err(ErrorKind::Refused
-            .problem(format!("the newer value of {old} is not carried over"))
-            .because("this rotation has made no parameter that could take it")
-            .next("Copy what is needed to the new name yourself.")
-            .offering(Remedy::DiscardNewerValue)
-            .into());
+        return Err(SecretError::NowhereToCopy(old.clone()).into());
     }
     for SecretChange { new, .. } in successors {
-        let Some(overwritten) = live.get(&new) else { continue };
+        let Some(overwritten) = current.get(&new) else { continue };
         let slot = Step::Delete.carry(&new);
-        // After a second edit, an undo still goes back to what was there before the first.
+        // After a second edit, an undo still restores the value from before the first.
         let first = cx.rotation.live(&slot).map(|effect| effect.intent.clone());
         let intent = first.unwrap_or(Intent::Overwrite { former: overwritten.edition });
-        let stored = overwrite(
-            cx,
-            Write::Carry,
-            WriteIntent::Apply(slot.clone(), intent),
-            &new,
-            overwritten.edition,
-            value,
-        )
-        .await?;
+        let intent = WriteIntent::Apply(slot.clone(), intent);
+        let stored =
+            overwrite(cx, Write::CopyNewerValue, intent, &new, overwritten.edition, value).await?;
         cx.finish(&slot, Outcome::Written(stored.edition)).await?;
-        live.insert(new, stored);
+        current.insert(new, stored);
     }
     Ok(())
 }
 
-/// Gives `name` a new version, if it is still at `edition`.
-pub async fn overwrite(
-    cx: &mut StepContext,
-    write: fn(ExpectedVersion) -> Write,
-    intent: WriteIntent,
-    name: &SecretName,
-    edition: SecretVersion,
-    value: &SecretValue,
-) -> StepResult<StoredValue> {
-    let secrets = cx.context.aws.secrets.clone();
-    let described = secrets.describe(slice::from_ref(name)).await?;
-    let like = with_tags(cx, name, &described).await?.with_room_for(value);
-    // Step 1's token tells its version after a lost reply. The others only have to be new.
-    let token = match &intent {
-        WriteIntent::Apply(slot, _) if slot.step == Step::Create => cx.stamp(slot).token(),
-        _ => {
-            format!("changeover-{}-record-{:020}", cx.rotation.id(), cx.rotation.records())
-        }
-    };
-    let write = write(ExpectedVersion { name: name.clone(), edition, survivor: None });
-    match cx
-        .write(write, [intent], async |aws| aws.secrets.overwrite(name, value, &like, &token).await)
-        .await
-    {
-        Err(StepError::Blocked(_)) => {
-            let problem = ErrorKind::Unavailable.problem(format!("{name} keeps changing"));
-            return Err(StepError::Retry(problem.next("Resume once nobody else is writing it.")));
-        }
-        written => written?,
-    }
-    Ok(StoredValue { edition: read_back(cx, name, value).await?, value: value.clone() })
-}
-
-pub async fn settle_carries(cx: &mut StepContext) -> StepResult {
+/// Journals the outcome of each copy of a newer value that was interrupted.
+pub async fn resolve_interrupted_copies(cx: &mut StepContext) -> StepResult {
     for SecretChange { new, .. } in cx.rotation.header.scope.changes.clone() {
         let slot = Step::Delete.carry(&new);
-        let Some(effect) = cx.rotation.live(&slot).filter(|it| it.phase == EffectPhase::Doing)
+        let Some(effect) =
+            cx.rotation.live(&slot).filter(|effect| effect.phase == EffectPhase::Doing)
         else {
             continue;
         };
         let Intent::Overwrite { former } = effect.intent else { continue };
-        match cx.read_one(&new).await?.filter(|now| !now.edition.is(former)) {
-            Some(now) => cx.finish(&slot, Outcome::Written(now.edition)).await?,
+        match cx.read_one(&new).await?.filter(|latest| !latest.edition.is(former)) {
+            Some(latest) => cx.finish(&slot, Outcome::Written(latest.edition)).await?,
             None => cx.withdraw(&slot).await?,
         }
     }
     Ok(())
 }
 
-/// Only while the old parameter has the carried value too: any other is someone's later edit.
-pub async fn uncarry(cx: &mut StepContext, changes: &[SecretChange]) -> StepResult {
-    cx.let_reads_catch_up(Step::Delete).await;
+/// Undoes [`copy_newer_value`], but only while the old secret has the copied value too. Any other
+/// value is someone's later edit, and is left alone.
+pub async fn undo_copy_newer_value(cx: &mut StepContext, changes: &[SecretChange]) -> StepResult {
+    cx.wait_for_step_writes(Step::Delete).await;
     let secrets = cx.context.aws.secrets.clone();
     for SecretChange { old, new, .. } in changes {
         let slot = Step::Delete.carry(new);
-        let then = match cx.rotation.live(&slot).map(|effect| &effect.intent) {
+        let earlier = match cx.rotation.live(&slot).map(|effect| &effect.intent) {
             Some(&Intent::Overwrite { former }) => {
                 secrets.read_version(new, former.version).await?
             }
             _ => None,
         };
-        let live = secrets.read(&Vec::from_iter(old.iter().chain([new]).cloned())).await?;
-        let outcome = match (then, live.get(new)) {
-            (Some(then), Some(now)) if then.value == now.value => Outcome::Unneeded,
-            (Some(then), Some(now))
-                if old.iter().filter_map(|old| live.get(old)).any(|it| it.value == now.value) =>
+        let names: Vec<_> = old.iter().chain([new]).cloned().collect();
+        let current = secrets.read(&names).await?;
+        let outcome = match (earlier, current.get(new)) {
+            (Some(earlier), Some(latest)) if earlier.value == latest.value => Outcome::Unneeded,
+            (Some(earlier), Some(latest))
+                if old
+                    .iter()
+                    .filter_map(|old| current.get(old))
+                    .any(|stored| stored.value == latest.value) =>
             {
                 let intent = WriteIntent::Undo(slot.clone());
-                Outcome::Written(
-                    overwrite(cx, Write::Carry, intent, new, now.edition, &then.value)
-                        .await?
-                        .edition,
+                let written = overwrite(
+                    cx,
+                    Write::CopyNewerValue,
+                    intent,
+                    new,
+                    latest.edition,
+                    &earlier.value,
                 )
+                .await?;
+                Outcome::Written(written.edition)
             }
             _ => Outcome::LeftAlone,
         };
-        cx.undone(&slot, outcome).await?;
+        cx.finish_undo(&slot, outcome).await?;
     }
     Ok(())
+}
+
+/// Returns a new secret that has the same value as `old`, and so preserves it after the deletion.
+pub fn successor_with_same_value(
+    cx: &ReadContext,
+    old: &SecretName,
+    current: &CurrentValues,
+) -> Option<SurvivingCopy> {
+    let mut successors = cx.rotation.header.scope.successors(old);
+    successors.find_map(|change| {
+        let successor = current.get(&change.new)?;
+        if successor.value != current.get(old)?.value {
+            return None;
+        }
+        Some(SurvivingCopy { name: change.new.clone(), edition: successor.edition })
+    })
 }

@@ -1,67 +1,66 @@
-//! The undo of step 5: re-create the old parameters from their tombstones.
+//! The undo of step 5: restores the old secrets from what the journal recorded about them.
 
-use super::secrets::{let_name_cool, not_read_back, put};
+use super::error::SecretError;
+use super::secrets::{create_secret, wait_for_name_reuse};
 use crate::aws::{AwsErrorKind, Writers};
 use crate::domain::text::list;
-use crate::domain::{ErrorKind, SecretName, SecretVersion};
+use crate::domain::{SecretName, SecretVersion};
 use crate::exec::guards::Write;
 use crate::exec::history::surviving_value;
 use crate::exec::{StepContext, StepResult, WriteIntent};
 use crate::machine::{EffectPhase, Outcome, Step, Tombstone};
 
+/// Restores those of `names` that step 5 deleted, with their metadata and labels.
 pub async fn undelete(cx: &mut StepContext, names: &[SecretName]) -> StepResult {
-    cx.let_reads_catch_up(Step::Delete).await;
-    let live = cx.context.aws.secrets.read(names).await?;
-    // Secrets come back at once and together, without waiting for SSM to take a name again.
-    for name in names.iter().filter(|name| !live.contains_key(name)) {
+    cx.wait_for_step_writes(Step::Delete).await;
+    let current = cx.context.aws.secrets.read(names).await?;
+    // Secrets Manager secrets are recovered first, because they need not wait for a name.
+    for name in names.iter().filter(|name| !current.contains_key(name)) {
         recover(cx, name).await?;
     }
     for name in names {
         let slot = Step::Delete.secret(name);
         let tombstone = cx.rotation.live(&slot).and_then(|effect| effect.tombstone()).cloned();
-        let (tombstone, edition) = match (tombstone, live.get(name)) {
+        let (tombstone, version) = match (tombstone, current.get(name)) {
             (Some(tombstone), None) => {
-                let edition = restore(cx, name, &tombstone).await?;
-                (tombstone, edition)
+                let version = restore(cx, name, &tombstone).await?;
+                (tombstone, version)
             }
             (Some(tombstone), Some(restored)) if cx.phase(&slot) == Some(EffectPhase::Undoing) => {
                 (tombstone, restored.edition)
             }
             _ => {
-                cx.undone(&slot, Outcome::Unneeded).await?;
+                cx.finish_undo(&slot, Outcome::Unneeded).await?;
                 continue;
             }
         };
         if !tombstone.labels.is_empty() {
             // The label call, too, may not see a parameter that was only just written.
-            cx.let_reads_catch_up(Step::Delete).await;
-            let label = async |aws: Writers| match aws
-                .secrets
-                .label(name, edition.version, &tombstone.labels)
-                .await
-            {
-                Err(error) if error.fault == AwsErrorKind::Denied => Ok(Some(error.in_brief())),
-                reply => reply.map(|()| None),
-            };
-            if let Some(why) =
-                cx.write(Write::Annotate, [WriteIntent::Undo(slot.clone())], label).await?
-            {
-                cx.notice(format!(
-                    "{name} is back without its labels ({}): {why}.",
-                    list(&tombstone.labels)
-                ));
+            cx.wait_for_step_writes(Step::Delete).await;
+            let labels = &tombstone.labels;
+            let add_labels =
+                async |aws: Writers| match aws.secrets.label(name, version.version, labels).await {
+                    Ok(()) => Ok(None),
+                    Err(error) if error.fault == AwsErrorKind::Denied => Ok(Some(error.in_brief())),
+                    Err(error) => Err(error),
+                };
+            let intent = WriteIntent::Undo(slot.clone());
+            if let Some(denial) = cx.write(Write::Annotate, [intent], add_labels).await? {
+                let labels = list(labels);
+                cx.notice(format!("{name} was restored without its labels ({labels}): {denial}."));
             }
         }
-        cx.undone(&slot, Outcome::Written(edition)).await?;
+        cx.finish_undo(&slot, Outcome::Written(version)).await?;
     }
     Ok(())
 }
 
+/// Cancels the scheduled deletion of `name`, if it is a Secrets Manager secret.
 async fn recover(cx: &mut StepContext, name: &SecretName) -> StepResult {
     let slot = Step::Delete.secret(name);
     let tombstone = cx.rotation.live(&slot).and_then(|effect| effect.tombstone());
-    if tombstone.is_some_and(|it| it.recoverable.is_some()) {
-        cx.doing(format!("Restoring {name}"));
+    if tombstone.is_some_and(|tombstone| tombstone.recoverable.is_some()) {
+        cx.set_activity(format!("Restoring {name}"));
         cx.write(Write::RecoverSecret, [WriteIntent::Undo(slot)], async |aws| {
             aws.secrets.recover(name).await
         })
@@ -70,22 +69,22 @@ async fn recover(cx: &mut StepContext, name: &SecretName) -> StepResult {
     Ok(())
 }
 
+/// Recreates a deleted parameter, or reads back a secret that was recovered. Returns its version.
 async fn restore(
     cx: &mut StepContext,
     name: &SecretName,
     tombstone: &Tombstone,
 ) -> StepResult<SecretVersion> {
     if tombstone.recoverable.is_some() {
-        cx.let_reads_catch_up_on(&Step::Delete.secret(name)).await;
-        return Ok(cx.read_one(name).await?.ok_or_else(|| not_read_back(name))?.edition);
+        cx.wait_for_slot_write(&Step::Delete.secret(name)).await;
+        let stored = cx.read_one(name).await?;
+        return Ok(stored.ok_or_else(|| SecretError::NotReadBack(name.clone()))?.edition);
     }
-    let_name_cool(cx, name).await;
-    cx.doing(format!("Bringing back {name}"));
-    let value = surviving_value(cx, tombstone).await?.ok_or_else(|| {
-        ErrorKind::Error
-            .problem(format!("no copy of the value of {name} is left"))
-            .next("Create it by hand, then roll back again.")
-    })?;
-    let like = tombstone.metadata.clone().unexpired(cx.now());
-    put(cx, WriteIntent::Undo(Step::Delete.secret(name)), name, &value, &like, "").await
+    wait_for_name_reuse(cx, name).await;
+    cx.set_activity(format!("Restoring {name}"));
+    let value =
+        surviving_value(cx, tombstone).await?.ok_or_else(|| SecretError::NoCopy(name.clone()))?;
+    let metadata = tombstone.metadata.clone().unexpired(cx.now());
+    create_secret(cx, WriteIntent::Undo(Step::Delete.secret(name)), name, &value, &metadata, "")
+        .await
 }

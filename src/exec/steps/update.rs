@@ -1,19 +1,25 @@
-//! Step 3: point the services at their copies.
+//! Step 3: updates the services to the revisions that step 2 registered.
 
 use super::Reversible;
-use super::deploy::{deploy, launch_of, let_values_settle, was_turned_around};
-use super::revert_service::point_back;
-use crate::domain::{DeploymentId, ErrorKind, TargetService};
-use crate::exec::admission::{outdated, take_on};
-use crate::exec::deployment_owner::{DeploymentOwner, overtaken, rebased_from, standing};
+use super::deploy::{
+    deploy, replaced_deployment, returned_to_stale_tasks, track_deployment,
+    wait_for_in_place_writes,
+};
+use super::error::MissingFromJournal;
+use super::revert_service::roll_back_service;
+use crate::domain::{DeploymentId, TargetService};
+use crate::exec::admission::record_deployment;
+use crate::exec::deployment_error::{Conflict, DeploymentError};
+use crate::exec::deployments::{find_owner, rebased_from};
 use crate::exec::guards::Direction;
-use crate::exec::history::is_fresh;
-use crate::exec::{ReadContext, StepContext, StepResult};
-use crate::machine::{Intent, Outcome, Step, TrackedDeployment};
+use crate::exec::history::has_current_values;
+use crate::exec::{DeploymentOwner, ReadContext, StepContext, StepResult};
+use crate::machine::{Outcome, Step, TrackedDeployment};
 
-/// Step 3 for one service: deploys our copy. Its undo takes the service back.
+/// Step 3 for one service: deploys our copy. Its undo rolls the service back.
 pub struct UpdateService<'a>(pub &'a TargetService);
 
+/// Updates each service of `wave` in turn.
 pub async fn update_wave(cx: &mut StepContext, wave: &[TargetService]) -> StepResult {
     for target in wave {
         UpdateService(target).apply(cx).await?;
@@ -25,72 +31,65 @@ impl Reversible for UpdateService<'_> {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
         let Self(target) = *self;
         let slot = Step::Update.service(&target.service);
-        cx.let_reads_catch_up_on(&slot).await;
-        let_values_settle(cx).await;
-        cx.doing(format!("Updating {}", target.service));
+        cx.wait_for_slot_write(&slot).await;
+        wait_for_in_place_writes(cx).await;
+        cx.set_activity(format!("Updating {}", target.service));
         let (service, primary) = cx.context.live_service(&target.service).await?;
-        let standing = standing(cx, target, &primary).await?;
+        let owner = find_owner(cx, target, &primary).await?;
 
-        if !primary.has_failed() && is_fresh(cx, &primary).await? {
-            let earlier =
-                cx.rotation.launch(&target.service).filter(|it| it.deployment == primary.id);
+        if !primary.has_failed() && has_current_values(cx, &primary).await? {
+            let earlier = cx
+                .rotation
+                .launch(&target.service)
+                .filter(|tracked| tracked.deployment == primary.id);
             if let Some(earlier) = earlier {
-                let launch = TrackedDeployment { watched_from: Some(cx.now()), ..earlier.clone() };
-                return take_on(cx, &target.service, launch).await;
+                let tracked = TrackedDeployment { watched_from: Some(cx.now()), ..earlier.clone() };
+                return record_deployment(cx, &target.service, tracked).await;
             }
-            if standing == DeploymentOwner::Ours {
-                let launch = launch_of(primary, replacing(cx, target));
-                return take_on(cx, &target.service, launch).await;
+            if owner == DeploymentOwner::Ours {
+                let tracked = track_deployment(primary, replaced_deployment(cx, target));
+                return record_deployment(cx, &target.service, tracked).await;
             }
         }
-        match standing {
+        let conflict = Conflict::new(target, &primary);
+        match owner {
             DeploymentOwner::BuiltOnOurs => {
-                return Err(standing.advise(overtaken(target, &primary)).into());
+                return Err(DeploymentError::BuiltOnOurs(conflict).into());
             }
-            DeploymentOwner::Theirs => return Err(outdated(target, &primary).into()),
+            DeploymentOwner::Theirs => return Err(DeploymentError::OutdatedCopy(conflict).into()),
             DeploymentOwner::Original | DeploymentOwner::Ours | DeploymentOwner::Rebased => {}
         }
         if service.is_deploying()
-            && !knows(cx, target, &primary.id)
+            && !is_known_deployment(cx, target, &primary.id)
             && !cx.rotation.header.plan.emergency
         {
-            let problem = ErrorKind::Overtaken
-                .problem(format!("someone else is redeploying {}", target.service));
-            return Err(problem.next("Resume once their deployment has finished.").into());
+            return Err(DeploymentError::InProgress(target.service.clone()).into());
         }
 
-        // After a rebase, the way forward is the revision that it replaced, which has their work too.
+        // After a rebase, going forward deploys the revision that the rebase replaced, which has
+        // both their work and the new references.
         let theirs = rebased_from(&cx.rotation, &primary.revision);
         let adopted = theirs.is_some();
         let copy = theirs.or(cx.rotation.copy_of(Step::Register, &target.revision)).cloned();
-        let copy = copy
-            .ok_or_else(|| ErrorKind::Error.problem("the journal has no revision from step 2"))?;
+        let copy = copy.ok_or(MissingFromJournal::Revision)?;
         let deployment = deploy(cx, Direction::Forward, &service, &primary, &copy).await?;
-        if was_turned_around(cx, &service, &deployment).await? {
+        if returned_to_stale_tasks(cx, &service, &deployment).await? {
             return Ok(());
         }
-        let launch = TrackedDeployment { adopted, ..launch_of(deployment, Some(primary.id)) };
-        cx.finish(&slot, Outcome::Deployed(launch)).await
+        let tracked =
+            TrackedDeployment { adopted, ..track_deployment(deployment, Some(primary.id)) };
+        cx.finish(&slot, Outcome::Deployed(tracked)).await
     }
 
     async fn undo(&self, cx: &mut StepContext) -> StepResult {
-        point_back(cx, self.0).await
+        roll_back_service(cx, self.0).await
     }
 }
 
-/// The deployment that was primary when step 3 was last sent.
-pub fn replacing(cx: &ReadContext, target: &TargetService) -> Option<DeploymentId> {
-    match &cx.rotation.effect(&Step::Update.service(&target.service))?.intent {
-        Intent::Deploy { replacing } => Some(replacing.clone()),
-        _ => None,
-    }
-}
-
-/// Whether the rotation has seen or made this deployment.
-fn knows(cx: &ReadContext, target: &TargetService, id: &DeploymentId) -> bool {
-    let launches =
-        [cx.rotation.launch(&target.service), cx.rotation.return_launch(&target.service)];
+/// Whether the rotation has seen or started the deployment `id`.
+fn is_known_deployment(cx: &ReadContext, target: &TargetService, id: &DeploymentId) -> bool {
+    let known = [cx.rotation.launch(&target.service), cx.rotation.return_launch(&target.service)];
     *id == target.deployment
-        || replacing(cx, target).as_ref() == Some(id)
-        || launches.into_iter().flatten().any(|it| it.deployment == *id)
+        || replaced_deployment(cx, target).as_ref() == Some(id)
+        || known.into_iter().flatten().any(|tracked| tracked.deployment == *id)
 }

@@ -1,8 +1,9 @@
-//! The values of step 1: all are in hand, and checked, before its first write.
+//! Gathers the new values for step 1. All are obtained and checked before its first write.
 
 use std::collections::BTreeSet;
 
-use super::trash::find_in_trash;
+use super::error::SecretError;
+use super::trash_lookup::find_in_trash;
 use crate::aws::concurrently;
 use crate::domain::verdict::CheckStatus;
 use crate::domain::{
@@ -11,21 +12,22 @@ use crate::domain::{
 use crate::exec::{ReadContext, StepContext, StepError, StepResult};
 use crate::input::fetch;
 use crate::machine::Step;
-use crate::plan::MetadataByName;
-use crate::plan::RequiredValue;
-use crate::plan::check_values;
+use crate::plan::{MetadataByName, RequiredValue, check_values};
 
-/// One that an undo put in the trash comes from there, so nothing is generated or typed twice.
+/// Obtains and checks every value that `changes` need, and stores them in the context. A value that
+/// an undo put in the trash is taken from there, so that nothing is generated or entered twice.
 pub async fn gather_values(
     cx: &mut StepContext,
     changes: &[&SecretChange],
-    olds: &MetadataByName,
+    old_metadata: &MetadataByName,
 ) -> StepResult {
-    let (header, mut wanted, mut becoming) =
-        (cx.rotation.header.clone(), Vec::new(), MetadataByName::new());
+    let header = cx.rotation.header.clone();
+    let mut wanted = Vec::new();
+    let mut new_metadata = MetadataByName::new();
     for &change in changes.iter().filter(|change| !change.inputs().is_empty()) {
-        let like = change.becoming(change.old.as_ref().and_then(|it| olds.get(it)));
-        let trashed = find_in_trash(cx, Step::Create, &change.new).await?.map(|(_, it)| it.value);
+        let metadata = change.becoming(change.old.as_ref().and_then(|old| old_metadata.get(old)));
+        let trashed =
+            find_in_trash(cx, Step::Create, &change.new).await?.map(|(_, stored)| stored.value);
         for input in change.inputs() {
             let value = match (&trashed, &input.field) {
                 (Some(whole), Some(key)) if change.origin == ValueOrigin::Fields => {
@@ -35,22 +37,22 @@ pub async fn gather_values(
                 (None, _) if cx.values().contains_key(&input.label()) => {
                     cx.values_mut().remove(&input.label())
                 }
-                (None, _) => ask_source(cx, input).await?,
+                (None, _) => fetch_from_source(cx, input).await?,
             };
             match value {
                 Some(value) => {
                     cx.context.aws.mask.learn(value.expose());
                     cx.values_mut().insert(input.label(), value);
                 }
-                None => wanted.push(RequiredValue::new(input, &like, &header.plan)),
+                None => wanted.push(RequiredValue::new(input, &metadata, &header.plan)),
             }
         }
-        becoming.insert(change.new.clone(), like);
+        new_metadata.insert(change.new.clone(), metadata);
     }
     if !wanted.is_empty() {
-        return Err(StepError::Wants(wanted));
+        return Err(StepError::NeedsValues(wanted));
     }
-    let check = check_values(&header.plan, &header.scope.changes, &becoming, cx.values());
+    let check = check_values(&header.plan, &header.scope.changes, &new_metadata, cx.values());
     if check.mark != CheckStatus::Failed || header.plan.overrides.contains(&CheckName::Values) {
         return Ok(());
     }
@@ -60,30 +62,36 @@ pub async fn gather_values(
     Err(check.remedies.into_iter().fold(problem, Problem::offering).into())
 }
 
-/// `None` if only the operator can give it.
-async fn ask_source(cx: &ReadContext, change: &SecretChange) -> StepResult<Option<SecretValue>> {
+/// Gets the value for `change` from its source in the plan. Returns `None` if only the operator can
+/// supply it.
+async fn fetch_from_source(
+    cx: &ReadContext,
+    change: &SecretChange,
+) -> StepResult<Option<SecretValue>> {
     let plan = &cx.rotation.header.plan;
     Ok(match plan.source(change) {
         Some(ValueSource::Generate(generator)) => {
-            Some(cx.context.random.draw(|it| generator.generate(it)))
+            Some(cx.context.random.draw(|random| generator.generate(random)))
         }
         Some(ValueSource::Environment) => {
             let targets = cx.rotation.targets().iter().map(|target| &target.revision);
-            let own: BTreeSet<_> =
-                targets.filter(|it| !cx.rotation.header.scope.followers.contains(it)).collect();
+            let own: BTreeSet<_> = targets
+                .filter(|revision| !cx.rotation.header.scope.followers.contains(revision))
+                .collect();
             let definitions =
-                concurrently(own.into_iter().map(|it| cx.context.definition(it))).await?;
+                concurrently(own.into_iter().map(|revision| cx.context.definition(revision)))
+                    .await?;
             Some(change.plain_value(&definitions)?)
         }
         Some(source) => {
-            cx.doing(format!("Getting the value of {}", change.label()));
+            cx.set_activity(format!("Getting the value of {}", change.label()));
             fetch(&change.label(), source, plan).await?.map(|(value, _)| value)
         }
         None => None,
     })
 }
 
-/// The value that the new parameter must have, and the old parameter as it is right now.
+/// Returns the value that the new secret must have, and the old secret as it is right now.
 pub async fn value_for(
     cx: &StepContext,
     change: &SecretChange,
@@ -92,16 +100,21 @@ pub async fn value_for(
         Some(name) => cx.read_one(name).await?,
         None => None,
     };
-    let value = change.compose(old.as_ref().map(|it| &it.value), |label| cx.values().get(label))?;
-    let value = value
-        .filter(|_| old.is_some() || change.old.is_none() || cx.rotation.header.plan.emergency);
-    let gone = ErrorKind::Error
-        .problem(format!("{} no longer exists", change.old.as_ref().unwrap_or(&change.new)))
-        .next("The service cannot start a task without it. Roll back, then give it a value in an emergency rotation.");
-    Ok((value.ok_or(gone)?, old))
+    let value =
+        change.compose(old.as_ref().map(|stored| &stored.value), |label| cx.values().get(label))?;
+    let is_old_missing = change.old.is_some() && old.is_none();
+    match value {
+        Some(value) if !is_old_missing || cx.rotation.header.plan.emergency => Ok((value, old)),
+        Some(_) | None => {
+            let name = change.old.as_ref().unwrap_or(&change.new);
+            Err(SecretError::OldDeleted(name.clone()).into())
+        }
+    }
 }
 
-/// Values that their store has, or has refused, are not wanted again.
+/// Drops the values for `change` from memory, once AWS has stored or refused them.
 pub fn forget_values(cx: &mut StepContext, change: &SecretChange) {
-    change.inputs().iter().for_each(|input| drop(cx.values_mut().remove(&input.label())));
+    for input in change.inputs() {
+        cx.values_mut().remove(&input.label());
+    }
 }

@@ -1,14 +1,16 @@
-//! Step 4: watch the services of a wave, and journal their verdicts. A rollback is watched too.
+//! Step 4: watches the services of a wave, and journals their verdicts. Rollbacks are watched too.
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::Reversible;
+use super::error::MissingFromJournal;
 use crate::domain::verdict::{Failure, Verdict};
-use crate::domain::{ErrorKind, Remedy, TargetService};
-use crate::exec::deployment_owner::standing;
-use crate::exec::guards::Direction;
-use crate::exec::watch_loop::{about, watch_deployment};
+use crate::domain::{Remedy, TargetService};
+use crate::exec::deployments::find_owner;
+use crate::exec::guards::{Direction, Write};
+use crate::exec::watch_loop::{ContinueDeployment, watch_deployment};
+use crate::exec::watch_notices::with_service_name;
 use crate::exec::{StepContext, StepResult};
 use crate::machine::{Intent, Outcome, Resource, Step};
 use crate::query::MaskedReferences;
@@ -23,18 +25,18 @@ impl Reversible for WatchServices<'_> {
 
     async fn undo(&self, cx: &mut StepContext) -> StepResult {
         for target in self.0 {
-            cx.undone(&Step::Watch.service(&target.service), Outcome::Removed).await?;
+            cx.finish_undo(&Step::Watch.service(&target.service), Outcome::Removed).await?;
         }
         Ok(())
     }
 }
 
-/// Watches services that were pointed back.
-pub async fn watch_return(cx: &mut StepContext, targets: &[TargetService]) -> StepResult {
+/// Watches services that were rolled back.
+pub async fn watch_rollback(cx: &mut StepContext, targets: &[TargetService]) -> StepResult {
     watch_all(cx, targets, Direction::Back).await
 }
 
-/// On the way forward, the first failure ends the watch of the others.
+/// Watches `targets` at the same time. Going forward, the first failure ends all the watches.
 async fn watch_all(
     cx: &mut StepContext,
     targets: &[TargetService],
@@ -49,20 +51,26 @@ async fn watch_all(
     }
 
     let shared = &*cx;
-    let learned = &MaskedReferences::default();
+    let masked = &MaskedReferences::default();
     let mut watches = FuturesUnordered::new();
     for target in targets {
         watches.push(async move {
-            (target, verdict(shared, target, direction, targets.len(), learned).await)
+            (target, watch_one(shared, target, direction, targets.len(), masked).await)
         });
     }
     let mut verdicts = Vec::new();
-    let mut trouble = Ok(());
-    while let Some((target, verdict)) = watches.next().await {
-        let ends =
-            verdict.as_ref().map_or(true, |it| it.has_failed() && direction == Direction::Forward);
-        trouble = verdict.map(|verdict| verdicts.push((slot(target), verdict)));
-        if ends {
+    let mut result = Ok(());
+    while let Some((target, watched)) = watches.next().await {
+        let verdict = match watched {
+            Ok(verdict) => verdict,
+            Err(error) => {
+                result = Err(error);
+                break;
+            }
+        };
+        let ends_the_step = verdict.has_failed() && direction == Direction::Forward;
+        verdicts.push((slot(target), verdict));
+        if ends_the_step {
             break;
         }
     }
@@ -72,34 +80,43 @@ async fn watch_all(
     for (slot, verdict) in verdicts {
         cx.finish(&slot, Outcome::Judged(verdict)).await?;
     }
-    trouble
+    result
 }
 
-async fn verdict(
+/// Watches one service. If someone else deployed it meanwhile, the verdict says what to do next.
+async fn watch_one(
     cx: &StepContext,
     target: &TargetService,
     direction: Direction,
-    among: usize,
-    learned: &MaskedReferences,
+    watched_count: usize,
+    masked: &MaskedReferences,
 ) -> StepResult<Verdict> {
-    let launch = match direction {
+    let tracked = match direction {
         Direction::Forward => cx.rotation.launch(&target.service),
         Direction::Back => cx.rotation.return_launch(&target.service),
     };
-    let launch =
-        launch.ok_or_else(|| ErrorKind::Error.problem("the journal has no deployment to watch"))?;
-    let mut verdict = watch_deployment(cx, target, launch, among, learned).await?;
+    let tracked = tracked.ok_or(MissingFromJournal::Deployment)?;
+    let continue_deployment: &ContinueDeployment<'_> = &move |id, wait, deadline| {
+        Box::pin(async move {
+            cx.write_unjournaled(Write::ContinueDeployment, deadline, async |aws| {
+                aws.deployer.proceed(&id, wait).await
+            })
+            .await
+        })
+    };
+    let mut verdict =
+        watch_deployment(cx, continue_deployment, target, tracked, watched_count, masked).await?;
     if let Verdict::Failed { failure, problem } = &mut verdict {
         if *failure == Failure::Overtaken
             && let Ok((_, primary)) = cx.context.live_service(&target.service).await
-            && let Ok(standing) = standing(cx, target, &primary).await
+            && let Ok(owner) = find_owner(cx, target, &primary).await
         {
-            *problem = standing.advise(problem.clone());
+            *problem = owner.advise(problem.clone());
             if direction == Direction::Back {
-                problem.remedies.retain(|it| *it != Remedy::Adopt);
+                problem.remedies.retain(|remedy| *remedy != Remedy::Adopt);
             }
         }
-        problem.summary = about(cx, target, &problem.summary);
+        problem.summary = with_service_name(cx, target, &problem.summary);
     }
     Ok(verdict)
 }

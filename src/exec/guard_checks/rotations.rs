@@ -1,29 +1,33 @@
-//! Guards on the other rotations in the same store.
+//! Checks the guards on the other rotations in the same state store.
 
-use super::{Blocked, Blocker};
-use crate::domain::{ErrorKind, SecretName};
+use super::error::GuardError;
+use crate::domain::SecretName;
+use crate::exec::blocked::{Blocked, Blocker};
 use crate::exec::{ReadContext, StepResult};
 use crate::machine::{Effect, Rotation, Step};
 
-pub async fn none_needs(cx: &ReadContext, names: &[SecretName]) -> StepResult {
+/// Checks `NoRotationNeeds`: blocks each of `names` that an unverified rotation needs to roll back.
+pub async fn check_not_needed_for_rollback(cx: &ReadContext, names: &[SecretName]) -> StepResult {
     let mut blocked = Blocked::default();
-    for other in cx.other_rotations().await?.iter().filter(|it| may_roll_back_soon(it)) {
-        let olds = other.header.scope.olds();
-        for name in names.iter().filter(|name| olds.contains(name)) {
+    for other in cx.other_rotations().await?.iter().filter(|other| may_roll_back_soon(other)) {
+        let old_names = other.header.scope.olds();
+        for name in names.iter().filter(|name| old_names.contains(name)) {
             blocked.add(name, Blocker::NeededBy(other.id().into()));
         }
     }
     blocked.into_result()
 }
 
-/// Whether it has begun to move its services, and has not verified them or is on its way back.
+/// Whether `other` has started to update its services, and has either not verified them yet or is
+/// rolling back.
 pub fn may_roll_back_soon(other: &Rotation) -> bool {
     let is_verified = other.progress(Step::Watch).complete && !other.is_returning();
     !other.is_closed() && other.progress(Step::Update).touched && !is_verified
 }
 
-/// The order comes from the versions that AWS gave the writes. Two machines' clocks may disagree.
-pub async fn none_wrote_later(cx: &ReadContext) -> StepResult {
+/// Checks `NoLaterWrite`. The order of writes comes from the versions that AWS gave them, because
+/// two machines' clocks may disagree.
+pub async fn check_no_later_write(cx: &ReadContext) -> StepResult {
     let others = cx.other_rotations().await?;
     for name in cx.new_names() {
         let slot = Step::Create.secret(name);
@@ -31,17 +35,16 @@ pub async fn none_wrote_later(cx: &ReadContext) -> StepResult {
         let is_later =
             |other: &&Rotation| other.live(&slot).is_some_and(|theirs| follows(theirs, ours));
         if let Some(later) = others.iter().find(is_later) {
-            return Err(ErrorKind::Refused
-                .problem(format!("the later rotation {} has written {name} too", later.id()))
-                .because("its own rollback would bring back the value that this one takes away")
-                .next(format!("Roll back {} first.", later.id()))
-                .into());
+            let rotation = later.id().into();
+            return Err(
+                GuardError::WrittenByLaterRotation { rotation, secret: name.clone() }.into()
+            );
         }
     }
     Ok(())
 }
 
-/// Whether `theirs` wrote over the version that `ours` made, or over a later one.
+/// Whether `theirs` overwrote the version that `ours` wrote, or a later one.
 fn follows(theirs: &Effect, ours: &Effect) -> bool {
     let Some(replaced) = theirs.overwritten() else { return false };
     match ours.written() {

@@ -1,0 +1,20 @@
+//! The code that checks each guard against AWS and the state store.
+//!
+//! [`verify`] runs the checks and keeps their results recent, [`search`] finds every workload, and
+//! each of the other files checks the guards on one topic.
+
+mod credentials;
+mod error;
+mod readers;
+mod rotations;
+mod search;
+mod services;
+mod timer;
+mod values;
+mod verify;
+
+pub use readers::{check_search_gaps, find_readers};
+pub use search::search_workloads;
+#[cfg(test)]
+pub use verify::DISABLED_GUARD;
+pub use verify::{authorize, check, check_ahead};

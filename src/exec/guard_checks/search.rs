@@ -1,0 +1,64 @@
+//! The search for workloads that guards rely on, reusing earlier results while they are valid.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::error::GuardError;
+use super::timer::CheckTimer;
+use crate::domain::{ErrorKind, Problem};
+use crate::exec::ReadContext;
+use crate::exec::evidence::{MAX_CHECK_AGE, Reuse, SearchResult, Validity};
+
+/// After a search that took longer than this, services and running tasks are read once more.
+const QUICK_SEARCH: Duration = Duration::from_secs(2);
+
+/// Finds everything that can start a task. Services and running tasks are read after the slow
+/// sources, because they change most often.
+pub async fn search_workloads(cx: &ReadContext, reuse: Reuse) -> Result<SearchResult, Problem> {
+    let regions = &cx.rotation.cleanup().regions;
+    let own_services = cx.rotation.header.scope.services();
+
+    let (full_inventory, full_validity) = match cx.evidence.full_search(reuse) {
+        Some(earlier) => earlier,
+        None => {
+            cx.set_activity("Searching for readers");
+            let timer = CheckTimer::start(cx);
+            let inventory =
+                cx.context.census(regions, &own_services).await.map_err(search_failed)?;
+            let inventory = Arc::new(inventory);
+            // Repeating a slow search could never make it more recent than its own duration.
+            let validity = timer.stop(cx, MAX_CHECK_AGE + timer.working_time(cx));
+            let scan = if timer.started.elapsed() <= QUICK_SEARCH {
+                let expires = timer.started.deadline(MAX_CHECK_AGE);
+                Some((inventory.clone(), Validity { expires, ..validity.clone() }))
+            } else {
+                None
+            };
+            cx.evidence.set_service_scan(scan);
+            cx.evidence.set_full_search((inventory.clone(), validity.clone()));
+            (inventory, validity)
+        }
+    };
+
+    let (inventory, scan_validity) = match cx.evidence.service_scan(reuse) {
+        Some(earlier) => earlier,
+        None => {
+            let timer = CheckTimer::start(cx);
+            let scan =
+                cx.context.scan_services(regions, &own_services).await.map_err(search_failed)?;
+            let result = (Arc::new(full_inventory.updated_by(scan)), timer.stop(cx, MAX_CHECK_AGE));
+            cx.evidence.set_service_scan(Some(result.clone()));
+            result
+        }
+    };
+    Ok((inventory, scan_validity.and(full_validity)))
+}
+
+/// Turns a failed search into a refusal, unless the failure may pass by itself.
+fn search_failed(error: impl Into<Problem>) -> Problem {
+    let problem = error.into();
+    if matches!(problem.kind, ErrorKind::Unavailable | ErrorKind::Unreachable) {
+        return problem;
+    }
+    GuardError::SearchFailed(problem).into()
+}

@@ -1,0 +1,156 @@
+//! Checks the guards on the rotation's services and the revisions that they run.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+
+use super::error::GuardError;
+use crate::aws::concurrently;
+use crate::domain::text::list;
+use crate::domain::verdict::Verdict;
+use crate::domain::{CheckName, ErrorKind, Problem, RevisionArn, SecretName, TargetService};
+use crate::exec::deployments::new_references;
+use crate::exec::evidence::{MAX_CHECK_AGE, MAX_HEALTH_AGE, Validity};
+use crate::exec::guards::{Direction, ExpectedDeployment};
+use crate::exec::startable::check_startable;
+use crate::exec::watch_loop::check_health;
+use crate::exec::{ReadContext, StepError, StepResult};
+use crate::machine::{Goal, Rotation, Step};
+use crate::query::MaskedReferences;
+
+/// Services share ECS's quotas, so each further one makes a check of their health take longer.
+const TIME_PER_SERVICE: Duration = Duration::from_secs(2);
+
+/// Checks `ServiceUnchanged`. If the service has changed, the step runs again.
+pub async fn check_unchanged(
+    cx: &ReadContext,
+    ExpectedDeployment { service, deployment }: &ExpectedDeployment,
+) -> StepResult {
+    let (_, primary) = cx.context.live_service(service).await?;
+    if primary.id == *deployment {
+        return Ok(());
+    }
+    Err(StepError::retry(GuardError::ServiceChanged(service.clone())))
+}
+
+/// Checks `ServicesUseNewReferences`.
+pub async fn check_new_references(cx: &ReadContext) -> StepResult {
+    let targets = cx.rotation.targets().iter();
+    concurrently(targets.map(|target| check_service_references(cx, target))).await.map(drop)
+}
+
+async fn check_service_references(cx: &ReadContext, target: &TargetService) -> StepResult {
+    let (_, primary) = cx.context.live_service(&target.service).await?;
+    if cx.rotation.copy_of(Step::Register, &target.revision) == Some(&primary.revision) {
+        return Ok(());
+    }
+    let referenced =
+        cx.context.definition(&primary.revision).await?.parameters(cx.context.account());
+    let mut missing = new_references(cx, target).await?;
+    missing.retain(|name| !referenced.contains(name));
+    if !missing.is_empty() {
+        let mut others = cx.other_rotations().await?;
+        others.retain(|other| other.launch(&target.service).is_some());
+        missing.retain(|name| !was_replaced(name, &others, &referenced));
+    }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let error = GuardError::NewReferencesRemoved {
+        service: target.service.clone(),
+        revision: primary.revision,
+        missing: list(missing),
+    };
+    Err(error.into())
+}
+
+/// Whether `others` have removed the reference to `name`, or moved it to one of `referenced`.
+fn was_replaced(name: &SecretName, others: &[Rotation], referenced: &BTreeSet<SecretName>) -> bool {
+    let mut seen = BTreeSet::from([name]);
+    let mut pending = vec![name];
+    while let Some(old) = pending.pop() {
+        for scope in others
+            .iter()
+            .map(|other| &other.header.scope)
+            .filter(|scope| scope.olds().contains(old))
+        {
+            let replacements: Vec<_> = scope.replacements(old).collect();
+            if replacements.is_empty() || replacements.iter().any(|new| referenced.contains(new)) {
+                return true;
+            }
+            pending.extend(replacements.into_iter().filter(|new| seen.insert(new)));
+        }
+    }
+    false
+}
+
+/// Checks `ServicesHealthy`, and returns how long the result is valid.
+pub async fn check_healthy(cx: &ReadContext) -> StepResult<Validity> {
+    let targets = cx.rotation.targets();
+    let masked = MaskedReferences::default();
+    let checks: Vec<_> = targets.iter().map(|target| check_health(cx, target, &masked)).collect();
+    let results = try_join_all(checks).await?;
+
+    let age = MAX_HEALTH_AGE + TIME_PER_SERVICE * targets.len().saturating_sub(1) as u32;
+    let now = cx.context.clock.stopwatch();
+    let mut validity =
+        Validity { recent_until: now.deadline(MAX_CHECK_AGE), expires: now.deadline(age) };
+    for (target, health) in targets.iter().zip(results) {
+        accept_verdict(&cx.rotation, target, health.verdict)?;
+        validity.expires = validity.expires.earlier(health.observed.deadline(age));
+    }
+    Ok(validity)
+}
+
+/// Decides whether step 5 may run, given the result of the health check of `target`.
+fn accept_verdict(
+    rotation: &Rotation,
+    target: &TargetService,
+    verdict: Verdict,
+) -> Result<(), Problem> {
+    let is_allowed = matches!(rotation.goal(), Some(Goal::Forward { unproven: true, .. }));
+    let was_verified = matches!(rotation.verdict(&target.service), Some(Verdict::Healthy { .. }));
+    let has_step_five_hooks = Step::Delete
+        .moments()
+        .iter()
+        .any(|point| rotation.header.plan.hooks_at(*point).next().is_some());
+    let destroys =
+        has_step_five_hooks || rotation.undeleted().any(|old| !rotation.cleanup().retains(old));
+    let service = target.service.clone();
+    match verdict {
+        Verdict::Healthy { .. } => Ok(()),
+        Verdict::Unproven if was_verified || is_allowed || !destroys => Ok(()),
+        Verdict::Unproven => Err(GuardError::NotVerified(service).into()),
+        Verdict::Failed { problem, .. } => {
+            Err(GuardError::Unhealthy { service, failure: problem }.into())
+        }
+    }
+}
+
+/// Checks `RevisionCanStart`: that the secrets which `revision` references exist. A rollback checks
+/// them all. Going forward skips the new secrets, and skips the whole check if the operator has
+/// overridden it.
+pub async fn check_can_start(
+    cx: &ReadContext,
+    revision: &RevisionArn,
+    direction: Direction,
+) -> StepResult {
+    let definition = cx.context.definition(revision).await?;
+    if direction == Direction::Back {
+        let others = cx.other_rotations().await?;
+        return Ok(check_startable(cx, &definition, &BTreeSet::new(), &others).await?);
+    }
+    if cx.rotation.header.plan.overrides.contains(&CheckName::Parameters) {
+        return Ok(());
+    }
+    // `NewValuesIntact` reads the new secrets themselves.
+    let new = cx.rotation.header.scope.needed().cloned().collect();
+    match check_startable(cx, &definition, &new, &[]).await {
+        // Going forward, a missing secret fails the step and does not merely block it.
+        Err(problem) if problem.kind == ErrorKind::Refused => {
+            Err(Problem { kind: ErrorKind::Error, ..problem }.into())
+        }
+        result => Ok(result?),
+    }
+}

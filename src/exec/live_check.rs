@@ -1,0 +1,134 @@
+//! Reads a rotation's [`LiveState`] by running the executor's own checks without writing.
+
+use std::collections::BTreeMap;
+
+use super::admission::{RollbackPlan, check_services_are_free, find_adoptions};
+use super::deployments::find_owner;
+use super::guards::Guard;
+use super::{DeploymentOwner, LiveState, ReadContext, StepError, StepResult, guard_checks};
+use crate::context::Context;
+use crate::domain::{ErrorKind, Problem};
+use crate::machine::{Consent, Goal, Outcome, Rotation, State, Step};
+
+impl LiveState {
+    /// Reads the live state. Returns `None` if AWS cannot be read, or may not show the rotation's
+    /// last write yet.
+    pub async fn check(context: &Context, rotation: &Rotation) -> Option<Self> {
+        let mut cx = ReadContext::new(context.clone(), rotation.clone(), None);
+        // A stale read would misreport a service that was just deployed, or a secret that was just
+        // restored. The other writes do not matter here.
+        cx.wrote_at.retain(|slot, _| match (slot.step, rotation.effect(slot)) {
+            (Step::Update, Some(effect)) => effect.undo_outcome != Some(Outcome::LeftAlone),
+            (Step::Delete, Some(effect)) => !effect.is_live(),
+            _ => false,
+        });
+        if cx.has_just_written() || rotation.header.account != *context.account() {
+            return None;
+        }
+        Box::pin(Self::read(&cx)).await.ok()
+    }
+
+    async fn read(cx: &ReadContext) -> StepResult<Self> {
+        let rotation = &cx.rotation;
+        let checked_at = cx.now();
+        let mut services = BTreeMap::new();
+        let mut can_deploy = true;
+        for target in rotation.targets() {
+            let service = cx.context.find_service(&target.service).await?;
+            let Some(primary) = service.as_ref().and_then(|service| service.primary()) else {
+                can_deploy = false;
+                continue;
+            };
+            let owner = find_owner(cx, target, primary).await?;
+            let is_verified = rotation
+                .live(&Step::Watch.service(&target.service))
+                .is_some_and(|effect| effect.is_done());
+            let is_adopted = rotation
+                .launch(&target.service)
+                .is_some_and(|tracked| tracked.deployment == primary.id);
+            let keeps_others_work = match owner {
+                DeploymentOwner::Original | DeploymentOwner::Ours => true,
+                DeploymentOwner::Rebased => rotation.undoable().is_some(),
+                DeploymentOwner::BuiltOnOurs | DeploymentOwner::Theirs => false,
+            };
+            can_deploy &= is_verified || is_adopted || keeps_others_work;
+            services.insert(target.service.clone(), (primary.revision.clone(), owner));
+        }
+
+        let mut refusals = Vec::new();
+        let mut is_accepted = |check: StepResult| {
+            let refusal = refusal_in(check)?;
+            let is_accepted = refusal.is_none();
+            refusals.extend(refusal);
+            StepResult::Ok(is_accepted)
+        };
+        let services_are_free =
+            is_accepted(check_services_are_free(cx).await.map(drop).map_err(Into::into))?;
+        let is_at_step_five =
+            rotation.upcoming() == Step::Delete && rotation.state() != State::Done;
+        let deploys_next = matches!(rotation.upcoming(), Step::Register | Step::Update);
+        let next_guards: &[Guard] = if is_at_step_five {
+            &[Guard::ServicesUseNewReferences, Guard::NewSecretsExist, Guard::NoValueReverted]
+        } else if deploys_next && rotation.progress(Step::Create).complete {
+            &[Guard::NewValuesIntact]
+        } else {
+            &[]
+        };
+        let can_go_forward = can_deploy && is_accepted(check_all(cx, next_guards).await)?;
+        let may_adopt = (!can_deploy || rotation.was_overtaken()) && !is_at_step_five;
+        let can_adopt = may_adopt
+            && refusal_in(find_adoptions(cx).await.map(drop).map_err(Into::into))?.is_none();
+
+        let to = match rotation.goal() {
+            Some(Goal::Back { to, .. }) if rotation.is_returning() => to,
+            _ => Step::Create,
+        };
+        let plan = RollbackPlan::read(cx, to).await;
+        let accepts = |consent: Consent| {
+            plan.as_ref().is_ok_and(|plan| plan.accept(&plan.narrow(consent)).is_ok())
+        };
+        let needs_rebase = plan.as_ref().is_ok_and(RollbackPlan::needs_rebase);
+        let can_rebase = needs_rebase && accepts(Consent { rebase: true, ..Consent::default() });
+        let can_resume_rollback = accepts(Consent::default().continuing(rotation.consent()));
+        let without_consent = plan.and_then(|plan| plan.accept(&Consent::default()));
+        let can_roll_back =
+            if can_rebase || can_resume_rollback || rotation.state() == State::RolledBack {
+                without_consent.is_ok()
+            } else {
+                is_accepted(without_consent)?
+            };
+        Ok(Self {
+            can_resume_rollback,
+            checked_at,
+            services,
+            refusals,
+            services_are_free,
+            can_go_forward,
+            can_adopt,
+            can_roll_back,
+            can_rebase,
+        })
+    }
+}
+
+async fn check_all(cx: &ReadContext, guards: &[Guard]) -> StepResult {
+    for guard in guards {
+        guard_checks::check(cx, guard).await?;
+    }
+    Ok(())
+}
+
+/// Returns the refusal in `check`, if there is one. A check that could not run, for example for
+/// lack of a permission, is not a refusal.
+fn refusal_in(check: StepResult) -> StepResult<Option<Problem>> {
+    match check.map_err(StepError::into_problem) {
+        Ok(()) => Ok(None),
+        Err(problem) => match problem.kind {
+            ErrorKind::Refused | ErrorKind::Overtaken | ErrorKind::Input => Ok(Some(problem)),
+            ErrorKind::Error => Ok(None),
+            ErrorKind::Unavailable | ErrorKind::Unreachable | ErrorKind::Interrupted => {
+                Err(problem.into())
+            }
+        },
+    }
+}

@@ -1,0 +1,188 @@
+//! The commands that a front end sends to the engine, and the events that it receives.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{LiveState, Question};
+use crate::domain::verdict::{Assessment, ExecutionRole, Observation, Topic};
+use crate::domain::{
+    Cleanup, DeploymentId, Mask, Problem, ReaderSearch, RevisionArn, SecretName, Task, WatchRules,
+};
+use crate::machine::{Consent, Goal, Record};
+use crate::plan::{EnteredValues, RequiredValue};
+
+/// A request from a front end to the engine.
+#[derive(Debug)]
+pub enum EngineCommand {
+    /// Works towards a goal, if the goal passes admission.
+    // @rename SetGoal
+    Go(Box<GoalRequest>),
+    /// Supplies the values that [`EngineEvent::ValuesNeeded`] asked for.
+    // @rename SupplyValues
+    Supply(EnteredValues),
+    /// Asks for [`EngineEvent::DeletionPreviewed`]. It writes nothing.
+    // @rename PreviewDeletion
+    Preview,
+    /// Asks for [`EngineEvent::Refreshed`]. It writes nothing.
+    Refresh,
+    /// Journals that a rotation whose process was killed is interrupted, so that it does not look
+    /// as if it were running while someone merely has it open.
+    // @rename MarkInterrupted
+    Rest,
+    /// Empties the rotation's trash permanently.
+    Purge,
+    /// Closes the rotation as it is, without changing anything in AWS.
+    Abandon,
+}
+
+/// A goal for the rotation, with the settings and consents that apply on the way to it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GoalRequest {
+    /// The step to go forward through, or to roll back to.
+    pub goal: Goal,
+    /// Whether to first adopt someone else's deployment as the result of step 3.
+    pub adopt: bool,
+    /// New rules for the watch, or `None` to keep the current ones.
+    pub watch: Option<WatchRules>,
+    /// New settings for step 5, or `None` to keep the current ones.
+    pub cleanup: Option<Cleanup>,
+    /// The risks that the operator has accepted.
+    pub consent: Consent,
+    /// Values that never reached AWS, and that no source can supply again.
+    pub values: EnteredValues,
+}
+
+impl From<Goal> for GoalRequest {
+    fn from(goal: Goal) -> Self {
+        Self {
+            goal,
+            adopt: false,
+            watch: None,
+            cleanup: None,
+            values: EnteredValues::new(),
+            consent: Consent::default(),
+        }
+    }
+}
+
+/// A message from the engine to a front end.
+#[derive(Clone, Debug)]
+pub enum EngineEvent {
+    /// A record was added to the journal.
+    Recorded(Record),
+    /// The engine has started another activity.
+    // @rename ActivityChanged
+    Doing(Activity),
+    /// A message for the operator that needs no answer.
+    Notice(String),
+    /// The watch has made another observation of a service.
+    // @rename Observed
+    Seen(Arc<WatchView>),
+    /// The answer to [`EngineCommand::PreviewDeletion`].
+    // @rename DeletionPreviewed
+    Previewed(Result<Arc<DeletionPreview>, Problem>),
+    /// What AWS shows now, or `None` if it could not be read.
+    Refreshed(Option<Arc<LiveState>>),
+    /// Masked output of a container, a hook or a check command. It is shown and never stored.
+    Output { title: String, lines: Vec<String> },
+    /// A command was refused, and changed nothing.
+    Refused(Problem),
+    /// The engine has stopped before a risk that needs the operator's consent.
+    // @rename ConsentNeeded
+    Asks {
+        question: Question,
+        /// The description of the risk.
+        problem: Problem,
+        /// The request to send if the operator agrees. It already includes the consent.
+        // @rename request
+        order: Box<GoalRequest>,
+    },
+    /// The engine is waiting for [`EngineCommand::SupplyValues`].
+    // @rename ValuesNeeded
+    Wants(Vec<RequiredValue>),
+    /// The engine has nothing to do, and is waiting for a command.
+    Idle,
+}
+
+/// What the engine is doing at the moment, for a status line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Activity {
+    pub text: String,
+    /// When the activity will end, if it is a wait of known length.
+    pub until: Option<Timestamp>,
+}
+
+/// What step 5 would find if it ran now. Step 5 checks again before it deletes.
+#[derive(Debug)]
+pub struct DeletionPreview {
+    /// The readers of the old secrets.
+    pub evidence: ReaderSearch,
+    /// The old secrets whose values have changed since step 1.
+    pub edited: BTreeSet<SecretName>,
+}
+
+/// One observation of a watched deployment, with all that a front end needs to show it.
+#[derive(Debug)]
+pub struct WatchView {
+    /// Hides secret values in the observation, whose text is exactly as AWS sent it.
+    pub mask: Mask,
+    /// The execution role of the watched revision.
+    pub role: ExecutionRole,
+    /// The deployment that is being watched.
+    pub deployment: DeploymentId,
+    /// The revision that the deployment runs.
+    pub revision: RevisionArn,
+    /// The service and its tasks, as AWS last described them.
+    // @rename observation
+    pub seen: Observation,
+    /// What the watch concludes from the observations so far.
+    pub assessment: Assessment,
+    /// Whether the deployment is part of a rollback.
+    // @rename is_rollback
+    pub returning: bool,
+}
+
+impl WatchView {
+    /// Returns the labels for the incoming and the outgoing tasks. "New" always means the tasks
+    /// with the rotation's new secrets, so in a rollback the labels change places.
+    // @rename task_labels
+    pub fn sides(&self) -> [&'static str; 2] {
+        if self.returning { ["old", "new"] } else { ["new", "old"] }
+    }
+
+    /// Returns "new" or "old" for `task`.
+    // @rename task_label
+    pub fn side_of(&self, task: &Task) -> &'static str {
+        let [incoming, outgoing] = self.sides();
+        if task.deployment == self.deployment { incoming } else { outgoing }
+    }
+
+    /// Returns the checklist's label for `topic`, worded for the direction of the deployment.
+    pub fn label(&self, topic: Topic) -> &'static str {
+        topic.label_when(self.returning)
+    }
+
+    /// Whether the deployment that is waiting is the watched one, and all its tasks are healthy.
+    // @rename can_continue_deployment
+    pub fn may_proceed(&self) -> bool {
+        let counts = self.assessment.tally;
+        let is_watched = self.seen.service.stage_handle.as_ref() == Some(&self.deployment.0);
+        if !is_watched || counts.failed != 0 || self.assessment.verdict.is_some() {
+            return false;
+        }
+        if self.is_paused() {
+            // A target group that has no traffic yet may not be health-checked at all.
+            return counts.running >= counts.desired;
+        }
+        let checks_pass =
+            self.seen.checks.iter().all(|run| matches!(run.latest, Some((Ok(()), _))));
+        counts.healthy >= counts.desired && checks_pass
+    }
+
+    /// Whether the deployment is paused until someone continues it.
+    pub fn is_paused(&self) -> bool {
+        self.seen.is_paused()
+    }
+}

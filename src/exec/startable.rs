@@ -1,0 +1,82 @@
+//! Checks that ECS could start a task of a revision, as far as its secrets are concerned.
+
+use std::collections::BTreeSet;
+
+use super::ReadContext;
+use crate::domain::text::list;
+use crate::domain::{ErrorKind, Problem, Remedy, RevisionArn, SecretName, TaskDefinition};
+use crate::machine::{Rotation, Step};
+
+/// Why no task of a revision could start. `secrets` is a list that is formatted for display.
+#[derive(Debug, thiserror::Error)]
+enum StartError {
+    /// Step 5 of another rotation has deleted secrets that the revision references.
+    #[error("rotation {rotation} has deleted secrets that {revision} needs: {secrets}")]
+    DeletedByRotation { rotation: String, revision: RevisionArn, secrets: String },
+    /// The revision references secrets that do not exist.
+    #[error("no task of {revision} could start")]
+    Missing { revision: RevisionArn, secrets: String },
+    /// The revision references secrets by ARNs that changed when the secrets were recreated.
+    #[error("no task of {revision} could start")]
+    Recreated { revision: RevisionArn, secrets: String },
+}
+
+impl From<StartError> for Problem {
+    fn from(error: StartError) -> Self {
+        let refused = ErrorKind::Refused.problem(error.to_string());
+        let problem = match &error {
+            StartError::DeletedByRotation { rotation, .. } => refused
+                .next(format!("First restore the secrets that rotation {rotation} deleted."))
+                .offering(Remedy::RestoreDeletedSecrets),
+            StartError::Missing { secrets, .. } => refused
+                .because(format!("it references secrets that do not exist: {secrets}"))
+                .next("Create the missing secrets, then try again."),
+            StartError::Recreated { secrets, .. } => refused
+                .because(format!("these secrets were recreated with different ARNs: {secrets}"))
+                .next("Take the rotation in the other direction instead, or abandon it."),
+        };
+        problem.with_source(error)
+    }
+}
+
+/// Checks that every secret which `definition` references exists, apart from those in `assumed`. A
+/// secret that several services shared may just have been deleted by one of the `others`.
+pub async fn check_startable(
+    cx: &ReadContext,
+    definition: &TaskDefinition,
+    assumed: &BTreeSet<SecretName>,
+    others: &[Rotation],
+) -> Result<(), Problem> {
+    let needed = definition.parameters(cx.context.account());
+    let needed: Vec<_> = needed.difference(assumed).cloned().collect();
+
+    let deleted_at = others
+        .iter()
+        .flat_map(|other| needed.iter().filter_map(|name| other.deleted_at(name)))
+        .max();
+    cx.wait_for_write_made_at(deleted_at).await;
+
+    let found = cx.context.look_up(needed.clone()).await?;
+    let missing: Vec<_> = needed.iter().filter(|name| found.is_missing(name)).collect();
+    let revision = definition.arn.clone();
+    for other in others {
+        let was_deleted = |name: &SecretName| {
+            other
+                .live(&Step::Delete.secret(name))
+                .is_some_and(|effect| effect.tombstone().is_some())
+        };
+        let secrets = list(missing.iter().filter(|name| was_deleted(name)));
+        if !secrets.is_empty() {
+            let rotation = other.id().into();
+            return Err(StartError::DeletedByRotation { rotation, revision, secrets }.into());
+        }
+    }
+    if !missing.is_empty() {
+        return Err(StartError::Missing { revision, secrets: list(missing) }.into());
+    }
+    let replaced = cx.context.replaced_in(definition).await?;
+    if !replaced.is_empty() {
+        return Err(StartError::Recreated { revision, secrets: list(replaced) }.into());
+    }
+    Ok(())
+}
