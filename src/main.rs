@@ -1,3 +1,5 @@
+//! The `changeover` executable. All of its code is in the library crate.
+
 fn main() -> std::process::ExitCode {
     changeover::main()
 }

@@ -1,6 +1,4 @@
-//! `sweep` and `purge`, which delete what rotations have left behind.
-
-use serde_json::json;
+//! The `sweep` and `purge` commands, which delete what earlier rotations left behind.
 
 use super::args::{Note, OnFailure, Sweep};
 use super::{Exit, Invocation};
@@ -12,72 +10,71 @@ use crate::report::EventPrinter;
 use crate::tui::Start;
 
 impl Invocation<'_> {
-    pub async fn sweep(
-        &mut self,
-        Sweep { names, yes, note, trash, search }: &Sweep,
-    ) -> Result<Exit, Problem> {
-        if !yes {
-            self.check_screen()?;
+    /// Runs `changeover sweep`: deletes orphaned secrets, with the same checks as step 5.
+    pub async fn sweep(&mut self, args: &Sweep) -> Result<Exit, Problem> {
+        if !args.yes {
+            self.require_tui()?;
         }
-        let cleanup =
-            search.over(trash.over(self.host.config.plan(None, None)?.plan.cleanup.for_a_sweep())?);
-        let finding = async |it: &Context| it.propose_sweep(&it.names(names).await?, cleanup).await;
-        let (context, Some(mut sweep)) = self.look("Looking for orphans", finding).await? else {
-            return Ok(self.nothing_to_do("There is no orphan that may be deleted."));
+        let defaults = self.host.config.plan(None, None)?.plan.cleanup.for_a_sweep();
+        let cleanup = args.search.apply_to(args.trash.apply_to(defaults)?);
+        let find_orphans = async |context: &Context| {
+            let names = context.names(&args.names).await?;
+            context.propose_sweep(&names, cleanup).await
         };
-        sweep.plan.note.clone_from(&note.note);
-        if !yes {
-            return self.attend_with(Start::Review(sweep.into()), async { Ok(context) }).await;
+        let (context, proposal) =
+            self.connect_and_read("Searching for orphaned secrets", find_orphans).await?;
+        let Some(mut proposal) = proposal else {
+            return Ok(self.finish_unchanged("There are no orphaned secrets that can be deleted."));
+        };
+        proposal.plan.note.clone_from(&args.note.note);
+        if !args.yes {
+            return self.run_tui(Start::Review(proposal.into()), context).await;
         }
-        let session = Session::start(&context, &sweep).await?;
-        let order =
+        let session = Session::start(&context, &proposal).await?;
+        let request =
             GoalRequest { consent: Consent::unattended(), ..Goal::through(Step::Delete).into() };
-        self.drive(&context, session, order, OnFailure::Stop, &[]).await
+        self.run_unattended(&context, session, request, OnFailure::Stop, &[]).await
     }
 
+    /// Runs `changeover purge`: permanently deletes the copies in a rotation's trash.
     pub async fn purge(
         &mut self,
         id: Option<&str>,
-        yes: bool,
+        skip_tui: bool,
         note: &Note,
     ) -> Result<Exit, Problem> {
-        if !yes {
-            self.check_screen()?;
+        if !skip_tui {
+            self.require_tui()?;
         }
-        let rotation =
-            self.find_and_note(Some(self.find_with_trash(id).await?.id()), "purge", note).await?;
+        let selected = self.find_rotation_with_trash(id).await?;
+        let rotation = self.find_and_add_note(Some(selected.id()), "purge", note).await?;
         if rotation.in_trash().is_empty() {
-            return Ok(self.nothing_to_do(&format!("The trash of {} is empty.", rotation.id())));
+            let message = format!("The trash of rotation {} is empty.", rotation.id());
+            return Ok(self.finish_unchanged(&message));
         }
-        let (context, mut session) = self.open(&rotation).await?;
-        if !yes {
-            return self.attend_with(Start::Purge(session.into()), async { Ok(context) }).await;
+        let (context, mut session) = self.open_session(&rotation).await?;
+        if !skip_tui {
+            return self.run_tui(Start::Purge(session.into()), context).await;
         }
-        let (mut feed, mut refusal) =
-            (EventPrinter::new(self.console, self.json, &context.meter), None);
+
+        let mut printer = EventPrinter::new(self.console, self.format, &context.meter);
+        let mut refusal = None;
         session.decide(EngineCommand::Purge);
-        while let Some(update) = self.host.interrupts.unless_raised(session.next()).await.flatten()
-        {
-            feed.show(session.rotation(), &update, self.host.clock.now());
-            match update {
+        let interrupts = &self.host.interrupts;
+        while let Some(event) = interrupts.run_unless_interrupted(session.next()).await.flatten() {
+            printer.print(session.rotation(), &event, self.host.clock.now());
+            match event {
                 EngineEvent::Refused(problem) => refusal = Some(problem),
                 EngineEvent::Idle => session.leave(),
                 _ => {}
             }
         }
-        drop(feed);
-        refusal.map_or(Ok(()), Err)?;
-        let emptied = session.rotation().in_trash().is_empty();
-        Ok(self
-            .conclude(session.rotation(), if emptied { Exit::Done } else { Exit::Interrupted })
-            .await)
-    }
-
-    pub fn nothing_to_do(&mut self, why: &str) -> Exit {
-        match self.json {
-            true => self.console.event("unchanged", json!({"message": why, "exit": 0})),
-            false => self.console.result([why.into()]),
+        drop(printer);
+        if let Some(problem) = refusal {
+            return Err(problem);
         }
-        Exit::Done
+        let is_empty = session.rotation().in_trash().is_empty();
+        let exit = if is_empty { Exit::Done } else { Exit::Interrupted };
+        Ok(self.finish_with_summary(session.rotation(), exit).await)
     }
 }

@@ -1,4 +1,4 @@
-//! `demo`: the same commands, wired to a simulated account inside the process.
+//! The `demo` command, which runs the normal commands against a simulated account in this process.
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
@@ -6,136 +6,192 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use clap::CommandFactory;
-use serde_json::json;
 
 use super::args::{CliCommand, Demo, Options};
 use super::host::demo_folder;
-use super::{Cli, Exit, Host, Interrupts, execute};
+use super::{Cli, Exit, Host, Interrupts, execute, logging};
 use crate::aws::offline_config;
 use crate::domain::text::suggestion;
 use crate::domain::{ErrorKind, Problem};
-use crate::report::{Console, plain};
+use crate::report::json::DrillJson;
+use crate::report::{Console, OutputFormat, plain};
 use crate::sim::{Drill, Scenario, Simulator};
 use crate::store::JournalSummary;
 use crate::view::CommandBuilder;
 
+/// The folder for journals, inside the folder of a demo.
+const JOURNALS_FOLDER: &str = "journals";
+/// The file that stores the simulated account, inside the folder of a demo.
+const ACCOUNT_FILE: &str = "account.json";
+/// The flags that approve all five steps of a rotation.
+const UNATTENDED_FLAGS: [&str; 2] = ["--yes", "--delete-old"];
+
+/// Runs `changeover demo`.
 pub async fn run(
     options: &Options,
-    demo: &Demo,
+    args: &Demo,
     interrupts: Interrupts,
     console: &mut Console,
 ) -> Result<Exit, Problem> {
-    if demo.list {
-        match options.json {
-            true => console.json(
-                &Drill::all().map(|it| json!({"name": it.name, "summary": it.summary})).collect(),
-            ),
-            false => console.result(plain::table(&Vec::from_iter(
-                Drill::all().map(|it| vec![it.name.into(), it.summary]),
-            ))),
-        }
+    if args.list {
+        list_drills(options.output_format(), console);
         return Ok(Exit::Done);
     }
-    let drill = demo.drill.as_deref().map(find_drill).transpose()?;
+    let drill = args.drill.as_deref().map(find_drill).transpose()?;
     let folder = demo_folder(options)?.join(drill.as_ref().map_or("default", |drill| drill.name));
-    let mut host = Host::bare(folder.join("journals"), interrupts);
-    host.commands = commands(options, drill.as_ref());
+    let mut host = Host::bare(folder.join(JOURNALS_FOLDER), interrupts);
+    host.commands = command_builder(options, drill.as_ref());
 
-    // A drill that is over is played afresh; one that was cut off is resumed.
-    let unfinished = host.store.list().await?.iter().any(JournalSummary::is_unfinished);
-    let plays = demo.command.is_empty() && (demo.yes || drill.is_some());
-    let afresh = demo.reset || (plays && !unfinished);
-    let words = match (plays && afresh, plays && demo.yes) {
-        (true, _) => {
-            let overrides = demo.overrides.iter().map(|check| format!("--override={check}"));
-            play(drill.as_ref(), demo.yes).into_iter().chain(overrides).collect()
+    // A drill that has finished starts again from the beginning. An interrupted one is resumed.
+    let has_unfinished = host.store.list().await?.iter().any(JournalSummary::is_unfinished);
+    let runs_rotation = args.command.is_empty() && (args.yes || drill.is_some());
+    let resets = args.reset || (runs_rotation && !has_unfinished);
+
+    let mut arguments = vec!["changeover".to_owned()];
+    if runs_rotation && resets {
+        if args.yes {
+            arguments.extend(play(drill.as_ref()));
+        } else {
+            arguments.extend(rotation_arguments(drill.as_ref(), &[]));
         }
-        (false, true) => ["resume", "--yes", "--delete-old"].map(String::from).into(),
-        (false, false) => demo.command.clone(),
-    };
-    let mut cli = Cli::read(["changeover".into()].into_iter().chain(words));
+        arguments.extend(args.overrides.iter().map(|check| format!("--override={check}")));
+    } else if runs_rotation && args.yes {
+        arguments.push("resume".into());
+        arguments.extend(UNATTENDED_FLAGS.map(String::from));
+    } else {
+        arguments.extend(args.command.iter().cloned());
+    }
+    let mut cli = Cli::read(arguments);
     cli.options.json |= options.json;
     cli.options.show_calls |= options.show_calls;
+    // `--log-file` may also come after the `--`.
+    if options.log_file.is_none() {
+        logging::start(&cli)?;
+    }
 
-    let reads_journals_only = matches!(
+    // These commands do not lock the account, so they work while the demo is open elsewhere.
+    let only_reads_journals = matches!(
         cli.command,
         Some(CliCommand::Status { .. } | CliCommand::List | CliCommand::Report { .. })
     );
-    let _account = if reads_journals_only && !afresh {
+    let _account_lock = if only_reads_journals && !resets {
         None
     } else {
-        Some(open_account(&mut host, &folder, drill.as_ref(), afresh)?)
+        let lock = lock_folder(&folder)?;
+        if resets {
+            reset_folder(&folder)?;
+        }
+        attach_simulator(&mut host, &folder, drill.as_ref())?;
+        Some(lock)
     };
     Ok(execute(&host, &cli, console).await)
 }
 
+fn list_drills(format: OutputFormat, console: &mut Console) {
+    match format {
+        OutputFormat::Json => {
+            let drills: Vec<_> = Drill::all()
+                .map(|drill| DrillJson { name: drill.name, summary: drill.summary })
+                .collect();
+            console.print_json(&drills);
+        }
+        OutputFormat::Text => {
+            let rows: Vec<_> =
+                Drill::all().map(|drill| vec![drill.name.into(), drill.summary]).collect();
+            console.print(plain::align_columns(&rows));
+        }
+    }
+}
+
+/// Returns the drill called `name`, ignoring case.
 pub fn find_drill(name: &str) -> Result<Drill, Problem> {
-    Drill::all().find(|drill| drill.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
-        let nearest = match Cli::command().find_subcommand(name) {
-            Some(_) => format!(" For the command, write `changeover demo -- {name}`."),
-            None => suggestion(name, Drill::all().map(|drill| drill.name)),
-        };
-        ErrorKind::Input
-            .problem(format!("there is no drill \"{name}\""))
-            .next(format!("`changeover demo --list` names them.{nearest}"))
-    })
-}
-
-/// The rotation that every drill plays.
-pub fn play(drill: Option<&Drill>, unattended: bool) -> Vec<String> {
-    let own = drill.map_or(&[][..], |drill| &drill.args);
-    let mut words =
-        vec!["run", "--cluster", "prod", "--service", "api", "--rename", "/legacy/api/=/prod/api/"];
-    words.extend(["--soak", "15s"].into_iter().filter(|_| own.iter().all(|word| word != "--soak")));
-    words.extend(["--yes", "--delete-old"].into_iter().filter(|_| unattended));
-    words.into_iter().map(String::from).chain(own.iter().cloned()).collect()
-}
-
-fn commands(options: &Options, drill: Option<&Drill>) -> CommandBuilder {
-    let state = options
-        .state
-        .iter()
-        .flat_map(|folder| ["--state".into(), folder.to_string_lossy().into_owned()]);
-    let before = ["demo".into()]
-        .into_iter()
-        .chain(drill.map(|drill| drill.name.into()))
-        .chain(state)
-        .chain(["--".into()]);
-    CommandBuilder { before: before.collect(), ..CommandBuilder::default() }
-}
-
-/// Gives the lock that keeps a second process from simulating the same account differently.
-fn open_account(
-    host: &mut Host,
-    folder: &Path,
-    drill: Option<&Drill>,
-    afresh: bool,
-) -> Result<File, Problem> {
-    let unusable = |error: io::Error| {
-        ErrorKind::Error
-            .problem(format!("cannot use the demo's folder {}", folder.display()))
-            .because(error.to_string())
-            .next("Start over with --reset, or choose another folder with --state.")
+    if let Some(drill) = Drill::all().find(|drill| drill.name.eq_ignore_ascii_case(name)) {
+        return Ok(drill);
+    }
+    let hint = match Cli::command().find_subcommand(name) {
+        Some(_) => format!(" To run that command in the demo, use `changeover demo -- {name}`."),
+        None => suggestion(name, Drill::all().map(|drill| drill.name)),
     };
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unusable)?;
-    let lock = File::create(folder.join("lock")).map_err(unusable)?;
+    Err(ErrorKind::Input
+        .problem(format!("there is no drill \"{name}\""))
+        .next(format!("Run `changeover demo --list` to see the drills.{hint}")))
+}
+
+/// Returns the arguments that run all five steps of the demo's rotation without the TUI.
+// @rename unattended_demo_arguments
+pub fn play(drill: Option<&Drill>) -> Vec<String> {
+    rotation_arguments(drill, &UNATTENDED_FLAGS)
+}
+
+/// Returns the `run` command that every drill uses, followed by `flags` and the drill's own flags.
+fn rotation_arguments(drill: Option<&Drill>, flags: &[&str]) -> Vec<String> {
+    let drill_flags = drill.map(|drill| drill.args.as_slice()).unwrap_or_default();
+    let mut arguments =
+        vec!["run", "--cluster", "prod", "--service", "api", "--rename", "/legacy/api/=/prod/api/"];
+    if !drill_flags.iter().any(|flag| flag == "--soak") {
+        arguments.extend(["--soak", "15s"]);
+    }
+    arguments.extend(flags);
+    arguments.extend(drill_flags.iter().map(String::as_str));
+    arguments.into_iter().map(String::from).collect()
+}
+
+/// Returns a builder for suggested commands that run inside this same demo.
+fn command_builder(options: &Options, drill: Option<&Drill>) -> CommandBuilder {
+    let mut prefix = vec!["demo".to_owned()];
+    if let Some(drill) = drill {
+        prefix.push(drill.name.into());
+    }
+    if let Some(folder) = &options.state {
+        prefix.extend(["--state".into(), folder.display().to_string()]);
+    }
+    prefix.push("--".into());
+    CommandBuilder { before: prefix, ..CommandBuilder::default() }
+}
+
+/// Creates and locks the demo's folder, so that only one process at a time simulates the account.
+/// The lock lasts until the returned file is dropped.
+fn lock_folder(folder: &Path) -> Result<File, Problem> {
+    let to_problem = |error| folder_problem(folder, error);
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(to_problem)?;
+    let lock = File::create(folder.join("lock")).map_err(to_problem)?;
     lock.try_lock().map_err(|_| {
         ErrorKind::Refused
             .problem("this demo is open in another process")
-            .next("Quit that one first.")
+            .next("Quit that process first.")
     })?;
-
-    let file = folder.join("account.json");
-    if afresh {
-        let removed = [fs::remove_file(&file), fs::remove_dir_all(folder.join("journals"))];
-        removed
-            .into_iter()
-            .filter_map(Result::err)
-            .find(|it| it.kind() != io::ErrorKind::NotFound)
-            .map_or(Ok(()), |it| Err(unusable(it)))?;
-    }
-    let scenario = drill.map_or_else(Scenario::demo, Drill::scenario);
-    let simulator = Simulator::kept_in(&file, &scenario, host.clock.0.clone()).map_err(unusable)?;
-    host.simulated = Some(offline_config(simulator.http_client(), &scenario.region, &host.clock));
     Ok(lock)
+}
+
+/// Deletes the demo's simulated account and its journals.
+fn reset_folder(folder: &Path) -> Result<(), Problem> {
+    let removals = [
+        fs::remove_file(folder.join(ACCOUNT_FILE)),
+        fs::remove_dir_all(folder.join(JOURNALS_FOLDER)),
+    ];
+    for removal in removals {
+        if let Err(error) = removal
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            return Err(folder_problem(folder, error));
+        }
+    }
+    Ok(())
+}
+
+/// Loads or creates the simulated account, and makes `host` send its AWS calls there.
+fn attach_simulator(host: &mut Host, folder: &Path, drill: Option<&Drill>) -> Result<(), Problem> {
+    let scenario = drill.map_or_else(Scenario::demo, Drill::scenario);
+    let simulator = Simulator::kept_in(&folder.join(ACCOUNT_FILE), &scenario, host.clock.0.clone())
+        .map_err(|error| folder_problem(folder, error))?;
+    host.simulated = Some(offline_config(simulator.http_client(), &scenario.region, &host.clock));
+    Ok(())
+}
+
+fn folder_problem(folder: &Path, error: io::Error) -> Problem {
+    ErrorKind::Error
+        .problem(format!("cannot use the demo's folder {}", folder.display()))
+        .because(error.to_string())
+        .next("Start over with --reset, or choose another folder with --state.")
+        .with_source(error)
 }

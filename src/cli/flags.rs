@@ -1,80 +1,123 @@
-//! From flags to what they mean.
+//! Converts groups of command-line flags to the settings and requests that the engine uses.
 
 use std::collections::BTreeSet;
 
 use super::args::{
-    Approval, NewerValue, OnFailure, Regions, Retention, Search, Services, Trash, Watch,
+    Approval, NewerValue, OnFailure, Options, Regions, Retention, Search, Services, Trash, Watch,
 };
 use crate::domain::{
     Account, Cleanup, ErrorKind, Plan, Problem, Scope, SecretName, ServiceRef, WatchRules,
 };
 use crate::exec::GoalRequest;
 use crate::machine::{Consent, Goal, Step};
+use crate::report::OutputFormat;
+
+/// The flags of `status`.
+pub struct StatusFlags {
+    /// Print the fix and every next step, instead of five lines.
+    pub full: bool,
+    /// Read only the journal, and do not check the services in AWS.
+    pub offline: bool,
+}
+
+impl Options {
+    /// Returns the output format that these flags select.
+    pub fn output_format(&self) -> OutputFormat {
+        if self.json { OutputFormat::Json } else { OutputFormat::Text }
+    }
+}
 
 impl Watch {
-    /// `rules`, with what these flags say in place of what they had.
-    pub fn over(&self, rules: &WatchRules) -> WatchRules {
-        let (checks, dir) = match self.check.is_empty() && !self.no_checks {
-            true => (rules.checks.clone(), rules.dir.clone()),
-            false => {
-                (self.check.clone(), self.check.first().and_then(|_| std::env::current_dir().ok()))
-            }
-        };
-        WatchRules {
-            timeout: self.timeout.or(rules.timeout),
-            soak: self.soak.unwrap_or(rules.soak),
-            checks,
-            dir,
-            check_timeout: self.check_timeout.unwrap_or(rules.check_timeout),
+    /// Returns `rules` with the settings that these flags override replaced.
+    pub fn apply_to(&self, rules: &WatchRules) -> WatchRules {
+        let mut rules = rules.clone();
+        rules.timeout = self.timeout.or(rules.timeout);
+        rules.soak = self.soak.unwrap_or(rules.soak);
+        rules.check_timeout = self.check_timeout.unwrap_or(rules.check_timeout);
+        if !self.check.is_empty() {
+            rules.checks = self.check.clone();
+            rules.dir = std::env::current_dir().ok();
+        } else if self.no_checks {
+            rules.checks = Vec::new();
+            rules.dir = None;
         }
+        rules
     }
 }
 
 impl Services {
-    pub fn refs(&self, cluster: Option<&str>) -> Result<Vec<ServiceRef>, Problem> {
-        self.service.iter().map(|service| ServiceRef::parse(service, cluster)).collect()
+    /// Parses each `--service`. `cluster` is used for those that do not include a cluster.
+    pub fn parse_all(&self, cluster: Option<&str>) -> Result<Vec<ServiceRef>, Problem> {
+        let mut services = Vec::new();
+        for service in &self.service {
+            services.push(ServiceRef::parse(service, cluster)?);
+        }
+        Ok(services)
     }
 
-    /// `usual` is the config file's cluster.
-    pub fn only(&self, verb: &str, usual: Option<&str>) -> Result<ServiceRef, Problem> {
-        let one = <[_; 1]>::try_from(self.refs(self.cluster.as_deref().or(usual))?);
-        one.map(|[service]| service).map_err(|_| {
-            ErrorKind::Input
-                .problem(format!("{verb} takes one service"))
-                .next("Pass one --service.")
-        })
+    /// Returns the service for a command that takes exactly one. `default_cluster` is used if
+    /// there is no `--cluster`.
+    pub fn exactly_one(
+        &self,
+        command_name: &str,
+        default_cluster: Option<&str>,
+    ) -> Result<ServiceRef, Problem> {
+        let services = self.parse_all(self.cluster.as_deref().or(default_cluster))?;
+        match services.as_slice() {
+            [service] => Ok(service.clone()),
+            _ => Err(ErrorKind::Input
+                .problem(format!("the {command_name} command needs exactly one service"))
+                .next("Pass --service once.")),
+        }
     }
 
-    pub fn check_arns(&self, here: &Account) -> Result<(), Problem> {
-        self.cluster.iter().chain(&self.service).try_for_each(|name| check_arn(name, here))
+    /// Fails if the cluster or a service is given as an ARN outside `account`.
+    pub fn check_arn_accounts(&self, account: &Account) -> Result<(), Problem> {
+        let mut names = self.cluster.iter().chain(&self.service);
+        names.try_for_each(|name| check_arn_account(name, account))
     }
 }
 
-/// Names are looked up where the credentials lead, so an ARN from elsewhere would hit a namesake.
-pub fn check_arn(name: &str, here: &Account) -> Result<(), Problem> {
-    match Vec::from_iter(name.split(':'))[..] {
-        ["arn", _, _, region, id, _] if region == here.region && id == here.id => Ok(()),
+/// Fails if `name_or_arn` is an ARN from another account or region.
+///
+/// Resources are looked up by name in the current account and region, so such an ARN could select
+/// a different resource that has the same name.
+pub fn check_arn_account(name_or_arn: &str, account: &Account) -> Result<(), Problem> {
+    let parts: Vec<_> = name_or_arn.split(':').collect();
+    match parts[..] {
+        ["arn", _, _, region, id, _] if region == account.region && id == account.id => Ok(()),
         ["arn", _, ..] => Err(ErrorKind::Refused
-            .problem(format!("{name} is not in account {here}"))
+            .problem(format!("{name_or_arn} is not in account {account}"))
             .next("Choose its account with --profile, and its region with --region.")),
         _ => Ok(()),
     }
 }
 
+/// Returns the name of a cluster that is given by name or by ARN.
+pub fn cluster_name(name_or_arn: &str) -> String {
+    name_or_arn.rsplit_once('/').map_or(name_or_arn, |(_, name)| name).into()
+}
+
 impl Trash {
-    pub fn over(&self, mut cleanup: Cleanup) -> Result<Cleanup, Problem> {
+    /// Returns `cleanup` with the trash settings that these flags override replaced.
+    pub fn apply_to(&self, mut cleanup: Cleanup) -> Result<Cleanup, Problem> {
         if let Some(prefix) = &self.trash_prefix {
             cleanup.trash = Some(Cleanup::parse_trash(prefix)?);
         }
-        cleanup.trash.take_if(|_| self.no_trash);
-        Ok(Cleanup { keep: self.keep.unwrap_or(cleanup.keep), ..cleanup })
+        if self.no_trash {
+            cleanup.trash = None;
+        }
+        cleanup.keep = self.keep.unwrap_or(cleanup.keep);
+        Ok(cleanup)
     }
 }
 
 impl Retention {
-    pub fn over(&self, mut cleanup: Cleanup) -> Result<Cleanup, Problem> {
+    /// Returns `cleanup` with the old secrets to retain updated by these flags.
+    pub fn apply_to(&self, mut cleanup: Cleanup) -> Result<Cleanup, Problem> {
         if self.no_retain {
-            (cleanup.retain_all, cleanup.retain) = (false, BTreeSet::new());
+            cleanup.retain_all = false;
+            cleanup.retain.clear();
         }
         cleanup.retain_all |= self.retain_old;
         for name in &self.retain {
@@ -85,52 +128,62 @@ impl Retention {
 }
 
 impl Regions {
-    pub fn beside(&self, usual: &BTreeSet<String>) -> BTreeSet<String> {
-        self.search_region.iter().chain(usual).cloned().collect()
+    /// Returns the regions from `--search-region` together with the `configured` ones.
+    pub fn combined_with(&self, configured: &BTreeSet<String>) -> BTreeSet<String> {
+        self.search_region.iter().chain(configured).cloned().collect()
     }
 }
 
 impl Search {
-    pub fn over(&self, cleanup: Cleanup) -> Cleanup {
-        let earlier = if self.no_search_regions { &BTreeSet::new() } else { &cleanup.regions };
-        Cleanup {
-            strict: self.strict || (cleanup.strict && !self.no_strict),
-            regions: self.regions.beside(earlier),
-            ..cleanup
+    /// Returns `cleanup` with strict mode and the regions to search updated by these flags.
+    pub fn apply_to(&self, mut cleanup: Cleanup) -> Cleanup {
+        cleanup.strict = self.strict || (cleanup.strict && !self.no_strict);
+        if self.no_search_regions {
+            cleanup.regions.clear();
         }
+        cleanup.regions = self.regions.combined_with(&cleanup.regions);
+        cleanup
     }
 }
 
 impl Approval {
-    pub fn check(&self) -> Result<(), Problem> {
-        let (summary, next) = match (self.until, self.delete_old) {
-            (Some(Step::Delete), false) => {
-                ("--until never approves step 5", "Pass --delete-old too.")
-            }
-            (Some(until), true) if until < Step::Delete => {
-                ("--until stops before what --delete-old approves", "Leave one of the two out.")
-            }
-            _ => return Ok(()),
-        };
-        Err(ErrorKind::Input.problem(summary).next(next))
+    /// Fails if `--until` and `--delete-old` contradict each other.
+    pub fn validate(&self) -> Result<(), Problem> {
+        let Some(last_step) = self.until else { return Ok(()) };
+        if last_step == Step::Delete && !self.delete_old {
+            return Err(ErrorKind::Input
+                .problem("--until alone does not approve step 5, the deletion")
+                .next("Pass --delete-old too."));
+        }
+        if last_step < Step::Delete && self.delete_old {
+            return Err(ErrorKind::Input
+                .problem("--until stops before the deletion that --delete-old approves")
+                .next("Remove one of the two flags."));
+        }
+        Ok(())
     }
 
-    pub fn on_failure(&self, plan: &Plan) -> OnFailure {
-        self.on_failure.unwrap_or(if plan.stop_on_failure {
-            OnFailure::Stop
-        } else {
-            OnFailure::Rollback
-        })
+    /// Returns what to do after a failure. `--on-failure` overrides the setting in `plan`.
+    pub fn failure_policy(&self, plan: &Plan) -> OnFailure {
+        let from_plan = if plan.stop_on_failure { OnFailure::Stop } else { OnFailure::Rollback };
+        self.on_failure.unwrap_or(from_plan)
     }
 
-    pub fn order(&self, retention: &Retention, scope: &Scope) -> GoalRequest {
-        let finishes = self.delete_old || retention.retain_old;
-        let through = self.until.unwrap_or(if finishes { Step::Delete } else { Step::Watch });
-        let chosen = |action| {
-            scope.retire.iter().filter(|_| self.newer_value == Some(action)).cloned().collect()
+    /// Returns the request that runs a rotation through the last step that these flags approve.
+    pub fn goal_request(&self, retention: &Retention, scope: &Scope) -> GoalRequest {
+        let approves_step_5 = self.delete_old || retention.retain_old;
+        let last_approved_step = if approves_step_5 { Step::Delete } else { Step::Watch };
+        let goal = Goal::Forward {
+            through: self.until.unwrap_or(last_approved_step),
+            unproven: self.allow_unproven,
         };
-        let (carry, discard) = (chosen(NewerValue::Carry), chosen(NewerValue::Trash));
-        let consent = Consent { carry, discard, ..Consent::unattended() };
-        GoalRequest { consent, ..Goal::Forward { through, unproven: self.allow_unproven }.into() }
+        let mut consent = Consent::unattended();
+        let old_secrets = scope.retire.iter().cloned();
+        match self.newer_value {
+            Some(NewerValue::Carry) => consent.carry = old_secrets.collect(),
+            Some(NewerValue::Trash) => consent.discard = old_secrets.collect(),
+            None => {}
+        }
+        GoalRequest { consent, ..goal.into() }
     }
 }

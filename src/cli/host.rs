@@ -1,7 +1,7 @@
-//! What a command runs against: real AWS and this machine, the demo, or a test.
+//! The environment in which a command runs: AWS, the state store and the user's settings.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use aws_config::SdkConfig;
@@ -18,29 +18,44 @@ use crate::input::plan::Config;
 use crate::store::{Approvals, Cache, LocalStore, S3Location, SharedStore, Store};
 use crate::view::CommandBuilder;
 
+/// The environment in which a command runs. The demo and the tests replace parts of it.
 #[derive(Clone)]
 pub struct Host {
-    /// Its region is set only by a flag or the environment, which win over a plan's.
+    /// How to connect to AWS. The region is set here only by a flag or an environment variable,
+    /// because those override the region of a plan.
     pub connection: ConnectionSettings,
-    /// Used in place of `connection`: the simulator's, which ignores the user's settings.
+    /// The SDK configuration for a simulated account. If set, `connection` is ignored.
+    // @rename simulator_config
     pub simulated: Option<SdkConfig>,
+    /// The defaults from the config file.
     pub config: Config,
+    /// The state store, which contains the journals.
     pub store: Arc<dyn Store>,
-    /// Where the store is, if it is in S3.
+    /// The location of the state store, if it is in S3.
+    // @rename s3_location
     pub shared: Option<S3Location>,
+    /// The record of the shell commands that the operator has approved.
+    // @rename approvals
     pub trust: Approvals,
+    /// The cache that speeds up searches for readers.
     pub cache: Cache,
     /// A folder for files that concern only this machine, even when the journals are in S3.
     pub local_folder: Option<PathBuf>,
+    /// The source of the current time.
     pub clock: Clock,
+    /// The source of randomness for IDs and generated values.
     pub random: Random,
+    /// Who is running the command.
     pub operator: Operator,
+    /// Builds the command lines that the output suggests.
     pub commands: CommandBuilder,
+    /// The signals that the process has received.
     pub interrupts: Interrupts,
 }
 
 impl Host {
-    /// With journals in `folder`, and none of the user's settings.
+    /// Creates a host that stores its journals in `folder` and has none of the user's settings.
+    // @rename with_local_store
     pub fn bare(folder: PathBuf, interrupts: Interrupts) -> Self {
         Self {
             connection: ConnectionSettings::default(),
@@ -53,135 +68,175 @@ impl Host {
             shared: None,
             clock: Clock::default(),
             random: Random::new(UnwrapErr(SysRng)),
-            operator: operator(),
+            operator: current_operator(),
             commands: CommandBuilder::default(),
             interrupts,
         }
     }
 
-    /// A flag wins over the environment, and that over the config file.
-    pub async fn real(options: &Options, interrupts: Interrupts) -> Result<Self, Problem> {
-        let config = config(options)?;
-        let has_credentials = variable(&["AWS_PROFILE", "AWS_ACCESS_KEY_ID"]).is_some();
-        let connection = ConnectionSettings {
-            profile: options
-                .profile
-                .clone()
-                .or(config.profile.clone().filter(|_| !has_credentials)),
-            region: options
-                .region
-                .clone()
-                .or_else(|| variable(&["AWS_REGION", "AWS_DEFAULT_REGION"])),
-            endpoint: options.endpoint_url.clone(),
-        };
-        let state = named_state(options).or(config.state.clone());
-        let shared = state.as_deref().and_then(|it| S3Location::parse(it.to_str()?)).transpose()?;
-        let mut host = match &shared {
-            None => Self::bare(state.map_or_else(own_folder, Ok)?, interrupts),
-            Some(S3Location { bucket, prefix }) => {
-                let host = Self::bare(PathBuf::new(), interrupts);
+    /// Creates the host for real AWS. Flags override environment variables, and environment
+    /// variables override the config file.
+    pub async fn from_options(options: &Options, interrupts: Interrupts) -> Result<Self, Problem> {
+        let config = load_config(options)?;
+        let connection = connection_settings(options, &config);
+        let state = explicit_state_location(options).or(config.state.clone());
+        let state_text = state.as_deref().and_then(|path| path.to_str());
+        let s3_location = state_text.and_then(S3Location::parse).transpose()?;
+
+        let mut host = match (&s3_location, state) {
+            (Some(location), _) => {
                 let region = connection.region.clone().or(config.region.clone());
-                let bucket = Bucket::new(
-                    ConnectionSettings { region, ..connection.clone() }.load().await,
-                    bucket,
-                    host.clock.clone(),
-                );
-                let store = Arc::new(SharedStore::new(bucket, prefix.clone(), host.clock.clone()));
-                let own = own_folder().ok();
-                Self {
-                    store,
-                    trust: Approvals::kept_in(own.clone()),
-                    cache: Cache::kept_in(own.clone()),
-                    local_folder: own,
-                    ..host
-                }
+                let settings = ConnectionSettings { region, ..connection.clone() };
+                Self::with_s3_store(location, settings, interrupts).await
             }
+            (None, Some(folder)) => Self::bare(folder, interrupts),
+            (None, None) => Self::bare(default_state_folder()?, interrupts),
         };
-        (host.commands, host.connection, host.config, host.shared) =
-            (commands(options), connection, config, shared);
+        host.commands = command_builder(options);
+        host.connection = connection;
+        host.config = config;
+        host.shared = s3_location;
         Ok(host)
     }
 
-    pub async fn connect(&self) -> Result<Context, Problem> {
-        self.connect_in(None).await
+    /// Creates a host that stores its journals in S3. Approvals and the cache stay on this machine.
+    async fn with_s3_store(
+        location: &S3Location,
+        settings: ConnectionSettings,
+        interrupts: Interrupts,
+    ) -> Self {
+        let host = Self::bare(PathBuf::new(), interrupts);
+        let bucket = Bucket::new(settings.load().await, &location.bucket, host.clock.clone());
+        let store = SharedStore::new(bucket, location.prefix.clone(), host.clock.clone());
+        let local_folder = default_state_folder().ok();
+        Self {
+            store: Arc::new(store),
+            trust: Approvals::kept_in(local_folder.clone()),
+            cache: Cache::kept_in(local_folder.clone()),
+            local_folder,
+            ..host
+        }
     }
 
-    /// `region` is a plan's or a rotation's. It comes before the config file's and the profile's.
-    pub async fn connect_in(&self, region: Option<String>) -> Result<Context, Problem> {
+    /// Connects to AWS in the region that the user's settings select.
+    pub async fn connect(&self) -> Result<Context, Problem> {
+        self.connect_with_region(None).await
+    }
+
+    /// Connects to AWS in the `region` of a plan or rotation.
+    ///
+    /// That region overrides the config file and the AWS profile, but not `--region` or the
+    /// environment.
+    pub async fn connect_with_region(&self, region: Option<String>) -> Result<Context, Problem> {
         let region = self.connection.region.clone().or(region).or(self.config.region.clone());
-        let config = match &self.simulated {
-            Some(config) => config.clone(),
+        let sdk_config = match &self.simulated {
+            Some(sdk_config) => sdk_config.clone(),
             None => Box::pin(ConnectionSettings { region, ..self.connection.clone() }.load()).await,
         };
-        let aws = Aws::connect(config, self.clock.clone()).await?;
-        let Self { store, trust, clock, random, operator, .. } = self.clone();
+        let aws = Aws::connect(sdk_config, self.clock.clone()).await?;
         let defaults = self.config.plan(None, None)?.plan;
-        let mut context = Context::new(aws, store, trust, clock, random, operator, defaults);
+        let mut context = Context::new(
+            aws,
+            self.store.clone(),
+            self.trust.clone(),
+            self.clock.clone(),
+            self.random.clone(),
+            self.operator.clone(),
+            defaults,
+        );
         context.cache = self.cache.clone();
         context.local_folder = self.local_folder.clone();
         Ok(context)
     }
 }
 
-/// The first of these that is set.
-fn variable(names: &[&str]) -> Option<String> {
-    names.iter().find_map(|name| env::var(name).ok().filter(|it| !it.is_empty()))
+/// Returns the value of the first of these environment variables that is set and not empty.
+fn first_env_var(names: &[&str]) -> Option<String> {
+    names.iter().find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()))
 }
 
-fn operator() -> Operator {
-    let user = variable(&["GITHUB_TRIGGERING_ACTOR", "GITHUB_ACTOR", "USER", "LOGNAME"]);
-    let run = variable(&["GITHUB_RUN_ID"]).map(|id| format!("github-run-{id}"));
-    Operator {
-        user: user.unwrap_or_else(|| format!("uid{}", rustix::process::getuid().as_raw())),
-        host: run.unwrap_or_else(|| gethostname::gethostname().to_string_lossy().into_owned()),
-        pid: std::process::id(),
-        arn: None,
+fn connection_settings(options: &Options, config: &Config) -> ConnectionSettings {
+    let environment_has_credentials =
+        first_env_var(&["AWS_PROFILE", "AWS_ACCESS_KEY_ID"]).is_some();
+    let default_profile = if environment_has_credentials { None } else { config.profile.clone() };
+    let environment_region = first_env_var(&["AWS_REGION", "AWS_DEFAULT_REGION"]);
+    ConnectionSettings {
+        profile: options.profile.clone().or(default_profile),
+        region: options.region.clone().or(environment_region),
+        endpoint: options.endpoint_url.clone(),
     }
 }
 
-fn commands(
-    Options { state, config, profile, endpoint_url, region, .. }: &Options,
-) -> CommandBuilder {
-    let [state, config] =
-        [state, config].map(|path| path.as_ref().map(|it| it.display().to_string()));
-    let flags = [
-        ("--state", state),
-        ("--config", config),
-        ("--profile", profile.clone()),
-        ("--endpoint-url", endpoint_url.clone()),
-    ];
-    let after = flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten();
-    CommandBuilder { before: Vec::new(), after: after.collect(), names_region: region.is_some() }
+/// Identifies the user and machine, or in GitHub Actions, the actor and the workflow run.
+fn current_operator() -> Operator {
+    let user = first_env_var(&["GITHUB_TRIGGERING_ACTOR", "GITHUB_ACTOR", "USER", "LOGNAME"])
+        .unwrap_or_else(|| format!("uid{}", rustix::process::getuid().as_raw()));
+    let host = match first_env_var(&["GITHUB_RUN_ID"]) {
+        Some(run_id) => format!("github-run-{run_id}"),
+        None => gethostname::gethostname().to_string_lossy().into_owned(),
+    };
+    Operator { user, host, pid: std::process::id(), arn: None }
 }
 
-/// One in the current folder is never read unasked, since it can name commands to run.
-fn config(options: &Options) -> Result<Config, Problem> {
-    let usual =
-        || Some(etcetera::choose_base_strategy().ok()?.config_dir().join("changeover/config.toml"));
-    let named =
-        options.config.clone().or_else(|| variable(&["CHANGEOVER_CONFIG"]).map(PathBuf::from));
-    let path = named.or_else(|| usual().filter(|it| it.exists()));
-    path.as_deref().map_or_else(|| Ok(Config::default()), Config::load)
+/// Returns a builder for suggested commands that repeat this command's connection and state flags.
+fn command_builder(options: &Options) -> CommandBuilder {
+    let path_text = |path: &PathBuf| path.display().to_string();
+    let mut repeated_flags = Vec::new();
+    for (flag, value) in [
+        ("--state", options.state.as_ref().map(path_text)),
+        ("--config", options.config.as_ref().map(path_text)),
+        ("--profile", options.profile.clone()),
+        ("--endpoint-url", options.endpoint_url.clone()),
+    ] {
+        if let Some(value) = value {
+            repeated_flags.extend([flag.into(), value]);
+        }
+    }
+    CommandBuilder {
+        before: Vec::new(),
+        after: repeated_flags,
+        names_region: options.region.is_some(),
+    }
 }
 
-fn named_state(options: &Options) -> Option<PathBuf> {
-    options
-        .state
-        .clone()
-        .or_else(|| env::var_os("CHANGEOVER_STATE").filter(|it| !it.is_empty()).map(PathBuf::from))
+/// Loads the config file from `--config`, `CHANGEOVER_CONFIG` or the user's config folder.
+///
+/// The current folder is deliberately not searched, because a config file can run shell commands.
+fn load_config(options: &Options) -> Result<Config, Problem> {
+    let environment_path = first_env_var(&["CHANGEOVER_CONFIG"]).map(PathBuf::from);
+    let explicit_path = options.config.clone().or(environment_path);
+    match explicit_path.or_else(existing_default_config) {
+        Some(path) => Config::load(&path),
+        None => Ok(Config::default()),
+    }
 }
 
-fn own_folder() -> Result<PathBuf, Problem> {
-    let folder = etcetera::choose_base_strategy().ok().and_then(|it| it.state_dir());
-    folder.map(|it| it.join("changeover")).ok_or_else(|| {
-        ErrorKind::Error
-            .problem("there is no home folder to keep journals in")
-            .next("Pass --state DIR.")
-    })
+fn existing_default_config() -> Option<PathBuf> {
+    let path = etcetera::choose_base_strategy().ok()?.config_dir().join("changeover/config.toml");
+    path.exists().then_some(path)
 }
 
-/// Always on this machine, whatever the team shares.
+/// Returns the folder or S3 URL from `--state` or `CHANGEOVER_STATE`.
+fn explicit_state_location(options: &Options) -> Option<PathBuf> {
+    let from_environment = env::var_os("CHANGEOVER_STATE").filter(|value| !value.is_empty());
+    options.state.clone().or(from_environment.map(PathBuf::from))
+}
+
+/// Returns the state folder in the user's home, normally `~/.local/state/changeover`.
+fn default_state_folder() -> Result<PathBuf, Problem> {
+    match etcetera::choose_base_strategy().ok().and_then(|folders| folders.state_dir()) {
+        Some(folder) => Ok(folder.join("changeover")),
+        None => Err(ErrorKind::Error
+            .problem("there is no home folder to store journals in")
+            .next("Choose a folder with --state DIR.")),
+    }
+}
+
+/// Returns the folder for the demo's files. It is on this machine even if the state store is in S3.
 pub fn demo_folder(options: &Options) -> Result<PathBuf, Problem> {
-    let is_folder = |path: &Path| S3Location::parse(&path.to_string_lossy()).is_none();
-    Ok(named_state(options).filter(|it| is_folder(it)).map_or_else(own_folder, Ok)?.join("demo"))
+    let state_folder = match explicit_state_location(options) {
+        Some(path) if S3Location::parse(&path.to_string_lossy()).is_none() => path,
+        _ => default_state_folder()?,
+    };
+    Ok(state_folder.join("demo"))
 }

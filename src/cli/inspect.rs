@@ -1,88 +1,115 @@
-//! `inspect`, `readers` and `audit`, which change nothing.
+//! The read-only commands `inspect`, `readers` and `audit`.
 
 use std::collections::BTreeSet;
 
 use super::args::{Audit, Regions, Services};
-use super::flags::check_arn;
+use super::flags::{check_arn_account, cluster_name};
 use super::{Exit, Invocation};
 use crate::context::Context;
 use crate::domain::{ErrorKind, Problem, SecretName, parse_path};
 use crate::query::AuditScope;
-use crate::report::{json, plain};
+use crate::report::OutputFormat;
+use crate::report::json::{AuditJson, InspectionJson, ReadersJson};
+use crate::report::plain::{self, RowDetails};
 use crate::view::{describe_audit, describe_inspection, describe_readers};
 
 impl Invocation<'_> {
+    /// Runs `changeover inspect`: shows the secrets that one service references.
     pub async fn inspect(
         &mut self,
         services: &Services,
         regions: &Regions,
     ) -> Result<Exit, Problem> {
-        let service = &services.only("inspect", self.host.config.cluster().as_deref())?;
-        let inspecting = async |context: &Context| {
-            services.check_arns(context.account())?;
-            context.inspect(service, &regions.beside(&context.defaults.cleanup.regions)).await
+        let service = services.exactly_one("inspect", self.host.config.cluster().as_deref())?;
+        let inspect = async |context: &Context| {
+            services.check_arn_accounts(context.account())?;
+            let regions = regions.combined_with(&context.defaults.cleanup.regions);
+            context.inspect(&service, &regions).await
         };
-        let (_, inspection) = self.look("Looking for other readers", inspecting).await?;
-        let table = describe_inspection(&inspection, self.host.clock.now());
-        match self.json {
-            true => self.console.json(&json::inspection(&inspection)),
-            false => self.console.result(plain::report(&table, false)),
-        }
-        Ok(Exit::Done)
-    }
-
-    pub async fn readers(&mut self, words: &[String], regions: &Regions) -> Result<Exit, Problem> {
-        let searching = async |context: &Context| {
-            let names = context.names(words).await?;
-            let present = context.aws.secrets.describe(&names).await.ok();
-            let gone = |name: &&_| present.as_ref().is_some_and(|it| !it.contains_key(*name));
-            let missing: BTreeSet<SecretName> = names.iter().filter(gone).cloned().collect();
-            for name in &missing {
-                if context.names(&[format!("{}/", name.path())]).await.is_ok() {
-                    let problem =
-                        ErrorKind::Input.problem(format!("{name} is a path, not a parameter"));
-                    return Err(
-                        problem.next(format!("For all that is under it, write {}/.", name.path()))
-                    );
-                }
+        let (_, inspection) = self.connect_and_read("Searching for other readers", inspect).await?;
+        match self.format {
+            OutputFormat::Json => self.console.print_json(&InspectionJson::from(&inspection)),
+            OutputFormat::Text => {
+                let table = describe_inspection(&inspection, self.host.clock.now());
+                self.console.print(plain::titled_table(&table, RowDetails::Hide));
             }
-            Ok((
-                context.readers(&names, &regions.beside(&context.defaults.cleanup.regions)).await?,
-                missing,
-            ))
-        };
-        let (_, (evidence, missing)) = self.look("Looking for readers", searching).await?;
-        if self.json {
-            let mut document = json::evidence(&evidence);
-            document["missing"] = missing.iter().map(ToString::to_string).collect();
-            self.console.json(&document);
-        } else {
-            self.console.result(plain::report(&describe_readers(&evidence, &missing), false));
         }
         Ok(Exit::Done)
     }
 
-    pub async fn audit(
+    /// Runs `changeover readers`: shows everything that references the given secrets. Each of
+    /// `patterns` is a name, an ARN, or a path that ends in `/`.
+    pub async fn readers(
         &mut self,
-        Audit { cluster, path, regions }: &Audit,
+        patterns: &[String],
+        regions: &Regions,
     ) -> Result<Exit, Problem> {
-        let scope = AuditScope {
-            cluster: cluster.as_deref().and_then(|it| it.rsplit('/').next()).map(String::from),
-            paths: path.iter().map(|path| parse_path(path)).collect::<Result<_, _>>()?,
-            regions: regions.beside(&self.host.config.plan(None, None)?.plan.cleanup.regions),
+        let search = async |context: &Context| {
+            let names = context.names(patterns).await?;
+            let missing = find_missing(context, &names).await;
+            reject_paths(context, &missing).await?;
+            let regions = regions.combined_with(&context.defaults.cleanup.regions);
+            Ok((context.readers(&names, &regions).await?, missing))
         };
-        let auditing = async |context: &Context| {
-            cluster.iter().try_for_each(|name| check_arn(name, context.account()))?;
+        let (_, (found, missing)) = self.connect_and_read("Searching for readers", search).await?;
+        match self.format {
+            OutputFormat::Json => self.console.print_json(&ReadersJson::new(&found, &missing)),
+            OutputFormat::Text => {
+                let table = describe_readers(&found, &missing);
+                self.console.print(plain::titled_table(&table, RowDetails::Hide));
+            }
+        }
+        Ok(Exit::Done)
+    }
+
+    /// Runs `changeover audit`. It exits with [`Exit::Refused`] if a finding needs action.
+    pub async fn audit(&mut self, args: &Audit) -> Result<Exit, Problem> {
+        let paths = args.path.iter().map(|path| parse_path(path)).collect::<Result<_, _>>()?;
+        let defaults = self.host.config.plan(None, None)?.plan;
+        let scope = AuditScope {
+            cluster: args.cluster.as_deref().map(cluster_name),
+            paths,
+            regions: args.regions.combined_with(&defaults.cleanup.regions),
+        };
+        let run_audit = async |context: &Context| {
+            if let Some(cluster) = &args.cluster {
+                check_arn_account(cluster, context.account())?;
+            }
             context.audit(&scope).await
         };
-        let (context, audit) = self.look("Auditing", auditing).await?;
-        let (account, commands) = (context.account(), &self.host.commands);
-        match self.json {
-            true => self.console.json(&json::audit(&audit, account, commands)),
-            false => {
-                self.console.result(plain::report(&describe_audit(&audit, account, commands), true))
+        let (context, audit) = self.connect_and_read("Auditing", run_audit).await?;
+        let account = context.account();
+        let commands = &self.host.commands;
+        match self.format {
+            OutputFormat::Json => {
+                self.console.print_json(&AuditJson::new(&audit, account, commands));
+            }
+            OutputFormat::Text => {
+                let table = describe_audit(&audit, account, commands);
+                self.console.print(plain::titled_table(&table, RowDetails::Show));
             }
         }
         Ok(if audit.needs_action() { Exit::Refused } else { Exit::Done })
     }
+}
+
+/// Returns those of `names` that do not exist. If that cannot be checked, it returns none.
+async fn find_missing(context: &Context, names: &[SecretName]) -> BTreeSet<SecretName> {
+    match context.aws.secrets.describe(names).await {
+        Ok(existing) => names.iter().filter(|name| !existing.contains_key(name)).cloned().collect(),
+        Err(_) => BTreeSet::new(),
+    }
+}
+
+/// Fails if one of the `missing` names is really a path whose final `/` was left out.
+async fn reject_paths(context: &Context, missing: &BTreeSet<SecretName>) -> Result<(), Problem> {
+    for name in missing {
+        let path = format!("{}/", name.path());
+        if context.names(std::slice::from_ref(&path)).await.is_ok() {
+            return Err(ErrorKind::Input
+                .problem(format!("{name} is a path, not a secret"))
+                .next(format!("To include every secret under it, write {path}.")));
+        }
+    }
+    Ok(())
 }

@@ -1,39 +1,50 @@
-//! The way into the TUI.
+//! Starts the TUI, and converts its result to an exit code.
 
 use super::args::Watch;
-use super::{Exit, Invocation};
+use super::{Exit, Invocation, logging};
 use crate::context::Context;
 use crate::domain::{ErrorKind, Problem};
+use crate::report::OutputFormat;
 use crate::tui::{self, Start};
 
 impl Invocation<'_> {
-    pub fn check_screen(&self) -> Result<(), Problem> {
-        let why = match self.console.has_screen {
-            _ if self.json => "--json cannot be used with the TUI",
-            false => "there is no terminal for the TUI",
-            true => return Ok(()),
+    /// Fails if the TUI cannot run: with `--json`, or without a terminal.
+    pub fn require_tui(&self) -> Result<(), Problem> {
+        let summary = if self.format == OutputFormat::Json {
+            "--json cannot be used with the TUI"
+        } else if !self.console.supports_tui {
+            "there is no terminal for the TUI"
+        } else {
+            return Ok(());
         };
         Err(ErrorKind::Input
-            .problem(why)
-            .next("Give a command with --yes to go without it, or run this in a terminal."))
+            .problem(summary)
+            .next("Run a command with --yes to skip the TUI, or run this in a terminal."))
     }
 
-    pub fn check_screen_for(&self, watch: &Watch) -> Result<(), Problem> {
-        match watch.proceed.is_empty() {
-            true => self.check_screen(),
-            false => Err(ErrorKind::Input
+    /// Fails if the TUI cannot run, or if `watch` has a flag that works only without the TUI.
+    pub fn require_tui_with_flags(&self, watch: &Watch) -> Result<(), Problem> {
+        if !watch.proceed.is_empty() {
+            return Err(ErrorKind::Input
                 .problem("--continue needs --yes")
-                .next("In the TUI, press C when CodeDeploy waits.")),
+                .next("In the TUI, press C when CodeDeploy is waiting."));
         }
+        self.require_tui()
     }
 
-    pub async fn attend(&mut self, start: Start) -> Result<Exit, Problem> {
-        self.check_screen()?;
+    /// Runs the TUI from its home screen, which appears while it connects to AWS.
+    pub async fn run_home_screen(&mut self) -> Result<Exit, Problem> {
+        self.require_tui()?;
         let host = self.host.clone();
-        self.attend_with(start, async move { host.connect().await }).await
+        self.connect_and_run_tui(Start::Home, async move { host.connect().await }).await
     }
 
-    pub async fn attend_with(
+    /// Runs the TUI from the screen `start`, with an existing connection to AWS.
+    pub async fn run_tui(&mut self, start: Start, context: Context) -> Result<Exit, Problem> {
+        self.connect_and_run_tui(start, async { Ok(context) }).await
+    }
+
+    async fn connect_and_run_tui(
         &mut self,
         start: Start,
         connect: impl Future<Output = Result<Context, Problem>> + Send + 'static,
@@ -46,14 +57,21 @@ impl Invocation<'_> {
             theme: tui::Theme::from_environment(|name| std::env::var(name).ok()),
             zone: jiff::tz::TimeZone::system(),
         };
-        let ending = tui::run(settings, start, connect, host.interrupts.nth(1)).await?;
-        let exit = match &ending.rotation {
-            Some(rotation) if ending.drove => Exit::after(rotation),
-            _ if ending.interrupted => Exit::Interrupted,
-            _ => ending.refusal.as_ref().map_or(Exit::Done, Exit::before_any_change),
+        let outcome = tui::run(settings, start, connect, host.interrupts.wait_for(1)).await?;
+        let exit = if let Some(rotation) = &outcome.rotation
+            && outcome.drove
+        {
+            Exit::after(rotation)
+        } else if outcome.interrupted {
+            Exit::Interrupted
+        } else if let Some(problem) = &outcome.refusal {
+            logging::log_problem(problem);
+            Exit::for_problem(problem)
+        } else {
+            Exit::Done
         };
-        match ending.rotation {
-            Some(rotation) => Ok(self.conclude(&rotation, exit).await),
+        match outcome.rotation {
+            Some(rotation) => Ok(self.finish_with_summary(&rotation, exit).await),
             None => Ok(exit),
         }
     }

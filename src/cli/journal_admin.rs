@@ -1,4 +1,4 @@
-//! `note`, `abandon`, `export` and `import`, which change a journal and nothing in AWS.
+//! The commands `note`, `abandon`, `export` and `import`, which change only a journal.
 
 use std::fs::OpenOptions;
 use std::io::{self, Write};
@@ -14,121 +14,157 @@ use crate::domain::{ErrorKind, Problem};
 use crate::exec::JournalAdmin;
 use crate::input::{is_standard_input, read_file_or_input};
 use crate::machine::Rotation;
-use crate::report::{json, plain};
+use crate::report::json::StatusJson;
+use crate::report::{OutputFormat, plain};
 use crate::store::format;
 use crate::view::StatusSummary;
 
-const ASKING_WHO: Duration = Duration::from_secs(3);
+/// How long to wait for the operator's AWS identity before continuing without it.
+const IDENTITY_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl<'a> Invocation<'a> {
-    /// It has the caller's AWS identity if that can be had at once. These commands work without.
-    async fn clerk(&self, rotation: &Rotation) -> JournalAdmin<'a> {
-        let asking =
-            timeout(ASKING_WHO, self.host.connect_in(Some(rotation.header.account.region.clone())));
-        let by = asking
-            .await
-            .ok()
-            .and_then(Result::ok)
-            .map_or_else(|| self.host.operator.clone(), |it| it.operator);
-        JournalAdmin { store: &*self.host.store, clock: &self.host.clock, by }
+    /// Returns an editor for the journal of `rotation`.
+    ///
+    /// It records the operator's AWS identity if AWS answers quickly, but also works offline.
+    async fn journal_admin(&self, rotation: &Rotation) -> JournalAdmin<'a> {
+        let region = rotation.header.account.region.clone();
+        let connect = self.host.connect_with_region(Some(region));
+        let operator = match timeout(IDENTITY_TIMEOUT, connect).await {
+            Ok(Ok(context)) => context.operator,
+            Ok(Err(_)) | Err(_) => self.host.operator.clone(),
+        };
+        JournalAdmin { store: &*self.host.store, clock: &self.host.clock, by: operator }
     }
 
-    /// The note is kept whatever comes of the command.
-    pub async fn find_and_note(
+    /// Finds the rotation for a command, and adds the text of `--note` to its journal.
+    ///
+    /// The note is written first, so it is kept even if the command then fails.
+    pub async fn find_and_add_note(
         &self,
         id: Option<&str>,
-        verb: &str,
-        Note { note }: &Note,
+        command_name: &str,
+        note: &Note,
     ) -> Result<Rotation, Problem> {
-        let rotation = self.find(id, verb).await?;
-        match note.as_ref().filter(|_| !rotation.is_exported()) {
-            Some(text) => self.clerk(&rotation).await.note(rotation.id(), text).await,
-            None => Ok(rotation),
+        let rotation = self.find_rotation(id, command_name).await?;
+        match &note.note {
+            Some(text) if !rotation.is_exported() => {
+                self.journal_admin(&rotation).await.note(rotation.id(), text).await
+            }
+            _ => Ok(rotation),
         }
     }
 
+    /// Runs `changeover note`: adds a note to a rotation's journal.
     pub async fn note(&mut self, id: Option<&str>, text: &str) -> Result<Exit, Problem> {
-        let rotation = self.find(id, "note").await?;
+        let rotation = self.find_rotation(id, "note").await?;
         if rotation.is_exported() {
             return Err(ErrorKind::Refused
                 .problem(format!("rotation {} was exported", rotation.id()))
-                .next("Leave the note where it was imported."));
+                .next("Add the note in the state store that it was imported into."));
         }
-        let rotation = self.clerk(&rotation).await.note(rotation.id(), text).await?;
-        Ok(self.tell_standing(&rotation))
+        let rotation = self.journal_admin(&rotation).await.note(rotation.id(), text).await?;
+        self.print_journal_status(&rotation);
+        Ok(Exit::Done)
     }
 
+    /// Runs `changeover abandon`: closes a rotation and leaves AWS as it is.
     pub async fn abandon(&mut self, id: Option<&str>, note: &Note) -> Result<Exit, Problem> {
-        let rotation = self.find_and_note(id, "abandon", note).await?;
-        let rotation = self.clerk(&rotation).await.abandon(rotation.id()).await?;
-        Ok(self.tell_standing(&rotation))
+        let rotation = self.find_and_add_note(id, "abandon", note).await?;
+        let rotation = self.journal_admin(&rotation).await.abandon(rotation.id()).await?;
+        self.print_journal_status(&rotation);
+        Ok(Exit::Done)
     }
 
+    /// Runs `changeover export`: writes a journal to `output` or to standard output, and closes
+    /// the rotation in this state store.
     pub async fn export(
         &mut self,
         id: Option<&str>,
         output: Option<&Path>,
     ) -> Result<Exit, Problem> {
-        let output = output.filter(|path| !is_standard_input(path));
-        if output.is_none() && self.console.has_screen {
+        // `-` means standard output here.
+        let output_file = output.filter(|path| !is_standard_input(path));
+        if output_file.is_none() && self.console.supports_tui {
             return Err(ErrorKind::Input
-                .problem("a journal is not written to a terminal")
+                .problem("cannot export a journal to a terminal")
                 .next("Pass --output FILE."));
         }
-        let rotation = self.find(id, "export").await?;
-        let clerk = self.clerk(&rotation).await;
-        let deliver = |text: &str| {
-            let written = match output {
-                Some(path) => save(path, text),
-                None => self.console.file(text.as_bytes()),
+        let rotation = self.find_rotation(id, "export").await?;
+        let admin = self.journal_admin(&rotation).await;
+        let write_export = |journal: &str| {
+            let result = match output_file {
+                Some(path) => write_new_file(path, journal),
+                None => self.console.write_raw(journal.as_bytes()),
             };
-            written.map_err(|error| {
-                let place = output.map_or("standard output".into(), |it| it.display().to_string());
-                let problem = ErrorKind::Error
-                    .problem(format!("cannot write {place}"))
-                    .because(error.to_string());
-                problem.next(
-                    "Choose another name: no file is ever replaced. The rotation is still here.",
-                )
-            })
+            result.map_err(|error| export_problem(output_file, error))
         };
-        let rotation = clerk.export(rotation.id(), deliver).await?;
-        if output.is_some() {
-            return Ok(self.tell_standing(&rotation));
+        let rotation = admin.export(rotation.id(), write_export).await?;
+        if output_file.is_some() {
+            self.print_journal_status(&rotation);
+        } else {
+            self.console.eprint([format!("Exported rotation {}.", rotation.id())]);
         }
-        self.console.aside([format!("Exported rotation {}.", rotation.id())]);
         Ok(Exit::Done)
     }
 
+    /// Runs `changeover import`: adds an exported journal to this state store.
     pub async fn import(&mut self, file: &Path) -> Result<Exit, Problem> {
-        let (text, name) = read_file_or_input(file)?;
-        let as_input = |problem| Problem { kind: ErrorKind::Input, ..problem };
-        let replay = format::open(text.as_bytes(), None, &name).map_err(as_input)?;
-        // A journal that is cut off would hide writes that did reach AWS.
-        if !text[replay.good..].trim().is_empty() || !(replay.rotation.state().is_finished()) {
-            let cause = "it is cut short, or was not written by `export`";
-            return Err(as_input(format::unreadable(&name, cause))
+        let (text, file_name) = read_file_or_input(file)?;
+        let as_input_error = |problem: Problem| Problem { kind: ErrorKind::Input, ..problem };
+        let imported = format::open(text.as_bytes(), None, &file_name).map_err(as_input_error)?;
+
+        // A truncated journal would hide changes that were made in AWS. A complete export ends
+        // with the record that closed the rotation.
+        let has_unreadable_tail = !text[imported.good..].trim().is_empty();
+        if has_unreadable_tail || !imported.rotation.state().is_finished() {
+            let cause = "it is truncated, or was not written by `changeover export`";
+            return Err(as_input_error(format::unreadable(&file_name, cause))
                 .next("Export it again, and copy the whole file."));
         }
-        let own = self.host.store.read(replay.rotation.id()).await.ok();
-        if own.is_some_and(|own| own.rotation.is_exported() && own.records == replay.records) {
-            self.console.aside(["Warning: this takes your own export back. If someone has imported it, theirs is the newer journal.".into()]);
+
+        if let Ok(stored) = self.host.store.read(imported.rotation.id()).await
+            && stored.rotation.is_exported()
+            && stored.records == imported.records
+        {
+            let warning = "Warning: this file was exported from this state store. If someone else \
+                           has imported it, their journal is newer than this one.";
+            self.console.eprint([warning.into()]);
         }
-        let rotation = self.clerk(&replay.rotation).await.import(replay).await?;
-        Ok(self.tell_standing(&rotation))
+        let rotation = self.journal_admin(&imported.rotation).await.import(imported).await?;
+        self.print_journal_status(&rotation);
+        Ok(Exit::Done)
     }
 
-    fn tell_standing(&mut self, rotation: &Rotation) -> Exit {
-        let (briefing, commands) = (StatusSummary::of(rotation, false), &self.host.commands);
-        match self.json {
-            true => self.console.json(&json::briefing(&briefing, commands)),
-            false => self.console.result(plain::briefing(&briefing, commands)),
+    /// Prints the status that the journal records, without checking AWS.
+    fn print_journal_status(&mut self, rotation: &Rotation) {
+        let is_locked = false;
+        let summary = StatusSummary::of(rotation, is_locked);
+        let commands = &self.host.commands;
+        match self.format {
+            OutputFormat::Json => self.console.print_json(&StatusJson::new(&summary, commands)),
+            OutputFormat::Text => self.console.print(plain::full_status(&summary, commands)),
         }
-        Exit::Done
     }
 }
 
-fn save(path: &Path, text: &str) -> io::Result<()> {
+/// Writes `text` to a file that only its owner can read. Fails if the file already exists.
+fn write_new_file(path: &Path, text: &str) -> io::Result<()> {
     let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
-    file.write_all(text.as_bytes()).and_then(|()| file.sync_all())
+    file.write_all(text.as_bytes())?;
+    file.sync_all()
+}
+
+fn export_problem(output_file: Option<&Path>, error: io::Error) -> Problem {
+    let destination = match output_file {
+        Some(path) => path.display().to_string(),
+        None => "standard output".into(),
+    };
+    ErrorKind::Error
+        .problem(format!("cannot write to {destination}"))
+        .because(error.to_string())
+        .next(
+            "Choose another file name; an existing file is never overwritten. The rotation is \
+             still in this state store.",
+        )
+        .with_source(error)
 }

@@ -1,9 +1,11 @@
-//! `plan`, `run`, `resume` and `rollback`, and the choice between the TUI and `--yes`.
+//! The commands `plan`, `run`, `resume` and `rollback`.
+//!
+//! The last three open the TUI, unless `--yes` is given.
 
 use std::path::Path;
 
 use super::args::{Change, CutOff, OnFailure, Resume, Rollback, Run};
-use super::request::Request;
+use super::plan_input::PlanInput;
 use super::{Exit, Invocation};
 use crate::context::Context;
 use crate::domain::verdict::CheckStatus;
@@ -12,252 +14,286 @@ use crate::exec::{GoalRequest, Session};
 use crate::input::{ValueFile, plan};
 use crate::machine::{Consent, Goal, Rotation, State};
 use crate::plan::{EnteredValues, Proposal};
-use crate::report::{json, plain};
+use crate::report::json::{PlanJson, SettingJson};
+use crate::report::{OutputFormat, plain};
 use crate::tui::Start;
-use crate::view::describe_check;
+use crate::view::{Surface, describe_check};
 
 impl Invocation<'_> {
-    pub async fn plan(&mut self, change: &Change, save: Option<&Path>) -> Result<Exit, Problem> {
-        let mut request = change.request(&self.host.config)?;
-        let merged = std::mem::take(&mut request.merged);
-        let (context, proposal) = self.propose(change, request).await?;
-        if let Some(path) = save {
-            plan::save(&proposal.plan, context.account(), path)?;
-            self.console.aside([format!("Saved the plan as {}.", path.display())]);
+    /// Runs `changeover plan`: shows what a rotation would change, and optionally saves the plan.
+    pub async fn plan(&mut self, change: &Change, save_to: Option<&Path>) -> Result<Exit, Problem> {
+        let mut input = change.to_plan_input(&self.host.config)?;
+        let settings = std::mem::take(&mut input.settings);
+        let (context, proposal) = self.run_preflight(change, input).await?;
+        let account = context.account();
+        if let Some(path) = save_to {
+            plan::save(&proposal.plan, account, path)?;
+            self.console.eprint([format!("Saved the plan as {}.", path.display())]);
         }
-        if self.json {
-            let mut document = json::proposal(&proposal, context.account());
-            document["settings"] = merged.iter().map(|[key, value, from]| serde_json::json!({"key": key, "value": value, "from": from})).collect();
-            self.console.json(&document);
-        } else {
-            let rows = Vec::from_iter(
-                merged.into_iter().map(|[key, value, from]| vec![from, format!("{key} = {value}")]),
-            );
-            self.console
-                .result(plain::table(&rows).into_iter().chain(rows.first().map(|_| String::new())));
-            self.console.result(plain::proposal(&proposal, context.account()));
+        match self.format {
+            OutputFormat::Json => {
+                self.console.print_json(&PlanJson::new(&proposal, account, settings));
+            }
+            OutputFormat::Text => {
+                self.console.print(format_settings(settings));
+                self.console.print(plain::proposal(&proposal, account));
+            }
         }
         Ok(if proposal.check().is_ok() { Exit::Done } else { Exit::Refused })
     }
 
-    pub async fn run(&mut self, Run { change, approval, note }: &Run) -> Result<Exit, Problem> {
-        approval.check()?;
-        let mut request = change.request(&self.host.config)?;
-        request.plan.note.clone_from(&note.note);
+    /// Runs `changeover run`: starts a new rotation.
+    pub async fn run(&mut self, args: &Run) -> Result<Exit, Problem> {
+        let Run { change, approval, note } = args;
+        approval.validate()?;
+        let mut input = change.to_plan_input(&self.host.config)?;
+        input.plan.note.clone_from(&note.note);
         if !approval.yes {
-            self.check_screen_for(&change.watch)?;
+            self.require_tui_with_flags(&change.watch)?;
         }
-        let (context, proposal) = self.propose(change, request).await?;
+        let (context, proposal) = self.run_preflight(change, input).await?;
         if proposal.changes_nothing() {
-            let parts = proposal.in_effect.join("; ");
-            self.console
-                .aside(proposal.warnings.iter().map(|warning| format!("Warning: {warning}")));
-            return Ok(self.nothing_to_do(&format!(
-                "The plan is in effect already, so nothing is changed: {parts}."
+            let warnings = proposal.warnings.iter();
+            self.console.eprint(warnings.map(|warning| format!("Warning: {warning}")));
+            return Ok(self.finish_unchanged(&format!(
+                "The plan is already applied, so nothing was changed: {}.",
+                proposal.in_effect.join("; ")
             )));
-        } else if !approval.yes {
-            return self.attend_with(Start::Review(proposal.into()), async { Ok(context) }).await;
         }
-        if let [first, others @ ..] = &proposal.blockers()[..] {
-            self.console.aside(others.iter().flat_map(plain::problem));
+        if !approval.yes {
+            return self.run_tui(Start::Review(proposal.into()), context).await;
+        }
+
+        // The first blocker decides the exit code. The others are only printed.
+        if let Some((first, others)) = proposal.blockers().split_first() {
+            self.console.eprint(others.iter().flat_map(plain::problem));
             return Err(first.clone());
         }
-        if !proposal.wanted().is_empty() {
-            self.check_prompt()?;
+        let required_values = proposal.wanted();
+        if !required_values.is_empty() {
+            self.require_prompt()?;
         }
-        let Some(values) = self.ask(&proposal.wanted()).await? else {
+        let Some(values) = self.prompt_for_values(&required_values).await? else {
             return Ok(Exit::Interrupted);
         };
         let proposal = proposal.with_values(values);
         let session = Session::start(&context, &proposal).await?;
 
-        let doubts = proposal.checks.iter().filter(|check| check.mark != CheckStatus::Passed);
-        let doubts = doubts.filter_map(|check| {
-            Some(describe_check(check, crate::view::Surface::Cli).into_iter().next()?.text)
-        });
-        let warnings: Vec<_> = doubts.chain(proposal.warnings.iter().cloned()).collect();
-        let mut order = approval.order(&change.retention, &proposal.scope);
-        order.consent.proceed.extend(&change.watch.proceed);
-        self.drive(&context, session, order, approval.on_failure(&proposal.plan), &warnings).await
+        let mut request = approval.goal_request(&change.retention, &proposal.scope);
+        request.consent.proceed.extend(&change.watch.proceed);
+        let on_failure = approval.failure_policy(&proposal.plan);
+        let warnings = preflight_warnings(&proposal);
+        self.run_unattended(&context, session, request, on_failure, &warnings).await
     }
 
-    pub async fn resume(&mut self, arguments: &Resume) -> Result<Exit, Problem> {
-        let Resume {
-            id,
-            adopt,
-            forward,
-            values,
-            cut_off_hook,
-            approve_commands,
-            note,
-            approval,
-            trash,
-            retention,
-            search,
-            watch,
-        } = arguments;
+    /// Runs `changeover resume`: continues a rotation, or its rollback, from where it stopped.
+    pub async fn resume(&mut self, args: &Resume) -> Result<Exit, Problem> {
+        let approval = &args.approval;
         if !approval.yes {
-            self.check_screen_for(watch)?;
+            self.require_tui_with_flags(&args.watch)?;
         }
-        approval.check()?;
-        let rotation = self.find_and_note(id.as_deref(), "resume", note).await?;
-        let cleanup = retention.over(search.over(trash.over(rotation.cleanup().clone())?))?;
-        rotation.header.scope.check_retained(&cleanup)?;
-        let mut order = approval.order(retention, &rotation.header.scope);
-        order.consent.proceed.extend(&watch.proceed);
-        order.consent.commands = *approve_commands;
-        order.consent.rerun = cut_off_hook.map(|action| action == CutOff::Rerun);
-        if let Some(path) = values {
-            order.values = values_for(&rotation, ValueFile::read(path)?)?;
+        approval.validate()?;
+        let rotation = self.find_and_add_note(args.id.as_deref(), "resume", &args.note).await?;
+        let mut request = resume_request(args, &rotation)?;
+
+        let state = rotation.state();
+        if state == State::Done {
+            // A finished rotation is resumed only to delete the old secrets that it retained.
+            let has_old_secrets = rotation.undeleted().chain(rotation.spared()).next().is_some();
+            if !(args.retention.no_retain && has_old_secrets) {
+                return Ok(self.finish_with_summary(&rotation, Exit::Done).await);
+            }
+        } else if !args.forward && !args.adopt {
+            if state == State::RolledBack {
+                return Ok(self.finish_with_summary(&rotation, Exit::Done).await);
+            }
+            let someone_else_deployed = state == State::Failed && rotation.was_overtaken();
+            if state == State::Closed || (approval.yes && someone_else_deployed) {
+                return Ok(self.finish_with_summary(&rotation, Exit::Refused).await);
+            }
+            if let Some(goal) = rotation.goal()
+                && goal.is_back()
+                && rotation.outstanding().is_some()
+            {
+                // An unfinished rollback is resumed as a rollback.
+                request.goal = goal;
+                request.consent = request.consent.continuing(rotation.consent());
+            } else if let Some(last_step) = approval.until
+                && last_step < rotation.upcoming()
+            {
+                let message = format!("Rotation {} is already past {last_step}.", rotation.id());
+                return Ok(self.finish_unchanged(&message));
+            }
         }
-        match (rotation.state(), rotation.goal()) {
-            (State::Done, _)
-                if retention.no_retain
-                    && rotation.undeleted().chain(rotation.spared()).next().is_some() => {}
-            (State::Done, _) => return Ok(self.conclude(&rotation, Exit::Done).await),
-            _ if *forward || *adopt => {}
-            (State::RolledBack, _) => return Ok(self.conclude(&rotation, Exit::Done).await),
-            (State::Failed, _) if approval.yes && rotation.was_overtaken() => {
-                return Ok(self.conclude(&rotation, Exit::Refused).await);
-            }
-            (State::Closed, _) => return Ok(self.conclude(&rotation, Exit::Refused).await),
-            (_, Some(goal)) if goal.is_back() && rotation.outstanding().is_some() => {
-                order.goal = goal;
-                order.consent = order.consent.continuing(rotation.consent());
-            }
-            _ if let Some(until) = approval.until.filter(|until| *until < rotation.upcoming()) => {
-                return Ok(self.nothing_to_do(&format!(
-                    "Rotation {} is past {until} already.",
-                    rotation.id()
-                )));
-            }
-            _ => {}
+
+        let (context, session) = self.open_session(&rotation).await?;
+        if approval.yes {
+            let on_failure = approval.failure_policy(&rotation.header.plan);
+            self.run_unattended(&context, session, request, on_failure, &[]).await
+        } else {
+            self.run_tui(Start::Rotation(session.into(), request.into()), context).await
         }
-        let watch = Some(watch.over(rotation.watch_rules()));
-        let order = GoalRequest { adopt: *adopt, watch, cleanup: Some(cleanup), ..order };
-        self.reopen(&rotation, order, approval.yes, approval.on_failure(&rotation.header.plan))
-            .await
     }
 
-    pub async fn rollback(&mut self, arguments: &Rollback) -> Result<Exit, Problem> {
-        let Rollback {
-            id,
-            to,
-            rebase,
-            allow_stale,
-            allow_irreversible,
-            cut_off_hook,
-            approve_commands,
-            note,
-            yes,
-            trash,
-            search,
-            watch,
-        } = arguments;
-        if !yes {
-            self.check_screen_for(watch)?;
+    /// Runs `changeover rollback`: undoes a rotation, or its later steps.
+    pub async fn rollback(&mut self, args: &Rollback) -> Result<Exit, Problem> {
+        if !args.yes {
+            self.require_tui_with_flags(&args.watch)?;
         }
-        let chosen = self.find(id.as_deref(), "rollback").await?;
-        if *yes && !self.name_rollback_target(&chosen, id.as_deref()).await? {
+        let id = args.id.as_deref();
+        let selected = self.find_rotation(id, "rollback").await?;
+        if args.yes && !self.confirm_rollback_target(&selected, id).await? {
             return Ok(Exit::Interrupted);
         }
-        let rotation = self.find_and_note(Some(chosen.id()), "rollback", note).await?;
+        let rotation = self.find_and_add_note(Some(selected.id()), "rollback", &args.note).await?;
         if rotation.state() == State::RolledBack {
-            return Ok(self.conclude(&rotation, Exit::Done).await);
+            return Ok(self.finish_with_summary(&rotation, Exit::Done).await);
         }
-        let order = GoalRequest {
-            watch: Some(watch.over(rotation.watch_rules())),
-            cleanup: Some(search.over(trash.over(rotation.cleanup().clone())?)),
-            consent: Consent {
-                rebase: *rebase,
-                stale: *allow_stale,
-                irreversible: *allow_irreversible,
-                commands: *approve_commands,
-                proceed: watch.proceed.iter().copied().collect(),
-                rerun: cut_off_hook.map(|action| action == CutOff::Rerun),
-                ..Consent::unattended()
-            },
-            ..Goal::back_to(*to).into()
-        };
-        self.reopen(&rotation, order, *yes, OnFailure::Stop).await
+        let request = rollback_request(args, &rotation)?;
+        let (context, session) = self.open_session(&rotation).await?;
+        if args.yes {
+            self.run_unattended(&context, session, request, OnFailure::Stop, &[]).await
+        } else {
+            self.run_tui(Start::Rotation(session.into(), request.into()), context).await
+        }
     }
 
-    async fn reopen(
+    /// Connects to AWS and locks `rotation`.
+    ///
+    /// Fails if the journal has changed since `rotation` was read, because the caller based its
+    /// request on that earlier state.
+    pub async fn open_session(
         &mut self,
         rotation: &Rotation,
-        order: GoalRequest,
-        yes: bool,
-        on_failure: OnFailure,
-    ) -> Result<Exit, Problem> {
-        let (context, session) = self.open(rotation).await?;
-        match yes {
-            true => self.drive(&context, session, order, on_failure, &[]).await,
-            false => {
-                self.attend_with(Start::Rotation(session.into(), order.into()), async {
-                    Ok(context)
-                })
-                .await
-            }
-        }
-    }
-
-    /// `seen` is the journal as it was before this process held it, and as the order was made from it.
-    pub async fn open(&mut self, seen: &Rotation) -> Result<(Context, Session), Problem> {
-        self.region = Some(seen.header.account.region.clone());
-        let (context, session) =
-            self.look("Opening the journal", async |it| Session::open(it, seen.id()).await).await?;
-        if session.rotation().records() != seen.records() {
+    ) -> Result<(Context, Session), Problem> {
+        self.default_region = Some(rotation.header.account.region.clone());
+        let open = async |context: &Context| Session::open(context, rotation.id()).await;
+        let (context, session) = self.connect_and_read("Opening the journal", open).await?;
+        if session.rotation().records() != rotation.records() {
             return Err(ErrorKind::Refused
-                .problem(format!("rotation {} has just moved on", seen.id()))
-                .next("Look at its status, then try again."));
+                .problem(format!("rotation {} was just changed by another process", rotation.id()))
+                .next("Check its status, then try again."));
         }
         Ok((context, session))
     }
 
-    pub async fn propose(
+    /// Connects to AWS, works out what `input` would change, and runs the preflight checks.
+    pub async fn run_preflight(
         &mut self,
         change: &Change,
-        request: Request,
+        input: PlanInput,
     ) -> Result<(Context, Proposal), Problem> {
-        let Request { mut plan, values, mut notices, .. } = request;
-        if let (Some(own), Some(chosen)) = (&mut plan.region, &self.host.connection.region)
-            && own != chosen
+        let PlanInput { mut plan, values, mut warnings, .. } = input;
+        if let Some(plan_region) = &mut plan.region
+            && let Some(selected_region) = &self.host.connection.region
+            && plan_region != selected_region
         {
-            notices.push(format!(
-                "The plan is for {own}, but --region or the environment chooses {chosen}."
+            warnings.push(format!(
+                "The plan is for {plan_region}, but --region or the environment selects \
+                 {selected_region}."
             ));
-            own.clone_from(chosen);
+            plan_region.clone_from(selected_region);
         }
-        self.region.clone_from(&plan.region);
-        let proposing = async |context: &Context| {
-            change.services.check_arns(context.account())?;
+        self.default_region.clone_from(&plan.region);
+        let propose = async |context: &Context| {
+            change.services.check_arn_accounts(context.account())?;
             let mut proposal = context.propose(plan, values).await?;
-            proposal.warnings.extend(notices);
+            proposal.warnings.extend(warnings);
             Ok(proposal)
         };
-        self.look("Running the preflight", proposing).await
+        self.connect_and_read("Running the preflight checks", propose).await
     }
 }
 
-/// The values in `file`, by the rotation's own names for its variables.
-fn values_for(rotation: &Rotation, file: ValueFile) -> Result<EnteredValues, Problem> {
-    let labels: Vec<_> = rotation.header.scope.inputs().map(|change| change.label()).collect();
+/// Formats each setting after its origin. A blank line follows, unless there are no settings.
+fn format_settings(settings: Vec<SettingJson>) -> Vec<String> {
+    let rows: Vec<_> = settings
+        .into_iter()
+        .map(|setting| vec![setting.origin, format!("{} = {}", setting.key, setting.value)])
+        .collect();
+    let mut lines = plain::align_columns(&rows);
+    if !lines.is_empty() {
+        lines.push(String::new());
+    }
+    lines
+}
+
+/// Returns a line for each preflight check that did not pass, and then the plan's warnings.
+fn preflight_warnings(proposal: &Proposal) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for check in &proposal.checks {
+        if check.mark != CheckStatus::Passed
+            && let Some(first_line) = describe_check(check, Surface::Cli).into_iter().next()
+        {
+            warnings.push(first_line.text);
+        }
+    }
+    warnings.extend(proposal.warnings.iter().cloned());
+    warnings
+}
+
+/// Returns the request that runs `rotation` forward with the flags of `resume`.
+fn resume_request(args: &Resume, rotation: &Rotation) -> Result<GoalRequest, Problem> {
+    let scope = &rotation.header.scope;
+    let cleanup = args.trash.apply_to(rotation.cleanup().clone())?;
+    let cleanup = args.retention.apply_to(args.search.apply_to(cleanup))?;
+    scope.check_retained(&cleanup)?;
+
+    let mut request = args.approval.goal_request(&args.retention, scope);
+    request.adopt = args.adopt;
+    request.watch = Some(args.watch.apply_to(rotation.watch_rules()));
+    request.cleanup = Some(cleanup);
+    request.consent.proceed.extend(&args.watch.proceed);
+    request.consent.commands = args.approve_commands;
+    request.consent.rerun = args.cut_off_hook.map(|action| action == CutOff::Rerun);
+    if let Some(path) = &args.values {
+        request.values = match_values_to_variables(ValueFile::read(path)?, rotation)?;
+    }
+    Ok(request)
+}
+
+/// Returns the request that rolls `rotation` back with the flags of `rollback`.
+fn rollback_request(args: &Rollback, rotation: &Rotation) -> Result<GoalRequest, Problem> {
+    let cleanup = args.trash.apply_to(rotation.cleanup().clone())?;
+    Ok(GoalRequest {
+        watch: Some(args.watch.apply_to(rotation.watch_rules())),
+        cleanup: Some(args.search.apply_to(cleanup)),
+        consent: Consent {
+            rebase: args.rebase,
+            stale: args.allow_stale,
+            irreversible: args.allow_irreversible,
+            commands: args.approve_commands,
+            proceed: args.watch.proceed.iter().copied().collect(),
+            rerun: args.cut_off_hook.map(|action| action == CutOff::Rerun),
+            ..Consent::unattended()
+        },
+        ..Goal::back_to(args.to).into()
+    })
+}
+
+/// Returns the values in `file`, keyed by the variable names as `rotation` spells them.
+///
+/// A key matches regardless of case, and `-` and `.` match `_`.
+fn match_values_to_variables(
+    file: ValueFile,
+    rotation: &Rotation,
+) -> Result<EnteredValues, Problem> {
+    let variables: Vec<_> = rotation.header.scope.inputs().map(|change| change.label()).collect();
     let mut values = EnteredValues::new();
     for (key, value) in file.values {
-        let Some(label) = labels.iter().find(|label| fold(label) == fold(&key)) else {
-            let next = if labels.is_empty() {
-                "It takes no value, so leave out --values.".into()
+        let Some(variable) = variables.iter().find(|variable| fold(variable) == fold(&key)) else {
+            let summary = format!(
+                "the values file contains {key}, but rotation {} sets no such variable",
+                rotation.id()
+            );
+            let next = if variables.is_empty() {
+                "This rotation needs no values, so remove --values.".into()
             } else {
-                format!("Correct the key, or remove it. The variables are {}.", labels.join(", "))
+                format!("Correct or remove the key. The variables are {}.", variables.join(", "))
             };
-            return Err(ErrorKind::Input
-                .problem(format!(
-                    "the values file has {key}, and rotation {} sets no such variable",
-                    rotation.id()
-                ))
-                .next(next));
+            return Err(ErrorKind::Input.problem(summary).next(next));
         };
-        values.insert(label.clone(), value);
+        values.insert(variable.clone(), value);
     }
     Ok(values)
 }

@@ -1,6 +1,7 @@
-//! Which rotation a command is about.
+//! Selects the rotation that a command applies to, by an ID prefix or by default.
 
 use super::Invocation;
+use super::unattended::terminal_problem;
 use crate::domain::text::age;
 use crate::domain::{ErrorKind, Problem};
 use crate::input::confirm;
@@ -9,17 +10,17 @@ use crate::store::JournalSummary;
 use crate::view::CommandBuilder;
 
 impl Invocation<'_> {
-    /// Says which rotation an unattended rollback is about. Returns `false` if the operator declines.
+    /// Prints which rotation `rollback --yes` will undo. Returns `false` if the operator declines.
     ///
-    /// Without an id it is the unfinished one. Someone who has just finished another rotation
-    /// probably means that, so on a terminal they are asked.
-    pub async fn name_rollback_target(
+    /// Without an ID, the unfinished rotation is selected. An operator who has just finished
+    /// another rotation probably means that one, so on a terminal they are asked to confirm.
+    pub async fn confirm_rollback_target(
         &mut self,
         rotation: &Rotation,
         id: Option<&str>,
     ) -> Result<bool, Problem> {
         let header = &rotation.header;
-        self.console.aside([format!(
+        self.console.eprint([format!(
             "Rolling back rotation {} of {}, account {}.",
             header.id,
             header.scope.subject(),
@@ -28,119 +29,142 @@ impl Invocation<'_> {
         if id.is_some() || !self.console.can_prompt {
             return Ok(true);
         }
-        let entries = self.host.store.list().await?;
-        let others = entries.iter().filter_map(|entry| entry.rotation.as_ref().ok());
-        let Some(latest) = others
-            .filter(|it| it.changed_at() > rotation.changed_at())
-            .max_by_key(|it| it.changed_at())
-        else {
+        let journals = self.host.store.list().await?;
+        let more_recent = journals
+            .iter()
+            .filter_map(|journal| journal.rotation.as_ref().ok())
+            .filter(|other| other.changed_at() > rotation.changed_at());
+        let Some(latest) = more_recent.max_by_key(|other| other.changed_at()) else {
             return Ok(true);
         };
-        self.console.aside([
+        let other_command = self.host.commands.on("rollback", latest, &[]);
+        self.console.eprint([
             format!(
-                "That is not the latest: {} of {} changed {} ago.",
+                "That is not the most recent rotation: {} of {} changed {} ago.",
                 latest.id(),
                 latest.header.scope.subject(),
                 age(latest.changed_at(), self.host.clock.now())
             ),
-            format!(
-                "To roll that one back instead: {}",
-                self.host.commands.on("rollback", latest, &[])
-            ),
+            format!("To roll that one back instead: {other_command}"),
         ]);
         let question = format!("Roll back {}?", header.scope.subject());
-        let answer =
-            self.host.interrupts.unless_raised(confirm(&question)).await.unwrap_or(Ok(false));
-        answer.map_err(|error| {
-            ErrorKind::Error.problem("cannot read from the terminal").because(error.to_string())
-        })
+        match self.host.interrupts.run_unless_interrupted(confirm(&question)).await {
+            Some(answer) => answer.map_err(terminal_problem),
+            None => Ok(false),
+        }
     }
 
-    /// The rotation that `id` names, or else the one that has something in the trash.
-    pub async fn find_with_trash(&self, id: Option<&str>) -> Result<Rotation, Problem> {
-        let entries = self.host.store.list().await?;
-        if id.is_some() || entries.is_empty() {
-            return self.find(id, "purge").await;
+    /// Returns the rotation whose ID starts with `id`, or else the only one that has trash.
+    pub async fn find_rotation_with_trash(&self, id: Option<&str>) -> Result<Rotation, Problem> {
+        let journals = self.host.store.list().await?;
+        if id.is_some() || journals.is_empty() {
+            return self.find_rotation(id, "purge").await;
         }
-        let has_trash =
-            |entry: &&JournalSummary| entry.rotation.iter().any(|it| !it.in_trash().is_empty());
-        match Vec::from_iter(entries.iter().filter(has_trash))[..] {
-            [entry] => entry.rotation.clone(),
+        let has_trash = |journal: &&JournalSummary| {
+            journal.rotation.as_ref().is_ok_and(|rotation| !rotation.in_trash().is_empty())
+        };
+        let candidates: Vec<_> = journals.iter().filter(has_trash).collect();
+        match candidates.as_slice() {
+            [journal] => journal.rotation.clone(),
             [] => Err(ErrorKind::Error
                 .problem("no rotation has anything in the trash")
-                .next(elsewhere(&self.host.commands))),
-            ref several => Err(ambiguous(several)),
+                .next(list_advice(&self.host.commands))),
+            several => Err(ambiguous_problem(several)),
         }
     }
 
-    pub async fn find_or_latest(
+    /// Returns the journal whose ID starts with `id`. Without an ID, returns the only unfinished
+    /// one, or the latest if all are finished.
+    pub async fn find_journal_or_latest(
         &self,
         id: Option<&str>,
-        verb: &str,
+        command_name: &str,
     ) -> Result<JournalSummary, Problem> {
-        let entries = self.host.store.list().await?;
-        match entries.first() {
-            Some(latest) if id.is_none() && !entries.iter().any(JournalSummary::is_unfinished) => {
-                Ok(latest.clone())
-            }
-            _ => choose(&entries, id, verb, &self.host.commands).cloned(),
+        let journals = self.host.store.list().await?;
+        if id.is_none()
+            && !journals.iter().any(JournalSummary::is_unfinished)
+            && let Some(latest) = journals.first()
+        {
+            return Ok(latest.clone());
         }
+        select_journal(&journals, id, command_name, &self.host.commands).cloned()
     }
 
-    pub async fn find(&self, id: Option<&str>, verb: &str) -> Result<Rotation, Problem> {
-        choose(&self.host.store.list().await?, id, verb, &self.host.commands)?.rotation.clone()
+    /// Returns the rotation whose ID starts with `id`, or else the only unfinished one.
+    pub async fn find_rotation(
+        &self,
+        id: Option<&str>,
+        command_name: &str,
+    ) -> Result<Rotation, Problem> {
+        let journals = self.host.store.list().await?;
+        select_journal(&journals, id, command_name, &self.host.commands)?.rotation.clone()
     }
 }
 
-/// The rotation whose id starts with `prefix`, or else the one that is unfinished.
-fn choose<'a>(
-    entries: &'a [JournalSummary],
-    prefix: Option<&str>,
-    verb: &str,
+/// Returns the journal whose ID starts with `id_prefix`, or else the only unfinished one.
+fn select_journal<'a>(
+    journals: &'a [JournalSummary],
+    id_prefix: Option<&str>,
+    command_name: &str,
     commands: &CommandBuilder,
 ) -> Result<&'a JournalSummary, Problem> {
-    let wanted = |entry: &&JournalSummary| match prefix {
-        Some(prefix) => !prefix.is_empty() && entry.id.starts_with(&prefix.to_lowercase()),
-
-        None => entry.is_unfinished(),
+    let is_candidate = |journal: &&JournalSummary| match id_prefix {
+        Some(prefix) => !prefix.is_empty() && journal.id.starts_with(&prefix.to_lowercase()),
+        None => journal.is_unfinished(),
     };
-    let elsewhere = elsewhere(commands);
-    match (&Vec::from_iter(entries.iter().filter(wanted))[..], prefix, entries.first()) {
-        ([entry], ..) => Ok(entry),
-        ([], Some(prefix), _) => Err(ErrorKind::Input
-            .problem(format!("no rotation's id starts with \"{prefix}\""))
-            .next(elsewhere)),
-        ([], None, Some(latest)) => {
-            let text = (verb == "note").then_some("TEXT");
-            let command = commands.line([verb].into_iter().chain(text).chain([&*latest.id]));
-            Err(ErrorKind::Error
-                .problem("there is no unfinished rotation")
-                .because(format!("the latest is {}", describe(latest)))
-                .next(format!("A finished one takes its id: {command}")))
-        }
-        ([], None, None) => Err(ErrorKind::Error
-            .problem("there is no rotation yet")
-            .next("If your team shares its state, name it: --state, CHANGEOVER_STATE or the config file. The demo and each drill keep their own: `changeover demo [DRILL] -- status`.")),
-        (several, ..) => Err(ambiguous(several)),
+    let candidates: Vec<_> = journals.iter().filter(is_candidate).collect();
+    match (candidates.as_slice(), id_prefix) {
+        ([journal], _) => Ok(journal),
+        ([], Some(prefix)) => Err(ErrorKind::Input
+            .problem(format!("no rotation ID starts with \"{prefix}\""))
+            .next(list_advice(commands))),
+        ([], None) => Err(none_unfinished_problem(journals.first(), command_name, commands)),
+        (several, _) => Err(ambiguous_problem(several)),
     }
 }
 
-fn ambiguous(entries: &[&JournalSummary]) -> Problem {
+fn none_unfinished_problem(
+    latest: Option<&JournalSummary>,
+    command_name: &str,
+    commands: &CommandBuilder,
+) -> Problem {
+    let Some(latest) = latest else {
+        return ErrorKind::Error.problem("there are no rotations yet").next(
+            "If your team shares a state store, select it with --state, CHANGEOVER_STATE or the \
+             config file. The demo and each drill have their own: \
+             `changeover demo [DRILL] -- status`.",
+        );
+    };
+    let mut arguments = vec![command_name];
+    if command_name == "note" {
+        arguments.push("TEXT");
+    }
+    arguments.push(&latest.id);
+    ErrorKind::Error
+        .problem("there is no unfinished rotation")
+        .because(format!("the latest is {}", describe_journal(latest)))
+        .next(format!("To select a finished rotation, give its ID: {}", commands.line(arguments)))
+}
+
+fn ambiguous_problem(candidates: &[&JournalSummary]) -> Problem {
+    let descriptions: Vec<_> = candidates.iter().copied().map(describe_journal).collect();
     ErrorKind::Input
-        .problem("there is more than one rotation that this could mean")
-        .because(Vec::from_iter(entries.iter().map(|it| describe(it))).join("\n"))
-        .next("Which one? Add its id to the command.")
+        .problem("more than one rotation matches")
+        .because(descriptions.join("\n"))
+        .next("Add the ID of the one that you mean to the command.")
 }
 
-fn describe(entry: &JournalSummary) -> String {
-    match (&entry.rotation, entry.state()) {
-        (Ok(it), Some(state)) => {
-            format!("{}  {}  {}", entry.id, state.word(), it.header.scope.subject())
+/// Returns the ID, the state and the services of a rotation on one line.
+fn describe_journal(journal: &JournalSummary) -> String {
+    match (&journal.rotation, journal.state()) {
+        (Ok(rotation), Some(state)) => {
+            format!("{}  {}  {}", journal.id, state.word(), rotation.header.scope.subject())
         }
-        _ => format!("{}  unreadable", entry.id),
+        _ => format!("{}  unreadable", journal.id),
     }
 }
 
-fn elsewhere(commands: &CommandBuilder) -> String {
-    format!("`{}` shows them all; --state chooses another place.", commands.line(["list"]))
+fn list_advice(commands: &CommandBuilder) -> String {
+    let list_command = commands.line(["list"]);
+    format!("Run `{list_command}` to see all rotations, or use --state for another state store.")
 }

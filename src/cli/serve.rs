@@ -1,8 +1,6 @@
-//! `sim serve`.
+//! The `sim serve` command, which serves a simulated AWS account on a loopback port.
 
 use std::io;
-
-use serde_json::json;
 
 use super::args::{Options, Sim};
 use super::demo::find_drill;
@@ -10,17 +8,47 @@ use super::{Exit, Interrupts};
 use crate::aws::Clock;
 use crate::domain::text::shell_word;
 use crate::domain::{ErrorKind, Problem};
-use crate::report::Console;
+use crate::report::json::SimulatorJson;
+use crate::report::{Console, OutputFormat};
 use crate::sim::{Scenario, Simulator};
 
+/// Runs `changeover sim serve` until a signal arrives.
 pub async fn run(
     options: &Options,
-    command: &Sim,
+    args: &Sim,
     interrupts: Interrupts,
     console: &mut Console,
 ) -> Result<Exit, Problem> {
+    let Sim::Serve { port, .. } = args;
+    let scenario = build_scenario(options, args)?;
+    let to_problem = |error: io::Error| {
+        ErrorKind::Error
+            .problem(format!("cannot serve on port {port}"))
+            .because(error.to_string())
+            .next("Choose another port with --port.")
+            .with_source(error)
+    };
+    let simulator = Simulator::new(&scenario, Clock::default().0).map_err(to_problem)?;
+    let listener = Simulator::bind(*port).await.map_err(to_problem)?;
+    let endpoint = format!("http://{}", listener.local_addr().map_err(to_problem)?);
+    match options.output_format() {
+        OutputFormat::Json => console.print_json(&SimulatorJson {
+            endpoint,
+            account: scenario.account.clone(),
+            region: scenario.region.clone(),
+        }),
+        OutputFormat::Text => print_shell_exports(console, &endpoint, &scenario),
+    }
+    if let Some(result) = interrupts.run_unless_interrupted(simulator.serve(listener)).await {
+        result.map_err(to_problem)?;
+    }
+    Ok(Exit::Done)
+}
+
+/// Returns the scenario of the demo or of a drill, with the flags applied.
+fn build_scenario(options: &Options, args: &Sim) -> Result<Scenario, Problem> {
     let Sim::Serve {
-        port,
+        port: _,
         drill,
         empty,
         account,
@@ -28,45 +56,37 @@ pub async fn run(
         extra_tasks,
         extra_parameters,
         drain,
-    } = command;
-    let mut scenario = drill
-        .as_deref()
-        .map(find_drill)
-        .transpose()?
-        .map_or_else(Scenario::demo, |drill| drill.scenario());
-    scenario.services.retain(|_| !empty);
-    scenario.calls.retain(|_| !empty);
+    } = args;
+    let mut scenario = match drill {
+        Some(name) => find_drill(name)?.scenario(),
+        None => Scenario::demo(),
+    };
+    if *empty {
+        scenario.services.clear();
+        scenario.calls.clear();
+    }
     scenario.add_fleet((*extra_services).into(), (*extra_tasks).into(), (*extra_parameters).into());
     if let Some(seconds) = *drain {
         scenario.timing.drain = seconds.into();
-        scenario.services.iter_mut().for_each(|service| service.balanced = true);
+        for service in &mut scenario.services {
+            service.balanced = true;
+        }
     }
     scenario.account = account.clone().unwrap_or(scenario.account);
     scenario.region = options.region.clone().unwrap_or(scenario.region);
+    Ok(scenario)
+}
 
-    let failed = |error: io::Error| {
-        ErrorKind::Error
-            .problem(format!("cannot serve on port {port}"))
-            .because(error.to_string())
-            .next("Choose another with --port.")
-    };
-    let simulator = Simulator::new(&scenario, Clock::default().0).map_err(failed)?;
-    let listener = Simulator::bind(*port).await.map_err(failed)?;
-    let endpoint = format!("http://{}", listener.local_addr().map_err(failed)?);
-    if options.json {
-        console.json(
-            &json!({"endpoint": endpoint, "account": scenario.account, "region": scenario.region}),
-        );
-    } else {
-        console.aside([format!(
-            "Simulated account {} is listening. In another shell:",
-            scenario.account
-        )]);
-        console.result([
-            format!("export AWS_ENDPOINT_URL={endpoint} AWS_REGION={0} AWS_DEFAULT_REGION={0}", shell_word(&scenario.region)),
-            "export AWS_ACCESS_KEY_ID=simulated AWS_SECRET_ACCESS_KEY=simulated AWS_EC2_METADATA_DISABLED=true".into(),
-        ]);
-    }
-    interrupts.unless_raised(simulator.serve(listener)).await.transpose().map_err(failed)?;
-    Ok(Exit::Done)
+/// Prints the shell commands that point changeover and the AWS CLI at the simulator.
+fn print_shell_exports(console: &mut Console, endpoint: &str, scenario: &Scenario) {
+    let account = &scenario.account;
+    let region = shell_word(&scenario.region);
+    let credentials = "AWS_ACCESS_KEY_ID=simulated AWS_SECRET_ACCESS_KEY=simulated";
+    console.eprint([format!("Simulated account {account} is listening. In another shell, run:")]);
+    console.print([
+        format!(
+            "export AWS_ENDPOINT_URL={endpoint} AWS_REGION={region} AWS_DEFAULT_REGION={region}"
+        ),
+        format!("export {credentials} AWS_EC2_METADATA_DISABLED=true"),
+    ]);
 }

@@ -1,22 +1,27 @@
-//! SIGINT, SIGTERM and SIGHUP, counted.
+//! Counts the SIGINT, SIGTERM and SIGHUP signals that the process receives.
 
 use std::io::{self, IsTerminal};
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
+/// A count of the requests to stop. Clones share the same count.
 #[derive(Clone, Default)]
-pub struct Interrupts(watch::Sender<u32>);
+pub struct Interrupts {
+    count: watch::Sender<u32>,
+}
 
 impl Interrupts {
+    /// Installs signal handlers that add to the count instead of ending the process.
     pub fn from_signals() -> Self {
         let interrupts = Self::default();
-        // Under nohup there is no terminal, and a handler would undo its ignoring of SIGHUP.
-        let on_terminal = io::stdout().is_terminal() || io::stderr().is_terminal();
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate()]
-            .into_iter()
-            .chain(on_terminal.then(SignalKind::hangup));
-        for mut signals in kinds.filter_map(|kind| signal(kind).ok()) {
+        let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate()];
+        // Under nohup there is no terminal, and a handler would stop SIGHUP from being ignored.
+        if io::stdout().is_terminal() || io::stderr().is_terminal() {
+            kinds.push(SignalKind::hangup());
+        }
+        for kind in kinds {
+            let Ok(mut signals) = signal(kind) else { continue };
             let interrupts = interrupts.clone();
             tokio::spawn(async move {
                 while signals.recv().await.is_some() {
@@ -27,20 +32,22 @@ impl Interrupts {
         interrupts
     }
 
+    /// Records one interrupt.
     pub fn raise(&self) {
-        self.0.send_modify(|count| *count += 1);
+        self.count.send_modify(|count| *count += 1);
     }
 
-    /// Ready once there have been `n`.
-    pub async fn nth(&self, n: u32) {
-        self.0.subscribe().wait_for(|count| *count >= n).await.ok();
+    /// Waits until there have been at least `total` interrupts, including earlier ones.
+    pub async fn wait_for(&self, total: u32) {
+        self.count.subscribe().wait_for(|count| *count >= total).await.ok();
     }
 
-    /// `None` if a signal comes before `work` is done.
-    pub async fn unless_raised<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    /// Runs `work` and returns its output. If an interrupt comes first, cancels `work` and
+    /// returns `None`.
+    pub async fn run_unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
-            done = work => Some(done),
-            () = self.nth(1) => None,
+            output = work => Some(output),
+            () = self.wait_for(1) => None,
         }
     }
 }

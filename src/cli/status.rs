@@ -1,150 +1,126 @@
-//! `status`, `list` and `report`, which change nothing.
+//! The read-only commands `status`, `list` and `report`.
 
 use tokio::time::sleep;
 
+use super::flags::StatusFlags;
 use super::{Exit, Invocation};
 use crate::context::Progress;
 use crate::domain::{ErrorKind, Problem};
 use crate::exec::{EngineEvent, needs_approval};
 use crate::machine::State;
 use crate::query::JournalTail;
-use crate::report::{EventPrinter, Level, audit_trail, json, plain};
-use crate::store::Replay;
+use crate::report::json::{AuditTrailJson, JournalJson};
+use crate::report::plain::{self, CommandApproval};
+use crate::report::{EventPrinter, OutputFormat, audit_trail};
 use crate::view::{AuditTrail, StatusSummary};
 
-/// The flags of `status`.
-pub struct StatusFlags {
-    pub full: bool,
-    pub offline: bool,
-}
-
 impl Invocation<'_> {
-    pub async fn status(
-        &mut self,
-        id: Option<&str>,
-        StatusFlags { full, offline }: StatusFlags,
-    ) -> Result<Exit, Problem> {
-        let entry = self.find_or_latest(id, "status").await?;
-        let (rotation, commands, now) =
-            (entry.rotation.clone()?, &self.host.commands, self.host.clock.now());
-        let is_moving = entry.state().is_some_and(State::is_moving);
-        let aws = if offline || is_moving { None } else { self.check_aws(&rotation).await };
-        let briefing = StatusSummary::of(&rotation, entry.holder.is_some()).checked(aws.as_ref());
-        match (self.json, full) {
-            (true, _) => self.console.json(&json::entry(&entry, aws.as_ref(), commands, now)),
-            (false, false) => self.console.result(plain::status(
-                &briefing,
-                entry.holder.as_ref(),
-                needs_approval(&self.host.trust, &self.host.operator.user, &rotation),
-                commands,
-                now,
-            )),
-            (false, true) => {
-                self.console.result(plain::briefing(&briefing, commands));
-                self.console
-                    .result([format!("Who:   {}", briefing.people(entry.holder.as_ref(), now))]);
-            }
+    /// Runs `changeover status`: prints the status of a rotation and the next steps.
+    pub async fn status(&mut self, id: Option<&str>, flags: StatusFlags) -> Result<Exit, Problem> {
+        let journal = self.find_journal_or_latest(id, "status").await?;
+        let rotation = journal.rotation.clone()?;
+        let lock_holder = journal.holder.as_ref();
+        let commands = &self.host.commands;
+        let now = self.host.clock.now();
+        let is_running = journal.state().is_some_and(State::is_moving);
+        let live_state =
+            if flags.offline || is_running { None } else { self.read_live_state(&rotation).await };
+
+        if self.format == OutputFormat::Json {
+            let document = JournalJson::new(&journal, live_state.as_ref(), commands, now);
+            self.console.print_json(&document);
+            return Ok(Exit::Done);
+        }
+        let summary =
+            StatusSummary::of(&rotation, lock_holder.is_some()).checked(live_state.as_ref());
+        if flags.full {
+            self.console.print(plain::full_status(&summary, commands));
+            self.console.print([format!("Who:   {}", summary.people(lock_holder, now))]);
+        } else {
+            let approval = if needs_approval(&self.host.trust, &self.host.operator.user, &rotation)
+            {
+                CommandApproval::Required
+            } else {
+                CommandApproval::NotRequired
+            };
+            self.console.print(plain::short_status(&summary, lock_holder, approval, commands, now));
         }
         Ok(Exit::Done)
     }
 
-    pub async fn follow(&mut self, id: Option<&str>) -> Result<Exit, Problem> {
-        let (host, meter) = (self.host, Progress::default());
-        let mut onlooker = JournalTail::new(
-            host.store.clone(),
-            &self.find_or_latest(id, "status").await?.rotation?,
-        );
-        let (mut feed, mut was_cut_off) =
-            (EventPrinter::new(self.console, self.json, &meter), false);
+    /// Runs `changeover status --follow`: prints a rotation's journal as it grows, until the
+    /// rotation finishes or no process has it locked.
+    pub async fn follow_status(&mut self, id: Option<&str>) -> Result<Exit, Problem> {
+        let host = self.host;
+        let rotation = self.find_journal_or_latest(id, "status").await?.rotation?;
+        let mut tail = JournalTail::new(host.store.clone(), &rotation);
+        let mut printer = EventPrinter::new(self.console, self.format, &Progress::default());
+        let mut warned_of_outage = false;
         let exit = loop {
-            let trouble = onlooker.look().await.err();
-            while let Some(record) = onlooker.take() {
-                feed.show(&onlooker.rotation, &EngineEvent::Recorded(record.clone()), record.at);
+            let poll_result = tail.look().await;
+            while let Some(record) = tail.take() {
+                printer.print(&tail.rotation, &EngineEvent::Recorded(record.clone()), record.at);
             }
-            match trouble {
-                Some(problem) if problem.kind != ErrorKind::Unavailable => return Err(problem),
-                Some(problem) if !was_cut_off => {
-                    feed.warn(
-                        &onlooker.rotation,
-                        &format!("Still trying: {}", problem.in_brief()),
-                        host.clock.now(),
-                    );
-                    was_cut_off = true;
+            match poll_result {
+                Ok(_) => {
+                    if tail.holder.is_none() || tail.rotation.state().is_finished() {
+                        break Exit::Done;
+                    }
+                    warned_of_outage = false;
                 }
-                Some(_) => {}
-                None if onlooker.holder.is_none() || onlooker.rotation.state().is_finished() => {
-                    break Exit::Done;
+                Err(problem) if problem.kind == ErrorKind::Unavailable => {
+                    if !warned_of_outage {
+                        let warning = format!("Retrying after an error: {}", problem.in_brief());
+                        printer.warn(&tail.rotation, &warning, host.clock.now());
+                        warned_of_outage = true;
+                    }
                 }
-                None => was_cut_off = false,
+                Err(problem) => return Err(problem),
             }
-            if host.interrupts.unless_raised(sleep(JournalTail::PAUSE)).await.is_none() {
+            if host.interrupts.run_unless_interrupted(sleep(JournalTail::PAUSE)).await.is_none() {
                 break Exit::Interrupted;
             }
         };
-        drop(feed);
-        Ok(self.sum_up(&StatusSummary::of(&onlooker.rotation, onlooker.holder.is_some()), exit))
+        drop(printer);
+        self.print_summary(&StatusSummary::of(&tail.rotation, tail.holder.is_some()), exit);
+        Ok(exit)
     }
 
+    /// Runs `changeover report`: prints the audit trail of a rotation as Markdown or JSON.
     pub async fn report(&mut self, id: Option<&str>) -> Result<Exit, Problem> {
-        let entry = self.find_or_latest(id, "report").await?;
-        let Replay { rotation, records, .. } = self.host.store.read(&entry.id).await?;
-        let (briefing, dossier) = (
-            StatusSummary::of(&rotation, entry.holder.is_some()),
-            AuditTrail::of(&rotation.header, &records),
-        );
-        match self.json {
-            true => {
-                self.console.json(&audit_trail::document(&briefing, &dossier, &self.host.commands))
+        let journal = self.find_journal_or_latest(id, "report").await?;
+        let replay = self.host.store.read(&journal.id).await?;
+        let summary = StatusSummary::of(&replay.rotation, journal.holder.is_some());
+        let trail = AuditTrail::of(&replay.rotation.header, &replay.records);
+        let commands = &self.host.commands;
+        match self.format {
+            OutputFormat::Json => {
+                self.console.print_json(&AuditTrailJson::new(&summary, &trail, commands));
             }
-            false => {
-                self.console.result(audit_trail::markdown(&briefing, &dossier, &self.host.commands))
+            OutputFormat::Text => {
+                self.console.print(audit_trail::markdown(&summary, &trail, commands));
             }
         }
         Ok(Exit::Done)
     }
 
-    /// In GitHub Actions, after a command that drove a rotation.
-    pub async fn tell_the_workflow(&mut self) {
-        let (Some(actions), Some((rotation, exit))) =
-            (self.console.actions.clone(), &self.concluded)
-        else {
-            return;
-        };
-        let (briefing, commands) = (StatusSummary::of(rotation, false), &self.host.commands);
-        let level = if *exit == Exit::Done { Level::Notice } else { Level::Error };
-        self.console.annotate(level, &plain::briefing(&briefing, commands));
-        let records =
-            self.host.store.read(rotation.id()).await.map(|it| it.records).unwrap_or_default();
-        let summary =
-            audit_trail::markdown(&briefing, &AuditTrail::of(&rotation.header, &records), commands);
-        if let Err(error) =
-            actions.publish(&summary, &[("id", rotation.id()), ("state", briefing.state.word())])
-        {
-            self.console.annotate(
-                Level::Warning,
-                &[format!("The summary or the outputs could not be written: {error}")],
-            );
-        }
-    }
-
+    /// Runs `changeover list`: lists every rotation, and explains each unreadable journal.
     pub async fn list(&mut self) -> Result<Exit, Problem> {
-        let entries = self.host.store.list().await?;
-        match &entries[..] {
-            _ if self.json => self.console.json(
-                &entries
-                    .iter()
-                    .map(|it| json::entry(it, None, &self.host.commands, self.host.clock.now()))
-                    .collect(),
-            ),
-            [] => self.console.aside(["There is no rotation yet.".into()]),
-            _ => self.console.result(plain::entries(&entries, self.host.clock.now())),
-        }
-        self.console.aside(
-            entries
+        let journals = self.host.store.list().await?;
+        let now = self.host.clock.now();
+        if self.format == OutputFormat::Json {
+            let document: Vec<_> = journals
                 .iter()
-                .filter_map(|entry| entry.rotation.as_ref().err())
-                .flat_map(plain::problem),
-        );
+                .map(|journal| JournalJson::new(journal, None, &self.host.commands, now))
+                .collect();
+            self.console.print_json(&document);
+        } else if journals.is_empty() {
+            self.console.eprint(["There are no rotations yet.".into()]);
+        } else {
+            self.console.print(plain::rotation_list(&journals, now));
+        }
+        let problems = journals.iter().filter_map(|journal| journal.rotation.as_ref().err());
+        self.console.eprint(problems.flat_map(plain::problem));
         Ok(Exit::Done)
     }
 }

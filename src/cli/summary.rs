@@ -1,50 +1,99 @@
-//! The summary that ends a command.
+//! The summary that a command prints when it ends, and its copy for GitHub Actions.
 
 use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::{Exit, Invocation};
+use super::{Exit, Invocation, logging};
 use crate::exec::LiveState;
 use crate::machine::Rotation;
-use crate::report::{json, plain};
-use crate::view::StatusSummary;
+use crate::report::json::{Event, StatusJson};
+use crate::report::{AnnotationLevel, OutputFormat, audit_trail, plain};
+use crate::view::{AuditTrail, StatusSummary};
 
-/// How long a summary waits for AWS before it falls back on the journal.
-const CHECK_LIMIT: Duration = Duration::from_secs(3);
+/// How long a summary waits for AWS before it relies on the journal alone.
+const LIVE_STATE_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Invocation<'_> {
-    /// What AWS shows about `rotation`, if that can be read at once.
-    pub async fn check_aws(&self, rotation: &Rotation) -> Option<LiveState> {
-        let checking = async {
-            let context = match self.context.get() {
+    /// Reads the current state of the rotation's services from AWS. Returns `None` if that fails,
+    /// times out or is interrupted.
+    pub async fn read_live_state(&self, rotation: &Rotation) -> Option<LiveState> {
+        let read = async {
+            let context = match self.first_context.get() {
                 Some(context) => context.clone(),
                 None => {
-                    self.host.connect_in(Some(rotation.header.account.region.clone())).await.ok()?
+                    let region = rotation.header.account.region.clone();
+                    self.host.connect_with_region(Some(region)).await.ok()?
                 }
             };
             LiveState::check(&context, rotation).await
         };
-        self.host.interrupts.unless_raised(timeout(CHECK_LIMIT, checking)).await?.ok()?
+        let read_in_time = timeout(LIVE_STATE_TIMEOUT, read);
+        self.host.interrupts.run_unless_interrupted(read_in_time).await?.ok()?
     }
 
-    /// Ends a command that has driven `rotation`, or found nothing to do for it.
-    pub async fn conclude(&mut self, rotation: &Rotation, exit: Exit) -> Exit {
-        self.concluded = Some((rotation.clone(), exit));
-        let aws = self.check_aws(rotation).await;
-        self.sum_up(&StatusSummary::of(rotation, false).checked(aws.as_ref()), exit)
+    /// Ends a command that worked on `rotation`: checks AWS, prints the summary and returns `exit`.
+    pub async fn finish_with_summary(&mut self, rotation: &Rotation, exit: Exit) -> Exit {
+        self.final_rotation = Some((rotation.clone(), exit));
+        let live_state = self.read_live_state(rotation).await;
+        let is_locked = false;
+        let summary = StatusSummary::of(rotation, is_locked).checked(live_state.as_ref());
+        if exit != Exit::Done
+            && let Some(problem) = summary.problem()
+        {
+            logging::log_problem(problem);
+        }
+        self.print_summary(&summary, exit);
+        exit
     }
 
-    /// Prints the closing summary, with the commands that the operator can run next.
-    pub fn sum_up(&mut self, briefing: &StatusSummary, exit: Exit) -> Exit {
-        if self.json {
-            let mut event = json::briefing(briefing, &self.host.commands);
-            event["exit"] = (exit as u8).into();
-            event["at"] = self.host.clock.now().to_string().into();
-            self.console.event("end", event);
-        } else {
-            self.console.result(plain::briefing(briefing, &self.host.commands));
+    /// Ends a command that had nothing to do: prints `message` and returns success.
+    pub fn finish_unchanged(&mut self, message: &str) -> Exit {
+        let exit = Exit::Done;
+        let message = message.to_owned();
+        match self.format {
+            OutputFormat::Json => {
+                self.console.print_event(Event::Unchanged { message, exit: exit.into() });
+            }
+            OutputFormat::Text => self.console.print([message]),
         }
         exit
+    }
+
+    /// Prints the final status of a rotation, with the commands that the operator can run next.
+    pub fn print_summary(&mut self, summary: &StatusSummary, exit: Exit) {
+        let commands = &self.host.commands;
+        match self.format {
+            OutputFormat::Json => self.console.print_event(Event::End {
+                at: self.host.clock.now().into(),
+                exit: exit.into(),
+                status: Box::new(StatusJson::new(summary, commands)),
+            }),
+            OutputFormat::Text => self.console.print(plain::full_status(summary, commands)),
+        }
+    }
+
+    /// Reports the command's rotation as an annotation, a step summary and step outputs.
+    ///
+    /// Does nothing outside GitHub Actions, or if the command did not work on a rotation.
+    pub async fn publish_to_github_actions(&mut self) {
+        let Some(github_actions) = self.console.actions.clone() else { return };
+        let Some((rotation, exit)) = &self.final_rotation else { return };
+        let is_locked = false;
+        let summary = StatusSummary::of(rotation, is_locked);
+        let commands = &self.host.commands;
+        let level =
+            if *exit == Exit::Done { AnnotationLevel::Notice } else { AnnotationLevel::Error };
+        self.console.annotate(level, &plain::full_status(&summary, commands));
+
+        let replay = self.host.store.read(rotation.id()).await;
+        let records = replay.map(|replay| replay.records).unwrap_or_default();
+        let trail = AuditTrail::of(&rotation.header, &records);
+        let report = audit_trail::markdown(&summary, &trail, commands);
+        let outputs = [("id", rotation.id()), ("state", summary.state.word())];
+        if let Err(error) = github_actions.publish(&report, &outputs) {
+            let warning = format!("Could not write the step summary or the step outputs: {error}");
+            self.console.annotate(AnnotationLevel::Warning, &[warning]);
+        }
     }
 }

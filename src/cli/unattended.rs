@@ -1,119 +1,156 @@
-//! The front end for `--yes`: flags decide, and the story is printed as it happens.
+//! Runs a rotation without the TUI (`--yes`). The flags give every approval in advance.
+
+use std::io;
 
 use super::args::OnFailure;
-use super::{Exit, Invocation};
+use super::{Exit, Invocation, logging};
 use crate::context::Context;
 use crate::domain::{ErrorKind, Problem};
 use crate::exec::{EngineCommand, EngineEvent, GoalRequest, Session};
 use crate::input::prompt;
-use crate::machine::{Consent, Goal, Step};
+use crate::machine::{Consent, Goal, Rotation, Step};
 use crate::plan::{EnteredValues, RequiredValue};
 use crate::report::{EventPrinter, plain};
 
 impl Invocation<'_> {
-    pub async fn drive(
+    /// Prints `warnings`, runs `request` until the engine stops, and prints the summary.
+    ///
+    /// Progress is printed as it happens. A question from the engine ends the run, because nobody
+    /// is there to answer it.
+    pub async fn run_unattended(
         &mut self,
         context: &Context,
         mut session: Session,
-        order: GoalRequest,
+        request: GoalRequest,
         on_failure: OnFailure,
         warnings: &[String],
     ) -> Result<Exit, Problem> {
         let host = self.host;
         let records_before = session.rotation().records();
         let mut may_roll_back = on_failure == OnFailure::Rollback;
-        let (mut refusal, mut interrupted) = (None, false);
-        let can_prompt = self.check_prompt();
-        let mut feed = EventPrinter::new(self.console, self.json, &context.meter);
-        warnings
-            .iter()
-            .for_each(|warning| feed.warn(session.rotation(), warning, host.clock.now()));
+        let mut refusal = None;
+        let mut interrupted = false;
+        let prompt_check = self.require_prompt();
+        let mut printer = EventPrinter::new(self.console, self.format, &context.meter);
+        for warning in warnings {
+            printer.warn(session.rotation(), warning, host.clock.now());
+        }
 
-        session.go(order);
+        session.go(request);
         loop {
-            let update = tokio::select! {
-                update = session.next() => update,
-                () = host.interrupts.nth(1), if !interrupted => {
+            let event = tokio::select! {
+                event = session.next() => event,
+                () = host.interrupts.wait_for(1), if !interrupted => {
                     interrupted = true;
                     session.leave();
                     continue;
                 }
             };
-            let Some(update) = update else { break };
-            feed.show(session.rotation(), &update, host.clock.now());
-            match update {
+            let Some(event) = event else { break };
+            printer.print(session.rotation(), &event, host.clock.now());
+            match event {
                 EngineEvent::Refused(problem) | EngineEvent::Asks { problem, .. } => {
-                    (refusal, may_roll_back) = (Some(problem), false)
-                }
-                EngineEvent::Idle
-                    if may_roll_back && session.rotation().may_roll_back_unasked() =>
-                {
+                    refusal = Some(problem);
                     may_roll_back = false;
-                    let back = Goal::Back { to: Step::Create, after_failure: true };
-                    let proceed = session.rotation().consent().proceed.clone();
-                    session.go(GoalRequest {
-                        consent: Consent { proceed, ..Consent::unattended() },
-                        ..back.into()
-                    });
                 }
-                EngineEvent::Idle => session.leave(),
-                EngineEvent::Wants(wanted) => {
-                    let asking = async {
-                        can_prompt.clone()?;
-                        ask(&wanted).await
+                EngineEvent::Idle => {
+                    if may_roll_back && session.rotation().may_roll_back_unasked() {
+                        may_roll_back = false;
+                        session.go(automatic_rollback(session.rotation()));
+                    } else {
+                        session.leave();
+                    }
+                }
+                EngineEvent::Wants(required) => {
+                    let ask_operator = async {
+                        prompt_check.clone()?;
+                        prompt_for_each(&required).await
                     };
-                    match host.interrupts.unless_raised(asking).await {
+                    match host.interrupts.run_unless_interrupted(ask_operator).await {
                         Some(Ok(Some(values))) => session.decide(EngineCommand::Supply(values)),
-                        unanswered => {
-                            refusal = unanswered.and_then(Result::err);
+                        Some(Err(problem)) => {
+                            refusal = Some(problem);
+                            session.leave();
+                        }
+                        // The operator canceled the prompt, or a signal arrived.
+                        Some(Ok(None)) | None => {
+                            refusal = None;
                             session.leave();
                         }
                     }
                 }
-                _ => {}
+                EngineEvent::Recorded(_)
+                | EngineEvent::Doing(_)
+                | EngineEvent::Notice(_)
+                | EngineEvent::Seen(_)
+                | EngineEvent::Previewed(_)
+                | EngineEvent::Refreshed(_)
+                | EngineEvent::Output { .. } => {}
             }
         }
-        drop(feed);
+        drop(printer);
 
         let rotation = session.rotation();
+        let journal_unchanged = rotation.records() == records_before;
+        let recorded_problem = rotation.stop().and_then(|stop| stop.problem());
         let exit = match refusal {
-            Some(problem) if rotation.records() == records_before => return Err(problem),
-            Some(problem) if rotation.stop().and_then(|stop| stop.problem()) == Some(&problem) => {
-                Exit::after(rotation)
-            }
+            Some(problem) if journal_unchanged => return Err(problem),
+            // The summary shows a problem that is in the journal, so it is not printed here.
+            Some(problem) if recorded_problem == Some(&problem) => Exit::after(rotation),
             Some(problem) => {
-                self.console.aside(plain::problem(&problem));
+                logging::log_problem(&problem);
+                self.console.eprint(plain::problem(&problem));
                 Exit::Stopped
             }
-            None if interrupted && rotation.records() == records_before => Exit::Interrupted,
+            None if interrupted && journal_unchanged => Exit::Interrupted,
             None => Exit::after(rotation),
         };
-        Ok(self.conclude(rotation, exit).await)
+        Ok(self.finish_with_summary(rotation, exit).await)
     }
 
-    pub fn check_prompt(&self) -> Result<(), Problem> {
-        match self.console.can_prompt {
-            true => Ok(()),
-            false => Err(ErrorKind::Input
-                .problem("a value has to be typed, and there is no terminal")
-                .next("Run this in a terminal, or give the value with --values FILE.")),
+    /// Fails if there is no terminal on which the operator can type a value.
+    pub fn require_prompt(&self) -> Result<(), Problem> {
+        if self.console.can_prompt {
+            return Ok(());
         }
+        Err(ErrorKind::Input
+            .problem("a value must be typed at a prompt, but there is no terminal")
+            .next("Run this in a terminal, or supply the value with --values FILE."))
     }
 
-    /// `None` if the operator gives up.
-    pub async fn ask(&self, wanted: &[RequiredValue]) -> Result<Option<EnteredValues>, Problem> {
-        self.host.interrupts.unless_raised(ask(wanted)).await.unwrap_or(Ok(None))
+    /// Prompts for each value. Returns `None` if the operator cancels or a signal arrives.
+    pub async fn prompt_for_values(
+        &self,
+        required: &[RequiredValue],
+    ) -> Result<Option<EnteredValues>, Problem> {
+        let answers = self.host.interrupts.run_unless_interrupted(prompt_for_each(required)).await;
+        answers.unwrap_or(Ok(None))
     }
 }
 
-async fn ask(wanted: &[RequiredValue]) -> Result<Option<EnteredValues>, Problem> {
+/// Returns the request that undoes all of `rotation` after a failure.
+fn automatic_rollback(rotation: &Rotation) -> GoalRequest {
+    let goal = Goal::Back { to: Step::Create, after_failure: true };
+    // `--continue` also applies to the CodeDeploy deployments of the rollback.
+    let consent = Consent { proceed: rotation.consent().proceed.clone(), ..Consent::unattended() };
+    GoalRequest { consent, ..goal.into() }
+}
+
+/// Prompts for each value in turn. Returns `None` if the operator cancels.
+async fn prompt_for_each(required: &[RequiredValue]) -> Result<Option<EnteredValues>, Problem> {
     let mut values = EnteredValues::new();
-    for RequiredValue { variable, tier } in wanted {
-        let typed = prompt(variable, *tier).await.map_err(|error| {
-            ErrorKind::Error.problem("cannot read from the terminal").because(error.to_string())
-        })?;
-        let Some(value) = typed else { return Ok(None) };
-        values.insert(variable.clone(), value);
+    for input in required {
+        let answer = prompt(&input.variable, input.tier).await.map_err(terminal_problem)?;
+        let Some(value) = answer else { return Ok(None) };
+        values.insert(input.variable.clone(), value);
     }
     Ok(Some(values))
+}
+
+/// Converts an error from a prompt to a problem.
+pub fn terminal_problem(error: io::Error) -> Problem {
+    ErrorKind::Error
+        .problem("cannot read from the terminal")
+        .because(error.to_string())
+        .with_source(error)
 }

@@ -1,90 +1,133 @@
-//! The two output streams. Every line is made inert here, and a reader that has gone away is no
-//! reason to stop a rotation.
+//! Writes to standard output and standard error.
+//!
+//! Control characters in every line are replaced, because much of the text comes from AWS. Write
+//! errors are ignored, because a closed pipe must not stop a rotation.
 
 use std::io::{self, IsTerminal, Write};
 
-use serde_json::Value;
+use serde::Serialize;
 
-use super::github_actions::{GitHubActions, Level, annotation, disarm};
+use super::github_actions::{
+    AnnotationLevel, GitHubActions, escape_workflow_commands, format_annotation,
+};
+use super::json::{Event, EventLine};
 use crate::domain::text::{inert, is_active};
 
-/// Of `assets/events.schema.json`.
-const EVENTS_VERSION: u32 = 1;
+/// The format in which a command prints its results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutputFormat {
+    /// Text for people to read.
+    Text,
+    /// JSON, selected with `--json`.
+    Json,
+}
 
+/// The output streams of a command, and what the terminal behind them supports.
 pub struct Console {
-    out: Box<dyn Write + Send>,
-    err: Box<dyn Write + Send>,
-    /// A person can answer a prompt.
+    stdout: Box<dyn Write + Send>,
+    stderr: Box<dyn Write + Send>,
+    /// Whether there is a terminal on which the operator can answer a prompt.
     pub can_prompt: bool,
-    /// The TUI can run.
-    pub has_screen: bool,
-    /// Standard error can show a line that changes.
-    pub shows_progress: bool,
+    /// Whether there is a terminal on which the TUI can run.
+    pub supports_tui: bool,
+    /// Whether standard error can show a progress line that updates in place.
+    pub supports_spinner: bool,
+    /// The files of the workflow step, when running in GitHub Actions.
+    // @rename github_actions
     pub actions: Option<GitHubActions>,
 }
 
 impl Console {
-    pub fn standard() -> Self {
-        let capable = std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+    /// Creates a console on the standard streams of this process.
+    pub fn from_process() -> Self {
+        let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
         Self {
             can_prompt: io::stdin().is_terminal() && io::stderr().is_terminal(),
-            has_screen: capable && io::stdin().is_terminal() && io::stdout().is_terminal(),
-            shows_progress: capable && io::stderr().is_terminal(),
+            supports_tui: !is_dumb && io::stdin().is_terminal() && io::stdout().is_terminal(),
+            supports_spinner: !is_dumb && io::stderr().is_terminal(),
             actions: GitHubActions::detect(),
             ..Self::piped(io::stdout(), io::stderr())
         }
     }
 
-    pub fn piped(out: impl Write + Send + 'static, err: impl Write + Send + 'static) -> Self {
+    /// Creates a console that writes to the given streams and has no terminal.
+    pub fn piped(stdout: impl Write + Send + 'static, stderr: impl Write + Send + 'static) -> Self {
         Self {
-            out: Box::new(out),
-            err: Box::new(err),
+            stdout: Box::new(stdout),
+            stderr: Box::new(stderr),
             can_prompt: false,
-            has_screen: false,
-            shows_progress: false,
+            supports_tui: false,
+            supports_spinner: false,
             actions: None,
         }
     }
 
-    pub fn result(&mut self, lines: impl IntoIterator<Item = String>) {
-        write_lines(&mut self.out, lines, self.actions.is_some());
+    /// Prints the result of a command to standard output.
+    pub fn print(&mut self, lines: impl IntoIterator<Item = String>) {
+        let text = self.sanitize(lines);
+        write_and_flush(&mut self.stdout, text.as_bytes()).ok();
     }
 
-    pub fn aside(&mut self, lines: impl IntoIterator<Item = String>) {
-        write_lines(&mut self.err, lines, self.actions.is_some());
+    /// Prints progress, warnings or errors to standard error.
+    pub fn eprint(&mut self, lines: impl IntoIterator<Item = String>) {
+        let text = self.sanitize(lines);
+        write_and_flush(&mut self.stderr, text.as_bytes()).ok();
     }
 
-    /// Only in GitHub Actions, whose runner reads standard error too.
-    pub fn annotate(&mut self, level: Level, lines: &[String]) {
-        write_lines(&mut self.err, self.actions.iter().map(|_| annotation(level, lines)), false);
+    /// Creates a GitHub Actions annotation. Does nothing outside GitHub Actions.
+    ///
+    /// The runner also reads standard error, so this leaves standard output free for results.
+    pub fn annotate(&mut self, level: AnnotationLevel, lines: &[String]) {
+        if self.actions.is_some() {
+            let command = format!("{}\n", format_annotation(level, lines).trim_end());
+            write_and_flush(&mut self.stderr, command.as_bytes()).ok();
+        }
     }
 
-    /// Bytes that are meant for a file, exactly as they are.
-    pub fn file(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.out.write_all(bytes).and_then(|()| self.out.flush())
+    /// Writes the contents of a file to standard output, unchanged.
+    pub fn write_raw(&mut self, bytes: &[u8]) -> io::Result<()> {
+        write_and_flush(&mut self.stdout, bytes)
     }
 
-    pub fn event(&mut self, name: &str, mut fields: Value) {
-        (fields["event"], fields["schema"]) = (name.into(), EVENTS_VERSION.into());
-        self.json(&fields);
+    /// Prints an event to standard output as one line of JSON.
+    pub fn print_event(&mut self, event: Event) {
+        self.print_json(&EventLine::from(event));
     }
 
-    /// One line. JSON escapes only some control characters by itself; this escapes the rest.
-    pub fn json(&mut self, document: &Value) {
+    /// Prints a document to standard output as one line of JSON, with its keys sorted.
+    pub fn print_json(&mut self, document: &impl Serialize) {
+        // Converting to a `Value` is what sorts the keys.
+        let value = serde_json::to_value(document).expect("all map keys are strings");
         let mut line = String::new();
-        for c in document.to_string().chars() {
-            match is_active(c) {
-                true => line.push_str(&format!("\\u{:04x}", u32::from(c))),
-                false => line.push(c),
+        // serde_json escapes only some control characters. Escaping the rest keeps them from being
+        // replaced when the line is sanitized.
+        for character in value.to_string().chars() {
+            if is_active(character) {
+                line.push_str(&format!("\\u{:04x}", u32::from(character)));
+            } else {
+                line.push(character);
             }
         }
-        self.result([line.replace("##[", "#\\u0023[")]);
+        // For the same reason, escape what GitHub Actions would take for a workflow command.
+        self.print([line.replace("##[", "#\\u0023[")]);
+    }
+
+    /// Joins `lines` into text that cannot control the terminal or the GitHub Actions runner.
+    fn sanitize(&self, lines: impl IntoIterator<Item = String>) -> String {
+        let mut text = String::new();
+        for line in lines {
+            let mut line = inert(line.trim_end());
+            if self.actions.is_some() {
+                line = escape_workflow_commands(&line);
+            }
+            text.push_str(&line);
+            text.push('\n');
+        }
+        text
     }
 }
 
-fn write_lines(stream: &mut dyn Write, lines: impl IntoIterator<Item = String>, in_actions: bool) {
-    let lines = lines.into_iter().map(|line| inert(line.trim_end()));
-    let text: String =
-        lines.map(|line| if in_actions { disarm(&line) } else { line } + "\n").collect();
-    stream.write_all(text.as_bytes()).and_then(|()| stream.flush()).ok();
+fn write_and_flush(stream: &mut dyn Write, bytes: &[u8]) -> io::Result<()> {
+    stream.write_all(bytes)?;
+    stream.flush()
 }

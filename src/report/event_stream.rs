@@ -1,104 +1,57 @@
-//! A running rotation's updates as lines: plain ones, or one JSON event each.
+//! Prints the progress of a running rotation, as lines of text or as JSON events.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
-use super::{Console, Level, Spinner, json, plain};
+use super::json::{self, ProblemJson, ProgressFields};
+use super::{AnnotationLevel, Console, OutputFormat, Spinner, plain};
 use crate::context::Progress;
 use crate::domain::ServiceRef;
 use crate::domain::text::{between, span};
+use crate::domain::verdict::Verdict;
 use crate::exec::{Activity, EngineEvent, WatchView};
-use crate::machine::{Event, Outcome, Resource, Rotation};
-use crate::view::{Line, Surface, Tone, describe_wait, narrate};
+use crate::machine::{Event, Outcome, Resource, Rotation, Step};
+use crate::view::{Tone, describe_wait, narrate};
 
-/// A log gets a line on the watch at least this often, even when nothing changes.
-const HEARTBEAT: Duration = Duration::from_secs(30);
+/// How often the status of a watch is printed again when it has not changed.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30);
 
+/// Prints the events of the engine as they arrive.
 pub struct EventPrinter<'a> {
     console: &'a mut Console,
-    json: bool,
+    format: OutputFormat,
     spinner: Spinner,
-    /// The last line on each service's watch, and when it was printed.
-    printed: BTreeMap<ServiceRef, (String, Timestamp)>,
+    last_watch_status: BTreeMap<ServiceRef, PrintedStatus>,
+}
+
+/// The status of a watch, and when it was printed.
+struct PrintedStatus {
+    text: String,
+    at: Timestamp,
 }
 
 impl<'a> EventPrinter<'a> {
-    pub fn new(console: &'a mut Console, json: bool, meter: &Progress) -> Self {
-        Self { spinner: Spinner::new(console, meter), console, json, printed: BTreeMap::new() }
+    /// Creates a printer. On a terminal, its spinner shows `progress` during a search.
+    pub fn new(console: &'a mut Console, format: OutputFormat, progress: &Progress) -> Self {
+        let spinner = Spinner::new(console, progress);
+        Self { console, format, spinner, last_watch_status: BTreeMap::new() }
     }
 
-    pub fn show(&mut self, rotation: &Rotation, update: &EngineEvent, now: Timestamp) {
-        let mut emit = |name: &str, lines: Vec<String>, fields: Value| {
-            self.emit(rotation, now, name, lines, fields)
-        };
-        match update {
-            EngineEvent::Recorded(record) => {
-                let Some(line) = narrate(rotation, &record.event) else { return };
-                match &record.event {
-                    Event::Finished { outcome: Outcome::Judged(verdict), key } => {
-                        let service = match &key.slot.resource {
-                            Resource::Service(it) | Resource::Return(it) => Some(it.to_string()),
-                            _ => None,
-                        };
-                        let mut lines = vec![line.text];
-                        let problem = rotation
-                            .stop()
-                            .and_then(|stop| stop.problem())
-                            .filter(|_| verdict.has_failed());
-                        lines.extend(
-                            problem
-                                .into_iter()
-                                .flat_map(|it| Line::of_problem(it, Surface::Cli))
-                                .skip(1)
-                                .map(|it| format!("  {}", it.text)),
-                        );
-                        emit(
-                            "verdict",
-                            lines,
-                            json!({"service": service, "verdict": verdict.word(), "step": "watch", "problem": problem.map(json::problem)}),
-                        );
-                    }
-                    Event::Finished { key, .. } => {
-                        emit("done", vec![line.text], json!({"step": key.slot.step}))
-                    }
-                    Event::Undone { key, .. } => {
-                        emit("undone", vec![line.text], json!({"step": key.slot.step}))
-                    }
-                    Event::Searched { evidence } => {
-                        emit("searched", vec![plain::line(&line)], json::evidence(evidence))
-                    }
-                    _ => emit("state", vec![line.text], json!({})),
-                }
-            }
-            EngineEvent::Notice(text) => emit(
-                "notice",
-                vec![plain::line(&Tone::Warning.says(text))],
-                json!({"message": text}),
-            ),
+    /// Prints `event`, or shows it on the spinner. `rotation` must already include the event.
+    pub fn print(&mut self, rotation: &Rotation, event: &EngineEvent, now: Timestamp) {
+        match event {
+            EngineEvent::Recorded(record) => self.print_record(rotation, &record.event, now),
+            EngineEvent::Notice(text) => self.warn(rotation, text, now),
             EngineEvent::Output { title, lines } => {
-                let quoted = lines.iter().map(|line| format!("  | {line}"));
-                emit(
-                    "output",
-                    [title.clone()].into_iter().chain(quoted).collect(),
-                    json!({"lines": lines}),
-                );
+                let mut text = vec![title.clone()];
+                text.extend(lines.iter().map(|line| format!("  | {line}")));
+                let progress = ProgressFields::new(rotation, now, title);
+                self.emit(now, &text, json::Event::Output { progress, lines: lines.clone() });
             }
-            EngineEvent::Doing(Activity { text, until: Some(until) }) => {
-                emit(
-                    "waiting",
-                    vec![format!(
-                        "{text} ({} left)",
-                        span(between(now, *until) + Duration::from_millis(999))
-                    )],
-                    json!({"until": until}),
-                );
-                self.spinner.show(text);
-            }
-            EngineEvent::Doing(Activity { text, until: None }) => self.spinner.show(text),
-            EngineEvent::Seen(view) => self.show_watch(rotation, view),
+            EngineEvent::Doing(activity) => self.print_activity(rotation, activity, now),
+            EngineEvent::Seen(watch) => self.print_watch(rotation, watch),
             EngineEvent::Wants(_) | EngineEvent::Idle => self.spinner.clear(),
             EngineEvent::Refused(_)
             | EngineEvent::Asks { .. }
@@ -107,53 +60,119 @@ impl<'a> EventPrinter<'a> {
         }
     }
 
-    pub fn warn(&mut self, rotation: &Rotation, text: &str, now: Timestamp) {
-        self.show(rotation, &EngineEvent::Notice(text.into()), now);
+    /// Prints a warning. In GitHub Actions, it also becomes an annotation.
+    pub fn warn(&mut self, rotation: &Rotation, warning: &str, now: Timestamp) {
+        let text = [plain::line(&Tone::Warning.says(warning))];
+        self.console.annotate(AnnotationLevel::Warning, &text);
+        let progress = ProgressFields::new(rotation, now, warning);
+        self.emit(now, &text, json::Event::Notice { progress });
     }
 
-    fn show_watch(&mut self, rotation: &Rotation, view: &WatchView) {
-        let (assessment, now, service) = (&view.assessment, view.seen.at, &view.seen.service.id);
-        let which =
-            if rotation.targets().len() > 1 { format!("{service}: ") } else { String::new() };
-        let wait = format!("{which}{}", describe_wait(view));
-        let clock = format!("{} of {}", span(assessment.elapsed), span(assessment.timeout));
-        self.spinner.show(&format!("[{clock}] {which}{}", assessment.outstanding(view.returning)));
-        let news = self
-            .printed
-            .get(service)
-            .is_none_or(|(last, at)| *last != wait || between(*at, now) >= HEARTBEAT);
-        if news && assessment.verdict.is_none() {
-            self.printed.insert(service.clone(), (wait.clone(), now));
-            let fields = json!({"service": service.to_string(), "checklist": json::checklist(&assessment.checklist)});
-            self.emit(rotation, now, "watch", vec![wait], fields);
-        }
+    /// Prints an event from the journal, unless it is one that the timeline leaves out.
+    fn print_record(&mut self, rotation: &Rotation, event: &Event, now: Timestamp) {
+        let Some(line) = narrate(rotation, event) else { return };
+        let message = match event {
+            Event::Searched { .. } => plain::line(&line),
+            _ => line.text,
+        };
+        let progress = ProgressFields::new(rotation, now, &message);
+        let json_event = match event {
+            Event::Finished { outcome: Outcome::Judged(verdict), key } => {
+                return self.print_verdict(rotation, &key.slot.resource, verdict, message, now);
+            }
+            Event::Finished { key, .. } => {
+                json::Event::Done { progress: progress.with_step(key.slot.step) }
+            }
+            Event::Undone { key, .. } => {
+                json::Event::Undone { progress: progress.with_step(key.slot.step) }
+            }
+            Event::Searched { evidence } => {
+                json::Event::Searched { progress, search: evidence.into() }
+            }
+            _ => json::Event::State { progress },
+        };
+        self.emit(now, &[message], json_event);
     }
 
-    fn emit(
+    /// Prints the result of a watch, with the cause and the fix if the deployment failed.
+    fn print_verdict(
         &mut self,
         rotation: &Rotation,
+        resource: &Resource,
+        verdict: &Verdict,
+        message: String,
         now: Timestamp,
-        name: &str,
-        lines: Vec<String>,
-        fields: Value,
     ) {
-        if name == "notice" {
-            self.console.annotate(Level::Warning, &lines);
+        let service = match resource {
+            Resource::Service(service) | Resource::Return(service) => Some(service.to_string()),
+            _ => None,
+        };
+        let problem = match rotation.stop() {
+            Some(stop) if verdict.has_failed() => stop.problem(),
+            _ => None,
+        };
+        let json_event = json::Event::Verdict {
+            progress: ProgressFields::new(rotation, now, &message).with_step(Step::Watch),
+            service,
+            verdict: verdict.word(),
+            problem: problem.map(ProblemJson::from),
+        };
+        let mut text = vec![message];
+        if let Some(problem) = problem {
+            text.extend(plain::problem_details(problem).iter().map(|line| format!("  {line}")));
         }
-        if self.json {
-            let mut event = json!({
-                "at": now, "id": rotation.id(), "state": rotation.state().word(),
-                "step": rotation.step().word(), "message": lines.first(),
-            });
-            fields
-                .as_object()
-                .into_iter()
-                .flatten()
-                .for_each(|(field, value)| event[field] = value.clone());
-            return self.spinner.above(|| self.console.event(name, event));
+        self.emit(now, &text, json_event);
+    }
+
+    /// Shows what the engine is doing on the spinner. A timed wait is also printed.
+    fn print_activity(&mut self, rotation: &Rotation, activity: &Activity, now: Timestamp) {
+        if let Some(until) = activity.until {
+            // Round up to a whole second.
+            let remaining = between(now, until) + Duration::from_millis(999);
+            let message = format!("{} ({} left)", activity.text, span(remaining));
+            let progress = ProgressFields::new(rotation, now, &message);
+            self.emit(now, &[message], json::Event::Waiting { progress, until: until.into() });
         }
-        let time = now.strftime("%H:%M:%SZ");
-        self.spinner
-            .above(|| self.console.aside(lines.iter().map(|line| format!("{time}  {line}"))));
+        self.spinner.show(&activity.text);
+    }
+
+    /// Shows the status of a watch on the spinner, and prints it if it has changed or is due.
+    fn print_watch(&mut self, rotation: &Rotation, watch: &WatchView) {
+        let assessment = &watch.assessment;
+        let now = watch.seen.at;
+        let service = &watch.seen.service.id;
+        let prefix =
+            if rotation.targets().len() > 1 { format!("{service}: ") } else { String::new() };
+
+        let timer = format!("{} of {}", span(assessment.elapsed), span(assessment.timeout));
+        let pending_checks = assessment.outstanding(watch.returning);
+        self.spinner.show(&format!("[{timer}] {prefix}{pending_checks}"));
+
+        let message = format!("{prefix}{}", describe_wait(watch));
+        let is_due = match self.last_watch_status.get(service) {
+            Some(last) => last.text != message || between(last.at, now) >= HEARTBEAT_INTERVAL,
+            None => true,
+        };
+        if is_due && assessment.verdict.is_none() {
+            let printed = PrintedStatus { text: message.clone(), at: now };
+            self.last_watch_status.insert(service.clone(), printed);
+            let json_event = json::Event::Watch {
+                progress: ProgressFields::new(rotation, now, &message),
+                service: service.to_string(),
+                checklist: json::checklist(&assessment.checklist),
+            };
+            self.emit(now, &[message], json_event);
+        }
+    }
+
+    /// Prints either `text` or `json_event`, depending on the output format.
+    fn emit(&mut self, now: Timestamp, text: &[String], json_event: json::Event) {
+        self.spinner.suspend(|| match self.format {
+            OutputFormat::Json => self.console.print_event(json_event),
+            OutputFormat::Text => {
+                let time = now.strftime("%H:%M:%SZ");
+                self.console.eprint(text.iter().map(|line| format!("{time}  {line}")));
+            }
+        });
     }
 }

@@ -1,4 +1,6 @@
-//! Output without a TUI: results on standard output, progress on standard error.
+//! Output for commands that run without the TUI, as plain text, Markdown or JSON.
+//!
+//! Results go to standard output. Progress, warnings and errors go to standard error.
 
 pub mod audit_trail;
 mod console;
@@ -9,9 +11,9 @@ mod markdown;
 pub mod plain;
 mod spinner;
 
-pub use console::Console;
+pub use console::{Console, OutputFormat};
 pub use event_stream::EventPrinter;
+pub use github_actions::AnnotationLevel;
 #[cfg(test)]
 pub use github_actions::GitHubActions;
-pub use github_actions::Level;
 pub use spinner::Spinner;

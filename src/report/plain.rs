@@ -1,4 +1,4 @@
-//! Plain text.
+//! Formats results as lines of plain text.
 
 use jiff::Timestamp;
 
@@ -10,6 +10,25 @@ use crate::plan::Proposal;
 use crate::store::JournalSummary;
 use crate::view::{CommandBuilder, Line, StatusSummary, Surface, Table, Tone, describe_proposal};
 
+/// Whether a table shows the details of each row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RowDetails {
+    /// The details are printed under their row.
+    Show,
+    /// Only the rows are printed.
+    Hide,
+}
+
+/// Whether the operator has to approve a rotation's shell commands before they can run.
+#[derive(Clone, Copy)]
+pub enum CommandApproval {
+    /// The journal contains commands that this operator has not approved.
+    Required,
+    /// There are no commands, or they are already approved.
+    NotRequired,
+}
+
+/// Returns the text of `line`. A warning gets a prefix, since plain text has no color.
 pub fn line(line: &Line) -> String {
     match line.tone {
         Tone::Warning => format!("Warning: {}", line.text),
@@ -17,11 +36,19 @@ pub fn line(line: &Line) -> String {
     }
 }
 
+/// Formats an error: its summary, its cause and how to fix it.
 pub fn problem(problem: &Problem) -> Vec<String> {
-    let details = Line::of_problem(problem, Surface::Cli).into_iter().skip(1).map(|line| line.text);
-    [format!("Error: {}", problem.summary)].into_iter().chain(details).collect()
+    let mut lines = vec![format!("Error: {}", problem.summary)];
+    lines.extend(problem_details(problem));
+    lines
 }
 
+/// Formats the cause of an error and how to fix it, without the summary.
+pub fn problem_details(problem: &Problem) -> Vec<String> {
+    Line::of_problem(problem, Surface::Cli).into_iter().skip(1).map(|line| line.text).collect()
+}
+
+/// Formats what a rotation would change.
 pub fn proposal(proposal: &Proposal, account: &Account) -> Vec<String> {
     let title = format!("Plan for {}, account {account}", list(&proposal.plan.services));
     let mut lines = vec![title, String::new()];
@@ -29,130 +56,167 @@ pub fn proposal(proposal: &Proposal, account: &Account) -> Vec<String> {
     lines
 }
 
-/// `detailed` puts each row's details under it.
-pub fn report(Table { title, heading, rows, notes }: &Table, detailed: bool) -> Vec<String> {
-    let heading = heading.iter().map(|&word| word.into()).collect();
-    let cells = [heading].into_iter().chain(rows.iter().map(|row| row.cells.clone()));
-    let mut aligned = table(&Vec::from_iter(cells)).into_iter();
-    let mut lines = vec![title.clone(), String::new()];
-    lines.extend(aligned.next().filter(|_| !rows.is_empty()));
-    for (text, row) in aligned.zip(rows) {
-        lines.push(text);
-        lines.extend(row.details.iter().filter(|_| detailed).map(|it| format!("    {}", it.text)));
+/// Formats a table with its title and notes. A table with no rows has no column headings.
+pub fn titled_table(table: &Table, details: RowDetails) -> Vec<String> {
+    let mut lines = vec![table.title.clone(), String::new()];
+    if !table.rows.is_empty() {
+        let cells = table.rows.iter().map(|row| row.cells.clone());
+        let mut aligned = table_with_headings(table.heading, cells).into_iter();
+        lines.extend(aligned.next());
+        for (text, row) in aligned.zip(&table.rows) {
+            lines.push(text);
+            if details == RowDetails::Show {
+                lines.extend(row.details.iter().map(|detail| format!("    {}", detail.text)));
+            }
+        }
+        lines.push(String::new());
     }
-    lines.extend((!rows.is_empty()).then(String::new));
-    lines.extend(notes.iter().map(line));
+    lines.extend(table.notes.iter().map(line));
     lines
 }
 
-pub fn briefing(briefing: &StatusSummary, commands: &CommandBuilder) -> Vec<String> {
-    let header = &briefing.rotation.header;
-    let services = header.scope.subject();
+/// Formats the full status of a rotation, with the fix for its problem and every next step.
+pub fn full_status(summary: &StatusSummary, commands: &CommandBuilder) -> Vec<String> {
+    let header = &summary.rotation.header;
     let title = format!(
-        "Rotation {} of {services}, account {}: {}",
+        "Rotation {} of {}, account {}: {}",
         header.id,
+        header.scope.subject(),
         header.account,
-        briefing.state.word()
+        summary.state.word()
     );
-    let next = briefing.next(commands);
-    let width = next.iter().map(|it| it.purpose.len() + 1).max().unwrap_or(0);
-    let next: Vec<_> = next
+    let next_commands = summary.next(commands);
+    let width = next_commands.iter().map(|next| next.purpose.len() + 1).max().unwrap_or(0);
+    let next_steps: Vec<_> = next_commands
         .iter()
-        .map(|it| format!("{:width$} {}", format!("{}:", it.purpose), it.command))
+        .map(|next| format!("{:width$} {}", format!("{}:", next.purpose), next.command))
         .collect();
-    let lines = (briefing.lines(Surface::Cli).into_iter())
-        .chain(Line::labelled("Safe", [briefing.safety()]))
-        .chain(Line::labelled("Next", next.iter().map(String::as_str)));
-    [title].into_iter().chain(lines.map(|line| line.text)).collect()
+
+    let mut body = summary.lines(Surface::Cli);
+    body.extend(Line::labelled("Risk", [summary.safety()]));
+    body.extend(Line::labelled("Next", next_steps.iter().map(String::as_str)));
+    let mut lines = vec![title];
+    lines.extend(body.into_iter().map(|line| line.text));
+    lines
 }
 
-/// Five lines for a stranger: what happened, what is live, whether it is safe, and two ways on.
-pub fn status(
-    briefing: &StatusSummary,
-    holder: Option<&Operator>,
-    unapproved: bool,
+/// Formats the status of a rotation in at most five lines: its state, what is live in AWS, the
+/// risk of leaving it as it is, and two commands to run next.
+pub fn short_status(
+    summary: &StatusSummary,
+    lock_holder: Option<&Operator>,
+    approval: CommandApproval,
     commands: &CommandBuilder,
     now: Timestamp,
 ) -> Vec<String> {
-    const APPROVE: &str =
-        " Its commands need your approval; with --yes, that is --approve-commands.";
-    let (header, state) = (&briefing.rotation.header, briefing.state.word());
-    let problem = briefing.problem().map(|it| format!(": {} (--full has the fix)", it.in_brief()));
-    let mut next = briefing.next(commands);
-    // Going back is the second way wherever there is one.
-    if let Some(back) =
-        next.iter().position(|it| matches!(it.action, NextAction::RollBack | NextAction::Rebase))
-    {
-        next.swap(back, back.min(1));
+    let header = &summary.rotation.header;
+    let mut headline = summary.headline().text;
+    if let Some(problem) = summary.problem() {
+        headline += &format!(": {} (--full shows the fix)", problem.in_brief());
     }
-    let mut next: Vec<_> = next.into_iter().map(|it| (it.purpose, it.command)).collect();
-    next.push(("for a ticket", commands.on("report", briefing.rotation, &[])));
-    let ways = ["Next:  ", "Or:    "]
-        .iter()
-        .zip(next)
-        .map(|(label, (purpose, command))| format!("{label}{purpose}: {command}"));
-    let facts = [
+    let mut state_sentences = vec![
+        format!("{headline}."),
         format!(
-            "What:  {}{}. Rotation {} of {}, account {}, is {state}. {}",
-            briefing.headline().text,
-            problem.unwrap_or_default(),
+            "Rotation {} of {}, account {}, is {}.",
             header.id,
             header.scope.subject(),
             header.account,
-            [vec![briefing.people(holder, now)], briefing.notes()].concat().join(" ")
+            summary.state.word()
         ),
-        format!("Live:  {}", briefing.live().join(" ")),
-        format!("Safe:  {}{}", briefing.safety(), if unapproved { APPROVE } else { "" }),
+        summary.people(lock_holder, now),
     ];
-    facts.into_iter().chain(ways).collect()
+    state_sentences.extend(summary.notes());
+    let approval_notice = match approval {
+        CommandApproval::Required => {
+            " Its shell commands need your approval: with --yes, add --approve-commands."
+        }
+        CommandApproval::NotRequired => "",
+    };
+
+    let mut lines = vec![
+        format!("State: {}", state_sentences.join(" ")),
+        format!("Live:  {}", summary.live().join(" ")),
+        format!("Risk:  {}{approval_notice}", summary.safety()),
+    ];
+    for (label, next_step) in ["Next:", "Or:"].into_iter().zip(next_steps(summary, commands)) {
+        lines.push(format!("{label:<7}{next_step}"));
+    }
+    lines
 }
 
-pub fn calls(calls: &[CallRecord]) -> Vec<String> {
-    let row = |CallRecord { at, action, subject, failure, times, .. }: &CallRecord| {
+/// Returns the commands that the operator can run next, each with its purpose.
+fn next_steps(summary: &StatusSummary, commands: &CommandBuilder) -> Vec<String> {
+    let mut next_commands = summary.next(commands);
+    // The short status has room for two commands. If a rollback is possible, it is one of them.
+    let rollback_index = next_commands
+        .iter()
+        .position(|next| matches!(next.action, NextAction::RollBack | NextAction::Rebase));
+    if let Some(index) = rollback_index
+        && index > 1
+    {
+        next_commands.swap(index, 1);
+    }
+    let mut steps: Vec<_> =
+        next_commands.iter().map(|next| format!("{}: {}", next.purpose, next.command)).collect();
+    steps.push(format!("print a report: {}", commands.on("report", summary.rotation, &[])));
+    steps
+}
+
+/// Formats the table of AWS calls that `--show-calls` prints.
+pub fn aws_calls(calls: &[CallRecord]) -> Vec<String> {
+    let rows = calls.iter().map(|call| {
         vec![
-            at.strftime("%H:%M:%SZ").to_string(),
-            (*action).into(),
-            times.to_string(),
-            failure.clone().unwrap_or("ok".into()),
-            subject.clone(),
+            call.at.strftime("%H:%M:%SZ").to_string(),
+            call.action.into(),
+            call.times.to_string(),
+            call.failure.clone().unwrap_or("ok".into()),
+            call.subject.clone(),
         ]
-    };
-    headed(&["TIME", "CALL", "TIMES", "RESULT", "ON"], calls.iter().map(row))
+    });
+    table_with_headings(&["TIME", "CALL", "COUNT", "RESULT", "RESOURCE"], rows)
 }
 
-pub fn entries(entries: &[JournalSummary], now: Timestamp) -> Vec<String> {
-    let row = |entry: &JournalSummary| match (&entry.rotation, entry.state()) {
-        (Ok(rotation), Some(state)) => vec![
-            entry.id.clone(),
+/// Formats the table of rotations that `list` prints.
+pub fn rotation_list(journals: &[JournalSummary], now: Timestamp) -> Vec<String> {
+    let rows = journals.iter().map(|journal| {
+        let (Ok(rotation), Some(state)) = (&journal.rotation, journal.state()) else {
+            return vec![journal.id.clone(), "unreadable".into()];
+        };
+        let account = &rotation.header.account;
+        let age = span(between(rotation.changed_at(), now));
+        vec![
+            journal.id.clone(),
             state.word().into(),
-            StatusSummary::of(rotation, entry.holder.is_some()).waiting(now),
+            StatusSummary::of(rotation, journal.holder.is_some()).waiting(now),
             rotation.header.scope.subject(),
-            format!("{} {}", rotation.header.account.id, rotation.header.account.region),
-            format!("{} ago by {}", span(between(rotation.changed_at(), now)), rotation.driver()),
-        ],
-        _ => vec![entry.id.clone(), "unreadable".into()],
-    };
-    headed(&["ID", "STATE", "WAITING", "SERVICE", "ACCOUNT", "CHANGED"], entries.iter().map(row))
+            format!("{} {}", account.id, account.region),
+            format!("{age} ago by {}", rotation.driver()),
+        ]
+    });
+    table_with_headings(&["ID", "STATE", "PENDING", "SERVICE", "ACCOUNT", "CHANGED"], rows)
 }
 
-pub fn headed(heading: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
-    table(&Vec::from_iter(
-        [heading.iter().map(|&word| word.into()).collect()].into_iter().chain(rows),
-    ))
+/// Formats `rows` in aligned columns under a row of `headings`.
+pub fn table_with_headings(
+    headings: &[&str],
+    rows: impl Iterator<Item = Vec<String>>,
+) -> Vec<String> {
+    let mut all_rows = vec![headings.iter().map(ToString::to_string).collect()];
+    all_rows.extend(rows);
+    align_columns(&all_rows)
 }
 
-pub fn table(rows: &[Vec<String>]) -> Vec<String> {
-    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let width = |column| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|cell: &String| cell.chars().count())
-            .max()
+/// Pads the cells of `rows` so that the columns line up. Rows may differ in length.
+pub fn align_columns(rows: &[Vec<String>]) -> Vec<String> {
+    let column_count = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let mut widths = vec![0; column_count];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    let format_row = |row: &Vec<String>| {
+        row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect()
     };
-    let widths: Vec<_> = (0..columns).filter_map(width).collect();
-    rows.iter()
-        .map(|row| {
-            row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect()
-        })
-        .collect()
+    rows.iter().map(format_row).collect()
 }

@@ -1,4 +1,4 @@
-//! One changing line on standard error, with a bar while a search runs. Piped output has none.
+//! A progress line on standard error that updates in place.
 
 use std::fmt;
 use std::time::Duration;
@@ -10,38 +10,54 @@ use crate::context::Progress;
 use crate::domain::text::inert;
 use crate::view::progress_bar;
 
-pub struct Spinner(ProgressBar);
+const TICK_INTERVAL: Duration = Duration::from_millis(120);
+
+/// A spinner and a message, with a progress bar while a search runs.
+///
+/// It shows nothing unless standard error is a terminal, and it erases itself when dropped.
+pub struct Spinner {
+    line: ProgressBar,
+}
 
 impl Spinner {
-    pub fn new(console: &Console, meter: &Progress) -> Self {
-        let line =
-            if console.shows_progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
-        let meter = meter.clone();
-        let bar = move |_: &ProgressState, out: &mut dyn fmt::Write| {
-            out.write_str(&progress_bar(&meter)).ok();
+    /// Creates a spinner whose bar shows `progress`. It appears on the first call to `show`.
+    pub fn new(console: &Console, progress: &Progress) -> Self {
+        let line = if console.supports_spinner {
+            ProgressBar::new_spinner()
+        } else {
+            ProgressBar::hidden()
         };
-        let style = ProgressStyle::with_template("{spinner}{search} {wide_msg}");
-        Self(line.with_style(style.expect("a valid template").with_key("search", bar)))
+        let progress = progress.clone();
+        let draw_search_bar = move |_: &ProgressState, output: &mut dyn fmt::Write| {
+            output.write_str(&progress_bar(&progress)).ok();
+        };
+        let style = ProgressStyle::with_template("{spinner}{search} {wide_msg}")
+            .expect("the template is valid")
+            .with_key("search", draw_search_bar);
+        Self { line: line.with_style(style) }
     }
 
-    pub fn show(&self, text: &str) {
-        if !self.0.is_hidden() {
-            if self.0.is_finished() {
-                self.0.reset();
-            }
-            self.0.enable_steady_tick(Duration::from_millis(120));
-            self.0.set_message(inert(text));
+    /// Shows the spinner with `message` next to it.
+    pub fn show(&self, message: &str) {
+        if self.line.is_hidden() {
+            return;
         }
+        if self.line.is_finished() {
+            self.line.reset();
+        }
+        self.line.enable_steady_tick(TICK_INTERVAL);
+        self.line.set_message(inert(message));
     }
 
+    /// Erases the spinner until the next call to `show`.
     pub fn clear(&self) {
-        self.0.disable_steady_tick();
-        self.0.finish_and_clear();
+        self.line.disable_steady_tick();
+        self.line.finish_and_clear();
     }
 
-    /// Takes the line away while `print` runs.
-    pub fn above(&self, print: impl FnOnce()) {
-        self.0.suspend(print);
+    /// Hides the spinner while `print` runs, so that the output appears above it.
+    pub fn suspend(&self, print: impl FnOnce()) {
+        self.line.suspend(print);
     }
 }
 

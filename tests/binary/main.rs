@@ -5,6 +5,7 @@ mod connection;
 #[cfg(target_os = "linux")]
 mod hooks;
 mod layers;
+mod log_file;
 mod manual;
 mod pty;
 mod sandbox;

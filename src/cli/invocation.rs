@@ -1,0 +1,111 @@
+//! Runs one command against a [`Host`].
+
+use std::sync::OnceLock;
+
+use super::args::CliCommand;
+use super::exit::report_failure;
+use super::flags::StatusFlags;
+use super::{Cli, Exit, Host};
+use crate::context::Context;
+use crate::domain::{ErrorKind, Problem};
+use crate::machine::Rotation;
+use crate::report::{Console, OutputFormat, Spinner, plain};
+
+/// Runs the command in `cli` against `host`, prints its result or error, and returns its exit code.
+pub async fn execute(host: &Host, cli: &Cli, console: &mut Console) -> Exit {
+    let format = cli.options.output_format();
+    let mut invocation = Invocation {
+        host,
+        console,
+        format,
+        default_region: None,
+        first_context: OnceLock::new(),
+        final_rotation: None,
+    };
+    let result = invocation.dispatch(cli.command.as_ref()).await;
+    invocation.publish_to_github_actions().await;
+    if cli.options.show_calls
+        && let Some(context) = invocation.first_context.get()
+    {
+        invocation.console.eprint(plain::aws_calls(&context.aws.calls.recent()));
+    }
+    host.store.settle().await;
+    result.unwrap_or_else(|problem| report_failure(console, format, &problem))
+}
+
+/// The state of one running command. Each command is a method, defined in a sibling module.
+pub struct Invocation<'a> {
+    /// The AWS account, state store and settings that the command uses.
+    pub host: &'a Host,
+    /// Where the command prints.
+    pub console: &'a mut Console,
+    /// Whether the command prints text or JSON.
+    pub format: OutputFormat,
+    /// The region of the plan or rotation. It is used unless a flag or the environment sets one.
+    pub default_region: Option<String>,
+    /// The first connection to AWS, which the final summary and `--show-calls` reuse.
+    pub first_context: OnceLock<Context>,
+    /// The rotation that the command worked on, in its final state, and the command's exit code.
+    pub final_rotation: Option<(Rotation, Exit)>,
+}
+
+impl Invocation<'_> {
+    async fn dispatch(&mut self, command: Option<&CliCommand>) -> Result<Exit, Problem> {
+        let Some(command) = command else { return self.run_home_screen().await };
+        match command {
+            CliCommand::Plan { change, save } => self.plan(change, save.as_deref()).await,
+            CliCommand::Run(args) => self.run(args).await,
+            CliCommand::Resume(args) => self.resume(args).await,
+            CliCommand::Rollback(args) => self.rollback(args).await,
+            CliCommand::Abandon { id, note, .. } => self.abandon(id.as_deref(), note).await,
+            CliCommand::Note { text, id } => self.note(id.as_deref(), text).await,
+            CliCommand::Status { id, follow: true, .. } => self.follow_status(id.as_deref()).await,
+            CliCommand::Status { id, full, offline, .. } => {
+                self.status(id.as_deref(), StatusFlags { full: *full, offline: *offline }).await
+            }
+            CliCommand::Report { id } => self.report(id.as_deref()).await,
+            CliCommand::Export { id, output } => {
+                self.export(id.as_deref(), output.as_deref()).await
+            }
+            CliCommand::Import { file } => self.import(file).await,
+            CliCommand::Services { cluster } => self.services(cluster.as_deref()).await,
+            CliCommand::Tasks { services, logs } => self.tasks(services, logs.as_deref()).await,
+            CliCommand::IamPolicy { change, only } => self.iam_policy(change, *only).await,
+            CliCommand::List => self.list().await,
+            CliCommand::Inspect { services, regions } => self.inspect(services, regions).await,
+            CliCommand::Readers { names, regions } => self.readers(names, regions).await,
+            CliCommand::Audit(args) => self.audit(args).await,
+            CliCommand::Sweep(args) => self.sweep(args).await,
+            CliCommand::Purge { id, yes, note } => self.purge(id.as_deref(), *yes, note).await,
+            // These run without a host, so they arrive here only through `demo -- COMMAND`.
+            CliCommand::Demo(_)
+            | CliCommand::Sim(_)
+            | CliCommand::Completions { .. }
+            | CliCommand::Man { .. } => Err(ErrorKind::Input
+                .problem("this command cannot run inside the demo")
+                .next("Run it without `demo --`.")),
+        }
+    }
+
+    /// Connects to AWS and runs `read`, while a spinner shows `message`.
+    ///
+    /// A signal cancels it immediately, so `read` must not change anything in AWS.
+    pub async fn connect_and_read<T>(
+        &self,
+        message: &str,
+        read: impl AsyncFnOnce(&Context) -> Result<T, Problem>,
+    ) -> Result<(Context, T), Problem> {
+        let work = async {
+            let context = self.host.connect_with_region(self.default_region.clone()).await?;
+            self.first_context.get_or_init(|| context.clone());
+            let spinner = Spinner::new(self.console, &context.meter);
+            spinner.show(message);
+            let result = read(&context).await?;
+            Ok((context, result))
+        };
+        match self.host.interrupts.run_unless_interrupted(work).await {
+            Some(result) => result,
+            None => Err(ErrorKind::Interrupted.problem("interrupted before anything was changed")),
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Builds one plan from the config file, a plan file, the flags and a values file.
+
+use std::collections::BTreeSet;
+use std::path::{self, Path, PathBuf};
+
+use super::args::Change;
+use crate::domain::{ErrorKind, Plan, Problem, Rename, SecretEntry, SecretName, ValueSource};
+use crate::input::plan::{Config, settings};
+use crate::input::{ValueFile, is_standard_input};
+use crate::plan::EnteredValues;
+use crate::report::json::SettingJson;
+
+/// What the operator asked for, before it is checked against AWS.
+pub struct PlanInput {
+    /// The plan, with the flags applied.
+    pub plan: Plan,
+    /// The secret values from the values file.
+    pub values: EnteredValues,
+    /// Warnings about the input.
+    pub warnings: Vec<String>,
+    /// Each setting of the plan and where it was set. Empty if no file contributed to the plan.
+    pub settings: Vec<SettingJson>,
+}
+
+impl Change {
+    /// Reads the plan file and the values file, if any, and applies these flags to the plan.
+    pub fn to_plan_input(&self, config: &Config) -> Result<PlanInput, Problem> {
+        let from_files = config.plan(self.file.as_deref(), self.services.cluster.as_deref())?;
+        let mut plan = self.apply_plan_flags(from_files.plan.clone())?;
+        if !self.services.service.is_empty() {
+            plan.services = self.services.parse_all(from_files.cluster.as_deref())?;
+        }
+        let set_by_flag = self.apply_variable_flags(&mut plan)?;
+        let value_file = self.apply_values_file(&mut plan, &set_by_flag)?;
+
+        let mut merged_settings = Vec::new();
+        if !from_files.origins.is_empty() {
+            let file_settings = settings(&from_files.plan, false);
+            for setting in settings(&plan, false) {
+                let origin = match from_files.origins.get(&setting.0) {
+                    Some(file) if file_settings.contains(&setting) => file.clone(),
+                    _ => "command line".into(),
+                };
+                let ((section, key), value) = setting;
+                let key = if section.is_empty() { key } else { format!("{section}.{key}") };
+                merged_settings.push(SettingJson { key, value: value.to_string(), origin });
+            }
+        }
+        Ok(PlanInput {
+            plan,
+            values: value_file.values,
+            warnings: value_file.notices,
+            settings: merged_settings,
+        })
+    }
+
+    /// Applies the flags that concern the whole plan.
+    fn apply_plan_flags(&self, mut plan: Plan) -> Result<Plan, Problem> {
+        plan.cleanup = self.trash.apply_to(plan.cleanup)?;
+        plan.cleanup = self.search.apply_to(plan.cleanup);
+        plan.cleanup = self.retention.apply_to(plan.cleanup)?;
+        plan.watch = self.watch.apply_to(&plan.watch);
+        plan.waves.canary = self.canary.unwrap_or(plan.waves.canary);
+        plan.waves.size = self.wave_size.map_or(plan.waves.size, Into::into);
+        plan.rules.extend(self.rule.iter().cloned());
+        plan.schedules.extend(self.schedule.iter().cloned());
+        plan.overrides.extend(&self.overrides);
+        plan.include_readers |= self.include_readers;
+        plan.in_place |= self.in_place;
+        plan.use_existing |= self.use_existing;
+        plan.keep_newline |= self.keep_newline;
+        plan.allow_advanced |= self.allow_advanced;
+        plan.emergency = self.emergency;
+        plan.once = self.file.is_some() && !self.again && self.set.is_empty();
+        if let Some(path) = &self.values {
+            let path =
+                if is_standard_input(path) { path.clone() } else { current_dir().join(path) };
+            plan.values_file = Some(path);
+        }
+
+        let mut renames = Vec::new();
+        for (old, new) in split_pairs("rename", "OLD=NEW", &self.rename)? {
+            renames.push(Rename::parse(old, new)?);
+        }
+        // A flag replaces the plan's rename of the same old name.
+        plan.renames.retain(|from_file| renames.iter().all(|flag| flag.old() != from_file.old()));
+        plan.renames.extend(renames);
+        Ok(plan)
+    }
+
+    /// Applies the flags that concern one variable each. Returns the variables given to `--set`.
+    fn apply_variable_flags(&self, plan: &mut Plan) -> Result<BTreeSet<String>, Problem> {
+        // The flags are collected in a plan of their own, so that they are validated together.
+        let mut flags = Plan::default();
+        let mut set_by_flag = BTreeSet::new();
+        let assignments = split_pairs("set", "VAR=SOURCE", &self.set)?;
+        for (index, (variable, source)) in assignments.into_iter().enumerate() {
+            let source = parse_value_source(source, index + 1)?;
+            let earlier_source = flags.entry(variable).value.replace(source.clone());
+            if earlier_source.is_some_and(|earlier| earlier != source) {
+                return Err(ErrorKind::Input
+                    .problem(format!("{variable} is set twice"))
+                    .next("Remove one of the two --set flags."));
+            }
+            set_by_flag.insert(variable.to_owned());
+        }
+        for (variable, name) in split_pairs("name", "VAR=NAME", &self.name)? {
+            flags.entry(variable).name = Some(SecretName::parse(name)?);
+        }
+        for (variable, key) in split_pairs("key", "VAR=KEY", &self.key)? {
+            flags.entry(variable).key = Some(key.trim().into());
+        }
+        for (variable, name) in split_pairs("refer", "VAR=NAME", &self.refer)? {
+            flags.entry(variable).parameter = Some(SecretName::parse(name)?);
+        }
+        for variable in &self.remove {
+            flags.entry(variable).remove = true;
+        }
+
+        for from_flags in flags.secrets {
+            from_flags.check()?;
+            let entry = plan.entry(&from_flags.label());
+            *entry = merge_entry(entry, from_flags);
+        }
+        Ok(set_by_flag)
+    }
+
+    /// Reads the plan's values file, and makes it the source of each variable that it contains.
+    fn apply_values_file(
+        &self,
+        plan: &mut Plan,
+        set_by_flag: &BTreeSet<String>,
+    ) -> Result<ValueFile, Problem> {
+        let mut file = match &plan.values_file {
+            Some(path) => ValueFile::read(path)?,
+            None => ValueFile::default(),
+        };
+        for variable in file.values.keys() {
+            let replaced = plan.entry(variable).value.replace(ValueSource::Values);
+            let Some(replaced_source) = replaced else { continue };
+            // `--values` overrides a source in the plan file. Any other overlap is ambiguous.
+            if self.values.is_none() || set_by_flag.contains(variable) {
+                return Err(ErrorKind::Input
+                    .problem(format!("{variable} is set twice: it is also in the values file"))
+                    .next("Remove one of the two."));
+            }
+            file.notices.push(format!(
+                "{variable} gets its value from --values instead of the plan's source, \
+                 {replaced_source}."
+            ));
+        }
+        Ok(file)
+    }
+}
+
+/// Returns the entry for a variable after its flags have been applied to the plan file's entry.
+///
+/// Flags that create a secret add to the entry. `--refer` and `--remove` replace it.
+fn merge_entry(from_file: &SecretEntry, from_flags: SecretEntry) -> SecretEntry {
+    let mut merged = SecretEntry { retain: from_file.retain, ..from_flags };
+    if merged.creates() {
+        merged.value = merged.value.or(from_file.value.clone());
+        merged.name = merged.name.or(from_file.name.clone());
+        merged.key = merged.key.or(from_file.key.clone());
+    }
+    merged
+}
+
+/// Parses the source in the `--set` flag at `position`, counted from 1.
+fn parse_value_source(source: &str, position: usize) -> Result<ValueSource, Problem> {
+    ValueSource::parse(source, &current_dir()).map_err(|error| {
+        ErrorKind::Input
+            .problem(format!("--set number {position} does not have a valid source"))
+            .because(error.to_string())
+            .next(
+                "Never pass a secret value as an argument. If you typed one, it is now in your \
+                 shell history.",
+            )
+    })
+}
+
+/// Returns the current folder. The journal stores absolute paths, so that a rotation can be
+/// resumed from another folder.
+fn current_dir() -> PathBuf {
+    path::absolute(".").unwrap_or_else(|_| Path::new(".").into())
+}
+
+/// Splits each of the `arguments` of `--flag` at its first `=`.
+///
+/// The error identifies an argument by its position, because its text may be a secret value.
+fn split_pairs<'a>(
+    flag: &str,
+    syntax: &str,
+    arguments: &'a [String],
+) -> Result<Vec<(&'a str, &'a str)>, Problem> {
+    let mut pairs = Vec::new();
+    for (index, argument) in arguments.iter().enumerate() {
+        let Some((left, right)) = argument.split_once('=') else {
+            return Err(ErrorKind::Input
+                .problem(format!("--{flag} number {} has no = sign", index + 1))
+                .next(format!("Write it as --{flag} {syntax}.")));
+        };
+        pairs.push((left.trim(), right));
+    }
+    Ok(pairs)
+}

@@ -1,0 +1,24 @@
+//! The JSON documents and events that `--json` prints.
+//!
+//! Other programs depend on this output: add fields, but never change or remove one. The doc
+//! comments of the types that derive `JsonSchema` are published in `assets/events.schema.json`.
+
+mod audit_trail;
+mod common;
+mod events;
+mod plan;
+mod queries;
+mod readers;
+#[cfg(test)]
+mod schema;
+mod simulator;
+mod status;
+
+pub use audit_trail::AuditTrailJson;
+pub use common::{ProblemJson, checklist};
+pub use events::{Event, EventLine, ExitCodeJson, ProgressFields};
+pub use plan::{PlanJson, SettingJson};
+pub use queries::{AuditJson, ContainerLogJson, InspectionJson, ServiceJson, TaskJson};
+pub use readers::ReadersJson;
+pub use simulator::{DrillJson, SimulatorJson};
+pub use status::{JournalJson, StatusJson};

@@ -1,0 +1,161 @@
+//! JSON for the result of a search for the readers of secrets.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::common::secret_names;
+use crate::domain::{
+    Coverage, Reader, ReaderSearch, RevisionArn, SearchArea, SearchGap, SecretName, SecretReaders,
+    UNSEEN, UnrecognizedReference,
+};
+
+/// The output of `changeover readers`.
+#[derive(Serialize)]
+pub struct ReadersJson {
+    #[serde(flatten)]
+    search: ReaderSearchJson,
+    /// The requested secrets that do not exist.
+    missing: Vec<String>,
+}
+
+impl ReadersJson {
+    /// Combines the result of a search with the requested secrets that do not exist.
+    pub fn new(search: &ReaderSearch, missing: &BTreeSet<SecretName>) -> Self {
+        Self { search: search.into(), missing: secret_names(missing) }
+    }
+}
+
+/// The result of a search for everything that references some secrets.
+#[derive(Serialize, JsonSchema)]
+pub struct ReaderSearchJson {
+    /// Each secret that was searched for, with its readers.
+    parameters: Vec<SecretReadersJson>,
+    /// What was searched, and what could not be searched.
+    coverage: CoverageJson,
+}
+
+impl From<&ReaderSearch> for ReaderSearchJson {
+    fn from(search: &ReaderSearch) -> Self {
+        Self {
+            parameters: search.parameters.iter().map(SecretReadersJson::from).collect(),
+            coverage: CoverageJson::from(&search.coverage),
+        }
+    }
+}
+
+/// One secret and everything that references it.
+#[derive(Serialize, JsonSchema)]
+struct SecretReadersJson {
+    /// The name of the secret.
+    name: String,
+    /// Everything that references the secret.
+    readers: Vec<ReaderJson>,
+    /// Workloads whose environment or command contains the name. They do not block a deletion.
+    hints: Vec<ReaderJson>,
+}
+
+impl From<&SecretReaders> for SecretReadersJson {
+    fn from(secret: &SecretReaders) -> Self {
+        Self {
+            name: secret.name.to_string(),
+            readers: reader_list(&secret.readers),
+            hints: reader_list(&secret.hints),
+        }
+    }
+}
+
+/// Something that references a secret.
+#[derive(Serialize, JsonSchema)]
+pub struct ReaderJson {
+    /// The kind of reader, such as "service" or "schedule".
+    kind: &'static str,
+    /// The name of the reader.
+    name: String,
+    /// The ARN of the task definition revision that contains the reference.
+    #[schemars(with = "Option<String>")]
+    revision: Option<RevisionArn>,
+    /// Whether the reader always runs the latest revision of its task definition family.
+    follows_family: bool,
+    /// The region of the reader, or null if it is in the same region as the secret.
+    region: Option<String>,
+}
+
+impl From<&Reader> for ReaderJson {
+    fn from(reader: &Reader) -> Self {
+        Self {
+            kind: reader.launcher.kind(),
+            name: reader.launcher.name(),
+            revision: reader.revision.clone(),
+            follows_family: reader.floating,
+            region: reader.region.clone(),
+        }
+    }
+}
+
+/// Converts a set of readers to JSON.
+pub fn reader_list(readers: &BTreeSet<Reader>) -> Vec<ReaderJson> {
+    readers.iter().map(ReaderJson::from).collect()
+}
+
+/// What a search for readers covered.
+#[derive(Serialize, JsonSchema)]
+pub struct CoverageJson {
+    /// The regions that were searched.
+    regions: Vec<String>,
+    /// The number of resources of each kind that were searched.
+    #[schemars(with = "BTreeMap<String, usize>")]
+    searched: BTreeMap<SearchArea, usize>,
+    /// The kinds of resource that could not be searched this time.
+    not_checked: Vec<SearchGapJson>,
+    /// The kinds of reader that changeover never searches for.
+    not_searched: Vec<&'static str>,
+    /// References that changeover could not parse.
+    unrecognized: Vec<UnrecognizedReferenceJson>,
+}
+
+impl From<&Coverage> for CoverageJson {
+    fn from(coverage: &Coverage) -> Self {
+        Self {
+            regions: coverage.regions.clone(),
+            searched: coverage.counts.clone(),
+            not_checked: coverage.gaps.iter().map(Into::into).collect(),
+            not_searched: UNSEEN.to_vec(),
+            unrecognized: coverage.unrecognized.iter().map(Into::into).collect(),
+        }
+    }
+}
+
+/// A kind of resource that could not be searched.
+#[derive(Serialize, JsonSchema)]
+struct SearchGapJson {
+    /// The kind of resource, such as "rules" or "schedules".
+    #[schemars(with = "String")]
+    place: SearchArea,
+    /// The region in which the search failed, or null for the region of the secrets.
+    region: Option<String>,
+    /// Why the search failed.
+    why: String,
+}
+
+impl From<&SearchGap> for SearchGapJson {
+    fn from(gap: &SearchGap) -> Self {
+        Self { place: gap.place, region: gap.region.clone(), why: gap.why.clone() }
+    }
+}
+
+/// A reference that changeover could not parse.
+#[derive(Serialize, JsonSchema)]
+struct UnrecognizedReferenceJson {
+    /// The reader that contains the reference.
+    reader: ReaderJson,
+    /// The variable that receives the value, if there is one.
+    variable: Option<String>,
+}
+
+impl From<&UnrecognizedReference> for UnrecognizedReferenceJson {
+    fn from(reference: &UnrecognizedReference) -> Self {
+        Self { reader: ReaderJson::from(&reference.reader), variable: reference.variable.clone() }
+    }
+}
