@@ -1,51 +1,78 @@
-//! What a rotation wants done next. Each step stands beside its undo.
+//! The actions that the state machine asks the executor to perform.
 
 use super::Step;
 use crate::domain::{HookId, RevisionArn, SecretChange, SecretName, TargetService, TargetTrigger};
 
-/// Every action is safe to repeat, and copes with none, part or all of itself being done.
+/// One unit of work for the executor. Each action is listed next to its undo.
+///
+/// Every action is idempotent: it works whether none, part or all of it has already been done.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
+    /// Creates the new secrets.
     Create(Vec<SecretChange>),
+    /// Deletes the new secrets, to undo `Create`.
     Remove(Vec<SecretChange>),
+    /// Writes new values to existing secrets, in an in-place rotation.
     Overwrite(Vec<SecretChange>),
+    /// Writes the previous values again, to undo `Overwrite`.
     Restore(Vec<SecretChange>),
 
+    /// Registers a copy of this task definition revision with the new references.
     Register(RevisionArn),
+    /// Deregisters the copy of this revision, to undo `Register`.
     Deregister(RevisionArn),
 
+    /// Deploys the new revisions to these services.
     Update(Vec<TargetService>),
-    /// Takes these back together, so that one which cannot return does not keep the others.
+    /// Reverts services and triggers to their old revisions. They are reverted in one action, so
+    /// that one that cannot be reverted does not block the others.
+    // @rename Revert
     PointBack {
+        /// The services to revert, last wave first.
         services: Vec<TargetService>,
+        /// The EventBridge rules and schedules to revert.
         triggers: Vec<TargetTrigger>,
     },
-    /// Deregisters the copy of this revision that a rebase made and no service returned to.
+    /// Deregisters the copy of this revision that a rebase registered but no service uses.
     DiscardRebase(RevisionArn),
+    /// Watches reverted services until they are healthy on their old revisions.
+    // @rename WatchRollback
     WatchReturn(Vec<TargetService>),
+    /// Points an EventBridge rule or schedule at the new revision.
     Repoint(TargetTrigger),
 
+    /// Watches these services until they are healthy on their new revisions.
     Watch(Vec<TargetService>),
+    /// Discards a service's health check result, to undo `Watch`. Nothing changes in AWS.
     DropVerdict(TargetService),
 
+    /// Deletes the old secrets.
     Delete(Vec<SecretName>),
+    /// Restores the old secrets, to undo `Delete`.
     Undelete(Vec<SecretName>),
-    /// Takes back the values that step 5 carried over to these new parameters.
+    /// Reverts the new secrets to which step 5 copied a newer value of the old secret.
+    // @rename UndoNewerValueCopy
     Uncarry(Vec<SecretChange>),
 
+    /// Keeps the old secrets, and tags each with its replacement.
     Retain(Vec<SecretName>),
+    /// Removes those tags, to undo `Retain`.
+    // @rename UndoRetain
     Release(Vec<SecretName>),
 
-    /// Removes the trash copies of this step whose values are back in place.
+    /// Deletes this step's trash copies whose values have been restored.
     ClearTrash(Step),
 
+    /// Runs a hook.
     RunHook(HookId),
+    /// Runs the undo command of a hook.
     UndoHook(HookId),
-    /// Checks that the services still run our values, before the rotation counts as done.
+    /// Checks that the services still run the new values, before the rotation counts as done.
     Finish,
 }
 
 impl Action {
+    /// Returns the step that this action performs or undoes.
     pub fn step(&self) -> Step {
         match self {
             Self::Create(_) | Self::Remove(_) | Self::Overwrite(_) | Self::Restore(_) => {

@@ -1,4 +1,6 @@
-//! What a journal holds. These types are the stored format: change them only by adding.
+//! The contents of a journal: a header, followed by records of events.
+//!
+//! These types are the stored format. Add to them, but never change or remove a stored name.
 
 use std::collections::BTreeSet;
 
@@ -11,153 +13,199 @@ use crate::domain::{
     RevisionArn, Scope, SearchArea, SecretName, WatchRules,
 };
 
+/// The first entry of a journal: everything that is fixed when a rotation starts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Header {
+    /// The rotation's ID.
     pub id: String,
+    /// When the rotation was started.
     pub started_at: Timestamp,
+    /// Who started it.
     pub by: Operator,
+    /// The AWS account and region that it changes.
     pub account: Account,
+    /// What the operator asked for.
     pub plan: Plan,
+    /// The services, triggers and secrets that the plan resolved to.
     pub scope: Scope,
+    /// The results of the preflight checks.
     #[serde(default)]
     pub preflight: Vec<PreflightCheck>,
 }
 
+/// One journal entry after the header.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
-    /// Counts from 1, without gaps.
+    /// The sequence number. It counts from 1, without gaps.
     pub seq: u64,
+    /// When the record was written.
     pub at: Timestamp,
+    /// What happened.
     pub event: Event,
 }
 
+/// Something that happened to a rotation. A `by` field is the operator who caused it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Event {
-    /// Sets where the rotation is going, and lifts any stop.
+    /// The goal was set. This also restarts a rotation that had stopped.
+    #[serde(rename = "aimed")]
+    // @rename GoalSet
     Aimed {
         goal: Goal,
         by: Operator,
+        /// The risks that the operator accepted for this goal.
         #[serde(default)]
         consent: Consent,
-        /// The rotation is done only after a last check. Journals of 0.1.0 have none.
+        /// Whether a final check must pass before the rotation is done. Journals written by 0.1.0
+        /// have no final check.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         final_check: bool,
     },
-    /// The operator changed how the watch judges.
-    Retuned {
-        watch: WatchRules,
-    },
-    /// The operator changed what becomes of the old parameters.
-    Reconsidered {
-        cleanup: Cleanup,
-    },
-    /// What the gate found before a deletion.
-    Searched {
-        evidence: ReaderSearch,
-    },
-    Began {
-        key: EffectKey,
-        intent: Intent,
-    },
-    Finished {
-        key: EffectKey,
-        outcome: Outcome,
-    },
-    UndoBegan {
-        key: EffectKey,
-    },
-    Undone {
-        key: EffectKey,
-        outcome: Outcome,
-    },
-    /// What was last begun is known not to have happened.
-    Withdrawn {
-        key: EffectKey,
-    },
+    /// The operator changed the timeout, stability period or check commands of the watch.
+    #[serde(rename = "retuned")]
+    // @rename WatchRulesChanged
+    Retuned { watch: WatchRules },
+    /// The operator changed how the old secrets are deleted or retained.
+    #[serde(rename = "reconsidered")]
+    // @rename CleanupChanged
+    Reconsidered { cleanup: Cleanup },
+    /// The deletion check searched for readers, and found this.
+    #[serde(rename = "searched")]
+    // @rename ReadersSearched
+    Searched { evidence: ReaderSearch },
+    /// An effect is about to be applied.
+    #[serde(rename = "began")]
+    // @rename EffectStarted
+    Began { key: EffectKey, intent: Intent },
+    /// An effect finished.
+    #[serde(rename = "finished")]
+    // @rename EffectFinished
+    Finished { key: EffectKey, outcome: Outcome },
+    /// An effect is about to be undone.
+    #[serde(rename = "undo-began")]
+    // @rename UndoStarted
+    UndoBegan { key: EffectKey },
+    /// The undo of an effect finished.
+    #[serde(rename = "undone")]
+    // @rename UndoFinished
+    Undone { key: EffectKey, outcome: Outcome },
+    /// The effect or undo that was last started is known not to have been applied.
+    #[serde(rename = "withdrawn")]
+    // @rename NotApplied
+    Withdrawn { key: EffectKey },
+    /// The rotation stopped before it reached its goal.
     Stopped(StopReason),
-    Abandoned {
-        by: Operator,
-    },
-    Noted {
-        by: Operator,
-        text: String,
-    },
+    /// The rotation was closed without finishing or rolling back.
+    Abandoned { by: Operator },
+    /// A note was added.
+    #[serde(rename = "noted")]
+    // @rename NoteAdded
+    Noted { by: Operator, text: String },
     /// Someone asked for the trash to be emptied.
-    Purging {
-        by: Operator,
-    },
-    /// It goes on in another store, and is closed in this one.
-    Exported {
-        by: Operator,
-    },
-    Imported {
-        by: Operator,
-    },
+    #[serde(rename = "purging")]
+    // @rename PurgeRequested
+    Purging { by: Operator },
+    /// The journal was exported to another state store, and is closed in this one.
+    Exported { by: Operator },
+    /// The journal was imported, and is open in this state store.
+    Imported { by: Operator },
 }
 
+/// The state that the operator has asked a rotation to reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "direction", rename_all = "kebab-case")]
 pub enum Goal {
+    /// Perform the steps in order.
     Forward {
+        /// The last step to perform.
         through: Step,
-        /// Step 5 may go ahead although no task has tried the new parameters.
-        #[serde(default)]
+        /// Whether step 5 may run although no task has started with the new secrets.
+        #[serde(default, rename = "unproven")]
+        // @rename allow_unverified
         unproven: bool,
     },
-    /// Undo this step and all after it.
+    /// Undo steps in reverse order.
+    #[serde(rename = "back")]
+    // @rename Rollback
     Back {
+        /// The earliest step to undo. Every later step is undone too.
         to: Step,
-        /// A failure caused it, not a change of mind.
+        /// Whether a failure caused the rollback, rather than the operator's choice.
         #[serde(default)]
         after_failure: bool,
     },
 }
 
 impl Goal {
+    /// Returns the goal of performing every step up to and including `step`.
     pub const fn through(step: Step) -> Self {
         Self::Forward { through: step, unproven: false }
     }
 
+    /// Returns the goal of undoing `step` and every later step.
+    // @rename roll_back_to
     pub const fn back_to(step: Step) -> Self {
         Self::Back { to: step, after_failure: false }
     }
 
+    /// Returns whether this goal is a rollback.
+    // @rename is_rollback
     pub fn is_back(self) -> bool {
         matches!(self, Self::Back { .. })
     }
 }
 
-/// The risks that the operator has accepted on the way to one goal.
+/// The risks that the operator has accepted for one goal.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Consent {
-    /// A rollback may leave a value that is newer than the one it goes back to.
+    /// A rollback may run although a value that tasks will use may be outdated or revoked.
+    #[serde(rename = "stale")]
+    // @rename allow_outdated_values
     pub stale: bool,
-    /// A rollback may go past hooks that have no undo.
+    /// A rollback may skip hooks that have no undo command.
+    #[serde(rename = "irreversible")]
+    // @rename allow_irreversible
     pub irreversible: bool,
-    /// CodeDeploy is told to go on at these, once the new tasks are healthy.
+    /// The waits at which CodeDeploy is told to continue, once the new tasks are healthy.
+    #[serde(rename = "proceed")]
+    // @rename continue_at
     pub proceed: BTreeSet<CodeDeployWait>,
-    /// Commands that someone else put in the journal may run.
+    /// Shell commands that someone else put in the journal may run.
+    #[serde(rename = "commands")]
+    // @rename approve_commands
     pub commands: bool,
-    /// Whether a hook that was cut off runs again, or counts as done.
+    /// Whether an interrupted hook runs again (`true`) or counts as done (`false`). `None` if the
+    /// operator has not decided.
+    #[serde(rename = "rerun")]
+    // @rename rerun_interrupted_hook
     pub rerun: Option<bool>,
-    /// A deletion may go ahead although these could not be searched.
+    /// A deletion may run although these areas could not be searched for readers.
+    #[serde(rename = "unchecked")]
+    // @rename allow_unsearched
     pub unchecked: BTreeSet<SearchArea>,
-    /// If one of these has changed since step 1, its successor gets the newer value.
+    /// If one of these old secrets has changed since step 1, its newer value is copied to the
+    /// secret that replaces it.
+    #[serde(rename = "carry")]
+    // @rename copy_newer_value
     pub carry: BTreeSet<SecretName>,
-    /// If one of these has changed since step 1, it is deleted all the same.
+    /// If one of these old secrets has changed since step 1, it is deleted anyway.
+    #[serde(rename = "discard")]
+    // @rename discard_newer_value
     pub discard: BTreeSet<SecretName>,
-    /// A rollback may put the old references on a revision that someone else deployed.
+    /// A rollback may deploy a copy of someone else's revision with the old references.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rebase: bool,
-    /// The revisions that others had deployed when that was allowed.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    /// The revisions that others had deployed when the operator allowed the rebase.
+    #[serde(rename = "rebase_of", skip_serializing_if = "BTreeSet::is_empty")]
+    // @rename rebase_revisions
     pub rebase_of: BTreeSet<RevisionArn>,
 }
 
 impl Consent {
-    /// This consent, with what a rollback that is resumed keeps of the `earlier` one.
+    /// Returns this consent with the choices that a resumed rollback keeps from the `earlier` one.
+    // @rename inheriting_from
     pub fn continuing(self, earlier: &Self) -> Self {
         Self {
             stale: earlier.stale,
@@ -167,25 +215,31 @@ impl Consent {
         }
     }
 
-    /// With nobody to ask, what cannot be searched is only reported.
+    /// Returns the consent of a run with nobody to ask. Optional areas that cannot be searched
+    /// for readers are reported, but do not block a deletion.
     pub fn unattended() -> Self {
         Self { unchecked: SearchArea::OPTIONAL.into(), ..Self::default() }
     }
 }
 
-/// Why a rotation is not moving although it has not reached its goal.
+/// Why a rotation stopped before it reached its goal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum StopReason {
+    /// The operator quit, or the process received a signal.
     Interrupted,
-    /// Credentials, the network, the disk or a typed value are missing.
+    /// Something is unavailable: credentials, the network, the disk or a value to be typed.
     Paused(Problem),
     /// A deletion is not safe yet.
+    #[serde(rename = "held")]
+    // @rename Blocked
     Held(Problem),
+    /// A step failed.
     Failed(Problem),
 }
 
 impl StopReason {
+    /// Returns the problem that stopped the rotation. An interruption has none.
     pub fn problem(&self) -> Option<&Problem> {
         match self {
             Self::Interrupted => None,

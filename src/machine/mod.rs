@@ -1,14 +1,18 @@
-//! The state machine: records in, state and wanted action out. No I/O and no clock.
+//! The state machine of a rotation. It does no I/O and reads no clock.
 //!
-//! A rotation is a set of *effects* on AWS, each keyed by step, resource and attempt. Nothing
-//! else is stored: the current step, the next action and the rollback are all derived from them.
+//! A [`Rotation`] is built by applying journal records. It tracks a set of *effects*: changes to
+//! AWS, each identified by its step, resource and attempt. The current step, the next action and
+//! the rollback are not stored. They are derived from the effects and the goal.
 
 mod action;
 mod effect;
 mod event;
 mod next;
+mod next_undo;
 mod queries;
 mod rotation;
+mod secrets;
+mod select;
 mod state;
 mod step;
 
@@ -18,7 +22,7 @@ pub use effect::{
     TrackedDeployment,
 };
 pub use event::{Consent, Event, Goal, Header, Record, StopReason};
-pub use rotation::Rotation;
+pub use rotation::{IllegalEvent, Rotation};
 pub use state::State;
 pub use step::Step;
 

@@ -1,124 +1,148 @@
-//! What the records add up to.
+//! Read-only queries about a rotation: its settings, effects, deployments and hooks.
 
 use jiff::Timestamp;
 
 use super::{
-    Consent, Effect, EffectKey, EffectPhase, Goal, Intent, Outcome, Resource, Rotation, Slot, Step,
+    Consent, Effect, EffectKey, EffectPhase, Goal, Outcome, Resource, Rotation, Slot, Step,
     StopReason, TrackedDeployment,
 };
 use crate::domain::verdict::Verdict;
 use crate::domain::{
-    Cleanup, Hook, HookId, HookPoint, Operator, Problem, ReaderSearch, RevisionArn, SecretName,
-    SecretVersion, ServiceRef, TargetService, WatchRules,
+    Cleanup, Hook, HookId, HookPoint, Operator, Problem, ReaderSearch, RevisionArn, ServiceRef,
+    TargetService, WatchRules,
 };
 
-/// A value that is in the trash now.
-pub struct Trashed<'a> {
-    pub slot: &'a Slot,
-    pub copy: &'a SecretName,
-    pub of: &'a SecretName,
-    pub since: Timestamp,
-}
-
 impl Rotation {
+    /// Returns the rotation's ID.
     pub fn id(&self) -> &str {
         &self.header.id
     }
 
+    /// Returns how many records have been applied.
+    // @rename record_count
     pub fn records(&self) -> u64 {
-        self.records
+        self.record_count
     }
 
+    /// Returns the time of the latest record, or the start time if there is none.
     pub fn changed_at(&self) -> Timestamp {
         self.changed_at
     }
 
-    /// Who last set it in motion.
+    /// Returns who last started, resumed, rolled back, abandoned or exported the rotation.
+    // @rename last_operator
     pub fn driver(&self) -> &Operator {
-        &self.driver
+        &self.last_operator
     }
 
+    /// Returns the current goal, or `None` if no step has been approved yet.
     pub fn goal(&self) -> Option<Goal> {
         self.goal
     }
 
+    /// Returns whether the current goal is a rollback, finished or not.
+    // @rename has_rollback_goal
     pub fn is_going_back(&self) -> bool {
         self.goal.is_some_and(Goal::is_back)
     }
 
-    /// Whether a rollback has begun and has something left to do.
+    /// Returns whether a rollback has started and has work left.
+    // @rename has_unfinished_rollback
     pub fn is_returning(&self) -> bool {
         self.is_going_back() && self.outstanding().is_some()
     }
 
-    /// Whether CodeDeploy deploys one of the services, and its watch has not ended.
+    /// Returns whether CodeDeploy may be waiting to be told to continue. That is possible while a
+    /// service that it deploys has been updated, and its watch has not ended.
+    // @rename code_deploy_may_be_waiting
     pub fn may_keep_code_deploy_waiting(&self) -> bool {
-        let mut steered = self.targets().iter().filter(|it| it.group.is_some());
-        steered.any(|it| self.launch(&it.service).is_some() && self.verdict(&it.service).is_none())
+        self.targets().iter().any(|target| {
+            target.group.is_some()
+                && self.launch(&target.service).is_some()
+                && self.verdict(&target.service).is_none()
+        })
     }
 
+    /// Returns whether the rotation was abandoned or exported.
     pub fn is_closed(&self) -> bool {
-        self.closed || self.exported
+        self.abandoned || self.exported
     }
 
+    /// Returns whether the journal was exported and has not been imported here since.
     pub fn is_exported(&self) -> bool {
         self.exported
     }
 
-    /// The latest, and who left it.
+    /// Returns the latest note and its author.
     pub fn note(&self) -> Option<&(Operator, String)> {
         self.note.as_ref()
     }
 
+    /// Returns why the rotation is stopped, if it is.
+    // @rename stop_reason
     pub fn stop(&self) -> Option<&StopReason> {
-        self.stop.as_ref()
+        self.stop_reason.as_ref()
     }
 
-    /// What made it fail on the way forward. A rollback does not forget it.
+    /// Returns the problem that made a forward step fail. It is still returned after a rollback.
     pub fn failure(&self) -> Option<&Problem> {
         self.failure.as_ref().map(|(_, problem)| problem)
     }
 
+    /// Returns the current watch rules, including changes since the start.
     pub fn watch_rules(&self) -> &WatchRules {
         &self.watch
     }
 
+    /// Returns the current cleanup settings, including changes since the start.
     pub fn cleanup(&self) -> &Cleanup {
         &self.cleanup
     }
 
+    /// Returns the risks that the operator accepted for the current goal.
     pub fn consent(&self) -> &Consent {
         &self.consent
     }
 
-    /// What the gate found last.
+    /// Returns the result of the deletion check's latest search for readers.
+    // @rename last_reader_search
     pub fn evidence(&self) -> Option<&ReaderSearch> {
-        self.evidence.as_deref()
+        self.last_search.as_deref()
     }
 
+    /// Returns the services that the rotation updates, in the order of their waves.
     pub fn targets(&self) -> &[TargetService] {
         &self.header.scope.targets
     }
 
-    pub fn effect(&self, slot: &Slot) -> Option<&Effect> {
-        self.effects.get(slot)
+    /// Returns the latest attempt at an effect, even if it has been undone.
+    pub fn effect(&self, id: &Slot) -> Option<&Effect> {
+        self.effects.get(id)
     }
 
-    pub fn live(&self, slot: &Slot) -> Option<&Effect> {
-        self.effect(slot).filter(|effect| effect.is_live())
+    /// Returns an effect if it has started and is not fully undone.
+    // @rename active_effect
+    pub fn live(&self, id: &Slot) -> Option<&Effect> {
+        self.effect(id).filter(|effect| effect.is_live())
     }
 
+    /// Returns the latest attempt at every effect that has ever started.
     pub fn effects(&self) -> impl Iterator<Item = (&Slot, &Effect)> {
         self.effects.iter()
     }
 
-    /// The attempt under way at `slot`, or else the next one.
-    pub fn key(&self, slot: &Slot) -> EffectKey {
-        let attempt = self.effect(slot).map_or(1, |it| it.attempt + u32::from(!it.is_live()));
-        EffectKey { slot: slot.clone(), attempt }
+    /// Returns the key of the active attempt at an effect, or else the key of its next attempt.
+    // @rename effect_key
+    pub fn key(&self, id: &Slot) -> EffectKey {
+        let attempt = match self.effect(id) {
+            None => 1,
+            Some(effect) if effect.is_live() => effect.attempt,
+            Some(undone) => undone.attempt + 1,
+        };
+        EffectKey { slot: id.clone(), attempt }
     }
 
-    /// The copy of `source` that `step` registered, while it stands.
+    /// Returns the copy of the revision `source` that `step` registered, unless that was undone.
     pub fn copy_of(&self, step: Step, source: &RevisionArn) -> Option<&RevisionArn> {
         match &self.live(&step.revision(source))?.outcome {
             Some(Outcome::Registered { revision }) => Some(revision),
@@ -126,196 +150,99 @@ impl Rotation {
         }
     }
 
-    /// Other people's revisions that a rollback has copied, or begun to, with the old references.
+    /// Returns other people's revisions that a rebase has copied, or started to copy.
+    // @rename rebased_revisions
     pub fn rebased(&self) -> impl Iterator<Item = &RevisionArn> {
-        let sources = self.header.scope.sources();
-        self.effects().filter_map(move |(slot, effect)| match &slot.resource {
-            Resource::Revision(source) if effect.is_live() && !sources.contains(&source) => {
+        let own_sources = self.header.scope.sources();
+        self.effects().filter_map(move |(id, effect)| match &id.resource {
+            Resource::Revision(source) if effect.is_live() && !own_sources.contains(&source) => {
                 Some(source)
             }
             _ => None,
         })
     }
 
-    /// Where the final check is recorded. A sweep has no services, and so no such check.
+    /// Returns the ID of the effect that records the final check. A sweep has no services, and so
+    /// has no final check.
+    // @rename final_check_id
     pub fn final_check(&self) -> Option<Slot> {
-        Some(Step::Delete.on(Resource::Return(self.targets().first()?.service.clone())))
+        let first = self.targets().first()?;
+        Some(Step::Delete.on(Resource::Return(first.service.clone())))
     }
 
-    /// Whether a hook with an undo has run since the services were updated. It may have switched
-    /// the one password that a database accepts, and its undo may switch that back.
+    /// Returns whether a hook that has an undo command has run since the services were updated.
+    /// Such a hook may have switched the only password that a database accepts, and its undo
+    /// command may switch it back.
+    // @rename may_have_switched_credential
     pub fn may_have_switched(&self) -> bool {
         self.hooks_that_ran(Step::Update)
             .any(|(id, hook)| id.moment.may_switch() && hook.has_undo())
     }
 
-    /// When it first wrote a value in place, by AWS's clock. A rollback does not forget that, since
-    /// tasks may have the value still.
-    pub fn first_overwritten_at(&self) -> Option<Timestamp> {
-        self.first_overwritten_at
+    /// Returns whether tasks of `service` may have read a value that was written in place. This
+    /// stays true until the service is redeployed after the previous value has been restored.
+    // @rename may_have_read_new_value
+    pub fn is_exposed(&self, service: &ServiceRef) -> bool {
+        self.may_have_new_value.contains(service)
     }
 
-    /// The version of a new secret that this rotation wrote last.
-    pub fn written(&self, new: &SecretName) -> Option<SecretVersion> {
-        let carried = self.live(&Step::Delete.carry(new)).and_then(Effect::written);
-        let uncarried =
-            self.effect(&Step::Delete.carry(new)).and_then(|it| match it.undo_outcome {
-                Some(Outcome::Written(edition)) => Some(edition),
-                _ => None,
-            });
-        let created = self.live(&Step::Create.secret(new))?.written();
-        let is_current =
-            |it: &SecretVersion| created.is_some_and(|created| it.written_at >= created.written_at);
-        carried.or(uncarried.filter(is_current)).or(created)
-    }
-
-    /// The deployment that step 3 made or adopted, while it stands.
+    /// Returns the deployment that step 3 started or adopted, unless that was undone.
+    // @rename deployment
     pub fn launch(&self, service: &ServiceRef) -> Option<&TrackedDeployment> {
         match &self.live(&Step::Update.service(service))?.outcome {
-            Some(Outcome::Deployed(launch)) => Some(launch),
+            Some(Outcome::Deployed(deployment)) => Some(deployment),
             _ => None,
         }
     }
 
-    /// The deployment that took the service back when step 3 was undone.
+    /// Returns the deployment that reverted the service when step 3 was undone.
+    // @rename rollback_deployment
     pub fn return_launch(&self, service: &ServiceRef) -> Option<&TrackedDeployment> {
         match &self.effect(&Step::Update.service(service))?.undo_outcome {
-            Some(Outcome::Deployed(launch)) => Some(launch),
+            Some(Outcome::Deployed(deployment)) => Some(deployment),
             _ => None,
         }
     }
 
-    /// The service was pointed back, and the watch on that ended in a failure.
-    pub fn return_failed(&self, service: &ServiceRef) -> bool {
+    /// Returns whether the service was reverted, and the watch of that deployment failed.
+    pub fn rollback_watch_failed(&self, service: &ServiceRef) -> bool {
         let watch = self.effect(&Step::Watch.on(Resource::Return(service.clone())));
         let update = self.effect(&Step::Update.service(service));
-        watch.zip(update).is_some_and(|(watch, update)| {
-            matches!(&watch.outcome, Some(Outcome::Judged(verdict)) if verdict.has_failed())
-                && (update.phase, update.changed_at) == (EffectPhase::Undoing, watch.changed_at)
-        })
+        let (Some(watch), Some(update)) = (watch, update) else {
+            return false;
+        };
+        // Equal times mean that the revert has not been retried since the watch failed.
+        matches!(&watch.outcome, Some(Outcome::Judged(verdict)) if verdict.has_failed())
+            && update.phase == EffectPhase::Undoing
+            && update.changed_at == watch.changed_at
     }
 
-    /// The verdict that stands, or the failure that ended the last watch.
+    /// Returns the service's current health check result, or the failure that ended its last watch.
     pub fn verdict(&self, service: &ServiceRef) -> Option<&Verdict> {
         let watch = self.effect(&Step::Watch.service(service))?;
-        match &watch.outcome {
-            Some(Outcome::Judged(verdict)) if watch.is_live() => Some(verdict),
-            Some(Outcome::Judged(verdict)) if verdict.has_failed() && self.failure.is_some() => {
-                Some(verdict)
-            }
-            _ => None,
-        }
-    }
-
-    /// Every trash copy that was ever begun, oldest first: its slot, its name and whose value it is.
-    pub fn trash(&self) -> Vec<(&Slot, &SecretName, &SecretName)> {
-        let mut copies: Vec<_> = self
-            .effects()
-            .filter_map(|(slot, effect)| match (&slot.resource, &effect.intent) {
-                (Resource::Trash(copy), Intent::Trash { of }) => {
-                    Some((effect.order, (slot, copy, of)))
-                }
-                _ => None,
-            })
-            .collect();
-        copies.sort_by_key(|(order, _)| *order);
-        copies.into_iter().map(|(_, copy)| copy).collect()
-    }
-
-    pub fn in_trash(&self) -> Vec<Trashed<'_>> {
-        let copies = self.trash().into_iter().filter_map(|(slot, copy, of)| {
-            let effect = self.effect(slot)?;
-            let purge = self.effect(&slot.step.on(Resource::Purge(copy.clone())));
-            let kept = effect.is_live() || effect.undo_outcome == Some(Outcome::LeftAlone);
-            let trashed = Trashed { slot, copy, of, since: effect.changed_at };
-            (kept && !purge.is_some_and(Effect::is_done)).then_some(trashed)
-        });
-        copies.collect()
-    }
-
-    /// Those that nothing can take back.
-    pub fn irreversible_hooks(&self, to: Step) -> impl Iterator<Item = (HookId, &Hook)> {
-        self.hooks_that_ran(to).filter(|(_, hook)| hook.undo.is_none())
-    }
-
-    /// At `to` and after it, wholly or in part.
-    pub fn hooks_that_ran(&self, to: Step) -> impl Iterator<Item = (HookId, &Hook)> {
-        self.effects().filter_map(move |(slot, effect)| match slot.resource {
-            Resource::Hook(id)
-                if effect.is_live() && slot.step >= to && id.moment != HookPoint::OnFailure =>
-            {
-                self.header.plan.hook(id).map(|hook| (id, hook))
-            }
-            _ => None,
-        })
-    }
-
-    /// The old parameters that stay although step 5 has run, so that `after_delete` may not. In
-    /// place, retaining one means that its earlier value is to keep working.
-    pub fn spared(&self) -> impl Iterator<Item = &SecretName> {
-        let scope = &self.header.scope;
-        let overwritten =
-            scope.changes.iter().filter(|it| it.is_in_place() && self.cleanup.retains(&it.new));
-        let left =
-            scope.olds().into_iter().filter(|old| self.live(&Step::Delete.secret(old)).is_none());
-        left.chain(overwritten.map(|it| &it.new))
-    }
-
-    /// Whether it has deleted a value that no undo can bring back.
-    pub fn has_lost_a_value(&self) -> bool {
-        let purged = |copy: &SecretName| {
-            self.live(&Step::Delete.on(Resource::Purge(copy.clone()))).is_some()
+        let Some(Outcome::Judged(verdict)) = &watch.outcome else {
+            return None;
         };
-        let mut deleted =
-            self.effects().filter(|(_, it)| it.is_done()).filter_map(|(_, it)| it.tombstone());
-        deleted.any(|tombstone| {
-            tombstone.recoverable.is_none()
-                && tombstone.survivor.as_ref().is_none_or(|copy| purged(&copy.name))
-        })
+        let is_current = watch.is_live() || (verdict.has_failed() && self.failure.is_some());
+        is_current.then_some(verdict)
     }
 
-    /// Whether something has been in the trash for longer than it was meant to be kept.
-    pub fn has_overdue_trash(&self, now: Timestamp) -> bool {
-        self.in_trash().iter().any(|it| now.duration_since(it.since) > self.cleanup.keep)
+    /// Returns the hooks of step `from` and later steps that ran and have no undo command.
+    pub fn irreversible_hooks(&self, from: Step) -> impl Iterator<Item = (HookId, &Hook)> {
+        self.hooks_that_ran(from).filter(|(_, hook)| hook.undo.is_none())
     }
 
-    /// The old parameters that step 5 has not deleted, whether or not it is meant to.
-    pub fn undeleted(&self) -> impl Iterator<Item = &SecretName> {
-        let deleted = |name| self.live(&Step::Delete.secret(name)).is_some_and(Effect::is_done);
-        self.header.scope.retire.iter().filter(move |name| !deleted(name))
-    }
-
-    /// Each edition of `old` that is known to hold the value which step 1 saw.
-    pub fn known_editions(&self, old: &SecretName) -> impl Iterator<Item = SecretVersion> {
-        let seen = self.header.scope.successors(old).filter_map(|change| {
-            match self.live(&Step::Create.secret(&change.new))?.intent {
-                Intent::Create { old } => old,
-                _ => None,
+    /// Returns the hooks of step `from` and later steps that ran, fully or partly, and have not
+    /// been undone. `on_failure` hooks are not included.
+    pub fn hooks_that_ran(&self, from: Step) -> impl Iterator<Item = (HookId, &Hook)> {
+        self.effects().filter_map(move |(id, effect)| {
+            let Resource::Hook(hook_id) = id.resource else {
+                return None;
+            };
+            if !effect.is_live() || id.step < from || hook_id.moment == HookPoint::OnFailure {
+                return None;
             }
-        });
-        let rewires =
-            self.header.scope.rewires.iter().filter(move |it| it.old.as_ref() == Some(old));
-        seen.chain(rewires.filter_map(|it| it.edition)).chain(self.restored.get(old).copied())
-    }
-
-    /// With the suffix of a secret's, where the journal knows it.
-    pub fn arn_of(&self, name: &SecretName) -> String {
-        let written = match self.live(&Step::Create.secret(name)).and_then(|it| it.outcome.as_ref())
-        {
-            Some(Outcome::Written(edition)) => Some(*edition),
-            _ => self.known_editions(name).next(),
-        };
-        name.arn_with(written.and_then(|it| it.suffix).as_deref(), &self.header.account)
-    }
-
-    /// When this rotation last deleted `name`, as far as it knows.
-    pub fn deleted_at(&self, name: &SecretName) -> Option<Timestamp> {
-        let retired = self.live(&Step::Delete.secret(name));
-        let retired =
-            retired.filter(|it| it.phase != EffectPhase::Undoing && it.tombstone().is_some());
-        let removed = self.effect(&Step::Create.secret(name));
-        let removed =
-            removed.filter(|it| !it.is_live() && it.undo_outcome == Some(Outcome::Removed));
-        retired.or(removed).map(|effect| effect.changed_at)
+            Some((hook_id, self.header.plan.hook(hook_id)?))
+        })
     }
 }

@@ -1,4 +1,6 @@
-//! The transitions. A live run and a replay of its journal go through the same [`Rotation::apply`].
+//! A rotation's state, and how each journal record changes it.
+//!
+//! A running rotation and a replay of its journal both go through [`Rotation::apply`].
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,170 +17,195 @@ use crate::domain::{
     WatchRules,
 };
 
+/// The state of one rotation: its header, with every journal record so far applied to it.
 #[derive(Clone, Debug)]
 pub struct Rotation {
+    /// What was fixed when the rotation started.
     pub header: Arc<Header>,
-    /// The latest attempt at each slot.
+    /// The latest attempt at each effect.
     pub(super) effects: BTreeMap<Slot, Effect>,
+    /// The current watch rules, which start as those of the plan.
     pub(super) watch: WatchRules,
+    /// The current cleanup settings, which start as those of the plan.
     pub(super) cleanup: Cleanup,
+    /// The risks that were accepted for the current goal.
     pub(super) consent: Consent,
-    pub(super) evidence: Option<Arc<ReaderSearch>>,
-    /// Old parameters that an undo has written again, with the value that step 1 saw.
+    /// The result of the latest search for readers.
+    pub(super) last_search: Option<Arc<ReaderSearch>>,
+    /// Old secrets that an undo has recreated with the value that they had in step 1.
     pub(super) restored: BTreeMap<SecretName, SecretVersion>,
     /// Services whose tasks may have read a value that was written in place.
-    pub(super) exposed: BTreeSet<ServiceRef>,
-    /// When it first wrote a value in place, by AWS's clock, in any attempt.
+    pub(super) may_have_new_value: BTreeSet<ServiceRef>,
+    /// When any attempt first wrote a value in place, by AWS's clock.
     pub(super) first_overwritten_at: Option<Timestamp>,
-    /// How many of the `on_failure` hooks have begun since it last failed.
-    pub(super) reactions: usize,
+    /// How many of the `on_failure` hooks have started since the goal was last set.
+    pub(super) failure_hooks_started: usize,
+    /// The current goal. `None` until the operator approves the first step.
     pub(super) goal: Option<Goal>,
-    /// The final check has yet to pass since the goal was last set.
+    /// Whether the final check has yet to pass since the goal was last set.
     pub(super) needs_final_check: bool,
-    pub(super) stop: Option<StopReason>,
+    /// Why the rotation is stopped, if it is.
+    pub(super) stop_reason: Option<StopReason>,
+    /// The first failure since the rotation last went forward, and the step in which it happened.
     pub(super) failure: Option<(Step, Problem)>,
-    pub(super) closed: bool,
+    pub(super) abandoned: bool,
     pub(super) exported: bool,
+    /// The latest note and its author.
     pub(super) note: Option<(Operator, String)>,
-    pub(super) driver: Operator,
-    pub(super) records: u64,
+    /// Who last started, resumed, rolled back, abandoned or exported the rotation.
+    pub(super) last_operator: Operator,
+    pub(super) record_count: u64,
+    /// The time of the latest record.
     pub(super) changed_at: Timestamp,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct IllegalEvent(&'static str);
+/// Why a record cannot be the next one in a journal.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum IllegalEvent {
+    /// The record's sequence number does not follow the previous one.
+    #[error("a record is missing or repeated")]
+    OutOfSequence,
+    /// An effect starts with the wrong attempt number, or while it is being undone.
+    #[error("a change starts with the wrong attempt number, or while it is being undone")]
+    UnexpectedStart,
+    /// An effect finishes, but it is not being applied.
+    #[error("a change is recorded as finished, but it had not started")]
+    FinishWithoutStart,
+    /// An effect is undone, but it never started or is already undone.
+    #[error("a change is recorded as undone, but it was not applied")]
+    NothingToUndo,
+    /// An effect is reported as not applied, but neither it nor its undo is in progress.
+    #[error("a change is recorded as not applied, but it was not in progress")]
+    NotInProgress,
+}
 
 impl Rotation {
+    /// Returns a rotation that has no records yet.
     pub fn new(header: Header) -> Self {
         Self {
             effects: BTreeMap::new(),
             watch: header.plan.watch.clone(),
             cleanup: header.plan.cleanup.clone(),
             consent: Consent::default(),
-            evidence: None,
+            last_search: None,
             restored: BTreeMap::new(),
-            exposed: BTreeSet::new(),
+            may_have_new_value: BTreeSet::new(),
             first_overwritten_at: None,
-            reactions: 0,
+            failure_hooks_started: 0,
             goal: None,
             needs_final_check: false,
-            stop: None,
+            stop_reason: None,
             failure: None,
-            closed: false,
+            abandoned: false,
             exported: false,
             note: header.plan.note.clone().map(|text| (header.by.clone(), text)),
-            driver: header.by.clone(),
-            records: 0,
+            last_operator: header.by.clone(),
+            record_count: 0,
             changed_at: header.started_at,
             header: Arc::new(header),
         }
     }
 
-    /// Takes in the next record, or refuses it and stays as it was.
+    /// Applies the next record. If the record is illegal, the rotation is left unchanged.
     pub fn apply(&mut self, record: &Record) -> Result<(), IllegalEvent> {
         self.check(record)?;
         let at = record.at;
         match &record.event {
             Event::Aimed { goal, by, consent, final_check } => {
                 self.needs_final_check = *final_check;
-                (self.consent, self.reactions) = (consent.clone(), 0);
-                (self.goal, self.stop, self.closed) = (Some(*goal), None, false);
+                self.consent = consent.clone();
+                self.failure_hooks_started = 0;
+                self.goal = Some(*goal);
+                self.stop_reason = None;
+                self.abandoned = false;
                 if !goal.is_back() {
-                    self.forget_failure();
+                    self.clear_failure();
                 }
-                self.driver = by.clone();
+                self.last_operator = by.clone();
             }
             Event::Retuned { watch } => self.watch = watch.clone(),
             Event::Reconsidered { cleanup } => self.cleanup = cleanup.clone(),
-            Event::Searched { evidence } => self.evidence = Some(Arc::new(evidence.clone())),
-            Event::Began { key, intent } => self.begin(key, intent, at),
-            Event::Finished { key, outcome } => self.finish(key, outcome, at),
-            Event::UndoBegan { key } => {
-                self.update(&key.slot, at, |it| it.phase = EffectPhase::Undoing)
+            Event::Searched { evidence } => self.last_search = Some(Arc::new(evidence.clone())),
+            Event::Began { key, intent } => self.start_effect(key, intent, at),
+            Event::Finished { key, outcome } => self.finish_effect(key, outcome, at),
+            Event::UndoBegan { key } => self.set_phase(&key.slot, at, EffectPhase::Undoing),
+            Event::Undone { key, outcome } => self.finish_undo(key, outcome, at),
+            Event::Withdrawn { key } => self.mark_not_applied(key, at),
+            Event::Stopped(reason) => self.record_stop(reason.clone()),
+            Event::Abandoned { by } => {
+                self.abandoned = true;
+                self.last_operator = by.clone();
             }
-            Event::Undone { key, outcome } => {
-                self.note_restored(key, outcome);
-                if let (Step::Update, Resource::Service(service), None) =
-                    (key.slot.step, &key.slot.resource, self.overwritten())
-                {
-                    self.exposed.remove(service);
-                }
-                self.update(&key.slot, at, |effect| {
-                    (effect.phase, effect.undo_outcome) =
-                        (EffectPhase::Undone, Some(outcome.clone()));
-                });
-                self.forget_watches(key, outcome, at);
+            Event::Exported { by } => {
+                self.exported = true;
+                self.last_operator = by.clone();
             }
-            Event::Withdrawn { key } => self.update(&key.slot, at, |effect| {
-                effect.doubted |= matches!(key.slot.resource, Resource::Hook(_));
-                effect.undo_failed |= effect.phase == EffectPhase::Undoing;
-                effect.phase = match (effect.phase, &effect.outcome) {
-                    (_, Some(_)) => EffectPhase::Done,
-                    (EffectPhase::Undoing, None) => EffectPhase::Doing,
-                    (_, None) => EffectPhase::Undone,
-                };
-            }),
-            Event::Stopped(stop) => self.halt(stop.clone()),
-            Event::Abandoned { by } => (self.closed, self.driver) = (true, by.clone()),
-            Event::Exported { by } => (self.exported, self.driver) = (true, by.clone()),
             Event::Imported { .. } => self.exported = false,
             Event::Noted { by, text } => self.note = Some((by.clone(), text.clone())),
             Event::Purging { .. } => {}
         }
-        (self.records, self.changed_at) = (record.seq, at);
+        self.record_count = record.seq;
+        self.changed_at = at;
         Ok(())
     }
 
-    /// Whether `record` may come next.
+    /// Checks that `record` may be the next record, without applying it.
     pub fn check(&self, record: &Record) -> Result<(), IllegalEvent> {
-        let phase = |key: &EffectKey| {
-            self.live(&key.slot).filter(|it| it.attempt == key.attempt).map(|it| it.phase)
-        };
-        let (legal, otherwise) = match &record.event {
-            _ if record.seq != self.records + 1 => (false, "a record is missing or repeated"),
-            Event::Began { key, .. } => (
-                *key == self.key(&key.slot) && phase(key) != Some(EffectPhase::Undoing),
-                "an effect begins out of turn",
-            ),
+        let require = |is_legal: bool, error| if is_legal { Ok(()) } else { Err(error) };
+        require(record.seq == self.record_count + 1, IllegalEvent::OutOfSequence)?;
+        match &record.event {
+            Event::Began { key, .. } => {
+                let is_expected_attempt = *key == self.key(&key.slot);
+                let is_being_undone = self.active_phase(key) == Some(EffectPhase::Undoing);
+                require(is_expected_attempt && !is_being_undone, IllegalEvent::UnexpectedStart)
+            }
             Event::Finished { key, .. } => {
-                (phase(key) == Some(EffectPhase::Doing), "an effect finishes that had not begun")
+                let has_started = self.active_phase(key) == Some(EffectPhase::Doing);
+                require(has_started, IllegalEvent::FinishWithoutStart)
             }
             Event::UndoBegan { key } | Event::Undone { key, .. } => {
-                (phase(key).is_some(), "an effect is undone that is not in place")
+                require(self.active_phase(key).is_some(), IllegalEvent::NothingToUndo)
             }
-            Event::Withdrawn { key } => (
-                matches!(phase(key), Some(EffectPhase::Doing | EffectPhase::Undoing)),
-                "an effect is withdrawn that had not begun",
-            ),
-            _ => (true, ""),
-        };
-        if legal { Ok(()) } else { Err(IllegalEvent(otherwise)) }
+            Event::Withdrawn { key } => {
+                let is_in_progress = matches!(
+                    self.active_phase(key),
+                    Some(EffectPhase::Doing | EffectPhase::Undoing)
+                );
+                require(is_in_progress, IllegalEvent::NotInProgress)
+            }
+            Event::Aimed { .. }
+            | Event::Retuned { .. }
+            | Event::Reconsidered { .. }
+            | Event::Searched { .. }
+            | Event::Stopped(_)
+            | Event::Abandoned { .. }
+            | Event::Noted { .. }
+            | Event::Purging { .. }
+            | Event::Exported { .. }
+            | Event::Imported { .. } => Ok(()),
+        }
     }
 
-    fn begin(&mut self, key: &EffectKey, intent: &Intent, at: Timestamp) {
+    /// Returns the phase of the attempt `key`, if it is the latest attempt and is not undone.
+    fn active_phase(&self, key: &EffectKey) -> Option<EffectPhase> {
+        let effect = self.live(&key.slot)?;
+        if effect.attempt == key.attempt { Some(effect.phase) } else { None }
+    }
+
+    fn start_effect(&mut self, key: &EffectKey, intent: &Intent, at: Timestamp) {
         match (&key.slot.resource, intent) {
-            (Resource::Hook(id), _) if id.moment == HookPoint::OnFailure => {
-                self.reactions = id.index + 1
+            (Resource::Hook(hook), _) if hook.moment == HookPoint::OnFailure => {
+                self.failure_hooks_started = hook.index + 1;
             }
-            // No deployment from before proves a value that is written now.
-            (Resource::Secret(_), Intent::Overwrite { .. }) => {
-                for target in &self.header.clone().scope.targets {
-                    self.exposed.insert(target.service.clone());
-                    self.update(&Step::Update.service(&target.service), at, |it| it.doubted = true);
-                }
-                // Without the trash, this may be another value than the one that the hooks were given.
-                let later = |slot: &Slot| matches!(slot.resource, Resource::Hook(id) if id.moment > HookPoint::BeforeCreate);
-                for (_, hook) in self.effects.iter_mut().filter(|(slot, _)| later(slot)) {
-                    hook.doubted |= self.cleanup.trash.is_none();
-                }
-            }
+            (Resource::Secret(_), Intent::Overwrite { .. }) => self.invalidate_for_new_value(at),
             _ => {}
         }
         if self.live(&key.slot).is_some() {
-            return self.update(&key.slot, at, |effect| {
-                (effect.phase, effect.intent) = (EffectPhase::Doing, intent.clone());
+            self.update_effect(&key.slot, at, |effect| {
+                effect.phase = EffectPhase::Doing;
+                effect.intent = intent.clone();
             });
+            return;
         }
         let effect = Effect {
             attempt: key.attempt,
@@ -186,85 +213,163 @@ impl Rotation {
             intent: intent.clone(),
             outcome: None,
             undo_outcome: None,
-            doubted: false,
+            needs_redo: false,
             undo_failed: false,
             changed_at: at,
-            order: self.effects.len(),
+            position: self.effects.len(),
         };
         self.effects.insert(key.slot.clone(), effect);
     }
 
-    fn finish(&mut self, key: &EffectKey, outcome: &Outcome, at: Timestamp) {
-        self.update(&key.slot, at, |effect| {
-            (effect.phase, effect.outcome, effect.doubted) =
-                (EffectPhase::Done, Some(outcome.clone()), matches!(outcome, Outcome::Failed(_)));
+    /// Marks the work that must be repeated because an existing secret is being overwritten.
+    fn invalidate_for_new_value(&mut self, at: Timestamp) {
+        // An earlier deployment cannot verify a value that is written now.
+        let header = Arc::clone(&self.header);
+        for target in &header.scope.targets {
+            self.may_have_new_value.insert(target.service.clone());
+            let deployment = Step::Update.service(&target.service);
+            self.update_effect(&deployment, at, |effect| effect.needs_redo = true);
+        }
+        // Without the trash, this value may differ from the one that the hooks were given.
+        if self.cleanup.trash.is_none() {
+            for (id, effect) in &mut self.effects {
+                if let Resource::Hook(hook) = id.resource
+                    && hook.moment > HookPoint::BeforeCreate
+                {
+                    effect.needs_redo = true;
+                }
+            }
+        }
+    }
+
+    fn finish_effect(&mut self, key: &EffectKey, outcome: &Outcome, at: Timestamp) {
+        self.update_effect(&key.slot, at, |effect| {
+            effect.phase = EffectPhase::Done;
+            effect.outcome = Some(outcome.clone());
+            effect.needs_redo = matches!(outcome, Outcome::Failed(_));
         });
-        self.forget_watches(key, outcome, at);
-        if let (Step::Create, Resource::Secret(_), Outcome::Written(edition)) =
-            (key.slot.step, &key.slot.resource, outcome)
-            && self.header.plan.in_place
+        self.discard_outdated_watches(key, outcome, at);
+        if self.header.plan.in_place
+            && key.slot.step == Step::Create
+            && matches!(key.slot.resource, Resource::Secret(_))
+            && let Outcome::Written(version) = outcome
         {
-            self.first_overwritten_at = self.first_overwritten_at.or(edition.written_at);
+            self.first_overwritten_at = self.first_overwritten_at.or(version.written_at);
         }
         if self.final_check().as_ref() == Some(&key.slot) {
             self.needs_final_check = false;
         }
         if let Outcome::Judged(Verdict::Failed { problem, .. }) = outcome {
-            self.update(&key.slot, at, |watch| watch.phase = EffectPhase::Undone);
-            match &key.slot.resource {
-                Resource::Service(service) => {
-                    self.update(&Step::Update.service(service), at, |it| it.doubted = true);
-                }
-                Resource::Return(service) => {
-                    self.update(&Step::Update.service(service), at, |it| {
-                        it.phase = EffectPhase::Undoing
-                    });
-                }
-                _ => {}
-            }
-            self.halt(StopReason::Failed(problem.clone()));
+            self.fail_watch(&key.slot, problem, at);
         }
     }
 
-    fn note_restored(&mut self, key: &EffectKey, outcome: &Outcome) {
+    /// Stops the rotation after a failed watch. The watch, and the deployment or revert that it
+    /// watched, must both be repeated.
+    fn fail_watch(&mut self, watch: &Slot, problem: &Problem, at: Timestamp) {
+        self.set_phase(watch, at, EffectPhase::Undone);
+        match &watch.resource {
+            Resource::Service(service) => {
+                let deployment = Step::Update.service(service);
+                self.update_effect(&deployment, at, |effect| effect.needs_redo = true);
+            }
+            Resource::Return(service) => {
+                self.set_phase(&Step::Update.service(service), at, EffectPhase::Undoing);
+            }
+            Resource::Secret(_)
+            | Resource::Trash(_)
+            | Resource::Purge(_)
+            | Resource::Retained(_)
+            | Resource::Carry(_)
+            | Resource::Revision(_)
+            | Resource::Trigger(_)
+            | Resource::Hook(_) => {}
+        }
+        self.record_stop(StopReason::Failed(problem.clone()));
+    }
+
+    fn finish_undo(&mut self, key: &EffectKey, outcome: &Outcome, at: Timestamp) {
+        self.remember_restored_version(key, outcome);
+        // A service that is reverted after the values were restored starts with the old values.
+        if key.slot.step == Step::Update
+            && let Resource::Service(service) = &key.slot.resource
+            && self.overwritten().is_none()
+        {
+            self.may_have_new_value.remove(service);
+        }
+        self.update_effect(&key.slot, at, |effect| {
+            effect.phase = EffectPhase::Undone;
+            effect.undo_outcome = Some(outcome.clone());
+        });
+        self.discard_outdated_watches(key, outcome, at);
+    }
+
+    /// Returns an effect to the phase that it had before its latest write or undo started.
+    fn mark_not_applied(&mut self, key: &EffectKey, at: Timestamp) {
+        self.update_effect(&key.slot, at, |effect| {
+            let was_undoing = effect.phase == EffectPhase::Undoing;
+            effect.needs_redo |= matches!(key.slot.resource, Resource::Hook(_));
+            effect.undo_failed |= was_undoing;
+            effect.phase = if effect.outcome.is_some() {
+                EffectPhase::Done
+            } else if was_undoing {
+                EffectPhase::Doing
+            } else {
+                EffectPhase::Undone
+            };
+        });
+    }
+
+    /// Remembers the version of an old secret that was recreated with its value from step 1.
+    fn remember_restored_version(&mut self, key: &EffectKey, outcome: &Outcome) {
         let tombstone = self.effect(&key.slot).and_then(Effect::tombstone);
-        if let (Resource::Secret(name), Outcome::Written(edition)) = (&key.slot.resource, outcome)
+        if let Resource::Secret(name) = &key.slot.resource
+            && let Outcome::Written(version) = outcome
             && tombstone.is_some_and(|tombstone| !tombstone.edited)
         {
-            self.restored.insert(name.clone(), *edition);
+            self.restored.insert(name.clone(), *version);
         }
     }
 
-    /// What was seen of an earlier deployment says nothing about a new one.
-    fn forget_watches(&mut self, key: &EffectKey, outcome: &Outcome, at: Timestamp) {
-        if let (Resource::Service(service), Outcome::Deployed(_)) = (&key.slot.resource, outcome) {
+    /// Discards a service's watches when it gets a new deployment, because the health of an
+    /// earlier deployment says nothing about the new one.
+    fn discard_outdated_watches(&mut self, key: &EffectKey, outcome: &Outcome, at: Timestamp) {
+        if let Resource::Service(service) = &key.slot.resource
+            && matches!(outcome, Outcome::Deployed(_))
+        {
             for watched in [Resource::Service(service.clone()), Resource::Return(service.clone())] {
-                self.update(&Step::Watch.on(watched), at, |watch| {
-                    watch.phase = EffectPhase::Undone
-                });
+                self.set_phase(&Step::Watch.on(watched), at, EffectPhase::Undone);
             }
         }
     }
 
-    fn forget_failure(&mut self) {
+    /// Forgets the failure, and the result of every failed watch.
+    fn clear_failure(&mut self) {
         self.failure = None;
         for effect in self.effects.values_mut() {
-            effect
-                .outcome
-                .take_if(|it| matches!(it, Outcome::Judged(verdict) if verdict.has_failed()));
+            if matches!(&effect.outcome, Some(Outcome::Judged(verdict)) if verdict.has_failed()) {
+                effect.outcome = None;
+            }
         }
     }
 
-    fn halt(&mut self, stop: StopReason) {
-        if let (StopReason::Failed(problem), false) = (&stop, self.is_going_back()) {
+    fn record_stop(&mut self, reason: StopReason) {
+        if let StopReason::Failed(problem) = &reason
+            && !self.is_going_back()
+        {
             let step = self.step();
             self.failure.get_or_insert_with(|| (step, problem.clone()));
         }
-        self.stop = Some(stop);
+        self.stop_reason = Some(reason);
     }
 
-    fn update(&mut self, slot: &Slot, at: Timestamp, change: impl FnOnce(&mut Effect)) {
-        if let Some(effect) = self.effects.get_mut(slot) {
+    fn set_phase(&mut self, id: &Slot, at: Timestamp, phase: EffectPhase) {
+        self.update_effect(id, at, |effect| effect.phase = phase);
+    }
+
+    /// Changes an effect and its timestamp. Does nothing if the effect never started.
+    fn update_effect(&mut self, id: &Slot, at: Timestamp, change: impl FnOnce(&mut Effect)) {
+        if let Some(effect) = self.effects.get_mut(id) {
             change(effect);
             effect.changed_at = at;
         }

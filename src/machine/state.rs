@@ -1,23 +1,34 @@
-//! A rotation's state and progress, derived from its effects.
+//! A rotation's overall state and the progress of each step, derived from its effects.
 
-use super::{Goal, Resource, Rotation, Step, StopReason};
+use super::{EffectPhase, Goal, Resource, Rotation, Slot, Step, StopReason};
 use crate::domain::ErrorKind;
 use crate::domain::verdict::{Failure, Verdict};
 
+/// The overall state of a rotation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
+    /// It is performing steps.
     Running,
+    /// It is undoing steps.
     RollingBack,
+    /// It is stopped without a failure, and can be resumed.
     Paused,
+    /// A step failed.
     Failed,
+    /// Steps 1 to 4 are complete, and step 5 is not approved yet or is blocked.
     AwaitingDeletion,
+    /// All five steps are complete.
     Done,
+    /// Every step has been undone.
     RolledBack,
+    /// A rollback stopped before it was complete.
     RollbackFailed,
+    /// It was abandoned or exported.
     Closed,
 }
 
 impl State {
+    /// Returns the state's name as it appears in JSON and in lists.
     pub fn word(self) -> &'static str {
         match self {
             Self::Running => "running",
@@ -32,93 +43,110 @@ impl State {
         }
     }
 
+    /// Returns whether the rotation has ended and needs nothing more from an operator.
     pub fn is_finished(self) -> bool {
         matches!(self, Self::Done | Self::RolledBack | Self::Closed)
     }
 
+    /// Returns whether the rotation is performing or undoing steps.
+    // @rename is_in_progress
     pub fn is_moving(self) -> bool {
         matches!(self, Self::Running | Self::RollingBack)
     }
 
-    /// Whether another rotation of the same service has to wait.
+    /// Returns whether another rotation of the same service has to wait for this one.
+    // @rename locks_service
     pub fn holds_service(self) -> bool {
         !self.is_finished() && self != Self::AwaitingDeletion
     }
 }
 
-/// How far one step has come.
+/// The progress of one step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StepProgress {
+    /// How many of the step's resources are done.
     pub done: usize,
+    /// How many resources the step acts on.
     pub total: usize,
+    /// Whether the step is complete.
     pub complete: bool,
-    /// Some of it is in place, so there is something to undo.
+    /// Whether some of the step is applied, so that there is something to undo.
+    // @rename has_changes
     pub touched: bool,
-    /// It was in place once, and no longer is.
+    /// Whether the step was applied and has since been undone.
     pub undone: bool,
 }
 
 impl Rotation {
+    /// Returns the overall state according to the journal.
     pub fn state(&self) -> State {
-        let back = self.is_going_back();
+        if self.is_closed() {
+            return State::Closed;
+        }
+        let is_rollback = self.is_going_back();
         match self.stop() {
-            _ if self.is_closed() => State::Closed,
-            Some(StopReason::Failed(_) | StopReason::Held(_)) if back => State::RollbackFailed,
-            Some(StopReason::Failed(_)) => State::Failed,
+            Some(StopReason::Failed(_) | StopReason::Held(_)) if is_rollback => {
+                State::RollbackFailed
+            }
             Some(StopReason::Held(_)) if self.step() == Step::Delete => State::AwaitingDeletion,
-            Some(StopReason::Held(_)) => State::Failed,
+            Some(StopReason::Failed(_) | StopReason::Held(_)) => State::Failed,
             Some(StopReason::Interrupted | StopReason::Paused(_)) => State::Paused,
-            None if self.outstanding().is_some() && back => State::RollingBack,
-            None if self.outstanding().is_some() => State::Running,
-            None => match self.goal() {
-                Some(Goal::Forward { through: Step::Delete, .. }) => State::Done,
-                Some(Goal::Back { to: Step::Create, .. }) => State::RolledBack,
-                _ if self.upcoming() == Step::Delete => State::AwaitingDeletion,
-                _ => State::Paused,
-            },
+            None if self.outstanding().is_none() => self.state_at_goal(),
+            None if is_rollback => State::RollingBack,
+            None => State::Running,
         }
     }
 
-    /// The step that is under way, that stopped, or that comes next.
-    pub fn step(&self) -> Step {
-        let watch_failed = self.targets().iter().any(|target| {
-            self.verdict(&target.service).is_some_and(|verdict| verdict.has_failed())
-        });
-        match self.outstanding() {
-            _ if watch_failed && !self.is_going_back() => Step::Watch,
-            _ if let Some((step, _)) = self.failure.as_ref().filter(|_| !self.is_going_back()) => {
-                *step
+    /// Returns the state of a rotation that has reached its goal, or has no goal yet.
+    fn state_at_goal(&self) -> State {
+        match self.goal() {
+            Some(Goal::Forward { through: Step::Delete, .. }) => State::Done,
+            Some(Goal::Back { to: Step::Create, .. }) => State::RolledBack,
+            Some(Goal::Forward { .. } | Goal::Back { .. }) | None => {
+                if self.upcoming() == Step::Delete {
+                    State::AwaitingDeletion
+                } else {
+                    State::Paused
+                }
             }
+        }
+    }
+
+    /// Returns the current step: the one that is in progress, that stopped, or that comes next.
+    pub fn step(&self) -> Step {
+        if !self.is_going_back() {
+            if self.verdicts().any(Verdict::has_failed) {
+                return Step::Watch;
+            }
+            if let Some((step, _)) = &self.failure {
+                return *step;
+            }
+        }
+        match self.outstanding() {
             Some(action) => action.step(),
             None => self.upcoming(),
         }
     }
 
-    /// The first step that going forward would work on.
+    /// Returns the first step that has work left, or the last step if none has.
+    // @rename next_forward_step
     pub fn upcoming(&self) -> Step {
-        Step::ALL.into_iter().find(|step| self.to_finish(*step).is_some()).unwrap_or(Step::Delete)
+        let has_work_left = |step: &Step| self.next_forward_action(*step).is_some();
+        Step::ALL.into_iter().find(has_work_left).unwrap_or(Step::Delete)
     }
 
-    /// The first step that going back would work on.
+    /// Returns the step that a rollback would undo first, if there is anything to undo.
+    // @rename next_step_to_undo
     pub fn undoable(&self) -> Option<Step> {
-        Step::ALL.into_iter().rev().find(|step| self.to_undo(*step).is_some())
+        Step::ALL.into_iter().rev().find(|step| self.next_undo_action(*step).is_some())
     }
 
+    /// Returns the progress of `step`.
     pub fn progress(&self, step: Step) -> StepProgress {
-        let own = || {
-            self.effects().filter(|(slot, _)| match &slot.resource {
-                _ if slot.step != step => false,
-                Resource::Trash(_)
-                | Resource::Purge(_)
-                | Resource::Carry(_)
-                | Resource::Hook(_)
-                | Resource::Return(_) => false,
-                Resource::Retained(name) => {
-                    self.cleanup().retains(name) && self.live(&step.secret(name)).is_none()
-                }
-                Resource::Revision(_) => step == Step::Register,
-                Resource::Secret(_) | Resource::Service(_) | Resource::Trigger(_) => true,
-            })
+        let counted_effects = || {
+            self.effects()
+                .filter(|(id, _)| id.step == step && self.counts_as_progress(id))
+                .map(|(_, effect)| effect)
         };
         let scope = &self.header.scope;
         let total = match step {
@@ -128,36 +156,60 @@ impl Rotation {
             Step::Watch => scope.targets.len(),
             Step::Delete => scope.retire.len(),
         };
-        let done = own().filter(|(_, effect)| effect.phase == super::EffectPhase::Done).count();
-        let touched = self.to_undo(step).is_some();
-        StepProgress {
-            done,
-            total,
-            complete: done == total
-                && (total > 0 || self.upcoming() > step || self.state() == State::Done),
-            touched,
-            undone: !touched && own().any(|(_, effect)| effect.undo_outcome.is_some()),
+        let done = counted_effects().filter(|effect| effect.phase == EffectPhase::Done).count();
+        // A step with no resources is complete only once the rotation has passed it.
+        let complete =
+            done == total && (total > 0 || self.upcoming() > step || self.state() == State::Done);
+        let has_changes = self.next_undo_action(step).is_some();
+        let undone = !has_changes && counted_effects().any(|effect| effect.undo_outcome.is_some());
+        StepProgress { done, total, complete, touched: has_changes, undone }
+    }
+
+    /// Returns whether an effect is one of the resources that its step's progress counts.
+    fn counts_as_progress(&self, id: &Slot) -> bool {
+        match &id.resource {
+            Resource::Secret(_) | Resource::Service(_) | Resource::Trigger(_) => true,
+            Resource::Revision(_) => id.step == Step::Register,
+            Resource::Retained(name) => {
+                self.cleanup().retains(name) && self.live(&id.step.secret(name)).is_none()
+            }
+            Resource::Trash(_)
+            | Resource::Purge(_)
+            | Resource::Carry(_)
+            | Resource::Hook(_)
+            | Resource::Return(_) => false,
         }
     }
 
-    /// Someone else deployed during the watch, perhaps to take our change back.
+    /// Returns whether someone else deployed during the watch, perhaps to revert our change.
+    // @rename someone_else_deployed
     pub fn was_overtaken(&self) -> bool {
-        let mut verdicts = self.targets().iter().filter_map(|it| self.verdict(&it.service));
-        verdicts.any(|it| matches!(it, Verdict::Failed { failure: Failure::Overtaken, .. }))
+        self.verdicts()
+            .any(|verdict| matches!(verdict, Verdict::Failed { failure: Failure::Overtaken, .. }))
     }
 
-    /// Whether a failure may be answered by a rollback that nobody looked at first. It may not
-    /// once step 5 has begun, over someone else's deployment, back to a leaked value, past a hook
-    /// that has no undo, or when the new tasks are healthy and only the old ones linger.
+    fn verdicts(&self) -> impl Iterator<Item = &Verdict> {
+        self.targets().iter().filter_map(|target| self.verdict(&target.service))
+    }
+
+    /// Returns whether the rotation has failed and may be rolled back without asking anyone.
+    ///
+    /// An operator must decide if:
+    /// - step 5 has started;
+    /// - someone else deployed, because a rollback would overwrite their deployment;
+    /// - the rotation is an emergency, because the old value may have leaked;
+    /// - a hook that has no undo command has run;
+    /// - the failure is a refusal, as when the new tasks are healthy but the old ones do not stop.
+    // @rename may_roll_back_automatically
     pub fn may_roll_back_unasked(&self) -> bool {
-        let deleting = matches!(self.goal(), Some(Goal::Forward { through: Step::Delete, .. }))
+        let is_deleting = matches!(self.goal(), Some(Goal::Forward { through: Step::Delete, .. }))
             && self.upcoming() == Step::Delete;
         self.state() == State::Failed
             && self.failure().is_some_and(|problem| {
                 !matches!(problem.kind, ErrorKind::Overtaken | ErrorKind::Refused)
             })
             && !self.header.plan.emergency
-            && !deleting
+            && !is_deleting
             && self.irreversible_hooks(Step::Create).next().is_none()
             && !self.progress(Step::Delete).touched
     }

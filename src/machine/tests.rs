@@ -1,19 +1,23 @@
+//! Tests of the state machine, and fixtures that other modules' tests share.
+
 use jiff::Timestamp;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::test_runner::{RngSeed, TestCaseResult};
 
 use super::*;
 use crate::domain::verdict::{Failure, Verdict};
 use crate::domain::{
     Account, Cleanup, DeploymentId, ErrorKind, Hook, HookPoint, Operator, Plan, RevisionArn, Scope,
-    SecretChange, SecretName, SecretVersion, ServiceRef, TargetService,
+    SecretChange, SecretName, SecretVersion, ServiceRef, TargetService, VersionId,
 };
 
+/// Returns an example operator.
 pub fn operator() -> Operator {
     Operator { user: "ops".into(), host: "laptop".into(), pid: 1, arn: None }
 }
 
-/// Two parameters, and two services that share a revision.
+/// Returns the header of a rotation that renames two secrets of two services. The services share
+/// a revision, and are in separate waves.
 pub fn header() -> Header {
     let name = |text: String| SecretName::parse(&text).unwrap();
     let changes = ["a", "b"].map(|leaf| {
@@ -27,7 +31,7 @@ pub fn header() -> Header {
         revision: RevisionArn("api:1".into()),
         deployment: DeploymentId("first".into()),
     });
-    let retire = changes.iter().flat_map(|change| change.old.clone()).collect();
+    let old_secrets = changes.iter().flat_map(|change| change.old.clone()).collect();
     Header {
         id: "k3x9qa".into(),
         started_at: Timestamp::UNIX_EPOCH,
@@ -38,34 +42,53 @@ pub fn header() -> Header {
         scope: Scope {
             targets: targets.into(),
             changes: changes.into(),
-            retire,
+            retire: old_secrets,
             ..Scope::default()
         },
     }
 }
 
-fn feed(rotation: &mut Rotation, event: Event) {
-    let record = Record { seq: rotation.records() + 1, at: Timestamp::UNIX_EPOCH, event };
-    let stored = serde_json::to_string(&record).unwrap();
+fn next_record(rotation: &Rotation, event: Event) -> Record {
+    Record { seq: rotation.records() + 1, at: Timestamp::UNIX_EPOCH, event }
+}
+
+/// Applies an event after a round trip through its stored form.
+fn apply(rotation: &mut Rotation, event: Event) {
+    let stored = serde_json::to_string(&next_record(rotation, event)).unwrap();
     rotation.apply(&serde_json::from_str(&stored).unwrap()).unwrap();
 }
 
-fn aim(rotation: &mut Rotation, goal: Goal) {
-    feed(
-        rotation,
-        Event::Aimed { goal, by: operator(), consent: Consent::default(), final_check: false },
-    );
+fn goal_event(goal: Goal) -> Event {
+    Event::Aimed { goal, by: operator(), consent: Consent::default(), final_check: false }
 }
 
+fn timed_out() -> Verdict {
+    Verdict::Failed { failure: Failure::Timeout, problem: ErrorKind::Error.problem("too slow") }
+}
+
+fn failure_event() -> Event {
+    Event::Stopped(StopReason::Failed(ErrorKind::Error.problem("access denied")))
+}
+
+/// How a simulated action ends.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Rng {
-    Works,
-    CutOff,
+enum Ending {
+    Succeeds,
+    Interrupted,
+    /// A watch fails. Any other action succeeds.
     Unhealthy,
 }
 
-/// Plays the engine for the first resource of the next action.
-fn perform(rotation: &mut Rotation, luck: Rng) -> Option<Action> {
+#[derive(Clone, Copy)]
+enum Direction {
+    Do,
+    Undo,
+}
+
+/// Simulates the executor for the first resource of the next action, and returns that action.
+fn perform(rotation: &mut Rotation, ending: Ending) -> Option<Action> {
+    use Direction::{Do, Undo};
+
     let action = rotation.next_action()?;
     let deployed = Outcome::Deployed(TrackedDeployment {
         deployment: DeploymentId("next".into()),
@@ -74,179 +97,261 @@ fn perform(rotation: &mut Rotation, luck: Rng) -> Option<Action> {
         watched_from: None,
         adopted: false,
     });
-    let judged = Outcome::Judged(match luck {
-        Rng::Unhealthy => {
-            Verdict::Failed { failure: Failure::Timeout, problem: ErrorKind::Error.problem("slow") }
-        }
-        _ => Verdict::Healthy { evidence: Vec::new() },
+    let watched = Outcome::Judged(match ending {
+        Ending::Unhealthy => timed_out(),
+        Ending::Succeeds | Ending::Interrupted => Verdict::Healthy { evidence: Vec::new() },
     });
     let written = Outcome::Written(SecretVersion {
-        version: crate::domain::VersionId::Number(1),
+        version: VersionId::Number(1),
         written_at: None,
         suffix: None,
     });
     let step = action.step();
-    let (slot, forward, outcome) = match &action {
-        Action::Create(changes) => (step.secret(&changes[0].new), true, written),
-        Action::Remove(changes) => (step.secret(&changes[0].new), false, Outcome::Removed),
-        Action::Register(source) => (step.revision(source), true, Outcome::Unneeded),
-        Action::Deregister(source) => (step.revision(source), false, Outcome::Removed),
-        Action::Update(wave) => (step.service(&wave[0].service), true, deployed),
-        Action::PointBack { services, .. } => (step.service(&services[0].service), false, deployed),
-        Action::WatchReturn(it) => {
-            (Step::Watch.on(Resource::Return(it[0].service.clone())), true, judged)
+    let (id, direction, outcome) = match &action {
+        Action::Create(changes) => (step.secret(&changes[0].new), Do, written),
+        Action::Remove(changes) => (step.secret(&changes[0].new), Undo, Outcome::Removed),
+        Action::Register(source) => (step.revision(source), Do, Outcome::Unneeded),
+        Action::Deregister(source) => (step.revision(source), Undo, Outcome::Removed),
+        Action::Update(wave) => (step.service(&wave[0].service), Do, deployed),
+        Action::PointBack { services, .. } => (step.service(&services[0].service), Undo, deployed),
+        Action::WatchReturn(targets) => {
+            (Step::Watch.on(Resource::Return(targets[0].service.clone())), Do, watched)
         }
-        Action::Watch(wave) => (step.service(&wave[0].service), true, judged),
-        Action::DropVerdict(target) => (step.service(&target.service), false, Outcome::Removed),
-        Action::Delete(names) => (step.secret(&names[0]), true, Outcome::Removed),
-        Action::Undelete(names) => (step.secret(&names[0]), false, written),
-        Action::Retain(names) => (step.retained(&names[0]), true, Outcome::Unneeded),
-        Action::Release(names) => (step.retained(&names[0]), false, Outcome::Removed),
-        Action::RunHook(id) => ((*id).into(), true, Outcome::Ran),
-        Action::UndoHook(id) => ((*id).into(), false, Outcome::Ran),
-        _ => unreachable!("the header has no trash, trigger or value in place"),
+        Action::Watch(wave) => (step.service(&wave[0].service), Do, watched),
+        Action::DropVerdict(target) => (step.service(&target.service), Undo, Outcome::Removed),
+        Action::Delete(names) => (step.secret(&names[0]), Do, Outcome::Removed),
+        Action::Undelete(names) => (step.secret(&names[0]), Undo, written),
+        Action::Retain(names) => (step.retained(&names[0]), Do, Outcome::Unneeded),
+        Action::Release(names) => (step.retained(&names[0]), Undo, Outcome::Removed),
+        Action::RunHook(hook) => ((*hook).into(), Do, Outcome::Ran),
+        Action::UndoHook(hook) => ((*hook).into(), Undo, Outcome::Ran),
+        _ => unreachable!("the test rotation has no trash, trigger or in-place value"),
     };
-    let key = rotation.key(&slot);
-    let (begin, end) = match forward {
-        true => (
+    let key = rotation.key(&id);
+    let (start, finish) = match direction {
+        Do => (
             Event::Began { key: key.clone(), intent: Intent::Watch },
             Event::Finished { key, outcome },
         ),
-        false => (Event::UndoBegan { key: key.clone() }, Event::Undone { key, outcome }),
+        Undo => (Event::UndoBegan { key: key.clone() }, Event::Undone { key, outcome }),
     };
-    feed(rotation, begin);
-    if luck != Rng::CutOff {
-        feed(rotation, end);
+    apply(rotation, start);
+    if ending != Ending::Interrupted {
+        apply(rotation, finish);
     }
     Some(action)
 }
 
-fn reach(rotation: &mut Rotation, goal: Goal) -> Vec<String> {
-    aim(rotation, goal);
-    let actions = std::iter::from_fn(|| perform(rotation, Rng::Works)).take(100);
-    let mut names: Vec<_> =
-        actions.map(|it| format!("{it:?}").split(['(', ' ']).next().unwrap().into()).collect();
-    names.dedup();
-    names
+/// Sets a goal, and performs actions until it is reached. Returns the actions, with each run of
+/// the same kind of action reduced to its first.
+fn run_to(rotation: &mut Rotation, goal: Goal) -> Vec<Action> {
+    apply(rotation, goal_event(goal));
+    let mut actions: Vec<_> =
+        std::iter::from_fn(|| perform(rotation, Ending::Succeeds)).take(100).collect();
+    actions.dedup_by_key(|action| std::mem::discriminant(&*action));
+    actions
 }
 
 #[test]
-fn a_rollback_is_the_way_forward_in_reverse() {
+fn a_rollback_undoes_the_steps_in_reverse_order() {
     let mut rotation = Rotation::new(header());
-    let forward = reach(&mut rotation, Goal::through(Step::Delete));
-    assert_eq!(forward, ["Create", "Register", "Update", "Watch", "Update", "Watch", "Delete"]);
-    assert_eq!(rotation.state(), State::Done);
-    let back = reach(&mut rotation, Goal::back_to(Step::Create));
-    assert_eq!(
-        back,
-        ["Undelete", "DropVerdict", "PointBack", "WatchReturn", "Deregister", "Remove"]
+    let forward = run_to(&mut rotation, Goal::through(Step::Delete));
+    let is_in_order = matches!(
+        forward[..],
+        [
+            Action::Create(_),
+            Action::Register(_),
+            Action::Update(_),
+            Action::Watch(_),
+            Action::Update(_),
+            Action::Watch(_),
+            Action::Delete(_),
+        ]
     );
+    assert!(is_in_order, "{forward:?}");
+    assert_eq!(rotation.state(), State::Done);
+
+    let rollback = run_to(&mut rotation, Goal::back_to(Step::Create));
+    let is_in_reverse_order = matches!(
+        rollback[..],
+        [
+            Action::Undelete(_),
+            Action::DropVerdict(_),
+            Action::PointBack { .. },
+            Action::WatchReturn(_),
+            Action::Deregister(_),
+            Action::Remove(_),
+        ]
+    );
+    assert!(is_in_reverse_order, "{rollback:?}");
     assert_eq!(rotation.state(), State::RolledBack);
 }
 
 #[test]
-fn a_failed_watch_makes_going_on_look_at_the_deployment_again() {
+fn resuming_after_a_failed_watch_repeats_the_update() {
     let mut rotation = Rotation::new(header());
-    reach(&mut rotation, Goal::through(Step::Update));
-    aim(&mut rotation, Goal::through(Step::Delete));
-    perform(&mut rotation, Rng::Unhealthy);
-    assert_eq!((rotation.state(), rotation.step()), (State::Failed, Step::Watch));
+    run_to(&mut rotation, Goal::through(Step::Update));
+    apply(&mut rotation, goal_event(Goal::through(Step::Delete)));
+    perform(&mut rotation, Ending::Unhealthy);
+    assert_eq!(rotation.state(), State::Failed);
+    assert_eq!(rotation.step(), Step::Watch);
     assert!(rotation.may_roll_back_unasked());
-    assert_eq!(
-        reach(&mut rotation, Goal::through(Step::Watch)),
-        ["Update", "Watch", "Update", "Watch"]
+
+    let resumed = run_to(&mut rotation, Goal::through(Step::Watch));
+    let updates_both_waves = matches!(
+        resumed[..],
+        [Action::Update(_), Action::Watch(_), Action::Update(_), Action::Watch(_)]
     );
+    assert!(updates_both_waves, "{resumed:?}");
     assert_eq!(rotation.state(), State::AwaitingDeletion);
 }
 
 #[test]
-fn a_failure_in_step_five_is_never_rolled_back_unasked() {
+fn a_failure_in_step_five_is_never_rolled_back_automatically() {
     let mut rotation = Rotation::new(header());
-    reach(&mut rotation, Goal::through(Step::Watch));
-    aim(&mut rotation, Goal::through(Step::Delete));
-    feed(&mut rotation, Event::Stopped(StopReason::Failed(ErrorKind::Error.problem("denied"))));
+    run_to(&mut rotation, Goal::through(Step::Watch));
+    apply(&mut rotation, goal_event(Goal::through(Step::Delete)));
+    apply(&mut rotation, failure_event());
     assert!(!rotation.may_roll_back_unasked());
 }
 
 #[test]
-fn records_out_of_turn_are_refused() {
+fn out_of_order_records_are_rejected() {
     let mut rotation = Rotation::new(header());
     let key = rotation.key(&Step::Create.secret(&SecretName::parse("/new/a").unwrap()));
-    for (seq, event) in [
-        (2, Event::Stopped(StopReason::Interrupted)),
-        (1, Event::Finished { key: key.clone(), outcome: Outcome::Removed }),
-        (1, Event::UndoBegan { key: key.clone() }),
-        (1, Event::Began { key: EffectKey { attempt: 2, ..key }, intent: Intent::Register }),
+    let finished = Event::Finished { key: key.clone(), outcome: Outcome::Removed };
+    let second_attempt = EffectKey { attempt: 2, ..key.clone() };
+    let started = Event::Began { key: second_attempt, intent: Intent::Register };
+    for (seq, event, error) in [
+        (2, Event::Stopped(StopReason::Interrupted), IllegalEvent::OutOfSequence),
+        (1, finished, IllegalEvent::FinishWithoutStart),
+        (1, Event::UndoBegan { key: key.clone() }, IllegalEvent::NothingToUndo),
+        (1, Event::Withdrawn { key }, IllegalEvent::NotInProgress),
+        (1, started, IllegalEvent::UnexpectedStart),
     ] {
-        assert!(rotation.apply(&Record { seq, at: Timestamp::UNIX_EPOCH, event }).is_err());
+        assert_eq!(rotation.apply(&Record { seq, at: Timestamp::UNIX_EPOCH, event }), Err(error));
     }
     assert_eq!(rotation.records(), 0);
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+/// Indexes that choose an event's kind, step, resource and outcome.
+type EventChoice = (usize, usize, usize, usize);
 
-    /// As from a journal that someone has forged.
-    #[test]
-    fn any_events_at_all_are_refused_whole_or_leave_a_rotation_that_can_be_asked_about(
-        events in prop::collection::vec((0..8_usize, 0..5_usize, 0..5_usize, 0..3_usize), 0..24),
-    ) {
-        let mut rotation = Rotation::new(header());
-        let scope = rotation.header.scope.clone();
-        let (service, problem) = (&scope.targets[0].service, ErrorKind::Error.problem("no"));
-        for (kind, step, resource, outcome) in events {
-            let step = Step::ALL[step];
-            let slots = [step.secret(&scope.changes[0].new), step.secret(&scope.retire[0]), step.revision(&scope.targets[0].revision), step.service(service), step.on(Resource::Return(service.clone()))];
-            let failed = Verdict::Failed { failure: Failure::Timeout, problem: problem.clone() };
-            let (key, outcome) = (rotation.key(&slots[resource]), [Outcome::Removed, Outcome::Judged(failed), Outcome::LeftAlone][outcome].clone());
-            let event = match kind {
-                0 | 1 => Event::Began { key, intent: Intent::Watch },
-                2 => Event::Finished { key, outcome },
-                3 => Event::UndoBegan { key },
-                4 => Event::Undone { key, outcome },
-                5 => Event::Withdrawn { key },
-                6 => Event::Stopped(StopReason::Failed(problem.clone())),
-                _ => Event::Aimed { goal: if resource < 2 { Goal::back_to(step) } else { Goal::through(step) }, by: operator(), consent: Consent::default(), final_check: false },
-            };
-            let (records, phases) = (rotation.records(), |it: &Rotation| Vec::from_iter(it.effects().map(|(_, it)| it.phase)));
-            let before = phases(&rotation);
-            if rotation.apply(&Record { seq: records + 1, at: Timestamp::UNIX_EPOCH, event }).is_err() {
-                prop_assert_eq!((rotation.records(), phases(&rotation)), (records, before));
-            }
+fn chosen_event(rotation: &Rotation, (kind, step, resource, outcome): EventChoice) -> Event {
+    let scope = &rotation.header.scope;
+    let target = &scope.targets[0];
+    let step = Step::ALL[step];
+    let ids = [
+        step.secret(&scope.changes[0].new),
+        step.secret(&scope.retire[0]),
+        step.revision(&target.revision),
+        step.service(&target.service),
+        step.on(Resource::Return(target.service.clone())),
+    ];
+    let key = rotation.key(&ids[resource]);
+    let outcomes = [Outcome::Removed, Outcome::Judged(timed_out()), Outcome::LeftAlone];
+    let outcome = outcomes[outcome].clone();
+    match kind {
+        0 | 1 => Event::Began { key, intent: Intent::Watch },
+        2 => Event::Finished { key, outcome },
+        3 => Event::UndoBegan { key },
+        4 => Event::Undone { key, outcome },
+        5 => Event::Withdrawn { key },
+        6 => failure_event(),
+        _ => goal_event(if resource < 2 { Goal::back_to(step) } else { Goal::through(step) }),
+    }
+}
+
+fn phases(rotation: &Rotation) -> Vec<EffectPhase> {
+    rotation.effects().map(|(_, effect)| effect.phase).collect()
+}
+
+/// Applies arbitrary events, as a forged journal might contain. A rejected event must change
+/// nothing, and the queries must agree with each other afterwards.
+fn check_arbitrary_events(choices: Vec<EventChoice>) -> TestCaseResult {
+    let mut rotation = Rotation::new(header());
+    for choice in choices {
+        let record = next_record(&rotation, chosen_event(&rotation, choice));
+        let count_before = rotation.records();
+        let phases_before = phases(&rotation);
+        if rotation.apply(&record).is_err() {
+            prop_assert_eq!(rotation.records(), count_before);
+            prop_assert_eq!(phases(&rotation), phases_before);
         }
-        prop_assert_eq!(rotation.state().is_moving(), rotation.stop().is_none() && rotation.next_action().is_some());
-        prop_assert_eq!(rotation.undoable(), Step::ALL.into_iter().rfind(|step| rotation.progress(*step).touched));
+    }
+    let has_work = rotation.stop().is_none() && rotation.next_action().is_some();
+    prop_assert_eq!(rotation.state().is_moving(), has_work);
+    let last_changed = Step::ALL.into_iter().rfind(|step| rotation.progress(*step).touched);
+    prop_assert_eq!(rotation.undoable(), last_changed);
+    Ok(())
+}
+
+/// One run of a rotation: the index of its goal, how many actions succeed, the index of the
+/// ending of one more action, and whether the old secrets are retained.
+type RunChoice = (usize, usize, usize, bool);
+
+/// Plays arbitrary runs. Nothing may be removed while something needs it, and afterwards the
+/// rotation must be able both to finish and to roll back.
+fn check_arbitrary_runs(runs: Vec<RunChoice>) -> TestCaseResult {
+    const ENDINGS: [Ending; 4] =
+        [Ending::Succeeds, Ending::Succeeds, Ending::Interrupted, Ending::Unhealthy];
+    let hook = Hook {
+        run: "x".into(),
+        undo: None,
+        dir: ".".into(),
+        timeout: Hook::TIMEOUT,
+        values: false,
+        idempotent: false,
+    };
+    let mut header = header();
+    header.plan.hooks = HookPoint::ALL.map(|(point, _)| (point, vec![hook.clone()])).into();
+    let mut rotation = Rotation::new(header);
+    for (goal, successes, last_ending, retain_all) in runs {
+        let cleanup = Cleanup { retain_all, ..Cleanup::default() };
+        apply(&mut rotation, Event::Reconsidered { cleanup });
+        let step = Step::ALL[goal % 5];
+        let goal = if goal < 5 { Goal::through(step) } else { Goal::back_to(step) };
+        apply(&mut rotation, goal_event(goal));
+        let endings = std::iter::repeat_n(Ending::Succeeds, successes);
+        for ending in endings.chain([ENDINGS[last_ending]]) {
+            let [create, _, update, watch, delete] = Step::ALL.map(|step| rotation.progress(step));
+            let is_safe = match perform(&mut rotation, ending) {
+                Some(Action::Delete(_)) => watch.complete && update.complete,
+                Some(Action::Update(_)) => create.complete,
+                Some(Action::PointBack { .. }) => !delete.touched,
+                Some(Action::Remove(_)) => !update.touched,
+                _ => true,
+            };
+            prop_assert!(is_safe);
+        }
+    }
+    let mut rolled_back = rotation.clone();
+    run_to(&mut rotation, Goal::through(Step::Delete));
+    prop_assert_eq!(rotation.state(), State::Done);
+    run_to(&mut rolled_back, Goal::back_to(Step::Create));
+    prop_assert_eq!(rolled_back.state(), State::RolledBack);
+    prop_assert_eq!(rolled_back.undoable(), None);
+    Ok(())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn arbitrary_events_leave_a_consistent_rotation(
+        choices in prop::collection::vec((0..8_usize, 0..5_usize, 0..5_usize, 0..3_usize), 0..24),
+    ) {
+        check_arbitrary_events(choices)?;
     }
 
     #[test]
-    fn any_history_keeps_make_before_break_and_can_end_either_way(
-        moves in prop::collection::vec((0..10_usize, 0..9_usize, 0..4_usize, any::<bool>()), 0..12),
+    fn any_history_is_safe_and_can_finish_or_roll_back(
+        runs in prop::collection::vec((0..10_usize, 0..9_usize, 0..4_usize, any::<bool>()), 0..12),
     ) {
-        let hook = Hook { run: "x".into(), undo: None, dir: ".".into(), timeout: Hook::TIMEOUT, values: false, idempotent: false };
-        let mut header = header();
-        header.plan.hooks = HookPoint::ALL.map(|(moment, _)| (moment, vec![hook.clone()])).into();
-        let mut rotation = Rotation::new(header);
-        for (goal, actions, last, retain_all) in moves {
-            let cleanup = Cleanup { retain_all, ..Cleanup::default() };
-            feed(&mut rotation, Event::Reconsidered { cleanup });
-            let step = Step::ALL[goal % 5];
-            aim(&mut rotation, if goal < 5 { Goal::through(step) } else { Goal::back_to(step) });
-            let last = [Rng::Works, Rng::Works, Rng::CutOff, Rng::Unhealthy][last];
-            for luck in std::iter::repeat_n(Rng::Works, actions).chain([last]) {
-                let [create, _, update, watch, delete] = Step::ALL.map(|step| rotation.progress(step));
-                match perform(&mut rotation, luck) {
-                    Some(Action::Delete(_)) => prop_assert!(watch.complete && update.complete),
-                    Some(Action::Update(_)) => prop_assert!(create.complete),
-                    Some(Action::PointBack { .. }) => prop_assert!(!delete.touched),
-                    Some(Action::Remove(_)) => prop_assert!(!update.touched),
-                    _ => {}
-                }
-            }
-        }
-        let mut undone = rotation.clone();
-        reach(&mut rotation, Goal::through(Step::Delete));
-        prop_assert_eq!(rotation.state(), State::Done);
-        reach(&mut undone, Goal::back_to(Step::Create));
-        prop_assert_eq!((undone.state(), undone.undoable()), (State::RolledBack, None));
+        check_arbitrary_runs(runs)?;
     }
 }

@@ -1,219 +1,289 @@
-//! A whole journal, sorted for someone who has to answer for it.
+//! Sorts the contents of a journal into the sections of a report for an auditor.
 
 use jiff::Timestamp;
 
-use super::readers::{describe_coverage, describe_readership};
+use super::readers::{describe_coverage, describe_secret_readers};
 use super::{Line, narrate};
 use crate::domain::text::{all_of, span};
 use crate::domain::verdict::Verdict;
 use crate::domain::{Cleanup, CodeDeployWait, Operator, ReaderSearch, ServiceRef, WatchRules};
 use crate::machine::{Consent, Event, Goal, Header, Outcome, Record, Resource, Rotation};
 
+/// Something that an operator decided or allowed.
 pub struct AuditEntry {
     pub at: Timestamp,
     pub by: Operator,
+    /// What the operator did, in one line.
     pub what: String,
 }
 
+/// The result of one watch of one service.
 pub struct VerdictEntry {
     pub at: Timestamp,
     pub service: ServiceRef,
-    /// On its way back.
+    /// Whether it was journaled as a rollback watch. The final check of step 5 is journaled that
+    /// way too.
+    // @rename is_rollback
     pub returning: bool,
     pub verdict: Verdict,
 }
 
+/// Who did what in a rotation, and what evidence they had. Each list is oldest first.
 #[derive(Default)]
 pub struct AuditTrail {
+    /// Each time that someone started, approved, rolled back or otherwise managed the rotation.
     pub decisions: Vec<AuditEntry>,
-    /// Each time that someone set a safeguard aside or changed one.
+    /// Each time that someone bypassed or changed a safeguard.
     pub overrides: Vec<AuditEntry>,
+    /// The result of each watch.
     pub verdicts: Vec<VerdictEntry>,
-    /// What the gate found before each deletion, a rollback's too.
+    /// The search for readers before each deletion, including the deletions of a rollback.
     pub searches: Vec<(Timestamp, ReaderSearch)>,
+    /// A line for each event that is shown to operators.
     pub timeline: Vec<(Timestamp, Line)>,
 }
 
 impl AuditTrail {
+    /// Builds the audit trail by replaying a journal. It stops at the first illegal record.
+    // @rename from_journal
     pub fn of(header: &Header, records: &[Record]) -> Self {
-        let (mut dossier, mut rotation) = (Self::default(), Rotation::new(header.clone()));
-        let begun = |what| AuditEntry { at: header.started_at, by: header.by.clone(), what };
-        let note = header.plan.note.iter().map(|text| format!(": {text}"));
-        dossier.decisions.push(begun(format!("Started the rotation{}", String::from_iter(note))));
-        dossier.overrides.extend(waived(header).into_iter().map(begun));
-        // What a decision changes is journaled just before the record that says whose it was.
-        let mut unsigned = Vec::new();
-        for record @ Record { at, event, .. } in records {
-            let (watch, cleanup) = (rotation.watch_rules().clone(), rotation.cleanup().clone());
+        let mut trail = Self::default();
+        let start = match &header.plan.note {
+            Some(note) => format!("Started the rotation: {note}"),
+            None => "Started the rotation".into(),
+        };
+        trail.add_decision(header.started_at, &header.by, start);
+        for what in describe_plan_overrides(header) {
+            trail.add_override(header.started_at, &header.by, what);
+        }
+
+        let mut rotation = Rotation::new(header.clone());
+        // Some overrides do not record an operator. Each is journaled just before a new goal,
+        // which does, so they wait here until then.
+        let mut unattributed = Vec::new();
+        for record in records {
+            let change = describe_unattributed_override(&rotation, &record.event);
             if rotation.apply(record).is_err() {
                 break;
             }
-            let deed = |by: &Operator, what| AuditEntry { at: *at, by: by.clone(), what };
-            let decided = match event {
-                Event::Aimed { goal, by, consent, .. } => {
-                    let risks = unsigned.drain(..).chain(accepted(*goal, consent));
-                    dossier.overrides.extend(risks.map(|what| deed(by, what)));
-                    Some((by, aim(*goal)))
+            unattributed.extend(change);
+            if let Event::Aimed { goal, by, consent, .. } = &record.event {
+                for what in unattributed.drain(..).chain(describe_accepted_risks(*goal, consent)) {
+                    trail.add_override(record.at, by, what);
                 }
-                Event::Abandoned { by } => Some((by, "Abandoned it".into())),
-                Event::Noted { by, text } => Some((by, format!("Noted: {text}"))),
-                Event::Purging { by } => Some((by, "Asked to empty the trash".into())),
-                Event::Exported { by } => Some((by, "Exported it".into())),
-                Event::Imported { by } => Some((by, "Imported it".into())),
-                _ => None,
-            };
-            dossier.decisions.extend(decided.map(|(by, what)| deed(by, what)));
-            match event {
-                Event::Retuned { watch: now } => unsigned.push(format!(
-                    "Changed the watch from ({}) to ({})",
-                    rules(&watch),
-                    rules(now)
-                )),
-                Event::Reconsidered { cleanup: now } => unsigned.push(format!(
-                    "Changed the cleanup from ({}) to ({})",
-                    fates(&cleanup),
-                    fates(now)
-                )),
-                Event::Searched { evidence } => {
-                    let gaps = all_of(&evidence.coverage.gaps);
-                    let accepted = !rotation.cleanup().strict
-                        && evidence
-                            .coverage
-                            .gaps
-                            .iter()
-                            .all(|it| rotation.consent().unchecked.contains(&it.place));
-                    let what = (accepted && !gaps.is_empty())
-                        .then(|| format!("Went on without checking {gaps}"));
-                    dossier.overrides.extend(what.map(|what| deed(rotation.driver(), what)));
-                    dossier.searches.push((*at, evidence.clone()));
-                }
-                Event::Finished { key, outcome } => match (&key.slot.resource, outcome) {
-                    (Resource::Service(it), Outcome::Deployed(launch)) if launch.adopted => {
-                        unsigned.push(format!(
-                            "Adopted someone else's deployment of {} to {it}",
-                            launch.revision
-                        ));
-                    }
-                    (
-                        resource @ (Resource::Service(it) | Resource::Return(it)),
-                        Outcome::Judged(verdict),
-                    ) => {
-                        let returning = matches!(resource, Resource::Return(_));
-                        dossier.verdicts.push(VerdictEntry {
-                            at: *at,
-                            service: it.clone(),
-                            returning,
-                            verdict: verdict.clone(),
-                        });
-                    }
-                    _ => {}
-                },
-                _ => {}
             }
-            dossier.timeline.extend(narrate(&rotation, event).map(|line| (*at, line)));
+            trail.add_record(&rotation, record);
         }
-        dossier
+        trail
     }
 
-    /// For each parameter what was found, and then how far the search went.
-    pub fn describe_search(evidence: &ReaderSearch) -> Vec<String> {
-        let found = evidence.parameters.iter().map(|it| {
-            let none = it.readers.is_empty().then(|| "No reader.".to_owned());
-            let lines =
-                none.into_iter().chain(describe_readership(it).into_iter().map(|line| line.text));
-            format!("{}: {}", it.name, Vec::from_iter(lines).join(" "))
-        });
-        found
-            .chain(describe_coverage(&evidence.coverage).into_iter().map(|line| line.text))
-            .collect()
+    /// Describes a search: a line for each secret, then what the search covered.
+    pub fn describe_search(search: &ReaderSearch) -> Vec<String> {
+        let mut lines = Vec::new();
+        for found in &search.parameters {
+            let mut sentences = Vec::new();
+            if found.readers.is_empty() {
+                sentences.push("No reader was found.".to_owned());
+            }
+            sentences.extend(describe_secret_readers(found).into_iter().map(|line| line.text));
+            lines.push(format!("{}: {}", found.name, sentences.join(" ")));
+        }
+        lines.extend(describe_coverage(&search.coverage).into_iter().map(|line| line.text));
+        lines
+    }
+
+    /// Adds a record, which must already have been applied to `rotation`.
+    fn add_record(&mut self, rotation: &Rotation, record: &Record) {
+        let at = record.at;
+        match &record.event {
+            Event::Aimed { goal, by, .. } => self.add_decision(at, by, describe_goal(*goal)),
+            Event::Abandoned { by } => self.add_decision(at, by, "Abandoned the rotation"),
+            Event::Noted { by, text } => self.add_decision(at, by, format!("Added a note: {text}")),
+            Event::Purging { by } => self.add_decision(at, by, "Asked to empty the trash"),
+            Event::Exported { by } => self.add_decision(at, by, "Exported the rotation"),
+            Event::Imported { by } => self.add_decision(at, by, "Imported the rotation"),
+            Event::Searched { evidence } => self.add_search(at, rotation, evidence),
+            Event::Finished { key, outcome: Outcome::Judged(verdict) } => {
+                self.add_verdict(at, &key.slot.resource, verdict);
+            }
+            Event::Retuned { .. }
+            | Event::Reconsidered { .. }
+            | Event::Began { .. }
+            | Event::Finished { .. }
+            | Event::UndoBegan { .. }
+            | Event::Undone { .. }
+            | Event::Withdrawn { .. }
+            | Event::Stopped(_) => {}
+        }
+        if let Some(line) = narrate(rotation, &record.event) {
+            self.timeline.push((at, line));
+        }
+    }
+
+    fn add_decision(&mut self, at: Timestamp, by: &Operator, what: impl Into<String>) {
+        self.decisions.push(AuditEntry { at, by: by.clone(), what: what.into() });
+    }
+
+    fn add_override(&mut self, at: Timestamp, by: &Operator, what: String) {
+        self.overrides.push(AuditEntry { at, by: by.clone(), what });
+    }
+
+    fn add_search(&mut self, at: Timestamp, rotation: &Rotation, search: &ReaderSearch) {
+        let gaps = &search.coverage.gaps;
+        let gaps_were_accepted = !rotation.cleanup().strict
+            && gaps.iter().all(|gap| rotation.consent().unchecked.contains(&gap.place));
+        if gaps_were_accepted && !gaps.is_empty() {
+            let what = format!("Continued without checking {}", all_of(gaps));
+            self.add_override(at, rotation.driver(), what);
+        }
+        self.searches.push((at, search.clone()));
+    }
+
+    fn add_verdict(&mut self, at: Timestamp, resource: &Resource, verdict: &Verdict) {
+        if let Resource::Service(service) | Resource::Return(service) = resource {
+            self.verdicts.push(VerdictEntry {
+                at,
+                service: service.clone(),
+                returning: matches!(resource, Resource::Return(_)),
+                verdict: verdict.clone(),
+            });
+        }
     }
 }
 
-fn aim(goal: Goal) -> String {
+fn describe_goal(goal: Goal) -> String {
     match goal {
         Goal::Forward { through, .. } => format!("Approved everything up to {through}"),
         Goal::Back { to, after_failure: true } => {
             format!("Rolled back to just before {to}, after a failure")
         }
-        Goal::Back { to, .. } => format!("Rolled back to just before {to}"),
+        Goal::Back { to, after_failure: false } => format!("Rolled back to just before {to}"),
     }
 }
 
-fn those(options: impl IntoIterator<Item = (bool, String)>) -> Vec<String> {
-    options.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
+/// Describes an override whose event does not record an operator. `before` is the rotation before
+/// the event is applied.
+fn describe_unattributed_override(before: &Rotation, event: &Event) -> Option<String> {
+    match event {
+        Event::Retuned { watch } => Some(format!(
+            "Changed the watch settings from ({}) to ({})",
+            describe_watch_rules(before.watch_rules()),
+            describe_watch_rules(watch)
+        )),
+        Event::Reconsidered { cleanup } => Some(format!(
+            "Changed the deletion settings from ({}) to ({})",
+            describe_cleanup(before.cleanup()),
+            describe_cleanup(cleanup)
+        )),
+        Event::Finished { key, outcome: Outcome::Deployed(deployment) } if deployment.adopted => {
+            let Resource::Service(service) = &key.slot.resource else {
+                return None;
+            };
+            let revision = &deployment.revision;
+            Some(format!("Adopted someone else's deployment of {revision} to {service}"))
+        }
+        _ => None,
+    }
 }
 
-fn waived(Header { plan, preflight, .. }: &Header) -> Vec<String> {
-    let checks = preflight.iter().map(|it| {
-        (it.overridden, format!("Overrode the failed check {}: {}", it.name.word(), it.detail))
-    });
-    those(checks.chain([
-        (plan.emergency, "Declared an emergency".into()),
-        (plan.in_place, "Wrote the values in place, giving up make-before-break".into()),
-        (plan.cleanup.trash.is_none(), "Kept no trash".into()),
-    ]))
+/// Describes the safeguards that were bypassed when the rotation started.
+fn describe_plan_overrides(header: &Header) -> Vec<String> {
+    let mut overrides = Vec::new();
+    for check in header.preflight.iter().filter(|check| check.overridden) {
+        overrides.push(format!("Overrode the failed \"{}\" check: {}", check.name, check.detail));
+    }
+    if header.plan.emergency {
+        overrides.push("Used emergency mode".into());
+    }
+    if header.plan.in_place {
+        overrides.push("Overwrote the values in place instead of creating new secrets".into());
+    }
+    if header.plan.cleanup.trash.is_none() {
+        overrides.push("Turned the trash off".into());
+    }
+    overrides
 }
 
-fn accepted(goal: Goal, consent: &Consent) -> Vec<String> {
+/// Describes the risks that an operator accepted when they set a goal.
+fn describe_accepted_risks(goal: Goal, consent: &Consent) -> Vec<String> {
+    // Every field is listed, so that a new one cannot be left out of the report by accident.
     let Consent {
-        stale,
-        irreversible,
-        commands,
-        rerun,
+        stale: allows_outdated_values,
+        irreversible: allows_irreversible,
+        commands: approves_commands,
+        rerun: reruns_hook,
         unchecked: _,
-        proceed,
-        carry,
-        discard,
+        proceed: continued_waits,
+        carry: copied,
+        discard: discarded,
         rebase,
         rebase_of: _,
     } = consent;
-    those([
-        (
-            matches!(goal, Goal::Forward { unproven: true, .. }),
-            "Allowed a deletion that no task had proved".into(),
-        ),
-        (*stale, "Allowed a rollback although a value may be stale or in use".into()),
-        (*irreversible, "Allowed a rollback past hooks that have no undo".into()),
-        (
-            proceed.contains(&CodeDeployWait::Reroute),
-            "Let CodeDeploy move the traffic without waiting".into(),
-        ),
-        (
-            proceed.contains(&CodeDeployWait::Termination),
-            "Let CodeDeploy end the replaced task set without waiting".into(),
-        ),
-        (*rebase, "Allowed a rollback on top of someone else's deployment".into()),
-        (*commands, "Approved the commands that someone else wrote".into()),
-        (*rerun == Some(true), "Had a hook that was cut off run again".into()),
-        (*rerun == Some(false), "Took a hook that was cut off as done".into()),
-        (!carry.is_empty(), format!("Had any newer value of {} carried over", all_of(carry))),
-        (!discard.is_empty(), format!("Gave up any newer value of {}", all_of(discard))),
-    ])
+    let mut risks = Vec::new();
+    if matches!(goal, Goal::Forward { unproven: true, .. }) {
+        risks.push("Allowed the deletion although no task had verified the new secrets".into());
+    }
+    if *allows_outdated_values {
+        risks.push("Allowed a rollback although a value may be outdated or revoked".into());
+    }
+    if *allows_irreversible {
+        risks.push("Allowed a rollback to skip hooks that have no undo command".into());
+    }
+    if continued_waits.contains(&CodeDeployWait::Reroute) {
+        risks.push("Allowed CodeDeploy to reroute the traffic without waiting".into());
+    }
+    if continued_waits.contains(&CodeDeployWait::Termination) {
+        risks.push("Allowed CodeDeploy to terminate the original task set without waiting".into());
+    }
+    if *rebase {
+        risks.push("Allowed a rollback on top of someone else's deployment".into());
+    }
+    if *approves_commands {
+        risks.push("Approved the commands that someone else wrote".into());
+    }
+    match reruns_hook {
+        Some(true) => risks.push("Chose to run an interrupted hook again".into()),
+        Some(false) => risks.push("Marked an interrupted hook as done".into()),
+        None => {}
+    }
+    if !copied.is_empty() {
+        risks.push(format!("Chose to copy any newer value of {}", all_of(copied)));
+    }
+    if !discarded.is_empty() {
+        risks.push(format!("Chose to discard any newer value of {}", all_of(discarded)));
+    }
+    risks
 }
 
-fn rules(WatchRules { timeout, soak, checks, check_timeout, dir: _ }: &WatchRules) -> String {
-    let timeout = timeout.map(|it| format!("timeout {}", span(it.unsigned_abs())));
-    let checks = checks
-        .iter()
-        .map(|it| format!("check within {}: {it}", span(check_timeout.unsigned_abs())));
-    Vec::from_iter(
-        [format!("soak {}", span(soak.unsigned_abs()))].into_iter().chain(timeout).chain(checks),
-    )
-    .join("; ")
+fn describe_watch_rules(rules: &WatchRules) -> String {
+    let WatchRules { timeout, soak, checks, check_timeout, dir: _ } = rules;
+    let mut parts = vec![format!("stability period {}", span(soak.unsigned_abs()))];
+    if let Some(timeout) = timeout {
+        parts.push(format!("timeout {}", span(timeout.unsigned_abs())));
+    }
+    let check_timeout = span(check_timeout.unsigned_abs());
+    for command in checks {
+        parts.push(format!("check command with a {check_timeout} timeout: {command}"));
+    }
+    parts.join("; ")
 }
 
-fn fates(Cleanup { trash, keep, retain_all, retain, strict, regions }: &Cleanup) -> String {
-    let parts = those([
-        (true, if *retain_all { "retain all" } else { "delete" }.into()),
-        (!retain.is_empty(), format!("retain {}", all_of(retain))),
-        (
-            true,
-            trash.as_ref().map_or("no trash".into(), |it| {
-                format!("trash in {it} for {}", span(keep.unsigned_abs()))
-            }),
-        ),
-        (*strict, "strict".into()),
-        (!regions.is_empty(), format!("search {} too", all_of(regions))),
-    ]);
+fn describe_cleanup(cleanup: &Cleanup) -> String {
+    let Cleanup { trash, keep, retain_all, retain, strict, regions } = cleanup;
+    let default_action = if *retain_all { "retain all" } else { "delete" };
+    let mut parts = vec![default_action.to_owned()];
+    if !retain.is_empty() {
+        parts.push(format!("retain {}", all_of(retain)));
+    }
+    parts.push(match trash {
+        Some(prefix) => format!("keep copies in {prefix} for {}", span(keep.unsigned_abs())),
+        None => "no trash".into(),
+    });
+    if *strict {
+        parts.push("strict mode".into());
+    }
+    if !regions.is_empty() {
+        parts.push(format!("also search {}", all_of(regions)));
+    }
     parts.join("; ")
 }

@@ -1,27 +1,38 @@
-//! Commands that the operator can paste, with the flags that lead back to the same place.
+//! Builds shell commands for the operator to paste.
 
 use crate::domain::Account;
 use crate::domain::text::shell_word;
 use crate::machine::Rotation;
 use crate::query::FixCommand;
 
+/// Builds commands that use the same account and state store as the current invocation.
 #[derive(Clone, Debug, Default)]
 pub struct CommandBuilder {
-    /// What comes between `changeover` and the verb, such as `demo --`.
+    /// The arguments between `changeover` and the subcommand, such as `demo --`.
+    // @rename prefix
     pub before: Vec<String>,
-    /// Flags such as `--state DIR`.
+    /// The global flags to append, each followed by its value, such as `--state DIR`.
+    // @rename global_flags
     pub after: Vec<String>,
-    /// Commands name the region only where it would not be found by itself.
+    /// Whether commands need `--region`, because they would not find the region otherwise.
+    // @rename needs_region_flag
     pub names_region: bool,
 }
 
 impl CommandBuilder {
-    pub fn on(&self, verb: &str, rotation: &Rotation, flags: &[&str]) -> String {
-        let region = ["--region", &rotation.header.account.region];
-        let region = region.into_iter().filter(|_| self.names_region);
-        self.line([verb, rotation.id()].into_iter().chain(flags.iter().copied()).chain(region))
+    /// Returns the command that runs `subcommand` on `rotation`.
+    // @rename for_rotation
+    pub fn on(&self, subcommand: &str, rotation: &Rotation, flags: &[&str]) -> String {
+        let mut arguments = vec![subcommand, rotation.id()];
+        arguments.extend(flags);
+        if self.names_region {
+            arguments.extend(["--region", &rotation.header.account.region]);
+        }
+        self.line(arguments)
     }
 
+    /// Returns the `changeover` or `aws` command that fixes an audit finding.
+    // @rename for_fix
     pub fn mend(&self, mend: &FixCommand, account: &Account) -> String {
         let region = ["--region", &account.region];
         match mend {
@@ -42,9 +53,12 @@ impl CommandBuilder {
         }
     }
 
-    pub fn line<'a>(&'a self, words: impl IntoIterator<Item = &'a str>) -> String {
-        let [before, after] = [&self.before, &self.after].map(|it| it.iter().map(String::as_str));
-        let words = ["changeover"].into_iter().chain(before).chain(words).chain(after);
-        words.map(shell_word).collect::<Vec<_>>().join(" ")
+    /// Returns the `changeover` command with these arguments, quoted for a shell.
+    pub fn line<'a>(&'a self, arguments: impl IntoIterator<Item = &'a str>) -> String {
+        let mut words = vec!["changeover"];
+        words.extend(self.before.iter().map(String::as_str));
+        words.extend(arguments);
+        words.extend(self.after.iter().map(String::as_str));
+        words.into_iter().map(shell_word).collect::<Vec<_>>().join(" ")
     }
 }

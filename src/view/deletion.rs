@@ -1,151 +1,191 @@
-//! Step 5 before it is confirmed: each old parameter's fate, and the evidence for it.
+//! Describes step 5 before it is confirmed: what will happen to each old secret, and why.
 
-use super::readers::{describe_coverage, describe_readership};
-use super::{CommandBuilder, Line, Row, Table, Tone};
+use super::readers::{describe_coverage, describe_secret_readers};
+use super::{Line, Row, Table, Tone};
+use crate::aws::RECOVERY_DAYS;
 use crate::domain::text::{count, list};
-use crate::domain::{Cleanup, SecretName, ValueOrigin};
+use crate::domain::{Cleanup, SecretName, SecretReaders, ValueOrigin};
 use crate::exec::DeletionPreview;
 use crate::machine::{Consent, Rotation};
 
-const RECOVERABLE: &str = "Once deleted, it can be restored for 30 days.";
-const _: () = assert!(crate::aws::RECOVERY_DAYS == 30);
-/// What becomes of a secret's value once the secret is deleted.
+/// What happens to the value of an old secret when the secret is deleted.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum ValueFate {
-    Carried,
+enum ValueAfterDeletion {
+    /// The value changed after step 1, and is copied to the new secret first.
+    CopiedToNewSecret,
+    /// Secrets Manager keeps the secret for its recovery window.
     Recoverable,
-    Renamed,
+    /// The new secret already has the same value.
+    AlreadyInNewSecret,
+    /// No copy remains.
     Lost,
-    Trashed,
+    /// The value is copied to the trash first.
+    CopiedToTrash,
 }
 
-impl ValueFate {
-    fn describe(self) -> &'static str {
+impl ValueAfterDeletion {
+    fn describe(self) -> String {
         match self {
-            Self::Carried => "Its newer value is carried over first.",
-            Self::Recoverable => RECOVERABLE,
-            Self::Renamed => "Its value lives on under the new name.",
-            Self::Lost => "Its value is LOST.",
-            Self::Trashed => "Its value goes to the trash.",
+            Self::CopiedToNewSecret => "Its newer value is copied to the new secret first.".into(),
+            Self::Recoverable => format!("It can be restored for {RECOVERY_DAYS} days."),
+            Self::AlreadyInNewSecret => "The new secret has the same value.".into(),
+            Self::Lost => "Its value will be PERMANENTLY LOST.".into(),
+            Self::CopiedToTrash => "Its value is copied to the trash first.".into(),
         }
     }
 }
 
+/// What step 5 would do with one old secret if it ran now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DeletionDecision {
+    /// The secret is kept, and tagged with its replacement.
     Retain,
-    /// No search has come back.
+    /// The search for its readers has not finished.
     Unknown,
+    /// The deletion is blocked, because the secret has this many readers.
+    // @rename InUse
     Read(usize),
+    /// The deletion is blocked, because the value changed after step 1 and the operator has not
+    /// chosen what to do with the newer value.
     Edited,
+    /// The secret is deleted.
     Delete,
 }
 
+/// The contents of the TUI's step 5 screen.
 pub struct DeletionSummary<'a> {
     pub rotation: &'a Rotation,
-    /// As the operator has them now, which may not be journaled yet.
+    /// The operator's current cleanup settings, which may not be journaled yet.
     pub cleanup: &'a Cleanup,
+    /// The operator's current choices about newer values, which may not be journaled yet.
     pub consent: &'a Consent,
+    /// The result of the deletion check, once it has finished.
     pub preview: Option<&'a DeletionPreview>,
 }
 
 impl DeletionSummary<'_> {
+    /// Returns what step 5 would do with `old` if it ran now.
+    // @rename decision
     pub fn fate(&self, old: &SecretName) -> DeletionDecision {
-        let found = self.preview.and_then(|preview| preview.evidence.of(old));
-        match found.map(|found| found.readers.len()) {
-            _ if self.cleanup.retains(old) => DeletionDecision::Retain,
-            None => DeletionDecision::Unknown,
-            Some(readers @ 1..) => DeletionDecision::Read(readers),
-            Some(0) if self.is_edited(old) && !self.is_decided(old) => DeletionDecision::Edited,
-            Some(0) => DeletionDecision::Delete,
+        if self.cleanup.retains(old) {
+            return DeletionDecision::Retain;
+        }
+        let Some(found) = self.readers_of(old) else {
+            return DeletionDecision::Unknown;
+        };
+        if !found.readers.is_empty() {
+            DeletionDecision::Read(found.readers.len())
+        } else if self.is_edited(old) && !self.has_newer_value_choice(old) {
+            DeletionDecision::Edited
+        } else {
+            DeletionDecision::Delete
         }
     }
 
+    /// Returns whether the value of `old` has changed since step 1.
     pub fn is_edited(&self, old: &SecretName) -> bool {
         self.preview.is_some_and(|preview| preview.edited.contains(old))
     }
 
-    /// Those whose value would have no copy left.
+    /// Returns the secrets that would be deleted with no copy of their value left.
+    // @rename unrecoverable
     pub fn lost(&self) -> impl Iterator<Item = &SecretName> {
         self.rotation.undeleted().filter(|old| {
-            self.fate(old) == DeletionDecision::Delete && self.value_fate(old) == ValueFate::Lost
+            self.fate(old) == DeletionDecision::Delete
+                && self.value_after_deletion(old) == ValueAfterDeletion::Lost
         })
     }
 
-    fn is_decided(&self, old: &SecretName) -> bool {
-        self.consent.carry.contains(old) || self.consent.discard.contains(old)
-    }
-
-    pub fn table(&self, commands: &CommandBuilder) -> Table {
-        let coverage = self.preview.map(|preview| &preview.evidence.coverage);
-        let mut notes: Vec<_> = coverage.into_iter().flat_map(describe_coverage).collect();
-        let undo = commands.on("rollback", self.rotation, &["--to", "delete"]);
-        notes.push(match list(self.lost()) {
-            none if none.is_empty() => {
-                let in_ssm = self.rotation.undeleted().any(SecretName::is_in_ssm);
-                let but = if in_ssm { " SSM's version history is lost." } else { "" };
-                Tone::Quiet.says(format!("To undo afterwards: u, or {undo}.{but}"))
-            }
-            lost => Tone::Warning.says(format!("No undo: no copy is kept of {lost}.")),
-        });
-        notes.extend(self.rotation.header.plan.emergency.then(|| {
-            Tone::Warning.says(
-                "Deleting a parameter revokes nothing: revoke the secret where it is checked.",
-            )
-        }));
+    /// Returns a table with a row for each old secret that has not been deleted.
+    pub fn table(&self) -> Table {
+        let mut notes = Vec::new();
+        if let Some(preview) = self.preview {
+            notes.extend(describe_coverage(&preview.evidence.coverage));
+        }
+        notes.push(self.undo_note());
+        if self.rotation.header.plan.emergency {
+            notes.push(Tone::Warning.says(
+                "Deleting a secret does not revoke its value. Revoke it in the system that \
+                 accepts it.",
+            ));
+        }
         Table {
             title: "Step 5: delete or retain".into(),
-            heading: &["OLD NAME", "NEW NAME", "PLAN"],
+            heading: &["OLD NAME", "NEW NAME", "ACTION"],
             rows: self.rotation.undeleted().map(|old| self.row(old)).collect(),
             notes,
         }
     }
 
-    fn row(&self, old: &SecretName) -> Row {
-        let new = list(self.rotation.header.scope.replacements(old));
-        let found = self.preview.and_then(|preview| preview.evidence.of(old));
-        let hinted = found.is_some_and(|found| !found.hints.is_empty());
-        let fate = self.fate(old);
-        let (tone, word) = match fate {
-            DeletionDecision::Retain => (Tone::Undone, "retain".into()),
-            DeletionDecision::Unknown => (Tone::Quiet, "not searched yet".into()),
-            DeletionDecision::Read(readers) => {
-                (Tone::Warning, format!("held: {}", count(readers, "reader")))
-            }
-            DeletionDecision::Edited => (Tone::Warning, "held: changed".into()),
-            DeletionDecision::Delete if hinted => (Tone::Unknown, "delete; see hint".into()),
-            DeletionDecision::Delete => (Tone::Plain, "delete".into()),
-        };
-        let outcome = match fate {
-            DeletionDecision::Retain => "It stays, tagged with what replaced it.".into(),
-            DeletionDecision::Unknown => "Its readers are not known yet.".into(),
-            DeletionDecision::Read(_) => "It is held for as long as it has a reader.".into(),
-            DeletionDecision::Edited => {
-                "Its value has changed since step 1; press c to decide.".into()
-            }
-            DeletionDecision::Delete => {
-                format!("No reader was found. {}", self.value_fate(old).describe())
-            }
-        };
-        let mut details: Vec<Line> = vec![Tone::Plain.says(format!("{old}: {outcome}"))];
-        details.extend(found.into_iter().flat_map(describe_readership));
-        Row { tone, cells: vec![old.to_string(), new, word], details }
+    fn undo_note(&self) -> Line {
+        let lost = list(self.lost());
+        if !lost.is_empty() {
+            Tone::Warning.says(format!("This cannot be undone: no copy is kept of {lost}."))
+        } else if self.rotation.undeleted().any(SecretName::is_in_ssm) {
+            Tone::Quiet.says("To undo the deletion later, press u. SSM version history is lost.")
+        } else {
+            Tone::Quiet.says("To undo the deletion later, press u.")
+        }
     }
 
-    fn value_fate(&self, old: &SecretName) -> ValueFate {
+    fn row(&self, old: &SecretName) -> Row {
+        let found = self.readers_of(old);
+        let is_mentioned = found.is_some_and(|found| !found.hints.is_empty());
+        let decision = self.fate(old);
+        let (tone, action) = match decision {
+            DeletionDecision::Retain => (Tone::Undone, "retain".into()),
+            DeletionDecision::Unknown => (Tone::Quiet, "not checked yet".into()),
+            DeletionDecision::Read(readers) => {
+                (Tone::Warning, format!("blocked: {}", count(readers, "reader")))
+            }
+            DeletionDecision::Edited => (Tone::Warning, "blocked: changed".into()),
+            DeletionDecision::Delete if is_mentioned => {
+                (Tone::Unknown, "delete (may be used)".into())
+            }
+            DeletionDecision::Delete => (Tone::Plain, "delete".into()),
+        };
+        let explanation = match decision {
+            DeletionDecision::Retain => "It is kept, and tagged with its replacement.".into(),
+            DeletionDecision::Unknown => "The search for its readers has not finished.".into(),
+            DeletionDecision::Read(_) => "It will not be deleted while something uses it.".into(),
+            DeletionDecision::Edited => {
+                "Its value changed after step 1. Press c to copy or discard the newer value.".into()
+            }
+            DeletionDecision::Delete => {
+                format!("No reader was found. {}", self.value_after_deletion(old).describe())
+            }
+        };
+        let mut details = vec![Tone::Plain.says(format!("{old}: {explanation}"))];
+        if let Some(found) = found {
+            details.extend(describe_secret_readers(found));
+        }
+        let new_names = list(self.rotation.header.scope.replacements(old));
+        Row { tone, cells: vec![old.to_string(), new_names, action], details }
+    }
+
+    fn readers_of(&self, old: &SecretName) -> Option<&SecretReaders> {
+        self.preview?.evidence.of(old)
+    }
+
+    fn has_newer_value_choice(&self, old: &SecretName) -> bool {
+        self.consent.carry.contains(old) || self.consent.discard.contains(old)
+    }
+
+    fn value_after_deletion(&self, old: &SecretName) -> ValueAfterDeletion {
         let header = &self.rotation.header;
-        let renamed = header.scope.successors(old).any(|change| change.origin == ValueOrigin::Copy);
+        let is_renamed =
+            header.scope.successors(old).any(|change| change.origin == ValueOrigin::Copy);
         let is_edited = self.is_edited(old);
         if is_edited && self.consent.carry.contains(old) {
-            ValueFate::Carried
+            ValueAfterDeletion::CopiedToNewSecret
         } else if !old.is_in_ssm() {
-            ValueFate::Recoverable
-        } else if renamed && !is_edited {
-            ValueFate::Renamed
+            ValueAfterDeletion::Recoverable
+        } else if is_renamed && !is_edited {
+            ValueAfterDeletion::AlreadyInNewSecret
         } else if self.cleanup.trash.is_none() || header.plan.emergency {
-            ValueFate::Lost
+            ValueAfterDeletion::Lost
         } else {
-            ValueFate::Trashed
+            ValueAfterDeletion::CopiedToTrash
         }
     }
 }

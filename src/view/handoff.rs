@@ -1,223 +1,262 @@
-//! What infrastructure code must learn, so that its next run does not undo a rotation.
+//! The handoff: the changes that Terraform, Pulumi or CloudFormation code needs after a rotation,
+//! so that its next run does not undo the rotation.
 
 use std::collections::BTreeSet;
 
 use crate::domain::text::{inert, shell_word};
 use crate::domain::{RevisionArn, SecretName, TriggerRef, ValueOrigin};
-use crate::machine::{Effect, Outcome, Rotation, Step};
+use crate::machine::{Effect, Outcome, Rotation, Slot, Step};
 
-/// One reference, as the rotation has left it so far.
+const TERRAFORM_TASK_DEFINITION: &str = "aws_ecs_task_definition";
+const PULUMI_TASK_DEFINITION: &str = "aws:ecs/taskDefinition:TaskDefinition";
+
+/// A secret reference that the rotation changes.
+///
+/// `value` and the old secret's state are values in the JSON report, so their texts are fixed.
 pub struct MovedReference<'a> {
+    /// The variable, or `None` if the change applies to every variable that references the secret.
     pub variable: Option<String>,
+    /// The secret that was referenced before, or `None` if the variable is added.
     pub old: Option<&'a SecretName>,
+    /// The secret that is referenced now, or `None` if the reference is removed.
     pub new: Option<&'a SecretName>,
+    /// Where the new value came from.
     pub value: &'static str,
-    /// What has become of the old parameter.
+    /// What has happened to the old secret so far.
+    // @rename old_state
     pub fate: &'static str,
 }
 
+/// What a rotation has changed, in the form that infrastructure code needs.
 pub struct Handoff<'a> {
+    /// The references that change.
     pub moved: Vec<MovedReference<'a>>,
-    /// Each source, and its copy.
+    /// Each original task definition revision, and its new copy.
     pub revisions: Vec<(&'a RevisionArn, &'a RevisionArn)>,
+    /// The secrets that the rotation created.
     created: Vec<&'a SecretName>,
-    /// Deleted, or yet to be.
-    retired: Vec<&'a SecretName>,
+    /// The old secrets that are deleted, or that will be.
+    deleted: Vec<&'a SecretName>,
     rotation: &'a Rotation,
 }
 
 impl<'a> Handoff<'a> {
+    /// Collects what `rotation` has changed so far.
+    // @rename new
     pub fn of(rotation: &'a Rotation) -> Self {
-        let (scope, done) =
-            (&rotation.header.scope, |slot| rotation.live(&slot).is_some_and(Effect::is_done));
-        let fate = |old: Option<&SecretName>| match old {
-            None => "",
-            Some(old) if rotation.header.plan.in_place && done(Step::Create.secret(old)) => {
-                "overwritten"
-            }
-            Some(old) if done(Step::Delete.secret(old)) => "deleted",
-            Some(old) if done(Step::Delete.retained(old)) => "retained",
-            Some(_) => "still there",
-        };
-        let moved = |variable, old, new, value| MovedReference {
-            variable,
-            old,
-            new,
-            value,
-            fate: fate(old),
-        };
-        // Each key of a JSON secret that gets a new value has a row of its own.
-        let changes = scope.changes.iter().flat_map(|whole| {
-            let keys = whole.fields.iter().filter(|_| whole.origin == ValueOrigin::Fields);
-            keys.chain([whole]).map(|it| {
-                let variable = it.variable.as_ref().map(|_| it.label());
-                moved(variable, whole.old.as_ref(), Some(&whole.new), it.origin.describe())
-            })
-        });
-        let rewires = scope.rewires.iter().map(|it| {
-            moved(
-                Some(it.label()),
-                it.old.as_ref(),
-                it.to.as_ref(),
-                if it.to.is_some() { "of a parameter that existed" } else { "removed" },
-            )
-        });
-        let swept = scope
-            .retire
-            .iter()
-            .filter(|_| scope.is_sweep())
-            .map(|it| moved(None, Some(it), None, "an orphan"));
-        let written = scope
-            .changes
-            .iter()
-            .map(|it| &it.new)
-            .filter(|new| done(Step::Create.secret(new)) && !rotation.header.plan.use_existing);
-        let created = written.filter(|_| !rotation.header.plan.in_place).collect();
+        let plan = &rotation.header.plan;
+        let scope = &rotation.header.scope;
+        let mut created = Vec::new();
+        if !plan.use_existing && !plan.in_place {
+            let new_secrets = scope.changes.iter().map(|change| &change.new);
+            created.extend(new_secrets.filter(|new| is_done(rotation, Step::Create.secret(new))));
+        }
         let revisions: Vec<_> = scope
             .sources()
             .into_iter()
-            .filter_map(|it| Some((it, rotation.copy_of(Step::Register, it)?)))
+            .filter_map(|source| Some((source, rotation.copy_of(Step::Register, source)?)))
             .collect();
-        let retired = scope.retire.iter().filter(|old| {
-            done(Step::Delete.secret(old))
+        let is_or_will_be_deleted = |old: &&SecretName| {
+            is_done(rotation, Step::Delete.secret(old))
                 || (!revisions.is_empty() && !rotation.cleanup().retains(old))
-        });
-        Self {
-            moved: changes.chain(rewires).chain(swept).collect(),
-            retired: retired.collect(),
-            revisions,
-            created,
-            rotation,
-        }
+        };
+        let deleted = scope.retire.iter().filter(is_or_will_be_deleted).collect();
+        Self { moved: moved_references(rotation), revisions, created, deleted, rotation }
     }
 
-    /// Only what has been found healthy is handed back.
+    /// Returns whether the code should be changed now, which is once every service has passed its
+    /// watch.
+    // @rename is_ready
     pub fn is_due(&self) -> bool {
         !self.rotation.targets().is_empty() && self.rotation.progress(Step::Watch).complete
     }
 
-    /// Each rule or schedule that was repointed, and where to.
+    /// Returns each EventBridge rule or schedule that was updated, and its new revision.
     pub fn triggers(&self) -> Vec<(&'a TriggerRef, &'a RevisionArn)> {
-        let repointed = self.rotation.header.scope.triggers.iter().filter_map(|it| {
-            match &self.rotation.live(&Step::Update.trigger(&it.id))?.outcome {
-                Some(Outcome::Repointed { revision }) => Some((&it.id, revision)),
-                _ => None,
+        let mut updated = Vec::new();
+        for trigger in &self.rotation.header.scope.triggers {
+            if let Some(effect) = self.rotation.live(&Step::Update.trigger(&trigger.id))
+                && let Some(Outcome::Repointed { revision }) = &effect.outcome
+            {
+                updated.push((&trigger.id, revision));
             }
-        });
-        repointed.collect()
-    }
-
-    /// What the tools know it by.
-    fn id_of(&self, name: &SecretName) -> String {
-        if name.is_in_ssm() { name.to_string() } else { self.rotation.arn_of(name) }
-    }
-
-    /// Only your code knows its addresses, so each is made from the resource's name.
-    pub fn terraform(&self) -> Vec<String> {
-        let (mut names, mut lines) = (Names::default(), Vec::new());
-        let mut import = |kind, name: &str, id: &str| {
-            let id = serde_json::Value::from(inert(id))
-                .to_string()
-                .replace("${", "$${")
-                .replace("%{", "%%{");
-            lines.extend([
-                "import {".into(),
-                format!("  to = {kind}.{}", names.of(name)),
-                format!("  id = {id}"),
-                "}".into(),
-                String::new(),
-            ]);
-        };
-        self.created.iter().for_each(|it| import(terraform_kind(it), it.bare(), &self.id_of(it)));
-        self.revisions
-            .iter()
-            .for_each(|(_, copy)| import("aws_ecs_task_definition", copy.short(), &copy.0));
-        let olds = self.retired.iter().map(|it| (terraform_kind(it), it.bare()));
-        for (kind, name) in olds.chain(
-            self.revisions.iter().map(|(source, _)| ("aws_ecs_task_definition", source.family())),
-        ) {
-            lines.extend(["removed {".into(), format!("  from = {kind}.{}", names.of(name))]);
-            lines
-                .extend(["  lifecycle {", "    destroy = false", "  }", "}", ""].map(String::from));
         }
-        lines.pop();
-        lines
+        updated
     }
 
+    /// Returns the lines of Terraform `import` and `removed` blocks. The real resource addresses
+    /// are not known, so each is derived from the name of the resource.
+    pub fn terraform(&self) -> Vec<String> {
+        let mut identifiers = Identifiers::default();
+        let mut address = |kind: &str, name: &str| format!("{kind}.{}", identifiers.unique(name));
+        let mut blocks = Vec::new();
+        for secret in &self.created {
+            let to = address(terraform_type(secret), secret.bare());
+            blocks.push(terraform_import(&to, &self.import_id(secret)));
+        }
+        for (_, copy) in &self.revisions {
+            let to = address(TERRAFORM_TASK_DEFINITION, copy.short());
+            blocks.push(terraform_import(&to, &copy.0));
+        }
+        for secret in &self.deleted {
+            blocks.push(terraform_removed(&address(terraform_type(secret), secret.bare())));
+        }
+        for (source, _) in &self.revisions {
+            blocks.push(terraform_removed(&address(TERRAFORM_TASK_DEFINITION, source.family())));
+        }
+        blocks.join(&String::new())
+    }
+
+    /// Returns the Pulumi commands that import the new resources and forget the old ones.
     pub fn pulumi(&self) -> Vec<String> {
-        let kind = |it: &SecretName| {
-            if it.is_in_ssm() {
-                "aws:ssm/parameter:Parameter"
-            } else {
-                "aws:secretsmanager/secret:Secret"
-            }
+        let mut identifiers = Identifiers::default();
+        let mut commands = Vec::new();
+        let mut import = |kind: &str, name: &str, id: &str| {
+            let name = identifiers.unique(name);
+            commands.push(format!("pulumi import {kind} {name} {}", shell_word(id)));
         };
-        const REVISION: &str = "aws:ecs/taskDefinition:TaskDefinition";
-        let mut names = Names::default();
-        let parameters = self.created.iter().map(|it| (kind(it), it.bare(), self.id_of(it)));
-        let imports = parameters
-            .chain(self.revisions.iter().map(|(_, copy)| (REVISION, copy.short(), copy.0.clone())));
-        let mut lines = Vec::from_iter(imports.map(|(kind, name, id)| {
-            format!("pulumi import {kind} {} {}", names.of(name), shell_word(&id))
-        }));
-        lines.push("pulumi stack --show-urns".into());
-        let olds = self
-            .retired
-            .iter()
-            .map(|it| it.bare())
-            .chain(self.revisions.iter().map(|(source, _)| source.family()));
-        lines.extend(olds.map(|name| format!("pulumi state delete URN_OF_{}", names.of(name))));
-        lines.extend(["pulumi refresh", "pulumi preview"].map(String::from));
-        lines
+        for secret in &self.created {
+            import(pulumi_type(secret), secret.bare(), &self.import_id(secret));
+        }
+        for (_, copy) in &self.revisions {
+            import(PULUMI_TASK_DEFINITION, copy.short(), &copy.0);
+        }
+        commands.push("pulumi stack --show-urns".into());
+        let old_secrets = self.deleted.iter().map(|secret| secret.bare());
+        let old_families = self.revisions.iter().map(|(source, _)| source.family());
+        for name in old_secrets.chain(old_families) {
+            commands.push(format!("pulumi state delete URN_OF_{}", identifiers.unique(name)));
+        }
+        commands.push("pulumi refresh".into());
+        commands.push("pulumi preview".into());
+        commands
     }
 
+    /// Returns instructions for editing a CloudFormation template.
     pub fn cloudformation(&self) -> Vec<String> {
-        let edit = |MovedReference { variable, old, new, .. }: &MovedReference| {
-            let variable = variable.as_deref().unwrap_or_default();
-            match (old, new) {
-                (Some(old), Some(new)) if old == new => format!(
-                    "If the template gives {old} a Value, deploy DeletionPolicy: Retain on it first, or the live parameter is deleted; then take it out."
-                ),
-                (Some(old), Some(new)) => {
-                    format!(
-                        "In the task definition, change ValueFrom from {} to {}.",
-                        self.id_of(old),
-                        self.id_of(new)
-                    )
-                }
-                (None, Some(new)) => format!(
-                    "Add {variable} to the container's Secrets with ValueFrom {}, and take it out of Environment.",
-                    self.id_of(new)
-                ),
-                (_, None) => format!("Take {variable} out of the container's Secrets."),
-            }
-        };
-        let retired = self.retired.iter().map(|old| format!("Take out any resource for {old}; give it DeletionPolicy: Retain first if it still exists."));
-        let mut edits = Vec::from_iter(self.moved.iter().map(edit).chain(retired));
+        let mut edits: Vec<_> =
+            self.moved.iter().map(|reference| self.cloudformation_edit(reference)).collect();
+        for old in &self.deleted {
+            edits.push(format!(
+                "Remove any resource for {old}. If the secret still exists, deploy \
+                 DeletionPolicy: Retain on the resource first."
+            ));
+        }
         edits.dedup();
         edits
     }
+
+    fn cloudformation_edit(&self, reference: &MovedReference) -> String {
+        let variable = reference.variable.as_deref().unwrap_or_default();
+        match (reference.old, reference.new) {
+            (Some(old), Some(new)) if old == new => format!(
+                "If the template sets a Value for {old}, remove that resource. Deploy \
+                 DeletionPolicy: Retain on it first, or CloudFormation will delete the secret."
+            ),
+            (Some(old), Some(new)) => format!(
+                "In the task definition, change ValueFrom from {} to {}.",
+                self.import_id(old),
+                self.import_id(new)
+            ),
+            (None, Some(new)) => format!(
+                "Add {variable} to the container's Secrets with ValueFrom {}, and remove it from \
+                 Environment.",
+                self.import_id(new)
+            ),
+            (_, None) => format!("Remove {variable} from the container's Secrets."),
+        }
+    }
+
+    /// Returns how infrastructure code identifies a secret: by name in SSM, or else by ARN.
+    fn import_id(&self, name: &SecretName) -> String {
+        if name.is_in_ssm() { name.to_string() } else { self.rotation.arn_of(name) }
+    }
 }
 
-fn terraform_kind(name: &SecretName) -> &'static str {
-    if name.is_in_ssm() { "aws_ssm_parameter" } else { "aws_secretsmanager_secret" }
+fn is_done(rotation: &Rotation, id: Slot) -> bool {
+    rotation.live(&id).is_some_and(Effect::is_done)
 }
 
-/// Identifiers that differ, although `/a/b` and `/a_b` would be spelled alike.
+fn moved_references<'a>(rotation: &'a Rotation) -> Vec<MovedReference<'a>> {
+    let scope = &rotation.header.scope;
+    let mut moved = Vec::new();
+    let mut add = |variable, old: Option<&'a SecretName>, new, value| {
+        let state = old.map_or("", |old| old_secret_state(rotation, old));
+        moved.push(MovedReference { variable, old, new, value, fate: state });
+    };
+    for change in &scope.changes {
+        // Each key of a JSON secret that gets a new value has its own entry.
+        let json_keys = if change.origin == ValueOrigin::Fields { &change.fields[..] } else { &[] };
+        for part in json_keys.iter().chain([change]) {
+            let variable = part.variable.is_some().then(|| part.label());
+            add(variable, change.old.as_ref(), Some(&change.new), part.origin.describe());
+        }
+    }
+    for change in &scope.rewires {
+        let value = if change.to.is_some() { "of a parameter that existed" } else { "removed" };
+        add(Some(change.label()), change.old.as_ref(), change.to.as_ref(), value);
+    }
+    if scope.is_sweep() {
+        for orphan in &scope.retire {
+            add(None, Some(orphan), None, "an orphan");
+        }
+    }
+    moved
+}
+
+fn old_secret_state(rotation: &Rotation, old: &SecretName) -> &'static str {
+    if rotation.header.plan.in_place && is_done(rotation, Step::Create.secret(old)) {
+        "overwritten"
+    } else if is_done(rotation, Step::Delete.secret(old)) {
+        "deleted"
+    } else if is_done(rotation, Step::Delete.retained(old)) {
+        "retained"
+    } else {
+        "still there"
+    }
+}
+
+fn terraform_import(address: &str, id: &str) -> Vec<String> {
+    // An HCL string is quoted like a JSON string, but also treats `${` and `%{` as templates.
+    let quoted = serde_json::Value::from(inert(id)).to_string();
+    let id = quoted.replace("${", "$${").replace("%{", "%%{");
+    vec!["import {".into(), format!("  to = {address}"), format!("  id = {id}"), "}".into()]
+}
+
+fn terraform_removed(address: &str) -> Vec<String> {
+    let from = format!("  from = {address}");
+    let lines = ["removed {", &from, "  lifecycle {", "    destroy = false", "  }", "}"];
+    lines.map(String::from).into()
+}
+
+fn terraform_type(secret: &SecretName) -> &'static str {
+    if secret.is_in_ssm() { "aws_ssm_parameter" } else { "aws_secretsmanager_secret" }
+}
+
+fn pulumi_type(secret: &SecretName) -> &'static str {
+    if secret.is_in_ssm() {
+        "aws:ssm/parameter:Parameter"
+    } else {
+        "aws:secretsmanager/secret:Secret"
+    }
+}
+
+/// Turns resource names into identifiers for code. It remembers the identifiers that it has
+/// returned, because different names such as `/a/b` and `/a_b` would otherwise get the same one.
 #[derive(Default)]
-struct Names(BTreeSet<String>);
+struct Identifiers(BTreeSet<String>);
 
-impl Names {
-    fn of(&mut self, name: &str) -> String {
-        let mut word =
+impl Identifiers {
+    fn unique(&mut self, name: &str) -> String {
+        let mut identifier =
             name.trim_start_matches('/').replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        if !word.starts_with(|c: char| c.is_ascii_alphabetic()) {
-            word.insert(0, '_');
+        if !identifier.starts_with(|c: char| c.is_ascii_alphabetic()) {
+            identifier.insert(0, '_');
         }
-        while !self.0.insert(word.clone()) {
-            word.push('_');
+        while !self.0.insert(identifier.clone()) {
+            identifier.push('_');
         }
-        word
+        identifier
     }
 }
 
@@ -227,7 +266,8 @@ mod tests {
 
     #[test]
     fn identifiers_are_valid_and_distinct() {
-        let mut names = Names::default();
-        assert_eq!(["/a/b", "/a.b", "/2fa"].map(|it| names.of(it)), ["a_b", "a_b_", "_2fa"]);
+        let mut identifiers = Identifiers::default();
+        let generated = ["/a/b", "/a.b", "/2fa"].map(|name| identifiers.unique(name));
+        assert_eq!(generated, ["a_b", "a_b_", "_2fa"]);
     }
 }

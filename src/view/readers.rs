@@ -1,68 +1,91 @@
-//! What a search for readers found, and how far it went.
+//! Describes a search for the readers of secrets: what it found, and what it covered.
 
 use std::collections::BTreeSet;
 
 use super::{Line, Row, Table, Tone};
 use crate::context::Progress;
 use crate::domain::text::{all_of, list};
-use crate::domain::{Coverage, Reader, ReaderSearch, SecretName, SecretReaders, UNSEEN};
+use crate::domain::{Coverage, ReaderSearch, SecretName, SecretReaders, UNSEEN};
 
-/// Empty while no search is under way.
-pub fn progress_bar(meter: &Progress) -> String {
+/// Returns a progress bar with a leading space, or an empty string if nothing is in progress.
+pub fn progress_bar(progress: &Progress) -> String {
     const WIDTH: usize = 16;
-    meter.reading().map_or_else(String::new, |(done, total)| {
-        let filled = done * WIDTH / total;
-        format!(" {}{} {done}/{total}", "█".repeat(filled), "░".repeat(WIDTH - filled))
-    })
+    let Some((done, total)) = progress.reading() else {
+        return String::new();
+    };
+    let filled = done * WIDTH / total;
+    format!(" {}{} {done}/{total}", "█".repeat(filled), "░".repeat(WIDTH - filled))
 }
 
-pub(super) fn searched(coverage: &Coverage) -> String {
-    let counts = coverage
-        .counts
-        .iter()
-        .map(|(place, n)| format!("{n} {}", place.nouns()[usize::from(*n != 1)]));
-    format!("Searched {}: {}", all_of(&coverage.regions), Vec::from_iter(counts).join(", "))
-}
-
-pub(super) fn describe_coverage(coverage: &Coverage) -> Vec<Line> {
-    let gaps = coverage
-        .unchecked()
-        .into_iter()
-        .map(|gap| Tone::Unknown.says(format!("Not checked: {gap}.")));
-    let rest =
-        [format!("{}.", searched(coverage)), format!("Not searched: {}.", UNSEEN.join(", "))];
-    gaps.chain(rest.map(|text| Tone::Quiet.says(text))).collect()
-}
-
-pub(super) fn describe_readership(
-    SecretReaders { readers, hints, .. }: &SecretReaders,
-) -> Vec<Line> {
-    let readers = readers.iter().map(|reader| Tone::Plain.says(format!("Named by {reader}.")));
-    let hints = (!hints.is_empty()).then(|| {
-        Tone::Plain.says(format!("Hint only: in the environment or command of {}.", list(hints)))
-    });
-    readers.chain(hints).collect()
-}
-
-/// A row for each reader and each hint.
-pub fn describe_readers(evidence: &ReaderSearch, missing: &BTreeSet<SecretName>) -> Table {
-    let mut rows = Vec::new();
-    for SecretReaders { name, readers, hints } in &evidence.parameters {
-        let row = |found: &str, by: String| Row {
-            tone: Tone::Plain,
-            cells: vec![name.to_string(), found.into(), by],
-            details: Vec::new(),
-        };
-        let absent = match name.is_in_ssm() {
-            true => "the parameter does not exist",
-            false => "it does not exist, or is scheduled for deletion",
-        };
-        let hint = |by: &Reader| row("hint", format!("{by}, in its environment or command"));
-        rows.extend(missing.contains(name).then(|| row("missing", absent.into())));
-        rows.extend(readers.iter().map(|reader| row("reader", reader.to_string())));
-        rows.extend(readers.is_empty().then(|| row("no reader", String::new())));
-        rows.extend(hints.iter().map(hint));
+/// Returns the regions that were searched, and how many resources of each kind they had.
+pub(super) fn describe_searched(coverage: &Coverage) -> String {
+    let mut counts = Vec::new();
+    for (area, count) in &coverage.counts {
+        let [singular, plural] = area.nouns();
+        let noun = if *count == 1 { singular } else { plural };
+        counts.push(format!("{count} {noun}"));
     }
-    let notes = describe_coverage(&evidence.coverage);
-    Table { title: "Readers".into(), heading: &["PARAMETER", "FOUND", "BY"], rows, notes }
+    format!("Searched {}: {}", all_of(&coverage.regions), counts.join(", "))
+}
+
+/// Describes what could not be searched, what was searched, and what is never searched.
+pub(super) fn describe_coverage(coverage: &Coverage) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for gap in coverage.unchecked() {
+        lines.push(Tone::Unknown.says(format!("Not checked: {gap}.")));
+    }
+    lines.push(Tone::Quiet.says(format!("{}.", describe_searched(coverage))));
+    lines.push(Tone::Quiet.says(format!("Never searched: {}.", UNSEEN.join(", "))));
+    lines
+}
+
+/// Describes each reader of one secret, then the workloads that only mention its name.
+pub(super) fn describe_secret_readers(found: &SecretReaders) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for reader in &found.readers {
+        lines.push(Tone::Plain.says(format!("Used by {reader}.")));
+    }
+    if !found.hints.is_empty() {
+        lines.push(Tone::Plain.says(format!(
+            "Possibly used: its name appears in the environment or command of {}.",
+            list(&found.hints)
+        )));
+    }
+    lines
+}
+
+/// Returns the table of the `readers` command, with a row for each reader and each mention.
+/// `missing` is the set of secrets that do not exist.
+pub fn describe_readers(search: &ReaderSearch, missing: &BTreeSet<SecretName>) -> Table {
+    let mut rows = Vec::new();
+    for found in &search.parameters {
+        let name = &found.name;
+        let mut add_row = |result: &str, detail: String| {
+            let cells = vec![name.to_string(), result.into(), detail];
+            rows.push(Row { tone: Tone::Plain, cells, details: Vec::new() });
+        };
+        if missing.contains(name) {
+            let detail = if name.is_in_ssm() {
+                "the parameter does not exist"
+            } else {
+                "the secret does not exist, or is scheduled for deletion"
+            };
+            add_row("missing", detail.into());
+        }
+        for reader in &found.readers {
+            add_row("used by", reader.to_string());
+        }
+        if found.readers.is_empty() {
+            add_row("no reader", String::new());
+        }
+        for workload in &found.hints {
+            add_row("mentioned by", format!("{workload}, in its environment or command"));
+        }
+    }
+    Table {
+        title: "Readers".into(),
+        heading: &["SECRET", "RESULT", "DETAIL"],
+        rows,
+        notes: describe_coverage(&search.coverage),
+    }
 }

@@ -1,111 +1,124 @@
-//! The tables of `inspect` and `audit`.
+//! The tables that `inspect` and `audit` show.
 
 use jiff::Timestamp;
 
-use super::readers::{describe_coverage, describe_readership};
+use super::readers::{describe_coverage, describe_secret_readers};
 use super::{CommandBuilder, Line, Row, Table, Tone};
 use crate::domain::text::{age, count, list};
 use crate::domain::{Account, SecretListing, SecretName};
 use crate::query::{Audit, Finding, Inspection, Variable};
 
+/// The text of a cell that has no value.
+const NO_VALUE: &str = "-";
+
+/// Returns a table with a row for each secret that a service references.
 pub fn describe_inspection(inspection: &Inspection, now: Timestamp) -> Table {
     let notes = match &inspection.coverage {
         Ok(coverage) => describe_coverage(coverage),
         Err(problem) => {
-            vec![Tone::Unknown.says(format!("Other readers are unknown: {}.", problem.summary))]
+            let note = format!("Could not search for other readers: {}.", problem.summary);
+            vec![Tone::Unknown.says(note)]
         }
     };
     Table {
         title: format!("Secrets of {} ({})", inspection.service, inspection.revision),
-        heading: &["VARIABLE", "PARAMETER", "STATE", "OTHER READERS", "VERSION", "AGE", "KEY"],
+        heading: &["VARIABLE", "SECRET", "STATE", "OTHER READERS", "VERSION", "AGE", "KMS KEY"],
         rows: inspection.variables.iter().map(|variable| variable_row(variable, now)).collect(),
         notes,
     }
 }
 
 fn variable_row(variable: &Variable, now: Timestamp) -> Row {
-    let Variable { usage, listing, stale_tasks, others, hidden } = variable;
+    let usage = &variable.usage;
+    let listing = variable.listing.as_ref();
     let name = usage.reference.name().map_or(usage.text.as_str(), SecretName::as_str);
-    let (tone, state, meaning) = match (listing, usage.reference.obstacle()) {
-        _ if variable.is_missing() => {
-            (Tone::Bad, "missing", "It does not exist: no task can start.".into())
-        }
-        _ if *hidden => {
-            (Tone::Unknown, "unknown", "You are denied secretsmanager:DescribeSecret on it.".into())
-        }
-        (Some(it), _) if let Some(why) = &it.metadata.obstacle => {
-            (Tone::Plain, "managed", format!("It cannot be rotated here: {why}."))
-        }
-        (None, obstacle) => (Tone::Quiet, "-", format!("It is {}.", obstacle.unwrap_or_default())),
-        (Some(_), Some(pinned)) => (Tone::Plain, "pinned", format!("It is {pinned}.")),
-        (Some(_), None) if *stale_tasks == 0 => (Tone::Plain, "ok", String::new()),
-        (Some(_), None) => (
-            Tone::Warning,
-            "stale",
-            format!("It changed after {} started.", count(*stale_tasks, "running task")),
-        ),
-    };
-    let fact = |fact: &dyn Fn(&SecretListing) -> Option<String>| {
-        listing.as_ref().and_then(fact).unwrap_or_else(|| "-".into())
-    };
-    let key = fact(&|it| {
-        it.metadata.key.clone().or_else(|| {
-            Some(if it.metadata.is_secure() { "default" } else { "not encrypted" }.into())
-        })
-    });
-    let version = fact(&|it| {
-        // Ids of our own making all begin alike.
-        Some(
-            it.edition
-                .version
-                .to_string()
-                .trim_start_matches("changeover-")
-                .chars()
-                .take(8)
-                .collect(),
-        )
-    });
-    let changed = fact(&|it| Some(age(it.edition.written_at?, now)));
-    let mut details = vec![Tone::Plain.says(format!("{}  {meaning}", usage.text))];
-    details.extend(listing.iter().map(|SecretListing { metadata, .. }| {
-        Tone::Plain.says(format!(
-            "{}, {}, {key}; version {version}, {changed} old",
-            metadata.kind, metadata.tier
-        ))
-    }));
-    details.extend(others.iter().flat_map(describe_readership));
-    let readers = match others {
+    let (tone, state, explanation) = describe_state(variable);
+    let kms_key = listing.map_or(NO_VALUE.into(), describe_kms_key);
+    let version = listing.map_or(NO_VALUE.into(), short_version);
+    let written_at = listing.and_then(|listing| listing.edition.written_at);
+    let age = written_at.map_or(NO_VALUE.into(), |written_at| age(written_at, now));
+
+    let mut details = vec![Tone::Plain.says(format!("{}  {explanation}", usage.text))];
+    if let Some(listing) = listing {
+        details.push(Tone::Plain.says(format!(
+            "Type: {}. Tier: {}. KMS key: {kms_key}. Version: {version}. Age: {age}.",
+            listing.metadata.kind, listing.metadata.tier
+        )));
+    }
+    details.extend(variable.others.iter().flat_map(describe_secret_readers));
+
+    let other_readers = match &variable.others {
         Some(found) if found.readers.is_empty() => "none".into(),
         Some(found) => list(&found.readers),
         None if usage.reference.name().is_some() => "unknown".into(),
-        None => "-".into(),
+        None => NO_VALUE.into(),
     };
-    let cells =
-        vec![usage.label().into(), name.into(), state.into(), readers, version, changed, key];
+    let label = usage.label().into();
+    let cells = vec![label, name.into(), state.into(), other_readers, version, age, kms_key];
     Row { tone, cells, details }
 }
 
-pub fn describe_audit(audit: &Audit, account: &Account, commands: &CommandBuilder) -> Table {
-    let row = |Finding { kind, needs_action, subject, detail, mend }: &Finding| {
-        let (tone, level) =
-            if *needs_action { (Tone::Bad, "action") } else { (Tone::Plain, "advice") };
-        let command = commands.mend(mend, account);
-        let details =
-            [Tone::Plain.says(detail)].into_iter().chain(Line::labelled("Fix", [&*command]));
-        Row {
-            tone,
-            cells: vec![level.into(), (*kind).into(), subject.clone()],
-            details: details.collect(),
-        }
+/// Returns the tone of a variable's row, the word for its STATE column, and an explanation.
+fn describe_state(variable: &Variable) -> (Tone, &'static str, String) {
+    if variable.is_missing() {
+        return (Tone::Bad, "missing", "It does not exist, so no new task can start.".into());
+    }
+    if variable.hidden {
+        let explanation = "You do not have the secretsmanager:DescribeSecret permission for it.";
+        return (Tone::Unknown, "unknown", explanation.into());
+    }
+    let reference_limitation = variable.usage.reference.obstacle();
+    let Some(listing) = &variable.listing else {
+        let explanation = format!("It is {}.", reference_limitation.unwrap_or_default());
+        return (Tone::Quiet, NO_VALUE, explanation);
     };
-    let actions = audit.findings.iter().filter(|finding| finding.needs_action).count();
+    if let Some(reason) = &listing.metadata.obstacle {
+        (Tone::Plain, "managed", format!("changeover cannot rotate it: {reason}."))
+    } else if let Some(limitation) = reference_limitation {
+        (Tone::Plain, "pinned", format!("It is {limitation}."))
+    } else if variable.stale_tasks == 0 {
+        (Tone::Plain, "ok", String::new())
+    } else {
+        let tasks = count(variable.stale_tasks, "running task");
+        (Tone::Warning, "stale", format!("Its value changed after {tasks} started."))
+    }
+}
+
+fn describe_kms_key(listing: &SecretListing) -> String {
+    match &listing.metadata.key {
+        Some(key) => key.clone(),
+        None if listing.metadata.is_secure() => "default".into(),
+        None => "not encrypted".into(),
+    }
+}
+
+/// Returns the first characters of a secret's version ID. Every ID that changeover generates has
+/// the same prefix, so that prefix is dropped.
+fn short_version(listing: &SecretListing) -> String {
+    let version = listing.edition.version.to_string();
+    version.trim_start_matches("changeover-").chars().take(8).collect()
+}
+
+/// Returns a table with a row for each finding of an audit, and the command that fixes it.
+pub fn describe_audit(audit: &Audit, account: &Account, commands: &CommandBuilder) -> Table {
+    let finding_row = |finding: &Finding| {
+        let (tone, level) =
+            if finding.needs_action { (Tone::Bad, "action") } else { (Tone::Plain, "advice") };
+        let command = commands.mend(&finding.mend, account);
+        let mut details = vec![Tone::Plain.says(&finding.detail)];
+        details.extend(Line::labelled("Fix", [command.as_str()]));
+        let cells = vec![level.into(), finding.kind.into(), finding.subject.clone()];
+        Row { tone, cells, details }
+    };
+    let needing_action = audit.findings.iter().filter(|finding| finding.needs_action).count();
+    let title = match audit.findings.len() {
+        0 => "Audit: no findings".into(),
+        total => format!("Audit: {}, {needing_action} needing action", count(total, "finding")),
+    };
     Table {
-        title: match audit.findings.len() {
-            0 => "Audit: nothing was found".into(),
-            all => format!("Audit: {}, {actions} needing action", count(all, "finding")),
-        },
-        heading: &["LEVEL", "FINDING", "SUBJECT"],
-        rows: audit.findings.iter().map(row).collect(),
+        title,
+        heading: &["LEVEL", "FINDING", "RESOURCE"],
+        rows: audit.findings.iter().map(finding_row).collect(),
         notes: describe_coverage(&audit.coverage),
     }
 }

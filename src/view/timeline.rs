@@ -1,63 +1,47 @@
-//! A line for each record that is worth one.
+//! Describes journal records as the lines of a rotation's timeline.
 
 use jiff::Timestamp;
 
-use super::readers::searched;
+use super::readers::describe_searched;
 use super::{Line, Tone};
 use crate::aws::RECOVERY_DAYS;
 use crate::domain::text::{all_of, list};
 use crate::domain::verdict::{CheckStatus, Verdict};
+use crate::domain::{Coverage, Operator, RevisionArn, SecretName, ServiceRef};
 use crate::machine::{
     EffectKey, Event, Goal, Header, Intent, Outcome, Record, Resource, Rotation, Step, StopReason,
 };
 
-/// `rotation` has the record applied.
+/// Replays `records` from the start of a rotation, and returns the timeline line of each.
+// @rename describe_history
+pub fn narrate_history(header: &Header, records: &[Record]) -> Vec<(Timestamp, Line)> {
+    let mut rotation = Rotation::new(header.clone());
+    let mut timeline = Vec::new();
+    for record in records {
+        if rotation.apply(record).is_ok()
+            && let Some(line) = narrate(&rotation, &record.event)
+        {
+            timeline.push((record.at, line));
+        }
+    }
+    timeline
+}
+
+/// Returns the timeline line for `event`, or `None` if the event is not shown. The event must
+/// already have been applied to `rotation`.
+// @rename describe_event
 pub fn narrate(rotation: &Rotation, event: &Event) -> Option<Line> {
-    Some(match event {
-        Event::Aimed { goal: Goal::Forward { through: Step::Watch, .. }, .. }
-            if rotation.header.scope.is_sweep() =>
-        {
-            return None;
+    let line = match event {
+        Event::Aimed { goal, by, .. } => Tone::Heading.says(describe_goal(rotation, *goal, by)?),
+        Event::Began { key, intent: Intent::Watch } if key.slot.step == Step::Watch => {
+            Tone::Plain.says(describe_watch_start(rotation, &key.slot.resource)?)
         }
-        Event::Aimed { goal: Goal::Forward { through, .. }, by, .. } => {
-            Tone::Heading.says(format!("{by} approved everything up to {through}"))
+        Event::Finished { key, outcome } => describe_finished(rotation, key, outcome)?,
+        Event::Undone { key, outcome } => {
+            Tone::Undone.says(describe_undone(rotation, &key.slot.resource, outcome)?)
         }
-        Event::Aimed { goal: Goal::Back { to: Step::Create, .. }, .. } => {
-            Tone::Heading.says("Rolling back everything")
-        }
-        Event::Aimed { goal: Goal::Back { to, .. }, .. } => {
-            Tone::Heading.says(format!("Rolling back to just before {to}"))
-        }
-        Event::Began { key, intent: Intent::Watch } if key.slot.step == Step::Watch => match &key
-            .slot
-            .resource
-        {
-            Resource::Service(service) => Tone::Plain
-                .says(format!("Watching {service} move to {}", rotation.launch(service)?.revision)),
-            Resource::Return(service) => Tone::Plain.says(format!(
-                "Watching {service} return to {}",
-                rotation.return_launch(service)?.revision
-            )),
-            _ => return None,
-        },
-        Event::Finished { key, outcome } => finished(rotation, key, outcome)?,
-        Event::Undone { key, outcome } => Tone::Undone.says(undone(rotation, key, outcome)?),
-        Event::Stopped(StopReason::Interrupted) => Tone::Warning.says("Interrupted"),
-        Event::Stopped(StopReason::Paused(problem)) => {
-            Tone::Warning.says(format!("Paused: {}", problem.summary))
-        }
-        Event::Stopped(StopReason::Held(problem)) => {
-            Tone::Warning.says(format!("Held: {}", problem.summary))
-        }
-        Event::Stopped(StopReason::Failed(problem)) => {
-            Tone::Bad.says(format!("Failed: {}", problem.summary))
-        }
-        Event::Searched { evidence } => match all_of(evidence.coverage.unchecked()) {
-            none if none.is_empty() => Tone::Plain.says(searched(&evidence.coverage)),
-            gaps => {
-                Tone::Warning.says(format!("{}. Not checked: {gaps}", searched(&evidence.coverage)))
-            }
-        },
+        Event::Stopped(reason) => describe_stop(reason),
+        Event::Searched { evidence } => describe_search(&evidence.coverage),
         Event::Abandoned { by } => Tone::Warning.says(format!("{by} abandoned the rotation")),
         Event::Noted { by, text } => Tone::Plain.says(format!("Note from {by}: {text}")),
         Event::Purging { by } => Tone::Heading.says(format!("{by} asked to empty the trash")),
@@ -68,131 +52,196 @@ pub fn narrate(rotation: &Rotation, event: &Event) -> Option<Line> {
         | Event::Withdrawn { .. }
         | Event::Retuned { .. }
         | Event::Reconsidered { .. } => return None,
-    })
+    };
+    Some(line)
 }
 
-fn finished(rotation: &Rotation, key: &EffectKey, outcome: &Outcome) -> Option<Line> {
-    Some(Tone::Good.says(match (&key.slot.resource, outcome) {
-        (Resource::Hook(id), Outcome::Ran) => format!("Ran `{}` ({})", rotation.header.plan.hook(*id)?.run, id.moment),
-        (Resource::Hook(id), Outcome::Unneeded) => format!("Took `{}` ({}) as done", rotation.header.plan.hook(*id)?.run, id.moment),
-        (Resource::Trigger(id), Outcome::Repointed { revision }) => format!("Pointed {id} at {revision}"),
-        (Resource::Trigger(id), _) => return Some(Tone::Warning.says(format!("Left {id} alone: someone has changed it"))),
-        (Resource::Secret(name), Outcome::Written(now)) if rotation.header.plan.in_place => format!("Wrote version {} of {name}", now.version),
-        (Resource::Secret(name), Outcome::Written(_)) => format!("Created {name}"),
-        (Resource::Secret(name), Outcome::LeftAlone) => {
-            format!("Accepted {name}, which was made elsewhere")
+fn describe_goal(rotation: &Rotation, goal: Goal, by: &Operator) -> Option<String> {
+    match goal {
+        // A sweep does nothing in steps 1 to 4.
+        Goal::Forward { through: Step::Watch, .. } if rotation.header.scope.is_sweep() => None,
+        Goal::Forward { through, .. } => Some(format!("{by} approved everything up to {through}")),
+        Goal::Back { to: Step::Create, .. } => Some("Rolling back all steps".into()),
+        Goal::Back { to, .. } => Some(format!("Rolling back to just before {to}")),
+    }
+}
+
+fn describe_watch_start(rotation: &Rotation, resource: &Resource) -> Option<String> {
+    match resource {
+        Resource::Service(service) => {
+            let revision = &rotation.launch(service)?.revision;
+            Some(format!("Watching the deployment of {revision} to {service}"))
         }
-        (Resource::Secret(name), Outcome::Removed) if !name.is_in_ssm() => format!("Scheduled {name} for deletion in {RECOVERY_DAYS} days"),
- (Resource::Secret(name), Outcome::Removed) => format!("Deleted {name}"),
-        (Resource::Secret(name), _) => format!("{name} was already gone"),
+        Resource::Return(service) => {
+            let revision = &rotation.return_launch(service)?.revision;
+            Some(format!("Watching the rollback of {service} to {revision}"))
+        }
+        _ => None,
+    }
+}
+
+fn describe_stop(reason: &StopReason) -> Line {
+    match reason {
+        StopReason::Interrupted => Tone::Warning.says("Interrupted"),
+        StopReason::Paused(problem) => Tone::Warning.says(format!("Paused: {}", problem.summary)),
+        StopReason::Held(problem) => Tone::Warning.says(format!("Blocked: {}", problem.summary)),
+        StopReason::Failed(problem) => Tone::Bad.says(format!("Failed: {}", problem.summary)),
+    }
+}
+
+fn describe_search(coverage: &Coverage) -> Line {
+    let searched = describe_searched(coverage);
+    let gaps = all_of(coverage.unchecked());
+    if gaps.is_empty() {
+        Tone::Plain.says(searched)
+    } else {
+        Tone::Warning.says(format!("{searched}. Not checked: {gaps}"))
+    }
+}
+
+fn describe_finished(rotation: &Rotation, key: &EffectKey, outcome: &Outcome) -> Option<Line> {
+    let plan = &rotation.header.plan;
+    let text = match (&key.slot.resource, outcome) {
+        (Resource::Hook(id), Outcome::Ran) => {
+            format!("Ran the {} hook `{}`", id.moment, plan.hook(*id)?.run)
+        }
+        (Resource::Hook(id), Outcome::Unneeded) => {
+            format!("Marked the {} hook `{}` as done", id.moment, plan.hook(*id)?.run)
+        }
+        (Resource::Trigger(trigger), Outcome::Repointed { revision }) => {
+            format!("Updated {trigger} to {revision}")
+        }
+        (Resource::Trigger(trigger), _) => {
+            let warning = format!("Did not update {trigger}: someone else has changed it");
+            return Some(Tone::Warning.says(warning));
+        }
+        (Resource::Secret(name), _) => describe_secret_change(rotation, name, outcome),
         (Resource::Retained(name), _) => format!("Retained {name}"),
-        (Resource::Carry(new), _) => {
-            format!("Carried the newer value over to {new}; running tasks keep the earlier one until they are replaced")
+        (Resource::Carry(new), _) => format!(
+            "Copied the newer value to {new}; running tasks keep the previous value until they \
+             are replaced"
+        ),
+        (Resource::Purge(copy), Outcome::LeftAlone) => {
+            format!("Did not delete {copy}: this rotation did not create it")
         }
-        (Resource::Purge(copy), Outcome::LeftAlone) => format!("Left {copy} alone: this rotation did not make it"),
-        (Resource::Purge(copy), _) => format!("Purged {copy}"),
+        (Resource::Purge(copy), _) => format!("Permanently deleted {copy}"),
         (Resource::Trash(copy), _) => match &rotation.effect(&key.slot)?.intent {
-            Intent::Trash { of } => format!("Kept the value of {of} in {copy}"),
+            Intent::Trash { of: secret } => format!("Copied the value of {secret} to {copy}"),
             _ => return None,
         },
-        (Resource::Revision(source), Outcome::Registered { revision }) if rotation.rebased().any(|it| it == source) => {
-            format!("Registered {revision}, a copy of {source} with the old references")
-        }
-        (Resource::Revision(source), Outcome::Registered { revision }) if key.slot.step == Step::Update =>
-        {
-            format!("Registered {revision}, an exact copy of {source}, which is no longer ACTIVE")
-        }
         (Resource::Revision(source), Outcome::Registered { revision }) => {
-            format!("Registered {revision}, a copy of {source}")
+            describe_registration(rotation, key.slot.step, source, revision)
         }
-        (Resource::Service(service), Outcome::Deployed(launch)) if launch.adopted => {
-            format!("Adopted the deployment of {} to {service}", launch.revision)
+        (Resource::Service(service), Outcome::Deployed(deployment)) if deployment.adopted => {
+            format!("Adopted the deployment of {} to {service}", deployment.revision)
         }
-        (Resource::Service(service), Outcome::Deployed(launch)) => {
-            format!("Pointed {service} at {}", launch.revision)
+        (Resource::Service(service), Outcome::Deployed(deployment)) => {
+            format!("Updated {service} to {}", deployment.revision)
         }
         (Resource::Service(service) | Resource::Return(service), Outcome::Judged(verdict)) => {
-            match verdict {
-                Verdict::Healthy { evidence } => {
-                    let unknown = evidence.iter().filter(|item| item.mark == CheckStatus::Unknown);
-                    match list(
-                        unknown.map(|item| format!("{} ({})", item.topic.label(), item.detail)),
-                    ) {
-                        none if none.is_empty() => format!("{service} is healthy"),
-                        unknown => format!(
-                            "{service} is healthy, as far as could be checked; unknown: {unknown}"
-                        ),
-                    }
-                }
-                Verdict::Unproven => return Some(
-                    Tone::Warning.says(format!("{service} wants no tasks, so nothing was proved")),
-                ),
-                Verdict::Failed { problem, .. } => {
-                    return Some(Tone::Bad.says(format!("Failed: {}", problem.summary)));
-                }
-            }
+            return Some(describe_verdict(service, verdict));
         }
         _ => return None,
-    }))
+    };
+    Some(Tone::Good.says(text))
 }
 
-fn undone(rotation: &Rotation, key: &EffectKey, outcome: &Outcome) -> Option<String> {
-    Some(match (&key.slot.resource, outcome) {
+fn describe_secret_change(rotation: &Rotation, name: &SecretName, outcome: &Outcome) -> String {
+    match outcome {
+        Outcome::Written(written) if rotation.header.plan.in_place => {
+            format!("Wrote version {} of {name}", written.version)
+        }
+        Outcome::Written(_) => format!("Created {name}"),
+        Outcome::LeftAlone => format!("Using the existing secret {name}"),
+        Outcome::Removed if name.is_in_ssm() => format!("Deleted {name}"),
+        Outcome::Removed => format!("Scheduled {name} for deletion in {RECOVERY_DAYS} days"),
+        _ => format!("{name} was already deleted"),
+    }
+}
+
+fn describe_registration(
+    rotation: &Rotation,
+    step: Step,
+    source: &RevisionArn,
+    copy: &RevisionArn,
+) -> String {
+    if rotation.rebased().any(|rebased| rebased == source) {
+        format!("Registered {copy}, a copy of {source} with the old references")
+    } else if step == Step::Update {
+        format!("Registered {copy}, an exact copy of {source}, which is no longer ACTIVE")
+    } else {
+        format!("Registered {copy}, a copy of {source}")
+    }
+}
+
+fn describe_verdict(service: &ServiceRef, verdict: &Verdict) -> Line {
+    match verdict {
+        Verdict::Healthy { evidence } => {
+            let unknown = evidence.iter().filter(|item| item.mark == CheckStatus::Unknown);
+            let unknown =
+                list(unknown.map(|item| format!("{} ({})", item.topic.label(), item.detail)));
+            if unknown.is_empty() {
+                Tone::Good.says(format!("{service} is healthy"))
+            } else {
+                Tone::Good.says(format!("{service} appears healthy. Could not check: {unknown}"))
+            }
+        }
+        Verdict::Unproven => {
+            Tone::Warning.says(format!("Not verified: the desired count of {service} is 0"))
+        }
+        Verdict::Failed { problem, .. } => Tone::Bad.says(format!("Failed: {}", problem.summary)),
+    }
+}
+
+fn describe_undone(rotation: &Rotation, resource: &Resource, outcome: &Outcome) -> Option<String> {
+    let plan = &rotation.header.plan;
+    let text = match (resource, outcome) {
         (_, Outcome::Unneeded) => return None,
-        (Resource::Hook(id), Outcome::Ran) => format!(
-            "Ran `{}` (undo of {})",
-            rotation.header.plan.hook(*id)?.undo.as_ref()?,
-            id.moment
-        ),
+        (Resource::Hook(id), Outcome::Ran) => {
+            format!("Ran `{}` to undo the {} hook", plan.hook(*id)?.undo.as_ref()?, id.moment)
+        }
         (Resource::Hook(id), _) => format!(
-            "Went past `{}` ({}), which has no undo",
-            rotation.header.plan.hook(*id)?.run,
-            id.moment
+            "Did not undo the {} hook `{}`: it has no undo command",
+            id.moment,
+            plan.hook(*id)?.run
         ),
-        (Resource::Trigger(id), Outcome::Repointed { revision }) => {
-            format!("{id} is pointed back at {revision}")
+        (Resource::Trigger(trigger), Outcome::Repointed { revision }) => {
+            format!("Reverted {trigger} to {revision}")
         }
-        (Resource::Trigger(id), _) => format!("Left {id} alone: someone has changed it"),
-        (Resource::Secret(name), Outcome::LeftAlone) if rotation.header.plan.in_place => {
-            format!("Left {name} as it is: someone has changed it since")
+        (Resource::Trigger(trigger), _) => {
+            format!("Did not revert {trigger}: someone else has changed it")
         }
-        (Resource::Secret(name), _) if rotation.header.plan.in_place => {
-            format!("Gave {name} its earlier value back")
+        (Resource::Secret(name), Outcome::LeftAlone) if plan.in_place => {
+            format!("Did not restore {name}: someone else has changed it")
         }
-        (Resource::Secret(name), Outcome::Written(_)) => format!("Brought back {name}"),
+        (Resource::Secret(name), _) if plan.in_place => {
+            format!("Restored the previous value of {name}")
+        }
+        (Resource::Secret(name), Outcome::Written(_)) => format!("Restored {name}"),
         (Resource::Secret(name), Outcome::LeftAlone) => {
-            format!("Left {name} alone: this rotation did not make it")
+            format!("Did not change {name}: this rotation did not create it")
         }
-        (Resource::Secret(name), _) => format!("Removed {name}"),
+        (Resource::Secret(name), _) => format!("Deleted {name}"),
         (Resource::Trash(copy), Outcome::LeftAlone) => {
-            format!("Left {copy} in the trash: it is still needed")
+            format!("Kept {copy} in the trash: it is still needed")
         }
-        (Resource::Trash(copy), _) => format!("Removed {copy} from the trash"),
-        (Resource::Retained(name), _) => format!("Took the tag off {name}"),
+        (Resource::Trash(copy), _) => format!("Deleted {copy} from the trash"),
+        (Resource::Retained(name), _) => format!("Removed the tag that marked {name} as retained"),
         (Resource::Carry(new), Outcome::LeftAlone) => {
-            format!("Left {new} as it is: its value has changed again")
+            format!("Did not restore {new}: its value has changed again")
         }
-        (Resource::Carry(new), _) => format!("Gave {new} its earlier value back"),
+        (Resource::Carry(new), _) => format!("Restored the previous value of {new}"),
         (Resource::Revision(source), Outcome::LeftAlone) => {
-            format!("Left the copy of {source} alone: it is in use")
+            format!("Did not deregister the copy of {source}: it is in use")
         }
         (Resource::Revision(source), _) => format!("Deregistered the copy of {source}"),
-        (Resource::Service(service), Outcome::Deployed(launch)) => {
-            format!("{service} is pointed back at {}", launch.revision)
+        (Resource::Service(service), Outcome::Deployed(deployment)) => {
+            format!("Reverted {service} to {}", deployment.revision)
         }
         (Resource::Service(service), Outcome::LeftAlone) => {
-            format!("Left {service} alone: it is no longer on our revision")
+            format!("Did not revert {service}: it is no longer on this rotation's revision")
         }
         (Resource::Service(_) | Resource::Return(_) | Resource::Purge(_), _) => return None,
-    })
-}
-
-/// Replays `records` from the start of a rotation, and returns the timeline line of each.
-pub fn narrate_history(header: &Header, records: &[Record]) -> Vec<(Timestamp, Line)> {
-    let mut replayed = Rotation::new(header.clone());
-    let narrate_record = |record: &Record| {
-        replayed.apply(record).ok()?;
-        Some((record.at, narrate(&replayed, &record.event)?))
     };
-    records.iter().filter_map(narrate_record).collect()
+    Some(text)
 }

@@ -1,170 +1,187 @@
-//! Flags that several commands share.
+//! Groups of flags that several commands share.
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use jiff::SignedDuration;
 
+use super::headings::{APPROVAL, DELETION, OVERRIDES, SEARCH, SERVICES, WATCH};
+use super::parsers;
 use crate::domain::{CodeDeployWait, parse_duration, parse_region};
 use crate::machine::Step;
 
+/// The flag that adds a note to the journal.
 #[derive(Debug, Args)]
+// @rename NoteArgs
 pub struct Note {
-    /// For the journal, and for whoever comes next: why, or under which ticket
-    #[arg(long, value_name = "TEXT", value_parser = note)]
+    /// Record a reason or ticket number in the journal
+    #[arg(long, value_name = "TEXT", value_parser = parsers::note)]
     pub note: Option<String>,
 }
 
+/// The flags that choose ECS services.
 #[derive(Debug, Args)]
+// @rename ServiceArgs
 pub struct Services {
-    /// Cluster, by name or ARN
-    #[arg(long)]
+    /// The ECS cluster, by name or ARN
+    #[arg(long, help_heading = SERVICES)]
     pub cluster: Option<String>,
-    /// Service: NAME, CLUSTER/NAME or an ARN (repeats)
-    #[arg(long)]
+    /// The ECS service: NAME, CLUSTER/NAME or ARN
+    ///
+    /// Repeat this flag to include several services in one rotation.
+    #[arg(long, help_heading = SERVICES)]
     pub service: Vec<String>,
 }
 
+/// The flags that configure the trash, which keeps copies of deleted values.
 #[derive(Debug, Args)]
+// @rename TrashArgs
 pub struct Trash {
-    /// Where a value's last copy is kept [default: /changeover/trash]
-    #[arg(long, value_name = "PATH", conflicts_with = "no_trash")]
+    /// The SSM path of the trash, where a value with no other copy is saved before it is deleted
+    /// [default: /changeover/trash]
+    #[arg(long, value_name = "PATH", conflicts_with = "no_trash", help_heading = DELETION)]
     pub trash_prefix: Option<String>,
-    /// Keep no copy of a deleted value, and so give up that undo
-    #[arg(long)]
+    /// Do not save deleted values to the trash. A value with no other copy cannot be restored
+    #[arg(long, help_heading = DELETION)]
     pub no_trash: bool,
-    /// Trash that is older than this is pointed out [default: 7d]
-    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    /// Report the trash as overdue after this time. It is not emptied automatically [default: 7d]
+    #[arg(long = "trash-retention", visible_alias = "keep", value_name = "TIME")]
+    #[arg(value_parser = parse_duration, help_heading = DELETION)]
+    // @rename trash_retention
     pub keep: Option<SignedDuration>,
 }
 
+/// The flags that keep old secrets instead of deleting them.
 #[derive(Debug, Args)]
+// @rename RetentionArgs
 pub struct Retention {
-    /// Keep every old parameter, tagged with what replaced it; with --yes, this approves step 5
-    #[arg(long)]
+    /// Keep all old secrets, and tag each with its replacement. With --yes, this also approves
+    /// step 5
+    #[arg(long, help_heading = DELETION)]
     pub retain_old: bool,
-    /// Keep this old parameter (repeats)
-    #[arg(long, value_name = "NAME")]
+    /// Keep this old secret (repeatable)
+    #[arg(long, value_name = "NAME", help_heading = DELETION)]
     pub retain: Vec<String>,
-    /// Delete those that were to be retained after all
-    #[arg(long, conflicts_with = "retain_old")]
+    /// Cancel an earlier choice to retain old secrets, so that step 5 deletes them
+    #[arg(long, conflicts_with = "retain_old", help_heading = DELETION)]
     pub no_retain: bool,
 }
 
+/// The flag that adds regions to a search for readers.
 #[derive(Debug, Args)]
+// @rename RegionArgs
 pub struct Regions {
-    /// Look for readers in this region too (repeats)
-    #[arg(long, value_name = "REGION", value_parser = parse_region, value_delimiter = ',')]
+    /// Also search this region (repeatable)
+    #[arg(long, value_name = "REGION", value_delimiter = ',')]
+    #[arg(value_parser = parse_region, help_heading = SEARCH)]
     pub search_region: Vec<String>,
 }
 
+/// The flags that configure the search for readers before a deletion.
 #[derive(Debug, Args)]
+// @rename SearchArgs
 pub struct Search {
     #[command(flatten)]
     pub regions: Regions,
-    /// Delete nothing while rules, schedules or shares cannot be searched
-    #[arg(long)]
-    pub strict: bool,
-    /// Take --strict back
-    #[arg(long, conflicts_with = "strict")]
-    pub no_strict: bool,
-    /// Drop the other regions that were named before
-    #[arg(long)]
+    /// Stop searching the extra regions that were set earlier or in a plan or config file
+    #[arg(long, help_heading = SEARCH)]
     pub no_search_regions: bool,
+    /// Strict mode: delete nothing if EventBridge rules, schedules or resource shares cannot be
+    /// searched
+    #[arg(long, help_heading = SEARCH)]
+    pub strict: bool,
+    /// Turn strict mode off
+    #[arg(long, conflicts_with = "strict", help_heading = SEARCH)]
+    pub no_strict: bool,
 }
 
+/// The flags that configure the watch of a deployment.
 #[derive(Clone, Debug, Args)]
+// @rename WatchArgs
 pub struct Watch {
-    /// How long to wait for a verdict [default: 15m plus the service's bake and drain times]
-    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    /// How long to wait for the service to become healthy, such as 90s or 1h30m [default: 15m plus
+    /// the service's bake and drain times]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = WATCH)]
     pub timeout: Option<SignedDuration>,
-    /// How long everything must stay healthy [default: 60s]
-    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    /// How long the service must stay healthy after all checks pass [default: 60s]
+    #[arg(long = "stability-period", visible_alias = "soak", value_name = "TIME")]
+    #[arg(value_parser = parse_duration, help_heading = WATCH)]
     pub soak: Option<SignedDuration>,
-    /// A shell command that must keep exiting 0 (repeats); it is journaled, so put no secret in it
-    #[arg(long, value_name = "COMMAND")]
+    /// A shell command that must keep exiting with 0 for the service to count as healthy
+    /// (repeatable). It is stored in the journal, so do not put a secret in it
+    #[arg(long, value_name = "COMMAND", help_heading = WATCH)]
     pub check: Vec<String>,
-    /// How long one run of a check may take [default: 30s]
-    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    /// How long one run of a check command may take [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = WATCH)]
     pub check_timeout: Option<SignedDuration>,
-    /// Tell CodeDeploy to go on at this wait, once the new tasks are healthy (repeats)
-    #[arg(long = "continue", value_name = "WAIT", value_delimiter = ',', value_parser = wait(), ignore_case = true)]
-    pub proceed: Vec<CodeDeployWait>,
-    /// Drop the checks that the rotation was started with
-    #[arg(long, conflicts_with = "check")]
+    /// Do not run the check commands that were set earlier or in a plan or config file
+    #[arg(long, conflicts_with = "check", help_heading = WATCH)]
     pub no_checks: bool,
+    /// When CodeDeploy waits to reroute traffic or to terminate the old tasks, tell it to continue
+    /// once the new tasks are healthy (repeatable)
+    #[arg(long = "continue", value_name = "WAIT", value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = parsers::code_deploy_wait(), help_heading = WATCH)]
+    // @rename continue_at
+    pub proceed: Vec<CodeDeployWait>,
 }
 
+/// The flags that approve steps in advance, so that a rotation runs without the TUI.
 #[derive(Debug, Args)]
+// @rename ApprovalArgs
 pub struct Approval {
-    /// No TUI: approve steps 1 to 4. It never approves step 5
-    #[arg(long, short)]
+    /// Run steps 1 to 4 without asking
+    ///
+    /// This alone never approves step 5, which deletes the old secrets.
+    #[arg(long, short, help_heading = APPROVAL)]
     pub yes: bool,
-    /// Stop after this step, by name or number
-    #[arg(long, requires = "yes", conflicts_with = "retain_old", value_name = "STEP", value_parser = step(), ignore_case = true)]
-    pub until: Option<Step>,
-    /// Approve step 5, the deletion, too
-    #[arg(long, requires = "yes", conflicts_with = "retain_old")]
+    /// With --yes, also run step 5: delete the old secrets
+    #[arg(long, requires = "yes", conflicts_with = "retain_old", help_heading = APPROVAL)]
     pub delete_old: bool,
-    /// What to do with an old parameter that has changed since step 1 [default: hold it]
-    #[arg(long, requires = "delete_old", value_name = "ACTION")]
-    pub newer_value: Option<NewerValue>,
-    /// Delete even if the service runs no task, so that none has proved the new parameters
-    #[arg(long, requires = "delete_old")]
-    pub allow_unproven: bool,
-    /// What --yes does after a failure [default: rollback]
-    #[arg(long, requires = "yes", value_name = "ACTION")]
+    /// With --yes, stop after this step, given by name or number
+    #[arg(long, value_name = "STEP", requires = "yes", conflicts_with = "retain_old")]
+    #[arg(value_parser = parsers::step(), ignore_case = true, help_heading = APPROVAL)]
+    pub until: Option<Step>,
+    /// With --yes, what to do after a failure [default: rollback]
+    #[arg(long, value_name = "ACTION", requires = "yes", help_heading = APPROVAL)]
     pub on_failure: Option<OnFailure>,
+    /// With --delete-old, what to do if the value of an old secret has changed since step 1. By
+    /// default, that secret is not deleted
+    #[arg(long, value_name = "ACTION", requires = "delete_old", help_heading = DELETION)]
+    pub newer_value: Option<NewerValue>,
+    /// With --delete-old, delete even if a service has a desired count of 0, so that no task has
+    /// verified the new secrets
+    #[arg(long = "allow-unverified", visible_alias = "allow-unproven")]
+    #[arg(requires = "delete_old", help_heading = OVERRIDES)]
+    // @rename allow_unverified
+    pub allow_unproven: bool,
 }
 
+/// What a rotation that runs without the TUI does after a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum OnFailure {
+    /// Roll back, if that is safe to do automatically
     Rollback,
+    /// Stop, and leave the decision to an operator
     Stop,
 }
 
+/// What step 5 does with an old secret whose value has changed since step 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum NewerValue {
-    /// Copy it to the new name, then delete
+    /// Copy the newer value to the new secret, then delete the old one [alias: carry]
+    #[value(name = "copy", alias = "carry")]
+    // @rename CopyToNewSecret
     Carry,
-    /// Put it in the trash, then delete
+    /// Delete the old secret anyway. The newer value goes to the trash [alias: trash]
+    #[value(name = "discard", alias = "trash")]
+    // @rename Discard
     Trash,
 }
 
+/// What to do about a hook that was interrupted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+// @rename InterruptedHook
 pub enum CutOff {
-    /// Run it again
+    /// Run the hook again
     Rerun,
-    /// Take it as done
+    /// Treat the hook as done
     Skip,
-}
-
-pub fn step() -> impl TypedValueParser<Value = Step> {
-    let names = Step::ALL.map(|step| {
-        clap::builder::PossibleValue::new(step.word())
-            .alias(["1", "2", "3", "4", "5"][step.number() - 1])
-    });
-    PossibleValuesParser::new(names).map(|name| {
-        let named = |step: &Step| {
-            step.word().eq_ignore_ascii_case(&name) || step.number().to_string() == name
-        };
-        Step::ALL.into_iter().find(named).expect("clap has checked it")
-    })
-}
-
-fn wait() -> impl TypedValueParser<Value = CodeDeployWait> {
-    let named = |word: String| {
-        if word.eq_ignore_ascii_case("reroute") {
-            CodeDeployWait::Reroute
-        } else {
-            CodeDeployWait::Termination
-        }
-    };
-    PossibleValuesParser::new(["reroute", "termination"]).map(named)
-}
-
-pub fn note(text: &str) -> Result<String, &'static str> {
-    match text.trim() {
-        text if (1..=2000).contains(&text.chars().count()) => Ok(text.into()),
-        _ => Err("write 1 to 2000 characters"),
-    }
 }

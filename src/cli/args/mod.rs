@@ -1,22 +1,38 @@
-//! The command line.
+//! The command line: its commands, flags and help texts.
+//!
+//! The doc comments on commands and flags are their help texts. The first paragraph is shown by
+//! `-h`, and the whole comment by `--help` and the man pages. A flag that was renamed keeps its
+//! original name as an alias.
 
 mod examples;
 mod groups;
+mod headings;
+mod help;
+mod parsers;
 mod rotation;
+#[cfg(test)]
+mod tests;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, value_parser};
 
 pub use self::groups::*;
+use self::headings::{CONNECTION, OUTPUT, STATE};
 pub use self::rotation::*;
 
 /// Rotate and rename the secrets of Amazon ECS services without an outage.
 ///
-/// With no command, this opens the TUI.
+/// A rotation has five steps: (1) create the new secrets, (2) register a task definition that uses
+/// them, (3) update the service, (4) watch the deployment, and (5) delete the old secrets. Progress
+/// is saved in a journal, so a rotation can be resumed or rolled back.
+///
+/// With no command, changeover opens its interactive terminal interface (TUI).
 #[derive(Debug, Parser)]
 #[command(name = "changeover", version)]
 pub struct Cli {
+    /// The command to run, or `None` to open the TUI.
     #[command(subcommand)]
     pub command: Option<CliCommand>,
     #[command(flatten)]
@@ -24,203 +40,241 @@ pub struct Cli {
 }
 
 impl Cli {
+    /// Returns the definition of the command line, with its help layout and examples.
+    // @rename command_with_help
     pub fn described() -> clap::Command {
-        examples::added_to(Self::command())
+        help::add_help(Self::command())
     }
 
-    /// A mistake, `--help` and `--version` end the process.
-    pub fn read(words: impl IntoIterator<Item: Into<std::ffi::OsString> + Clone>) -> Self {
-        Self::from_arg_matches(&Self::described().get_matches_from(words))
-            .unwrap_or_else(|usage| usage.exit())
+    /// Parses the arguments. Exits the process on a usage error, `--help` or `--version`.
+    // @rename parse_or_exit
+    pub fn read(arguments: impl IntoIterator<Item: Into<OsString> + Clone>) -> Self {
+        let matches = Self::described().get_matches_from(arguments);
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
     }
 }
 
+/// The flags that every command accepts.
 #[derive(Clone, Debug, Args)]
-#[command(next_help_heading = "Connection and output")]
+// @rename GlobalArgs
 pub struct Options {
-    /// AWS profile (or AWS_PROFILE)
-    #[arg(long, global = true)]
+    /// The AWS profile to use [env: AWS_PROFILE]
+    #[arg(long, global = true, help_heading = CONNECTION)]
     pub profile: Option<String>,
-    /// AWS region (or AWS_REGION)
-    #[arg(long, global = true)]
+    /// The AWS region to use [env: AWS_REGION]
+    #[arg(long, global = true, help_heading = CONNECTION)]
     pub region: Option<String>,
-    /// Send every AWS call here (or AWS_ENDPOINT_URL)
-    #[arg(long, global = true, value_name = "URL", value_parser = url)]
+    /// Send every AWS request to this URL [env: AWS_ENDPOINT_URL]
+    #[arg(long, global = true, value_name = "URL")]
+    #[arg(value_parser = parsers::url, help_heading = CONNECTION)]
     pub endpoint_url: Option<String>,
-    /// Folder for journals, or s3://BUCKET/PREFIX to share them (or CHANGEOVER_STATE) [default: ~/.local/state/changeover]
-    #[arg(long, global = true, value_name = "DIR")]
+    /// Where journals are stored: a folder, or s3://BUCKET/PREFIX to share them with a team
+    /// [env: CHANGEOVER_STATE] [default: ~/.local/state/changeover]
+    #[arg(long, global = true, value_name = "DIR", help_heading = STATE)]
     pub state: Option<PathBuf>,
-    /// A team's defaults (or CHANGEOVER_CONFIG) [default: ~/.config/changeover/config.toml]
-    #[arg(long, global = true, value_name = "FILE")]
+    /// A file of default settings [env: CHANGEOVER_CONFIG]
+    /// [default: ~/.config/changeover/config.toml]
+    #[arg(long, global = true, value_name = "FILE", help_heading = STATE)]
     pub config: Option<PathBuf>,
-    /// At the end, list the AWS calls that were made
-    #[arg(long, global = true)]
+    /// Print JSON to standard output: one document, or one event per line while a rotation runs
+    #[arg(long, global = true, help_heading = OUTPUT)]
+    pub json: bool,
+    /// List the AWS API calls when the command ends
+    #[arg(long, global = true, help_heading = OUTPUT)]
     pub show_calls: bool,
     /// Write a debug log to this file. It contains no secret values
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE", help_heading = OUTPUT)]
     pub log_file: Option<PathBuf>,
-    /// JSON on standard output: one document, or one event a line while a rotation runs
-    #[arg(long, global = true)]
-    pub json: bool,
 }
 
+/// A command of `changeover`, with its arguments.
 #[derive(Debug, Subcommand)]
 pub enum CliCommand {
-    /// Open the TUI on a simulated account; needs no AWS
+    /// Try the TUI on a simulated account, without AWS credentials
     Demo(Demo),
-    /// Show what would change; changes nothing
+    /// Show what a rotation would change, without changing anything
     Plan {
         #[command(flatten)]
+        // @rename plan
         change: Box<Change>,
-        /// Write the plan to this new file
+        /// Save the plan to this file, which must not exist
         #[arg(long, value_name = "FILE")]
         save: Option<PathBuf>,
     },
     /// Start a rotation
     Run(Box<Run>),
-    /// Go on from where a rotation stopped
+    /// Resume a rotation from where it stopped
     Resume(Resume),
-    /// Undo a rotation, or part of it
+    /// Undo a rotation, or only its later steps
     Rollback(Rollback),
-    /// Give a rotation up as it stands; changes nothing in AWS
+    /// Close an unfinished rotation, without changing anything in AWS
     Abandon {
-        /// Any unique prefix [default: the one unfinished rotation]
+        /// The rotation's ID or a unique prefix [default: the only unfinished one]
         id: Option<String>,
-        /// Not needed; accepted so that scripts can pass it to every command
+        /// Has no effect. It is accepted so that scripts can pass it to every command
         #[arg(long, short, hide = true)]
         yes: bool,
         #[command(flatten)]
         note: Note,
     },
-    /// Leave a note in a rotation's journal, for whoever comes next
+    /// Add a note to a rotation's journal
     Note {
-        #[arg(value_parser = note)]
+        /// The note, of up to 2000 characters
+        #[arg(value_parser = parsers::note)]
         text: String,
-        /// Any unique prefix [default: the one unfinished rotation]
+        /// The rotation's ID or a unique prefix [default: the only unfinished one]
         id: Option<String>,
     },
-    /// Say where a rotation stands, and what leads on
+    /// Show a rotation's status and next steps
     Status {
-        /// Any unique prefix [default: the one unfinished rotation, or else the latest]
+        /// The rotation's ID or a unique prefix [default: the only unfinished one, or else the
+        /// latest]
         id: Option<String>,
-        /// Tell its story as it happens, until nobody drives it; takes no hold
+        /// Print events as they happen, without locking the rotation
+        ///
+        /// The command ends when no process is running the rotation any more.
         #[arg(long, short)]
         follow: bool,
-        /// More than five lines: the fix, and every way on
+        /// Also show how to fix the problem, and every possible next step
         #[arg(long)]
         full: bool,
-        /// Read only the journal, and do not ask AWS what the services run now
+        /// Read only the journal, and do not check the services in AWS
         #[arg(long)]
         offline: bool,
     },
     /// List all rotations
     List,
-    /// Write a rotation up for a ticket, with the hand-back to infrastructure code
+    /// Print a rotation's audit trail and infrastructure code changes
+    ///
+    /// The report is in Markdown, for a ticket. It shows who did what, and the changes that your
+    /// Terraform, Pulumi or CloudFormation code needs so that it does not undo the rotation.
     Report {
-        /// Any unique prefix [default: the one unfinished rotation, or else the latest]
+        /// The rotation's ID or a unique prefix [default: the only unfinished one, or else the
+        /// latest]
         id: Option<String>,
     },
-    /// Move a rotation's journal to a file; it is closed here until it is imported again
+    /// Export a rotation's journal, to resume it on another machine
+    ///
+    /// The rotation is closed in this state store until it is imported here again.
     Export {
-        /// Any unique prefix [default: the one unfinished rotation]
+        /// The rotation's ID or a unique prefix [default: the only unfinished one]
         id: Option<String>,
-        /// A new file [default: standard output]
+        /// The file to create [default: standard output]
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Take in a rotation that was exported
+    /// Import a rotation that was exported
     Import {
-        /// - is standard input
+        /// The exported file, or - for standard input
         file: PathBuf,
     },
-    /// List services; changes nothing
+    /// List ECS services
     Services {
-        /// Only this cluster, by name or ARN
+        /// List only this cluster, given by name or ARN
         #[arg(long)]
         cluster: Option<String>,
     },
-    /// List a service's tasks and why they stopped; changes nothing
+    /// List a service's tasks, and why they stopped
     Tasks {
         #[command(flatten)]
         services: Services,
-        /// Show the end of this task's logs, with known values masked
+        /// Show this task's latest logs, with known secret values masked
         #[arg(long, value_name = "TASK")]
         logs: Option<String>,
     },
-    /// Show a service's secrets and their live state; changes nothing
+    /// Show the secrets that a service uses, and their current state
     Inspect {
         #[command(flatten)]
         services: Services,
         #[command(flatten)]
         regions: Regions,
     },
-    /// Show everything that refers to some parameters; changes nothing
+    /// Show everything that references the given secrets
     Readers {
-        /// Names or ARNs; with / at the end, a whole path
+        /// Secret names or ARNs. A name that ends with / means a whole path
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
         #[command(flatten)]
         regions: Regions,
     },
-    /// Look for missing parameters, orphans, drift and plain-text secrets; changes nothing
+    /// Find missing, unused and plain-text secrets, and drift
     Audit(Audit),
-    /// Delete the orphans that an audit found, through the gate and into the trash
+    /// Delete unused secrets left by earlier rotations (recoverable)
+    ///
+    /// These are the orphans that `audit` reports. Each is deleted only if a search finds nothing
+    /// that uses it, and a rollback of the sweep restores it.
     Sweep(Sweep),
-    /// Empty a rotation's trash; its deletion can then no longer be undone
+    /// Permanently delete the copies in a rotation's trash
+    ///
+    /// Afterwards, a rollback cannot restore the values that were only in the trash.
     Purge {
-        /// Any unique prefix [default: the one rotation that has trash]
+        /// The rotation's ID or a unique prefix [default: the only one with trash]
         id: Option<String>,
-        /// No TUI: approve the purge
+        /// Empty the trash without asking
         #[arg(long, short)]
         yes: bool,
         #[command(flatten)]
         note: Note,
     },
-    /// Print the least IAM policy for a plan, or with none, one for any rotation
+    /// Print the least-privilege IAM policy for a plan
+    ///
+    /// Without a plan, this prints a policy that allows any rotation.
     IamPolicy {
         #[command(flatten)]
+        // @rename plan
         change: Box<Change>,
-        /// Leave out the other statements
+        /// Print only these statements
         #[arg(long, value_name = "PART")]
         only: Option<Part>,
     },
-    /// Print a script that completes commands and flags
-    Completions { shell: clap_complete::Shell },
+    /// Print a shell completion script
+    Completions {
+        /// The shell that the script is for
+        shell: clap_complete::Shell,
+    },
     /// Print the man page
     Man {
-        /// Write a page for each command into this folder
+        /// Write a page for each command to this folder instead
         #[arg(long, value_name = "DIR")]
         into: Option<PathBuf>,
     },
-    /// The simulated account
+    /// Run a simulated AWS account for tests and practice
     #[command(subcommand)]
     Sim(Sim),
 }
 
+/// A subset of the statements of an IAM policy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+// @rename PolicyPart
 pub enum Part {
+    /// The permissions that a rotation cannot run without
     Required,
+    /// The permissions that a rotation can run without
     Optional,
 }
 
+/// The arguments of `audit`.
 #[derive(Debug, Args)]
+// @rename AuditArgs
 pub struct Audit {
-    /// Only this cluster, by name or ARN [default: the whole region]
+    /// Audit only this cluster, given by name or ARN [default: the whole region]
     #[arg(long)]
     pub cluster: Option<String>,
-    /// Also list the parameters under this path that nothing is seen to read (repeats)
+    /// Also list the secrets under this path that have no known reader (repeatable)
     #[arg(long)]
     pub path: Vec<String>,
     #[command(flatten)]
     pub regions: Regions,
 }
 
+/// The arguments of `sweep`.
 #[derive(Debug, Args)]
+// @rename SweepArgs
 pub struct Sweep {
-    /// Names or ARNs [default: every orphan that may go]
+    /// Secret names or ARNs [default: every orphan that can be deleted]
     #[arg(value_name = "NAME")]
     pub names: Vec<String>,
-    /// No TUI: approve the deletion
+    /// Delete the secrets without asking
     #[arg(long, short)]
     pub yes: bool,
     #[command(flatten)]
@@ -231,61 +285,60 @@ pub struct Sweep {
     pub search: Search,
 }
 
+/// The arguments of `demo`.
 #[derive(Debug, Args)]
+// @rename DemoArgs
 pub struct Demo {
-    /// A failure to practise on; see --list
+    /// A failure scenario to practice on. See --list
     pub drill: Option<String>,
-    /// Name the drills
+    /// List the drills
     #[arg(long, conflicts_with = "drill")]
     pub list: bool,
-    /// Start over with a fresh account
+    /// Start again with a new simulated account
     #[arg(long)]
     pub reset: bool,
-    /// No TUI: play the whole rotation, the deletion included
+    /// Run all five steps without the TUI
     #[arg(long, short, conflicts_with = "command")]
     pub yes: bool,
-    /// Go ahead although this preflight check fails
+    /// Start even if this preflight check fails (repeatable)
     #[arg(long = "override", value_name = "CHECK", conflicts_with = "command")]
     pub overrides: Vec<String>,
-    /// Any other command, run against the demo's account: changeover demo -- status
+    /// Another command to run on the simulated account
     #[arg(last = true)]
     pub command: Vec<String>,
 }
 
+/// A subcommand of `sim`, with its arguments.
 #[derive(Debug, Subcommand)]
+// @rename SimCommand
 pub enum Sim {
-    /// Serve a simulated account on a loopback port, for this tool and the aws CLI
+    /// Serve a simulated account on localhost, for changeover and the AWS CLI
     Serve {
-        /// 0 picks a free one
+        /// The port, or 0 for any free port
         #[arg(long, default_value_t = 4599)]
         port: u16,
-        /// Serve this drill's account in place of the demo's
+        /// Serve this drill's account instead of the demo's
         #[arg(long, conflicts_with = "empty")]
         drill: Option<String>,
-        /// Start with no cluster and no parameter
+        /// Start with no clusters and no secrets
         #[arg(long)]
         empty: bool,
-        /// The account's id
+        /// The AWS account ID to simulate
         #[arg(long, value_name = "ID")]
         account: Option<String>,
-        /// Add this many idle services, each with a revision and a parameter of its own
+        /// Add this many services, each with its own task definition and parameter
         #[arg(long, value_name = "N", default_value_t = 0)]
         extra_services: u16,
-        /// The tasks that each of those runs
-        #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u16).range(..=5000))]
+        /// How many tasks each extra service runs
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        #[arg(value_parser = value_parser!(u16).range(..=5000))]
         extra_tasks: u16,
-        /// Parameters under /fleet/shared/ that all of those name
-        #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u16).range(..=500))]
+        /// Add this many parameters under /fleet/shared/, which every extra service references
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        #[arg(value_parser = value_parser!(u16).range(..=500))]
         extra_parameters: u16,
-        /// Put every service behind a load balancer that drains a task for this long
+        /// Put every service behind a load balancer with this deregistration delay
         #[arg(long, value_name = "SECONDS")]
         drain: Option<u16>,
     },
-}
-
-fn url(text: &str) -> Result<String, &'static str> {
-    match text.split_once("://") {
-        Some(("http" | "https", host)) if !host.is_empty() => Ok(text.into()),
-        _ => Err("write a URL such as http://127.0.0.1:4599"),
-    }
 }

@@ -1,92 +1,122 @@
-//! What starts and moves a rotation.
+//! The arguments of the commands that plan, start, resume and roll back a rotation.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::groups::{Approval, CutOff, Note, Retention, Search, Services, Trash, Watch, step};
+use super::groups::{Approval, CutOff, Note, Retention, Search, Services, Trash, Watch};
+use super::headings::{APPROVAL, HOOKS, MODE, OVERRIDES, ROLLOUT, SECRETS};
+use super::parsers;
 use crate::domain::CheckName;
 use crate::machine::Step;
 
+/// The arguments that define a plan. They are shared by `plan`, `run` and `iam-policy`.
 #[derive(Debug, Args)]
+// @rename PlanArgs
 pub struct Change {
-    /// A plan file; flags win over it
+    /// A plan file. Flags override its settings
     #[arg(value_name = "PLAN.toml")]
     pub file: Option<PathBuf>,
     #[command(flatten)]
     pub services: Services,
-    /// New name, same value; with / at the end of both, a whole path (repeats)
-    #[arg(long, value_name = "OLD=NEW")]
+
+    /// Give a secret a new name, and keep its value
+    ///
+    /// If OLD and NEW both end with /, every secret that the service uses under that path is
+    /// renamed. Repeatable.
+    #[arg(long, value_name = "OLD=NEW", help_heading = SECRETS)]
     pub rename: Vec<String>,
-    /// New value under a new name; SOURCE is generate[:LENGTH[:ALPHABET]], prompt, file:PATH, env:NAME, exec:COMMAND or environment (repeats)
-    #[arg(long, value_name = "VAR=SOURCE")]
+    /// Give a variable a new value: generate, prompt, ...
+    ///
+    /// The value is stored in a new secret. SOURCE says where it comes from:
+    /// generate[:LENGTH[:ALPHABET]], prompt, file:PATH, env:NAME, exec:COMMAND, or environment (the
+    /// variable's plain-text value in the task definition). Never pass the value itself.
+    /// Repeatable.
+    #[arg(long, value_name = "VAR=SOURCE", help_heading = SECRETS)]
     pub set: Vec<String>,
-    /// New values for many variables, from a .env or JSON file; - is standard input
-    #[arg(long, value_name = "FILE")]
+    /// Read new values for many variables from a .env or JSON file, or from standard input with -
+    #[arg(long, value_name = "FILE", help_heading = SECRETS)]
     pub values: Option<PathBuf>,
-    /// Name of the variable's new parameter; with --set, this can add a variable (repeats)
-    #[arg(long, value_name = "VAR=NAME")]
+    /// The name of the variable's new secret. With --set, this can add a new variable (repeatable)
+    #[arg(long = "new-name", visible_alias = "name", value_name = "VAR=NAME")]
+    #[arg(help_heading = SECRETS)]
+    // @rename new_name
     pub name: Vec<String>,
-    /// KMS key of the variable's new parameter (repeats)
-    #[arg(long, value_name = "VAR=KEY")]
+    /// The KMS key that encrypts the variable's new secret (repeatable)
+    #[arg(long = "kms-key", visible_alias = "key", value_name = "VAR=KEY", help_heading = SECRETS)]
+    // @rename kms_key
     pub key: Vec<String>,
-    /// Take the variable from a parameter that exists (repeats)
-    #[arg(long, value_name = "VAR=NAME")]
+    /// Point the variable at a secret that already exists (repeatable)
+    #[arg(long = "reference", visible_alias = "refer", value_name = "VAR=NAME")]
+    #[arg(help_heading = SECRETS)]
+    // @rename reference
     pub refer: Vec<String>,
-    /// Take the variable out (repeats)
-    #[arg(long, value_name = "VAR")]
+    /// Remove the variable from the task definition (repeatable)
+    #[arg(long, value_name = "VAR", help_heading = SECRETS)]
     pub remove: Vec<String>,
-    /// Keep the names: write new versions, then redeploy
-    #[arg(long)]
-    pub in_place: bool,
-    /// Move every service, rule and schedule that reads an old parameter too
-    #[arg(long)]
-    pub include_readers: bool,
-    /// Repoint this EventBridge rule: NAME or BUS/NAME (repeats)
-    #[arg(long)]
-    pub rule: Vec<String>,
-    /// Repoint this schedule: NAME or GROUP/NAME (repeats)
-    #[arg(long)]
-    pub schedule: Vec<String>,
-    /// How many services roll first, by themselves [default: 1]
-    #[arg(long, value_name = "N")]
-    pub canary: Option<usize>,
-    /// How many services roll at a time after that [default: 4]
-    #[arg(long, value_name = "N")]
-    pub wave_size: Option<NonZeroUsize>,
-    /// Make new values although an earlier run of this plan file has
-    #[arg(long)]
-    pub again: bool,
-    /// Keep the line ending of a one-line value from a file or a command
-    #[arg(long)]
+    /// Keep the line ending of a one-line value that is read from a file or a command
+    #[arg(long, help_heading = SECRETS)]
     pub keep_newline: bool,
-    /// Let a long value move its parameter to the paid tier
-    #[arg(long)]
+    /// If a value is too long for SSM's Standard tier, use the Advanced tier, which AWS charges for
+    #[arg(long = "allow-advanced-tier", visible_alias = "allow-advanced", help_heading = SECRETS)]
     pub allow_advanced: bool,
-    /// The new names were made elsewhere: compare their values, never write or delete them
-    #[arg(long)]
+
+    /// Keep the existing names: write each value as a new version of its secret, then redeploy
+    #[arg(long, help_heading = MODE)]
+    pub in_place: bool,
+    /// Use new secrets that were created outside changeover. Their values are checked, but they are
+    /// never written or deleted
+    #[arg(long, help_heading = MODE)]
     pub use_existing: bool,
-    /// For a leaked or missing secret: earlier faults do not block, a failure stops, old values are not kept
-    #[arg(long)]
+    /// Replace a leaked or missing secret. Existing problems with the service do not block the
+    /// rotation, a failure is not rolled back automatically, and old values are not kept in the
+    /// trash
+    #[arg(long, help_heading = MODE)]
     pub emergency: bool,
-    /// Go ahead although this preflight check fails; it is journaled (repeats)
-    #[arg(long = "override", value_name = "CHECK", value_parser = check_name(), ignore_case = true)]
-    pub overrides: Vec<CheckName>,
+    /// Set new values even if an earlier run of this plan file has already set them
+    #[arg(long = "rotate-again", visible_alias = "again", help_heading = MODE)]
+    // @rename rotate_again
+    pub again: bool,
+
+    /// Also update every other service, EventBridge rule and schedule that uses an old secret
+    #[arg(long, help_heading = ROLLOUT)]
+    pub include_readers: bool,
+    /// Also update this EventBridge rule: NAME or BUS/NAME (repeatable)
+    #[arg(long, help_heading = ROLLOUT)]
+    pub rule: Vec<String>,
+    /// Also update this EventBridge schedule: NAME or GROUP/NAME (repeatable)
+    #[arg(long, help_heading = ROLLOUT)]
+    pub schedule: Vec<String>,
+    /// How many services are deployed in the first wave [default: 1]
+    #[arg(long, value_name = "N", help_heading = ROLLOUT)]
+    pub canary: Option<usize>,
+    /// How many services are deployed in each later wave [default: 4]
+    #[arg(long, value_name = "N", help_heading = ROLLOUT)]
+    pub wave_size: Option<NonZeroUsize>,
+
     #[command(flatten)]
-    pub trash: Trash,
+    pub watch: Watch,
     #[command(flatten)]
     pub retention: Retention,
     #[command(flatten)]
-    pub search: Search,
+    pub trash: Trash,
     #[command(flatten)]
-    pub watch: Watch,
+    pub search: Search,
+
+    /// Start even if this preflight check fails (repeatable). The override is recorded in the
+    /// journal
+    #[arg(long = "override", value_name = "CHECK", ignore_case = true)]
+    #[arg(value_parser = parsers::check_name(), help_heading = OVERRIDES)]
+    pub overrides: Vec<CheckName>,
 }
 
+/// The arguments of `run`.
 #[derive(Debug, Args)]
+// @rename RunArgs
 pub struct Run {
     #[command(flatten)]
+    // @rename plan
     pub change: Change,
     #[command(flatten)]
     pub note: Note,
@@ -94,77 +124,89 @@ pub struct Run {
     pub approval: Approval,
 }
 
+/// The arguments of `resume`.
 #[derive(Debug, Args)]
+// @rename ResumeArgs
 pub struct Resume {
-    /// Any unique prefix [default: the one unfinished rotation]
+    /// The rotation's ID or a unique prefix [default: the only unfinished one]
     pub id: Option<String>,
-    /// Watch someone else's deployment, which names the new parameters, in place of ours
+    /// Watch someone else's deployment instead of ours. It must use the new secrets
     #[arg(long)]
     pub adopt: bool,
-    /// Go forward, although the rotation is rolling back, rolled back or abandoned
+    /// Resume a rolled-back or abandoned rotation
+    ///
+    /// This also cancels a rollback that is in progress, and performs the steps again.
     #[arg(long)]
     pub forward: bool,
-    /// The values again, if they came from standard input and never reached SSM
-    #[arg(long, value_name = "FILE", requires = "yes")]
-    pub values: Option<PathBuf>,
-    /// Let the hooks, checks and sources that someone else put in the journal run as you
-    #[arg(long, requires = "yes")]
-    pub approve_commands: bool,
     #[command(flatten)]
     pub note: Note,
-    /// What to do about a hook that was cut off
-    #[arg(long, value_name = "ACTION", requires = "yes")]
-    pub cut_off_hook: Option<CutOff>,
     #[command(flatten)]
     pub approval: Approval,
+    /// With --yes, provide the values again, if they came from standard input and the rotation
+    /// stopped before it stored them
+    #[arg(long, value_name = "FILE", requires = "yes", help_heading = APPROVAL)]
+    pub values: Option<PathBuf>,
+    /// With --yes, allow the hooks, check commands and value commands that someone else put in the
+    /// journal to run with your permissions
+    #[arg(long, requires = "yes", help_heading = HOOKS)]
+    pub approve_commands: bool,
+    /// With --yes, what to do about a hook that was interrupted
+    #[arg(long = "interrupted-hook", visible_alias = "cut-off-hook", value_name = "ACTION")]
+    #[arg(requires = "yes", help_heading = HOOKS)]
+    // @rename interrupted_hook
+    pub cut_off_hook: Option<CutOff>,
     #[command(flatten)]
-    pub trash: Trash,
+    pub watch: Watch,
     #[command(flatten)]
     pub retention: Retention,
     #[command(flatten)]
-    pub search: Search,
+    pub trash: Trash,
     #[command(flatten)]
-    pub watch: Watch,
+    pub search: Search,
 }
 
+/// The arguments of `rollback`.
 #[derive(Debug, Args)]
+// @rename RollbackArgs
 pub struct Rollback {
-    /// Any unique prefix [default: the one unfinished rotation]
+    /// The rotation's ID or a unique prefix [default: the only unfinished one]
     pub id: Option<String>,
-    /// Go back to just before this step, by name or number
-    #[arg(long, value_name = "STEP", default_value = "create", value_parser = step(), ignore_case = true)]
+    /// Undo this step, by name or number, and all later steps
+    #[arg(long, value_name = "STEP", default_value = "create")]
+    #[arg(value_parser = parsers::step(), ignore_case = true)]
     pub to: Step,
-    /// If someone else has deployed since, deploy a copy of their revision with the old references
+    /// Keep the changes that someone else has deployed since
+    ///
+    /// This deploys a copy of their revision that references the old secrets.
     #[arg(long)]
     pub rebase: bool,
-    /// Go back although a value that is in use, or will be, may be revoked
-    #[arg(long, requires = "yes")]
-    pub allow_stale: bool,
-    /// Go back past hooks that have no undo
-    #[arg(long, requires = "yes")]
-    pub allow_irreversible: bool,
-    /// Let the hooks, checks and sources that someone else put in the journal run as you
-    #[arg(long, requires = "yes")]
-    pub approve_commands: bool,
     #[command(flatten)]
     pub note: Note,
-    /// What to do about a hook that was cut off
-    #[arg(long, value_name = "ACTION", requires = "yes")]
-    pub cut_off_hook: Option<CutOff>,
-    /// No TUI: approve the rollback
-    #[arg(long, short)]
+    /// Roll back without asking
+    #[arg(long, short, help_heading = APPROVAL)]
     pub yes: bool,
+    /// With --yes, roll back even if a value that tasks use, or will use, may be outdated or
+    /// revoked
+    #[arg(long = "allow-outdated-values", visible_alias = "allow-stale")]
+    #[arg(requires = "yes", help_heading = OVERRIDES)]
+    // @rename allow_outdated_values
+    pub allow_stale: bool,
+    /// With --yes, roll back even if a hook that ran has no undo command
+    #[arg(long, requires = "yes", help_heading = OVERRIDES)]
+    pub allow_irreversible: bool,
+    /// With --yes, allow the hooks, check commands and value commands that someone else put in the
+    /// journal to run with your permissions
+    #[arg(long, requires = "yes", help_heading = HOOKS)]
+    pub approve_commands: bool,
+    /// With --yes, what to do about a hook that was interrupted
+    #[arg(long = "interrupted-hook", visible_alias = "cut-off-hook", value_name = "ACTION")]
+    #[arg(requires = "yes", help_heading = HOOKS)]
+    // @rename interrupted_hook
+    pub cut_off_hook: Option<CutOff>,
+    #[command(flatten)]
+    pub watch: Watch,
     #[command(flatten)]
     pub trash: Trash,
     #[command(flatten)]
     pub search: Search,
-    #[command(flatten)]
-    pub watch: Watch,
-}
-
-fn check_name() -> impl TypedValueParser<Value = CheckName> {
-    PossibleValuesParser::new(CheckName::ALL.map(CheckName::word)).map(|word| {
-        let named = |name: &CheckName| name.word().eq_ignore_ascii_case(&word);
-        CheckName::ALL.into_iter().find(named).expect("clap has checked it")
-    })
 }

@@ -1,0 +1,69 @@
+//! Parsers for the values of flags.
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use crate::domain::{CheckName, CodeDeployWait};
+use crate::machine::Step;
+
+const MAX_NOTE_CHARACTERS: usize = 2000;
+
+/// Why the value of a flag is not valid.
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidValue {
+    /// The value is not an HTTP or HTTPS URL.
+    #[error("expected a URL such as http://127.0.0.1:4599")]
+    Url,
+    /// The note is empty or too long.
+    #[error("a note must have 1 to {MAX_NOTE_CHARACTERS} characters")]
+    NoteLength,
+}
+
+/// Returns a parser that accepts a step by name or by number.
+pub fn step() -> impl TypedValueParser<Value = Step> {
+    const NUMBERS: [&str; 5] = ["1", "2", "3", "4", "5"];
+    let values =
+        Step::ALL.map(|step| PossibleValue::new(step.word()).alias(NUMBERS[step.number() - 1]));
+    PossibleValuesParser::new(values).map(|value| {
+        let matches = |step: &Step| {
+            step.word().eq_ignore_ascii_case(&value) || step.number().to_string() == value
+        };
+        Step::ALL.into_iter().find(matches).expect("clap accepts only the possible values")
+    })
+}
+
+/// Returns a parser that accepts the name of a preflight check.
+pub fn check_name() -> impl TypedValueParser<Value = CheckName> {
+    PossibleValuesParser::new(CheckName::ALL.map(CheckName::word)).map(|value| {
+        let matches = |name: &CheckName| name.word().eq_ignore_ascii_case(&value);
+        CheckName::ALL.into_iter().find(matches).expect("clap accepts only the possible values")
+    })
+}
+
+/// Returns a parser that accepts a point at which CodeDeploy can wait.
+pub fn code_deploy_wait() -> impl TypedValueParser<Value = CodeDeployWait> {
+    PossibleValuesParser::new(["reroute", "termination"]).map(|value| {
+        if value.eq_ignore_ascii_case("reroute") {
+            CodeDeployWait::Reroute
+        } else {
+            CodeDeployWait::Termination
+        }
+    })
+}
+
+/// Trims a note, and checks its length.
+pub fn note(text: &str) -> Result<String, InvalidValue> {
+    let text = text.trim();
+    if (1..=MAX_NOTE_CHARACTERS).contains(&text.chars().count()) {
+        Ok(text.into())
+    } else {
+        Err(InvalidValue::NoteLength)
+    }
+}
+
+/// Checks that `text` is an HTTP or HTTPS URL with a host.
+pub fn url(text: &str) -> Result<String, InvalidValue> {
+    match text.split_once("://") {
+        Some(("http" | "https", host)) if !host.is_empty() => Ok(text.into()),
+        _ => Err(InvalidValue::Url),
+    }
+}

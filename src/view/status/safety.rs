@@ -1,0 +1,123 @@
+//! The "Safe" part of a rotation's status: whether the operator can quit and leave it as it is.
+
+use super::StatusSummary;
+use crate::exec::DeploymentOwner;
+use crate::machine::{Resource, State, Step};
+
+impl StatusSummary<'_> {
+    /// Says whether it is safe to quit, and what risk remains, in one line.
+    pub fn safety(&self) -> &'static str {
+        match self.state {
+            State::Done if self.has_copied_a_newer_value() => {
+                "Redeploy tasks that started before the newer value was copied. An audit shows how."
+            }
+            State::Done if self.a_service_lacks_the_new_references() => {
+                "A service no longer uses the new secrets. Run an audit to see if it can start."
+            }
+            State::RolledBack if self.rotation.header.plan.in_place => {
+                "Tasks that were not replaced may have the new value. An audit finds them."
+            }
+            State::Done | State::RolledBack => "Nothing is left to do.",
+            State::Closed if self.rotation.is_exported() => {
+                "This copy of the journal may be out of date."
+            }
+            State::Closed => "Nothing more will be changed or cleaned up.",
+            State::Running
+            | State::RollingBack
+            | State::Paused
+            | State::Failed
+            | State::AwaitingDeletion
+            | State::RollbackFailed => self.unfinished_safety(),
+        }
+    }
+
+    /// Says whether it is safe to leave an unfinished rotation. The first case that applies wins.
+    fn unfinished_safety(&self) -> &'static str {
+        let rotation = self.rotation;
+        let update = rotation.progress(Step::Update);
+        let is_deploying = update.touched && !rotation.progress(Step::Watch).complete;
+        let is_paused = self.state == State::Paused;
+        if self.state.is_moving() && self.unfinished_hook().is_some() {
+            "A hook is running. Quit once to wait for it, or twice to interrupt it."
+        } else if self.someone_else_has_deployed_since() {
+            "Someone else has deployed since this rotation ran. Quitting changes nothing."
+        } else if rotation.header.plan.in_place && rotation.undoable().is_some() {
+            self.in_place_safety()
+        } else if matches!(self.state, State::Failed | State::RollbackFailed) && is_deploying {
+            "This rotation has deleted nothing. The service may be unhealthy."
+        } else if rotation.header.scope.is_sweep() {
+            "This sweep does not change any service. It is safe to quit."
+        } else if self.has_deleted_an_old_secret() {
+            "This rotation has deleted only secrets with no readers. It is safe to quit."
+        } else if matches!(self.state, State::RollingBack | State::RollbackFailed) {
+            "It is safe to quit. Resume later to finish the rollback."
+        } else if is_paused && rotation.may_keep_code_deploy_waiting() {
+            "This rotation has deleted nothing. Nobody is watching the deployment, and CodeDeploy \
+             may be waiting for approval to continue."
+        } else if is_paused && is_deploying {
+            "This rotation has deleted nothing. The deployment continues unwatched."
+        } else if update.touched || update.undone {
+            "This rotation has deleted nothing. It is safe to quit."
+        } else {
+            "This rotation has not changed the service. It is safe to quit."
+        }
+    }
+
+    fn in_place_safety(&self) -> &'static str {
+        if self.rotation.overwritten().is_none() {
+            "Running tasks may have the new value until a rollback replaces them."
+        } else if self.state == State::RollbackFailed {
+            "The old value has not been restored. Quitting changes nothing."
+        } else {
+            "Every task that starts gets the new value. A rollback restores the old one."
+        }
+    }
+
+    fn has_copied_a_newer_value(&self) -> bool {
+        let mut effects = self.rotation.effects();
+        effects.any(|(id, effect)| matches!(id.resource, Resource::Carry(_)) && effect.is_live())
+    }
+
+    fn has_deleted_an_old_secret(&self) -> bool {
+        self.rotation.effects().any(|(id, effect)| {
+            id.step == Step::Delete
+                && matches!(id.resource, Resource::Secret(_))
+                && effect.is_live()
+        })
+    }
+
+    /// Returns whether AWS shows a service on a revision that this rotation did not leave it on.
+    fn someone_else_has_deployed_since(&self) -> bool {
+        let Some(aws) = self.aws else {
+            return false;
+        };
+        aws.services.iter().any(|(service, (revision, owner))| {
+            let deployment = self.rotation.launch(service);
+            match owner {
+                DeploymentOwner::Theirs | DeploymentOwner::BuiltOnOurs => {
+                    deployment.is_none_or(|deployment| deployment.revision != *revision)
+                }
+                DeploymentOwner::Ours => {
+                    self.rotation.live(&Step::Update.service(service)).is_none()
+                }
+                DeploymentOwner::Original | DeploymentOwner::Rebased => {
+                    deployment.is_some() && self.state == State::AwaitingDeletion
+                }
+            }
+        })
+    }
+
+    /// Returns whether AWS shows a service on a revision without the new references. An in-place
+    /// rotation has no new references.
+    fn a_service_lacks_the_new_references(&self) -> bool {
+        let Some(aws) = self.aws else {
+            return false;
+        };
+        let lacks_references = |owner: &DeploymentOwner| match owner {
+            DeploymentOwner::Original | DeploymentOwner::Rebased | DeploymentOwner::Theirs => true,
+            DeploymentOwner::Ours | DeploymentOwner::BuiltOnOurs => false,
+        };
+        !self.rotation.header.plan.in_place
+            && aws.services.values().any(|(_, owner)| lacks_references(owner))
+    }
+}

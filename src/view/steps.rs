@@ -1,0 +1,209 @@
+//! Describes what each of the five steps will do.
+
+use super::{Line, Tone};
+use crate::domain::text::{all_of, count, list, span};
+use crate::domain::{Plan, ReferenceChange, Scope, SecretChange, SecretValue, ValueOrigin};
+use crate::machine::{Rotation, Step};
+use crate::plan::EnteredValues;
+
+/// The most that the column of old names is padded to, in the details of step 1.
+const MAX_OLD_NAME_WIDTH: usize = 48;
+
+/// Describes one step of a rotation: its title, its effect on the service, its resources and its
+/// hooks.
+pub fn describe_step(rotation: &Rotation, step: Step) -> Vec<Line> {
+    let plan = Plan {
+        watch: rotation.watch_rules().clone(),
+        cleanup: rotation.cleanup().clone(),
+        ..rotation.header.plan.clone()
+    };
+    let scope = &rotation.header.scope;
+    let title = format!("Step {}: {}", step.number(), step_title(step, &plan, scope));
+    let mut lines = vec![Tone::Heading.says(title)];
+    if let Some(explanation) = step_explanation(step, &plan, scope) {
+        lines.push(Tone::Plain.says(explanation));
+    }
+    lines.extend(step_details(step, scope, &EnteredValues::new()));
+    for id in step.moments().into_iter().flat_map(|point| plan.hooks_at(point)) {
+        if let Some(hook) = plan.hook(id) {
+            lines.push(Tone::Plain.says(format!("   {} hook: {}", id.moment, hook.run)));
+        }
+    }
+    lines
+}
+
+/// Returns what a step does, in one line.
+pub(super) fn step_title(step: Step, plan: &Plan, scope: &Scope) -> String {
+    let secrets = |noun| count(scope.changes.len(), noun);
+    match step {
+        Step::Create if plan.use_existing => {
+            format!("Check the values of {}", secrets("existing secret"))
+        }
+        Step::Create if plan.in_place => format!("Write a new version of {}", secrets("secret")),
+        Step::Create => format!("Create {}", secrets("new secret")),
+        Step::Register if plan.in_place => format!("Register a copy of {}", list(scope.sources())),
+        Step::Register => {
+            format!("Register a copy of {} that uses the new secrets", list(scope.sources()))
+        }
+        Step::Update => match &scope.targets[..] {
+            [_, .., last] => format!(
+                "Update {} to their new revisions, in {}",
+                count(scope.targets.len(), "service"),
+                count(last.wave + 1, "wave")
+            ),
+            _ => format!("Update {} to the new revision", scope.subject()),
+        },
+        Step::Watch => format!(
+            "Watch the deployment until it has been healthy for {}",
+            span(plan.watch.soak.unsigned_abs())
+        ),
+        Step::Delete => deletion_title(plan, scope),
+    }
+}
+
+fn deletion_title(plan: &Plan, scope: &Scope) -> String {
+    let retained = scope.retire.iter().filter(|name| plan.cleanup.retains(name)).count();
+    let deleted = scope.retire.len() - retained;
+    let old_secrets = |number| count(number, "old secret");
+    match (deleted, retained) {
+        (0, 0) => "Finish without deleting any secret".into(),
+        (0, _) => format!("Retain {}, and tag each with its replacement", old_secrets(retained)),
+        (_, 0) => format!("Delete {}, after confirmation", old_secrets(deleted)),
+        _ => format!("Delete {} and retain {retained}, after confirmation", old_secrets(deleted)),
+    }
+}
+
+/// Returns how a step affects the service.
+fn step_explanation(step: Step, plan: &Plan, scope: &Scope) -> Option<&'static str> {
+    let explanation = match step {
+        Step::Create if plan.use_existing => "This step changes nothing in AWS.",
+        Step::Create if plan.in_place => {
+            "After this step, every task that starts gets the new value. Undoing the step \
+             restores the previous value."
+        }
+        Step::Create => {
+            "Each new secret gets the type, KMS key, tier and tags of the old one. Nothing is \
+             overwritten, and the service is not affected."
+        }
+        Step::Register => {
+            "Only the secret references change. The service is not updated yet, but anything that \
+             runs the family's latest revision uses the copy immediately."
+        }
+        Step::Update if plan.in_place => {
+            "ECS replaces every task, so that each has the new value. Step 4 (watch) then starts \
+             automatically."
+        }
+        Step::Update => {
+            "ECS replaces every task. The old and new secrets both exist, so tasks of either \
+             revision can start. Step 4 (watch) then starts automatically."
+        }
+        Step::Watch => {
+            "This step changes nothing in AWS. It passes when the new tasks are healthy and every \
+             old task has stopped."
+        }
+        Step::Delete if scope.retire.is_empty() => return None,
+        Step::Delete => {
+            "This step first checks health and searches for readers again. A secret that is still \
+             in use is not deleted."
+        }
+    };
+    Some(explanation)
+}
+
+/// Returns an indented line for each resource that a step changes. For a secret value, only its
+/// length and number of lines are shown.
+pub(super) fn step_details(step: Step, scope: &Scope, values: &EnteredValues) -> Vec<Line> {
+    let details = match step {
+        Step::Create => describe_new_secrets(scope, values),
+        Step::Register => scope.rewires.iter().map(describe_reference_change).collect(),
+        Step::Update => describe_rollout(scope),
+        Step::Watch | Step::Delete => Vec::new(),
+    };
+    details.into_iter().map(|detail| Tone::Plain.says(format!("   {detail}"))).collect()
+}
+
+fn describe_new_secrets(scope: &Scope, values: &EnteredValues) -> Vec<String> {
+    let old_name = |change: &SecretChange| match &change.old {
+        Some(old) => old.to_string(),
+        None => change.label(),
+    };
+    let longest = scope.changes.iter().map(|change| old_name(change).len()).max().unwrap_or(0);
+    let width = longest.min(MAX_OLD_NAME_WIDTH);
+
+    let mut lines = Vec::new();
+    for change in &scope.changes {
+        let mut line = format!("{:width$} -> {}", old_name(change), change.new);
+        let notes = change_notes(change, values);
+        if !notes.is_empty() {
+            line += &format!(" ({})", notes.join(", "));
+        }
+        lines.push(line);
+        lines.extend(change.fields.iter().map(|field| describe_json_key(field, values)));
+    }
+    lines
+}
+
+/// Returns the ways in which a new secret differs from a plain copy of the old one.
+fn change_notes(change: &SecretChange, values: &EnteredValues) -> Vec<String> {
+    let mut notes = Vec::new();
+    if change.old.is_none() && change.origin != ValueOrigin::Environment {
+        notes.push("added".into());
+    }
+    if change.origin != ValueOrigin::Copy {
+        notes.push(change.origin.describe().into());
+    }
+    notes.extend(values.get(&change.label()).map(SecretValue::shape));
+    if let Some(key) = &change.key {
+        notes.push(format!("KMS key {key}"));
+    }
+    if let Some(container) = &change.container {
+        notes.push(format!("only in container {container}"));
+    }
+    notes
+}
+
+/// Describes the new value of one key of a JSON secret.
+fn describe_json_key(change: &SecretChange, values: &EnteredValues) -> String {
+    let variable = change.label();
+    let origin = change.origin.describe();
+    let mut line = format!("  JSON key {} for {variable}: {origin}", list(&change.field));
+    if let Some(value) = values.get(&variable) {
+        line += &format!(", {}", value.shape());
+    }
+    line
+}
+
+fn describe_reference_change(change: &ReferenceChange) -> String {
+    let variable = change.label();
+    match (&change.old, &change.to) {
+        (_, None) => format!("{variable} is removed"),
+        (None, Some(new)) => format!("{variable} is added, and references {new}"),
+        (Some(old), Some(new)) => format!("{variable} references {new} instead of {old}"),
+    }
+}
+
+/// Describes the waves, the services that CodeDeploy deploys, and the triggers.
+fn describe_rollout(scope: &Scope) -> Vec<String> {
+    let mut lines = Vec::new();
+    if scope.targets.len() > 1 {
+        for wave in scope.targets.chunk_by(|first, second| first.wave == second.wave) {
+            let services = all_of(wave.iter().map(|target| &target.service));
+            lines.push(format!("wave {}: {services}", wave[0].wave + 1));
+        }
+    }
+    for target in &scope.targets {
+        if let Some(group) = &target.group {
+            lines.push(format!(
+                "{} is deployed by CodeDeploy ({group}), reusing its last AppSpec if it has one",
+                target.service
+            ));
+        }
+    }
+    for trigger in &scope.triggers {
+        lines.push(format!(
+            "after all services are healthy: {} (now on {})",
+            trigger.id, trigger.revision
+        ));
+    }
+    lines
+}

@@ -1,0 +1,42 @@
+//! Describes what the watch of a deployment is waiting for.
+
+use crate::domain::CodeDeployWait;
+use crate::domain::text::count;
+use crate::domain::verdict::Topic;
+use crate::exec::WatchView;
+
+/// Returns what the watch is waiting for, in one line. The text has no countdown, so it changes
+/// only when the situation does.
+pub fn describe_wait(view: &WatchView) -> String {
+    if view.seen.wait() == Some(CodeDeployWait::Reroute) {
+        return "CodeDeploy is waiting for someone to reroute the traffic.".into();
+    }
+    if view.is_paused() {
+        return "A lifecycle hook paused the deployment. The events say how to continue it.".into();
+    }
+
+    let counts = &view.assessment.tally;
+    let not_healthy = counts.desired.saturating_sub(counts.healthy);
+    let not_stopped = counts.old_running + counts.old_draining;
+    let blocking_check = view.assessment.checklist.iter().find(|item| item.mark.blocks());
+    // In a rollback, the incoming tasks are the "old" ones.
+    let [incoming, outgoing] = view.sides();
+    let incoming_tasks = count(not_healthy, &format!("{incoming} task"));
+    let outgoing_tasks = count(not_stopped, &format!("{outgoing} task"));
+    match (not_healthy, not_stopped, blocking_check) {
+        (0, 0, None) => "All checks pass.".into(),
+        (0, 0, Some(check)) if check.topic == Topic::Soak => {
+            "All checks pass. Waiting for the stability period to end.".into()
+        }
+        (0, 1.., _) if counts.old_running == 0 => {
+            format!("The {incoming} tasks are healthy. Waiting for {outgoing_tasks} to drain.")
+        }
+        (0, _, Some(check)) => format!(
+            "The {incoming} tasks are healthy. Waiting for {} ({}).",
+            view.label(check.topic),
+            check.detail
+        ),
+        (_, 0, _) => format!("Waiting for {incoming_tasks} to be healthy."),
+        _ => format!("Waiting for {incoming_tasks} to be healthy and {outgoing_tasks} to stop."),
+    }
+}
