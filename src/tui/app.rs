@@ -1,40 +1,47 @@
-//! The stack of screens, and the lookups that run beside it.
+//! The app: a stack of screens, and the background task that loads the next one.
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
-use futures::FutureExt;
 use ratatui::prelude::*;
 use ratatui::widgets::{Paragraph, Wrap};
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 use zeroize::Zeroizing;
 
 use super::dialog::Dialog;
-use super::keys::{self, Legend, letter, on};
-use super::screens::{self, Loaded, Page, Request, ScreenContext};
+use super::keys::{self, InputMode, KeyHelp};
+use super::screen::{AppRequest, Screen, ScreenContext, Shutdown};
 use super::theme::ACCENT;
-use super::widgets::wrap;
-use super::{Ending, Settings, Start, chrome};
+use super::widgets::{spinner, truncate_line};
+use super::{Ending, Settings, Start, bars, screens};
 use crate::context::Context;
 use crate::domain::{ErrorKind, Problem};
-use crate::exec::EngineEvent;
 use crate::input::Focus;
-use crate::view::progress_bar;
+use crate::view::{self, progress_bar};
 
+/// The smallest terminal in which screens are drawn.
+const MIN_SIZE: Size = Size::new(72, 20);
+
+/// The whole state of the TUI. It does not use the terminal itself, so tests can drive it.
 pub struct App {
     settings: Settings,
+    /// The connection to AWS, or `None` while connecting.
     context: Option<Context>,
+    /// The screen to open once connected.
     start: Option<Start>,
-    stack: Vec<Box<dyn Page>>,
-    /// Help, a problem or a log, over whatever the screen shows.
+    /// The open screens. The last one is shown.
+    screens: Vec<Box<dyn Screen>>,
+    /// The help, an error or a log, shown on top of the screen.
     notice: Option<Dialog<()>>,
-    /// At most one lookup runs at a time; this says what it is.
+    /// The description of the background task, while one is running.
     loading: Option<String>,
-    lookup: JoinSet<Result<Loaded, Problem>>,
-    quitting: bool,
-    bell: bool,
-    ending: Result<Ending, Problem>,
+    /// The background task. There is at most one, and replacing the set cancels it.
+    background_task: JoinSet<Result<AppRequest, Problem>>,
+    is_quitting: bool,
+    should_ring_bell: bool,
+    outcome: Result<Ending, Problem>,
 }
 
 impl App {
+    /// Creates the app and runs `connect` in the background. `start` opens once that succeeds.
     pub fn new(
         settings: Settings,
         start: Start,
@@ -44,257 +51,328 @@ impl App {
             settings,
             context: None,
             start: Some(start),
-            stack: Vec::new(),
+            screens: Vec::new(),
             notice: None,
             loading: None,
-            lookup: JoinSet::new(),
-            quitting: false,
-            bell: false,
-            ending: Ok(Ending::default()),
+            background_task: JoinSet::new(),
+            is_quitting: false,
+            should_ring_bell: false,
+            outcome: Ok(Ending::default()),
         };
-        app.follow(Request::load(
-            "Connecting to AWS",
-            connect.map(|it| it.map(Box::new).map(Loaded::Connected)),
-        ));
+        app.handle_request(AppRequest::load("Connecting to AWS", async move {
+            Ok(AppRequest::Connected(Box::new(connect.await?)))
+        }));
         app
     }
 
+    /// Returns whether the app has finished quitting.
     pub fn has_ended(&self) -> bool {
-        self.quitting && self.stack.is_empty()
+        self.is_quitting && self.screens.is_empty()
     }
 
+    /// Returns what happened, or the error that prevented the first screen from opening.
+    // @rename into_outcome
     pub fn into_ending(self) -> Result<Ending, Problem> {
-        self.ending
+        self.outcome
     }
 
+    /// Returns whether a spinner or a countdown is shown, which needs regular redraws.
     pub fn is_animated(&self) -> bool {
-        self.loading.is_some() || self.stack.last().is_some_and(|page| page.is_animated())
+        self.loading.is_some() || self.screens.last().is_some_and(|screen| screen.is_animated())
     }
 
+    /// Returns whether the next key goes to a field for a secret value.
     pub fn focus(&self) -> Focus {
-        self.stack.last().map_or(Focus::Other, |page| page.focus())
+        if matches!(self.input_mode(), InputMode::SecretField) {
+            Focus::Secret
+        } else {
+            Focus::Other
+        }
     }
 
+    /// Returns whether the terminal bell should ring, and clears that flag.
     pub fn take_bell(&mut self) -> bool {
-        std::mem::take(&mut self.bell)
+        std::mem::take(&mut self.should_ring_bell)
     }
 
+    /// Returns the command line that resumes the rotation on the screen, if there is one.
     pub fn resume_command(&self) -> Option<String> {
-        Some(self.settings.commands.on("resume", self.stack.last()?.rotation()?, &[]))
+        let rotation = self.screens.last()?.shown_rotation()?;
+        Some(self.settings.commands.on("resume", rotation, &[]))
     }
 
+    /// Starts quitting because of a signal or a closed terminal.
     pub fn interrupt(&mut self) {
-        self.ending.iter_mut().for_each(|ending| ending.interrupted = true);
-        if !self.quitting {
+        if let Ok(outcome) = &mut self.outcome {
+            outcome.interrupted = true;
+        }
+        if !self.is_quitting {
             self.quit();
         }
     }
 
-    /// A running rotation first finishes the write in flight. Asked twice, it does not wait.
-    fn quit(&mut self) {
-        let impatient = std::mem::replace(&mut self.quitting, true);
-        (self.loading, self.notice, self.lookup) = (None, None, JoinSet::new());
-        if impatient || !self.stack.last_mut().is_some_and(|page| page.begin_leaving()) {
-            self.close_all();
-        }
-    }
-
-    fn close_all(&mut self) {
-        if let (Some(page), Ok(ending)) = (self.stack.last(), &mut self.ending) {
-            page.report(ending);
-        }
-        self.stack.clear();
-    }
-
-    /// Waits for a lookup or the engine, and takes in what comes. It is safe to cancel.
+    /// Waits for the background task to finish or for the screen to get an update, and applies the
+    /// result. It is safe to cancel.
+    // @rename wait_for_update
     pub async fn advance(&mut self) {
-        let update = async {
-            match self.stack.last_mut() {
-                Some(page) => page.next_update().await,
-                None => std::future::pending().await,
-            }
+        let screen_update = async {
+            let (Some(screen), Some(context)) = (self.screens.last_mut(), &self.context) else {
+                return std::future::pending().await;
+            };
+            let cx = ScreenContext { context, settings: &self.settings };
+            screen.wait_for_update(&cx).await
         };
         tokio::select! {
-            Some(done) = self.lookup.join_next() => {
-                self.loading = None;
-                self.receive(done.unwrap_or_else(|panic| Err(ErrorKind::Error.problem(panic.to_string()))));
-            }
-            update = update => self.take_update(update),
+            Some(result) = self.background_task.join_next() => self.finish_loading(result),
+            request = screen_update => self.handle_request(request),
         }
     }
 
-    fn take_update(&mut self, update: Option<EngineEvent>) {
-        if update.is_none() && self.quitting {
-            return self.close_all();
-        }
-        let request = self.with_page(|page, around| page.take_update(update, around));
-        self.follow(request.unwrap_or(Request::Nothing));
-    }
-
-    fn receive(&mut self, loaded: Result<Loaded, Problem>) {
-        match loaded {
-            Ok(Loaded::Connected(context)) => {
-                let first = self.start.take().map(|start| screens::first(start, &context));
-                self.context = Some(*context);
-                self.follow(first.unwrap_or(Request::Nothing));
-            }
-            Ok(Loaded::Above(page)) => self.stack.push(page),
-            Ok(Loaded::Instead(page)) => {
-                self.stack.pop();
-                self.stack.push(page);
-            }
-            Ok(Loaded::Alone(page)) => {
-                self.close_all();
-                self.stack.push(page);
-            }
-            Ok(Loaded::Text(title, lines)) => {
-                self.notice = Some(Dialog::notice(title, lines).scrolled_to_end())
-            }
-            Err(problem) if self.stack.is_empty() => {
-                (self.ending, self.quitting) = (Err(problem), true)
-            }
-            Err(problem) => self.notice = Some(Dialog::problem(&problem)),
-        }
-    }
-
-    fn follow(&mut self, request: Request) {
-        match request {
-            Request::Nothing => {}
-            Request::Back if self.stack.len() > 1 => drop(self.stack.pop()),
-            Request::Back => {
-                let home = self.context.as_ref().map(|context| screens::home(context, false));
-                self.follow(home.unwrap_or(Request::Nothing));
-            }
-            Request::Show(loaded) => self.receive(Ok(loaded)),
-            Request::Load(what, lookup) => {
-                (self.loading, self.lookup) = (Some(what), JoinSet::new());
-                self.lookup.spawn(lookup);
-            }
-            Request::Tell(dialog) => self.notice = Some(*dialog),
-            Request::Ring => self.bell = true,
-        }
-    }
-
-    fn with_page<T>(&mut self, work: impl FnOnce(&mut dyn Page, &ScreenContext) -> T) -> Option<T> {
-        let around = ScreenContext { context: self.context.as_ref()?, settings: &self.settings };
-        Some(work(self.stack.last_mut()?.as_mut(), &around))
-    }
-
+    /// Handles a key press or a paste. Never log `event`, because it may contain a secret.
+    // @rename handle_event
     pub fn input(&mut self, event: Event) {
         match event {
-            Event::Key(key) if key.kind == KeyEventKind::Press => self.press(key),
+            Event::Key(key) if key.kind == KeyEventKind::Press => self.handle_key(key),
             Event::Paste(text) => {
                 let text = Zeroizing::new(text);
-                if let (Some(page), None) = (self.stack.last_mut(), &self.notice) {
-                    page.paste(&text);
+                if self.notice.is_none()
+                    && let Some(screen) = self.screens.last_mut()
+                {
+                    screen.handle_paste(&text);
                 }
             }
             _ => {}
         }
     }
 
-    fn press(&mut self, key: KeyEvent) {
-        let captured = self.stack.last().is_some_and(|page| page.captures_keys());
-        match (&self.notice, keys::bare(key)) {
-            _ if (key.code, key.modifiers) == (KeyCode::Char('c'), KeyModifiers::CONTROL) => {
-                self.quit()
+    fn handle_key(&mut self, key: KeyEvent) {
+        if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL {
+            self.quit();
+            return;
+        }
+        if let Some(notice) = &mut self.notice {
+            if notice.handle_key(key).is_some() {
+                self.notice = None;
             }
-            (Some(_), _) => drop(self.notice.take_if(|notice| notice.press(key).is_some())),
-            (None, Some(KeyCode::Char('q'))) if !captured => self.quit(),
-            _ if self.quitting => {}
-            (None, Some(KeyCode::Char('?'))) if !captured => {
-                self.notice = Some(Dialog::notice("Keys", chrome::help(&self.legends())))
+            return;
+        }
+
+        let code = keys::unmodified(key);
+        let is_typing = self.input_mode().takes_text();
+        if code == Some(KeyCode::Char('q')) && !is_typing {
+            self.quit();
+        } else if self.is_quitting {
+            // Only quitting a second time has any effect now.
+        } else if code == Some(KeyCode::Char('?')) && !is_typing {
+            self.notice = Some(Dialog::notice("Keys", bars::help_lines(&self.key_help())));
+        } else if self.loading.is_some() {
+            if code == Some(KeyCode::Esc) && !self.screens.is_empty() {
+                self.cancel_loading();
             }
-            (None, Some(KeyCode::Esc)) if self.loading.is_some() && !self.stack.is_empty() => {
-                (self.loading, self.lookup) = (None, JoinSet::new())
-            }
-            _ if self.loading.is_some() => {}
-            (None, _) => {
-                let request = self.with_page(|page, around| page.press(key, around));
-                self.follow(request.unwrap_or(Request::Nothing));
-            }
+        } else if let Some(request) = self.with_screen(|screen, cx| screen.handle_key(key, cx)) {
+            self.handle_request(request);
         }
     }
 
-    fn legends(&self) -> Vec<Legend> {
-        let page = self.stack.last();
-        let mut legends = match &self.notice {
-            Some(notice) => return notice.legends(),
-            None if self.loading.is_some() => {
-                Vec::from_iter(page.map(|_| on(KeyCode::Esc, "cancel", "Stop waiting", ())))
+    fn handle_request(&mut self, request: AppRequest) {
+        match request {
+            AppRequest::Nothing => {}
+            AppRequest::Connected(context) => {
+                let request = self.start.take().map(|start| screens::open_start(start, &context));
+                self.context = Some(*context);
+                self.handle_request(request.unwrap_or(AppRequest::Nothing));
             }
-            None => page.map(|page| page.legends()).unwrap_or_default(),
+            AppRequest::Push(screen) => self.screens.push(screen),
+            AppRequest::Replace(screen) => {
+                self.screens.pop();
+                self.screens.push(screen);
+            }
+            AppRequest::ReplaceAll(screen) => {
+                self.close_all_screens();
+                self.screens.push(screen);
+            }
+            AppRequest::Back => {
+                if self.screens.len() > 1 {
+                    self.screens.pop();
+                } else if let Some(context) = &self.context {
+                    self.handle_request(screens::open_home(context));
+                }
+            }
+            AppRequest::Load { description, task } => {
+                self.cancel_loading();
+                self.loading = Some(description);
+                self.background_task.spawn(task);
+            }
+            AppRequest::ShowNotice(notice) => self.notice = Some(*notice),
+            AppRequest::RingBell => self.should_ring_bell = true,
+            AppRequest::Exit => self.close_all_screens(),
+        }
+    }
+
+    fn finish_loading(&mut self, result: Result<Result<AppRequest, Problem>, JoinError>) {
+        self.loading = None;
+        let result = result.unwrap_or_else(|panic| {
+            Err(ErrorKind::Error.problem("a background task crashed").because(panic.to_string()))
+        });
+        match result {
+            Ok(request) => self.handle_request(request),
+            // There is no screen to show the error on, so the CLI prints it.
+            Err(problem) if self.screens.is_empty() => {
+                self.outcome = Err(problem);
+                self.is_quitting = true;
+            }
+            Err(problem) => self.notice = Some(Dialog::problem(&problem)),
+        }
+    }
+
+    fn cancel_loading(&mut self) {
+        self.loading = None;
+        self.background_task = JoinSet::new();
+    }
+
+    /// Quits once a running rotation has finished its current write. A second call does not wait.
+    fn quit(&mut self) {
+        let was_quitting = self.is_quitting;
+        self.is_quitting = true;
+        self.notice = None;
+        self.cancel_loading();
+        if !was_quitting
+            && let Some(screen) = self.screens.last_mut()
+            && screen.begin_shutdown() == Shutdown::InProgress
+        {
+            return;
+        }
+        self.close_all_screens();
+    }
+
+    fn close_all_screens(&mut self) {
+        if let Some(screen) = self.screens.last()
+            && let Ok(outcome) = &mut self.outcome
+        {
+            screen.record_outcome(outcome);
+        }
+        self.screens.clear();
+    }
+
+    /// Calls `call` with the current screen. Returns `None` if no screen is open.
+    fn with_screen<T>(
+        &mut self,
+        call: impl FnOnce(&mut dyn Screen, &ScreenContext) -> T,
+    ) -> Option<T> {
+        let cx = ScreenContext { context: self.context.as_ref()?, settings: &self.settings };
+        Some(call(self.screens.last_mut()?.as_mut(), &cx))
+    }
+
+    fn input_mode(&self) -> InputMode {
+        self.screens.last().map_or(InputMode::Bindings, |screen| screen.input_mode())
+    }
+
+    /// Describes the keys that currently work, for the footer and the help.
+    fn key_help(&self) -> Vec<KeyHelp> {
+        if let Some(notice) = &self.notice {
+            return notice.key_help();
+        }
+        let mut keys = match self.screens.last() {
+            None => Vec::new(),
+            Some(_) if self.loading.is_some() => {
+                vec![KeyHelp::new(KeyCode::Esc, "cancel", "Cancel loading")]
+            }
+            Some(screen) => screen.input_mode().key_help().unwrap_or_else(|| screen.key_help()),
         };
-        if !page.is_some_and(|page| page.captures_keys()) {
-            legends.extend([
-                letter('q', "quit", "Quit; a rotation can be resumed", ()),
-                letter('?', "help", "This help", ()),
+        if !self.input_mode().takes_text() {
+            keys.extend([
+                KeyHelp::new(KeyCode::Char('q'), "quit", "Quit (a rotation can be resumed later)"),
+                KeyHelp::new(KeyCode::Char('?'), "help", "Show this help"),
             ]);
         }
-        legends
+        keys
     }
 
-    pub fn draw(&mut self, frame: &mut Frame) {
-        let (area, least) = (frame.area(), chrome::SMALLEST);
-        if area.width < least.width || area.height < least.height {
-            let notice = format!(
-                "This window is too small: changeover needs {least}. Whatever is running goes on. Ctrl-C quits."
-            );
-            return frame.render_widget(Paragraph::new(notice).wrap(Wrap { trim: true }), area);
+    /// Returns whether pressing `key` now would run one of `screen`'s own bindings.
+    fn key_reaches(&self, screen: &dyn Screen, key: KeyCode) -> bool {
+        if self.notice.is_some() || self.loading.is_some() || self.is_quitting {
+            return false;
         }
-        let rows = [
+        let is_intercepted = match screen.input_mode() {
+            InputMode::Bindings => false,
+            InputMode::Filter => matches!(key, KeyCode::Char(_)),
+            InputMode::Dialog(_) | InputMode::TextField | InputMode::SecretField => true,
+        };
+        !is_intercepted && screen.key_help().iter().any(|help| help.key == key)
+    }
+
+    /// Draws one frame: the header, the current screen, its advice and the footer.
+    pub fn draw(&mut self, frame: &mut Frame) {
+        let area = frame.area();
+        if area.width < MIN_SIZE.width || area.height < MIN_SIZE.height {
+            let message = format!(
+                "This window is too small: changeover needs at least {MIN_SIZE}. \
+                 A running rotation continues. Press Ctrl-C to quit."
+            );
+            frame.render_widget(Paragraph::new(message).wrap(Wrap { trim: true }), area);
+            return;
+        }
+        let [header, body, advice, footer] = area.layout(&Layout::vertical([
             Constraint::Length(1),
             Constraint::Fill(1),
             Constraint::Length(2),
             Constraint::Length(1),
-        ];
-        let [top, body, advice, bottom] = area.layout(&Layout::vertical(rows));
-        let [advice, bottom] = [advice, bottom].map(|area| area.inner(Margin::new(1, 0)));
+        ]));
+        let advice = advice.inner(Margin::new(1, 0));
+        let footer = footer.inner(Margin::new(1, 0));
 
-        let place = self.stack.last().map(|page| page.place()).unwrap_or_default();
+        let title = self.screens.last().map(|screen| screen.title()).unwrap_or_default();
         let account = self.context.as_ref().map(Context::account);
-        frame.render_widget(
-            chrome::header(&place, account, self.settings.simulated, area.width),
-            top,
-        );
-        self.with_page(|page, around| page.draw(frame, body, around));
-
-        let page_has_keys = self.notice.is_none() && self.loading.is_none() && !self.quitting;
-        let lines = self.with_page(|page, around| {
-            if page_has_keys { page.advice_with_hints(around) } else { page.advice(around) }
-        });
-        let mut lines: Vec<_> = lines
-            .into_iter()
-            .flatten()
-            .map(|line| first_row(wrap(&[line], advice.width - 1)))
-            .collect();
-        let busy = if self.quitting {
-            Some("Letting the write in flight finish; q again quits at once")
-        } else {
-            self.loading.as_deref()
-        };
-        if let Some(busy) = busy {
-            let bar: String = self.context.iter().map(|it| progress_bar(&it.meter)).collect();
-            lines.splice(
-                ..lines.len().min(1),
-                [Line::styled(
-                    format!("{} {busy}…{bar}", chrome::spinner(self.settings.clock.now())),
-                    ACCENT,
-                )],
-            );
-        }
-        frame.render_widget(Text::from(lines), advice);
-        frame.render_widget(chrome::key_bar(&self.legends(), bottom.width), bottom);
+        frame.render_widget(bars::header(&title, account, &self.settings, area.width), header);
+        self.with_screen(|screen, cx| screen.draw(frame, body, cx));
+        frame.render_widget(self.advice_text(advice.width - 1), advice);
+        frame.render_widget(bars::key_bar(&self.key_help(), footer.width), footer);
         if let Some(notice) = &mut self.notice {
             notice.draw(frame, body);
         }
-        self.settings.theme.finish(frame.buffer_mut());
+        self.settings.theme.apply(frame.buffer_mut());
     }
-}
 
-fn first_row(rows: Vec<Line<'static>>) -> Line<'static> {
-    let cut = rows.len() > 1;
-    let mut first = rows.into_iter().next().unwrap_or_default();
-    first.extend(cut.then(|| Span::raw("…")));
-    first
+    /// Returns the advice cut to `width`. While the app is busy, a spinner replaces the first line.
+    fn advice_text(&self, width: u16) -> Text<'static> {
+        let advice = self.advice_with_hints();
+        let mut lines: Vec<_> = advice.iter().map(|line| truncate_line(line, width)).collect();
+        if let Some(busy_line) = self.busy_line() {
+            match lines.first_mut() {
+                Some(first) => *first = busy_line,
+                None => lines.push(busy_line),
+            }
+        }
+        Text::from(lines)
+    }
+
+    /// Returns the screen's advice, with the hints for those keys that currently work.
+    fn advice_with_hints(&self) -> Vec<view::Line> {
+        let (Some(screen), Some(context)) = (self.screens.last(), &self.context) else {
+            return Vec::new();
+        };
+        let cx = ScreenContext { context, settings: &self.settings };
+        let mut lines = screen.advice(&cx);
+        for (line, hint) in lines.iter_mut().zip(screen.hints(&cx)) {
+            if let Some(hint) = hint
+                && self.key_reaches(screen.as_ref(), hint.key)
+            {
+                line.text = format!("{} {}", line.text, hint.text);
+            }
+        }
+        lines.into()
+    }
+
+    /// Returns a spinner and what the app is waiting for, if it is loading or quitting.
+    fn busy_line(&self) -> Option<Line<'static>> {
+        let description = if self.is_quitting {
+            "Finishing the current write (press q again to quit now)"
+        } else {
+            self.loading.as_deref()?
+        };
+        let spinner = spinner(self.settings.clock.now());
+        let progress: String =
+            self.context.iter().map(|context| progress_bar(&context.meter)).collect();
+        Some(Line::styled(format!("{spinner} {description}…{progress}"), ACCENT))
+    }
 }

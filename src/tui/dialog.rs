@@ -1,192 +1,233 @@
-//! Boxes over a screen that ask or tell one thing.
+//! Dialogs: boxes on top of a screen that show a message or ask one question.
 
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::prelude::*;
 use ratatui::widgets::Clear;
 
-use super::keys::{self, Legend, letter, on};
+use super::bars::key_bar;
+use super::keys::{self, InputMode, KeyHelp};
 use super::theme::ACCENT;
-use super::widgets::{Scroll, TextField, panel, wrap};
+use super::widgets::{PANEL_MARGIN, Scroll, TextField, panel, wrap};
 use crate::domain::{Problem, SecretValue};
-use crate::input::{Focus, SecretField};
+use crate::input::SecretField;
 use crate::view::{self, Tone};
 
-/// `Q` is what the screen that opened it wants to know.
-pub struct Dialog<Q> {
+const MAX_NOTICE_WIDTH: u16 = 120;
+const MAX_QUESTION_WIDTH: u16 = 90;
+/// What is drawn to the left of an input field.
+const FIELD_PREFIX: &str = "> ";
+
+/// A dialog. Its [`Reply`] contains a `P`, which tells the screen which prompt was answered.
+pub struct Dialog<P> {
     title: String,
     lines: Vec<view::Line>,
-    form: Form<Q>,
-    complaint: Option<Problem>,
+    kind: DialogKind<P>,
+    /// Why the last input was rejected.
+    error: Option<Problem>,
     scroll: Scroll,
 }
 
-enum Form<Q> {
+enum DialogKind<P> {
     Notice,
-    /// Enter chooses nothing, so a key that is held down cannot approve a write.
-    Choice(Vec<(char, &'static str, Q)>),
-    Text(TextField, Q),
-    Secret(SecretField, Q),
+    /// Enter chooses nothing, so holding it down cannot approve a write.
+    Choice(Vec<Choice<P>>),
+    Text(TextField, P),
+    Secret(SecretField, P),
 }
 
-pub enum Reply<Q> {
+/// One of the answers that a dialog offers.
+pub struct Choice<P> {
+    letter: char,
+    label: &'static str,
+    answer: P,
+}
+
+impl<P> Choice<P> {
+    /// Creates a choice that replies with `answer` when the operator presses `letter`.
+    pub fn new(letter: char, label: &'static str, answer: P) -> Self {
+        Self { letter, label, answer }
+    }
+}
+
+/// How the operator answered a dialog.
+pub enum Reply<P> {
+    /// The operator closed the dialog, or answered "no".
     Dismissed,
-    Chose(Q),
-    Typed(Q, String),
-    TypedSecret(Q, SecretValue),
+    /// The operator picked this choice.
+    Chose(P),
+    /// The operator submitted this text, which has been trimmed.
+    Typed(P, String),
+    /// The operator submitted this secret value.
+    TypedSecret(P, SecretValue),
 }
 
-impl<Q: Clone> Dialog<Q> {
-    fn new(title: impl Into<String>, lines: Vec<view::Line>, form: Form<Q>) -> Self {
-        Self { title: title.into(), lines, form, complaint: None, scroll: Scroll::default() }
+impl<P: Clone> Dialog<P> {
+    fn new(title: impl Into<String>, lines: Vec<view::Line>, kind: DialogKind<P>) -> Self {
+        Self { title: title.into(), lines, kind, error: None, scroll: Scroll::default() }
     }
 
+    /// Creates a dialog that only shows text.
     pub fn notice(title: impl Into<String>, lines: Vec<view::Line>) -> Self {
-        Self::new(title, lines, Form::Notice)
+        Self::new(title, lines, DialogKind::Notice)
     }
 
+    /// Creates a notice that shows `problem`.
     pub fn problem(problem: &Problem) -> Self {
-        Self::notice("Not done", view::Line::of_problem(problem, view::Surface::Dialog))
+        Self::notice("Cannot continue", view::Line::of_problem(problem, view::Surface::Dialog))
     }
 
+    /// Creates a dialog that offers `choices`. It always offers "no" too.
     pub fn choice(
         title: impl Into<String>,
         lines: Vec<view::Line>,
-        choices: Vec<(char, &'static str, Q)>,
+        choices: Vec<Choice<P>>,
     ) -> Self {
-        Self::new(title, lines, Form::Choice(choices))
+        Self::new(title, lines, DialogKind::Choice(choices))
     }
 
+    /// Creates a dialog that asks for a line of text. The field starts with `initial` in it.
     pub fn text(
         title: impl Into<String>,
         lines: Vec<view::Line>,
         initial: &str,
-        question: Q,
+        prompt: P,
     ) -> Self {
-        Self::new(title, lines, Form::Text(TextField::new(initial), question))
+        Self::new(title, lines, DialogKind::Text(TextField::new(initial), prompt))
     }
 
-    pub fn secret(variable: &str, question: Q) -> Self {
-        let lines = vec![
-            Tone::Plain.says("Type or paste it. It is never shown, and is stored only in AWS."),
-        ];
-        Self::new(
-            format!("New value for {variable}"),
-            lines,
-            Form::Secret(SecretField::default(), question),
-        )
+    /// Creates a dialog that asks for the new value of `variable`, and masks what is typed.
+    pub fn secret(variable: &str, prompt: P) -> Self {
+        let text = "Type or paste the value. It is never shown, and is stored only in AWS.";
+        let kind = DialogKind::Secret(SecretField::default(), prompt);
+        Self::new(format!("New value for {variable}"), vec![Tone::Plain.says(text)], kind)
     }
 
+    /// Returns the dialog scrolled to the end of its text.
     pub fn scrolled_to_end(self) -> Self {
         Self { scroll: Scroll::at_end(), ..self }
     }
 
-    /// Keeps the dialog open, with what was typed, and says what is wrong with it.
-    pub fn complain(&mut self, problem: Problem) {
-        self.complaint = Some(problem);
+    /// Returns the dialog with `problem` shown under its input field.
+    pub fn with_error(self, problem: Problem) -> Self {
+        Self { error: Some(problem), ..self }
     }
 
-    pub fn focus(&self) -> Focus {
-        if matches!(self.form, Form::Secret(..)) { Focus::Secret } else { Focus::Other }
-    }
-
-    pub fn takes_text(&self) -> bool {
-        matches!(self.form, Form::Text(..) | Form::Secret(..))
-    }
-
-    pub fn press(&mut self, key: KeyEvent) -> Option<Reply<Q>> {
-        match (&mut self.form, key.code) {
-            (_, KeyCode::Esc)
-            | (Form::Notice, KeyCode::Enter | KeyCode::Char('q'))
-            | (Form::Choice(_), KeyCode::Char('n' | 'q')) => {
-                return Some(Reply::Dismissed);
+    /// Returns the input mode of a screen on which this dialog is open.
+    pub fn input_mode(&self) -> InputMode {
+        match &self.kind {
+            DialogKind::Notice => {
+                InputMode::Dialog(vec![KeyHelp::new(KeyCode::Esc, "close", "Close this dialog")])
             }
-            (Form::Text(field, question), KeyCode::Enter) => {
-                return Some(Reply::Typed(question.clone(), field.text().trim().into()));
+            DialogKind::Choice(choices) => {
+                let describe = |letter, label| KeyHelp::new(KeyCode::Char(letter), label, label);
+                let mut keys: Vec<_> =
+                    choices.iter().map(|choice| describe(choice.letter, choice.label)).collect();
+                keys.push(describe('n', "no"));
+                InputMode::Dialog(keys)
             }
-            (Form::Secret(field, question), _) => {
+            DialogKind::Text(..) => InputMode::TextField,
+            DialogKind::Secret(..) => InputMode::SecretField,
+        }
+    }
+
+    /// Describes the keys that the dialog accepts.
+    pub fn key_help(&self) -> Vec<KeyHelp> {
+        self.input_mode().key_help().unwrap_or_default()
+    }
+
+    /// Handles a key press. Returns the reply if that key answers or dismisses the dialog.
+    pub fn handle_key(&mut self, key: KeyEvent) -> Option<Reply<P>> {
+        if self.is_dismissed_by(key.code) {
+            return Some(Reply::Dismissed);
+        }
+        match &mut self.kind {
+            DialogKind::Notice => self.scroll.move_by(keys::scroll_distance(key)?),
+            DialogKind::Choice(choices) => match keys::scroll_distance(key) {
+                Some(rows) => self.scroll.move_by(rows),
+                None => {
+                    let code = keys::unmodified(key)?;
+                    let choice = choices.iter().find(|choice| code.is_char(choice.letter))?;
+                    return Some(Reply::Chose(choice.answer.clone()));
+                }
+            },
+            DialogKind::Text(field, prompt) => {
+                if key.code == KeyCode::Enter {
+                    return Some(Reply::Typed(prompt.clone(), field.text().trim().into()));
+                }
+                field.handle_key(key);
+            }
+            DialogKind::Secret(field, prompt) => {
                 if let Some(value) = field.press(key) {
-                    return Some(Reply::TypedSecret(question.clone(), value));
+                    return Some(Reply::TypedSecret(prompt.clone(), value));
                 }
             }
-            (Form::Text(field, _), _) => field.press(key),
-
-            (Form::Choice(choices), _) if keys::motion(key).is_none() => {
-                let chosen = choices
-                    .iter()
-                    .find(|(letter, ..)| keys::bare(key) == Some(KeyCode::Char(*letter)));
-                return chosen.map(|(.., answer)| Reply::Chose(answer.clone()));
-            }
-            _ => self.scroll.by(keys::motion(key)?),
         }
-        self.complaint = None;
+        self.error = None;
         None
     }
 
-    pub fn paste(&mut self, text: &str) {
-        match &mut self.form {
-            Form::Text(field, _) => field.paste(text),
-            Form::Secret(field, _) => field.paste(text),
-            Form::Notice | Form::Choice(_) => {}
+    fn is_dismissed_by(&self, key: KeyCode) -> bool {
+        match self.kind {
+            DialogKind::Notice => matches!(key, KeyCode::Esc | KeyCode::Enter | KeyCode::Char('q')),
+            DialogKind::Choice(_) => matches!(key, KeyCode::Esc | KeyCode::Char('n' | 'q')),
+            DialogKind::Text(..) | DialogKind::Secret(..) => key == KeyCode::Esc,
         }
     }
 
-    pub fn legends(&self) -> Vec<Legend> {
-        match &self.form {
-            Form::Notice => vec![on(KeyCode::Esc, "close", "", ())],
-            Form::Choice(choices) => choices
-                .iter()
-                .map(|(key, hint, _)| letter(*key, hint, "", ()))
-                .chain([letter('n', "no", "", ())])
-                .collect(),
-            Form::Text(..) | Form::Secret(..) => {
-                vec![on(KeyCode::Enter, "accept", "", ()), on(KeyCode::Esc, "cancel", "", ())]
-            }
+    /// Inserts pasted text into the input field, if the dialog has one.
+    pub fn handle_paste(&mut self, text: &str) {
+        match &mut self.kind {
+            DialogKind::Text(field, _) => field.handle_paste(text),
+            DialogKind::Secret(field, _) => field.paste(text),
+            DialogKind::Notice | DialogKind::Choice(_) => {}
         }
     }
 
+    /// Draws the dialog in the centre of `area`.
     pub fn draw(&mut self, frame: &mut Frame, area: Rect) {
-        let width = area.width.saturating_sub(4).min(if matches!(self.form, Form::Notice) {
-            120
-        } else {
-            90
-        });
-        let rows = wrap(&self.lines, width - 4);
-        let mut below = match &self.form {
-            Form::Notice => Vec::new(),
-            Form::Choice(_) => {
-                vec![Line::default(), super::chrome::key_bar(&self.legends(), width - 4)]
-            }
-            Form::Text(..) => vec![Line::default(), Line::styled(">", ACCENT)],
-            Form::Secret(field, _) => vec![
-                Line::default(),
-                Line::from(vec![Span::styled("> ", ACCENT), Span::raw(field.masked())]),
-            ],
-        };
-        below.extend(wrap(
-            &self
-                .complaint
-                .iter()
-                .flat_map(|it| view::Line::of_problem(it, view::Surface::Dialog))
-                .collect::<Vec<_>>(),
-            width - 4,
-        ));
+        let is_notice = matches!(self.kind, DialogKind::Notice);
+        let max_width = if is_notice { MAX_NOTICE_WIDTH } else { MAX_QUESTION_WIDTH };
+        let width = area.width.saturating_sub(PANEL_MARGIN).min(max_width);
+        let text_rows = wrap(&self.lines, width - PANEL_MARGIN);
+        let input_rows = self.input_rows(width - PANEL_MARGIN);
 
-        let height = (rows.len() + below.len() + 2).min(area.height.into()) as u16;
+        let height = (text_rows.len() + input_rows.len() + 2).min(area.height.into()) as u16;
         let area = area.centered(Constraint::Length(width), Constraint::Length(height));
         frame.render_widget(Clear, area.outer(Margin::new(1, 0)));
         let inside = panel(frame, area, &self.title);
-        let [text, form] = inside.layout(&Layout::vertical([
+        let [text_area, input_area] = inside.layout(&Layout::vertical([
             Constraint::Fill(1),
-            Constraint::Length(below.len() as u16),
+            Constraint::Length(input_rows.len() as u16),
         ]));
-        self.scroll.draw(frame, text, rows);
-        frame.render_widget(Text::from(below), form);
-        if let Form::Text(field, _) = &self.form {
-            field.draw(
-                frame,
-                Rect { x: form.x + 2, y: form.y + 1, width: form.width - 2, height: 1 }
-                    .intersection(form),
-            );
+        self.scroll.draw(frame, text_area, text_rows);
+        frame.render_widget(Text::from(input_rows), input_area);
+
+        if let DialogKind::Text(field, _) = &self.kind {
+            let indent = FIELD_PREFIX.len() as u16;
+            let field_area = Rect {
+                x: input_area.x + indent,
+                y: input_area.y + 1,
+                width: input_area.width - indent,
+                height: 1,
+            };
+            field.draw(frame, field_area.intersection(input_area));
         }
+    }
+
+    /// Returns the rows under the text: the choices or the input field, and then any error.
+    fn input_rows(&self, width: u16) -> Vec<Line<'static>> {
+        let prefix = Span::styled(FIELD_PREFIX, ACCENT);
+        let mut rows = match &self.kind {
+            DialogKind::Notice => Vec::new(),
+            DialogKind::Choice(_) => vec![Line::default(), key_bar(&self.key_help(), width)],
+            DialogKind::Text(..) => vec![Line::default(), Line::from(prefix)],
+            DialogKind::Secret(field, _) => {
+                vec![Line::default(), Line::from(vec![prefix, Span::raw(field.masked())])]
+            }
+        };
+        if let Some(problem) = &self.error {
+            rows.extend(wrap(&view::Line::of_problem(problem, view::Surface::Dialog), width));
+        }
+        rows
     }
 }

@@ -1,19 +1,23 @@
-//! The screens.
+//! The terminal user interface.
 //!
-//! Keys, ticks, finished lookups and the engine's updates all arrive at one [`App`], which hands
-//! them to the screen on top. Whatever talks to AWS runs in a task of its own, so drawing never
-//! waits for it.
+//! [`App`] keeps a stack of screens, and passes key presses to the one on top. Every screen
+//! implements the `Screen` trait in `screen.rs`. All AWS calls run in background tasks, so drawing
+//! never waits for them.
+//!
+//! Never log key or paste events, because they contain typed secrets.
 
 mod app;
-mod chrome;
+mod bars;
 mod dialog;
 mod keys;
+mod screen;
 mod screens;
 mod table;
 mod terminal;
 mod theme;
 mod widgets;
 
+use std::io;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -31,72 +35,89 @@ use crate::machine::Rotation;
 use crate::plan::Proposal;
 use crate::view::CommandBuilder;
 
-const TICK: Duration = Duration::from_millis(250);
+/// How often spinners and countdowns are redrawn.
+const TICK_INTERVAL: Duration = Duration::from_millis(250);
 
+/// The screen that the TUI opens with.
+// @rename StartScreen
 pub enum Start {
+    /// The list of rotations, or the list of clusters if there are no rotations.
     Home,
+    /// The review of a plan that has not been started.
     Review(Box<Proposal>),
-    /// The order is what the command line asked for; the operator still confirms it.
+    /// An existing rotation, and the goal from the command line. The operator still has to confirm
+    /// any change.
     Rotation(Box<Session>, Box<GoalRequest>),
+    /// An existing rotation, with the dialog that confirms purging its trash.
     Purge(Box<Session>),
 }
 
+/// The settings that all screens share.
 pub struct Settings {
+    /// Builds the command lines that screens suggest.
     pub commands: CommandBuilder,
+    /// The source of the current time.
     pub clock: Clock,
+    /// The time zone in which event times are shown.
+    // @rename time_zone
     pub zone: TimeZone,
+    /// Whether to use colour and Unicode.
     pub theme: Theme,
+    /// Whether the AWS account is simulated. If so, the header says so.
     pub simulated: bool,
 }
 
+/// What happened while the TUI was open. The CLI derives the exit code and the summary from it.
 #[derive(Default)]
+// @rename TuiOutcome
 pub struct Ending {
-    /// The last one that was open.
+    /// The last rotation that was open.
     pub rotation: Option<Rotation>,
-    /// Whether it was set in motion meanwhile.
+    /// Whether the operator started, resumed, rolled back or abandoned that rotation.
+    // @rename acted_on_rotation
     pub drove: bool,
+    /// Whether the TUI ended because of a signal or a closed terminal.
     pub interrupted: bool,
-    /// Why the last thing that was asked for could not be done.
+    /// Why the operator's last request was refused, if it was.
     pub refusal: Option<Problem>,
 }
 
+/// Runs the TUI until the operator quits, `signal` completes or the terminal closes.
+///
+/// `connect` runs in the background while the first frame is shown.
 pub async fn run(
     settings: Settings,
     start: Start,
     connect: impl Future<Output = Result<Context, Problem>> + Send + 'static,
     signal: impl Future<Output = ()>,
 ) -> Result<Ending, Problem> {
-    let unusable = |error: std::io::Error| {
-        ErrorKind::Error
-            .problem("cannot use the terminal")
-            .because(error.to_string())
-            .next("Pass --yes to go without the TUI.")
-    };
-    let mut terminal = terminal::Terminal::enter().map_err(unusable)?;
+    let mut terminal = terminal::Terminal::enter().map_err(unusable_terminal)?;
     let mut app = App::new(settings, start, connect);
     let mut keyboard = Keyboard::of_terminal();
     let mut signal = pin!(signal.fuse());
-    let (mut ticks, mut stale) = (tokio::time::interval(TICK), true);
+    let mut ticks = tokio::time::interval(TICK_INTERVAL);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+
+    let mut needs_redraw = true;
     let mut has_terminal = true;
     while !app.has_ended() {
-        if stale && has_terminal {
-            terminal::set_panic_note(app.resume_command());
-            has_terminal = terminal.show(&mut app).is_ok();
+        if needs_redraw && has_terminal {
+            terminal::set_resume_command(app.resume_command());
+            has_terminal = terminal.draw(&mut app).is_ok();
         }
-        stale = true;
+        needs_redraw = true;
         let focus = app.focus();
         tokio::select! {
             event = keyboard.next(focus), if has_terminal => match event {
                 Some(Ok(event)) => app.input(event),
-                _ => has_terminal = false,
+                Some(Err(_)) | None => has_terminal = false,
             },
             () = app.advance() => {}
             () = &mut signal => app.interrupt(),
             _ = ticks.tick() => {
-                // crossterm never reports a terminal that has closed; it just reads on.
+                // crossterm keeps reading from a closed terminal without an error, so check here.
                 has_terminal &= terminal::is_usable();
-                stale = app.is_animated();
+                needs_redraw = app.is_animated();
             }
         }
         if !has_terminal {
@@ -104,4 +125,12 @@ pub async fn run(
         }
     }
     app.into_ending()
+}
+
+fn unusable_terminal(error: io::Error) -> Problem {
+    ErrorKind::Error
+        .problem("cannot use the terminal")
+        .because(error.to_string())
+        .next("Try another terminal, or see the command's help for how to run it without the TUI.")
+        .with_source(error)
 }

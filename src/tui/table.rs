@@ -1,71 +1,91 @@
-//! A table over a panel that says more about the chosen row.
+//! Draws a table, with a panel under it that shows the details of the current row.
 
-use ratatui::layout::Spacing;
 use ratatui::prelude::*;
 use unicode_width::UnicodeWidthStr;
 
 use super::dialog::Dialog;
 use super::theme;
-use super::widgets::{Cursor, Scroll, fit, panel, wrap};
+use super::widgets::{Cursor, PANEL_MARGIN, Scroll, fit, panel, stack_panels, wrap};
 use crate::view::{self, Row, Table};
 
-/// A column is not squeezed below this; the last ones are dropped instead.
-const NARROWEST: usize = 20;
+/// Columns are not narrowed below this width. The rightmost columns are dropped instead.
+const MIN_COLUMN_WIDTH: usize = 20;
+const COLUMN_GAP: &str = "  ";
+/// The width of the cursor and the status symbol at the start of each row.
+const ROW_PREFIX_WIDTH: usize = 4;
+/// The height below which the table's panel is not shrunk to make room for the details.
+const MIN_TABLE_HEIGHT: u16 = 6;
 
-/// `first` goes above the row's details.
+/// Draws `table` and the details of its current row. `alerts` are shown above the details.
 pub fn draw(
     frame: &mut Frame,
     area: Rect,
     table: &Table,
     cursor: &mut Cursor,
-    first: &[view::Line],
+    alerts: &[view::Line],
 ) {
-    let lines = |row: Option<&Row>| {
-        let details = row.map_or(&[][..], |row| &row.details);
-        wrap(&[first, details, &table.notes].concat(), area.width - 4)
-    };
-    let below = lines(table.rows.get(cursor.row));
-    // The table keeps a few rows, and its height does not jump as the cursor moves.
-    let wanted = (table.rows.len() + 3).min(area.height.into()) as u16;
-    let least_below = (lines(None).len() + 4).min(area.height.into()) as u16;
-    let upper = wanted.min(area.height.saturating_sub(least_below - 1)).max(wanted.min(6));
-    let layout = Layout::vertical([Constraint::Length(upper), Constraint::Fill(1)]);
-    let [upper, lower] = area.layout(&layout.spacing(Spacing::Overlap(1)));
-    let (rows, details) = (panel(frame, upper, &table.title), panel(frame, lower, "Details"));
-    Scroll::default().draw(frame, details, below);
+    let wrap_details = |row| wrap(&detail_lines(table, row, alerts), area.width - PANEL_MARGIN);
 
-    let widths = widths(table, usize::from(rows.width) - 4);
-    let aligned = |cells: &mut dyn Iterator<Item = &str>| {
-        Vec::from_iter(cells.zip(&widths).map(|(cell, width)| fit(cell, *width))).join("  ")
-    };
-    let heading = format!("  {}", aligned(&mut table.heading.iter().copied()));
-    cursor.draw(frame, rows, heading, table.rows.len(), |index| {
-        let Row { tone, cells, .. } = &table.rows[index];
-        let (glyph, style) = theme::of_tone(*tone);
-        vec![Span::styled(
-            format!("{glyph:<2}{}", aligned(&mut cells.iter().map(String::as_str))),
-            style,
-        )]
+    // The heights do not depend on the current row, so they do not jump as the cursor moves.
+    let full_height = (table.rows.len() + 3).min(area.height.into()) as u16;
+    let details_height = (wrap_details(None).len() + 4).min(area.height.into()) as u16;
+    let available_height = area.height.saturating_sub(details_height - 1);
+    let table_height = full_height.min(available_height.max(MIN_TABLE_HEIGHT));
+
+    let [upper, lower] = stack_panels(area, table_height);
+    let rows_area = panel(frame, upper, &table.title);
+    let details_area = panel(frame, lower, "Details");
+    Scroll::default().draw(frame, details_area, wrap_details(table.rows.get(cursor.row)));
+
+    let widths = column_widths(table, usize::from(rows_area.width) - ROW_PREFIX_WIDTH);
+    let heading = format!("  {}", align(table.heading, &widths));
+    cursor.draw(frame, rows_area, &heading, table.rows.len(), |index| {
+        let row = &table.rows[index];
+        let (symbol, style) = theme::for_tone(row.tone);
+        vec![Span::styled(format!("{symbol:<2}{}", align(&row.cells, &widths)), style)]
     });
 }
 
-/// All that the panel has, for when it does not fit.
-pub fn details<Q: Clone>(table: &Table, cursor: &Cursor, first: &[view::Line]) -> Dialog<Q> {
-    let details = table.rows.get(cursor.row).map_or(&[][..], |row| &row.details);
-    Dialog::notice("Details", [first, details, &table.notes].concat())
+/// Returns a dialog with the full text of the details panel, which may not fit on the screen.
+pub fn details_dialog<P: Clone>(
+    table: &Table,
+    cursor: &Cursor,
+    alerts: &[view::Line],
+) -> Dialog<P> {
+    Dialog::notice("Details", detail_lines(table, table.rows.get(cursor.row), alerts))
 }
 
-fn widths(table: &Table, room: usize) -> Vec<usize> {
-    let natural = |(column, title): (usize, &&str)| {
+fn detail_lines(table: &Table, row: Option<&Row>, alerts: &[view::Line]) -> Vec<view::Line> {
+    let details = row.map(|row| row.details.as_slice()).unwrap_or_default();
+    [alerts, details, &table.notes].concat()
+}
+
+/// Joins `cells` into one row. Cells that have no entry in `widths` are left out.
+fn align(cells: &[impl AsRef<str>], widths: &[usize]) -> String {
+    let cells: Vec<_> =
+        cells.iter().zip(widths).map(|(cell, width)| fit(cell.as_ref(), *width)).collect();
+    cells.join(COLUMN_GAP)
+}
+
+/// Returns the width of each column that fits in `available` columns of the terminal.
+fn column_widths(table: &Table, available: usize) -> Vec<usize> {
+    let mut widths = Vec::new();
+    for (column, title) in table.heading.iter().enumerate() {
         let cells = table.rows.iter().filter_map(|row| row.cells.get(column));
-        cells.map(|cell| cell.width()).fold(title.len(), usize::max)
-    };
-    let mut widths: Vec<_> = table.heading.iter().enumerate().map(natural).collect();
-    let total =
-        |widths: &[usize], most| widths.iter().map(|it| it.min(&most) + 2).sum::<usize>() - 2;
-    while widths.len() > 1 && total(&widths, NARROWEST) > room {
+        widths.push(cells.map(|cell| cell.width()).fold(title.len(), usize::max));
+    }
+    while widths.len() > 1 && total_width(&widths, MIN_COLUMN_WIDTH) > available {
         widths.pop();
     }
-    let most = (NARROWEST..=room).rev().find(|most| total(&widths, *most) <= room);
-    widths.into_iter().map(|width| width.min(most.unwrap_or(room))).collect()
+    let limit = (MIN_COLUMN_WIDTH..=available)
+        .rev()
+        .find(|limit| total_width(&widths, *limit) <= available)
+        .unwrap_or(available);
+    widths.into_iter().map(|width| width.min(limit)).collect()
+}
+
+/// Returns the width of a row if no column is wider than `limit`.
+fn total_width(widths: &[usize], limit: usize) -> usize {
+    let cells: usize = widths.iter().map(|&width| width.min(limit)).sum();
+    cells + COLUMN_GAP.len() * (widths.len() - 1)
 }

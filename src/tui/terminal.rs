@@ -1,4 +1,4 @@
-//! Takes the terminal over, and gives it back after a quit, a signal or a panic.
+//! Puts the terminal in full-screen mode, and restores it after a quit, a signal or a panic.
 
 use std::io::{self, BufWriter, Stdout, Write};
 use std::mem::ManuallyDrop;
@@ -13,40 +13,42 @@ use ratatui::backend::CrosstermBackend;
 use super::App;
 use crate::input::discard_unread_input;
 
-static TAKEN: AtomicBool = AtomicBool::new(false);
-static PANIC_NOTE: Mutex<Option<String>> = Mutex::new(None);
+const BELL: &[u8] = b"\x07";
 
-/// ratatui's own `Drop` prints when the terminal is gone, and that panics.
-pub struct Terminal(ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>);
+/// Whether the terminal is in full-screen mode, and so has to be restored.
+static IS_FULL_SCREEN: AtomicBool = AtomicBool::new(false);
+/// The command line that the panic hook suggests for resuming the open rotation.
+static RESUME_COMMAND: Mutex<Option<String>> = Mutex::new(None);
+
+/// The terminal in full-screen mode. Dropping it restores the terminal.
+pub struct Terminal {
+    /// Never dropped: if the terminal has closed, ratatui's `Drop` prints an error, which panics.
+    inner: ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+}
 
 impl Terminal {
+    /// Switches to raw mode and the alternate screen, and installs a panic hook that undoes this.
     pub fn enter() -> io::Result<Self> {
-        let terminal = Self(ManuallyDrop::new(ratatui::Terminal::new(CrosstermBackend::new(
-            BufWriter::new(io::stdout()),
-        ))?));
-        let report = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            restore();
-            report(panic);
-            if let Some(command) = &*PANIC_NOTE.lock().unwrap_or_else(PoisonError::into_inner) {
-                writeln!(io::stderr(), "The journal is intact. To go on: {command}").ok();
-            }
-        }));
-        TAKEN.store(true, Ordering::SeqCst);
+        let backend = CrosstermBackend::new(BufWriter::new(io::stdout()));
+        let terminal = Self { inner: ManuallyDrop::new(ratatui::Terminal::new(backend)?) };
+        install_panic_hook();
+        IS_FULL_SCREEN.store(true, Ordering::SeqCst);
         terminal::enable_raw_mode()?;
-        // A run that was killed has left the terminal on that screen, with its last frame.
+        // Clear the screen, because a run that was killed leaves its last frame there.
         execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All), EnableBracketedPaste)?;
         Ok(terminal)
     }
 
-    pub fn show(&mut self, app: &mut App) -> io::Result<()> {
-        if !TAKEN.load(Ordering::SeqCst) {
-            return Err(io::Error::other("a panic has given the terminal back"));
+    /// Draws one frame of `app`, and rings the bell if the app has asked for that.
+    pub fn draw(&mut self, app: &mut App) -> io::Result<()> {
+        if !IS_FULL_SCREEN.load(Ordering::SeqCst) {
+            return Err(io::Error::other("the terminal was restored after a panic"));
         }
         if app.take_bell() {
-            self.0.backend_mut().write_all(b"\x07")?;
+            self.inner.backend_mut().write_all(BELL)?;
         }
-        self.0.draw(|frame| app.draw(frame)).map(drop)
+        self.inner.draw(|frame| app.draw(frame))?;
+        Ok(())
     }
 }
 
@@ -56,20 +58,36 @@ impl Drop for Terminal {
     }
 }
 
+/// Installs a panic hook that restores the terminal and then calls the previous hook, which is
+/// color-eyre's. In the other order, the report would disappear with the alternate screen.
+fn install_panic_hook() {
+    let previous_hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        restore();
+        previous_hook(panic);
+        if let Some(command) = &*RESUME_COMMAND.lock().unwrap_or_else(PoisonError::into_inner) {
+            writeln!(io::stderr(), "The journal is intact. To resume, run: {command}").ok();
+        }
+    }));
+}
+
+/// Leaves full-screen mode. A second call does nothing.
 fn restore() {
-    if TAKEN.swap(false, Ordering::SeqCst) {
+    if IS_FULL_SCREEN.swap(false, Ordering::SeqCst) {
         execute!(io::stdout(), DisableBracketedPaste, LeaveAlternateScreen, cursor::Show).ok();
         discard_unread_input();
         terminal::disable_raw_mode().ok();
     }
 }
 
-pub fn set_panic_note(resume_command: Option<String>) {
-    *PANIC_NOTE.lock().unwrap_or_else(PoisonError::into_inner) = resume_command;
+/// Sets the command line that is printed after a panic, so that the operator can resume.
+pub fn set_resume_command(command: Option<String>) {
+    *RESUME_COMMAND.lock().unwrap_or_else(PoisonError::into_inner) = command;
 }
 
+/// Returns whether the terminal is still open and in full-screen mode.
 pub fn is_usable() -> bool {
-    TAKEN.load(Ordering::SeqCst) && rustix::termios::tcgetattr(io::stdin()).is_ok()
+    IS_FULL_SCREEN.load(Ordering::SeqCst) && rustix::termios::tcgetattr(io::stdin()).is_ok()
 }
 
 #[cfg(test)]
@@ -80,20 +98,20 @@ mod tests {
 
     use super::*;
 
-    /// Runs itself again in a pseudo-terminal, and there panics.
+    /// Runs this test again as a child process in a pseudo-terminal, where it panics.
     #[test]
-    fn a_panic_restores_the_terminal_and_names_the_resume_command() {
-        const INSIDE: &str = "CHANGEOVER_TEST_PANIC";
-        if std::env::var_os(INSIDE).is_some() {
+    fn a_panic_restores_the_terminal_and_prints_the_resume_command() {
+        const IS_CHILD: &str = "CHANGEOVER_TEST_PANIC";
+        if std::env::var_os(IS_CHILD).is_some() {
             let _terminal = Terminal::enter().unwrap();
-            set_panic_note(Some("changeover resume k3x9qa".into()));
+            set_resume_command(Some("changeover resume k3x9qa".into()));
             panic!("on purpose");
         }
         let pty = native_pty_system().openpty(PtySize::default()).unwrap();
-        let before = pty.master.get_termios().unwrap().local_flags;
+        let original_flags = pty.master.get_termios().unwrap().local_flags;
         let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
         command.args(["a_panic_restores_the_terminal", "--nocapture"]);
-        command.env(INSIDE, "1");
+        command.env(IS_CHILD, "1");
         let mut child = pty.slave.spawn_command(command).unwrap();
         drop(pty.slave);
         let mut output = Vec::new();
@@ -103,10 +121,8 @@ mod tests {
         let output = String::from_utf8_lossy(&output);
         let (_, after_restore) =
             output.split_once("\x1b[?1049l").expect("the alternate screen is left");
-        assert!(
-            after_restore.contains("on purpose")
-                && after_restore.contains("changeover resume k3x9qa")
-        );
-        assert_eq!(pty.master.get_termios().unwrap().local_flags, before);
+        assert!(after_restore.contains("on purpose"));
+        assert!(after_restore.contains("changeover resume k3x9qa"));
+        assert_eq!(pty.master.get_termios().unwrap().local_flags, original_flags);
     }
 }

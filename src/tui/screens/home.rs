@@ -1,204 +1,266 @@
-//! Home: unfinished rotations first, then a new one, then those that are over.
+//! The home screen. It lists unfinished rotations, a row that starts a new one, and then finished
+//! rotations.
 
-use crossterm::event::KeyCode;
+use crossterm::event::{KeyCode, KeyEvent};
+use jiff::Timestamp;
 use ratatui::prelude::*;
 
-use super::following::following;
-use super::page::{Hint, Next};
-use super::{Loaded, Request, Screen, ScreenContext, page, picker, rotation, table_view};
+use super::picker::PickerScreen;
+use super::read_only::ReadOnlyScreen;
+use super::rotation::RotationScreen;
+use super::{NOTHING_CHANGES_YET, findings};
 use crate::context::Context;
 use crate::domain::text::age;
+use crate::domain::{Operator, Problem};
 use crate::exec::Session;
-use crate::machine::{Goal, Step};
+use crate::machine::{Goal, Rotation, Step};
 use crate::store::JournalSummary;
 use crate::tui::dialog::Dialog;
-use crate::tui::keys::{Binding, letter, on};
-use crate::tui::theme::{self, BAD, STRONG};
+use crate::tui::keys::{self, Bindings, KeyHelp};
+use crate::tui::screen::{AppRequest, Hint, Screen, ScreenContext};
+use crate::tui::theme::{self, BAD, BOLD};
 use crate::tui::widgets::{Cursor, fit, panel};
 use crate::view::{self, StatusSummary, Tone};
 
-pub struct Home {
+/// The total width of all columns except the service's.
+const OTHER_COLUMNS_WIDTH: usize = 54;
+const MAX_SERVICE_WIDTH: usize = 48;
+
+struct HomeScreen {
     /// `None` is the row that starts a new rotation.
     rows: Vec<Option<JournalSummary>>,
     cursor: Cursor,
 }
 
-pub enum Command {
+enum HomeAction {
     Open,
-    Undo,
-    New,
-    Audit,
+    RollBack,
     Purge,
+    NewRotation,
+    Audit,
 }
 
-/// With no rotation to show, `skip_if_empty` goes straight to the clusters.
-pub fn home(context: &Context, skip_if_empty: bool) -> Request {
+/// Returns the request that loads the home screen.
+pub fn open_home(context: &Context) -> AppRequest {
     let context = context.clone();
-    Request::load("Reading the journals", async move {
-        context.store.settle().await;
-        let entries = context.store.list().await?;
-        if entries.is_empty() && skip_if_empty {
-            return picker::clusters(context).await.map(Loaded::Alone);
-        }
-        let (unfinished, finished): (Vec<_>, Vec<_>) = entries
-            .into_iter()
-            .map(Some)
-            .partition(|it| it.iter().all(JournalSummary::is_unfinished));
-        let rows = unfinished.into_iter().chain([None]).chain(finished).collect();
-        Ok(Loaded::Alone(page(Home { rows, cursor: Cursor::default() })))
+    AppRequest::load("Loading rotations", async move {
+        let journals = list_journals(&context).await?;
+        Ok(AppRequest::ReplaceAll(Box::new(HomeScreen::new(journals))))
     })
 }
 
-impl Home {
-    fn chosen(&self) -> Option<&JournalSummary> {
-        self.rows.get(self.cursor.row)?.as_ref()
-    }
+/// Returns the request that loads the home screen, or the cluster list if there are no rotations.
+pub fn open_home_or_clusters(context: &Context) -> AppRequest {
+    let context = context.clone();
+    AppRequest::load("Loading rotations", async move {
+        let journals = list_journals(&context).await?;
+        let screen: Box<dyn Screen> = if journals.is_empty() {
+            Box::new(PickerScreen::clusters(&context).await?)
+        } else {
+            Box::new(HomeScreen::new(journals))
+        };
+        Ok(AppRequest::ReplaceAll(screen))
+    })
 }
 
-impl Screen for Home {
-    type Command = Command;
-    type Question = ();
+async fn list_journals(context: &Context) -> Result<Vec<JournalSummary>, Problem> {
+    // A rotation that was just closed would otherwise still be listed as locked.
+    context.store.settle().await;
+    let journals = context.store.list().await?;
+    Ok(journals)
+}
 
-    fn place(&self) -> String {
-        "Home".into()
+impl HomeScreen {
+    fn new(journals: Vec<JournalSummary>) -> Self {
+        let (unfinished, finished): (Vec<_>, Vec<_>) =
+            journals.into_iter().partition(JournalSummary::is_unfinished);
+        let mut rows: Vec<_> = unfinished.into_iter().map(Some).collect();
+        rows.push(None);
+        rows.extend(finished.into_iter().map(Some));
+        Self { rows, cursor: Cursor::default() }
     }
 
-    fn advice(&self, around: &ScreenContext) -> [view::Line; 2] {
-        let Some(entry) = self.chosen() else {
-            return [
-                Tone::Plain.says("Choose a service and what to change."),
-                Tone::Quiet.says("Nothing changes until you confirm a step."),
-            ];
+    fn current_journal(&self) -> Option<&JournalSummary> {
+        self.rows.get(self.cursor.row)?.as_ref()
+    }
+
+    fn current_rotation(&self) -> Option<&Rotation> {
+        self.current_journal()?.rotation.as_ref().ok()
+    }
+
+    fn bindings(&self) -> Bindings<HomeAction> {
+        let mut keys = Bindings::default();
+        keys.key(KeyCode::Enter, HomeAction::Open, "open", "Open the current row");
+        keys.letter('n', HomeAction::NewRotation, "new", "Start a new rotation");
+        if let Some(rotation) = self.current_rotation() {
+            if rotation.undoable().is_some() {
+                let description = "Roll back this rotation (asks first)";
+                keys.letter('u', HomeAction::RollBack, "roll back", description);
+            }
+            if !rotation.in_trash().is_empty() {
+                let description = "Permanently delete this rotation's trash (asks first)";
+                keys.letter('P', HomeAction::Purge, "purge trash", description);
+            }
+        }
+        keys.letter('a', HomeAction::Audit, "audit", "Audit the region's secrets (read-only)");
+        keys
+    }
+
+    fn run_action(&self, action: HomeAction, cx: &ScreenContext) -> AppRequest {
+        match action {
+            HomeAction::Open => self.open_current_row(cx.context),
+            HomeAction::RollBack => self.lock_and_open(cx.context, |session| {
+                RotationScreen::open(session, Some(Goal::back_to(Step::Create).into()))
+            }),
+            HomeAction::Purge => self.lock_and_open(cx.context, RotationScreen::open_for_purge),
+            HomeAction::NewRotation => open_clusters(cx.context),
+            HomeAction::Audit => findings::open_audit(None, cx),
+        }
+    }
+
+    fn open_current_row(&self, context: &Context) -> AppRequest {
+        let Some(journal) = self.current_journal() else {
+            return open_clusters(context);
         };
-        match (&entry.rotation, &entry.holder) {
-            (Err(problem), _) => [
-                Tone::Bad.says("Its journal cannot be read."),
-                Tone::Quiet.says(problem.cause.clone().unwrap_or_default()),
-            ],
-            (Ok(rotation), holder) => {
-                let briefing = StatusSummary::of(rotation, holder.is_some());
-                let second = match holder {
-                    Some(holder) => Tone::Warning
-                        .says(format!("{holder} has it open (process {}).", holder.pid)),
-                    None if rotation.header.account != *around.context.account() => Tone::Warning
-                        .says(format!("It belongs to account {}.", rotation.header.account)),
-                    None if rotation.has_overdue_trash(around.settings.clock.now()) => {
-                        Tone::Warning.says("Its trash is past the time to keep it.")
-                    }
-                    None if let Some((by, text)) = rotation.note() => {
-                        Tone::Plain.says(format!("Note from {by}: {text}"))
-                    }
-                    None => Tone::Quiet.says(briefing.safety()),
-                };
-                [briefing.headline(), second]
+        match (&journal.rotation, &journal.holder) {
+            (Err(problem), _) => AppRequest::show_notice(Dialog::problem(problem)),
+            (Ok(rotation), Some(holder)) => {
+                AppRequest::ReplaceAll(Box::new(ReadOnlyScreen::new(rotation, holder, context)))
+            }
+            (Ok(_), None) => {
+                self.lock_and_open(context, |session| RotationScreen::open(session, None))
             }
         }
     }
 
-    fn hints(&self, around: &ScreenContext) -> [Option<Hint>; 2] {
-        let Some(JournalSummary { rotation: Ok(rotation), holder, .. }) = self.chosen() else {
+    /// Locks the current rotation, and opens the screen that `create_screen` returns for it.
+    fn lock_and_open(
+        &self,
+        context: &Context,
+        create_screen: fn(Session) -> RotationScreen,
+    ) -> AppRequest {
+        let Some(journal) = self.current_journal() else {
+            return AppRequest::Nothing;
+        };
+        let context = context.clone();
+        let id = journal.id.clone();
+        AppRequest::load(format!("Opening rotation {id}"), async move {
+            let session = Session::open(&context, &id).await?;
+            Ok(AppRequest::ReplaceAll(Box::new(create_screen(session))))
+        })
+    }
+}
+
+fn open_clusters(context: &Context) -> AppRequest {
+    let context = context.clone();
+    AppRequest::load("Listing clusters", async move {
+        Ok(AppRequest::Push(Box::new(PickerScreen::clusters(&context).await?)))
+    })
+}
+
+/// Returns the status of `rotation`, and the most important other fact about it.
+fn rotation_advice(
+    rotation: &Rotation,
+    lock_holder: Option<&Operator>,
+    cx: &ScreenContext,
+) -> [view::Line; 2] {
+    let status = StatusSummary::of(rotation, lock_holder.is_some());
+    let detail = if let Some(holder) = lock_holder {
+        Tone::Warning.says(format!("Locked by {holder} (process {}).", holder.pid))
+    } else if rotation.header.account != *cx.context.account() {
+        Tone::Warning.says(format!("This rotation belongs to account {}.", rotation.header.account))
+    } else if rotation.has_overdue_trash(cx.settings.clock.now()) {
+        Tone::Warning.says("Its trash is older than the retention period.")
+    } else if let Some((author, text)) = rotation.note() {
+        Tone::Plain.says(format!("Note from {author}: {text}"))
+    } else {
+        Tone::Quiet.says(status.safety())
+    };
+    [status.headline(), detail]
+}
+
+fn journal_row(
+    journal: &JournalSummary,
+    service_width: usize,
+    now: Timestamp,
+) -> Vec<Span<'static>> {
+    let id = Span::raw(fit(&journal.id, 9) + " ");
+    let Ok(rotation) = &journal.rotation else {
+        return vec![id, Span::styled("✗ unreadable", BAD)];
+    };
+    let status = StatusSummary::of(rotation, journal.holder.is_some());
+    let (symbol, style) = theme::for_tone(status.headline().tone);
+    let service = fit(&rotation.header.scope.subject(), service_width - 1);
+    let changed = age(rotation.changed_at(), now);
+    vec![
+        id,
+        Span::styled(format!("{symbol:<2}{:<18}", status.state.word()), style),
+        Span::raw(format!("{:<14}{service} {changed} ago", status.waiting(now))),
+    ]
+}
+
+impl Screen for HomeScreen {
+    fn title(&self) -> String {
+        "Home".into()
+    }
+
+    fn advice(&self, cx: &ScreenContext) -> [view::Line; 2] {
+        let Some(journal) = self.current_journal() else {
+            return [
+                Tone::Plain.says("Choose a service, and then the secrets to rotate or rename."),
+                Tone::Quiet.says(NOTHING_CHANGES_YET),
+            ];
+        };
+        match &journal.rotation {
+            Ok(rotation) => rotation_advice(rotation, journal.holder.as_ref(), cx),
+            Err(problem) => [
+                Tone::Bad.says("This rotation's journal cannot be read."),
+                Tone::Quiet.says(problem.cause.clone().unwrap_or_default()),
+            ],
+        }
+    }
+
+    fn hints(&self, cx: &ScreenContext) -> [Option<Hint>; 2] {
+        let Some(rotation) = self.current_rotation() else {
             return [None, None];
         };
-        let can_purge = rotation.header.account == *around.context.account()
-            && rotation.has_overdue_trash(around.settings.clock.now());
-        let hint = if holder.is_some() {
-            Some(Hint { key: KeyCode::Enter, text: "Enter follows it." })
+        let is_locked = self.current_journal().is_some_and(|journal| journal.holder.is_some());
+        let should_purge = rotation.header.account == *cx.context.account()
+            && rotation.has_overdue_trash(cx.settings.clock.now());
+        let hint = if is_locked {
+            Some(Hint { key: KeyCode::Enter, text: "Press Enter to view it." })
+        } else if should_purge {
+            Some(Hint { key: KeyCode::Char('P'), text: "Press P to purge it." })
         } else {
-            can_purge.then_some(Hint { key: KeyCode::Char('P'), text: "P empties it." })
+            None
         };
         [None, hint]
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, around: &ScreenContext) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &ScreenContext) {
         let inside = panel(frame, area, "Rotations");
-        let width = usize::from(inside.width).saturating_sub(54).min(48);
-        let heading =
-            format!("{:<10}{:<20}{:<14}{}CHANGED", "ID", "STATE", "WAITING", fit("SERVICE", width));
-        let row = |index: usize| match &self.rows[index] {
-            None => vec![Span::styled("Start a new rotation", STRONG)],
-            Some(JournalSummary { id, rotation: Err(_), .. }) => {
-                vec![Span::raw(fit(id, 9) + " "), Span::styled("✗ unreadable", BAD)]
-            }
-            Some(JournalSummary { id, rotation: Ok(rotation), holder }) => {
-                let briefing = StatusSummary::of(rotation, holder.is_some());
-                let (glyph, style) = theme::of_tone(briefing.headline().tone);
-                let now = around.settings.clock.now();
-                vec![
-                    Span::raw(fit(id, 9) + " "),
-                    Span::styled(format!("{glyph:<2}{:<18}", briefing.state.word()), style),
-                    Span::raw(format!(
-                        "{:<14}{} {} ago",
-                        briefing.waiting(now),
-                        fit(&rotation.header.scope.subject(), width - 1),
-                        age(rotation.changed_at(), now)
-                    )),
-                ]
-            }
+        let service_width =
+            usize::from(inside.width).saturating_sub(OTHER_COLUMNS_WIDTH).min(MAX_SERVICE_WIDTH);
+        let service = fit("SERVICE", service_width);
+        let heading = format!("{:<10}{:<20}{:<14}{service}CHANGED", "ID", "STATE", "DETAILS");
+        let now = cx.settings.clock.now();
+        let render_row = |index: usize| match &self.rows[index] {
+            Some(journal) => journal_row(journal, service_width, now),
+            None => vec![Span::styled("Start a new rotation", BOLD)],
         };
-        self.cursor.draw(frame, inside, heading, self.rows.len(), row);
+        self.cursor.draw(frame, inside, &heading, self.rows.len(), render_row);
     }
 
-    fn bindings(&self) -> Vec<Binding<Command>> {
-        let mut bindings = vec![
-            on(KeyCode::Enter, "open", "Open the chosen row", Command::Open),
-            letter('n', "new", "Start a new rotation", Command::New),
-        ];
-        let undoable = self
-            .chosen()
-            .is_some_and(|entry| entry.rotation.iter().any(|it| it.undoable().is_some()));
-        bindings.extend(undoable.then_some(letter(
-            'u',
-            "undo",
-            "Open it, and ask about rolling it back",
-            Command::Undo,
-        )));
-        let trashed =
-            self.chosen().is_some_and(|it| it.rotation.iter().any(|it| !it.in_trash().is_empty()));
-        bindings.extend(trashed.then_some(letter(
-            'P',
-            "purge",
-            "Open it, and ask about emptying its trash",
-            Command::Purge,
-        )));
-        bindings.push(letter(
-            'a',
-            "audit",
-            "Audit the region; this changes nothing",
-            Command::Audit,
-        ));
-        bindings
+    fn key_help(&self) -> Vec<KeyHelp> {
+        self.bindings().help()
     }
 
-    fn command(&mut self, command: Command, around: &ScreenContext) -> Next<()> {
-        let context = around.context.clone();
-        Next::Do(match (command, self.chosen()) {
-            (Command::Audit, _) => table_view::audit(None, around),
-            (Command::New, _) | (_, None) => Request::load("Listing clusters", async {
-                picker::clusters(context).await.map(Loaded::Above)
-            }),
-            (_, Some(JournalSummary { rotation: Err(problem), .. })) => {
-                Request::Tell(Dialog::problem(problem).into())
-            }
-            (
-                Command::Open,
-                Some(JournalSummary { rotation: Ok(rotation), holder: Some(holder), .. }),
-            ) => Request::Show(Loaded::Alone(following(rotation, holder, &context))),
-            (command, Some(JournalSummary { id, .. })) => {
-                let id = id.clone();
-                Request::load(format!("Opening {id}"), async move {
-                    let session = Session::open(&context, &id).await?;
-                    let undo = Goal::back_to(Step::Create).into();
-                    Ok(Loaded::Alone(match command {
-                        Command::Purge => rotation::purging(session),
-                        Command::Undo => rotation::reopened(session, Some(undo), &context),
-                        _ => rotation::reopened(session, None, &context),
-                    }))
-                })
-            }
-        })
-    }
-
-    fn scroll(&mut self, rows: isize) {
-        self.cursor.by(rows, self.rows.len());
+    fn handle_key(&mut self, key: KeyEvent, cx: &ScreenContext) -> AppRequest {
+        if let Some(rows) = keys::scroll_distance(key) {
+            self.cursor.move_by(rows, self.rows.len());
+        } else if let Some(action) = self.bindings().action_for(key) {
+            return self.run_action(action, cx);
+        }
+        AppRequest::Nothing
     }
 }

@@ -1,65 +1,40 @@
-//! Home, the pickers, the editor, the review, and the rotation itself.
+//! The screens. A new rotation goes through `picker`, `editor`, `review` and `rotation`, in that
+//! order.
 
 mod editor;
-mod following;
+mod findings;
 mod home;
-mod page;
 mod picker;
+mod read_only;
 mod review;
 mod rotation;
-mod table_view;
 
-use futures::FutureExt;
-use futures::future::BoxFuture;
-pub use home::home;
-pub use page::Page;
-use page::{Screen, page};
-
-use super::dialog::Dialog;
-use super::{Settings, Start};
+pub use self::home::open_home;
+use self::review::ReviewScreen;
+use self::rotation::RotationScreen;
+use super::Start;
+use super::screen::{AppRequest, Screen};
 use crate::context::Context;
-use crate::domain::Problem;
-use crate::view::Line;
+use crate::machine::Rotation;
 
-pub struct ScreenContext<'a> {
-    pub context: &'a Context,
-    pub settings: &'a Settings,
+/// The advice on the screens that come before the review.
+const NOTHING_CHANGES_YET: &str = "Nothing changes in AWS until you confirm a step.";
+
+/// Returns the request that opens the first screen.
+pub fn open_start(start: Start, context: &Context) -> AppRequest {
+    let screen: Box<dyn Screen> = match start {
+        Start::Home => return home::open_home_or_clusters(context),
+        Start::Review(proposal) => Box::new(ReviewScreen::new(*proposal)),
+        Start::Rotation(session, request) => {
+            Box::new(RotationScreen::open(*session, Some(*request)))
+        }
+        Start::Purge(session) => Box::new(RotationScreen::open_for_purge(*session)),
+    };
+    AppRequest::ReplaceAll(screen)
 }
 
-/// What a screen asks of the app.
-pub enum Request {
-    Nothing,
-    Back,
-    Show(Loaded),
-    Load(String, BoxFuture<'static, Result<Loaded, Problem>>),
-    Tell(Box<Dialog<()>>),
-    Ring,
-}
-
-pub enum Loaded {
-    Connected(Box<Context>),
-    Above(Box<dyn Page>),
-    /// In place of the screen on top.
-    Instead(Box<dyn Page>),
-    /// In place of every other screen.
-    Alone(Box<dyn Page>),
-    Text(String, Vec<Line>),
-}
-
-impl Request {
-    pub fn load(
-        what: impl Into<String>,
-        lookup: impl Future<Output = Result<Loaded, Problem>> + Send + 'static,
-    ) -> Self {
-        Self::Load(what.into(), lookup.boxed())
-    }
-}
-
-pub fn first(start: Start, context: &Context) -> Request {
-    Request::Show(Loaded::Alone(match start {
-        Start::Home => return home(context, true),
-        Start::Review(proposal) => page(review::Review::new(*proposal)),
-        Start::Rotation(session, order) => rotation::reopened(*session, Some(*order), context),
-        Start::Purge(session) => rotation::purging(*session),
-    }))
+/// Returns the title of a screen that shows `rotation`: its services and its ID.
+fn rotation_title(rotation: &Rotation) -> String {
+    let services = rotation.header.scope.subject().replace('/', " / ");
+    format!("{services}  {}", rotation.id())
 }

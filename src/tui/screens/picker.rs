@@ -1,174 +1,199 @@
-//! Choosing a cluster, and then one of its services.
+//! The screen for choosing a cluster, and then for choosing one of its services.
 
-use crossterm::event::KeyCode;
+use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::prelude::*;
 
-use super::editor::Editor;
-use super::page::{Hint, Next};
-use super::{Loaded, Page, Request, Screen, ScreenContext, page, table_view};
+use super::editor::EditorScreen;
+use super::{NOTHING_CHANGES_YET, findings};
 use crate::context::Context;
 use crate::domain::{Controller, Problem, Service, ServiceRef};
-use crate::tui::keys::{Binding, letter, on};
-use crate::tui::theme::QUIET;
+use crate::tui::keys::{self, Bindings, InputMode, KeyHelp};
+use crate::tui::screen::{AppRequest, Hint, Screen, ScreenContext};
+use crate::tui::theme::DIM;
 use crate::tui::widgets::{Cursor, Filter, fit, panel};
 use crate::view::{self, Tone};
 
-struct Picker {
-    /// `None` while it is the cluster that is being picked.
+const MIN_NAME_WIDTH: usize = 16;
+
+/// A filterable list of clusters, or of the services in one cluster.
+pub struct PickerScreen {
+    /// The cluster whose services are listed, or `None` if clusters are listed.
     cluster: Option<String>,
-    /// Each name, with what else there is to say about it.
-    items: Vec<(String, String)>,
-    shown: Vec<usize>,
+    items: Vec<PickerItem>,
+    /// The indices of the items that match the filter, in display order.
+    visible: Vec<usize>,
     filter: Filter,
     cursor: Cursor,
 }
 
-enum Command {
+struct PickerItem {
+    name: String,
+    /// The text of the columns after the name.
+    details: String,
+}
+
+#[derive(Clone)]
+enum PickerAction {
     Choose,
-    Look,
+    /// Audits the current cluster, or inspects the current service.
+    Examine,
+    /// Only listed for the footer and the help. The filter handles its key itself.
     Filter,
     Back,
 }
 
-pub async fn clusters(context: Context) -> Result<Box<dyn Page>, Problem> {
-    let items = context.clusters().await?.into_iter().map(|name| (name, String::new()));
-    Ok(Picker::over(None, items.collect()))
+impl PickerScreen {
+    /// Lists the clusters in the region.
+    pub async fn clusters(context: &Context) -> Result<Self, Problem> {
+        let names = context.clusters().await?;
+        let items = names.into_iter().map(|name| PickerItem { name, details: String::new() });
+        Ok(Self::new(None, items.collect()))
+    }
+
+    async fn services(context: &Context, cluster: String) -> Result<Self, Problem> {
+        let services = context.services(&cluster).await?;
+        let items = services.iter().map(service_item).collect();
+        Ok(Self::new(Some(cluster), items))
+    }
+
+    fn new(cluster: Option<String>, items: Vec<PickerItem>) -> Self {
+        let visible = (0..items.len()).collect();
+        Self { cluster, items, visible, filter: Filter::default(), cursor: Cursor::default() }
+    }
+
+    fn current_name(&self) -> Option<String> {
+        let index = *self.visible.get(self.cursor.row)?;
+        Some(self.items[index].name.clone())
+    }
+
+    fn apply_filter(&mut self) {
+        let names = self.items.iter().map(|item| item.name.as_str());
+        self.visible = self.filter.matching_indices(names);
+        self.cursor = Cursor::default();
+    }
+
+    fn bindings(&self) -> Bindings<PickerAction> {
+        let mut keys = Bindings::default();
+        keys.key(KeyCode::Enter, PickerAction::Choose, "choose", "Choose the current row");
+        if self.cluster.is_some() {
+            let description = "Show this service's secrets and what else uses them";
+            keys.letter('i', PickerAction::Examine, "inspect", description);
+        } else {
+            let description = "Audit this cluster's secrets (read-only)";
+            keys.letter('a', PickerAction::Examine, "audit", description);
+        }
+        keys.letter('/', PickerAction::Filter, "filter", "Filter by name (fuzzy match)");
+        keys.back(PickerAction::Back);
+        keys
+    }
+
+    fn run_action(&self, action: PickerAction, cx: &ScreenContext) -> AppRequest {
+        match action {
+            PickerAction::Choose => self.choose_current_row(cx.context.clone()),
+            PickerAction::Examine => match (self.cluster.clone(), self.current_name()) {
+                (None, cluster) => findings::open_audit(cluster, cx),
+                (Some(cluster), Some(name)) => {
+                    findings::open_inspection(ServiceRef { cluster, name }, cx)
+                }
+                (Some(_), None) => AppRequest::Nothing,
+            },
+            PickerAction::Filter => AppRequest::Nothing,
+            PickerAction::Back => AppRequest::Back,
+        }
+    }
+
+    fn choose_current_row(&self, context: Context) -> AppRequest {
+        let Some(name) = self.current_name() else {
+            return AppRequest::Nothing;
+        };
+        match self.cluster.clone() {
+            None => AppRequest::load("Listing services", async move {
+                Ok(AppRequest::Push(Box::new(Self::services(&context, name).await?)))
+            }),
+            Some(cluster) => AppRequest::load("Listing the service's secrets", async move {
+                let editor = EditorScreen::open(&context, &ServiceRef { cluster, name }).await?;
+                Ok(AppRequest::Push(Box::new(editor)))
+            }),
+        }
+    }
 }
 
-async fn services(context: Context, cluster: String) -> Result<Loaded, Problem> {
-    let items = context
-        .services(&cluster)
-        .await?
-        .iter()
-        .map(|it| (it.id.name.clone(), details(it)))
-        .collect();
-    Ok(Loaded::Above(Picker::over(Some(cluster), items)))
-}
-
-fn details(service: &Service) -> String {
-    let state = match (&service.controller, service.primary()) {
+fn service_item(service: &Service) -> PickerItem {
+    let revision = match (&service.controller, service.primary()) {
         (Controller::Other(controller), _) => format!("cannot be rotated: {controller}"),
         (_, Some(primary)) if service.is_deploying() => format!("{} (deploying)", primary.revision),
-        (_, primary) => primary.map(|primary| primary.revision.to_string()).unwrap_or_default(),
+        (_, Some(primary)) => primary.revision.to_string(),
+        (_, None) => String::new(),
     };
-    format!("{:<10}{state}", format!("{}/{}", service.running, service.desired))
+    let tasks = format!("{}/{}", service.running, service.desired);
+    PickerItem { name: service.id.name.clone(), details: format!("{tasks:<10}{revision}") }
 }
 
-impl Picker {
-    fn over(cluster: Option<String>, items: Vec<(String, String)>) -> Box<dyn Page> {
-        page(Self {
-            cluster,
-            shown: (0..items.len()).collect(),
-            items,
-            filter: Filter::default(),
-            cursor: Cursor::default(),
-        })
-    }
-
-    fn noun(&self) -> &'static str {
-        if self.cluster.is_some() { "service" } else { "cluster" }
-    }
-}
-
-impl Screen for Picker {
-    type Command = Command;
-    type Question = ();
-
-    fn place(&self) -> String {
+impl Screen for PickerScreen {
+    fn title(&self) -> String {
         self.cluster.clone().unwrap_or_else(|| "New rotation".into())
     }
 
-    fn advice(&self, _: &ScreenContext) -> [view::Line; 2] {
-        let next = match (&self.items[..], &self.shown[..]) {
-            ([], _) => Tone::Warning.says(format!(
-                "There is no {} here. Are --profile and --region right?",
-                self.noun()
-            )),
-            (_, []) => Tone::Warning.says("Nothing matches."),
-            _ => Tone::Plain.says(format!(
-                "Choose the {} whose secrets you want to rotate or rename.",
-                self.noun()
-            )),
+    fn advice(&self, _cx: &ScreenContext) -> [view::Line; 2] {
+        let noun = if self.cluster.is_some() { "service" } else { "cluster" };
+        let next = if self.items.is_empty() {
+            Tone::Warning
+                .says(format!("No {noun}s were found. Check the account and region in the header."))
+        } else if self.visible.is_empty() {
+            Tone::Warning.says(format!("No {noun} matches the filter."))
+        } else {
+            Tone::Plain
+                .says(format!("Choose the {noun} whose secrets you want to rotate or rename."))
         };
-        [next, Tone::Quiet.says("Nothing changes until you confirm a step.")]
+        [next, Tone::Quiet.says(NOTHING_CHANGES_YET)]
     }
 
-    fn hints(&self, _: &ScreenContext) -> [Option<Hint>; 2] {
-        let all_filtered_out = self.shown.is_empty() && !self.items.is_empty();
-        [
-            all_filtered_out.then_some(Hint { key: KeyCode::Esc, text: "Esc clears the filter." }),
-            None,
-        ]
+    fn hints(&self, _cx: &ScreenContext) -> [Option<Hint>; 2] {
+        if self.visible.is_empty() && !self.items.is_empty() {
+            [Some(Hint { key: KeyCode::Esc, text: "Press Esc to clear it." }), None]
+        } else {
+            [None, None]
+        }
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, _: &ScreenContext) {
-        let title = if self.cluster.is_some() { "Services" } else { "Clusters" };
-        let inside = panel(frame, area, &self.filter.title(title));
-        let longest = self.items.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-        let width = longest
-            .max(16)
-            .min(usize::from(inside.width) - if self.cluster.is_some() { 42 } else { 4 });
-        let heading = format!(
-            "{}  {}",
-            fit("NAME", width),
-            if self.cluster.is_some() { "TASKS     REVISION" } else { "" }
-        );
-        self.cursor.draw(frame, inside, heading, self.shown.len(), |row| {
-            let (name, details) = &self.items[self.shown[row]];
-            vec![Span::raw(fit(name, width) + "  "), Span::styled(details, QUIET)]
+    fn draw(&mut self, frame: &mut Frame, area: Rect, _cx: &ScreenContext) {
+        let lists_services = self.cluster.is_some();
+        let title = if lists_services { "Services" } else { "Clusters" };
+        let details_heading = if lists_services { "TASKS     REVISION" } else { "" };
+        let reserved_width = if lists_services { 42 } else { 4 };
+
+        let inside = panel(frame, area, &self.filter.append_to_title(title));
+        let longest_name = self.items.iter().map(|item| item.name.len()).max().unwrap_or(0);
+        let name_width =
+            longest_name.max(MIN_NAME_WIDTH).min(usize::from(inside.width) - reserved_width);
+        let heading = format!("{}  {details_heading}", fit("NAME", name_width));
+        self.cursor.draw(frame, inside, &heading, self.visible.len(), |row| {
+            let item = &self.items[self.visible[row]];
+            vec![Span::raw(fit(&item.name, name_width) + "  "), Span::styled(&item.details, DIM)]
         });
     }
 
-    fn bindings(&self) -> Vec<Binding<Command>> {
-        vec![
-            on(KeyCode::Enter, "choose", "Choose this one", Command::Choose),
-            match self.cluster {
-                Some(_) => {
-                    letter('i', "inspect", "Show its secrets and their readers", Command::Look)
-                }
-                None => {
-                    letter('a', "audit", "Audit this cluster; that changes nothing", Command::Look)
-                }
-            },
-            letter('/', "filter", "Filter by name, fuzzily", Command::Filter),
-            on(KeyCode::Esc, "back", "Go back", Command::Back),
-            letter('u', "", "Undo the last choice, as esc does", Command::Back),
-        ]
+    fn key_help(&self) -> Vec<KeyHelp> {
+        self.bindings().help()
     }
 
-    fn command(&mut self, command: Command, around: &ScreenContext) -> Next<()> {
-        let context = around.context.clone();
-        let chosen = self.shown.get(self.cursor.row).map(|&index| self.items[index].0.clone());
-        Next::Do(match (command, self.cluster.clone(), chosen) {
-            (Command::Back, ..) => Request::Back,
-            (Command::Look, None, cluster) => table_view::audit(cluster, around),
-            (Command::Look, Some(cluster), Some(name)) => {
-                table_view::inspect(ServiceRef { cluster, name }, around)
-            }
-            (Command::Choose, None, Some(cluster)) => {
-                Request::load("Listing services", services(context, cluster))
-            }
-            (Command::Choose, Some(cluster), Some(name)) => {
-                Request::load("Reading its secrets", async move {
-                    Ok(Loaded::Above(page(
-                        Editor::open(&context, &ServiceRef { cluster, name }).await?,
-                    )))
-                })
-            }
-            _ => Request::Nothing,
-        })
+    fn input_mode(&self) -> InputMode {
+        self.filter.input_mode()
     }
 
-    fn scroll(&mut self, rows: isize) {
-        self.cursor.by(rows, self.shown.len());
+    fn handle_key(&mut self, key: KeyEvent, cx: &ScreenContext) -> AppRequest {
+        if self.filter.handle_key(key) {
+            self.apply_filter();
+        } else if let Some(rows) = keys::scroll_distance(key) {
+            self.cursor.move_by(rows, self.visible.len());
+        } else if let Some(action) = self.bindings().action_for(key) {
+            return self.run_action(action, cx);
+        }
+        AppRequest::Nothing
     }
 
-    fn filter(&mut self) -> Option<&mut Filter> {
-        Some(&mut self.filter)
-    }
-
-    fn refilter(&mut self) {
-        self.shown = self.filter.rank(self.items.iter().map(|(name, _)| name.as_str()));
-        self.cursor = Cursor::default();
+    fn handle_paste(&mut self, text: &str) {
+        self.filter.handle_paste(text);
+        self.apply_filter();
     }
 }

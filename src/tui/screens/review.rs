@@ -1,10 +1,9 @@
-//! The whole plan, before anything is written.
+//! The review screen, which shows the whole plan before anything is written.
 
-use crossterm::event::KeyCode;
+use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::prelude::*;
 
-use super::page::{Hint, Next};
-use super::{Loaded, Request, Screen, ScreenContext, page, rotation};
+use super::rotation::RotationScreen;
 use crate::domain::text::list;
 use crate::domain::{CheckName, ErrorKind, Problem, parse_duration};
 use crate::exec::Session;
@@ -12,226 +11,261 @@ use crate::input::plan::save;
 use crate::machine::Step;
 use crate::plan::Proposal;
 use crate::tui::Ending;
-use crate::tui::dialog::{Dialog, Reply};
-use crate::tui::keys::{Binding, letter, on};
+use crate::tui::dialog::{Choice, Dialog, Reply};
+use crate::tui::keys::{self, Bindings, InputMode, KeyHelp};
+use crate::tui::screen::{AppRequest, Hint, Screen, ScreenContext};
 use crate::tui::widgets::{Scroll, panel, wrap};
-use crate::view::{self, Tone, describe_proposal};
+use crate::view::{self, Surface, Tone, describe_proposal};
 
-pub struct Review {
+const UNCHANGED: &str = "Nothing has been changed yet.";
+
+/// Shows a plan and its preflight results, and lets the operator start it.
+pub struct ReviewScreen {
     proposal: Proposal,
     scroll: Scroll,
-}
-
-pub enum Command {
-    Start,
-    Soak,
-    Override,
-    AddReaders,
-    Save,
-    Back,
+    dialog: Option<Dialog<ReviewPrompt>>,
 }
 
 #[derive(Clone)]
-pub enum Question {
-    Start { through: Step },
-    Override(CheckName),
-    Save,
-    Soak,
+enum ReviewAction {
+    Start,
+    OverrideCheck,
+    AddReaders,
+    SavePlan,
+    SetStabilityPeriod,
+    Back,
 }
 
-impl Review {
+/// What a dialog on the review screen asks for.
+#[derive(Clone)]
+enum ReviewPrompt {
+    Start { last_step: Step },
+    OverrideCheck(CheckName),
+    PlanPath,
+    StabilityPeriod,
+}
+
+impl ReviewScreen {
+    /// Creates the screen for `proposal`.
     pub fn new(proposal: Proposal) -> Self {
-        Self { proposal, scroll: Scroll::default() }
+        Self { proposal, scroll: Scroll::default(), dialog: None }
     }
 
-    fn failed(&self) -> impl Iterator<Item = CheckName> {
+    /// Returns the preflight checks that prevent the plan from starting.
+    fn blocking_checks(&self) -> impl Iterator<Item = CheckName> {
         self.proposal.checks.iter().filter(|check| check.blocks()).map(|check| check.name)
     }
 
-    fn start(&self, through: Step, around: &ScreenContext) -> Next<Question> {
-        let (context, proposal) = (around.context.clone(), self.proposal.clone());
-        Next::Do(Request::load("Starting the journal", async move {
+    fn can_add_readers(&self) -> bool {
+        self.proposal.movable_readers().next().is_some()
+    }
+
+    fn bindings(&self) -> Bindings<ReviewAction> {
+        let mut keys = Bindings::default();
+        if self.proposal.check().is_ok() {
+            if !self.proposal.changes_nothing() {
+                let description = "Start the rotation (asks first)";
+                keys.key(KeyCode::Enter, ReviewAction::Start, "start", description);
+            }
+        } else if self.blocking_checks().next().is_some() {
+            let description = "Override a failed preflight check";
+            keys.letter('o', ReviewAction::OverrideCheck, "override", description);
+        }
+        if self.can_add_readers() {
+            let description = "Include other services, rules and schedules using the secrets";
+            keys.letter('a', ReviewAction::AddReaders, "add readers", description);
+        }
+        if !self.proposal.scope.is_sweep() {
+            keys.letter('w', ReviewAction::SavePlan, "save", "Save this plan to a file");
+            let description = "Set the stability period: how long to stay healthy in step 4";
+            keys.letter('s', ReviewAction::SetStabilityPeriod, "stability", description);
+        }
+        keys.back(ReviewAction::Back);
+        keys
+    }
+
+    fn run_action(&mut self, action: ReviewAction, cx: &ScreenContext) -> AppRequest {
+        let dialog = match action {
+            // A sweep changes nothing before its deletion step, which has its own confirmation.
+            ReviewAction::Start if self.proposal.scope.is_sweep() => {
+                return self.start(Step::Watch, cx);
+            }
+            ReviewAction::AddReaders => return self.add_readers(cx),
+            ReviewAction::Back => return AppRequest::Back,
+            ReviewAction::Start => self.start_dialog(cx),
+            ReviewAction::OverrideCheck => self.override_dialog(),
+            ReviewAction::SavePlan => save_dialog(),
+            ReviewAction::SetStabilityPeriod => self.stability_period_dialog(),
+        };
+        self.dialog = Some(dialog);
+        AppRequest::Nothing
+    }
+
+    /// Returns the request that creates the journal and runs the rotation up to `last_step`.
+    fn start(&self, last_step: Step, cx: &ScreenContext) -> AppRequest {
+        let context = cx.context.clone();
+        let proposal = self.proposal.clone();
+        AppRequest::load("Creating the journal", async move {
             let session = Session::start(&context, &proposal).await?;
-            Ok(Loaded::Alone(rotation::started(session, through)))
-        }))
+            Ok(AppRequest::ReplaceAll(Box::new(RotationScreen::start(session, last_step))))
+        })
+    }
+
+    /// Returns the request that plans again, including the other readers of the secrets.
+    fn add_readers(&self, cx: &ScreenContext) -> AppRequest {
+        let context = cx.context.clone();
+        let Proposal { mut plan, values, .. } = self.proposal.clone();
+        plan.include_readers = true;
+        AppRequest::load("Adding the other readers to the plan", async move {
+            let proposal = context.propose(plan, values).await?;
+            Ok(AppRequest::Replace(Box::new(Self::new(proposal))))
+        })
+    }
+
+    fn start_dialog(&self, cx: &ScreenContext) -> Dialog<ReviewPrompt> {
+        let target = format!("{}, account {}", self.proposal.scope.subject(), cx.context.account());
+        let explanation = if self.proposal.plan.in_place {
+            "Step 1 overwrites the secret values, and any task that starts after that gets the \
+             new values. Step 3 replaces the remaining tasks."
+        } else {
+            "Step 1 creates the new secrets, which does not affect the service. Step 3 replaces \
+             its tasks. Step 5 deletes the old secrets, and always needs its own confirmation."
+        };
+        let lines = vec![Tone::Heading.says(target), Tone::Plain.says(explanation)];
+        let choices = vec![
+            Choice::new('y', "run step 1 only", ReviewPrompt::Start { last_step: Step::Create }),
+            Choice::new('a', "run steps 1 to 4", ReviewPrompt::Start { last_step: Step::Watch }),
+        ];
+        Dialog::choice("Start the rotation?", lines, choices)
+    }
+
+    fn override_dialog(&self) -> Dialog<ReviewPrompt> {
+        let text = "Override a preflight check only if you know that its result is wrong. \
+                    The override is recorded in the journal.";
+        let choices = self
+            .blocking_checks()
+            .zip('1'..)
+            .map(|(name, digit)| Choice::new(digit, name.word(), ReviewPrompt::OverrideCheck(name)))
+            .collect();
+        Dialog::choice("Override which check?", vec![Tone::Plain.says(text)], choices)
+    }
+
+    fn stability_period_dialog(&self) -> Dialog<ReviewPrompt> {
+        let text = "Enter how long all health checks must keep passing before the deployment \
+                    counts as healthy, such as 90s or 5m.";
+        let lines = vec![Tone::Plain.says(text)];
+        let current = format!("{:#}", self.proposal.plan.watch.soak);
+        Dialog::text("Stability period", lines, &current, ReviewPrompt::StabilityPeriod)
+    }
+
+    /// Acts on the reply to a dialog. If this fails, the dialog stays open and shows the error.
+    fn handle_reply(
+        &mut self,
+        reply: Reply<ReviewPrompt>,
+        cx: &ScreenContext,
+    ) -> Result<AppRequest, Problem> {
+        match reply {
+            Reply::Chose(ReviewPrompt::Start { last_step }) => return Ok(self.start(last_step, cx)),
+            Reply::Chose(ReviewPrompt::OverrideCheck(name)) => self.proposal.override_check(name),
+            Reply::Typed(ReviewPrompt::PlanPath, path) => {
+                save(&self.proposal.plan, cx.context.account(), path.as_ref())?;
+                let command = cx.settings.commands.line(["run", &path]);
+                let lines = vec![Tone::Plain.says(format!("To run it later: {command}"))];
+                self.dialog = Some(Dialog::notice("Plan saved", lines));
+            }
+            Reply::Typed(ReviewPrompt::StabilityPeriod, text) => {
+                self.proposal.plan.watch.soak = parse_duration(&text)
+                    .map_err(|error| ErrorKind::Input.problem(error.to_string()))?;
+            }
+            _ => {}
+        }
+        Ok(AppRequest::Nothing)
     }
 }
 
-impl Screen for Review {
-    type Command = Command;
-    type Question = Question;
+fn save_dialog() -> Dialog<ReviewPrompt> {
+    let text = "Enter a file name. The file contains no secret values, so it is safe to share \
+                and commit.";
+    Dialog::text("Save the plan", vec![Tone::Plain.says(text)], "plan.toml", ReviewPrompt::PlanPath)
+}
 
-    fn place(&self) -> String {
-        match self.proposal.changes_nothing() {
-            true => list(&self.proposal.plan.services),
-            false => self.proposal.scope.subject().replace('/', " / "),
+impl Screen for ReviewScreen {
+    fn title(&self) -> String {
+        if self.proposal.changes_nothing() {
+            list(&self.proposal.plan.services)
+        } else {
+            self.proposal.scope.subject().replace('/', " / ")
         }
     }
 
-    fn advice(&self, _: &ScreenContext) -> [view::Line; 2] {
-        let unchanged = "Nothing has been changed yet.";
+    fn advice(&self, _cx: &ScreenContext) -> [view::Line; 2] {
         if self.proposal.check().is_err() {
-            let refusal = Tone::Bad.says("This plan cannot start; the top of it says why.");
-            return [refusal, Tone::Quiet.says(unchanged)];
+            let refusal = "This plan cannot start. The reason is at the top of the plan.";
+            return [Tone::Bad.says(refusal), Tone::Quiet.says(UNCHANGED)];
         }
         if self.proposal.changes_nothing() {
-            return [Tone::Plain.says("There is nothing to start."), Tone::Quiet.says(unchanged)];
+            let text = "This plan has no changes, so there is nothing to start.";
+            return [Tone::Plain.says(text), Tone::Quiet.says(UNCHANGED)];
         }
         let plan = &self.proposal.plan;
-        let safety = if let Some(moment) = plan.point_of_no_return() {
-            Tone::Warning.says(format!("{unchanged} {moment} cannot be undone."))
+        let safety = if let Some(hook_point) = plan.point_of_no_return() {
+            Tone::Warning.says(format!("{UNCHANGED} The {hook_point} hook cannot be undone."))
         } else if plan.emergency || plan.cleanup.trash.is_none() {
-            Tone::Warning.says(format!("{unchanged} No old value is kept in the trash."))
+            Tone::Warning.says(format!("{UNCHANGED} Old values will not be kept in the trash."))
         } else {
-            Tone::Quiet.says(format!("{unchanged} Every step can be undone."))
+            Tone::Quiet.says(format!("{UNCHANGED} Every step can be undone."))
         };
         [Tone::Plain.says("Read the plan."), safety]
     }
 
-    fn hints(&self, _: &ScreenContext) -> [Option<Hint>; 2] {
-        let text = if self.proposal.movable_readers().next().is_some() {
-            "Press a to move the other readers too, or Enter to start."
+    fn hints(&self, _cx: &ScreenContext) -> [Option<Hint>; 2] {
+        let text = if self.can_add_readers() {
+            "Press a to include the other readers, or Enter to start."
         } else {
             "Press Enter to start."
         };
         [Some(Hint { key: KeyCode::Enter, text }), None]
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, _: &ScreenContext) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, _cx: &ScreenContext) {
         let inside = panel(frame, area, "Plan");
-        self.scroll.draw(
-            frame,
-            inside,
-            wrap(&describe_proposal(&self.proposal, crate::view::Surface::Tui), inside.width),
-        );
-    }
-
-    fn bindings(&self) -> Vec<Binding<Command>> {
-        let start =
-            on(KeyCode::Enter, "start", "Start the rotation, after a confirmation", Command::Start);
-        let others = [
-            letter(
-                'a',
-                "add readers",
-                "Move the other services, rules and schedules too",
-                Command::AddReaders,
-            ),
-            letter('w', "save", "Write this plan to a file", Command::Save),
-            letter('s', "soak", "Change how long the service must stay healthy", Command::Soak),
-            on(KeyCode::Esc, "back", "Go back", Command::Back),
-            letter('u', "", "Undo the last choice, as esc does", Command::Back),
-        ];
-        let overriding =
-            letter('o', "override", "Go ahead although a check has failed", Command::Override);
-        let first = self
-            .proposal
-            .check()
-            .is_ok()
-            .then_some(start)
-            .or(self.failed().next().map(|_| overriding));
-        let applies = |it: &Binding<_>| match it.command {
-            Command::Soak | Command::Save => !self.proposal.scope.is_sweep(),
-            Command::AddReaders => self.proposal.movable_readers().next().is_some(),
-            Command::Start => !self.proposal.changes_nothing(),
-            Command::Override | Command::Back => true,
-        };
-        first.into_iter().chain(others).filter(applies).collect()
-    }
-
-    fn command(&mut self, command: Command, around: &ScreenContext) -> Next<Question> {
-        match command {
-            // A sweep writes nothing before its deletion, which has a confirmation of its own.
-            Command::Start if self.proposal.scope.is_sweep() => self.start(Step::Watch, around),
-            Command::AddReaders => {
-                let (context, Proposal { mut plan, values, .. }) =
-                    (around.context.clone(), self.proposal.clone());
-                plan.include_readers = true;
-                Next::Do(Request::load("Adding the readers", async move {
-                    Ok(Loaded::Instead(page(Self::new(context.propose(plan, values).await?))))
-                }))
-            }
-            Command::Save => {
-                let lines = vec![
-                    Tone::Plain
-                        .says("The file holds no value, so it can be reviewed and committed."),
-                ];
-                Next::Ask(Dialog::text("Save the plan as", lines, "plan.toml", Question::Save))
-            }
-            Command::Override => {
-                let text = "Override a check only if you know that it is wrong. The journal records that you did.";
-                let choices = self
-                    .failed()
-                    .zip('1'..)
-                    .map(|(name, key)| (key, name.word(), Question::Override(name)));
-                Next::Ask(Dialog::choice(
-                    "Override which check?",
-                    vec![Tone::Plain.says(text)],
-                    choices.collect(),
-                ))
-            }
-            Command::Start => {
-                let lines = vec![
-                    Tone::Heading.says(format!("{}, account {}", self.proposal.scope.subject(), around.context.account())),
-                    Tone::Plain.says(match self.proposal.plan.in_place {
-                        true => "Step 1 overwrites the values, and every task that starts gets them. Step 3 replaces the rest.",
-                        false => "Step 1 makes the new parameters; the service does not notice. Step 3 replaces its tasks. Step 5, the deletion, always asks by itself.",
-                    }),
-                ];
-                let through = |through| Question::Start { through };
-                Next::Ask(Dialog::choice(
-                    "Start the rotation?",
-                    lines,
-                    vec![
-                        ('y', "step 1 only", through(Step::Create)),
-                        ('a', "steps 1 to 4", through(Step::Watch)),
-                    ],
-                ))
-            }
-            Command::Soak => {
-                let lines = vec![Tone::Plain.says(
-                    "How long everything must stay healthy before the verdict, such as 90s or 5m.",
-                )];
-                Next::Ask(Dialog::text(
-                    "Soak",
-                    lines,
-                    &format!("{:#}", self.proposal.plan.watch.soak),
-                    Question::Soak,
-                ))
-            }
-            Command::Back => Request::Back.into(),
+        let rows = wrap(&describe_proposal(&self.proposal, Surface::Tui), inside.width);
+        self.scroll.draw(frame, inside, rows);
+        if let Some(dialog) = &mut self.dialog {
+            dialog.draw(frame, area);
         }
     }
 
-    fn answer(
-        &mut self,
-        reply: Reply<Question>,
-        around: &ScreenContext,
-    ) -> Result<Next<Question>, Problem> {
-        match reply {
-            Reply::Chose(Question::Start { through }) => return Ok(self.start(through, around)),
-            Reply::Chose(Question::Override(name)) => self.proposal.override_check(name),
-            Reply::Typed(Question::Save, path) => {
-                save(&self.proposal.plan, around.context.account(), path.as_ref())?;
-                let command = around.settings.commands.line(["run", &path]);
-                return Ok(Next::Ask(Dialog::notice(
-                    "Saved",
-                    vec![Tone::Plain.says(format!("To run it: {command}"))],
-                )));
+    fn key_help(&self) -> Vec<KeyHelp> {
+        self.bindings().help()
+    }
+
+    fn input_mode(&self) -> InputMode {
+        self.dialog.as_ref().map_or(InputMode::Bindings, Dialog::input_mode)
+    }
+
+    fn handle_key(&mut self, key: KeyEvent, cx: &ScreenContext) -> AppRequest {
+        if let Some(mut dialog) = self.dialog.take() {
+            match dialog.handle_key(key).map(|reply| self.handle_reply(reply, cx)) {
+                Some(Ok(request)) => return request,
+                Some(Err(problem)) => self.dialog = Some(dialog.with_error(problem)),
+                None => self.dialog = Some(dialog),
             }
-            Reply::Typed(Question::Soak, text) => {
-                self.proposal.plan.watch.soak =
-                    parse_duration(&text).map_err(|why| ErrorKind::Input.problem(why))?
-            }
-            _ => {}
+        } else if let Some(rows) = keys::scroll_distance(key) {
+            self.scroll.move_by(rows);
+        } else if let Some(action) = self.bindings().action_for(key) {
+            return self.run_action(action, cx);
         }
-        Ok(Next::NOTHING)
+        AppRequest::Nothing
     }
 
-    fn scroll(&mut self, rows: isize) {
-        self.scroll.by(rows);
+    fn handle_paste(&mut self, text: &str) {
+        if let Some(dialog) = &mut self.dialog {
+            dialog.handle_paste(text);
+        }
     }
 
-    fn report(&self, ending: &mut Ending) {
-        ending.refusal = self.proposal.check().err();
+    fn record_outcome(&self, outcome: &mut Ending) {
+        outcome.refusal = self.proposal.check().err();
     }
 }

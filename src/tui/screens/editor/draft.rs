@@ -1,4 +1,4 @@
-//! The edits that the operator has made so far, and the plan that they add up to.
+//! The operator's edits so far, and their conversion to a plan.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,81 +8,96 @@ use crate::domain::{
 };
 use crate::plan::EnteredValues;
 
+/// The edits that the operator has made in the editor.
 #[derive(Clone, Default)]
 pub struct Draft {
+    /// The new name of each renamed secret, by its old name.
     pub renames: BTreeMap<SecretName, SecretName>,
+    /// The plan entry of each edited variable, by the variable's name.
     pub entries: BTreeMap<String, SecretEntry>,
-    pub typed: EnteredValues,
+    /// The values that the operator has typed, by the variable's name.
+    pub typed_values: EnteredValues,
 }
 
 impl Draft {
-    pub fn plan(&self, subject: &ServiceSecrets, defaults: &Plan) -> Plan {
+    /// Returns the plan that makes these edits. All its other settings come from `defaults`.
+    pub fn to_plan(&self, service_secrets: &ServiceSecrets, defaults: &Plan) -> Plan {
+        let renames = self.renames.clone().into_iter().map(|(old, new)| Rename::One { old, new });
         Plan {
-            services: vec![subject.service.id.clone()],
-            renames: self
-                .renames
-                .clone()
-                .into_iter()
-                .map(|(old, new)| Rename::One { old, new })
-                .collect(),
+            services: vec![service_secrets.service.id.clone()],
+            renames: renames.collect(),
             secrets: self.entries.values().cloned().collect(),
             ..defaults.clone()
         }
     }
 
-    /// A default name may still move on when the plan is checked against SSM.
-    pub fn resolve(&self, subject: &ServiceSecrets, here: &Account) -> Result<Resolved, Problem> {
-        resolve(
-            &self.plan(subject, &Plan::default()),
-            &[&subject.definition],
-            here,
-            &BTreeSet::new(),
-        )
+    /// Works out the changes that these edits result in, without calling AWS.
+    ///
+    /// A default name for a new secret can still change in the review, if that name is taken.
+    pub fn resolve(
+        &self,
+        service_secrets: &ServiceSecrets,
+        account: &Account,
+    ) -> Result<Resolved, Problem> {
+        let plan = self.to_plan(service_secrets, &Plan::default());
+        let resolved = resolve(&plan, &[&service_secrets.definition], account, &BTreeSet::new())?;
+        Ok(resolved)
     }
 
-    /// The variable's entry, which from here on makes a new parameter.
-    pub fn creating(&mut self, variable: &str) -> &mut SecretEntry {
+    /// Plans a new secret for `variable`, and returns its entry for the caller to fill in.
+    pub fn new_secret_entry(&mut self, variable: &str) -> &mut SecretEntry {
         let entry =
             self.entries.entry(variable.into()).or_insert_with(|| SecretEntry::named(variable));
-        (entry.parameter, entry.remove) = (None, false);
+        entry.parameter = None;
+        entry.remove = false;
         entry
     }
 
-    /// It is removed, or refers to a parameter that exists.
-    pub fn rewire(&mut self, variable: &str, parameter: Option<SecretName>) {
-        self.typed.remove(variable);
-        self.entries.insert(
-            variable.into(),
-            SecretEntry { remove: parameter.is_none(), parameter, ..SecretEntry::named(variable) },
-        );
+    /// Plans to point `variable` at the existing secret `name`.
+    pub fn use_existing_secret(&mut self, variable: &str, name: SecretName) {
+        let entry = SecretEntry { parameter: Some(name), ..SecretEntry::named(variable) };
+        self.replace_entry(variable, entry);
     }
 
-    /// Renames those of `usages` that `rule` fits.
-    pub fn rename<'a>(
+    /// Plans to remove `variable` from the task definition.
+    pub fn remove_variable(&mut self, variable: &str) {
+        self.replace_entry(variable, SecretEntry { remove: true, ..SecretEntry::named(variable) });
+    }
+
+    fn replace_entry(&mut self, variable: &str, entry: SecretEntry) {
+        self.typed_values.remove(variable);
+        self.entries.insert(variable.into(), entry);
+    }
+
+    /// Renames each secret in `usages` that `rule` matches. Fails if it matches none of them.
+    pub fn rename_matching<'a>(
         &mut self,
         rule: Rename,
         usages: impl Iterator<Item = &'a Usage>,
     ) -> Result<(), Problem> {
-        let (rules, mut fitted) = ([rule], false);
-        for old in usages
+        let renamable_names = usages
             .filter(|usage| usage.reference.obstacle().is_none())
-            .filter_map(|it| it.reference.name())
-        {
-            if let Some(new) = Rename::apply(&rules, old).transpose()? {
+            .filter_map(|usage| usage.reference.name());
+        let mut has_match = false;
+        for old in renamable_names {
+            if let Some(new) = Rename::apply(std::slice::from_ref(&rule), old).transpose()? {
                 self.renames.insert(old.clone(), new);
-                fitted = true;
+                has_match = true;
             }
         }
-        if fitted {
-            Ok(())
-        } else {
-            Err(ErrorKind::Input.problem(format!("no parameter here is under {}", rules[0].old())))
+        if !has_match {
+            let summary = format!("there is no secret to rename under {}", rule.old());
+            return Err(ErrorKind::Input.problem(summary));
         }
+        Ok(())
     }
 
-    pub fn clear(&mut self, usage: &Usage) {
-        usage.reference.name().map(|name| self.renames.remove(name));
+    /// Discards all edits to the variable and the secret of `usage`.
+    pub fn reset(&mut self, usage: &Usage) {
+        if let Some(name) = usage.reference.name() {
+            self.renames.remove(name);
+        }
         self.entries.remove(usage.label());
-        self.typed.remove(usage.label());
+        self.typed_values.remove(usage.label());
     }
 }

@@ -1,327 +1,209 @@
-//! The secrets editor: it builds the same plan that flags do.
+//! The secrets editor, in which the operator builds a plan one edit at a time.
 
-mod commands;
+mod actions;
+mod dialogs;
 mod draft;
 mod rows;
 
 use std::collections::BTreeSet;
 
-use crossterm::event::KeyCode;
+use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::prelude::*;
 
+use self::dialogs::EditorPrompt;
 use self::draft::Draft;
-use super::page::{Hint, Next};
-use super::{Request, Screen, ScreenContext};
+use super::NOTHING_CHANGES_YET;
 use crate::context::{Context, SecretLookup, ServiceSecrets};
 use crate::domain::text::count;
-use crate::domain::{
-    Account, ErrorKind, Problem, Rename, Resolved, SecretListing, SecretName, ServiceRef, Usage,
-    ValueSource,
-};
-use crate::tui::dialog::{Dialog, Reply};
-use crate::tui::keys::{Binding, letter, on};
+use crate::domain::{Account, Problem, Resolved, ServiceRef, Usage};
+use crate::tui::dialog::Dialog;
+use crate::tui::keys::{self, InputMode, KeyHelp};
+use crate::tui::screen::{AppRequest, Hint, Screen, ScreenContext};
 use crate::tui::widgets::{Cursor, Filter};
 use crate::view::{self, Tone};
 
-pub struct Editor {
-    subject: ServiceSecrets,
-    here: Account,
-    parameters: SecretLookup,
-    /// Each variable once, however many containers have it.
+/// Lists the secrets of one service, and collects the operator's changes to them.
+pub struct EditorScreen {
+    service_secrets: ServiceSecrets,
+    account: Account,
+    /// The metadata of the secrets that the service references.
+    lookup: SecretLookup,
+    /// One row for each variable, even if several containers have it.
     rows: Vec<Usage>,
-    shown: Vec<usize>,
+    /// The indices of the rows that match the filter, in display order.
+    visible: Vec<usize>,
+    /// The indices of the rows that the operator has selected.
     selected: BTreeSet<usize>,
     draft: Draft,
-    earlier: Vec<Draft>,
+    /// The draft as it was before each edit, the most recent last.
+    undo_stack: Vec<Draft>,
+    /// The changes that `draft` results in.
     resolved: Resolved,
     filter: Filter,
     cursor: Cursor,
+    dialog: Option<Dialog<EditorPrompt>>,
 }
 
-pub enum Command {
-    Review,
-    Inspect,
-    Select,
-    SelectAll,
-    Rename,
-    RenamePath,
-    Generate,
-    Type,
-    Refer,
-    Key,
-    Add,
-    Remove,
-    Clear,
-    Undo,
-    Filter,
-    Back,
-}
-
-#[derive(Clone)]
-pub enum Question {
-    NewName(SecretName),
-    OldPath,
-    NewPath(String),
-    Value(Box<Usage>),
-    Refer(String),
-    Key(String),
-    Variable,
-    AddedName(String),
-    Discard,
-}
-
-impl Editor {
+impl EditorScreen {
+    /// Reads the task definition of `service` and the metadata of its secrets.
     pub async fn open(context: &Context, service: &ServiceRef) -> Result<Self, Problem> {
-        let subject = context.subject(service).await?;
-        let (here, parameters) = (
-            context.account().clone(),
-            context.look_up(subject.definition.parameters(context.account())).await?,
-        );
-        let (rows, shown, selected, draft, earlier, resolved, filter, cursor) = Default::default();
+        let service_secrets = context.subject(service).await?;
+        let account = context.account().clone();
+        let lookup = context.look_up(service_secrets.definition.parameters(&account)).await?;
         let mut editor = Self {
-            subject,
-            here,
-            parameters,
-            rows,
-            shown,
-            selected,
-            draft,
-            earlier,
-            resolved,
-            filter,
-            cursor,
+            service_secrets,
+            account,
+            lookup,
+            rows: Vec::new(),
+            visible: Vec::new(),
+            selected: BTreeSet::new(),
+            draft: Draft::default(),
+            undo_stack: Vec::new(),
+            resolved: Resolved::default(),
+            filter: Filter::default(),
+            cursor: Cursor::default(),
+            dialog: None,
         };
-        editor.adopt(Draft::default()).map(|_| editor)
+        editor.replace_draft(Draft::default())?;
+        Ok(editor)
     }
 
-    /// Takes `draft` as the current one, and gives the one before.
-    fn adopt(&mut self, draft: Draft) -> Result<Draft, Problem> {
-        self.resolved = draft.resolve(&self.subject, &self.here)?;
-        let mut usages = self.subject.usages.clone();
-        let added = draft
-            .entries
-            .keys()
-            .filter(|it| !self.subject.usages.iter().any(|usage| usage.is_for(it, None)));
-        usages.extend(added.map(|variable| Usage::added(variable)));
+    /// Makes `draft` the current draft and returns the previous one. If `draft` is not a valid
+    /// plan, nothing changes.
+    fn replace_draft(&mut self, draft: Draft) -> Result<Draft, Problem> {
+        self.resolved = draft.resolve(&self.service_secrets, &self.account)?;
+
+        let existing = &self.service_secrets.usages;
+        let mut usages = existing.clone();
+        for variable in draft.entries.keys() {
+            if !existing.iter().any(|usage| usage.is_for(variable, None)) {
+                usages.push(Usage::added(variable));
+            }
+        }
         self.rows = Usage::distinct(usages);
-        self.shown = self.filter.rank(self.rows.iter().map(Usage::label));
+        self.visible = self.filter.matching_indices(self.rows.iter().map(Usage::label));
         self.selected.clear();
         Ok(std::mem::replace(&mut self.draft, draft))
     }
 
-    fn planned(&self) -> usize {
+    /// Applies `change` to the draft as one edit that can be undone. If `change` fails or the
+    /// result is not a valid plan, nothing changes.
+    fn edit(
+        &mut self,
+        change: impl FnOnce(&Self, &mut Draft) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let mut draft = self.draft.clone();
+        change(self, &mut draft)?;
+        let previous = self.replace_draft(draft)?;
+        self.undo_stack.push(previous);
+        Ok(())
+    }
+
+    fn change_count(&self) -> usize {
         self.resolved.changes.len() + self.resolved.rewires.len()
     }
 
-    fn ask(title: &str, text: String, initial: &str, question: Question) -> Next<Question> {
-        Next::Ask(Dialog::text(title, vec![Tone::Plain.says(text)], initial, question))
+    fn current_row(&self) -> Option<&Usage> {
+        let index = *self.visible.get(self.cursor.row)?;
+        Some(&self.rows[index])
     }
 
-    fn current(&self) -> Option<&Usage> {
-        Some(&self.rows[*self.shown.get(self.cursor.row)?])
-    }
-
-    /// The selected rows, or else the current one.
-    fn chosen(&self) -> Vec<&Usage> {
-        match self.selected.is_empty() {
-            true => Vec::from_iter(self.current()),
-            false => self.selected.iter().map(|&index| &self.rows[index]).collect(),
+    /// Returns the rows that an edit applies to: the selected rows, or else the current row.
+    fn rows_to_edit(&self) -> Vec<&Usage> {
+        if self.selected.is_empty() {
+            self.current_row().into_iter().collect()
+        } else {
+            self.selected.iter().map(|&index| &self.rows[index]).collect()
         }
     }
 
-    /// Makes an edit, unless the plan would then be one that is refused.
-    fn edit(
-        &mut self,
-        edit: impl FnOnce(&Self, &mut Draft) -> Result<(), Problem>,
-    ) -> Result<Next<Question>, Problem> {
-        let mut draft = self.draft.clone();
-        edit(self, &mut draft)?;
-        let earlier = self.adopt(draft)?;
-        self.earlier.push(earlier);
-        Ok(Next::NOTHING)
-    }
-}
-
-fn variable(usage: &Usage) -> Result<&str, Problem> {
-    if usage.reference != Usage::added("").reference {
-        usage.movable()?;
-    }
-    usage.variable.as_deref().ok_or_else(|| {
-        ErrorKind::Input.problem("this is not a variable, so it can only be renamed")
-    })
-}
-
-fn as_path(text: &str) -> String {
-    if text.ends_with('/') || text.is_empty() { text.into() } else { format!("{text}/") }
-}
-
-impl Screen for Editor {
-    type Command = Command;
-    type Question = Question;
-
-    fn place(&self) -> String {
-        format!("{} / {}", self.subject.service.id.cluster, self.subject.service.id.name)
-    }
-
-    fn advice(&self, _: &ScreenContext) -> [view::Line; 2] {
-        let next = match (self.rows.len(), self.planned()) {
-            (0, _) => Tone::Warning.says("This service's task definition names no secret."),
-            (_, 0) => Tone::Plain
-                .says("Rename a parameter or a whole path, or give a variable a new value."),
-            (_, changes) => Tone::Plain.says(format!("{} planned.", count(changes, "change"))),
-        };
-        let metadata = self
-            .current()
-            .and_then(|usage| self.parameters.listed.get_key_value(usage.reference.name()?));
-        let change = self.current().and_then(|usage| self.change_of(usage));
-        let detail = metadata.map(|(name, SecretListing { metadata: it, .. })| {
-            if let Some(change) = change {
-                return format!("{name} -> {}", change.new);
-            }
-            format!(
-                "{name}: {}, {}{}",
-                it.kind,
-                it.tier,
-                it.key.iter().map(|key| format!(", {key}")).collect::<String>()
-            )
-        });
-        [
-            next,
-            Tone::Quiet
-                .says(detail.unwrap_or_else(|| "Nothing changes until you confirm a step.".into())),
-        ]
-    }
-
-    fn hints(&self, _: &ScreenContext) -> [Option<Hint>; 2] {
-        [Some(Hint { key: KeyCode::Enter, text: "Enter shows the whole plan." }), None]
-    }
-
-    fn draw(&mut self, frame: &mut Frame, area: Rect, _: &ScreenContext) {
-        self.draw_rows(frame, area);
-    }
-
-    fn bindings(&self) -> Vec<Binding<Command>> {
-        let review =
-            on(KeyCode::Enter, "review", "Review the plan; this changes nothing", Command::Review);
-        let edits = [
-            letter('p', "path", "Rename a whole path", Command::RenamePath),
-            letter(
-                'r',
-                "rename",
-                "Rename this parameter, or move the selected ones",
-                Command::Rename,
-            ),
-            letter('g', "generate", "Generate a new value, under a new name", Command::Generate),
-            letter('t', "type", "Type or paste a new value, under a new name", Command::Type),
-            letter(
-                'u',
-                if self.earlier.is_empty() { "" } else { "undo" },
-                "Undo the last edit",
-                Command::Undo,
-            ),
-            letter(' ', "select", "Select this row, for r, g or x", Command::Select),
-            letter('a', "all", "Select all rows, or none", Command::SelectAll),
-            letter('d', "", "Remove this variable", Command::Remove),
-            letter('e', "", "Take this variable from a parameter that exists", Command::Refer),
-            letter('K', "", "Copy it under another KMS key", Command::Key),
-            letter('x', "clear", "Leave this parameter as it is", Command::Clear),
-            letter('i', "inspect", "Show versions, ages and other readers", Command::Inspect),
-            letter('/', "filter", "Filter the rows", Command::Filter),
-        ];
-        let edits = edits.into_iter().filter(|_| !self.rows.is_empty());
-        let back = on(KeyCode::Esc, "back", "Go back to the services", Command::Back);
-        (self.planned() > 0)
-            .then_some(review)
-            .into_iter()
-            .chain(edits)
-            .chain([
-                letter('+', "add", "Add a variable, or move a plain-text one to SSM", Command::Add),
-                back,
-            ])
-            .collect()
-    }
-
-    fn command(&mut self, command: Command, around: &ScreenContext) -> Next<Question> {
-        self.try_command(command, around)
-            .unwrap_or_else(|problem| Next::Ask(Dialog::problem(&problem)))
-    }
-
-    fn answer(
-        &mut self,
-        reply: Reply<Question>,
-        _: &ScreenContext,
-    ) -> Result<Next<Question>, Problem> {
-        match reply {
-            Reply::Typed(Question::NewName(old), new) => self.edit(|_, draft| {
-                draft.renames.insert(old, SecretName::parse(&new)?);
-                Ok(())
-            }),
-            Reply::Typed(Question::OldPath, old) => {
-                let old = as_path(&old);
-                Draft::default().rename(Rename::parse(&old, &old)?, self.rows.iter())?;
-                self.selected.clear();
-                Ok(Self::ask_new_path(old))
-            }
-            Reply::Typed(Question::NewPath(old), new) => self.edit(|editor, draft| {
-                let usages = if editor.selected.is_empty() {
-                    editor.rows.iter().collect()
-                } else {
-                    editor.chosen()
-                };
-                draft.rename(Rename::parse(&old, &as_path(&new))?, usages.into_iter())
-            }),
-            Reply::TypedSecret(Question::Value(usage), value) => self.edit(|editor, draft| {
-                let old =
-                    usage.reference.name().and_then(|name| editor.parameters.listed.get(name));
-                value.check(usage.label(), old.map(|it| it.metadata.tier).unwrap_or_default())?;
-                draft.creating(usage.label()).value = Some(ValueSource::Prompt);
-                draft.typed.insert(usage.label().into(), value);
-                Ok(())
-            }),
-            Reply::Typed(Question::Refer(variable), name) => self.edit(|_, draft| {
-                SecretName::parse(&name).map(|name| draft.rewire(&variable, Some(name)))
-            }),
-            Reply::Typed(Question::Key(variable), key) => self.edit(|_, draft| {
-                draft.creating(&variable).key = Some(key);
-                Ok(())
-            }),
-            Reply::Typed(Question::Variable, variable) => {
-                let text = format!(
-                    "The name of the new parameter for {variable}. Unless it was plain text, its value is generated; t types one."
-                );
-                Ok(Self::ask(
-                    "Add a variable",
-                    text,
-                    &(self.common_path() + &variable.to_lowercase()),
-                    Question::AddedName(variable),
-                ))
-            }
-            Reply::Typed(Question::AddedName(variable), name) => self.edit(|editor, draft| {
-                let is_plain =
-                    editor.subject.definition.expose_plain(&variable, None).next().is_some();
-                let entry = draft.creating(&variable);
-                entry.value = Some(if is_plain {
-                    ValueSource::Environment
-                } else {
-                    ValueSource::Generate(Default::default())
-                });
-                SecretName::parse(&name).map(|name| entry.name = Some(name))
-            }),
-            Reply::Chose(Question::Discard) => Ok(Request::Back.into()),
-            _ => Ok(Next::NOTHING),
-        }
-    }
-
-    fn scroll(&mut self, rows: isize) {
-        self.cursor.by(rows, self.shown.len());
-    }
-
-    fn filter(&mut self) -> Option<&mut Filter> {
-        Some(&mut self.filter)
-    }
-
-    fn refilter(&mut self) {
-        self.shown = self.filter.rank(self.rows.iter().map(Usage::label));
+    fn apply_filter(&mut self) {
+        self.visible = self.filter.matching_indices(self.rows.iter().map(Usage::label));
         self.cursor = Cursor::default();
+    }
+
+    /// Returns the full name of the current row's secret, with its new name or else its metadata.
+    fn describe_current_secret(&self) -> Option<String> {
+        let usage = self.current_row()?;
+        let name = usage.reference.name()?;
+        let metadata = &self.lookup.listed.get(name)?.metadata;
+        if let Some(change) = self.change_for(usage) {
+            return Some(format!("{name} -> {}", change.new));
+        }
+        let description = format!("{name}: {}, {}", metadata.kind, metadata.tier);
+        match &metadata.key {
+            Some(key) => Some(format!("{description}, {key}")),
+            None => Some(description),
+        }
+    }
+}
+
+impl Screen for EditorScreen {
+    fn title(&self) -> String {
+        let service = &self.service_secrets.service.id;
+        format!("{} / {}", service.cluster, service.name)
+    }
+
+    fn advice(&self, _cx: &ScreenContext) -> [view::Line; 2] {
+        let next = if self.rows.is_empty() {
+            Tone::Warning.says("This service's task definition references no secrets.")
+        } else if self.change_count() == 0 {
+            Tone::Plain.says("Rename a secret or a whole path, or give a variable a new value.")
+        } else {
+            Tone::Plain.says(format!("{} planned.", count(self.change_count(), "change")))
+        };
+        let detail = self.describe_current_secret().unwrap_or_else(|| NOTHING_CHANGES_YET.into());
+        [next, Tone::Quiet.says(detail)]
+    }
+
+    fn hints(&self, _cx: &ScreenContext) -> [Option<Hint>; 2] {
+        [Some(Hint { key: KeyCode::Enter, text: "Press Enter to review the plan." }), None]
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, _cx: &ScreenContext) {
+        self.draw_rows(frame, area);
+        if let Some(dialog) = &mut self.dialog {
+            dialog.draw(frame, area);
+        }
+    }
+
+    fn key_help(&self) -> Vec<KeyHelp> {
+        self.bindings().help()
+    }
+
+    fn input_mode(&self) -> InputMode {
+        match &self.dialog {
+            Some(dialog) => dialog.input_mode(),
+            None => self.filter.input_mode(),
+        }
+    }
+
+    fn handle_key(&mut self, key: KeyEvent, cx: &ScreenContext) -> AppRequest {
+        if let Some(mut dialog) = self.dialog.take() {
+            match dialog.handle_key(key).map(|reply| self.handle_reply(reply)) {
+                Some(Ok(request)) => return request,
+                Some(Err(problem)) => self.dialog = Some(dialog.with_error(problem)),
+                None => self.dialog = Some(dialog),
+            }
+        } else if self.filter.handle_key(key) {
+            self.apply_filter();
+        } else if let Some(rows) = keys::scroll_distance(key) {
+            self.cursor.move_by(rows, self.visible.len());
+        } else if let Some(action) = self.bindings().action_for(key) {
+            match self.run_action(action, cx) {
+                Ok(request) => return request,
+                Err(problem) => self.dialog = Some(Dialog::problem(&problem)),
+            }
+        }
+        AppRequest::Nothing
+    }
+
+    fn handle_paste(&mut self, text: &str) {
+        if let Some(dialog) = &mut self.dialog {
+            dialog.handle_paste(text);
+        } else {
+            self.filter.handle_paste(text);
+            self.apply_filter();
+        }
     }
 }

@@ -1,401 +1,355 @@
-//! One rotation, from its first step to its summary. It reads the engine's updates and sends it
-//! decisions; all that it knows comes from there.
+//! The rotation screen, which shows one rotation from its first step to its summary.
+//!
+//! The screen sends commands to the engine through a [`Session`], and gets all its information from
+//! the engine's events. A key is listed in `bindings` and handled in `input`, which usually opens a
+//! dialog from `confirmations` or `deletion_dialogs`. `engine_events` applies the results.
 
-mod controls;
+mod actions;
+mod bindings;
+mod confirmations;
 mod deletion;
+mod deletion_dialogs;
 mod draw;
+mod engine_events;
+mod event_panes;
+mod input;
 mod services;
+mod steps_bar;
+mod task_details;
 mod tasks;
 mod watch;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crossterm::event::KeyEvent;
 use futures::FutureExt;
 use futures::future::{BoxFuture, pending};
 use jiff::Timestamp;
 use ratatui::prelude::*;
 
-use self::controls::{Command, Question};
-use self::deletion::{Choices, Search};
-pub use self::draw::timed;
-use self::services::Fleet;
-use super::page::{Attendant, Next, asking};
-use super::{Page, Request, Screen, ScreenContext, page};
-use crate::context::Context;
+use self::actions::{Pane, RotationPrompt};
+use self::deletion::{DeletionState, ReaderSearchState};
+use self::services::ServiceWatches;
+use super::rotation_title;
 use crate::domain::{Problem, WatchRules};
-use crate::exec::{
-    Activity, EngineCommand, EngineEvent, GoalRequest, LiveState, NextAction, Session,
-};
-use crate::machine::{Action, Event, Goal, Outcome, Rotation, Step};
+use crate::exec::{Activity, EngineCommand, GoalRequest, LiveState, NextAction, Session};
+use crate::machine::{Action, Goal, Rotation, Step};
 use crate::plan::{EnteredValues, RequiredValue};
 use crate::tui::Ending;
-use crate::tui::dialog::{Dialog, Reply};
-use crate::tui::keys::Binding;
+use crate::tui::dialog::Dialog;
+use crate::tui::keys::{self, InputMode, KeyHelp};
+use crate::tui::screen::{AppRequest, Screen, ScreenContext, Shutdown};
 use crate::tui::widgets::{Filter, Scroll};
-use crate::view::{self, StatusSummary, Tone, narrate};
+use crate::view::{self, StatusSummary, Tone, narrate_history};
 
-const LONGEST_STORY: usize = 2000;
+/// The most lines that the Events pane keeps.
+const MAX_EVENT_LINES: usize = 2000;
 
+/// What the engine is doing, as far as the screen knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pane {
-    Overview,
-    /// Only with more than one.
-    Services,
-    Tasks,
-    Events,
-    Calls,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Engine {
+enum EngineState {
+    /// It is waiting for a command.
     Idle,
+    /// It is carrying out a command.
     Busy,
-    /// It has been asked to let go of the journal.
-    Leaving,
-    Ended,
+    /// It has been asked to stop and release the lock, so that the home screen can open.
+    Stopping,
+    /// It has stopped, and accepts no more commands.
+    Stopped,
 }
 
+/// Shows a rotation that this process has locked, and lets the operator run or roll back its steps.
 pub struct RotationScreen {
     session: Session,
-    engine: Engine,
-    drove: bool,
-    choices: Choices,
-    /// From the command line, for every order.
-    watch_rules: Option<WatchRules>,
-    activity: Option<Activity>,
-    story: VecDeque<(Timestamp, view::Line)>,
-    fleet: Fleet,
-    /// Values that the engine waits for, and those typed so far.
-    wanted: Vec<RequiredValue>,
-    typed: EnteredValues,
+    engine_state: EngineState,
+    /// Whether the app is waiting for the engine to stop so that it can exit.
+    is_quitting: bool,
+    /// Whether the operator has started, resumed, rolled back or abandoned the rotation here.
+    acted_on_rotation: bool,
+    /// Why the engine refused the last command, if it did.
     refusal: Option<Problem>,
-    /// What AWS showed when the engine last came to rest.
-    live: Option<Arc<LiveState>>,
+    /// Watch settings from the command line. They are sent with every goal.
+    watch_rules: Option<WatchRules>,
+    /// What the engine is working on.
+    activity: Option<Activity>,
+    /// The lines of the Events pane, the oldest first.
+    events: VecDeque<(Timestamp, view::Line)>,
+    watches: ServiceWatches,
+    deletion: DeletionState,
+    /// The secret values that the engine is waiting for.
+    required_values: Vec<RequiredValue>,
+    /// Those of `required_values` that the operator has typed so far.
+    typed_values: EnteredValues,
+    /// The state of AWS when the engine last became idle.
+    live_state: Option<Arc<LiveState>>,
+    /// Whether to read `live_state` again when the engine is next idle.
     is_refresh_due: bool,
     pane: Pane,
     scroll: Scroll,
-}
-
-pub fn started(session: Session, through: Step) -> Box<dyn Page> {
-    let mut screen = RotationScreen::new(session);
-    screen.go(Goal::through(through).into());
-    page(screen)
-}
-
-/// `order` is what the operator came for. Watching writes nothing, so it goes on by itself;
-/// a rollback or an adoption is asked about; anything else waits for Enter.
-pub fn reopened(session: Session, order: Option<GoalRequest>, context: &Context) -> Box<dyn Page> {
-    let mut screen = RotationScreen::new(session);
-    screen.watch_rules = order.as_ref().and_then(|order| order.watch.clone());
-    if let Some(cleanup) = order.as_ref().and_then(|order| order.cleanup.clone()) {
-        screen.choices.cleanup = cleanup;
-    }
-    let watching = matches!(screen.rotation().outstanding(), Some(Action::Watch(_)));
-    let dialog = match order {
-        Some(GoalRequest { adopt: true, .. }) => Some(screen.ask_adopt(context)),
-        Some(GoalRequest { goal: Goal::Back { to, .. }, consent, .. }) if consent.rebase => {
-            Some(screen.ask_rebase(to, context))
-        }
-        Some(GoalRequest { goal: Goal::Back { to, .. }, .. }) => Some(screen.ask_undo(to, context)),
-        Some(_) if watching => {
-            screen.go(Goal::through(Step::Watch).into());
-            None
-        }
-        Some(_) if screen.rotation().is_returning() => Some(screen.ask_forward(context)),
-        _ => None,
-    };
-    if !screen.is_busy() && screen.rotation().state().is_moving() {
-        screen.session.decide(EngineCommand::Rest);
-    }
-    screen.search_if_due();
-    screen.refresh_if_due();
-    asking(screen, dialog)
-}
-
-pub fn purging(session: Session) -> Box<dyn Page> {
-    let mut screen = RotationScreen::new(session);
-    screen.search_if_due();
-    let dialog = screen.ask_purge();
-    asking(screen, Some(dialog))
+    dialog: Option<Dialog<RotationPrompt>>,
 }
 
 impl RotationScreen {
+    /// Creates the screen for a new rotation, and runs the rotation up to `last_step`.
+    pub fn start(session: Session, last_step: Step) -> Self {
+        let mut screen = Self::new(session);
+        screen.send_goal(Goal::through(last_step).into());
+        screen
+    }
+
+    /// Creates the screen for an existing rotation. `request` is the goal that the operator has
+    /// asked for, on the command line or on the home screen.
+    pub fn open(session: Session, request: Option<GoalRequest>) -> Self {
+        let mut screen = Self::new(session);
+        if let Some(request) = request {
+            screen.apply_initial_request(request);
+        }
+        if !screen.is_busy() && screen.rotation().state().is_moving() {
+            // The journal of an interrupted rotation still says "running". Mark it as paused.
+            screen.session.decide(EngineCommand::Rest);
+        }
+        screen.search_readers_if_due();
+        screen.refresh_if_due();
+        screen
+    }
+
+    /// Creates the screen for an existing rotation, and asks whether to purge its trash.
+    pub fn open_for_purge(session: Session) -> Self {
+        let mut screen = Self::new(session);
+        screen.search_readers_if_due();
+        screen.dialog = Some(screen.purge_dialog());
+        screen
+    }
+
     fn new(session: Session) -> Self {
+        let rotation = session.rotation();
         Self {
-            story: crate::view::narrate_history(&session.rotation().header, &session.earlier)
-                .into(),
-            drove: false,
-            fleet: Fleet::new(session.rotation()),
-            choices: Choices {
-                cleanup: session.rotation().cleanup().clone(),
-                ..Choices::default()
-            },
+            events: narrate_history(&rotation.header, &session.earlier).into(),
+            watches: ServiceWatches::new(rotation),
+            deletion: DeletionState::new(rotation.cleanup().clone()),
             session,
-            engine: Engine::Idle,
+            engine_state: EngineState::Idle,
+            is_quitting: false,
+            acted_on_rotation: false,
+            refusal: None,
             watch_rules: None,
             activity: None,
-
-            wanted: Vec::new(),
-            typed: EnteredValues::new(),
-            refusal: None,
-            live: None,
+            required_values: Vec::new(),
+            typed_values: EnteredValues::new(),
+            live_state: None,
             is_refresh_due: true,
             pane: Pane::Overview,
             scroll: Scroll::default(),
+            dialog: None,
         }
     }
 
-    fn briefing(&self) -> StatusSummary<'_> {
-        StatusSummary::of(self.rotation(), self.is_busy()).checked(self.live.as_deref())
-    }
-
-    fn is_busy(&self) -> bool {
-        self.engine == Engine::Busy
-    }
-
-    /// Whether `action` would be accepted. While the engine works, a decision first stops it.
-    fn offers(&self, action: NextAction) -> bool {
-        StatusSummary::of(self.rotation(), false)
-            .checked(self.live.as_deref())
-            .actions()
-            .contains(&action)
-    }
-
-    fn offers_going_on(&self) -> bool {
-        [
-            NextAction::Resume,
-            NextAction::Forward,
-            NextAction::ReviewDeletion,
-            NextAction::DeleteRetained,
-        ]
-        .into_iter()
-        .any(|it| self.offers(it))
-    }
-
-    fn refresh_if_due(&mut self) {
-        if self.engine == Engine::Idle && std::mem::take(&mut self.is_refresh_due) {
-            self.session.decide(EngineCommand::Refresh);
+    /// Asks the operator to confirm an adoption or a change of direction. An interrupted watch
+    /// resumes without asking, because it writes nothing. Any other goal waits for Enter.
+    fn apply_initial_request(&mut self, request: GoalRequest) {
+        self.watch_rules = request.watch;
+        if let Some(cleanup) = request.cleanup {
+            self.deletion.cleanup = cleanup;
+        }
+        if request.adopt {
+            self.dialog = Some(self.adopt_dialog());
+        } else if let Goal::Back { to, .. } = request.goal {
+            if request.consent.rebase {
+                self.dialog = Some(self.rebase_dialog(to));
+            } else {
+                self.dialog = Some(self.rollback_dialog(to));
+            }
+        } else if matches!(self.rotation().outstanding(), Some(Action::Watch(_))) {
+            self.send_goal(Goal::through(Step::Watch).into());
+        } else if self.rotation().is_returning() {
+            self.dialog = Some(self.forward_dialog());
         }
     }
 
-    fn decide(&mut self, decision: EngineCommand) {
-        self.session.decide(decision);
-        self.engine = Engine::Busy;
-        self.refusal = None;
-        self.choices.search = Search::Due;
-        self.live = None;
-        self.is_refresh_due = true;
-    }
-
-    fn go(&mut self, order: GoalRequest) {
-        let (watch, cleanup) = (self.watch_rules.clone(), Some(self.choices.cleanup.clone()));
-        self.decide(EngineCommand::Go(GoalRequest { watch, cleanup, ..order }.into()));
-        self.wanted.clear();
-        self.show(Pane::Overview);
-    }
-
-    fn rest(&mut self) {
-        if self.engine == Engine::Busy {
-            self.engine = Engine::Idle;
-        }
-        self.activity = None;
-    }
-
-    fn show(&mut self, pane: Pane) {
-        self.pane = pane;
-        self.scroll = if pane == Pane::Overview { Scroll::default() } else { Scroll::at_end() };
-    }
-
-    /// Changes the pane by itself only between the two that follow the rotation, and never
-    /// under someone who is typing.
-    fn follow(&mut self, pane: Pane) {
-        if matches!(self.pane, Pane::Overview | Pane::Services | Pane::Tasks)
-            && !self.fleet.focus().table.filter.typing
-        {
-            self.show(pane);
-        }
-    }
-
-    fn tell(&mut self, at: Timestamp, lines: impl IntoIterator<Item = view::Line>) {
-        self.story.extend(lines.into_iter().map(|line| (at, line)));
-        self.story.drain(..self.story.len().saturating_sub(LONGEST_STORY));
-    }
-}
-
-impl Attendant<Question> for RotationScreen {
     fn rotation(&self) -> &Rotation {
         self.session.rotation()
     }
 
-    fn is_working(&self) -> bool {
-        self.is_busy() || matches!(self.choices.search, Search::Running)
+    fn status(&self) -> StatusSummary<'_> {
+        StatusSummary::of(self.rotation(), self.is_busy()).checked(self.live_state.as_deref())
     }
 
-    fn next_update(&mut self) -> BoxFuture<'_, Option<EngineEvent>> {
-        if self.engine == Engine::Ended { pending().boxed() } else { self.session.next().boxed() }
+    fn is_idle(&self) -> bool {
+        self.engine_state == EngineState::Idle
     }
 
-    fn take_update(
-        &mut self,
-        update: Option<EngineEvent>,
-        around: &ScreenContext,
-    ) -> Next<Question> {
-        let now = around.settings.clock.now();
-        let Some(update) = update else {
-            self.follow(Pane::Overview);
-            let was = std::mem::replace(&mut self.engine, Engine::Ended);
-            return if was == Engine::Leaving {
-                Request::Back.into()
-            } else {
-                Request::Ring.into()
-            };
-        };
-        match update {
-            EngineEvent::Recorded(record) => {
-                self.tell(record.at, narrate(self.rotation(), &record.event));
-                self.drove |= matches!(record.event, Event::Aimed { .. } | Event::Abandoned { .. });
-                match record.event {
-                    Event::Finished { outcome: Outcome::Judged(_), .. }
-                        if self.fleet.is_many()
-                            && self.rotation().next_action().is_some()
-                            && self.rotation().stop().is_none() => {}
-                    Event::Finished { outcome: Outcome::Judged(_), .. } | Event::Stopped(_) => {
-                        self.fleet.pause();
-                        self.follow(Pane::Overview);
-                        return Request::Ring.into();
-                    }
-                    // An `Idle` that was already on its way may have come after the order was sent.
-                    Event::Aimed { .. } if self.engine != Engine::Leaving => {
-                        self.engine = Engine::Busy;
-                        self.is_refresh_due = true;
-                        self.fleet.pause();
-                    }
-                    _ => {}
-                }
-            }
-            EngineEvent::Doing(activity) => self.activity = Some(activity),
-            EngineEvent::Notice(text) => self.tell(now, [Tone::Warning.says(text)]),
-            EngineEvent::Output { title, lines } => {
-                let quoted = lines.into_iter().map(|line| Tone::Quiet.says(format!("| {line}")));
-                self.tell(now, [Tone::Plain.says(title)].into_iter().chain(quoted));
-            }
-            EngineEvent::Seen(view) => {
-                let (was_live, many) = (self.fleet.is_live(), self.fleet.is_many());
-                self.activity = None;
-                self.fleet.take(view, self.session.rotation());
-                match (was_live, self.fleet.is_live()) {
-                    (false, true) if !many => self.follow(Pane::Tasks),
-                    (false, true) if self.pane == Pane::Overview => self.follow(Pane::Services),
-                    (true, false) if !many => self.follow(Pane::Overview),
-                    _ => {}
-                }
-            }
-            EngineEvent::Refused(problem) => {
-                let dialog = Dialog::problem(&problem);
-                self.refusal = Some(problem);
-                return Next::Ask(dialog);
-            }
-            EngineEvent::Asks { question, problem, order } => {
-                let dialog = controls::ask_consent(&question, &problem, order);
-                self.refusal = Some(problem);
-                return Next::Ask(dialog);
-            }
-            EngineEvent::Wants(wanted) => {
-                self.wanted = wanted;
-                self.rest();
-                return self.ask_value();
-            }
-            EngineEvent::Refreshed(live) => {
-                self.live = live.filter(|_| self.engine == Engine::Idle);
-                self.search_if_due();
-            }
-            EngineEvent::Previewed(preview) => self.choices.search = Search::Ended(preview),
-            EngineEvent::Idle => {
-                if self.is_busy() && self.fleet.is_many() {
-                    self.follow(Pane::Overview);
-                }
-                self.rest();
-                self.search_if_due();
-                self.refresh_if_due();
-            }
+    fn is_busy(&self) -> bool {
+        self.engine_state == EngineState::Busy
+    }
+
+    /// Returns whether the engine would accept `action`.
+    fn is_available(&self, action: NextAction) -> bool {
+        // A command first stops a busy engine, so treat the rotation as not running.
+        let is_running = false;
+        let status = StatusSummary::of(self.rotation(), is_running);
+        status.checked(self.live_state.as_deref()).actions().contains(&action)
+    }
+
+    /// Returns whether the engine would accept any of the ways to resume the rotation.
+    fn can_resume(&self) -> bool {
+        self.is_available(NextAction::Resume)
+            || self.is_available(NextAction::Forward)
+            || self.is_available(NextAction::ReviewDeletion)
+            || self.is_available(NextAction::DeleteRetained)
+    }
+
+    fn refresh_if_due(&mut self) {
+        if self.is_idle() && self.is_refresh_due {
+            self.is_refresh_due = false;
+            self.session.decide(EngineCommand::Refresh);
         }
-        Next::NOTHING
     }
 
-    fn begin_leaving(&mut self) -> bool {
-        self.session.leave();
-        self.engine != Engine::Ended
+    /// Sends a command that changes the rotation, and discards what that makes out of date.
+    fn send_command(&mut self, command: EngineCommand) {
+        self.session.decide(command);
+        self.engine_state = EngineState::Busy;
+        self.refusal = None;
+        self.deletion.search = ReaderSearchState::Due;
+        self.live_state = None;
+        self.is_refresh_due = true;
+    }
+
+    /// Sends `request` to the engine, with the current watch and cleanup settings.
+    fn send_goal(&mut self, mut request: GoalRequest) {
+        request.watch = self.watch_rules.clone();
+        request.cleanup = Some(self.deletion.cleanup.clone());
+        self.send_command(EngineCommand::Go(Box::new(request)));
+        self.required_values.clear();
+        self.show_pane(Pane::Overview);
+    }
+
+    fn show_pane(&mut self, pane: Pane) {
+        self.pane = pane;
+        self.scroll = if pane == Pane::Overview { Scroll::default() } else { Scroll::at_end() };
+    }
+
+    /// Appends `lines` to the Events pane, and drops the oldest lines if there are too many.
+    fn add_events(&mut self, at: Timestamp, lines: impl IntoIterator<Item = view::Line>) {
+        self.events.extend(lines.into_iter().map(|line| (at, line)));
+        self.events.drain(..self.events.len().saturating_sub(MAX_EVENT_LINES));
+    }
+
+    /// Returns the filter of the task table, if that table is shown.
+    fn task_filter(&mut self) -> Option<&mut Filter> {
+        if self.pane != Pane::Tasks {
+            return None;
+        }
+        Some(&mut self.watches.current_mut().tasks.filter)
+    }
+
+    fn scroll_pane(&mut self, rows: isize) {
+        match self.pane {
+            Pane::Tasks => self.watches.current_mut().tasks.move_cursor(rows),
+            Pane::Services => self.watches.move_cursor(rows),
+            Pane::Overview if self.shows_deletion_table() => {
+                let row_count = self.rotation().undeleted().count();
+                self.deletion.cursor.move_by(rows, row_count);
+            }
+            Pane::Overview | Pane::Events | Pane::AwsCalls => self.scroll.move_by(rows),
+        }
     }
 }
 
 impl Screen for RotationScreen {
-    type Command = Command;
-    type Question = Question;
-
-    fn place(&self) -> String {
-        format!(
-            "{}  {}",
-            self.rotation().header.scope.subject().replace('/', " / "),
-            self.rotation().id()
-        )
+    fn title(&self) -> String {
+        rotation_title(self.rotation())
     }
 
-    fn advice(&self, around: &ScreenContext) -> [view::Line; 2] {
-        let reopened = self.is_at_deletion() && self.rotation().state().is_finished();
-        let safety = if reopened { "It is safe to quit." } else { self.briefing().safety() };
-        [self.outlook(around), Tone::Quiet.says(safety)]
+    fn advice(&self, cx: &ScreenContext) -> [view::Line; 2] {
+        let is_revisiting_deletion = self.is_at_deletion() && self.rotation().state().is_finished();
+        let safety =
+            if is_revisiting_deletion { "It is safe to quit." } else { self.status().safety() };
+        [self.status_line(cx), Tone::Quiet.says(safety)]
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, around: &ScreenContext) {
-        self.draw_panes(frame, area, around);
-    }
-
-    fn bindings(&self) -> Vec<Binding<Command>> {
-        self.available()
-    }
-
-    fn command(&mut self, command: Command, around: &ScreenContext) -> Next<Question> {
-        self.obey(command, around)
-    }
-
-    fn answer(
-        &mut self,
-        reply: Reply<Question>,
-        around: &ScreenContext,
-    ) -> Result<Next<Question>, Problem> {
-        self.take_reply(reply, around.context)
-    }
-
-    fn scroll(&mut self, rows: isize) {
-        match self.pane {
-            Pane::Tasks => self.fleet.focus_mut().table.scroll(rows),
-            Pane::Services => self.fleet.scroll(rows),
-            _ if self.shows_deletion() => {
-                self.choices.cursor.by(rows, self.session.rotation().undeleted().count())
-            }
-            _ => self.scroll.by(rows),
+    fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &ScreenContext) {
+        self.draw_panes(frame, area, cx);
+        if let Some(dialog) = &mut self.dialog {
+            dialog.draw(frame, area);
         }
     }
 
-    fn filter(&mut self) -> Option<&mut Filter> {
-        (self.pane == Pane::Tasks).then_some(&mut self.fleet.focus_mut().table.filter)
+    fn key_help(&self) -> Vec<KeyHelp> {
+        self.bindings().help()
     }
 
-    fn refilter(&mut self) {
-        self.fleet.focus_mut().rearrange();
+    fn input_mode(&self) -> InputMode {
+        if let Some(dialog) = &self.dialog {
+            dialog.input_mode()
+        } else if self.pane == Pane::Tasks {
+            self.watches.current().tasks.filter.input_mode()
+        } else {
+            InputMode::Bindings
+        }
     }
 
-    fn report(&self, ending: &mut Ending) {
-        ending.drove = self.drove;
-        (ending.rotation, ending.refusal) = (Some(self.rotation().clone()), self.refusal.clone());
+    fn handle_key(&mut self, key: KeyEvent, cx: &ScreenContext) -> AppRequest {
+        if let Some(mut dialog) = self.dialog.take() {
+            match dialog.handle_key(key).map(|reply| self.handle_reply(reply, cx)) {
+                Some(Ok(())) => {}
+                Some(Err(problem)) => self.dialog = Some(dialog.with_error(problem)),
+                None => self.dialog = Some(dialog),
+            }
+        } else if self.task_filter().is_some_and(|filter| filter.handle_key(key)) {
+            self.watches.current_mut().refresh_tasks();
+        } else if let Some(rows) = keys::scroll_distance(key) {
+            self.scroll_pane(rows);
+        } else if let Some(action) = self.bindings().action_for(key) {
+            return self.run_action(action, cx);
+        }
+        AppRequest::Nothing
     }
 
-    fn attendant(&self) -> Option<&dyn Attendant<Question>> {
-        Some(self)
+    fn handle_paste(&mut self, text: &str) {
+        if let Some(dialog) = &mut self.dialog {
+            dialog.handle_paste(text);
+        } else if let Some(filter) = self.task_filter() {
+            filter.handle_paste(text);
+            self.watches.current_mut().refresh_tasks();
+        }
     }
 
-    fn attendant_mut(&mut self) -> Option<&mut dyn Attendant<Question>> {
-        Some(self)
+    fn wait_for_update<'a>(&'a mut self, cx: &'a ScreenContext) -> BoxFuture<'a, AppRequest> {
+        if self.engine_state == EngineState::Stopped {
+            return pending().boxed();
+        }
+        Box::pin(async move {
+            match self.session.next().await {
+                Some(event) => self.handle_engine_event(event, cx.settings.clock.now()),
+                None => self.handle_engine_stopped(),
+            }
+        })
+    }
+
+    fn is_animated(&self) -> bool {
+        self.is_busy() || self.deletion.is_searching()
+    }
+
+    fn shown_rotation(&self) -> Option<&Rotation> {
+        Some(self.rotation())
+    }
+
+    fn begin_shutdown(&mut self) -> Shutdown {
+        self.dialog = None;
+        self.is_quitting = true;
+        self.session.leave();
+        if self.engine_state == EngineState::Stopped {
+            Shutdown::Complete
+        } else {
+            Shutdown::InProgress
+        }
+    }
+
+    fn record_outcome(&self, outcome: &mut Ending) {
+        outcome.drove = self.acted_on_rotation;
+        outcome.rotation = Some(self.rotation().clone());
+        outcome.refusal = self.refusal.clone();
     }
 }

@@ -1,114 +1,124 @@
-//! The watches of all of a rotation's services: an overview, and the one that is in focus.
+//! The watches of all of a rotation's services, and the table of the Services pane.
 
 use std::sync::Arc;
 
-use super::watch::Watch;
+use super::watch::ServiceWatch;
+use crate::domain::TargetService;
 use crate::domain::verdict::Verdict;
 use crate::exec::WatchView;
 use crate::machine::Rotation;
 use crate::tui::widgets::Cursor;
 use crate::view::{Line, Row, StatusSummary, Surface, Table, Tone, describe_wait};
 
-pub struct Fleet {
-    /// One for each target, and never none.
-    watches: Vec<Watch>,
+/// The latest watch results for each service of a rotation.
+pub struct ServiceWatches {
+    /// One for each service, in the rotation's order. A sweep has no services, but has one entry.
+    watches: Vec<ServiceWatch>,
+    /// The current service, whose tasks the Tasks pane shows.
     pub cursor: Cursor,
 }
 
-impl Fleet {
+impl ServiceWatches {
+    /// Creates an empty watch for each service of `rotation`.
     pub fn new(rotation: &Rotation) -> Self {
-        let watches = std::iter::repeat_with(Watch::default).take(rotation.targets().len().max(1));
-        Self { watches: watches.collect(), cursor: Cursor::default() }
+        let count = rotation.targets().len().max(1);
+        let watches = std::iter::repeat_with(ServiceWatch::default).take(count).collect();
+        Self { watches, cursor: Cursor::default() }
     }
 
-    pub fn is_many(&self) -> bool {
+    /// Returns whether the rotation has more than one service.
+    pub fn has_several(&self) -> bool {
         self.watches.len() > 1
     }
 
-    pub fn is_live(&self) -> bool {
-        self.watches.iter().any(|watch| watch.live)
+    /// Returns whether any service is being watched now.
+    pub fn is_any_active(&self) -> bool {
+        self.watches.iter().any(|watch| watch.is_active)
     }
 
-    pub fn focus(&self) -> &Watch {
+    /// Returns the watch of the current service.
+    pub fn current(&self) -> &ServiceWatch {
         &self.watches[self.cursor.row]
     }
 
-    pub fn focus_mut(&mut self) -> &mut Watch {
+    /// Returns the watch of the current service, for changing it.
+    pub fn current_mut(&mut self) -> &mut ServiceWatch {
         &mut self.watches[self.cursor.row]
     }
 
-    pub fn scroll(&mut self, rows: isize) {
-        self.cursor.by(rows, self.watches.len());
+    /// Moves the cursor down by `rows`, or up if it is negative.
+    pub fn move_cursor(&mut self, rows: isize) {
+        self.cursor.move_by(rows, self.watches.len());
     }
 
-    pub fn pause(&mut self) {
-        self.watches.iter_mut().for_each(|watch| watch.live = false);
+    /// Records that no service is being watched now.
+    pub fn mark_all_inactive(&mut self) {
+        for watch in &mut self.watches {
+            watch.is_active = false;
+        }
     }
 
-    /// The focus goes to a service that fails, and stays where the operator put it otherwise.
-    pub fn take(&mut self, view: Arc<WatchView>, rotation: &Rotation) {
-        let Some(index) =
-            rotation.targets().iter().position(|it| it.service == view.seen.service.id)
+    /// Stores the latest results for one service. If that service failed, the cursor moves to it.
+    pub fn update(&mut self, view: Arc<WatchView>, rotation: &Rotation) {
+        let service = &view.seen.service.id;
+        let Some(index) = rotation.targets().iter().position(|target| target.service == *service)
         else {
             return;
         };
         if view.assessment.verdict.as_ref().is_some_and(Verdict::has_failed) {
             self.cursor.row = index;
         }
-        self.watches[index].take(view);
+        self.watches[index].update(view);
     }
 
-    pub fn table(&self, briefing: &StatusSummary) -> Table {
-        let rotation = briefing.rotation;
-        let rows = rotation.targets().iter().zip(&self.watches).map(|(target, watch)| {
-            let view = watch.view.as_deref();
-            let latest = view
-                .and_then(|it| it.assessment.verdict.as_ref())
-                .or(rotation.verdict(&target.service));
-            let (tone, state) = match latest {
-                _ if watch.live => {
-                    (Tone::Heading, if rotation.is_going_back() { "returning" } else { "rolling" })
-                }
-                Some(Verdict::Healthy { .. }) if view.is_some_and(|it| it.returning) => {
-                    (Tone::Undone, "back")
-                }
-                Some(verdict @ Verdict::Healthy { .. }) => (Tone::Good, verdict.word()),
-                Some(verdict @ Verdict::Unproven) => (Tone::Unknown, verdict.word()),
-                Some(verdict) => (Tone::Bad, verdict.word()),
-                None if rotation.launch(&target.service).is_some() => (Tone::Warning, "unwatched"),
-                None => (Tone::Quiet, "untouched"),
-            };
-            let tally = view.map(|it| it.assessment.tally);
-            let tasks = tally
-                .map(|it| format!("{} of {} healthy", it.healthy, it.desired))
-                .unwrap_or_default();
-            let mut details = vec![Tone::Plain.says(format!(
-                "{} is {}.",
-                target.service,
-                briefing.whereabouts(target)
-            ))];
-            details.extend(
-                view.filter(|_| watch.live).map(|view| Tone::Plain.says(describe_wait(view))),
-            );
-            if let Some(Verdict::Failed { problem, .. }) = latest {
-                details.extend(Line::of_problem(problem, Surface::Dialog));
-            }
-            Row {
-                tone,
-                cells: vec![
-                    (target.wave + 1).to_string(),
-                    target.service.to_string(),
-                    state.into(),
-                    tasks,
-                ],
-                details,
-            }
-        });
+    /// Returns the table of the Services pane.
+    pub fn table(&self, status: &StatusSummary) -> Table {
+        let services = status.rotation.targets().iter().zip(&self.watches);
         Table {
             title: "Services".into(),
             heading: &["WAVE", "SERVICE", "STATE", "TASKS"],
-            rows: rows.collect(),
+            rows: services.map(|(target, watch)| service_row(target, watch, status)).collect(),
             notes: Vec::new(),
         }
     }
+}
+
+fn service_row(target: &TargetService, watch: &ServiceWatch, status: &StatusSummary) -> Row {
+    let rotation = status.rotation;
+    let view = watch.view.as_deref();
+    let watched_verdict = view.and_then(|view| view.assessment.verdict.as_ref());
+    let verdict = watched_verdict.or(rotation.verdict(&target.service));
+
+    let (tone, state) = if watch.is_active {
+        (Tone::Heading, if rotation.is_going_back() { "rolling back" } else { "deploying" })
+    } else {
+        match verdict {
+            Some(Verdict::Healthy { .. }) if view.is_some_and(|view| view.returning) => {
+                (Tone::Undone, "rolled back")
+            }
+            Some(Verdict::Healthy { .. }) => (Tone::Good, "healthy"),
+            Some(Verdict::Unproven) => (Tone::Unknown, "not verified"),
+            Some(failed @ Verdict::Failed { .. }) => (Tone::Bad, failed.word()),
+            None if rotation.launch(&target.service).is_some() => (Tone::Warning, "not watched"),
+            None => (Tone::Quiet, "not updated"),
+        }
+    };
+    let tasks = match view.map(|view| view.assessment.tally) {
+        Some(counts) => format!("{} of {} healthy", counts.healthy, counts.desired),
+        None => String::new(),
+    };
+
+    let summary = format!("{} is {}.", target.service, status.whereabouts(target));
+    let mut details = vec![Tone::Plain.says(summary)];
+    if watch.is_active
+        && let Some(view) = view
+    {
+        details.push(Tone::Plain.says(describe_wait(view)));
+    }
+    if let Some(Verdict::Failed { problem, .. }) = verdict {
+        details.extend(Line::of_problem(problem, Surface::Dialog));
+    }
+
+    let wave = (target.wave + 1).to_string();
+    Row { tone, cells: vec![wave, target.service.to_string(), state.into(), tasks], details }
 }

@@ -1,4 +1,6 @@
-//! The task table. It sorts when the tasks change, not when it draws, and draws only what is in view.
+//! The table of a service's tasks.
+//!
+//! A service can have thousands of tasks, so they are sorted when they change, not on every draw.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -9,198 +11,166 @@ use crate::domain::text::{between, span};
 use crate::domain::verdict::{Diagnosis, TargetState, went_wrong};
 use crate::domain::{Health, Task};
 use crate::exec::WatchView;
-use crate::tui::theme::{ACCENT, BAD, GOOD, PLAIN, QUIET};
+use crate::tui::theme::{ACCENT, BAD, DIM, GOOD, PLAIN};
 use crate::tui::widgets::{Cursor, Filter, fit};
-use crate::view::{self, Tone};
+
+/// The REASON column is left out if less than this width remains for it.
+const MIN_REASON_WIDTH: usize = 21;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Order {
-    /// What went wrong, then the new, then the old, then what has stopped.
+enum SortOrder {
+    /// Failed new tasks, then the other new tasks, then old tasks, then stopped tasks.
     #[default]
-    Attention,
+    Importance,
     Age,
     Status,
     Id,
 }
 
+/// A list of tasks that can be filtered and sorted.
 #[derive(Default)]
 pub struct TaskTable {
+    /// The words that a task's row must contain.
     pub filter: Filter,
     rows: Vec<Arc<Task>>,
-    order: Order,
+    sort_order: SortOrder,
     cursor: Cursor,
-    /// The operator has chosen a task, so the cursor stays on it as rows move.
-    pinned: bool,
+    /// Whether the operator has moved the cursor. If so, it stays on its task when rows move.
+    has_moved_cursor: bool,
 }
 
 impl TaskTable {
-    pub fn chosen(&self) -> Option<&Arc<Task>> {
+    /// Returns the task under the cursor.
+    pub fn current_task(&self) -> Option<&Arc<Task>> {
         self.rows.get(self.cursor.row)
     }
 
-    pub fn scroll(&mut self, rows: isize) {
-        self.cursor.by(rows, self.rows.len());
-        self.pinned = true;
+    /// Moves the cursor down by `rows`, or up if it is negative.
+    pub fn move_cursor(&mut self, rows: isize) {
+        self.cursor.move_by(rows, self.rows.len());
+        self.has_moved_cursor = true;
     }
 
-    pub fn next_order(&mut self) {
-        self.order = match self.order {
-            Order::Attention => Order::Age,
-            Order::Age => Order::Status,
-            Order::Status => Order::Id,
-            Order::Id => Order::Attention,
+    /// Switches to the next sort order, which takes effect on the next [`TaskTable::refresh`].
+    pub fn cycle_sort_order(&mut self) {
+        self.sort_order = match self.sort_order {
+            SortOrder::Importance => SortOrder::Age,
+            SortOrder::Age => SortOrder::Status,
+            SortOrder::Status => SortOrder::Id,
+            SortOrder::Id => SortOrder::Importance,
         };
     }
 
-    pub fn arrange(&mut self, view: &WatchView) {
-        let chosen = self.chosen().filter(|_| self.pinned).cloned();
-        let ours = |task: &Task| task.deployment == view.deployment;
-        // Tasks that had stopped before our deployment began are only noise.
-        let began = view
-            .seen
-            .service
-            .deployment(&view.deployment)
-            .and_then(|deployment| deployment.created_at);
+    /// Replaces the rows with the tasks in `view`, filtered and sorted.
+    pub fn refresh(&mut self, view: &WatchView) {
+        let task_to_keep = if self.has_moved_cursor { self.current_task().cloned() } else { None };
+
+        // Tasks that stopped before the watched deployment was created are irrelevant.
+        let deployment = view.seen.service.deployment(&view.deployment);
+        let deployed_at = deployment.and_then(|deployment| deployment.created_at);
         let words: Vec<_> = self.filter.text().split_whitespace().map(str::to_lowercase).collect();
-        let matches = |task: &Task| {
-            let age = view.side_of(task);
-            let text = || {
-                format!(
-                    "{} {} {age} {} {}",
-                    task.id,
-                    task.revision,
-                    status(task).0,
-                    task.health.word()
-                )
-                .to_lowercase()
-            };
-            words.is_empty()
-                || Some(text()).is_some_and(|text| words.iter().all(|word| text.contains(word)))
-        };
-        let tasks =
-            view.seen.tasks.iter().filter(|task| !task.is_stopped() || task.ended_at >= began);
-        self.rows = tasks.filter(|task| matches(task)).cloned().collect();
-        match self.order {
-            Order::Attention => self.rows.sort_by_cached_key(|it| {
-                (
-                    !(ours(it) && went_wrong(it)),
-                    it.is_stopped(),
-                    !ours(it),
-                    it.leaving,
-                    it.created_at,
-                )
+        let tasks = view.seen.tasks.iter();
+        self.rows = tasks
+            .filter(|task| !task.is_stopped() || task.ended_at >= deployed_at)
+            .filter(|task| matches_filter(task, view, &words))
+            .cloned()
+            .collect();
+        self.sort(view);
+
+        let kept_row =
+            task_to_keep.and_then(|kept| self.rows.iter().position(|task| task.id == kept.id));
+        self.cursor.row = kept_row.unwrap_or(0);
+    }
+
+    fn sort(&mut self, view: &WatchView) {
+        match self.sort_order {
+            SortOrder::Importance => self.rows.sort_by_cached_key(|task| {
+                let is_watched = task.deployment == view.deployment;
+                let has_failed = is_watched && went_wrong(task);
+                // `false` sorts before `true`.
+                (!has_failed, task.is_stopped(), !is_watched, task.leaving, task.created_at)
             }),
-            Order::Age => self.rows.sort_by_key(|task| Reverse(task.created_at)),
-            Order::Status => self.rows.sort_by(|a, b| a.status.cmp(&b.status)),
-            Order::Id => self.rows.sort_by(|a, b| a.id.cmp(&b.id)),
+            SortOrder::Age => self.rows.sort_by_key(|task| Reverse(task.created_at)),
+            SortOrder::Status => self.rows.sort_by(|a, b| a.status.cmp(&b.status)),
+            SortOrder::Id => self.rows.sort_by(|a, b| a.id.cmp(&b.id)),
         }
-        self.cursor.row = chosen
-            .and_then(|chosen| self.rows.iter().position(|task| task.id == chosen.id))
-            .unwrap_or(0);
     }
 
+    /// Draws the table in `area`.
     pub fn draw(&mut self, frame: &mut Frame, area: Rect, view: &WatchView) {
-        let title =
-            |text: &str, order| format!("{text}{}", if self.order == order { "↓" } else { "" });
-        let (task, status_title, age) =
-            (title("TASK", Order::Id), title("STATUS", Order::Status), title("AGE", Order::Age));
-        let heading =
-            format!("{task:<10}REV      {status_title:<17}HEALTH     TARGET     {age:<8}");
-        let room = usize::from(area.width).saturating_sub(heading.chars().count() + 2);
-        let heading = heading + if room > 20 { "REASON" } else { "" };
-        self.cursor.draw(frame, area, heading, self.rows.len(), |row| {
-            let task = &self.rows[row];
-            let quiet = |style| if task.is_stopped() { QUIET } else { style };
-            let (status, status_style) = status(task);
-            let target = view.seen.target_of(task).map(|target| target.state);
-            let bad = |is_bad| if is_bad { BAD } else { quiet(PLAIN) };
-            let age = task.created_at.map(|at| span(between(at, view.seen.at))).unwrap_or_default();
-            let side = view.side_of(task);
-            let reason = Diagnosis::of(task, &view.role, &view.mask)
-                .map(|it| it.cause)
-                .filter(|_| room > 20)
-                .unwrap_or_default();
-            vec![
-                Span::styled(
-                    format!("{} {side} {:<5}", fit(task.short_id(), 9), task.revision.number()),
-                    quiet(PLAIN),
-                ),
-                Span::styled(fit(&status, 17), status_style),
-                Span::styled(
-                    fit(
-                        if task.leaving && task.health != Health::Unhealthy {
-                            "-"
-                        } else {
-                            task.health.word()
-                        },
-                        11,
-                    ),
-                    bad(task.health == Health::Unhealthy),
-                ),
-                Span::styled(
-                    fit(target.map_or("-", TargetState::word), 11),
-                    bad(target == Some(TargetState::Unhealthy)),
-                ),
-                Span::styled(fit(&age, 8), quiet(PLAIN)),
-                Span::styled(fit(&reason, room), BAD),
-            ]
-        });
+        let id = self.column_title("TASK", SortOrder::Id);
+        let status = self.column_title("STATUS", SortOrder::Status);
+        let age = self.column_title("AGE", SortOrder::Age);
+        let mut heading = format!("{id:<10}REV      {status:<17}HEALTH     TARGET     {age:<8}");
+        let reason_width = usize::from(area.width).saturating_sub(heading.chars().count() + 2);
+        if reason_width >= MIN_REASON_WIDTH {
+            heading += "REASON";
+        }
+        let render_row = |row: usize| task_row(&self.rows[row], view, reason_width);
+        self.cursor.draw(frame, area, &heading, self.rows.len(), render_row);
+    }
+
+    /// Returns `title`, with an arrow if the table is sorted in that column's `order`.
+    fn column_title(&self, title: &str, order: SortOrder) -> String {
+        if self.sort_order == order { format!("{title}↓") } else { title.into() }
     }
 }
 
-fn status(task: &Task) -> (String, Style) {
-    let (glyph, style) = match task {
-        _ if went_wrong(task) => ("✗", BAD),
-        _ if task.is_serving() => ("●", GOOD),
-        _ if task.is_starting() => ("◐", ACCENT),
-        _ if task.is_draining() => ("○", PLAIN),
-        _ => ("·", QUIET),
+/// Returns whether the row of `task` contains all of `words`, which are in lower case.
+fn matches_filter(task: &Task, view: &WatchView, words: &[String]) -> bool {
+    if words.is_empty() {
+        return true;
+    }
+    let new_or_old = view.side_of(task);
+    let (status, _) = status_cell(task);
+    let health = task.health.word();
+    let row = format!("{} {} {new_or_old} {status} {health}", task.id, task.revision);
+    let row = row.to_lowercase();
+    words.iter().all(|word| row.contains(word))
+}
+
+fn task_row(task: &Task, view: &WatchView, reason_width: usize) -> Vec<Span<'static>> {
+    let normal_style = if task.is_stopped() { DIM } else { PLAIN };
+    let new_or_old = view.side_of(task);
+    let id = format!("{} {new_or_old} {:<5}", fit(task.short_id(), 9), task.revision.number());
+    let (status, status_style) = status_cell(task);
+
+    let is_unhealthy = task.health == Health::Unhealthy;
+    let health = if task.leaving && !is_unhealthy { "-" } else { task.health.word() };
+    let health_style = if is_unhealthy { BAD } else { normal_style };
+
+    let target_state = view.seen.target_of(task).map(|target| target.state);
+    let target = target_state.map_or("-", TargetState::word);
+    let target_style =
+        if target_state == Some(TargetState::Unhealthy) { BAD } else { normal_style };
+
+    let age = task.created_at.map(|at| span(between(at, view.seen.at))).unwrap_or_default();
+    let reason = match Diagnosis::of(task, &view.role, &view.mask) {
+        Some(diagnosis) if reason_width >= MIN_REASON_WIDTH => diagnosis.cause,
+        Some(_) | None => String::new(),
     };
-    (format!("{glyph} {}", task.status), style)
+    vec![
+        Span::styled(id, normal_style),
+        Span::styled(fit(&status, 17), status_style),
+        Span::styled(fit(health, 11), health_style),
+        Span::styled(fit(target, 11), target_style),
+        Span::styled(fit(&age, 8), normal_style),
+        Span::styled(fit(&reason, reason_width), BAD),
+    ]
 }
 
-pub fn describe(task: &Task, view: &WatchView) -> Vec<view::Line> {
-    let mask = &view.mask;
-    let mut lines = Vec::new();
-    if let Some(Diagnosis { cause, fix, .. }) = Diagnosis::of(task, &view.role, mask) {
-        lines.extend([Tone::Bad.says(cause), Tone::Plain.says(fix), view::Line::blank()]);
-    }
-    let target = view
-        .seen
-        .target_of(task)
-        .map(|it| format!("{} {}", it.state.word(), it.reason.as_deref().unwrap_or_default()));
-    let facts = [
-        ("Status", Some(format!("{} on {}", task.status, task.revision))),
-        (
-            "Place",
-            Some(
-                Vec::from_iter(task.zone.iter().chain(&task.endpoint.addresses).cloned())
-                    .join(", "),
-            ),
-        ),
-        ("Target", target),
-        ("Reason", task.stop_reason.as_ref().map(|reason| mask.apply(reason))),
-    ];
-    lines.extend(
-        facts
-            .into_iter()
-            .filter_map(|(label, fact)| Some(Tone::Plain.says(format!("{label:<8}{}", fact?)))),
-    );
-    for container in &task.containers {
-        let exit = Some(match container.exit_code {
-            Some(code) => format!("exited with {code}"),
-            None if container.stopped => "stopped".into(),
-            None => if task.is_starting() { "starting" } else { "running" }.into(),
-        });
-        let health = (container.health != Health::Unknown).then(|| container.health.word().into());
-        let digest = container.digest.as_ref().map(|digest| digest.chars().take(19).collect());
-        let facts =
-            [exit, health, container.reason.as_ref().map(|reason| mask.apply(reason)), digest];
-        lines.push(Tone::Plain.says(format!(
-            "Container {}: {}",
-            container.name,
-            Vec::from_iter(facts.into_iter().flatten()).join(", ")
-        )));
-    }
-    lines
+/// Returns the text and the style of the STATUS column.
+fn status_cell(task: &Task) -> (String, Style) {
+    let (symbol, style) = if went_wrong(task) {
+        ("✗", BAD)
+    } else if task.is_serving() {
+        ("●", GOOD)
+    } else if task.is_starting() {
+        ("◐", ACCENT)
+    } else if task.is_draining() {
+        ("○", PLAIN)
+    } else {
+        ("·", DIM)
+    };
+    (format!("{symbol} {}", task.status), style)
 }

@@ -1,222 +1,298 @@
-//! The watch: old against new, now and over time, and the checklist of the verdict.
+//! The Tasks pane: the progress of one service's deployment, its tasks and its health checks.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use ratatui::layout::Spacing;
 use ratatui::prelude::*;
 
-use super::tasks::{TaskTable, describe};
+use super::task_details;
+use super::tasks::TaskTable;
 use crate::context::Context;
+use crate::domain::CodeDeployWait;
 use crate::domain::text::{between, list, span};
 use crate::domain::verdict::{CheckStatus, ChecklistItem, TaskCounts, Topic};
 use crate::exec::WatchView;
-use crate::tui::dialog::Dialog;
-use crate::tui::screens::{Loaded, Request};
-use crate::tui::theme::{self, ACCENT, GOOD, PLAIN, QUIET};
+use crate::tui::screen::AppRequest;
+use crate::tui::theme::{self, ACCENT, DIM, GOOD};
 use crate::tui::widgets::{fit, panel};
 use crate::view::{self, Tone, describe_wait};
 
-const LONGEST_HISTORY: usize = 1024;
-const LOG_LINES: i32 = 100;
+/// The most samples that are kept for the charts.
+const MAX_SAMPLES: usize = 1024;
+/// The bars of a chart, from zero to its highest value.
+const CHART_LEVELS: [char; 8] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇'];
+/// The age from which the pane's title says how old the data is.
+const STALE_AFTER: Duration = Duration::from_secs(5);
+/// The width of the text between a progress bar and its chart.
+const COUNT_WIDTH: usize = 26;
+/// The width of the "new" or "old" label and of the spaces in a progress row.
+const PROGRESS_LABEL_WIDTH: usize = 7;
+/// The width that each column of health checks needs before another column is added.
+const CHECK_COLUMN_WIDTH: u16 = 44;
+/// The width of the name of a health check.
+const CHECK_LABEL_WIDTH: usize = 11;
 
+/// The latest watch results for one service.
 #[derive(Default)]
-pub struct Watch {
+pub struct ServiceWatch {
+    /// The engine's last observation, or `None` if this screen has not watched the service.
     pub view: Option<Arc<WatchView>>,
-    /// Whether `view` is being kept up to date.
-    pub live: bool,
-    pub table: TaskTable,
-    /// Healthy new tasks and living old ones, over time.
-    history: Vec<(Timestamp, [usize; 2])>,
+    /// Whether the engine is still updating `view`.
+    pub is_active: bool,
+    /// The table of the tasks in `view`.
+    pub tasks: TaskTable,
+    /// The task counts at each time that they changed, for the charts.
+    samples: Vec<(Timestamp, Sample)>,
 }
 
-impl Watch {
-    pub fn take(&mut self, view: Arc<WatchView>) {
-        if self.view.as_ref().is_none_or(|last| last.deployment != view.deployment) {
-            self.history.clear();
+/// The two task counts that are charted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Sample {
+    /// The healthy tasks of the watched deployment.
+    incoming: usize,
+    /// The running or draining tasks of all other deployments.
+    outgoing: usize,
+}
+
+/// The contents of one progress row above the task table.
+struct ProgressRow {
+    /// Either "new" or "old".
+    label: &'static str,
+    revisions: String,
+    count: usize,
+    description: String,
+    style: Style,
+    /// Selects the count that this row charts.
+    charted: fn(&Sample) -> usize,
+}
+
+impl ServiceWatch {
+    /// Stores a new observation of the service.
+    pub fn update(&mut self, view: Arc<WatchView>) {
+        if self.view.as_ref().is_none_or(|previous| previous.deployment != view.deployment) {
+            self.samples.clear();
         }
-        let TaskCounts { healthy, old_running, old_draining, .. } = view.assessment.tally;
-        let sample = [healthy, old_running + old_draining];
-        if self.history.last().is_none_or(|(_, last)| *last != sample)
-            && self.history.len() < LONGEST_HISTORY
-        {
-            self.history.push((view.seen.at, sample));
+        let counts = view.assessment.tally;
+        let sample =
+            Sample { incoming: counts.healthy, outgoing: counts.old_running + counts.old_draining };
+        let has_changed = self.samples.last().is_none_or(|(_, previous)| *previous != sample);
+        if has_changed && self.samples.len() < MAX_SAMPLES {
+            self.samples.push((view.seen.at, sample));
         }
-        self.live = view.assessment.verdict.is_none();
-        self.table.arrange(&view);
+        self.is_active = view.assessment.verdict.is_none();
+        self.tasks.refresh(&view);
         self.view = Some(view);
     }
 
-    pub fn rearrange(&mut self) {
+    /// Rebuilds the task table after its filter or its sort order has changed.
+    pub fn refresh_tasks(&mut self) {
         if let Some(view) = &self.view {
-            self.table.arrange(view);
+            self.tasks.refresh(view);
         }
     }
 
-    pub fn clock(&self) -> String {
+    /// Returns how long the service has been watched, such as `2:05`.
+    pub fn elapsed_time(&self) -> String {
         let seconds = self.view.as_ref().map_or(0, |view| view.assessment.elapsed.as_secs());
-        format!(" {}:{:02}", seconds / 60, seconds % 60)
+        format!("{}:{:02}", seconds / 60, seconds % 60)
     }
 
-    pub fn outlook(&self) -> view::Line {
-        let Some(view) = &self.view else { return view::Line::blank() };
+    /// Returns the latest observation, if the service is being watched now.
+    fn active_view(&self) -> Option<&WatchView> {
+        if self.is_active { self.view.as_deref() } else { None }
+    }
+
+    /// Returns why tasks are failing or what the watch is waiting for, if the watch is active.
+    pub fn status_line(&self) -> Option<view::Line> {
+        let view = self.active_view()?;
         match &view.assessment.diagnosis {
-            Some(diagnosis) => Tone::Bad.says(&diagnosis.cause),
-            None => Tone::Plain.says(describe_wait(view)),
+            Some(diagnosis) => Some(Tone::Bad.says(&diagnosis.cause)),
+            None => Some(Tone::Plain.says(describe_wait(view))),
         }
     }
 
+    /// Returns what CodeDeploy is waiting for, if it is safe to tell it to continue.
+    pub fn code_deploy_wait(&self) -> Option<CodeDeployWait> {
+        let view = self.active_view()?;
+        if view.may_proceed() { view.seen.wait() } else { None }
+    }
+
+    /// Returns the request that shows the details of the current task.
+    pub fn open_task_details(&self) -> AppRequest {
+        let (Some(view), Some(task)) = (&self.view, self.tasks.current_task()) else {
+            return AppRequest::Nothing;
+        };
+        AppRequest::show_notice(task_details::details_dialog(task, view))
+    }
+
+    /// Returns the request that reads and shows the logs of the current task.
+    pub fn open_task_logs(&self, context: &Context) -> AppRequest {
+        let Some(task) = self.tasks.current_task().cloned() else {
+            return AppRequest::Nothing;
+        };
+        let context = context.clone();
+        AppRequest::load("Reading the logs", async move {
+            Ok(AppRequest::show_notice(task_details::logs_dialog(&task, &context).await))
+        })
+    }
+
+    /// Draws the pane in `area`. It draws nothing if the service has not been watched.
     pub fn draw(&mut self, frame: &mut Frame, area: Rect, now: Timestamp) {
         let Some(view) = self.view.clone() else { return };
-        let checklist = &view.assessment.checklist;
-        let columns = usize::from(area.width / 44).clamp(2, 3);
-        let rows = checklist.len().div_ceil(columns);
-        let layout = Layout::vertical([Constraint::Fill(1), Constraint::Length(rows as u16 + 2)])
-            .spacing(Spacing::Overlap(1));
-        let [tasks, verdict] = area.layout(&layout);
+        let check_columns = usize::from(area.width / CHECK_COLUMN_WIDTH).clamp(2, 3);
+        let check_rows = view.assessment.checklist.len().div_ceil(check_columns);
+        let checks_height = check_rows as u16 + 2;
+        let layout = Layout::vertical([Constraint::Fill(1), Constraint::Length(checks_height)]);
+        let [upper, lower] = area.layout(&layout.spacing(Spacing::Overlap(1)));
 
-        let stale = between(view.seen.at, now);
-        let title = match stale.as_secs() {
-            _ if !self.live => "Tasks at the last look".into(),
-            5.. => format!("Tasks as of {} ago", span(stale)),
-            _ if view.returning => format!("Tasks, going back to {}", view.revision),
-            _ => format!("Tasks of {}", view.seen.service.id),
-        };
-        let inside = panel(frame, tasks, &self.table.filter.title(&title));
-        let left = view.assessment.timeout.saturating_sub(view.assessment.elapsed);
-        let items = panel(
-            frame,
-            verdict,
-            &if self.live && view.is_paused() {
-                "Verdict (the timeout is paused)".into()
-            } else if self.live {
-                format!("Verdict (times out in {})", span(left))
-            } else {
-                "Verdict".into()
-            },
-        );
-        let cells = items.layout_vec(&Layout::horizontal(vec![Constraint::Fill(1); columns]));
-        for (cell, items) in cells.into_iter().zip(checklist.chunks(rows.max(1))) {
-            frame.render_widget(
-                Text::from_iter(
-                    items.iter().map(|item| item_line(item, view.label(item.topic), cell.width)),
-                ),
-                cell,
-            );
+        let tasks_title = self.tasks.filter.append_to_title(&self.tasks_title(&view, now));
+        let tasks_area = panel(frame, upper, &tasks_title);
+        let checks_area = panel(frame, lower, &self.checks_title(&view));
+
+        let columns = Layout::horizontal(vec![Constraint::Fill(1); check_columns]);
+        let checks = view.assessment.checklist.chunks(check_rows.max(1));
+        for (column, items) in checks_area.layout_vec(&columns).into_iter().zip(checks) {
+            let text: Text =
+                items.iter().map(|item| check_line(item, &view, column.width)).collect();
+            frame.render_widget(text, column);
         }
 
-        let gauges = if inside.height > 12 { 3 } else { 2 };
-        let [gauges, table] =
-            inside.layout(&Layout::vertical([Constraint::Length(gauges), Constraint::Fill(1)]));
-        frame.render_widget(self.gauges(&view, gauges.width.into()), gauges);
-        self.table.draw(frame, table, &view);
+        // If there is room, a blank row separates the two progress rows from the table.
+        let progress_height = if tasks_area.height > 12 { 3 } else { 2 };
+        let layout = Layout::vertical([Constraint::Length(progress_height), Constraint::Fill(1)]);
+        let [progress_area, table_area] = tasks_area.layout(&layout);
+        frame.render_widget(self.progress_text(&view, progress_area.width.into()), progress_area);
+        self.tasks.draw(frame, table_area, &view);
     }
 
-    fn gauges(&self, view: &WatchView, width: usize) -> Text<'static> {
-        let TaskCounts { desired, healthy, failed, old_running, old_draining, .. } =
-            view.assessment.tally;
-        let others = view.seen.service.deployments.iter().filter(|it| it.id != view.deployment);
-        let names =
-            [view.revision.to_string(), list(others.map(|deployment| &deployment.revision))];
-        let name_width = names.iter().map(String::len).max().unwrap_or(0).min(width / 5);
-        let failed = if failed > 0 { format!(", {failed} failed") } else { String::new() };
-        let old = match (old_running, old_draining) {
-            (0, 0) => "none left".into(),
-            (running, 0) => format!("{running} running"),
-            (0, draining) => format!("{draining} draining"),
-            (running, draining) => format!("{running} running, {draining} draining"),
-        };
-        let rows = [
-            (view.sides()[0], healthy, format!("{healthy} of {desired} healthy{failed}"), GOOD),
-            (view.sides()[1], old_running + old_draining, old, ACCENT),
-        ];
-        let room = width - name_width - 33;
-        let (bar, chart) = (room / 2, room - room / 2);
-        let row = |series: usize| {
-            let ((label, value, text, style), name) = (rows[series].clone(), &names[series]);
-            let filled = (value * bar).div_ceil(desired.max(1)).min(bar);
-            Line::from(vec![
-                Span::raw(format!("{label} {} ", fit(name, name_width))),
-                Span::styled("█".repeat(filled), style),
-                Span::styled("░".repeat(bar - filled), QUIET),
-                Span::raw(format!(" {} ", fit(&text, 26))),
-                Span::styled(self.chart(series, chart, view.seen.at), style),
-            ])
-        };
-        (0..rows.len()).map(row).collect()
+    fn tasks_title(&self, view: &WatchView, now: Timestamp) -> String {
+        let age = between(view.seen.at, now);
+        if !self.is_active {
+            "Tasks at the last check".into()
+        } else if age >= STALE_AFTER {
+            format!("Tasks as of {} ago", span(age))
+        } else if view.returning {
+            format!("Tasks, rolling back to {}", view.revision)
+        } else {
+            format!("Tasks of {}", view.seen.service.id)
+        }
     }
 
-    /// One series, from the first look to the last.
-    fn chart(&self, series: usize, width: usize, last: Timestamp) -> String {
-        let Some((first, _)) = self.history.first() else { return String::new() };
-        let peak =
-            self.history.iter().flat_map(|(_, sample)| sample).copied().max().unwrap_or(0).max(1);
-        let each = (between(*first, last) / width.saturating_sub(1).max(1) as u32)
-            .max(std::time::Duration::from_secs(1));
-        let times = (0..width as u32)
-            .map(|column| each * column)
-            .take_while(|after| *after <= between(*first, last) + each / 2);
-        let level = |after| {
-            let index = self
-                .history
-                .partition_point(|(at, _)| between(*first, *at) <= after)
-                .saturating_sub(1);
-            ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇']
-                [(self.history[index].1[series] * 7).div_ceil(peak)]
-        };
-        times.map(level).collect()
+    fn checks_title(&self, view: &WatchView) -> String {
+        if !self.is_active {
+            "Health checks".into()
+        } else if view.is_paused() {
+            "Health checks (the timeout is paused)".into()
+        } else {
+            let remaining = view.assessment.timeout.saturating_sub(view.assessment.elapsed);
+            format!("Health checks (timeout in {})", span(remaining))
+        }
     }
 
-    pub fn details(&self) -> Request {
-        let (Some(view), Some(task)) = (&self.view, self.table.chosen()) else {
-            return Request::Nothing;
-        };
-        Request::Tell(Dialog::notice(format!("Task {}", task.id), describe(task, view)).into())
+    /// Returns two rows, for the incoming and the outgoing tasks. Each has a bar and a chart.
+    fn progress_text(&self, view: &WatchView, width: usize) -> Text<'static> {
+        let rows = progress_rows(view);
+        let longest_revisions = rows.iter().map(|row| row.revisions.len()).max().unwrap_or(0);
+        let revisions_width = longest_revisions.min(width / 5);
+        let available = width - revisions_width - COUNT_WIDTH - PROGRESS_LABEL_WIDTH;
+        let bar_width = available / 2;
+        let chart_width = available - bar_width;
+        let desired = view.assessment.tally.desired.max(1);
+
+        let mut text = Text::default();
+        for row in rows {
+            let filled = (row.count * bar_width).div_ceil(desired).min(bar_width);
+            text.push_line(vec![
+                Span::raw(format!("{} {} ", row.label, fit(&row.revisions, revisions_width))),
+                Span::styled("█".repeat(filled), row.style),
+                Span::styled("░".repeat(bar_width - filled), DIM),
+                Span::raw(format!(" {} ", fit(&row.description, COUNT_WIDTH))),
+                Span::styled(self.chart(row.charted, chart_width, view.seen.at), row.style),
+            ]);
+        }
+        text
     }
 
-    pub fn logs(&self, context: &Context) -> Request {
-        let (context, Some(task)) = (context.clone(), self.table.chosen().cloned()) else {
-            return Request::Nothing;
-        };
-        Request::load("Reading the logs", async move {
-            let mut lines = Vec::new();
-            // The dialog opens at its end, so the container that matters most comes last.
-            let mut containers = Vec::from_iter(task.containers.iter().rev());
-            containers.sort_by_key(|container| task.is_serving() && container.has_failed());
-            for container in containers {
-                lines.push(Tone::Heading.says(format!("Container {}", container.name)));
-                match context.log_tail(&task, &container.name, LOG_LINES).await {
-                    Ok(log) if log.is_empty() => {
-                        lines.push(Tone::Quiet.says("Nothing is logged yet."))
-                    }
-                    Ok(log) => lines
-                        .extend(log.into_iter().map(|line| Tone::Plain.says(format!("| {line}")))),
-                    Err(problem) => {
-                        lines.push(Tone::Warning.says(format!("Unknown: {}", problem.summary)))
-                    }
-                }
+    /// Charts the `charted` count from the first sample until `end`, in at most `width` columns.
+    fn chart(&self, charted: fn(&Sample) -> usize, width: usize, end: Timestamp) -> String {
+        let Some(&(start, _)) = self.samples.first() else { return String::new() };
+        let peaks = self.samples.iter().map(|(_, sample)| sample.incoming.max(sample.outgoing));
+        let peak = peaks.max().unwrap_or(0).max(1);
+        let duration = between(start, end);
+        let intervals = width.saturating_sub(1).max(1) as u32;
+        let time_per_column = (duration / intervals).max(Duration::from_secs(1));
+
+        let mut chart = String::new();
+        for column in 0..width as u32 {
+            let offset = time_per_column * column;
+            if offset > duration + time_per_column / 2 {
+                break;
             }
-            Ok(Loaded::Text(
-                format!("Logs of task {} (known secret values masked)", task.short_id()),
-                lines,
-            ))
-        })
+            let sampled = self.samples.partition_point(|(at, _)| between(start, *at) <= offset);
+            let (_, sample) = &self.samples[sampled.saturating_sub(1)];
+            let level = (charted(sample) * (CHART_LEVELS.len() - 1)).div_ceil(peak);
+            chart.push(CHART_LEVELS[level]);
+        }
+        chart
     }
 }
 
-fn item_line(item: &ChecklistItem, label: &str, width: u16) -> Line<'static> {
-    let (glyph, style) = theme::of_mark(item.mark);
-    let unknown = if item.mark == CheckStatus::Unknown { "unknown: " } else { "" };
-    let room = usize::from(width) - 14;
-    // Where there is no room for both, the stage says more than the strategy.
-    let stage = item
-        .detail
-        .split_once(": ")
-        .filter(|_| item.topic == Topic::Deployment && item.detail.len() > room);
-    let detail =
-        fit(&format!("{unknown}{}", stage.map_or(&*item.detail, |(_, stage)| stage)), room);
+fn progress_rows(view: &WatchView) -> [ProgressRow; 2] {
+    let counts: TaskCounts = view.assessment.tally;
+    let [incoming_label, outgoing_label] = view.sides();
+
+    let mut description = format!("{} of {} healthy", counts.healthy, counts.desired);
+    if counts.failed > 0 {
+        description += &format!(", {} failed", counts.failed);
+    }
+    let incoming = ProgressRow {
+        label: incoming_label,
+        revisions: view.revision.to_string(),
+        count: counts.healthy,
+        description,
+        style: GOOD,
+        charted: |sample| sample.incoming,
+    };
+
+    let deployments = view.seen.service.deployments.iter();
+    let others = deployments.filter(|deployment| deployment.id != view.deployment);
+    let description = match (counts.old_running, counts.old_draining) {
+        (0, 0) => "none left".into(),
+        (running, 0) => format!("{running} running"),
+        (0, draining) => format!("{draining} draining"),
+        (running, draining) => format!("{running} running, {draining} draining"),
+    };
+    let outgoing = ProgressRow {
+        label: outgoing_label,
+        revisions: list(others.map(|deployment| &deployment.revision)),
+        count: counts.old_running + counts.old_draining,
+        description,
+        style: ACCENT,
+        charted: |sample| sample.outgoing,
+    };
+    [incoming, outgoing]
+}
+
+/// Returns the line for one health check: its status, its name and its details.
+fn check_line(item: &ChecklistItem, view: &WatchView, width: u16) -> Line<'static> {
+    let (symbol, style) = theme::for_check_status(item.mark);
+    let label = view.label(item.topic);
+    // The symbol, the space after it and the gap before the next column take three columns.
+    let detail_width = usize::from(width) - CHECK_LABEL_WIDTH - 3;
+
+    let mut detail = item.detail.as_str();
+    // A deployment's detail is "strategy: stage". If both do not fit, the stage matters more.
+    if item.topic == Topic::Deployment
+        && detail.len() > detail_width
+        && let Some((_, stage)) = detail.split_once(": ")
+    {
+        detail = stage;
+    }
+    let prefix = if item.mark == CheckStatus::Unknown { "unknown: " } else { "" };
     Line::from(vec![
-        Span::styled(format!("{glyph} {label:<11}"), style),
-        Span::styled(detail, PLAIN),
+        Span::styled(format!("{symbol} {label:<CHECK_LABEL_WIDTH$}"), style),
+        Span::raw(fit(&format!("{prefix}{detail}"), detail_width)),
     ])
 }

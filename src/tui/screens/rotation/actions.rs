@@ -1,0 +1,105 @@
+//! The panes of the rotation screen, what its keys do, and what its dialogs ask.
+
+use crate::domain::{CodeDeployWait, SecretName};
+use crate::exec::GoalRequest;
+use crate::machine::Step;
+use crate::plan::RequiredValue;
+
+/// What the rotation screen shows under the steps bar.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Pane {
+    /// The current or next step, or the table of old secrets before step 5.
+    Overview,
+    /// The state of each service. It is used only if there are several.
+    Services,
+    /// The tasks and health checks of one service.
+    Tasks,
+    /// The events of the rotation and of the service.
+    Events,
+    /// The recent AWS API calls.
+    AwsCalls,
+}
+
+/// What a key does on the rotation screen.
+pub(super) enum RotationAction {
+    /// Asks whether to resume the rotation, or its rollback if one is in progress.
+    Resume,
+    /// Asks whether to cancel the rollback and resume the rotation.
+    ResumeForward,
+    /// Asks whether to undo the last step.
+    UndoLastStep,
+    /// Asks which step to roll back to.
+    ChooseRollbackStep,
+    /// Asks whether to undo all steps.
+    RollBack,
+    /// Asks whether to roll back on top of someone else's deployment.
+    Rebase,
+    /// Asks whether to watch someone else's deployment instead of ours.
+    Adopt,
+    /// Asks whether CodeDeploy should continue from the point where it is waiting.
+    ContinueCodeDeploy(CodeDeployWait),
+    /// Asks whether to abandon the rotation.
+    Abandon,
+    /// Asks whether to permanently delete the rotation's trash.
+    Purge,
+    /// Asks whether to turn strict mode off.
+    TurnStrictOff,
+    /// Switches the current old secret between being deleted and being retained.
+    ToggleRetain,
+    /// Retains all old secrets, or none if all are already retained.
+    ToggleRetainAll,
+    /// Asks what to do with the value of an old secret that has changed since step 1.
+    DecideNewerValue,
+    /// Repeats the search for readers of the old secrets.
+    SearchAgain,
+    /// Shows all search results for the current old secret.
+    ShowSecretDetails,
+    /// Shows the next pane.
+    NextPane,
+    /// Shows this pane.
+    ShowPane(Pane),
+    /// Shows the details of the current task.
+    ShowTaskDetails,
+    /// Shows the last log lines of the current task.
+    ShowTaskLogs,
+    /// Changes the order of the tasks.
+    SortTasks,
+    /// Only listed for the footer and the help. The filter handles its key itself.
+    FilterTasks,
+    /// Releases the lock and goes to the home screen.
+    GoHome,
+}
+
+/// What a dialog on the rotation screen asks for.
+#[derive(Clone)]
+pub(super) enum RotationPrompt {
+    /// Confirmation to send this request to the engine.
+    SendGoal(Box<GoalRequest>),
+    /// The earliest step to undo.
+    RollbackStep(Step),
+    /// Confirmation to abandon the rotation.
+    Abandon,
+    /// A secret value that the engine is waiting for.
+    Value(RequiredValue),
+    /// Confirmation to copy the newer value of this old secret to the new secret.
+    CopyNewerValue(SecretName),
+    /// Confirmation to delete this old secret without copying its newer value.
+    DiscardNewerValue(SecretName),
+    /// Confirmation to turn strict mode off.
+    TurnStrictOff,
+    /// Confirmation to delete although the search for readers was incomplete.
+    AcceptSearchGaps,
+    /// Confirmation that the code which deploys the service uses the new secret names.
+    DeploymentCodeUpdated,
+    /// The word that confirms the deletion, which is usually the service's name.
+    ConfirmDeletion,
+    /// The rotation's ID, which confirms the purge.
+    ConfirmPurge,
+}
+
+impl RotationPrompt {
+    /// Creates a [`RotationPrompt::SendGoal`] from a goal or a request.
+    pub(super) fn send_goal(request: impl Into<GoalRequest>) -> Self {
+        Self::SendGoal(Box::new(request.into()))
+    }
+}

@@ -1,0 +1,176 @@
+//! The dialogs of step 5, and the dialog that confirms a purge.
+//!
+//! A deletion asks up to three questions in a row: whether to accept an incomplete search, whether
+//! the deployment code is updated, and finally for the service's name.
+
+use super::RotationScreen;
+use super::actions::RotationPrompt;
+use crate::domain::text::{all_of, count, list};
+use crate::domain::{ErrorKind, Problem};
+use crate::exec::GoalRequest;
+use crate::machine::{Goal, Step};
+use crate::tui::dialog::{Choice, Dialog};
+use crate::tui::screen::ScreenContext;
+use crate::tui::table;
+use crate::view::Tone;
+
+/// What the operator has to type to confirm a deletion.
+struct ConfirmationWord<'a> {
+    word: &'a str,
+    /// What the word is, such as "the service name".
+    description: &'static str,
+}
+
+impl RotationScreen {
+    /// Returns the first dialog that is shown when the operator asks to run step 5.
+    pub(super) fn deletion_dialog(&self) -> Dialog<RotationPrompt> {
+        if self.retains_all() {
+            return self.finish_without_deleting_dialog();
+        }
+        if self.deletion_count() == 0 {
+            let lines = [
+                "Every old secret that is not retained is blocked. Close this dialog, and then:",
+                "- switch each reader to the new secret, and press r to search again; or",
+                "- press a to retain all the old secrets, and finish; or",
+                "- quit, and resume later.",
+            ];
+            let lines = lines.into_iter().map(|line| Tone::Plain.says(line)).collect();
+            return Dialog::notice("Nothing can be deleted yet", lines);
+        }
+        let unsearched = self.deletion.unsearched();
+        // In strict mode the operator cannot accept an incomplete search, so do not ask.
+        if unsearched.is_empty() || self.deletion.cleanup.strict {
+            return self.deployment_code_dialog();
+        }
+        let text = format!(
+            "Could not be searched: {}. Something there may start a task that needs an old secret.",
+            all_of(unsearched)
+        );
+        let choices = vec![Choice::new('y', "continue anyway", RotationPrompt::AcceptSearchGaps)];
+        let title = "Continue although the search was incomplete?";
+        self.confirmation(title, [Tone::Plain.says(text)], choices)
+    }
+
+    fn finish_without_deleting_dialog(&self) -> Dialog<RotationPrompt> {
+        let retained = count(self.rotation().undeleted().count(), "old secret");
+        let text = format!("Nothing will be deleted, and {retained} will be retained.");
+        let finish = RotationPrompt::send_goal(Goal::through(Step::Delete));
+        let choices = vec![Choice::new('y', "finish", finish)];
+        self.confirmation("Finish the rotation?", [Tone::Plain.says(text)], choices)
+    }
+
+    /// Returns the dialog that asks whether the deployment code uses the new names. A sweep has no
+    /// service, so it gets the final confirmation instead.
+    pub(super) fn deployment_code_dialog(&self) -> Dialog<RotationPrompt> {
+        if self.rotation().header.scope.is_sweep() {
+            return self.final_deletion_dialog();
+        }
+        let text = "If a pipeline, Terraform or Pulumi still uses the old secret names, it will \
+                    deploy tasks that cannot start. If that code is not updated yet, answer no: \
+                    the deletion can safely wait for days. `changeover report` lists what to \
+                    change.";
+        let choices = vec![Choice::new('y', "yes", RotationPrompt::DeploymentCodeUpdated)];
+        let title = "Does your deployment code use the new secret names?";
+        self.confirmation(title, [Tone::Plain.says(text)], choices)
+    }
+
+    fn confirmation_word(&self) -> ConfirmationWord<'_> {
+        match self.rotation().targets().first() {
+            Some(target) => {
+                ConfirmationWord { word: &target.service.name, description: "the service name" }
+            }
+            None => ConfirmationWord { word: "orphans", description: "the confirmation word" },
+        }
+    }
+
+    /// Returns the last dialog before the deletion, in which the operator types a word to confirm.
+    pub(super) fn final_deletion_dialog(&self) -> Dialog<RotationPrompt> {
+        let mut lines = vec![self.target_line()];
+        if self.status().is_unproven() {
+            lines.push(Tone::Warning.says(
+                "Not verified: no task has run with the new secrets. This deletes the old secrets \
+                 anyway.",
+            ));
+        }
+        let lost = list(self.deletion_summary().lost());
+        if !lost.is_empty() {
+            let warning = format!("This cannot be undone: no copy is kept of {lost}.");
+            lines.push(Tone::Warning.says(warning));
+        }
+        lines.push(Tone::Plain.says(
+            "Service health and readers are checked again first. Only secrets that nothing uses \
+             are deleted.",
+        ));
+        let ConfirmationWord { word, description } = self.confirmation_word();
+        lines.push(Tone::Plain.says(format!("To confirm, type {description}: {word}")));
+
+        let title = format!("Delete {}?", count(self.deletion_count(), "secret"));
+        Dialog::text(title, lines, "", RotationPrompt::ConfirmDeletion)
+    }
+
+    /// Starts step 5 if `typed` is the word that the final dialog asked for.
+    pub(super) fn confirm_deletion(&mut self, typed: &str) -> Result<(), Problem> {
+        let ConfirmationWord { word, description } = self.confirmation_word();
+        if typed != word {
+            return Err(ErrorKind::Input.problem(format!("this is not {description}")));
+        }
+        let goal = Goal::Forward { through: Step::Delete, unproven: self.status().is_unproven() };
+        let consent = std::mem::take(&mut self.deletion.consent);
+        self.send_goal(GoalRequest { consent, ..goal.into() });
+        Ok(())
+    }
+
+    /// Returns the dialog that confirms turning strict mode off.
+    pub(super) fn strict_mode_dialog(&self) -> Dialog<RotationPrompt> {
+        let mut lines = vec![Tone::Plain.says(
+            "Strict mode blocks every deletion while anything cannot be searched for readers. \
+             Without it, you can accept an incomplete search. A reader that the search missed \
+             could then fail to start its tasks.",
+        )];
+        let unsearched = self.deletion.unsearched();
+        if !unsearched.is_empty() {
+            let warning = format!("Could not be searched: {}.", all_of(unsearched));
+            lines.push(Tone::Warning.says(warning));
+        }
+        lines.push(Tone::Plain.says("Nothing is deleted until you confirm that separately."));
+        let choices = vec![Choice::new('y', "turn it off", RotationPrompt::TurnStrictOff)];
+        self.confirmation("Turn strict mode off for this rotation?", lines, choices)
+    }
+
+    /// Returns the dialog that asks what to do with the newer value of the current old secret.
+    pub(super) fn newer_value_dialog(&self) -> Option<Dialog<RotationPrompt>> {
+        let old = self.current_old_secret()?;
+        let text = format!(
+            "Someone has changed {old} since step 1. Copying its newer value overwrites the new \
+             secret. Running tasks get that value only when they are replaced."
+        );
+        let choices = vec![
+            Choice::new('c', "copy it", RotationPrompt::CopyNewerValue(old.clone())),
+            Choice::new('t', "trash it", RotationPrompt::DiscardNewerValue(old)),
+        ];
+        let title = "Copy the newer value to the new secret?";
+        Some(self.confirmation(title, [Tone::Plain.says(text)], choices))
+    }
+
+    /// Returns the dialog that shows all search results for the current old secret.
+    pub(super) fn secret_details_dialog(&self, cx: &ScreenContext) -> Dialog<RotationPrompt> {
+        let table = self.deletion_summary().table(&cx.settings.commands);
+        table::details_dialog(&table, &self.deletion.cursor, &self.deletion_alerts())
+    }
+
+    /// Returns the dialog that confirms permanently deleting the rotation's trash.
+    pub(super) fn purge_dialog(&self) -> Dialog<RotationPrompt> {
+        let id = self.rotation().id();
+        let trash = self.rotation().in_trash();
+        let mut lines = vec![
+            self.target_line(),
+            Tone::Warning.says("These old values will be deleted permanently. There is no undo."),
+            Tone::Plain.says(format!("To confirm, type the rotation ID: {id}")),
+        ];
+        for copy in trash.iter() {
+            lines.push(Tone::Quiet.says(format!("  the value of {}", copy.of)));
+        }
+        let title = format!("Purge {} from the trash?", count(trash.len(), "value"));
+        Dialog::text(title, lines, "", RotationPrompt::ConfirmPurge)
+    }
+}

@@ -1,0 +1,141 @@
+//! Updates the rotation screen from the engine's events.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::actions::Pane;
+use super::deletion::ReaderSearchState;
+use super::{EngineState, RotationScreen};
+use crate::exec::{EngineEvent, WatchView};
+use crate::machine::{Event, Outcome, Record};
+use crate::tui::dialog::Dialog;
+use crate::tui::screen::AppRequest;
+use crate::view::{Tone, narrate};
+
+impl RotationScreen {
+    /// Applies an event that the engine sent at the time `now`.
+    pub(super) fn handle_engine_event(&mut self, event: EngineEvent, now: Timestamp) -> AppRequest {
+        match event {
+            EngineEvent::Recorded(record) => return self.handle_journal_record(record),
+            EngineEvent::Doing(activity) => self.activity = Some(activity),
+            EngineEvent::Notice(text) => self.add_events(now, [Tone::Warning.says(text)]),
+            EngineEvent::Output { title, lines } => {
+                self.add_events(now, [Tone::Plain.says(title)]);
+                let quoted = lines.into_iter().map(|line| Tone::Quiet.says(format!("| {line}")));
+                self.add_events(now, quoted);
+            }
+            EngineEvent::Seen(view) => self.handle_watch_update(view),
+            EngineEvent::Refused(problem) => {
+                self.dialog = Some(Dialog::problem(&problem));
+                self.refusal = Some(problem);
+            }
+            EngineEvent::Asks { question, problem, order: request } => {
+                self.dialog = Some(self.engine_question_dialog(&question, &problem, *request));
+                self.refusal = Some(problem);
+            }
+            EngineEvent::Wants(required_values) => {
+                self.required_values = required_values;
+                self.mark_engine_idle();
+                self.ask_for_next_value();
+            }
+            EngineEvent::Refreshed(live_state) => {
+                // If the engine has been given new work meanwhile, this is already out of date.
+                self.live_state = if self.is_idle() { live_state } else { None };
+                self.search_readers_if_due();
+            }
+            EngineEvent::Previewed(result) => {
+                self.deletion.search = ReaderSearchState::Finished(result);
+            }
+            EngineEvent::Idle => {
+                if self.is_busy() && self.watches.has_several() {
+                    self.auto_switch_pane(Pane::Overview);
+                }
+                self.mark_engine_idle();
+                self.search_readers_if_due();
+                self.refresh_if_due();
+            }
+        }
+        AppRequest::Nothing
+    }
+
+    /// Handles the end of the engine, which has released its lock on the rotation.
+    pub(super) fn handle_engine_stopped(&mut self) -> AppRequest {
+        if self.is_quitting {
+            return AppRequest::Exit;
+        }
+        self.auto_switch_pane(Pane::Overview);
+        let was_asked_to_stop = self.engine_state == EngineState::Stopping;
+        self.engine_state = EngineState::Stopped;
+        if was_asked_to_stop { AppRequest::Back } else { AppRequest::RingBell }
+    }
+
+    fn handle_journal_record(&mut self, record: Record) -> AppRequest {
+        self.add_events(record.at, narrate(self.rotation(), &record.event));
+        match record.event {
+            Event::Finished { outcome: Outcome::Judged(_), .. } => {
+                let rotation = self.rotation();
+                let continues_with_other_services = self.watches.has_several()
+                    && rotation.next_action().is_some()
+                    && rotation.stop().is_none();
+                if !continues_with_other_services {
+                    return self.alert_operator();
+                }
+            }
+            Event::Stopped(_) => return self.alert_operator(),
+            Event::Aimed { .. } => {
+                self.acted_on_rotation = true;
+                // An earlier `Idle` event may have arrived after the goal was sent.
+                if self.engine_state != EngineState::Stopping {
+                    self.engine_state = EngineState::Busy;
+                    self.is_refresh_due = true;
+                    self.watches.mark_all_inactive();
+                }
+            }
+            Event::Abandoned { .. } => self.acted_on_rotation = true,
+            _ => {}
+        }
+        AppRequest::Nothing
+    }
+
+    /// Shows the overview and rings the bell, because the watch has ended or the rotation stopped.
+    fn alert_operator(&mut self) -> AppRequest {
+        self.watches.mark_all_inactive();
+        self.auto_switch_pane(Pane::Overview);
+        AppRequest::RingBell
+    }
+
+    fn handle_watch_update(&mut self, view: Arc<WatchView>) {
+        let was_watching = self.watches.is_any_active();
+        self.activity = None;
+        self.watches.update(view, self.session.rotation());
+        let is_watching = self.watches.is_any_active();
+
+        let has_started = is_watching && !was_watching;
+        let has_ended = was_watching && !is_watching;
+        if self.watches.has_several() {
+            if has_started && self.pane == Pane::Overview {
+                self.auto_switch_pane(Pane::Services);
+            }
+        } else if has_started {
+            self.auto_switch_pane(Pane::Tasks);
+        } else if has_ended {
+            self.auto_switch_pane(Pane::Overview);
+        }
+    }
+
+    fn mark_engine_idle(&mut self) {
+        if self.is_busy() {
+            self.engine_state = EngineState::Idle;
+        }
+        self.activity = None;
+    }
+
+    /// Shows `pane`, unless the operator is reading the events or AWS calls, or typing a filter.
+    fn auto_switch_pane(&mut self, pane: Pane) {
+        let shows_progress = matches!(self.pane, Pane::Overview | Pane::Services | Pane::Tasks);
+        if shows_progress && !self.watches.current().tasks.filter.is_typing() {
+            self.show_pane(pane);
+        }
+    }
+}
