@@ -1,4 +1,5 @@
-# A GitHub Actions workflow: steps 1 to 4, an approval, then step 5. docs/teams.md explains it.
+# A GitHub Actions workflow that rotates the secrets (steps 1 to 4), waits for approval, and then
+# deletes the old secrets (step 5). See docs/teams.md.
 name: Rotate
 
 on: workflow_dispatch
@@ -32,7 +33,7 @@ jobs:
     needs: rotate
     if: needs.rotate.outputs.id != ''
     runs-on: ubuntu-24.04
-    # Give this environment required reviewers. They read the summary of the job before.
+    # Add required reviewers to this environment. They should read the rotate job's summary first.
     environment: delete-old-secrets
     steps:
       - uses: actions/checkout@v5
@@ -43,7 +44,7 @@ jobs:
       - run: cargo install --locked --git "$SOURCE"
         env:
           SOURCE: ${{ vars.CHANGEOVER_REPOSITORY }}
-      # While this job waited, someone on call may have rolled back.
+      # Check the state first: someone may have rolled back while this job waited for approval.
       - run: |
           test "$(changeover status "$ID" --json | jq -r .state)" = awaiting-deletion
           changeover resume "$ID" --yes --delete-old --approve-commands

@@ -1,249 +1,229 @@
-//! CodeDeploy's blue/green deployments. The service's own deployments are then its task sets, and
-//! the first is the one that has the traffic.
+//! Runs CodeDeploy blue/green deployments on a service.
+//!
+//! For such a service, `Service::deployments` contains its task sets, and the first one receives
+//! the production traffic.
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Millis;
-use super::account::World;
+use super::deployment_group::{CodeDeployDeployment, DeploymentGroup, Outcome, Phase};
+use super::resources::Resources;
+use super::scheduler::has_live_tasks;
 use super::service::Service;
-use super::task::Status;
+use super::time::{MINUTE, Millis};
 
-const MINUTE: Millis = 60_000;
-const TO_START: Millis = 1000;
-const HOOK: Millis = 2000;
-const LONGEST_INSTALL: Millis = 60 * MINUTE;
+/// How long a deployment stays in `Created`.
+const START_DELAY: Millis = 1000;
+/// How long a lifecycle hook's function runs.
+const HOOK_DURATION: Millis = 2000;
+/// How long CodeDeploy waits for the replacement task set to become healthy.
+const INSTALL_TIMEOUT: Millis = 60 * MINUTE;
 
-#[derive(Serialize, Deserialize)]
-pub struct Group {
-    /// What CreateDeploymentGroup was given.
-    pub settings: Value,
-    /// Oldest first. Only the last can be active.
-    pub runs: Vec<Run>,
+/// Whether CodeDeploy starts a rollback when a deployment ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum AutoRollback {
+    /// Traffic returns to the original task set.
+    Enabled,
+    /// The task sets stay as they are.
+    Disabled,
 }
 
-/// What CodeDeploy calls a deployment.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Run {
-    pub id: String,
-    pub app_spec: String,
-    pub revision: String,
-    /// A `trafficRoutingConfig`.
-    pub routing: Value,
-    pub created_at: Millis,
-    pub phase: Phase,
-    pub since: Millis,
-    pub end: Option<End>,
-    /// The task set that had the traffic when it began.
-    pub original: String,
-    pub undoes: Option<String>,
-    pub undone_by: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Phase {
-    #[default]
-    Created,
-    BeforeInstall,
-    Install,
-    AfterInstall,
-    AfterAllowTestTraffic,
-    Ready,
-    BeforeAllowTraffic,
-    AllowTraffic,
-    AfterAllowTraffic,
-    TerminationWait,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum End {
-    Succeeded,
-    Stopped,
-    /// A code and a message.
-    Failed(String, String),
-}
-
-impl Phase {
-    /// Those that GetDeploymentTarget lists.
-    pub const EVENTS: [Self; 7] = [
-        Self::BeforeInstall,
-        Self::Install,
-        Self::AfterInstall,
-        Self::AfterAllowTestTraffic,
-        Self::BeforeAllowTraffic,
-        Self::AllowTraffic,
-        Self::AfterAllowTraffic,
-    ];
-}
-
-impl Run {
-    pub fn new(app_spec: &str, revision: &str, world: &mut World, now: Millis) -> Self {
-        Self {
-            id: format!("d-{}", world.ids.hex()[..9].to_uppercase()),
-            app_spec: app_spec.into(),
-            revision: revision.into(),
-            created_at: now,
-            since: now,
-            ..Self::default()
-        }
-    }
-
-    /// The percentage of traffic on the replacement.
-    pub fn traffic(&self, now: Millis) -> i64 {
-        let (linear, canary) = (&self.routing["timeBasedLinear"], &self.routing["timeBasedCanary"]);
-        let number = |value: &Value| value.as_i64().unwrap_or(1).clamp(1, 10_000);
-        let intervals = |minutes| (now - self.since) / (number(minutes) * MINUTE);
-        match self.phase {
-            Phase::AllowTraffic if linear.is_object() => 100.min(
-                number(&linear["linearPercentage"]) * (1 + intervals(&linear["linearInterval"])),
-            ),
-            Phase::AllowTraffic
-                if canary.is_object() && intervals(&canary["canaryInterval"]) == 0 =>
-            {
-                number(&canary["canaryPercentage"])
-            }
-            phase if phase >= Phase::AllowTraffic => 100,
-            _ => 0,
-        }
-    }
-}
-
-impl Group {
-    pub fn active(&mut self) -> Option<&mut Run> {
-        self.runs.last_mut().filter(|run| run.end.is_none())
+impl AutoRollback {
+    /// Reads the setting from a JSON boolean. Anything but `true` means disabled.
+    pub fn from_json(enabled: &Value) -> Self {
+        if *enabled == true { Self::Enabled } else { Self::Disabled }
     }
 }
 
 impl Service {
-    pub fn set_made_by(&self, run: &Run) -> Option<usize> {
-        self.deployments.iter().position(|set| set.made_by.as_ref() == Some(&run.id))
+    /// Returns the index of the task set that `deployment` created, if it exists.
+    pub fn replacement_task_set(&self, deployment: &CodeDeployDeployment) -> Option<usize> {
+        self.deployments.iter().position(|set| set.made_by.as_ref() == Some(&deployment.id))
     }
 
-    /// `false` while another is active.
-    pub fn start_run(&mut self, run: Run) -> bool {
-        let original = self.primary().id.clone();
-        let idle = self.group.as_mut().and_then(|it| it.active().is_none().then_some(it));
-        idle.map(|group| group.runs.push(Run { original, ..run })).is_some()
+    /// Adds `deployment` to the service's deployment group. Returns `false`, and does nothing, if
+    /// there is no group or another deployment is in progress.
+    pub fn start_code_deploy(&mut self, mut deployment: CodeDeployDeployment) -> bool {
+        deployment.original = self.primary().id.clone();
+        let Some(group) = &mut self.group else { return false };
+        if group.active_deployment().is_some() {
+            return false;
+        }
+        group.runs.push(deployment);
+        true
     }
 
-    /// The rollback is a deployment of its own, which takes the traffic back to the original set.
-    pub fn end_run(&mut self, end: End, roll_back: bool, world: &mut World, now: Millis) {
+    /// Ends the CodeDeploy deployment that is in progress.
+    ///
+    /// A rollback is a separate deployment, which returns the traffic to the original task set. A
+    /// rollback is never rolled back itself.
+    pub fn end_code_deploy(
+        &mut self,
+        outcome: Outcome,
+        auto_rollback: AutoRollback,
+        resources: &mut Resources,
+        now: Millis,
+    ) {
         let Some(group) = &mut self.group else { return };
-        let good = group.runs.iter().rfind(|it| it.end == Some(End::Succeeded)).cloned();
-        let Some(run) = group.active() else { return };
-        run.end = Some(end);
-        if roll_back && run.undoes.is_none() {
-            let good = good.unwrap_or_default();
-            let rollback = Run {
-                original: run.original.clone(),
-                undoes: Some(run.id.clone()),
-                ..Run::new(&good.app_spec, &good.revision, world, now)
-            };
-            run.undone_by = Some(rollback.id.clone());
+        let last_good = group.runs.iter().rfind(|deployment| deployment.succeeded()).cloned();
+        let Some(deployment) = group.active_deployment() else { return };
+        deployment.end = Some(outcome);
+        if auto_rollback == AutoRollback::Enabled && deployment.undoes.is_none() {
+            let CodeDeployDeployment { app_spec, revision, .. } = last_good.unwrap_or_default();
+            let mut rollback = CodeDeployDeployment::new(&app_spec, &revision, resources, now);
+            rollback.original = deployment.original.clone();
+            rollback.undoes = Some(deployment.id.clone());
+            deployment.rolled_back_by = Some(rollback.id.clone());
             group.runs.push(rollback);
         }
     }
 
-    pub(super) fn steer(&mut self, world: &mut World, now: Millis) {
-        if let Some(run) = self.group.as_mut().and_then(Group::active).cloned() {
-            self.advance_run(&run, world, now);
+    /// Moves the CodeDeploy deployment that is in progress to `phase`.
+    pub fn set_code_deploy_phase(&mut self, phase: Phase, now: Millis) {
+        if let Some(deployment) = self.active_code_deploy() {
+            deployment.phase = phase;
+            deployment.phase_since = now;
         }
-        for index in 0..self.deployments.len() {
-            let set = &self.deployments[index];
-            let share = if set.draining { 0 } else { self.desired };
-            let lacking = share.saturating_sub(self.wanted(&set.id));
-            self.stop_surplus(index, share, world, now);
-            self.launch(index, lacking, world, now);
-        }
-        let is_alive = |id: &str| {
-            self.tasks.iter().any(|it| it.deployment == id && it.status != Status::Stopped)
-        };
-        self.deployments.retain(|set| !set.draining || is_alive(&set.id));
     }
 
-    fn advance_run(&mut self, run: &Run, world: &mut World, now: Millis) {
-        use Phase::*;
-        let settings = self.group.as_ref().map(|it| it.settings.clone()).unwrap_or_default();
-        let blue_green = &settings["blueGreenDeploymentConfiguration"];
-        let (ready, termination) = (
-            &blue_green["deploymentReadyOption"],
-            &blue_green["terminateBlueInstancesOnDeploymentSuccess"],
-        );
-        let waited = |minutes: &Value| {
-            now - run.since >= minutes.as_i64().unwrap_or(0).saturating_mul(MINUTE)
-        };
-        let rolls_back = settings["autoRollbackConfiguration"]["enabled"] == true;
-        let event = format!("{:?}", run.phase);
-        let is_hook = run.app_spec.contains(&event) && !matches!(run.phase, Install | AllowTraffic);
-        let failed = |code: &str, message: String| End::Failed(code.into(), message);
+    /// Drains every task set but the primary, and ends the deployment successfully.
+    pub fn finish_code_deploy(&mut self, resources: &mut Resources, now: Millis) {
+        self.drain_other_task_sets();
+        self.end_code_deploy(Outcome::Succeeded, AutoRollback::Disabled, resources, now);
+    }
 
-        let next = match run.phase {
-            Created if now - run.since < TO_START => return,
-            Created if run.undoes.is_some() => {
-                self.give_traffic(self.deployments.iter().position(|it| it.id == run.original));
-                return self.terminate_others(world, now);
+    /// Advances the CodeDeploy deployment by one simulation step, and scales the task sets.
+    pub(super) fn tick_code_deploy(&mut self, resources: &mut Resources, now: Millis) {
+        if let Some(deployment) = self.active_code_deploy().cloned() {
+            self.advance_phase(&deployment, resources, now);
+        }
+        for index in 0..self.deployments.len() {
+            let task_set = &self.deployments[index];
+            let target = if task_set.draining { 0 } else { self.desired };
+            let missing = target.saturating_sub(self.active_count(&task_set.id));
+            self.stop_excess_tasks(index, target, resources, now);
+            self.launch_tasks(index, missing, resources, now);
+        }
+        self.deployments.retain(|set| !set.draining || has_live_tasks(&self.tasks, &set.id));
+    }
+
+    fn active_code_deploy(&mut self) -> Option<&mut CodeDeployDeployment> {
+        self.group.as_mut().and_then(DeploymentGroup::active_deployment)
+    }
+
+    /// Moves `deployment` to its next phase, or ends it, if its current phase is over.
+    fn advance_phase(
+        &mut self,
+        deployment: &CodeDeployDeployment,
+        resources: &mut Resources,
+        now: Millis,
+    ) {
+        let settings = self.group.as_ref().map(|group| group.settings.clone()).unwrap_or_default();
+        let auto_rollback =
+            AutoRollback::from_json(&settings["autoRollbackConfiguration"]["enabled"]);
+        let blue_green = &settings["blueGreenDeploymentConfiguration"];
+        let ready_option = &blue_green["deploymentReadyOption"];
+        let termination = &blue_green["terminateBlueInstancesOnDeploymentSuccess"];
+        let elapsed = now - deployment.phase_since;
+        let has_waited =
+            |minutes: &Value| elapsed >= minutes.as_i64().unwrap_or(0).saturating_mul(MINUTE);
+
+        if deployment.phase == Phase::Created {
+            if elapsed < START_DELAY {
+                return;
             }
-            _ if is_hook && now - run.since < HOOK => return,
-            _ if is_hook
-                && self.behaviour.failing_hook == Some(event.clone())
-                && self.is_changed(&run.revision, world) =>
+            if deployment.undoes.is_some() {
+                let index = self.deployments.iter().position(|set| set.id == deployment.original);
+                self.route_traffic_to(index);
+                return self.finish_code_deploy(resources, now);
+            }
+        }
+
+        let event = format!("{:?}", deployment.phase);
+        let has_hook = deployment.app_spec.contains(&event)
+            && !matches!(deployment.phase, Phase::Install | Phase::AllowTraffic);
+        if has_hook {
+            if elapsed < HOOK_DURATION {
+                return;
+            }
+            if self.behaviour.failing_hook.as_ref() == Some(&event)
+                && self.is_changed(&deployment.revision, resources)
             {
                 let message =
                     format!("The deployment failed because the {event} hook's function failed.");
-                return self.end_run(
-                    failed("HOOK_EXECUTION_FAILURE", message),
-                    rolls_back,
-                    world,
-                    now,
-                );
+                let outcome = Outcome::Failed("HOOK_EXECUTION_FAILURE".into(), message);
+                return self.end_code_deploy(outcome, auto_rollback, resources, now);
             }
-            Created => BeforeInstall,
-            BeforeInstall => {
-                self.deployments[1..].iter_mut().for_each(|left_over| left_over.draining = true);
-                self.deploy(&run.revision, world, now);
-                self.deployments[0].made_by = Some(run.id.clone());
-                self.deployments.swap(0, 1);
-                Install
-            }
-            Install
-                if self.set_made_by(run).is_some_and(|it| {
-                    self.healthy(&self.deployments[it].id, world, now) >= self.desired
-                }) =>
-            {
-                AfterInstall
-            }
-            Install if now - run.since >= LONGEST_INSTALL => {
-                let message = "The deployment timed out while waiting for the replacement task set to become healthy.";
-                return self.end_run(failed("TIMEOUT", message.into()), rolls_back, world, now);
-            }
-            AfterInstall => AfterAllowTestTraffic,
-            AfterAllowTestTraffic if ready["actionOnTimeout"] == "STOP_DEPLOYMENT" => Ready,
-            AfterAllowTestTraffic => BeforeAllowTraffic,
-            Ready if waited(&ready["waitTimeInMinutes"]) => {
-                return self.end_run(End::Stopped, rolls_back, world, now);
-            }
-            BeforeAllowTraffic => AllowTraffic,
-            AllowTraffic if run.traffic(now) == 100 => {
-                self.give_traffic(self.set_made_by(run));
-                AfterAllowTraffic
-            }
-            AfterAllowTraffic => TerminationWait,
-            TerminationWait if waited(&termination["terminationWaitTimeInMinutes"]) => {
-                return self.terminate_others(world, now);
-            }
-            Install | Ready | AllowTraffic | TerminationWait => return,
-        };
-        if let Some(run) = self.group.as_mut().and_then(Group::active) {
-            (run.phase, run.since) = (next, now);
         }
+
+        let next_phase = match deployment.phase {
+            Phase::Created => Phase::BeforeInstall,
+            Phase::BeforeInstall => {
+                self.create_replacement_task_set(deployment, resources, now);
+                Phase::Install
+            }
+            Phase::Install if self.is_replacement_healthy(deployment, resources, now) => {
+                Phase::AfterInstall
+            }
+            Phase::Install if elapsed >= INSTALL_TIMEOUT => {
+                let message = "The deployment timed out while waiting for the replacement task \
+                               set to become healthy.";
+                let outcome = Outcome::Failed("TIMEOUT".into(), message.into());
+                return self.end_code_deploy(outcome, auto_rollback, resources, now);
+            }
+            Phase::AfterInstall => Phase::AfterAllowTestTraffic,
+            Phase::AfterAllowTestTraffic => {
+                let needs_approval = ready_option["actionOnTimeout"] == "STOP_DEPLOYMENT";
+                if needs_approval { Phase::Ready } else { Phase::BeforeAllowTraffic }
+            }
+            Phase::Ready if has_waited(&ready_option["waitTimeInMinutes"]) => {
+                return self.end_code_deploy(Outcome::Stopped, auto_rollback, resources, now);
+            }
+            Phase::BeforeAllowTraffic => Phase::AllowTraffic,
+            Phase::AllowTraffic if deployment.traffic_percent(now) == 100 => {
+                self.route_traffic_to(self.replacement_task_set(deployment));
+                Phase::AfterAllowTraffic
+            }
+            Phase::AfterAllowTraffic => Phase::TerminationWait,
+            Phase::TerminationWait if has_waited(&termination["terminationWaitTimeInMinutes"]) => {
+                return self.finish_code_deploy(resources, now);
+            }
+            Phase::Install | Phase::Ready | Phase::AllowTraffic | Phase::TerminationWait => return,
+        };
+        self.set_code_deploy_phase(next_phase, now);
     }
 
-    fn give_traffic(&mut self, set: Option<usize>) {
-        self.deployments.swap(0, set.unwrap_or(0));
+    fn create_replacement_task_set(
+        &mut self,
+        deployment: &CodeDeployDeployment,
+        resources: &mut Resources,
+        now: Millis,
+    ) {
+        // An earlier deployment that failed or was stopped may have left a task set behind.
+        self.drain_other_task_sets();
+        self.deploy(&deployment.revision, resources, now);
+        self.deployments[0].made_by = Some(deployment.id.clone());
+        // `deploy` puts the new task set first, but the original keeps the traffic for now.
+        self.deployments.swap(0, 1);
     }
 
-    pub fn terminate_others(&mut self, world: &mut World, now: Millis) {
-        self.deployments[1..].iter_mut().for_each(|set| set.draining = true);
-        self.end_run(End::Succeeded, false, world, now);
+    fn is_replacement_healthy(
+        &self,
+        deployment: &CodeDeployDeployment,
+        resources: &Resources,
+        now: Millis,
+    ) -> bool {
+        let Some(index) = self.replacement_task_set(deployment) else { return false };
+        self.healthy_count(&self.deployments[index].id, resources, now) >= self.desired
+    }
+
+    /// Makes the task set at `index` the primary. Does nothing if `index` is `None`.
+    fn route_traffic_to(&mut self, index: Option<usize>) {
+        self.deployments.swap(0, index.unwrap_or(0));
+    }
+
+    fn drain_other_task_sets(&mut self) {
+        for task_set in &mut self.deployments[1..] {
+            task_set.draining = true;
+        }
     }
 }

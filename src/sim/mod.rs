@@ -1,67 +1,87 @@
-//! A simulated AWS account that speaks AWS's wire protocols, so that the real SDK code is what
-//! runs against it. It shares no logic with the product and imports none of it.
+//! A simulated AWS account for the demo, the drills and the tests.
+//!
+//! It implements AWS's wire protocols, so the real SDK code runs against it. It shares no logic
+//! with the rest of the crate and imports nothing from it, so that a mistake in the product is not
+//! repeated here.
 
 mod account;
 mod api;
+mod apply_event;
 mod blue_green;
+mod deployment_group;
 mod drill;
-mod launchers;
+mod external_event;
+mod http;
+mod merge;
+mod other_workloads;
+mod references;
+mod resources;
+mod rng;
+mod role;
 mod s3;
 mod scenario;
 mod scheduler;
 mod secret;
 mod service;
+mod start_failure;
 mod task;
-mod timed_event;
+mod time;
 mod transport;
 mod wire;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::UNIX_EPOCH;
 
 pub use account::Account;
 use aws_smithy_async::time::SharedTimeSource;
 pub use drill::Drill;
+#[cfg(test)]
+pub use external_event::Happening;
+#[cfg(test)]
+pub use http::{Request, Response};
+#[cfg(test)]
+pub use merge::merge;
+#[cfg(test)]
+pub use resources::Tally;
+#[cfg(test)]
+pub use rng::Dice;
 pub use scenario::Scenario;
 #[cfg(test)]
-pub use {
-    account::{Dice, Tally},
-    scenario::merge,
-    task::{Status, Trouble},
-    timed_event::Happening,
-    transport::into_sdk,
-    wire::{Request, Response},
-};
+pub use task::{Status, Trouble};
+#[cfg(test)]
+pub use transport::into_sdk;
 
-/// Milliseconds since the epoch.
-type Millis = i64;
-
+/// A handle to a simulated account and its clock. Clones share the same account.
 #[derive(Clone)]
 pub struct Simulator {
     account: Arc<Mutex<Account>>,
-    time: SharedTimeSource,
+    clock: SharedTimeSource,
+    /// The file that the account is saved to after each write, if any.
     file: Option<PathBuf>,
+    /// The number of requests answered, which is the source of request IDs. It is kept outside the
+    /// account so that it affects neither the saved state nor the seeded random numbers.
+    request_count: Arc<AtomicU64>,
 }
 
 impl Simulator {
-    pub fn new(scenario: &Scenario, time: SharedTimeSource) -> io::Result<Self> {
-        let account =
-            scenario.build(millis(&time)).map_err(|error| io::Error::other(error.message))?;
-        Ok(Self { account: Arc::new(Mutex::new(account)), time, file: None })
+    /// Creates a simulator whose account is built from `scenario` and kept only in memory.
+    pub fn new(scenario: &Scenario, clock: SharedTimeSource) -> io::Result<Self> {
+        let account = scenario.build(time::now(&clock));
+        let account = account.map_err(|error| io::Error::other(error.message))?;
+        Ok(Self::from_account(account, clock))
     }
 
-    /// Like the real thing, it goes on while nobody looks: an account that `file` holds is caught
-    /// up to the present.
-    pub fn kept_in(file: &Path, scenario: &Scenario, time: SharedTimeSource) -> io::Result<Self> {
+    /// Loads the account saved in `file`, or builds it from `scenario` if the file does not exist.
+    ///
+    /// Deployments in a real account continue while no client is connected, so a loaded account is
+    /// advanced to the current time. Every later write is saved to `file`.
+    // @rename load_or_create
+    pub fn kept_in(file: &Path, scenario: &Scenario, clock: SharedTimeSource) -> io::Result<Self> {
         let mut simulator = match std::fs::read(file) {
-            Ok(bytes) => Self {
-                account: Arc::new(Mutex::new(serde_json::from_slice(&bytes)?)),
-                time,
-                file: None,
-            },
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Self::new(scenario, time)?,
+            Ok(bytes) => Self::from_account(serde_json::from_slice(&bytes)?, clock),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Self::new(scenario, clock)?,
             Err(error) => return Err(error),
         };
         simulator.file = Some(file.to_owned());
@@ -69,39 +89,52 @@ impl Simulator {
         Ok(simulator)
     }
 
-    /// Works on the account as it is right now.
-    pub fn with<T>(&self, work: impl FnOnce(&mut Account) -> T) -> T {
-        let mut account = self.account.lock().unwrap_or_else(PoisonError::into_inner);
-        account.advance_to(millis(&self.time));
-        work(&mut account)
+    fn from_account(account: Account, clock: SharedTimeSource) -> Self {
+        Self {
+            account: Arc::new(Mutex::new(account)),
+            clock,
+            file: None,
+            request_count: Arc::default(),
+        }
     }
 
-    /// `None` while the network is down.
-    pub fn handle(&self, request: &wire::Request) -> Option<wire::Response> {
+    /// Locks the account, advances it to the current time, and calls `action` on it.
+    // @rename with_account
+    pub fn with<T>(&self, action: impl FnOnce(&mut Account) -> T) -> T {
+        let mut account = self.account.lock().unwrap_or_else(PoisonError::into_inner);
+        account.advance_to(time::now(&self.clock));
+        action(&mut account)
+    }
+
+    /// Answers one HTTP request.
+    ///
+    /// Returns `None`, which stands for a broken connection, during a simulated network outage or
+    /// if the account could not be saved.
+    pub fn handle(&self, request: &http::Request) -> Option<http::Response> {
         self.with(|account| {
             if account.now < account.outages.network_until {
                 return None;
             }
-            let (response, wrote) = wire::answer(account, request);
-            // What follows from a write is decided by the clock alone, so only writes are saved.
-            (!wrote || self.save(account).is_ok()).then_some(response)
+            let mut handled = wire::handle(account, request);
+            // Between writes, the state depends only on the clock, so only writes need saving.
+            if handled.changed_account && self.save(account).is_err() {
+                return None;
+            }
+            let number = self.request_count.fetch_add(1, Ordering::Relaxed) + 1;
+            handled.response.headers.push(wire::request_id_header(request, number));
+            Some(handled.response)
         })
     }
 
+    /// Replaces the account's file atomically. Does nothing if the simulator has no file.
     fn save(&self, account: &Account) -> io::Result<()> {
-        let Some((file, folder)) = self.file.as_ref().and_then(|file| Some((file, file.parent()?)))
-        else {
-            return Ok(());
-        };
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(&serde_json::to_vec(account)?)?;
-        draft.persist(file)?;
+        let Some(file) = &self.file else { return Ok(()) };
+        let Some(folder) = file.parent() else { return Ok(()) };
+        let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
+        temporary.write_all(&serde_json::to_vec(account)?)?;
+        temporary.persist(file)?;
         Ok(())
     }
-}
-
-fn millis(time: &SharedTimeSource) -> Millis {
-    time.now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as Millis
 }
 
 #[cfg(test)]

@@ -1,62 +1,66 @@
-//! S3's protocol, with the bucket in the path.
+//! S3's REST protocol, with path-style addressing (the bucket is the first segment of the path).
 
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimePrinter;
 use serde_json::{Value, json};
 
-use super::Millis;
-use super::api::{Answer, Refusal};
-use super::wire::{Request, Response, xml};
+use super::api::ApiResult;
+use super::http::{Request, Response, to_xml};
+use super::time::Millis;
 
+/// Returns the name of the S3 operation and its input. The name is empty if the operation is not
+/// modelled, and the input is `None` if the body is not UTF-8.
 pub fn decode(request: &Request) -> (String, Option<Value>) {
-    let (path, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
-    let path: String =
-        form_urlencoded::parse(format!("={path}").as_bytes()).map(|(_, it)| it).collect();
+    let (path, query) = request.path_and_query();
+    let path = percent_decode(path);
     let path = path.trim_start_matches('/');
     let (bucket, key) = path.split_once('/').unwrap_or((path, ""));
     let query: Value =
         form_urlencoded::parse(query.as_bytes()).filter(|(name, _)| name != "x-id").collect();
-    let bare = query.as_object().is_none_or(|it| it.is_empty());
+    let query_is_empty = query.as_object().is_none_or(|fields| fields.is_empty());
     let operation = match (request.method.as_str(), key) {
         ("GET", "") if query["list-type"] == "2" => "ListBucket",
-        ("PUT", "") if bare => "CreateBucket",
-        ("GET", key) if bare && !key.is_empty() => "GetObject",
-        ("PUT", _) if bare => "PutObject",
+        ("PUT", "") if query_is_empty => "CreateBucket",
+        ("GET", key) if query_is_empty && !key.is_empty() => "GetObject",
+        ("PUT", _) if query_is_empty => "PutObject",
         _ => "",
     };
     let input = str::from_utf8(&request.body).ok().map(|body| {
         json!({
-            "Bucket": bucket, "Key": key, "Body": body, "Region": request.region(),
-            "Prefix": query["prefix"], "ContinuationToken": query["continuation-token"],
-            "IfMatch": request.header("if-match"), "IfNoneMatch": request.header("if-none-match"),
+            "Bucket": bucket,
+            "Key": key,
+            "Body": body,
+            "Region": request.region(),
+            "Prefix": query["prefix"],
+            "ContinuationToken": query["continuation-token"],
+            "IfMatch": request.header("if-match"),
+            "IfNoneMatch": request.header("if-none-match"),
         })
     });
     (operation.into(), input)
 }
 
-pub fn encode(answer: Answer, now: Millis) -> Response {
+/// Decodes `%XX` escapes, by parsing `text` as the value of a form field with no name.
+fn percent_decode(text: &str) -> String {
+    form_urlencoded::parse(format!("={text}").as_bytes()).map(|(_, value)| value).collect()
+}
+
+/// Encodes the result of an S3 operation as an HTTP response.
+pub fn encode(result: ApiResult, now: Millis) -> Response {
     let mut headers = vec![("date", http_date(now))];
-    let (status, body) = match answer {
-        Ok(mut output) if output["Contents"].is_array() => {
-            let contents = output["Contents"].take();
-            let objects = contents.as_array().into_iter().flatten().map(|it| xml("Contents", it));
-            let fields = output.as_object().into_iter().flatten().map(|(tag, it)| xml(tag, it));
-            (
-                200,
-                format!(
-                    "<ListBucketResult>{}</ListBucketResult>",
-                    String::from_iter(fields.chain(objects))
-                ),
-            )
-        }
+    let (status, body) = match result {
+        Ok(output) if output["Contents"].is_array() => (200, listing_xml(output)),
         Ok(output) => {
-            headers.extend(output["ETag"].as_str().map(|tag| ("etag", tag.into())));
-            headers
-                .extend(output["LastModified"].as_i64().map(|at| ("last-modified", http_date(at))));
+            if let Some(etag) = output["ETag"].as_str() {
+                headers.push(("etag", etag.into()));
+            }
+            if let Some(modified_at) = output["LastModified"].as_i64() {
+                headers.push(("last-modified", http_date(modified_at)));
+            }
             (200, output["Body"].as_str().unwrap_or_default().into())
         }
-        Err(Refusal { code, message }) => {
-            let (status, code) = match code.strip_suffix("Exception").unwrap_or(code) {
+        Err(error) => {
+            let (status, code) = match error.xml_code() {
                 code @ "PermanentRedirect" => (301, code),
                 code @ "AccessDenied" => (403, code),
                 code @ ("NoSuchKey" | "NoSuchBucket") => (404, code),
@@ -64,14 +68,30 @@ pub fn encode(answer: Answer, now: Millis) -> Response {
                 "Throttling" => (503, "SlowDown"),
                 code => (400, code),
             };
-            headers.extend((status == 301).then(|| ("x-amz-bucket-region", message.clone())));
-            (status, xml("Error", &json!({"Code": code, "Message": message})))
+            if status == 301 {
+                // The message of a redirect is the bucket's region.
+                headers.push(("x-amz-bucket-region", error.message.clone()));
+            }
+            (status, to_xml("Error", &json!({"Code": code, "Message": error.message})))
         }
     };
     Response { status, headers, body: body.into() }
 }
 
-fn http_date(at: Millis) -> String {
-    let at = Timestamp::from_millisecond(at).unwrap_or_default();
-    DateTimePrinter::new().timestamp_to_rfc9110_string(&at).unwrap_or_default()
+/// Encodes a bucket listing. S3 repeats the `Contents` element instead of using `member` elements.
+fn listing_xml(mut output: Value) -> String {
+    let contents = output["Contents"].take();
+    let mut xml = String::new();
+    for (name, value) in output.as_object().into_iter().flatten() {
+        xml.push_str(&to_xml(name, value));
+    }
+    for object in contents.as_array().into_iter().flatten() {
+        xml.push_str(&to_xml("Contents", object));
+    }
+    format!("<ListBucketResult>{xml}</ListBucketResult>")
+}
+
+fn http_date(time: Millis) -> String {
+    let timestamp = Timestamp::from_millisecond(time).unwrap_or_default();
+    DateTimePrinter::new().timestamp_to_rfc9110_string(&timestamp).unwrap_or_default()
 }

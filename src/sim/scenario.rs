@@ -1,271 +1,336 @@
-//! The description from which an account is built, through the same API that clients call.
+//! Builds a simulated account from a description, using the same API operations that clients call.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Millis;
-use super::account::{Account, Dice, Timing, World, seconds};
-use super::api::Refusal;
-use super::blue_green::{End, Run};
-use super::secret::PREFIX;
-use super::service::Behaviour;
+use super::account::Account;
+use super::api::ApiResult;
+use super::deployment_group::{CodeDeployDeployment, Outcome};
+use super::external_event::ScheduledEvent;
+use super::merge::merge;
+use super::resources::{Resources, Timing};
+use super::rng::Dice;
+use super::secret::SECRETS_MANAGER_PREFIX;
+use super::service::{Service, SimulationSettings};
 use super::task::{Status, Task};
-use super::timed_event::Scheduled;
+use super::time::{DAY, Millis, from_seconds};
 
-const AGE: Millis = 3 * 24 * 60 * 60_000;
+/// How long ago the resources of a newly built account appear to have been created.
+const INITIAL_AGE: Millis = 3 * DAY;
+/// The number of services that `add_fleet` puts in each cluster.
+const FLEET_SERVICES_PER_CLUSTER: usize = 250;
 
+/// The description of an account to simulate, in the format of `assets/account.toml`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scenario {
+    /// The 12-digit AWS account ID.
     pub account: String,
     pub region: String,
+    /// The seed for all of the simulator's random numbers.
     pub seed: u64,
-    /// In seconds.
+    /// The number of seconds after a write during which reads may be stale.
     pub read_lag: f64,
     pub timing: Timing,
+    /// The IAM actions that the caller is denied, in the format of `Account::denied`.
     pub denied: BTreeSet<String>,
-    /// Settings for every parameter, as PutParameter takes them.
+    /// PutParameter fields for every parameter that `services` reference. The `Tags` also apply to
+    /// Secrets Manager secrets.
     pub parameter_defaults: Value,
-    /// Settings for single parameters and secrets, by name.
+    /// PutParameter or CreateSecret fields for individual secrets, by name.
     pub parameters: BTreeMap<String, Value>,
-    /// Happenings, and a drill's changes, are about the first.
-    pub services: Vec<ServiceSketch>,
-    /// Further calls that build the account: each an operation and its input.
+    /// The services to create. External events and a drill's overrides apply to the first one.
+    pub services: Vec<ServiceSpec>,
+    /// API calls to make after the services are created, each as an operation and its input.
     pub calls: Vec<(String, Value)>,
-    pub happenings: Vec<Scheduled>,
+    /// The external events that will happen after the first deployment starts.
+    #[serde(rename = "happenings")]
+    pub events: Vec<ScheduledEvent>,
 }
 
+/// The description of one service in a scenario, with its task definition and secrets.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct ServiceSketch {
+pub struct ServiceSpec {
     pub cluster: String,
     pub name: String,
+    /// The number of task definition revisions to register. The service runs the last one.
     pub revision: u32,
+    /// The desired count.
     pub desired: usize,
+    /// Whether the service is behind a load balancer.
+    #[serde(rename = "balanced")]
+    // @rename load_balanced
     pub balanced: bool,
+    /// Whether each task has a second, non-essential container.
     pub sidecar: bool,
-    /// By variable. Each parameter is made, with a random value. `arn:/a/b` stands for its ARN,
-    /// and `secretsmanager:a/b:key::` for a key of a JSON secret.
+    /// The secret for each environment variable. Each secret is created with a random value.
+    ///
+    /// `/a/b` references a parameter by name, `arn:/a/b` references it by ARN, and
+    /// `secretsmanager:a/b:key::` references one key of a JSON secret.
     pub secrets: BTreeMap<String, String>,
+    /// Plain-text environment variables.
     pub environment: BTreeMap<String, String>,
-    /// More of what CreateService takes.
-    pub ecs: Value,
-    /// With the CODE_DEPLOY controller: more of what CreateDeploymentGroup takes, and the events
-    /// that have a hook in the AppSpec of its last deployment.
-    pub group: Value,
+    /// Extra fields for CreateService.
+    #[serde(rename = "ecs")]
+    pub service_settings: Value,
+    /// With the CODE_DEPLOY controller, extra fields for CreateDeploymentGroup.
+    #[serde(rename = "group")]
+    pub deployment_group_settings: Value,
+    /// With the CODE_DEPLOY controller, the lifecycle events that have a hook in the AppSpec of
+    /// the last deployment.
     pub app_spec_hooks: Vec<String>,
-    pub behaviour: Behaviour,
+    /// Injected faults, autoscaling and role permissions.
+    #[serde(rename = "behaviour")]
+    pub simulation: SimulationSettings,
 }
 
 impl Scenario {
-    /// Each has a parameter of its own, and names the `shared` ones too.
-    pub fn add_fleet(&mut self, services: usize, tasks: usize, shared: usize) {
-        let shared = (0..shared).map(|n| (format!("SHARED_{n}"), format!("/fleet/shared/p{n}")));
-        self.services.extend((0..services).map(|n| {
-            ServiceSketch {
-                cluster: format!("fleet-{}", n / 250 + 1),
-                name: format!("service-{n}"),
-                desired: tasks,
-                secrets: shared
-                    .clone()
-                    .chain([("TOKEN".into(), format!("/fleet/service-{n}/token"))])
-                    .collect(),
+    /// Adds many similar services, to simulate a large account. Each references one parameter of
+    /// its own and all of the shared parameters.
+    pub fn add_fleet(&mut self, services: usize, tasks_each: usize, shared_parameters: usize) {
+        let shared: BTreeMap<_, _> = (0..shared_parameters)
+            .map(|index| (format!("SHARED_{index}"), format!("/fleet/shared/p{index}")))
+            .collect();
+        for index in 0..services {
+            let mut secrets = shared.clone();
+            secrets.insert("TOKEN".into(), format!("/fleet/service-{index}/token"));
+            self.services.push(ServiceSpec {
+                cluster: format!("fleet-{}", index / FLEET_SERVICES_PER_CLUSTER + 1),
+                name: format!("service-{index}"),
+                desired: tasks_each,
+                secrets,
                 environment: [("LOG_LEVEL".into(), "info".into())].into(),
-                ..ServiceSketch::default()
-            }
-        }));
+                ..ServiceSpec::default()
+            });
+        }
     }
 
-    pub(super) fn build(&self, now: Millis) -> Result<Account, Refusal> {
-        let (id, region) = (self.account.clone(), self.region.clone());
-        let world =
-            World { id, region, timing: self.timing, ids: Dice(self.seed), ..World::default() };
-        let mut account = Account { now: now - AGE, world, ..Account::default() };
-        for sketch in &self.services {
-            self.add_service(&mut account, sketch)?;
+    /// Builds the account, with every service in a steady state at `now`.
+    pub(super) fn build(&self, now: Millis) -> ApiResult<Account> {
+        let resources = Resources {
+            id: self.account.clone(),
+            region: self.region.clone(),
+            timing: self.timing,
+            rng: Dice(self.seed),
+            ..Resources::default()
+        };
+        let mut account =
+            Account { now: now - INITIAL_AGE, world: resources, ..Account::default() };
+        for spec in &self.services {
+            self.create_parameters(&mut account, spec)?;
+            self.create_secrets(&mut account, spec)?;
+            spec.create_service(&mut account)?;
         }
         for (operation, input) in &self.calls {
             account.call(operation, input)?;
         }
         account.now = now;
-        (account.reads.lag, account.reads.dice) = (seconds(self.read_lag), Dice(!self.seed));
-        (account.denied, account.happenings) = (self.denied.clone(), self.happenings.clone());
+        account.reads.lag = from_seconds(self.read_lag);
+        account.reads.rng = Dice(!self.seed);
+        account.denied = self.denied.clone();
+        account.pending_events = self.events.clone();
         Ok(account)
     }
 
-    fn add_service(&self, account: &mut Account, sketch: &ServiceSketch) -> Result<(), Refusal> {
-        for name in sketch
-            .secrets
-            .values()
-            .filter_map(|it| Some(it.trim_start_matches("arn:")).filter(|it| !it.contains(':')))
-        {
-            if !account.world.parameters.contains_key(name.trim_start_matches('/')) {
-                let mut input =
-                    json!({"Name": name, "Value": account.world.ids.hex(), "Type": "SecureString"});
+    /// Creates the SSM parameters that `spec` references and that do not exist yet.
+    fn create_parameters(&self, account: &mut Account, spec: &ServiceSpec) -> ApiResult<()> {
+        for reference in spec.secrets.values() {
+            let name = reference.trim_start_matches("arn:");
+            let is_plain_name = !name.contains(':');
+            let key = name.trim_start_matches('/');
+            if is_plain_name && !account.world.parameters.contains_key(key) {
+                let value = account.world.rng.hex();
+                let mut input = json!({"Name": name, "Value": value, "Type": "SecureString"});
                 merge(&mut input, &self.parameter_defaults);
                 merge(&mut input, self.parameters.get(name).unwrap_or(&Value::Null));
                 account.call("PutParameter", &input)?;
             }
         }
-
-        self.add_secrets(account, sketch)?;
-
-        let definition = sketch.definition(&account.world);
-        let family = definition["family"].clone();
-        for _ in 0..sketch.revision.max(1) {
-            account.call("RegisterTaskDefinition", &definition)?;
-        }
-        let mut input = json!({
-            "cluster": sketch.cluster, "serviceName": sketch.name, "taskDefinition": family, "desiredCount": sketch.desired,
-        });
-        if sketch.balanced {
-            let group = format!(
-                "targetgroup/{}-{}/{:016x}",
-                sketch.cluster,
-                sketch.name,
-                account.world.ids.roll()
-            );
-            let group = account.world.arn("elasticloadbalancing", &group);
-            input["loadBalancers"] = json!([{"targetGroupArn": group, "containerName": sketch.name, "containerPort": 8080}]);
-        }
-        merge(&mut input, &sketch.ecs);
-        account.call("CreateCluster", &json!({"clusterName": sketch.cluster}))?;
-        account.call("CreateService", &input)?;
-
-        let (world, now) = (&mut account.world, account.now);
-        let service = account.services.last_mut().expect("it was just created");
-        for _ in 0..sketch.desired {
-            let task = Task::launch(
-                &service.primary().id,
-                &service.primary().revision,
-                None,
-                service.balancer().is_some(),
-                world,
-                now,
-            );
-            service.tasks.push(Task {
-                status: Status::Running,
-                started_at: Some(now),
-                was_healthy: true,
-                values: world.values_read_by(&task.revision),
-                ..task
-            });
-        }
-        service.complete(world, now);
-        service.behaviour = sketch.behaviour.clone();
-        if service.controller() == "CODE_DEPLOY" {
-            sketch.add_group(account)?;
-        }
         Ok(())
     }
 
-    fn add_secrets(&self, account: &mut Account, sketch: &ServiceSketch) -> Result<(), Refusal> {
+    /// Creates the Secrets Manager secrets that `spec` references and that do not exist yet.
+    fn create_secrets(&self, account: &mut Account, spec: &ServiceSpec) -> ApiResult<()> {
+        // Several variables can reference different JSON keys of one secret.
         let mut values = BTreeMap::<_, Value>::new();
-        for reference in sketch.secrets.values().filter_map(|it| it.strip_prefix(PREFIX)) {
+        for reference in spec.secrets.values() {
+            let Some(reference) = reference.strip_prefix(SECRETS_MANAGER_PREFIX) else { continue };
             let mut parts = reference.split(':');
-            let (value, random) = (
-                values.entry(parts.next().unwrap_or_default()).or_default(),
-                account.world.ids.hex(),
-            );
-            merge(
-                value,
-                &parts
-                    .next()
-                    .filter(|key| !key.is_empty())
-                    .map_or(json!(random), |key| json!({key: random})),
-            );
+            let name = parts.next().unwrap_or_default();
+            let json_key = parts.next().unwrap_or_default();
+            let random = account.world.rng.hex();
+            let value = if json_key.is_empty() { json!(random) } else { json!({json_key: random}) };
+            merge(values.entry(name).or_default(), &value);
         }
         values.retain(|name, _| !account.world.secrets.contains_key(*name));
         for (name, value) in values {
             let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-            let mut input = json!({"Name": name, "SecretString": text, "Tags": self.parameter_defaults["Tags"]});
-            merge(
-                &mut input,
-                self.parameters.get(&format!("{PREFIX}{name}")).unwrap_or(&Value::Null),
-            );
+            let tags = &self.parameter_defaults["Tags"];
+            let mut input = json!({"Name": name, "SecretString": text, "Tags": tags});
+            let overrides = self.parameters.get(&format!("{SECRETS_MANAGER_PREFIX}{name}"));
+            merge(&mut input, overrides.unwrap_or(&Value::Null));
             account.call("CreateSecret", &input)?;
         }
         Ok(())
     }
 }
 
-impl ServiceSketch {
-    fn add_group(&self, account: &mut Account) -> Result<(), Refusal> {
+impl ServiceSpec {
+    /// Creates the task definition, the cluster and the service. The secrets must already exist.
+    fn create_service(&self, account: &mut Account) -> ApiResult<()> {
+        let definition = self.task_definition(&account.world);
+        for _ in 0..self.revision.max(1) {
+            account.call("RegisterTaskDefinition", &definition)?;
+        }
         let mut input = json!({
-            "applicationName": self.name, "deploymentGroupName": self.cluster,
-            "ecsServices": [{"clusterName": self.cluster, "serviceName": self.name}],
+            "cluster": self.cluster,
+            "serviceName": self.name,
+            "taskDefinition": definition["family"],
+            "desiredCount": self.desired,
         });
-        merge(&mut input, &self.group);
-        account.call("CreateDeploymentGroup", &input)?;
-        let service = account.services.last_mut().expect("it was just created");
-        let (name, revision) = (&self.name, service.primary().revision.clone());
-        let hooks = String::from_iter(
-            self.app_spec_hooks.iter().map(|event| format!("  - {event}: validate-{name}\n")),
-        );
-        let app_spec = format!(
-            "version: 0.0\nResources:\n  - TargetService:\n      Type: AWS::ECS::Service\n      Properties:\n        \
-         TaskDefinition: \"{revision}\"\n        LoadBalancerInfo: {{ContainerName: {name}, ContainerPort: 8080}}\nHooks:\n{hooks}"
-        );
-        let run = Run::new(&app_spec, &revision, &mut account.world, account.now);
-        service.deployments[0].made_by = Some(run.id.clone());
-        service.start_run(Run { end: Some(End::Succeeded), ..run });
+        if self.balanced {
+            let id = account.world.rng.roll();
+            let target_group = format!("targetgroup/{}-{}/{id:016x}", self.cluster, self.name);
+            input["loadBalancers"] = json!([{
+                "targetGroupArn": account.world.arn("elasticloadbalancing", &target_group),
+                "containerName": self.name,
+                "containerPort": 8080,
+            }]);
+        }
+        merge(&mut input, &self.service_settings);
+        account.call("CreateCluster", &json!({"clusterName": self.cluster}))?;
+        account.call("CreateService", &input)?;
+
+        let service = account.services.last_mut().expect("the service was just created");
+        for _ in 0..self.desired {
+            add_running_task(service, &mut account.world, account.now);
+        }
+        service.complete_deployment(&mut account.world, account.now);
+        service.behaviour = self.simulation.clone();
+        if service.controller() == "CODE_DEPLOY" {
+            self.create_deployment_group(account)?;
+        }
         Ok(())
     }
 
-    fn definition(&self, world: &World) -> Value {
+    /// Creates the deployment group of the newest service, with one successful deployment.
+    fn create_deployment_group(&self, account: &mut Account) -> ApiResult<()> {
+        let mut input = json!({
+            "applicationName": self.name,
+            "deploymentGroupName": self.cluster,
+            "ecsServices": [{"clusterName": self.cluster, "serviceName": self.name}],
+        });
+        merge(&mut input, &self.deployment_group_settings);
+        account.call("CreateDeploymentGroup", &input)?;
+
+        let service = account.services.last_mut().expect("the service was just created");
+        let revision = service.primary().revision.clone();
+        let app_spec = self.app_spec(&revision);
+        let mut deployment =
+            CodeDeployDeployment::new(&app_spec, &revision, &mut account.world, account.now);
+        deployment.end = Some(Outcome::Succeeded);
+        service.deployments[0].made_by = Some(deployment.id.clone());
+        service.start_code_deploy(deployment);
+        Ok(())
+    }
+
+    fn app_spec(&self, revision: &str) -> String {
+        let name = &self.name;
+        let mut yaml = format!(
+            r#"version: 0.0
+Resources:
+  - TargetService:
+      Type: AWS::ECS::Service
+      Properties:
+        TaskDefinition: "{revision}"
+        LoadBalancerInfo: {{ContainerName: {name}, ContainerPort: 8080}}
+Hooks:
+"#
+        );
+        for event in &self.app_spec_hooks {
+            yaml.push_str(&format!("  - {event}: validate-{name}\n"));
+        }
+        yaml
+    }
+
+    /// Returns the input for RegisterTaskDefinition.
+    fn task_definition(&self, resources: &Resources) -> Value {
         let family = if self.cluster == "prod" {
             self.name.clone()
         } else {
             format!("{}-{}", self.cluster, self.name)
         };
-        let secret = |(variable, from): (&String, &String)| match from.strip_prefix("arn:/") {
-            Some(path) => {
-                json!({"name": variable, "valueFrom": world.arn("ssm", &format!("parameter/{path}"))})
-            }
-            None if let Some(secret) = from.strip_prefix(PREFIX) => {
-                let (name, selectors) = secret.split_at(secret.find(':').unwrap_or(secret.len()));
-                json!({"name": variable, "valueFrom": format!("{}{selectors}", world.secrets[name].arn)})
-            }
-            None => json!({"name": variable, "valueFrom": from}),
-        };
-        let logging = json!({"logDriver": "awslogs", "options": {
-            "awslogs-group": format!("/ecs/{family}"), "awslogs-region": world.region, "awslogs-stream-prefix": "ecs",
-        }});
+        let secrets: Vec<_> = self
+            .secrets
+            .iter()
+            .map(|(name, secret)| json!({"name": name, "valueFrom": value_from(secret, resources)}))
+            .collect();
+        let environment: Vec<_> = self
+            .environment
+            .iter()
+            .map(|(name, value)| json!({"name": name, "value": value}))
+            .collect();
+        let logging = json!({
+            "logDriver": "awslogs",
+            "options": {
+                "awslogs-group": format!("/ecs/{family}"),
+                "awslogs-region": resources.region,
+                "awslogs-stream-prefix": "ecs",
+            },
+        });
         let mut containers = vec![json!({
             "name": self.name,
             "image": format!("registry.example.com/{}:2026.12.3", self.name),
             "portMappings": [{"containerPort": 8080}],
             "healthCheck": {"command": ["CMD", "/healthcheck"]},
             "logConfiguration": logging,
-            "secrets": Vec::from_iter(self.secrets.iter().map(secret)),
-            "environment": Vec::from_iter(self.environment.iter().map(|(name, value)| json!({"name": name, "value": value}))),
+            "secrets": secrets,
+            "environment": environment,
         })];
-        containers.extend(self.sidecar.then(|| {
-            json!({"name": "metrics", "image": "registry.example.com/metrics:7", "essential": false, "logConfiguration": logging})
-        }));
+        if self.sidecar {
+            containers.push(json!({
+                "name": "metrics",
+                "image": "registry.example.com/metrics:7",
+                "essential": false,
+                "logConfiguration": logging,
+            }));
+        }
         json!({
-            "family": family, "networkMode": "awsvpc", "cpu": "512", "memory": "1024",
+            "family": family,
+            "networkMode": "awsvpc",
+            "cpu": "512",
+            "memory": "1024",
             "requiresCompatibilities": ["FARGATE"],
-            "executionRoleArn": world.arn("iam", &format!("role/{family}-execution")),
+            "executionRoleArn": resources.arn("iam", &format!("role/{family}-execution")),
             "containerDefinitions": containers,
             "tags": [{"key": "team", "value": "platform"}],
         })
     }
 }
 
-/// Lays `over` on `base`, table by table. `false` in place of a table removes it.
-pub fn merge(base: &mut Value, over: &Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            for (key, value) in over {
-                merge(base.entry(key).or_insert(Value::Null), value);
-            }
-            base.retain(|_, value| !value.is_null());
-        }
-        (_, Value::Null) => {}
-        (base @ Value::Object(_), Value::Bool(false)) => *base = Value::Null,
-        (base, over) => *base = over.clone(),
+/// Converts an entry of `ServiceSpec::secrets` to a task definition's `valueFrom`.
+fn value_from(reference: &str, resources: &Resources) -> String {
+    if let Some(key) = reference.strip_prefix("arn:/") {
+        resources.parameter_arn(key)
+    } else if let Some(secret) = reference.strip_prefix(SECRETS_MANAGER_PREFIX) {
+        let (name, selectors) = secret.split_at(secret.find(':').unwrap_or(secret.len()));
+        format!("{}{selectors}", resources.secrets[name].arn)
+    } else {
+        reference.into()
     }
+}
+
+/// Adds a task that is already RUNNING to the service's primary deployment.
+fn add_running_task(service: &mut Service, resources: &mut Resources, now: Millis) {
+    let primary = service.primary();
+    let mut task = Task::new(&primary.id, &primary.revision, resources, now);
+    task.load_balanced = service.load_balancer().is_some();
+    task.status = Status::Running;
+    task.started_at = Some(now);
+    task.was_healthy = true;
+    task.values = resources.values_read_by(&task.revision);
+    service.tasks.push(task);
 }

@@ -1,315 +1,397 @@
-//! ECS's service scheduler: it starts and stops tasks, and moves a deployment through its stages.
+//! The ECS service scheduler, which starts and stops tasks and moves deployments through stages.
 
 use serde_json::Value;
 
-use super::Millis;
-use super::account::{World, seconds};
-use super::service::{Rollout, Service, Stage};
-use super::task::{News, Status, Task, Trouble};
+use super::resources::Resources;
+use super::service::{LifecycleStage, RolloutState, Service};
+use super::task::{Status, Task, TaskEvent, Trouble};
+use super::time::{MINUTE, Millis, from_seconds};
 
-const STOPPED_TASKS_STAY: Millis = 60 * 60_000;
-const LONGEST_BACKOFF: Millis = 27 * 60_000;
-const MINUTE: Millis = 60_000;
+/// How long a stopped task can still be described.
+const STOPPED_TASK_RETENTION: Millis = 60 * MINUTE;
+/// The longest delay between launches after repeated task failures.
+const MAX_LAUNCH_BACKOFF: Millis = 27 * MINUTE;
+/// The delay before the scheduler tries again to place a task in a full cluster.
+const PLACEMENT_RETRY_DELAY: Millis = 10_000;
+
+/// The reason that ECS fails a deployment, in the words of ECS's messages.
+struct DeploymentFailure {
+    /// The feature that detected the failure.
+    detector: &'static str,
+    cause: &'static str,
+    /// Whether that feature is configured to roll back.
+    rolls_back: bool,
+}
 
 impl Service {
-    pub fn tick(&mut self, world: &mut World, now: Millis) {
+    /// Advances the service by one simulation step.
+    pub fn tick(&mut self, resources: &mut Resources, now: Millis) {
         self.autoscale(now);
-        self.tend_tasks(world, now);
+        self.tick_tasks(resources, now);
         if self.group.is_some() {
-            return self.steer(world, now);
+            self.tick_code_deploy(resources, now);
+            return;
         }
-        self.trip_safeguards(world, now);
-        self.advance_stage(world, now);
-        self.balance(world, now);
+        if let Some(failure) = self.detect_failure() {
+            self.fail_deployment(failure, resources, now);
+        }
+        self.advance_stage(resources, now);
+        self.scale_deployments(resources, now);
     }
 
+    /// Sets the desired count from the time, so that it rises and falls between its limits.
     fn autoscale(&mut self, now: Millis) {
-        if let Some(scaling) = self.behaviour.autoscaling.filter(|it| it.most > it.least) {
-            let range = scaling.most - scaling.least;
-            let beat = (now / seconds(scaling.every).max(1)) as usize % (2 * range);
-            self.desired = scaling.least + beat.abs_diff(range);
+        if let Some(scaling) = self.behaviour.autoscaling
+            && scaling.max_tasks > scaling.min_tasks
+        {
+            let range = scaling.max_tasks - scaling.min_tasks;
+            let interval = from_seconds(scaling.interval_seconds).max(1);
+            let position_in_cycle = (now / interval) as usize % (2 * range);
+            self.desired = scaling.min_tasks + position_in_cycle.abs_diff(range);
         }
     }
 
-    fn tend_tasks(&mut self, world: &mut World, now: Millis) {
-        self.tasks
-            .retain(|task| task.status != Status::Stopped || now < task.since + STOPPED_TASKS_STAY);
-        let mut complaints = Vec::new();
+    /// Advances each task, and updates the failure counts and the alarm state.
+    fn tick_tasks(&mut self, resources: &mut Resources, now: Millis) {
+        self.tasks.retain(|task| {
+            task.status != Status::Stopped || now < task.status_since + STOPPED_TASK_RETENTION
+        });
+        let mut messages = Vec::new();
         for task in &mut self.tasks {
             if let Some(Trouble::RaisesAlarm { after }) = task.trouble
                 && task.stop.is_none()
                 && task.has_run_for(after, now)
             {
-                self.ringing_since.get_or_insert(now);
+                self.in_alarm_since.get_or_insert(now);
             }
-            let Some(news) = task.tick(&self.behaviour.role, world, now) else { continue };
-            let Some(deployment) = self.deployments.iter_mut().find(|it| it.id == task.deployment)
-            else {
-                continue;
-            };
-            match &news {
-                News::BecameHealthy => deployment.failures_in_a_row = 0,
-                // A container that starts and then exits is never counted.
-                News::Exited => {}
-                News::FailedToStart(_) | News::FailedHealthCheck => {
+            let Some(event) = task.tick(&self.behaviour.role, resources, now) else { continue };
+            let deployment =
+                self.deployments.iter_mut().find(|deployment| deployment.id == task.deployment);
+            let Some(deployment) = deployment else { continue };
+            match &event {
+                TaskEvent::BecameHealthy => deployment.failures_in_a_row = 0,
+                // ECS does not count a container that starts and then exits as a failure.
+                TaskEvent::Exited => {}
+                TaskEvent::FailedToStart(_) | TaskEvent::FailedHealthCheck => {
                     deployment.failed_tasks += 1;
                     deployment.failures_in_a_row += 1;
-                    let rounds = (deployment.failures_in_a_row / self.desired.max(1)).min(20);
-                    deployment.next_launch = now + LONGEST_BACKOFF.min(500 << rounds);
+                    let doublings = (deployment.failures_in_a_row / self.desired.max(1)).min(20);
+                    deployment.next_launch = now + MAX_LAUNCH_BACKOFF.min(500 << doublings);
                 }
             }
-            if let News::FailedToStart(reason) = news {
-                complaints.push(format!("was unable to place a task. Reason: {reason}."));
+            if let TaskEvent::FailedToStart(reason) = event {
+                messages.push(format!("was unable to place a task. Reason: {reason}."));
             }
         }
-        complaints.iter().for_each(|complaint| self.announce(complaint, world, now));
+        for message in &messages {
+            self.add_event(message, resources, now);
+        }
 
-        let raising = |task: &Task| {
-            matches!(task.trouble, Some(Trouble::RaisesAlarm { .. }))
-                && task.status != Status::Stopped
-        };
-        if matches!(self.behaviour.trouble, Some(Trouble::RaisesAlarm { .. }))
-            && !self.tasks.iter().any(raising)
-        {
-            self.ringing_since = None;
+        // The alarm returns to OK once every task that causes it has stopped.
+        let raises_alarm = |fault| matches!(fault, Some(Trouble::RaisesAlarm { .. }));
+        let causes_alarm =
+            |task: &Task| raises_alarm(task.trouble) && task.status != Status::Stopped;
+        if raises_alarm(self.behaviour.trouble) && !self.tasks.iter().any(causes_alarm) {
+            self.in_alarm_since = None;
         }
     }
 
-    fn trip_safeguards(&mut self, world: &mut World, now: Millis) {
-        let (primary, config) = (self.primary(), self.config());
-        let (breaker, alarms) = (&config["deploymentCircuitBreaker"], &config["alarms"]);
+    /// Checks the primary deployment against the circuit breaker and the deployment alarms.
+    fn detect_failure(&self) -> Option<DeploymentFailure> {
+        let primary = self.primary();
+        if primary.rollout != RolloutState::InProgress {
+            return None;
+        }
+        let breaker = &self.deployment_config()["deploymentCircuitBreaker"];
         let threshold = self.desired.div_ceil(2).clamp(3, 200);
-        // An alarm that rang before the deployment began is not watched.
-        let alarmed =
-            !primary.proven && self.ringing_since.is_some_and(|since| since > primary.created_at);
-        let (safeguard, name, why) = match () {
-            () if primary.rollout != Rollout::InProgress => return,
-            () if breaker["enable"] == true && primary.failures_in_a_row >= threshold => {
-                (breaker, "circuit breaker", "tasks failed to start")
-            }
-            () if alarms["enable"] == true && alarmed => (alarms, "alarm", "alarm detected"),
-            () => return,
-        };
-        let rolls_back = safeguard["rollback"] == true;
-        let failed = &mut self.deployments[0];
-        (failed.rollout, failed.reason) =
-            (Rollout::Failed, format!("ECS deployment {name}: {why}."));
-        let message = format!("(deployment {}) deployment failed: {why}.", failed.id);
-        self.announce(&message, world, now);
+        if breaker["enable"] == true && primary.failures_in_a_row >= threshold {
+            return Some(DeploymentFailure {
+                detector: "circuit breaker",
+                cause: "tasks failed to start",
+                rolls_back: breaker["rollback"] == true,
+            });
+        }
+        let alarms = &self.deployment_config()["alarms"];
+        // ECS ignores an alarm that was already in ALARM when the deployment began.
+        let has_new_alarm = self.in_alarm_since.is_some_and(|since| since > primary.created_at);
+        if alarms["enable"] == true && !primary.was_completed && has_new_alarm {
+            return Some(DeploymentFailure {
+                detector: "alarm",
+                cause: "alarm detected",
+                rolls_back: alarms["rollback"] == true,
+            });
+        }
+        None
+    }
 
-        let fallback = self.deployments.iter().skip(1).position(|deployment| deployment.proven);
-        if let Some(index) = fallback.filter(|_| rolls_back) {
+    /// Marks the primary deployment FAILED. If so configured, rolls back by making the most recent
+    /// completed deployment the primary again.
+    fn fail_deployment(
+        &mut self,
+        failure: DeploymentFailure,
+        resources: &mut Resources,
+        now: Millis,
+    ) {
+        let DeploymentFailure { detector, cause, rolls_back } = failure;
+        let failed = &mut self.deployments[0];
+        failed.rollout = RolloutState::Failed;
+        failed.reason = format!("ECS deployment {detector}: {cause}.");
+        let message = format!("(deployment {}) deployment failed: {cause}.", failed.id);
+        self.add_event(&message, resources, now);
+
+        let last_completed = self.deployments[1..].iter().position(|older| older.was_completed);
+        if rolls_back && let Some(index) = last_completed {
             let mut restored = self.deployments.remove(index + 1);
+            let id = restored.id.clone();
             restored.reason =
-                format!("ECS deployment {name}: rolling back to deploymentId {}.", restored.id);
-            (restored.rollout, restored.stage, restored.failures_in_a_row) =
-                (Rollout::InProgress, Stage::CleanUp, 0);
-            self.announce(&format!("rolling back to deployment {}.", restored.id), world, now);
+                format!("ECS deployment {detector}: rolling back to deploymentId {id}.");
+            restored.rollout = RolloutState::InProgress;
+            restored.stage = LifecycleStage::CleanUp;
+            restored.failures_in_a_row = 0;
+            self.add_event(&format!("rolling back to deployment {id}."), resources, now);
             self.deployments.insert(0, restored);
         }
     }
 
-    /// Blue/green, linear and canary keep the whole old revision running until the clean-up.
+    /// Returns whether the strategy is blue/green, linear or canary. These keep all of the old
+    /// tasks running until the CLEAN_UP stage.
     fn shifts_traffic(&self) -> bool {
-        self.config()["strategy"].as_str().is_some_and(|strategy| strategy != "ROLLING")
+        let strategy = self.deployment_config()["strategy"].as_str();
+        strategy.is_some_and(|strategy| strategy != "ROLLING")
     }
 
-    fn stage_length(&self, stage: Stage) -> Millis {
-        let config = self.config();
-        let minutes = |value: &Value, default: f64| {
+    /// Returns the minimum time that a deployment stays in `stage`.
+    fn stage_duration(&self, stage: LifecycleStage) -> Millis {
+        let config = self.deployment_config();
+        let minutes_or = |value: &Value, default: f64| {
             (value.as_f64().unwrap_or(default) * MINUTE as f64) as Millis
         };
-        let (linear, canary) = (&config["linearConfiguration"], &config["canaryConfiguration"]);
+        let has_bake_time = self.shifts_traffic() || config["alarms"]["enable"] == true;
         match (stage, config["strategy"].as_str()) {
-            (Stage::ProductionTrafficShift, Some("LINEAR")) => {
-                let steps =
-                    (100.0 / linear["stepPercent"].as_f64().unwrap_or(10.0).max(3.0)).ceil();
-                minutes(&linear["stepBakeTimeInMinutes"], 6.0).saturating_mul(steps as Millis - 1)
+            (LifecycleStage::ProductionTrafficShift, Some("LINEAR")) => {
+                let linear = &config["linearConfiguration"];
+                let step_percent = linear["stepPercent"].as_f64().unwrap_or(10.0).max(3.0);
+                let steps = (100.0 / step_percent).ceil() as Millis;
+                minutes_or(&linear["stepBakeTimeInMinutes"], 6.0).saturating_mul(steps - 1)
             }
-            (Stage::ProductionTrafficShift, Some("CANARY")) => {
-                minutes(&canary["canaryBakeTimeInMinutes"], 10.0)
+            (LifecycleStage::ProductionTrafficShift, Some("CANARY")) => {
+                minutes_or(&config["canaryConfiguration"]["canaryBakeTimeInMinutes"], 10.0)
             }
-            (Stage::BakeTime, _) if self.shifts_traffic() || config["alarms"]["enable"] == true => {
-                minutes(&config["bakeTimeInMinutes"], 3.0)
+            (LifecycleStage::BakeTime, _) if has_bake_time => {
+                minutes_or(&config["bakeTimeInMinutes"], 3.0)
             }
             _ => 0,
         }
     }
 
-    fn advance_stage(&mut self, world: &mut World, now: Millis) {
-        let primary = self.primary();
-        let has_tasks = |id: &str| {
-            self.tasks.iter().any(|it| it.deployment == id && it.status != Status::Stopped)
-        };
-        let in_progress = primary.rollout == Rollout::InProgress;
-        let carried = in_progress && self.healthy(&primary.id, world, now) >= self.desired;
-        let alone = self.deployments[1..].iter().all(|other| !has_tasks(&other.id));
-        let pauses = self.config()["lifecycleHooks"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .any(|it| it["targetType"] == "PAUSE");
-        let waited = now - primary.stage_since >= self.stage_length(primary.stage);
+    fn has_pause_hook(&self) -> bool {
+        let hooks = self.deployment_config()["lifecycleHooks"].as_array();
+        hooks.is_some_and(|hooks| hooks.iter().any(|hook| hook["targetType"] == "PAUSE"))
+    }
 
-        let next = match primary.stage {
-            _ if !carried => None,
-            Stage::ScaleUp if !self.shifts_traffic() => alone.then_some(Stage::BakeTime),
-            Stage::ScaleUp if pauses && self.deployments.len() > 1 => Some(Stage::PostScaleUp),
-            Stage::ScaleUp => Some(Stage::ProductionTrafficShift),
-            Stage::ProductionTrafficShift if waited => Some(Stage::BakeTime),
-            Stage::BakeTime if waited => Some(Stage::CleanUp),
-            Stage::CleanUp if alone => return self.complete(world, now),
-            _ => None,
-        };
-        // The deployment to which ECS would roll back stays listed, with or without tasks.
-        let spent: Vec<_> = self.deployments[1..]
+    /// Moves the primary deployment to its next stage when it is ready, and removes older
+    /// deployments that are no longer needed.
+    fn advance_stage(&mut self, resources: &mut Resources, now: Millis) {
+        use LifecycleStage::{BakeTime, CleanUp, PostScaleUp, ProductionTrafficShift, ScaleUp};
+
+        let primary = self.primary();
+        let older = &self.deployments[1..];
+        let can_advance = primary.rollout == RolloutState::InProgress
+            && self.healthy_count(&primary.id, resources, now) >= self.desired;
+
+        let mut next_stage = None;
+        if can_advance {
+            let old_tasks_stopped = older.iter().all(|old| !has_live_tasks(&self.tasks, &old.id));
+            let time_is_up = now - primary.stage_since >= self.stage_duration(primary.stage);
+            next_stage = match primary.stage {
+                ScaleUp if self.shifts_traffic() => {
+                    let pauses = self.has_pause_hook() && !older.is_empty();
+                    Some(if pauses { PostScaleUp } else { ProductionTrafficShift })
+                }
+                ScaleUp if old_tasks_stopped => Some(BakeTime),
+                ProductionTrafficShift if time_is_up => Some(BakeTime),
+                BakeTime if time_is_up => Some(CleanUp),
+                CleanUp if old_tasks_stopped => return self.complete_deployment(resources, now),
+                ScaleUp | PostScaleUp | ProductionTrafficShift | BakeTime | CleanUp => None,
+            };
+        }
+        // The deployment that ECS would roll back to stays listed, even with no tasks.
+        let obsolete: Vec<_> = older
             .iter()
-            .filter(|it| !it.proven && !has_tasks(&it.id))
-            .map(|it| it.id.clone())
+            .filter(|old| !old.was_completed && !has_live_tasks(&self.tasks, &old.id))
+            .map(|old| old.id.clone())
             .collect();
-        self.deployments.retain(|deployment| !spent.contains(&deployment.id));
-        if let Some(next) = next {
-            (self.deployments[0].stage, self.deployments[0].stage_since) = (next, now);
+        self.deployments.retain(|deployment| !obsolete.contains(&deployment.id));
+        if let Some(stage) = next_stage {
+            self.deployments[0].set_stage(stage, now);
         }
     }
 
-    pub fn complete(&mut self, world: &mut World, now: Millis) {
+    /// Marks the primary deployment COMPLETED and removes all others.
+    pub fn complete_deployment(&mut self, resources: &mut Resources, now: Millis) {
         self.deployments.truncate(1);
         let primary = &mut self.deployments[0];
-        (primary.rollout, primary.proven, primary.stage) =
-            (Rollout::Completed, true, Stage::CleanUp);
-        (primary.reason, primary.stage_since) =
-            (format!("ECS deployment {} completed.", primary.id), now);
+        primary.rollout = RolloutState::Completed;
+        primary.was_completed = true;
+        primary.reason = format!("ECS deployment {} completed.", primary.id);
+        primary.set_stage(LifecycleStage::CleanUp, now);
         let message = format!("(deployment {}) deployment completed.", primary.id);
-        self.announce(&message, world, now);
-        self.announce("has reached a steady state.", world, now);
+        self.add_event(&message, resources, now);
+        self.add_event("has reached a steady state.", resources, now);
     }
 
-    pub(super) fn healthy(&self, deployment: &str, world: &World, now: Millis) -> usize {
-        self.tasks
-            .iter()
-            .filter(|task| task.deployment == deployment && task.is_healthy(world, now))
-            .count()
+    /// Returns the number of healthy tasks in the deployment with this ID.
+    pub(super) fn healthy_count(&self, id: &str, resources: &Resources, now: Millis) -> usize {
+        let tasks = self.tasks.iter().filter(|task| task.deployment == id);
+        tasks.filter(|task| task.is_healthy(resources, now)).count()
     }
 
-    pub(super) fn wanted(&self, deployment: &str) -> usize {
-        self.tasks
-            .iter()
-            .filter(|task| task.deployment == deployment && task.stop.is_none())
-            .count()
+    /// Returns the number of tasks in the deployment with this ID that have not been told to stop.
+    pub(super) fn active_count(&self, id: &str) -> usize {
+        self.tasks.iter().filter(|task| task.deployment == id && task.stop.is_none()).count()
     }
 
-    /// Older deployments carry what the primary cannot carry yet. So mid-rollout, the last good one
-    /// replaces its dead tasks and scales out, with the old revision.
-    fn balance(&mut self, world: &mut World, now: Millis) {
-        let percent = |name: &str, daemon: u64, replica: u64| {
-            self.config()[name]
-                .as_u64()
-                .unwrap_or(if self.is_daemon() { daemon } else { replica })
-                .min(10_000) as usize
-        };
-        let floor = (self.desired * percent("minimumHealthyPercent", 0, 100)).div_ceil(100);
-        let cap = if self.shifts_traffic() {
-            usize::MAX
-        } else {
-            self.desired * percent("maximumPercent", 100, 200) / 100
-        };
+    fn configured_percent(&self, field: &str, default: u64) -> usize {
+        self.deployment_config()[field].as_u64().unwrap_or(default).min(10_000) as usize
+    }
+
+    /// Returns the number of tasks that must stay healthy during a deployment.
+    fn min_healthy_tasks(&self) -> usize {
+        let default = if self.is_daemon() { 0 } else { 100 };
+        (self.desired * self.configured_percent("minimumHealthyPercent", default)).div_ceil(100)
+    }
+
+    /// Returns the number of tasks that may exist at once during a deployment.
+    fn max_tasks(&self) -> usize {
+        if self.shifts_traffic() {
+            return usize::MAX;
+        }
+        let default = if self.is_daemon() { 100 } else { 200 };
+        self.desired * self.configured_percent("maximumPercent", default) / 100
+    }
+
+    /// Returns each deployment's index and the number of tasks that it should have.
+    ///
+    /// Older deployments supply the healthy tasks that the primary does not have yet. So during a
+    /// rollout, the last completed deployment still starts tasks with the old revision, both to
+    /// replace failed tasks and to scale out.
+    fn target_counts(&self, resources: &Resources, now: Millis) -> Vec<(usize, usize)> {
         let primary = self.primary();
-        let mut carried_by_others = match primary.stage {
-            stage if self.shifts_traffic() && stage != Stage::CleanUp => self.desired,
-            _ => {
-                let needed = if cap >= 2 * self.desired { self.desired } else { floor };
-                needed.saturating_sub(self.healthy(&primary.id, world, now))
-            }
+        let mut shortfall = if self.shifts_traffic() && primary.stage != LifecycleStage::CleanUp {
+            self.desired
+        } else {
+            let can_double = self.max_tasks() >= 2 * self.desired;
+            let needed = if can_double { self.desired } else { self.min_healthy_tasks() };
+            needed.saturating_sub(self.healthy_count(&primary.id, resources, now))
         };
 
-        let mut shares = vec![(0, self.desired)];
+        let mut targets = vec![(0, self.desired)];
+        // A deployment that never completed only keeps the healthy tasks it has, so it goes first.
         let mut older: Vec<_> = (1..self.deployments.len()).collect();
-        older.sort_by_key(|&index| self.deployments[index].proven);
+        older.sort_by_key(|&index| self.deployments[index].was_completed);
         for index in older {
             let deployment = &self.deployments[index];
-            let most = if deployment.proven {
-                usize::MAX
+            let count = if deployment.was_completed {
+                shortfall
             } else {
-                self.healthy(&deployment.id, world, now)
+                shortfall.min(self.healthy_count(&deployment.id, resources, now))
             };
-            shares.push((index, carried_by_others.min(most)));
-            carried_by_others -= carried_by_others.min(most);
+            targets.push((index, count));
+            shortfall -= count;
         }
-        for &(index, share) in &shares {
-            self.stop_surplus(index, share, world, now);
+        targets
+    }
+
+    /// Stops and starts tasks to bring each deployment to its target count.
+    fn scale_deployments(&mut self, resources: &mut Resources, now: Millis) {
+        let max_tasks = self.max_tasks();
+        let targets = self.target_counts(resources, now);
+        for &(index, target) in &targets {
+            self.stop_excess_tasks(index, target, resources, now);
         }
-        for (index, share) in shares {
-            // A daemon's task keeps its instance until it has stopped.
-            let occupying = |task: &&Task| {
+        for (index, target) in targets {
+            // A daemon's task occupies its instance until it has fully stopped.
+            let uses_capacity = |task: &&Task| {
                 if self.is_daemon() { task.status != Status::Stopped } else { task.stop.is_none() }
             };
-            let room = cap.saturating_sub(self.tasks.iter().filter(occupying).count());
-            self.launch(
-                index,
-                share.saturating_sub(self.wanted(&self.deployments[index].id)).min(room),
-                world,
-                now,
-            );
+            let room = max_tasks.saturating_sub(self.tasks.iter().filter(uses_capacity).count());
+            let missing = target.saturating_sub(self.active_count(&self.deployments[index].id));
+            self.launch_tasks(index, missing.min(room), resources, now);
         }
     }
 
-    pub(super) fn stop_surplus(
+    /// Stops tasks of the deployment at `index` until `target` remain. Tasks that are not healthy
+    /// are stopped first, then the newest.
+    pub(super) fn stop_excess_tasks(
         &mut self,
         index: usize,
-        share: usize,
-        world: &mut World,
+        target: usize,
+        resources: &mut Resources,
         now: Millis,
     ) {
-        let (id, primary) = (self.deployments[index].id.clone(), self.primary().id.clone());
-        let surplus = self.wanted(&id).saturating_sub(share);
-        if surplus == 0 {
+        let id = &self.deployments[index].id;
+        let excess = self.active_count(id).saturating_sub(target);
+        if excess == 0 {
             return;
         }
+        let reason = format!("Scaling activity initiated by (deployment {})", self.primary().id);
         let mut tasks: Vec<_> = self
             .tasks
             .iter_mut()
             .rev()
-            .filter(|it| it.deployment == id && it.stop.is_none())
+            .filter(|task| task.deployment == *id && task.stop.is_none())
             .collect();
-        tasks.sort_by_key(|task| task.is_healthy(world, now));
-        tasks.truncate(surplus);
+        tasks.sort_by_key(|task| task.is_healthy(resources, now));
+        tasks.truncate(excess);
         for task in &mut tasks {
-            task.stop(
-                "ServiceSchedulerInitiated",
-                format!("Scaling activity initiated by (deployment {primary})"),
-                now,
-            );
+            task.stop("ServiceSchedulerInitiated", &reason, now);
         }
-        let message = format!(
-            "has stopped {surplus} running tasks: {}.",
-            named(tasks.iter().map(|task| &**task))
-        );
-        self.announce(&message, world, now);
+        let list = format_task_list(tasks.iter().map(|task| &**task));
+        self.add_event(&format!("has stopped {excess} running tasks: {list}."), resources, now);
     }
 
-    pub(super) fn launch(&mut self, index: usize, count: usize, world: &mut World, now: Millis) {
+    /// Launches `count` tasks for the deployment at `index`, unless it has failed or is backing
+    /// off.
+    pub(super) fn launch_tasks(
+        &mut self,
+        index: usize,
+        count: usize,
+        resources: &mut Resources,
+        now: Millis,
+    ) {
         let deployment = &self.deployments[index];
-        if count == 0 || deployment.rollout == Rollout::Failed || now < deployment.next_launch {
+        if count == 0 || deployment.rollout == RolloutState::Failed || now < deployment.next_launch
+        {
             return;
         }
-        let trouble = self.trouble_for(&deployment.revision, world);
-        if trouble == Some(Trouble::NoCapacity) {
-            self.deployments[index].next_launch = now + 10_000;
-            let message = "was unable to place a task because no container instance met all of its requirements.";
-            return self.announce(message, world, now);
+        let fault = self.trouble_for(&deployment.revision, resources);
+        if fault == Some(Trouble::NoCapacity) {
+            self.deployments[index].next_launch = now + PLACEMENT_RETRY_DELAY;
+            let message = "was unable to place a task because no container instance met all of \
+                           its requirements.";
+            self.add_event(message, resources, now);
+            return;
         }
-        let balanced = self.balancer().is_some();
-        let tasks: Vec<_> = (0..count)
-            .map(|_| {
-                Task::launch(&deployment.id, &deployment.revision, trouble, balanced, world, now)
-            })
-            .collect();
-        self.announce(&format!("has started {count} tasks: {}.", named(tasks.iter())), world, now);
+        let mut tasks = Vec::new();
+        for _ in 0..count {
+            let mut task = Task::new(&deployment.id, &deployment.revision, resources, now);
+            task.trouble = fault;
+            task.load_balanced = self.load_balancer().is_some();
+            tasks.push(task);
+        }
+        let list = format_task_list(tasks.iter());
+        self.add_event(&format!("has started {count} tasks: {list}."), resources, now);
         self.tasks.extend(tasks);
     }
 }
 
-fn named<'a>(tasks: impl Iterator<Item = &'a Task>) -> String {
-    tasks.take(10).map(|task| format!("(task {})", task.id)).collect::<Vec<_>>().join(" ")
+/// Returns whether the deployment with this ID has any task that is not yet STOPPED.
+pub(super) fn has_live_tasks(tasks: &[Task], deployment_id: &str) -> bool {
+    tasks.iter().any(|task| task.deployment == deployment_id && task.status != Status::Stopped)
+}
+
+/// Lists up to ten tasks in the format of a service event.
+fn format_task_list<'a>(tasks: impl Iterator<Item = &'a Task>) -> String {
+    let labels: Vec<_> = tasks.take(10).map(|task| format!("(task {})", task.id)).collect();
+    labels.join(" ")
 }

@@ -1,146 +1,193 @@
-//! A simulated service and its deployments.
+//! A simulated ECS service and its deployments.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Millis;
-use super::account::World;
-use super::blue_green::Group;
+use super::deployment_group::DeploymentGroup;
+use super::resources::Resources;
+use super::role::RolePermissions;
 use super::task::{Task, Trouble};
+use super::time::Millis;
 
-const MOST_EVENTS: usize = 100;
+/// The number of service events that ECS keeps.
+const MAX_EVENTS: usize = 100;
 
+/// A simulated ECS service.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Service {
     pub cluster: String,
     pub name: String,
+    /// The desired count.
     pub desired: usize,
-    /// The rest of what CreateService was given.
+    /// The input of the CreateService call that created the service.
     pub settings: Value,
-    /// The primary comes first.
+    /// The deployments, or the task sets of a CodeDeploy service. The primary is first.
     pub deployments: Vec<Deployment>,
+    /// The service's tasks, oldest first, including those that stopped recently.
     pub tasks: Vec<Task>,
-    /// CodeDeploy's deployment group.
-    #[serde(default)]
-    pub group: Option<Group>,
-    /// Newest first: id, time and message.
+    /// The CodeDeploy deployment group that deploys the service, if any.
+    #[serde(default, rename = "group")]
+    // @rename deployment_group
+    pub group: Option<DeploymentGroup>,
+    /// The ID, time and message of each service event, newest first.
     pub events: VecDeque<(String, Millis, String)>,
-    pub behaviour: Behaviour,
-    /// The revision that it was created with. Trouble spares any that names the same parameters.
+    /// Injected faults, autoscaling and role permissions.
+    #[serde(rename = "behaviour")]
+    // @rename simulation
+    pub behaviour: SimulationSettings,
+    /// The ARN of the revision that the service was created with.
     pub first_revision: String,
-    /// Since when its alarms ring.
-    pub ringing_since: Option<Millis>,
-    /// When it was last updated, and how it was described before.
-    pub former: Option<(Millis, Value)>,
+    /// When the service's alarms went into ALARM, or `None` while they are OK.
+    #[serde(rename = "ringing_since")]
+    pub in_alarm_since: Option<Millis>,
+    /// When the service was last updated, and its description before that, for stale reads.
+    #[serde(rename = "former")]
+    pub previous_description: Option<(Millis, Value)>,
 }
 
-/// What the application and its surroundings do, which no ECS setting says.
+/// The settings of a simulated service that are not part of its ECS configuration.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Behaviour {
+pub struct SimulationSettings {
+    /// The fault to inject into new tasks whose secret references differ from the first revision's.
+    #[serde(rename = "trouble")]
+    // @rename fault
     pub trouble: Option<Trouble>,
-    /// The trouble hits every task that starts, so a rollback fails too.
-    pub trouble_everywhere: bool,
-    /// The CodeDeploy lifecycle event whose hook fails.
+    /// Injects the fault into new tasks of every revision, so that a rollback fails too.
+    #[serde(rename = "trouble_everywhere")]
+    pub fault_in_all_revisions: bool,
+    /// The CodeDeploy lifecycle event whose hook fails for a revision with changed references.
     pub failing_hook: Option<String>,
     pub autoscaling: Option<Autoscaling>,
-    pub role: Grant,
+    /// The secrets that the task execution role may read.
+    pub role: RolePermissions,
 }
 
-/// The desired count walks up and down between the two bounds.
+/// Simulated autoscaling, which moves the desired count up and down, one task at a time.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Autoscaling {
-    pub least: usize,
-    pub most: usize,
-    pub every: f64,
+    #[serde(rename = "least")]
+    pub min_tasks: usize,
+    #[serde(rename = "most")]
+    pub max_tasks: usize,
+    /// The time between changes of the desired count.
+    #[serde(rename = "every")]
+    pub interval_seconds: f64,
 }
 
-/// What the execution role may read. Each part that is left out allows everything.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Grant {
-    pub paths: Option<Vec<String>>,
-    pub keys: Option<Vec<String>>,
-    /// A condition on the encryption context, which is the parameter's ARN.
-    pub decrypt_paths: Option<Vec<String>>,
-    pub tags: BTreeMap<String, String>,
-}
-
+/// An ECS deployment, or a task set if CodeDeploy controls the service.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Deployment {
     pub id: String,
+    /// The ARN of the task definition revision.
     pub revision: String,
     pub created_at: Millis,
-    pub rollout: Rollout,
+    pub rollout: RolloutState,
+    /// The deployment's `rolloutStateReason`.
     pub reason: String,
-    pub stage: Stage,
+    pub stage: LifecycleStage,
+    /// When the deployment entered its current stage.
     pub stage_since: Millis,
-    /// It has been COMPLETED, so ECS can roll back to it.
-    pub proven: bool,
+    /// Whether the deployment has ever been COMPLETED. ECS only rolls back to one that has.
+    #[serde(rename = "proven")]
+    pub was_completed: bool,
     pub failed_tasks: usize,
+    /// The number of task failures since a task last became healthy, for the circuit breaker.
     pub failures_in_a_row: usize,
+    /// The earliest time to launch another task. The scheduler backs off after failures.
     pub next_launch: Millis,
-    /// For a task set: the CodeDeploy deployment that made it, and whether it is on its way out.
-    #[serde(default)]
+    /// For a task set, the ID of the CodeDeploy deployment that created it.
+    #[serde(default, rename = "made_by")]
+    // @rename code_deploy_id
     pub made_by: Option<String>,
+    /// For a task set, whether it is being removed.
     #[serde(default)]
     pub draining: bool,
 }
 
+/// A deployment's `rolloutState` in ECS.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum Rollout {
+pub enum RolloutState {
+    /// The deployment has not finished.
     InProgress,
+    /// The deployment has replaced all older tasks.
     Completed,
+    /// The circuit breaker or an alarm has stopped the deployment.
     Failed,
 }
 
+/// A deployment's `lifecycleStage` in ECS.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum Stage {
+pub enum LifecycleStage {
+    /// The new tasks are starting.
     ScaleUp,
-    /// Only with a hook that pauses there.
+    /// A lifecycle hook has paused the deployment. Without such a hook, this stage is skipped.
     PostScaleUp,
+    /// Traffic is moving to the new tasks.
     ProductionTrafficShift,
+    /// The new tasks have all traffic, and ECS waits before it completes the deployment.
     BakeTime,
+    /// The old tasks are stopping.
     CleanUp,
 }
 
+impl Deployment {
+    /// Moves the deployment to `stage`.
+    pub fn set_stage(&mut self, stage: LifecycleStage, now: Millis) {
+        self.stage = stage;
+        self.stage_since = now;
+    }
+}
+
 impl Service {
-    pub fn config(&self) -> &Value {
+    /// Returns the service's `deploymentConfiguration`.
+    pub fn deployment_config(&self) -> &Value {
         &self.settings["deploymentConfiguration"]
     }
 
+    /// Returns the deployment controller's type, such as `ECS` or `CODE_DEPLOY`.
     pub fn controller(&self) -> &str {
         self.settings["deploymentController"]["type"].as_str().unwrap_or("ECS")
     }
 
+    /// Returns whether the service uses the DAEMON scheduling strategy.
     pub fn is_daemon(&self) -> bool {
         self.settings["schedulingStrategy"] == "DAEMON"
     }
 
-    pub fn balancer(&self) -> Option<&Value> {
+    /// Returns the service's first load balancer, if it has one.
+    pub fn load_balancer(&self) -> Option<&Value> {
         self.settings["loadBalancers"].get(0)
     }
 
+    /// Returns the primary deployment or task set.
     pub fn primary(&self) -> &Deployment {
         &self.deployments[0]
     }
 
-    pub fn deploy(&mut self, revision: &str, world: &mut World, now: Millis) {
-        let id = format!("ecs-svc/{:019}", world.ids.roll() >> 1);
+    /// Sets the desired count, and turns autoscaling off so that the count stays.
+    pub fn set_desired_count(&mut self, count: usize) {
+        self.desired = count;
+        self.behaviour.autoscaling = None;
+    }
+
+    /// Starts a deployment of `revision`, which becomes the primary.
+    pub fn deploy(&mut self, revision: &str, resources: &mut Resources, now: Millis) {
+        let id = format!("ecs-svc/{:019}", resources.rng.roll() >> 1);
         let deployment = Deployment {
             reason: format!("ECS deployment {id} in progress."),
             id,
             revision: revision.into(),
             created_at: now,
-            rollout: Rollout::InProgress,
-            stage: Stage::ScaleUp,
+            rollout: RolloutState::InProgress,
+            stage: LifecycleStage::ScaleUp,
             stage_since: now,
-            proven: false,
+            was_completed: false,
             failed_tasks: 0,
             failures_in_a_row: 0,
             next_launch: now,
@@ -150,29 +197,35 @@ impl Service {
         self.deployments.insert(0, deployment);
     }
 
+    /// Continues the primary deployment if a lifecycle hook has paused it.
     pub fn continue_hook(&mut self, now: Millis) {
         let primary = &mut self.deployments[0];
-        if primary.stage == Stage::PostScaleUp {
-            (primary.stage, primary.stage_since) = (Stage::ProductionTrafficShift, now);
+        if primary.stage == LifecycleStage::PostScaleUp {
+            primary.set_stage(LifecycleStage::ProductionTrafficShift, now);
         }
     }
 
-    pub fn announce(&mut self, message: &str, world: &mut World, now: Millis) {
-        self.events.push_front((
-            world.ids.hex(),
-            now,
-            format!("(service {}) {message}", self.name),
-        ));
-        self.events.truncate(MOST_EVENTS);
+    /// Adds a service event. `message` is the text that follows `(service NAME)`.
+    pub fn add_event(&mut self, message: &str, resources: &mut Resources, now: Millis) {
+        let id = resources.rng.hex();
+        self.events.push_front((id, now, format!("(service {}) {message}", self.name)));
+        self.events.truncate(MAX_EVENTS);
     }
 
-    pub fn trouble_for(&self, revision: &str, world: &World) -> Option<Trouble> {
-        self.behaviour
-            .trouble
-            .filter(|_| self.behaviour.trouble_everywhere || self.is_changed(revision, world))
+    /// Returns the fault to inject into a new task of `revision`, if any.
+    // @rename fault_for
+    pub fn trouble_for(&self, revision: &str, resources: &Resources) -> Option<Trouble> {
+        let fault = self.behaviour.trouble?;
+        if self.behaviour.fault_in_all_revisions || self.is_changed(revision, resources) {
+            Some(fault)
+        } else {
+            None
+        }
     }
 
-    pub fn is_changed(&self, revision: &str, world: &World) -> bool {
-        world.keys_named_by(revision) != world.keys_named_by(&self.first_revision)
+    /// Returns whether `revision` references different secrets from the service's first revision.
+    // @rename has_changed_references
+    pub fn is_changed(&self, revision: &str, resources: &Resources) -> bool {
+        resources.keys_named_by(revision) != resources.keys_named_by(&self.first_revision)
     }
 }

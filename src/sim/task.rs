@@ -1,109 +1,147 @@
-//! The life of one task, from PROVISIONING to STOPPED.
+//! The lifecycle of one ECS task, from PROVISIONING to STOPPED.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Millis;
-use super::account::{World, seconds};
-use super::secret::PREFIX;
-use super::service::Grant;
+use super::resources::Resources;
+use super::role::RolePermissions;
+use super::time::{Millis, from_seconds};
 
-/// With no check of any kind, ECS calls a task healthy this long after RUNNING.
-const UNCHECKED_GRACE: Millis = 40_000;
-/// A task that reads this crashes, as it would with a wrong password.
-const BAD_VALUE: &str = "wrong-password";
-const PULL_FAILED: &str = "ResourceInitializationError: unable to pull secrets or registry auth: ";
-const RETRIEVAL_FAILED: &str = "execution resource retrieval failed: unable to retrieve secrets from ssm: \
-                                service call has been retried 1 time(s): ";
+/// How long a task with no health check of any kind must be RUNNING before ECS counts it healthy.
+const HEALTHY_WITHOUT_CHECKS_AFTER: Millis = 40_000;
+/// How long ECS takes to stop a task after a health check fails.
+const HEALTH_CHECK_REACTION_TIME: Millis = 2000;
+/// A secret value that makes any task that reads it crash.
+const WRONG_PASSWORD: &str = "wrong-password";
+/// The fault of a task whose password is wrong or has been revoked.
+const LOGIN_FAILURE: Trouble = Trouble::Crash { after: 0.2 };
 
-/// What goes wrong with a task. `after` is in seconds from RUNNING.
+/// A fault that is injected into a task. `after` is the number of seconds since it became RUNNING.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
+// @rename TaskFault
 pub enum Trouble {
+    /// The main container exits with code 1.
     Crash { after: f64 },
+    /// The main container is killed for using too much memory.
     OutOfMemory { after: f64 },
+    /// The non-essential second container exits, and the task keeps running.
     SidecarCrash { after: f64 },
+    /// The container health check starts to fail.
     Unhealthy { after: f64 },
+    /// The load balancer's health check always fails.
     UnhealthyTarget,
+    /// The task keeps running, but puts the service's CloudWatch alarms in ALARM.
     RaisesAlarm { after: f64 },
+    /// The task cannot be placed, because the cluster has no capacity.
     NoCapacity,
+    /// The image cannot be pulled.
     NoImage,
+    /// The task has no network route to SSM.
     NoRoute,
+    /// The image tag now points to a different digest.
     MovedTag,
+    /// The task never leaves PROVISIONING.
     NeverStarts,
 }
 
+/// A task's `lastStatus` in ECS.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+// @rename TaskStatus
 pub enum Status {
+    /// ECS is preparing the task's resources.
     Provisioning,
+    /// The agent is pulling the image and the secrets.
     Pending,
+    /// The containers have started.
     Running,
+    /// The load balancer is draining the task's connections.
     Deactivating,
+    /// The containers are shutting down.
     Stopping,
+    /// The task has ended.
     Stopped,
 }
 
+/// A simulated ECS task.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Task {
     pub id: String,
+    /// The task's `startedBy` value. For a service's task, this is the ID of its deployment.
     pub deployment: String,
+    /// The ARN of the task definition revision.
     pub revision: String,
-    pub address: String,
+    #[serde(rename = "address")]
+    pub ip_address: String,
     pub status: Status,
-    pub since: Millis,
+    /// When the task entered its current status.
+    #[serde(rename = "since")]
+    pub status_since: Millis,
     pub created_at: Millis,
+    /// When the task became RUNNING, if it has.
     pub started_at: Option<Millis>,
+    /// The fault that is injected into the task, if any.
+    #[serde(rename = "trouble")]
+    // @rename fault
     pub trouble: Option<Trouble>,
-    pub health_checked: bool,
-    pub balanced: bool,
+    /// Whether an essential container has a health check.
+    #[serde(rename = "health_checked")]
+    pub has_health_check: bool,
+    /// Whether the task is registered with a load balancer.
+    #[serde(rename = "balanced")]
+    pub load_balanced: bool,
+    /// Whether the task has been healthy at any time.
     pub was_healthy: bool,
-    pub stop: Option<Stop>,
+    /// When and why the task was told to stop. `None` while its desired status is RUNNING.
+    pub stop: Option<StopDetails>,
+    /// The main container's log lines, each with its time.
     pub log: Vec<(Millis, String)>,
-    /// The values that it read when it started.
+    /// The secret values that the task read when it started.
     pub values: Vec<String>,
 }
 
+/// When and why a task was told to stop.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Stop {
+pub struct StopDetails {
     pub at: Millis,
+    /// The task's `stopCode`.
     pub code: String,
+    /// The task's `stoppedReason`.
     pub reason: String,
 }
 
-/// What the scheduler needs to hear about.
-pub enum News {
+/// A change in a task that the service scheduler reacts to.
+pub enum TaskEvent {
+    /// The task became healthy for the first time.
     BecameHealthy,
+    /// The task stopped before it was RUNNING, with this `stoppedReason`.
     FailedToStart(String),
+    /// The task was stopped because a container or load balancer health check failed.
     FailedHealthCheck,
+    /// The task's essential container exited.
     Exited,
 }
 
 impl Task {
-    pub fn launch(
-        started_by: &str,
-        revision: &str,
-        trouble: Option<Trouble>,
-        balanced: bool,
-        world: &mut World,
-        now: Millis,
-    ) -> Self {
-        let [a, b, c, ..] = world.ids.roll().to_le_bytes();
-        let checked = |container: &Value| {
+    /// Creates a task in PROVISIONING, with no fault and no load balancer.
+    pub fn new(started_by: &str, revision: &str, resources: &mut Resources, now: Millis) -> Self {
+        let [second, third, fourth, ..] = resources.rng.roll().to_le_bytes();
+        let has_health_check = |container: &Value| {
             container["healthCheck"].is_object() && container["essential"] != false
         };
         Self {
-            id: world.ids.hex(),
+            id: resources.rng.hex(),
             deployment: started_by.into(),
             revision: revision.into(),
-            address: format!("10.{a}.{b}.{c}"),
+            ip_address: format!("10.{second}.{third}.{fourth}"),
             status: Status::Provisioning,
-            since: now,
+            status_since: now,
             created_at: now,
             started_at: None,
-            trouble,
-            health_checked: containers(world, revision).iter().any(checked),
-            balanced,
+            trouble: None,
+            has_health_check: resources.containers(revision).iter().any(has_health_check),
+            load_balanced: false,
             was_healthy: false,
             stop: None,
             log: Vec::new(),
@@ -111,230 +149,149 @@ impl Task {
         }
     }
 
-    pub fn has_run_for(&self, duration: f64, now: Millis) -> bool {
+    /// Returns whether the task ran for at least `seconds`, up to now or until it was told to stop.
+    pub fn has_run_for(&self, seconds: f64, now: Millis) -> bool {
         let until = self.stop.as_ref().map_or(now, |stop| stop.at);
-        self.started_at.is_some_and(|started| until >= started + seconds(duration))
+        self.started_at.is_some_and(|started_at| until >= started_at + from_seconds(seconds))
     }
 
-    /// What its container health check says: `None` until it has said anything.
-    pub fn passes_health_check(&self, world: &World, now: Millis) -> Option<bool> {
-        match self.trouble {
-            _ if !self.health_checked => None,
-            Some(Trouble::Unhealthy { after }) if self.has_run_for(after, now) => Some(false),
-            _ => self.has_run_for(world.timing.health_check, now).then_some(true),
+    /// Returns whether the container health check passes, or `None` if there is no result.
+    pub fn passes_health_check(&self, resources: &Resources, now: Millis) -> Option<bool> {
+        if !self.has_health_check {
+            None
+        } else if let Some(Trouble::Unhealthy { after }) = self.trouble
+            && self.has_run_for(after, now)
+        {
+            Some(false)
+        } else if self.has_run_for(resources.timing.health_check, now) {
+            Some(true)
+        } else {
+            None
         }
     }
 
-    /// What the load balancer says: `None` while the target is `initial`.
-    pub fn passes_target_check(&self, world: &World, now: Millis) -> Option<bool> {
-        self.has_run_for(world.timing.health_check, now)
-            .then_some(self.trouble != Some(Trouble::UnhealthyTarget))
+    /// Returns whether the load balancer's health check passes, or `None` while the target's state
+    /// is `initial`.
+    pub fn passes_target_check(&self, resources: &Resources, now: Millis) -> Option<bool> {
+        if self.has_run_for(resources.timing.health_check, now) {
+            Some(self.trouble != Some(Trouble::UnhealthyTarget))
+        } else {
+            None
+        }
     }
 
-    pub fn is_healthy(&self, world: &World, now: Millis) -> bool {
-        self.stop.is_none()
-            && (!self.health_checked || self.passes_health_check(world, now) == Some(true))
-            && (!self.balanced || self.passes_target_check(world, now) == Some(true))
-            && (self.health_checked
-                || self.balanced
-                || self.started_at.is_some_and(|at| now >= at + UNCHECKED_GRACE))
+    /// Returns whether the service scheduler counts the task as healthy.
+    pub fn is_healthy(&self, resources: &Resources, now: Millis) -> bool {
+        if self.stop.is_some() {
+            return false;
+        }
+        if !self.has_health_check && !self.load_balanced {
+            return self.started_at.is_some_and(|at| now >= at + HEALTHY_WITHOUT_CHECKS_AFTER);
+        }
+        (!self.has_health_check || self.passes_health_check(resources, now) == Some(true))
+            && (!self.load_balanced || self.passes_target_check(resources, now) == Some(true))
     }
 
+    /// Tells the task to stop, with this `stopCode` and `stoppedReason`.
     pub fn stop(&mut self, code: &str, reason: impl Into<String>, now: Millis) {
-        self.stop = Some(Stop { at: now, code: code.into(), reason: reason.into() });
-        self.enter(
-            match self.status {
-                Status::Running if self.balanced => Status::Deactivating,
-                Status::Running => Status::Stopping,
-                _ => Status::Stopped,
-            },
-            now,
-        );
+        self.stop = Some(StopDetails { at: now, code: code.into(), reason: reason.into() });
+        let status = match self.status {
+            Status::Running if self.load_balanced => Status::Deactivating,
+            Status::Running => Status::Stopping,
+            _ => Status::Stopped,
+        };
+        self.set_status(status, now);
     }
 
-    fn enter(&mut self, status: Status, now: Millis) {
-        (self.status, self.since) = (status, now);
+    fn set_status(&mut self, status: Status, now: Millis) {
+        self.status = status;
+        self.status_since = now;
     }
 
-    pub fn tick(&mut self, role: &Grant, world: &mut World, now: Millis) -> Option<News> {
-        let (timing, waited) = (world.timing, now - self.since);
+    /// Advances the task by one simulation step, and returns any event for the scheduler.
+    pub fn tick(
+        &mut self,
+        role: &RolePermissions,
+        resources: &mut Resources,
+        now: Millis,
+    ) -> Option<TaskEvent> {
+        let timing = resources.timing;
+        let elapsed = now - self.status_since;
         match self.status {
             Status::Provisioning if self.trouble == Some(Trouble::NeverStarts) => {}
-            Status::Provisioning if waited >= seconds(timing.start / 3.0) => {
-                self.enter(Status::Pending, now)
+            Status::Provisioning if elapsed >= from_seconds(timing.start / 3.0) => {
+                self.set_status(Status::Pending, now);
             }
-            Status::Pending if waited >= seconds(timing.start * 2.0 / 3.0) => {
-                return self.start(role, world, now);
+            Status::Pending if elapsed >= from_seconds(timing.start * 2.0 / 3.0) => {
+                return self.start(role, resources, now);
             }
-            Status::Running => return self.run(world, now),
-            Status::Deactivating if waited >= seconds(timing.drain) => {
-                self.enter(Status::Stopping, now)
+            Status::Running => return self.tick_running(resources, now),
+            Status::Deactivating if elapsed >= from_seconds(timing.drain) => {
+                self.set_status(Status::Stopping, now);
             }
-            Status::Stopping if waited >= seconds(timing.stop) => self.enter(Status::Stopped, now),
+            Status::Stopping if elapsed >= from_seconds(timing.stop) => {
+                self.set_status(Status::Stopped, now);
+            }
             _ => {}
         }
         None
     }
 
-    /// Secrets are read here and never again.
-    fn start(&mut self, role: &Grant, world: &mut World, now: Millis) -> Option<News> {
-        if let Some(reason) = self.obstacle(role, world) {
+    /// Starts the containers. As in ECS, this is the only time that the task reads its secrets.
+    fn start(
+        &mut self,
+        role: &RolePermissions,
+        resources: &mut Resources,
+        now: Millis,
+    ) -> Option<TaskEvent> {
+        if let Some(reason) = self.start_failure(role, resources) {
             self.stop("TaskFailedToStart", &reason, now);
-            return Some(News::FailedToStart(reason));
+            return Some(TaskEvent::FailedToStart(reason));
         }
-        self.enter(Status::Running, now);
+        self.set_status(Status::Running, now);
         self.started_at = Some(now);
-        self.values = world.values_read_by(&self.revision);
-        // Like too many applications, this one logs a secret.
+        self.values = resources.values_read_by(&self.revision);
         self.log.push((now, format!("loaded {} secrets", self.values.len())));
-        self.log.extend(
-            self.values.first().map(|secret| (now, format!("connecting with credential {secret}"))),
-        );
+        // Many real applications log a secret. This one does too, so that masking can be tested.
+        if let Some(secret) = self.values.first() {
+            self.log.push((now, format!("connecting with credential {secret}")));
+        }
         self.log.push((now, "listening on :8080".into()));
-        if self.values.iter().any(|value| value == BAD_VALUE) {
-            self.trouble = Some(Trouble::Crash { after: 0.2 });
+        if self.values.iter().any(|value| value == WRONG_PASSWORD) {
+            self.trouble = Some(LOGIN_FAILURE);
         }
         None
     }
 
-    fn obstacle(&self, role: &Grant, world: &mut World) -> Option<String> {
-        let keys = world.keys_named_by(&self.revision);
-        let denied = |action: &str, resource: String| {
-            let user =
-                world.arn("sts", &format!("assumed-role/{}/{}", self.role_name(world), self.id));
-            format!(
-                "{PULL_FAILED}{RETRIEVAL_FAILED}AccessDeniedException: User: {user} is not authorized to perform: \
-                 {action} on resource: {resource} because no identity-based policy allows the {action} action \
-                 status code: 400, request id: {}",
-                self.id
-            )
-        };
-        match self.trouble {
-            Some(Trouble::NoImage) => {
-                return Some("CannotPullContainerError: pull image manifest has been retried 1 time(s): not found".into());
-            }
-            Some(Trouble::NoRoute) => {
-                return Some(format!(
-                    "{PULL_FAILED}unable to retrieve secrets from ssm: The task cannot pull secrets from AWS \
-                     Systems Manager. There is a connection issue between the task and AWS Systems Manager \
-                     Parameter Store. Check your task network configuration."
-                ));
-            }
-            _ => {}
+    /// Stops a running task that has crashed or failed a health check, or notes that it is healthy.
+    fn tick_running(&mut self, resources: &Resources, now: Millis) -> Option<TaskEvent> {
+        if self.values.iter().any(|value| resources.revoked.contains(value)) {
+            self.trouble = Some(LOGIN_FAILURE);
         }
-        for (key, parameter) in keys.iter().filter_map(|key| world.parameters.get_key_value(key)) {
-            let under = |paths: &Option<Vec<String>>| {
-                paths
-                    .as_ref()
-                    .is_none_or(|paths| paths.iter().any(|it| format!("/{key}").starts_with(it)))
-            };
-            if !under(&role.paths)
-                || role.tags.iter().any(|(tag, value)| parameter.tags.get(tag) != Some(value))
-            {
-                return Some(denied(
-                    "ssm:GetParameters",
-                    world.arn("ssm", &format!("parameter/{key}")),
-                ));
-            }
-            let kms = parameter
-                .settings
-                .get("KeyId")
-                .and_then(Value::as_str)
-                .filter(|kms| *kms != "alias/aws/ssm");
-            if let Some(kms) = kms.filter(|kms| {
-                !under(&role.decrypt_paths)
-                    || role.keys.as_ref().is_some_and(|keys| keys.iter().all(|it| it != kms))
-            }) {
-                return Some(denied(
-                    "kms:Decrypt",
-                    world.arn("kms", &format!("key/{}", kms.trim_start_matches("alias/"))),
-                ));
-            }
-        }
-        let barred = |name: &&str| {
-            role.paths.as_ref().is_some_and(|it| {
-                it.iter().all(|path| !format!("{PREFIX}{name}").starts_with(path))
-            })
-        };
-        if let Some(secret) = keys
-            .iter()
-            .filter_map(|it| it.strip_prefix(PREFIX))
-            .filter(barred)
-            .find_map(|it| world.secrets.get(it))
+        if let Some(Trouble::Crash { after } | Trouble::OutOfMemory { after }) = self.trouble
+            && self.has_run_for(after, now)
         {
-            return Some(
-                denied("secretsmanager:GetSecretValue", secret.arn.clone())
-                    .replace("secrets from ssm", "secret from asm"),
-            );
+            if matches!(self.trouble, Some(Trouble::Crash { .. })) {
+                let line = "FATAL: password authentication failed for user \"api\"";
+                self.log.push((now, line.into()));
+            }
+            self.stop("EssentialContainerExited", "Essential container in task exited", now);
+            return Some(TaskEvent::Exited);
         }
-        if let Some(why) =
-            world.references_of(&self.revision).iter().find_map(|it| world.inject(it)?.err())
-        {
-            world.tally.failed_for_a_missing_parameter += 1;
-            return Some(format!(
-                "{PULL_FAILED}{}{why}",
-                RETRIEVAL_FAILED.replace("secrets from ssm", "secret from asm")
-            ));
+        let checked_at = now - HEALTH_CHECK_REACTION_TIME;
+        if self.passes_health_check(resources, checked_at) == Some(false) {
+            self.stop("ServiceSchedulerInitiated", "Task failed container health checks", now);
+            return Some(TaskEvent::FailedHealthCheck);
         }
-        let missing: Vec<_> = keys
-            .iter()
-            .filter(|key| !key.starts_with(PREFIX) && !world.parameters.contains_key(*key))
-            .map(|key| format!("/{key}"))
-            .collect();
-        world.tally.failed_for_a_missing_parameter += u32::from(!missing.is_empty());
-        (!missing.is_empty()).then(|| {
-            format!("{PULL_FAILED}{RETRIEVAL_FAILED}invalid ssm parameters: {}", missing.join(","))
-        })
+        if self.load_balanced && self.passes_target_check(resources, checked_at) == Some(false) {
+            let reason = "Task failed ELB health checks in (target-group)";
+            self.stop("ServiceSchedulerInitiated", reason, now);
+            return Some(TaskEvent::FailedHealthCheck);
+        }
+        if !self.was_healthy && self.is_healthy(resources, now) {
+            self.was_healthy = true;
+            return Some(TaskEvent::BecameHealthy);
+        }
+        None
     }
-
-    fn role_name<'a>(&self, world: &'a World) -> &'a str {
-        let arn =
-            world.revisions.get(&self.revision).and_then(|it| it.body["executionRoleArn"].as_str());
-        arn.and_then(|arn| arn.rsplit('/').next()).unwrap_or_default()
-    }
-
-    fn run(&mut self, world: &World, now: Millis) -> Option<News> {
-        if self.values.iter().any(|value| world.revoked.contains(value)) {
-            self.trouble = Some(Trouble::Crash { after: 0.2 });
-        }
-        // ECS takes a moment to act on a failed check.
-        let noticed = now - 2000;
-        match self.trouble {
-            Some(Trouble::Crash { after } | Trouble::OutOfMemory { after })
-                if self.has_run_for(after, now) =>
-            {
-                if matches!(self.trouble, Some(Trouble::Crash { .. })) {
-                    self.log.push((
-                        now,
-                        "FATAL: password authentication failed for user \"api\"".into(),
-                    ));
-                }
-                self.stop("EssentialContainerExited", "Essential container in task exited", now);
-                Some(News::Exited)
-            }
-            _ if self.passes_health_check(world, noticed) == Some(false) => {
-                self.stop("ServiceSchedulerInitiated", "Task failed container health checks", now);
-                Some(News::FailedHealthCheck)
-            }
-            _ if self.balanced && self.passes_target_check(world, noticed) == Some(false) => {
-                self.stop(
-                    "ServiceSchedulerInitiated",
-                    "Task failed ELB health checks in (target-group)",
-                    now,
-                );
-                Some(News::FailedHealthCheck)
-            }
-            _ if !self.was_healthy && self.is_healthy(world, now) => {
-                self.was_healthy = true;
-                Some(News::BecameHealthy)
-            }
-            _ => None,
-        }
-    }
-}
-
-pub fn containers<'a>(world: &'a World, revision: &str) -> &'a [Value] {
-    let containers =
-        world.revisions.get(revision).and_then(|it| it.body["containerDefinitions"].as_array());
-    containers.map_or(&[], Vec::as_slice)
 }

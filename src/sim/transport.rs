@@ -1,4 +1,4 @@
-//! The two ways to reach the simulator: inside the process, or on a loopback port.
+//! Connects clients to the simulator, either inside the process or on a loopback port.
 
 use std::io;
 use std::net::Ipv4Addr;
@@ -15,39 +15,42 @@ use axum::response::{AppendHeaders, IntoResponse};
 use tokio::net::TcpListener;
 
 use super::Simulator;
-use super::wire::{Request, Response};
+use super::http::{Request, Response};
 
 impl Simulator {
-    /// An HTTP client for the SDK that opens no socket.
+    /// Returns an HTTP client for the AWS SDK that calls the simulator directly, without a socket.
     pub fn http_client(&self) -> SharedHttpClient {
         let connector = SharedHttpConnector::new(self.clone());
         http_client_fn(move |_, _| connector.clone())
     }
 
-    /// It checks no signature, so it must never listen beyond this machine. Port 0 picks a free one.
+    /// Listens on a loopback port. Port 0 picks a free port.
+    ///
+    /// The simulator does not verify signatures, so it must never listen on another interface.
     pub async fn bind(port: u16) -> io::Result<TcpListener> {
         TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await
     }
 
+    /// Answers HTTP requests on `listener` until the future is dropped.
     pub async fn serve(self, listener: TcpListener) -> io::Result<()> {
-        axum::serve(listener, axum::Router::new().fallback(over_http).with_state(self)).await
+        axum::serve(listener, axum::Router::new().fallback(handle_http).with_state(self)).await
     }
 }
 
-async fn over_http(
+async fn handle_http(
     State(simulator): State<Simulator>,
     method: Method,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
 ) -> impl IntoResponse {
-    let text = |(name, value): (&HeaderName, &HeaderValue)| {
+    let header_as_text = |(name, value): (&HeaderName, &HeaderValue)| {
         Some((name.to_string(), value.to_str().ok()?.into()))
     };
     let request = Request {
         method: method.to_string(),
         path: uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
-        headers: headers.iter().filter_map(text).collect(),
+        headers: headers.iter().filter_map(header_as_text).collect(),
         body: body.into(),
     };
     match simulator.handle(&request) {
@@ -62,9 +65,11 @@ async fn over_http(
 impl From<&HttpRequest> for Request {
     fn from(request: &HttpRequest) -> Self {
         let body = request.body().bytes().unwrap_or_default().into();
+        // The URI is absolute: `scheme://host/path`.
+        let path = request.uri().splitn(4, '/').nth(3).unwrap_or_default();
         Self {
             method: request.method().into(),
-            path: format!("/{}", request.uri().splitn(4, '/').nth(3).unwrap_or_default()),
+            path: format!("/{path}"),
             headers: request
                 .headers()
                 .iter()
@@ -75,10 +80,12 @@ impl From<&HttpRequest> for Request {
     }
 }
 
+/// Converts the simulator's response to the SDK's type. `None` becomes a connection reset.
+// @rename into_sdk_response
 pub fn into_sdk(response: Option<Response>) -> Result<HttpResponse, ConnectorError> {
     let Response { status, headers, body } =
         response.ok_or_else(|| ConnectorError::io("connection reset".into()))?;
-    let status = status.try_into().expect("the simulator answers with real statuses");
+    let status = status.try_into().expect("the simulator uses only valid status codes");
     let mut response = HttpResponse::new(status, body.into());
     for (name, value) in headers {
         response.headers_mut().insert(name, value);

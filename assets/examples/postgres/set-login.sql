@@ -1,5 +1,5 @@
--- Lets the old or the new user log in with its password, or locks it out.
--- The values come on standard input, so no password is ever an argument.
+-- Enables or disables login for one user. Set `side` to old or new, and `login` to true or false.
+-- The secret values arrive as JSON on standard input, so no password appears on a command line.
 \set ON_ERROR_STOP on
 \set secrets `cat`
 SELECT format(

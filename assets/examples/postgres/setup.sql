@@ -1,4 +1,5 @@
--- Once: the rights belong to `orders`, and two users take turns at using them.
+-- Run this once. The role `orders` has the privileges, and rotations alternate between its two
+-- members, `orders_a` and `orders_b`.
 CREATE ROLE orders NOLOGIN;
 CREATE ROLE orders_a LOGIN IN ROLE orders;
 CREATE ROLE orders_b NOLOGIN IN ROLE orders;

@@ -1,132 +1,192 @@
-//! IAM's policy simulator, and KMS.
+//! Operations on identity and permissions: STS, IAM (including its policy simulator) and KMS.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Answer, Refusal, last_segment, text};
+use super::error::{ApiError, ApiResult};
+use super::json::{last_segment, required_str};
 use crate::sim::account::Account;
-use crate::sim::secret::PREFIX;
-use crate::sim::service::Grant;
+use crate::sim::resources::kms_key_id;
+use crate::sim::role::RolePermissions;
+use crate::sim::secret::SECRETS_MANAGER_PREFIX;
 
-/// The operator signs in through SSO, so the role has a path.
-const OPERATOR: &str = "role/aws-reserved/sso.amazonaws.com/on-call";
+/// The operator's IAM role. It has a path, as roles created by IAM Identity Center (SSO) do.
+const OPERATOR_ROLE: &str = "role/aws-reserved/sso.amazonaws.com/on-call";
+
+/// The identity whose permissions the policy simulator evaluates.
+enum Principal {
+    /// The caller, who may do everything that is not in `Account::denied`.
+    Operator,
+    /// A task execution role.
+    ExecutionRole(RolePermissions),
+}
+
+/// The policy simulator's result for one action on one resource.
+struct Evaluation {
+    allowed: bool,
+    /// The condition keys that the policy uses and the request did not supply.
+    missing_context_keys: Vec<String>,
+}
 
 impl Account {
-    /// `name` is the parameter that the action is on, if it is on one.
+    /// Returns whether the caller is denied `action`. `name` is the name of the secret that the
+    /// action applies to, or empty if there is none.
     pub(super) fn denies(&self, action: &str, name: &str) -> bool {
         self.denied.iter().any(|denial| match denial.split_once(" on ") {
-            Some((denied, path)) => denied == action && name.starts_with(path),
+            Some((denied_action, prefix)) => denied_action == action && name.starts_with(prefix),
             None => denial == action,
         })
     }
 
-    fn grant_of(&self, role: &str) -> Option<Grant> {
-        let has_role = |revision: &String| {
-            self.world.revisions.get(revision).is_some_and(|it| it.body["executionRoleArn"] == role)
+    /// Finds the principal with this role ARN.
+    ///
+    /// An execution role exists if any revision uses it. It has the permissions of the first
+    /// service that runs with it, or full permissions if no service does.
+    fn find_principal(&self, role_arn: &str) -> ApiResult<Principal> {
+        if role_arn == self.world.arn("iam", OPERATOR_ROLE) {
+            return Ok(Principal::Operator);
+        }
+        let revisions = &self.world.revisions;
+        let uses_role = |arn: &String| {
+            revisions.get(arn).is_some_and(|revision| revision.body["executionRoleArn"] == role_arn)
         };
-        let service = self.services.iter().find(|it| has_role(&it.primary().revision));
-        let exists = self.world.revisions.keys().any(has_role);
-        service.map(|it| it.behaviour.role.clone()).or(exists.then(Grant::default))
+        let service = self.services.iter().find(|service| uses_role(&service.primary().revision));
+        if let Some(service) = service {
+            Ok(Principal::ExecutionRole(service.behaviour.role.clone()))
+        } else if revisions.keys().any(uses_role) {
+            Ok(Principal::ExecutionRole(RolePermissions::default()))
+        } else {
+            Err(no_such_role())
+        }
     }
 }
 
-fn no_such_entity() -> Refusal {
-    Refusal::new("NoSuchEntity", "The role cannot be found.")
+fn no_such_role() -> ApiError {
+    ApiError::new("NoSuchEntity", "The role cannot be found.")
 }
 
-pub fn get_role(account: &mut Account, input: &Value) -> Answer {
-    if text(input, "RoleName")? != last_segment(OPERATOR) {
-        return Err(no_such_entity());
+/// Returns the ARN of the caller's assumed-role session.
+pub fn caller_arn(account: &Account) -> String {
+    account.world.arn("sts", "assumed-role/on-call/operator")
+}
+
+/// Handles GetCallerIdentity.
+pub fn caller_identity(account: &mut Account, _: &Value) -> ApiResult {
+    Ok(json!({
+        "Account": account.world.id,
+        "Arn": caller_arn(account),
+        "UserId": "AROASIMULATED:operator",
+    }))
+}
+
+/// Handles GetRole. Only the operator's role can be found.
+pub fn get_role(account: &mut Account, input: &Value) -> ApiResult {
+    let name = required_str(input, "RoleName")?;
+    if name != last_segment(OPERATOR_ROLE) {
+        return Err(no_such_role());
     }
     Ok(json!({"Role": {
-        "Arn": account.world.arn("iam", OPERATOR), "RoleName": input["RoleName"], "RoleId": "AROASIMULATED",
-        "Path": "/aws-reserved/sso.amazonaws.com/", "CreateDate": "2026-01-01T00:00:00Z",
+        "Arn": account.world.arn("iam", OPERATOR_ROLE),
+        "RoleName": name,
+        "RoleId": "AROASIMULATED",
+        "Path": "/aws-reserved/sso.amazonaws.com/",
+        "CreateDate": "2026-01-01T00:00:00Z",
     }}))
 }
 
-/// The items of a list in the query protocol, or one field of each.
-fn members<'a>(input: &'a Value, list: &'a str, field: &'a str) -> impl Iterator<Item = &'a str> {
-    (1..).map_while(move |n| input[format!("{list}.member.{n}{field}")].as_str())
+/// Returns the items of a list in the query protocol, whose fields are `LIST.member.1`,
+/// `LIST.member.2` and so on. A non-empty `suffix` selects one field of each item.
+fn members<'a>(input: &'a Value, list: &'a str, suffix: &'a str) -> impl Iterator<Item = &'a str> {
+    (1..).map_while(move |number| input[format!("{list}.member.{number}{suffix}")].as_str())
 }
 
-/// It sees identity policies only, so not the condition on the key that `decrypt_paths` stands for.
-pub fn simulate(account: &mut Account, input: &Value) -> Answer {
-    let principal = text(input, "PolicySourceArn")?;
-    let grant = match principal == account.world.arn("iam", OPERATOR) {
-        true => None,
-        false => Some(account.grant_of(principal).ok_or_else(no_such_entity)?),
+/// Evaluates one action on one resource. `context` has the condition keys that the request gave.
+fn evaluate(
+    account: &Account,
+    principal: &Principal,
+    action: &str,
+    resource: &str,
+    context: &BTreeMap<&str, &str>,
+) -> Evaluation {
+    let split = resource.split_once(":parameter").or(resource.split_once(":secret:"));
+    let name = split.map_or("", |(_, name)| name);
+    let mut missing_context_keys = Vec::new();
+    let allowed = match principal {
+        Principal::Operator => !account.denies(action, name),
+        Principal::ExecutionRole(role) => match action {
+            "ssm:GetParameters" => {
+                let mut tags_match = true;
+                for (tag, required) in &role.required_tags {
+                    let key = format!("ssm:resourceTag/{tag}");
+                    let given = context.get(key.as_str()).copied();
+                    tags_match &= given == Some(required.as_str());
+                    if given.is_none() {
+                        missing_context_keys.push(key);
+                    }
+                }
+                tags_match && role.allows_reading(name)
+            }
+            "secretsmanager:GetSecretValue" => {
+                role.allows_reading(&format!("{SECRETS_MANAGER_PREFIX}{name}"))
+            }
+            "kms:Decrypt" => role.allows_kms_key(|key| kms_key_id(key) == last_segment(resource)),
+            _ => false,
+        },
     };
-    let keys = members(input, "ContextEntries", ".ContextKeyName");
-    let context: BTreeMap<_, _> =
-        keys.zip(members(input, "ContextEntries", ".ContextKeyValues.member.1")).collect();
+    Evaluation { allowed, missing_context_keys }
+}
 
-    let decide = |action: &str, resource: &str| -> (bool, Vec<String>) {
-        let name = resource
-            .split_once(":parameter")
-            .or(resource.split_once(":secret:"))
-            .map_or("", |(_, name)| name);
-        match (&grant, action) {
-            (None, _) => (!account.denies(action, name), Vec::new()),
-            (Some(Grant { paths, tags, .. }), "ssm:GetParameters") => {
-                let conditions =
-                    tags.iter().map(|(tag, value)| (format!("ssm:resourceTag/{tag}"), value));
-                let met = conditions
-                    .clone()
-                    .all(|(key, value)| context.get(&*key) == Some(&value.as_str()));
-                let under =
-                    paths.as_ref().is_none_or(|it| it.iter().any(|path| name.starts_with(path)));
-                let missing =
-                    conditions.map(|(key, _)| key).filter(|key| !context.contains_key(&**key));
-                (met && under, missing.collect())
-            }
-            (Some(Grant { paths, .. }), "secretsmanager:GetSecretValue") => {
-                let key = format!("{PREFIX}{name}");
-                (
-                    paths.as_ref().is_none_or(|it| it.iter().any(|path| key.starts_with(path))),
-                    Vec::new(),
-                )
-            }
-            (Some(Grant { keys, .. }), "kms:Decrypt") => {
-                let is_it = |key: &String| account.world.key_id(key) == last_segment(resource);
-                (keys.as_ref().is_none_or(|keys| keys.iter().any(is_it)), Vec::new())
-            }
-            (Some(_), _) => (false, Vec::new()),
+/// Handles SimulatePrincipalPolicy.
+///
+/// Like the real policy simulator, it evaluates only identity policies. So it does not see the
+/// condition in the KMS key policy that `RolePermissions::decrypt_paths` models.
+pub fn simulate(account: &mut Account, input: &Value) -> ApiResult {
+    let principal = account.find_principal(required_str(input, "PolicySourceArn")?)?;
+    let context_keys = members(input, "ContextEntries", ".ContextKeyName");
+    let context_values = members(input, "ContextEntries", ".ContextKeyValues.member.1");
+    let context: BTreeMap<_, _> = context_keys.zip(context_values).collect();
+    let decision = |allowed| if allowed { "allowed" } else { "implicitDeny" };
+
+    let mut results = Vec::new();
+    for action in members(input, "ActionNames", "") {
+        let mut all_allowed = true;
+        let mut resource_results = Vec::new();
+        for resource in members(input, "ResourceArns", "") {
+            let evaluation = evaluate(account, &principal, action, resource, &context);
+            all_allowed &= evaluation.allowed;
+            resource_results.push(json!({
+                "EvalResourceName": resource,
+                "EvalResourceDecision": decision(evaluation.allowed),
+                "MissingContextValues": evaluation.missing_context_keys,
+            }));
         }
-    };
-    let word = |allowed| if allowed { "allowed" } else { "implicitDeny" };
-    let result = |action| {
-        let each =
-            members(input, "ResourceArns", "").map(|resource| (resource, decide(action, resource)));
-        let each: Vec<_> = each.collect();
-        let specific = each.iter().map(|(resource, (allowed, missing))| {
-            json!({"EvalResourceName": resource, "EvalResourceDecision": word(*allowed), "MissingContextValues": missing})
-        });
-        json!({
+        results.push(json!({
             "EvalActionName": action,
             "EvalResourceName": "arn:${Partition}:${Service}:${Region}:${Account}:${Resource}",
-            "EvalDecision": word(each.iter().all(|(_, (allowed, _))| *allowed)),
-            "ResourceSpecificResults": Vec::from_iter(specific),
-        })
-    };
-    Ok(
-        json!({"EvaluationResults": Vec::from_iter(members(input, "ActionNames", "").map(result)), "IsTruncated": false}),
-    )
+            "EvalDecision": decision(all_allowed),
+            "ResourceSpecificResults": resource_results,
+        }));
+    }
+    Ok(json!({"EvaluationResults": results, "IsTruncated": false}))
 }
 
-pub fn describe_key(account: &mut Account, input: &Value) -> Answer {
-    let named = text(input, "KeyId")?;
-    let id = account.world.key_id(named);
+/// Handles DescribeKey. Every key and alias exists.
+pub fn describe_key(account: &mut Account, input: &Value) -> ApiResult {
+    let key = required_str(input, "KeyId")?;
+    let id = kms_key_id(key);
+    let state = if account.world.is_kms_key_disabled(key) { "Disabled" } else { "Enabled" };
     Ok(json!({"KeyMetadata": {
         "KeyId": id,
         "Arn": account.world.arn("kms", &format!("key/{id}")),
-        "KeyState": if account.world.disabled_keys.contains(id) { "Disabled" } else { "Enabled" },
-        "KeyManager": if named.starts_with("alias/aws/") { "AWS" } else { "CUSTOMER" },
+        "KeyState": state,
+        "KeyManager": if key.starts_with("alias/aws/") { "AWS" } else { "CUSTOMER" },
     }}))
 }
 
-pub fn disable_key(account: &mut Account, input: &Value) -> Answer {
-    let id = account.world.key_id(text(input, "KeyId")?);
+/// Handles DisableKey.
+pub fn disable_key(account: &mut Account, input: &Value) -> ApiResult {
+    let id = kms_key_id(required_str(input, "KeyId")?);
     account.world.disabled_keys.insert(id.into());
     Ok(json!({}))
 }

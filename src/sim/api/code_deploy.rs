@@ -1,244 +1,294 @@
-//! CodeDeploy, for ECS.
+//! CodeDeploy operations for blue/green deployments of ECS services.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Answer, Refusal, epoch, not_modelled, page, text, without_nulls};
+use super::error::{ApiError, ApiResult};
+use super::json::{paginate, required_str, timestamp, without_nulls};
 use crate::sim::account::Account;
-use crate::sim::blue_green::{End, Group, Phase, Run};
+use crate::sim::blue_green::AutoRollback;
+use crate::sim::deployment_group::{CodeDeployDeployment, DeploymentGroup, Outcome, Phase};
 
+/// The default deployment configuration, and the only predefined one that is modelled.
 const ALL_AT_ONCE: &str = "CodeDeployDefault.ECSAllAtOnce";
 
+/// A deployment, its group, and the index of its service in `Account::services`.
+struct FoundDeployment<'a> {
+    service_index: usize,
+    group: &'a DeploymentGroup,
+    deployment: &'a CodeDeployDeployment,
+}
+
 impl Account {
-    /// Each with the index of its service.
-    fn groups(&self) -> impl Iterator<Item = (usize, &Group)> {
-        self.services.iter().enumerate().filter_map(|(index, it)| Some((index, it.group.as_ref()?)))
+    /// Returns each deployment group with the index of its service.
+    fn deployment_groups(&self) -> impl Iterator<Item = (usize, &DeploymentGroup)> {
+        let services = self.services.iter().enumerate();
+        services.filter_map(|(index, service)| Some((index, service.group.as_ref()?)))
     }
 
-    fn group(&self, input: &Value) -> Answer<(usize, &Group)> {
-        let is_named = |group: &Group| {
-            ["applicationName", "deploymentGroupName"]
-                .iter()
-                .all(|it| group.settings[it] == input[it])
-        };
-        let found = self.groups().find(|(_, group)| is_named(group));
+    /// Returns the requested deployment group with the index of its service.
+    fn find_group(&self, input: &Value) -> ApiResult<(usize, &DeploymentGroup)> {
+        let found = self.deployment_groups().find(|(_, group)| {
+            group.settings["applicationName"] == input["applicationName"]
+                && group.settings["deploymentGroupName"] == input["deploymentGroupName"]
+        });
         found.ok_or_else(|| {
-            Refusal::new("DeploymentGroupDoesNotExistException", "No such deployment group.")
+            ApiError::new("DeploymentGroupDoesNotExistException", "No such deployment group.")
         })
     }
 
-    fn run(&self, input: &Value) -> Answer<(usize, &Group, &Run)> {
-        let id = text(input, "deploymentId")?;
-        let found = self.groups().find_map(|(index, group)| {
-            Some((index, group, group.runs.iter().find(|it| it.id == id)?))
-        });
-        found.ok_or_else(|| Refusal::new("DeploymentDoesNotExistException", "No such deployment."))
+    fn find_deployment(&self, input: &Value) -> ApiResult<FoundDeployment<'_>> {
+        let id = required_str(input, "deploymentId")?;
+        for (service_index, group) in self.deployment_groups() {
+            if let Some(deployment) = group.runs.iter().find(|deployment| deployment.id == id) {
+                return Ok(FoundDeployment { service_index, group, deployment });
+            }
+        }
+        Err(ApiError::new("DeploymentDoesNotExistException", "No such deployment."))
     }
 
-    fn active_run(&self, input: &Value) -> Answer<(usize, Phase)> {
-        match self.run(input)? {
-            (index, _, Run { end: None, phase, .. }) => Ok((index, *phase)),
-            _ => Err(Refusal::new(
-                "DeploymentAlreadyCompletedException",
-                "The deployment is already complete.",
-            )),
+    /// Returns the requested deployment. Fails if it has already ended.
+    fn find_active_deployment(&self, input: &Value) -> ApiResult<FoundDeployment<'_>> {
+        let found = self.find_deployment(input)?;
+        if found.deployment.end.is_some() {
+            let message = "The deployment is already complete.";
+            return Err(ApiError::new("DeploymentAlreadyCompletedException", message));
         }
+        Ok(found)
     }
 
-    fn routing(&self, config: &Value) -> Answer {
-        match config.as_str().unwrap_or(ALL_AT_ONCE) {
-            ALL_AT_ONCE => Ok(json!({"type": "AllAtOnce"})),
-            name => self.deployment_configs.get(name).cloned().ok_or_else(|| {
-                Refusal::new(
-                    "DeploymentConfigDoesNotExistException",
-                    "No such deployment configuration.",
-                )
-            }),
+    /// Returns the `trafficRoutingConfig` of a deployment configuration. A null name means the
+    /// default configuration.
+    fn traffic_routing(&self, config_name: &Value) -> ApiResult {
+        let name = config_name.as_str().unwrap_or(ALL_AT_ONCE);
+        if name == ALL_AT_ONCE {
+            return Ok(json!({"type": "AllAtOnce"}));
         }
+        self.deployment_configs.get(name).cloned().ok_or_else(|| {
+            let message = "No such deployment configuration.";
+            ApiError::new("DeploymentConfigDoesNotExistException", message)
+        })
     }
 }
 
-fn status(run: &Run) -> &'static str {
-    match (&run.end, run.phase) {
-        (Some(End::Succeeded), _) => "Succeeded",
-        (Some(End::Stopped), _) => "Stopped",
-        (Some(End::Failed(..)), _) => "Failed",
+fn deployment_status(deployment: &CodeDeployDeployment) -> &'static str {
+    match (&deployment.end, deployment.phase) {
+        (Some(Outcome::Succeeded), _) => "Succeeded",
+        (Some(Outcome::Stopped), _) => "Stopped",
+        (Some(Outcome::Failed(..)), _) => "Failed",
         (None, Phase::Created) => "Created",
         (None, Phase::Ready) => "Ready",
         (None, _) => "InProgress",
     }
 }
 
-/// It makes the application too.
-pub fn create_group(account: &mut Account, input: &Value) -> Answer {
-    let ecs = &input["ecsServices"][0];
-    let index = account.service_index(text(ecs, "clusterName")?, text(ecs, "serviceName")?)?;
+fn summary_json(deployment: &CodeDeployDeployment) -> Value {
+    json!({
+        "deploymentId": deployment.id,
+        "status": deployment_status(deployment),
+        "createTime": timestamp(deployment.created_at),
+    })
+}
+
+/// Handles CreateDeploymentGroup. Unlike in AWS, the application does not need to exist first.
+pub fn create_group(account: &mut Account, input: &Value) -> ApiResult {
+    let target = &input["ecsServices"][0];
+    let cluster = required_str(target, "clusterName")?;
+    let index = account.service_index(cluster, required_str(target, "serviceName")?)?;
     let service = &mut account.services[index];
     if service.controller() != "CODE_DEPLOY" || service.group.is_some() {
-        return Err(Refusal::new(
-            "InvalidECSServiceException",
-            "The service cannot have this deployment group.",
-        ));
+        let message = "The service cannot have this deployment group.";
+        return Err(ApiError::new("InvalidECSServiceException", message));
     }
-    service.group = Some(Group { settings: input.clone(), runs: Vec::new() });
-    Ok(json!({"deploymentGroupId": account.world.ids.hex()}))
+    service.group = Some(DeploymentGroup { settings: input.clone(), runs: Vec::new() });
+    Ok(json!({"deploymentGroupId": account.world.rng.hex()}))
 }
 
-pub fn create_config(account: &mut Account, input: &Value) -> Answer {
-    account
-        .deployment_configs
-        .insert(text(input, "deploymentConfigName")?.into(), input["trafficRoutingConfig"].clone());
-    Ok(json!({"deploymentConfigId": account.world.ids.hex()}))
+/// Handles CreateDeploymentConfig.
+pub fn create_config(account: &mut Account, input: &Value) -> ApiResult {
+    let name = required_str(input, "deploymentConfigName")?;
+    account.deployment_configs.insert(name.into(), input["trafficRoutingConfig"].clone());
+    Ok(json!({"deploymentConfigId": account.world.rng.hex()}))
 }
 
-pub fn config(account: &mut Account, input: &Value) -> Answer {
-    Ok(
-        json!({"deploymentConfigInfo": {"trafficRoutingConfig": account.routing(&input["deploymentConfigName"])?}}),
-    )
+/// Handles GetDeploymentConfig.
+pub fn get_config(account: &mut Account, input: &Value) -> ApiResult {
+    let routing = account.traffic_routing(&input["deploymentConfigName"])?;
+    Ok(json!({"deploymentConfigInfo": {"trafficRoutingConfig": routing}}))
 }
 
-pub fn list_applications(account: &mut Account, input: &Value) -> Answer {
-    let names = BTreeSet::from_iter(
-        account.groups().filter_map(|(_, it)| it.settings["applicationName"].as_str()),
-    );
-    page(input, "applications", names.into_iter().map(Value::from).collect(), 100, 100)
+/// Handles ListApplications. An application exists if it has a deployment group.
+pub fn list_applications(account: &mut Account, input: &Value) -> ApiResult {
+    let names: BTreeSet<_> = account
+        .deployment_groups()
+        .filter_map(|(_, group)| group.settings["applicationName"].as_str())
+        .collect();
+    paginate(input, "applications", names.into_iter().map(Value::from).collect(), 100, 100)
 }
 
-pub fn list_groups(account: &mut Account, input: &Value) -> Answer {
-    let own = account
-        .groups()
-        .filter(|(_, it)| it.settings["applicationName"] == input["applicationName"]);
-    page(
-        input,
-        "deploymentGroups",
-        own.map(|(_, it)| it.settings["deploymentGroupName"].clone()).collect(),
-        100,
-        100,
-    )
+/// Handles ListDeploymentGroups.
+pub fn list_groups(account: &mut Account, input: &Value) -> ApiResult {
+    let names = account
+        .deployment_groups()
+        .filter(|(_, group)| group.settings["applicationName"] == input["applicationName"])
+        .map(|(_, group)| group.settings["deploymentGroupName"].clone());
+    paginate(input, "deploymentGroups", names.collect(), 100, 100)
 }
 
-pub fn group(account: &mut Account, input: &Value) -> Answer {
-    let (_, group) = account.group(input)?;
-    let (mut info, mut runs) = (group.settings.clone(), group.runs.clone());
-    runs.pop_if(|latest| account.read_misses(latest.created_at));
-    let brief = |run: &Run| json!({"deploymentId": run.id, "status": status(run), "createTime": epoch(run.created_at)});
+/// Handles GetDeploymentGroup. A deployment that was just created may not be reported yet.
+pub fn get_group(account: &mut Account, input: &Value) -> ApiResult {
+    let (_, group) = account.find_group(input)?;
+    let mut info = group.settings.clone();
+    let mut deployments = group.runs.clone();
+    deployments.pop_if(|latest| account.next_read_is_stale(latest.created_at));
+    let last_successful = deployments.iter().rfind(|deployment| deployment.succeeded());
     info["deploymentConfigName"] =
         info["deploymentConfigName"].as_str().unwrap_or(ALL_AT_ONCE).into();
-    info["lastAttemptedDeployment"] = runs.last().map(brief).into();
-    info["lastSuccessfulDeployment"] =
-        runs.iter().rfind(|it| it.end == Some(End::Succeeded)).map(brief).into();
+    info["lastAttemptedDeployment"] = deployments.last().map(summary_json).into();
+    info["lastSuccessfulDeployment"] = last_successful.map(summary_json).into();
     Ok(json!({"deploymentGroupInfo": without_nulls(info)}))
 }
 
-pub fn create(account: &mut Account, input: &Value) -> Answer {
-    let (index, group) = account.group(input)?;
-    let routing = account.routing(&group.settings["deploymentConfigName"])?;
-    let app_spec = input["revision"]["appSpecContent"]["content"].as_str();
-    let app_spec = app_spec.ok_or_else(|| not_modelled("an AppSpec that is not inline"))?;
+/// Returns the first task definition ARN in an AppSpec, which may be YAML or JSON.
+fn task_definition_in(app_spec: &str) -> Option<&str> {
     let mut words = app_spec.split(|c: char| c.is_whitespace() || "\"',{}".contains(c));
-    let revision = words
-        .find(|it| it.contains(":task-definition/"))
-        .and_then(|it| account.deployable(it).ok());
-    let revision = revision.ok_or_else(|| {
-        Refusal::new("InvalidRevisionException", "The task definition cannot be deployed.")
-    })?;
-    let run = Run { routing, ..Run::new(app_spec, &revision, &mut account.world, account.now) };
-    let output = json!({"deploymentId": run.id});
-    if !account.services[index].start_run(run) {
-        return Err(Refusal::new(
-            "DeploymentLimitExceededException",
-            "The deployment group already has an active deployment.",
-        ));
+    words.find(|word| word.contains(":task-definition/"))
+}
+
+/// Handles CreateDeployment. The AppSpec must be inline.
+pub fn create_deployment(account: &mut Account, input: &Value) -> ApiResult {
+    let (index, group) = account.find_group(input)?;
+    let routing = account.traffic_routing(&group.settings["deploymentConfigName"])?;
+    let Some(app_spec) = input["revision"]["appSpecContent"]["content"].as_str() else {
+        return Err(ApiError::not_modelled("an AppSpec that is not inline"));
+    };
+    let resources = &mut account.world;
+    let revision = task_definition_in(app_spec).and_then(|arn| resources.active_revision(arn).ok());
+    let Some(revision) = revision else {
+        let message = "The task definition cannot be deployed.";
+        return Err(ApiError::new("InvalidRevisionException", message));
+    };
+    let mut deployment = CodeDeployDeployment::new(app_spec, &revision, resources, account.now);
+    deployment.routing = routing;
+    let output = json!({"deploymentId": deployment.id});
+    if !account.services[index].start_code_deploy(deployment) {
+        let message = "The deployment group already has an active deployment.";
+        return Err(ApiError::new("DeploymentLimitExceededException", message));
     }
-    account.first_update.get_or_insert(account.now);
+    account.first_deployment_at.get_or_insert(account.now);
     Ok(output)
 }
 
-/// Like the real one, it gives only the AppSpec's hash. The id stands in for that.
-pub fn deployment(account: &mut Account, input: &Value) -> Answer {
-    let (_, Group { settings, .. }, run) = account.run(input)?;
-    let error = match &run.end {
-        Some(End::Failed(code, message)) => json!({"code": code, "message": message}),
+/// Handles GetDeployment.
+///
+/// As in AWS, the output has the AppSpec's hash but not its content. The simulator uses the
+/// deployment's ID as that hash.
+pub fn get_deployment(account: &mut Account, input: &Value) -> ApiResult {
+    let FoundDeployment { group, deployment, .. } = account.find_deployment(input)?;
+    let error = match &deployment.end {
+        Some(Outcome::Failed(code, message)) => json!({"code": code, "message": message}),
         _ => Value::Null,
     };
-    Ok(json!({"deploymentInfo": without_nulls(json!({
-        "deploymentId": run.id, "status": status(run), "createTime": epoch(run.created_at),
-        "applicationName": settings["applicationName"], "deploymentGroupName": settings["deploymentGroupName"],
-        "blueGreenDeploymentConfiguration": settings["blueGreenDeploymentConfiguration"],
-        "revision": {"revisionType": "AppSpecContent", "appSpecContent": {"sha256": run.id}},
-        "instanceTerminationWaitTimeStarted": run.phase == Phase::TerminationWait,
+    let rollback_info = without_nulls(json!({
+        "rollbackDeploymentId": deployment.rolled_back_by,
+        "rollbackTriggeringDeploymentId": deployment.undoes,
+    }));
+    let info = without_nulls(json!({
+        "deploymentId": deployment.id,
+        "status": deployment_status(deployment),
+        "createTime": timestamp(deployment.created_at),
+        "applicationName": group.settings["applicationName"],
+        "deploymentGroupName": group.settings["deploymentGroupName"],
+        "blueGreenDeploymentConfiguration": group.settings["blueGreenDeploymentConfiguration"],
+        "revision": {"revisionType": "AppSpecContent", "appSpecContent": {"sha256": deployment.id}},
+        "instanceTerminationWaitTimeStarted": deployment.phase == Phase::TerminationWait,
         "errorInformation": error,
-        "rollbackInfo": without_nulls(json!({"rollbackDeploymentId": run.undone_by, "rollbackTriggeringDeploymentId": run.undoes})),
-    }))}))
+        "rollbackInfo": rollback_info,
+    }));
+    Ok(json!({"deploymentInfo": info}))
 }
 
-pub fn revision(account: &mut Account, input: &Value) -> Answer {
-    let (.., run) = account
-        .run(&json!({"deploymentId": input["revision"]["appSpecContent"]["sha256"]}))
-        .map_err(|_| Refusal::new("RevisionDoesNotExistException", "No such revision."))?;
-    Ok(
-        json!({"revision": {"revisionType": "AppSpecContent", "appSpecContent": {"content": run.app_spec}}}),
-    )
+/// Handles GetApplicationRevision, which returns the AppSpec for a hash from GetDeployment.
+pub fn get_revision(account: &mut Account, input: &Value) -> ApiResult {
+    let hash = &input["revision"]["appSpecContent"]["sha256"];
+    let found = account
+        .find_deployment(&json!({"deploymentId": hash}))
+        .map_err(|_| ApiError::new("RevisionDoesNotExistException", "No such revision."))?;
+    Ok(json!({"revision": {
+        "revisionType": "AppSpecContent",
+        "appSpecContent": {"content": found.deployment.app_spec},
+    }}))
 }
 
-pub fn target(account: &mut Account, input: &Value) -> Answer {
-    let (index, _, run) = account.run(input)?;
-    let service = &account.services[index];
-    if run.phase == Phase::Created {
-        return Err(Refusal::new(
-            "DeploymentNotStartedException",
-            "The deployment has not started.",
-        ));
-    } else if input["targetId"] != format!("{}:{}", service.cluster, service.name) {
-        return Err(Refusal::new("DeploymentTargetDoesNotExistException", "No such target."));
+/// Handles GetDeploymentTarget, which reports lifecycle events and traffic weights.
+pub fn get_target(account: &mut Account, input: &Value) -> ApiResult {
+    let FoundDeployment { service_index, deployment, .. } = account.find_deployment(input)?;
+    let service = &account.services[service_index];
+    if deployment.phase == Phase::Created {
+        let message = "The deployment has not started.";
+        return Err(ApiError::new("DeploymentNotStartedException", message));
     }
-    let events = Phase::EVENTS.map(|event| {
-        let status = match event.cmp(&run.phase) {
-            std::cmp::Ordering::Less => "Succeeded",
-            std::cmp::Ordering::Equal => "InProgress",
-            std::cmp::Ordering::Greater => "Pending",
+    if input["targetId"] != format!("{}:{}", service.cluster, service.name) {
+        return Err(ApiError::new("DeploymentTargetDoesNotExistException", "No such target."));
+    }
+    let events = Phase::LIFECYCLE_EVENTS.map(|event| {
+        let status = match event.cmp(&deployment.phase) {
+            Ordering::Less => "Succeeded",
+            Ordering::Equal => "InProgress",
+            Ordering::Greater => "Pending",
         };
         json!({"lifecycleEventName": event, "status": status})
     });
-    let (green, traffic) = (service.set_made_by(run), run.traffic(account.now));
-    let sets = service.deployments.iter().enumerate().map(|(index, set)| {
-        let (label, weight) =
-            if green == Some(index) { ("Green", traffic) } else { ("Blue", 100 - traffic) };
-        json!({"identifer": set.id, "taskSetLabel": label, "trafficWeight": weight})
-    });
-    Ok(json!({"deploymentTarget": {"deploymentTargetType": "ECSTarget", "ecsTarget": {
-        "status": status(run), "lifecycleEvents": events, "taskSetsInfo": Vec::from_iter(sets),
-    }}}))
+    let green_index = service.replacement_task_set(deployment);
+    let green_percent = deployment.traffic_percent(account.now);
+    let mut task_sets = Vec::new();
+    for (index, task_set) in service.deployments.iter().enumerate() {
+        let is_green = green_index == Some(index);
+        task_sets.push(json!({
+            // CodeDeploy's API has this spelling mistake.
+            "identifer": task_set.id,
+            "taskSetLabel": if is_green { "Green" } else { "Blue" },
+            "trafficWeight": if is_green { green_percent } else { 100 - green_percent },
+        }));
+    }
+    Ok(json!({"deploymentTarget": {
+        "deploymentTargetType": "ECSTarget",
+        "ecsTarget": {
+            "status": deployment_status(deployment),
+            "lifecycleEvents": events,
+            "taskSetsInfo": task_sets,
+        },
+    }}))
 }
 
-pub fn stop(account: &mut Account, input: &Value) -> Answer {
-    let (index, _) = account.active_run(input)?;
-    account.services[index].end_run(
-        End::Stopped,
-        input["autoRollbackEnabled"] == true,
-        &mut account.world,
-        account.now,
-    );
+/// Handles StopDeployment.
+pub fn stop_deployment(account: &mut Account, input: &Value) -> ApiResult {
+    let index = account.find_active_deployment(input)?.service_index;
+    let auto_rollback = AutoRollback::from_json(&input["autoRollbackEnabled"]);
+    let service = &mut account.services[index];
+    service.end_code_deploy(Outcome::Stopped, auto_rollback, &mut account.world, account.now);
     Ok(json!({"status": "Pending"}))
 }
 
-pub fn proceed(account: &mut Account, input: &Value) -> Answer {
-    let (index, phase) = account.active_run(input)?;
-    let (service, now) = (&mut account.services[index], account.now);
+/// Handles ContinueDeployment, which ends the wait before rerouting traffic or the wait before
+/// terminating the original task set.
+pub fn continue_deployment(account: &mut Account, input: &Value) -> ApiResult {
+    let FoundDeployment { service_index, deployment, .. } =
+        account.find_active_deployment(input)?;
+    let phase = deployment.phase;
+    let service = &mut account.services[service_index];
     match (phase, input["deploymentWaitType"].as_str().unwrap_or("READY_WAIT")) {
         (Phase::Ready, "READY_WAIT") => {
-            let run = service.group.as_mut().and_then(Group::active);
-            run.into_iter().for_each(|it| (it.phase, it.since) = (Phase::BeforeAllowTraffic, now));
+            service.set_code_deploy_phase(Phase::BeforeAllowTraffic, account.now);
         }
         (Phase::TerminationWait, "TERMINATION_WAIT") => {
-            service.terminate_others(&mut account.world, now)
+            service.finish_code_deploy(&mut account.world, account.now);
         }
         _ => {
-            return Err(Refusal::new(
-                "DeploymentIsNotInReadyStateException",
-                "The deployment does not wait for that.",
-            ));
+            let message = "The deployment does not wait for that.";
+            return Err(ApiError::new("DeploymentIsNotInReadyStateException", message));
         }
     }
     Ok(json!({}))

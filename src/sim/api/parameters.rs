@@ -1,422 +1,416 @@
-//! Parameter Store.
+//! SSM Parameter Store operations.
+//!
+//! A parameter's *key* is its name without the leading slash.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use regex_lite::Regex;
 use serde_json::{Value, json};
 
-use super::{Answer, Refusal, batch, epoch, items, not_modelled, page, text, without_nulls};
-use crate::sim::account::{Account, Parameter};
+use super::error::{ApiError, ApiResult};
+use super::json::{
+    array, last_segment, paginate, required_str, string_list, timestamp, without_nulls,
+};
+use super::parameter_validation::{validate_name, validate_tags, validate_value};
+use crate::sim::account::Account;
+use crate::sim::resources::Parameter;
 
-const SETTINGS: [&str; 7] =
+/// The PutParameter fields that are stored in `Parameter::settings`.
+const SETTINGS_FIELDS: [&str; 7] =
     ["Type", "KeyId", "Tier", "Description", "AllowedPattern", "DataType", "Policies"];
 
-fn invalid(message: impl Into<String>) -> Refusal {
-    Refusal::new("ValidationException", message)
+fn not_found() -> ApiError {
+    ApiError::new("ParameterNotFound", "")
 }
 
-fn not_found() -> Refusal {
-    Refusal::new("ParameterNotFound", "")
+fn version_not_found() -> ApiError {
+    ApiError::new("ParameterVersionNotFound", "")
 }
 
-/// The key of a name that is written to, which may not be an ARN.
-fn writable_key(account: &Account, name: &str) -> Answer<String> {
-    let (name, key) = (name.trim(), name.trim().strip_prefix('/').unwrap_or(name.trim()));
-    let well_formed = key.split('/').all(|level| {
-        !level.is_empty() && level.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
-    });
-    let lower = key.to_ascii_lowercase();
-    if !well_formed
-        || (key.contains('/') && !name.starts_with('/'))
-        || lower.starts_with("aws")
-        || lower.starts_with("ssm")
-    {
-        Err(invalid(
-            "Parameter name: can't be prefixed with \"aws\" or \"ssm\", and must be a fully qualified name.",
-        ))
-    } else if key.split('/').count() > 15 {
-        Err(Refusal::new(
-            "HierarchyLevelLimitExceededException",
-            "A hierarchy can have at most 15 levels.",
-        ))
-    } else if account.world.arn("ssm", &format!("parameter/{key}")).len() > 1011 {
-        Err(Refusal::new("AccessDeniedException", "The parameter's ARN is too long."))
-    } else {
-        Ok(key.into())
-    }
+fn invalid_resource_id() -> ApiError {
+    ApiError::new("InvalidResourceId", "")
 }
 
-fn described_name(key: &str) -> String {
+/// Returns the name that SSM lists for a key. Only a name in a hierarchy has a leading slash.
+fn listed_name(key: &str) -> String {
     if key.contains('/') { format!("/{key}") } else { key.into() }
 }
 
-fn tags_of(input: &Value) -> Answer<BTreeMap<String, String>> {
-    let tag = |tag| Ok((text(tag, "Key")?.to_owned(), text(tag, "Value")?.to_owned()));
-    let tags: BTreeMap<_, _> = items(input, "Tags").iter().map(tag).collect::<Answer<_>>()?;
-    let allowed = |(key, value): (&String, &String)| {
-        !key.starts_with("aws:") && key.len() <= 128 && value.len() <= 256
-    };
-    if tags.len() <= 50 && tags.iter().all(allowed) {
-        Ok(tags)
+/// Returns a version's value, or fake ciphertext if it is encrypted and the request does not ask
+/// for decryption.
+fn returned_value<'a>(parameter: &'a Parameter, version: usize, input: &Value) -> &'a str {
+    if parameter.settings["Type"] == "SecureString" && input["WithDecryption"] != true {
+        "AQICAHsimulatedciphertext=="
     } else {
-        Err(invalid("The tags are not valid."))
+        &parameter.values[version - 1]
     }
 }
 
 impl Account {
-    /// What a read sees, which for a moment may be what was there before the last write.
-    fn visible_parameter(&mut self, key: &str) -> Option<Parameter> {
+    /// Returns the parameter with this key. Shortly after a write, this may be its previous state.
+    fn read_parameter(&mut self, key: &str) -> Option<Parameter> {
         match self.reads.former_parameters.get(key).cloned() {
-            Some((changed_at, former)) if self.read_misses(changed_at) => former,
+            Some((changed_at, previous)) if self.next_read_is_stale(changed_at) => previous,
             _ => self.world.parameters.get(key).cloned(),
         }
     }
 
-    fn visible_parameters(&mut self, wanted: impl Fn(&str) -> bool) -> Vec<(String, Parameter)> {
+    /// Reads each parameter whose key passes `filter`. The result may include one that was just
+    /// deleted.
+    fn read_parameters(&mut self, filter: impl Fn(&str) -> bool) -> Vec<(String, Parameter)> {
         let keys = self.world.parameters.keys().chain(self.reads.former_parameters.keys());
-        let keys: std::collections::BTreeSet<_> = keys.filter(|key| wanted(key)).cloned().collect();
+        let keys: BTreeSet<_> = keys.filter(|key| filter(key)).cloned().collect();
         keys.into_iter()
-            .filter_map(|key| self.visible_parameter(&key).map(|parameter| (key, parameter)))
+            .filter_map(|key| self.read_parameter(&key).map(|parameter| (key, parameter)))
             .collect()
     }
 
-    fn check_key(&self, parameter: &Parameter) -> Answer<()> {
-        let key = parameter.settings.get("KeyId").and_then(Value::as_str).unwrap_or_default();
-        match self.world.disabled_keys.contains(self.world.key_id(key)) {
-            true => Err(Refusal::new("InvalidKeyId", format!("{key} is disabled."))),
-            false => Ok(()),
+    /// Fails if the parameter's KMS key is disabled.
+    fn check_parameter_key(&self, parameter: &Parameter) -> ApiResult<()> {
+        let kms_key = parameter.kms_key().unwrap_or_default();
+        if self.world.is_kms_key_disabled(kms_key) {
+            return Err(ApiError::new("InvalidKeyId", format!("{kms_key} is disabled.")));
         }
+        Ok(())
     }
 
-    fn set_parameter(&mut self, key: &str, parameter: Option<Parameter>) -> bool {
-        let former = match parameter {
-            Some(parameter) => self.world.parameters.insert(key.into(), parameter),
-            None => self.world.parameters.remove(key),
-        };
-        let existed = former.is_some();
-        if existed || self.world.parameters.contains_key(key) {
-            self.reads.former_parameters.insert(key.into(), (self.now, former));
-        }
-        existed
+    /// Stores `parameter`, and keeps its previous state for stale reads.
+    fn store_parameter(&mut self, key: &str, parameter: Parameter) {
+        let previous = self.world.parameters.insert(key.into(), parameter);
+        self.reads.former_parameters.insert(key.into(), (self.now, previous));
     }
 
+    /// Deletes a parameter, and counts the deletion if a workload still references it. Returns
+    /// whether the parameter existed.
     fn delete_parameter(&mut self, key: &str) -> bool {
-        let named = self.is_named(key);
-        let existed = self.set_parameter(key, None);
-        self.world.tally.deleted_while_named += u32::from(named && existed);
-        existed
+        let Some(previous) = self.world.parameters.remove(key) else { return false };
+        self.reads.former_parameters.insert(key.into(), (self.now, Some(previous)));
+        if self.is_named(key) {
+            self.world.tally.deleted_while_named += 1;
+        }
+        true
     }
 
-    fn rendered(
+    /// Describes one version of a parameter, as the GetParameter operations return it.
+    fn version_json(
         &self,
-        name: &str,
         key: &str,
         parameter: &Parameter,
         version: usize,
         input: &Value,
     ) -> Value {
-        let encrypted =
-            parameter.settings["Type"] == "SecureString" && input["WithDecryption"] != true;
-        let value =
-            if encrypted { "AQICAHsimulatedciphertext==" } else { &parameter.values[version - 1] };
         json!({
-            "Name": name, "Type": parameter.settings["Type"], "DataType": parameter.settings["DataType"],
-            "Value": value, "Version": version, "LastModifiedDate": epoch(parameter.written_at[version - 1]),
-            "ARN": self.world.arn("ssm", &format!("parameter/{key}")),
+            "Name": listed_name(key),
+            "Type": parameter.settings["Type"],
+            "DataType": parameter.settings["DataType"],
+            "Value": returned_value(parameter, version, input),
+            "Version": version,
+            "LastModifiedDate": timestamp(parameter.written_at[version - 1]),
+            "ARN": self.world.parameter_arn(key),
         })
     }
 
-    fn get_parameter(&mut self, reference: &str, input: &Value) -> Answer {
-        let key = self.world.key_of(reference).ok_or_else(not_found)?;
-        let parameter = self.visible_parameter(&key).ok_or_else(not_found)?;
+    /// Reads one parameter, given a name or ARN that may end in `:version` or `:label`.
+    fn get_parameter(&mut self, reference: &str, input: &Value) -> ApiResult {
+        let key = self.world.parameter_key(reference).ok_or_else(not_found)?;
+        let parameter = self.read_parameter(&key).ok_or_else(not_found)?;
         if input["WithDecryption"] == true {
-            self.check_key(&parameter)?;
+            self.check_parameter_key(&parameter)?;
         }
-        let selector = reference
-            .rsplit('/')
-            .next()
-            .and_then(|leaf| leaf.split_once(':'))
-            .map(|(_, selector)| selector);
+        let latest = parameter.values.len();
+        let selector = last_segment(reference).split_once(':').map(|(_, selector)| selector);
         let version = match selector {
-            None => Some(parameter.values.len()),
+            None => Some(latest),
             Some(selector) => selector.parse().ok().or(parameter.labels.get(selector).copied()),
         };
-        let version = version.filter(|version| (1..=parameter.values.len()).contains(version));
-        let version = version.ok_or_else(|| Refusal::new("ParameterVersionNotFound", ""))?;
-        let spelled = reference
-            .split(':')
-            .next()
-            .filter(|it| *it != "arn")
-            .map_or(described_name(&key), String::from);
-        let mut rendered = self.rendered(&spelled, &key, &parameter, version, input);
-        rendered["Selector"] = json!(selector.map(|selector| format!(":{selector}")));
-        Ok(without_nulls(rendered))
+        let version = version
+            .filter(|version| (1..=latest).contains(version))
+            .ok_or_else(version_not_found)?;
+
+        let mut output = self.version_json(&key, &parameter, version, input);
+        // SSM returns a name as the request spelled it, with or without a leading slash.
+        let requested_name = reference.split(':').next().unwrap_or_default();
+        if requested_name != "arn" {
+            output["Name"] = json!(requested_name);
+        }
+        output["Selector"] = json!(selector.map(|selector| format!(":{selector}")));
+        Ok(without_nulls(output))
     }
 }
 
-pub fn put(account: &mut Account, input: &Value) -> Answer {
-    let (key, value, tags) =
-        (writable_key(account, text(input, "Name")?)?, text(input, "Value")?, tags_of(input)?);
+/// Handles PutParameter. When it overwrites, the settings that the request omits are kept.
+pub fn put(account: &mut Account, input: &Value) -> ApiResult {
+    let key = validate_name(&account.world, required_str(input, "Name")?)?;
+    let value = required_str(input, "Value")?;
+    let tags = validate_tags(input)?;
     let overwrite = input["Overwrite"] == true;
     if overwrite && !tags.is_empty() {
-        return Err(invalid("Invalid request: tags and overwrite can't be used together."));
+        let message = "Invalid request: tags and overwrite can't be used together.";
+        return Err(ApiError::validation(message));
     }
-    let fresh = Parameter {
-        values: Vec::new(),
-        settings: Default::default(),
-        tags,
-        labels: BTreeMap::new(),
-        shares: Vec::new(),
-        written_at: Vec::new(),
-    };
     let mut parameter = match account.world.parameters.get(&key) {
-        None => fresh,
+        None => Parameter { tags, ..Parameter::default() },
         Some(existing) if overwrite => existing.clone(),
         Some(_) => {
-            let message = "The parameter already exists. To overwrite this value, set the overwrite option in the request to true.";
-            return Err(Refusal::new("ParameterAlreadyExists", message));
+            let message = "The parameter already exists. To overwrite this value, set the \
+                           overwrite option in the request to true.";
+            return Err(ApiError::new("ParameterAlreadyExists", message));
         }
     };
     let settings = &mut parameter.settings;
-    settings.extend(SETTINGS.iter().filter_map(|&field| {
-        Some((field.to_owned(), input.get(field).filter(|it| it.is_string())?.clone()))
-    }));
+    for field in SETTINGS_FIELDS {
+        if input[field].is_string() {
+            settings.insert(field.into(), input[field].clone());
+        }
+    }
     settings.entry("Tier").or_insert(json!("Standard"));
     settings.entry("DataType").or_insert(json!("text"));
-    if settings.get("Type").is_some_and(|kind| kind == "SecureString") {
+    if settings.get("Type").and_then(Value::as_str) == Some("SecureString") {
         settings.entry("KeyId").or_insert(json!("alias/aws/ssm"));
     }
-    check_value(value, &Value::Object(settings.clone()))?;
-    account.check_key(&parameter)?;
+    validate_value(value, &Value::Object(settings.clone()))?;
+    account.check_parameter_key(&parameter)?;
 
-    let deleted_at = account
-        .reads
-        .former_parameters
-        .get(&key)
-        .filter(|_| parameter.values.is_empty())
-        .map(|(at, _)| *at);
-    account.world.tally.reused_within_30_seconds +=
-        u32::from(deleted_at.is_some_and(|at| account.now < at + 30_000));
+    // If a new parameter has a recorded change, that change was the deletion of an earlier one.
+    let is_new = parameter.values.is_empty();
+    if is_new
+        && let Some((deleted_at, _)) = account.reads.former_parameters.get(&key)
+        && account.now < deleted_at + 30_000
+    {
+        account.world.tally.reused_within_30_seconds += 1;
+    }
     parameter.values.push(value.into());
     parameter.written_at.push(account.now);
     let output = json!({"Version": parameter.values.len(), "Tier": parameter.settings["Tier"]});
-    account.set_parameter(&key, Some(parameter));
+    account.store_parameter(&key, parameter);
     Ok(output)
 }
 
-fn check_value(value: &str, settings: &Value) -> Answer<()> {
-    let advanced = settings["Tier"] == "Advanced";
-    let pattern = settings["AllowedPattern"]
-        .as_str()
-        .and_then(|pattern| Regex::new(&format!("^(?:{pattern})$")).ok());
-    let policies = settings["Policies"].as_str().map(serde_json::from_str::<Vec<Value>>);
-    Err(match text(settings, "Type")? {
-        "String" | "StringList" if settings["KeyId"].is_string() => {
-            invalid("KeyId is required for SecureString type parameter only.")
-        }
-        _ if value.is_empty() => invalid("Value must have length greater than or equal to 1."),
-        _ if value.chars().count() > if advanced { 8192 } else { 4096 } => {
-            invalid("The value is too long for the parameter's tier.")
-        }
-        _ if value.split_once("{{").is_some_and(|(_, rest)| rest.contains("}}")) => {
-            invalid(format!(
-                "Parameter value: '{value}' failed to satisfy constraint: it can't nest another parameter."
-            ))
-        }
-        _ if pattern.is_some_and(|pattern| !pattern.is_match(value)) => Refusal::new(
-            "ParameterPatternMismatchException",
-            format!("Parameter value: '{value}' cannot be validated against allowedPattern."),
-        ),
-        _ if policies.is_some_and(|policies| !advanced || policies.is_err()) => {
-            invalid("Policies need the advanced tier, and a JSON array.")
-        }
-        "String" | "StringList" | "SecureString" => return Ok(()),
-        _ => Refusal::new("UnsupportedParameterType", "The parameter type isn't supported."),
-    })
+/// Handles GetParameter.
+pub fn get_one(account: &mut Account, input: &Value) -> ApiResult {
+    let parameter = account.get_parameter(required_str(input, "Name")?, input)?;
+    Ok(json!({"Parameter": parameter}))
 }
 
-pub fn get_one(account: &mut Account, input: &Value) -> Answer {
-    Ok(json!({"Parameter": account.get_parameter(text(input, "Name")?, input)?}))
-}
-
-pub fn get_many(account: &mut Account, input: &Value) -> Answer {
-    let (mut names, mut found, mut invalid) = (batch(input, "Names", 10)?, Vec::new(), Vec::new());
+/// Handles GetParameters. A disabled KMS key fails the whole request.
+pub fn get_many(account: &mut Account, input: &Value) -> ApiResult {
+    let mut names = string_list(input, "Names", 10)?;
     names.sort_unstable();
+    let mut found = Vec::new();
+    let mut invalid = Vec::new();
     for name in names {
         match account.get_parameter(name, input) {
             Ok(parameter) => found.push(parameter),
-            Err(refusal) if refusal.code == "InvalidKeyId" => return Err(refusal),
+            Err(error) if error.code == "InvalidKeyId" => return Err(error),
             Err(_) => invalid.push(name),
         }
     }
     Ok(json!({"Parameters": found, "InvalidParameters": invalid}))
 }
 
-pub fn get_by_path(account: &mut Account, input: &Value) -> Answer {
-    let path = format!("{}/", text(input, "Path")?.trim_end_matches('/'));
-    let under = |key: &str| {
-        format!("/{key}")
-            .strip_prefix(&path)
-            .is_some_and(|rest| input["Recursive"] == true || !rest.contains('/'))
-    };
-    let found = account.visible_parameters(under);
-    let render = |(key, it): &(String, Parameter)| {
-        account.rendered(&described_name(key), key, it, it.values.len(), input)
-    };
-    page(input, "Parameters", found.iter().map(render).collect(), 10, 10)
+/// Handles GetParametersByPath.
+pub fn get_by_path(account: &mut Account, input: &Value) -> ApiResult {
+    let path = format!("{}/", required_str(input, "Path")?.trim_end_matches('/'));
+    let is_recursive = input["Recursive"] == true;
+    let found = account.read_parameters(|key| {
+        let name = format!("/{key}");
+        name.strip_prefix(&path).is_some_and(|rest| is_recursive || !rest.contains('/'))
+    });
+    let parameters = found.iter().map(|(key, parameter)| {
+        let latest = parameter.values.len();
+        account.version_json(key, parameter, latest, input)
+    });
+    paginate(input, "Parameters", parameters.collect(), 10, 10)
 }
 
+/// The DescribeParameters filters that the simulator supports.
 enum Filter<'a> {
-    Named(Vec<&'a str>),
-    Under(&'a str),
-    Tagged(&'a str),
+    /// Matches any of these exact names.
+    Names(Vec<&'a str>),
+    /// Matches everything below this path, at any depth.
+    Path(&'a str),
+    /// Matches the parameters that have this tag, with any value.
+    TagKey(&'a str),
 }
 
 impl<'a> Filter<'a> {
-    fn read(filter: &'a Value) -> Answer<Self> {
-        match (text(filter, "Key")?, filter["Option"].as_str()) {
-            ("Name", None | Some("Equals")) => Ok(Self::Named(batch(filter, "Values", 50)?)),
-            ("Path", Some("Recursive")) => Ok(Self::Under(batch(filter, "Values", 1)?[0])),
+    fn parse(filter: &'a Value) -> ApiResult<Self> {
+        match (required_str(filter, "Key")?, filter["Option"].as_str()) {
+            ("Name", None | Some("Equals")) => Ok(Self::Names(string_list(filter, "Values", 50)?)),
+            ("Path", Some("Recursive")) => Ok(Self::Path(string_list(filter, "Values", 1)?[0])),
             (key, None) if key.starts_with("tag:") && filter["Values"].is_null() => {
-                Ok(Self::Tagged(&key[4..]))
+                Ok(Self::TagKey(&key["tag:".len()..]))
             }
-            _ => Err(not_modelled("this filter")),
+            _ => Err(ApiError::not_modelled("this filter")),
         }
     }
 }
 
-pub fn describe(account: &mut Account, input: &Value) -> Answer {
-    let filter = match items(input, "ParameterFilters") {
+/// Handles DescribeParameters, with at most one filter.
+pub fn describe(account: &mut Account, input: &Value) -> ApiResult {
+    let filter = match array(input, "ParameterFilters") {
         [] if input["Filters"].is_null() => None,
-        [filter] => Some(Filter::read(filter)?),
-        _ => return Err(not_modelled("more than one filter")),
+        [filter] => Some(Filter::parse(filter)?),
+        _ => return Err(ApiError::not_modelled("more than one filter")),
     };
-    // Empty pages count down in the token, before the real ones count up.
-    let token = input["NextToken"].as_str();
-    let empty_pages = token.map_or(Some(account.reads.empty_pages), |token| {
-        token.strip_prefix("empty-")?.parse().ok()
-    });
-    if let Some(left @ 1..) = empty_pages.filter(|_| filter.is_some()) {
-        let next = if left == 1 { "0".into() } else { format!("empty-{}", left - 1) };
-        return Ok(json!({"Parameters": [], "NextToken": next}));
+    // SSM can return empty pages before the results of a filter. The token `empty-N` means that N
+    // empty pages remain. After them, the token is the usual offset, starting at 0.
+    let empty_pages = match input["NextToken"].as_str() {
+        None => account.reads.empty_pages,
+        Some(token) => token.strip_prefix("empty-").and_then(|n| n.parse().ok()).unwrap_or(0),
+    };
+    if filter.is_some() && empty_pages > 0 {
+        let remaining = empty_pages - 1;
+        let token = if remaining == 0 { "0".into() } else { format!("empty-{remaining}") };
+        return Ok(json!({"Parameters": [], "NextToken": token}));
     }
-    let mut found = account.visible_parameters(|key| match &filter {
-        Some(Filter::Named(names)) => names.contains(&described_name(key).as_str()),
-        Some(Filter::Under(path)) => {
+    let mut found = account.read_parameters(|key| match &filter {
+        Some(Filter::Names(names)) => names.contains(&listed_name(key).as_str()),
+        Some(Filter::Path(path)) => {
             format!("/{key}").starts_with(&format!("{}/", path.trim_end_matches('/')))
         }
-        Some(Filter::Tagged(_)) | None => true,
+        Some(Filter::TagKey(_)) | None => true,
     });
-    if let Some(Filter::Tagged(tag)) = filter {
+    if let Some(Filter::TagKey(tag)) = filter {
         found.retain(|(_, parameter)| parameter.tags.contains_key(tag));
     }
-    page(input, "Parameters", found.iter().map(|(key, it)| metadata(key, it)).collect(), 10, 50)
+    let descriptions = found.iter().map(|(key, parameter)| metadata_json(key, parameter));
+    paginate(input, "Parameters", descriptions.collect(), 10, 50)
 }
 
-fn metadata(key: &str, parameter: &Parameter) -> Value {
+/// Describes a parameter without its value, as DescribeParameters returns it.
+fn metadata_json(key: &str, parameter: &Parameter) -> Value {
     let mut fields = Value::Object(parameter.settings.clone());
-    let policies: Vec<Value> = fields["Policies"]
-        .as_str()
-        .and_then(|text| serde_json::from_str(text).ok())
-        .unwrap_or_default();
-    let policy = |it: &Value| json!({"PolicyText": it.to_string(), "PolicyType": it["Type"], "PolicyStatus": "Pending"});
-    fields["Policies"] = policies.iter().map(policy).collect();
-    fields["Name"] = json!(described_name(key));
+    let policies_text = fields["Policies"].as_str().unwrap_or("[]");
+    let policies: Vec<Value> = serde_json::from_str(policies_text).unwrap_or_default();
+    let policy_json = |policy: &Value| {
+        json!({
+            "PolicyText": policy.to_string(),
+            "PolicyType": policy["Type"],
+            "PolicyStatus": "Pending",
+        })
+    };
+    fields["Policies"] = policies.iter().map(policy_json).collect();
+    fields["Name"] = json!(listed_name(key));
     fields["Version"] = json!(parameter.values.len());
-    fields["LastModifiedDate"] = json!(parameter.written_at.last().copied().map(epoch));
+    fields["LastModifiedDate"] = json!(parameter.written_at.last().copied().map(timestamp));
     fields
 }
 
-pub fn history(account: &mut Account, input: &Value) -> Answer {
-    let key = account.world.key_of(text(input, "Name")?).ok_or_else(not_found)?;
-    let parameter = account.visible_parameter(&key).ok_or_else(not_found)?;
-    let entry = |version| {
-        let mut entry = metadata(&key, &parameter);
+/// Handles GetParameterHistory. Every version is reported with the current settings.
+pub fn get_history(account: &mut Account, input: &Value) -> ApiResult {
+    let key = account.world.parameter_key(required_str(input, "Name")?).ok_or_else(not_found)?;
+    let parameter = account.read_parameter(&key).ok_or_else(not_found)?;
+    let mut history = Vec::new();
+    for version in 1..=parameter.values.len() {
+        let labels = parameter.labels.iter().filter(|(_, labelled)| **labelled == version);
+        let mut entry = metadata_json(&key, &parameter);
         entry["Version"] = json!(version);
-        entry["Value"] = account.rendered("", &key, &parameter, version, input)["Value"].take();
-        entry["Labels"] = parameter
-            .labels
-            .iter()
-            .filter(|(_, on)| **on == version)
-            .map(|(label, _)| label.as_str())
-            .collect();
-        entry
-    };
-    page(input, "Parameters", (1..=parameter.values.len()).map(entry).collect(), 50, 50)
+        entry["Value"] = json!(returned_value(&parameter, version, input));
+        entry["Labels"] = labels.map(|(label, _)| label.as_str()).collect();
+        history.push(entry);
+    }
+    paginate(input, "Parameters", history, 50, 50)
 }
 
-pub fn label(account: &mut Account, input: &Value) -> Answer {
-    let key = writable_key(account, text(input, "Name")?)?;
+/// Handles LabelParameterVersion. A label that starts with a digit is invalid.
+pub fn label(account: &mut Account, input: &Value) -> ApiResult {
+    let key = validate_name(&account.world, required_str(input, "Name")?)?;
     let parameter = account.world.parameters.get_mut(&key).ok_or_else(not_found)?;
-    let version = input["ParameterVersion"]
-        .as_u64()
-        .map_or(parameter.values.len(), |version| version as usize);
-    if !(1..=parameter.values.len()).contains(&version) {
-        return Err(Refusal::new("ParameterVersionNotFound", ""));
+    let latest = parameter.values.len();
+    let version = input["ParameterVersion"].as_u64().map_or(latest, |version| version as usize);
+    if !(1..=latest).contains(&version) {
+        return Err(version_not_found());
     }
-    let (invalid, valid): (Vec<_>, Vec<_>) = batch(input, "Labels", 10)?
-        .into_iter()
-        .partition(|label| label.starts_with(|c: char| c.is_ascii_digit()));
-    parameter.labels.extend(valid.into_iter().map(|label| (label.to_owned(), version)));
+    let mut invalid = Vec::new();
+    for label in string_list(input, "Labels", 10)? {
+        if label.starts_with(|c: char| c.is_ascii_digit()) {
+            invalid.push(label);
+        } else {
+            parameter.labels.insert(label.into(), version);
+        }
+    }
     Ok(json!({"InvalidLabels": invalid, "ParameterVersion": version}))
 }
 
-fn no_resource() -> Refusal {
-    Refusal::new("InvalidResourceId", "")
+/// Returns the key of the parameter in a tagging request.
+fn tagged_key(account: &Account, input: &Value) -> ApiResult<String> {
+    let id = required_str(input, "ResourceId")?;
+    account.world.parameter_key(id).ok_or_else(invalid_resource_id)
 }
 
-pub fn list_tags(account: &mut Account, input: &Value) -> Answer {
-    let key = account.world.key_of(text(input, "ResourceId")?).ok_or_else(no_resource)?;
-    let tags = account.visible_parameter(&key).ok_or_else(no_resource)?.tags;
-    Ok(
-        json!({"TagList": Vec::from_iter(tags.iter().rev().map(|(key, value)| json!({"Key": key, "Value": value})))}),
-    )
+/// Handles SSM's ListTagsForResource. The order is reversed, because SSM does not guarantee one.
+pub fn list_tags(account: &mut Account, input: &Value) -> ApiResult {
+    let key = tagged_key(account, input)?;
+    let tags = account.read_parameter(&key).ok_or_else(invalid_resource_id)?.tags;
+    let list: Vec<_> =
+        tags.iter().rev().map(|(key, value)| json!({"Key": key, "Value": value})).collect();
+    Ok(json!({"TagList": list}))
 }
 
-pub fn add_tags(account: &mut Account, input: &Value) -> Answer {
-    let key = account.world.key_of(text(input, "ResourceId")?).ok_or_else(no_resource)?;
-    account.world.parameters.get_mut(&key).ok_or_else(no_resource)?.tags.extend(tags_of(input)?);
+/// Handles AddTagsToResource.
+pub fn add_tags(account: &mut Account, input: &Value) -> ApiResult {
+    let key = tagged_key(account, input)?;
+    let parameter = account.world.parameters.get_mut(&key).ok_or_else(invalid_resource_id)?;
+    parameter.tags.extend(validate_tags(input)?);
     Ok(json!({}))
 }
 
-pub fn remove_tags(account: &mut Account, input: &Value) -> Answer {
-    let key = account.world.key_of(text(input, "ResourceId")?).ok_or_else(no_resource)?;
-    let tags = &mut account.world.parameters.get_mut(&key).ok_or_else(no_resource)?.tags;
-    tags.retain(|tag, _| !items(input, "TagKeys").contains(&json!(tag)));
+/// Handles RemoveTagsFromResource.
+pub fn remove_tags(account: &mut Account, input: &Value) -> ApiResult {
+    let key = tagged_key(account, input)?;
+    let parameter = account.world.parameters.get_mut(&key).ok_or_else(invalid_resource_id)?;
+    parameter.tags.retain(|tag, _| !array(input, "TagKeys").contains(&json!(tag)));
     Ok(json!({}))
 }
 
-fn shareable<'a>(account: &'a mut Account, input: &Value) -> Answer<&'a mut Vec<String>> {
-    let key = account.world.key_of(text(input, "ResourceArn")?);
-    match key.and_then(|key| account.world.parameters.get_mut(&key)) {
-        Some(parameter) if parameter.settings["Tier"] == "Advanced" => Ok(&mut parameter.shares),
-        Some(_) => {
-            Err(Refusal::new("ResourcePolicyInvalidParameterException", "It is not advanced."))
-        }
-        None => Err(Refusal::new("ResourceNotFoundException", "")),
+/// Returns the requested parameter's resource policies. Only advanced parameters can have them.
+fn resource_policies<'a>(
+    account: &'a mut Account,
+    input: &Value,
+) -> ApiResult<&'a mut Vec<String>> {
+    let key = account.world.parameter_key(required_str(input, "ResourceArn")?);
+    let Some(parameter) = key.and_then(|key| account.world.parameters.get_mut(&key)) else {
+        return Err(ApiError::new("ResourceNotFoundException", ""));
+    };
+    if parameter.settings["Tier"] != "Advanced" {
+        let code = "ResourcePolicyInvalidParameterException";
+        return Err(ApiError::new(code, "It is not advanced."));
     }
+    Ok(&mut parameter.shares)
 }
 
-pub fn put_policy(account: &mut Account, input: &Value) -> Answer {
-    let shares = shareable(account, input)?;
-    shares.push(text(input, "Policy")?.into());
-    Ok(json!({"PolicyId": shares.len().to_string()}))
+/// Handles SSM's PutResourcePolicy.
+pub fn put_policy(account: &mut Account, input: &Value) -> ApiResult {
+    let policies = resource_policies(account, input)?;
+    policies.push(required_str(input, "Policy")?.into());
+    Ok(json!({"PolicyId": policies.len().to_string()}))
 }
 
-pub fn policies(account: &mut Account, input: &Value) -> Answer {
-    let policies = shareable(account, input)?.iter().map(|policy| json!({"Policy": policy}));
-    page(input, "Policies", policies.collect(), 50, 50)
+/// Handles GetResourcePolicies.
+pub fn get_policies(account: &mut Account, input: &Value) -> ApiResult {
+    let policies = resource_policies(account, input)?.iter();
+    let entries = policies.map(|policy| json!({"Policy": policy}));
+    paginate(input, "Policies", entries.collect(), 50, 50)
 }
 
-pub fn delete_one(account: &mut Account, input: &Value) -> Answer {
-    let key = writable_key(account, text(input, "Name")?)?;
+/// Handles DeleteParameter.
+pub fn delete_one(account: &mut Account, input: &Value) -> ApiResult {
+    let key = validate_name(&account.world, required_str(input, "Name")?)?;
     if account.delete_parameter(&key) { Ok(json!({})) } else { Err(not_found()) }
 }
 
-pub fn delete_many(account: &mut Account, input: &Value) -> Answer {
-    let deleted =
-        |name: &&str| writable_key(account, name).is_ok_and(|key| account.delete_parameter(&key));
-    let (deleted, invalid): (Vec<_>, Vec<_>) =
-        batch(input, "Names", 10)?.into_iter().partition(deleted);
+/// Handles DeleteParameters.
+pub fn delete_many(account: &mut Account, input: &Value) -> ApiResult {
+    let mut deleted = Vec::new();
+    let mut invalid = Vec::new();
+    for name in string_list(input, "Names", 10)? {
+        if let Ok(key) = validate_name(&account.world, name)
+            && account.delete_parameter(&key)
+        {
+            deleted.push(name);
+        } else {
+            invalid.push(name);
+        }
+    }
     Ok(json!({"DeletedParameters": deleted, "InvalidParameters": invalid}))
 }

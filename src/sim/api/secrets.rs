@@ -1,285 +1,355 @@
-//! Secrets Manager.
+//! Secrets Manager operations.
 
 use serde_json::{Value, json};
 
-use super::{Answer, Refusal, epoch, items, not_modelled, page, text, without_nulls};
-use crate::sim::Millis;
+use super::error::{ApiError, ApiResult};
+use super::json::{array, paginate, required_str, timestamp, without_nulls};
 use crate::sim::account::Account;
-use crate::sim::secret::{CURRENT, Deletion, MARKED, NOT_FOUND, PREFIX, Secret, Version};
+use crate::sim::secret::{
+    CURRENT_STAGE, MARKED_FOR_DELETION, NOT_FOUND, SECRETS_MANAGER_PREFIX, ScheduledDeletion,
+    Secret, Version,
+};
+use crate::sim::time::{DAY, Millis};
 
-const DAY: Millis = 24 * 60 * 60_000;
-/// Even a deletion without recovery is done in the background.
-const FORCED_DELETION: Millis = 3000;
-const LONGEST_VALUE: usize = 65_536;
+/// How long a deletion without recovery takes. AWS performs it in the background.
+const FORCED_DELETION_DELAY: Millis = 3000;
+const MAX_VALUE_BYTES: usize = 65_536;
 
-fn not_found() -> Refusal {
-    Refusal::new("ResourceNotFoundException", NOT_FOUND)
+fn not_found() -> ApiError {
+    ApiError::new("ResourceNotFoundException", NOT_FOUND)
 }
 
-fn invalid(message: &str) -> Refusal {
-    Refusal::new("InvalidParameterException", message)
+fn already_exists(message: impl Into<String>) -> ApiError {
+    ApiError::new("ResourceExistsException", message)
 }
 
-fn exists(message: &str) -> Refusal {
-    Refusal::new("ResourceExistsException", message)
-}
-
-fn unmarked(secret: &Secret) -> Answer<()> {
-    secret.deletion.map_or(Ok(()), |_| Err(Refusal::new("InvalidRequestException", MARKED)))
+/// Fails if the secret is scheduled for deletion.
+fn ensure_not_deleted(secret: &Secret) -> ApiResult<()> {
+    if secret.deletion.is_some() {
+        return Err(ApiError::new("InvalidRequestException", MARKED_FOR_DELETION));
+    }
+    Ok(())
 }
 
 impl Account {
-    fn named_secret(&self, input: &Value) -> Answer<String> {
-        Ok(self.world.secret_name(text(input, "SecretId")?).into())
+    /// Returns the name of the secret that the input's `SecretId` identifies.
+    fn requested_secret_name(&self, input: &Value) -> ApiResult<String> {
+        Ok(self.world.secret_name(required_str(input, "SecretId")?).into())
     }
 
-    /// What a read sees, which for a moment may be what was there before the last write.
-    fn visible_secret(&mut self, input: &Value) -> Answer<(String, Secret)> {
-        let name = self.named_secret(input)?;
-        let secret = match self.reads.former_secrets.get(&name).cloned() {
-            Some((changed_at, former)) if self.read_misses(changed_at) => former,
+    /// Returns the requested secret and its name. Shortly after a write, this may be the secret's
+    /// previous state.
+    fn read_secret(&mut self, input: &Value) -> ApiResult<(String, Secret)> {
+        let name = self.requested_secret_name(input)?;
+        let secret = match self.reads.previous_secrets.get(&name).cloned() {
+            Some((changed_at, previous)) if self.next_read_is_stale(changed_at) => previous,
             _ => self.world.secrets.get(&name).cloned(),
         };
         Ok((name, secret.ok_or_else(not_found)?))
     }
 
-    fn set_secret(&mut self, name: &str, secret: Secret) -> Value {
-        let version = secret.versions.last().map(|it| &it.id);
-        let output = without_nulls(json!({"ARN": secret.arn, "Name": name, "VersionId": version}));
-        let former = self.world.secrets.insert(name.into(), secret);
-        self.reads.former_secrets.insert(name.into(), (self.now, former));
-        output
+    /// Stores `secret`, keeps its previous state for stale reads, and returns the output that write
+    /// operations have in common.
+    fn store_secret(&mut self, name: &str, secret: Secret) -> Value {
+        let version_id = secret.versions.last().map(|version| &version.id);
+        let output = json!({"ARN": secret.arn, "Name": name, "VersionId": version_id});
+        let previous = self.world.secrets.insert(name.into(), secret);
+        self.reads.previous_secrets.insert(name.into(), (self.now, previous));
+        without_nulls(output)
     }
 
+    /// Applies `edit` to the requested secret. If `edit` fails, the secret is unchanged.
     fn edit_secret(
         &mut self,
         input: &Value,
-        edit: impl FnOnce(&mut Secret) -> Answer<()>,
-    ) -> Answer {
-        let name = self.named_secret(input)?;
+        edit: impl FnOnce(&mut Secret) -> ApiResult<()>,
+    ) -> ApiResult {
+        let name = self.requested_secret_name(input)?;
         let mut secret = self.world.secrets.get(&name).cloned().ok_or_else(not_found)?;
         edit(&mut secret)?;
-        Ok(self.set_secret(&name, secret))
+        Ok(self.store_secret(&name, secret))
     }
 
-    fn new_version(&mut self, input: &Value) -> Answer<Version> {
-        let value = text(input, "SecretString")?.to_owned();
+    /// Builds the version that the input describes, with no staging labels.
+    fn new_version(&mut self, input: &Value) -> ApiResult<Version> {
+        let value = required_str(input, "SecretString")?.to_owned();
         let token = input["ClientRequestToken"].as_str();
-        let id = token.map_or_else(|| self.world.ids.hex(), String::from);
-        if !(32..=64).contains(&id.len()) || !(1..=LONGEST_VALUE).contains(&value.len()) {
-            return Err(invalid("The token or the value has a length that is not allowed."));
+        let id = token.map_or_else(|| self.world.rng.hex(), String::from);
+        if !(32..=64).contains(&id.len()) || !(1..=MAX_VALUE_BYTES).contains(&value.len()) {
+            let message = "The token or the value has a length that is not allowed.";
+            return Err(ApiError::invalid_parameter(message));
         }
         Ok(Version { id, value, stages: [].into(), created_at: self.now })
     }
 
-    fn check_secret_key(&self, settings: &Value, code: &'static str) -> Answer<()> {
+    /// Fails with `error_code` if the `KmsKeyId` in `settings` is disabled.
+    fn check_secret_key(&self, settings: &Value, error_code: &'static str) -> ApiResult<()> {
         let key = settings["KmsKeyId"].as_str().unwrap_or_default();
-        match self.world.disabled_keys.contains(self.world.key_id(key)) {
-            true => Err(Refusal::new(code, format!("{key} is disabled."))),
-            false => Ok(()),
+        if self.world.is_kms_key_disabled(key) {
+            return Err(ApiError::new(error_code, format!("{key} is disabled.")));
         }
+        Ok(())
     }
 }
 
-fn add_tags(secret: &mut Secret, input: &Value) -> Answer<()> {
-    for tag in items(input, "Tags") {
-        if text(tag, "Key")?.starts_with("aws:") {
-            return Err(invalid("You can't use the prefix aws: in a tag."));
+fn add_tags(secret: &mut Secret, input: &Value) -> ApiResult<()> {
+    for tag in array(input, "Tags") {
+        let key = required_str(tag, "Key")?;
+        if key.starts_with("aws:") {
+            return Err(ApiError::invalid_parameter("You can't use the prefix aws: in a tag."));
         }
-        secret.tags.insert(text(tag, "Key")?.into(), text(tag, "Value")?.into());
+        secret.tags.insert(key.into(), required_str(tag, "Value")?.into());
     }
-    if secret.tags.len() > 50 { Err(invalid("There are too many tags.")) } else { Ok(()) }
+    if secret.tags.len() > 50 {
+        return Err(ApiError::invalid_parameter("There are too many tags."));
+    }
+    Ok(())
 }
 
-pub fn create(account: &mut Account, input: &Value) -> Answer {
-    let (name, version) = (text(input, "Name")?, account.new_version(input)?);
-    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "/_+=.@-".contains(c))
-    {
-        return Err(Refusal::new("ValidationException", "Invalid name."));
+/// Handles CreateSecret. Repeating a request with the same token and value succeeds.
+pub fn create(account: &mut Account, input: &Value) -> ApiResult {
+    let name = required_str(input, "Name")?;
+    let version = account.new_version(input)?;
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/_+=.@-".contains(c);
+    if name.is_empty() || !name.chars().all(is_allowed) {
+        return Err(ApiError::validation("Invalid name."));
     }
-    if let Some(earlier) = account.world.secrets.get(name) {
-        return match earlier.version(None, Some(&version.id)) {
-            _ if earlier.deletion.is_some() => Err(Refusal::new(
-                "InvalidRequestException",
-                "You can't create this secret because a secret with this name is already scheduled for deletion.",
-            )),
-            Some(same) if same.value == version.value => {
-                Ok(json!({"ARN": earlier.arn, "Name": name, "VersionId": same.id}))
-            }
-            _ => Err(exists(&format!(
-                "The operation failed because the secret {name} already exists."
-            ))),
-        };
+    if let Some(existing) = account.world.secrets.get(name) {
+        if existing.deletion.is_some() {
+            let message = "You can't create this secret because a secret with this name is \
+                           already scheduled for deletion.";
+            return Err(ApiError::new("InvalidRequestException", message));
+        }
+        let same_token = existing.version(None, Some(&version.id));
+        if same_token.is_some_and(|stored| stored.value == version.value) {
+            return Ok(json!({"ARN": existing.arn, "Name": name, "VersionId": version.id}));
+        }
+        let message = format!("The operation failed because the secret {name} already exists.");
+        return Err(already_exists(message));
     }
     account.check_secret_key(input, "EncryptionFailure")?;
-    let suffix = account.world.ids.hex();
+    let suffix = account.world.rng.hex();
     let mut secret = Secret {
         arn: account.world.arn("secretsmanager", &format!("secret:{name}-{}", &suffix[..6])),
         settings: without_nulls(json!({
-            "KmsKeyId": input["KmsKeyId"], "Description": input["Description"],
+            "KmsKeyId": input["KmsKeyId"],
+            "Description": input["Description"],
             "ReplicationStatus": input["AddReplicaRegions"],
         })),
-        versions: vec![Version { stages: [CURRENT.into()].into(), ..version }],
+        versions: vec![Version { stages: [CURRENT_STAGE.into()].into(), ..version }],
         tags: [].into(),
         policy: None,
         deletion: None,
     };
     add_tags(&mut secret, input)?;
-    Ok(account.set_secret(name, secret))
+    Ok(account.store_secret(name, secret))
 }
 
-pub fn put(account: &mut Account, input: &Value) -> Answer {
+/// Handles PutSecretValue.
+pub fn put(account: &mut Account, input: &Value) -> ApiResult {
     let version = account.new_version(input)?;
-    let stages = input["VersionStages"].as_array().cloned().unwrap_or(vec![CURRENT.into()]);
+    let stages = match input["VersionStages"].as_array() {
+        Some(stages) => stages.iter().filter_map(Value::as_str).collect(),
+        None => vec![CURRENT_STAGE],
+    };
     account.edit_secret(input, |secret| {
-        unmarked(secret)?;
+        ensure_not_deleted(secret)?;
         match secret.version(None, Some(&version.id)) {
-            // A repeated request changes nothing, not even a stage that has moved on since.
-            Some(same) if same.value == version.value => return Ok(()),
-            Some(_) => return Err(exists("You can't modify an existing version.")),
+            // A repeated request changes nothing, even if the staging label has since been moved.
+            Some(stored) if stored.value == version.value => return Ok(()),
+            Some(_) => return Err(already_exists("You can't modify an existing version.")),
             None => secret.versions.push(version.clone()),
         }
-        stages.iter().filter_map(Value::as_str).for_each(|it| secret.move_stage(it, &version.id));
-        Ok(())
-    })
-}
-
-pub fn move_stage(account: &mut Account, input: &Value) -> Answer {
-    let (stage, to) = (text(input, "VersionStage")?, text(input, "MoveToVersionId")?);
-    account.edit_secret(input, |secret| {
-        unmarked(secret)?;
-        secret.version(None, Some(to)).ok_or_else(not_found)?;
-        let holder = secret.version(Some(stage), None).filter(|it| it.id != to);
-        if holder.is_some_and(|it| input["RemoveFromVersionId"] != it.id) {
-            return Err(invalid("The staging label is attached to another version, which RemoveFromVersionId must name."));
+        for stage in stages {
+            secret.move_stage(stage, &version.id);
         }
-        secret.move_stage(stage, to);
         Ok(())
     })
 }
 
-pub fn get(account: &mut Account, input: &Value) -> Answer {
-    let (name, secret) = account.visible_secret(input)?;
-    unmarked(&secret)?;
+/// Handles UpdateSecretVersionStage.
+pub fn move_stage(account: &mut Account, input: &Value) -> ApiResult {
+    let stage = required_str(input, "VersionStage")?;
+    let target_id = required_str(input, "MoveToVersionId")?;
+    account.edit_secret(input, |secret| {
+        ensure_not_deleted(secret)?;
+        secret.version(None, Some(target_id)).ok_or_else(not_found)?;
+        if let Some(labelled) = secret.version(Some(stage), None)
+            && labelled.id != target_id
+            && input["RemoveFromVersionId"] != labelled.id
+        {
+            return Err(ApiError::invalid_parameter(
+                "The staging label is attached to another version, which RemoveFromVersionId \
+                 must name.",
+            ));
+        }
+        secret.move_stage(stage, target_id);
+        Ok(())
+    })
+}
+
+/// Handles GetSecretValue.
+pub fn get(account: &mut Account, input: &Value) -> ApiResult {
+    let (name, secret) = account.read_secret(input)?;
+    ensure_not_deleted(&secret)?;
     account.check_secret_key(&secret.settings, "DecryptionFailure")?;
-    let version = secret.version(input["VersionStage"].as_str(), input["VersionId"].as_str());
-    let Version { id, value, stages, created_at } = version.ok_or_else(not_found)?;
+    let version = secret
+        .version(input["VersionStage"].as_str(), input["VersionId"].as_str())
+        .ok_or_else(not_found)?;
     Ok(json!({
-        "ARN": secret.arn, "Name": name, "VersionId": id, "SecretString": value,
-        "VersionStages": stages, "CreatedDate": epoch(*created_at),
+        "ARN": secret.arn,
+        "Name": name,
+        "VersionId": version.id,
+        "SecretString": version.value,
+        "VersionStages": version.stages,
+        "CreatedDate": timestamp(version.created_at),
     }))
 }
 
-fn staged(secret: &Secret) -> impl Iterator<Item = &Version> {
-    secret.versions.iter().filter(|it| !it.stages.is_empty())
+/// Returns the versions that have a staging label. AWS does not list the others by default.
+fn labelled_versions(secret: &Secret) -> impl Iterator<Item = &Version> {
+    secret.versions.iter().filter(|version| !version.stages.is_empty())
 }
 
-fn described(name: &str, secret: &Secret) -> Value {
-    let tags = secret.tags.iter().map(|(key, value)| json!({"Key": key, "Value": value}));
+fn secret_json(name: &str, secret: &Secret) -> Value {
     let mut fields = secret.settings.clone();
-    (fields["ARN"], fields["Name"], fields["Tags"]) =
-        (json!(secret.arn), json!(name), tags.collect());
-    fields["DeletedDate"] = json!(secret.deletion.map(|it| epoch(it.asked_at)));
-    fields["VersionIdsToStages"] = staged(secret).map(|it| (&it.id, json!(it.stages))).collect();
+    fields["ARN"] = json!(secret.arn);
+    fields["Name"] = json!(name);
+    fields["Tags"] =
+        secret.tags.iter().map(|(key, value)| json!({"Key": key, "Value": value})).collect();
+    fields["DeletedDate"] = json!(secret.deletion.map(|deletion| timestamp(deletion.requested_at)));
+    fields["VersionIdsToStages"] =
+        labelled_versions(secret).map(|version| (&version.id, json!(version.stages))).collect();
     without_nulls(fields)
 }
 
-pub fn describe(account: &mut Account, input: &Value) -> Answer {
-    account.visible_secret(input).map(|(name, secret)| described(&name, &secret))
+/// Handles DescribeSecret.
+pub fn describe(account: &mut Account, input: &Value) -> ApiResult {
+    let (name, secret) = account.read_secret(input)?;
+    Ok(secret_json(&name, &secret))
 }
 
-pub fn versions(account: &mut Account, input: &Value) -> Answer {
-    let (_, secret) = account.visible_secret(input)?;
-    let each = staged(&secret).map(|it| json!({"VersionId": it.id, "VersionStages": it.stages, "CreatedDate": epoch(it.created_at)}));
-    page(input, "Versions", each.collect(), 100, 100)
+/// Handles ListSecretVersionIds.
+pub fn list_versions(account: &mut Account, input: &Value) -> ApiResult {
+    let (_, secret) = account.read_secret(input)?;
+    let versions = labelled_versions(&secret).map(|version| {
+        json!({
+            "VersionId": version.id,
+            "VersionStages": version.stages,
+            "CreatedDate": timestamp(version.created_at),
+        })
+    });
+    paginate(input, "Versions", versions.collect(), 100, 100)
 }
 
-pub fn list(account: &mut Account, input: &Value) -> Answer {
-    let mut found = Vec::from_iter(account.world.secrets.iter());
-    found.retain(|(_, it)| it.deletion.is_none() || input["IncludePlannedDeletion"] == true);
-    for filter in items(input, "Filters") {
-        let fits = |it: &String| {
-            items(filter, "Values")
-                .iter()
-                .filter_map(Value::as_str)
-                .any(|start| it.starts_with(start))
-        };
-        match text(filter, "Key")? {
-            "name" => found.retain(|(name, _)| fits(name)),
-            "tag-key" => found.retain(|(_, it)| it.tags.keys().any(fits)),
-            other => return Err(not_modelled(&format!("the filter {other}"))),
+/// Handles ListSecrets, with the `name` and `tag-key` filters.
+pub fn list(account: &mut Account, input: &Value) -> ApiResult {
+    let mut secrets: Vec<_> = account.world.secrets.iter().collect();
+    if input["IncludePlannedDeletion"] != true {
+        secrets.retain(|(_, secret)| secret.deletion.is_none());
+    }
+    for filter in array(input, "Filters") {
+        let prefixes: Vec<_> = array(filter, "Values").iter().filter_map(Value::as_str).collect();
+        let has_prefix = |text: &String| prefixes.iter().any(|prefix| text.starts_with(prefix));
+        match required_str(filter, "Key")? {
+            "name" => secrets.retain(|(name, _)| has_prefix(name)),
+            "tag-key" => secrets.retain(|(_, secret)| secret.tags.keys().any(has_prefix)),
+            other => return Err(ApiError::not_modelled(&format!("the filter {other}"))),
         }
     }
-    page(
-        input,
-        "SecretList",
-        found.iter().map(|(name, it)| described(name, it)).collect(),
-        100,
-        100,
-    )
+    let descriptions = secrets.iter().map(|(name, secret)| secret_json(name, secret));
+    paginate(input, "SecretList", descriptions.collect(), 100, 100)
 }
 
-pub fn policy(account: &mut Account, input: &Value) -> Answer {
-    let (name, secret) = account.visible_secret(input)?;
-    unmarked(&secret)?;
+/// Handles GetResourcePolicy.
+pub fn get_policy(account: &mut Account, input: &Value) -> ApiResult {
+    let (name, secret) = account.read_secret(input)?;
+    ensure_not_deleted(&secret)?;
     Ok(without_nulls(json!({"ARN": secret.arn, "Name": name, "ResourcePolicy": secret.policy})))
 }
 
-pub fn put_policy(account: &mut Account, input: &Value) -> Answer {
-    let policy = text(input, "ResourcePolicy")?;
-    account.edit_secret(input, |it| unmarked(it).map(|()| it.policy = Some(policy.into())))
-}
-
-pub fn tag(account: &mut Account, input: &Value) -> Answer {
-    account.edit_secret(input, |it| unmarked(it).and_then(|()| add_tags(it, input)))
-}
-
-pub fn untag(account: &mut Account, input: &Value) -> Answer {
-    let stays = |key: &String, _: &mut String| items(input, "TagKeys").iter().all(|it| it != key);
-    account.edit_secret(input, |it| unmarked(it).map(|()| it.tags.retain(stays)))
-}
-
-/// It only turns rotation on: no function runs.
-pub fn rotate(account: &mut Account, input: &Value) -> Answer {
-    account.edit_secret(input, |it| {
-        unmarked(it).map(|()| it.settings["RotationEnabled"] = true.into())
+/// Handles PutResourcePolicy.
+pub fn put_policy(account: &mut Account, input: &Value) -> ApiResult {
+    let policy = required_str(input, "ResourcePolicy")?;
+    account.edit_secret(input, |secret| {
+        ensure_not_deleted(secret)?;
+        secret.policy = Some(policy.into());
+        Ok(())
     })
 }
 
-pub fn delete(account: &mut Account, input: &Value) -> Answer {
-    let (name, now) = (account.named_secret(input)?, account.now);
-    let forced = input["ForceDeleteWithoutRecovery"] == true;
-    let wait = match (forced, input["RecoveryWindowInDays"].as_i64()) {
-        (true, None) if !account.world.secrets.contains_key(&name) => {
-            return Ok(json!({"Name": name}));
-        }
-        (true, None) => FORCED_DELETION,
-        (false, days @ (None | Some(7..=30))) => days.unwrap_or(30) * DAY,
-        _ => {
-            return Err(invalid(
+/// Handles TagResource.
+pub fn tag(account: &mut Account, input: &Value) -> ApiResult {
+    account.edit_secret(input, |secret| {
+        ensure_not_deleted(secret)?;
+        add_tags(secret, input)
+    })
+}
+
+/// Handles UntagResource.
+pub fn untag(account: &mut Account, input: &Value) -> ApiResult {
+    account.edit_secret(input, |secret| {
+        ensure_not_deleted(secret)?;
+        secret.tags.retain(|key, _| !array(input, "TagKeys").contains(&json!(key)));
+        Ok(())
+    })
+}
+
+/// Handles RotateSecret. This only sets `RotationEnabled`; no rotation function runs.
+pub fn rotate(account: &mut Account, input: &Value) -> ApiResult {
+    account.edit_secret(input, |secret| {
+        ensure_not_deleted(secret)?;
+        secret.settings["RotationEnabled"] = json!(true);
+        Ok(())
+    })
+}
+
+/// Handles DeleteSecret, and counts the deletion if a workload still references the secret.
+pub fn delete(account: &mut Account, input: &Value) -> ApiResult {
+    let name = account.requested_secret_name(input)?;
+    let is_forced = input["ForceDeleteWithoutRecovery"] == true;
+    let delay = match input["RecoveryWindowInDays"].as_i64() {
+        None if is_forced => FORCED_DELETION_DELAY,
+        None => 30 * DAY,
+        Some(days @ 7..=30) if !is_forced => days * DAY,
+        Some(_) => {
+            return Err(ApiError::invalid_parameter(
                 "The recovery window must be 7 to 30 days, and excludes a forced deletion.",
             ));
         }
     };
+    // As in AWS, a forced deletion succeeds even if the secret does not exist.
+    if is_forced && !account.world.secrets.contains_key(&name) {
+        return Ok(json!({"Name": name}));
+    }
+    let deletion = ScheduledDeletion {
+        requested_at: account.now,
+        completes_at: account.now + delay,
+        recoverable: !is_forced,
+    };
     let output = account.edit_secret(input, |secret| {
-        if !forced {
-            unmarked(secret)?;
+        if !is_forced {
+            ensure_not_deleted(secret)?;
         }
-        if !items(&secret.settings, "ReplicationStatus").is_empty() {
-            return Err(invalid("You can't delete a secret that still has replica regions."));
+        if !array(&secret.settings, "ReplicationStatus").is_empty() {
+            let message = "You can't delete a secret that still has replica regions.";
+            return Err(ApiError::invalid_parameter(message));
         }
-        secret.deletion =
-            Some(Deletion { asked_at: now, gone_at: now + wait, recoverable: !forced });
+        secret.deletion = Some(deletion);
         Ok(())
     })?;
-    account.world.tally.deleted_while_named +=
-        u32::from(account.is_named(&format!("{PREFIX}{name}")));
+    if account.is_named(&format!("{SECRETS_MANAGER_PREFIX}{name}")) {
+        account.world.tally.deleted_while_named += 1;
+    }
     Ok(output)
 }
 
-pub fn restore(account: &mut Account, input: &Value) -> Answer {
+/// Handles RestoreSecret. A forced deletion cannot be cancelled.
+pub fn restore(account: &mut Account, input: &Value) -> ApiResult {
     account.edit_secret(input, |secret| {
-        secret.deletion.take_if(|it| it.recoverable);
-        unmarked(secret)
+        if secret.deletion.is_some_and(|deletion| deletion.recoverable) {
+            secret.deletion = None;
+        }
+        ensure_not_deleted(secret)
     })
 }

@@ -1,141 +1,196 @@
-//! Clusters, services and deployments.
+//! ECS operations on clusters, services and service deployments.
 
 use serde_json::{Value, json};
 
-use super::{Answer, Refusal, batch, epoch, last_segment, not_modelled, page, text, without_nulls};
-use crate::sim::account::{Account, World};
-use crate::sim::service::{Deployment, Rollout, Service, Stage};
-use crate::sim::task::Status;
+use super::error::{ApiError, ApiResult};
+use super::json::{
+    last_segment, missing_resource, paginate, required_str, string_list, timestamp, without_nulls,
+};
+use crate::sim::account::Account;
+use crate::sim::resources::Resources;
+use crate::sim::service::{Deployment, LifecycleStage, RolloutState, Service};
+use crate::sim::task::{Status, Task};
 
-const HOOK: &str = "approval";
-const MOST_TASKS: u64 = 5000;
+/// The ID of the lifecycle hook at which a deployment pauses.
+const PAUSE_HOOK_ID: &str = "approval";
+const MAX_DESIRED_COUNT: u64 = 5000;
+/// The UpdateService fields that the simulator supports.
+const UPDATE_FIELDS: [&str; 5] =
+    ["cluster", "service", "taskDefinition", "desiredCount", "forceNewDeployment"];
 
 impl Account {
-    /// With no cluster named, ECS means `default`.
-    pub(super) fn cluster_of<'a>(&self, input: &'a Value) -> Answer<&'a str> {
-        let name = last_segment(input["cluster"].as_str().unwrap_or("default"));
-        self.clusters
-            .contains(name)
-            .then_some(name)
-            .ok_or_else(|| Refusal::new("ClusterNotFoundException", "Cluster not found."))
-    }
-
-    pub(super) fn service_index(&self, cluster: &str, name: &str) -> Answer<usize> {
-        let found = self
-            .services
-            .iter()
-            .position(|it| it.cluster == cluster && it.name == last_segment(name));
-        found.ok_or_else(|| Refusal::new("ServiceNotFoundException", "Service not found."))
-    }
-
-    pub(super) fn deployable(&self, reference: &str) -> Answer<String> {
-        match self.world.resolve_revision(reference)? {
-            (arn, revision) if revision.deregistered_at.is_none() => Ok(arn),
-            _ => Err(Refusal::new("ClientException", "TaskDefinition is inactive")),
+    /// Returns the name of an existing cluster, given its name or ARN. A null value means the
+    /// cluster `default`.
+    pub(super) fn find_cluster<'a>(&self, name_or_arn: &'a Value) -> ApiResult<&'a str> {
+        let name = last_segment(name_or_arn.as_str().unwrap_or("default"));
+        if self.clusters.contains(name) {
+            Ok(name)
+        } else {
+            Err(ApiError::new("ClusterNotFoundException", "Cluster not found."))
         }
+    }
+
+    /// Returns the index in `services` of the service with this name or ARN.
+    pub(super) fn service_index(&self, cluster: &str, name_or_arn: &str) -> ApiResult<usize> {
+        let name = last_segment(name_or_arn);
+        self.services
+            .iter()
+            .position(|service| service.cluster == cluster && service.name == name)
+            .ok_or_else(|| ApiError::new("ServiceNotFoundException", "Service not found."))
     }
 }
 
-fn desired_count(input: &Value) -> Answer<Option<usize>> {
+fn desired_count(input: &Value) -> ApiResult<Option<usize>> {
     match input["desiredCount"].as_u64() {
-        Some(count) if count > MOST_TASKS => {
-            Err(Refusal::new("InvalidParameterException", "The desired count is over the limit."))
+        Some(count) if count > MAX_DESIRED_COUNT => {
+            Err(ApiError::invalid_parameter("The desired count is over the limit."))
         }
         count => Ok(count.map(|count| count as usize)),
     }
 }
 
-fn service_arn(world: &World, service: &Service) -> String {
-    world.arn("ecs", &format!("service/{}/{}", service.cluster, service.name))
+fn cluster_arn(resources: &Resources, name: &str) -> String {
+    resources.arn("ecs", &format!("cluster/{name}"))
 }
 
-fn deployment_arn(world: &World, service: &Service) -> String {
+fn service_arn(resources: &Resources, service: &Service) -> String {
+    resources.arn("ecs", &format!("service/{}/{}", service.cluster, service.name))
+}
+
+/// Returns the ARN of the service's primary deployment.
+fn deployment_arn(resources: &Resources, service: &Service) -> String {
     let id = last_segment(&service.primary().id);
-    world.arn("ecs", &format!("service-deployment/{}/{}/{id}", service.cluster, service.name))
+    resources.arn("ecs", &format!("service-deployment/{}/{}/{id}", service.cluster, service.name))
 }
 
-fn rendered(world: &World, service: &Service) -> Value {
-    // Tasks drop out of the counts as soon as they begin to drain.
-    let count = |of: Option<&Deployment>, running: bool| {
-        let counted = service
-            .tasks
-            .iter()
-            .filter(|task| task.stop.is_none() && (task.status == Status::Running) == running);
-        counted.filter(|task| of.is_none_or(|deployment| deployment.id == task.deployment)).count()
+/// The `runningCount` and `pendingCount` of a service or a deployment.
+#[derive(Default)]
+struct ActiveTaskCounts {
+    running: usize,
+    pending: usize,
+}
+
+impl ActiveTaskCounts {
+    /// Counts `tasks`. As in ECS, a task stops being counted as soon as it begins to drain.
+    fn of<'a>(tasks: impl Iterator<Item = &'a Task>) -> Self {
+        let mut counts = Self::default();
+        for task in tasks.filter(|task| task.stop.is_none()) {
+            if task.status == Status::Running {
+                counts.running += 1;
+            } else {
+                counts.pending += 1;
+            }
+        }
+        counts
+    }
+
+    fn of_deployment(service: &Service, deployment: &Deployment) -> Self {
+        Self::of(service.tasks.iter().filter(|task| task.deployment == deployment.id))
+    }
+}
+
+fn deployment_json(service: &Service, deployment: &Deployment) -> Value {
+    let is_primary = deployment.id == service.primary().id;
+    let counts = ActiveTaskCounts::of_deployment(service, deployment);
+    let mut output = json!({
+        "id": deployment.id,
+        "status": if is_primary { "PRIMARY" } else { "ACTIVE" },
+        "taskDefinition": deployment.revision,
+        "desiredCount": if is_primary { service.desired } else { counts.running + counts.pending },
+        "runningCount": counts.running,
+        "pendingCount": counts.pending,
+        "failedTasks": deployment.failed_tasks,
+        "createdAt": timestamp(deployment.created_at),
+        "updatedAt": timestamp(deployment.stage_since),
+        "serviceConnectConfiguration": service.settings["serviceConnectConfiguration"],
+    });
+    // ECS reports no rollout state for a service behind a Classic Load Balancer.
+    let is_classic = service.load_balancer().is_some_and(|entry| entry["targetGroupArn"].is_null());
+    if !is_classic {
+        output["rolloutState"] = json!(deployment.rollout);
+        output["rolloutStateReason"] = json!(deployment.reason);
+    }
+    without_nulls(output)
+}
+
+fn task_set_json(service: &Service, task_set: &Deployment) -> Value {
+    let status = if task_set.id == service.primary().id {
+        "PRIMARY"
+    } else if task_set.draining {
+        "DRAINING"
+    } else {
+        "ACTIVE"
     };
-    let classic = service.balancer().is_some_and(|balancer| balancer["targetGroupArn"].is_null());
-    let deployment = |it: &Deployment| {
-        let primary = it.id == service.primary().id;
-        let (running, pending) = (count(Some(it), true), count(Some(it), false));
-        without_nulls(json!({
-            "id": it.id, "status": if primary { "PRIMARY" } else { "ACTIVE" }, "taskDefinition": it.revision,
-            "desiredCount": if primary { service.desired } else { running + pending },
-            "runningCount": running, "pendingCount": pending, "failedTasks": it.failed_tasks,
-            "createdAt": epoch(it.created_at), "updatedAt": epoch(it.stage_since),
-            "rolloutState": (!classic).then_some(it.rollout), "rolloutStateReason": (!classic).then_some(&it.reason),
-            "serviceConnectConfiguration": service.settings["serviceConnectConfiguration"],
-        }))
-    };
-    let task_set = |it: &Deployment| {
-        let status = if it.id == service.primary().id {
-            "PRIMARY"
-        } else if it.draining {
-            "DRAINING"
-        } else {
-            "ACTIVE"
-        };
-        without_nulls(json!({
-            "id": it.id, "externalId": it.made_by, "status": status, "taskDefinition": it.revision,
-            "computedDesiredCount": if it.draining { 0 } else { service.desired }, "createdAt": epoch(it.created_at),
-            "runningCount": count(Some(it), true), "pendingCount": count(Some(it), false),
-            "loadBalancers": service.settings["loadBalancers"],
-        }))
-    };
-    let by_ecs = service.controller() == "ECS";
-    let deployments = Vec::from_iter(
-        service.deployments.iter().map(|it| if by_ecs { deployment(it) } else { task_set(it) }),
-    );
-    let event = |(id, at, message): &(String, _, String)| json!({"id": id, "createdAt": epoch(*at), "message": message});
+    let counts = ActiveTaskCounts::of_deployment(service, task_set);
     without_nulls(json!({
-        "serviceName": service.name, "serviceArn": service_arn(world, service), "status": "ACTIVE",
-        "clusterArn": world.arn("ecs", &format!("cluster/{}", service.cluster)),
-        "taskDefinition": service.primary().revision,
-        "desiredCount": service.desired, "runningCount": count(None, true), "pendingCount": count(None, false),
-        "deploymentController": {"type": service.controller()},
-        "schedulingStrategy": if service.is_daemon() { "DAEMON" } else { "REPLICA" },
-        "resourceManagementType": service.settings["resourceManagementType"],
-        "deploymentConfiguration": service.config(),
+        "id": task_set.id,
+        "externalId": task_set.made_by,
+        "status": status,
+        "taskDefinition": task_set.revision,
+        "computedDesiredCount": if task_set.draining { 0 } else { service.desired },
+        "createdAt": timestamp(task_set.created_at),
+        "runningCount": counts.running,
+        "pendingCount": counts.pending,
         "loadBalancers": service.settings["loadBalancers"],
-        if by_ecs { "deployments" } else { "taskSets" }: deployments,
-        "currentServiceDeployment": by_ecs.then(|| deployment_arn(world, service)),
-        "events": Vec::from_iter(service.events.iter().map(event)),
     }))
 }
 
-pub fn create_cluster(account: &mut Account, input: &Value) -> Answer {
+fn service_json(resources: &Resources, service: &Service) -> Value {
+    let counts = ActiveTaskCounts::of(service.tasks.iter());
+    let events: Vec<_> = service
+        .events
+        .iter()
+        .map(|(id, at, message)| json!({"id": id, "createdAt": timestamp(*at), "message": message}))
+        .collect();
+    let mut output = json!({
+        "serviceName": service.name,
+        "serviceArn": service_arn(resources, service),
+        "status": "ACTIVE",
+        "clusterArn": cluster_arn(resources, &service.cluster),
+        "taskDefinition": service.primary().revision,
+        "desiredCount": service.desired,
+        "runningCount": counts.running,
+        "pendingCount": counts.pending,
+        "deploymentController": {"type": service.controller()},
+        "schedulingStrategy": if service.is_daemon() { "DAEMON" } else { "REPLICA" },
+        "resourceManagementType": service.settings["resourceManagementType"],
+        "deploymentConfiguration": service.deployment_config(),
+        "loadBalancers": service.settings["loadBalancers"],
+        "events": events,
+    });
+    let deployments = service.deployments.iter();
+    if service.controller() == "ECS" {
+        output["deployments"] =
+            deployments.map(|deployment| deployment_json(service, deployment)).collect();
+        output["currentServiceDeployment"] = json!(deployment_arn(resources, service));
+    } else {
+        output["taskSets"] = deployments.map(|task_set| task_set_json(service, task_set)).collect();
+    }
+    without_nulls(output)
+}
+
+/// Handles CreateCluster.
+pub fn create_cluster(account: &mut Account, input: &Value) -> ApiResult {
     let name = input["clusterName"].as_str().unwrap_or("default");
     account.clusters.insert(name.into());
-    let arn = account.world.arn("ecs", &format!("cluster/{name}"));
+    let arn = cluster_arn(&account.world, name);
     Ok(json!({"cluster": {"clusterName": name, "clusterArn": arn, "status": "ACTIVE"}}))
 }
 
-pub fn list_clusters(account: &mut Account, input: &Value) -> Answer {
-    let arns = account
-        .clusters
-        .iter()
-        .map(|name| json!(account.world.arn("ecs", &format!("cluster/{name}"))));
-    page(input, "clusterArns", arns.collect(), 100, 100)
+/// Handles ListClusters.
+pub fn list_clusters(account: &mut Account, input: &Value) -> ApiResult {
+    let arns = account.clusters.iter().map(|name| json!(cluster_arn(&account.world, name)));
+    paginate(input, "clusterArns", arns.collect(), 100, 100)
 }
 
-pub fn create(account: &mut Account, input: &Value) -> Answer {
-    let (cluster, name) = (account.cluster_of(input)?, text(input, "serviceName")?);
+/// Handles CreateService.
+pub fn create(account: &mut Account, input: &Value) -> ApiResult {
+    let cluster = account.find_cluster(&input["cluster"])?;
+    let name = required_str(input, "serviceName")?;
     if account.service_index(cluster, name).is_ok() {
-        return Err(Refusal::new(
-            "InvalidParameterException",
-            "Creation of service was not idempotent.",
-        ));
+        return Err(ApiError::invalid_parameter("Creation of service was not idempotent."));
     }
-    let revision = account.deployable(text(input, "taskDefinition")?)?;
+    let revision = account.world.active_revision(required_str(input, "taskDefinition")?)?;
     let mut service = Service {
         cluster: cluster.into(),
         name: name.into(),
@@ -145,121 +200,144 @@ pub fn create(account: &mut Account, input: &Value) -> Answer {
         ..Service::default()
     };
     service.deploy(&revision, &mut account.world, account.now);
-    let output = json!({"service": rendered(&account.world, &service)});
+    let description = service_json(&account.world, &service);
     account.services.push(service);
-    Ok(output)
+    Ok(json!({"service": description}))
 }
 
-pub fn update(account: &mut Account, input: &Value) -> Answer {
-    const MODELLED: [&str; 5] =
-        ["cluster", "service", "taskDefinition", "desiredCount", "forceNewDeployment"];
-    if let Some(field) = input
-        .as_object()
-        .into_iter()
-        .flat_map(|it| it.keys())
-        .find(|it| !MODELLED.contains(&it.as_str()))
-    {
-        return Err(not_modelled(&format!("changing {field}")));
+/// Handles UpdateService. A field that is not in `UPDATE_FIELDS` is an error.
+pub fn update(account: &mut Account, input: &Value) -> ApiResult {
+    for (field, _) in input.as_object().into_iter().flatten() {
+        if !UPDATE_FIELDS.contains(&field.as_str()) {
+            return Err(ApiError::not_modelled(&format!("changing {field}")));
+        }
     }
-    let index = account.service_index(account.cluster_of(input)?, text(input, "service")?)?;
-    let revision = input["taskDefinition"]
-        .as_str()
-        .map(|reference| account.deployable(reference))
-        .transpose()?;
-    let (service, now) = (&mut account.services[index], account.now);
+    let cluster = account.find_cluster(&input["cluster"])?;
+    let index = account.service_index(cluster, required_str(input, "service")?)?;
+    let revision = match input["taskDefinition"].as_str() {
+        Some(reference) => Some(account.world.active_revision(reference)?),
+        None => None,
+    };
+    let now = account.now;
+    let resources = &mut account.world;
+    let service = &mut account.services[index];
     if revision.is_some() && service.controller() != "ECS" {
-        let message = format!(
+        return Err(ApiError::invalid_parameter(format!(
             "Unable to update task definition on services with a {} deployment controller.",
             service.controller()
-        );
-        return Err(Refusal::new("InvalidParameterException", message));
+        )));
     }
-    service.former = Some((now, rendered(&account.world, service)));
-    if let Some(desired) = desired_count(input)? {
-        (service.desired, service.behaviour.autoscaling) = (desired, None);
+    service.previous_description = Some((now, service_json(resources, service)));
+    if let Some(count) = desired_count(input)? {
+        service.set_desired_count(count);
     }
     let revision = revision.unwrap_or_else(|| service.primary().revision.clone());
     if revision != service.primary().revision || input["forceNewDeployment"] == true {
-        service.deploy(&revision, &mut account.world, now);
-        account.first_update.get_or_insert(now);
+        service.deploy(&revision, resources, now);
+        account.first_deployment_at.get_or_insert(now);
     }
-    Ok(json!({"service": rendered(&account.world, service)}))
+    Ok(json!({"service": service_json(resources, service)}))
 }
 
-pub fn list(account: &mut Account, input: &Value) -> Answer {
-    let cluster = account.cluster_of(input)?;
+/// Handles ListServices.
+pub fn list(account: &mut Account, input: &Value) -> ApiResult {
+    let cluster = account.find_cluster(&input["cluster"])?;
     let services = account.services.iter().filter(|service| service.cluster == cluster);
-    page(
-        input,
-        "serviceArns",
-        services.map(|service| json!(service_arn(&account.world, service))).collect(),
-        10,
-        100,
-    )
+    let arns = services.map(|service| json!(service_arn(&account.world, service)));
+    paginate(input, "serviceArns", arns.collect(), 10, 100)
 }
 
-pub fn describe(account: &mut Account, input: &Value) -> Answer {
-    let (cluster, mut services, mut failures) =
-        (account.cluster_of(input)?, Vec::new(), Vec::new());
-    for name in batch(input, "services", 10)? {
+/// Handles DescribeServices. Shortly after an update, it may return the previous description.
+pub fn describe(account: &mut Account, input: &Value) -> ApiResult {
+    let cluster = account.find_cluster(&input["cluster"])?;
+    let mut services = Vec::new();
+    let mut failures = Vec::new();
+    for name in string_list(input, "services", 10)? {
         let Ok(index) = account.service_index(cluster, name) else {
-            failures.push(json!({"arn": name, "reason": "MISSING"}));
+            failures.push(missing_resource(name));
             continue;
         };
-        let updated_at = account.services[index].former.as_ref().map(|(at, _)| *at);
-        let stale = updated_at.is_some_and(|at| account.read_misses(at));
-        services.push(match &account.services[index] {
-            Service { former: Some((_, former)), .. } if stale => former.clone(),
-            service => rendered(&account.world, service),
+        let updated_at = account.services[index].previous_description.as_ref().map(|(at, _)| *at);
+        let is_stale = updated_at.is_some_and(|at| account.next_read_is_stale(at));
+        let service = &account.services[index];
+        services.push(match &service.previous_description {
+            Some((_, previous)) if is_stale => previous.clone(),
+            _ => service_json(&account.world, service),
         });
     }
     Ok(json!({"services": services, "failures": failures}))
 }
 
-pub fn describe_deployments(account: &mut Account, input: &Value) -> Answer {
-    let (mut deployments, mut failures) = (Vec::new(), Vec::new());
-    for arn in batch(input, "serviceDeploymentArns", 20)? {
-        let Some(service) =
-            account.services.iter().find(|service| deployment_arn(&account.world, service) == arn)
-        else {
-            failures.push(json!({"arn": arn, "reason": "MISSING"}));
+/// Handles DescribeServiceDeployments. Only each service's primary deployment can be described.
+pub fn describe_deployments(account: &mut Account, input: &Value) -> ApiResult {
+    let mut deployments = Vec::new();
+    let mut failures = Vec::new();
+    for arn in string_list(input, "serviceDeploymentArns", 20)? {
+        let service =
+            account.services.iter().find(|service| deployment_arn(&account.world, service) == arn);
+        let Some(service) = service else {
+            failures.push(missing_resource(arn));
             continue;
         };
         let primary = service.primary();
         let status = match primary.rollout {
-            Rollout::InProgress if primary.proven => "ROLLBACK_IN_PROGRESS",
-            Rollout::InProgress => "IN_PROGRESS",
-            Rollout::Completed => "SUCCESSFUL",
-            Rollout::Failed => "STOPPED",
+            RolloutState::InProgress if primary.was_completed => "ROLLBACK_IN_PROGRESS",
+            RolloutState::InProgress => "IN_PROGRESS",
+            RolloutState::Completed => "SUCCESSFUL",
+            RolloutState::Failed => "STOPPED",
         };
-        let hook = json!({"hookId": HOOK, "targetType": "PAUSE", "status": "AWAITING_ACTION"});
-        deployments.push(without_nulls(json!({
-            "serviceDeploymentArn": arn, "status": status, "createdAt": epoch(primary.created_at),
-            "lifecycleStage": (primary.rollout == Rollout::InProgress).then_some(primary.stage),
-            "lifecycleHookDetails": (primary.stage == Stage::PostScaleUp).then_some([hook]),
-        })));
+        let mut deployment = json!({
+            "serviceDeploymentArn": arn,
+            "status": status,
+            "createdAt": timestamp(primary.created_at),
+        });
+        if primary.rollout == RolloutState::InProgress {
+            deployment["lifecycleStage"] = json!(primary.stage);
+        }
+        if primary.stage == LifecycleStage::PostScaleUp {
+            deployment["lifecycleHookDetails"] = json!([
+                {"hookId": PAUSE_HOOK_ID, "targetType": "PAUSE", "status": "AWAITING_ACTION"},
+            ]);
+        }
+        deployments.push(deployment);
     }
     Ok(json!({"serviceDeployments": deployments, "failures": failures}))
 }
 
-pub fn continue_deployment(account: &mut Account, input: &Value) -> Answer {
-    let arn = text(input, "serviceDeploymentArn")?;
+/// Handles ContinueServiceDeployment, which releases a deployment from a PAUSE lifecycle hook.
+pub fn continue_deployment(account: &mut Account, input: &Value) -> ApiResult {
+    let arn = required_str(input, "serviceDeploymentArn")?;
     if input["action"] == "ROLLBACK" {
-        return Err(not_modelled("rolling back from a hook"));
+        return Err(ApiError::not_modelled("rolling back from a hook"));
     }
-    let paused = |it: &&mut Service| {
-        deployment_arn(&account.world, it) == arn && it.primary().stage == Stage::PostScaleUp
-    };
-    let service = account.services.iter_mut().find(paused).filter(|_| input["hookId"] == HOOK);
-    let service = service
-        .ok_or_else(|| Refusal::new("InvalidParameterException", "No such hook is waiting."))?;
-    service.continue_hook(account.now);
+    let paused = account.services.iter_mut().find(|service| {
+        deployment_arn(&account.world, service) == arn
+            && service.primary().stage == LifecycleStage::PostScaleUp
+    });
+    match paused {
+        Some(service) if input["hookId"] == PAUSE_HOOK_ID => service.continue_hook(account.now),
+        _ => return Err(ApiError::invalid_parameter("No such hook is waiting.")),
+    }
     Ok(json!({"serviceDeploymentArn": arn}))
 }
 
-pub fn list_tags(account: &mut Account, input: &Value) -> Answer {
-    let arn = text(input, "resourceArn")?;
-    let service = account.services.iter().find(|it| service_arn(&account.world, it) == arn);
-    let service = service.ok_or_else(|| not_modelled("the tags of anything but a service"))?;
+/// Handles ECS's ListTagsForResource, for services only.
+pub fn list_tags(account: &mut Account, input: &Value) -> ApiResult {
+    let arn = required_str(input, "resourceArn")?;
+    let service = account
+        .services
+        .iter()
+        .find(|service| service_arn(&account.world, service) == arn)
+        .ok_or_else(|| ApiError::not_modelled("the tags of anything but a service"))?;
     Ok(without_nulls(json!({"tags": service.settings["tags"]})))
+}
+
+/// Handles DescribeExpressGatewayService, for a service in ECS Express Mode.
+pub fn describe_express(account: &mut Account, input: &Value) -> ApiResult {
+    let arn = required_str(input, "serviceArn")?;
+    let cluster = arn.split('/').nth(1).unwrap_or_default();
+    let index = account.service_index(cluster, arn)?;
+    let container = &account.services[index].settings["primaryContainer"];
+    let configurations = json!([{"primaryContainer": container}]);
+    Ok(json!({"service": {"serviceArn": arn, "activeConfigurations": configurations}}))
 }

@@ -1,106 +1,161 @@
-//! Tasks.
+//! ECS operations on tasks.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Answer, Refusal, batch, epoch, last_segment, page, text, without_nulls};
-use crate::sim::Millis;
-use crate::sim::account::{Account, World};
-use crate::sim::task::{Status, Task, Trouble, containers};
+use super::error::{ApiError, ApiResult};
+use super::json::{
+    last_segment, missing_resource, paginate, required_str, string_list, timestamp, without_nulls,
+};
+use crate::sim::account::Account;
+use crate::sim::resources::Resources;
+use crate::sim::task::{Status, Task, Trouble};
+use crate::sim::time::Millis;
 
-/// A task with its cluster and its group.
-type Placed<'a> = (&'a str, String, &'a Task);
+/// A task and where it runs.
+struct ClusterTask<'a> {
+    cluster: &'a str,
+    /// The task group: `service:NAME`, or `family:NAME` for a standalone task.
+    group: String,
+    task: &'a Task,
+}
 
-fn tasks_in<'a>(account: &'a Account, cluster: &'a str) -> impl Iterator<Item = Placed<'a>> {
+impl ClusterTask<'_> {
+    fn arn(&self, resources: &Resources) -> String {
+        resources.arn("ecs", &format!("task/{}/{}", self.cluster, self.task.id))
+    }
+}
+
+/// Returns the tasks of the cluster's services, followed by its standalone tasks.
+fn tasks_in<'a>(account: &'a Account, cluster: &'a str) -> impl Iterator<Item = ClusterTask<'a>> {
     let services = account.services.iter().filter(move |service| service.cluster == cluster);
-    let of_services =
-        services.flat_map(|it| it.tasks.iter().map(|task| (format!("service:{}", it.name), task)));
-    let standalone = account.launchers.tasks.iter().filter(move |(place, _)| place == cluster);
-    let family = |task: &Task| last_segment(&task.revision).split(':').take(1).collect::<String>();
-    let standalone = standalone.map(move |(_, task)| (format!("family:{}", family(task)), task));
-    of_services.chain(standalone).map(move |(group, task)| (cluster, group, task))
+    let service_tasks = services.flat_map(move |service| {
+        service.tasks.iter().map(move |task| {
+            let group = format!("service:{}", service.name);
+            ClusterTask { cluster, group, task }
+        })
+    });
+    let standalone = account.launchers.tasks.iter().filter(move |(name, _)| name == cluster);
+    service_tasks.chain(standalone.map(move |(_, task)| {
+        let family = last_segment(&task.revision).split(':').next().unwrap_or_default();
+        ClusterTask { cluster, group: format!("family:{family}"), task }
+    }))
 }
 
-fn task_arn(world: &World, (cluster, _, task): &Placed) -> String {
-    world.arn("ecs", &format!("task/{cluster}/{}", task.id))
+fn desired_status(task: &Task) -> &'static str {
+    if task.stop.is_some() { "STOPPED" } else { "RUNNING" }
 }
 
-/// Unless asked for STOPPED, this hides tasks that are still draining.
-pub fn list(account: &mut Account, input: &Value) -> Answer {
-    let (cluster, service) = (account.cluster_of(input)?, input["serviceName"].as_str());
-    service.map(|name| account.service_index(cluster, name)).transpose()?;
+/// Handles ListTasks. As in ECS, a task that is still draining is listed only when the desired
+/// status STOPPED is requested.
+pub fn list(account: &mut Account, input: &Value) -> ApiResult {
+    let cluster = account.find_cluster(&input["cluster"])?;
+    let service = input["serviceName"].as_str();
+    if let Some(name) = service {
+        account.service_index(cluster, name)?;
+    }
     let status = input["desiredStatus"].as_str().unwrap_or("RUNNING");
-    let wanted = |(_, group, task): &Placed| {
-        status == if task.stop.is_some() { "STOPPED" } else { "RUNNING" }
-            && input["startedBy"].as_str().is_none_or(|id| id == task.deployment)
+    let started_by = input["startedBy"].as_str();
+    let matches_filters = |ClusterTask { group, task, .. }: &ClusterTask| {
+        desired_status(task) == status
+            && started_by.is_none_or(|id| id == task.deployment)
             && service.is_none_or(|name| group.strip_prefix("service:") == Some(last_segment(name)))
     };
-    let arns =
-        tasks_in(account, cluster).filter(wanted).map(|it| json!(task_arn(&account.world, &it)));
-    page(input, "taskArns", arns.collect(), 100, 100)
+    let tasks = tasks_in(account, cluster).filter(matches_filters);
+    let arns = tasks.map(|task| json!(task.arn(&account.world)));
+    paginate(input, "taskArns", arns.collect(), 100, 100)
 }
 
-pub fn describe(account: &mut Account, input: &Value) -> Answer {
-    let cluster = account.cluster_of(input)?;
-    let mut wanted: BTreeMap<_, _> =
-        batch(input, "tasks", 100)?.into_iter().map(|arn| (last_segment(arn), arn)).collect();
-    let found =
-        tasks_in(account, cluster).filter(|(.., task)| wanted.remove(task.id.as_str()).is_some());
-    let tasks: Vec<_> = found.map(|it| rendered(&account.world, &it, account.now)).collect();
-    let failures: Vec<_> =
-        wanted.values().map(|arn| json!({"arn": arn, "reason": "MISSING"})).collect();
+/// Handles DescribeTasks.
+pub fn describe(account: &mut Account, input: &Value) -> ApiResult {
+    let cluster = account.find_cluster(&input["cluster"])?;
+    let mut remaining_by_id: BTreeMap<_, _> =
+        string_list(input, "tasks", 100)?.into_iter().map(|arn| (last_segment(arn), arn)).collect();
+    let mut tasks = Vec::new();
+    for candidate in tasks_in(account, cluster) {
+        if remaining_by_id.remove(candidate.task.id.as_str()).is_some() {
+            tasks.push(task_json(&account.world, &candidate, account.now));
+        }
+    }
+    let failures: Vec<_> = remaining_by_id.into_values().map(missing_resource).collect();
     Ok(json!({"tasks": tasks, "failures": failures}))
 }
 
-/// It runs until it is stopped.
-pub fn run(account: &mut Account, input: &Value) -> Answer {
-    let (cluster, revision) =
-        (account.cluster_of(input)?, account.deployable(text(input, "taskDefinition")?)?);
+/// Handles RunTask. The task runs until it is stopped.
+pub fn run(account: &mut Account, input: &Value) -> ApiResult {
+    let cluster = account.find_cluster(&input["cluster"])?;
+    let revision = account.world.active_revision(required_str(input, "taskDefinition")?)?;
     let started_by = input["startedBy"].as_str().unwrap_or_default();
-    let task = Task::launch(started_by, &revision, None, false, &mut account.world, account.now);
-    let input = json!({"cluster": cluster, "tasks": [task.id]});
+    let task = Task::new(started_by, &revision, &mut account.world, account.now);
+    let describe_input = json!({"cluster": cluster, "tasks": [task.id]});
     account.launchers.tasks.push((cluster.into(), task));
-    describe(account, &input)
+    describe(account, &describe_input)
 }
 
-pub fn stop(account: &mut Account, input: &Value) -> Answer {
-    let id = last_segment(text(input, "task")?);
+/// Handles StopTask.
+pub fn stop(account: &mut Account, input: &Value) -> ApiResult {
+    let id = last_segment(required_str(input, "task")?);
+    let service_tasks = account.services.iter_mut().flat_map(|service| &mut service.tasks);
     let standalone = account.launchers.tasks.iter_mut().map(|(_, task)| task);
-    let mut tasks = account.services.iter_mut().flat_map(|it| &mut it.tasks).chain(standalone);
-    let task = tasks.find(|task| task.id == id);
-    let task =
-        task.ok_or_else(|| Refusal::new("InvalidParameterException", "The task was not found."))?;
+    let Some(task) = service_tasks.chain(standalone).find(|task| task.id == id) else {
+        return Err(ApiError::invalid_parameter("The task was not found."));
+    };
     task.stop("UserInitiated", "Task stopped by user", account.now);
     let mut described = describe(account, &json!({"cluster": input["cluster"], "tasks": [id]}))?;
     Ok(json!({"task": described["tasks"][0].take()}))
 }
 
-fn health(passes: Option<bool>) -> &'static str {
-    passes.map_or("UNKNOWN", |passes| if passes { "HEALTHY" } else { "UNHEALTHY" })
+fn health_status(passes: Option<bool>) -> &'static str {
+    match passes {
+        Some(true) => "HEALTHY",
+        Some(false) => "UNHEALTHY",
+        None => "UNKNOWN",
+    }
 }
 
-fn rendered(world: &World, placed @ (cluster, group, task): &Placed, now: Millis) -> Value {
-    let stop = task.stop.as_ref();
-    let definitions = containers(world, &task.revision).iter().enumerate();
-    without_nulls(json!({
-           "taskArn": task_arn(world, placed), "taskDefinitionArn": task.revision,
-           "clusterArn": world.arn("ecs", &format!("cluster/{cluster}")),
-           "group": group,
-    "startedBy": task.deployment,
-           "lastStatus": task.status, "desiredStatus": if stop.is_some() { "STOPPED" } else { "RUNNING" },
-           "healthStatus": health(task.passes_health_check(world, now)),
-           "availabilityZone": format!("{}{}", world.region, ["a", "b", "c"][task.address.len() % 3]),
-           "createdAt": epoch(task.created_at), "startedAt": task.started_at.map(epoch),
-           "stoppingAt": stop.map(|stop| epoch(stop.at)),
-           "stoppedAt": (task.status == Status::Stopped).then(|| epoch(task.since)),
-           "stopCode": stop.map(|stop| &stop.code), "stoppedReason": stop.map(|stop| &stop.reason),
-           "containers": Vec::from_iter(definitions.map(|(index, definition)| container(world, task, index, definition, now))),
-       }))
+fn task_json(resources: &Resources, cluster_task: &ClusterTask, now: Millis) -> Value {
+    let ClusterTask { cluster, group, task } = cluster_task;
+    let definitions = resources.containers(&task.revision).iter().enumerate();
+    let containers: Vec<_> = definitions
+        .map(|(index, definition)| container_json(resources, task, index, definition, now))
+        .collect();
+    // Any choice of zone will do, as long as it is always the same for one task.
+    let zone = ["a", "b", "c"][task.ip_address.len() % 3];
+    let mut output = json!({
+        "taskArn": cluster_task.arn(resources),
+        "taskDefinitionArn": task.revision,
+        "clusterArn": resources.arn("ecs", &format!("cluster/{cluster}")),
+        "group": group,
+        "startedBy": task.deployment,
+        "lastStatus": task.status,
+        "desiredStatus": desired_status(task),
+        "healthStatus": health_status(task.passes_health_check(resources, now)),
+        "availabilityZone": format!("{}{zone}", resources.region),
+        "createdAt": timestamp(task.created_at),
+        "startedAt": task.started_at.map(timestamp),
+        "containers": containers,
+    });
+    if let Some(stop) = &task.stop {
+        output["stoppingAt"] = json!(timestamp(stop.at));
+        output["stopCode"] = json!(stop.code);
+        output["stoppedReason"] = json!(stop.reason);
+    }
+    if task.status == Status::Stopped {
+        output["stoppedAt"] = json!(timestamp(task.status_since));
+    }
+    without_nulls(output)
 }
 
-fn container(world: &World, task: &Task, index: usize, definition: &Value, now: Millis) -> Value {
-    let started = task.started_at.is_some();
+/// Describes one container of `task`. Index 0 is the main container, and index 1 is the sidecar.
+fn container_json(
+    resources: &Resources,
+    task: &Task,
+    index: usize,
+    definition: &Value,
+    now: Millis,
+) -> Value {
+    let has_started = task.started_at.is_some();
     let (exit_code, reason) = match (task.trouble, index) {
         (Some(Trouble::Crash { after }), 0) if task.has_run_for(after, now) => (Some(1), None),
         (Some(Trouble::OutOfMemory { after }), 0) if task.has_run_for(after, now) => {
@@ -109,23 +164,34 @@ fn container(world: &World, task: &Task, index: usize, definition: &Value, now: 
         (Some(Trouble::SidecarCrash { after }), 1) if task.has_run_for(after, now) => {
             (Some(2), None)
         }
-        _ => ((started && task.status == Status::Stopped).then_some(143), None),
+        // 143 is the exit code after SIGTERM.
+        _ if has_started && task.status == Status::Stopped => (Some(143), None),
+        _ => (None, None),
     };
     let status = if exit_code.is_some() || task.status == Status::Stopped {
         "STOPPED"
-    } else if started {
+    } else if has_started {
         "RUNNING"
     } else {
         "PENDING"
     };
-    let moved = index == 0 && task.trouble == Some(Trouble::MovedTag);
-    let digest = crc32fast::hash(format!("{}{moved}", definition["image"]).as_bytes());
-    without_nulls(json!({
-        "name": definition["name"], "image": definition["image"], "lastStatus": status,
-        "exitCode": exit_code, "reason": reason,
-        "imageDigest": started.then(|| format!("sha256:{}", format!("{digest:08x}").repeat(8))),
-        "runtimeId": started.then(|| format!("{}-{index}", task.id)),
-        "healthStatus": health(task.passes_health_check(world, now).filter(|_| definition["healthCheck"].is_object())),
-        "networkInterfaces": [{"privateIpv4Address": task.address}],
-    }))
+    let has_health_check = definition["healthCheck"].is_object();
+    let health = if has_health_check { task.passes_health_check(resources, now) } else { None };
+    let mut output = json!({
+        "name": definition["name"],
+        "image": definition["image"],
+        "lastStatus": status,
+        "exitCode": exit_code,
+        "reason": reason,
+        "healthStatus": health_status(health),
+        "networkInterfaces": [{"privateIpv4Address": task.ip_address}],
+    });
+    if has_started {
+        let tag_moved = index == 0 && task.trouble == Some(Trouble::MovedTag);
+        let hash = crc32fast::hash(format!("{}{tag_moved}", definition["image"]).as_bytes());
+        let digest = format!("{hash:08x}").repeat(8);
+        output["imageDigest"] = json!(format!("sha256:{digest}"));
+        output["runtimeId"] = json!(format!("{}-{index}", task.id));
+    }
+    without_nulls(output)
 }

@@ -1,129 +1,154 @@
-//! EventBridge rules and Scheduler schedules. They are stored, and never fire.
+//! Operations on EventBridge rules and Scheduler schedules. They are stored, but never run.
 
 use serde_json::{Value, json};
 
-use super::{Answer, Refusal, items, page, text};
+use super::error::{ApiError, ApiResult};
+use super::json::{array, paginate, required_str};
 use crate::sim::account::Account;
+use crate::sim::merge::merge;
 
-fn not_found(what: &str) -> Refusal {
-    Refusal::new("ResourceNotFoundException", format!("{what} does not exist."))
+fn not_found(resource_type: &str) -> ApiError {
+    ApiError::new("ResourceNotFoundException", format!("{resource_type} does not exist."))
 }
 
-fn key(input: &Value, parent: &str, name: &str) -> Answer<String> {
-    Ok(format!("{}/{}", input[parent].as_str().unwrap_or("default"), text(input, name)?))
+fn bus_name(input: &Value) -> &str {
+    input["EventBusName"].as_str().unwrap_or("default")
 }
 
-/// EventBridge calls the size of a page `Limit`.
-fn limited(input: &Value, field: &str, all: Vec<Value>) -> Answer {
-    page(
-        &json!({"MaxResults": input["Limit"], "NextToken": input["NextToken"]}),
-        field,
-        all,
-        100,
-        100,
-    )
+/// Returns the `bus/name` key of the rule whose name is in `name_field`.
+fn rule_key(input: &Value, name_field: &str) -> ApiResult<String> {
+    Ok(format!("{}/{}", bus_name(input), required_str(input, name_field)?))
 }
 
-fn targets<'a>(account: &'a mut Account, input: &Value) -> Answer<&'a mut Vec<Value>> {
-    account
-        .launchers
-        .rules
-        .get_mut(&key(input, "EventBusName", "Rule")?)
-        .ok_or_else(|| not_found("Rule"))
+/// Returns the `group/name` key of the requested schedule.
+fn schedule_key(input: &Value) -> ApiResult<String> {
+    let group = input["GroupName"].as_str().unwrap_or("default");
+    Ok(format!("{group}/{}", required_str(input, "Name")?))
 }
 
-pub fn create_bus(account: &mut Account, input: &Value) -> Answer {
-    let name = text(input, "Name")?;
+/// Returns one page of `items` for EventBridge, whose page size field is called `Limit`.
+fn paginate_by_limit(input: &Value, field: &str, items: Vec<Value>) -> ApiResult {
+    let paging = json!({"MaxResults": input["Limit"], "NextToken": input["NextToken"]});
+    paginate(&paging, field, items, 100, 100)
+}
+
+/// Returns the targets of the requested rule.
+fn rule_targets<'a>(account: &'a mut Account, input: &Value) -> ApiResult<&'a mut Vec<Value>> {
+    let key = rule_key(input, "Rule")?;
+    account.launchers.rules.get_mut(&key).ok_or_else(|| not_found("Rule"))
+}
+
+/// Handles CreateEventBus.
+pub fn create_bus(account: &mut Account, input: &Value) -> ApiResult {
+    let name = required_str(input, "Name")?;
     account.launchers.buses.insert(name.into());
-    Ok(json!({"EventBusArn": account.world.arn("events", &format!("event-bus/{name}"))}))
+    let arn = account.world.arn("events", &format!("event-bus/{name}"));
+    Ok(json!({"EventBusArn": arn}))
 }
 
-pub fn list_buses(account: &mut Account, input: &Value) -> Answer {
-    let names = ["default"].into_iter().chain(account.launchers.buses.iter().map(String::as_str));
-    limited(input, "EventBuses", names.map(|name| json!({"Name": name})).collect())
+/// Handles ListEventBuses.
+pub fn list_buses(account: &mut Account, input: &Value) -> ApiResult {
+    let mut buses = vec![json!({"Name": "default"})];
+    buses.extend(account.launchers.buses.iter().map(|name| json!({"Name": name})));
+    paginate_by_limit(input, "EventBuses", buses)
 }
 
-pub fn put_rule(account: &mut Account, input: &Value) -> Answer {
-    let key = key(input, "EventBusName", "Name")?;
+/// Handles PutRule. Only the rule's name is stored.
+pub fn put_rule(account: &mut Account, input: &Value) -> ApiResult {
+    let key = rule_key(input, "Name")?;
     let arn = account.world.arn("events", &format!("rule/{}", key.trim_start_matches("default/")));
     account.launchers.rules.entry(key).or_default();
     Ok(json!({"RuleArn": arn}))
 }
 
-/// A target replaces the one of the same id whole.
-pub fn put_targets(account: &mut Account, input: &Value) -> Answer {
-    let targets = targets(account, input)?;
-    for target in items(input, "Targets") {
-        match targets.iter_mut().find(|other| other["Id"] == target["Id"]) {
-            Some(other) => *other = target.clone(),
+/// Handles PutTargets. A target completely replaces an existing one with the same ID.
+pub fn put_targets(account: &mut Account, input: &Value) -> ApiResult {
+    let targets = rule_targets(account, input)?;
+    for target in array(input, "Targets") {
+        match targets.iter_mut().find(|existing| existing["Id"] == target["Id"]) {
+            Some(existing) => *existing = target.clone(),
             None => targets.push(target.clone()),
         }
     }
     Ok(json!({"FailedEntryCount": 0, "FailedEntries": []}))
 }
 
-pub fn remove_targets(account: &mut Account, input: &Value) -> Answer {
-    targets(account, input)?.retain(|target| !items(input, "Ids").contains(&target["Id"]));
+/// Handles RemoveTargets.
+pub fn remove_targets(account: &mut Account, input: &Value) -> ApiResult {
+    rule_targets(account, input)?.retain(|target| !array(input, "Ids").contains(&target["Id"]));
     Ok(json!({"FailedEntryCount": 0, "FailedEntries": []}))
 }
 
-pub fn list_rules_by_target(account: &mut Account, input: &Value) -> Answer {
-    let bus = format!("{}/", input["EventBusName"].as_str().unwrap_or("default"));
-    let rules = account.launchers.rules.iter();
-    let aimed =
-        rules.filter(|(_, targets)| targets.iter().any(|it| it["Arn"] == input["TargetArn"]));
-    limited(
-        input,
-        "RuleNames",
-        aimed.filter_map(|(key, _)| Some(json!(key.strip_prefix(&bus)?))).collect(),
-    )
+/// Handles ListRuleNamesByTarget.
+pub fn list_rules_by_target(account: &mut Account, input: &Value) -> ApiResult {
+    let bus_prefix = format!("{}/", bus_name(input));
+    let mut names = Vec::new();
+    for (key, targets) in &account.launchers.rules {
+        if let Some(name) = key.strip_prefix(&bus_prefix)
+            && targets.iter().any(|target| target["Arn"] == input["TargetArn"])
+        {
+            names.push(json!(name));
+        }
+    }
+    paginate_by_limit(input, "RuleNames", names)
 }
 
-pub fn list_targets(account: &mut Account, input: &Value) -> Answer {
-    limited(input, "Targets", targets(account, input)?.clone())
+/// Handles ListTargetsByRule.
+pub fn list_targets(account: &mut Account, input: &Value) -> ApiResult {
+    paginate_by_limit(input, "Targets", rule_targets(account, input)?.clone())
 }
 
-pub fn create_schedule(account: &mut Account, input: &Value) -> Answer {
+/// Handles CreateSchedule.
+pub fn create_schedule(account: &mut Account, input: &Value) -> ApiResult {
     if get_schedule(account, input).is_ok() {
-        return Err(Refusal::new("ConflictException", "Schedule already exists."));
+        return Err(ApiError::new("ConflictException", "Schedule already exists."));
     }
     store_schedule(account, input)
 }
 
-/// What the request leaves out goes back to its default.
-pub fn update_schedule(account: &mut Account, input: &Value) -> Answer {
+/// Handles UpdateSchedule. As in AWS, a field that the request omits is reset to its default.
+pub fn update_schedule(account: &mut Account, input: &Value) -> ApiResult {
     get_schedule(account, input)?;
     store_schedule(account, input)
 }
 
-fn store_schedule(account: &mut Account, input: &Value) -> Answer {
-    let key = key(input, "GroupName", "Name")?;
-    text(input, "ScheduleExpression").and(text(&input["Target"], "Arn"))?;
+fn store_schedule(account: &mut Account, input: &Value) -> ApiResult {
+    let key = schedule_key(input)?;
+    required_str(input, "ScheduleExpression")?;
+    required_str(&input["Target"], "Arn")?;
     let arn = account.world.arn("scheduler", &format!("schedule/{key}"));
     let mut schedule = json!({"Arn": arn, "GroupName": "default", "State": "ENABLED"});
-    crate::sim::scenario::merge(&mut schedule, input);
-    schedule.as_object_mut().and_then(|fields| fields.remove("ClientToken"));
+    merge(&mut schedule, input);
+    if let Some(fields) = schedule.as_object_mut() {
+        fields.remove("ClientToken");
+    }
     account.launchers.schedules.insert(key, schedule);
     Ok(json!({"ScheduleArn": arn}))
 }
 
-pub fn get_schedule(account: &mut Account, input: &Value) -> Answer {
-    let found = account.launchers.schedules.get(&key(input, "GroupName", "Name")?);
-    found.cloned().ok_or_else(|| not_found("Schedule"))
+/// Handles GetSchedule.
+pub fn get_schedule(account: &mut Account, input: &Value) -> ApiResult {
+    let key = schedule_key(input)?;
+    account.launchers.schedules.get(&key).cloned().ok_or_else(|| not_found("Schedule"))
 }
 
-pub fn delete_schedule(account: &mut Account, input: &Value) -> Answer {
-    let removed = account.launchers.schedules.remove(&key(input, "GroupName", "Name")?);
-    removed.map(|_| json!({})).ok_or_else(|| not_found("Schedule"))
+/// Handles DeleteSchedule.
+pub fn delete_schedule(account: &mut Account, input: &Value) -> ApiResult {
+    let key = schedule_key(input)?;
+    account.launchers.schedules.remove(&key).ok_or_else(|| not_found("Schedule"))?;
+    Ok(json!({}))
 }
 
-/// A summary does not say which task definition a schedule runs.
-pub fn list_schedules(account: &mut Account, input: &Value) -> Answer {
-    let summary = |it: &Value| {
+/// Handles ListSchedules. As in AWS, a summary does not include the schedule's task definition.
+pub fn list_schedules(account: &mut Account, input: &Value) -> ApiResult {
+    let summaries = account.launchers.schedules.values().map(|schedule| {
         json!({
-            "Arn": it["Arn"], "Name": it["Name"], "GroupName": it["GroupName"], "State": it["State"],
-            "Target": {"Arn": it["Target"]["Arn"]},
+            "Arn": schedule["Arn"],
+            "Name": schedule["Name"],
+            "GroupName": schedule["GroupName"],
+            "State": schedule["State"],
+            "Target": {"Arn": schedule["Target"]["Arn"]},
         })
-    };
-    page(input, "Schedules", account.launchers.schedules.values().map(summary).collect(), 50, 100)
+    });
+    paginate(input, "Schedules", summaries.collect(), 50, 100)
 }
