@@ -1,4 +1,4 @@
-//! Where a rotation runs, and who runs it.
+//! The AWS account that a rotation runs in, and the person who runs it.
 
 use std::fmt;
 
@@ -7,19 +7,22 @@ use serde::{Deserialize, Serialize};
 /// One region of one AWS account.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Account {
+    /// The ARN partition, such as `aws` or `aws-cn`.
     pub partition: String,
+    /// The 12-digit account ID.
     pub id: String,
     pub region: String,
 }
 
 impl Account {
+    /// Returns the ARN of `resource` in the AWS service `service`.
     pub fn arn(&self, service: &str, resource: &str) -> String {
         let Self { partition, id, region } = self;
         let region = if service == "iam" { "" } else { region };
         format!("arn:{partition}:{service}:{region}:{id}:{resource}")
     }
 
-    /// A task definition may name a role without its ARN.
+    /// Returns the ARN of an IAM role, given its name or its ARN. A task definition may use either.
     pub fn role_arn(&self, role: &str) -> String {
         if role.starts_with("arn:") {
             role.into()
@@ -29,43 +32,49 @@ impl Account {
     }
 }
 
-pub fn parse_region(text: &str) -> Result<String, &'static str> {
-    let region = text.trim().to_lowercase();
-    let is_word = |part: &&str| !part.is_empty() && part.chars().all(|c| c.is_ascii_lowercase());
-    match Vec::from_iter(region.split('-'))[..] {
-        [ref words @ .., number]
-            if words.len() > 1 && words.iter().all(is_word) && number.parse::<u8>().is_ok() =>
-        {
-            Ok(region)
-        }
-        _ => Err("write a region such as us-east-1"),
-    }
-}
-
 impl fmt::Display for Account {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} in {}", self.id, self.region)
     }
 }
 
-/// Whose credentials these are.
+/// Text that does not have the form of an AWS region name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("use an AWS region name such as us-east-1")]
+pub struct RegionError;
+
+/// Checks that `text` has the form of an AWS region name, and returns it in lower case.
+pub fn parse_region(text: &str) -> Result<String, RegionError> {
+    let region = text.trim().to_lowercase();
+    let (words, number) = region.rsplit_once('-').ok_or(RegionError)?;
+    let is_word = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_lowercase());
+    if words.contains('-') && words.split('-').all(is_word) && number.parse::<u8>().is_ok() {
+        Ok(region)
+    } else {
+        Err(RegionError)
+    }
+}
+
+/// The IAM principal that the current AWS credentials belong to.
 #[derive(Clone, Debug)]
 pub struct Identity {
     pub account: Account,
     pub arn: String,
 }
 
-/// The person behind a decision.
+/// The person and process that started or changed a rotation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Operator {
     pub user: String,
     pub host: String,
     pub pid: u32,
+    /// The ARN of their IAM principal, if it is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arn: Option<String>,
 }
 
 impl Operator {
+    /// Returns a placeholder for an unidentified operator on `host`.
     pub fn unknown(host: &str) -> Self {
         Self { user: "someone".into(), host: host.into(), pid: 0, arn: None }
     }
@@ -79,6 +88,7 @@ impl fmt::Display for Operator {
 
 #[cfg(test)]
 impl Account {
+    /// Returns the account that unit tests use.
     pub fn example() -> Self {
         Self { partition: "aws".into(), id: "123456789012".into(), region: "eu-west-1".into() }
     }

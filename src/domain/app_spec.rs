@@ -1,4 +1,4 @@
-//! A CodeDeploy AppSpec, kept as text so that nothing changes but its task definition.
+//! Reads and edits the task definition in a CodeDeploy AppSpec.
 
 use std::ops::Range;
 
@@ -7,41 +7,72 @@ use serde_json::json;
 
 use super::{LoadBalancerPort, RevisionArn};
 
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// A CodeDeploy AppSpec. It is kept as text, so that nothing but its task definition changes.
 pub struct AppSpec {
     text: String,
+    /// The position of the task definition's ARN in `text`.
     revision: Range<usize>,
 }
 
+/// An AppSpec that does not contain exactly one task definition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AppSpecError {
+    /// No `TaskDefinition` setting has a usable value.
+    #[error("the AppSpec does not reference a task definition")]
+    NoTaskDefinition,
+    /// There are several `TaskDefinition` settings.
+    #[error("the AppSpec references more than one task definition")]
+    SeveralTaskDefinitions,
+}
+
 impl AppSpec {
-    /// YAML or JSON. `None` unless it names exactly one task definition.
-    pub fn parse(text: &str) -> Option<Self> {
-        let text = text.trim_start_matches('\u{feff}');
+    /// Finds the task definition in an AppSpec that is written in YAML or JSON.
+    pub fn parse(text: &str) -> Result<Self, AppSpecError> {
+        // An AppSpec that arrives as a string has not been through a decoder that removes this.
+        let text = text.trim_start_matches(BYTE_ORDER_MARK);
         let setting = Regex::new(r#"(?i)\bTaskDefinition["']?\s*:\s*["']?([\w:/\\-]+)"#)
-            .expect("a valid pattern");
-        let is_comment = |at: usize| {
-            text[..at]
-                .rsplit('\n')
-                .next()
-                .is_some_and(|line| line.trim_start().starts_with('#') || line.contains(" #"))
+            .expect("the pattern is valid");
+        let is_in_comment = |offset: usize| {
+            let line_start = text[..offset].rsplit('\n').next().unwrap_or_default();
+            line_start.trim_start().starts_with('#') || line_start.contains(" #")
         };
-        let found = setting
+        let mut revisions = setting
             .captures_iter(text)
-            .filter_map(|it| Some(it.get(1)?.range()))
-            .filter(|it| !is_comment(it.start));
-        let [revision] = Vec::from_iter(found).try_into().ok()?;
-        Some(Self { text: text.into(), revision })
+            .filter_map(|captures| Some(captures.get(1)?.range()))
+            .filter(|range| !is_in_comment(range.start));
+        let revision = revisions.next().ok_or(AppSpecError::NoTaskDefinition)?;
+        if revisions.next().is_some() {
+            return Err(AppSpecError::SeveralTaskDefinitions);
+        }
+        Ok(Self { text: text.into(), revision })
     }
 
-    /// For a service that CodeDeploy has never deployed. The rest is taken from the service.
-    pub fn first(balancer: &LoadBalancerPort) -> Option<Self> {
-        let properties = json!({"TaskDefinition": "none", "LoadBalancerInfo": {"ContainerName": balancer.container, "ContainerPort": balancer.port}});
-        Self::parse(&json!({"version": 0.0, "Resources": [{"TargetService": {"Type": "AWS::ECS::Service", "Properties": properties}}]}).to_string())
+    /// Builds a minimal AppSpec for a service that CodeDeploy has never deployed. CodeDeploy takes
+    /// the remaining settings from the service.
+    // @rename for_first_deployment
+    pub fn first(load_balancer: &LoadBalancerPort) -> Option<Self> {
+        let properties = json!({
+            "TaskDefinition": "none",
+            "LoadBalancerInfo": {
+                "ContainerName": load_balancer.container,
+                "ContainerPort": load_balancer.port,
+            },
+        });
+        let service = json!({"Type": "AWS::ECS::Service", "Properties": properties});
+        let app_spec = json!({"version": 0.0, "Resources": [{"TargetService": service}]});
+        Self::parse(&app_spec.to_string()).ok()
     }
 
+    /// Returns the task definition revision that this AppSpec deploys.
     pub fn revision(&self) -> RevisionArn {
+        // JSON may write the slash in an ARN as `\/`.
         RevisionArn(self.text[self.revision.clone()].replace('\\', ""))
     }
 
+    /// Returns the text of this AppSpec, changed to deploy `revision`.
+    // @rename text_with_revision
     pub fn deploying(&self, revision: &RevisionArn) -> String {
         let mut text = self.text.clone();
         text.replace_range(self.revision.clone(), &revision.0);
@@ -55,24 +86,28 @@ mod tests {
 
     #[test]
     fn only_the_task_definition_changes_in_yaml_and_in_json() {
-        for form in [
-            "# TaskDefinition: old:1\r\nResources:\r\n  - TargetService:\r\n      Properties:\r\n        TaskDefinition: @ # ours\r\nHooks: []",
+        for template in [
+            "# TaskDefinition: old:1\r\nResources:\r\n  - TargetService:\r\n      \
+             Properties:\r\n        TaskDefinition: @ # ours\r\nHooks: []",
             "Properties: {taskDefinition: '@', x: 1}",
             r#"{"version":0.0,"Properties":{"TaskDefinition" : "@"}}"#,
         ] {
-            let spec = AppSpec::parse(&form.replace('@', "arn:aws:ecs:r:1:task-definition/api:1"))
-                .unwrap();
-            assert_eq!(
-                (spec.revision().short(), spec.deploying(&RevisionArn("api:2".into()))),
-                ("api:1", form.replace('@', "api:2"))
-            );
+            let text = template.replace('@', "arn:aws:ecs:r:1:task-definition/api:1");
+            let spec = AppSpec::parse(&text).unwrap();
+            assert_eq!(spec.revision().short(), "api:1");
+            let edited = spec.deploying(&RevisionArn("api:2".into()));
+            assert_eq!(edited, template.replace('@', "api:2"));
         }
-        for unclear in [
-            "version: 0.0",
-            "TaskDefinition: <TASK_DEFINITION>",
-            "TaskDefinition: a:1\nTaskDefinition: b:1",
+    }
+
+    #[test]
+    fn exactly_one_task_definition_is_required() {
+        for (text, error) in [
+            ("version: 0.0", AppSpecError::NoTaskDefinition),
+            ("TaskDefinition: <TASK_DEFINITION>", AppSpecError::NoTaskDefinition),
+            ("TaskDefinition: a:1\nTaskDefinition: b:1", AppSpecError::SeveralTaskDefinitions),
         ] {
-            assert!(AppSpec::parse(unclear).is_none(), "{unclear}");
+            assert_eq!(AppSpec::parse(text).err(), Some(error), "{text}");
         }
     }
 }

@@ -1,86 +1,50 @@
-//! The exact changes of a rotation.
+//! The exact changes that a rotation makes to secrets and to references.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::label;
+use super::entry::variable_label;
+use super::text::list;
 use super::{
     ErrorKind, Metadata, Problem, SecretName, SecretValue, SecretVersion, TaskDefinition, Usage,
-    VersionSelector,
+    ValueOrigin, VersionSelector,
 };
 
-/// One parameter that is written.
+/// One secret that a rotation writes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SecretChange {
-    /// Whose references it takes over; `None` for a variable that is added or was plain text.
+    /// The secret that this one replaces. `None` if the variable is new or was plain text.
     pub old: Option<SecretName>,
+    /// The secret to write. It equals `old` if the value is changed in place.
     pub new: SecretName,
+    /// Where the new value comes from.
     pub origin: ValueOrigin,
-    /// Only this variable moves. Without one, every reference to `old` does.
+    /// The only variable that is pointed at the new secret. If `None`, every reference to `old` is.
     pub variable: Option<String>,
+    /// The only container whose variable changes. If `None`, it changes in all of them.
     #[serde(default)]
     pub container: Option<String>,
-    /// In place of the old one's KMS key.
-    #[serde(default)]
+    /// The KMS key to use instead of the old secret's.
+    #[serde(default, rename = "key")]
+    // @rename kms_key
     pub key: Option<String>,
-    /// The key of the old JSON secret that its variable reads.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// The key of the old JSON secret that the variable reads.
+    #[serde(default, rename = "field", skip_serializing_if = "Option::is_none")]
+    // @rename json_key
     pub field: Option<String>,
-    /// With [`ValueOrigin::Fields`]: a change for each key that gets a new value.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// With [`ValueOrigin::JsonKeys`], one change for each JSON key that gets a new value.
+    #[serde(default, rename = "fields", skip_serializing_if = "Vec::is_empty")]
+    // @rename json_key_changes
     pub fields: Vec<SecretChange>,
-    /// The earlier versions of a secret that references select, which the new one gets too.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    /// The versions of the old secret that references select. They are copied to the new secret.
+    #[serde(default, rename = "pins", skip_serializing_if = "BTreeSet::is_empty")]
+    // @rename pinned_versions
     pub pins: BTreeSet<VersionSelector>,
 }
 
-/// A variable that is removed, or that refers to a parameter which exists. Nothing is written for it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ReferenceChange {
-    pub variable: String,
-    pub container: Option<String>,
-    pub old: Option<SecretName>,
-    /// The old parameter as it was when the rotation was planned.
-    pub edition: Option<SecretVersion>,
-    pub to: Option<SecretName>,
-}
-
-/// Where a new parameter's value comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ValueOrigin {
-    Copy,
-    /// A copy of a JSON secret in which some keys differ.
-    Fields,
-    /// One key of a JSON secret, by itself.
-    Extract,
-    Generate,
-    Prompt,
-    File,
-    Env,
-    Exec,
-    Environment,
-    Values,
-}
-
-impl ValueOrigin {
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Copy => "same value",
-            Self::Fields => "other keys unchanged",
-            Self::Extract => "one key of it",
-            Self::Generate => "generated",
-            Self::Prompt => "typed",
-            Self::File | Self::Values => "from a file",
-            Self::Env => "from your environment",
-            Self::Exec => "from a command",
-            Self::Environment => "was plain text",
-        }
-    }
-}
-
 impl SecretChange {
+    /// Creates a change that copies the value of `old` to `new`, and updates every reference.
     pub fn rename(old: SecretName, new: SecretName) -> Self {
         Self {
             old: Some(old),
@@ -95,108 +59,123 @@ impl SecretChange {
         }
     }
 
-    /// Itself or its fields, as far as each needs a value from outside.
+    /// Returns the changes that need a value to be supplied: this one, those of its JSON keys, or
+    /// none if the value is only copied.
     pub fn inputs(&self) -> &[Self] {
         match self.origin {
             ValueOrigin::Copy | ValueOrigin::Extract | ValueOrigin::Fields => &self.fields,
-            _ => std::slice::from_ref(self),
+            ValueOrigin::Generate
+            | ValueOrigin::Prompt
+            | ValueOrigin::File
+            | ValueOrigin::Env
+            | ValueOrigin::Exec
+            | ValueOrigin::Environment
+            | ValueOrigin::Values => std::slice::from_ref(self),
         }
     }
 
-    /// The new value, from the old one and from what `given` has for each input.
+    /// Builds the new value from the `old` value and from the value that `supplied` returns for
+    /// each input's label. Returns `None` if a value that it needs is not available.
+    // @rename build_value
     pub fn compose<'a>(
         &self,
         old: Option<&SecretValue>,
-        given: impl Fn(&str) -> Option<&'a SecretValue>,
-    ) -> Result<Option<SecretValue>, Problem> {
-        let lacks = |key: &str| {
-            let problem = ErrorKind::Error.problem(format!(
-                "{} is no JSON object with the key {key}",
-                super::text::list(&self.old)
-            ));
-            problem
-                .next("No task can start with that reference. Correct the secret, then try again.")
-        };
-        let key = |change: &Self| change.field.clone().unwrap_or_default();
-        match (self.origin, old) {
-            (ValueOrigin::Copy, old) => Ok(old.cloned()),
-            (ValueOrigin::Extract | ValueOrigin::Fields, None) => Ok(None),
-            (ValueOrigin::Extract, Some(old)) => {
-                old.field(&key(self)).map(Some).ok_or_else(|| lacks(&key(self)))
+        supplied: impl Fn(&str) -> Option<&'a SecretValue>,
+    ) -> Result<Option<SecretValue>, ChangeError> {
+        let missing_key =
+            |key: &str| ChangeError::MissingJsonKey { secret: self.old.clone(), key: key.into() };
+        match self.origin {
+            ValueOrigin::Copy => Ok(old.cloned()),
+            ValueOrigin::Extract => {
+                let Some(old) = old else { return Ok(None) };
+                let key = self.field.as_deref().unwrap_or_default();
+                old.field(key).map(Some).ok_or_else(|| missing_key(key))
             }
-            (ValueOrigin::Fields, Some(old)) => {
-                self.fields.iter().try_fold(Some(old.clone()), |whole, field| {
-                    match whole.zip(given(&field.label())) {
-                        Some((whole, value)) => whole
-                            .with_field(&key(field), value)
-                            .map(Some)
-                            .ok_or_else(|| lacks(&key(field))),
-                        None => Ok(None),
-                    }
-                })
+            ValueOrigin::Fields => {
+                let Some(mut json) = old.cloned() else { return Ok(None) };
+                for change in &self.fields {
+                    let Some(value) = supplied(&change.label()) else { return Ok(None) };
+                    let key = change.field.as_deref().unwrap_or_default();
+                    json = json.with_field(key, value).ok_or_else(|| missing_key(key))?;
+                }
+                Ok(Some(json))
             }
-            _ => Ok(given(&self.label()).cloned()),
+            ValueOrigin::Generate
+            | ValueOrigin::Prompt
+            | ValueOrigin::File
+            | ValueOrigin::Env
+            | ValueOrigin::Exec
+            | ValueOrigin::Environment
+            | ValueOrigin::Values => Ok(supplied(&self.label()).cloned()),
         }
     }
 
-    /// `now` without what was written in place of `then`. `None` if someone has replaced all of that.
+    /// Returns the value that undoes this change, where `written` replaced `original` and the
+    /// secret now contains `current`. JSON keys that someone else has changed since are kept.
+    /// Returns `None` if someone else has replaced everything that this change wrote.
+    // @rename value_after_undo
     pub fn taken_back(
         &self,
-        then: &SecretValue,
-        ours: &SecretValue,
-        now: &SecretValue,
+        original: &SecretValue,
+        written: &SecretValue,
+        current: &SecretValue,
     ) -> Option<SecretValue> {
-        if now == ours || now == then {
-            return Some(then.clone());
+        if current == written || current == original {
+            return Some(original.clone());
         }
-        let keys = self.fields.iter().filter_map(|it| it.field.as_deref());
-        let mut keys = keys
-            .filter(|key| [ours, then].iter().any(|it| it.field(key) == now.field(key)))
-            .peekable();
-        keys.peek()?;
-        keys.try_fold(now.clone(), |whole, key| whole.with_field(key, &then.field(key)?))
+        let is_untouched_by_others = |key: &&str| {
+            let value = current.field(key);
+            value == written.field(key) || value == original.field(key)
+        };
+        let changed_keys = self.fields.iter().filter_map(|change| change.field.as_deref());
+        let keys_to_restore: Vec<_> = changed_keys.filter(is_untouched_by_others).collect();
+        if keys_to_restore.is_empty() {
+            return None;
+        }
+        let mut restored = current.clone();
+        for key in keys_to_restore {
+            restored = restored.with_field(key, &original.field(key)?)?;
+        }
+        Some(restored)
     }
 
-    /// Why `usage` would not get what it expects from the new parameter, if it would not.
-    pub fn misfit(&self, usage: &Usage) -> Option<&'static str> {
-        let keeps_keys =
+    /// Returns the reason, if there is one, why the new secret cannot give `usage` what it reads.
+    pub(super) fn incompatibility(&self, usage: &Usage) -> Option<Incompatibility> {
+        let keeps_json_keys =
             !self.new.is_in_ssm() && matches!(self.origin, ValueOrigin::Copy | ValueOrigin::Fields);
-        if usage.is_for_a_registry() && self.new.is_in_ssm() {
-            Some("ECS takes a registry's credentials only from Secrets Manager")
-        } else if !keeps_keys && usage.reference.json_key() != self.field.as_deref() {
-            Some("it reads another part of the JSON secret; give each variable a name of its own")
-        } else if !self.is_in_place()
-            && usage.reference.pin().is_some_and(|pin| !self.pins.contains(&pin))
-        {
-            Some("it selects a version, which the new name would not have")
-        } else if self.is_in_place()
-            && usage
-                .reference
-                .pin()
-                .is_some_and(|pin| pin.stage.is_some_and(|it| it == "AWSPREVIOUS"))
-        {
-            Some(
-                "it selects AWSPREVIOUS, which after a rollback would be the value that was taken back",
-            )
+        if usage.is_registry_credentials() && self.new.is_in_ssm() {
+            return Some(Incompatibility::RegistryCredentialsInSsm);
+        }
+        if !keeps_json_keys && usage.reference.json_key() != self.field.as_deref() {
+            return Some(Incompatibility::DifferentJsonKey);
+        }
+        let selector = usage.reference.pin()?;
+        if !self.is_in_place() && !self.pins.contains(&selector) {
+            Some(Incompatibility::VersionNotCopied)
+        } else if self.is_in_place() && selector.stage.as_deref() == Some("AWSPREVIOUS") {
+            Some(Incompatibility::SelectsPreviousVersion)
         } else {
             None
         }
     }
 
+    /// Returns whether `usage` is one of the references that this change updates.
     pub fn applies_to(&self, usage: &Usage) -> bool {
+        let is_selected = |variable: &String| usage.is_for(variable, self.container.as_deref());
         self.old.is_some()
             && usage.reference.name() == self.old.as_ref()
-            && self.variable.as_ref().is_none_or(|it| usage.is_for(it, self.container.as_deref()))
+            && self.variable.as_ref().is_none_or(is_selected)
     }
 
+    /// Returns `VAR` or `CONTAINER/VAR`, or the secret's name if the change has no variable.
     pub fn label(&self) -> String {
         match &self.variable {
-            Some(variable) => label(self.container.as_deref(), variable),
+            Some(variable) => variable_label(self.container.as_deref(), variable),
             None => self.old.as_ref().unwrap_or(&self.new).to_string(),
         }
     }
 
-    /// Whether the new secret gets another value than the old one has.
+    /// Returns whether the new secret gets a different value from the old one.
     pub fn changes_value(&self) -> bool {
         match self.origin {
             ValueOrigin::Copy | ValueOrigin::Extract | ValueOrigin::Environment => false,
@@ -210,15 +189,19 @@ impl SecretChange {
         }
     }
 
-    /// The parts of `value` that this change is about: the JSON keys that it sets, or all of it.
+    /// Returns the parts of `value` that this change sets: some JSON keys, or the whole value.
+    /// A part is `None` if `value` does not have that key.
+    // @rename affected_parts
     pub fn parts_of(&self, value: &SecretValue) -> Vec<Option<SecretValue>> {
         if self.origin != ValueOrigin::Fields {
             return vec![Some(value.clone())];
         }
-        self.fields.iter().map(|it| value.field(it.field.as_deref()?)).collect()
+        self.fields.iter().map(|change| value.field(change.field.as_deref()?)).collect()
     }
 
-    /// The same for a value of the old secret, of which the new one may get only one key.
+    /// Returns the parts of the old secret's `value` that this change replaces. That is a single
+    /// JSON key if the new secret stores only that key.
+    // @rename affected_old_parts
     pub fn old_parts_of(&self, value: &SecretValue) -> Vec<Option<SecretValue>> {
         match &self.field {
             Some(key) if self.origin != ValueOrigin::Fields => vec![value.field(key)],
@@ -226,45 +209,115 @@ impl SecretChange {
         }
     }
 
+    /// Returns whether the new value is written under the old name.
     pub fn is_in_place(&self) -> bool {
         self.old.as_ref() == Some(&self.new)
     }
 
-    /// The new parameter's settings, from the old one's.
+    /// Returns the settings of the new secret, given those of the old one.
+    // @rename new_metadata
     pub fn becoming(&self, old: Option<&Metadata>) -> Metadata {
-        let plain = Metadata::plain_for(&self.new);
-        let like = old.map_or(plain.clone(), |old| old.carried_to(&self.new));
+        let defaults = Metadata::plain_for(&self.new);
+        let inherited = old.map_or(defaults.clone(), |old| old.carried_to(&self.new));
         match &self.key {
-            Some(key) => Metadata { kind: plain.kind, key: Some(key.clone()), ..like },
-            None => like,
+            Some(key) => Metadata { kind: defaults.kind, key: Some(key.clone()), ..inherited },
+            None => inherited,
         }
     }
 
-    /// The one value that its variable has in the `environment` of `definitions`.
+    /// Returns the variable's plain-text value in the `environment` of `definitions`. Fails unless
+    /// there is exactly one such value.
     pub fn plain_value<'a>(
         &self,
         definitions: impl IntoIterator<Item = &'a TaskDefinition>,
-    ) -> Result<SecretValue, Problem> {
-        let (variable, container) =
-            (self.variable.as_deref().unwrap_or_default(), self.container.as_deref());
-        let values = definitions.into_iter().flat_map(|it| it.expose_plain(variable, container));
-        match Vec::from_iter(BTreeSet::from_iter(values))[..] {
-            [value] => Ok(SecretValue::new(value)),
-            _ => Err(ErrorKind::Input
-                .problem(format!("{} has different values in different containers", self.label()))
-                .next("Move each by itself, as CONTAINER/VAR, or rotate the services apart.")),
+    ) -> Result<SecretValue, ChangeError> {
+        let variable = self.variable.as_deref().unwrap_or_default();
+        let values: BTreeSet<_> = definitions
+            .into_iter()
+            .flat_map(|definition| definition.expose_plain(variable, self.container.as_deref()))
+            .collect();
+        match values.first() {
+            Some(value) if values.len() == 1 => Ok(SecretValue::new(*value)),
+            _ => Err(ChangeError::AmbiguousPlainValue { variable: self.label() }),
         }
     }
 
+    /// Returns the change that points references from the new secret back to the old one. Returns
+    /// `None` unless both are in SSM, because a Secrets Manager reference has an ARN suffix and
+    /// selectors that cannot be reconstructed.
     pub fn reversed(&self) -> Option<Self> {
-        // The old ARN of a secret, and the selectors that SSM has dropped, cannot be told again.
-        let new = self.old.clone().filter(|old| old.is_in_ssm() && self.new.is_in_ssm())?;
-        Some(Self { old: Some(self.new.clone()), new, ..self.clone() })
+        let old = self.old.clone()?;
+        if !old.is_in_ssm() || !self.new.is_in_ssm() {
+            return None;
+        }
+        Some(Self { old: Some(self.new.clone()), new: old, ..self.clone() })
     }
 }
 
+/// A variable that is removed, or pointed at a secret that already exists. No secret is written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReferenceChange {
+    pub variable: String,
+    /// The only container whose variable changes. If `None`, it changes in all of them.
+    pub container: Option<String>,
+    /// The secret that the variable referenced before, if any.
+    pub old: Option<SecretName>,
+    /// The version that the old secret had when the rotation was planned.
+    #[serde(rename = "edition")]
+    // @rename old_version
+    pub edition: Option<SecretVersion>,
+    /// The existing secret to reference, or `None` to remove the variable.
+    pub to: Option<SecretName>,
+}
+
 impl ReferenceChange {
+    /// Returns `VAR` or `CONTAINER/VAR`.
     pub fn label(&self) -> String {
-        label(self.container.as_deref(), &self.variable)
+        variable_label(self.container.as_deref(), &self.variable)
+    }
+}
+
+/// The reason why a reference cannot be pointed at a new secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Incompatibility {
+    /// The reference is a private registry's credentials, and the new secret is in SSM.
+    #[error("ECS reads private registry credentials only from Secrets Manager")]
+    RegistryCredentialsInSsm,
+    /// The reference reads a part of a JSON secret that the new secret will not contain.
+    #[error("it reads a different part of the JSON secret, so each variable needs its own name")]
+    DifferentJsonKey,
+    /// The reference selects a version that is not copied to the new secret.
+    #[error("it selects a version that the new secret would not have")]
+    VersionNotCopied,
+    /// The reference selects `AWSPREVIOUS` of a secret that is changed in place.
+    #[error("it selects AWSPREVIOUS, which after a rollback would be the rolled-back value")]
+    SelectsPreviousVersion,
+}
+
+/// The reason why the new value of a [`SecretChange`] cannot be determined.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ChangeError {
+    /// The old secret does not have the JSON key that a variable reads.
+    #[error("{} is not a JSON object with the key {key}", list(.secret))]
+    MissingJsonKey { secret: Option<SecretName>, key: String },
+    /// A plain-text variable does not have exactly one value.
+    #[error("{variable} has different values in different containers")]
+    AmbiguousPlainValue { variable: String },
+}
+
+impl From<ChangeError> for Problem {
+    fn from(error: ChangeError) -> Self {
+        let problem = match &error {
+            ChangeError::MissingJsonKey { .. } => ErrorKind::Error
+                .problem(error.to_string())
+                .next("No task can start with that reference. Fix the secret, then try again."),
+            ChangeError::AmbiguousPlainValue { .. } => {
+                ErrorKind::Input.problem(error.to_string()).next(
+                    "Move each value separately, as CONTAINER/VAR, or rotate the services \
+                     separately.",
+                )
+            }
+        };
+        problem.with_source(error)
     }
 }

@@ -1,53 +1,66 @@
-//! What becomes of the old parameters, and how a deletion is gated.
+//! The settings for step 5, which deletes or retains the old secrets.
 
 use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use super::{Problem, SecretName};
+use super::{NameError, SecretName};
 
-/// The start of the description of every parameter in the trash.
+/// The start of the description of every secret in the trash.
+// @rename TRASH_DESCRIPTION_PREFIX
 pub const TRASH_OF: &str = "Trash of ";
 
+/// What happens to the old secrets, and how thoroughly their readers are searched for first.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cleanup {
-    /// The path under which a value's last copy is kept; `None` gives up that undo.
+    /// The path under which the last copy of a deleted value is kept. With `None`, no copy is kept
+    /// to restore it from.
     pub trash: Option<String>,
-    /// Older trash is pointed out. It is never removed unasked.
+    /// The age after which a copy in the trash is reported. It is never deleted automatically.
+    #[serde(rename = "keep")]
+    // @rename keep_trash_for
     pub keep: SignedDuration,
+    /// Whether to keep all of the old secrets.
     pub retain_all: bool,
+    /// The old secrets to keep.
     pub retain: BTreeSet<SecretName>,
-    /// A place that cannot be searched holds every deletion.
+    /// Whether every deletion is blocked if any place could not be searched for readers.
     pub strict: bool,
-    /// Where to look for readers, beside the rotation's own region.
+    /// The regions to search for readers, in addition to the rotation's own region.
     pub regions: BTreeSet<String>,
 }
 
 impl Cleanup {
-    pub fn parse_trash(prefix: &str) -> Result<String, Problem> {
+    /// Validates a trash path, and returns it with a leading slash and no trailing slash.
+    // @rename parse_trash_prefix
+    pub fn parse_trash(prefix: &str) -> Result<String, NameError> {
         let prefix = SecretName::parse(prefix.trim_end_matches('/'))?;
-        // Each store has its own trash, under the same path.
+        // Each backend has its own trash, under the same path.
         let prefix = format!("/{}", prefix.bare().trim_start_matches('/'));
-        // Found out now, not in step 5: there must be room for the two levels under it.
+        // A name in the trash has two more levels. Check now that they fit, not in step 5.
         SecretName::parse(&format!("{prefix}/id/1"))?;
         Ok(prefix)
     }
 
-    /// A sweep that retained would do nothing.
+    /// Returns these settings with nothing retained, because a sweep exists only to delete.
+    // @rename for_sweep
     pub fn for_a_sweep(&self) -> Self {
         Self { retain_all: false, retain: BTreeSet::new(), ..self.clone() }
     }
 
+    /// Returns whether the old secret `name` is kept.
     pub fn retains(&self, name: &SecretName) -> bool {
         self.retain_all || self.retain.contains(name)
     }
 
-    /// Changes its mind about `name`, which is one of `all`.
-    pub fn toggle(&mut self, name: &SecretName, all: &[SecretName]) {
-        if std::mem::take(&mut self.retain_all) {
-            self.retain.extend(all.iter().cloned());
+    /// Switches `name`, which is one of `old_secrets`, between being retained and being deleted.
+    // @rename toggle_retain
+    pub fn toggle(&mut self, name: &SecretName, old_secrets: &[SecretName]) {
+        if self.retain_all {
+            self.retain_all = false;
+            self.retain.extend(old_secrets.iter().cloned());
         }
         if !self.retain.remove(name) {
             self.retain.insert(name.clone());

@@ -1,4 +1,4 @@
-//! The difference between two task definitions, safe to show.
+//! A diff of two task definitions that is safe to show.
 
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
@@ -7,9 +7,9 @@ use super::mask::HIDDEN;
 use super::text::inert;
 use super::{RevisionArn, TaskDefinition};
 
-/// Passwords turn up in `environment`, `command`, labels and log options alike, so every string
-/// is hidden except under these fields.
-const PUBLIC: [&str; 6] = [
+/// The fields whose strings are shown. All other strings are hidden, because passwords can appear
+/// in `environment`, `command`, labels and log options.
+const VISIBLE_FIELDS: [&str; 6] = [
     "name",
     "family",
     "valueFrom",
@@ -18,46 +18,58 @@ const PUBLIC: [&str; 6] = [
     "credentialsParameter",
 ];
 
+/// The number of unchanged lines that are shown before and after a change.
+const CONTEXT_LINES: usize = 2;
+
+/// One line of a diff.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DiffLine {
+    /// A line that is in both task definitions.
     Same(String),
+    /// A line that is only in the old task definition.
     Removed(String),
+    /// A line that is only in the new task definition.
     Added(String),
+    /// A separator where unchanged lines are left out.
     Gap,
-    /// Which revision the lines after it are from.
+    /// A heading that gives the revision that the following lines belong to.
+    // @rename Heading
     Of(RevisionArn),
 }
 
+/// Returns the diff from `old` to `new`, with every string that could be secret hidden.
 pub fn masked_diff(old: &TaskDefinition, new: &TaskDefinition) -> Vec<DiffLine> {
-    let [old, new] = [old, new].map(|it| format!("{:#}\n", masked(it.expose_body(), "")));
+    let old = format!("{:#}\n", masked(old.expose_body(), ""));
+    let new = format!("{:#}\n", masked(new.expose_body(), ""));
     let diff = TextDiff::from_lines(&old, &new);
+    let indent_of = |line: &str| line.len() - line.trim_start_matches(' ').len();
     let mut lines = Vec::new();
-    for hunk in diff.grouped_ops(2) {
+    for hunk in diff.grouped_ops(CONTEXT_LINES) {
         if !lines.is_empty() {
             lines.push(DiffLine::Gap);
         }
         let changes = || hunk.iter().flat_map(|op| diff.iter_changes(op));
-        let indent =
-            changes().map(|it| it.value().len() - it.value().trim_start_matches(' ').len()).min();
-        lines.extend(changes().map(|change| {
-            let text = inert(change.value()[indent.unwrap_or(0)..].trim_end());
-            match change.tag() {
+        let common_indent = changes().map(|change| indent_of(change.value())).min().unwrap_or(0);
+        for change in changes() {
+            let text = inert(change.value()[common_indent..].trim_end());
+            lines.push(match change.tag() {
                 ChangeTag::Equal => DiffLine::Same(text),
                 ChangeTag::Delete => DiffLine::Removed(text),
                 ChangeTag::Insert => DiffLine::Added(text),
-            }
-        }));
+            });
+        }
     }
     lines
 }
 
+/// Returns the `value` of the JSON field `field`, with its strings hidden.
 fn masked(value: &Value, field: &str) -> Value {
     match value {
         Value::Object(fields) => {
             fields.iter().map(|(field, value)| (field.clone(), masked(value, field))).collect()
         }
         Value::Array(items) => items.iter().map(|item| masked(item, field)).collect(),
-        Value::String(_) if !PUBLIC.contains(&field) => HIDDEN.into(),
+        Value::String(_) if !VISIBLE_FIELDS.contains(&field) => HIDDEN.into(),
         other => other.clone(),
     }
 }
@@ -69,15 +81,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn values_beside_a_change_are_hidden() {
-        let naming = |name: &str| {
+    fn values_next_to_a_change_are_hidden() {
+        let referencing = |name: &str| {
             TaskDefinition::example(json!({"containerDefinitions": [{
                 "command": ["--password=canary"],
                 "credentialSpecs": [name],
                 "dockerLabels": {"token": "canary"},
             }]}))
         };
-        let shown = format!("{:?}", masked_diff(&naming("/old"), &naming("/new")));
+        let shown = format!("{:?}", masked_diff(&referencing("/old"), &referencing("/new")));
         assert!(shown.contains("/old") && shown.contains("/new"));
         assert!(!shown.contains("canary"));
         assert_eq!(masked(&json!({"value": "canary"}), ""), json!({"value": HIDDEN}));

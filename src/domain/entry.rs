@@ -1,147 +1,118 @@
-//! What a plan says about one variable, and where a new value comes from.
-
-use std::fmt;
-use std::path::{Path, PathBuf};
+//! What a plan asks for one variable.
 
 use serde::{Deserialize, Serialize};
 
-use super::{ErrorKind, Generator, Problem, SecretName, Usage, ValueOrigin};
+use super::{ErrorKind, Problem, SecretName, Usage, ValueSource};
 
+/// A plan's entry for one variable.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SecretEntry {
-    /// As the container sees it.
+    /// The name of the environment variable in the container.
     pub variable: String,
+    /// The only container that the entry applies to. If `None`, it applies to all of them.
     pub container: Option<String>,
+    /// Where the new value comes from. If `None`, the value does not change.
     pub value: Option<ValueSource>,
-    /// Of the parameter to create.
+    /// The name of the secret to create.
     pub name: Option<SecretName>,
+    /// The KMS key that encrypts the new secret.
+    #[serde(rename = "key")]
+    // @rename kms_key
     pub key: Option<String>,
-    /// One that exists, to refer to.
+    /// An existing secret to point the variable at.
+    #[serde(rename = "parameter")]
+    // @rename existing_secret
     pub parameter: Option<SecretName>,
+    /// Whether to remove the variable.
     pub remove: bool,
-    /// Whether its old parameter is kept, whatever the plan says of the others.
+    /// Whether to retain the old secret. If set, it overrides the plan's general setting.
     pub retain: Option<bool>,
 }
 
 impl SecretEntry {
-    /// From `VAR`, or `CONTAINER/VAR`.
+    /// Creates an entry that changes nothing, for `VAR` or `CONTAINER/VAR`.
+    // @rename from_label
     pub fn named(label: &str) -> Self {
-        let (container, variable) =
-            label.split_once('/').map_or((None, label), |(it, rest)| (Some(it), rest));
-        Self {
-            variable: variable.trim().into(),
-            container: container.map(String::from),
-            ..Self::default()
-        }
+        let (container, variable) = match label.split_once('/') {
+            Some((container, variable)) => (Some(container.to_owned()), variable),
+            None => (None, label),
+        };
+        Self { variable: variable.trim().into(), container, ..Self::default() }
     }
 
+    /// Returns `VAR` or `CONTAINER/VAR`.
     pub fn label(&self) -> String {
-        label(self.container.as_deref(), &self.variable)
+        variable_label(self.container.as_deref(), &self.variable)
     }
 
+    /// Returns whether the entry asks for a secret to be written.
+    // @rename writes_secret
     pub fn creates(&self) -> bool {
         self.value.is_some() || self.name.is_some() || self.key.is_some()
     }
 
+    /// Returns whether the entry changes its variable in any way.
     pub fn is_change(&self) -> bool {
         self.creates() || self.parameter.is_some() || self.remove
     }
 
+    /// Returns whether `usage` is this entry's variable.
+    // @rename applies_to
     pub fn covers(&self, usage: &Usage) -> bool {
         usage.is_for(&self.variable, self.container.as_deref())
     }
 
-    pub fn check(&self) -> Result<(), Problem> {
-        let wishes = [self.creates(), self.parameter.is_some(), self.remove];
-        let flaw = if self.variable.is_empty() || self.variable.contains(['=', '\0']) {
-            "it is no variable's name"
-        } else if wishes.into_iter().filter(|wish| *wish).count() > 1 {
-            "it can get a new parameter, refer to one that exists, or be removed, but only one of those"
-        } else {
-            return Ok(());
-        };
-        let problem = ErrorKind::Input
-            .problem(format!("the plan cannot be right about \"{}\"", self.label()));
-        Err(problem.because(flaw).next("Correct that entry."))
+    /// Checks that the variable's name is valid and that the settings do not conflict.
+    // @rename validate
+    pub fn check(&self) -> Result<(), EntryError> {
+        if self.variable.is_empty() || self.variable.contains(['=', '\0']) {
+            return Err(EntryError::InvalidVariableName { label: self.label() });
+        }
+        let actions = [self.creates(), self.parameter.is_some(), self.remove];
+        if actions.into_iter().filter(|is_requested| *is_requested).count() > 1 {
+            return Err(EntryError::ConflictingActions { label: self.label() });
+        }
+        Ok(())
     }
 }
 
-pub(super) fn label(container: Option<&str>, variable: &str) -> String {
-    container.map_or(variable.into(), |container| format!("{container}/{variable}"))
+/// An invalid [`SecretEntry`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EntryError {
+    /// The variable's name is empty, or contains `=` or NUL.
+    #[error("\"{label}\" is not a valid variable name")]
+    InvalidVariableName { label: String },
+    /// The entry asks for actions that exclude each other.
+    #[error("the plan has conflicting settings for \"{label}\"")]
+    ConflictingActions { label: String },
 }
 
-/// Exporters spell `DB_PASSWORD` as `db_password` or `db-password`.
+impl From<EntryError> for Problem {
+    fn from(error: EntryError) -> Self {
+        let cause = match error {
+            EntryError::InvalidVariableName { .. } => "it is empty, or contains = or NUL",
+            EntryError::ConflictingActions { .. } => {
+                "a variable can get a new secret, reference an existing one, or be removed, but \
+                 only one of these"
+            }
+        };
+        let problem = ErrorKind::Input.problem(error.to_string());
+        problem.because(cause).next("Correct that entry.").with_source(error)
+    }
+}
+
+/// Formats a variable as `VAR`, or as `CONTAINER/VAR` if it is limited to one container.
+pub(super) fn variable_label(container: Option<&str>, variable: &str) -> String {
+    match container {
+        Some(container) => format!("{container}/{variable}"),
+        None => variable.into(),
+    }
+}
+
+/// Returns the form in which variable names are compared. Tools that export secrets may write
+/// `DB_PASSWORD` as `db_password`, `db-password` or `db.password`.
+// @rename normalize_variable_name
 pub fn fold(key: &str) -> String {
     key.to_uppercase().replace(['-', '.'], "_")
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ValueSource {
-    Generate(Generator),
-    Prompt,
-    File(PathBuf),
-    Env(String),
-    Exec {
-        command: String,
-        dir: PathBuf,
-    },
-    /// The variable's plain-text value in the task definition.
-    Environment,
-    /// The plan's file of values.
-    Values,
-}
-
-impl ValueSource {
-    /// `dir` is what a path or a command is relative to. No error repeats `text`, which may well be
-    /// the value itself.
-    pub fn parse(text: &str, dir: &Path) -> Result<Self, &'static str> {
-        let (word, rest) = text.split_once(':').unwrap_or((text, ""));
-        Ok(match (word.trim().to_lowercase().as_str(), rest.trim()) {
-            ("generate", _) => Self::Generate(Generator::parse(rest)?),
-            ("prompt", "") => Self::Prompt,
-            ("environment", "") => Self::Environment,
-            ("file" | "env" | "exec", "") => return Err("write what to read after the colon"),
-            ("file", path) => Self::File(dir.join(path).components().collect()),
-            ("env", name) if !name.contains(['=', '\0']) => Self::Env(name.into()),
-            ("exec", command) => Self::Exec { command: command.into(), dir: dir.into() },
-            _ => {
-                return Err(
-                    "write generate, prompt, file:PATH, env:NAME, exec:COMMAND or environment, never the value itself",
-                );
-            }
-        })
-    }
-
-    pub fn origin(&self) -> ValueOrigin {
-        match self {
-            Self::Generate(_) => ValueOrigin::Generate,
-            Self::Prompt => ValueOrigin::Prompt,
-            Self::File(_) => ValueOrigin::File,
-            Self::Env(_) => ValueOrigin::Env,
-            Self::Exec { .. } => ValueOrigin::Exec,
-            Self::Environment => ValueOrigin::Environment,
-            Self::Values => ValueOrigin::Values,
-        }
-    }
-}
-
-impl fmt::Display for ValueSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Generate(generator) if *generator == Generator::default() => {
-                f.write_str("generate")
-            }
-            Self::Generate(Generator { length, alphabet }) => {
-                write!(f, "generate:{length}:{alphabet}")
-            }
-            Self::Prompt => f.write_str("prompt"),
-            Self::File(path) => write!(f, "file:{}", path.display()),
-            Self::Env(name) => write!(f, "env:{name}"),
-            Self::Exec { command, .. } => write!(f, "exec:{command}"),
-            Self::Environment => f.write_str("environment"),
-            Self::Values => f.write_str("values"),
-        }
-    }
 }

@@ -1,4 +1,4 @@
-//! Everything in some regions that can start a task, with what each names.
+//! Every workload in the searched regions, and the secrets that each one references.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,80 +10,102 @@ use super::{
     ServiceRef, Task, UnrecognizedReference, hinting_words,
 };
 
+/// The result of scanning one or more regions for workloads.
 #[derive(Default)]
 pub struct Inventory {
+    /// Each workload, with the secrets that it references.
+    // @rename workloads
     pub launchers: Vec<(Reader, Arc<Mentions>)>,
-    /// The running tasks of each service of the home region.
+    /// The running tasks of each service in the rotation's own region.
     pub tasks: BTreeMap<ServiceRef, Vec<Task>>,
-    /// Those of them that ECS itself will not redeploy.
+    /// The services in that region that CodeDeploy deploys, and that ECS itself cannot redeploy.
+    // @rename code_deploy_services
     pub by_code_deploy: BTreeSet<ServiceRef>,
-    /// When a deployment of each revision was made.
+    /// When a deployment of each revision was created.
     pub deployed_at: BTreeMap<RevisionArn, Timestamp>,
+    /// What was searched, and what could not be.
     pub coverage: Coverage,
 }
 
 impl Inventory {
-    /// Takes in the census of another region.
-    pub fn absorb(&mut self, Self { launchers, deployed_at, coverage, .. }: Self) {
-        self.deployed_at.extend(deployed_at);
-        self.launchers.extend(launchers);
-        self.coverage.regions.extend(coverage.regions);
-        self.coverage.gaps.extend(coverage.gaps);
-        coverage.counts.into_iter().for_each(|(place, more)| self.coverage.count(place, more));
+    /// Adds the workloads and the coverage of another region's inventory.
+    // @rename merge_region
+    pub fn absorb(&mut self, other: Self) {
+        self.deployed_at.extend(other.deployed_at);
+        self.launchers.extend(other.launchers);
+        self.coverage.regions.extend(other.coverage.regions);
+        self.coverage.gaps.extend(other.coverage.gaps);
+        for (area, count) in other.coverage.counts {
+            self.coverage.count(area, count);
+        }
     }
 
-    /// This census with the services and running tasks of `scan`, which is more recent.
+    /// Returns this inventory with its services and running tasks replaced by those of `scan`,
+    /// which is more recent.
     pub fn updated_by(&self, scan: Self) -> Self {
-        let is_slow = |reader: &Reader| match reader.launcher.place() {
-            SearchArea::Services | SearchArea::Tasks => false,
+        let is_rescanned = |reader: &Reader| match reader.launcher.place() {
+            SearchArea::Services | SearchArea::Tasks => true,
             SearchArea::Daemons
             | SearchArea::Rules
             | SearchArea::Schedules
             | SearchArea::Families
-            | SearchArea::Shares => true,
+            | SearchArea::Shares => false,
         };
-        let slow = self.launchers.iter().filter(|(reader, _)| is_slow(reader)).cloned();
-        let launchers = scan.launchers.into_iter().chain(slow).collect();
-        Self { launchers, coverage: self.coverage.clone(), ..scan }
+        let kept = self.launchers.iter().filter(|(reader, _)| !is_rescanned(reader)).cloned();
+        let workloads = scan.launchers.into_iter().chain(kept).collect();
+        Self { launchers: workloads, coverage: self.coverage.clone(), ..scan }
     }
 
+    /// Returns the readers of each of `names`.
+    // @rename find_readers
     pub fn evidence<'a>(&self, names: impl IntoIterator<Item = &'a SecretName>) -> ReaderSearch {
-        let blank = |name: &SecretName| {
-            let (readers, hints) = Default::default();
-            SecretReaders { name: name.clone(), readers, hints }
+        let no_readers = |name: &SecretName| SecretReaders {
+            name: name.clone(),
+            readers: BTreeSet::new(),
+            hints: BTreeSet::new(),
         };
-        let mut found: BTreeMap<_, _> = names.into_iter().map(|it| (it, blank(it))).collect();
-        let mut hinted: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-        for &name in found.keys() {
+        let mut results: BTreeMap<_, _> =
+            names.into_iter().map(|name| (name, no_readers(name))).collect();
+        let mut names_by_word: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for &name in results.keys() {
             for word in hinting_words(name) {
-                hinted.entry(word).or_default().insert(name);
+                names_by_word.entry(word).or_default().insert(name);
             }
         }
         for (reader, mentions) in &self.launchers {
-            for name in mentions.parameters.iter().flat_map(|it| it.alias.iter().chain([&it.name]))
-            {
-                if let Some(found) = found.get_mut(name) {
-                    found.readers.insert(reader.clone());
+            for mention in &mentions.parameters {
+                for name in mention.alias.iter().chain([&mention.name]) {
+                    if let Some(result) = results.get_mut(name) {
+                        result.readers.insert(reader.clone());
+                    }
                 }
             }
             for reference in &mentions.unrecognized {
-                let resembled = found.values_mut().filter(|it| reference.resembles(&it.name));
-                resembled.for_each(|it| _ = it.readers.insert(reader.clone()));
+                for result in results.values_mut() {
+                    if reference.contains_name(&result.name) {
+                        result.readers.insert(reader.clone());
+                    }
+                }
             }
-            for &name in mentions.expose_words().filter_map(|word| hinted.get(word)).flatten() {
-                if let Some(found) = found.get_mut(name).filter(|_| !mentions.names(name)) {
-                    found.hints.insert(reader.clone());
+            let hinted = mentions.expose_words().filter_map(|word| names_by_word.get(word));
+            for &name in hinted.flatten() {
+                if !mentions.names(name)
+                    && let Some(result) = results.get_mut(name)
+                {
+                    result.hints.insert(reader.clone());
                 }
             }
         }
-        ReaderSearch { parameters: found.into_values().collect(), coverage: self.coverage() }
+        ReaderSearch { parameters: results.into_values().collect(), coverage: self.coverage() }
     }
 
-    /// How far the search went, and what it could not interpret.
+    /// Returns what was searched, including the references that could not be parsed.
     pub fn coverage(&self) -> Coverage {
         let unrecognized = self.launchers.iter().flat_map(|(reader, mentions)| {
-            let variables = mentions.unrecognized.iter().map(|it| it.variable.clone());
-            variables.map(|variable| UnrecognizedReference { reader: reader.clone(), variable })
+            mentions.unrecognized.iter().map(|reference| UnrecognizedReference {
+                reader: reader.clone(),
+                variable: reference.variable.clone(),
+            })
         });
         Coverage { unrecognized: unrecognized.collect(), ..self.coverage.clone() }
     }

@@ -1,4 +1,4 @@
-//! The keys of a JSON secret. Changing one leaves every other byte as it was.
+//! Reads and changes the keys of a JSON secret. Changing one key leaves every other byte as it was.
 
 use std::collections::BTreeMap;
 
@@ -7,29 +7,39 @@ use serde_json::value::RawValue;
 use super::SecretValue;
 
 impl SecretValue {
-    fn raw_fields(&self) -> BTreeMap<String, &RawValue> {
+    /// Returns the unparsed value of each top-level key. It is empty unless this is a JSON object.
+    fn raw_json_values(&self) -> BTreeMap<String, &RawValue> {
         serde_json::from_str(self.expose()).unwrap_or_default()
     }
 
+    /// Returns the value of each top-level key, or nothing if this is not a JSON object.
+    // @rename json_values
     pub fn fields(&self) -> Vec<Self> {
-        self.raw_fields().into_values().map(as_injected).collect()
+        self.raw_json_values().into_values().map(as_environment_value).collect()
     }
 
+    /// Returns the value of `key`, or `None` if this is not a JSON object with that key.
+    // @rename json_value
     pub fn field(&self, key: &str) -> Option<Self> {
-        self.raw_fields().remove(key).map(as_injected)
+        self.raw_json_values().remove(key).map(as_environment_value)
     }
 
-    /// `None` unless it is a JSON object that has `key`.
+    /// Returns a copy in which `key` is set to the string `value`, or `None` if this is not a JSON
+    /// object with that key.
+    // @rename with_json_value
     pub fn with_field(&self, key: &str, value: &Self) -> Option<Self> {
-        let (whole, old) = (self.expose(), self.raw_fields().remove(key)?.get());
-        let start = old.as_ptr().addr() - whole.as_ptr().addr();
+        let json = self.expose();
+        // `old` is a slice of `json`, so its address gives its position.
+        let old = self.raw_json_values().remove(key)?.get();
+        let start = old.as_ptr().addr() - json.as_ptr().addr();
         let quoted = zeroize::Zeroizing::new(serde_json::to_string(value.expose()).ok()?);
-        Some(Self::new([&whole[..start], &quoted, &whole[start + old.len()..]].concat()))
+        Some(Self::new([&json[..start], &quoted, &json[start + old.len()..]].concat()))
     }
 }
 
-/// A string without its quotes, and anything else as it is written.
-fn as_injected(raw: &RawValue) -> SecretValue {
+/// Converts a JSON value to the text that a container receives: a string loses its quotes, and
+/// anything else stays as it is written.
+fn as_environment_value(raw: &RawValue) -> SecretValue {
     SecretValue::new(serde_json::from_str::<String>(raw.get()).unwrap_or_else(|_| raw.get().into()))
 }
 
@@ -38,28 +48,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn order_spacing_numbers_and_escapes_of_other_keys_survive() {
-        let text = |password| {
-            format!(
-                "{{ \"z\": 1.10,\n \"password\" : {password}, \"in\": {{\"password\": \"\\u00e9\"}} }}"
-            )
-        };
-        let changed = SecretValue::new(text("\"old\""))
-            .with_field("password", &SecretValue::new("a\"b"))
-            .unwrap();
-        assert_eq!(changed.expose(), text(r#""a\"b""#));
-        assert_eq!(
-            ["password", "z"].map(|key| changed.field(key).unwrap().expose().to_owned()),
-            ["a\"b", "1.10"]
-        );
+    fn changing_a_key_keeps_the_order_spacing_numbers_and_escapes_of_the_others() {
+        let template = "{ \"z\": 1.10,\n \"password\" : @, \"in\": {\"password\": \"\\u00e9\"} }";
+        let original = SecretValue::new(template.replace('@', r#""old""#));
+        let changed = original.with_field("password", &SecretValue::new("a\"b")).unwrap();
+        assert_eq!(changed.expose(), template.replace('@', r#""a\"b""#));
+        assert_eq!(changed.field("password").unwrap().expose(), "a\"b");
+        assert_eq!(changed.field("z").unwrap().expose(), "1.10");
     }
 
     #[test]
-    fn a_key_is_never_added_and_plain_text_has_none() {
+    fn a_key_that_does_not_exist_is_never_added() {
+        let value = SecretValue::new("x");
         for text in ["{\"other\": 1}", "password", "[\"password\"]"] {
-            assert!(
-                SecretValue::new(text).with_field("password", &SecretValue::new("x")).is_none()
-            );
+            assert!(SecretValue::new(text).with_field("password", &value).is_none());
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Hides known secret values in text that others wrote: AWS errors, logs, the output of checks.
+//! Hides known secret values in text from other sources, such as AWS errors and logs.
 
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
@@ -10,56 +10,61 @@ use zeroize::Zeroizing;
 use super::SecretValue;
 use super::text::inert;
 
+/// The text that is shown instead of a secret value.
 pub const HIDDEN: &str = "********";
 
-/// Shorter values, such as `1` or `true`, occur in any text; hiding them would point at them.
-const SHORTEST: usize = 5;
+/// The shortest value that is masked. Shorter ones, such as `1` or `true`, occur in ordinary text,
+/// so masking them there would reveal what they are.
+const MIN_MASKED_LENGTH: usize = 5;
 
-/// Every value that this process has seen. Clones share what they learn.
+/// Hides every secret value that this process has seen. Clones share the same list of values.
 #[derive(Clone, Debug, Default)]
 pub struct Mask(Arc<RwLock<Vec<SecretValue>>>);
 
 impl Mask {
-    /// Learns the value, each of its lines, since logs come line by line, and each string in it if
-    /// it is JSON.
+    /// Adds a value to hide. Each of its lines is added too, because logs are read line by line,
+    /// and so is each string in it if it is JSON.
+    // @rename add_value
     pub fn learn(&self, value: &str) {
         if let Ok(json) = serde_json::from_str(value) {
-            self.learn_strings(json);
+            self.add_json_strings(json);
         }
         let quoted = Value::from(value).to_string();
         let escaped = &quoted[1..quoted.len() - 1];
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         for form in [value, escaped].into_iter().chain(value.lines().map(str::trim)) {
-            if form.len() >= SHORTEST && known.iter().all(|other| other.expose() != form) {
+            if form.len() >= MIN_MASKED_LENGTH && known.iter().all(|other| other.expose() != form) {
                 known.push(SecretValue::new(form));
             }
         }
     }
 
-    fn learn_strings(&self, json: Value) {
+    fn add_json_strings(&self, json: Value) {
         match json {
             Value::String(text) => self.learn(&Zeroizing::new(text)),
-            Value::Array(items) => items.into_iter().for_each(|it| self.learn_strings(it)),
-            Value::Object(fields) => fields.into_values().for_each(|it| self.learn_strings(it)),
+            Value::Array(items) => items.into_iter().for_each(|item| self.add_json_strings(item)),
+            Value::Object(fields) => {
+                fields.into_values().for_each(|field| self.add_json_strings(field))
+            }
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
     }
 
-    /// Returns `text` as one inert line with no known value in it, even where two values overlap,
-    /// or where one is percent-encoded or JSON-escaped.
+    /// Returns `text` as one printable line with every known value hidden, even where two values
+    /// overlap, or where one is percent-encoded or JSON-escaped.
     pub fn apply(&self, text: &str) -> String {
-        let mut secret = vec![false; text.len()];
+        let mut is_secret = vec![false; text.len()];
         let decodings = Decoded::all(text);
         for value in self.0.read().unwrap_or_else(PoisonError::into_inner).iter() {
             for found in decodings.iter().flat_map(|decoded| decoded.find(value.expose())) {
-                secret[found].fill(true);
+                is_secret[found].fill(true);
             }
         }
         let mut shown = String::with_capacity(text.len());
-        for (at, c) in text.char_indices() {
-            if !secret[at] {
+        for (offset, c) in text.char_indices() {
+            if !is_secret[offset] {
                 shown.push(c);
-            } else if at == 0 || !secret[at - 1] {
+            } else if offset == 0 || !is_secret[offset - 1] {
                 shown.push_str(HIDDEN);
             }
         }
@@ -79,7 +84,7 @@ enum Encoding {
 
 impl Encoding {
     /// Returns a pattern that matches the escape of one character.
-    fn escape(self) -> &'static Regex {
+    fn escape_pattern(self) -> &'static Regex {
         const JSON: &str = r#"(?i)\\ud[89ab]..\\u[0-9a-f]{4}|\\u[0-9a-f]{4}|\\["\\/bfnrt]"#;
         const PERCENT: &str = "(?i)%[0-7][0-9a-f]|%[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3}";
         static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
@@ -141,7 +146,7 @@ impl Decoded {
         let mut text = Zeroizing::new(String::with_capacity(self.text.len()));
         let mut offsets = Vec::with_capacity(self.offsets.len());
         let mut copied = 0;
-        for escape in encoding.escape().find_iter(&self.text) {
+        for escape in encoding.escape_pattern().find_iter(&self.text) {
             let Some(character) = encoding.decode(escape.as_str()) else { continue };
             text.push_str(&self.text[copied..escape.start()]);
             offsets.extend(&self.offsets[copied..escape.start()]);
@@ -172,7 +177,7 @@ mod tests {
     }
 
     #[test]
-    fn overlapping_values_leave_nothing_behind() {
+    fn overlapping_values_are_hidden_completely() {
         assert_eq!(masked(&["abcdéf", "défghi"], "<abcdéfghi>"), "<********>");
     }
 
@@ -204,7 +209,7 @@ mod tests {
     }
 
     #[test]
-    fn tiny_values_do_not_garble_the_text() {
+    fn very_short_values_are_not_masked() {
         assert_eq!(masked(&["1", "true"], "1 task: true"), "1 task: true");
     }
 }

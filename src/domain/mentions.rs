@@ -1,4 +1,5 @@
-//! What a search keeps of a task definition: the parameters that it names, and never its body.
+//! The summary of a task definition that a search for readers keeps: the secrets that it
+//! references, but never its body.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -8,91 +9,115 @@ use serde::{Deserialize, Serialize};
 
 use super::{Account, OwnerTag, Reference, SecretName, TaskDefinition};
 
+/// One reference to a secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SecretMention {
     pub name: SecretName,
-    /// What it may mean instead.
+    /// The other secret that the reference could mean, if it is a partial ARN.
     pub alias: Option<SecretName>,
+    /// The variable that receives the value, if there is one.
     pub variable: Option<String>,
-    /// To a version or a label.
+    /// Whether the reference selects a specific version or label.
     pub pinned: bool,
 }
 
-/// A reference in no known form.
+/// A reference that could not be parsed.
 pub(super) struct Unrecognized {
     pub variable: Option<String>,
-    /// It is never shown or stored, since it may be a value that was pasted in the wrong place.
+    /// This is never shown or stored, because it may be a value that was pasted in the wrong place.
     text: String,
 }
 
 impl Unrecognized {
-    /// Whether the text contains `name`, and so probably reads it.
-    pub fn resembles(&self, name: &SecretName) -> bool {
+    /// Returns whether the text contains `name`, and so probably refers to that secret.
+    pub fn contains_name(&self, name: &SecretName) -> bool {
         self.text.contains(name.bare().trim_start_matches('/'))
     }
 }
 
-/// It has no `Debug`, because `words` are pieces of `environment` values.
+/// The secrets that one workload references or hints at.
+///
+/// It does not implement `Debug`, because `words` contains pieces of `environment` values.
 #[derive(Default)]
 pub struct Mentions {
+    /// The references to secrets in the rotation's own account and region.
+    // @rename secrets
     pub parameters: Vec<SecretMention>,
-    /// The names of `environment` variables that look as if they held a secret.
+    /// The names of `environment` variables that appear to contain a secret in plain text.
     pub plain_secrets: BTreeSet<String>,
-    /// A rollback registered it, so no pipeline is about to deploy it.
+    /// Whether a rollback registered this revision to replace an INACTIVE one. If so, no pipeline
+    /// is about to deploy it.
+    // @rename is_rollback_copy
     pub is_stand_in: bool,
     pub(super) unrecognized: Vec<Unrecognized>,
+    /// The words in `environment` values and commands. One that matches a secret's name is a hint
+    /// that the application reads the secret itself.
     words: BTreeSet<String>,
-    lacks_words: bool,
+    /// Whether `words` came from a cache entry that left some out.
+    has_partial_words: bool,
 }
 
-/// The part of [`Mentions`] that may be stored. Of its words it has only those that are also pieces
-/// of the names that someone asked about.
+/// The part of [`Mentions`] that is safe to store on disk. It keeps only those words that are also
+/// part of a secret name that was searched for.
 #[derive(Serialize, Deserialize)]
 pub struct CachedMentions {
-    parameters: Vec<SecretMention>,
+    #[serde(rename = "parameters")]
+    secrets: Vec<SecretMention>,
     hints: BTreeSet<String>,
-    /// It has no other word, so it answers for any name.
+    /// Whether no word was left out, so that this entry is valid for a search for any name.
+    #[serde(rename = "is_whole")]
+    // @rename has_all_words
     pub is_whole: bool,
 }
 
 impl From<CachedMentions> for Mentions {
-    fn from(CachedMentions { parameters, hints, is_whole }: CachedMentions) -> Self {
-        Self { parameters, words: hints, lacks_words: !is_whole, ..Self::default() }
+    fn from(cached: CachedMentions) -> Self {
+        Self {
+            parameters: cached.secrets,
+            words: cached.hints,
+            has_partial_words: !cached.is_whole,
+            ..Self::default()
+        }
     }
 }
 
 impl Mentions {
-    /// `None` if it has an unrecognized reference, whose text a digest may not keep.
-    pub fn digest(&self, asked: &BTreeSet<String>) -> Option<CachedMentions> {
-        let hints = BTreeSet::from_iter(self.words.intersection(asked).cloned());
-        let is_whole = !self.lacks_words && hints.len() == self.words.len();
-        self.unrecognized.is_empty().then(|| CachedMentions {
-            parameters: self.parameters.clone(),
+    /// Returns the cache entry for a search for `searched_words`. Returns `None` if there is an
+    /// unrecognized reference, because its text must not be stored.
+    // @rename to_cached
+    pub fn digest(&self, searched_words: &BTreeSet<String>) -> Option<CachedMentions> {
+        if !self.unrecognized.is_empty() {
+            return None;
+        }
+        let hints: BTreeSet<_> = self.words.intersection(searched_words).cloned().collect();
+        Some(CachedMentions {
+            secrets: self.parameters.clone(),
+            is_whole: !self.has_partial_words && hints.len() == self.words.len(),
             hints,
-            is_whole,
         })
     }
 
-    /// The parameters of `home` that a definition in `region` names.
+    /// Finds the secrets of the account `home` that a task definition in `region` references.
+    // @rename from_definition
     pub fn of(definition: &TaskDefinition, region: &str, home: &Account) -> Self {
-        let usages =
-            definition.usages(home).into_iter().map(|it| (it.variable, it.text, it.reference));
-        let variables = definition.expose_variables();
+        let usages = definition.usages(home).into_iter();
+        let references = usages.map(|usage| (usage.variable, usage.text, usage.reference));
+        let plain_secrets = definition
+            .expose_variables()
+            .filter(|(name, value)| looks_secret(name, value))
+            .map(|(name, _)| name.to_owned());
         let texts = definition.expose_environment().chain(definition.expose_commands());
         Self {
-            plain_secrets: variables
-                .filter(|(name, value)| looks_secret(name, value))
-                .map(|(name, _)| name.to_owned())
-                .collect(),
-
+            plain_secrets: plain_secrets.collect(),
             is_stand_in: OwnerTag::marks_stand_in(&definition.tags),
             words: texts.flat_map(words).collect(),
-            ..Self::of_references(usages, region, home)
+            ..Self::of_references(references, region, home)
         }
     }
 
-    /// From each reference's variable, text and meaning. In another region, a bare name means that
-    /// region's parameter.
+    /// Builds the summary from the variable, text and parsed form of each reference. If `region` is
+    /// not the home region, only ARNs count, because a plain name means a secret in `region`.
+    // @rename from_references
     pub fn of_references(
         references: impl Iterator<Item = (Option<String>, String, Reference)>,
         region: &str,
@@ -102,54 +127,62 @@ impl Mentions {
         for (variable, text, reference) in references {
             let pinned = reference.pin().is_some();
             match reference {
-                Reference::Parameter { name, by_arn, alias, .. }
-                    if by_arn || region == home.region =>
-                {
-                    mentions.parameters.push(SecretMention { name, alias, variable, pinned });
+                Reference::Parameter { name, by_arn, alias, .. } => {
+                    if by_arn || region == home.region {
+                        mentions.parameters.push(SecretMention { name, alias, variable, pinned });
+                    }
                 }
-                Reference::Parameter { .. } | Reference::Other(_) => {}
+                Reference::Other(_) => {}
                 Reference::Unrecognized => {
-                    mentions.unrecognized.push(Unrecognized { variable, text })
+                    mentions.unrecognized.push(Unrecognized { variable, text });
                 }
             }
         }
         mentions
     }
 
+    /// Returns whether the workload references the secret `name`.
+    // @rename references
     pub fn names(&self, name: &SecretName) -> bool {
         self.parameters.iter().any(|mention| mention.name == *name)
     }
 
+    /// Returns the words of the `environment` values and commands. They may be secret.
     pub(super) fn expose_words(&self) -> impl Iterator<Item = &str> {
         self.words.iter().map(String::as_str)
     }
 }
 
-/// The words that would hint at `name`: itself, and each path above it.
+/// Returns the words that suggest that a workload reads `name` by itself: the name, and each of
+/// its parent paths.
+// @rename hint_words
 pub fn hinting_words(name: &SecretName) -> Vec<String> {
     if !name.is_in_ssm() {
         return vec![name.bare().into()];
     }
     let path = name.path();
-    let above = path.match_indices('/').skip(1).map(|(at, _)| path[..at].to_owned());
-    // Tools such as chamber take `prod/api` for `/prod/api`, but a lone `prod` is just a word.
-    let bare = above.clone().filter(|it| it[1..].contains('/')).map(|it| it[1..].to_owned());
-    above.chain(bare).chain([path[1..].to_owned(), path.clone()]).collect()
+    let parents = path.match_indices('/').skip(1).map(|(offset, _)| &path[..offset]);
+    // Tools such as chamber accept `prod/api` for `/prod/api`, but `prod` alone is just a word.
+    let relative_parents =
+        parents.clone().map(|parent| &parent[1..]).filter(|parent| parent.contains('/'));
+    parents.chain(relative_parents).chain([&path[1..], &path]).map(String::from).collect()
 }
 
+/// Splits `text` into the words that could be a secret's name or path, including those in ARNs.
 fn words(text: &str) -> impl Iterator<Item = String> {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"_.-/".contains(c));
     words.filter(|word| !word.is_empty()).flat_map(move |word| {
-        let stem =
-            word.rsplit_once('-').filter(|(_, end)| end.len() == 6 && text.contains(":secret:"));
-        let in_arn = word.strip_prefix("parameter").filter(|rest| rest.starts_with('/'));
-        [in_arn.unwrap_or(word).trim_end_matches('/')]
-            .into_iter()
-            .chain(stem.map(|it| it.0))
-            .map(String::from)
+        let without_arn_suffix = word
+            .rsplit_once('-')
+            .filter(|(_, suffix)| suffix.len() == 6 && text.contains(":secret:"))
+            .map(|(name, _)| name);
+        let path_in_arn = word.strip_prefix("parameter").filter(|rest| rest.starts_with('/'));
+        let word = path_in_arn.unwrap_or(word).trim_end_matches('/');
+        [word].into_iter().chain(without_arn_suffix).map(String::from)
     })
 }
 
+/// Guesses from its name and value whether a plain-text variable contains a secret.
 fn looks_secret(name: &str, value: &str) -> bool {
     static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
         [
@@ -158,7 +191,7 @@ fn looks_secret(name: &str, value: &str) -> bool {
             r"(?i)^(|true|false|yes|no|on|off|\d{1,4}|/.*|arn:.*)$",
             r"://[^/\s:@]*:[^/\s@]+@|-----BEGIN [A-Z ]*PRIVATE KEY",
         ]
-        .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
+        .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
     });
     let [secret_name, harmless_name, harmless_value, secret_value] = &*PATTERNS;
     secret_value.is_match(value)
@@ -172,9 +205,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_hint_is_the_whole_name_or_a_path_above_it() {
-        let wanted = hinting_words(&SecretName::parse("/prod/api/db").unwrap());
-        let hints = |text| words(text).any(|word| wanted.contains(&word));
+    fn a_hint_is_the_whole_name_or_a_parent_path() {
+        let expected = hinting_words(&SecretName::parse("/prod/api/db").unwrap());
+        let is_hint = |text| words(text).any(|word| expected.contains(&word));
         for text in [
             "--from=/prod/api/db",
             "ssm:/prod/api/db:3",
@@ -182,10 +215,10 @@ mod tests {
             "/prod/api/",
             "chamber exec prod/api -- run",
         ] {
-            assert!(hints(text), "{text}");
+            assert!(is_hint(text), "{text}");
         }
         for text in ["/prod/api/db_read", "/old/prod/api/db", "prod", "/", "/prod/apiary"] {
-            assert!(!hints(text), "{text}");
+            assert!(!is_hint(text), "{text}");
         }
     }
 

@@ -1,73 +1,87 @@
-//! Names, references, secret values, the plan, task-definition rewriting and the verdict.
-//! Everything here is pure: no I/O and no clock.
+//! The core types and rules: secret names, references and values, plans, task definition
+//! rewriting, and the evaluation of a deployment's health.
+//!
+//! Everything here is pure: it does no I/O and does not read the clock.
 
 mod account;
 mod app_spec;
 mod changes;
+mod check_name;
 mod cleanup;
 mod code_deploy;
 mod definition;
+mod deployment;
 mod diff;
 mod entry;
 mod generator;
 mod hook;
+mod iac_tool;
 mod inventory;
 mod json_fields;
 mod mask;
 mod mentions;
+mod metadata;
 mod name;
-mod owner;
-mod parameter;
+mod operation;
 mod plan;
 mod preflight;
 mod problem;
+mod reader_search;
 mod readers;
 mod rebase;
 mod reference;
+mod rename;
 mod resolve;
+mod revision;
 mod rewrite;
 mod scope;
 mod service;
+mod tags;
 mod task;
 pub mod text;
-mod uses;
+mod tier;
+mod usage;
 mod value;
+mod value_source;
 pub mod verdict;
+mod version;
 
 pub use account::{Account, Identity, Operator, parse_region};
 pub use app_spec::AppSpec;
-pub use changes::{ReferenceChange, SecretChange, ValueOrigin};
-pub use cleanup::Cleanup;
-pub use cleanup::TRASH_OF;
+pub use changes::{Incompatibility, ReferenceChange, SecretChange};
+pub use check_name::CheckName;
+pub use cleanup::{Cleanup, TRASH_OF};
 pub use code_deploy::{CodeDeployDeployment, CodeDeployState, CodeDeployWait, DeploymentGroup};
-pub use definition::{RevisionArn, TaskDefinition, Usage};
+pub use definition::TaskDefinition;
+pub use deployment::{Deployment, DeploymentId, Rollout};
 pub use diff::{DiffLine, masked_diff};
-pub use entry::{SecretEntry, ValueSource, fold};
-pub use generator::Generator;
+pub use entry::{EntryError, SecretEntry, fold};
+pub use generator::{Generator, GeneratorError};
 pub use hook::{Hook, HookId, HookPoint};
+pub use iac_tool::IacTool;
 pub use inventory::Inventory;
 pub use mask::Mask;
 pub use mentions::{CachedMentions, Mentions, SecretMention, hinting_words};
-pub use name::{SecretBackend, SecretName};
-pub use owner::IacTool;
-pub use parameter::{
-    Metadata, OwnerTag, REPLACED_BY, SecretListing, SecretVersion, StoredValue, Tags, Tier,
-    VersionId, copyable,
-};
-pub use plan::{Plan, Rename, WatchRules, parse_duration, parse_path};
-pub use preflight::{CheckIssue, CheckName, PreflightCheck};
+pub use metadata::{Metadata, SecretListing};
+pub use name::{NameError, SecretBackend, SecretName};
+pub use operation::SecretOperation;
+pub use plan::{Plan, WatchRules, parse_duration};
+pub use preflight::{CheckIssue, PreflightCheck};
 pub use problem::{ErrorKind, Problem, Remedy};
-pub use readers::{
-    Coverage, Reader, ReaderKind, ReaderSearch, SearchArea, SearchGap, SecretReaders, TriggerRef,
-    UNSEEN, UnrecognizedReference,
+pub use reader_search::{
+    Coverage, ReaderSearch, SearchGap, SecretReaders, UNSEEN, UnrecognizedReference,
 };
+pub use readers::{Reader, ReaderKind, SearchArea, TriggerRef};
 pub use reference::{Reference, VersionSelector};
+pub use rename::{Rename, parse_path};
 pub use resolve::{Resolved, resolve};
+pub use revision::RevisionArn;
 pub use scope::{ExistingFaults, Scope, TargetService, TargetTrigger};
-pub use service::{
-    Controller, Deployment, DeploymentId, LoadBalancerPort, Rollout, Service, ServiceEvent,
-    ServiceRef,
-};
+pub use service::{Controller, LoadBalancerPort, Service, ServiceEvent, ServiceRef};
+pub use tags::{OwnerTag, REPLACED_BY, Tags, copyable};
 pub use task::{Container, Endpoint, Health, PortBinding, StopCode, Task};
-pub use uses::SecretOperation;
+pub use tier::Tier;
+pub use usage::{NotRotatableError, Usage};
 pub use value::SecretValue;
+pub use value_source::{ValueOrigin, ValueSource};
+pub use version::{SecretVersion, StoredValue, VersionId};

@@ -1,4 +1,4 @@
-//! The name of a secret, compared the way its store compares names.
+//! The name of a secret in SSM Parameter Store or in Secrets Manager.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -7,23 +7,30 @@ use serde::{Deserialize, Serialize};
 
 use super::{Account, ErrorKind, Problem};
 
-const MOST_LEVELS: usize = 15;
-const LONGEST_ARN: usize = 1011;
+/// SSM's limit on the number of levels in a parameter's path.
+const MAX_LEVELS: usize = 15;
+/// SSM's limit on the length of a parameter's ARN.
+const MAX_ARN_LENGTH: usize = 1011;
 
+/// The AWS service that stores a secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum SecretBackend {
+    /// SSM Parameter Store.
     Ssm,
+    /// AWS Secrets Manager.
     SecretsManager,
 }
 
 impl SecretBackend {
-    /// What a name or a path in Secrets Manager starts with.
+    /// The prefix that marks a name or a path as being in Secrets Manager.
     pub const PREFIX: &str = "secretsmanager:";
 
+    /// Returns the backend that a name or a path refers to, judging by its prefix.
+    // @rename from_name
     pub fn of(text: &str) -> Self {
         let start = text.trim_start().get(..Self::PREFIX.len());
-        if start.is_some_and(|it| it.eq_ignore_ascii_case(Self::PREFIX)) {
+        if start.is_some_and(|start| start.eq_ignore_ascii_case(Self::PREFIX)) {
             Self::SecretsManager
         } else {
             Self::Ssm
@@ -31,85 +38,97 @@ impl SecretBackend {
     }
 }
 
-/// A name keeps its spelling, but `foo` equals `/foo`: to SSM they are one parameter.
+/// A valid secret name. It keeps its spelling but compares as AWS does: in SSM, `foo` and `/foo`
+/// are the same parameter, so they are equal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SecretName {
     #[serde(rename = "store")]
-    vault: SecretBackend,
-    /// With its prefix, if it has one.
+    backend: SecretBackend,
+    /// The name, including [`SecretBackend::PREFIX`] for a secret in Secrets Manager.
     name: String,
 }
 
 impl SecretName {
-    /// Stands for the six characters that end a secret's ARN, here as in an IAM policy.
+    /// A placeholder for the six random characters that end a Secrets Manager ARN. IAM policies
+    /// use the same wildcard.
     pub const ANY_SUFFIX: &str = "??????";
 
-    pub fn parse(text: &str) -> Result<Self, Problem> {
+    /// Parses an SSM parameter name, or a Secrets Manager name with [`SecretBackend::PREFIX`].
+    pub fn parse(text: &str) -> Result<Self, NameError> {
         let name = text.trim();
-        match (SecretBackend::of(name), flaw(name)) {
-            (SecretBackend::SecretsManager, _) => Self::in_secrets_manager(&name[SecretBackend::PREFIX.len()..]),
-            (vault, None) => Ok(Self { vault, name: name.to_owned() }),
-            (_, Some(flaw)) => Err(ErrorKind::Input
-                .problem(format!("\"{name}\" is not a valid parameter name"))
-                .because(flaw)
-                .next("Use a name such as /prod/api/db_password, or for a secret secretsmanager:prod/api/db.")),
+        match SecretBackend::of(name) {
+            SecretBackend::SecretsManager => {
+                Self::in_secrets_manager(&name[SecretBackend::PREFIX.len()..])
+            }
+            SecretBackend::Ssm => match validate_parameter_name(name) {
+                Ok(()) => Ok(Self { backend: SecretBackend::Ssm, name: name.to_owned() }),
+                Err(reason) => Err(NameError::InvalidParameter { name: name.to_owned(), reason }),
+            },
         }
     }
 
-    pub fn in_secrets_manager(bare: &str) -> Result<Self, Problem> {
-        let allowed = |c: char| c.is_ascii_alphanumeric() || "/_+=.@-".contains(c);
-        if (1..=512).contains(&bare.len()) && bare.chars().all(allowed) {
-            return Ok(Self {
-                vault: SecretBackend::SecretsManager,
-                name: format!("{}{bare}", SecretBackend::PREFIX),
-            });
+    /// Parses a Secrets Manager name that has no prefix.
+    pub fn in_secrets_manager(name: &str) -> Result<Self, NameError> {
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/_+=.@-".contains(c);
+        if !(1..=512).contains(&name.len()) || !name.chars().all(is_allowed) {
+            return Err(NameError::InvalidSecret { name: name.to_owned() });
         }
-        Err(ErrorKind::Input
-            .problem(format!("\"{bare}\" is not a valid name for a secret"))
-            .because("Secrets Manager allows 1 to 512 letters, digits and / _ + = . @ -")
-            .next("Use a name such as secretsmanager:prod/api/db, with no ARN and no JSON key."))
+        let name = format!("{}{name}", SecretBackend::PREFIX);
+        Ok(Self { backend: SecretBackend::SecretsManager, name })
     }
 
+    /// Returns the AWS service that stores this secret.
+    // @rename backend
     pub fn vault(&self) -> SecretBackend {
-        self.vault
+        self.backend
     }
 
+    /// Returns whether this is the name of an SSM parameter.
     pub fn is_in_ssm(&self) -> bool {
-        self.vault == SecretBackend::Ssm
+        self.backend == SecretBackend::Ssm
     }
 
-    /// As its own store knows it.
+    /// Returns the name as AWS knows it, without [`SecretBackend::PREFIX`].
+    // @rename without_prefix
     pub fn bare(&self) -> &str {
         self.name.strip_prefix(SecretBackend::PREFIX).unwrap_or(&self.name)
     }
 
+    /// Returns the name as it is shown to the operator, including any prefix.
     pub fn as_str(&self) -> &str {
         &self.name
     }
 
-    /// The spelling that paths are matched against: in SSM, the one with a leading slash.
+    /// Returns the spelling that paths are matched against. In SSM, it has a leading slash.
     pub fn path(&self) -> String {
-        if self.is_in_ssm() { format!("/{}", self.identity().1) } else { self.name.clone() }
+        if self.is_in_ssm() {
+            format!("/{}", self.without_leading_slash())
+        } else {
+            self.name.clone()
+        }
     }
 
+    /// Returns the ARN. In Secrets Manager, it ends with [`Self::ANY_SUFFIX`].
     pub fn arn(&self, account: &Account) -> String {
         self.arn_with(None, account)
     }
 
-    /// A secret's ARN ends in a suffix that is drawn when it is created.
+    /// Returns the ARN, with the random suffix that Secrets Manager assigned if that is known.
+    // @rename arn_with_suffix
     pub fn arn_with(&self, suffix: Option<&str>, account: &Account) -> String {
-        match self.vault {
+        match self.backend {
             SecretBackend::Ssm => account.arn("ssm", &format!("parameter{}", self.path())),
-            SecretBackend::SecretsManager => account.arn(
-                "secretsmanager",
-                &format!("secret:{}-{}", self.bare(), suffix.unwrap_or(Self::ANY_SUFFIX)),
-            ),
+            SecretBackend::SecretsManager => {
+                let suffix = suffix.unwrap_or(Self::ANY_SUFFIX);
+                account.arn("secretsmanager", &format!("secret:{}-{suffix}", self.bare()))
+            }
         }
     }
 
-    /// The `leaf` under a trash's `prefix`, in the store that this is in.
-    pub fn beside(&self, prefix: &str, leaf: &str) -> Result<Self, Problem> {
-        match self.vault {
+    /// Returns the name `prefix/leaf` in the same backend as this secret, for its trash copy.
+    // @rename trash_name
+    pub fn beside(&self, prefix: &str, leaf: &str) -> Result<Self, NameError> {
+        match self.backend {
             SecretBackend::Ssm => Self::parse(&format!("{prefix}/{leaf}")),
             SecretBackend::SecretsManager => {
                 Self::in_secrets_manager(&format!("{}/{leaf}", prefix.trim_start_matches('/')))
@@ -117,57 +136,65 @@ impl SecretName {
         }
     }
 
-    /// SSM limits the whole ARN, so how long a name may be depends on the account.
-    pub fn check_length(&self, account: &Account) -> Result<(), Problem> {
-        match self.arn(account).len().saturating_sub(LONGEST_ARN) {
+    /// Checks that the name is not too long. SSM limits the whole ARN, so that depends on the
+    /// account and the region.
+    pub fn check_length(&self, account: &Account) -> Result<(), NameError> {
+        match self.arn(account).len().saturating_sub(MAX_ARN_LENGTH) {
             0 => Ok(()),
-            over => Err(ErrorKind::Input
-                .problem(format!("the name {self} is too long"))
-                .because(format!("its ARN is {over} over SSM's limit of {LONGEST_ARN} characters"))
-                .next("Choose a shorter name.")),
+            excess => Err(NameError::TooLong { name: self.clone(), excess }),
         }
     }
 
-    /// `key` gives `key-v2`, which gives `key-v3`. Both stay inside a path-wide IAM grant.
+    /// Returns the next name in the sequence `key`, `key-v2`, `key-v3`. The path does not change,
+    /// so an IAM policy that allows the whole path still applies.
+    // @rename next_in_sequence
     pub fn successor(&self) -> Self {
-        let numbered = self.name.rsplit_once("-v").and_then(|(stem, digits)| {
-            let number: u32 = digits.parse().ok().filter(|_| !digits.starts_with('0'))?;
+        let incremented = self.name.rsplit_once("-v").and_then(|(stem, digits)| {
+            if digits.starts_with('0') {
+                return None;
+            }
+            let number: u32 = digits.parse().ok()?;
             Some(format!("{stem}-v{}", number.checked_add(1)?))
         });
-        Self { vault: self.vault, name: numbered.unwrap_or_else(|| format!("{}-v2", self.name)) }
+        let name = incremented.unwrap_or_else(|| format!("{}-v2", self.name));
+        Self { backend: self.backend, name }
     }
 
-    fn identity(&self) -> (SecretBackend, &str) {
-        (self.vault, self.name.strip_prefix('/').unwrap_or(&self.name))
+    fn without_leading_slash(&self) -> &str {
+        self.name.strip_prefix('/').unwrap_or(&self.name)
+    }
+
+    fn comparison_key(&self) -> (SecretBackend, &str) {
+        (self.backend, self.without_leading_slash())
     }
 }
 
-fn flaw(name: &str) -> Option<String> {
+fn validate_parameter_name(name: &str) -> Result<(), InvalidParameterName> {
     let path = name.strip_prefix('/').unwrap_or(name);
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "_.-/".contains(c);
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_.-/".contains(c);
     let start = path.get(..3).unwrap_or_default().to_ascii_lowercase();
-    Some(if path.is_empty() {
-        "it is empty".into()
+    if path.is_empty() {
+        Err(InvalidParameterName::Empty)
     } else if name.starts_with("arn:") {
-        "it is an ARN; give the name alone".into()
-    } else if let Some(c) = path.chars().find(|&c| !allowed(c)) {
-        format!("it holds {c:?}; SSM allows only letters, digits and _ . - /")
+        Err(InvalidParameterName::IsArn)
+    } else if let Some(character) = path.chars().find(|&c| !is_allowed(c)) {
+        Err(InvalidParameterName::Character(character))
     } else if path.split('/').any(str::is_empty) {
-        "it has an empty level: // or a / at the end".into()
+        Err(InvalidParameterName::EmptyLevel)
     } else if path.contains('/') && !name.starts_with('/') {
-        "a name with levels must start with /".into()
+        Err(InvalidParameterName::NoLeadingSlash)
     } else if start == "aws" || start == "ssm" {
-        "SSM reserves names that start with aws or ssm".into()
-    } else if path.split('/').count() > MOST_LEVELS {
-        format!("it has more than {MOST_LEVELS} levels")
+        Err(InvalidParameterName::ReservedPrefix)
+    } else if path.split('/').count() > MAX_LEVELS {
+        Err(InvalidParameterName::TooManyLevels)
     } else {
-        return None;
-    })
+        Ok(())
+    }
 }
 
 impl PartialEq for SecretName {
     fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
+        self.comparison_key() == other.comparison_key()
     }
 }
 
@@ -175,7 +202,7 @@ impl Eq for SecretName {}
 
 impl Ord for SecretName {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.identity().cmp(&other.identity())
+        self.comparison_key().cmp(&other.comparison_key())
     }
 }
 
@@ -191,6 +218,71 @@ impl fmt::Display for SecretName {
     }
 }
 
+/// A secret name that AWS would reject.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NameError {
+    /// The name breaks one of SSM's rules.
+    #[error("\"{name}\" is not a valid parameter name")]
+    InvalidParameter {
+        name: String,
+        #[source]
+        reason: InvalidParameterName,
+    },
+    /// The name has a length or a character that Secrets Manager does not allow.
+    #[error("\"{name}\" is not a valid Secrets Manager name")]
+    InvalidSecret { name: String },
+    /// The name's ARN is `excess` characters too long.
+    #[error("the name {name} is too long")]
+    TooLong { name: SecretName, excess: usize },
+}
+
+/// The SSM naming rule that a parameter name breaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidParameterName {
+    /// The name is empty, or only a slash.
+    #[error("it is empty")]
+    Empty,
+    /// An ARN was given instead of a name.
+    #[error("it is an ARN, but only the name is expected")]
+    IsArn,
+    /// The name contains this character, which SSM does not allow.
+    #[error("it contains {0:?}, but SSM allows only letters, digits and _ . - /")]
+    Character(char),
+    /// A level of the path is empty.
+    #[error("it contains // or ends with /")]
+    EmptyLevel,
+    /// The name is a path, but does not start with a slash.
+    #[error("a name that contains / must start with /")]
+    NoLeadingSlash,
+    /// The name starts with a prefix that SSM reserves.
+    #[error("SSM reserves names that start with aws or ssm")]
+    ReservedPrefix,
+    /// The path has more levels than SSM allows.
+    #[error("its path has more than {MAX_LEVELS} levels")]
+    TooManyLevels,
+}
+
+impl From<NameError> for Problem {
+    fn from(error: NameError) -> Self {
+        let problem = ErrorKind::Input.problem(error.to_string());
+        let problem = match &error {
+            NameError::InvalidParameter { reason, .. } => problem.because(reason.to_string()).next(
+                "Use a name such as /prod/api/db_password, or secretsmanager:prod/api/db for \
+                 Secrets Manager.",
+            ),
+            NameError::InvalidSecret { .. } => problem
+                .because("Secrets Manager allows 1 to 512 letters, digits and / _ + = . @ -")
+                .next("Use a name such as secretsmanager:prod/api/db, without an ARN or JSON key."),
+            NameError::TooLong { excess, .. } => problem
+                .because(format!(
+                    "its ARN exceeds SSM's limit of {MAX_ARN_LENGTH} characters by {excess}"
+                ))
+                .next("Choose a shorter name."),
+        };
+        problem.with_source(error)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -200,13 +292,13 @@ mod tests {
     }
 
     #[test]
-    fn a_leading_slash_makes_no_other_parameter() {
+    fn a_leading_slash_does_not_change_which_parameter_is_meant() {
         assert_eq!(name("foo"), name(" /foo "));
         assert_ne!(name("foo"), name("Foo"));
     }
 
     #[test]
-    fn in_secrets_manager_a_slash_counts_and_the_prefix_is_no_part_of_the_name() {
+    fn in_secrets_manager_a_leading_slash_matters_and_the_prefix_is_not_part_of_the_name() {
         assert_eq!(name("SecretsManager:a/b@c").bare(), "a/b@c");
         assert_ne!(name("secretsmanager:/foo"), name("secretsmanager:foo"));
         assert_ne!(name("secretsmanager:/foo"), name("/foo"));
@@ -218,7 +310,7 @@ mod tests {
     }
 
     #[test]
-    fn names_that_ssm_refuses_are_refused() {
+    fn names_that_ssm_does_not_allow_are_rejected() {
         let deep = "/a".repeat(16);
         for bad in ["", "/", "a/b", "/a/", "/a//b", "//a", "awsome", "/SSM/x", "/a b", "/é", &deep]
         {
@@ -230,13 +322,13 @@ mod tests {
     #[test]
     fn the_length_limit_is_on_the_arn() {
         let account = Account::example();
-        let room = LONGEST_ARN - name("a").arn(&account).len() + 1;
-        assert!(name(&"a".repeat(room)).check_length(&account).is_ok());
-        assert!(name(&"a".repeat(room + 1)).check_length(&account).is_err());
+        let max_length = MAX_ARN_LENGTH - name("a").arn(&account).len() + 1;
+        assert!(name(&"a".repeat(max_length)).check_length(&account).is_ok());
+        assert!(name(&"a".repeat(max_length + 1)).check_length(&account).is_err());
     }
 
     #[test]
-    fn successors_count_up() {
+    fn the_next_name_increments_the_version_suffix() {
         let next = ["/k", "/k-v2", "/k-v9", "/k-vault", "/k-v01", "/a-v2/k"]
             .map(|old| name(old).successor().to_string());
         assert_eq!(next, ["/k-v2", "/k-v3", "/k-v10", "/k-vault-v2", "/k-v01-v2", "/a-v2/k-v2"]);

@@ -1,4 +1,4 @@
-//! What the operator asks for. Flags, plan files and the editor all build this. It holds no value.
+//! The plan: what the operator asks a rotation to do.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -8,57 +8,70 @@ use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CheckName, Cleanup, ErrorKind, Hook, HookId, HookPoint, Problem, SecretChange, SecretEntry,
-    SecretName, ServiceRef, ValueSource,
+    CheckName, Cleanup, Hook, HookId, HookPoint, Rename, SecretChange, SecretEntry, ServiceRef,
+    ValueSource,
 };
 
+/// What the operator asks for. The command line, plan files and the TUI's editor all build one.
+/// It never contains a secret value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Plan {
-    /// It runs in no other.
+    /// The ID of the only AWS account that the plan may run in.
     pub account: Option<String>,
     pub region: Option<String>,
     pub services: Vec<ServiceRef>,
-    /// Rules and schedules to repoint, each with its bus or group unless that is the default one.
+    /// The EventBridge rules to update, as `BUS/NAME`, or as `NAME` on the default bus.
     pub rules: BTreeSet<String>,
+    /// The schedules to update, as `GROUP/NAME`, or as `NAME` in the default group.
     pub schedules: BTreeSet<String>,
+    /// Whether to also update the other services and triggers that reference an old secret.
     pub include_readers: bool,
     pub renames: Vec<Rename>,
+    /// The changes to individual variables.
     pub secrets: Vec<SecretEntry>,
+    /// A file that contains new values, by variable name.
     pub values_file: Option<PathBuf>,
-    /// A one-line value from a file or a command keeps its line ending.
+    /// Whether a one-line value from a file or a command keeps its line ending.
     pub keep_newline: bool,
-    /// A long value may move its parameter to the paid tier.
+    /// Whether a parameter may move to the paid Advanced tier to fit a long value.
     pub allow_advanced: bool,
-    /// A value that an earlier run of this plan made is not made again.
+    /// Whether to skip a variable that an earlier run of this plan already gave a new value.
     pub once: bool,
+    /// Whether the new secrets were created outside this tool.
     pub use_existing: bool,
+    /// Whether new values are written under the existing names.
     pub in_place: bool,
+    /// Whether to rotate even if a service is unhealthy or an old secret is missing.
     pub emergency: bool,
     pub waves: Waves,
-    /// With nobody to ask, a failure stops instead of rolling back.
+    /// Whether an unattended rotation stops after a failure, instead of rolling back.
     pub stop_on_failure: bool,
     pub watch: WatchRules,
     pub cleanup: Cleanup,
     pub hooks: BTreeMap<HookPoint, Vec<Hook>>,
-    /// Preflight checks that do not block if they fail.
+    /// The preflight checks that do not block the rotation if they fail.
     pub overrides: BTreeSet<CheckName>,
-    /// Where its file is.
+    /// The directory that contains the plan file.
     pub folder: PathBuf,
-    /// Why, or under which ticket.
+    /// The reason for the rotation, such as a ticket number.
     pub note: Option<String>,
 }
 
+/// A shell command that a plan may run.
 pub struct PlanCommand<'a> {
+    /// When the command runs, such as `undo of after_create`. Stored approvals and JSON output
+    /// depend on this exact text.
     pub when: String,
-    /// It is one of the watch's checks, not a hook or the source of a value.
+    /// Whether it is a check command, and not a hook or the source of a value.
     pub is_check: bool,
     pub command: &'a str,
+    /// The directory that it runs in.
     pub dir: Option<&'a PathBuf>,
 }
 
 impl Plan {
-    /// The entry for `VAR` or `CONTAINER/VAR`, which is added if need be.
+    /// Returns the entry for `VAR` or `CONTAINER/VAR`, adding an empty one if there is none.
     pub fn entry(&mut self, label: &str) -> &mut SecretEntry {
         let entry = SecretEntry::named(label);
         let index = self.secrets.iter().position(|other| other.label() == entry.label());
@@ -69,60 +82,67 @@ impl Plan {
         &mut self.secrets[index]
     }
 
+    /// Returns the source that the plan gives for the new value of `change`.
+    // @rename value_source
     pub fn source(&self, change: &SecretChange) -> Option<&ValueSource> {
         self.secrets.iter().find(|entry| entry.label() == change.label())?.value.as_ref()
     }
 
-    pub fn hooks_at(&self, moment: HookPoint) -> impl DoubleEndedIterator<Item = HookId> + use<> {
-        (0..self.hooks.get(&moment).map_or(0, Vec::len)).map(move |index| HookId { moment, index })
+    /// Returns the IDs of the hooks at `point`, in the order in which they run.
+    pub fn hooks_at(&self, point: HookPoint) -> impl DoubleEndedIterator<Item = HookId> + use<> {
+        let count = self.hooks.get(&point).map_or(0, Vec::len);
+        (0..count).map(move |index| HookId { moment: point, index })
     }
 
-    pub fn hook(&self, HookId { moment, index }: HookId) -> Option<&Hook> {
-        self.hooks.get(&moment)?.get(index)
+    /// Returns the hook with the given ID.
+    pub fn hook(&self, id: HookId) -> Option<&Hook> {
+        self.hooks.get(&id.moment)?.get(id.index)
     }
 
-    /// The first moment with a hook that nothing can take back.
+    /// Returns the first hook point that has a hook that cannot be undone.
+    // @rename first_irreversible_hook_point
     pub fn point_of_no_return(&self) -> Option<HookPoint> {
-        let irreversible =
-            self.hooks.iter().filter(|(_, hooks)| hooks.iter().any(|it| it.undo.is_none()));
-        irreversible.map(|(moment, _)| *moment).find(|moment| *moment != HookPoint::OnFailure)
+        self.hooks
+            .iter()
+            .find(|(point, hooks)| hooks.iter().any(|hook| is_irreversible(**point, hook)))
+            .map(|(point, _)| *point)
     }
 
-    /// Every command that it may run, and when.
+    /// Returns every command that the plan may run: value sources, hooks and check commands.
     pub fn commands(&self) -> Vec<PlanCommand<'_>> {
         let mut commands = Vec::new();
-        let mut add =
-            |when, command, dir| commands.push(PlanCommand { when, is_check: false, command, dir });
+        let mut add = |when, command, dir| {
+            commands.push(PlanCommand { when, is_check: false, command, dir: Some(dir) });
+        };
         for entry in &self.secrets {
             if let Some(ValueSource::Exec { command, dir }) = &entry.value {
-                add(format!("value of {}", entry.label()), command, Some(dir));
+                add(format!("value of {}", entry.label()), command, dir);
             }
         }
-        for (moment, hook) in
-            self.hooks.iter().flat_map(|(moment, all)| all.iter().map(move |it| (moment, it)))
-        {
-            let values = if hook.values { ", given the values" } else { "" };
-            let irreversible = hook.undo.is_none() && *moment != HookPoint::OnFailure;
-            add(
-                format!("{moment}{values}{}", if irreversible { ", with NO undo" } else { "" }),
-                &hook.run,
-                Some(&hook.dir),
-            );
-            if let Some(undo) = hook.undo.as_deref().filter(|it| !it.is_empty()) {
-                add(format!("undo of {moment}"), undo, Some(&hook.dir));
+        for (point, hooks) in &self.hooks {
+            for hook in hooks {
+                let values = if hook.values { ", given the values" } else { "" };
+                let warning = if is_irreversible(*point, hook) { ", with NO undo" } else { "" };
+                add(format!("{point}{values}{warning}"), &hook.run, &hook.dir);
+                if let Some(undo) = &hook.undo
+                    && !undo.is_empty()
+                {
+                    add(format!("undo of {point}"), undo, &hook.dir);
+                }
             }
         }
-        let dir = self.watch.dir.as_ref();
         commands.extend(self.watch.checks.iter().map(|command| PlanCommand {
             when: "check".into(),
             is_check: true,
             command,
-            dir,
+            dir: self.watch.dir.as_ref(),
         }));
         commands
     }
 
-    /// Variables of our own environment that hold a value, which no child should inherit.
+    /// Returns the environment variables of this process that contain a new value. Child processes
+    /// must not inherit them.
+    // @rename secret_env_vars
     pub fn secret_variables(&self) -> Vec<String> {
         let names = self.secrets.iter().filter_map(|entry| match &entry.value {
             Some(ValueSource::Env(name)) => Some(name.clone()),
@@ -132,10 +152,17 @@ impl Plan {
     }
 }
 
-/// How many services roll at once: first the canary, and then `size` at a time.
+/// Returns whether a rollback would have to undo `hook`, but cannot.
+fn is_irreversible(point: HookPoint, hook: &Hook) -> bool {
+    hook.undo.is_none() && point != HookPoint::OnFailure
+}
+
+/// How many services are deployed at the same time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Waves {
+    /// The number of services in the first wave. With 0, there is no canary wave.
     pub canary: usize,
+    /// The number of services in each later wave.
     pub size: usize,
 }
 
@@ -146,118 +173,37 @@ impl Default for Waves {
 }
 
 impl Waves {
-    /// The wave of the service at `index`, counting both from 0.
+    /// Returns the wave of the service at `index`. Both count from 0.
+    // @rename wave_of
     pub fn of(self, index: usize) -> usize {
-        let later = index.checked_sub(self.canary);
-        later.map_or(0, |later| usize::from(self.canary > 0) + later / self.size.max(1))
+        if index < self.canary {
+            return 0;
+        }
+        let canary_waves = usize::from(self.canary > 0);
+        canary_waves + (index - self.canary) / self.size.max(1)
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Rename {
-    One {
-        old: SecretName,
-        new: SecretName,
-    },
-    /// Both start and end with `/`.
-    Path {
-        old: String,
-        new: String,
-    },
-}
-
-impl Rename {
-    pub fn parse(old: &str, new: &str) -> Result<Self, Problem> {
-        let (old, new) = (old.trim(), new.trim());
-        match (old.ends_with('/'), new.ends_with('/')) {
-            (false, false) => {
-                Ok(Self::One { old: SecretName::parse(old)?, new: SecretName::parse(new)? })
-            }
-            (true, true) => Ok(Self::Path { old: parse_path(old)?, new: parse_path(new)? }),
-            _ => Err(ErrorKind::Input
-                .problem(format!("only one of {old} and {new} ends with /"))
-                .next("End both with / to rename a path, or neither to rename one parameter.")),
-        }
-    }
-
-    pub fn old(&self) -> &str {
-        match self {
-            Self::One { old, .. } => old.as_str(),
-            Self::Path { old, .. } => old,
-        }
-    }
-
-    /// How closely this rule fits `name`, if at all: one name beats a long path beats a short one.
-    pub fn fit(&self, name: &SecretName) -> Option<usize> {
-        match self {
-            Self::One { old, .. } => (old == name).then_some(usize::MAX),
-            // What has already moved to a path inside the old one must not move again.
-            Self::Path { old, new } if new.len() > old.len() && name.path().starts_with(new) => {
-                None
-            }
-            Self::Path { old, .. } => name.path().starts_with(old).then_some(old.len()),
-        }
-    }
-
-    pub fn new_side(&self) -> &str {
-        match self {
-            Self::One { new, .. } => new.as_str(),
-            Self::Path { new, .. } => new,
-        }
-    }
-
-    /// Whether `name` is one that this rule would give.
-    pub fn gives(&self, name: &SecretName) -> bool {
-        match self {
-            Self::One { new, .. } => new == name,
-            Self::Path { new, .. } => name.path().starts_with(new),
-        }
-    }
-
-    /// The new name of `name` under the closest of `rules`.
-    pub fn apply(rules: &[Self], name: &SecretName) -> Option<Result<SecretName, Problem>> {
-        let fitting = rules.iter().filter_map(|rule| Some((rule.fit(name)?, rule)));
-        Some(match fitting.max_by_key(|(fit, _)| *fit)?.1 {
-            Self::One { new, .. } => Ok(new.clone()),
-            Self::Path { old, new } => SecretName::parse(&name.path().replacen(old, new, 1)),
-        })
-    }
-}
-
-/// With a `/` at both ends.
-pub fn parse_path(path: &str) -> Result<String, Problem> {
-    if path == "/" {
-        return Ok(path.into());
-    }
-    let name = SecretName::parse(path.strip_suffix('/').unwrap_or(path))?;
-    Ok(format!("{}/", name.path()))
-}
-
+/// The settings for step 4, which watches a deployment until it is healthy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct WatchRules {
-    /// Left out, it is 15 minutes plus the service's own bake and drain times.
+    /// How long to wait. The default is 15 minutes plus the service's own bake and drain times.
     pub timeout: Option<SignedDuration>,
+    /// The stability period: how long the service must stay healthy after all checks pass.
     pub soak: SignedDuration,
+    /// The check commands, which must succeed for the service to count as healthy.
     pub checks: Vec<String>,
+    /// How long one run of a check command may take.
     pub check_timeout: SignedDuration,
-    /// Where the checks run.
+    /// The directory that the check commands run in.
     pub dir: Option<PathBuf>,
 }
 
 impl WatchRules {
-    pub fn timeout(&self, allowance: Duration) -> Duration {
-        self.timeout.map_or(Duration::from_mins(15) + allowance, SignedDuration::unsigned_abs)
-    }
-}
-
-pub fn parse_duration(text: &str) -> Result<SignedDuration, &'static str> {
-    let text = text.trim().to_lowercase();
-    let span: Result<Span, _> = if text == "0" { Ok(Span::new()) } else { text.parse() };
-    match span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours())) {
-        Ok(time) if !time.is_negative() && time <= SignedDuration::from_hours(365 * 24) => Ok(time),
-        _ => Err("write a time with its unit, from 0s to 365d, such as 90s, 1h30m or 7d"),
+    /// Returns the timeout for a service that needs `bake_and_drain` for its own waiting periods.
+    pub fn timeout(&self, bake_and_drain: Duration) -> Duration {
+        self.timeout.map_or(Duration::from_mins(15) + bake_and_drain, SignedDuration::unsigned_abs)
     }
 }
 
@@ -270,5 +216,21 @@ impl Default for WatchRules {
             dir: None,
             check_timeout: SignedDuration::from_secs(30),
         }
+    }
+}
+
+/// Text that is not a duration, or a duration that is out of range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("use a duration with a unit, from 0s to 365d, such as 90s, 1h30m or 7d")]
+pub struct DurationError;
+
+/// Parses a duration of up to 365 days, such as `90s`, `1h30m` or `7d`. Only `0` needs no unit.
+pub fn parse_duration(text: &str) -> Result<SignedDuration, DurationError> {
+    const MAX: SignedDuration = SignedDuration::from_hours(365 * 24);
+    let text = text.trim().to_lowercase();
+    let parsed: Result<Span, _> = if text == "0" { Ok(Span::new()) } else { text.parse() };
+    match parsed.and_then(|parsed| parsed.to_duration(SpanRelativeTo::days_are_24_hours())) {
+        Ok(duration) if !duration.is_negative() && duration <= MAX => Ok(duration),
+        _ => Err(DurationError),
     }
 }

@@ -1,4 +1,4 @@
-//! The one shape that every error takes by the time a person sees it.
+//! [`Problem`], the form in which every error is shown to the operator and stored in a journal.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -7,19 +7,22 @@ use serde::{Deserialize, Serialize};
 
 use super::CheckName;
 
-/// What went wrong, why, and what to do next. It never holds a secret value.
+/// What went wrong, why, and what to do next. It never contains a secret value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
     pub kind: ErrorKind,
+    /// What went wrong, in lower case and without a final period.
     pub summary: String,
+    /// Why it went wrong, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
+    /// What the operator should do next, in whole sentences.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<String>,
     /// What the operator can ask the tool to do about it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remedies: Vec<Remedy>,
-    /// The typed error that this was made from. It is not stored in journals.
+    /// The typed error that this problem describes. It is not stored in journals.
     #[serde(skip)]
     pub source: ErrorSource,
 }
@@ -49,24 +52,25 @@ impl PartialEq for ErrorSource {
 
 impl Eq for ErrorSource {}
 
-/// A way past a problem that the tool offers. The CLI words it as a flag, and the TUI as a key.
+/// A solution to a problem that the tool offers. The CLI shows it as a flag, and the TUI as a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Remedy {
-    /// Watch someone else's deployment in place of ours.
+    /// Watch someone else's deployment instead of ours.
     Adopt,
     /// Roll back by putting the old references on the revision that runs now.
     Rebase,
+    /// Approve the commands that the plan runs on this machine.
     ApproveCommands,
-    /// Roll back although a value may be revoked.
+    /// Roll back although an old value may have been revoked.
     AllowStale,
     /// Roll back past hooks that have no undo.
     AllowIrreversible,
     /// Delete although no task has run with the new secrets.
     AllowUnproven,
-    /// Run a hook that was cut off again, or count it as done.
+    /// Run a hook that was interrupted again, or treat it as finished.
     RerunOrSkipHook,
-    /// Copy the newer value of an old secret to its successor.
+    /// Copy the newer value of an old secret to the secret that replaces it.
     CarryNewerValue,
     /// Delete an old secret although it has a newer value.
     DiscardNewerValue,
@@ -88,7 +92,7 @@ pub enum Remedy {
     SetValue,
     /// Give a secret a new name.
     RenameSecret,
-    /// Say which service to rotate.
+    /// Choose which service to rotate.
     ChooseService,
     /// Point a variable at a secret that already exists.
     ReferenceExistingSecret,
@@ -102,7 +106,7 @@ pub enum Remedy {
     ChangeCheckCommands,
     /// Move the trash, or keep no copy of deleted values.
     ChangeTrash,
-    /// Count the undo of a hook as done.
+    /// Treat the undo of a hook as finished.
     SkipHookUndo,
     /// Undo only step 5 of another rotation.
     RestoreDeletedSecrets,
@@ -114,7 +118,7 @@ pub enum Remedy {
     ChooseStateStore,
     /// Watch a rotation that another process is running.
     FollowRotation,
-    /// Look at the rotations in the state store.
+    /// List the rotations in the state store.
     ListRotations,
     /// Print the IAM policy that the tool needs.
     PrintIamPolicy,
@@ -122,27 +126,31 @@ pub enum Remedy {
     ExportAgain,
 }
 
-/// The kind decides the exit code, and whether a rotation pauses, holds or fails.
+/// The category of a [`Problem`]. It decides the exit code, and whether a rotation is paused,
+/// blocked or failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ErrorKind {
-    /// Bad arguments or a bad input.
+    /// An argument or an input file is invalid.
     Input,
-    /// Something did not work.
+    /// An operation failed.
     Error,
-    /// It would work, but is not safe.
+    /// The operation is possible, but was refused because it is not safe.
     Refused,
-    /// Someone else deployed. Nothing automatic may follow.
+    /// Someone else deployed. No automatic action, such as a rollback, may follow.
+    #[serde(rename = "overtaken")]
+    // @rename ExternalDeployment
     Overtaken,
-    /// Credentials or the disk are away. That says nothing about the rotation.
+    /// The credentials or the disk are unavailable. The rotation itself has not failed.
     Unavailable,
-    /// AWS is out of reach or throttling, which may pass by itself.
+    /// AWS cannot be reached or is throttling requests. This may be temporary.
     Unreachable,
-    /// The operator gave up, or a signal came.
+    /// The operator cancelled, or the process received a signal.
     Interrupted,
 }
 
 impl ErrorKind {
+    /// Creates a problem of this kind, with no cause and no next step.
     pub fn problem(self, summary: impl Into<String>) -> Problem {
         Problem {
             kind: self,
@@ -156,6 +164,7 @@ impl ErrorKind {
 }
 
 impl Problem {
+    /// Sets the cause.
     pub fn because(self, cause: impl Into<String>) -> Self {
         Self { cause: Some(cause.into()), ..self }
     }
@@ -165,6 +174,7 @@ impl Problem {
         Self { source: ErrorSource(Some(Arc::new(error))), ..self }
     }
 
+    /// Sets the advice on what to do next.
     pub fn next(self, next: impl Into<String>) -> Self {
         Self { next: Some(next.into()), ..self }
     }
@@ -177,11 +187,13 @@ impl Problem {
         self
     }
 
+    /// Returns whether `remedy` is one of this problem's remedies.
     pub fn offers(&self, remedy: Remedy) -> bool {
         self.remedies.contains(&remedy)
     }
 
-    /// The summary and its cause, for places that have one line to spare.
+    /// Returns the summary and the cause on one line.
+    // @rename to_one_line
     pub fn in_brief(&self) -> String {
         match &self.cause {
             Some(cause) => format!("{}: {cause}", self.summary),

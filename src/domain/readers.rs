@@ -1,25 +1,23 @@
-//! Who reads a parameter, as far as a search could tell.
+//! Readers: the workloads and resource shares that reference a secret.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Account, RevisionArn, SecretName, ServiceRef};
+use super::{Account, RevisionArn, ServiceRef};
 
-/// What no search covers.
-pub const UNSEEN: [&str; 5] =
-    ["Step Functions", "Batch", "CodeBuild", "Pipes", "code that reads secrets itself"];
-
-/// An EventBridge target or a Scheduler schedule that runs an ECS task.
+/// Identifies a trigger: an EventBridge rule or schedule that runs an ECS task.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum TriggerRef {
+    /// One target of an EventBridge rule.
     Rule { bus: String, name: String, target: String },
+    /// An EventBridge Scheduler schedule.
     Schedule { group: String, name: String },
 }
 
 impl TriggerRef {
+    /// Returns `rule` or `schedule`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Rule { .. } => "rule",
@@ -27,16 +25,17 @@ impl TriggerRef {
         }
     }
 
-    pub fn arn(&self, here: &Account) -> String {
+    /// Returns the ARN of the rule or schedule.
+    pub fn arn(&self, account: &Account) -> String {
         match self {
-            Self::Rule { .. } => here.arn("events", &format!("rule/{}", self.name())),
+            Self::Rule { .. } => account.arn("events", &format!("rule/{}", self.name())),
             Self::Schedule { group, name } => {
-                here.arn("scheduler", &format!("schedule/{group}/{name}"))
+                account.arn("scheduler", &format!("schedule/{group}/{name}"))
             }
         }
     }
 
-    /// With its bus or group, unless that is the default one.
+    /// Returns the name, preceded by its event bus or schedule group unless that is the default.
     pub fn name(&self) -> String {
         let (Self::Rule { bus: parent, name, .. } | Self::Schedule { group: parent, name }) = self;
         if parent == "default" { name.clone() } else { format!("{parent}/{name}") }
@@ -49,36 +48,33 @@ impl fmt::Display for TriggerRef {
     }
 }
 
-/// Something that can start a task, or that lets others read a parameter.
+/// Identifies something that can start a task, or that lets other accounts read a secret.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ReaderKind {
+    /// An ECS service, through its task definition.
     Service(ServiceRef),
+    /// An ECS service, through its Service Connect configuration.
     ServiceConnect(ServiceRef),
+    /// An ECS service, through its Express Mode configuration.
     Express(ServiceRef),
-    Daemon {
-        cluster: String,
-        name: String,
-    },
-    /// It stands for every standalone task of its revision in that cluster.
-    Task {
-        cluster: String,
-        id: String,
-    },
-    Trigger {
-        id: TriggerRef,
-        cluster: String,
-    },
-    /// No service runs it, so something else is meant to.
+    /// An ECS daemon.
+    Daemon { cluster: String, name: String },
+    /// A standalone task. It represents every standalone task of its revision in that cluster.
+    Task { cluster: String, id: String },
+    /// An EventBridge rule or schedule.
+    Trigger { id: TriggerRef, cluster: String },
+    /// A task definition family with no service. Something else probably runs it.
     Family(String),
-    /// Its latest revision is newer than those in service, and may be about to be deployed.
+    /// A family whose latest revision is newer than the deployed ones, and may soon be deployed.
     Undeployed(String),
-    /// With whom the parameter is shared.
+    /// A resource share, with the principal that the secret is shared with.
     Share(String),
 }
 
 impl ReaderKind {
-    /// One stable word, for programs.
+    /// Returns the stable name that JSON output uses for this kind of reader.
+    // @rename type_name
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Service(_) => "service",
@@ -92,9 +88,12 @@ impl ReaderKind {
         }
     }
 
+    /// Returns the reader's name, such as `CLUSTER/SERVICE`.
     pub fn name(&self) -> String {
         match self {
-            Self::Service(it) | Self::ServiceConnect(it) | Self::Express(it) => it.to_string(),
+            Self::Service(service) | Self::ServiceConnect(service) | Self::Express(service) => {
+                service.to_string()
+            }
             Self::Daemon { cluster, name } | Self::Task { cluster, id: name } => {
                 format!("{cluster}/{name}")
             }
@@ -103,9 +102,12 @@ impl ReaderKind {
         }
     }
 
+    /// Returns the cluster that the reader runs tasks in, if it has one.
     pub fn cluster(&self) -> Option<&str> {
         match self {
-            Self::Service(it) | Self::ServiceConnect(it) | Self::Express(it) => Some(&it.cluster),
+            Self::Service(service) | Self::ServiceConnect(service) | Self::Express(service) => {
+                Some(&service.cluster)
+            }
             Self::Daemon { cluster, .. }
             | Self::Task { cluster, .. }
             | Self::Trigger { cluster, .. } => Some(cluster),
@@ -113,6 +115,8 @@ impl ReaderKind {
         }
     }
 
+    /// Returns the part of a search that finds this kind of reader.
+    // @rename search_area
     pub fn place(&self) -> SearchArea {
         match self {
             Self::Service(_) | Self::ServiceConnect(_) | Self::Express(_) => SearchArea::Services,
@@ -126,29 +130,37 @@ impl ReaderKind {
     }
 }
 
+/// Something that references a secret, and the task definition revision through which it does.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Reader {
+    #[serde(rename = "launcher")]
+    // @rename kind
     pub launcher: ReaderKind,
     pub revision: Option<RevisionArn>,
-    /// It names the bare family, so it runs whichever revision is the latest.
+    /// Whether it specifies only a family, and so always runs the latest revision.
+    #[serde(rename = "floating")]
+    // @rename uses_latest_revision
     pub floating: bool,
-    /// The service has moved on, and this deployment is only winding down.
+    /// Whether this is an old deployment of a service, which a newer deployment is replacing.
+    #[serde(rename = "outgoing")]
+    // @rename is_being_replaced
     pub outgoing: bool,
-    /// `None` in the parameter's own region.
+    /// The reader's region, or `None` if it is in the same region as the secret.
     pub region: Option<String>,
 }
 
 impl From<ReaderKind> for Reader {
-    fn from(launcher: ReaderKind) -> Self {
-        Self { launcher, revision: None, floating: false, outgoing: false, region: None }
+    fn from(kind: ReaderKind) -> Self {
+        Self { launcher: kind, revision: None, floating: false, outgoing: false, region: None }
     }
 }
 
 impl Reader {
-    /// The service of this region whose revision does the reading.
+    /// Returns the service, if this is a service in the secret's own region that references the
+    /// secret through its task definition.
     pub fn service(&self) -> Option<&ServiceRef> {
-        match (&self.launcher, &self.region) {
-            (ReaderKind::Service(service), None) => Some(service),
+        match &self.launcher {
+            ReaderKind::Service(service) if self.region.is_none() => Some(service),
             _ => None,
         }
     }
@@ -158,38 +170,52 @@ impl fmt::Display for Reader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.launcher.name();
         match &self.launcher {
-            ReaderKind::Service(_) => write!(f, "{name}"),
-            ReaderKind::ServiceConnect(_) => write!(f, "{name} (Service Connect)"),
-            ReaderKind::Express(_) => write!(f, "{name} (Express Mode)"),
-            ReaderKind::Family(_) => write!(f, "idle family {name}"),
-            ReaderKind::Share(_) => write!(f, "a share with {name}"),
-            other => write!(f, "{} {name}", other.kind()),
-        }?;
-        if let Some(revision) = &self.revision {
-            write!(f, " ({}{revision})", if self.floating { "latest: " } else { "" })?;
+            ReaderKind::Service(_) => write!(f, "{name}")?,
+            ReaderKind::ServiceConnect(_) => write!(f, "{name} (Service Connect)")?,
+            ReaderKind::Express(_) => write!(f, "{name} (Express Mode)")?,
+            ReaderKind::Family(_) => write!(f, "task definition {name}")?,
+            ReaderKind::Undeployed(_) => write!(f, "undeployed task definition {name}")?,
+            ReaderKind::Share(_) => write!(f, "a resource share with {name}")?,
+            ReaderKind::Daemon { .. } | ReaderKind::Task { .. } | ReaderKind::Trigger { .. } => {
+                write!(f, "{} {name}", self.launcher.kind())?;
+            }
         }
-        self.region.iter().try_for_each(|region| write!(f, " in {region}"))
+        if let Some(revision) = &self.revision {
+            let prefix = if self.floating { "latest: " } else { "" };
+            write!(f, " ({prefix}{revision})")?;
+        }
+        if let Some(region) = &self.region {
+            write!(f, " in {region}")?;
+        }
+        Ok(())
     }
 }
 
-/// Where readers are looked for.
+/// A type of resource that is searched for readers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum SearchArea {
+    /// ECS services.
     Services,
+    /// ECS daemons.
     Daemons,
+    /// Standalone ECS tasks.
     Tasks,
+    /// EventBridge rules.
     Rules,
+    /// EventBridge Scheduler schedules.
     Schedules,
+    /// Task definitions that no service runs.
     Families,
+    /// Resource shares with other accounts.
     Shares,
 }
 
 impl SearchArea {
-    /// Those whose search may fail without holding everything.
+    /// The areas that may fail to be searched without blocking a deletion, except in strict mode.
     pub const OPTIONAL: [Self; 4] = [Self::Daemons, Self::Rules, Self::Schedules, Self::Shares];
 
-    /// For one, and for several.
+    /// Returns the singular and the plural noun for the resources in this area.
     pub fn nouns(self) -> [&'static str; 2] {
         match self {
             Self::Services => ["service", "services"],
@@ -197,120 +223,10 @@ impl SearchArea {
             Self::Tasks => ["standalone task", "standalone tasks"],
             Self::Rules => ["rule", "rules"],
             Self::Schedules => ["schedule", "schedules"],
-            Self::Families => ["idle family", "idle families"],
-            Self::Shares => ["share", "shares"],
-        }
-    }
-}
-
-/// A place that could not be searched.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SearchGap {
-    pub place: SearchArea,
-    pub region: Option<String>,
-    pub why: String,
-}
-
-impl fmt::Display for SearchGap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.place.nouns()[1])?;
-        self.region.iter().try_for_each(|region| write!(f, " in {region}"))?;
-        write!(f, " ({})", self.why)
-    }
-}
-
-/// A reference that a search could not interpret, so it may read any secret.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct UnrecognizedReference {
-    pub reader: Reader,
-    pub variable: Option<String>,
-}
-
-impl fmt::Display for UnrecognizedReference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = self.variable.as_deref().unwrap_or("a credential");
-        write!(f, "{what} of {} (its reference is not recognized)", self.reader)
-    }
-}
-
-/// How far a search went.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Coverage {
-    pub regions: Vec<String>,
-    /// How many there are, in each place that was searched.
-    pub counts: BTreeMap<SearchArea, usize>,
-    pub gaps: Vec<SearchGap>,
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub unrecognized: BTreeSet<UnrecognizedReference>,
-}
-
-impl Coverage {
-    /// Everything that may hide a reader: the gaps, then the unrecognized references.
-    pub fn unchecked(&self) -> Vec<String> {
-        let gaps = self.gaps.iter().map(ToString::to_string);
-        gaps.chain(self.unrecognized.iter().map(ToString::to_string)).collect()
-    }
-    pub fn count(&mut self, place: SearchArea, more: usize) {
-        *self.counts.entry(place).or_default() += more;
-    }
-}
-
-/// What was found for one parameter.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SecretReaders {
-    pub name: SecretName,
-    pub readers: BTreeSet<Reader>,
-    /// Their `environment` or `command` has the name, or a path above it. That holds nothing.
-    pub hints: BTreeSet<Reader>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ReaderSearch {
-    /// Sorted by name.
-    pub parameters: Vec<SecretReaders>,
-    pub coverage: Coverage,
-}
-
-impl ReaderSearch {
-    pub fn of(&self, name: &SecretName) -> Option<&SecretReaders> {
-        let index = self.parameters.binary_search_by(|it| it.name.cmp(name)).ok()?;
-        self.parameters.get(index)
-    }
-
-    pub fn add(&mut self, name: &SecretName, reader: Reader) {
-        if let Ok(index) = self.parameters.binary_search_by(|it| it.name.cmp(name)) {
-            self.parameters[index].readers.insert(reader);
-        }
-    }
-
-    /// A reader that was seen before is not gone just because its place can no longer be searched.
-    pub fn remembering(mut self, earlier: Option<&Self>) -> Self {
-        for SecretReaders { name, readers, .. } in earlier.iter().flat_map(|it| &it.parameters) {
-            for reader in readers {
-                let hides = |gap: &SearchGap| {
-                    gap.place == reader.launcher.place() && gap.region == reader.region
-                };
-                if self.coverage.gaps.iter().any(hides) {
-                    self.add(name, reader.clone());
-                }
+            Self::Families => {
+                ["task definition with no service", "task definitions with no service"]
             }
+            Self::Shares => ["resource share", "resource shares"],
         }
-        self
-    }
-
-    /// The parameters that have a reader.
-    pub fn read(&self) -> impl Iterator<Item = &SecretReaders> {
-        self.parameters.iter().filter(|it| !it.readers.is_empty())
-    }
-
-    pub fn readers(&self) -> impl Iterator<Item = &Reader> {
-        self.parameters.iter().flat_map(|it| &it.readers)
-    }
-
-    pub fn without(mut self, ignored: impl Fn(&Reader) -> bool) -> Self {
-        for parameter in &mut self.parameters {
-            parameter.readers.retain(|reader| !ignored(reader));
-        }
-        self
     }
 }

@@ -1,144 +1,157 @@
-//! What the text in a `valueFrom` points at.
+//! Parses and formats references to secrets, such as the text of a `valueFrom`.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Account, SecretName};
 
-/// Parameter Store reads a name under this path from Secrets Manager.
-const PASS_THROUGH: &str = "aws/reference/secretsmanager/";
-/// The path of the parameters that AWS publishes to every account.
-const PUBLIC: &str = "aws/service/";
+/// The path under which Parameter Store passes a read through to Secrets Manager.
+const PASS_THROUGH_PATH: &str = "aws/reference/secretsmanager/";
+/// The path of the public parameters that AWS publishes to every account.
+const PUBLIC_PATH: &str = "aws/service/";
 
+/// What a reference points at. Parsing never fails: text in an unknown form is
+/// [`Reference::Unrecognized`], because a search for readers has to account for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reference {
-    /// A parameter or a secret of this account and region.
+    /// A secret in this account and region, in either backend.
+    // @rename Secret
     Parameter {
         name: SecretName,
+        /// Whether the reference is an ARN and not a name.
         by_arn: bool,
-        /// What follows the name: `:version` or `:label` in SSM, `:key:stage:version` in Secrets Manager.
+        /// The text after the name: `:version` or `:label` in SSM, and `:key:stage:version` in
+        /// Secrets Manager.
         selector: String,
-        /// The name if its ARN is a partial one, whose end only looks like a suffix.
+        /// The name that is meant if this is a partial ARN, whose end only looks like the random
+        /// suffix.
         alias: Option<SecretName>,
-        /// It is a secret that is read through `/aws/reference/secretsmanager/`.
+        /// Whether the secret is read through `/aws/reference/secretsmanager/`.
         through_ssm: bool,
     },
-    /// Something that is known to be none of the secrets that this tool can rotate, and what it is.
+    /// Something that is certainly not a secret that this tool can rotate. The text completes the
+    /// sentence "the reference is ...".
     Other(&'static str),
-    /// Text in no known form. It might read any secret, so a search for readers reports it.
+    /// Text in an unknown form. It might refer to any secret, so a search for readers reports it.
     Unrecognized,
 }
 
-/// The version of a secret that a reference selects. With neither, it is the current one.
+/// The version of a secret that a reference selects. With neither field, it is the current one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct VersionSelector {
+    /// A Secrets Manager staging label.
     pub stage: Option<String>,
+    /// A Secrets Manager version ID, or an SSM version or label.
     pub version: Option<String>,
 }
 
+/// How a reference identifies its secret.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    Name,
+    Arn,
+}
+
 impl Reference {
-    pub fn parse(text: &str, here: &Account) -> Self {
+    /// Parses a `valueFrom`. Text that is not an ARN is the name of an SSM parameter.
+    pub fn parse(text: &str, account: &Account) -> Self {
         let text = text.trim();
+        let is_unspecified = |part: &str| part.is_empty() || part == "*";
         let parts: Vec<_> = text.splitn(6, ':').collect();
         match parts[..] {
-            ["arn", _, "s3", ..] => Self::Other("not a parameter"),
-            ["arn", _, _, region, id, _]
-                if [region, id].iter().any(|it| matches!(*it, "" | "*")) =>
-            {
+            ["arn", _, "s3", ..] => Self::Other("not a secret"),
+            ["arn", _, _, region, id, _] if is_unspecified(region) || is_unspecified(id) => {
                 Self::Unrecognized
             }
-            ["arn", _, "ssm" | "secretsmanager", region, ..] if region != here.region => {
+            ["arn", _, "ssm" | "secretsmanager", region, ..] if region != account.region => {
                 Self::Other("in another region")
             }
-            ["arn", _, "ssm" | "secretsmanager", _, id, _] if id != here.id => {
+            ["arn", _, "ssm" | "secretsmanager", _, id, _] if id != account.id => {
                 Self::Other("in another account")
             }
-            // Templates often join "parameter/" and "/a/b". That is still meant as /a/b.
+            // Templates often join "parameter/" and "/a/b". That still means /a/b.
             ["arn", _, "ssm", _, _, resource]
                 if let Some(path) = resource.strip_prefix("parameter/") =>
             {
-                Self::in_ssm(&format!("/{}", path.trim_start_matches('/')), true, here)
+                Self::in_ssm(&format!("/{}", path.trim_start_matches('/')), Form::Arn, account)
             }
             ["arn", _, "secretsmanager", _, _, resource]
                 if let Some(rest) = resource.strip_prefix("secret:") =>
             {
-                Self::secret(rest, true)
+                Self::in_secrets_manager(rest, Form::Arn)
             }
             ["arn", ..] => Self::Unrecognized,
             _ if text.starts_with("file://") => Self::Other("a file on the instance"),
-            _ => Self::in_ssm(text, false, here),
+            _ => Self::in_ssm(text, Form::Name, account),
         }
     }
 
-    /// There, a bare name is a secret's.
-    pub fn of_registry(text: &str, here: &Account) -> Self {
+    /// Parses a reference in which text that is not an ARN is a Secrets Manager name, as it is in
+    /// `repositoryCredentials`.
+    // @rename parse_secrets_manager_id
+    pub fn of_registry(text: &str, account: &Account) -> Self {
         if text.trim().starts_with("arn:") {
-            Self::parse(text, here)
+            Self::parse(text, account)
         } else {
-            Self::secret(text.trim(), false)
+            Self::in_secrets_manager(text.trim(), Form::Name)
         }
     }
 
-    fn in_ssm(text: &str, by_arn: bool, here: &Account) -> Self {
+    fn in_ssm(text: &str, form: Form, account: &Account) -> Self {
         let path = text.trim_start_matches('/');
-        if let Some(secret) = path.strip_prefix(PASS_THROUGH) {
-            return Self::passed_through(secret, by_arn, here);
+        if let Some(secret) = path.strip_prefix(PASS_THROUGH_PATH) {
+            return Self::passed_through(secret, form, account);
         }
-        if path.starts_with(PUBLIC) {
+        if path.starts_with(PUBLIC_PATH) {
             return Self::Other("one of AWS's public parameters");
         }
-        let (name, selector) = text.split_at(text.find(':').unwrap_or(text.len()));
-        match SecretName::parse(name) {
-            Ok(name) => Self::Parameter {
-                name,
-                by_arn,
-                selector: selector.into(),
-                alias: None,
-                through_ssm: false,
-            },
-            Err(_) => Self::Unrecognized,
+        let (name, selector) = split_selector(text);
+        let Ok(name) = SecretName::parse(name) else { return Self::Unrecognized };
+        Self::Parameter {
+            name,
+            by_arn: form == Form::Arn,
+            selector: selector.into(),
+            alias: None,
+            through_ssm: false,
         }
     }
 
-    /// `secret` is what follows the pass-through path: a name or an ARN, and perhaps `:STAGE`.
-    fn passed_through(secret: &str, in_an_arn: bool, here: &Account) -> Self {
-        let mut reference = Self::of_registry(secret, here);
+    /// Parses the text after the pass-through path: a name or an ARN, and optionally `:STAGE`.
+    fn passed_through(secret: &str, outer_form: Form, account: &Account) -> Self {
+        let mut reference = Self::of_registry(secret, account);
         if let Self::Parameter { by_arn, selector, through_ssm, .. } = &mut reference {
-            *by_arn |= in_an_arn;
+            *by_arn |= outer_form == Form::Arn;
             *through_ssm = true;
             if !selector.is_empty() {
-                // It has no place for a JSON key, which comes first in a secret's own selector.
+                // A Secrets Manager selector starts with a JSON key, which this form cannot have.
                 selector.insert(0, ':');
             }
         }
         reference
     }
 
-    fn secret(text: &str, by_arn: bool) -> Self {
-        let (whole, selector) = text.split_at(text.find(':').unwrap_or(text.len()));
-        let is_suffix = |it: &str| {
-            it == SecretName::ANY_SUFFIX
-                || (it.len() == 6 && it.chars().all(|c| c.is_ascii_alphanumeric()))
+    fn in_secrets_manager(text: &str, form: Form) -> Self {
+        let (full_name, selector) = split_selector(text);
+        let without_suffix = match form {
+            Form::Arn => strip_arn_suffix(full_name),
+            Form::Name => None,
         };
-        let stem = whole
-            .rsplit_once('-')
-            .filter(|(_, end)| by_arn && is_suffix(end))
-            .map(|(stem, _)| stem);
-        let alias = stem.and_then(|_| SecretName::in_secrets_manager(whole).ok());
-        match SecretName::in_secrets_manager(stem.unwrap_or(whole)) {
+        let alias = without_suffix.and_then(|_| SecretName::in_secrets_manager(full_name).ok());
+        match SecretName::in_secrets_manager(without_suffix.unwrap_or(full_name)) {
             Ok(name) => Self::Parameter {
                 name,
-                by_arn,
+                by_arn: form == Form::Arn,
                 selector: selector.into(),
                 alias,
                 through_ssm: false,
             },
-            Err(_) if whole.contains('!') => {
+            Err(_) if full_name.contains('!') => {
                 Self::Other("a secret that another AWS service manages")
             }
             Err(_) => Self::Unrecognized,
         }
     }
 
+    /// Returns the name of the secret, if it is in this account and region.
     pub fn name(&self) -> Option<&SecretName> {
         match self {
             Self::Parameter { name, .. } => Some(name),
@@ -146,6 +159,7 @@ impl Reference {
         }
     }
 
+    /// Returns the other secret that this could refer to, if it may be a partial ARN.
     pub fn alias(&self) -> Option<&SecretName> {
         match self {
             Self::Parameter { alias, .. } => alias.as_ref(),
@@ -153,56 +167,76 @@ impl Reference {
         }
     }
 
-    fn selected(&self, index: usize) -> Option<&str> {
+    /// Returns the colon-separated part of the selector at `index`, unless it is empty.
+    fn selector_part(&self, index: usize) -> Option<&str> {
         let Self::Parameter { selector, .. } = self else { return None };
-        selector.split(':').nth(index + 1).filter(|it| !it.is_empty())
+        selector.split(':').nth(index + 1).filter(|part| !part.is_empty())
     }
 
+    /// Returns the key of a JSON secret that this reads. SSM references never have one.
     pub fn json_key(&self) -> Option<&str> {
-        self.selected(0).filter(|_| self.name().is_some_and(|it| !it.is_in_ssm()))
+        if self.name()?.is_in_ssm() { None } else { self.selector_part(0) }
     }
 
-    /// `None` if it follows the current value.
+    /// Returns the version that this selects, or `None` if it reads the current value.
+    // @rename pinned_version
     pub fn pin(&self) -> Option<VersionSelector> {
-        let (stage, version) = match self.name()?.is_in_ssm() {
-            true => (None, self.selected(0)),
-            false => (self.selected(1).filter(|it| *it != "AWSCURRENT"), self.selected(2)),
+        let selector = if self.name()?.is_in_ssm() {
+            VersionSelector { stage: None, version: self.selector_part(0).map(String::from) }
+        } else {
+            let stage = self.selector_part(1).filter(|stage| *stage != "AWSCURRENT");
+            let version = self.selector_part(2);
+            VersionSelector { stage: stage.map(String::from), version: version.map(String::from) }
         };
-        stage.or(version).map(|_| VersionSelector {
-            stage: stage.map(String::from),
-            version: version.map(String::from),
-        })
+        if selector.stage.is_none() && selector.version.is_none() { None } else { Some(selector) }
     }
 
-    /// Why it cannot be rotated, if it cannot. A secret's versions can be copied, and a parameter's cannot.
+    /// Returns the reason why this cannot be rotated, if there is one. The text completes the
+    /// sentence "the reference is ...".
+    // @rename unsupported_reason
     pub fn obstacle(&self) -> Option<&'static str> {
         match self {
             Self::Parameter { through_ssm: true, .. } => {
                 Some("read through /aws/reference/secretsmanager/, which cannot be rewritten")
             }
-            Self::Parameter { name, .. } => {
-                self.pin().filter(|_| name.is_in_ssm()).map(|_| "pinned to a version or label")
+            // Versions can be copied in Secrets Manager, but not in SSM.
+            Self::Parameter { name, .. } if name.is_in_ssm() && self.pin().is_some() => {
+                Some("pinned to a version or label")
             }
-            Self::Other(what) => Some(what),
-            Self::Unrecognized => Some("in no form that changeover recognizes"),
+            Self::Parameter { .. } => None,
+            Self::Other(description) => Some(description),
+            Self::Unrecognized => Some("not in a recognized format"),
         }
     }
 
-    /// `new`, written in the form that this reference has.
-    pub fn spell(&self, new: &SecretName, here: &Account) -> String {
+    /// Returns the text of a reference to `new`, in the same form as this one where possible.
+    // @rename format_for
+    pub fn spell(&self, new: &SecretName, account: &Account) -> String {
         match self {
             Self::Parameter { name, by_arn, selector, .. } if name.vault() == new.vault() => {
-                format!(
-                    "{}{}",
-                    if *by_arn { new.arn(here) } else { new.bare().into() },
-                    if new.is_in_ssm() { "" } else { selector }
-                )
+                let secret = if *by_arn { new.arn(account) } else { new.bare().into() };
+                let selector = if new.is_in_ssm() { "" } else { selector };
+                format!("{secret}{selector}")
             }
-            Self::Parameter { by_arn: true, .. } => new.arn(here),
-            _ if new.is_in_ssm() => new.to_string(),
-            _ => new.arn(here),
+            Self::Parameter { by_arn: true, .. } => new.arn(account),
+            Self::Parameter { by_arn: false, .. } | Self::Other(_) | Self::Unrecognized => {
+                if new.is_in_ssm() { new.to_string() } else { new.arn(account) }
+            }
         }
     }
+}
+
+/// Splits `text` into the name and the selector, which starts at the first colon.
+fn split_selector(text: &str) -> (&str, &str) {
+    text.split_at(text.find(':').unwrap_or(text.len()))
+}
+
+/// Removes the ending of `name` if it looks like the random suffix of a Secrets Manager ARN.
+fn strip_arn_suffix(name: &str) -> Option<&str> {
+    let (stem, suffix) = name.rsplit_once('-')?;
+    let is_suffix = suffix == SecretName::ANY_SUFFIX
+        || (suffix.len() == 6 && suffix.chars().all(|c| c.is_ascii_alphanumeric()));
+    is_suffix.then_some(stem)
 }
 
 #[cfg(test)]
@@ -216,7 +250,7 @@ mod tests {
     }
 
     #[test]
-    fn every_spelling_of_a_parameter_names_it() {
+    fn every_form_of_reference_to_a_parameter_gives_the_same_name() {
         let foo = SecretName::parse("foo").unwrap();
         let arns = ["/foo", "//foo", "/foo:2", "/foo:live"].map(|tail| format!("{ARN}{tail}"));
         for text in arns.iter().map(String::as_str).chain(["foo", "/foo", " foo "]) {
@@ -225,10 +259,10 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_keeps_its_selectors_and_loses_them_in_ssm() {
+    fn selectors_are_kept_in_secrets_manager_and_dropped_in_ssm() {
         const SECRET: &str = "arn:aws:secretsmanager:eu-west-1:123456789012:secret";
         let [old, new, parameter] = ["secretsmanager:a/db", "secretsmanager:b", "/b"]
-            .map(|it| SecretName::parse(it).unwrap());
+            .map(|name| SecretName::parse(name).unwrap());
         for (tail, key, pinned) in [
             ("", None, false),
             (":user::", Some("user"), false),
@@ -238,10 +272,9 @@ mod tests {
         ] {
             for suffix in ["", "-AbC123"] {
                 let reference = parse(&format!("{SECRET}:a/db{suffix}{tail}"));
-                assert_eq!(
-                    (reference.name(), reference.json_key(), reference.pin().is_some()),
-                    (Some(&old), key, pinned)
-                );
+                assert_eq!(reference.name(), Some(&old));
+                assert_eq!(reference.json_key(), key);
+                assert_eq!(reference.pin().is_some(), pinned);
                 assert_eq!(
                     reference.spell(&new, &Account::example()),
                     format!("{SECRET}:b-??????{tail}")
@@ -252,16 +285,16 @@ mod tests {
     }
 
     #[test]
-    fn the_same_name_elsewhere_is_another_parameter() {
-        for (text, obstacle) in [
+    fn references_outside_this_account_and_region_are_classified() {
+        for (text, description) in [
             ("arn:aws:ssm:us-east-1:123456789012:parameter/foo", "in another region"),
             ("arn:aws:ssm:eu-west-1:999999999999:parameter/foo", "in another account"),
             ("arn:aws:secretsmanager:us-east-1:123456789012:secret:foo", "in another region"),
-            ("arn:aws:s3:::bucket/foo", "not a parameter"),
+            ("arn:aws:s3:::bucket/foo", "not a secret"),
             ("/aws/service/ecs/optimized-ami", "one of AWS's public parameters"),
             ("/aws/reference/secretsmanager/rds!db-1", "a secret that another AWS service manages"),
         ] {
-            assert_eq!(parse(text), Reference::Other(obstacle), "{text}");
+            assert_eq!(parse(text), Reference::Other(description), "{text}");
         }
     }
 
@@ -271,17 +304,19 @@ mod tests {
         for text in [
             "/aws/reference/secretsmanager/a/db",
             "/aws/reference/secretsmanager/a/db:AWSPREVIOUS",
-            "/aws/reference/secretsmanager/arn:aws:secretsmanager:eu-west-1:123456789012:secret:a/db-AbC123",
+            "/aws/reference/secretsmanager/\
+             arn:aws:secretsmanager:eu-west-1:123456789012:secret:a/db-AbC123",
             &format!("{ARN}/aws/reference/secretsmanager/a/db"),
         ] {
             let reference = parse(text);
-            assert_eq!((reference.name(), reference.json_key()), (Some(&secret), None), "{text}");
+            assert_eq!(reference.name(), Some(&secret), "{text}");
+            assert_eq!(reference.json_key(), None, "{text}");
             assert_eq!(reference.pin().is_some(), text.ends_with("AWSPREVIOUS"), "{text}");
         }
     }
 
     #[test]
-    fn text_in_no_known_form_is_not_taken_for_another_parameter() {
+    fn text_in_an_unknown_form_is_unrecognized() {
         for text in [
             "",
             "a/b",

@@ -1,4 +1,4 @@
-//! Copies of a task definition in which references change, and nothing else differs.
+//! Changes the secret references in a task definition, and nothing else.
 
 use serde_json::{Value, json};
 
@@ -7,150 +7,186 @@ use super::{
 };
 
 impl TaskDefinition {
-    /// References follow `changes`, each keeping its form.
-    pub fn rewritten(&self, changes: &[SecretChange], here: &Account) -> Self {
-        let (mut copy, usages) = (self.clone(), self.usages(here));
-        // Another service may read the same secret under another variable.
-        let by_alias = |change: &SecretChange, usage: &Usage| {
+    /// Returns a copy whose references point at the new secrets of `changes`. Each reference keeps
+    /// its form: a name stays a name, and an ARN stays an ARN.
+    // @rename with_new_secrets
+    pub fn rewritten(&self, changes: &[SecretChange], account: &Account) -> Self {
+        let mut copy = self.clone();
+        let usages = self.usages(account);
+        // Another service may read the same secret through a variable with a different name.
+        let applies_under_other_name = |change: &SecretChange, usage: &Usage| {
             change.container.is_none()
                 && change.old.as_ref() == usage.reference.name()
                 && !usages.iter().any(|other| change.applies_to(other))
         };
         for usage in usages.iter().filter(|usage| usage.reference.obstacle().is_none()) {
-            let applying = changes.iter().filter(|it| {
-                (it.applies_to(usage) || by_alias(it, usage)) && it.misfit(usage).is_none()
+            let applicable = changes.iter().filter(|change| {
+                (change.applies_to(usage) || applies_under_other_name(change, usage))
+                    && change.incompatibility(usage).is_none()
             });
-            let narrowest = applying.max_by_key(|it| {
-                (it.applies_to(usage), it.container.is_some(), it.variable.is_some())
+            let most_specific = applicable.max_by_key(|change| {
+                (change.applies_to(usage), change.container.is_some(), change.variable.is_some())
             });
-            if let Some(change) = narrowest.filter(|it| !it.is_in_place()) {
-                copy.point(usage, &change.new, here);
+            if let Some(change) = most_specific
+                && !change.is_in_place()
+            {
+                copy.point_at(usage, &change.new, account);
             }
         }
         copy
     }
 
-    /// Variables are added, removed, or referred to parameters that exist.
-    pub fn rewired(
+    /// Adds the new variables of `changes`, and removes or repoints those of `reference_changes`.
+    pub(super) fn with_variable_changes(
         mut self,
         changes: &[SecretChange],
-        rewires: &[ReferenceChange],
-        here: &Account,
+        reference_changes: &[ReferenceChange],
+        account: &Account,
     ) -> Self {
-        for ReferenceChange { variable, container, old, to, .. } in rewires {
-            let mut uses = self.usages(here);
-            uses.retain(|usage| usage.is_for(variable, container.as_deref()));
+        for ReferenceChange { variable, container, old, to, .. } in reference_changes {
+            let container = container.as_deref();
+            let mut usages = self.usages(account);
+            usages.retain(|usage| usage.is_for(variable, container));
             match to {
-                Some(to) if uses.is_empty() && old.is_none() => {
-                    self.add(variable, container.as_deref(), to, here)
+                Some(to) if usages.is_empty() && old.is_none() => {
+                    self.add_variable(variable, container, to, account);
                 }
-                Some(to) => uses.iter().for_each(|usage| self.point(usage, to, here)),
-                None => uses.iter().rev().for_each(|usage| self.remove(usage)),
+                Some(to) => usages.iter().for_each(|usage| self.point_at(usage, to, account)),
+                None => usages.iter().rev().for_each(|usage| self.remove_reference(usage)),
             }
         }
         for change in changes.iter().filter(|change| change.old.is_none()) {
-            let (variable, container) =
-                (change.variable.as_deref().unwrap_or_default(), change.container.as_deref());
-            if change.origin != ValueOrigin::Environment
-                || self.expose_plain(variable, container).next().is_some()
-            {
-                self.add(variable, container, &change.new, here);
+            let variable = change.variable.as_deref().unwrap_or_default();
+            let container = change.container.as_deref();
+            let was_plain_text = change.origin == ValueOrigin::Environment;
+            if !was_plain_text || self.has_plain_variable(variable, container) {
+                self.add_variable(variable, container, &change.new, account);
             }
         }
         self
     }
 
-    /// The secrets whose ARNs it does not know yet, since they did not exist when it was planned.
-    pub fn unresolved(&self, here: &Account) -> Vec<SecretName> {
-        let open =
-            self.usages(here).into_iter().filter(|it| it.text.contains(SecretName::ANY_SUFFIX));
-        open.filter_map(|usage| usage.reference.name().cloned()).collect()
+    /// Returns the secrets whose ARNs still end with a placeholder, because the secrets did not
+    /// exist when the rotation was planned.
+    // @rename secrets_with_placeholder_arns
+    pub fn unresolved(&self, account: &Account) -> Vec<SecretName> {
+        self.usages(account)
+            .into_iter()
+            .filter(|usage| usage.text.contains(SecretName::ANY_SUFFIX))
+            .filter_map(|usage| usage.reference.name().cloned())
+            .collect()
     }
 
-    pub fn resolve_arn(&mut self, name: &SecretName, arn: &str, here: &Account) {
-        for usage in self.usages(here) {
+    /// Replaces the placeholder ARN of the secret `name` with its real `arn`.
+    pub fn resolve_arn(&mut self, name: &SecretName, arn: &str, account: &Account) {
+        for usage in self.usages(account) {
             if let Some(Value::String(text)) = self.body.pointer_mut(&usage.pointer) {
-                *text = text.replace(&name.arn(here), arn);
+                *text = text.replace(&name.arn(account), arn);
             }
         }
     }
 
-    fn point(&mut self, usage: &Usage, to: &SecretName, here: &Account) {
-        if let Some(slot) = self.body.pointer_mut(&usage.pointer) {
-            *slot = format!("{}{}", usage.prefix, usage.reference.spell(to, here)).into();
+    fn point_at(&mut self, usage: &Usage, secret: &SecretName, account: &Account) {
+        self.set_reference(usage, &usage.reference.spell(secret, account));
+    }
+
+    /// Replaces the text of the reference at `usage`.
+    pub(super) fn set_reference(&mut self, usage: &Usage, text: &str) {
+        if let Some(reference) = self.body.pointer_mut(&usage.pointer) {
+            *reference = format!("{}{text}", usage.prefix).into();
         }
     }
 
-    pub(super) fn remove(&mut self, usage: &Usage) {
-        let container = String::from_iter(usage.pointer.split_inclusive('/').take(3));
-        if let Some(Value::Object(container)) = self
-            .body
-            .pointer_mut(container.trim_end_matches('/'))
-            .filter(|_| usage.is_for_a_registry())
-        {
-            container.remove("repositoryCredentials");
+    /// Removes the variable, log option or registry credentials at `usage`.
+    pub(super) fn remove_reference(&mut self, usage: &Usage) {
+        if usage.is_registry_credentials() {
+            let pointer: String = usage.pointer.split_inclusive('/').take(3).collect();
+            if let Some(Value::Object(container)) =
+                self.body.pointer_mut(pointer.trim_end_matches('/'))
+            {
+                container.remove("repositoryCredentials");
+            }
         }
-        let place = usage.pointer.trim_end_matches("/valueFrom").rsplit_once('/');
-        if let Some((list, index)) = place
-            && let (Some(Value::Array(secrets)), Ok(index)) =
-                (self.body.pointer_mut(list), index.parse())
+        let item_pointer = usage.pointer.trim_end_matches("/valueFrom");
+        if let Some((list_pointer, index)) = item_pointer.rsplit_once('/')
+            && let Some(Value::Array(secrets)) = self.body.pointer_mut(list_pointer)
+            && let Ok(index) = index.parse()
         {
             secrets.remove(index);
         }
     }
 
-    /// The secret takes the place of any plain-text variable of that name.
-    fn add(&mut self, variable: &str, container: Option<&str>, from: &SecretName, here: &Account) {
-        let from = if from.is_in_ssm() { from.to_string() } else { from.arn(here) };
-        for index in self.homes(variable, container) {
-            let Some(home) = self.body["containerDefinitions"][index].as_object_mut() else {
+    /// Adds a variable that references `secret`. It replaces a plain-text variable of that name.
+    fn add_variable(
+        &mut self,
+        variable: &str,
+        container: Option<&str>,
+        secret: &SecretName,
+        account: &Account,
+    ) {
+        let reference = if secret.is_in_ssm() { secret.to_string() } else { secret.arn(account) };
+        for index in self.containers_for_new_variable(variable, container) {
+            let Some(fields) = self.body["containerDefinitions"][index].as_object_mut() else {
                 continue;
             };
-            if let Some(Value::Array(plain)) = home.get_mut("environment") {
-                plain.retain(|other| other["name"] != variable);
+            if let Some(Value::Array(environment)) = fields.get_mut("environment") {
+                environment.retain(|other| other["name"] != variable);
             }
-            if let Value::Array(secrets) = home.entry("secrets").or_insert(json!([])) {
-                secrets.push(json!({"name": variable, "valueFrom": from}));
+            if let Value::Array(secrets) = fields.entry("secrets").or_insert(json!([])) {
+                secrets.push(json!({"name": variable, "valueFrom": reference}));
             }
         }
     }
 
-    /// The containers that would get a new variable: the one that is named, or else those that have
-    /// it in plain text, or have other secrets, or are essential.
-    pub fn homes(&self, variable: &str, container: Option<&str>) -> Vec<usize> {
-        let those = |wanted: &dyn Fn(&Value) -> bool| {
-            Vec::from_iter(
-                self.containers().enumerate().filter(|(_, it)| wanted(it)).map(|(index, _)| index),
-            )
+    /// Returns the indexes of the containers that a new variable would be added to. That is
+    /// `container` if it is given. Otherwise it is the first of these groups that is not empty:
+    /// containers that have the variable in plain text, those with secrets, and essential ones.
+    pub(super) fn containers_for_new_variable(
+        &self,
+        variable: &str,
+        container: Option<&str>,
+    ) -> Vec<usize> {
+        let indexes_where = |is_match: &dyn Fn(&Value) -> bool| -> Vec<usize> {
+            let matching = self.containers().enumerate().filter(|(_, fields)| is_match(fields));
+            matching.map(|(index, _)| index).collect()
         };
-        let candidates = match container {
-            Some(name) => vec![those(&|it| it["name"] == name)],
-            None => vec![
-                those(&|it| plain_values(it, variable).next().is_some()),
-                those(&|it| it["secrets"].get(0).is_some()),
-                those(&|it| it["essential"] != false),
-            ],
-        };
-        candidates.into_iter().find(|homes| !homes.is_empty()).unwrap_or_default()
+        if let Some(name) = container {
+            return indexes_where(&|container| container["name"] == name);
+        }
+        let groups = [
+            indexes_where(&|container| plain_values(container, variable).next().is_some()),
+            indexes_where(&|container| container["secrets"].get(0).is_some()),
+            indexes_where(&|container| container["essential"] != false),
+        ];
+        groups.into_iter().find(|indexes| !indexes.is_empty()).unwrap_or_default()
     }
 
+    /// Returns the names of the containers.
     pub fn container_names(&self) -> impl Iterator<Item = &str> {
         self.containers().filter_map(|container| container["name"].as_str())
     }
 
-    /// What `variable` is set to in `environment`.
+    /// Returns each value that `variable` has in `environment`, in `container` or in all of them.
+    // @rename expose_plain_values
     pub fn expose_plain<'a>(
         &'a self,
         variable: &'a str,
         container: Option<&'a str>,
     ) -> impl Iterator<Item = &'a str> {
-        let containers =
-            self.containers().filter(move |it| container.is_none_or(|name| it["name"] == name));
-        containers.flat_map(move |it| plain_values(it, variable))
+        self.containers()
+            .filter(move |fields| container.is_none_or(|name| fields["name"] == name))
+            .flat_map(move |fields| plain_values(fields, variable))
+    }
+
+    /// Returns whether `variable` is set in `environment`, in `container` or in any of them.
+    pub(super) fn has_plain_variable(&self, variable: &str, container: Option<&str>) -> bool {
+        self.expose_plain(variable, container).next().is_some()
     }
 }
 
 fn plain_values<'a>(container: &'a Value, variable: &'a str) -> impl Iterator<Item = &'a str> {
-    let variables = container["environment"].as_array().into_iter().flatten();
-    variables.filter(move |it| it["name"] == variable).filter_map(|it| it["value"].as_str())
+    let environment = container["environment"].as_array().into_iter().flatten();
+    environment
+        .filter(move |entry| entry["name"] == variable)
+        .filter_map(|entry| entry["value"].as_str())
 }

@@ -1,4 +1,4 @@
-//! What a plan comes to in an account: the exact resources of one rotation, fixed when it starts.
+//! The exact resources that one rotation changes. They are determined from the plan when it starts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,33 +10,49 @@ use super::{
     RevisionArn, SecretChange, SecretName, ServiceRef, TaskDefinition, TriggerRef,
 };
 
+/// The services, triggers and secrets that one rotation changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Scope {
-    /// In the order of their waves. A sweep of orphans has none: it is a step 5 by itself.
+    /// The services to update, in the order of their waves. A sweep has none, because it only
+    /// deletes orphans.
     pub targets: Vec<TargetService>,
+    /// The EventBridge rules and schedules to point at a new revision.
     pub triggers: Vec<TargetTrigger>,
+    /// The secrets to write.
     pub changes: Vec<SecretChange>,
+    /// The variables to remove, or to point at existing secrets.
+    #[serde(rename = "rewires")]
+    // @rename reference_changes
     pub rewires: Vec<ReferenceChange>,
-    /// Revisions that are here only because they read an old parameter. They follow it to its new
-    /// name, and nothing else about them changes.
+    /// The revisions that are included only because they reference an old secret. Those references
+    /// are updated, but no variable is added to them or removed from them.
+    #[serde(rename = "followers")]
+    // @rename included_readers
     pub followers: BTreeSet<RevisionArn>,
-    /// The old parameters that step 5 deletes or retains.
+    /// The old secrets that step 5 deletes or retains.
+    #[serde(rename = "retire")]
+    // @rename to_clean_up
     pub retire: Vec<SecretName>,
-    /// The services, revisions and parameters whose tags show that a tool owns them.
+    /// The services, revisions and secrets that an infrastructure tool manages (per their tags).
+    #[serde(rename = "owners")]
+    // @rename managed_by
     pub owners: BTreeMap<String, IacTool>,
 }
 
 impl Scope {
+    /// Returns whether this is a sweep, which deletes orphans and updates no service.
     pub fn is_sweep(&self) -> bool {
         self.targets.is_empty()
     }
 
+    /// Returns the services to update.
     pub fn services(&self) -> Vec<ServiceRef> {
         self.targets.iter().map(|target| target.service.clone()).collect()
     }
 
-    /// What it is about, in a few words.
+    /// Describes the scope in a few words, such as `prod/api and 2 more` or `3 orphans`.
+    // @rename title
     pub fn subject(&self) -> String {
         match &self.targets[..] {
             [] => count(self.retire.len(), "orphan"),
@@ -47,131 +63,159 @@ impl Scope {
         }
     }
 
-    /// Each revision that is copied, oldest first, so that a family's latest stays its latest.
+    /// Returns the revisions to copy. They are ordered oldest first, so that the copy of a family's
+    /// latest revision becomes its new latest revision.
+    // @rename source_revisions
     pub fn sources(&self) -> Vec<&RevisionArn> {
-        let pinned = self.triggers.iter().map(|trigger| &trigger.revision);
-        let mut sources: Vec<_> =
-            self.targets.iter().map(|it| &it.revision).chain(pinned).collect();
-        sources.sort_by_key(|source| (source.family(), source.number()));
-        sources.dedup();
-        sources
+        let of_services = self.targets.iter().map(|target| &target.revision);
+        let of_triggers = self.triggers.iter().map(|trigger| &trigger.revision);
+        let mut revisions: Vec<_> = of_services.chain(of_triggers).collect();
+        revisions.sort_by_key(|revision| (revision.family(), revision.number()));
+        revisions.dedup();
+        revisions
     }
 
-    pub fn rewrite(&self, definition: &TaskDefinition, here: &Account) -> TaskDefinition {
-        match self.followers.contains(&definition.arn) {
-            true => definition.rewritten(&self.moves(), here),
-            false => definition.rewritten(&self.changes, here).rewired(
-                &self.changes,
-                &self.rewires,
-                here,
-            ),
+    /// Returns the copy of `definition` that the rotation registers.
+    pub fn rewrite(&self, definition: &TaskDefinition, account: &Account) -> TaskDefinition {
+        if self.followers.contains(&definition.arn) {
+            return definition.rewritten(&self.moves(), account);
         }
+        let copy = definition.rewritten(&self.changes, account);
+        copy.with_variable_changes(&self.changes, &self.rewires, account)
     }
 
-    /// Each change, or key of one, that needs a value from outside.
+    /// Returns each change, or JSON key of a change, that needs a value to be supplied.
     pub fn inputs(&self) -> impl Iterator<Item = &SecretChange> {
         self.changes.iter().flat_map(SecretChange::inputs)
     }
 
-    /// What a follower follows: the changes, and the references that move to a parameter which exists.
+    /// Returns the changes to apply to an included reader: the secret changes, plus a rename for
+    /// each variable that is pointed at an existing secret.
+    // @rename changes_for_readers
     pub fn moves(&self) -> Vec<SecretChange> {
-        let referred = self.rewires.iter().filter_map(|it| {
-            let (variable, container) = (Some(it.variable.clone()), it.container.clone());
+        let repointed = self.rewires.iter().filter_map(|change| {
             Some(SecretChange {
-                variable,
-                container,
-                ..SecretChange::rename(it.old.clone()?, it.to.clone()?)
+                variable: Some(change.variable.clone()),
+                container: change.container.clone(),
+                ..SecretChange::rename(change.old.clone()?, change.to.clone()?)
             })
         });
-        self.changes.iter().cloned().chain(referred).collect()
+        self.changes.iter().cloned().chain(repointed).collect()
     }
 
-    /// Each parameter that loses a reference, whether or not it keeps another.
+    /// Returns each secret that loses a reference, even if other references to it remain.
+    // @rename old_secrets
     pub fn olds(&self) -> BTreeSet<&SecretName> {
-        let rewired = self.rewires.iter().filter_map(|rewire| rewire.old.as_ref());
-        self.changes
-            .iter()
-            .filter(|it| !it.is_in_place())
-            .filter_map(|it| it.old.as_ref())
-            .chain(rewired)
-            .collect()
+        let renamed = self.changes.iter().filter(|change| !change.is_in_place());
+        let replaced = renamed.filter_map(|change| change.old.as_ref());
+        replaced.chain(self.rewires.iter().filter_map(|change| change.old.as_ref())).collect()
     }
 
-    /// The changes that take references over from `old`.
+    /// Returns the changes that replace the secret `old`.
+    // @rename changes_replacing
     pub fn successors(&self, old: &SecretName) -> impl Iterator<Item = &SecretChange> {
         self.changes.iter().filter(move |change| change.old.as_ref() == Some(old))
     }
 
-    /// What its readers name instead: new parameters, and those that were there already.
+    /// Returns the secrets, new or existing, that are referenced instead of `old`.
     pub fn replacements(&self, old: &SecretName) -> impl Iterator<Item = &SecretName> {
-        let rewires = self.rewires.iter().filter(move |rewire| rewire.old.as_ref() == Some(old));
-        self.successors(old).map(|it| &it.new).chain(rewires.filter_map(|it| it.to.as_ref()))
+        let repointed = self.rewires.iter().filter(move |change| change.old.as_ref() == Some(old));
+        let existing = repointed.filter_map(|change| change.to.as_ref());
+        self.successors(old).map(|change| &change.new).chain(existing)
     }
 
-    /// The parameters that the copies name and their sources did not.
+    /// Returns the secrets that the rotation writes, and the existing ones that it points
+    /// variables at. The new revisions need all of them.
+    // @rename required_secrets
     pub fn needed(&self) -> impl Iterator<Item = &SecretName> {
-        self.changes
-            .iter()
-            .map(|it| &it.new)
-            .chain(self.rewires.iter().filter_map(|it| it.to.as_ref()))
+        let existing = self.rewires.iter().filter_map(|change| change.to.as_ref());
+        self.changes.iter().map(|change| &change.new).chain(existing)
     }
 
-    /// A name that is misspelt would be deleted, although the operator meant to keep it.
-    pub fn check_retained(&self, cleanup: &Cleanup) -> Result<(), Problem> {
-        let olds = BTreeSet::from_iter(
-            self.olds().into_iter().chain(self.changes.iter().flat_map(|it| &it.old)),
-        );
-        let stranger =
-            cleanup.retain.iter().find(|it| !self.retire.contains(it) && !olds.contains(it));
-        stranger.map_or(Ok(()), |name| {
-            let nearest = suggestion(name.as_str(), self.retire.iter().map(SecretName::as_str));
-            Err(ErrorKind::Input
-                .problem(format!(
-                    "{name} is not among the old parameters, so it cannot be retained"
-                ))
-                .next(format!("They are {}.{nearest}", list(&self.retire))))
-        })
+    /// Checks that every secret that `cleanup` retains is one of the old secrets. Otherwise a
+    /// misspelled name would cause the deletion of a secret that the operator meant to keep.
+    pub fn check_retained(&self, cleanup: &Cleanup) -> Result<(), RetainError> {
+        let mut old_secrets = self.olds();
+        old_secrets.extend(self.changes.iter().flat_map(|change| &change.old));
+        for name in &cleanup.retain {
+            if !self.retire.contains(name) && !old_secrets.contains(name) {
+                return Err(RetainError { name: name.clone(), old_secrets: self.retire.clone() });
+            }
+        }
+        Ok(())
     }
 }
 
-/// A service, and what it ran when the rotation was planned.
+/// A request to retain a secret that is not one of the rotation's old secrets.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{name} cannot be retained, because it is not one of the old secrets")]
+pub struct RetainError {
+    pub name: SecretName,
+    /// The secrets that can be retained.
+    pub old_secrets: Vec<SecretName>,
+}
+
+impl From<RetainError> for Problem {
+    fn from(error: RetainError) -> Self {
+        let RetainError { name, old_secrets } = &error;
+        let hint = suggestion(name.as_str(), old_secrets.iter().map(SecretName::as_str));
+        let next = if old_secrets.is_empty() {
+            "This rotation deletes no secrets.".into()
+        } else {
+            format!("The old secrets are {}.{hint}", list(old_secrets))
+        };
+        ErrorKind::Input.problem(error.to_string()).next(next).with_source(error)
+    }
+}
+
+/// A service that a rotation updates, as it was when the rotation was planned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TargetService {
     pub service: ServiceRef,
+    /// The revision that it was running.
     pub revision: RevisionArn,
+    /// Its primary deployment.
     pub deployment: DeploymentId,
+    /// What was already failing.
     #[serde(default)]
     pub faults: ExistingFaults,
+    /// The wave in which it is updated, counting from 0.
     #[serde(default)]
     pub wave: usize,
-    /// If CodeDeploy deploys it.
+    /// Its deployment group, if CodeDeploy deploys it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<DeploymentGroup>,
 }
 
-/// A rule or a schedule, and the revision that it was pinned to.
+/// An EventBridge rule or schedule that a rotation points at a new revision.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TargetTrigger {
     pub id: TriggerRef,
+    /// The revision that it ran when the rotation was planned.
     pub revision: RevisionArn,
-    /// The same, as the trigger spells it.
+    /// The same revision as it is written in the trigger: an ARN, or `family:revision`.
+    #[serde(rename = "spelled")]
+    // @rename revision_as_written
     pub spelled: RevisionArn,
 }
 
 impl TargetTrigger {
-    pub fn spell(&self, other: &RevisionArn) -> RevisionArn {
+    /// Returns `revision` in the form that this trigger uses: an ARN, or `family:revision`.
+    // @rename format_revision
+    pub fn spell(&self, revision: &RevisionArn) -> RevisionArn {
         if self.spelled.0.starts_with("arn:") {
-            other.clone()
+            revision.clone()
         } else {
-            RevisionArn(other.short().into())
+            RevisionArn(revision.short().into())
         }
     }
 }
 
-/// What was wrong with a service before the rotation, and so says nothing about it.
+/// What was already failing in a service before the rotation, and so does not count against it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ExistingFaults {
-    /// Containers that had crashed in tasks which ran on without them.
+    /// The containers that had crashed in tasks that kept running.
     pub containers: BTreeSet<String>,
+    /// The deployment alarms that were in ALARM.
     pub alarms: BTreeSet<String>,
 }

@@ -1,4 +1,4 @@
-//! An ECS service, as far as a rotation cares.
+//! The parts of an ECS service that a rotation needs.
 
 use std::fmt;
 use std::time::Duration;
@@ -6,8 +6,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{CodeDeployState, ErrorKind, Problem, RevisionArn};
+use super::{
+    CodeDeployDeployment, CodeDeployState, Deployment, DeploymentGroup, DeploymentId, ErrorKind,
+    Problem, RevisionArn, Rollout,
+};
 
+/// Identifies an ECS service. It is displayed as `CLUSTER/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ServiceRef {
     pub cluster: String,
@@ -15,23 +19,20 @@ pub struct ServiceRef {
 }
 
 impl ServiceRef {
-    /// From a name, `CLUSTER/NAME` or an ARN. `cluster` is for a bare name.
-    pub fn parse(text: &str, cluster: Option<&str>) -> Result<Self, Problem> {
+    /// Parses `NAME`, `CLUSTER/NAME` or a service ARN. `default_cluster`, which is a name or an
+    /// ARN, is used if `text` has no cluster.
+    pub fn parse(text: &str, default_cluster: Option<&str>) -> Result<Self, ServiceRefError> {
         let path = text.split_once(":service/").map_or(text, |(_, path)| path).trim();
-        let usual = cluster.and_then(|cluster| cluster.trim().rsplit('/').next());
-        match path.split_once('/').or(usual.map(|cluster| (cluster, path))) {
-            Some((cluster, name))
-                if !cluster.is_empty() && !name.is_empty() && !name.contains('/') =>
-            {
-                Ok(Self { cluster: cluster.into(), name: name.into() })
-            }
-            Some(_) => Err(ErrorKind::Input
-                .problem(format!("\"{text}\" is not a service"))
-                .next("Write NAME or CLUSTER/NAME.")),
-            None => Err(ErrorKind::Input
-                .problem(format!("no cluster is named for {text}"))
-                .next("Name the cluster too.")),
+        let default_cluster = default_cluster.and_then(|cluster| cluster.trim().rsplit('/').next());
+        let (cluster, name) = match (path.split_once('/'), default_cluster) {
+            (Some(cluster_and_name), _) => cluster_and_name,
+            (None, Some(cluster)) => (cluster, path),
+            (None, None) => return Err(ServiceRefError::MissingCluster { text: text.into() }),
+        };
+        if cluster.is_empty() || name.is_empty() || name.contains('/') {
+            return Err(ServiceRefError::Invalid { text: text.into() });
         }
+        Ok(Self { cluster: cluster.into(), name: name.into() })
     }
 }
 
@@ -41,57 +42,91 @@ impl fmt::Display for ServiceRef {
     }
 }
 
-/// An opaque handle: only the controller that issued it knows what is inside.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct DeploymentId(pub String);
+/// Text that does not identify a service.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ServiceRefError {
+    /// The cluster or the name is empty, or there are too many slashes.
+    #[error("\"{text}\" is not a valid service name")]
+    Invalid { text: String },
+    /// The text has no cluster, and there is no default cluster.
+    #[error("no cluster was given for the service {text}")]
+    MissingCluster { text: String },
+}
 
+impl From<ServiceRefError> for Problem {
+    fn from(error: ServiceRefError) -> Self {
+        let next = match error {
+            ServiceRefError::Invalid { .. } => "Use NAME or CLUSTER/NAME.",
+            ServiceRefError::MissingCluster { .. } => "Include the cluster, as CLUSTER/NAME.",
+        };
+        ErrorKind::Input.problem(error.to_string()).next(next).with_source(error)
+    }
+}
+
+/// The deployment controller of a service.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Controller {
+    /// ECS deploys the service.
     Ecs,
+    /// CodeDeploy deploys the service.
     CodeDeploy,
+    /// Another controller, such as `EXTERNAL`.
     Other(String),
 }
 
+/// The state of an ECS service.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Service {
     pub id: ServiceRef,
+    /// Whether its status is ACTIVE.
     pub active: bool,
     pub controller: Controller,
-    /// Set if ECS manages it in Express Mode, which has secrets of its own.
+    /// Its ARN, if ECS manages it in Express Mode, whose configuration has its own secrets.
     pub express_arn: Option<String>,
+    /// The desired number of tasks.
     pub desired: usize,
+    /// The number of running tasks.
     pub running: usize,
     pub deployments: Vec<Deployment>,
-    /// Set once CodeDeploy has been asked about it.
+    /// Its state in CodeDeploy, once that has been read.
+    // @rename code_deploy
     pub steering: Option<CodeDeployState>,
-    /// Newest first.
+    /// Its events, newest first.
     pub events: Vec<ServiceEvent>,
+    // @rename load_balancers
     pub balancers: Vec<LoadBalancerPort>,
-    /// The alarms that guard its deployments.
+    /// The names of the CloudWatch alarms that monitor its deployments.
     pub alarms: Vec<String>,
-    /// `rolling`, `blue/green`, `linear`, `canary` or `daemon`.
+    /// The deployment strategy: `rolling`, `blue/green`, `linear`, `canary` or `daemon`.
     pub strategy: String,
-    /// How long a deployment is configured to wait, in all its stages together.
+    /// The total time that a deployment is configured to wait, over all of its stages.
+    // @rename bake_time
     pub bake: Duration,
-    /// Old tasks may be left running for days after a deployment succeeds.
+    /// Whether old tasks may keep running for days after a deployment succeeds.
     pub defers_cleanup: bool,
-    /// The handle under which its controller reports the stage of the current deployment.
+    /// The ID with which to ask the controller for the stage of the current deployment.
+    // @rename stage_lookup_id
     pub stage_handle: Option<String>,
 }
 
 impl Service {
+    /// Returns `CodeDeploy` or `ECS`, for use in messages.
+    // @rename controller_name
     pub fn deployer(&self) -> &'static str {
         if self.controller == Controller::CodeDeploy { "CodeDeploy" } else { "ECS" }
     }
 
+    /// Returns the primary deployment.
     pub fn primary(&self) -> Option<&Deployment> {
         self.deployments.iter().find(|deployment| deployment.primary)
     }
 
+    /// Returns the deployment with the given ID, if the service still lists it.
     pub fn deployment(&self, id: &DeploymentId) -> Option<&Deployment> {
         self.deployments.iter().find(|deployment| deployment.id == *id)
     }
 
+    /// Returns whether a deployment is in progress.
     pub fn is_deploying(&self) -> bool {
         match self.primary().and_then(|primary| primary.rollout) {
             Some(rollout) => rollout == Rollout::InProgress,
@@ -99,48 +134,82 @@ impl Service {
         }
     }
 
-    /// Every revision from which it can still start a task.
+    /// Returns every revision from which the service can still start a task.
     pub fn revisions(&self) -> impl Iterator<Item = &RevisionArn> {
         self.deployments.iter().map(|deployment| &deployment.revision)
     }
 
-    /// References in its Service Connect settings, which no new revision changes.
+    /// Returns the secret references in its Service Connect configuration. They are not part of the
+    /// task definition, so a new revision does not change them.
+    // @rename service_connect_references
     pub fn connect_references(&self) -> impl Iterator<Item = &str> {
-        self.deployments.iter().flat_map(|it| &it.connect_references).map(String::as_str)
+        let deployments = self.deployments.iter();
+        deployments.flat_map(|deployment| &deployment.connect_references).map(String::as_str)
+    }
+
+    /// Merges in the `latest` CodeDeploy deployment, so that this service can be treated like one
+    /// that ECS deploys.
+    ///
+    /// Before this call, `deployments` are task sets, and the primary one is the one that receives
+    /// traffic. Afterwards, the primary one is the one that the service is moving to, as it is with
+    /// the ECS controller.
+    // @rename apply_code_deploy_state
+    pub fn steer(&mut self, group: DeploymentGroup, latest: Option<CodeDeployDeployment>) {
+        let mut state = CodeDeployState { group, under_way: None, way_back: None };
+        if let Some(latest) = latest {
+            let is_in_progress = latest.rollout == Rollout::InProgress;
+            let is_moving_forward = is_in_progress && latest.undoes.is_none();
+            // CodeDeploy may not have created the new task set yet.
+            if is_moving_forward
+                && self.deployment(&latest.id).is_none()
+                && let Some(revision) = &latest.revision
+            {
+                self.deployments.push(Deployment {
+                    id: latest.id.clone(),
+                    revision: revision.clone(),
+                    created_at: latest.created_at,
+                    ..Deployment::default()
+                });
+            }
+            let original = self
+                .deployments
+                .iter()
+                .filter(|other| other.id != latest.id && Some(&other.id) != latest.undoes.as_ref())
+                .max_by_key(|other| other.primary);
+            if is_moving_forward {
+                state.way_back = original.map(|original| original.revision.clone());
+            }
+            let primary = self.deployment(&latest.id).or(original);
+            let primary_id = primary.map(|primary| primary.id.clone());
+            for deployment in &mut self.deployments {
+                deployment.primary = Some(&deployment.id) == primary_id.as_ref();
+                deployment.reason.clone_from(&latest.reason);
+                deployment.rollout = Some(task_set_rollout(deployment, &latest));
+            }
+            if is_in_progress {
+                state.under_way = Some(latest.id);
+            }
+        }
+        self.stage_handle = state.under_way.as_ref().map(|id| id.0.clone());
+        self.steering = Some(state);
     }
 }
 
-/// With any controller but ECS's own, this is a task set.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Deployment {
-    pub id: DeploymentId,
-    /// What its tasks say that they were started by, if that is not `id`.
-    pub task_set: Option<DeploymentId>,
-    pub primary: bool,
-    pub revision: RevisionArn,
-    pub desired: usize,
-    pub running: usize,
-    pub pending: usize,
-    /// Absent behind a Classic Load Balancer.
-    pub rollout: Option<Rollout>,
-    pub reason: Option<String>,
-    pub created_at: Option<Timestamp>,
-    pub connect_references: Vec<String>,
-}
-
-impl Deployment {
-    pub fn has_failed(&self) -> bool {
-        self.rollout == Some(Rollout::Failed)
+/// Returns the rollout state of a task set, given the `latest` CodeDeploy deployment.
+fn task_set_rollout(task_set: &Deployment, latest: &CodeDeployDeployment) -> Rollout {
+    if Some(&task_set.id) == latest.undoes.as_ref() {
+        Rollout::Failed
+    } else if latest.rollout == Rollout::Failed && task_set.id != latest.id {
+        // A failed deployment does not affect the task sets that it did not create.
+        Rollout::Completed
+    } else if task_set.primary {
+        latest.rollout
+    } else {
+        Rollout::Completed
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rollout {
-    InProgress,
-    Completed,
-    Failed,
-}
-
+/// One entry in a service's event log.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServiceEvent {
     pub id: String,
@@ -148,11 +217,11 @@ pub struct ServiceEvent {
     pub message: String,
 }
 
-/// One load-balanced port of the service.
+/// One container port of a service that is behind a load balancer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LoadBalancerPort {
-    /// A task is in one of these: traffic-shifting strategies alternate between two.
-    /// A Classic Load Balancer has none.
+    /// The target groups that a task may be registered in. Strategies that shift traffic alternate
+    /// between two. A Classic Load Balancer has none.
     pub target_groups: Vec<String>,
     pub container: String,
     pub port: Option<i32>,

@@ -1,19 +1,22 @@
-//! One ECS task, as DescribeTasks shows it.
+//! One ECS task, as DescribeTasks reports it.
 
 use jiff::Timestamp;
 
 use super::{DeploymentId, RevisionArn};
 
+/// The state of an ECS task.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Task {
     pub id: String,
+    /// The deployment that started the task.
     pub deployment: DeploymentId,
-    /// `service:NAME` for a service's task.
+    /// The task group, which is `service:NAME` for a service's task.
     pub group: String,
     pub revision: RevisionArn,
     /// ECS's `lastStatus`.
     pub status: String,
-    /// ECS wants it stopped; it may still be draining.
+    /// Whether its desired status is STOPPED. It may still be draining.
+    // @rename stop_requested
     pub leaving: bool,
     pub health: Health,
     pub created_at: Option<Timestamp>,
@@ -21,60 +24,74 @@ pub struct Task {
     pub ended_at: Option<Timestamp>,
     pub stop_code: Option<StopCode>,
     pub stop_reason: Option<String>,
+    /// Its Availability Zone.
     pub zone: Option<String>,
     pub containers: Vec<Container>,
     pub endpoint: Endpoint,
 }
 
 impl Task {
+    /// Returns the first eight characters of the task's ID.
     pub fn short_id(&self) -> &str {
         self.id.get(..8).unwrap_or(&self.id)
     }
 
+    /// Returns whether the task has stopped completely.
     pub fn is_stopped(&self) -> bool {
         matches!(self.status.as_str(), "STOPPED" | "DELETED")
     }
 
+    /// Returns whether the task is running and is not being stopped.
     pub fn is_serving(&self) -> bool {
         self.status == "RUNNING" && !self.leaving
     }
 
+    /// Returns whether the task is meant to run, but is not running yet.
     pub fn is_starting(&self) -> bool {
         !self.leaving && !self.is_serving() && !self.is_stopped()
     }
 
+    /// Returns whether the task is being stopped, but has not stopped yet.
     pub fn is_draining(&self) -> bool {
         self.leaving && !self.is_stopped()
     }
 }
 
+/// The state of one container of a task.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Container {
     pub name: String,
     pub stopped: bool,
     pub exit_code: Option<i32>,
+    /// The reason that ECS gives for the container's state.
     pub reason: Option<String>,
     pub health: Health,
+    /// The digest of its image.
     pub digest: Option<String>,
+    /// Its ID in the container runtime, which changes when it is restarted.
     pub runtime_id: Option<String>,
 }
 
 impl Container {
-    /// One that ran once and exited 0 did not fail.
+    /// Returns whether the container has failed. One that exited with code 0 has not.
     pub fn has_failed(&self) -> bool {
-        self.exit_code.map_or(self.stopped && self.reason.is_some(), |code| code != 0)
+        match self.exit_code {
+            Some(code) => code != 0,
+            None => self.stopped && self.reason.is_some(),
+        }
     }
 }
 
-/// How a load balancer reaches the task.
+/// The addresses or ports at which a load balancer reaches a task.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Endpoint {
-    /// Its own addresses, with `awsvpc` networking.
+    /// The task's own IP addresses, in the `awsvpc` network mode.
     pub addresses: Vec<String>,
-    /// Its ports on the host, with any other.
+    /// The task's ports on its host, in the other network modes.
     pub bindings: Vec<PortBinding>,
 }
 
+/// The mapping of a container port to a port on the host.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PortBinding {
     pub container: String,
@@ -82,15 +99,21 @@ pub struct PortBinding {
     pub host_port: i32,
 }
 
+/// The result of container health checks, ordered from worst to best.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Health {
+    /// A health check is failing.
     Unhealthy,
+    /// There is no health check, or it has no result yet.
     #[default]
     Unknown,
+    /// The health checks pass.
     Healthy,
 }
 
 impl Health {
+    /// Returns the text to show in a table, which is a dash if the health is unknown.
+    // @rename as_str
     pub fn word(self) -> &'static str {
         match self {
             Self::Healthy => "healthy",
@@ -100,12 +123,16 @@ impl Health {
     }
 }
 
+/// The reason why a task was stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StopCode {
+    /// The task could not start.
     FailedToStart,
+    /// An essential container exited.
     EssentialContainerExited,
-    /// Scale-in, a deployment, or a failed health check.
+    /// The service scheduler stopped it for scale-in, a deployment, or a failed health check.
     Scheduler,
-    /// A person, a Spot interruption or the infrastructure: nothing that the task did.
+    /// A person, a Spot interruption or the infrastructure stopped it. The task was not at fault.
+    // @rename External
     Outside,
 }

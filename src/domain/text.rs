@@ -1,88 +1,97 @@
-//! Small helpers for text that people read.
+//! Helpers that format text for people to read.
 
 use std::fmt::Display;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-/// Whether a terminal would act on `c`, or reorder the text around it, instead of showing it.
+/// Returns whether `c` is a control character, or a Unicode mark that reorders the text around it.
+// @rename is_unprintable
 pub fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// One line that can only ever be text, whoever wrote it.
+/// Returns `text` as one line that is safe to print. Line breaks and tabs become spaces, and other
+/// unprintable characters, which a terminal might act on, are replaced.
+// @rename sanitize
 pub fn inert(text: &str) -> String {
-    let tame = |c| match c {
+    let make_printable = |c| match c {
         '\n' | '\r' | '\t' => ' ',
         c if is_active(c) => char::REPLACEMENT_CHARACTER,
         c => c,
     };
-    text.chars().map(tame).collect()
+    text.chars().map(make_printable).collect()
 }
 
-/// `1 task`, `2 tasks`.
+/// Formats a number with its noun, such as `1 task` or `2 tasks`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
-/// `a, b and c`, leaving none out.
+/// Joins every item, as in `a, b and c`. Unlike [`list`], it leaves none out.
+// @rename list_all
 pub fn all_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
-    match items.pop() {
-        Some(last) if !items.is_empty() => format!("{} and {last}", items.join(", ")),
-        only => only.unwrap_or_default(),
-    }
+    let Some(last) = items.pop() else { return String::new() };
+    if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
 }
 
-/// `3d`: how long ago, in its largest unit.
+/// Formats the time from `then` to `now` in its largest unit, such as `3d`.
+// @rename format_age
 pub fn age(then: Timestamp, now: Timestamp) -> String {
     span(between(then, now)).split(' ').take(1).collect()
 }
 
-/// The first few items, and how many more there are.
+/// Joins the first four items and counts the rest, as in `a, b, c, d and 2 more`.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    const SHOWN: usize = 4;
+    const MAX_SHOWN: usize = 4;
     let mut items = items.into_iter();
-    let shown: Vec<_> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
+    let shown: Vec<_> = items.by_ref().take(MAX_SHOWN).map(|item| item.to_string()).collect();
     match items.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
     }
 }
 
-/// `45s`, `2m 5s`, `3h`: the two largest units.
+/// Formats a duration in its two largest units, such as `45s`, `2m 5s` or `3h`.
+// @rename format_duration
 pub fn span(duration: Duration) -> String {
-    let seconds = duration.as_secs();
-    let (large, small) = match seconds {
-        0..=90 => return format!("{seconds}s"),
-        91..3600 => ((seconds / 60, 'm'), (seconds % 60, 's')),
-        3600..86400 => ((seconds / 3600, 'h'), (seconds % 3600 / 60, 'm')),
-        _ => ((seconds / 86400, 'd'), (seconds % 86400 / 3600, 'h')),
+    let two_units = |large: u64, large_unit: char, small: u64, small_unit: char| match small {
+        0 => format!("{large}{large_unit}"),
+        _ => format!("{large}{large_unit} {small}{small_unit}"),
     };
-    match small {
-        (0, _) => format!("{}{}", large.0, large.1),
-        _ => format!("{}{} {}{}", large.0, large.1, small.0, small.1),
+    let seconds = duration.as_secs();
+    match seconds {
+        0..=90 => format!("{seconds}s"),
+        91..3600 => two_units(seconds / 60, 'm', seconds % 60, 's'),
+        3600..86400 => two_units(seconds / 3600, 'h', seconds % 3600 / 60, 'm'),
+        _ => two_units(seconds / 86400, 'd', seconds % 86400 / 3600, 'h'),
     }
 }
 
-/// The time from `earlier` to `later`; zero if a clock went backwards.
+/// Returns the time from `earlier` to `later`, or zero if a clock went backwards.
+// @rename duration_between
 pub fn between(earlier: Timestamp, later: Timestamp) -> Duration {
     later.duration_since(earlier).try_into().unwrap_or_default()
 }
 
-/// ` Did you mean X?`, if one of `known` is close to `typed`.
+/// Returns ` Did you mean X?`, with a leading space, if one of `known` is similar to `typed`.
+/// Otherwise returns an empty string.
+// @rename did_you_mean
 pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let likeness = |other: &str| strsim::jaro_winkler(&typed.to_lowercase(), &other.to_lowercase());
+    const MIN_SIMILARITY: f64 = 0.8;
+    let typed = typed.to_lowercase();
     known
         .into_iter()
-        .map(|other| (likeness(other), other))
-        .filter(|(likeness, _)| *likeness > 0.8)
+        .map(|candidate| (strsim::jaro_winkler(&typed, &candidate.to_lowercase()), candidate))
+        .filter(|(similarity, _)| *similarity > MIN_SIMILARITY)
         .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, nearest)| format!(" Did you mean {nearest}?"))
+        .map(|(_, closest)| format!(" Did you mean {closest}?"))
         .unwrap_or_default()
 }
 
-/// `word` as one argument of a command that someone will paste into a shell.
+/// Quotes `word` as one argument of a command that someone will paste into a shell.
+// @rename shell_quote
 pub fn shell_word(word: &str) -> String {
     let word = inert(word);
     shlex::try_quote(&word).map(String::from).unwrap_or_default()
@@ -93,13 +102,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn escapes_and_reordering_marks_become_visible() {
+    fn control_characters_and_reordering_marks_are_replaced() {
         assert_eq!(inert("a\x1b[2Jb\u{9b}c\u{202e}\nd"), "a�[2Jb�c� d");
     }
 
     #[test]
-    fn spans_show_two_units() {
-        let shown = [0, 60, 125, 900, 3660, 259_200].map(|s| span(Duration::from_secs(s)));
+    fn durations_show_their_two_largest_units() {
+        let shown = [0, 60, 125, 900, 3660, 259_200].map(|secs| span(Duration::from_secs(secs)));
         assert_eq!(shown, ["0s", "60s", "2m 5s", "15m", "1h 1m", "3d"]);
     }
 

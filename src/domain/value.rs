@@ -1,82 +1,82 @@
-//! A secret value: wiped when dropped, and neither printable nor serializable.
+//! Secret values, and the rules that AWS has for them.
 
 use secrecy::{ExposeSecret, SecretString};
 
 use super::text::{count, is_active};
 use super::{ErrorKind, Problem, Remedy, Tier};
 
+/// A secret value. It is wiped from memory when dropped, and cannot be printed or serialized.
 #[derive(Clone, Debug)]
 pub struct SecretValue(SecretString);
 
 impl SecretValue {
+    /// Wraps a plain-text value.
     pub fn new(value: impl Into<SecretString>) -> Self {
         Self(value.into())
     }
 
-    /// Whether one of the two values is the other or a part of it, such as one key of a JSON object.
+    /// Returns whether either value contains the other, for example as one key of a JSON object.
     pub fn overlaps(&self, other: &Self) -> bool {
-        let has = |whole: &Self, part: &Self| {
+        let contains = |whole: &Self, part: &Self| {
             let quoted = serde_json::Value::from(part.expose()).to_string();
             whole.expose().contains(part.expose()) || whole.expose().contains(&quoted)
         };
-        has(self, other) || has(other, self)
+        contains(self, other) || contains(other, self)
     }
 
+    /// Returns the plain text. The caller must not print, log or store it.
     pub fn expose(&self) -> &str {
         self.0.expose_secret()
     }
 
-    /// In characters, as SSM counts.
+    /// Returns the length in characters, which is how SSM measures it.
     pub fn length(&self) -> usize {
         self.expose().chars().count()
     }
 
-    /// Enough to notice a wrong reading, and no more.
+    /// Returns the number of characters and lines, such as `32 characters, 1 line`. That lets the
+    /// operator notice a value that was read wrongly, without showing the value.
+    // @rename describe_size
     pub fn shape(&self) -> String {
-        format!(
-            "{}, {}",
-            count(self.length(), "character"),
-            count(self.expose().lines().count(), "line")
-        )
+        let characters = count(self.length(), "character");
+        let lines = count(self.expose().lines().count(), "line");
+        format!("{characters}, {lines}")
     }
 
-    /// What may have come in by mistake, with a copy or from an editor.
+    /// Describes any characters that were probably added by mistake, by pasting or by an editor.
+    // @rename likely_mistake
     pub fn oddity(&self) -> Option<&'static str> {
         let text = self.expose();
         if text.chars().any(|c| is_active(c) && !"\n\r\t".contains(c)) {
-            Some("has control characters")
+            Some("contains control characters")
         } else if text.starts_with(['“', '‘']) {
             Some("starts with a curly quote")
+        } else if text.lines().count() == 1 && text.trim() != text {
+            Some("starts or ends with whitespace")
         } else {
-            (text.lines().count() == 1 && text.trim() != text)
-                .then_some("has white space at an end")
+            None
         }
     }
 
-    /// Refuses what SSM would refuse, before SSM can quote the value in its error.
-    pub fn check(&self, variable: &str, tier: Tier) -> Result<(), Problem> {
-        let templated = self.expose().split_once("{{").is_some_and(|(_, rest)| rest.contains("}}"));
-        let (length, most) = (self.length(), tier.capacity());
-        let flaw = if length == 0 {
-            "it is empty".to_owned()
-        } else if self.expose().contains('\0') {
-            "it holds a NUL, which no environment variable can".to_owned()
-        } else if templated && tier != Tier::Secret {
-            "it holds {{ and }}, which SSM reserves".to_owned()
-        } else if length > most {
-            format!("it has {length} characters, and this parameter's tier ({tier}) holds {most}")
+    /// Checks that this value can be stored in `tier` and used as the value of `variable`. It is
+    /// checked here because SSM may quote a rejected value in its error message.
+    // @rename validate
+    pub fn check(&self, variable: &str, tier: Tier) -> Result<(), ValueError> {
+        let text = self.expose();
+        let has_template = text.split_once("{{").is_some_and(|(_, rest)| rest.contains("}}"));
+        let length = self.length();
+        let reason = if length == 0 {
+            InvalidValue::Empty
+        } else if text.contains('\0') {
+            InvalidValue::ContainsNul
+        } else if has_template && tier != Tier::Secret {
+            InvalidValue::ContainsTemplate
+        } else if length > tier.capacity() {
+            InvalidValue::TooLong { length, tier }
         } else {
             return Ok(());
         };
-        let store = if tier == Tier::Secret { "Secrets Manager" } else { "SSM" };
-        let problem = ErrorKind::Input
-            .problem(format!("{store} would refuse the new value of {variable}"))
-            .because(flaw);
-        let fits_advanced_tier = (most + 1..=Tier::Advanced.capacity()).contains(&length);
-        if fits_advanced_tier {
-            return Err(problem.next("Give a shorter value.").offering(Remedy::AllowAdvancedTier));
-        }
-        Err(problem.next("Give another value."))
+        Err(ValueError { variable: variable.into(), tier, reason })
     }
 }
 
@@ -86,21 +86,69 @@ impl PartialEq for SecretValue {
     }
 }
 
+/// A new value that cannot be stored. The error never contains the value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the new value of {variable} cannot be stored in {}", store_name(*.tier))]
+pub struct ValueError {
+    pub variable: String,
+    pub tier: Tier,
+    #[source]
+    pub reason: InvalidValue,
+}
+
+/// The rule that a value breaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidValue {
+    /// The value is empty.
+    #[error("it is empty")]
+    Empty,
+    /// The value contains a NUL character.
+    #[error("it contains a NUL character, which an environment variable cannot contain")]
+    ContainsNul,
+    /// The value contains SSM's syntax for a nested parameter.
+    #[error("it contains {{{{ and }}}}, which SSM reserves")]
+    ContainsTemplate,
+    /// The value is longer than its tier allows.
+    #[error("it has {length} characters, and the limit of the {tier} tier is {}", .tier.capacity())]
+    TooLong { length: usize, tier: Tier },
+}
+
+fn store_name(tier: Tier) -> &'static str {
+    match tier {
+        Tier::Standard | Tier::Advanced => "SSM",
+        Tier::Secret => "Secrets Manager",
+    }
+}
+
+impl From<ValueError> for Problem {
+    fn from(error: ValueError) -> Self {
+        let problem = ErrorKind::Input.problem(error.to_string()).because(error.reason.to_string());
+        let problem = match error.reason {
+            InvalidValue::TooLong { length, .. } if length <= Tier::Advanced.capacity() => {
+                problem.next("Use a shorter value.").offering(Remedy::AllowAdvancedTier)
+            }
+            _ => problem.next("Use a different value."),
+        };
+        problem.with_source(error)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn values_that_ssm_refuses_are_refused_without_being_quoted() {
+    fn invalid_values_are_rejected_without_being_quoted() {
         for bad in [String::new(), "canary{{x}}".into(), "canary\0".into(), "canary".repeat(700)] {
-            let problem = SecretValue::new(bad).check("KEY", Tier::Standard).unwrap_err();
+            let error = SecretValue::new(bad).check("KEY", Tier::Standard).unwrap_err();
+            let problem = Problem::from(error);
             assert!(problem.summary.contains("KEY"));
             assert!(!format!("{problem:?}").contains("canary"));
         }
     }
 
     #[test]
-    fn limits_count_characters_and_follow_the_tier() {
+    fn limits_count_characters_and_depend_on_the_tier() {
         assert!(SecretValue::new("é".repeat(4096)).check("K", Tier::Standard).is_ok());
         assert!(SecretValue::new("a".repeat(8192)).check("K", Tier::Advanced).is_ok());
         assert!(SecretValue::new("a".repeat(8193)).check("K", Tier::Advanced).is_err());
@@ -108,15 +156,15 @@ mod tests {
     }
 
     #[test]
-    fn what_a_copy_brings_along_is_pointed_out() {
-        for (text, odd) in [
+    fn characters_that_were_probably_pasted_by_mistake_are_reported() {
+        for (text, is_mistake) in [
             ("\x1b[1mab", true),
             ("“ab”", true),
             ("ab\u{a0}", true),
             ("ab\n", true),
             ("a b\nc\n", false),
         ] {
-            assert_eq!(SecretValue::new(text).oddity().is_some(), odd, "{text:?}");
+            assert_eq!(SecretValue::new(text).oddity().is_some(), is_mistake, "{text:?}");
         }
     }
 

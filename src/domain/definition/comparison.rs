@@ -1,4 +1,4 @@
-//! Whether two definitions differ, apart from the defaults and the order that ECS imposes.
+//! Compares two task definitions, ignoring the defaults that ECS adds and the lists it reorders.
 
 use std::fmt;
 
@@ -7,21 +7,23 @@ use serde_json::Value;
 use super::TaskDefinition;
 
 impl TaskDefinition {
-    /// Where the two differ, as a JSON pointer, ignoring the defaults and order that ECS imposes.
+    /// Returns a JSON pointer to the first difference, or `None` if the two are equivalent.
+    // @rename first_difference
     pub fn difference(&self, other: &Self) -> Option<String> {
-        first_difference(&normalised(&self.body, ""), &normalised(&other.body, ""))
+        pointer_to_difference(&normalized(&self.body, ""), &normalized(&other.body, ""))
     }
 }
 
-fn normalised(value: &Value, field: &str) -> Value {
+/// Returns the `value` of the JSON field `field`, without defaults and with unordered lists sorted.
+fn normalized(value: &Value, field: &str) -> Value {
     match value {
         Value::Object(fields) => fields
             .iter()
-            .map(|(field, value)| (field.clone(), normalised(value, field)))
+            .map(|(field, value)| (field.clone(), normalized(value, field)))
             .filter(|(field, value)| !is_default(field, value))
             .collect(),
         Value::Array(items) => {
-            let mut items: Vec<_> = items.iter().map(|item| normalised(item, "")).collect();
+            let mut items: Vec<_> = items.iter().map(|item| normalized(item, "")).collect();
             if matches!(field, "environment" | "secrets" | "secretOptions" | "properties") {
                 items.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
             }
@@ -40,16 +42,19 @@ fn is_default(field: &str, value: &Value) -> bool {
     }
 }
 
-fn first_difference(a: &Value, b: &Value) -> Option<String> {
-    let inside =
-        |step: &dyn fmt::Display, a, b| Some(format!("/{step}{}", first_difference(a, b)?));
+fn pointer_to_difference(a: &Value, b: &Value) -> Option<String> {
+    let compare_child = |segment: &dyn fmt::Display, a, b| {
+        let rest = pointer_to_difference(a, b)?;
+        Some(format!("/{segment}{rest}"))
+    };
     match (a, b) {
         (Value::Object(left), Value::Object(right)) => {
-            left.keys().chain(right.keys()).find_map(|key| inside(key, &a[key], &b[key]))
+            left.keys().chain(right.keys()).find_map(|key| compare_child(key, &a[key], &b[key]))
         }
         (Value::Array(left), Value::Array(right)) if left.len() == right.len() => {
-            (0..left.len()).find_map(|index| inside(&index, &a[index], &b[index]))
+            (0..left.len()).find_map(|index| compare_child(&index, &a[index], &b[index]))
         }
-        _ => (a != b).then(String::new),
+        _ if a == b => None,
+        _ => Some(String::new()),
     }
 }

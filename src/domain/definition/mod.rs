@@ -1,18 +1,16 @@
-//! A task definition, kept as raw JSON so that fields the SDK does not know survive a copy.
+//! An ECS task definition, kept as raw JSON so that a copy includes fields the SDK does not know.
 
 mod comparison;
 
 use std::collections::BTreeSet;
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Account, ErrorKind, IacTool, Problem, Reference, SecretName, Tags, copyable};
+use super::usage::{REGISTRY_POINTER, REGISTRY_VARIABLE};
+use super::{Account, IacTool, Reference, RevisionArn, SecretName, Tags, Usage, copyable};
 
-const REGISTRY: &str = "/repositoryCredentials/credentialsParameter";
-
-/// What DescribeTaskDefinition adds and RegisterTaskDefinition refuses.
+/// The fields that DescribeTaskDefinition returns but RegisterTaskDefinition rejects.
 const READ_ONLY: [&str; 9] = [
     "taskDefinitionArn",
     "revision",
@@ -25,127 +23,47 @@ const READ_ONLY: [&str; 9] = [
     "deleteRequestedAt",
 ];
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct RevisionArn(pub String);
-
-impl RevisionArn {
-    /// `api:42`
-    pub fn short(&self) -> &str {
-        self.0.rsplit('/').next().unwrap_or(&self.0)
-    }
-
-    pub fn family(&self) -> &str {
-        self.short().rsplit_once(':').map_or(self.short(), |(family, _)| family)
-    }
-
-    /// It has no number, so it stands for whichever revision is the latest.
-    pub fn is_bare(&self) -> bool {
-        !self.short().contains(':')
-    }
-
-    pub fn number(&self) -> u64 {
-        self.short().rsplit(':').next().and_then(|digits| digits.parse().ok()).unwrap_or(0)
-    }
-}
-
-impl fmt::Display for RevisionArn {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.short())
-    }
-}
-
-/// One place where a task definition refers to a secret.
-#[derive(Clone, Debug)]
-pub struct Usage {
-    /// The variable or log option that receives the value; credential specs have none.
-    pub variable: Option<String>,
-    pub container: Option<String>,
-    pub text: String,
-    pub reference: Reference,
-    pub(super) pointer: String,
-    pub(super) prefix: &'static str,
-}
-
-impl Usage {
-    /// What a plan calls a registry's credentials, as if they were a variable.
-    const REGISTRY: &str = "repositoryCredentials";
-
-    /// Each variable once, however many containers have it.
-    pub fn distinct(mut usages: Vec<Self>) -> Vec<Self> {
-        usages.sort_by(|a, b| (a.label(), &a.text).cmp(&(b.label(), &b.text)));
-        usages.dedup_by(|a, b| (a.label(), &a.reference) == (b.label(), &b.reference));
-        usages
-    }
-
-    pub fn label(&self) -> &str {
-        self.variable.as_deref().unwrap_or("(credentials)")
-    }
-
-    pub fn is_for_a_registry(&self) -> bool {
-        self.pointer.ends_with(REGISTRY)
-    }
-
-    /// A variable that a plan adds, which is nowhere in the definition yet.
-    pub fn added(variable: &str) -> Self {
-        let (variable, reference) = (Some(variable.into()), Reference::Other("being added"));
-        Self {
-            variable,
-            container: None,
-            text: "-".into(),
-            reference,
-            pointer: String::new(),
-            prefix: "",
-        }
-    }
-
-    pub fn is_for(&self, variable: &str, container: Option<&str>) -> bool {
-        self.variable.as_deref() == Some(variable)
-            && container.is_none_or(|it| self.container.as_deref() == Some(it))
-    }
-
-    /// The parameter that it names, if that can be rotated.
-    pub fn movable(&self) -> Result<&SecretName, Problem> {
-        let obstacle = self.reference.obstacle();
-        self.reference.name().filter(|_| obstacle.is_none()).ok_or_else(|| {
-            ErrorKind::Refused
-                .problem(format!("{} cannot be rotated", self.label()))
-                .because(format!("{} is {}", self.text, obstacle.unwrap_or_default()))
-                .next("Leave it out of the plan.")
-        })
-    }
-}
-
-/// The body holds `environment` values, which count as secret: it has no `Serialize`, and its
-/// `Debug` shows only the ARN.
+/// One revision of a task definition.
+///
+/// Its body contains `environment` values, which are treated as secret. So it does not implement
+/// `Serialize`, and its `Debug` output shows only the ARN.
 #[derive(Clone)]
 pub struct TaskDefinition {
     pub arn: RevisionArn,
+    /// Whether its status is ACTIVE.
     pub active: bool,
+    /// Its tags, except those that only AWS may write.
     pub tags: Tags,
+    /// The infrastructure tool that manages it, according to its tags.
+    // @rename managed_by
     pub owner: Option<IacTool>,
     pub(super) body: Value,
 }
 
 impl TaskDefinition {
-    /// Reads the `taskDefinition` object of a reply. Returns `None` if it is incomplete.
+    /// Reads the `taskDefinition` object of an ECS response. Returns `None` if it is incomplete.
+    // @rename from_response
     pub fn described(mut body: Map<String, Value>, tags: Tags) -> Option<Self> {
-        let (owner, tags) = (IacTool::of(&tags), copyable(tags));
         let arn = RevisionArn(body.get("taskDefinitionArn")?.as_str()?.to_owned());
         let active = body.get("status").is_none_or(|status| status == "ACTIVE");
         body.retain(|field, _| !READ_ONLY.contains(&field.as_str()));
-        Some(Self { arn, active, tags, owner, body: body.into() }).filter(Self::is_complete)
+        let tool = IacTool::of(&tags);
+        let definition = Self { arn, active, tags: copyable(tags), owner: tool, body: body.into() };
+        definition.is_complete().then_some(definition)
     }
 
-    /// Wraps the containers of a daemon or an Express service. Returns `None` if they are incomplete.
+    /// Wraps the containers of a daemon or an Express Mode service. Returns `None` if they are
+    /// incomplete.
+    // @rename from_containers
     pub fn of_containers(arn: &str, containers: Vec<Value>) -> Option<Self> {
         let body = serde_json::json!({"containerDefinitions": containers});
         let arn = RevisionArn(arn.into());
-        Some(Self { arn, active: true, tags: Tags::new(), owner: None, body })
-            .filter(Self::is_complete)
+        let definition = Self { arn, active: true, tags: Tags::new(), owner: None, body };
+        definition.is_complete().then_some(definition)
     }
 
-    /// Whether there is a container, and every secret has its reference. ECS accepts no other
-    /// definition, so anything less is a damaged reply, and not proof that nothing is read.
+    /// Returns whether there is a container, and every secret has a reference. ECS accepts no other
+    /// task definition, so anything less is a damaged response, not proof that no secret is used.
     fn is_complete(&self) -> bool {
         let has_references = |secrets: &Value| match secrets.as_array() {
             Some(secrets) => secrets.iter().all(|secret| secret["valueFrom"].is_string()),
@@ -159,123 +77,152 @@ impl TaskDefinition {
         self.containers().next().is_some() && self.containers().all(is_complete)
     }
 
-    /// What RegisterTaskDefinition takes, less the tags.
+    /// Returns the input for RegisterTaskDefinition, without the tags. It may contain secrets.
     pub fn expose_body(&self) -> &Value {
         &self.body
     }
 
-    pub fn usages(&self, here: &Account) -> Vec<Usage> {
-        let mut found = Vec::new();
-        let mut note = |pointer: String, variable: Option<&str>, prefix: &'static str| {
-            let text = self.body.pointer(&pointer).and_then(Value::as_str);
-            if let Some(text) = text.and_then(|text| text.strip_prefix(prefix)) {
-                let parse = if pointer.ends_with(REGISTRY) {
-                    Reference::of_registry
-                } else {
-                    Reference::parse
-                };
-                let (variable, reference) = (variable.map(String::from), parse(text, here));
-                let owner: String =
-                    pointer.split('/').take(3).flat_map(|step| [step, "/"]).collect();
-                let container = self
-                    .body
-                    .pointer(&format!("{owner}name"))
-                    .and_then(Value::as_str)
-                    .map(String::from);
-                found.push(Usage {
-                    variable,
-                    container,
-                    text: text.into(),
-                    reference,
-                    pointer,
-                    prefix,
-                });
-            }
+    /// Returns every place where this task definition references a secret.
+    pub fn usages(&self, account: &Account) -> Vec<Usage> {
+        let mut usages = Vec::new();
+        let mut add = |pointer: String, variable: Option<&str>, prefix: &'static str| {
+            usages.extend(self.usage_at(pointer, variable, prefix, account));
         };
-        for (container, _) in self.items("/containerDefinitions") {
+        for (container, _) in self.array_items("/containerDefinitions") {
             for list in ["secrets", "logConfiguration/secretOptions"] {
-                for (at, secret) in self.items(&format!("{container}/{list}")) {
-                    note(format!("{at}/valueFrom"), secret["name"].as_str(), "");
+                for (pointer, secret) in self.array_items(&format!("{container}/{list}")) {
+                    add(format!("{pointer}/valueFrom"), secret["name"].as_str(), "");
                 }
             }
-            note(format!("{container}{REGISTRY}"), Some(Usage::REGISTRY), "");
+            add(format!("{container}{REGISTRY_POINTER}"), Some(REGISTRY_VARIABLE), "");
             for list in ["credentialSpecs", "dockerSecurityOptions"] {
-                for (at, _) in self.items(&format!("{container}/{list}")) {
-                    note(at.clone(), None, "credentialspec:");
-                    note(at, None, "credentialspecdomainless:");
+                for (pointer, _) in self.array_items(&format!("{container}/{list}")) {
+                    add(pointer.clone(), None, "credentialspec:");
+                    add(pointer, None, "credentialspecdomainless:");
                 }
             }
         }
-        for (volume, _) in self.items("/volumes") {
+        for (volume, _) in self.array_items("/volumes") {
             let fsx = "fsxWindowsFileServerVolumeConfiguration/authorizationConfig";
-            note(format!("{volume}/{fsx}/credentialsParameter"), None, "");
+            add(format!("{volume}/{fsx}/credentialsParameter"), None, "");
         }
-        found
+        usages
     }
 
-    /// The parameters of this account and region that it names.
-    pub fn parameters(&self, here: &Account) -> BTreeSet<SecretName> {
-        self.usages(here).iter().filter_map(|usage| usage.reference.name().cloned()).collect()
+    /// Returns the reference at `pointer`, if there is a string there that starts with `prefix`.
+    fn usage_at(
+        &self,
+        pointer: String,
+        variable: Option<&str>,
+        prefix: &'static str,
+        account: &Account,
+    ) -> Option<Usage> {
+        let text = self.body.pointer(&pointer)?.as_str()?.strip_prefix(prefix)?;
+        let reference = if pointer.ends_with(REGISTRY_POINTER) {
+            Reference::of_registry(text, account)
+        } else {
+            Reference::parse(text, account)
+        };
+        // The pointer starts with `/containerDefinitions/N/` or `/volumes/N/`.
+        let parent: String = pointer.split_inclusive('/').take(3).collect();
+        let container = self.body.pointer(&format!("{parent}name")).and_then(Value::as_str);
+        Some(Usage {
+            variable: variable.map(String::from),
+            container: container.map(String::from),
+            text: text.into(),
+            reference,
+            pointer,
+            prefix,
+        })
     }
 
-    /// The name and value of each `environment` variable.
+    /// Returns the secrets in `account` that this task definition references.
+    // @rename referenced_secrets
+    pub fn parameters(&self, account: &Account) -> BTreeSet<SecretName> {
+        self.usages(account).iter().filter_map(|usage| usage.reference.name().cloned()).collect()
+    }
+
+    /// Returns the name and value of each `environment` variable. The values may be secret.
     pub fn expose_variables(&self) -> impl Iterator<Item = (&str, &str)> {
-        let variables = self.containers().filter_map(|it| it["environment"].as_array()).flatten();
-        variables.filter_map(|it| Some((it["name"].as_str()?, it["value"].as_str()?)))
+        self.containers()
+            .filter_map(|container| container["environment"].as_array())
+            .flatten()
+            .filter_map(|variable| Some((variable["name"].as_str()?, variable["value"].as_str()?)))
     }
 
+    /// Returns the value of each `environment` variable. They may be secret.
     pub fn expose_environment(&self) -> impl Iterator<Item = &str> {
         self.expose_variables().map(|(_, value)| value)
     }
 
+    /// Returns the arguments in each `entryPoint` and `command`. They may be secret.
     pub fn expose_commands(&self) -> impl Iterator<Item = &str> {
-        let lists = self.containers().flat_map(|it| [&it["entryPoint"], &it["command"]]);
-        lists.filter_map(Value::as_array).flatten().filter_map(Value::as_str)
+        self.containers()
+            .flat_map(|container| [&container["entryPoint"], &container["command"]])
+            .filter_map(Value::as_array)
+            .flatten()
+            .filter_map(Value::as_str)
     }
 
+    /// Returns the name or ARN of the task execution role, which ECS uses to read the secrets.
     pub fn execution_role(&self) -> Option<&str> {
         self.body["executionRoleArn"].as_str().filter(|role| !role.is_empty())
     }
 
-    /// The roles that whoever registers or deploys it has to pass.
+    /// Returns the execution role and the task role. Registering or deploying the task definition
+    /// requires `iam:PassRole` on them.
     pub fn roles(&self) -> impl Iterator<Item = &str> {
         let task_role = self.body["taskRoleArn"].as_str().filter(|role| !role.is_empty());
         self.execution_role().into_iter().chain(task_role)
     }
 
-    /// Images whose tag is of a kind that moves: none, or one without a digit, such as `latest`.
+    /// Returns the images whose tag is likely to be moved to newer builds: those with no tag, or
+    /// with a tag that has no digit, such as `latest`.
+    // @rename images_with_mutable_tags
     pub fn moving_images(&self) -> impl Iterator<Item = &str> {
-        self.containers().filter_map(|it| it["image"].as_str()).filter(|image| {
-            let tag = image.rsplit('/').next().and_then(|name| name.split_once(':'));
-            tag.is_none_or(|(_, tag)| !tag.contains(|c: char| c.is_ascii_digit()))
+        self.containers().filter_map(|container| container["image"].as_str()).filter(|image| {
+            let name_and_tag = image.rsplit('/').next().and_then(|name| name.split_once(':'));
+            name_and_tag.is_none_or(|(_, tag)| !tag.contains(|c: char| c.is_ascii_digit()))
         })
     }
 
-    /// Only essential containers count towards a task's health.
+    /// Returns whether an essential container has a health check. Only essential containers count
+    /// towards a task's health.
     pub fn has_health_check(&self) -> bool {
-        self.containers().any(|it| it["healthCheck"].is_object() && it["essential"] != false)
+        self.containers().any(|container| {
+            container["healthCheck"].is_object() && container["essential"] != false
+        })
     }
 
-    /// Containers that the agent restarts in place, which ECS's API does not report.
+    /// Returns the containers that have a restart policy. The ECS API does not report their
+    /// restarts.
+    // @rename containers_with_restart_policy
     pub fn self_restarting(&self) -> Vec<String> {
-        let restarting = self.containers().filter(|it| it["restartPolicy"]["enabled"] == true);
-        restarting.filter_map(|it| it["name"].as_str().map(String::from)).collect()
+        self.containers()
+            .filter(|container| container["restartPolicy"]["enabled"] == true)
+            .filter_map(|container| container["name"].as_str().map(String::from))
+            .collect()
     }
 
-    /// The CloudWatch log group and stream of one container of one task.
+    /// Returns the CloudWatch log group and log stream of one container of one task.
     pub fn log_stream(&self, container: &str, task: &str) -> Option<(String, String)> {
-        let logging = &self.containers().find(|it| it["name"] == container)?["logConfiguration"];
-        let option = |name| logging["options"][name].as_str();
-        let group = option("awslogs-group").filter(|_| logging["logDriver"] == "awslogs")?;
-        Some((group.into(), format!("{}/{container}/{task}", option("awslogs-stream-prefix")?)))
+        let fields = self.containers().find(|fields| fields["name"] == container)?;
+        let logging = &fields["logConfiguration"];
+        if logging["logDriver"] != "awslogs" {
+            return None;
+        }
+        let group = logging["options"]["awslogs-group"].as_str()?;
+        let prefix = logging["options"]["awslogs-stream-prefix"].as_str()?;
+        Some((group.into(), format!("{prefix}/{container}/{task}")))
     }
 
+    /// Returns the JSON of each container definition.
     pub(super) fn containers(&self) -> impl Iterator<Item = &Value> {
         self.body["containerDefinitions"].as_array().into_iter().flatten()
     }
 
-    /// The items of the list at `pointer`, each with its own pointer.
-    fn items(&self, pointer: &str) -> Vec<(String, &Value)> {
+    /// Returns the items of the JSON array at `pointer`, each with its own pointer.
+    fn array_items(&self, pointer: &str) -> Vec<(String, &Value)> {
         let items = self.body.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
         items.enumerate().map(|(index, item)| (format!("{pointer}/{index}"), item)).collect()
     }
@@ -283,12 +230,13 @@ impl TaskDefinition {
 
 impl fmt::Debug for TaskDefinition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Definition").field("arn", &self.arn).finish_non_exhaustive()
+        f.debug_struct("TaskDefinition").field("arn", &self.arn).finish_non_exhaustive()
     }
 }
 
 #[cfg(test)]
 impl TaskDefinition {
+    /// Returns revision `api:7` with the given body, for unit tests.
     pub fn example(mut body: Value) -> Self {
         body["taskDefinitionArn"] =
             "arn:aws:ecs:eu-west-1:123456789012:task-definition/api:7".into();
@@ -303,8 +251,9 @@ mod tests {
     use super::*;
     use crate::domain::SecretChange;
 
-    fn naming(name: &str) -> Value {
+    fn referencing(name: &str) -> Value {
         let arn = format!("arn:aws:ssm:eu-west-1:123456789012:parameter{name}");
+        let in_other_region = "arn:aws:ssm:us-east-1:123456789012:parameter/old/uri";
         json!({
             "family": "api",
             "futureField": {"kept": [1.5, null]},
@@ -314,7 +263,7 @@ mod tests {
                     {"name": "BY_NAME", "valueFrom": name},
                     {"name": "BY_ARN", "valueFrom": arn},
                     {"name": "LONGER", "valueFrom": "/old/uri_read"},
-                    {"name": "ABROAD", "valueFrom": "arn:aws:ssm:us-east-1:123456789012:parameter/old/uri"},
+                    {"name": "OTHER_REGION", "valueFrom": in_other_region},
                 ],
                 "logConfiguration": {"secretOptions": [{"name": "apiKey", "valueFrom": name}]},
                 "credentialSpecs": [format!("credentialspecdomainless:{arn}")],
@@ -327,32 +276,35 @@ mod tests {
     }
 
     #[test]
-    fn every_kind_of_reference_is_rewritten_in_its_own_form_and_nothing_else() {
+    fn every_kind_of_reference_is_rewritten_in_its_own_form_and_nothing_else_changes() {
         let [old, new] = ["/old/uri", "/new/uri"].map(|name| SecretName::parse(name).unwrap());
         let change = SecretChange::rename(old, new);
-        let copy =
-            TaskDefinition::example(naming("/old/uri")).rewritten(&[change], &Account::example());
-        assert_eq!(copy.body, naming("/new/uri"));
+        let copy = TaskDefinition::example(referencing("/old/uri"))
+            .rewritten(&[change], &Account::example());
+        assert_eq!(copy.body, referencing("/new/uri"));
     }
 
     #[test]
     fn only_the_read_only_fields_are_stripped() {
-        let mut body = naming("/a");
+        let mut body = referencing("/a");
         READ_ONLY.iter().for_each(|field| body[field] = json!("ACTIVE"));
-        assert_eq!(TaskDefinition::example(body).body, naming("/a"));
+        assert_eq!(TaskDefinition::example(body).body, referencing("/a"));
     }
 
     #[test]
-    fn defaults_and_order_are_no_difference_but_a_lost_field_is() {
-        let with =
+    fn defaults_and_order_are_ignored_but_a_missing_field_is_a_difference() {
+        let definition =
             |container| TaskDefinition::example(json!({"containerDefinitions": [container]}));
-        let sent = with(json!({"memory": 64, "environment": [{"name": "A"}, {"name": "B"}]}));
+        let sent = definition(json!({"memory": 64, "environment": [{"name": "A"}, {"name": "B"}]}));
         let mut described = json!({
             "memory": 64, "cpu": 0, "essential": true, "mountPoints": [],
             "environment": [{"name": "B"}, {"name": "A"}],
         });
-        assert_eq!(sent.difference(&with(described.clone())), None);
+        assert_eq!(sent.difference(&definition(described.clone())), None);
         described["memory"].take();
-        assert_eq!(sent.difference(&with(described)).unwrap(), "/containerDefinitions/0/memory");
+        assert_eq!(
+            sent.difference(&definition(described)).unwrap(),
+            "/containerDefinitions/0/memory"
+        );
     }
 }

@@ -1,94 +1,96 @@
-//! Changes to one key of a JSON secret, and the versions that references select.
+//! Resolves changes to one key of a JSON secret, and the versions that references select.
 
 use std::collections::BTreeSet;
 
-use super::{Resolver, change, refusal};
-use crate::domain::{Problem, SecretChange, SecretEntry, SecretName, Usage, ValueOrigin};
+use super::ResolveError;
+use super::resolver::{Resolver, change_for_entry};
+use crate::domain::{SecretChange, SecretEntry, SecretName, Usage, ValueOrigin};
+
+/// Returns the JSON key that the entry's variable reads, given the `usages` of that variable.
+pub(super) fn json_key_of(
+    entry: &SecretEntry,
+    usages: &[Usage],
+) -> Result<Option<String>, ResolveError> {
+    if entry.value.is_some() && usages.iter().any(|usage| usage.reference.pin().is_some()) {
+        return Err(ResolveError::PinnedVersion { label: entry.label() });
+    }
+    let keys: BTreeSet<_> = usages.iter().map(|usage| usage.reference.json_key()).collect();
+    match keys.first() {
+        Some(key) if keys.len() == 1 => Ok(key.map(String::from)),
+        _ => Err(ResolveError::AmbiguousJsonKey { label: entry.label() }),
+    }
+}
 
 impl Resolver<'_> {
-    /// The key of a JSON secret that the entry's variable reads.
-    pub(super) fn field_of(
-        &self,
-        entry: &SecretEntry,
-        uses: &[Usage],
-    ) -> Result<Option<String>, Problem> {
-        let label = entry.label();
-        if entry.value.is_some() && uses.iter().any(|usage| usage.reference.pin().is_some()) {
-            return Err(refusal(
-                format!("{label} selects a version, so it would not get a new value"),
-                "Take the selector out of the task definition first.",
-            ));
-        }
-        match Vec::from_iter(BTreeSet::from_iter(
-            uses.iter().map(|usage| usage.reference.json_key()),
-        ))[..]
-        {
-            [key] => Ok(key.map(String::from)),
-            _ => Err(refusal(
-                format!("{label} means different keys in different containers"),
-                "Narrow it to one container, as CONTAINER/VAR.",
-            )),
-        }
-    }
-
-    /// The whole secret moves, with all its references, and only this key differs.
-    pub(super) fn change_field(
+    /// Gives one key of the JSON secret `old` a new value. The whole secret is copied, and all of
+    /// its references are updated. `renamed` is the name that a rename rule gives it, if any.
+    pub(super) fn change_json_key(
         &mut self,
         entry: &SecretEntry,
         old: &SecretName,
         renamed: Option<SecretName>,
-        field: Option<String>,
-    ) -> Result<(), Problem> {
-        let is_whole =
-            |it: &mut SecretChange| it.old.as_ref() == Some(old) && it.variable.is_none();
-        let earlier = self.found.changes.extract_if(.., is_whole).next();
-        let default = || {
-            if self.plan.in_place {
-                old.clone()
-            } else {
-                renamed.unwrap_or_else(|| self.free(old.successor()))
-            }
+        json_key: Option<String>,
+    ) -> Result<(), ResolveError> {
+        let existing = self
+            .resolved
+            .changes
+            .iter()
+            .position(|change| change.old.as_ref() == Some(old) && change.variable.is_none());
+        let mut secret_change = if let Some(index) = existing {
+            self.resolved.changes.remove(index)
+        } else if self.plan.in_place {
+            SecretChange::rename(old.clone(), old.clone())
+        } else {
+            let new = renamed.unwrap_or_else(|| self.first_unused_name(old.successor()));
+            SecretChange::rename(old.clone(), new)
         };
-        let mut whole = earlier.unwrap_or_else(|| SecretChange::rename(old.clone(), default()));
-        let named = self
+
+        let key_changes = &secret_change.fields;
+        let is_key_set_twice = key_changes.iter().any(|other| other.field == json_key);
+        let has_other_name = self
             .plan
             .secrets
             .iter()
-            .filter(|other| whole.fields.iter().any(|it| it.label() == other.label()));
-        if whole.fields.iter().any(|other| other.field == field)
-            || named.flat_map(|it| &it.name).any(|it| entry.name.iter().any(|own| own != it))
-        {
-            return Err(refusal(
-                format!("{} disagrees with another entry about {old}", entry.label()),
-                "Set each key once, and give the secret one name.",
-            ));
+            .filter(|other| key_changes.iter().any(|change| change.label() == other.label()))
+            .filter_map(|other| other.name.as_ref())
+            .any(|other_name| entry.name.as_ref().is_some_and(|name| name != other_name));
+        if is_key_set_twice || has_other_name {
+            return Err(ResolveError::ConflictingJsonKeyEntries {
+                label: entry.label(),
+                secret: old.clone(),
+            });
         }
-        (whole.origin, whole.new, whole.key) = (
-            ValueOrigin::Fields,
-            entry.name.clone().unwrap_or(whole.new),
-            entry.key.clone().or(whole.key),
-        );
-        whole
-            .fields
-            .push(SecretChange { field, ..change(entry, Some(old.clone()), whole.new.clone()) });
-        whole.fields.iter_mut().for_each(|field| field.new = whole.new.clone());
-        self.found.changes.push(whole);
+
+        secret_change.origin = ValueOrigin::Fields;
+        if let Some(name) = &entry.name {
+            secret_change.new = name.clone();
+        }
+        if entry.key.is_some() {
+            secret_change.key = entry.key.clone();
+        }
+        let mut key_change = change_for_entry(entry, Some(old.clone()), secret_change.new.clone());
+        key_change.field = json_key;
+        secret_change.fields.push(key_change);
+        for key_change in &mut secret_change.fields {
+            key_change.new = secret_change.new.clone();
+        }
+        self.resolved.changes.push(secret_change);
         Ok(())
     }
 
-    pub(super) fn keep_selected_versions(&mut self) {
-        let keeps = |it: &&mut SecretChange| {
-            !it.new.is_in_ssm()
-                && !it.is_in_place()
-                && matches!(it.origin, ValueOrigin::Copy | ValueOrigin::Fields)
-        };
-        for change in self.found.changes.iter_mut().filter(keeps) {
-            change.pins = self
-                .usages
-                .iter()
-                .filter(|usage| change.applies_to(usage))
-                .filter_map(|usage| usage.reference.pin())
-                .collect();
+    /// Records, for each copy into Secrets Manager, the versions that references select, so that
+    /// those versions are copied too.
+    pub(super) fn record_pinned_versions(&mut self) {
+        for change in &mut self.resolved.changes {
+            let is_copy = matches!(change.origin, ValueOrigin::Copy | ValueOrigin::Fields);
+            if is_copy && !change.new.is_in_ssm() && !change.is_in_place() {
+                change.pins = self
+                    .usages
+                    .iter()
+                    .filter(|usage| change.applies_to(usage))
+                    .filter_map(|usage| usage.reference.pin())
+                    .collect();
+            }
         }
     }
 }

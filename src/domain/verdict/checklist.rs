@@ -1,250 +1,200 @@
-//! The conditions for "healthy", each judged by itself.
+//! Evaluates each condition for a healthy deployment against one observation.
 
-use serde::{Deserialize, Serialize};
-
-use super::{AlarmState, Observation, TargetState, TaskCounts, WatchSpec};
+use super::CheckStatus::{Failed, Passed, Unknown, Waiting};
+use super::{
+    AlarmState, CheckStatus, ChecklistItem, Observation, TargetState, TaskCounts, Topic, WatchSpec,
+};
 use crate::domain::text::{count, list};
 use crate::domain::{Health, Rollout, Task};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ChecklistItem {
-    pub topic: Topic,
-    pub mark: CheckStatus,
-    pub detail: String,
-}
+/// A condition's status, and a few words that explain it.
+type Finding = (CheckStatus, String);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Topic {
-    Deployment,
-    NewTasks,
-    OldTasks,
-    Crashes,
-    Health,
-    Targets,
-    Alarms,
-    Checks,
-    Soak,
-}
-
-impl Topic {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Deployment => "deployment",
-            Self::NewTasks => "new tasks",
-            Self::OldTasks => "old tasks",
-            Self::Crashes => "crashes",
-            Self::Health => "health",
-            Self::Targets => "targets",
-            Self::Alarms => "alarms",
-            Self::Checks => "checks",
-            Self::Soak => "soak",
-        }
-    }
-
-    /// In a rollback, it is the old tasks that have to come and the new ones that have to go.
-    pub fn label_when(self, returning: bool) -> &'static str {
-        match self {
-            Self::NewTasks if returning => Self::OldTasks.label(),
-            Self::OldTasks if returning => Self::NewTasks.label(),
-            topic => topic.label(),
-        }
-    }
-
-    pub(super) fn is(self, mark: CheckStatus, detail: impl Into<String>) -> ChecklistItem {
-        ChecklistItem { topic: self, mark, detail: detail.into() }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum CheckStatus {
-    Passed,
-    Waiting,
-    Failed,
-    /// It could not be checked. That does not block a verdict, and is never shown as passed.
-    Unknown,
-}
-
-impl CheckStatus {
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Passed => "passed",
-            Self::Waiting => "waiting",
-            Self::Failed => "failed",
-            Self::Unknown => "unknown",
-        }
-    }
-
-    pub fn blocks(self) -> bool {
-        matches!(self, Self::Waiting | Self::Failed)
-    }
-
-    fn once(passed: bool) -> Self {
-        if passed { Self::Passed } else { Self::Waiting }
-    }
-}
-
+/// The inputs from which the checklist is built.
 pub(super) struct Checklist<'a> {
-    pub brief: &'a WatchSpec,
-    pub seen: &'a Observation,
-    pub tally: TaskCounts,
-    /// Our tasks that run and are meant to.
+    pub spec: &'a WatchSpec,
+    pub observation: &'a Observation,
+    pub counts: TaskCounts,
+    /// The tasks of our deployment that are running and are not being stopped.
     pub serving: &'a [&'a Task],
-    pub crashes: usize,
+    /// The number of our tasks that have crashed since the watch began.
+    pub crash_count: usize,
 }
 
 impl Checklist<'_> {
-    /// What does not apply to this service, such as targets without a load balancer, is left out.
+    /// Returns every item except the stability period. Conditions that do not apply to the service,
+    /// such as target health without a load balancer, are left out.
     pub fn items(&self) -> Vec<ChecklistItem> {
-        let always = [self.deployment(), self.new_tasks(), self.old_tasks(), self.crashes()];
-        let optional = [self.health(), self.targets(), self.alarms(), self.checks()];
-        always.into_iter().chain(optional.into_iter().flatten()).collect()
+        let findings = [
+            (Topic::Deployment, Some(self.deployment())),
+            (Topic::NewTasks, Some(self.new_tasks())),
+            (Topic::OldTasks, Some(self.old_tasks())),
+            (Topic::Crashes, Some(self.crashes())),
+            (Topic::Health, self.container_health()),
+            (Topic::Targets, self.target_health()),
+            (Topic::Alarms, self.alarms()),
+            (Topic::Checks, self.check_commands()),
+        ];
+        let items = findings.into_iter().filter_map(|(topic, finding)| {
+            let (status, detail) = finding?;
+            Some(ChecklistItem::new(topic, status, detail))
+        });
+        items.collect()
     }
 
-    fn deployment(&self) -> ChecklistItem {
-        let service = &self.seen.service;
-        let stage = self.seen.stage.as_ref();
-        let (mark, detail) = match service.deployment(&self.brief.deployment) {
-            None => (CheckStatus::Waiting, "not listed by ECS yet".into()),
-            Some(ours) if ours.has_failed() => (CheckStatus::Failed, "failed".into()),
-            Some(ours) if !ours.primary => (CheckStatus::Failed, "no longer primary".into()),
-            Some(ours) if ours.rollout == Some(Rollout::Completed) || !service.is_deploying() => {
-                (CheckStatus::Passed, "primary and complete".into())
-            }
-            Some(_) => (
-                CheckStatus::Waiting,
-                match stage.map(|stage| (&stage.name, &stage.paused_at)) {
-                    Ok((_, Some(_))) => "paused by a hook".into(),
-                    Ok((Some(name), None)) => format!("{}: {name}", service.strategy),
-                    Ok((None, None)) => format!("{}: in progress", service.strategy),
-                    Err(_) => format!("{}: stage unknown", service.strategy),
-                },
-            ),
+    fn deployment(&self) -> Finding {
+        let service = &self.observation.service;
+        let Some(ours) = service.deployment(&self.spec.deployment) else {
+            return (Waiting, "not listed by ECS yet".into());
         };
-        Topic::Deployment.is(mark, detail)
-    }
-
-    fn new_tasks(&self) -> ChecklistItem {
-        let TaskCounts { running, desired, .. } = self.tally;
-        match desired {
-            0 => Topic::NewTasks.is(CheckStatus::Unknown, "none is desired"),
-            _ => Topic::NewTasks.is(
-                CheckStatus::once(running >= desired),
-                format!("{running} of {desired} running"),
-            ),
+        if ours.has_failed() {
+            (Failed, "failed".into())
+        } else if !ours.primary {
+            (Failed, "no longer primary".into())
+        } else if ours.rollout == Some(Rollout::Completed) || !service.is_deploying() {
+            (Passed, "primary and complete".into())
+        } else {
+            (Waiting, self.describe_stage())
         }
     }
 
-    fn old_tasks(&self) -> ChecklistItem {
-        // A deployment that is still listed can start a task, even when it has none now.
-        let others = self.seen.service.deployments.iter().any(|it| it.id != self.brief.deployment);
-        match self.tally.old_running + self.tally.old_draining {
-            0 if self.seen.unseen > 0 => {
-                Topic::OldTasks.is(CheckStatus::Waiting, "some not described yet")
-            }
-            0 if others => Topic::OldTasks.is(CheckStatus::Waiting, "still listed by ECS"),
-            0 => Topic::OldTasks.is(CheckStatus::Passed, "all stopped"),
-            alive => Topic::OldTasks.is(CheckStatus::Waiting, format!("{alive} still alive")),
+    fn describe_stage(&self) -> String {
+        let strategy = &self.observation.service.strategy;
+        let Ok(stage) = &self.observation.stage else {
+            return format!("{strategy}: stage unknown");
+        };
+        if stage.paused_at.is_some() {
+            return "paused by lifecycle hook".into();
+        }
+        format!("{strategy}: {}", stage.name.as_deref().unwrap_or("in progress"))
+    }
+
+    fn new_tasks(&self) -> Finding {
+        let TaskCounts { running, desired, .. } = self.counts;
+        if desired == 0 {
+            return (Unknown, "desired count is 0".into());
+        }
+        let status = if running >= desired { Passed } else { Waiting };
+        (status, format!("{running} of {desired} running"))
+    }
+
+    fn old_tasks(&self) -> Finding {
+        let remaining = self.counts.old_running + self.counts.old_draining;
+        let deployments = &self.observation.service.deployments;
+        if remaining > 0 {
+            (Waiting, format!("{remaining} not stopped yet"))
+        } else if self.observation.unseen > 0 {
+            (Waiting, "waiting for task details".into())
+        } else if deployments.iter().any(|deployment| deployment.id != self.spec.deployment) {
+            // A deployment that is still listed can start a task, even if it has none now.
+            (Waiting, "deployment still active".into())
+        } else {
+            (Passed, "all stopped".into())
         }
     }
 
-    fn crashes(&self) -> ChecklistItem {
-        match &self.brief.self_restarting[..] {
-            _ if self.crashes > 0 => Topic::Crashes
-                .is(CheckStatus::Failed, format!("{} crashed", count(self.crashes, "task"))),
-            _ if self.serving.is_empty() && self.tally.desired > 0 => {
-                Topic::Crashes.is(CheckStatus::Waiting, "no task runs yet")
-            }
-            _ if !self.brief.faults.containers.is_empty() => Topic::Crashes.is(
-                CheckStatus::Unknown,
-                format!("{} crashed before too", list(&self.brief.faults.containers)),
-            ),
-            [] => Topic::Crashes.is(CheckStatus::Passed, "none"),
-            names => Topic::Crashes.is(
-                CheckStatus::Unknown,
-                format!("ECS does not report restarts of {}", list(names)),
-            ),
+    fn crashes(&self) -> Finding {
+        let already_crashing = &self.spec.faults.containers;
+        let restartable = &self.spec.self_restarting;
+        if self.crash_count > 0 {
+            (Failed, format!("{} crashed", count(self.crash_count, "task")))
+        } else if self.serving.is_empty() && self.counts.desired > 0 {
+            (Waiting, "no task is running yet".into())
+        } else if !already_crashing.is_empty() {
+            (Unknown, format!("{} had crashed before the rotation", list(already_crashing)))
+        } else if !restartable.is_empty() {
+            (Unknown, format!("ECS does not report restarts of {}", list(restartable)))
+        } else {
+            (Passed, "none".into())
         }
     }
 
-    fn health(&self) -> Option<ChecklistItem> {
-        let with = |health| self.serving.iter().filter(|task| task.health == health).count();
-        let sick = |task: &&&Task| task.containers.iter().any(|it| it.health == Health::Unhealthy);
-        let unhealthy = with(Health::Unhealthy).max(self.serving.iter().filter(sick).count());
-        (self.brief.health_checked || unhealthy > 0).then(|| {
-            let healthy = if self.brief.health_checked { with(Health::Healthy) } else { 0 };
-            self.all_healthy(Topic::Health, healthy, unhealthy)
-        })
-    }
-
-    fn targets(&self) -> Option<ChecklistItem> {
-        if self.seen.service.balancers.is_empty() {
+    fn container_health(&self) -> Option<Finding> {
+        let count_with = |health| self.serving.iter().filter(|task| task.health == health).count();
+        let with_unhealthy_container = self.serving.iter().filter(|task| {
+            task.containers.iter().any(|container| container.health == Health::Unhealthy)
+        });
+        let unhealthy = count_with(Health::Unhealthy).max(with_unhealthy_container.count());
+        if !self.spec.health_checked && unhealthy == 0 {
             return None;
         }
-        let with = |state| {
-            let targets = self.serving.iter().filter_map(|task| self.seen.target_of(task));
+        let healthy = if self.spec.health_checked { count_with(Health::Healthy) } else { 0 };
+        Some(self.health_finding(healthy, unhealthy))
+    }
+
+    fn target_health(&self) -> Option<Finding> {
+        if self.observation.service.balancers.is_empty() {
+            return None;
+        }
+        if let Err(reason) = &self.observation.targets {
+            return Some((Unknown, reason.clone()));
+        }
+        let count_with = |state| {
+            let targets = self.serving.iter().filter_map(|task| self.observation.target_of(task));
             targets.filter(|target| target.state == state).count()
         };
-        let (unhealthy, unchecked) = (with(TargetState::Unhealthy), with(TargetState::Unchecked));
-        let healthy = with(TargetState::Healthy);
-        Some(match &self.seen.targets {
-            Err(why) => Topic::Targets.is(CheckStatus::Unknown, why),
-            Ok(_) if unchecked > 0 && unchecked + healthy == self.serving.len() => {
-                Topic::Targets.is(CheckStatus::Unknown, "the load balancer does not check them")
-            }
-            Ok(_) => self.all_healthy(Topic::Targets, healthy, unhealthy),
-        })
+        let healthy = count_with(TargetState::Healthy);
+        let unchecked = count_with(TargetState::Unchecked);
+        if unchecked > 0 && unchecked + healthy == self.serving.len() {
+            return Some((Unknown, "the load balancer does not check them".into()));
+        }
+        Some(self.health_finding(healthy, count_with(TargetState::Unhealthy)))
     }
 
-    fn all_healthy(&self, topic: Topic, healthy: usize, unhealthy: usize) -> ChecklistItem {
-        let wanted = self.serving.len().max(self.tally.desired);
-        match unhealthy {
-            0 if wanted == 0 => topic.is(CheckStatus::Unknown, "no task to check"),
-            0 => topic
-                .is(CheckStatus::once(healthy == wanted), format!("{healthy} of {wanted} healthy")),
-            _ => topic.is(CheckStatus::Failed, format!("{unhealthy} unhealthy")),
+    /// Returns the finding for a health check, which passes when every expected task is healthy.
+    fn health_finding(&self, healthy: usize, unhealthy: usize) -> Finding {
+        let expected = self.serving.len().max(self.counts.desired);
+        if unhealthy > 0 {
+            (Failed, format!("{unhealthy} unhealthy"))
+        } else if expected == 0 {
+            (Unknown, "no task to check".into())
+        } else {
+            let status = if healthy == expected { Passed } else { Waiting };
+            (status, format!("{healthy} of {expected} healthy"))
         }
     }
 
-    fn alarms(&self) -> Option<ChecklistItem> {
-        if self.seen.service.alarms.is_empty() {
+    fn alarms(&self) -> Option<Finding> {
+        if self.observation.service.alarms.is_empty() {
             return None;
         }
-        let alarms = match &self.seen.alarms {
+        let alarms = match &self.observation.alarms {
             Ok(alarms) => alarms,
-            Err(why) => return Some(Topic::Alarms.is(CheckStatus::Unknown, why)),
+            Err(reason) => return Some((Unknown, reason.clone())),
         };
-        let named = |state| list(alarms.iter().filter(|it| it.state == state).map(|it| &it.name));
-        let (ringing, silent) = (named(AlarmState::Ringing), named(AlarmState::NoData));
-        Some(if ringing.is_empty() && silent.is_empty() {
-            Topic::Alarms.is(CheckStatus::Passed, "quiet")
-        } else if ringing.is_empty() {
-            Topic::Alarms.is(CheckStatus::Unknown, format!("no data for {silent}"))
-        } else if self.brief.raised_alarm(self.seen).is_some() {
-            Topic::Alarms.is(CheckStatus::Failed, format!("{ringing} is ringing"))
+        let names_in = |state| -> Vec<&String> {
+            alarms.iter().filter(|alarm| alarm.state == state).map(|alarm| &alarm.name).collect()
+        };
+        let in_alarm = names_in(AlarmState::Ringing);
+        let without_data = names_in(AlarmState::NoData);
+        let finding = if in_alarm.is_empty() && without_data.is_empty() {
+            (Passed, "all OK".into())
+        } else if in_alarm.is_empty() {
+            (Unknown, format!("no data for {}", list(without_data)))
+        } else if self.spec.new_alarm(self.observation).is_some() {
+            (Failed, format!("{} in ALARM", list(in_alarm)))
         } else {
-            let mut ringing_now = alarms.iter().filter(|it| it.state == AlarmState::Ringing);
-            let rang_before = ringing_now.all(|it| self.brief.faults.alarms.contains(&it.name));
-            let mark = if self.brief.emergency || rang_before {
-                CheckStatus::Unknown
-            } else {
-                CheckStatus::Waiting
-            };
-            Topic::Alarms.is(mark, format!("{ringing} still rings"))
-        })
+            let predates_rotation =
+                in_alarm.iter().all(|name| self.spec.faults.alarms.contains(*name));
+            let status = if self.spec.emergency || predates_rotation { Unknown } else { Waiting };
+            (status, format!("{} still in ALARM", list(in_alarm)))
+        };
+        Some(finding)
     }
 
-    fn checks(&self) -> Option<ChecklistItem> {
-        let checks = &self.seen.checks;
-        let results = || checks.iter().filter_map(|check| Some(&check.latest.as_ref()?.0));
-        let passed = results().filter(|result| result.is_ok()).count();
-        (!checks.is_empty()).then(|| match results().find_map(|result| result.as_ref().err()) {
-            Some(how) => Topic::Checks.is(CheckStatus::Failed, how),
-            None => Topic::Checks.is(
-                CheckStatus::once(passed == checks.len()),
-                format!("{passed} of {} passed", checks.len()),
-            ),
-        })
+    fn check_commands(&self) -> Option<Finding> {
+        let checks = &self.observation.checks;
+        if checks.is_empty() {
+            return None;
+        }
+        let mut passed = 0;
+        for (result, _) in checks.iter().filter_map(|check| check.latest.as_ref()) {
+            match result {
+                Ok(()) => passed += 1,
+                Err(reason) => return Some((Failed, reason.clone())),
+            }
+        }
+        let status = if passed == checks.len() { Passed } else { Waiting };
+        Some((status, format!("{passed} of {} passed", checks.len())))
     }
 }

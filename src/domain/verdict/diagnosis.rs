@@ -1,5 +1,7 @@
-//! Turns ECS's stop reasons into a cause and a fix. The wording of a reason only ever chooses the
-//! advice, so one that is not recognised is passed on as it is.
+//! Turns ECS's stop reasons into a cause and a fix.
+//!
+//! The wording of a reason is used here only to choose the advice, so a reason that is not
+//! recognized is shown as it is.
 
 use regex_lite::Regex;
 use serde_json::{Value, json};
@@ -7,160 +9,176 @@ use serde_json::{Value, json};
 use super::task_failure::{TaskFailure, crashed_container};
 use crate::domain::{Mask, Task};
 
+/// The advice for a failure that a wrong secret value could have caused.
+pub(super) const CHECK_LOG_AND_VALUES: &str = "Read the task's log. If a secret's value changed, \
+     check that the database or API that it is for accepts the new value.";
+
+/// Why a deployment is failing, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnosis {
     pub cause: String,
     pub fix: String,
-    /// The task and container whose log would tell more.
+    /// The task ID and the name of the container whose log may have more details.
+    // @rename log_source
     pub log_of: Option<(String, String)>,
 }
 
-/// The tasks' execution role, and the ARNs of the new parameters that it has to read.
+/// The task execution role, and the new secrets that it has to read.
 #[derive(Clone, Debug, Default)]
 pub struct ExecutionRole {
     pub arn: Option<String>,
+    /// The ARNs of the new secrets.
+    // @rename secret_arns
     pub reads: Vec<String>,
 }
 
 impl ExecutionRole {
+    /// Returns `role NAME`, or `the execution role` if its ARN is not known.
+    // @rename display_name
     pub fn name(&self) -> String {
-        let name = self.arn.as_deref().and_then(|arn| arn.rsplit('/').next());
-        name.map_or("the execution role".into(), |name| format!("role {name}"))
-    }
-
-    /// The policy statement that would allow `action`, which was denied on one resource.
-    pub fn statement(&self, action: &str, denied: &str) -> String {
-        let resource = self.resource_for(denied);
-        let text =
-            format!("{:#}", json!({"Effect": "Allow", "Action": action, "Resource": resource}));
-        // With spaces, a narrow screen breaks it between words and not inside the ARN.
-        Vec::from_iter(text.split_whitespace()).join(" ")
-    }
-
-    /// ECS names only the first parameter that was denied, but a fix has to cover them all.
-    fn resource_for(&self, denied: &str) -> Value {
-        let path = denied
-            .rsplit_once('/')
-            .map(|(path, _)| format!("{path}/"))
-            .filter(|path| !path.ends_with(":parameter/"));
-        match path {
-            _ if self.reads.len() < 2 || self.reads.iter().all(|arn| arn != denied) => {
-                denied.into()
-            }
-            Some(path) if self.reads.iter().all(|arn| arn.starts_with(&path)) => {
-                format!("{path}*").into()
-            }
-            _ => self.reads.clone().into(),
+        match self.arn.as_deref().and_then(|arn| arn.rsplit('/').next()) {
+            Some(name) => format!("role {name}"),
+            None => "the execution role".into(),
         }
+    }
+
+    /// Returns an IAM policy statement that allows `action`, which was denied on `denied_arn`.
+    // @rename allow_statement
+    pub fn statement(&self, action: &str, denied_arn: &str) -> String {
+        let resource = self.resource_to_allow(denied_arn);
+        let statement = json!({"Effect": "Allow", "Action": action, "Resource": resource});
+        // With spaces in it, a narrow screen wraps the line between words and not inside the ARN.
+        format!("{statement:#}").split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    /// Returns the `Resource` for the statement. ECS reports only the first secret that was denied,
+    /// but the fix has to cover all of the new secrets.
+    fn resource_to_allow(&self, denied_arn: &str) -> Value {
+        if self.reads.len() < 2 || self.reads.iter().all(|arn| arn != denied_arn) {
+            return denied_arn.into();
+        }
+        if let Some((parent, _)) = denied_arn.rsplit_once('/') {
+            let path = format!("{parent}/");
+            let is_root = path.ends_with(":parameter/");
+            if !is_root && self.reads.iter().all(|arn| arn.starts_with(&path)) {
+                return format!("{path}*").into();
+            }
+        }
+        self.reads.clone().into()
     }
 }
 
 impl Diagnosis {
+    /// Creates a diagnosis that refers to no log.
     pub(super) fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { cause: cause.into(), fix: fix.into(), log_of: None }
     }
 
-    /// Why `task` went wrong, if it did.
-    pub fn of(task: &Task, role: &ExecutionRole, mask: &Mask) -> Option<Self> {
-        let reason = task.stop_reason.as_deref().unwrap_or("ECS gave no reason");
-        let with_log = |diagnosis, container: Option<&str>| Self {
-            log_of: container.map(|name| (task.id.clone(), name.to_owned())),
-            ..diagnosis
-        };
-        let first = task.containers.first().map(|container| container.name.as_str());
-        Some(match TaskFailure::of(task)? {
-            TaskFailure::FailedToStart => Self::of_start(reason, role, mask),
-            TaskFailure::Crashed => {
-                let container = crashed_container(task).or(task.containers.first());
-                let name = container.map(|container| container.name.as_str());
-                let why = container.and_then(|it| it.reason.as_deref()).unwrap_or_default();
-                let code = container.and_then(|container| container.exit_code);
-                with_log(Self::of_exit(name.unwrap_or("?"), code, why, mask), name)
-            }
-            TaskFailure::FailedHealthCheck => {
-                with_log(Self::new("the container's health check fails", DOUBT_THE_VALUES), first)
-            }
-            TaskFailure::FailedTargetCheck => with_log(
-                Self::new("the load balancer's health check fails", DOUBT_THE_VALUES),
-                first,
-            ),
-        })
+    /// Refers to the log of `container` in `task`.
+    pub(super) fn with_log(self, task: &Task, container: Option<&str>) -> Self {
+        Self { log_of: container.map(|name| (task.id.clone(), name.to_owned())), ..self }
     }
 
-    fn of_start(reason: &str, role: &ExecutionRole, mask: &Mask) -> Self {
-        if let Some([names]) = capture(r"invalid (?:ssm )?parameters: ([\w./:, -]+)", reason) {
+    /// Explains why `task` failed. Returns `None` if it did not fail.
+    // @rename from_task
+    pub fn of(task: &Task, role: &ExecutionRole, mask: &Mask) -> Option<Self> {
+        let first_container = task.containers.first().map(|container| container.name.as_str());
+        let diagnosis = match TaskFailure::from_task(task)? {
+            TaskFailure::FailedToStart => {
+                let reason = task.stop_reason.as_deref().unwrap_or("ECS gave no reason");
+                Self::from_start_failure(reason, role, mask)
+            }
+            TaskFailure::Crashed => Self::from_crash(task, mask),
+            TaskFailure::FailedHealthCheck => {
+                Self::new("the container's health check is failing", CHECK_LOG_AND_VALUES)
+                    .with_log(task, first_container)
+            }
+            TaskFailure::FailedTargetCheck => {
+                Self::new("the load balancer's health check is failing", CHECK_LOG_AND_VALUES)
+                    .with_log(task, first_container)
+            }
+        };
+        Some(diagnosis)
+    }
+
+    fn from_start_failure(reason: &str, role: &ExecutionRole, mask: &Mask) -> Self {
+        const MISSING_PARAMETERS: &str = r"invalid (?:ssm )?parameters: ([\w./:, -]+)";
+        const ACCESS_DENIED: &str = r"perform: ([\w-]+:\w+) on resource: (arn:[\w./:+=@-]+)";
+        const MISSING_JSON_KEY: &str = r"did not contain json key (\S+)";
+        const SECRET_ARN: &str = r"(arn:\S+:secret:[\w/+=.@-]+)";
+
+        if let Some([names]) = capture(MISSING_PARAMETERS, reason) {
             Self::new(
                 format!("parameter {} does not exist", names.trim()),
-                "Create it, or take it out of the task definition.",
+                "Create it, or remove it from the task definition.",
             )
-        } else if let Some([action, arn]) =
-            capture(r"perform: ([\w-]+:\w+) on resource: (arn:[\w./:+=@-]+)", reason)
-        {
-            let statement = role.statement(action, arn);
-            let also = if action.starts_with("kms:") {
-                " The key's policy must allow it too."
-            } else {
-                ""
-            };
-            Self::new(
-                format!("{} lacks {action} on {arn}", role.name()),
-                format!("Add this statement to its policy: {statement}{also}"),
-            )
+        } else if let Some([action, arn]) = capture(ACCESS_DENIED, reason) {
+            let mut fix =
+                format!("Add this statement to the role's policy: {}", role.statement(action, arn));
+            if action.starts_with("kms:") {
+                fix.push_str(" The KMS key policy must allow it too.");
+            }
+            Self::new(format!("{} is denied {action} on {arn}", role.name()), fix)
         } else if reason.contains("connection issue") && reason.contains("Systems Manager") {
             Self::new(
-                "the task has no route to SSM",
-                "Give its subnets a NAT gateway or an SSM VPC endpoint, and allow port 443 out.",
+                "the task cannot connect to SSM",
+                "Give its subnets a NAT gateway or a VPC endpoint for SSM, and allow outbound \
+                 traffic on port 443.",
             )
-        } else if let Some([key]) = capture(r"did not contain json key (\S+)", reason) {
+        } else if let Some([key]) = capture(MISSING_JSON_KEY, reason) {
             Self::new(
                 format!("a secret has no JSON key {key}"),
-                "Add the key, or correct the reference.",
+                "Add the key to the secret, or correct the reference.",
             )
         } else if reason.contains("Secrets Manager can't find")
             || reason.contains("marked for deletion")
         {
-            let arn = capture(r"(arn:\S+:secret:[\w/+=.@-]+)", reason)
-                .map_or("that it names", |[arn]| arn);
+            let secret = match capture(SECRET_ARN, reason) {
+                Some([arn]) => format!("secret {arn}"),
+                None => "a secret that the task references".into(),
+            };
             Self::new(
-                format!("secret {arn} is missing or deleted"),
-                "Restore it, or take it out of the task definition.",
+                format!("{secret} is missing or deleted"),
+                "Restore it, or remove it from the task definition.",
             )
         } else if reason.contains("connection issue") && reason.contains("Secrets Manager") {
             Self::new(
-                "the task has no route to Secrets Manager",
-                "Give its subnets a NAT gateway or a VPC endpoint for it, and allow port 443 out.",
+                "the task cannot connect to Secrets Manager",
+                "Give its subnets a NAT gateway or a VPC endpoint for Secrets Manager, and allow \
+                 outbound traffic on port 443.",
             )
         } else if reason.contains("CannotPullContainer") {
             Self::new(
                 format!("the image cannot be pulled: {}", mask.apply(reason)),
-                "Check that the tag still exists, and that the role and the network reach it.",
+                "Check that the image tag exists, that the execution role can pull it, and that \
+                 the task can reach the registry.",
             )
         } else {
-            Self::new(mask.apply(reason), "Mend what ECS names, then try again.")
+            Self::new(mask.apply(reason), "Fix the problem that ECS reports, then try again.")
         }
     }
 
-    fn of_exit(container: &str, code: Option<i32>, reason: &str, mask: &Mask) -> Self {
-        match code {
-            _ if reason.contains("OutOfMemory") => Self::new(
-                format!("container {container} ran out of memory"),
-                "Raise its memory limit in the task definition, or find what grew.",
-            ),
-            Some(code) => Self::new(
-                format!("container {container} exited with code {code}"),
-                DOUBT_THE_VALUES,
-            ),
-            None => Self::new(
-                format!("container {container} stopped: {}", mask.apply(reason)),
-                DOUBT_THE_VALUES,
-            ),
-        }
+    fn from_crash(task: &Task, mask: &Mask) -> Self {
+        let container = crashed_container(task).or(task.containers.first());
+        let container_name = container.map(|container| container.name.as_str());
+        let name = container_name.unwrap_or("?");
+        let reason = container.and_then(|container| container.reason.as_deref()).unwrap_or("");
+        let diagnosis = if reason.contains("OutOfMemory") {
+            Self::new(
+                format!("container {name} ran out of memory"),
+                "Raise its memory limit in the task definition, or find out why it needs more.",
+            )
+        } else if let Some(code) = container.and_then(|container| container.exit_code) {
+            Self::new(format!("container {name} exited with code {code}"), CHECK_LOG_AND_VALUES)
+        } else {
+            let cause = format!("container {name} stopped: {}", mask.apply(reason));
+            Self::new(cause, CHECK_LOG_AND_VALUES)
+        };
+        diagnosis.with_log(task, container_name)
     }
 }
 
-pub(super) const DOUBT_THE_VALUES: &str =
-    "Read the task's log. If a value changed, check that the system behind it accepts the new one.";
-
+/// Returns the `N` capture groups of the first match of `pattern` in `text`.
 fn capture<'t, const N: usize>(pattern: &str, text: &'t str) -> Option<[&'t str; N]> {
     Some(Regex::new(pattern).ok()?.captures(text)?.extract().1)
 }
@@ -170,19 +188,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_known_start_failure_names_its_cause() {
+    fn each_known_start_failure_is_diagnosed() {
         let arn = "arn:aws:ssm:eu-west-1:123456789012:parameter/new/db";
         let denied = format!(
             "AccessDeniedException: User: arn:aws:sts::1:assumed-role/exec/t is not authorized to \
              perform: ssm:GetParameters on resource: {arn} because no identity-based policy allows"
         );
+        let role =
+            ExecutionRole { arn: Some("arn:aws:iam::1:role/path/exec".into()), reads: Vec::new() };
         for (reason, cause) in [
             ("time(s): invalid ssm parameters: /a/b", "parameter /a/b does not exist"),
             ("Parameter Store in eu-west-1: invalid parameters: k", "parameter k does not exist"),
-            (&denied, &format!("role exec lacks ssm:GetParameters on {arn}")),
+            (&denied, &format!("role exec is denied ssm:GetParameters on {arn}")),
             (
                 "a connection issue between the task and AWS Systems Manager",
-                "the task has no route to SSM",
+                "the task cannot connect to SSM",
             ),
             (
                 "CannotPullContainerError: x",
@@ -190,28 +210,24 @@ mod tests {
             ),
             ("Something \x1b[2Jnew", "Something �[2Jnew"),
         ] {
-            let role = ExecutionRole {
-                arn: Some("arn:aws:iam::1:role/path/exec".into()),
-                reads: Vec::new(),
-            };
-            assert_eq!(Diagnosis::of_start(reason, &role, &Mask::default()).cause, cause);
+            assert_eq!(Diagnosis::from_start_failure(reason, &role, &Mask::default()).cause, cause);
         }
     }
 
     #[test]
-    fn the_statement_covers_every_new_parameter() {
-        let covering = |reads: &[&str], denied| {
-            ExecutionRole { arn: None, reads: reads.iter().map(|&it| it.into()).collect() }
-                .resource_for(denied)
+    fn the_suggested_statement_covers_every_new_secret() {
+        let resource = |secret_arns: &[&str], denied_arn| {
+            let arns = secret_arns.iter().map(|&arn| arn.into()).collect();
+            ExecutionRole { arn: None, reads: arns }.resource_to_allow(denied_arn)
         };
         assert_eq!(
-            covering(&[":parameter/new/a", ":parameter/new/b"], ":parameter/new/a"),
+            resource(&[":parameter/new/a", ":parameter/new/b"], ":parameter/new/a"),
             ":parameter/new/*"
         );
         assert_eq!(
-            covering(&[":parameter/a", ":parameter/b"], ":parameter/a"),
+            resource(&[":parameter/a", ":parameter/b"], ":parameter/a"),
             json!([":parameter/a", ":parameter/b"])
         );
-        assert_eq!(covering(&[":parameter/a", ":parameter/b"], ":key/k"), ":key/k");
+        assert_eq!(resource(&[":parameter/a", ":parameter/b"], ":key/k"), ":key/k");
     }
 }

@@ -1,4 +1,4 @@
-//! One look at a service and everything around it.
+//! A snapshot of a service, its tasks, its load balancer targets and its alarms.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,52 +7,65 @@ use jiff::Timestamp;
 
 use crate::domain::{CodeDeployWait, Endpoint, LoadBalancerPort, Service, Task};
 
-/// An optional signal, or the reason why it could not be read.
+/// A signal that the watch can do without, or the text to show if it could not be read.
 pub type OptionalSignal<T> = Result<T, String>;
 
+/// Everything that one poll of a service found.
 #[derive(Clone, Debug)]
 pub struct Observation {
+    /// When the poll happened.
     pub at: Timestamp,
     pub service: Service,
-    /// Under both desired statuses: a draining task is listed only with the stopped ones.
+    /// The tasks whose desired status is RUNNING or STOPPED. ECS lists a draining task as STOPPED.
     pub tasks: Vec<Arc<Task>>,
-    /// Tasks that ECS lists but cannot describe yet.
+    /// The number of tasks that ECS lists but cannot describe yet.
+    // @rename undescribed_tasks
     pub unseen: usize,
-    /// The state of each task's targets, by task id.
+    /// The load balancer health of each task, by task ID.
     pub targets: OptionalSignal<BTreeMap<String, TargetHealth>>,
     pub alarms: OptionalSignal<Vec<Alarm>>,
     pub stage: OptionalSignal<DeploymentStage>,
+    /// The status of each check command.
     pub checks: Vec<CheckRun>,
 }
 
 impl Observation {
+    /// Returns the point at which CodeDeploy is waiting, if it is.
+    // @rename code_deploy_wait
     pub fn wait(&self) -> Option<CodeDeployWait> {
         self.stage.as_ref().ok()?.wait
     }
 
-    /// Nothing moves until a person acts.
+    /// Returns whether the deployment cannot continue until a person acts.
     pub fn is_paused(&self) -> bool {
         self.wait() == Some(CodeDeployWait::Reroute)
             || self.stage.as_ref().is_ok_and(|stage| stage.paused_at.is_some())
     }
 
+    /// Returns the load balancer health of `task`, if it is known.
     pub fn target_of(&self, task: &Task) -> Option<&TargetHealth> {
         self.targets.as_ref().ok()?.get(&task.id)
     }
 }
 
-/// Ordered from worst to best.
+/// The health of a load balancer target, ordered from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TargetState {
+    /// The target is being deregistered.
     Draining,
+    /// The target is failing its health check.
     Unhealthy,
+    /// The target is being registered, and has no health check result yet.
     Initial,
-    /// The load balancer does not check it.
+    /// The load balancer does not check the target.
     Unchecked,
+    /// The target passes its health check.
     Healthy,
 }
 
 impl TargetState {
+    /// Returns the name that is shown for this state.
+    // @rename as_str
     pub fn word(self) -> &'static str {
         match self {
             Self::Draining => "draining",
@@ -64,88 +77,125 @@ impl TargetState {
     }
 }
 
+/// One target in a target group, and its health.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TargetHealth {
-    /// An IP address or an instance id.
+    /// An IP address or an EC2 instance ID.
     pub id: String,
     pub port: Option<i32>,
     pub state: TargetState,
+    /// The reason that the load balancer gives for the state.
     pub reason: Option<String>,
 }
 
 impl TargetHealth {
-    /// The worst state of each task over all its balancers. `groups` holds each target group's
-    /// targets. A task that some balancer does not have yet is left out.
+    /// Returns the worst target of each task that has not stopped, by task ID. `groups` has the
+    /// targets of each target group, by ARN. A task that is not yet registered with all of
+    /// `load_balancers` is left out.
     pub fn by_task(
         tasks: &[Arc<Task>],
-        balancers: &[LoadBalancerPort],
+        load_balancers: &[LoadBalancerPort],
         groups: &BTreeMap<String, Vec<Self>>,
     ) -> BTreeMap<String, Self> {
-        let mut index: BTreeMap<_, Vec<&Self>> = BTreeMap::new();
-        for (group, target) in
-            groups.iter().flat_map(|(arn, all)| all.iter().map(move |t| (arn, t)))
-        {
-            let address = Some(target.id.as_str()).filter(|id| !id.starts_with("i-"));
-            index.entry((group, address, target.port)).or_default().push(target);
-        }
-        let behind = |task: &Task, balancer: &LoadBalancerPort| {
-            let Endpoint { addresses, bindings } = &task.endpoint;
-            let bound = bindings
-                .iter()
-                .find(|it| it.container == balancer.container && Some(it.port) == balancer.port);
-            let port = bound.map(|binding| binding.host_port).or(balancer.port);
-            let own = addresses.iter().map(|address| Some(address.as_str()));
-            let addresses = own.chain(addresses.is_empty().then_some(None));
-            let keys = addresses.flat_map(|address| {
-                balancer.target_groups.iter().map(move |group| (group, address, port))
-            });
-            let matching = keys.filter_map(|key| index.get(&key)).flatten();
-            // A task does not name its instance, so several may match by port: the worst counts,
-            // unless it is on its way out and this task is not.
-            let leaving = |target: &Self| target.state == TargetState::Draining;
-            matching.map(|&it| it.clone()).min_by_key(|it| (leaving(it) != task.leaving, it.state))
+        let index = TargetIndex::new(groups);
+        let worst_target = |task: &Task| {
+            let targets: Option<Vec<_>> =
+                load_balancers.iter().map(|balancer| index.find(task, balancer)).collect();
+            targets?.into_iter().min_by_key(|target| target.state)
         };
-        let worst = |task: &Task| {
-            let each: Option<Vec<_>> = balancers.iter().map(|it| behind(task, it)).collect();
-            each?.into_iter().min_by_key(|target| target.state)
-        };
-        let alive = tasks.iter().filter(|task| !task.is_stopped());
-        alive.filter_map(|task| Some((task.id.clone(), worst(task)?))).collect()
+        let active = tasks.iter().filter(|task| !task.is_stopped());
+        active.filter_map(|task| Some((task.id.clone(), worst_target(task)?))).collect()
     }
 }
 
+/// A target group's ARN, an IP address (`None` for an instance target), and a port.
+type TargetKey<'a> = (&'a str, Option<&'a str>, Option<i32>);
+
+/// The targets of some target groups, indexed to find the one that belongs to a task.
+struct TargetIndex<'a>(BTreeMap<TargetKey<'a>, Vec<&'a TargetHealth>>);
+
+impl<'a> TargetIndex<'a> {
+    fn new(groups: &'a BTreeMap<String, Vec<TargetHealth>>) -> Self {
+        let mut index: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (group, targets) in groups {
+            for target in targets {
+                let is_instance = target.id.starts_with("i-");
+                let address = if is_instance { None } else { Some(target.id.as_str()) };
+                index.entry((group.as_str(), address, target.port)).or_default().push(target);
+            }
+        }
+        Self(index)
+    }
+
+    /// Returns the target through which `load_balancer` reaches `task`.
+    fn find(&self, task: &Task, load_balancer: &LoadBalancerPort) -> Option<TargetHealth> {
+        let Endpoint { addresses, bindings } = &task.endpoint;
+        let binding = bindings.iter().find(|binding| {
+            binding.container == load_balancer.container && Some(binding.port) == load_balancer.port
+        });
+        let port = binding.map(|binding| binding.host_port).or(load_balancer.port);
+        let addresses = if addresses.is_empty() {
+            vec![None]
+        } else {
+            addresses.iter().map(|address| Some(address.as_str())).collect()
+        };
+        let mut matching: Vec<&TargetHealth> = Vec::new();
+        for address in addresses {
+            for group in &load_balancer.target_groups {
+                matching.extend(self.0.get(&(group.as_str(), address, port)).into_iter().flatten());
+            }
+        }
+        // The task's instance is not known, so several targets may match by port. Prefer those that
+        // are draining exactly if the task is, and among them take the worst.
+        let preference = |target: &&TargetHealth| {
+            let is_draining = target.state == TargetState::Draining;
+            (is_draining != task.leaving, target.state)
+        };
+        matching.into_iter().min_by_key(preference).cloned()
+    }
+}
+
+/// A CloudWatch alarm that monitors a service's deployments.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Alarm {
     pub name: String,
     pub state: AlarmState,
+    /// When it entered its current state.
     pub since: Option<Timestamp>,
 }
 
+/// The state of a CloudWatch alarm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AlarmState {
+    /// CloudWatch's `OK`.
+    // @rename Ok
     Quiet,
+    /// CloudWatch's `ALARM`.
+    // @rename InAlarm
     Ringing,
+    /// CloudWatch has no state to report, as with `INSUFFICIENT_DATA`.
     NoData,
 }
 
-/// Where ECS says that a deployment is.
+/// The stage of a deployment, as its controller reports it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct DeploymentStage {
-    /// Such as `bake time`; `None` once it is over.
+    /// The stage's name, such as `bake time`, or `None` once the deployment has finished.
     pub name: Option<String>,
-    /// The id of a lifecycle hook that waits for a person.
+    /// The ID of a lifecycle hook that is waiting for a person.
+    // @rename paused_by_hook
     pub paused_at: Option<String>,
-    /// Where CodeDeploy waits, and can be told to go on.
+    /// The point at which CodeDeploy is waiting, and can be told to continue.
     pub wait: Option<CodeDeployWait>,
 }
 
-/// How one of the operator's commands has fared so far.
+/// The results so far of one check command.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CheckRun {
     pub command: String,
-    /// How the latest run ended, and when.
+    /// The result of the latest run, with a description of any failure, and when it ended.
     pub latest: Option<(Result<(), String>, Timestamp)>,
     pub failures_in_a_row: usize,
-    /// The last lines that it printed, masked.
+    /// The last lines that it printed, with secret values hidden.
     pub output: Vec<String>,
 }

@@ -1,0 +1,158 @@
+//! The result of a search for readers: what it found, and what it could not search.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Reader, SearchArea, SecretName};
+
+/// The possible readers that are never searched. JSON output contains these exact strings.
+// @rename NEVER_SEARCHED
+pub const UNSEEN: [&str; 5] =
+    ["Step Functions", "Batch", "CodeBuild", "Pipes", "code that reads secrets itself"];
+
+/// An area that could not be searched.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SearchGap {
+    #[serde(rename = "place")]
+    // @rename area
+    pub place: SearchArea,
+    /// The region, or `None` for the rotation's own region.
+    pub region: Option<String>,
+    /// Why it could not be searched, such as a missing permission.
+    #[serde(rename = "why")]
+    // @rename reason
+    pub why: String,
+}
+
+impl fmt::Display for SearchGap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [_, plural] = self.place.nouns();
+        f.write_str(plural)?;
+        if let Some(region) = &self.region {
+            write!(f, " in {region}")?;
+        }
+        write!(f, " ({})", self.why)
+    }
+}
+
+/// A reference that a search could not parse, so it may refer to any secret.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct UnrecognizedReference {
+    pub reader: Reader,
+    pub variable: Option<String>,
+}
+
+impl fmt::Display for UnrecognizedReference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let variable = self.variable.as_deref().unwrap_or("a credential");
+        write!(f, "{variable} of {} (its reference is not recognized)", self.reader)
+    }
+}
+
+/// What a search covered, and what it could not cover.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Coverage {
+    /// The regions that were searched.
+    pub regions: Vec<String>,
+    /// The number of resources in each area that was searched.
+    pub counts: BTreeMap<SearchArea, usize>,
+    /// The areas that could not be searched.
+    pub gaps: Vec<SearchGap>,
+    /// The references that could not be parsed.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unrecognized: BTreeSet<UnrecognizedReference>,
+}
+
+impl Coverage {
+    /// Describes everything that may hide a reader: the gaps, then the unrecognized references.
+    pub fn unchecked(&self) -> Vec<String> {
+        let gaps = self.gaps.iter().map(ToString::to_string);
+        gaps.chain(self.unrecognized.iter().map(ToString::to_string)).collect()
+    }
+
+    /// Records that `count` more resources in `area` were searched.
+    // @rename add_count
+    pub fn count(&mut self, area: SearchArea, count: usize) {
+        *self.counts.entry(area).or_default() += count;
+    }
+}
+
+/// The readers that were found for one secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SecretReaders {
+    pub name: SecretName,
+    pub readers: BTreeSet<Reader>,
+    /// The workloads whose `environment` or `command` contains the secret's name or a parent path.
+    /// They may read the secret themselves, but they do not block its deletion.
+    pub hints: BTreeSet<Reader>,
+}
+
+/// The result of searching for the readers of some secrets.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReaderSearch {
+    /// The result for each secret, sorted by name.
+    #[serde(rename = "parameters")]
+    // @rename secrets
+    pub parameters: Vec<SecretReaders>,
+    pub coverage: Coverage,
+}
+
+impl ReaderSearch {
+    /// Returns the result for the secret `name`, if it was searched for.
+    // @rename for_secret
+    pub fn of(&self, name: &SecretName) -> Option<&SecretReaders> {
+        self.parameters.get(self.index_of(name)?)
+    }
+
+    /// Adds a reader of the secret `name`, if that secret was searched for.
+    // @rename add_reader
+    pub fn add(&mut self, name: &SecretName, reader: Reader) {
+        if let Some(index) = self.index_of(name) {
+            self.parameters[index].readers.insert(reader);
+        }
+    }
+
+    fn index_of(&self, name: &SecretName) -> Option<usize> {
+        self.parameters.binary_search_by(|secret| secret.name.cmp(name)).ok()
+    }
+
+    /// Adds the readers that an `earlier` search found in areas that this one could not search.
+    /// They must be assumed to still exist.
+    // @rename with_earlier_readers
+    pub fn remembering(mut self, earlier: Option<&Self>) -> Self {
+        let Some(earlier) = earlier else { return self };
+        for secret in &earlier.parameters {
+            for reader in &secret.readers {
+                let hides_reader = |gap: &SearchGap| {
+                    gap.place == reader.launcher.place() && gap.region == reader.region
+                };
+                if self.coverage.gaps.iter().any(hides_reader) {
+                    self.add(&secret.name, reader.clone());
+                }
+            }
+        }
+        self
+    }
+
+    /// Returns the secrets that have at least one reader.
+    // @rename secrets_in_use
+    pub fn read(&self) -> impl Iterator<Item = &SecretReaders> {
+        self.parameters.iter().filter(|secret| !secret.readers.is_empty())
+    }
+
+    /// Returns the readers of all the secrets. A reader of several secrets is repeated.
+    pub fn readers(&self) -> impl Iterator<Item = &Reader> {
+        self.parameters.iter().flat_map(|secret| &secret.readers)
+    }
+
+    /// Removes the readers for which `is_ignored` returns true.
+    // @rename without_readers
+    pub fn without(mut self, is_ignored: impl Fn(&Reader) -> bool) -> Self {
+        for secret in &mut self.parameters {
+            secret.readers.retain(|reader| !is_ignored(reader));
+        }
+        self
+    }
+}

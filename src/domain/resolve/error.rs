@@ -1,0 +1,176 @@
+//! The reasons why a plan cannot be applied to a service's task definitions.
+
+use std::collections::BTreeSet;
+
+use crate::domain::text::{list, suggestion};
+use crate::domain::{
+    EntryError, ErrorKind, Incompatibility, NameError, NotRotatableError, Problem, Remedy,
+    RevisionArn, SecretName,
+};
+
+/// The reason why a plan cannot be turned into exact changes. A `label` is `VAR` or
+/// `CONTAINER/VAR`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ResolveError {
+    /// An entry of the plan is invalid.
+    #[error(transparent)]
+    InvalidEntry(#[from] EntryError),
+    /// A new name that was derived from the plan is invalid.
+    #[error(transparent)]
+    InvalidName(#[from] NameError),
+    /// The plan changes a reference that cannot be rotated.
+    #[error(transparent)]
+    NotRotatable(#[from] NotRotatableError),
+    /// An in-place plan asks for something other than new values.
+    #[error("an in-place rotation can only give variables new values")]
+    InPlaceWithOtherChanges,
+    /// The plan uses existing secrets, but also asks to generate a value.
+    #[error("a value cannot be generated for a secret that already exists")]
+    GenerateWithExistingSecrets,
+    /// Two rules rename the same name or path.
+    #[error("{old} is renamed twice")]
+    RenamedTwice { old: String },
+    /// A rename rule matches none of the secrets that are `in_use`.
+    #[error("the service uses no secret at {old}")]
+    UnknownSecret { old: String, in_use: BTreeSet<SecretName> },
+    /// An entry is for none of the `known` variables that reference a secret.
+    #[error("the service has no secret variable {label}")]
+    UnknownVariable {
+        label: String,
+        variable: String,
+        known: BTreeSet<String>,
+        /// Whether the variable exists in `environment` instead.
+        is_plain_text: bool,
+    },
+    /// A variable references several secrets.
+    #[error("{label} references different secrets in different containers")]
+    AmbiguousSecret { label: String, secrets: BTreeSet<SecretName> },
+    /// A variable reads several keys of a JSON secret.
+    #[error("{label} reads different JSON keys in different containers")]
+    AmbiguousJsonKey { label: String },
+    /// A new variable could be added to several containers, or to none.
+    #[error("it is not clear which container of {revision} should get {label}")]
+    AmbiguousContainer {
+        label: String,
+        variable: String,
+        revision: RevisionArn,
+        containers: Vec<String>,
+    },
+    /// An entry sets a new value or KMS key, but its new name is the current name.
+    #[error("{label} already references {name}, so a new value or KMS key needs a new name")]
+    NameUnchanged { label: String, name: SecretName },
+    /// An entry sets a new value for a variable that selects a specific version.
+    #[error("{label} selects a specific version, so it would not get the new value")]
+    PinnedVersion { label: String },
+    /// Two entries set the same key of a JSON secret, or give the secret different names.
+    #[error("{label} conflicts with another entry for {secret}")]
+    ConflictingJsonKeyEntries { label: String, secret: SecretName },
+    /// The new secret would not contain what a variable reads.
+    #[error("{variable} cannot be pointed at {new}")]
+    IncompatibleReference {
+        variable: String,
+        new: SecretName,
+        #[source]
+        reason: Incompatibility,
+    },
+    /// A new name is not available. `old` is the old secret, or the variable if there is none.
+    #[error("cannot rename {old} to {new}")]
+    NameConflict {
+        old: String,
+        new: SecretName,
+        #[source]
+        conflict: NameConflict,
+    },
+}
+
+/// The reason why a new name is not available.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NameConflict {
+    /// The plan gives the same name to this other secret or variable.
+    #[error("the plan also gives that name to {0}")]
+    AssignedTwice(String),
+    /// The new name is the old name, apart from a leading slash at most.
+    #[error("both names refer to the same secret")]
+    SameSecret,
+    /// The service already references a secret with that name.
+    #[error("the service already uses that secret, and it would be overwritten")]
+    InUse,
+}
+
+impl From<ResolveError> for Problem {
+    fn from(error: ResolveError) -> Self {
+        let problem = ErrorKind::Input.problem(error.to_string());
+        let problem = match &error {
+            ResolveError::InvalidEntry(inner) => inner.clone().into(),
+            ResolveError::InvalidName(inner) => inner.clone().into(),
+            ResolveError::NotRotatable(inner) => inner.clone().into(),
+            ResolveError::InPlaceWithOtherChanges => {
+                problem.next("Make the other changes in a separate rotation.")
+            }
+            ResolveError::GenerateWithExistingSecrets => problem.next(
+                "Let changeover create the secret, or type the value so that it can be compared.",
+            ),
+            ResolveError::RenamedTwice { .. } => problem.next("Keep only one of the two renames."),
+            ResolveError::UnknownSecret { old, in_use } => {
+                problem.next(unknown_secret_advice(old, in_use))
+            }
+            ResolveError::UnknownVariable { variable, known, is_plain_text, .. } => {
+                let hint = if *is_plain_text {
+                    format!(
+                        " {variable} is in plain text. To move it into a secret, use the value \
+                         source `environment`."
+                    )
+                } else {
+                    unknown_variable_hint(variable, known)
+                };
+                if known.is_empty() {
+                    problem.next(format!("It has no secret variables.{hint}"))
+                } else {
+                    problem.next(format!("Its secret variables are {}.{hint}", list(known)))
+                }
+            }
+            ResolveError::AmbiguousSecret { secrets, .. } => problem.because(list(secrets)).next(
+                "Specify one container, as CONTAINER/VAR, or rotate the services separately.",
+            ),
+            ResolveError::AmbiguousJsonKey { .. } => {
+                problem.next("Specify one container, as CONTAINER/VAR.")
+            }
+            ResolveError::AmbiguousContainer { variable, containers, .. } => problem
+                .next(format!("Specify one of {} as CONTAINER/{variable}.", list(containers))),
+            ResolveError::NameUnchanged { .. } => {
+                problem.next("Choose a different name.").offering(Remedy::OverwriteInPlace)
+            }
+            ResolveError::PinnedVersion { .. } => {
+                problem.next("Remove the version from the reference in the task definition first.")
+            }
+            ResolveError::ConflictingJsonKeyEntries { .. } => {
+                problem.next("Set each JSON key once, and give the secret only one new name.")
+            }
+            ResolveError::IncompatibleReference { reason, .. } => problem
+                .because(reason.to_string())
+                .next("Change the plan, or leave that secret out."),
+            ResolveError::NameConflict { conflict, .. } => problem
+                .because(conflict.to_string())
+                .next("Give each secret a name that is not yet in use."),
+        };
+        problem.with_source(error)
+    }
+}
+
+fn unknown_secret_advice(old: &str, in_use: &BTreeSet<SecretName>) -> String {
+    if in_use.is_empty() {
+        return "It uses no secrets.".into();
+    }
+    let as_path = format!("{old}/");
+    let hint = if in_use.iter().any(|name| name.path().starts_with(&as_path)) {
+        " To rename a whole path, end both sides with /.".into()
+    } else {
+        suggestion(old, in_use.iter().map(SecretName::as_str))
+    };
+    format!("It uses {}.{hint}", list(in_use))
+}
+
+fn unknown_variable_hint(variable: &str, known: &BTreeSet<String>) -> String {
+    let hint = suggestion(variable, known.iter().map(String::as_str));
+    if hint.is_empty() { " To add a variable, give it a value and a name.".into() } else { hint }
+}

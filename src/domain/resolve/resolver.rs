@@ -1,0 +1,102 @@
+//! The state that is shared while a plan is resolved, and the queries on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::ResolveError;
+use crate::domain::{
+    Account, NameError, Plan, ReferenceChange, Rename, SecretChange, SecretEntry, SecretName,
+    TaskDefinition, Usage, ValueOrigin, ValueSource,
+};
+
+/// The exact changes that a plan makes to some task definitions.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Resolved {
+    /// The secrets to write.
+    pub changes: Vec<SecretChange>,
+    /// The variables to remove, or to point at existing secrets.
+    // @rename reference_changes
+    pub rewires: Vec<ReferenceChange>,
+    /// A description of each part of the plan that is already applied.
+    // @rename already_applied
+    pub in_effect: Vec<String>,
+}
+
+/// The inputs of one call to [`super::resolve`], and its result so far.
+pub(super) struct Resolver<'a> {
+    pub plan: &'a Plan,
+    pub definitions: &'a [&'a TaskDefinition],
+    pub account: &'a Account,
+    /// Every reference in `definitions`.
+    pub usages: Vec<Usage>,
+    /// The secrets that `definitions` reference.
+    pub in_use: BTreeSet<SecretName>,
+    /// Other names that an automatically chosen name must avoid.
+    pub taken: &'a BTreeSet<SecretName>,
+    pub resolved: Resolved,
+}
+
+impl Resolver<'_> {
+    /// Returns whether the entry's variable is set in the `environment` of any task definition.
+    pub fn is_plain_text(&self, entry: &SecretEntry) -> bool {
+        self.definitions.iter().any(|definition| {
+            definition.has_plain_variable(&entry.variable, entry.container.as_deref())
+        })
+    }
+
+    /// Returns the name of each variable that references a secret.
+    pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
+        self.usages.iter().filter_map(|usage| usage.variable.as_deref())
+    }
+
+    /// Returns the error for an entry whose variable references no secret.
+    pub fn unknown_variable(&self, entry: &SecretEntry) -> ResolveError {
+        ResolveError::UnknownVariable {
+            label: entry.label(),
+            variable: entry.variable.clone(),
+            known: self.secret_variables().map(String::from).collect(),
+            is_plain_text: self.is_plain_text(entry),
+        }
+    }
+
+    /// Returns a name for a new variable's secret. It is under the path that most of the service's
+    /// secrets will have, because the execution role can probably read that path.
+    pub fn default_name(&self, variable: &str) -> Result<SecretName, NameError> {
+        let mut path_counts = BTreeMap::<_, usize>::new();
+        for name in &self.in_use {
+            let name = Rename::apply(&self.plan.renames, name).transpose()?.unwrap_or(name.clone());
+            if let Some((path, _)) = name.path().rsplit_once('/') {
+                *path_counts.entry(path.to_owned()).or_default() += 1;
+            }
+        }
+        let most_common = path_counts.into_iter().max_by_key(|(_, count)| *count);
+        let service_path = self.plan.services.first().map(|service| format!("/{service}"));
+        let path = most_common.map(|(path, _)| path).or(service_path).unwrap_or_default();
+        SecretName::parse(&format!("{path}/{}", variable.to_lowercase()))
+    }
+
+    /// Returns the first of `name`, `name-v2`, `name-v3` and so on that is not in use.
+    pub fn first_unused_name(&self, mut name: SecretName) -> SecretName {
+        let is_assigned =
+            |name: &SecretName| self.resolved.changes.iter().any(|change| change.new == *name);
+        while self.taken.contains(&name) || self.in_use.contains(&name) || is_assigned(&name) {
+            name = name.successor();
+        }
+        name
+    }
+}
+
+/// Returns the change that writes `new` for the variable of `entry`.
+pub(super) fn change_for_entry(
+    entry: &SecretEntry,
+    old: Option<SecretName>,
+    new: SecretName,
+) -> SecretChange {
+    SecretChange {
+        old,
+        origin: entry.value.as_ref().map_or(ValueOrigin::Copy, ValueSource::origin),
+        variable: Some(entry.variable.clone()),
+        container: entry.container.clone(),
+        key: entry.key.clone(),
+        ..SecretChange::rename(new.clone(), new)
+    }
+}

@@ -1,0 +1,55 @@
+//! The status of a watched deployment after one observation.
+
+use std::time::Duration;
+
+use super::{ChecklistItem, Diagnosis, Verdict};
+use crate::domain::text::list;
+
+/// The number of a service's tasks in each state. Apart from `desired` and the `old_` fields, they
+/// count only the tasks of the watched deployment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TaskCounts {
+    /// The service's desired count.
+    pub desired: usize,
+    pub starting: usize,
+    pub running: usize,
+    /// The running tasks that pass their container and load balancer health checks.
+    pub healthy: usize,
+    /// The tasks that have failed since the watch began.
+    pub failed: usize,
+    /// The tasks of other deployments that are starting or running.
+    pub old_running: usize,
+    /// The tasks of other deployments that are being stopped.
+    pub old_draining: usize,
+}
+
+/// The status of a watched deployment after one observation.
+#[derive(Clone, Debug)]
+pub struct Assessment {
+    // @rename counts
+    pub tally: TaskCounts,
+    /// The status of each condition for a healthy result.
+    pub checklist: Vec<ChecklistItem>,
+    /// Why the first task failed, or why no task can be placed.
+    pub diagnosis: Option<Diagnosis>,
+    pub warnings: Vec<String>,
+    /// The time spent watching, not counting interruptions and pauses.
+    pub elapsed: Duration,
+    pub timeout: Duration,
+    /// Whether the other conditions pass, so that it is now meaningful to run the check commands.
+    pub ready_for_checks: bool,
+    /// The final result, once there is one.
+    pub verdict: Option<Verdict>,
+}
+
+impl Assessment {
+    /// Lists the conditions that do not pass yet, such as `old tasks (2 not stopped yet)`.
+    // @rename describe_pending
+    pub fn outstanding(&self, is_rollback: bool) -> String {
+        let blocking = self.checklist.iter().filter(|item| item.mark.blocks());
+        list(blocking.map(|item| {
+            let label = item.topic.label_when(is_rollback);
+            format!("{label} ({})", item.detail)
+        }))
+    }
+}

@@ -1,0 +1,211 @@
+//! Decides whether a deployment has failed or timed out, and explains why.
+
+use std::time::Duration;
+
+use super::HealthEvaluator;
+use crate::domain::text::{between, count, span};
+use crate::domain::verdict::diagnosis::CHECK_LOG_AND_VALUES;
+use crate::domain::verdict::task_failure::TaskFailure;
+use crate::domain::verdict::{
+    Assessment, CheckRun, CheckStatus, ChecklistItem, Diagnosis, Failure, Observation, TaskCounts,
+    Topic, Verdict, WatchSpec,
+};
+use crate::domain::{Deployment, ErrorKind, Remedy};
+
+/// The number of failed starts, failed health checks or consecutive failures of a check command
+/// that fails the deployment. A single crash is enough.
+const FAILURE_THRESHOLD: usize = 3;
+/// How long a response that does not list our deployment may be assumed to be stale.
+const STALE_READ_WINDOW: Duration = Duration::from_secs(10);
+/// How long ECS may be unable to place a task while the deployment makes no other progress.
+const PLACEMENT_TIMEOUT: Duration = Duration::from_secs(30);
+
+impl HealthEvaluator {
+    /// Returns a failed verdict if the deployment has failed. If several failures apply, the first
+    /// one in this function is reported, because it explains the most.
+    pub(super) fn failure_verdict(
+        &self,
+        observation: &Observation,
+        assessment: &Assessment,
+    ) -> Option<Verdict> {
+        let service = &observation.service;
+        let diagnosis = assessment.diagnosis.clone();
+        if let Some(primary) = service.primary()
+            && self.is_replaced(observation)
+        {
+            return Some(self.replaced_verdict(observation, primary, diagnosis));
+        }
+        if let Some((failure, summary)) = self.task_failure() {
+            return Some(failed(failure, summary, diagnosis));
+        }
+        if let Some(alarm) = self.alarm_diagnosis(observation) {
+            return Some(failed(Failure::Alarm, "a deployment alarm is in ALARM", Some(alarm)));
+        }
+        if service.deployment(&self.spec.deployment).is_some_and(Deployment::has_failed) {
+            let summary = format!("{} marked the deployment as failed", service.deployer());
+            let diagnosis = diagnosis.unwrap_or_else(|| self.controller_diagnosis(observation));
+            return Some(failed(Failure::DeploymentFailed, summary, Some(diagnosis)));
+        }
+        let has_failed = |check: &&CheckRun| check.failures_in_a_row >= FAILURE_THRESHOLD;
+        if let Some(check) = observation.checks.iter().find(has_failed) {
+            let summary = format!("a check command failed {FAILURE_THRESHOLD} times in a row");
+            return Some(failed(Failure::CheckFailed, summary, Some(check_diagnosis(check))));
+        }
+        if self.unplaced_for >= PLACEMENT_TIMEOUT {
+            let summary = "ECS has no capacity to place new tasks";
+            return Some(failed(Failure::NoCapacity, summary, diagnosis));
+        }
+        None
+    }
+
+    /// Returns whether our deployment is no longer the primary one. If it is not listed at all, the
+    /// response may only be stale, so that needs more evidence.
+    fn is_replaced(&self, observation: &Observation) -> bool {
+        if let Some(ours) = observation.service.deployment(&self.spec.deployment) {
+            return !ours.primary;
+        }
+        let first_task_at = observation
+            .tasks
+            .iter()
+            .filter(|task| task.deployment == self.spec.deployment)
+            .filter_map(|task| task.created_at)
+            .min();
+        // A response with an event from after our first task cannot predate our deployment.
+        let is_fresh = first_task_at
+            .is_some_and(|first| observation.service.events.iter().any(|event| event.at > first));
+        let is_long_unlisted = self
+            .unlisted_since
+            .is_some_and(|since| between(since, observation.at) >= STALE_READ_WINDOW);
+        is_fresh || is_long_unlisted
+    }
+
+    /// Returns the verdict for a deployment that `primary` has replaced. That is either an
+    /// automatic rollback or someone else's deployment.
+    fn replaced_verdict(
+        &self,
+        observation: &Observation,
+        primary: &Deployment,
+        diagnosis: Option<Diagnosis>,
+    ) -> Verdict {
+        let service = &observation.service;
+        let ours = service.deployment(&self.spec.deployment);
+        let is_older = ours.is_some_and(|ours| primary.created_at < ours.created_at);
+        if is_older || Some(&primary.id) == self.spec.replaced.as_ref() {
+            let summary = format!("{} rolled back to {}", service.deployer(), primary.revision);
+            let diagnosis = diagnosis
+                .or_else(|| self.alarm_diagnosis(observation))
+                .unwrap_or_else(|| self.controller_diagnosis(observation));
+            return failed(Failure::RolledBack, summary, Some(diagnosis));
+        }
+        let diagnosis = Diagnosis::new(
+            format!("their deployment of {} replaced this rotation's", primary.revision),
+            "Their deployment was not changed. Adopt it if it references the new secrets. \
+             Otherwise, roll back.",
+        );
+        failed(Failure::Overtaken, "someone else deployed", Some(diagnosis))
+    }
+
+    /// Returns the failure and its summary if enough of our tasks have failed in the same way.
+    fn task_failure(&self) -> Option<(Failure, String)> {
+        let crashed = self.failure_count(TaskFailure::Crashed);
+        let not_started = self.failure_count(TaskFailure::FailedToStart);
+        let unhealthy_targets = self.failure_count(TaskFailure::FailedTargetCheck);
+        let unhealthy = self.failure_count(TaskFailure::FailedHealthCheck);
+        let tasks = |number| {
+            if self.spec.returning {
+                format!("{} of the old revision", count(number, "task"))
+            } else {
+                count(number, "new task")
+            }
+        };
+        if crashed > 0 {
+            Some((Failure::CrashLoop, format!("{} crashed", tasks(crashed))))
+        } else if not_started >= FAILURE_THRESHOLD {
+            Some((Failure::CannotStart, format!("{} could not start", tasks(not_started))))
+        } else if unhealthy_targets >= FAILURE_THRESHOLD {
+            let summary = format!("the load balancer found {} unhealthy", tasks(unhealthy_targets));
+            Some((Failure::UnhealthyTargets, summary))
+        } else if unhealthy >= FAILURE_THRESHOLD {
+            Some((Failure::Unhealthy, format!("{} became unhealthy", tasks(unhealthy))))
+        } else {
+            None
+        }
+    }
+
+    fn alarm_diagnosis(&self, observation: &Observation) -> Option<Diagnosis> {
+        let alarm = self.spec.new_alarm(observation)?;
+        let cause = format!("{} went into ALARM during the deployment", alarm.name);
+        Some(Diagnosis::new(cause, CHECK_LOG_AND_VALUES))
+    }
+
+    /// Returns the reason that ECS or CodeDeploy gives for the state of the deployment.
+    fn controller_diagnosis(&self, observation: &Observation) -> Diagnosis {
+        let service = &observation.service;
+        let ours = service.deployment(&self.spec.deployment);
+        let mut deployments = ours.into_iter().chain(service.primary());
+        let reason = deployments.find_map(|deployment| deployment.reason.as_deref());
+        let fix = if service.steering.is_some() {
+            format!("Read the events of deployment {} in CodeDeploy.", self.spec.deployment.0)
+        } else {
+            "Read the service's events in ECS.".into()
+        };
+        Diagnosis::new(self.spec.mask.apply(reason.unwrap_or("no reason was given")), fix)
+    }
+
+    /// Returns a failed verdict if the watch has timed out. During the stability period, the
+    /// timeout is extended by that period and by a further tenth, so that the period can finish.
+    pub(super) fn timeout_verdict(&self, assessment: &Assessment) -> Option<Verdict> {
+        let WatchSpec { timeout, soak, .. } = self.spec;
+        let limit =
+            if self.stable_since.is_some() { timeout + soak + timeout / 10 } else { timeout };
+        if self.elapsed < limit {
+            return None;
+        }
+        let summary = format!("the deployment was not verified within {}", span(timeout));
+        // Deferred cleanup and scale-in protection can keep old tasks running for days. A rollback
+        // would not help with either, so the rotation is only blocked.
+        let problem = if is_waiting_only_for_old_tasks(assessment) {
+            ErrorKind::Refused
+                .problem(summary)
+                .next("The new tasks are healthy. Resume after the old tasks have stopped.")
+        } else {
+            ErrorKind::Error.problem(summary).offering(Remedy::ExtendTimeout)
+        };
+        let cause = format!("still waiting for {}", assessment.outstanding(self.spec.returning));
+        Some(Verdict::Failed { failure: Failure::Timeout, problem: problem.because(cause) })
+    }
+}
+
+/// Returns whether our tasks are all healthy, and only old tasks prevent a healthy result.
+fn is_waiting_only_for_old_tasks(assessment: &Assessment) -> bool {
+    let TaskCounts { healthy, desired, failed, old_running, old_draining, .. } = assessment.tally;
+    let is_clear_or_waits_for_old_tasks = |item: &ChecklistItem| match item.mark {
+        CheckStatus::Passed | CheckStatus::Unknown => true,
+        CheckStatus::Waiting => {
+            matches!(item.topic, Topic::Deployment | Topic::OldTasks | Topic::Checks | Topic::Soak)
+        }
+        CheckStatus::Failed => false,
+    };
+    healthy >= desired
+        && failed == 0
+        && old_running + old_draining > 0
+        && assessment.checklist.iter().all(is_clear_or_waits_for_old_tasks)
+}
+
+fn check_diagnosis(check: &CheckRun) -> Diagnosis {
+    let outcome = match &check.latest {
+        Some((Err(description), _)) => description.as_str(),
+        Some((Ok(()), _)) | None => "",
+    };
+    let cause = format!("`{}` {outcome}", check.command);
+    Diagnosis::new(cause, "Read the command's output, and try running it yourself.")
+}
+
+fn failed(failure: Failure, summary: impl Into<String>, diagnosis: Option<Diagnosis>) -> Verdict {
+    let kind = if failure == Failure::Overtaken { ErrorKind::Overtaken } else { ErrorKind::Error };
+    let problem = match diagnosis {
+        Some(Diagnosis { cause, fix, .. }) => kind.problem(summary).because(cause).next(fix),
+        None => kind.problem(summary),
+    };
+    Verdict::Failed { failure, problem }
+}
