@@ -12,7 +12,7 @@ use rand::rngs::SysRng;
 use super::Interrupts;
 use super::args::Options;
 use crate::aws::{Aws, Bucket, Clock, ConnectionSettings};
-use crate::context::{Context, Random};
+use crate::context::{Context, ContextParts, Random};
 use crate::domain::{ErrorKind, Operator, Problem};
 use crate::input::plan::Config;
 use crate::store::{Approvals, Cache, LocalStore, S3Location, SharedStore, Store};
@@ -135,18 +135,7 @@ impl Host {
         };
         let aws = Aws::connect(sdk_config, self.clock.clone()).await?;
         let defaults = self.config.plan(None, None)?.plan;
-        let mut context = Context::new(
-            aws,
-            self.store.clone(),
-            self.trust.clone(),
-            self.clock.clone(),
-            self.random.clone(),
-            self.operator.clone(),
-            defaults,
-        );
-        context.cache = self.cache.clone();
-        context.local_folder = self.local_folder.clone();
-        Ok(context)
+Ok(Context::new(ContextParts { aws, store: self.store.clone(), approvals: self.trust.clone(), cache: self.cache.clone(), local_folder: self.local_folder.clone(), clock: self.clock.clone(), random: self.random.clone(), operator: self.operator.clone(), defaults }))
     }
 }
 
@@ -206,7 +195,7 @@ fn load_config(options: &Options) -> Result<Config, Problem> {
     let environment_path = first_env_var(&["CHANGEOVER_CONFIG"]).map(PathBuf::from);
     let explicit_path = options.config.clone().or(environment_path);
     match explicit_path.or_else(existing_default_config) {
-        Some(path) => Config::load(&path),
+        Some(path) => Ok(Config::load(&path)?),
         None => Ok(Config::default()),
     }
 }

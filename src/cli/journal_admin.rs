@@ -111,7 +111,7 @@ impl<'a> Invocation<'a> {
     pub async fn import(&mut self, file: &Path) -> Result<Exit, Problem> {
         let (text, file_name) = read_file_or_input(file)?;
         let as_input_error = |problem: Problem| Problem { kind: ErrorKind::Input, ..problem };
-        let imported = format::open(text.as_bytes(), None, &file_name).map_err(as_input_error)?;
+        let imported = format::open(text.as_bytes(), None, &file_name).map_err(|error| as_input_error(error.into()))?;
 
         // A truncated journal would hide changes that were made in AWS. A complete export ends
         // with the record that closed the rotation.

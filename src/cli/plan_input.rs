@@ -35,8 +35,8 @@ impl Change {
 
         let mut merged_settings = Vec::new();
         if !from_files.origins.is_empty() {
-            let file_settings = settings(&from_files.plan, false);
-            for setting in settings(&plan, false) {
+            let file_settings = settings(&from_files.plan);
+            for setting in settings(&plan) {
                 let origin = match from_files.origins.get(&setting.0) {
                     Some(file) if file_settings.contains(&setting) => file.clone(),
                     _ => "command line".into(),

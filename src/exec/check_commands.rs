@@ -64,7 +64,7 @@ impl CheckRunner {
             let Some(outcome) = running.try_join_next() else { continue };
             let outcome = outcome.unwrap_or_else(CommandOutcome::unstarted);
             if outcome.was_not_found() {
-                let cause = outcome.result.err().unwrap_or_default();
+                let cause = outcome.result.err().map(|error| error.to_string()).unwrap_or_default();
                 let problem = ErrorKind::Unavailable
                     .problem(format!("the check command `{}` cannot be run here", run.command));
                 return Err(problem
@@ -76,7 +76,7 @@ impl CheckRunner {
             let result = outcome.result;
             let passed_again = result.is_ok() && matches!(run.latest, Some((Ok(()), _)));
             run.failures_in_a_row = if result.is_ok() { 0 } else { run.failures_in_a_row + 1 };
-            run.latest = Some((result, now));
+            run.latest = Some((result.map_err(|error| error.to_string()), now));
             if !passed_again {
                 reportable.push(run.clone());
             }

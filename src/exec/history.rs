@@ -252,7 +252,7 @@ pub async fn running_tasks(
     cx: &ReadContext,
     service: &ServiceRef,
 ) -> StepResult<Option<Vec<Task>>> {
-    let ids = cx.context.aws.services.task_ids(service, true).await?;
+    let ids = cx.context.aws.services.running_task_ids(service).await?;
     let tasks = cx.context.aws.services.tasks(service, &ids).await?;
     Ok(if tasks.len() >= ids.len() { Some(tasks) } else { None })
 }

@@ -161,8 +161,8 @@ impl Observer {
         let started = Instant::now();
         // In this order, a task that is stopped between the two calls is in both lists, and not
         // missing from both.
-        let running = services.task_ids(&self.service, true).await?;
-        let stopping = services.task_ids(&self.service, false).await?;
+        let running = services.running_task_ids(&self.service).await?;
+        let stopping = services.stopped_task_ids(&self.service).await?;
         let listed: BTreeSet<_> = running.iter().chain(&stopping).collect();
         self.tasks.retain(|id, task| listed.contains(id) || !task.is_stopped());
 

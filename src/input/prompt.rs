@@ -11,7 +11,7 @@ use zeroize::Zeroizing;
 
 use super::{Focus, Keyboard, SecretField, discard_unread_input};
 use crate::domain::text::inert;
-use crate::domain::{SecretValue, Tier};
+use crate::domain::{Problem, SecretValue, Tier};
 
 /// Restores the terminal's normal mode when it is dropped.
 struct RawModeGuard;
@@ -51,7 +51,8 @@ pub async fn prompt(variable: &str, tier: Tier) -> io::Result<Option<SecretValue
             Some(Event::Key(key)) if is_cancel_key(key) => return Ok(None),
             Some(Event::Key(key)) => {
                 let Some(value) = field.press(key) else { continue };
-                let Err(problem) = value.check(variable, tier) else { return Ok(Some(value)) };
+                let Err(error) = value.check(variable, tier) else { return Ok(Some(value)) };
+let problem = Problem::from(error);
                 write!(screen, "\r\n{}\r\n", inert(&problem.in_brief()))?;
                 field = SecretField::default();
             }

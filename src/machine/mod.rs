@@ -22,7 +22,7 @@ pub use effect::{
     TrackedDeployment,
 };
 pub use event::{Consent, Event, Goal, Header, Record, StopReason};
-pub use rotation::{IllegalEvent, Rotation};
+pub use rotation::Rotation;
 pub use state::State;
 pub use step::Step;
 

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestCaseResult};
 
+use super::rotation::IllegalEvent;
 use super::*;
 use crate::domain::verdict::{Failure, Verdict};
 use crate::domain::{

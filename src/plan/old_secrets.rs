@@ -50,7 +50,7 @@ pub(super) fn plan_cleanup(
     if plan.in_place && plan.secrets.iter().any(|entry| entry.retain == Some(true)) {
         plan.cleanup.retain_all = true;
     }
-    scope.check_retained(&plan.cleanup)
+    Ok(scope.check_retained(&plan.cleanup)?)
 }
 
 /// Returns whether the entries for the variables that use `old` ask to retain it, or `None` if none

@@ -63,7 +63,7 @@ async fn find_existing_faults(
     context: &Context,
     service: &Service,
 ) -> Result<ExistingFaults, Problem> {
-    let task_ids = context.aws.services.task_ids(&service.id, true).await?;
+    let task_ids = context.aws.services.running_task_ids(&service.id).await?;
     let tasks = context.aws.services.tasks(&service.id, &task_ids).await?;
     let alarms = context.aws.signals.alarms(&service.alarms).await.unwrap_or_default();
     Ok(ExistingFaults {

@@ -4,7 +4,7 @@ use regex_lite::Regex;
 
 use super::metadata::MetadataByName;
 use super::values::{EnteredValues, RequiredValue};
-use crate::domain::{
+use crate::domain::{Problem, 
     CheckIssue, CheckName, Generator, Metadata, Plan, PreflightCheck, Remedy, SecretChange,
     SecretValue, Tier, ValueSource,
 };
@@ -59,7 +59,8 @@ fn check_known_value(
     metadata: &Metadata,
     tier: Tier,
 ) -> Result<(), CheckIssue> {
-    if let Err(problem) = value.check(variable, tier) {
+    if let Err(error) = value.check(variable, tier) {
+let problem = Problem::from(error);
         let issue = CheckIssue::failed(problem.in_brief(), problem.next.unwrap_or_default());
         return Err(problem.remedies.into_iter().fold(issue, CheckIssue::offering));
     }

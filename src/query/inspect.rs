@@ -58,7 +58,7 @@ impl Context {
         for name in self.replaced_in(&definition).await? {
             secrets.listed.remove(&name);
         }
-        let task_ids = self.aws.services.task_ids(id, true).await?;
+        let task_ids = self.aws.services.running_task_ids(id).await?;
         let mut tasks = self.aws.services.tasks(id, &task_ids).await?;
         tasks.retain(|task| task.revision == revision);
         let search = self.readers(&names, regions).await;

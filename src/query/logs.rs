@@ -58,8 +58,8 @@ impl Context {
         // This fails with a helpful message if the service does not exist.
         self.service(id).await?;
         let ecs = &self.aws.services;
-        let running = ecs.task_ids(id, true).await?;
-        let stopped = ecs.task_ids(id, false).await?;
+        let running = ecs.running_task_ids(id).await?;
+        let stopped = ecs.stopped_task_ids(id).await?;
         let task_ids: BTreeSet<_> = running.into_iter().chain(stopped).collect();
         let task_ids: Vec<_> = task_ids.into_iter().collect();
         let mut tasks = ecs.tasks(id, &task_ids).await?;

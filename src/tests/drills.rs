@@ -18,7 +18,7 @@ fn under(snapshot: &Snapshot, path: &str) -> Vec<Value> {
 async fn check(drill: Drill) {
     let (world, name, expect) = (World::of(&drill.scenario()), drill.name, &drill.expect);
     let before = world.snapshot();
-    let words = play(Some(&drill), true).into_iter().chain(["--json".into()]).collect();
+    let words = play(Some(&drill)).into_iter().chain(["--json".into()]).collect();
     let ran = world.run_words(words, Interrupts::default()).await;
     let (events, after, said) = (ran.events(), world.snapshot(), ran.all());
 

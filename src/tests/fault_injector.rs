@@ -223,6 +223,7 @@ impl Store for FaultInjector {
         self.store.read(id).await
     }
 
+    // @rename lock_holder
     async fn holder(&self, id: &str) -> Result<Option<Operator>, Problem> {
         self.store.holder(id).await
     }
@@ -231,6 +232,7 @@ impl Store for FaultInjector {
         self.store.list().await
     }
 
+    // @rename lock_services
     async fn turnstile(
         &self,
         account: &domain::Account,
@@ -247,6 +249,7 @@ impl Journal for TappedJournal {
         self.0.journaling(self.1.append(records)).await
     }
 
+    // @rename confirm_lock
     async fn confirm(&self) -> Result<(), Problem> {
         self.1.confirm().await
     }

@@ -99,7 +99,7 @@ fn plan_files() {
         std::fs::write(&file, mutated(luck.pick(&samples), &mut luck)).unwrap();
         match Config::default().plan(Some(file.path()), Some("prod")) {
             Ok(_) => read += 1,
-            Err(problem) => assert!(problem.next.is_some(), "no next step: {problem:?}"),
+            Err(error) => { let problem = crate::domain::Problem::from(error); assert!(problem.next.is_some(), "no next step: {problem:?}"); }
         }
     }
     assert!(read > 0);
@@ -146,7 +146,7 @@ fn one_key_of_a_secret_or_the_revision_of_an_app_spec_is_all_that_changes() {
         }
         let samples =
             ["Properties:\n  TaskDefinition: 'api:1' # old\n", r#"{"TaskDefinition":"a\/api:1"}"#];
-        if let Some(spec) = AppSpec::parse(&mutated_text(&samples, &mut luck)) {
+        if let Ok(spec) = AppSpec::parse(&mutated_text(&samples, &mut luck)) {
             assert_eq!(AppSpec::parse(&spec.deploying(&revision)).unwrap().revision(), revision);
         }
     }

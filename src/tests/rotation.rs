@@ -61,7 +61,7 @@ async fn our_order_fails_none_under_the_same_autoscaling() {
 async fn the_whole_demo_is_told_in_plain_lines() {
     let world = World::of(&Scenario::demo());
     insta::assert_snapshot!(
-        world.run_words(play(None, true), Interrupts::default()).await.transcript()
+        world.run_words(play(None), Interrupts::default()).await.transcript()
     );
     assert_eq!(world.tally(), Tally::default());
 }

@@ -196,7 +196,7 @@ async fn every_event_fits_the_schema_and_the_schema_has_no_other() {
     for drill in Drill::all().filter(|it| {
         ["crash-loop", "schedule-holds", "preflight-refuses", "moved-tag"].contains(&it.name)
     }) {
-        let words = play(Some(&drill), true).into_iter().chain(["--json".into()]).collect();
+        let words = play(Some(&drill)).into_iter().chain(["--json".into()]).collect();
         events.extend(
             World::of(&drill.scenario()).run_words(words, Default::default()).await.events(),
         );

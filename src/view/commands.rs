@@ -1,5 +1,6 @@
 //! Builds shell commands for the operator to paste.
 
+use super::fix_commands::{FixArguments, fix_arguments};
 use crate::domain::Account;
 use crate::domain::text::shell_word;
 use crate::machine::Rotation;
@@ -35,12 +36,12 @@ impl CommandBuilder {
     // @rename for_fix
     pub fn mend(&self, mend: &FixCommand, account: &Account) -> String {
         let region = ["--region", &account.region];
-        match mend {
-            FixCommand::Changeover(words) => {
+        match &fix_arguments(mend) {
+            FixArguments::Changeover(words) => {
                 let region = region.into_iter().filter(|_| self.names_region);
                 self.line(words.iter().map(String::as_str).chain(region))
             }
-            FixCommand::Aws(words) => {
+            FixArguments::Aws(words) => {
                 let shared = self
                     .after
                     .chunks(2)

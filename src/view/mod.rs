@@ -5,6 +5,7 @@
 mod audit_trail;
 mod commands;
 mod deletion;
+mod fix_commands;
 mod handoff;
 mod line;
 mod preview;

@@ -49,7 +49,7 @@ impl CodeDeploy {
             let reply = self.caller.call(GET_REVISION, id, || request.clone().send()).await?;
             reply.revision().and_then(inline_content)
         };
-        text.as_deref().and_then(AppSpec::parse).ok_or_else(|| {
+        text.as_deref().and_then(|text| AppSpec::parse(text).ok()).ok_or_else(|| {
             unusable_app_spec(id, "the AppSpec does not reference exactly one task definition")
         })
     }

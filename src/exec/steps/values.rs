@@ -85,7 +85,7 @@ async fn fetch_from_source(
         }
         Some(source) => {
             cx.set_activity(format!("Getting the value of {}", change.label()));
-            fetch(&change.label(), source, plan).await?.map(|(value, _)| value)
+            fetch(&change.label(), source, plan).await?.map(|fetched| fetched.value)
         }
         None => None,
     })

@@ -164,7 +164,7 @@ fn read_secret(label: &str, node: &Node) -> Result<SecretEntry, PlanFileError> {
             _ => {}
         }
     }
-    entry.check().map_err(|problem| node.key_error(SettingError::InvalidEntry(problem)))?;
+    entry.check().map_err(|error| node.key_error(SettingError::InvalidEntry(error.into())))?;
     Ok(entry)
 }
 

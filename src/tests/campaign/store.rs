@@ -55,6 +55,7 @@ impl Store for FaultyStore {
         self.store.read(id).await
     }
 
+    // @rename lock_holder
     async fn holder(&self, id: &str) -> Result<Option<Operator>, Problem> {
         self.store.holder(id).await
     }
@@ -63,6 +64,7 @@ impl Store for FaultyStore {
         self.store.list().await
     }
 
+    // @rename lock_services
     async fn turnstile(
         &self,
         account: &Account,
@@ -72,10 +74,12 @@ impl Store for FaultyStore {
         self.store.turnstile(account, services, by).await
     }
 
+    // @rename idle_lock_limit
     fn longest_idle_hold(&self) -> Option<Duration> {
         self.store.longest_idle_hold()
     }
 
+    // @rename wait_for_lock_release
     async fn settle(&self) {
         self.store.settle().await;
     }
@@ -164,6 +168,7 @@ impl Journal for FaultyJournal {
         Ok(())
     }
 
+    // @rename confirm_lock
     async fn confirm(&self) -> Result<(), Problem> {
         let confirmed = self.journal.confirm().await;
         self.process.maybe_suspend(30, None).await;

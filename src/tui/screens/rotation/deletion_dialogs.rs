@@ -153,8 +153,8 @@ impl RotationScreen {
     }
 
     /// Returns the dialog that shows all search results for the current old secret.
-    pub(super) fn secret_details_dialog(&self, cx: &ScreenContext) -> Dialog<RotationPrompt> {
-        let table = self.deletion_summary().table(&cx.settings.commands);
+    pub(super) fn secret_details_dialog(&self) -> Dialog<RotationPrompt> {
+        let table = self.deletion_summary().table();
         table::details_dialog(&table, &self.deletion.cursor, &self.deletion_alerts())
     }
 

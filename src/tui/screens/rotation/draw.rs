@@ -26,7 +26,7 @@ impl RotationScreen {
         // The panes for services and tasks leave a quarter of the height for the recent events.
         let [upper, lower] = stack_panels(body, body.height - (body.height / 4).max(3));
         match self.pane {
-            Pane::Overview if self.shows_deletion_table() => self.draw_deletion(frame, body, cx),
+            Pane::Overview if self.shows_deletion_table() => self.draw_deletion(frame, body),
             Pane::Overview => self.draw_overview(frame, body, cx),
             Pane::Services => {
                 let services = self.watches.table(&self.status());
@@ -42,8 +42,8 @@ impl RotationScreen {
         }
     }
 
-    fn draw_deletion(&mut self, frame: &mut Frame, area: Rect, cx: &ScreenContext) {
-        let secrets = self.deletion_summary().table(&cx.settings.commands);
+    fn draw_deletion(&mut self, frame: &mut Frame, area: Rect) {
+        let secrets = self.deletion_summary().table();
         let alerts = self.deletion_alerts();
         self.deletion.cursor.keep_within(secrets.rows.len());
         table::draw(frame, area, &secrets, &mut self.deletion.cursor, &alerts);

@@ -32,7 +32,7 @@ impl RotationScreen {
             ToggleRetainAll => self.toggle_retain_all(),
             DecideNewerValue => self.dialog = self.newer_value_dialog(),
             SearchAgain => self.search_readers_again(),
-            ShowSecretDetails => self.dialog = Some(self.secret_details_dialog(cx)),
+            ShowSecretDetails => self.dialog = Some(self.secret_details_dialog()),
             NextPane => self.show_pane(self.next_pane()),
             ShowPane(pane) => self.show_pane(pane),
             ShowTaskDetails => return self.watches.current().open_task_details(),
