@@ -12,7 +12,7 @@ use super::error::none_if_missing;
 use super::rate_limit::Quota;
 use super::{AwsError, AwsResult};
 use crate::domain::Tags;
-use crate::domain::text::inert;
+use crate::domain::text::sanitize;
 
 const SIMULATE: Operation = Operation::read("iam:SimulatePrincipalPolicy", Quota::Policies);
 const GET_ROLE: Operation = Operation::read("iam:GetRole", Quota::Policies);
@@ -32,11 +32,9 @@ pub struct PolicyDecision {
     /// Whether the principal's policies allow the action.
     pub allowed: bool,
     /// Whether a statement denies the action, so that no key policy or grant can allow it.
-    // @rename explicitly_denied
-    pub explicit: bool,
+    pub explicitly_denied: bool,
     /// The condition keys that the policies use, but that the simulation was not given.
-    // @rename missing_context_keys
-    pub missing: Vec<String>,
+    pub missing_context_keys: Vec<String>,
 }
 
 /// A KMS key and its state.
@@ -109,8 +107,7 @@ impl Access {
     }
 
     /// Returns the KMS key with this ID, ARN or alias, or `None` if it does not exist.
-    // @rename kms_key
-    pub async fn key(&self, id: &str) -> AwsResult<Option<KmsKey>> {
+    pub async fn kms_key(&self, id: &str) -> AwsResult<Option<KmsKey>> {
         let send = || self.kms.describe_key().key_id(id).send();
         let reply = self.caller.call(DESCRIBE_KEY, id, send).await;
         let Some(reply) = none_if_missing(reply, "NotFoundException")? else { return Ok(None) };
@@ -126,7 +123,7 @@ fn context_entry(key: &str, value: &str) -> ContextEntry {
 
 fn to_kms_key(key: KeyMetadata) -> Option<KmsKey> {
     Some(KmsKey {
-        state: inert(key.key_state()?.as_str()),
+        state: sanitize(key.key_state()?.as_str()),
         managed_by_aws: key.key_manager().is_some_and(|manager| manager.as_str() == "AWS"),
         arn: key.arn?,
     })
@@ -142,8 +139,8 @@ fn to_decisions(result: &EvaluationResult, requested_resources: &[String]) -> Ve
             action: result.eval_action_name.clone(),
             resource: resource.into(),
             allowed: *decision == Decision::Allowed,
-            explicit: *decision == Decision::ExplicitDeny,
-            missing: missing_keys.to_vec(),
+            explicitly_denied: *decision == Decision::ExplicitDeny,
+            missing_context_keys: missing_keys.to_vec(),
         };
     let per_resource = result.resource_specific_results();
     if !per_resource.is_empty() {

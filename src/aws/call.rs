@@ -64,7 +64,7 @@ impl Operation {
     fn should_retry(self, kind: AwsErrorKind, attempt: u32) -> bool {
         match kind {
             AwsErrorKind::Throttled => attempt < self.max_attempts_when_throttled,
-            AwsErrorKind::Lost => !self.is_write && attempt < MAX_ATTEMPTS_WITHOUT_REPLY,
+            AwsErrorKind::NoReply => !self.is_write && attempt < MAX_ATTEMPTS_WITHOUT_REPLY,
             AwsErrorKind::Credentials | AwsErrorKind::Denied | AwsErrorKind::Rejected => false,
         }
     }
@@ -125,7 +125,7 @@ impl Caller {
             let outcome = reply.as_ref().map(RequestId::request_id);
             self.log_attempt(operation, &resource, attempt, started.elapsed(), outcome);
             match reply {
-                Err(error) if operation.should_retry(error.fault, attempt) => {}
+                Err(error) if operation.should_retry(error.kind, attempt) => {}
                 reply => return reply,
             }
             tokio::time::sleep(Duration::from_millis(100 << attempt.min(5))).await;
@@ -160,8 +160,8 @@ impl Caller {
         self.log.add(CallRecord {
             at: self.clock.now(),
             action: operation.action,
-            subject: resource.to_owned(),
-            writes: operation.is_write,
+            resource: resource.to_owned(),
+            is_write: operation.is_write,
             failure: failure.map(String::from),
             times: 1,
         });

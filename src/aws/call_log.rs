@@ -19,11 +19,9 @@ pub struct CallRecord {
     /// The IAM action, such as `ssm:PutParameter`.
     pub action: &'static str,
     /// The name of the resource that the call was about. It is empty if there was none.
-    // @rename resource
-    pub subject: String,
+    pub resource: String,
     /// Whether the call changes something.
-    // @rename is_write
-    pub writes: bool,
+    pub is_write: bool,
     /// The error code, or `None` if the call succeeded.
     pub failure: Option<String>,
     /// How many identical calls this record stands for.
@@ -33,7 +31,7 @@ pub struct CallRecord {
 impl CallRecord {
     fn is_same_call(&self, other: &Self) -> bool {
         self.action == other.action
-            && self.subject == other.subject
+            && self.resource == other.resource
             && self.failure == other.failure
     }
 }
@@ -51,7 +49,7 @@ impl CallLog {
     pub(super) fn add(&self, call: CallRecord) {
         let mut records = self.records.lock().unwrap_or_else(PoisonError::into_inner);
         let latest = records.iter_mut().rev().take(MERGE_WINDOW);
-        let mut reads_since_last_write = latest.take_while(|record| !record.writes);
+        let mut reads_since_last_write = latest.take_while(|record| !record.is_write);
         match reads_since_last_write.find(|record| record.is_same_call(&call)) {
             Some(earlier) => earlier.times += 1,
             None => records.push_back(call),
@@ -67,8 +65,7 @@ impl CallLog {
     }
 
     /// Returns how many calls have ended with a success or a permanent error so far.
-    // @rename answered_count
-    pub fn answered(&self) -> u32 {
+    pub fn answered_count(&self) -> u32 {
         self.answered.load(Ordering::Relaxed)
     }
 

@@ -18,7 +18,7 @@ use super::revisions::{RevisionWriter, Revisions};
 use super::secret_stores::{SecretStores, SecretWriter};
 use super::triggers::{EventBridge, TriggerWriter};
 use super::{Aws, AwsError, AwsResult, Clock, Writers};
-use crate::domain::text::inert;
+use crate::domain::text::sanitize;
 use crate::domain::{Account, ErrorKind, Identity, Problem, Remedy};
 
 const GET_CALLER_IDENTITY: Operation = Operation::read("sts:GetCallerIdentity", Quota::Unpublished);
@@ -90,7 +90,7 @@ impl Aws {
             secrets: SecretWriter(secrets.clone()),
             revisions: RevisionWriter(revisions.clone()),
             services: ServiceWriter(services.clone()),
-            deployer: DeploymentWriter(code_deploy.clone()),
+            code_deploy: DeploymentWriter(code_deploy.clone()),
             triggers: TriggerWriter(triggers.clone()),
         };
         Self {
@@ -98,13 +98,13 @@ impl Aws {
             secrets,
             revisions,
             services,
-            deployer: code_deploy,
+            code_deploy,
             managed: Arc::new(ManagedWorkloads::new(&ecs, &caller)),
             triggers,
             access: Arc::new(Access::new(&config, &caller)),
-            signals: Arc::new(Monitoring::new(&config, &ecs, &caller)),
+            monitoring: Arc::new(Monitoring::new(&config, &ecs, &caller)),
             mask: caller.mask.clone(),
-            calls: caller.log.clone(),
+            call_log: caller.log.clone(),
             writers,
             other_regions: Arc::new(RegionalClients {
                 config,
@@ -123,8 +123,8 @@ async fn get_identity(config: &SdkConfig, caller: &Caller, region: String) -> Aw
 }
 
 fn parse_identity(reply: &GetCallerIdentityOutput, region: String) -> Option<Identity> {
-    let id = inert(reply.account()?);
-    let arn = inert(reply.arn()?);
+    let id = sanitize(reply.account()?);
+    let arn = sanitize(reply.arn()?);
     let partition = arn.split(':').nth(1)?.to_owned();
     Some(Identity { account: Account { partition, id, region }, arn })
 }

@@ -6,7 +6,7 @@ use aws_sdk_ecs::types as ecs;
 use aws_smithy_types::DateTime;
 use jiff::Timestamp;
 
-use crate::domain::text::inert;
+use crate::domain::text::sanitize;
 use crate::domain::{
     Container, Controller, Deployment, DeploymentId, Endpoint, Health, LoadBalancerPort,
     PortBinding, RevisionArn, Rollout, Service, ServiceEvent, ServiceRef, StopCode, Tags, Task,
@@ -14,7 +14,7 @@ use crate::domain::{
 
 /// Returns the part of an ARN after its last `/`, made safe to print.
 pub fn last_segment(arn: &str) -> String {
-    inert(arn.rsplit('/').next().unwrap_or(arn))
+    sanitize(arn.rsplit('/').next().unwrap_or(arn))
 }
 
 /// Converts ECS tags. A tag without a value gets an empty one.
@@ -40,7 +40,7 @@ pub fn service(cluster: &str, service: ecs::Service) -> Option<Service> {
     let controller = match service.deployment_controller.map(|controller| controller.r#type) {
         None | Some(ecs::DeploymentControllerType::Ecs) => Controller::Ecs,
         Some(ecs::DeploymentControllerType::CodeDeploy) => Controller::CodeDeploy,
-        Some(other) => Controller::Other(inert(other.as_str())),
+        Some(other) => Controller::Other(sanitize(other.as_str())),
     };
     let strategy = if controller == Controller::CodeDeploy {
         "CodeDeploy".into()
@@ -48,7 +48,7 @@ pub fn service(cluster: &str, service: ecs::Service) -> Option<Service> {
         "daemon".into()
     } else {
         let name = config.strategy().map_or("ROLLING", |strategy| strategy.as_str());
-        inert(&name.to_lowercase().replace('_', "/"))
+        sanitize(&name.to_lowercase().replace('_', "/"))
     };
 
     let task_sets = service.task_sets.unwrap_or_default();
@@ -72,7 +72,7 @@ pub fn service(cluster: &str, service: ecs::Service) -> Option<Service> {
     let cleanup = early_success.and_then(|criteria| criteria.source_service_revision_cleanup());
     let alarms = config.alarms().filter(|alarms| alarms.enable);
     Some(Service {
-        id: ServiceRef { cluster: cluster.into(), name: inert(&service.service_name?) },
+        id: ServiceRef { cluster: cluster.into(), name: sanitize(&service.service_name?) },
         express_arn: if is_express { service.service_arn } else { None },
         active,
         strategy,
@@ -80,13 +80,13 @@ pub fn service(cluster: &str, service: ecs::Service) -> Option<Service> {
         desired: non_negative(service.desired_count),
         running: non_negative(service.running_count),
         deployments,
-        steering: None,
+        code_deploy: None,
         events: service.events.into_iter().flatten().filter_map(service_event).collect(),
-        balancers: load_balancers(service.load_balancers.unwrap_or_default(), &task_sets),
-        bake: bake_time(&config),
+        load_balancers: load_balancers(service.load_balancers.unwrap_or_default(), &task_sets),
+        bake_time: bake_time(&config),
         defers_cleanup: cleanup.is_some_and(|cleanup| cleanup.as_str() == "DEFERRED"),
         alarms: alarms.map(|alarms| alarms.alarm_names.clone()).unwrap_or_default(),
-        stage_handle: service.current_service_deployment,
+        stage_lookup_id: service.current_service_deployment,
     })
 }
 
@@ -173,7 +173,7 @@ fn deployment(deployment: ecs::Deployment) -> Option<Deployment> {
         }),
         reason: deployment.rollout_state_reason,
         created_at: timestamp(deployment.created_at),
-        connect_references: references,
+        service_connect_references: references,
     })
 }
 
@@ -203,8 +203,8 @@ pub fn task(task: ecs::Task) -> Option<Task> {
         deployment: DeploymentId(task.started_by.unwrap_or_default()),
         group: task.group.unwrap_or_default(),
         revision: RevisionArn(task.task_definition_arn.unwrap_or_default()),
-        status: inert(&task.last_status.unwrap_or_default()),
-        leaving: task.desired_status.as_deref() == Some("STOPPED"),
+        status: sanitize(&task.last_status.unwrap_or_default()),
+        stop_requested: task.desired_status.as_deref() == Some("STOPPED"),
         health: health(task.health_status),
         created_at: timestamp(task.created_at),
         ended_at: timestamp(task.stopping_at.or(task.stopped_at)),
@@ -212,7 +212,7 @@ pub fn task(task: ecs::Task) -> Option<Task> {
             ecs::TaskStopCode::TaskFailedToStart => StopCode::FailedToStart,
             ecs::TaskStopCode::EssentialContainerExited => StopCode::EssentialContainerExited,
             ecs::TaskStopCode::ServiceSchedulerInitiated => StopCode::Scheduler,
-            _ => StopCode::Outside,
+            _ => StopCode::External,
         }),
         stop_reason: task.stopped_reason,
         zone: task.availability_zone,
@@ -245,7 +245,7 @@ fn endpoint(containers: &[ecs::Container]) -> Endpoint {
 
 fn container(container: ecs::Container) -> Container {
     Container {
-        name: inert(&container.name.unwrap_or_default()),
+        name: sanitize(&container.name.unwrap_or_default()),
         stopped: container.last_status.as_deref() == Some("STOPPED"),
         exit_code: container.exit_code,
         reason: container.reason,

@@ -23,8 +23,7 @@ pub struct AwsError {
     /// The IAM action, such as `ssm:PutParameter`.
     pub action: &'static str,
     /// The category of the failure.
-    // @rename kind
-    pub fault: AwsErrorKind,
+    pub kind: AwsErrorKind,
     /// The name of the resource that the call was about. It is empty if there was none.
     resource: Box<str>,
     /// AWS's error code, masked for display. It is empty if AWS sent none.
@@ -41,8 +40,7 @@ pub enum AwsErrorKind {
     /// AWS throttled the request, or it was never sent. A write was not applied.
     Throttled,
     /// No usable reply arrived. A write may or may not have been applied.
-    // @rename NoReply
-    Lost,
+    NoReply,
     /// The credentials are missing, invalid or expired.
     Credentials,
     /// The credentials lack a permission.
@@ -68,16 +66,16 @@ impl AwsError {
                 (classify(code, status), message)
             }
             SdkError::ResponseError(_) => {
-                (AwsErrorKind::Lost, "the reply could not be read".into())
+                (AwsErrorKind::NoReply, "the reply could not be read".into())
             }
-            SdkError::TimeoutError(_) => (AwsErrorKind::Lost, TIMED_OUT.into()),
+            SdkError::TimeoutError(_) => (AwsErrorKind::NoReply, TIMED_OUT.into()),
             _ if is_credentials_error(error) => (AwsErrorKind::Credentials, root_cause(error)),
             SdkError::ConstructionFailure(_) => (AwsErrorKind::Rejected, root_cause(error)),
-            _ => (AwsErrorKind::Lost, root_cause(error)),
+            _ => (AwsErrorKind::NoReply, root_cause(error)),
         };
         Self {
             action,
-            fault: kind,
+            kind,
             resource: resource.into(),
             masked_code: mask.apply(code).into(),
             unmasked_code: SecretValue::new(code),
@@ -95,7 +93,7 @@ impl AwsError {
     ) -> Self {
         Self {
             action,
-            fault: kind,
+            kind,
             resource: resource.to_string().into(),
             masked_code: Box::default(),
             unmasked_code: SecretValue::new(""),
@@ -106,7 +104,7 @@ impl AwsError {
 
     /// Creates the error for a successful reply that lacks a required field.
     pub(super) fn incomplete_reply(action: &'static str, resource: impl ToString) -> Self {
-        Self::without_code(AwsErrorKind::Lost, action, resource, "the reply was incomplete")
+        Self::without_code(AwsErrorKind::NoReply, action, resource, "the reply was incomplete")
     }
 
     /// Creates the error for a complete reply that changeover cannot use.
@@ -117,7 +115,7 @@ impl AwsError {
     /// Creates the error for a write that got no reply within its time limit. The write may still
     /// be applied.
     pub fn timed_out() -> Self {
-        Self::without_code(AwsErrorKind::Lost, "a write", "", TIMED_OUT)
+        Self::without_code(AwsErrorKind::NoReply, "a write", "", TIMED_OUT)
     }
 
     /// Creates the error for a write that was not sent, because it was delayed past its deadline.
@@ -127,14 +125,13 @@ impl AwsError {
     }
 
     /// Returns whether AWS sent exactly this error code.
-    // @rename has_code
-    pub fn is(&self, code: &str) -> bool {
+    pub fn has_code(&self, code: &str) -> bool {
         self.unmasked_code.expose() == code
     }
 
     /// Returns whether AWS sent one of these error codes.
     pub(super) fn has_any_code(&self, codes: &[&str]) -> bool {
-        codes.iter().any(|code| self.is(code))
+        codes.iter().any(|code| self.has_code(code))
     }
 
     /// Returns AWS's error code, masked for display, if AWS sent one.
@@ -148,8 +145,7 @@ impl AwsError {
     }
 
     /// Returns whether the secret to create already exists, or a deployment is already in progress.
-    // @rename is_conflict
-    pub fn is_preempted(&self) -> bool {
+    pub fn is_conflict(&self) -> bool {
         self.has_any_code(&[
             "ParameterAlreadyExists",
             "ResourceExistsException",
@@ -168,12 +164,12 @@ impl AwsError {
 
     /// Returns whether the same call may well succeed later.
     pub(super) fn is_transient(&self) -> bool {
-        matches!(self.fault, AwsErrorKind::Throttled | AwsErrorKind::Lost)
+        matches!(self.kind, AwsErrorKind::Throttled | AwsErrorKind::NoReply)
     }
 
     /// Returns whether the call was denied or rejected, so that repeating it would not help.
     pub(super) fn is_denied_or_rejected(&self) -> bool {
-        matches!(self.fault, AwsErrorKind::Denied | AwsErrorKind::Rejected)
+        matches!(self.kind, AwsErrorKind::Denied | AwsErrorKind::Rejected)
     }
 
     /// Replaces the message of a call that sent a secret value, unless it is known to be safe.
@@ -181,7 +177,7 @@ impl AwsError {
     /// SSM quotes a value that it rejects, possibly shortened or escaped so that the mask would not
     /// recognize it.
     pub(super) fn without_quoted_value(self) -> Self {
-        if matches!(self.fault, AwsErrorKind::Denied | AwsErrorKind::Credentials) {
+        if matches!(self.kind, AwsErrorKind::Denied | AwsErrorKind::Credentials) {
             return self;
         }
         let message = match self.unmasked_code.expose() {
@@ -198,9 +194,8 @@ impl AwsError {
     }
 
     /// Returns a few words that explain why an optional check or search has no result.
-    // @rename short_reason
-    pub fn in_brief(&self) -> String {
-        if self.fault == AwsErrorKind::Denied {
+    pub fn short_reason(&self) -> String {
+        if self.kind == AwsErrorKind::Denied {
             format!("denied {}", self.action)
         } else if self.is_unsupported() {
             format!("{} is not supported here", self.action)
@@ -238,7 +233,7 @@ impl Error for AwsError {}
 impl From<AwsError> for Problem {
     fn from(error: AwsError) -> Self {
         let call = error.describe_call();
-        let problem = match error.fault {
+        let problem = match error.kind {
             AwsErrorKind::Credentials => ErrorKind::Unavailable
                 .problem("the AWS credentials are missing or have expired")
                 .next("Sign in, for example with `aws sso login`.")
@@ -246,7 +241,7 @@ impl From<AwsError> for Problem {
             AwsErrorKind::Throttled => ErrorKind::Unreachable
                 .problem(format!("AWS keeps throttling {call}"))
                 .next("Wait a minute, then try again."),
-            AwsErrorKind::Lost => ErrorKind::Unreachable
+            AwsErrorKind::NoReply => ErrorKind::Unreachable
                 .problem(format!("AWS did not answer {call}"))
                 .next("Check the network and the endpoint, then try again."),
             AwsErrorKind::Denied => ErrorKind::Error
@@ -274,7 +269,9 @@ pub(super) fn none_if_missing<T>(
 ) -> AwsResult<Option<T>> {
     match reply {
         Ok(value) => Ok(Some(value)),
-        Err(error) if error.is(not_found_code) && error.fault == AwsErrorKind::Rejected => Ok(None),
+        Err(error) if error.has_code(not_found_code) && error.kind == AwsErrorKind::Rejected => {
+            Ok(None)
+        }
         Err(error) => Err(error),
     }
 }
@@ -293,7 +290,7 @@ fn classify(code: &str, status: u16) -> AwsErrorKind {
         | "SignatureDoesNotMatch"
         | "RequestExpired" => AwsErrorKind::Credentials,
         "AccessDenied" | "UnauthorizedOperation" => AwsErrorKind::Denied,
-        "InternalServerError" | "InternalServiceError" | "Server" => AwsErrorKind::Lost,
+        "InternalServerError" | "InternalServiceError" | "Server" => AwsErrorKind::NoReply,
         other => classify_by_status(other, status),
     }
 }
@@ -304,7 +301,7 @@ fn classify_by_status(code: &str, status: u16) -> AwsErrorKind {
     } else if code.is_empty() || status >= 500 {
         // An error without a code is not a rejection by AWS. It comes from a proxy, or it is a
         // success that was corrupted on the way.
-        AwsErrorKind::Lost
+        AwsErrorKind::NoReply
     } else {
         AwsErrorKind::Rejected
     }

@@ -67,7 +67,7 @@ impl ManagedWorkloads {
             Value::Array(configurations) => {
                 let containers =
                     configurations.iter().map(|config| config["primaryContainer"].clone());
-                TaskDefinition::of_containers(service_arn, containers.collect())
+                TaskDefinition::from_containers(service_arn, containers.collect())
             }
             _ => None,
         };
@@ -113,7 +113,7 @@ impl ManagedWorkloads {
         let send = || request.clone().customize().interceptor(raw.clone()).send();
         self.caller.call(DESCRIBE_DEFINITION, &name, send).await?;
         let definition = match &raw.take()["daemonTaskDefinition"]["containerDefinitions"] {
-            Value::Array(containers) => TaskDefinition::of_containers(arn, containers.clone()),
+            Value::Array(containers) => TaskDefinition::from_containers(arn, containers.clone()),
             _ => None,
         };
         definition.ok_or_else(|| AwsError::incomplete_reply(DESCRIBE_DEFINITION.action, name))

@@ -61,8 +61,7 @@ pub struct Aws {
     /// Reads ECS clusters, services and tasks.
     pub services: Arc<ecs::Services>,
     /// Reads CodeDeploy deployment groups and deployments.
-    // @rename code_deploy
-    pub deployer: Arc<code_deploy::CodeDeploy>,
+    pub code_deploy: Arc<code_deploy::CodeDeploy>,
     /// Reads ECS managed daemons and Express Mode services.
     pub managed: Arc<managed::ManagedWorkloads>,
     /// Reads the EventBridge rules and schedules that run ECS tasks.
@@ -70,13 +69,11 @@ pub struct Aws {
     /// Reads IAM roles and KMS keys, and runs the IAM policy simulator.
     pub access: Arc<access::Access>,
     /// Reads target health, alarms, deployment stages and logs.
-    // @rename monitoring
-    pub signals: Arc<monitoring::Monitoring>,
+    pub monitoring: Arc<monitoring::Monitoring>,
     /// Masks every secret value that these clients have read or written.
     pub mask: Mask,
     /// The most recent calls of these clients.
-    // @rename call_log
-    pub calls: CallLog,
+    pub call_log: CallLog,
     writers: Writers,
     other_regions: Arc<connect::RegionalClients>,
 }

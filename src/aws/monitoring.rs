@@ -14,7 +14,7 @@ use super::call::{Caller, Operation};
 use super::convert::{last_segment, timestamp};
 use super::error::none_if_missing;
 use super::rate_limit::Quota;
-use crate::domain::text::{inert, list};
+use crate::domain::text::{list, sanitize};
 use crate::domain::verdict::{Alarm, AlarmState, DeploymentStage, TargetHealth, TargetState};
 
 const DESCRIBE_TARGETS: Operation =
@@ -51,8 +51,7 @@ impl Monitoring {
     }
 
     /// Returns the health of every target in a target group.
-    // @rename target_health
-    pub async fn targets(&self, group_arn: &str) -> AwsResult<Vec<TargetHealth>> {
+    pub async fn target_health(&self, group_arn: &str) -> AwsResult<Vec<TargetHealth>> {
         let send =
             || self.load_balancing.describe_target_health().target_group_arn(group_arn).send();
         let reply = self.caller.call(DESCRIBE_TARGETS, target_group_name(group_arn), send).await?;
@@ -61,8 +60,7 @@ impl Monitoring {
     }
 
     /// Returns how long a target group drains a target before deregistering it, if that is set.
-    // @rename deregistration_delay
-    pub async fn drain_time(&self, group_arn: &str) -> AwsResult<Option<Duration>> {
+    pub async fn deregistration_delay(&self, group_arn: &str) -> AwsResult<Option<Duration>> {
         let send = || {
             let request = self.load_balancing.describe_target_group_attributes();
             request.target_group_arn(group_arn).send()
@@ -96,8 +94,7 @@ impl Monitoring {
     }
 
     /// Returns the lifecycle stage of an ECS service deployment, and the hook it is paused at.
-    // @rename deployment_stage
-    pub async fn stage(&self, deployment_arn: &str) -> AwsResult<DeploymentStage> {
+    pub async fn deployment_stage(&self, deployment_arn: &str) -> AwsResult<DeploymentStage> {
         let send = || {
             self.ecs.describe_service_deployments().service_deployment_arns(deployment_arn).send()
         };
@@ -112,9 +109,9 @@ impl Monitoring {
             .find(|hook| hook.status == Some(DeploymentLifecycleHookStatus::AwaitingAction));
         let stage = deployment.lifecycle_stage();
         Ok(DeploymentStage {
-            name: stage.map(|stage| inert(&stage.as_str().to_lowercase().replace('_', " "))),
+            name: stage.map(|stage| sanitize(&stage.as_str().to_lowercase().replace('_', " "))),
             wait: None,
-            paused_at: waiting_hook.map(|hook| inert(hook.hook_id().unwrap_or_default())),
+            paused_by_hook: waiting_hook.map(|hook| sanitize(hook.hook_id().unwrap_or_default())),
         })
     }
 
@@ -162,15 +159,19 @@ fn split_alarms(page: DescribeAlarmsOutput) -> (Option<Vec<DescribedAlarm>>, Opt
 fn find_alarm(name: &str, described: &[DescribedAlarm]) -> Alarm {
     let alarm = described.iter().find(|alarm| alarm.name.as_deref() == Some(name));
     let state = match alarm.and_then(|alarm| alarm.state.as_ref()) {
-        Some(StateValue::Ok) => AlarmState::Quiet,
-        Some(StateValue::Alarm) => AlarmState::Ringing,
+        Some(StateValue::Ok) => AlarmState::Ok,
+        Some(StateValue::Alarm) => AlarmState::InAlarm,
         _ => AlarmState::NoData,
     };
-    Alarm { name: inert(name), state, since: timestamp(alarm.and_then(|alarm| alarm.changed_at)) }
+    Alarm {
+        name: sanitize(name),
+        state,
+        since: timestamp(alarm.and_then(|alarm| alarm.changed_at)),
+    }
 }
 
 fn target_group_name(arn: &str) -> String {
-    inert(arn.split('/').nth(1).unwrap_or(arn))
+    sanitize(arn.split('/').nth(1).unwrap_or(arn))
 }
 
 fn to_target_health(description: TargetHealthDescription) -> Option<TargetHealth> {
@@ -185,6 +186,6 @@ fn to_target_health(description: TargetHealthDescription) -> Option<TargetHealth
         }
         _ => TargetState::Unchecked,
     };
-    let reason = health.description.as_deref().map(inert);
+    let reason = health.description.as_deref().map(sanitize);
     Some(TargetHealth { id: target.id?, port: target.port, state, reason })
 }

@@ -50,7 +50,7 @@ impl Revisions {
         let reply = self.caller.call(DESCRIBE, revision, send).await;
         let Some(reply) = none_if_missing(reply, "ClientException")? else { return Ok(None) };
         let definition = match raw.take()["taskDefinition"].take() {
-            Value::Object(body) => TaskDefinition::described(body, ecs_tags(reply.tags())),
+            Value::Object(body) => TaskDefinition::from_response(body, ecs_tags(reply.tags())),
             _ => None,
         };
         definition.map(Some).ok_or_else(|| AwsError::incomplete_reply(DESCRIBE.action, revision))

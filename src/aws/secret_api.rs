@@ -19,8 +19,7 @@ pub enum SecretFilter<'a> {
     /// secrets.
     Deleted(&'a [SecretName]),
     /// The secrets under this path, at any depth.
-    // @rename UnderPath
-    Under(&'a str),
+    UnderPath(&'a str),
     /// The secrets in this backend that have a tag with this key.
     Tagged(SecretBackend, &'a str),
 }
@@ -31,8 +30,7 @@ pub enum PolicyStatements {
     /// Every statement.
     All,
     /// Only the statements whose effect is `Deny`.
-    // @rename DenyOnly
-    Denials,
+    DenyOnly,
 }
 
 /// Selects how Secrets Manager deletes a secret. Parameter Store always deletes permanently.
@@ -41,8 +39,7 @@ pub enum DeletionMode {
     /// Schedules the deletion. The secret can be restored, and keeps its name, until then.
     Recoverable,
     /// Deletes without a recovery window, which frees the name.
-    // @rename Permanent
-    Final,
+    Permanent,
 }
 
 /// One backend that stores secrets. A name that does not exist is left out of every returned map.

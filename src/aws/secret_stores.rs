@@ -12,7 +12,7 @@ use super::ssm::Ssm;
 use super::{AwsError, AwsResult, DeletionMode, PolicyStatements, SecretFilter};
 use crate::domain::{
     Account, Metadata, SecretBackend, SecretListing, SecretName, SecretValue, StoredValue, Tags,
-    VersionId, VersionSelector, copyable,
+    VersionId, VersionSelector, without_aws_tags,
 };
 
 /// Reads secrets from both backends. A name that does not exist is left out of every returned map.
@@ -40,7 +40,7 @@ impl SecretStores {
         let mut groups = Vec::new();
         for backend in [SecretBackend::Ssm, SecretBackend::SecretsManager] {
             let group: Vec<_> =
-                names.iter().filter(|name| name.vault() == backend).cloned().collect();
+                names.iter().filter(|name| name.backend() == backend).cloned().collect();
             if !group.is_empty() {
                 groups.push((self.api(backend), group));
             }
@@ -58,13 +58,12 @@ impl SecretStores {
     }
 
     /// Returns the version of a secret that `selector` selects, if it exists.
-    // @rename read_selected
-    pub async fn read_pinned(
+    pub async fn read_selected(
         &self,
         name: &SecretName,
         selector: &VersionSelector,
     ) -> AwsResult<Option<StoredValue>> {
-        self.api(name.vault()).read_selected(name, selector).await
+        self.api(name.backend()).read_selected(name, selector).await
     }
 
     /// Returns one version of a secret, if it exists.
@@ -74,7 +73,7 @@ impl SecretStores {
         version: VersionId,
     ) -> AwsResult<Option<StoredValue>> {
         let selector = VersionSelector { version: Some(version.to_string()), stage: None };
-        self.read_pinned(name, &selector).await
+        self.read_selected(name, &selector).await
     }
 
     /// Returns the metadata and current version of the secrets that match `filter`.
@@ -96,8 +95,8 @@ impl SecretStores {
                     listings.extend(api.list(SecretFilter::Deleted(&names)).await?);
                 }
             }
-            SecretFilter::Under(path) => {
-                listings = self.api(SecretBackend::of(path)).list(filter).await?;
+            SecretFilter::UnderPath(path) => {
+                listings = self.api(SecretBackend::from_name(path)).list(filter).await?;
             }
             SecretFilter::Tagged(backend, _) => listings = self.api(backend).list(filter).await?,
         }
@@ -115,26 +114,28 @@ impl SecretStores {
 
     /// Returns, for each resource policy that shares the secret outside `own_account`, who it is
     /// shared with.
-    // @rename shared_with
-    pub async fn shares(&self, name: &SecretName, own_account: &Account) -> AwsResult<Vec<String>> {
-        self.api(name.vault()).shared_with(name, own_account).await
+    pub async fn shared_with(
+        &self,
+        name: &SecretName,
+        own_account: &Account,
+    ) -> AwsResult<Vec<String>> {
+        self.api(name.backend()).shared_with(name, own_account).await
     }
 
     /// Returns all the tags of a secret, or `None` if it does not exist.
     pub async fn all_tags(&self, name: &SecretName) -> AwsResult<Option<Tags>> {
-        self.api(name.vault()).tags(name).await
+        self.api(name.backend()).tags(name).await
     }
 
     /// Returns the tags that can be copied to another secret, or `None` if this one does not exist.
-    // @rename copyable_tags
-    pub async fn tags(&self, name: &SecretName) -> AwsResult<Option<Tags>> {
-        Ok(self.all_tags(name).await?.map(copyable))
+    pub async fn copyable_tags(&self, name: &SecretName) -> AwsResult<Option<Tags>> {
+        Ok(self.all_tags(name).await?.map(without_aws_tags))
     }
 
     /// Returns the labels of a version that deleting the secret would lose. Secrets Manager loses
     /// none, because its deletions are recoverable.
     pub async fn labels(&self, name: &SecretName, version: VersionId) -> AwsResult<Vec<String>> {
-        match name.vault() {
+        match name.backend() {
             SecretBackend::Ssm => self.ssm.labels(name, version).await,
             SecretBackend::SecretsManager => Ok(Vec::new()),
         }
@@ -143,7 +144,7 @@ impl SecretStores {
     /// Returns whether the secret has a resource policy that can be copied, which is possible only
     /// in Secrets Manager.
     pub async fn has_policy(&self, name: &SecretName) -> AwsResult<bool> {
-        match name.vault() {
+        match name.backend() {
             SecretBackend::Ssm => Ok(false),
             SecretBackend::SecretsManager => self.secrets_manager.has_policy(name).await,
         }
@@ -164,7 +165,7 @@ impl SecretWriter {
         metadata: &Metadata,
         token: &str,
     ) -> AwsResult<()> {
-        self.0.api(name.vault()).create(name, value, metadata, token).await
+        self.0.api(name.backend()).create(name, value, metadata, token).await
     }
 
     /// Adds a version to a secret. Its tags and policies do not change.
@@ -175,7 +176,7 @@ impl SecretWriter {
         metadata: &Metadata,
         token: &str,
     ) -> AwsResult<()> {
-        self.0.api(name.vault()).overwrite(name, value, metadata, token).await
+        self.0.api(name.backend()).overwrite(name, value, metadata, token).await
     }
 
     /// Sets a tag, or removes it if `value` is `None`. Succeeds if the secret does not exist.
@@ -185,7 +186,7 @@ impl SecretWriter {
         key: &str,
         value: Option<&str>,
     ) -> AwsResult<()> {
-        self.0.api(name.vault()).set_tag(name, key, value).await
+        self.0.api(name.backend()).set_tag(name, key, value).await
     }
 
     /// Deletes at most [`DELETE_BATCH`](super::DELETE_BATCH) secrets.
@@ -197,14 +198,13 @@ impl SecretWriter {
     }
 
     /// Attaches labels to a version of a parameter. Parameter Store only.
-    // @rename add_labels
-    pub async fn label(
+    pub async fn add_labels(
         &self,
         name: &SecretName,
         version: VersionId,
         labels: &[String],
     ) -> AwsResult<()> {
-        match name.vault() {
+        match name.backend() {
             SecretBackend::Ssm => self.0.ssm.add_labels(name, version, labels).await,
             SecretBackend::SecretsManager => {
                 Err(AwsError::unusable("restoring labels", name, "only parameters have labels"))
@@ -213,8 +213,7 @@ impl SecretWriter {
     }
 
     /// Cancels the scheduled deletion of a secret. Secrets Manager only.
-    // @rename cancel_deletion
-    pub async fn recover(&self, name: &SecretName) -> AwsResult<()> {
+    pub async fn cancel_deletion(&self, name: &SecretName) -> AwsResult<()> {
         self.secrets_manager_for("cancelling a deletion", name)?.cancel_deletion(name).await
     }
 
@@ -246,7 +245,7 @@ impl SecretWriter {
         action: &'static str,
         name: &SecretName,
     ) -> AwsResult<&SecretsManager> {
-        match name.vault() {
+        match name.backend() {
             SecretBackend::SecretsManager => Ok(&self.0.secrets_manager),
             SecretBackend::Ssm => {
                 Err(AwsError::unusable(action, name, "only Secrets Manager supports this"))

@@ -16,7 +16,7 @@ use super::rate_limit::Quota;
 use super::secret_api::SecretApi;
 use super::sharing::{external_principals, only_deny_statements};
 use super::{AwsError, AwsResult, DeletionMode, PolicyStatements, SecretFilter};
-use crate::domain::text::inert;
+use crate::domain::text::sanitize;
 use crate::domain::{
     Account, Metadata, SecretBackend, SecretListing, SecretName, SecretValue, SecretVersion,
     StoredValue, Tags, VersionId, VersionSelector,
@@ -76,7 +76,7 @@ impl SecretsManager {
 
     /// Cancels the scheduled deletion of a secret.
     pub async fn cancel_deletion(&self, name: &SecretName) -> AwsResult<()> {
-        let send = || self.client.restore_secret().secret_id(name.bare()).send();
+        let send = || self.client.restore_secret().secret_id(name.without_prefix()).send();
         self.caller.call(RESTORE, name, send).await.map(drop)
     }
 
@@ -91,15 +91,18 @@ impl SecretsManager {
         let Some(old_policy) = self.get_policy(old).await? else { return Ok(()) };
         let selected = match statements {
             PolicyStatements::All => Some(old_policy.json),
-            PolicyStatements::Denials => only_deny_statements(&old_policy.json),
+            PolicyStatements::DenyOnly => only_deny_statements(&old_policy.json),
         };
         let Some(selected) = selected else { return Ok(()) };
         let Some(new_arn) = self.describe(new).await?.and_then(|secret| secret.arn) else {
             return Err(AwsError::incomplete_reply(DESCRIBE.action, new));
         };
         let policy = selected.replace(&old_policy.secret_arn, &new_arn);
-        let request =
-            self.client.put_resource_policy().secret_id(new.bare()).resource_policy(policy);
+        let request = self
+            .client
+            .put_resource_policy()
+            .secret_id(new.without_prefix())
+            .resource_policy(policy);
         self.caller.call(PUT_POLICY, new, || request.clone().send()).await.map(drop)
     }
 
@@ -115,28 +118,28 @@ impl SecretsManager {
             let reason = "a reference selects a version that does not exist";
             return Err(AwsError::unusable(GET.action, old, reason));
         };
-        let id = stored.edition.version.to_string();
+        let id = stored.version.id.to_string();
         // Secrets Manager may delete a version that has no staging label.
         let stage = selector.stage.clone().unwrap_or_else(|| format!("changeover-{id}"));
         let by_id = VersionSelector { version: Some(id.clone()), stage: None };
         if self.read_selected(new, &by_id).await?.is_none() {
             return self.put(new, &stored.value, &id, &stage).await;
         }
-        let request = self.client.update_secret_version_stage().secret_id(new.bare());
+        let request = self.client.update_secret_version_stage().secret_id(new.without_prefix());
         let request = request.version_stage(stage).move_to_version_id(id);
         self.caller.call(UPDATE_STAGE, new, || request.clone().send()).await.map(drop)
     }
 
     /// Adds a value to the mask, along with each of its fields if it is JSON.
     fn add_to_mask(&self, value: &SecretValue) {
-        self.caller.mask.learn(value.expose());
-        for field in value.fields().iter() {
-            self.caller.mask.learn(field.expose());
+        self.caller.mask.add_value(value.expose());
+        for field in value.json_values().iter() {
+            self.caller.mask.add_value(field.expose());
         }
     }
 
     async fn describe(&self, name: &SecretName) -> AwsResult<Option<DescribeSecretOutput>> {
-        let send = || self.client.describe_secret().secret_id(name.bare()).send();
+        let send = || self.client.describe_secret().secret_id(name.without_prefix()).send();
         none_if_missing(self.caller.call(DESCRIBE, name, send).await, NOT_FOUND)
     }
 
@@ -158,16 +161,16 @@ impl SecretsManager {
         let version = to_version(current_id.or(Some("none")), written_at, secret.arn())
             .ok_or_else(|| AwsError::incomplete_reply(DESCRIBE.action, &name))?;
         let metadata = Metadata {
-            obstacle: why_not_rotatable(&secret),
+            unsupported_reason: why_not_rotatable(&secret),
             is_deleted,
-            key: secret.kms_key_id,
+            kms_key: secret.kms_key_id,
             description: secret.description,
             arn: secret.arn,
             // This is the only way to learn which rotation a deleted secret belongs to.
             tags: if is_deleted { to_tags(secret.tags) } else { Tags::new() },
-            ..Metadata::plain_for(&name)
+            ..Metadata::default_for(&name)
         };
-        Ok(Some((name, SecretListing { metadata, edition: version })))
+        Ok(Some((name, SecretListing { metadata, version })))
     }
 
     /// Returns when a version was created, if the versions can be listed. The secret's own
@@ -177,7 +180,7 @@ impl SecretsManager {
         name: &SecretName,
         version_id: Option<&str>,
     ) -> AwsResult<Option<DateTime>> {
-        let send = || self.client.list_secret_version_ids().secret_id(name.bare()).send();
+        let send = || self.client.list_secret_version_ids().secret_id(name.without_prefix()).send();
         let versions = match self.caller.call(LIST_VERSIONS, name, send).await {
             Ok(reply) => reply.versions.unwrap_or_default(),
             Err(error) if error.is_denied_or_rejected() => return Ok(None),
@@ -206,7 +209,7 @@ impl SecretsManager {
     }
 
     async fn get_policy(&self, name: &SecretName) -> AwsResult<Option<ResourcePolicy>> {
-        let send = || self.client.get_resource_policy().secret_id(name.bare()).send();
+        let send = || self.client.get_resource_policy().secret_id(name.without_prefix()).send();
         let reply = none_if_missing(self.caller.call(GET_POLICY, name, send).await, NOT_FOUND)?;
         Ok(reply.and_then(|reply| {
             Some(ResourcePolicy { json: reply.resource_policy?, secret_arn: reply.arn? })
@@ -222,8 +225,11 @@ impl SecretsManager {
         stage: &str,
     ) -> AwsResult<()> {
         self.add_to_mask(value);
-        let request =
-            self.client.put_secret_value().secret_id(name.bare()).secret_string(value.expose());
+        let request = self
+            .client
+            .put_secret_value()
+            .secret_id(name.without_prefix())
+            .secret_string(value.expose());
         let request = request.client_request_token(version_id).version_stages(stage);
         let reply = self.caller.call(PUT, name, || request.clone().send()).await;
         reply.map(drop).map_err(AwsError::without_quoted_value)
@@ -249,12 +255,12 @@ impl SecretApi for SecretsManager {
         let request = self
             .client
             .get_secret_value()
-            .secret_id(name.bare())
+            .secret_id(name.without_prefix())
             .set_version_stage(selector.stage.clone())
             .set_version_id(selector.version.clone());
         let reply = match self.caller.call(GET, name, || request.clone().send()).await {
             // A secret that is scheduled for deletion causes this error, but so do other things.
-            Err(error) if error.is("InvalidRequestException") => {
+            Err(error) if error.has_code("InvalidRequestException") => {
                 let secret = self.describe(name).await?;
                 let is_deleted = secret.is_none_or(|secret| secret.deleted_date.is_some());
                 return if is_deleted { Ok(None) } else { Err(error) };
@@ -269,7 +275,7 @@ impl SecretApi for SecretsManager {
             return Err(AwsError::unusable(GET.action, name, reason));
         };
         self.add_to_mask(&value);
-        Ok(Some(StoredValue { value, edition: version }))
+        Ok(Some(StoredValue { value, version }))
     }
 
     async fn list(
@@ -278,7 +284,7 @@ impl SecretApi for SecretsManager {
     ) -> AwsResult<BTreeMap<SecretName, SecretListing>> {
         let names = match filter {
             SecretFilter::Named(names) | SecretFilter::Deleted(names) => names.to_vec(),
-            SecretFilter::Under(path) => {
+            SecretFilter::UnderPath(path) => {
                 let prefix = &path[SecretBackend::PREFIX.len()..];
                 self.list_names(FilterNameStringType::Name, prefix).await?
             }
@@ -315,10 +321,10 @@ impl SecretApi for SecretsManager {
         let mut request = self
             .client
             .create_secret()
-            .name(name.bare())
+            .name(name.without_prefix())
             .secret_string(value.expose())
             .client_request_token(token)
-            .set_kms_key_id(metadata.key.clone())
+            .set_kms_key_id(metadata.kms_key.clone())
             .set_description(metadata.description.clone());
         for (key, value) in &metadata.tags {
             request = request.tags(Tag::builder().key(key).value(value).build());
@@ -341,11 +347,12 @@ impl SecretApi for SecretsManager {
         let reply = match value {
             Some(value) => {
                 let tag = Tag::builder().key(key).value(value).build();
-                let request = self.client.tag_resource().secret_id(name.bare()).tags(tag);
+                let request = self.client.tag_resource().secret_id(name.without_prefix()).tags(tag);
                 self.caller.call(TAG, name, || request.clone().send()).await.map(drop)
             }
             None => {
-                let request = self.client.untag_resource().secret_id(name.bare()).tag_keys(key);
+                let request =
+                    self.client.untag_resource().secret_id(name.without_prefix()).tag_keys(key);
                 self.caller.call(UNTAG, name, || request.clone().send()).await.map(drop)
             }
         };
@@ -354,10 +361,10 @@ impl SecretApi for SecretsManager {
 
     async fn delete(&self, names: &[SecretName], mode: DeletionMode) -> AwsResult<()> {
         for name in names {
-            let request = self.client.delete_secret().secret_id(name.bare());
+            let request = self.client.delete_secret().secret_id(name.without_prefix());
             let request = match mode {
                 DeletionMode::Recoverable => request.recovery_window_in_days(RECOVERY_DAYS),
-                DeletionMode::Final => request.force_delete_without_recovery(true),
+                DeletionMode::Permanent => request.force_delete_without_recovery(true),
             };
             let reply = self.caller.call(DELETE, name, || request.clone().send()).await;
             none_if_missing(reply, NOT_FOUND)?;
@@ -376,9 +383,9 @@ fn to_version(
     created_at: Option<DateTime>,
     secret_arn: Option<&str>,
 ) -> Option<SecretVersion> {
-    let suffix = secret_arn?.rsplit('-').next()?.parse().ok();
-    let version = VersionId::Id(version_id?.parse().ok()?);
-    Some(SecretVersion { version, written_at: timestamp(created_at), suffix })
+    let arn_suffix = secret_arn?.rsplit('-').next()?.parse().ok();
+    let id = VersionId::Id(version_id?.parse().ok()?);
+    Some(SecretVersion { id, written_at: timestamp(created_at), arn_suffix })
 }
 
 fn current_version_id(secret: &DescribeSecretOutput) -> Option<&str> {
@@ -399,7 +406,7 @@ fn why_not_rotatable(secret: &DescribeSecretOutput) -> Option<String> {
             "it is scheduled for deletion (dated {date}), and its name cannot be reused until then"
         ))
     } else if let Some(owner) = secret.owning_service() {
-        Some(format!("it is managed by {}, and only that service may change it", inert(owner)))
+        Some(format!("it is managed by {}, and only that service may change it", sanitize(owner)))
     } else if secret.rotation_enabled == Some(true) {
         Some("it rotates automatically, so a copy would be outdated after its next rotation".into())
     } else if is_replicated {

@@ -91,9 +91,9 @@ impl Ssm {
         value: &SecretValue,
         metadata: &Metadata,
     ) -> AwsResult<()> {
-        self.caller.mask.learn(value.expose());
+        self.caller.mask.add_value(value.expose());
         // The KMS key is sent on every write. Without it, SSM would silently use its default key.
-        let kms_key = if metadata.is_secure() { metadata.key.clone() } else { None };
+        let kms_key = if metadata.is_encrypted() { metadata.kms_key.clone() } else { None };
         let request = request
             .name(name.as_str())
             .value(value.expose())
@@ -127,14 +127,14 @@ impl Ssm {
     /// Adds the parameter's value to the mask, and converts the parameter to domain types.
     fn mask_and_convert(&self, parameter: Parameter) -> Option<(SecretName, StoredValue)> {
         let value = SecretValue::new(parameter.value?);
-        self.caller.mask.learn(value.expose());
+        self.caller.mask.add_value(value.expose());
         let version = SecretVersion {
-            version: VersionId::Number(parameter.version),
-            suffix: None,
+            id: VersionId::Number(parameter.version),
+            arn_suffix: None,
             written_at: timestamp(parameter.last_modified_date),
         };
         let name = SecretName::parse(&parameter.name?).ok()?;
-        Some((name, StoredValue { value, edition: version }))
+        Some((name, StoredValue { value, version }))
     }
 }
 
@@ -281,7 +281,7 @@ fn parameter_filters(filter: SecretFilter<'_>) -> Vec<ParameterStringFilterBuild
         }
         // Parameter Store has no scheduled deletion.
         SecretFilter::Deleted(_) => Vec::new(),
-        SecretFilter::Under(path) => {
+        SecretFilter::UnderPath(path) => {
             let path = if path == "/" { path } else { path.trim_end_matches('/') };
             vec![builder.key("Path").option("Recursive").values(path)]
         }
@@ -301,15 +301,15 @@ fn name_spellings(name: &SecretName) -> Vec<String> {
 
 fn to_listing(parameter: ParameterMetadata) -> Option<(SecretName, SecretListing)> {
     let version = SecretVersion {
-        version: VersionId::Number(parameter.version),
+        id: VersionId::Number(parameter.version),
         written_at: timestamp(parameter.last_modified_date),
-        suffix: None,
+        arn_suffix: None,
     };
     let is_advanced = parameter.tier == Some(ParameterTier::Advanced);
     let policies = parameter.policies.into_iter().flatten();
     let metadata = Metadata {
         kind: parameter.r#type?.as_str().into(),
-        key: parameter.key_id,
+        kms_key: parameter.key_id,
         tier: if is_advanced { Tier::Advanced } else { Tier::Standard },
         description: parameter.description,
         pattern: parameter.allowed_pattern,
@@ -317,9 +317,9 @@ fn to_listing(parameter: ParameterMetadata) -> Option<(SecretName, SecretListing
         policies: policies.filter_map(|policy| policy.policy_text).collect(),
         tags: Tags::new(),
         arn: None,
-        obstacle: None,
+        unsupported_reason: None,
         is_deleted: false,
     };
     let name = SecretName::parse(&parameter.name?).ok()?;
-    Some((name, SecretListing { metadata, edition: version }))
+    Some((name, SecretListing { metadata, version }))
 }

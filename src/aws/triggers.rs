@@ -39,8 +39,7 @@ pub struct Trigger {
     /// The name of the cluster that the task runs in.
     pub cluster: String,
     /// The task definition as the trigger stores it: an ARN or a name, with or without a revision.
-    // @rename task_definition
-    pub runs: RevisionArn,
+    pub task_definition: RevisionArn,
 }
 
 /// The body of the request that would write a trigger back unchanged.
@@ -71,8 +70,7 @@ impl EventBridge {
 
     /// Returns the task definition that a trigger runs, exactly as the trigger stores it. Returns
     /// `None` if the trigger does not exist.
-    // @rename task_definition
-    pub async fn runs(&self, id: &TriggerRef) -> AwsResult<Option<RevisionArn>> {
+    pub async fn task_definition(&self, id: &TriggerRef) -> AwsResult<Option<RevisionArn>> {
         let Some(request) = self.read_as_update(id).await? else { return Ok(None) };
         Ok(request.body.pointer(request.target_pointer).and_then(target_task_definition))
     }
@@ -187,7 +185,7 @@ impl EventBridge {
         let to_trigger = |target: aws_sdk_eventbridge::types::Target| {
             let task_definition = RevisionArn(target.ecs_parameters?.task_definition_arn);
             let id = TriggerRef::Rule { bus: bus.into(), name: rule.into(), target: target.id };
-            Some(Trigger { id, cluster: last_segment(&target.arn), runs: task_definition })
+            Some(Trigger { id, cluster: last_segment(&target.arn), task_definition })
         };
         Ok(targets.into_iter().filter_map(to_trigger).collect())
     }
@@ -223,7 +221,11 @@ fn schedule_trigger(id: TriggerRef, target: Target) -> Option<Trigger> {
             (cluster.into(), input["TaskDefinition"].as_str()?.into())
         }
     };
-    Some(Trigger { id, cluster: last_segment(&cluster), runs: RevisionArn(task_definition) })
+    Some(Trigger {
+        id,
+        cluster: last_segment(&cluster),
+        task_definition: RevisionArn(task_definition),
+    })
 }
 
 /// Returns the task definition in a target's JSON: in its ECS parameters, or else in its input.
@@ -243,8 +245,7 @@ impl TriggerWriter {
     /// Changes a trigger's task definition from `from` to `to`, and changes nothing else.
     ///
     /// Returns `false`, without writing, if the trigger does not exist or does not run `from`.
-    // @rename replace_task_definition
-    pub async fn repoint(
+    pub async fn replace_task_definition(
         &self,
         id: &TriggerRef,
         from: &RevisionArn,
@@ -261,7 +262,7 @@ impl TriggerWriter {
         }
         let input = target["Input"].as_str().unwrap_or_default().to_owned();
         // The container overrides in the input may contain secrets, which an error could quote.
-        caller.mask.learn(&input);
+        caller.mask.add_value(&input);
         if let Some(arn) = target.pointer_mut("/EcsParameters/TaskDefinitionArn") {
             *arn = json!(to);
         } else {
@@ -274,7 +275,7 @@ impl TriggerWriter {
         match self.update(id, &body).await {
             Ok(()) => {}
             // Scheduler is reported to reject a start date in the past, even an unchanged one.
-            Err(error) if starts_in_the_past && error.is("ValidationException") => {
+            Err(error) if starts_in_the_past && error.has_code("ValidationException") => {
                 if let Some(fields) = body.as_object_mut() {
                     fields.remove("StartDate");
                 }

@@ -19,8 +19,7 @@ pub struct Writers {
     /// Deploys services that use the ECS deployment controller.
     pub services: ServiceWriter,
     /// Starts, stops and continues CodeDeploy deployments.
-    // @rename code_deploy
-    pub deployer: DeploymentWriter,
+    pub code_deploy: DeploymentWriter,
     /// Changes the task definition that a rule or a schedule runs.
     pub triggers: TriggerWriter,
 }

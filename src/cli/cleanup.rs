@@ -1,24 +1,24 @@
 //! The `sweep` and `purge` commands, which delete what earlier rotations left behind.
 
-use super::args::{Note, OnFailure, Sweep};
+use super::args::{NoteArgs, OnFailure, SweepArgs};
 use super::{Exit, Invocation};
 use crate::context::Context;
 use crate::domain::Problem;
 use crate::exec::{EngineCommand, EngineEvent, GoalRequest, Session};
 use crate::machine::{Consent, Goal, Step};
 use crate::report::EventPrinter;
-use crate::tui::Start;
+use crate::tui::StartScreen;
 
 impl Invocation<'_> {
     /// Runs `changeover sweep`: deletes orphaned secrets, with the same checks as step 5.
-    pub async fn sweep(&mut self, args: &Sweep) -> Result<Exit, Problem> {
+    pub async fn sweep(&mut self, args: &SweepArgs) -> Result<Exit, Problem> {
         if !args.yes {
             self.require_tui()?;
         }
-        let defaults = self.host.config.plan(None, None)?.plan.cleanup.for_a_sweep();
+        let defaults = self.host.config.load_plan(None, None)?.plan.cleanup.for_sweep();
         let cleanup = args.search.apply_to(args.trash.apply_to(defaults)?);
         let find_orphans = async |context: &Context| {
-            let names = context.names(&args.names).await?;
+            let names = context.resolve_secret_names(&args.names).await?;
             context.propose_sweep(&names, cleanup).await
         };
         let (context, proposal) =
@@ -28,7 +28,7 @@ impl Invocation<'_> {
         };
         proposal.plan.note.clone_from(&args.note.note);
         if !args.yes {
-            return self.run_tui(Start::Review(proposal.into()), context).await;
+            return self.run_tui(StartScreen::Review(proposal.into()), context).await;
         }
         let session = Session::start(&context, &proposal).await?;
         let request =
@@ -41,7 +41,7 @@ impl Invocation<'_> {
         &mut self,
         id: Option<&str>,
         skip_tui: bool,
-        note: &Note,
+        note: &NoteArgs,
     ) -> Result<Exit, Problem> {
         if !skip_tui {
             self.require_tui()?;
@@ -54,18 +54,18 @@ impl Invocation<'_> {
         }
         let (context, mut session) = self.open_session(&rotation).await?;
         if !skip_tui {
-            return self.run_tui(Start::Purge(session.into()), context).await;
+            return self.run_tui(StartScreen::Purge(session.into()), context).await;
         }
 
-        let mut printer = EventPrinter::new(self.console, self.format, &context.meter);
+        let mut printer = EventPrinter::new(self.console, self.format, &context.progress);
         let mut refusal = None;
-        session.decide(EngineCommand::Purge);
+        session.send(EngineCommand::Purge);
         let interrupts = &self.host.interrupts;
         while let Some(event) = interrupts.run_unless_interrupted(session.next()).await.flatten() {
             printer.print(session.rotation(), &event, self.host.clock.now());
             match event {
                 EngineEvent::Refused(problem) => refusal = Some(problem),
-                EngineEvent::Idle => session.leave(),
+                EngineEvent::Idle => session.close(),
                 _ => {}
             }
         }

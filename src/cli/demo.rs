@@ -7,11 +7,11 @@ use std::path::Path;
 
 use clap::CommandFactory;
 
-use super::args::{CliCommand, Demo, Options};
+use super::args::{CliCommand, DemoArgs, GlobalArgs};
 use super::host::demo_folder;
 use super::{Cli, Exit, Host, Interrupts, execute, logging};
 use crate::aws::offline_config;
-use crate::domain::text::suggestion;
+use crate::domain::text::did_you_mean;
 use crate::domain::{ErrorKind, Problem};
 use crate::report::json::DrillJson;
 use crate::report::{Console, OutputFormat, plain};
@@ -28,8 +28,8 @@ const UNATTENDED_FLAGS: [&str; 2] = ["--yes", "--delete-old"];
 
 /// Runs `changeover demo`.
 pub async fn run(
-    options: &Options,
-    args: &Demo,
+    options: &GlobalArgs,
+    args: &DemoArgs,
     interrupts: Interrupts,
     console: &mut Console,
 ) -> Result<Exit, Problem> {
@@ -39,7 +39,7 @@ pub async fn run(
     }
     let drill = args.drill.as_deref().map(find_drill).transpose()?;
     let folder = demo_folder(options)?.join(drill.as_ref().map_or("default", |drill| drill.name));
-    let mut host = Host::bare(folder.join(JOURNALS_FOLDER), interrupts);
+    let mut host = Host::with_local_store(folder.join(JOURNALS_FOLDER), interrupts);
     host.commands = command_builder(options, drill.as_ref());
 
     // A drill that has finished starts again from the beginning. An interrupted one is resumed.
@@ -50,7 +50,7 @@ pub async fn run(
     let mut arguments = vec!["changeover".to_owned()];
     if runs_rotation && resets {
         if args.yes {
-            arguments.extend(play(drill.as_ref()));
+            arguments.extend(unattended_demo_arguments(drill.as_ref()));
         } else {
             arguments.extend(rotation_arguments(drill.as_ref(), &[]));
         }
@@ -61,7 +61,7 @@ pub async fn run(
     } else {
         arguments.extend(args.command.iter().cloned());
     }
-    let mut cli = Cli::read(arguments);
+    let mut cli = Cli::parse_or_exit(arguments);
     cli.options.json |= options.json;
     cli.options.show_calls |= options.show_calls;
     // `--log-file` may also come after the `--`.
@@ -110,7 +110,7 @@ pub fn find_drill(name: &str) -> Result<Drill, Problem> {
     }
     let hint = match Cli::command().find_subcommand(name) {
         Some(_) => format!(" To run that command in the demo, use `changeover demo -- {name}`."),
-        None => suggestion(name, Drill::all().map(|drill| drill.name)),
+        None => did_you_mean(name, Drill::all().map(|drill| drill.name)),
     };
     Err(ErrorKind::Input
         .problem(format!("there is no drill \"{name}\""))
@@ -118,8 +118,7 @@ pub fn find_drill(name: &str) -> Result<Drill, Problem> {
 }
 
 /// Returns the arguments that run all five steps of the demo's rotation without the TUI.
-// @rename unattended_demo_arguments
-pub fn play(drill: Option<&Drill>) -> Vec<String> {
+pub fn unattended_demo_arguments(drill: Option<&Drill>) -> Vec<String> {
     rotation_arguments(drill, &UNATTENDED_FLAGS)
 }
 
@@ -137,7 +136,7 @@ fn rotation_arguments(drill: Option<&Drill>, flags: &[&str]) -> Vec<String> {
 }
 
 /// Returns a builder for suggested commands that run inside this same demo.
-fn command_builder(options: &Options, drill: Option<&Drill>) -> CommandBuilder {
+fn command_builder(options: &GlobalArgs, drill: Option<&Drill>) -> CommandBuilder {
     let mut prefix = vec!["demo".to_owned()];
     if let Some(drill) = drill {
         prefix.push(drill.name.into());
@@ -146,7 +145,7 @@ fn command_builder(options: &Options, drill: Option<&Drill>) -> CommandBuilder {
         prefix.extend(["--state".into(), folder.display().to_string()]);
     }
     prefix.push("--".into());
-    CommandBuilder { before: prefix, ..CommandBuilder::default() }
+    CommandBuilder { prefix, ..CommandBuilder::default() }
 }
 
 /// Creates and locks the demo's folder, so that only one process at a time simulates the account.
@@ -182,9 +181,11 @@ fn reset_folder(folder: &Path) -> Result<(), Problem> {
 /// Loads or creates the simulated account, and makes `host` send its AWS calls there.
 fn attach_simulator(host: &mut Host, folder: &Path, drill: Option<&Drill>) -> Result<(), Problem> {
     let scenario = drill.map_or_else(Scenario::demo, Drill::scenario);
-    let simulator = Simulator::kept_in(&folder.join(ACCOUNT_FILE), &scenario, host.clock.0.clone())
-        .map_err(|error| folder_problem(folder, error))?;
-    host.simulated = Some(offline_config(simulator.http_client(), &scenario.region, &host.clock));
+    let simulator =
+        Simulator::load_or_create(&folder.join(ACCOUNT_FILE), &scenario, host.clock.0.clone())
+            .map_err(|error| folder_problem(folder, error))?;
+    host.simulator_config =
+        Some(offline_config(simulator.http_client(), &scenario.region, &host.clock));
     Ok(())
 }
 

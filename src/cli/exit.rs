@@ -35,15 +35,14 @@ impl Exit {
         match problem.kind {
             ErrorKind::Input => Self::Usage,
             ErrorKind::Interrupted => Self::Interrupted,
-            ErrorKind::Refused | ErrorKind::Overtaken => Self::Refused,
+            ErrorKind::Refused | ErrorKind::ExternalDeployment => Self::Refused,
             ErrorKind::Error | ErrorKind::Unavailable | ErrorKind::Unreachable => Self::Error,
         }
     }
 
     /// Returns the exit code for a command that ran `rotation` and left it in its current state.
-    // @rename for_rotation
-    pub fn after(rotation: &Rotation) -> Self {
-        match (rotation.state(), rotation.stop()) {
+    pub fn for_rotation(rotation: &Rotation) -> Self {
+        match (rotation.state(), rotation.stop_reason()) {
             (State::RolledBack, _) => Self::for_completed_rollback(rotation),
             (State::RollbackFailed, _) => Self::RollbackFailed,
             (State::AwaitingDeletion, Some(_)) => Self::Refused,
@@ -58,7 +57,7 @@ impl Exit {
     /// A rollback that the operator requested is a success. One that followed a failure is not.
     fn for_completed_rollback(rotation: &Rotation) -> Self {
         let followed_failure =
-            matches!(rotation.goal(), Some(Goal::Back { after_failure: true, .. }));
+            matches!(rotation.goal(), Some(Goal::Rollback { after_failure: true, .. }));
         let changed_anything = rotation
             .effects()
             .any(|(_, effect)| effect.outcome.is_some() || effect.undo_outcome.is_some());

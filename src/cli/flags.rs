@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::args::{
-    Approval, NewerValue, OnFailure, Options, Regions, Retention, Search, Services, Trash, Watch,
+    ApprovalArgs, GlobalArgs, NewerValue, OnFailure, RegionArgs, RetentionArgs, SearchArgs,
+    ServiceArgs, TrashArgs, WatchArgs,
 };
 use crate::domain::{
     Account, Cleanup, ErrorKind, Plan, Problem, Scope, SecretName, ServiceRef, WatchRules,
@@ -20,14 +21,14 @@ pub struct StatusFlags {
     pub offline: bool,
 }
 
-impl Options {
+impl GlobalArgs {
     /// Returns the output format that these flags select.
     pub fn output_format(&self) -> OutputFormat {
         if self.json { OutputFormat::Json } else { OutputFormat::Text }
     }
 }
 
-impl Watch {
+impl WatchArgs {
     /// Returns `rules` with the settings that these flags override replaced.
     pub fn apply_to(&self, rules: &WatchRules) -> WatchRules {
         let mut rules = rules.clone();
@@ -45,7 +46,7 @@ impl Watch {
     }
 }
 
-impl Services {
+impl ServiceArgs {
     /// Parses each `--service`. `cluster` is used for those that do not include a cluster.
     pub fn parse_all(&self, cluster: Option<&str>) -> Result<Vec<ServiceRef>, Problem> {
         let mut services = Vec::new();
@@ -98,21 +99,21 @@ pub fn cluster_name(name_or_arn: &str) -> String {
     name_or_arn.rsplit_once('/').map_or(name_or_arn, |(_, name)| name).into()
 }
 
-impl Trash {
+impl TrashArgs {
     /// Returns `cleanup` with the trash settings that these flags override replaced.
     pub fn apply_to(&self, mut cleanup: Cleanup) -> Result<Cleanup, Problem> {
         if let Some(prefix) = &self.trash_prefix {
-            cleanup.trash = Some(Cleanup::parse_trash(prefix)?);
+            cleanup.trash = Some(Cleanup::parse_trash_prefix(prefix)?);
         }
         if self.no_trash {
             cleanup.trash = None;
         }
-        cleanup.keep = self.keep.unwrap_or(cleanup.keep);
+        cleanup.keep_trash_for = self.trash_retention.unwrap_or(cleanup.keep_trash_for);
         Ok(cleanup)
     }
 }
 
-impl Retention {
+impl RetentionArgs {
     /// Returns `cleanup` with the old secrets to retain updated by these flags.
     pub fn apply_to(&self, mut cleanup: Cleanup) -> Result<Cleanup, Problem> {
         if self.no_retain {
@@ -127,14 +128,14 @@ impl Retention {
     }
 }
 
-impl Regions {
+impl RegionArgs {
     /// Returns the regions from `--search-region` together with the `configured` ones.
     pub fn combined_with(&self, configured: &BTreeSet<String>) -> BTreeSet<String> {
         self.search_region.iter().chain(configured).cloned().collect()
     }
 }
 
-impl Search {
+impl SearchArgs {
     /// Returns `cleanup` with strict mode and the regions to search updated by these flags.
     pub fn apply_to(&self, mut cleanup: Cleanup) -> Cleanup {
         cleanup.strict = self.strict || (cleanup.strict && !self.no_strict);
@@ -146,7 +147,7 @@ impl Search {
     }
 }
 
-impl Approval {
+impl ApprovalArgs {
     /// Fails if `--until` and `--delete-old` contradict each other.
     pub fn validate(&self) -> Result<(), Problem> {
         let Some(last_step) = self.until else { return Ok(()) };
@@ -170,18 +171,18 @@ impl Approval {
     }
 
     /// Returns the request that runs a rotation through the last step that these flags approve.
-    pub fn goal_request(&self, retention: &Retention, scope: &Scope) -> GoalRequest {
+    pub fn goal_request(&self, retention: &RetentionArgs, scope: &Scope) -> GoalRequest {
         let approves_step_5 = self.delete_old || retention.retain_old;
         let last_approved_step = if approves_step_5 { Step::Delete } else { Step::Watch };
         let goal = Goal::Forward {
             through: self.until.unwrap_or(last_approved_step),
-            unproven: self.allow_unproven,
+            allow_unverified: self.allow_unverified,
         };
         let mut consent = Consent::unattended();
-        let old_secrets = scope.retire.iter().cloned();
+        let old_secrets = scope.to_clean_up.iter().cloned();
         match self.newer_value {
-            Some(NewerValue::Carry) => consent.carry = old_secrets.collect(),
-            Some(NewerValue::Trash) => consent.discard = old_secrets.collect(),
+            Some(NewerValue::CopyToNewSecret) => consent.copy_newer_value = old_secrets.collect(),
+            Some(NewerValue::Discard) => consent.discard_newer_value = old_secrets.collect(),
             None => {}
         }
         GoalRequest { consent, ..goal.into() }

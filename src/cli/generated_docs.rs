@@ -13,7 +13,7 @@ use crate::report::Console;
 /// Runs `changeover completions`: prints the completion script for `shell`.
 pub fn completions(shell: Shell, console: &mut Console) -> Result<Exit, Problem> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::described(), "changeover", &mut script);
+    clap_complete::generate(shell, &mut Cli::command_with_help(), "changeover", &mut script);
     exit_after_writing("the completion script", console.write_raw(&script))
 }
 
@@ -27,12 +27,12 @@ pub fn man(folder: Option<&Path>, console: &mut Console) -> Result<Exit, Problem
 
 fn write_man_pages(folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder)?;
-    clap_mangen::generate_to(Cli::described(), folder)
+    clap_mangen::generate_to(Cli::command_with_help(), folder)
 }
 
 fn print_man_page(console: &mut Console) -> io::Result<()> {
     let mut page = Vec::new();
-    Man::new(Cli::described()).render(&mut page)?;
+    Man::new(Cli::command_with_help()).render(&mut page)?;
     console.write_raw(&page)
 }
 

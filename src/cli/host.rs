@@ -10,7 +10,7 @@ use rand::rand_core::UnwrapErr;
 use rand::rngs::SysRng;
 
 use super::Interrupts;
-use super::args::Options;
+use super::args::GlobalArgs;
 use crate::aws::{Aws, Bucket, Clock, ConnectionSettings};
 use crate::context::{Context, ContextParts, Random};
 use crate::domain::{ErrorKind, Operator, Problem};
@@ -25,18 +25,15 @@ pub struct Host {
     /// because those override the region of a plan.
     pub connection: ConnectionSettings,
     /// The SDK configuration for a simulated account. If set, `connection` is ignored.
-    // @rename simulator_config
-    pub simulated: Option<SdkConfig>,
+    pub simulator_config: Option<SdkConfig>,
     /// The defaults from the config file.
     pub config: Config,
     /// The state store, which contains the journals.
     pub store: Arc<dyn Store>,
     /// The location of the state store, if it is in S3.
-    // @rename s3_location
-    pub shared: Option<S3Location>,
+    pub s3_location: Option<S3Location>,
     /// The record of the shell commands that the operator has approved.
-    // @rename approvals
-    pub trust: Approvals,
+    pub approvals: Approvals,
     /// The cache that speeds up searches for readers.
     pub cache: Cache,
     /// A folder for files that concern only this machine, even when the journals are in S3.
@@ -55,17 +52,16 @@ pub struct Host {
 
 impl Host {
     /// Creates a host that stores its journals in `folder` and has none of the user's settings.
-    // @rename with_local_store
-    pub fn bare(folder: PathBuf, interrupts: Interrupts) -> Self {
+    pub fn with_local_store(folder: PathBuf, interrupts: Interrupts) -> Self {
         Self {
             connection: ConnectionSettings::default(),
-            simulated: None,
+            simulator_config: None,
             config: Config::default(),
-            trust: Approvals::kept_in(Some(folder.clone())),
-            cache: Cache::kept_in(Some(folder.clone())),
+            approvals: Approvals::in_folder(Some(folder.clone())),
+            cache: Cache::in_folder(Some(folder.clone())),
             local_folder: Some(folder.clone()),
             store: Arc::new(LocalStore::new(folder)),
-            shared: None,
+            s3_location: None,
             clock: Clock::default(),
             random: Random::new(UnwrapErr(SysRng)),
             operator: current_operator(),
@@ -76,7 +72,10 @@ impl Host {
 
     /// Creates the host for real AWS. Flags override environment variables, and environment
     /// variables override the config file.
-    pub async fn from_options(options: &Options, interrupts: Interrupts) -> Result<Self, Problem> {
+    pub async fn from_options(
+        options: &GlobalArgs,
+        interrupts: Interrupts,
+    ) -> Result<Self, Problem> {
         let config = load_config(options)?;
         let connection = connection_settings(options, &config);
         let state = explicit_state_location(options).or(config.state.clone());
@@ -89,13 +88,13 @@ impl Host {
                 let settings = ConnectionSettings { region, ..connection.clone() };
                 Self::with_s3_store(location, settings, interrupts).await
             }
-            (None, Some(folder)) => Self::bare(folder, interrupts),
-            (None, None) => Self::bare(default_state_folder()?, interrupts),
+            (None, Some(folder)) => Self::with_local_store(folder, interrupts),
+            (None, None) => Self::with_local_store(default_state_folder()?, interrupts),
         };
         host.commands = command_builder(options);
         host.connection = connection;
         host.config = config;
-        host.shared = s3_location;
+        host.s3_location = s3_location;
         Ok(host)
     }
 
@@ -105,14 +104,14 @@ impl Host {
         settings: ConnectionSettings,
         interrupts: Interrupts,
     ) -> Self {
-        let host = Self::bare(PathBuf::new(), interrupts);
+        let host = Self::with_local_store(PathBuf::new(), interrupts);
         let bucket = Bucket::new(settings.load().await, &location.bucket, host.clock.clone());
         let store = SharedStore::new(bucket, location.prefix.clone(), host.clock.clone());
         let local_folder = default_state_folder().ok();
         Self {
             store: Arc::new(store),
-            trust: Approvals::kept_in(local_folder.clone()),
-            cache: Cache::kept_in(local_folder.clone()),
+            approvals: Approvals::in_folder(local_folder.clone()),
+            cache: Cache::in_folder(local_folder.clone()),
             local_folder,
             ..host
         }
@@ -129,13 +128,23 @@ impl Host {
     /// environment.
     pub async fn connect_with_region(&self, region: Option<String>) -> Result<Context, Problem> {
         let region = self.connection.region.clone().or(region).or(self.config.region.clone());
-        let sdk_config = match &self.simulated {
+        let sdk_config = match &self.simulator_config {
             Some(sdk_config) => sdk_config.clone(),
             None => Box::pin(ConnectionSettings { region, ..self.connection.clone() }.load()).await,
         };
         let aws = Aws::connect(sdk_config, self.clock.clone()).await?;
-        let defaults = self.config.plan(None, None)?.plan;
-Ok(Context::new(ContextParts { aws, store: self.store.clone(), approvals: self.trust.clone(), cache: self.cache.clone(), local_folder: self.local_folder.clone(), clock: self.clock.clone(), random: self.random.clone(), operator: self.operator.clone(), defaults }))
+        let defaults = self.config.load_plan(None, None)?.plan;
+        Ok(Context::new(ContextParts {
+            aws,
+            store: self.store.clone(),
+            approvals: self.approvals.clone(),
+            cache: self.cache.clone(),
+            local_folder: self.local_folder.clone(),
+            clock: self.clock.clone(),
+            random: self.random.clone(),
+            operator: self.operator.clone(),
+            defaults,
+        }))
     }
 }
 
@@ -144,7 +153,7 @@ fn first_env_var(names: &[&str]) -> Option<String> {
     names.iter().find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()))
 }
 
-fn connection_settings(options: &Options, config: &Config) -> ConnectionSettings {
+fn connection_settings(options: &GlobalArgs, config: &Config) -> ConnectionSettings {
     let environment_has_credentials =
         first_env_var(&["AWS_PROFILE", "AWS_ACCESS_KEY_ID"]).is_some();
     let default_profile = if environment_has_credentials { None } else { config.profile.clone() };
@@ -168,7 +177,7 @@ fn current_operator() -> Operator {
 }
 
 /// Returns a builder for suggested commands that repeat this command's connection and state flags.
-fn command_builder(options: &Options) -> CommandBuilder {
+fn command_builder(options: &GlobalArgs) -> CommandBuilder {
     let path_text = |path: &PathBuf| path.display().to_string();
     let mut repeated_flags = Vec::new();
     for (flag, value) in [
@@ -182,16 +191,16 @@ fn command_builder(options: &Options) -> CommandBuilder {
         }
     }
     CommandBuilder {
-        before: Vec::new(),
-        after: repeated_flags,
-        names_region: options.region.is_some(),
+        prefix: Vec::new(),
+        global_flags: repeated_flags,
+        needs_region_flag: options.region.is_some(),
     }
 }
 
 /// Loads the config file from `--config`, `CHANGEOVER_CONFIG` or the user's config folder.
 ///
 /// The current folder is deliberately not searched, because a config file can run shell commands.
-fn load_config(options: &Options) -> Result<Config, Problem> {
+fn load_config(options: &GlobalArgs) -> Result<Config, Problem> {
     let environment_path = first_env_var(&["CHANGEOVER_CONFIG"]).map(PathBuf::from);
     let explicit_path = options.config.clone().or(environment_path);
     match explicit_path.or_else(existing_default_config) {
@@ -206,7 +215,7 @@ fn existing_default_config() -> Option<PathBuf> {
 }
 
 /// Returns the folder or S3 URL from `--state` or `CHANGEOVER_STATE`.
-fn explicit_state_location(options: &Options) -> Option<PathBuf> {
+fn explicit_state_location(options: &GlobalArgs) -> Option<PathBuf> {
     let from_environment = env::var_os("CHANGEOVER_STATE").filter(|value| !value.is_empty());
     options.state.clone().or(from_environment.map(PathBuf::from))
 }
@@ -222,7 +231,7 @@ fn default_state_folder() -> Result<PathBuf, Problem> {
 }
 
 /// Returns the folder for the demo's files. It is on this machine even if the state store is in S3.
-pub fn demo_folder(options: &Options) -> Result<PathBuf, Problem> {
+pub fn demo_folder(options: &GlobalArgs) -> Result<PathBuf, Problem> {
     let state_folder = match explicit_state_location(options) {
         Some(path) if S3Location::parse(&path.to_string_lossy()).is_none() => path,
         _ => default_state_folder()?,

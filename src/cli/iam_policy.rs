@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::args::{Change, Part};
+use super::args::{PlanArgs, PolicyPart};
 use super::{Exit, Invocation};
 use crate::domain::{ErrorKind, Problem};
 use crate::plan::{PolicyScope, Statement};
@@ -29,13 +29,13 @@ impl Invocation<'_> {
     /// Runs `changeover iam-policy`. `only` selects the required or the optional statements.
     pub async fn iam_policy(
         &mut self,
-        change: &Change,
-        only: Option<Part>,
+        change: &PlanArgs,
+        only: Option<PolicyPart>,
     ) -> Result<Exit, Problem> {
         let scope = self.policy_scope(change).await?;
         let mut policy = self.policy_document(&scope, only);
         if policy.is_too_long() {
-            policy = self.policy_document(&scope.by_path(), only);
+            policy = self.policy_document(&scope.with_path_wildcards(), only);
             let mut warning = format!(
                 "Warning: IAM limits a policy to {MAX_POLICY_LENGTH} characters, so this one \
                  allows whole paths instead of individual secrets."
@@ -56,14 +56,14 @@ impl Invocation<'_> {
     }
 
     /// Returns the resources that the plan uses, or all resources if no plan is given.
-    async fn policy_scope(&mut self, change: &Change) -> Result<PolicyScope, Problem> {
+    async fn policy_scope(&mut self, change: &PlanArgs) -> Result<PolicyScope, Problem> {
         let input = change.to_plan_input(&self.host.config)?;
         let plan = &input.plan;
         if plan.services.is_empty() && plan.secrets.is_empty() && plan.renames.is_empty() {
             let notice =
                 "This policy allows any rotation. Pass a plan to get a least-privilege policy.";
             self.console.eprint([notice.into()]);
-            return Ok(PolicyScope::anything());
+            return Ok(PolicyScope::for_any_rotation());
         }
         let (context, proposal) = self.run_preflight(change, input).await?;
         if proposal.changes_nothing() {
@@ -71,16 +71,16 @@ impl Invocation<'_> {
                 .problem("the plan is already applied, so it needs no policy")
                 .next("To get the policy for running it again, pass --again."));
         }
-        context.reach(&proposal).await
+        context.policy_scope(&proposal).await
     }
 
-    fn policy_document(&self, scope: &PolicyScope, only: Option<Part>) -> PolicyDocument {
+    fn policy_document(&self, scope: &PolicyScope, only: Option<PolicyPart>) -> PolicyDocument {
         let is_selected = |statement: &Statement| match only {
             None => true,
-            Some(Part::Required) => !statement.is_optional(),
-            Some(Part::Optional) => statement.is_optional(),
+            Some(PolicyPart::Required) => !statement.is_optional(),
+            Some(PolicyPart::Optional) => statement.is_optional(),
         };
-        let statements = scope.statements(self.host.shared.as_ref()).into_iter();
+        let statements = scope.statements(self.host.s3_location.as_ref()).into_iter();
         PolicyDocument {
             version: "2012-10-17",
             statement: statements.filter(is_selected).collect(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::args::{Audit, Regions, Services};
+use super::args::{AuditArgs, RegionArgs, ServiceArgs};
 use super::flags::{check_arn_account, cluster_name};
 use super::{Exit, Invocation};
 use crate::context::Context;
@@ -17,8 +17,8 @@ impl Invocation<'_> {
     /// Runs `changeover inspect`: shows the secrets that one service references.
     pub async fn inspect(
         &mut self,
-        services: &Services,
-        regions: &Regions,
+        services: &ServiceArgs,
+        regions: &RegionArgs,
     ) -> Result<Exit, Problem> {
         let service = services.exactly_one("inspect", self.host.config.cluster().as_deref())?;
         let inspect = async |context: &Context| {
@@ -42,14 +42,14 @@ impl Invocation<'_> {
     pub async fn readers(
         &mut self,
         patterns: &[String],
-        regions: &Regions,
+        regions: &RegionArgs,
     ) -> Result<Exit, Problem> {
         let search = async |context: &Context| {
-            let names = context.names(patterns).await?;
+            let names = context.resolve_secret_names(patterns).await?;
             let missing = find_missing(context, &names).await;
             reject_paths(context, &missing).await?;
             let regions = regions.combined_with(&context.defaults.cleanup.regions);
-            Ok((context.readers(&names, &regions).await?, missing))
+            Ok((context.find_readers(&names, &regions).await?, missing))
         };
         let (_, (found, missing)) = self.connect_and_read("Searching for readers", search).await?;
         match self.format {
@@ -63,9 +63,9 @@ impl Invocation<'_> {
     }
 
     /// Runs `changeover audit`. It exits with [`Exit::Refused`] if a finding needs action.
-    pub async fn audit(&mut self, args: &Audit) -> Result<Exit, Problem> {
+    pub async fn audit(&mut self, args: &AuditArgs) -> Result<Exit, Problem> {
         let paths = args.path.iter().map(|path| parse_path(path)).collect::<Result<_, _>>()?;
-        let defaults = self.host.config.plan(None, None)?.plan;
+        let defaults = self.host.config.load_plan(None, None)?.plan;
         let scope = AuditScope {
             cluster: args.cluster.as_deref().map(cluster_name),
             paths,
@@ -105,7 +105,7 @@ async fn find_missing(context: &Context, names: &[SecretName]) -> BTreeSet<Secre
 async fn reject_paths(context: &Context, missing: &BTreeSet<SecretName>) -> Result<(), Problem> {
     for name in missing {
         let path = format!("{}/", name.path());
-        if context.names(std::slice::from_ref(&path)).await.is_ok() {
+        if context.resolve_secret_names(std::slice::from_ref(&path)).await.is_ok() {
             return Err(ErrorKind::Input
                 .problem(format!("{name} is a path, not a secret"))
                 .next(format!("To include every secret under it, write {path}.")));

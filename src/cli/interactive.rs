@@ -1,11 +1,11 @@
 //! Starts the TUI, and converts its result to an exit code.
 
-use super::args::Watch;
+use super::args::WatchArgs;
 use super::{Exit, Invocation, logging};
 use crate::context::Context;
 use crate::domain::{ErrorKind, Problem};
 use crate::report::OutputFormat;
-use crate::tui::{self, Start};
+use crate::tui::{self, StartScreen};
 
 impl Invocation<'_> {
     /// Fails if the TUI cannot run: with `--json`, or without a terminal.
@@ -23,8 +23,8 @@ impl Invocation<'_> {
     }
 
     /// Fails if the TUI cannot run, or if `watch` has a flag that works only without the TUI.
-    pub fn require_tui_with_flags(&self, watch: &Watch) -> Result<(), Problem> {
-        if !watch.proceed.is_empty() {
+    pub fn require_tui_with_flags(&self, watch: &WatchArgs) -> Result<(), Problem> {
+        if !watch.continue_at.is_empty() {
             return Err(ErrorKind::Input
                 .problem("--continue needs --yes")
                 .next("In the TUI, press C when CodeDeploy is waiting."));
@@ -36,32 +36,32 @@ impl Invocation<'_> {
     pub async fn run_home_screen(&mut self) -> Result<Exit, Problem> {
         self.require_tui()?;
         let host = self.host.clone();
-        self.connect_and_run_tui(Start::Home, async move { host.connect().await }).await
+        self.connect_and_run_tui(StartScreen::Home, async move { host.connect().await }).await
     }
 
     /// Runs the TUI from the screen `start`, with an existing connection to AWS.
-    pub async fn run_tui(&mut self, start: Start, context: Context) -> Result<Exit, Problem> {
+    pub async fn run_tui(&mut self, start: StartScreen, context: Context) -> Result<Exit, Problem> {
         self.connect_and_run_tui(start, async { Ok(context) }).await
     }
 
     async fn connect_and_run_tui(
         &mut self,
-        start: Start,
+        start: StartScreen,
         connect: impl Future<Output = Result<Context, Problem>> + Send + 'static,
     ) -> Result<Exit, Problem> {
         let host = self.host;
         let settings = tui::Settings {
             commands: host.commands.clone(),
             clock: host.clock.clone(),
-            simulated: host.simulated.is_some(),
+            simulated: host.simulator_config.is_some(),
             theme: tui::Theme::from_environment(|name| std::env::var(name).ok()),
-            zone: jiff::tz::TimeZone::system(),
+            time_zone: jiff::tz::TimeZone::system(),
         };
         let outcome = tui::run(settings, start, connect, host.interrupts.wait_for(1)).await?;
         let exit = if let Some(rotation) = &outcome.rotation
-            && outcome.drove
+            && outcome.acted_on_rotation
         {
-            Exit::after(rotation)
+            Exit::for_rotation(rotation)
         } else if outcome.interrupted {
             Exit::Interrupted
         } else if let Some(problem) = &outcome.refusal {

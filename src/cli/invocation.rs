@@ -27,9 +27,9 @@ pub async fn execute(host: &Host, cli: &Cli, console: &mut Console) -> Exit {
     if cli.options.show_calls
         && let Some(context) = invocation.first_context.get()
     {
-        invocation.console.eprint(plain::aws_calls(&context.aws.calls.recent()));
+        invocation.console.eprint(plain::aws_calls(&context.aws.call_log.recent()));
     }
-    host.store.settle().await;
+    host.store.wait_for_lock_release().await;
     result.unwrap_or_else(|problem| report_failure(console, format, &problem))
 }
 
@@ -53,7 +53,7 @@ impl Invocation<'_> {
     async fn dispatch(&mut self, command: Option<&CliCommand>) -> Result<Exit, Problem> {
         let Some(command) = command else { return self.run_home_screen().await };
         match command {
-            CliCommand::Plan { change, save } => self.plan(change, save.as_deref()).await,
+            CliCommand::Plan { plan, save } => self.plan(plan, save.as_deref()).await,
             CliCommand::Run(args) => self.run(args).await,
             CliCommand::Resume(args) => self.resume(args).await,
             CliCommand::Rollback(args) => self.rollback(args).await,
@@ -70,7 +70,7 @@ impl Invocation<'_> {
             CliCommand::Import { file } => self.import(file).await,
             CliCommand::Services { cluster } => self.services(cluster.as_deref()).await,
             CliCommand::Tasks { services, logs } => self.tasks(services, logs.as_deref()).await,
-            CliCommand::IamPolicy { change, only } => self.iam_policy(change, *only).await,
+            CliCommand::IamPolicy { plan, only } => self.iam_policy(plan, *only).await,
             CliCommand::List => self.list().await,
             CliCommand::Inspect { services, regions } => self.inspect(services, regions).await,
             CliCommand::Readers { names, regions } => self.readers(names, regions).await,
@@ -98,7 +98,7 @@ impl Invocation<'_> {
         let work = async {
             let context = self.host.connect_with_region(self.default_region.clone()).await?;
             self.first_context.get_or_init(|| context.clone());
-            let spinner = Spinner::new(self.console, &context.meter);
+            let spinner = Spinner::new(self.console, &context.progress);
             spinner.show(message);
             let result = read(&context).await?;
             Ok((context, result))

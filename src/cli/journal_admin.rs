@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::args::Note;
+use super::args::NoteArgs;
 use super::{Exit, Invocation};
 use crate::domain::{ErrorKind, Problem};
 use crate::exec::JournalAdmin;
-use crate::input::{is_standard_input, read_file_or_input};
+use crate::input::{is_standard_input, read_file_or_stdin};
 use crate::machine::Rotation;
 use crate::report::json::StatusJson;
 use crate::report::{OutputFormat, plain};
@@ -43,7 +43,7 @@ impl<'a> Invocation<'a> {
         &self,
         id: Option<&str>,
         command_name: &str,
-        note: &Note,
+        note: &NoteArgs,
     ) -> Result<Rotation, Problem> {
         let rotation = self.find_rotation(id, command_name).await?;
         match &note.note {
@@ -68,7 +68,7 @@ impl<'a> Invocation<'a> {
     }
 
     /// Runs `changeover abandon`: closes a rotation and leaves AWS as it is.
-    pub async fn abandon(&mut self, id: Option<&str>, note: &Note) -> Result<Exit, Problem> {
+    pub async fn abandon(&mut self, id: Option<&str>, note: &NoteArgs) -> Result<Exit, Problem> {
         let rotation = self.find_and_add_note(id, "abandon", note).await?;
         let rotation = self.journal_admin(&rotation).await.abandon(rotation.id()).await?;
         self.print_journal_status(&rotation);
@@ -109,13 +109,14 @@ impl<'a> Invocation<'a> {
 
     /// Runs `changeover import`: adds an exported journal to this state store.
     pub async fn import(&mut self, file: &Path) -> Result<Exit, Problem> {
-        let (text, file_name) = read_file_or_input(file)?;
+        let (text, file_name) = read_file_or_stdin(file)?;
         let as_input_error = |problem: Problem| Problem { kind: ErrorKind::Input, ..problem };
-        let imported = format::open(text.as_bytes(), None, &file_name).map_err(|error| as_input_error(error.into()))?;
+        let imported = format::decode_journal(text.as_bytes(), None, &file_name)
+            .map_err(|error| as_input_error(error.into()))?;
 
         // A truncated journal would hide changes that were made in AWS. A complete export ends
         // with the record that closed the rotation.
-        let has_unreadable_tail = !text[imported.good..].trim().is_empty();
+        let has_unreadable_tail = !text[imported.valid_length..].trim().is_empty();
         if has_unreadable_tail || !imported.rotation.state().is_finished() {
             let cause = "it is truncated, or was not written by `changeover export`";
             return Err(as_input_error(format::unreadable(&file_name, cause))
@@ -138,7 +139,7 @@ impl<'a> Invocation<'a> {
     /// Prints the status that the journal records, without checking AWS.
     fn print_journal_status(&mut self, rotation: &Rotation) {
         let is_locked = false;
-        let summary = StatusSummary::of(rotation, is_locked);
+        let summary = StatusSummary::new(rotation, is_locked);
         let commands = &self.host.commands;
         match self.format {
             OutputFormat::Json => self.console.print_json(&StatusJson::new(&summary, commands)),

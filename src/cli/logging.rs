@@ -14,7 +14,7 @@ use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::SubscriberExt;
 
 use super::args::{Cli, CliCommand};
-use crate::domain::text::inert;
+use crate::domain::text::sanitize;
 use crate::domain::{ErrorKind, Problem};
 
 /// The permissions of the log file: only its owner can read and write it.
@@ -74,7 +74,7 @@ struct LogFile(File);
 impl Write for &LogFile {
     /// The subscriber passes one whole event to each call.
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        let line = format!("{}\n", inert(String::from_utf8_lossy(event).trim_end()));
+        let line = format!("{}\n", sanitize(String::from_utf8_lossy(event).trim_end()));
         (&self.0).write_all(line.as_bytes())?;
         Ok(event.len())
     }

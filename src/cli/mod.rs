@@ -30,7 +30,7 @@ pub use args::Cli;
 use args::CliCommand;
 use color_eyre::eyre::WrapErr;
 #[cfg(test)]
-pub use demo::play;
+pub use demo::unattended_demo_arguments;
 pub use exit::Exit;
 use exit::report_failure;
 pub use host::Host;
@@ -45,7 +45,7 @@ use crate::report::Console;
 pub fn main() -> ExitCode {
     disable_core_dumps();
     crash::install_hooks();
-    let cli = Cli::read(std::env::args_os());
+    let cli = Cli::parse_or_exit(std::env::args_os());
     let exit = run_process(&cli, &mut Console::from_process());
     tracing::info!(exit_code = exit.code(), "exiting");
     exit.into()

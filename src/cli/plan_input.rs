@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{self, Path, PathBuf};
 
-use super::args::Change;
+use super::args::PlanArgs;
 use crate::domain::{ErrorKind, Plan, Problem, Rename, SecretEntry, SecretName, ValueSource};
-use crate::input::plan::{Config, settings};
+use crate::input::plan::{Config, settings_for_display};
 use crate::input::{ValueFile, is_standard_input};
 use crate::plan::EnteredValues;
 use crate::report::json::SettingJson;
@@ -22,10 +22,11 @@ pub struct PlanInput {
     pub settings: Vec<SettingJson>,
 }
 
-impl Change {
+impl PlanArgs {
     /// Reads the plan file and the values file, if any, and applies these flags to the plan.
     pub fn to_plan_input(&self, config: &Config) -> Result<PlanInput, Problem> {
-        let from_files = config.plan(self.file.as_deref(), self.services.cluster.as_deref())?;
+        let from_files =
+            config.load_plan(self.file.as_deref(), self.services.cluster.as_deref())?;
         let mut plan = self.apply_plan_flags(from_files.plan.clone())?;
         if !self.services.service.is_empty() {
             plan.services = self.services.parse_all(from_files.cluster.as_deref())?;
@@ -35,8 +36,8 @@ impl Change {
 
         let mut merged_settings = Vec::new();
         if !from_files.origins.is_empty() {
-            let file_settings = settings(&from_files.plan);
-            for setting in settings(&plan) {
+            let file_settings = settings_for_display(&from_files.plan);
+            for setting in settings_for_display(&plan) {
                 let origin = match from_files.origins.get(&setting.0) {
                     Some(file) if file_settings.contains(&setting) => file.clone(),
                     _ => "command line".into(),
@@ -71,7 +72,7 @@ impl Change {
         plan.keep_newline |= self.keep_newline;
         plan.allow_advanced |= self.allow_advanced;
         plan.emergency = self.emergency;
-        plan.once = self.file.is_some() && !self.again && self.set.is_empty();
+        plan.once = self.file.is_some() && !self.rotate_again && self.set.is_empty();
         if let Some(path) = &self.values {
             let path =
                 if is_standard_input(path) { path.clone() } else { current_dir().join(path) };
@@ -83,7 +84,8 @@ impl Change {
             renames.push(Rename::parse(old, new)?);
         }
         // A flag replaces the plan's rename of the same old name.
-        plan.renames.retain(|from_file| renames.iter().all(|flag| flag.old() != from_file.old()));
+        plan.renames
+            .retain(|from_file| renames.iter().all(|flag| flag.old_side() != from_file.old_side()));
         plan.renames.extend(renames);
         Ok(plan)
     }
@@ -104,21 +106,21 @@ impl Change {
             }
             set_by_flag.insert(variable.to_owned());
         }
-        for (variable, name) in split_pairs("name", "VAR=NAME", &self.name)? {
+        for (variable, name) in split_pairs("name", "VAR=NAME", &self.new_name)? {
             flags.entry(variable).name = Some(SecretName::parse(name)?);
         }
-        for (variable, key) in split_pairs("key", "VAR=KEY", &self.key)? {
-            flags.entry(variable).key = Some(key.trim().into());
+        for (variable, key) in split_pairs("key", "VAR=KEY", &self.kms_key)? {
+            flags.entry(variable).kms_key = Some(key.trim().into());
         }
-        for (variable, name) in split_pairs("refer", "VAR=NAME", &self.refer)? {
-            flags.entry(variable).parameter = Some(SecretName::parse(name)?);
+        for (variable, name) in split_pairs("refer", "VAR=NAME", &self.reference)? {
+            flags.entry(variable).existing_secret = Some(SecretName::parse(name)?);
         }
         for variable in &self.remove {
             flags.entry(variable).remove = true;
         }
 
         for from_flags in flags.secrets {
-            from_flags.check()?;
+            from_flags.validate()?;
             let entry = plan.entry(&from_flags.label());
             *entry = merge_entry(entry, from_flags);
         }
@@ -136,7 +138,7 @@ impl Change {
             None => ValueFile::default(),
         };
         for variable in file.values.keys() {
-            let replaced = plan.entry(variable).value.replace(ValueSource::Values);
+            let replaced = plan.entry(variable).value.replace(ValueSource::ValuesFile);
             let Some(replaced_source) = replaced else { continue };
             // `--values` overrides a source in the plan file. Any other overlap is ambiguous.
             if self.values.is_none() || set_by_flag.contains(variable) {
@@ -158,10 +160,10 @@ impl Change {
 /// Flags that create a secret add to the entry. `--refer` and `--remove` replace it.
 fn merge_entry(from_file: &SecretEntry, from_flags: SecretEntry) -> SecretEntry {
     let mut merged = SecretEntry { retain: from_file.retain, ..from_flags };
-    if merged.creates() {
+    if merged.writes_secret() {
         merged.value = merged.value.or(from_file.value.clone());
         merged.name = merged.name.or(from_file.name.clone());
-        merged.key = merged.key.or(from_file.key.clone());
+        merged.kms_key = merged.kms_key.or(from_file.kms_key.clone());
     }
     merged
 }

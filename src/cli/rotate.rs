@@ -4,24 +4,28 @@
 
 use std::path::Path;
 
-use super::args::{Change, CutOff, OnFailure, Resume, Rollback, Run};
+use super::args::{InterruptedHook, OnFailure, PlanArgs, ResumeArgs, RollbackArgs, RunArgs};
 use super::plan_input::PlanInput;
 use super::{Exit, Invocation};
 use crate::context::Context;
 use crate::domain::verdict::CheckStatus;
-use crate::domain::{ErrorKind, Problem, fold};
+use crate::domain::{ErrorKind, Problem, normalize_variable_name};
 use crate::exec::{GoalRequest, Session};
 use crate::input::{ValueFile, plan};
 use crate::machine::{Consent, Goal, Rotation, State};
 use crate::plan::{EnteredValues, Proposal};
 use crate::report::json::{PlanJson, SettingJson};
 use crate::report::{OutputFormat, plain};
-use crate::tui::Start;
+use crate::tui::StartScreen;
 use crate::view::{Surface, describe_check};
 
 impl Invocation<'_> {
     /// Runs `changeover plan`: shows what a rotation would change, and optionally saves the plan.
-    pub async fn plan(&mut self, change: &Change, save_to: Option<&Path>) -> Result<Exit, Problem> {
+    pub async fn plan(
+        &mut self,
+        change: &PlanArgs,
+        save_to: Option<&Path>,
+    ) -> Result<Exit, Problem> {
         let mut input = change.to_plan_input(&self.host.config)?;
         let settings = std::mem::take(&mut input.settings);
         let (context, proposal) = self.run_preflight(change, input).await?;
@@ -39,29 +43,29 @@ impl Invocation<'_> {
                 self.console.print(plain::proposal(&proposal, account));
             }
         }
-        Ok(if proposal.check().is_ok() { Exit::Done } else { Exit::Refused })
+        Ok(if proposal.check_can_start().is_ok() { Exit::Done } else { Exit::Refused })
     }
 
     /// Runs `changeover run`: starts a new rotation.
-    pub async fn run(&mut self, args: &Run) -> Result<Exit, Problem> {
-        let Run { change, approval, note } = args;
+    pub async fn run(&mut self, args: &RunArgs) -> Result<Exit, Problem> {
+        let RunArgs { plan, approval, note } = args;
         approval.validate()?;
-        let mut input = change.to_plan_input(&self.host.config)?;
+        let mut input = plan.to_plan_input(&self.host.config)?;
         input.plan.note.clone_from(&note.note);
         if !approval.yes {
-            self.require_tui_with_flags(&change.watch)?;
+            self.require_tui_with_flags(&plan.watch)?;
         }
-        let (context, proposal) = self.run_preflight(change, input).await?;
+        let (context, proposal) = self.run_preflight(plan, input).await?;
         if proposal.changes_nothing() {
             let warnings = proposal.warnings.iter();
             self.console.eprint(warnings.map(|warning| format!("Warning: {warning}")));
             return Ok(self.finish_unchanged(&format!(
                 "The plan is already applied, so nothing was changed: {}.",
-                proposal.in_effect.join("; ")
+                proposal.already_applied.join("; ")
             )));
         }
         if !approval.yes {
-            return self.run_tui(Start::Review(proposal.into()), context).await;
+            return self.run_tui(StartScreen::Review(proposal.into()), context).await;
         }
 
         // The first blocker decides the exit code. The others are only printed.
@@ -69,7 +73,7 @@ impl Invocation<'_> {
             self.console.eprint(others.iter().flat_map(plain::problem));
             return Err(first.clone());
         }
-        let required_values = proposal.wanted();
+        let required_values = proposal.required_values();
         if !required_values.is_empty() {
             self.require_prompt()?;
         }
@@ -79,15 +83,15 @@ impl Invocation<'_> {
         let proposal = proposal.with_values(values);
         let session = Session::start(&context, &proposal).await?;
 
-        let mut request = approval.goal_request(&change.retention, &proposal.scope);
-        request.consent.proceed.extend(&change.watch.proceed);
+        let mut request = approval.goal_request(&plan.retention, &proposal.scope);
+        request.consent.continue_at.extend(&plan.watch.continue_at);
         let on_failure = approval.failure_policy(&proposal.plan);
         let warnings = preflight_warnings(&proposal);
         self.run_unattended(&context, session, request, on_failure, &warnings).await
     }
 
     /// Runs `changeover resume`: continues a rotation, or its rollback, from where it stopped.
-    pub async fn resume(&mut self, args: &Resume) -> Result<Exit, Problem> {
+    pub async fn resume(&mut self, args: &ResumeArgs) -> Result<Exit, Problem> {
         let approval = &args.approval;
         if !approval.yes {
             self.require_tui_with_flags(&args.watch)?;
@@ -99,7 +103,8 @@ impl Invocation<'_> {
         let state = rotation.state();
         if state == State::Done {
             // A finished rotation is resumed only to delete the old secrets that it retained.
-            let has_old_secrets = rotation.undeleted().chain(rotation.spared()).next().is_some();
+            let has_old_secrets =
+                rotation.remaining_old_secrets().chain(rotation.kept_old()).next().is_some();
             if !(args.retention.no_retain && has_old_secrets) {
                 return Ok(self.finish_with_summary(&rotation, Exit::Done).await);
             }
@@ -107,19 +112,19 @@ impl Invocation<'_> {
             if state == State::RolledBack {
                 return Ok(self.finish_with_summary(&rotation, Exit::Done).await);
             }
-            let someone_else_deployed = state == State::Failed && rotation.was_overtaken();
+            let someone_else_deployed = state == State::Failed && rotation.someone_else_deployed();
             if state == State::Closed || (approval.yes && someone_else_deployed) {
                 return Ok(self.finish_with_summary(&rotation, Exit::Refused).await);
             }
             if let Some(goal) = rotation.goal()
-                && goal.is_back()
-                && rotation.outstanding().is_some()
+                && goal.is_rollback()
+                && rotation.pending_action().is_some()
             {
                 // An unfinished rollback is resumed as a rollback.
                 request.goal = goal;
-                request.consent = request.consent.continuing(rotation.consent());
+                request.consent = request.consent.inheriting_from(rotation.consent());
             } else if let Some(last_step) = approval.until
-                && last_step < rotation.upcoming()
+                && last_step < rotation.next_forward_step()
             {
                 let message = format!("Rotation {} is already past {last_step}.", rotation.id());
                 return Ok(self.finish_unchanged(&message));
@@ -131,12 +136,12 @@ impl Invocation<'_> {
             let on_failure = approval.failure_policy(&rotation.header.plan);
             self.run_unattended(&context, session, request, on_failure, &[]).await
         } else {
-            self.run_tui(Start::Rotation(session.into(), request.into()), context).await
+            self.run_tui(StartScreen::Rotation(session.into(), request.into()), context).await
         }
     }
 
     /// Runs `changeover rollback`: undoes a rotation, or its later steps.
-    pub async fn rollback(&mut self, args: &Rollback) -> Result<Exit, Problem> {
+    pub async fn rollback(&mut self, args: &RollbackArgs) -> Result<Exit, Problem> {
         if !args.yes {
             self.require_tui_with_flags(&args.watch)?;
         }
@@ -154,7 +159,7 @@ impl Invocation<'_> {
         if args.yes {
             self.run_unattended(&context, session, request, OnFailure::Stop, &[]).await
         } else {
-            self.run_tui(Start::Rotation(session.into(), request.into()), context).await
+            self.run_tui(StartScreen::Rotation(session.into(), request.into()), context).await
         }
     }
 
@@ -169,7 +174,7 @@ impl Invocation<'_> {
         self.default_region = Some(rotation.header.account.region.clone());
         let open = async |context: &Context| Session::open(context, rotation.id()).await;
         let (context, session) = self.connect_and_read("Opening the journal", open).await?;
-        if session.rotation().records() != rotation.records() {
+        if session.rotation().record_count() != rotation.record_count() {
             return Err(ErrorKind::Refused
                 .problem(format!("rotation {} was just changed by another process", rotation.id()))
                 .next("Check its status, then try again."));
@@ -180,7 +185,7 @@ impl Invocation<'_> {
     /// Connects to AWS, works out what `input` would change, and runs the preflight checks.
     pub async fn run_preflight(
         &mut self,
-        change: &Change,
+        change: &PlanArgs,
         input: PlanInput,
     ) -> Result<(Context, Proposal), Problem> {
         let PlanInput { mut plan, values, mut warnings, .. } = input;
@@ -222,7 +227,7 @@ fn format_settings(settings: Vec<SettingJson>) -> Vec<String> {
 fn preflight_warnings(proposal: &Proposal) -> Vec<String> {
     let mut warnings = Vec::new();
     for check in &proposal.checks {
-        if check.mark != CheckStatus::Passed
+        if check.status != CheckStatus::Passed
             && let Some(first_line) = describe_check(check, Surface::Cli).into_iter().next()
         {
             warnings.push(first_line.text);
@@ -233,7 +238,7 @@ fn preflight_warnings(proposal: &Proposal) -> Vec<String> {
 }
 
 /// Returns the request that runs `rotation` forward with the flags of `resume`.
-fn resume_request(args: &Resume, rotation: &Rotation) -> Result<GoalRequest, Problem> {
+fn resume_request(args: &ResumeArgs, rotation: &Rotation) -> Result<GoalRequest, Problem> {
     let scope = &rotation.header.scope;
     let cleanup = args.trash.apply_to(rotation.cleanup().clone())?;
     let cleanup = args.retention.apply_to(args.search.apply_to(cleanup))?;
@@ -243,9 +248,10 @@ fn resume_request(args: &Resume, rotation: &Rotation) -> Result<GoalRequest, Pro
     request.adopt = args.adopt;
     request.watch = Some(args.watch.apply_to(rotation.watch_rules()));
     request.cleanup = Some(cleanup);
-    request.consent.proceed.extend(&args.watch.proceed);
-    request.consent.commands = args.approve_commands;
-    request.consent.rerun = args.cut_off_hook.map(|action| action == CutOff::Rerun);
+    request.consent.continue_at.extend(&args.watch.continue_at);
+    request.consent.approve_commands = args.approve_commands;
+    request.consent.rerun_interrupted_hook =
+        args.interrupted_hook.map(|action| action == InterruptedHook::Rerun);
     if let Some(path) = &args.values {
         request.values = match_values_to_variables(ValueFile::read(path)?, rotation)?;
     }
@@ -253,21 +259,23 @@ fn resume_request(args: &Resume, rotation: &Rotation) -> Result<GoalRequest, Pro
 }
 
 /// Returns the request that rolls `rotation` back with the flags of `rollback`.
-fn rollback_request(args: &Rollback, rotation: &Rotation) -> Result<GoalRequest, Problem> {
+fn rollback_request(args: &RollbackArgs, rotation: &Rotation) -> Result<GoalRequest, Problem> {
     let cleanup = args.trash.apply_to(rotation.cleanup().clone())?;
     Ok(GoalRequest {
         watch: Some(args.watch.apply_to(rotation.watch_rules())),
         cleanup: Some(args.search.apply_to(cleanup)),
         consent: Consent {
             rebase: args.rebase,
-            stale: args.allow_stale,
-            irreversible: args.allow_irreversible,
-            commands: args.approve_commands,
-            proceed: args.watch.proceed.iter().copied().collect(),
-            rerun: args.cut_off_hook.map(|action| action == CutOff::Rerun),
+            allow_outdated_values: args.allow_outdated_values,
+            allow_irreversible: args.allow_irreversible,
+            approve_commands: args.approve_commands,
+            continue_at: args.watch.continue_at.iter().copied().collect(),
+            rerun_interrupted_hook: args
+                .interrupted_hook
+                .map(|action| action == InterruptedHook::Rerun),
             ..Consent::unattended()
         },
-        ..Goal::back_to(args.to).into()
+        ..Goal::roll_back_to(args.to).into()
     })
 }
 
@@ -281,7 +289,10 @@ fn match_values_to_variables(
     let variables: Vec<_> = rotation.header.scope.inputs().map(|change| change.label()).collect();
     let mut values = EnteredValues::new();
     for (key, value) in file.values {
-        let Some(variable) = variables.iter().find(|variable| fold(variable) == fold(&key)) else {
+        let Some(variable) = variables
+            .iter()
+            .find(|variable| normalize_variable_name(variable) == normalize_variable_name(&key))
+        else {
             let summary = format!(
                 "the values file contains {key}, but rotation {} sets no such variable",
                 rotation.id()

@@ -2,7 +2,7 @@
 
 use super::Invocation;
 use super::unattended::terminal_problem;
-use crate::domain::text::age;
+use crate::domain::text::format_age;
 use crate::domain::{ErrorKind, Problem};
 use crate::input::confirm;
 use crate::machine::Rotation;
@@ -23,7 +23,7 @@ impl Invocation<'_> {
         self.console.eprint([format!(
             "Rolling back rotation {} of {}, account {}.",
             header.id,
-            header.scope.subject(),
+            header.scope.title(),
             header.account
         )]);
         if id.is_some() || !self.console.can_prompt {
@@ -37,17 +37,17 @@ impl Invocation<'_> {
         let Some(latest) = more_recent.max_by_key(|other| other.changed_at()) else {
             return Ok(true);
         };
-        let other_command = self.host.commands.on("rollback", latest, &[]);
+        let other_command = self.host.commands.for_rotation("rollback", latest, &[]);
         self.console.eprint([
             format!(
                 "That is not the most recent rotation: {} of {} changed {} ago.",
                 latest.id(),
-                latest.header.scope.subject(),
-                age(latest.changed_at(), self.host.clock.now())
+                latest.header.scope.title(),
+                format_age(latest.changed_at(), self.host.clock.now())
             ),
             format!("To roll that one back instead: {other_command}"),
         ]);
-        let question = format!("Roll back {}?", header.scope.subject());
+        let question = format!("Roll back {}?", header.scope.title());
         match self.host.interrupts.run_unless_interrupted(confirm(&question)).await {
             Some(answer) => answer.map_err(terminal_problem),
             None => Ok(false),
@@ -158,7 +158,7 @@ fn ambiguous_problem(candidates: &[&JournalSummary]) -> Problem {
 fn describe_journal(journal: &JournalSummary) -> String {
     match (&journal.rotation, journal.state()) {
         (Ok(rotation), Some(state)) => {
-            format!("{}  {}  {}", journal.id, state.word(), rotation.header.scope.subject())
+            format!("{}  {}  {}", journal.id, state.word(), rotation.header.scope.title())
         }
         _ => format!("{}  unreadable", journal.id),
     }

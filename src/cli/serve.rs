@@ -2,11 +2,11 @@
 
 use std::io;
 
-use super::args::{Options, Sim};
+use super::args::{GlobalArgs, SimCommand};
 use super::demo::find_drill;
 use super::{Exit, Interrupts};
 use crate::aws::Clock;
-use crate::domain::text::shell_word;
+use crate::domain::text::shell_quote;
 use crate::domain::{ErrorKind, Problem};
 use crate::report::json::SimulatorJson;
 use crate::report::{Console, OutputFormat};
@@ -14,12 +14,12 @@ use crate::sim::{Scenario, Simulator};
 
 /// Runs `changeover sim serve` until a signal arrives.
 pub async fn run(
-    options: &Options,
-    args: &Sim,
+    options: &GlobalArgs,
+    args: &SimCommand,
     interrupts: Interrupts,
     console: &mut Console,
 ) -> Result<Exit, Problem> {
-    let Sim::Serve { port, .. } = args;
+    let SimCommand::Serve { port, .. } = args;
     let scenario = build_scenario(options, args)?;
     let to_problem = |error: io::Error| {
         ErrorKind::Error
@@ -46,8 +46,8 @@ pub async fn run(
 }
 
 /// Returns the scenario of the demo or of a drill, with the flags applied.
-fn build_scenario(options: &Options, args: &Sim) -> Result<Scenario, Problem> {
-    let Sim::Serve {
+fn build_scenario(options: &GlobalArgs, args: &SimCommand) -> Result<Scenario, Problem> {
+    let SimCommand::Serve {
         port: _,
         drill,
         empty,
@@ -69,7 +69,7 @@ fn build_scenario(options: &Options, args: &Sim) -> Result<Scenario, Problem> {
     if let Some(seconds) = *drain {
         scenario.timing.drain = seconds.into();
         for service in &mut scenario.services {
-            service.balanced = true;
+            service.load_balanced = true;
         }
     }
     scenario.account = account.clone().unwrap_or(scenario.account);
@@ -80,7 +80,7 @@ fn build_scenario(options: &Options, args: &Sim) -> Result<Scenario, Problem> {
 /// Prints the shell commands that point changeover and the AWS CLI at the simulator.
 fn print_shell_exports(console: &mut Console, endpoint: &str, scenario: &Scenario) {
     let account = &scenario.account;
-    let region = shell_word(&scenario.region);
+    let region = shell_quote(&scenario.region);
     let credentials = "AWS_ACCESS_KEY_ID=simulated AWS_SECRET_ACCESS_KEY=simulated";
     console.eprint([format!("Simulated account {account} is listening. In another shell, run:")]);
     console.print([

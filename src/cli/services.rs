@@ -1,10 +1,10 @@
 //! The `services` and `tasks` commands, which list what is running in ECS.
 
-use super::args::Services;
+use super::args::ServiceArgs;
 use super::flags::{check_arn_account, cluster_name};
 use super::{Exit, Invocation};
 use crate::context::Context;
-use crate::domain::text::age;
+use crate::domain::text::format_age;
 use crate::domain::{ErrorKind, Problem, RevisionArn, Service, Task};
 use crate::report::json::{ContainerLogJson, ServiceJson, TaskJson};
 use crate::report::{OutputFormat, plain};
@@ -25,7 +25,7 @@ impl Invocation<'_> {
             };
             let mut services = Vec::new();
             for cluster in clusters {
-                services.extend(context.services(&cluster).await?);
+                services.extend(context.active_services(&cluster).await?);
             }
             Ok(services)
         };
@@ -57,7 +57,7 @@ impl Invocation<'_> {
     /// ID starts with `logs_task_prefix`.
     pub async fn tasks(
         &mut self,
-        services: &Services,
+        services: &ServiceArgs,
         logs_task_prefix: Option<&str>,
     ) -> Result<Exit, Problem> {
         let service = services.exactly_one("tasks", self.host.config.cluster().as_deref())?;
@@ -89,8 +89,10 @@ impl Invocation<'_> {
                         task.short_id().into(),
                         task.revision.to_string(),
                         task.status.clone(),
-                        task.health.word().into(),
-                        task.created_at.map(|created_at| age(created_at, now)).unwrap_or_default(),
+                        task.health.as_str().into(),
+                        task.created_at
+                            .map(|created_at| format_age(created_at, now))
+                            .unwrap_or_default(),
                         stop_reason(task).unwrap_or_default(),
                     ]
                 });

@@ -19,10 +19,10 @@ impl Invocation<'_> {
     pub async fn status(&mut self, id: Option<&str>, flags: StatusFlags) -> Result<Exit, Problem> {
         let journal = self.find_journal_or_latest(id, "status").await?;
         let rotation = journal.rotation.clone()?;
-        let lock_holder = journal.holder.as_ref();
+        let lock_holder = journal.lock_holder.as_ref();
         let commands = &self.host.commands;
         let now = self.host.clock.now();
-        let is_running = journal.state().is_some_and(State::is_moving);
+        let is_running = journal.state().is_some_and(State::is_in_progress);
         let live_state =
             if flags.offline || is_running { None } else { self.read_live_state(&rotation).await };
 
@@ -31,18 +31,19 @@ impl Invocation<'_> {
             self.console.print_json(&document);
             return Ok(Exit::Done);
         }
-        let summary =
-            StatusSummary::of(&rotation, lock_holder.is_some()).checked(live_state.as_ref());
+        let summary = StatusSummary::new(&rotation, lock_holder.is_some())
+            .with_live_state(live_state.as_ref());
         if flags.full {
             self.console.print(plain::full_status(&summary, commands));
-            self.console.print([format!("Who:   {}", summary.people(lock_holder, now))]);
+            self.console
+                .print([format!("Who:   {}", summary.describe_last_activity(lock_holder, now))]);
         } else {
-            let approval = if needs_approval(&self.host.trust, &self.host.operator.user, &rotation)
-            {
-                CommandApproval::Required
-            } else {
-                CommandApproval::NotRequired
-            };
+            let approval =
+                if needs_approval(&self.host.approvals, &self.host.operator.user, &rotation) {
+                    CommandApproval::Required
+                } else {
+                    CommandApproval::NotRequired
+                };
             self.console.print(plain::short_status(&summary, lock_holder, approval, commands, now));
         }
         Ok(Exit::Done)
@@ -57,8 +58,8 @@ impl Invocation<'_> {
         let mut printer = EventPrinter::new(self.console, self.format, &Progress::default());
         let mut warned_of_outage = false;
         let exit = loop {
-            let poll_result = tail.look().await;
-            while let Some(record) = tail.take() {
+            let poll_result = tail.refresh().await;
+            while let Some(record) = tail.next_record() {
                 printer.print(&tail.rotation, &EngineEvent::Recorded(record.clone()), record.at);
             }
             match poll_result {
@@ -70,19 +71,24 @@ impl Invocation<'_> {
                 }
                 Err(problem) if problem.kind == ErrorKind::Unavailable => {
                     if !warned_of_outage {
-                        let warning = format!("Retrying after an error: {}", problem.in_brief());
+                        let warning = format!("Retrying after an error: {}", problem.to_one_line());
                         printer.warn(&tail.rotation, &warning, host.clock.now());
                         warned_of_outage = true;
                     }
                 }
                 Err(problem) => return Err(problem),
             }
-            if host.interrupts.run_unless_interrupted(sleep(JournalTail::PAUSE)).await.is_none() {
+            if host
+                .interrupts
+                .run_unless_interrupted(sleep(JournalTail::POLL_INTERVAL))
+                .await
+                .is_none()
+            {
                 break Exit::Interrupted;
             }
         };
         drop(printer);
-        self.print_summary(&StatusSummary::of(&tail.rotation, tail.holder.is_some()), exit);
+        self.print_summary(&StatusSummary::new(&tail.rotation, tail.holder.is_some()), exit);
         Ok(exit)
     }
 
@@ -90,8 +96,8 @@ impl Invocation<'_> {
     pub async fn report(&mut self, id: Option<&str>) -> Result<Exit, Problem> {
         let journal = self.find_journal_or_latest(id, "report").await?;
         let replay = self.host.store.read(&journal.id).await?;
-        let summary = StatusSummary::of(&replay.rotation, journal.holder.is_some());
-        let trail = AuditTrail::of(&replay.rotation.header, &replay.records);
+        let summary = StatusSummary::new(&replay.rotation, journal.lock_holder.is_some());
+        let trail = AuditTrail::from_journal(&replay.rotation.header, &replay.records);
         let commands = &self.host.commands;
         match self.format {
             OutputFormat::Json => {

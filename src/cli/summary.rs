@@ -37,7 +37,7 @@ impl Invocation<'_> {
         self.final_rotation = Some((rotation.clone(), exit));
         let live_state = self.read_live_state(rotation).await;
         let is_locked = false;
-        let summary = StatusSummary::of(rotation, is_locked).checked(live_state.as_ref());
+        let summary = StatusSummary::new(rotation, is_locked).with_live_state(live_state.as_ref());
         if exit != Exit::Done
             && let Some(problem) = summary.problem()
         {
@@ -77,10 +77,10 @@ impl Invocation<'_> {
     ///
     /// Does nothing outside GitHub Actions, or if the command did not work on a rotation.
     pub async fn publish_to_github_actions(&mut self) {
-        let Some(github_actions) = self.console.actions.clone() else { return };
+        let Some(github_actions) = self.console.github_actions.clone() else { return };
         let Some((rotation, exit)) = &self.final_rotation else { return };
         let is_locked = false;
-        let summary = StatusSummary::of(rotation, is_locked);
+        let summary = StatusSummary::new(rotation, is_locked);
         let commands = &self.host.commands;
         let level =
             if *exit == Exit::Done { AnnotationLevel::Notice } else { AnnotationLevel::Error };
@@ -88,7 +88,7 @@ impl Invocation<'_> {
 
         let replay = self.host.store.read(rotation.id()).await;
         let records = replay.map(|replay| replay.records).unwrap_or_default();
-        let trail = AuditTrail::of(&rotation.header, &records);
+        let trail = AuditTrail::from_journal(&rotation.header, &records);
         let report = audit_trail::markdown(&summary, &trail, commands);
         let outputs = [("id", rotation.id()), ("state", summary.state.word())];
         if let Err(error) = github_actions.publish(&report, &outputs) {

@@ -26,64 +26,64 @@ impl Invocation<'_> {
         warnings: &[String],
     ) -> Result<Exit, Problem> {
         let host = self.host;
-        let records_before = session.rotation().records();
+        let records_before = session.rotation().record_count();
         let mut may_roll_back = on_failure == OnFailure::Rollback;
         let mut refusal = None;
         let mut interrupted = false;
         let prompt_check = self.require_prompt();
-        let mut printer = EventPrinter::new(self.console, self.format, &context.meter);
+        let mut printer = EventPrinter::new(self.console, self.format, &context.progress);
         for warning in warnings {
             printer.warn(session.rotation(), warning, host.clock.now());
         }
 
-        session.go(request);
+        session.request_goal(request);
         loop {
             let event = tokio::select! {
                 event = session.next() => event,
                 () = host.interrupts.wait_for(1), if !interrupted => {
                     interrupted = true;
-                    session.leave();
+                    session.close();
                     continue;
                 }
             };
             let Some(event) = event else { break };
             printer.print(session.rotation(), &event, host.clock.now());
             match event {
-                EngineEvent::Refused(problem) | EngineEvent::Asks { problem, .. } => {
+                EngineEvent::Refused(problem) | EngineEvent::ConsentNeeded { problem, .. } => {
                     refusal = Some(problem);
                     may_roll_back = false;
                 }
                 EngineEvent::Idle => {
-                    if may_roll_back && session.rotation().may_roll_back_unasked() {
+                    if may_roll_back && session.rotation().may_roll_back_automatically() {
                         may_roll_back = false;
-                        session.go(automatic_rollback(session.rotation()));
+                        session.request_goal(automatic_rollback(session.rotation()));
                     } else {
-                        session.leave();
+                        session.close();
                     }
                 }
-                EngineEvent::Wants(required) => {
+                EngineEvent::ValuesNeeded(required) => {
                     let ask_operator = async {
                         prompt_check.clone()?;
                         prompt_for_each(&required).await
                     };
                     match host.interrupts.run_unless_interrupted(ask_operator).await {
-                        Some(Ok(Some(values))) => session.decide(EngineCommand::Supply(values)),
+                        Some(Ok(Some(values))) => session.send(EngineCommand::SupplyValues(values)),
                         Some(Err(problem)) => {
                             refusal = Some(problem);
-                            session.leave();
+                            session.close();
                         }
                         // The operator canceled the prompt, or a signal arrived.
                         Some(Ok(None)) | None => {
                             refusal = None;
-                            session.leave();
+                            session.close();
                         }
                     }
                 }
                 EngineEvent::Recorded(_)
-                | EngineEvent::Doing(_)
+                | EngineEvent::ActivityChanged(_)
                 | EngineEvent::Notice(_)
-                | EngineEvent::Seen(_)
-                | EngineEvent::Previewed(_)
+                | EngineEvent::Observed(_)
+                | EngineEvent::DeletionPreviewed(_)
                 | EngineEvent::Refreshed(_)
                 | EngineEvent::Output { .. } => {}
             }
@@ -91,19 +91,19 @@ impl Invocation<'_> {
         drop(printer);
 
         let rotation = session.rotation();
-        let journal_unchanged = rotation.records() == records_before;
-        let recorded_problem = rotation.stop().and_then(|stop| stop.problem());
+        let journal_unchanged = rotation.record_count() == records_before;
+        let recorded_problem = rotation.stop_reason().and_then(|stop| stop.problem());
         let exit = match refusal {
             Some(problem) if journal_unchanged => return Err(problem),
             // The summary shows a problem that is in the journal, so it is not printed here.
-            Some(problem) if recorded_problem == Some(&problem) => Exit::after(rotation),
+            Some(problem) if recorded_problem == Some(&problem) => Exit::for_rotation(rotation),
             Some(problem) => {
                 logging::log_problem(&problem);
                 self.console.eprint(plain::problem(&problem));
                 Exit::Stopped
             }
             None if interrupted && journal_unchanged => Exit::Interrupted,
-            None => Exit::after(rotation),
+            None => Exit::for_rotation(rotation),
         };
         Ok(self.finish_with_summary(rotation, exit).await)
     }
@@ -130,9 +130,10 @@ impl Invocation<'_> {
 
 /// Returns the request that undoes all of `rotation` after a failure.
 fn automatic_rollback(rotation: &Rotation) -> GoalRequest {
-    let goal = Goal::Back { to: Step::Create, after_failure: true };
+    let goal = Goal::Rollback { to: Step::Create, after_failure: true };
     // `--continue` also applies to the CodeDeploy deployments of the rollback.
-    let consent = Consent { proceed: rotation.consent().proceed.clone(), ..Consent::unattended() };
+    let consent =
+        Consent { continue_at: rotation.consent().continue_at.clone(), ..Consent::unattended() };
     GoalRequest { consent, ..goal.into() }
 }
 

@@ -13,8 +13,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Repeats `read` until it returns `Some`. Returns `None` after twice [`READ_LAG`], by when any
 /// recent write would be visible.
-// @rename retry_until_found
-pub async fn eventually<T, F>(read: impl Fn() -> F) -> Result<Option<T>, AwsError>
+pub async fn retry_until_found<T, F>(read: impl Fn() -> F) -> Result<Option<T>, AwsError>
 where
     F: Future<Output = Result<Option<T>, AwsError>>,
 {

@@ -1,6 +1,6 @@
 //! The errors of looking up services and secrets, and how each is explained to the operator.
 
-use crate::domain::text::{list, suggestion};
+use crate::domain::text::{did_you_mean, list};
 use crate::domain::{Account, ErrorKind, Problem, Remedy, RevisionArn, ServiceRef};
 
 /// Why a cluster, service, task definition or secret cannot be found or used.
@@ -85,8 +85,7 @@ impl From<LookupError> for Problem {
 }
 
 /// Returns the problem for a service that is part of a rotation, but no longer exists.
-// @rename service_deleted
-pub fn no_service(id: &ServiceRef) -> Problem {
+pub fn service_deleted(id: &ServiceRef) -> Problem {
     LookupError::ServiceDeleted(id.clone()).into()
 }
 
@@ -96,7 +95,7 @@ fn suggest(typed: &str, existing: &[String], plural_noun: &str, advice: &str) ->
     if existing.is_empty() {
         return advice.into();
     }
-    let did_you_mean = suggestion(typed, existing.iter().map(String::as_str));
+    let did_you_mean = did_you_mean(typed, existing.iter().map(String::as_str));
     if did_you_mean.is_empty() {
         format!("These {plural_noun} exist: {}. {advice}", list(existing))
     } else {

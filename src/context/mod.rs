@@ -11,8 +11,8 @@ mod services;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use consistency::{READ_LAG, eventually};
-pub use error::no_service;
+pub use consistency::{READ_LAG, retry_until_found};
+pub use error::service_deleted;
 use mention_cache::MentionCache;
 pub use progress::Progress;
 use rand::CryptoRng;
@@ -31,8 +31,7 @@ pub struct Context {
     /// Where the journals are kept.
     pub store: Arc<dyn Store>,
     /// The hook and check commands that this user has approved.
-    // @rename approvals
-    pub trust: Approvals,
+    pub approvals: Approvals,
     /// The cache on disk that speeds up the search for readers.
     pub cache: Cache,
     /// A folder for files that concern only this machine, even when the journals are in S3.
@@ -46,8 +45,7 @@ pub struct Context {
     /// The settings from the config file, as a plan that changes no secret.
     pub defaults: Arc<Plan>,
     /// The progress of the searches that are running.
-    // @rename progress
-    pub meter: Progress,
+    pub progress: Progress,
     /// The secret references of the revisions that this process has described.
     pub mention_cache: MentionCache,
 }
@@ -72,14 +70,14 @@ impl Context {
         Self {
             aws: parts.aws,
             store: parts.store,
-            trust: parts.approvals,
+            approvals: parts.approvals,
             cache: parts.cache,
             local_folder: parts.local_folder,
             clock: parts.clock,
             random: parts.random,
             operator,
             defaults: Arc::new(parts.defaults),
-            meter: Progress::default(),
+            progress: Progress::default(),
             mention_cache: MentionCache::default(),
         }
     }
@@ -101,8 +99,7 @@ impl Random {
     }
 
     /// Calls `generate` with exclusive access to the generator.
-    // @rename with_rng
-    pub fn draw<T>(&self, generate: impl FnOnce(&mut dyn CryptoRng) -> T) -> T {
+    pub fn with_rng<T>(&self, generate: impl FnOnce(&mut dyn CryptoRng) -> T) -> T {
         generate(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

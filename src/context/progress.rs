@@ -18,15 +18,13 @@ pub struct ProgressItem(Progress);
 impl Progress {
     /// Returns how many items are done and how many are known in total, or `None` if no work is in
     /// progress.
-    // @rename done_and_total
-    pub fn reading(&self) -> Option<(usize, usize)> {
+    pub fn done_and_total(&self) -> Option<(usize, usize)> {
         let Counts { done, total } = *self.lock();
         if done < total { Some((done, total)) } else { None }
     }
 
     /// Adds one item to the total. If all earlier items are done, the counts restart from zero.
-    // @rename start_item
-    pub fn errand(&self) -> ProgressItem {
+    pub fn start_item(&self) -> ProgressItem {
         let mut counts = self.lock();
         if counts.done == counts.total {
             *counts = Counts::default();
@@ -36,9 +34,8 @@ impl Progress {
     }
 
     /// Counts `work` as one item. It is added to the total now, not when it is first polled.
-    // @rename track
-    pub fn count<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
-        let item = self.errand();
+    pub fn track<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
+        let item = self.start_item();
         async move {
             let _item = item;
             work.await

@@ -20,8 +20,7 @@ pub struct SecretLookup {
     /// The secrets that exist.
     pub listed: BTreeMap<SecretName, SecretListing>,
     /// The secrets that the operator is not allowed to describe, each with AWS's error.
-    // @rename denied
-    pub hidden: BTreeMap<SecretName, AwsError>,
+    pub denied: BTreeMap<SecretName, AwsError>,
     /// The aliases of references whose secret was deleted and created again, with a new ARN.
     recreated: BTreeSet<SecretName>,
 }
@@ -29,14 +28,13 @@ pub struct SecretLookup {
 impl SecretLookup {
     /// Returns whether the reference with this alias uses an ARN that is no longer valid, because
     /// its secret was deleted and created again.
-    // @rename is_recreated
-    pub fn is_replaced(&self, alias: Option<&SecretName>) -> bool {
+    pub fn is_recreated(&self, alias: Option<&SecretName>) -> bool {
         alias.is_some_and(|alias| self.recreated.contains(alias))
     }
 
     /// Returns whether the secret is known not to exist.
     pub fn is_missing(&self, name: &SecretName) -> bool {
-        !self.listed.contains_key(name) && !self.hidden.contains_key(name)
+        !self.listed.contains_key(name) && !self.denied.contains_key(name)
     }
 }
 
@@ -45,14 +43,16 @@ impl Context {
     ///
     /// Each argument is a name, an ARN with or without a version selector, or a path that ends with
     /// `/` and stands for every secret under it.
-    // @rename resolve_secret_names
-    pub async fn names(&self, arguments: &[String]) -> Result<Vec<SecretName>, Problem> {
+    pub async fn resolve_secret_names(
+        &self,
+        arguments: &[String],
+    ) -> Result<Vec<SecretName>, Problem> {
         let mut names = BTreeSet::new();
         for argument in arguments {
             let argument = argument.trim();
             if argument.ends_with('/') {
                 let path = parse_path(argument)?;
-                let listings = self.aws.secrets.list(SecretFilter::Under(&path)).await?;
+                let listings = self.aws.secrets.list(SecretFilter::UnderPath(&path)).await?;
                 if listings.is_empty() {
                     return Err(LookupError::EmptyPath(argument.into()).into());
                 }
@@ -65,9 +65,9 @@ impl Context {
     }
 
     fn parse_name_or_arn(&self, argument: &str) -> Result<SecretName, Problem> {
-        if SecretBackend::of(argument) != SecretBackend::SecretsManager {
+        if SecretBackend::from_name(argument) != SecretBackend::SecretsManager {
             match Reference::parse(argument, self.account()) {
-                Reference::Parameter { name, .. } => return Ok(name),
+                Reference::Secret { name, .. } => return Ok(name),
                 Reference::Other(description) if argument.starts_with("arn:") => {
                     let arn = argument.into();
                     let account = self.account().clone();
@@ -83,8 +83,7 @@ impl Context {
     ///
     /// Being denied a Secrets Manager secret is recorded in the result and is not an error, because
     /// someone who rotates only parameters needs no permissions in Secrets Manager.
-    // @rename look_up_secrets
-    pub async fn look_up(
+    pub async fn look_up_secrets(
         &self,
         names: impl IntoIterator<Item = SecretName>,
     ) -> Result<SecretLookup, AwsError> {
@@ -97,8 +96,8 @@ impl Context {
         for name in in_secrets_manager {
             match self.aws.secrets.list(SecretFilter::Named(slice::from_ref(&name))).await {
                 Ok(listings) => lookup.listed.extend(listings),
-                Err(error) if error.fault == AwsErrorKind::Denied => {
-                    lookup.hidden.insert(name, error);
+                Err(error) if error.kind == AwsErrorKind::Denied => {
+                    lookup.denied.insert(name, error);
                 }
                 Err(error) => return Err(error),
             }
@@ -107,13 +106,12 @@ impl Context {
     }
 
     /// Looks up the secrets of `references`, each given as its name and its alias.
-    // @rename look_up_references
-    pub async fn look_up_named(
+    pub async fn look_up_references(
         &self,
         references: BTreeSet<(SecretName, Option<SecretName>)>,
     ) -> Result<SecretLookup, AwsError> {
         let names: BTreeSet<_> = references.iter().map(|(name, _)| name.clone()).collect();
-        let lookup = self.look_up(names).await?;
+        let lookup = self.look_up_secrets(names).await?;
         self.resolve_aliases(lookup, references).await
     }
 
@@ -127,13 +125,15 @@ impl Context {
         for (name, alias) in references {
             let Some(alias) = alias else { continue };
             let current_suffix =
-                lookup.listed.get(&name).and_then(|listing| listing.edition.suffix);
+                lookup.listed.get(&name).and_then(|listing| listing.version.arn_suffix);
             let has_current_suffix =
-                current_suffix.is_some_and(|suffix| alias.bare().ends_with(&*suffix));
-            if has_current_suffix || lookup.hidden.contains_key(&name) {
+                current_suffix.is_some_and(|suffix| alias.without_prefix().ends_with(&*suffix));
+            if has_current_suffix || lookup.denied.contains_key(&name) {
                 continue;
             }
-            if let Some((_, listing)) = self.look_up([alias.clone()]).await?.listed.pop_first() {
+            if let Some((_, listing)) =
+                self.look_up_secrets([alias.clone()]).await?.listed.pop_first()
+            {
                 // It is a partial ARN, so the alias is the secret's real name.
                 lookup.listed.entry(name).or_insert(listing);
             } else if current_suffix.is_some() {
@@ -145,8 +145,7 @@ impl Context {
 
     /// Returns the secrets that `definition` references by an ARN that is no longer valid, because
     /// they were deleted and created again.
-    // @rename recreated_secrets
-    pub async fn replaced_in(
+    pub async fn recreated_secrets(
         &self,
         definition: &TaskDefinition,
     ) -> Result<BTreeSet<SecretName>, AwsError> {
@@ -159,10 +158,10 @@ impl Context {
             }
         }
         let names: Vec<_> = references.iter().map(|(name, _)| name.clone()).collect();
-        let lookup = self.look_up(names).await?;
+        let lookup = self.look_up_secrets(names).await?;
         references.retain(|(name, _)| lookup.listed.contains_key(name));
         let lookup = self.resolve_aliases(lookup, references.clone()).await?;
-        references.retain(|(_, alias)| lookup.is_replaced(alias.as_ref()));
+        references.retain(|(_, alias)| lookup.is_recreated(alias.as_ref()));
         Ok(references.into_iter().map(|(name, _)| name).collect())
     }
 }

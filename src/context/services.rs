@@ -1,7 +1,7 @@
 //! Looks up clusters, services and task definitions.
 
 use super::Context;
-use super::consistency::eventually;
+use super::consistency::retry_until_found;
 use super::error::LookupError;
 use crate::aws::AwsError;
 use crate::domain::{
@@ -28,8 +28,7 @@ impl Context {
     }
 
     /// Returns the active services of a cluster. Fails if the cluster does not exist.
-    // @rename active_services
-    pub async fn services(&self, cluster: &str) -> Result<Vec<Service>, Problem> {
+    pub async fn active_services(&self, cluster: &str) -> Result<Vec<Service>, Problem> {
         let Some(services) = self.aws.services.in_cluster(cluster).await? else {
             let existing = self.clusters().await.unwrap_or_default();
             let account = self.account().clone();
@@ -43,19 +42,18 @@ impl Context {
     pub async fn find_service(&self, id: &ServiceRef) -> Result<Option<Service>, Problem> {
         let Some(mut service) = self.aws.services.describe(id).await? else { return Ok(None) };
         if service.controller == Controller::CodeDeploy {
-            self.aws.deployer.steer(&mut service).await?;
+            self.aws.code_deploy.add_deployment_state(&mut service).await?;
         }
         Ok(Some(service))
     }
 
     /// Returns a service as ECS describes it, without its CodeDeploy state. If it does not exist,
     /// the error suggests other services in the cluster.
-    // @rename ecs_service
-    pub async fn service(&self, id: &ServiceRef) -> Result<Service, Problem> {
+    pub async fn ecs_service(&self, id: &ServiceRef) -> Result<Service, Problem> {
         if let Some(service) = self.aws.services.describe(id).await? {
             return Ok(service);
         }
-        let others = self.services(&id.cluster).await?;
+        let others = self.active_services(&id.cluster).await?;
         let existing = others.into_iter().map(|service| service.id.name).collect();
         Err(LookupError::NoSuchService { id: id.clone(), existing }.into())
     }
@@ -63,7 +61,7 @@ impl Context {
     /// Returns the revision that a service runs. This works with any deployment controller, even
     /// one that changeover cannot deploy with.
     pub async fn current_revision(&self, id: &ServiceRef) -> Result<RevisionArn, Problem> {
-        let service = self.service(id).await?;
+        let service = self.ecs_service(id).await?;
         match service.primary().or(service.deployments.first()) {
             Some(deployment) => Ok(deployment.revision.clone()),
             None => Err(LookupError::NothingDeployed(id.clone()).into()),
@@ -72,26 +70,27 @@ impl Context {
 
     /// Returns a service with the secrets that it references. Fails if changeover could not deploy
     /// the service.
-    // @rename service_secrets
-    pub async fn subject(&self, id: &ServiceRef) -> Result<ServiceSecrets, Problem> {
-        let mut service = self.service(id).await?;
+    pub async fn service_secrets(&self, id: &ServiceRef) -> Result<ServiceSecrets, Problem> {
+        let mut service = self.ecs_service(id).await?;
         if service.controller == Controller::CodeDeploy {
-            self.aws.deployer.steer(&mut service).await?;
+            self.aws.code_deploy.add_deployment_state(&mut service).await?;
         }
-        if let Some(code_deploy) = &service.steering {
+        if let Some(code_deploy) = &service.code_deploy {
             // An AppSpec that cannot be used must be reported now, and not at the deployment.
-            self.aws.deployer.app_spec(&service, &code_deploy.group).await?;
+            self.aws.code_deploy.app_spec(&service, &code_deploy.group).await?;
         }
         let primary = primary_deployment(&service)?;
-        let definition = self.definition(&primary.revision).await?;
+        let definition = self.task_definition(&primary.revision).await?;
         let usages = definition.usages(self.account());
         Ok(ServiceSecrets { service, primary, definition, usages })
     }
 
     /// Returns a service of a rotation and its primary deployment. Fails if the service no longer
     /// exists, or if changeover cannot deploy it.
-    // @rename service_and_primary
-    pub async fn live_service(&self, id: &ServiceRef) -> Result<(Service, Deployment), Problem> {
+    pub async fn service_and_primary(
+        &self,
+        id: &ServiceRef,
+    ) -> Result<(Service, Deployment), Problem> {
         let Some(service) = self.find_service(id).await? else {
             return Err(LookupError::ServiceDeleted(id.clone()).into());
         };
@@ -103,28 +102,26 @@ impl Context {
     ///
     /// The read is retried, because a revision that was just registered can be missing from one
     /// read even after an earlier read returned it.
-    // @rename find_task_definition
-    pub async fn find_revision(
+    pub async fn find_task_definition(
         &self,
         revision: &RevisionArn,
     ) -> Result<Option<TaskDefinition>, AwsError> {
-        eventually(|| self.aws.revisions.describe(revision)).await
+        retry_until_found(|| self.aws.revisions.describe(revision)).await
     }
 
     /// Returns a task definition, and adds its `environment` values to the mask.
     ///
     /// A value that is part of a secret's reference or of the revision's ARN is not masked, because
     /// those are shown anyway.
-    // @rename task_definition
-    pub async fn definition(&self, revision: &RevisionArn) -> Result<TaskDefinition, Problem> {
-        let Some(definition) = self.find_revision(revision).await? else {
+    pub async fn task_definition(&self, revision: &RevisionArn) -> Result<TaskDefinition, Problem> {
+        let Some(definition) = self.find_task_definition(revision).await? else {
             return Err(LookupError::NoSuchTaskDefinition(revision.clone()).into());
         };
         let references = definition.usages(self.account()).into_iter().map(|usage| usage.text);
         let shown_names: Vec<_> = references.chain([revision.0.clone()]).collect();
         for value in definition.expose_environment() {
             if !shown_names.iter().any(|name| name.contains(value)) {
-                self.aws.mask.learn(value);
+                self.aws.mask.add_value(value);
             }
         }
         Ok(definition)
@@ -138,7 +135,7 @@ fn primary_deployment(service: &Service) -> Result<Deployment, LookupError> {
         Controller::Other(controller) => {
             Err(LookupError::UnsupportedController { id, controller: controller.clone() })
         }
-        Controller::CodeDeploy if service.steering.is_none() => {
+        Controller::CodeDeploy if service.code_deploy.is_none() => {
             Err(LookupError::NoDeploymentGroup(id))
         }
         Controller::Ecs | Controller::CodeDeploy => {

@@ -51,8 +51,7 @@ impl AppSpec {
 
     /// Builds a minimal AppSpec for a service that CodeDeploy has never deployed. CodeDeploy takes
     /// the remaining settings from the service.
-    // @rename for_first_deployment
-    pub fn first(load_balancer: &LoadBalancerPort) -> Option<Self> {
+    pub fn for_first_deployment(load_balancer: &LoadBalancerPort) -> Option<Self> {
         let properties = json!({
             "TaskDefinition": "none",
             "LoadBalancerInfo": {
@@ -72,8 +71,7 @@ impl AppSpec {
     }
 
     /// Returns the text of this AppSpec, changed to deploy `revision`.
-    // @rename text_with_revision
-    pub fn deploying(&self, revision: &RevisionArn) -> String {
+    pub fn text_with_revision(&self, revision: &RevisionArn) -> String {
         let mut text = self.text.clone();
         text.replace_range(self.revision.clone(), &revision.0);
         text
@@ -95,7 +93,7 @@ mod tests {
             let text = template.replace('@', "arn:aws:ecs:r:1:task-definition/api:1");
             let spec = AppSpec::parse(&text).unwrap();
             assert_eq!(spec.revision().short(), "api:1");
-            let edited = spec.deploying(&RevisionArn("api:2".into()));
+            let edited = spec.text_with_revision(&RevisionArn("api:2".into()));
             assert_eq!(edited, template.replace('@', "api:2"));
         }
     }

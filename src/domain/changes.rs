@@ -27,20 +27,16 @@ pub struct SecretChange {
     pub container: Option<String>,
     /// The KMS key to use instead of the old secret's.
     #[serde(default, rename = "key")]
-    // @rename kms_key
-    pub key: Option<String>,
+    pub kms_key: Option<String>,
     /// The key of the old JSON secret that the variable reads.
     #[serde(default, rename = "field", skip_serializing_if = "Option::is_none")]
-    // @rename json_key
-    pub field: Option<String>,
+    pub json_key: Option<String>,
     /// With [`ValueOrigin::JsonKeys`], one change for each JSON key that gets a new value.
     #[serde(default, rename = "fields", skip_serializing_if = "Vec::is_empty")]
-    // @rename json_key_changes
-    pub fields: Vec<SecretChange>,
+    pub json_key_changes: Vec<SecretChange>,
     /// The versions of the old secret that references select. They are copied to the new secret.
     #[serde(default, rename = "pins", skip_serializing_if = "BTreeSet::is_empty")]
-    // @rename pinned_versions
-    pub pins: BTreeSet<VersionSelector>,
+    pub pinned_versions: BTreeSet<VersionSelector>,
 }
 
 impl SecretChange {
@@ -52,10 +48,10 @@ impl SecretChange {
             origin: ValueOrigin::Copy,
             variable: None,
             container: None,
-            key: None,
-            field: None,
-            fields: Vec::new(),
-            pins: BTreeSet::new(),
+            kms_key: None,
+            json_key: None,
+            json_key_changes: Vec::new(),
+            pinned_versions: BTreeSet::new(),
         }
     }
 
@@ -63,21 +59,22 @@ impl SecretChange {
     /// none if the value is only copied.
     pub fn inputs(&self) -> &[Self] {
         match self.origin {
-            ValueOrigin::Copy | ValueOrigin::Extract | ValueOrigin::Fields => &self.fields,
+            ValueOrigin::Copy | ValueOrigin::Extract | ValueOrigin::JsonKeys => {
+                &self.json_key_changes
+            }
             ValueOrigin::Generate
             | ValueOrigin::Prompt
             | ValueOrigin::File
             | ValueOrigin::Env
             | ValueOrigin::Exec
-            | ValueOrigin::Environment
-            | ValueOrigin::Values => std::slice::from_ref(self),
+            | ValueOrigin::PlainText
+            | ValueOrigin::ValuesFile => std::slice::from_ref(self),
         }
     }
 
     /// Builds the new value from the `old` value and from the value that `supplied` returns for
     /// each input's label. Returns `None` if a value that it needs is not available.
-    // @rename build_value
-    pub fn compose<'a>(
+    pub fn build_value<'a>(
         &self,
         old: Option<&SecretValue>,
         supplied: impl Fn(&str) -> Option<&'a SecretValue>,
@@ -88,15 +85,15 @@ impl SecretChange {
             ValueOrigin::Copy => Ok(old.cloned()),
             ValueOrigin::Extract => {
                 let Some(old) = old else { return Ok(None) };
-                let key = self.field.as_deref().unwrap_or_default();
-                old.field(key).map(Some).ok_or_else(|| missing_key(key))
+                let key = self.json_key.as_deref().unwrap_or_default();
+                old.json_value(key).map(Some).ok_or_else(|| missing_key(key))
             }
-            ValueOrigin::Fields => {
+            ValueOrigin::JsonKeys => {
                 let Some(mut json) = old.cloned() else { return Ok(None) };
-                for change in &self.fields {
+                for change in &self.json_key_changes {
                     let Some(value) = supplied(&change.label()) else { return Ok(None) };
-                    let key = change.field.as_deref().unwrap_or_default();
-                    json = json.with_field(key, value).ok_or_else(|| missing_key(key))?;
+                    let key = change.json_key.as_deref().unwrap_or_default();
+                    json = json.with_json_value(key, value).ok_or_else(|| missing_key(key))?;
                 }
                 Ok(Some(json))
             }
@@ -105,16 +102,15 @@ impl SecretChange {
             | ValueOrigin::File
             | ValueOrigin::Env
             | ValueOrigin::Exec
-            | ValueOrigin::Environment
-            | ValueOrigin::Values => Ok(supplied(&self.label()).cloned()),
+            | ValueOrigin::PlainText
+            | ValueOrigin::ValuesFile => Ok(supplied(&self.label()).cloned()),
         }
     }
 
     /// Returns the value that undoes this change, where `written` replaced `original` and the
     /// secret now contains `current`. JSON keys that someone else has changed since are kept.
     /// Returns `None` if someone else has replaced everything that this change wrote.
-    // @rename value_after_undo
-    pub fn taken_back(
+    pub fn value_after_undo(
         &self,
         original: &SecretValue,
         written: &SecretValue,
@@ -124,33 +120,34 @@ impl SecretChange {
             return Some(original.clone());
         }
         let is_untouched_by_others = |key: &&str| {
-            let value = current.field(key);
-            value == written.field(key) || value == original.field(key)
+            let value = current.json_value(key);
+            value == written.json_value(key) || value == original.json_value(key)
         };
-        let changed_keys = self.fields.iter().filter_map(|change| change.field.as_deref());
+        let changed_keys =
+            self.json_key_changes.iter().filter_map(|change| change.json_key.as_deref());
         let keys_to_restore: Vec<_> = changed_keys.filter(is_untouched_by_others).collect();
         if keys_to_restore.is_empty() {
             return None;
         }
         let mut restored = current.clone();
         for key in keys_to_restore {
-            restored = restored.with_field(key, &original.field(key)?)?;
+            restored = restored.with_json_value(key, &original.json_value(key)?)?;
         }
         Some(restored)
     }
 
     /// Returns the reason, if there is one, why the new secret cannot give `usage` what it reads.
     pub(super) fn incompatibility(&self, usage: &Usage) -> Option<Incompatibility> {
-        let keeps_json_keys =
-            !self.new.is_in_ssm() && matches!(self.origin, ValueOrigin::Copy | ValueOrigin::Fields);
+        let keeps_json_keys = !self.new.is_in_ssm()
+            && matches!(self.origin, ValueOrigin::Copy | ValueOrigin::JsonKeys);
         if usage.is_registry_credentials() && self.new.is_in_ssm() {
             return Some(Incompatibility::RegistryCredentialsInSsm);
         }
-        if !keeps_json_keys && usage.reference.json_key() != self.field.as_deref() {
+        if !keeps_json_keys && usage.reference.json_key() != self.json_key.as_deref() {
             return Some(Incompatibility::DifferentJsonKey);
         }
-        let selector = usage.reference.pin()?;
-        if !self.is_in_place() && !self.pins.contains(&selector) {
+        let selector = usage.reference.pinned_version()?;
+        if !self.is_in_place() && !self.pinned_versions.contains(&selector) {
             Some(Incompatibility::VersionNotCopied)
         } else if self.is_in_place() && selector.stage.as_deref() == Some("AWSPREVIOUS") {
             Some(Incompatibility::SelectsPreviousVersion)
@@ -178,34 +175,35 @@ impl SecretChange {
     /// Returns whether the new secret gets a different value from the old one.
     pub fn changes_value(&self) -> bool {
         match self.origin {
-            ValueOrigin::Copy | ValueOrigin::Extract | ValueOrigin::Environment => false,
-            ValueOrigin::Fields
+            ValueOrigin::Copy | ValueOrigin::Extract | ValueOrigin::PlainText => false,
+            ValueOrigin::JsonKeys
             | ValueOrigin::Generate
             | ValueOrigin::Prompt
             | ValueOrigin::File
             | ValueOrigin::Env
             | ValueOrigin::Exec
-            | ValueOrigin::Values => true,
+            | ValueOrigin::ValuesFile => true,
         }
     }
 
     /// Returns the parts of `value` that this change sets: some JSON keys, or the whole value.
     /// A part is `None` if `value` does not have that key.
-    // @rename affected_parts
-    pub fn parts_of(&self, value: &SecretValue) -> Vec<Option<SecretValue>> {
-        if self.origin != ValueOrigin::Fields {
+    pub fn affected_parts(&self, value: &SecretValue) -> Vec<Option<SecretValue>> {
+        if self.origin != ValueOrigin::JsonKeys {
             return vec![Some(value.clone())];
         }
-        self.fields.iter().map(|change| value.field(change.field.as_deref()?)).collect()
+        self.json_key_changes
+            .iter()
+            .map(|change| value.json_value(change.json_key.as_deref()?))
+            .collect()
     }
 
     /// Returns the parts of the old secret's `value` that this change replaces. That is a single
     /// JSON key if the new secret stores only that key.
-    // @rename affected_old_parts
-    pub fn old_parts_of(&self, value: &SecretValue) -> Vec<Option<SecretValue>> {
-        match &self.field {
-            Some(key) if self.origin != ValueOrigin::Fields => vec![value.field(key)],
-            _ => self.parts_of(value),
+    pub fn affected_old_parts(&self, value: &SecretValue) -> Vec<Option<SecretValue>> {
+        match &self.json_key {
+            Some(key) if self.origin != ValueOrigin::JsonKeys => vec![value.json_value(key)],
+            _ => self.affected_parts(value),
         }
     }
 
@@ -215,12 +213,11 @@ impl SecretChange {
     }
 
     /// Returns the settings of the new secret, given those of the old one.
-    // @rename new_metadata
-    pub fn becoming(&self, old: Option<&Metadata>) -> Metadata {
-        let defaults = Metadata::plain_for(&self.new);
-        let inherited = old.map_or(defaults.clone(), |old| old.carried_to(&self.new));
-        match &self.key {
-            Some(key) => Metadata { kind: defaults.kind, key: Some(key.clone()), ..inherited },
+    pub fn new_metadata(&self, old: Option<&Metadata>) -> Metadata {
+        let defaults = Metadata::default_for(&self.new);
+        let inherited = old.map_or(defaults.clone(), |old| old.for_copy_named(&self.new));
+        match &self.kms_key {
+            Some(key) => Metadata { kind: defaults.kind, kms_key: Some(key.clone()), ..inherited },
             None => inherited,
         }
     }
@@ -234,7 +231,9 @@ impl SecretChange {
         let variable = self.variable.as_deref().unwrap_or_default();
         let values: BTreeSet<_> = definitions
             .into_iter()
-            .flat_map(|definition| definition.expose_plain(variable, self.container.as_deref()))
+            .flat_map(|definition| {
+                definition.expose_plain_values(variable, self.container.as_deref())
+            })
             .collect();
         match values.first() {
             Some(value) if values.len() == 1 => Ok(SecretValue::new(*value)),
@@ -264,8 +263,7 @@ pub struct ReferenceChange {
     pub old: Option<SecretName>,
     /// The version that the old secret had when the rotation was planned.
     #[serde(rename = "edition")]
-    // @rename old_version
-    pub edition: Option<SecretVersion>,
+    pub old_version: Option<SecretVersion>,
     /// The existing secret to reference, or `None` to remove the variable.
     pub to: Option<SecretName>,
 }

@@ -40,8 +40,7 @@ impl CheckName {
     ];
 
     /// Returns the stable name that plans and JSON output use for this check.
-    // @rename as_str
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Steady => "steady",
             Self::Parameters => "parameters",
@@ -71,6 +70,6 @@ impl CheckName {
 
 impl fmt::Display for CheckName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.word())
+        f.pad(self.as_str())
     }
 }

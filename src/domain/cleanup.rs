@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{NameError, SecretName};
 
 /// The start of the description of every secret in the trash.
-// @rename TRASH_DESCRIPTION_PREFIX
-pub const TRASH_OF: &str = "Trash of ";
+pub const TRASH_DESCRIPTION_PREFIX: &str = "Trash of ";
 
 /// What happens to the old secrets, and how thoroughly their readers are searched for first.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,8 +19,7 @@ pub struct Cleanup {
     pub trash: Option<String>,
     /// The age after which a copy in the trash is reported. It is never deleted automatically.
     #[serde(rename = "keep")]
-    // @rename keep_trash_for
-    pub keep: SignedDuration,
+    pub keep_trash_for: SignedDuration,
     /// Whether to keep all of the old secrets.
     pub retain_all: bool,
     /// The old secrets to keep.
@@ -34,19 +32,17 @@ pub struct Cleanup {
 
 impl Cleanup {
     /// Validates a trash path, and returns it with a leading slash and no trailing slash.
-    // @rename parse_trash_prefix
-    pub fn parse_trash(prefix: &str) -> Result<String, NameError> {
+    pub fn parse_trash_prefix(prefix: &str) -> Result<String, NameError> {
         let prefix = SecretName::parse(prefix.trim_end_matches('/'))?;
         // Each backend has its own trash, under the same path.
-        let prefix = format!("/{}", prefix.bare().trim_start_matches('/'));
+        let prefix = format!("/{}", prefix.without_prefix().trim_start_matches('/'));
         // A name in the trash has two more levels. Check now that they fit, not in step 5.
         SecretName::parse(&format!("{prefix}/id/1"))?;
         Ok(prefix)
     }
 
     /// Returns these settings with nothing retained, because a sweep exists only to delete.
-    // @rename for_sweep
-    pub fn for_a_sweep(&self) -> Self {
+    pub fn for_sweep(&self) -> Self {
         Self { retain_all: false, retain: BTreeSet::new(), ..self.clone() }
     }
 
@@ -56,8 +52,7 @@ impl Cleanup {
     }
 
     /// Switches `name`, which is one of `old_secrets`, between being retained and being deleted.
-    // @rename toggle_retain
-    pub fn toggle(&mut self, name: &SecretName, old_secrets: &[SecretName]) {
+    pub fn toggle_retain(&mut self, name: &SecretName, old_secrets: &[SecretName]) {
         if self.retain_all {
             self.retain_all = false;
             self.retain.extend(old_secrets.iter().cloned());
@@ -72,7 +67,7 @@ impl Default for Cleanup {
     fn default() -> Self {
         Self {
             trash: Some("/changeover/trash".into()),
-            keep: SignedDuration::from_hours(7 * 24),
+            keep_trash_for: SignedDuration::from_hours(7 * 24),
             retain_all: false,
             retain: BTreeSet::new(),
             strict: false,

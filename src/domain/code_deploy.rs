@@ -53,8 +53,7 @@ pub struct CodeDeployDeployment {
     /// Why it failed, or why the deployment that it rolls back failed.
     pub reason: Option<String>,
     /// The deployment that this one rolls back, if it is a rollback.
-    // @rename rollback_of
-    pub undoes: Option<DeploymentId>,
+    pub rollback_of: Option<DeploymentId>,
 }
 
 /// What CodeDeploy knows about a service, in addition to what ECS reports.
@@ -62,9 +61,7 @@ pub struct CodeDeployDeployment {
 pub struct CodeDeployState {
     pub group: DeploymentGroup,
     /// The deployment that is in progress. A group can have only one at a time.
-    // @rename in_progress
-    pub under_way: Option<DeploymentId>,
+    pub in_progress: Option<DeploymentId>,
     /// The revision that the service rolls back to if that deployment is stopped.
-    // @rename rollback_revision
-    pub way_back: Option<RevisionArn>,
+    pub rollback_revision: Option<RevisionArn>,
 }

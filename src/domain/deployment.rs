@@ -30,8 +30,7 @@ pub struct Deployment {
     pub reason: Option<String>,
     pub created_at: Option<Timestamp>,
     /// The secret references in its Service Connect configuration.
-    // @rename service_connect_references
-    pub connect_references: Vec<String>,
+    pub service_connect_references: Vec<String>,
 }
 
 impl Deployment {

@@ -4,7 +4,7 @@ use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
 use super::mask::HIDDEN;
-use super::text::inert;
+use super::text::sanitize;
 use super::{RevisionArn, TaskDefinition};
 
 /// The fields whose strings are shown. All other strings are hidden, because passwords can appear
@@ -33,8 +33,7 @@ pub enum DiffLine {
     /// A separator where unchanged lines are left out.
     Gap,
     /// A heading that gives the revision that the following lines belong to.
-    // @rename Heading
-    Of(RevisionArn),
+    Heading(RevisionArn),
 }
 
 /// Returns the diff from `old` to `new`, with every string that could be secret hidden.
@@ -51,7 +50,7 @@ pub fn masked_diff(old: &TaskDefinition, new: &TaskDefinition) -> Vec<DiffLine> 
         let changes = || hunk.iter().flat_map(|op| diff.iter_changes(op));
         let common_indent = changes().map(|change| indent_of(change.value())).min().unwrap_or(0);
         for change in changes() {
-            let text = inert(change.value()[common_indent..].trim_end());
+            let text = sanitize(change.value()[common_indent..].trim_end());
             lines.push(match change.tag() {
                 ChangeTag::Equal => DiffLine::Same(text),
                 ChangeTag::Delete => DiffLine::Removed(text),

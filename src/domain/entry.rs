@@ -18,12 +18,10 @@ pub struct SecretEntry {
     pub name: Option<SecretName>,
     /// The KMS key that encrypts the new secret.
     #[serde(rename = "key")]
-    // @rename kms_key
-    pub key: Option<String>,
+    pub kms_key: Option<String>,
     /// An existing secret to point the variable at.
     #[serde(rename = "parameter")]
-    // @rename existing_secret
-    pub parameter: Option<SecretName>,
+    pub existing_secret: Option<SecretName>,
     /// Whether to remove the variable.
     pub remove: bool,
     /// Whether to retain the old secret. If set, it overrides the plan's general setting.
@@ -32,8 +30,7 @@ pub struct SecretEntry {
 
 impl SecretEntry {
     /// Creates an entry that changes nothing, for `VAR` or `CONTAINER/VAR`.
-    // @rename from_label
-    pub fn named(label: &str) -> Self {
+    pub fn from_label(label: &str) -> Self {
         let (container, variable) = match label.split_once('/') {
             Some((container, variable)) => (Some(container.to_owned()), variable),
             None => (None, label),
@@ -47,29 +44,26 @@ impl SecretEntry {
     }
 
     /// Returns whether the entry asks for a secret to be written.
-    // @rename writes_secret
-    pub fn creates(&self) -> bool {
-        self.value.is_some() || self.name.is_some() || self.key.is_some()
+    pub fn writes_secret(&self) -> bool {
+        self.value.is_some() || self.name.is_some() || self.kms_key.is_some()
     }
 
     /// Returns whether the entry changes its variable in any way.
     pub fn is_change(&self) -> bool {
-        self.creates() || self.parameter.is_some() || self.remove
+        self.writes_secret() || self.existing_secret.is_some() || self.remove
     }
 
     /// Returns whether `usage` is this entry's variable.
-    // @rename applies_to
-    pub fn covers(&self, usage: &Usage) -> bool {
+    pub fn applies_to(&self, usage: &Usage) -> bool {
         usage.is_for(&self.variable, self.container.as_deref())
     }
 
     /// Checks that the variable's name is valid and that the settings do not conflict.
-    // @rename validate
-    pub fn check(&self) -> Result<(), EntryError> {
+    pub fn validate(&self) -> Result<(), EntryError> {
         if self.variable.is_empty() || self.variable.contains(['=', '\0']) {
             return Err(EntryError::InvalidVariableName { label: self.label() });
         }
-        let actions = [self.creates(), self.parameter.is_some(), self.remove];
+        let actions = [self.writes_secret(), self.existing_secret.is_some(), self.remove];
         if actions.into_iter().filter(|is_requested| *is_requested).count() > 1 {
             return Err(EntryError::ConflictingActions { label: self.label() });
         }
@@ -112,7 +106,6 @@ pub(super) fn variable_label(container: Option<&str>, variable: &str) -> String 
 
 /// Returns the form in which variable names are compared. Tools that export secrets may write
 /// `DB_PASSWORD` as `db_password`, `db-password` or `db.password`.
-// @rename normalize_variable_name
-pub fn fold(key: &str) -> String {
+pub fn normalize_variable_name(key: &str) -> String {
     key.to_uppercase().replace(['-', '.'], "_")
 }

@@ -36,12 +36,11 @@ impl Generator {
             "" => None,
             digits => Some(digits.parse().map_err(|_| GeneratorError::InvalidLength)?),
         };
-        Self::default().with(length, alphabet)
+        Self::default().with_settings(length, alphabet)
     }
 
     /// Replaces the settings that are given, and validates the result.
-    // @rename with_settings
-    pub fn with(
+    pub fn with_settings(
         self,
         length: Option<usize>,
         alphabet: Option<&str>,
@@ -82,8 +81,7 @@ impl Generator {
 
     /// Returns non-secret samples to test against a parameter's allowed pattern: first a typical
     /// value, then one for each character that repeats only that character.
-    // @rename sample_values
-    pub fn probes(&self) -> Vec<String> {
+    pub fn sample_values(&self) -> Vec<String> {
         let characters = self.characters();
         let typical = characters.iter().cycle().step_by(7).take(self.length).collect();
         let repeated = characters.iter().map(|c| c.to_string().repeat(self.length));

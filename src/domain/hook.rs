@@ -19,16 +19,14 @@ pub struct Hook {
     pub timeout: SignedDuration,
     /// Whether the hook receives the old and new secret values on standard input.
     #[serde(rename = "values")]
-    // @rename receives_values
-    pub values: bool,
+    pub receives_values: bool,
     /// Whether the hook and its undo can safely run again after being interrupted.
     pub idempotent: bool,
 }
 
 impl Hook {
     /// The timeout of a hook that does not set one.
-    // @rename DEFAULT_TIMEOUT
-    pub const TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
+    pub const DEFAULT_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
 
     /// Returns whether undoing this hook runs a command.
     pub fn has_undo(&self) -> bool {
@@ -82,8 +80,7 @@ impl HookPoint {
 
     /// Returns whether this point is after the update and before step 5. A rollback undoes the
     /// hooks at these points first, while the services still have the new value.
-    // @rename is_between_update_and_delete
-    pub fn may_switch(self) -> bool {
+    pub fn is_between_update_and_delete(self) -> bool {
         (Self::AfterUpdate..=Self::AfterWatch).contains(&self)
     }
 }
@@ -99,8 +96,7 @@ impl fmt::Display for HookPoint {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct HookId {
     #[serde(rename = "moment")]
-    // @rename point
-    pub moment: HookPoint,
+    pub point: HookPoint,
     /// The hook's position among those at the same point, counting from 0.
     pub index: usize,
 }

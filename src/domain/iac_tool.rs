@@ -20,17 +20,15 @@ pub enum IacTool {
     Pulumi,
     /// CloudFormation, with the name of the stack.
     #[serde(rename = "stack")]
-    // @rename CloudFormation
-    Stack(String),
+    CloudFormation(String),
 }
 
 impl IacTool {
     /// Returns the tool that manages the resource with `tags`. Only CloudFormation adds tags by
     /// itself, so the others are recognized by the tags that teams commonly configure.
-    // @rename from_tags
-    pub fn of(tags: &Tags) -> Option<Self> {
+    pub fn from_tags(tags: &Tags) -> Option<Self> {
         if let Some(stack) = tags.get("aws:cloudformation:stack-name") {
-            return Some(Self::Stack(stack.clone()));
+            return Some(Self::CloudFormation(stack.clone()));
         }
         tags.iter().find_map(|(key, value)| Self::from_custom_tag(key, value))
     }
@@ -58,7 +56,7 @@ impl fmt::Display for IacTool {
         match self {
             Self::Terraform => f.write_str("Terraform"),
             Self::Pulumi => f.write_str("Pulumi"),
-            Self::Stack(name) => write!(f, "CloudFormation stack {name}"),
+            Self::CloudFormation(name) => write!(f, "CloudFormation stack {name}"),
         }
     }
 }
@@ -74,11 +72,11 @@ mod tests {
             ("terraform", "true", Some(IacTool::Terraform)),
             ("provisioner", "opentofu", Some(IacTool::Terraform)),
             ("pulumi:stack", "prod", Some(IacTool::Pulumi)),
-            ("aws:cloudformation:stack-name", "Api", Some(IacTool::Stack("Api".into()))),
+            ("aws:cloudformation:stack-name", "Api", Some(IacTool::CloudFormation("Api".into()))),
             ("Terraform", "False", None),
             ("Name", "terraform-runner", None),
         ] {
-            assert_eq!(IacTool::of(&[(key.into(), value.into())].into()), tool, "{key}");
+            assert_eq!(IacTool::from_tags(&[(key.into(), value.into())].into()), tool, "{key}");
         }
     }
 }

@@ -7,20 +7,18 @@ use jiff::Timestamp;
 
 use super::{
     Coverage, Mentions, Reader, ReaderSearch, RevisionArn, SearchArea, SecretName, SecretReaders,
-    ServiceRef, Task, UnrecognizedReference, hinting_words,
+    ServiceRef, Task, UnrecognizedReference, hint_words,
 };
 
 /// The result of scanning one or more regions for workloads.
 #[derive(Default)]
 pub struct Inventory {
     /// Each workload, with the secrets that it references.
-    // @rename workloads
-    pub launchers: Vec<(Reader, Arc<Mentions>)>,
+    pub workloads: Vec<(Reader, Arc<Mentions>)>,
     /// The running tasks of each service in the rotation's own region.
     pub tasks: BTreeMap<ServiceRef, Vec<Task>>,
     /// The services in that region that CodeDeploy deploys, and that ECS itself cannot redeploy.
-    // @rename code_deploy_services
-    pub by_code_deploy: BTreeSet<ServiceRef>,
+    pub code_deploy_services: BTreeSet<ServiceRef>,
     /// When a deployment of each revision was created.
     pub deployed_at: BTreeMap<RevisionArn, Timestamp>,
     /// What was searched, and what could not be.
@@ -29,21 +27,20 @@ pub struct Inventory {
 
 impl Inventory {
     /// Adds the workloads and the coverage of another region's inventory.
-    // @rename merge_region
-    pub fn absorb(&mut self, other: Self) {
+    pub fn merge_region(&mut self, other: Self) {
         self.deployed_at.extend(other.deployed_at);
-        self.launchers.extend(other.launchers);
+        self.workloads.extend(other.workloads);
         self.coverage.regions.extend(other.coverage.regions);
         self.coverage.gaps.extend(other.coverage.gaps);
         for (area, count) in other.coverage.counts {
-            self.coverage.count(area, count);
+            self.coverage.add_count(area, count);
         }
     }
 
     /// Returns this inventory with its services and running tasks replaced by those of `scan`,
     /// which is more recent.
     pub fn updated_by(&self, scan: Self) -> Self {
-        let is_rescanned = |reader: &Reader| match reader.launcher.place() {
+        let is_rescanned = |reader: &Reader| match reader.kind.search_area() {
             SearchArea::Services | SearchArea::Tasks => true,
             SearchArea::Daemons
             | SearchArea::Rules
@@ -51,14 +48,16 @@ impl Inventory {
             | SearchArea::Families
             | SearchArea::Shares => false,
         };
-        let kept = self.launchers.iter().filter(|(reader, _)| !is_rescanned(reader)).cloned();
-        let workloads = scan.launchers.into_iter().chain(kept).collect();
-        Self { launchers: workloads, coverage: self.coverage.clone(), ..scan }
+        let kept = self.workloads.iter().filter(|(reader, _)| !is_rescanned(reader)).cloned();
+        let workloads = scan.workloads.into_iter().chain(kept).collect();
+        Self { workloads, coverage: self.coverage.clone(), ..scan }
     }
 
     /// Returns the readers of each of `names`.
-    // @rename find_readers
-    pub fn evidence<'a>(&self, names: impl IntoIterator<Item = &'a SecretName>) -> ReaderSearch {
+    pub fn find_readers<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a SecretName>,
+    ) -> ReaderSearch {
         let no_readers = |name: &SecretName| SecretReaders {
             name: name.clone(),
             readers: BTreeSet::new(),
@@ -68,12 +67,12 @@ impl Inventory {
             names.into_iter().map(|name| (name, no_readers(name))).collect();
         let mut names_by_word: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for &name in results.keys() {
-            for word in hinting_words(name) {
+            for word in hint_words(name) {
                 names_by_word.entry(word).or_default().insert(name);
             }
         }
-        for (reader, mentions) in &self.launchers {
-            for mention in &mentions.parameters {
+        for (reader, mentions) in &self.workloads {
+            for mention in &mentions.secrets {
                 for name in mention.alias.iter().chain([&mention.name]) {
                     if let Some(result) = results.get_mut(name) {
                         result.readers.insert(reader.clone());
@@ -89,19 +88,19 @@ impl Inventory {
             }
             let hinted = mentions.expose_words().filter_map(|word| names_by_word.get(word));
             for &name in hinted.flatten() {
-                if !mentions.names(name)
+                if !mentions.references(name)
                     && let Some(result) = results.get_mut(name)
                 {
                     result.hints.insert(reader.clone());
                 }
             }
         }
-        ReaderSearch { parameters: results.into_values().collect(), coverage: self.coverage() }
+        ReaderSearch { secrets: results.into_values().collect(), coverage: self.coverage() }
     }
 
     /// Returns what was searched, including the references that could not be parsed.
     pub fn coverage(&self) -> Coverage {
-        let unrecognized = self.launchers.iter().flat_map(|(reader, mentions)| {
+        let unrecognized = self.workloads.iter().flat_map(|(reader, mentions)| {
             mentions.unrecognized.iter().map(|reference| UnrecognizedReference {
                 reader: reader.clone(),
                 variable: reference.variable.clone(),

@@ -13,21 +13,18 @@ impl SecretValue {
     }
 
     /// Returns the value of each top-level key, or nothing if this is not a JSON object.
-    // @rename json_values
-    pub fn fields(&self) -> Vec<Self> {
+    pub fn json_values(&self) -> Vec<Self> {
         self.raw_json_values().into_values().map(as_environment_value).collect()
     }
 
     /// Returns the value of `key`, or `None` if this is not a JSON object with that key.
-    // @rename json_value
-    pub fn field(&self, key: &str) -> Option<Self> {
+    pub fn json_value(&self, key: &str) -> Option<Self> {
         self.raw_json_values().remove(key).map(as_environment_value)
     }
 
     /// Returns a copy in which `key` is set to the string `value`, or `None` if this is not a JSON
     /// object with that key.
-    // @rename with_json_value
-    pub fn with_field(&self, key: &str, value: &Self) -> Option<Self> {
+    pub fn with_json_value(&self, key: &str, value: &Self) -> Option<Self> {
         let json = self.expose();
         // `old` is a slice of `json`, so its address gives its position.
         let old = self.raw_json_values().remove(key)?.get();
@@ -51,17 +48,17 @@ mod tests {
     fn changing_a_key_keeps_the_order_spacing_numbers_and_escapes_of_the_others() {
         let template = "{ \"z\": 1.10,\n \"password\" : @, \"in\": {\"password\": \"\\u00e9\"} }";
         let original = SecretValue::new(template.replace('@', r#""old""#));
-        let changed = original.with_field("password", &SecretValue::new("a\"b")).unwrap();
+        let changed = original.with_json_value("password", &SecretValue::new("a\"b")).unwrap();
         assert_eq!(changed.expose(), template.replace('@', r#""a\"b""#));
-        assert_eq!(changed.field("password").unwrap().expose(), "a\"b");
-        assert_eq!(changed.field("z").unwrap().expose(), "1.10");
+        assert_eq!(changed.json_value("password").unwrap().expose(), "a\"b");
+        assert_eq!(changed.json_value("z").unwrap().expose(), "1.10");
     }
 
     #[test]
     fn a_key_that_does_not_exist_is_never_added() {
         let value = SecretValue::new("x");
         for text in ["{\"other\": 1}", "password", "[\"password\"]"] {
-            assert!(SecretValue::new(text).with_field("password", &value).is_none());
+            assert!(SecretValue::new(text).with_json_value("password", &value).is_none());
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use zeroize::Zeroizing;
 
 use super::SecretValue;
-use super::text::inert;
+use super::text::sanitize;
 
 /// The text that is shown instead of a secret value.
 pub const HIDDEN: &str = "********";
@@ -24,8 +24,7 @@ pub struct Mask(Arc<RwLock<Vec<SecretValue>>>);
 impl Mask {
     /// Adds a value to hide. Each of its lines is added too, because logs are read line by line,
     /// and so is each string in it if it is JSON.
-    // @rename add_value
-    pub fn learn(&self, value: &str) {
+    pub fn add_value(&self, value: &str) {
         if let Ok(json) = serde_json::from_str(value) {
             self.add_json_strings(json);
         }
@@ -41,7 +40,7 @@ impl Mask {
 
     fn add_json_strings(&self, json: Value) {
         match json {
-            Value::String(text) => self.learn(&Zeroizing::new(text)),
+            Value::String(text) => self.add_value(&Zeroizing::new(text)),
             Value::Array(items) => items.into_iter().for_each(|item| self.add_json_strings(item)),
             Value::Object(fields) => {
                 fields.into_values().for_each(|field| self.add_json_strings(field))
@@ -68,7 +67,7 @@ impl Mask {
                 shown.push_str(HIDDEN);
             }
         }
-        inert(&shown)
+        sanitize(&shown)
     }
 }
 
@@ -172,7 +171,7 @@ mod tests {
 
     fn masked(values: &[&str], text: &str) -> String {
         let mask = Mask::default();
-        values.iter().for_each(|value| mask.learn(value));
+        values.iter().for_each(|value| mask.add_value(value));
         mask.apply(text)
     }
 

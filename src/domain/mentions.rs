@@ -31,7 +31,7 @@ pub(super) struct Unrecognized {
 impl Unrecognized {
     /// Returns whether the text contains `name`, and so probably refers to that secret.
     pub fn contains_name(&self, name: &SecretName) -> bool {
-        self.text.contains(name.bare().trim_start_matches('/'))
+        self.text.contains(name.without_prefix().trim_start_matches('/'))
     }
 }
 
@@ -41,14 +41,12 @@ impl Unrecognized {
 #[derive(Default)]
 pub struct Mentions {
     /// The references to secrets in the rotation's own account and region.
-    // @rename secrets
-    pub parameters: Vec<SecretMention>,
+    pub secrets: Vec<SecretMention>,
     /// The names of `environment` variables that appear to contain a secret in plain text.
     pub plain_secrets: BTreeSet<String>,
     /// Whether a rollback registered this revision to replace an INACTIVE one. If so, no pipeline
     /// is about to deploy it.
-    // @rename is_rollback_copy
-    pub is_stand_in: bool,
+    pub is_rollback_copy: bool,
     pub(super) unrecognized: Vec<Unrecognized>,
     /// The words in `environment` values and commands. One that matches a secret's name is a hint
     /// that the application reads the secret itself.
@@ -66,16 +64,15 @@ pub struct CachedMentions {
     hints: BTreeSet<String>,
     /// Whether no word was left out, so that this entry is valid for a search for any name.
     #[serde(rename = "is_whole")]
-    // @rename has_all_words
-    pub is_whole: bool,
+    pub has_all_words: bool,
 }
 
 impl From<CachedMentions> for Mentions {
     fn from(cached: CachedMentions) -> Self {
         Self {
-            parameters: cached.secrets,
+            secrets: cached.secrets,
             words: cached.hints,
-            has_partial_words: !cached.is_whole,
+            has_partial_words: !cached.has_all_words,
             ..Self::default()
         }
     }
@@ -84,22 +81,20 @@ impl From<CachedMentions> for Mentions {
 impl Mentions {
     /// Returns the cache entry for a search for `searched_words`. Returns `None` if there is an
     /// unrecognized reference, because its text must not be stored.
-    // @rename to_cached
-    pub fn digest(&self, searched_words: &BTreeSet<String>) -> Option<CachedMentions> {
+    pub fn to_cached(&self, searched_words: &BTreeSet<String>) -> Option<CachedMentions> {
         if !self.unrecognized.is_empty() {
             return None;
         }
         let hints: BTreeSet<_> = self.words.intersection(searched_words).cloned().collect();
         Some(CachedMentions {
-            secrets: self.parameters.clone(),
-            is_whole: !self.has_partial_words && hints.len() == self.words.len(),
+            secrets: self.secrets.clone(),
+            has_all_words: !self.has_partial_words && hints.len() == self.words.len(),
             hints,
         })
     }
 
     /// Finds the secrets of the account `home` that a task definition in `region` references.
-    // @rename from_definition
-    pub fn of(definition: &TaskDefinition, region: &str, home: &Account) -> Self {
+    pub fn from_definition(definition: &TaskDefinition, region: &str, home: &Account) -> Self {
         let usages = definition.usages(home).into_iter();
         let references = usages.map(|usage| (usage.variable, usage.text, usage.reference));
         let plain_secrets = definition
@@ -109,27 +104,26 @@ impl Mentions {
         let texts = definition.expose_environment().chain(definition.expose_commands());
         Self {
             plain_secrets: plain_secrets.collect(),
-            is_stand_in: OwnerTag::marks_stand_in(&definition.tags),
+            is_rollback_copy: OwnerTag::marks_rollback_copy(&definition.tags),
             words: texts.flat_map(words).collect(),
-            ..Self::of_references(references, region, home)
+            ..Self::from_references(references, region, home)
         }
     }
 
     /// Builds the summary from the variable, text and parsed form of each reference. If `region` is
     /// not the home region, only ARNs count, because a plain name means a secret in `region`.
-    // @rename from_references
-    pub fn of_references(
+    pub fn from_references(
         references: impl Iterator<Item = (Option<String>, String, Reference)>,
         region: &str,
         home: &Account,
     ) -> Self {
         let mut mentions = Self::default();
         for (variable, text, reference) in references {
-            let pinned = reference.pin().is_some();
+            let pinned = reference.pinned_version().is_some();
             match reference {
-                Reference::Parameter { name, by_arn, alias, .. } => {
+                Reference::Secret { name, by_arn, alias, .. } => {
                     if by_arn || region == home.region {
-                        mentions.parameters.push(SecretMention { name, alias, variable, pinned });
+                        mentions.secrets.push(SecretMention { name, alias, variable, pinned });
                     }
                 }
                 Reference::Other(_) => {}
@@ -142,9 +136,8 @@ impl Mentions {
     }
 
     /// Returns whether the workload references the secret `name`.
-    // @rename references
-    pub fn names(&self, name: &SecretName) -> bool {
-        self.parameters.iter().any(|mention| mention.name == *name)
+    pub fn references(&self, name: &SecretName) -> bool {
+        self.secrets.iter().any(|mention| mention.name == *name)
     }
 
     /// Returns the words of the `environment` values and commands. They may be secret.
@@ -155,10 +148,9 @@ impl Mentions {
 
 /// Returns the words that suggest that a workload reads `name` by itself: the name, and each of
 /// its parent paths.
-// @rename hint_words
-pub fn hinting_words(name: &SecretName) -> Vec<String> {
+pub fn hint_words(name: &SecretName) -> Vec<String> {
     if !name.is_in_ssm() {
-        return vec![name.bare().into()];
+        return vec![name.without_prefix().into()];
     }
     let path = name.path();
     let parents = path.match_indices('/').skip(1).map(|(offset, _)| &path[..offset]);
@@ -206,7 +198,7 @@ mod tests {
 
     #[test]
     fn a_hint_is_the_whole_name_or_a_parent_path() {
-        let expected = hinting_words(&SecretName::parse("/prod/api/db").unwrap());
+        let expected = hint_words(&SecretName::parse("/prod/api/db").unwrap());
         let is_hint = |text| words(text).any(|word| expected.contains(&word));
         for text in [
             "--from=/prod/api/db",

@@ -16,8 +16,7 @@ const SECURE_STRING: &str = "SecureString";
 #[derive(Clone, Debug)]
 pub struct SecretListing {
     pub metadata: Metadata,
-    // @rename version
-    pub edition: SecretVersion,
+    pub version: SecretVersion,
 }
 
 /// The settings of a secret. They do not include its value, so they are safe to journal.
@@ -28,8 +27,7 @@ pub struct Metadata {
     pub kind: String,
     /// The KMS key that encrypts the value.
     #[serde(rename = "key")]
-    // @rename kms_key
-    pub key: Option<String>,
+    pub kms_key: Option<String>,
     pub tier: Tier,
     pub description: Option<String>,
     /// SSM's `AllowedPattern`, a regular expression that the value must match.
@@ -44,8 +42,7 @@ pub struct Metadata {
     pub arn: Option<String>,
     /// The reason why the secret cannot be replaced or deleted, if there is one.
     #[serde(default, rename = "obstacle", skip_serializing_if = "Option::is_none")]
-    // @rename unsupported_reason
-    pub obstacle: Option<String>,
+    pub unsupported_reason: Option<String>,
     /// Whether the secret is scheduled for deletion. Its name is in use until the recovery window
     /// ends.
     #[serde(skip)]
@@ -55,15 +52,14 @@ pub struct Metadata {
 impl Metadata {
     /// Returns the default settings for a new secret called `name`: encrypted with the AWS managed
     /// key of its backend.
-    // @rename default_for
-    pub fn plain_for(name: &SecretName) -> Self {
+    pub fn default_for(name: &SecretName) -> Self {
         let is_in_ssm = name.is_in_ssm();
         Self {
             kind: if is_in_ssm { SECURE_STRING.into() } else { SECRET.into() },
-            key: None,
+            kms_key: None,
             tier: if is_in_ssm { Tier::Standard } else { Tier::Secret },
             arn: None,
-            obstacle: None,
+            unsupported_reason: None,
             is_deleted: false,
             description: None,
             pattern: None,
@@ -74,32 +70,29 @@ impl Metadata {
     }
 
     /// Returns whether the value is stored encrypted.
-    // @rename is_encrypted
-    pub fn is_secure(&self) -> bool {
+    pub fn is_encrypted(&self) -> bool {
         self.kind == SECURE_STRING || self.kind == SECRET
     }
 
     /// Returns the settings for a copy of this secret called `name`. If the copy is in the other
     /// backend, it keeps only the customer managed key, the description and the tags.
-    // @rename for_copy_named
-    pub fn carried_to(&self, name: &SecretName) -> Self {
+    pub fn for_copy_named(&self, name: &SecretName) -> Self {
         let is_in_ssm = self.tier != Tier::Secret;
         if is_in_ssm == name.is_in_ssm() {
-            return Self { arn: None, obstacle: None, ..self.clone() };
+            return Self { arn: None, unsupported_reason: None, ..self.clone() };
         }
         Self {
-            key: self.customer_key().map(String::from),
+            kms_key: self.customer_key().map(String::from),
             description: self.description.clone(),
             tags: self.tags.clone(),
-            ..Self::plain_for(name)
+            ..Self::default_for(name)
         }
     }
 
     /// Switches to the Advanced tier if `value` is too long for the Standard tier. A value that
     /// long passes validation only if the operator has allowed the Advanced tier.
-    // @rename with_tier_for
-    pub fn with_room_for(mut self, value: &SecretValue) -> Self {
-        if self.tier == Tier::Standard && value.length() > self.tier.capacity() {
+    pub fn with_tier_for(mut self, value: &SecretValue) -> Self {
+        if self.tier == Tier::Standard && value.length() > self.tier.max_length() {
             self.tier = Tier::Advanced;
         }
         self
@@ -107,9 +100,9 @@ impl Metadata {
 
     /// Returns the KMS key if it is customer managed. Only such a key needs its own permissions.
     pub fn customer_key(&self) -> Option<&str> {
-        let key = self.key.as_deref()?;
+        let key = self.kms_key.as_deref()?;
         let is_default = DEFAULT_KEYS.iter().any(|alias| key.ends_with(alias));
-        if self.is_secure() && !is_default { Some(key) } else { None }
+        if self.is_encrypted() && !is_default { Some(key) } else { None }
     }
 
     /// Returns when an expiration policy will make SSM delete the parameter, if it has one.
@@ -119,8 +112,7 @@ impl Metadata {
 
     /// Removes expiration policies whose time has passed, because SSM would immediately delete a
     /// parameter that is restored with one.
-    // @rename without_expired_policies
-    pub fn unexpired(mut self, now: Timestamp) -> Self {
+    pub fn without_expired_policies(mut self, now: Timestamp) -> Self {
         self.policies.retain(|policy| expiration_time(policy).is_none_or(|expiry| expiry > now));
         self
     }

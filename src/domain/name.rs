@@ -27,8 +27,7 @@ impl SecretBackend {
     pub const PREFIX: &str = "secretsmanager:";
 
     /// Returns the backend that a name or a path refers to, judging by its prefix.
-    // @rename from_name
-    pub fn of(text: &str) -> Self {
+    pub fn from_name(text: &str) -> Self {
         let start = text.trim_start().get(..Self::PREFIX.len());
         if start.is_some_and(|start| start.eq_ignore_ascii_case(Self::PREFIX)) {
             Self::SecretsManager
@@ -56,7 +55,7 @@ impl SecretName {
     /// Parses an SSM parameter name, or a Secrets Manager name with [`SecretBackend::PREFIX`].
     pub fn parse(text: &str) -> Result<Self, NameError> {
         let name = text.trim();
-        match SecretBackend::of(name) {
+        match SecretBackend::from_name(name) {
             SecretBackend::SecretsManager => {
                 Self::in_secrets_manager(&name[SecretBackend::PREFIX.len()..])
             }
@@ -78,8 +77,7 @@ impl SecretName {
     }
 
     /// Returns the AWS service that stores this secret.
-    // @rename backend
-    pub fn vault(&self) -> SecretBackend {
+    pub fn backend(&self) -> SecretBackend {
         self.backend
     }
 
@@ -89,8 +87,7 @@ impl SecretName {
     }
 
     /// Returns the name as AWS knows it, without [`SecretBackend::PREFIX`].
-    // @rename without_prefix
-    pub fn bare(&self) -> &str {
+    pub fn without_prefix(&self) -> &str {
         self.name.strip_prefix(SecretBackend::PREFIX).unwrap_or(&self.name)
     }
 
@@ -110,24 +107,22 @@ impl SecretName {
 
     /// Returns the ARN. In Secrets Manager, it ends with [`Self::ANY_SUFFIX`].
     pub fn arn(&self, account: &Account) -> String {
-        self.arn_with(None, account)
+        self.arn_with_suffix(None, account)
     }
 
     /// Returns the ARN, with the random suffix that Secrets Manager assigned if that is known.
-    // @rename arn_with_suffix
-    pub fn arn_with(&self, suffix: Option<&str>, account: &Account) -> String {
+    pub fn arn_with_suffix(&self, suffix: Option<&str>, account: &Account) -> String {
         match self.backend {
             SecretBackend::Ssm => account.arn("ssm", &format!("parameter{}", self.path())),
             SecretBackend::SecretsManager => {
                 let suffix = suffix.unwrap_or(Self::ANY_SUFFIX);
-                account.arn("secretsmanager", &format!("secret:{}-{suffix}", self.bare()))
+                account.arn("secretsmanager", &format!("secret:{}-{suffix}", self.without_prefix()))
             }
         }
     }
 
     /// Returns the name `prefix/leaf` in the same backend as this secret, for its trash copy.
-    // @rename trash_name
-    pub fn beside(&self, prefix: &str, leaf: &str) -> Result<Self, NameError> {
+    pub fn trash_name(&self, prefix: &str, leaf: &str) -> Result<Self, NameError> {
         match self.backend {
             SecretBackend::Ssm => Self::parse(&format!("{prefix}/{leaf}")),
             SecretBackend::SecretsManager => {
@@ -147,8 +142,7 @@ impl SecretName {
 
     /// Returns the next name in the sequence `key`, `key-v2`, `key-v3`. The path does not change,
     /// so an IAM policy that allows the whole path still applies.
-    // @rename next_in_sequence
-    pub fn successor(&self) -> Self {
+    pub fn next_in_sequence(&self) -> Self {
         let incremented = self.name.rsplit_once("-v").and_then(|(stem, digits)| {
             if digits.starts_with('0') {
                 return None;
@@ -299,7 +293,7 @@ mod tests {
 
     #[test]
     fn in_secrets_manager_a_leading_slash_matters_and_the_prefix_is_not_part_of_the_name() {
-        assert_eq!(name("SecretsManager:a/b@c").bare(), "a/b@c");
+        assert_eq!(name("SecretsManager:a/b@c").without_prefix(), "a/b@c");
         assert_ne!(name("secretsmanager:/foo"), name("secretsmanager:foo"));
         assert_ne!(name("secretsmanager:/foo"), name("/foo"));
         assert!(
@@ -330,7 +324,7 @@ mod tests {
     #[test]
     fn the_next_name_increments_the_version_suffix() {
         let next = ["/k", "/k-v2", "/k-v9", "/k-vault", "/k-v01", "/a-v2/k"]
-            .map(|old| name(old).successor().to_string());
+            .map(|old| name(old).next_in_sequence().to_string());
         assert_eq!(next, ["/k-v2", "/k-v3", "/k-v10", "/k-vault-v2", "/k-v01-v2", "/a-v2/k-v2"]);
     }
 }

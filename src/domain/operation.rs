@@ -21,15 +21,14 @@ pub enum SecretOperation {
 
 impl SecretOperation {
     /// Returns the operation for each secret that the rotation involves.
-    // @rename by_secret
-    pub fn all<'a>(plan: &Plan, scope: &'a Scope) -> BTreeMap<&'a SecretName, Self> {
-        let referenced = scope.olds().into_iter().chain(scope.needed());
+    pub fn by_secret<'a>(plan: &Plan, scope: &'a Scope) -> BTreeMap<&'a SecretName, Self> {
+        let referenced = scope.old_secrets().into_iter().chain(scope.required_secrets());
         let mut operations: Vec<_> = referenced.map(|name| (name, Self::Read)).collect();
         if !plan.use_existing {
             let write = if plan.in_place { Self::Overwrite } else { Self::Create };
             operations.extend(scope.changes.iter().map(|change| (&change.new, write)));
         }
-        for name in &scope.retire {
+        for name in &scope.to_clean_up {
             let cleanup = if plan.cleanup.retains(name) { Self::Retain } else { Self::Delete };
             operations.push((name, cleanup));
         }
@@ -38,8 +37,7 @@ impl SecretOperation {
     }
 
     /// Returns whether the operation, or its rollback, writes a value.
-    // @rename writes_value
-    pub fn writes(self) -> bool {
+    pub fn writes_value(self) -> bool {
         match self {
             Self::Create | Self::Delete | Self::Overwrite => true,
             Self::Retain | Self::Read => false,
@@ -47,8 +45,7 @@ impl SecretOperation {
     }
 
     /// Returns the IAM actions that the operation and its rollback need on the secret.
-    // @rename iam_actions
-    pub fn actions(self, backend: SecretBackend) -> &'static [&'static str] {
+    pub fn iam_actions(self, backend: SecretBackend) -> &'static [&'static str] {
         match backend {
             SecretBackend::Ssm => self.ssm_actions(),
             SecretBackend::SecretsManager => self.secrets_manager_actions(),

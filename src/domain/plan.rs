@@ -73,7 +73,7 @@ pub struct PlanCommand<'a> {
 impl Plan {
     /// Returns the entry for `VAR` or `CONTAINER/VAR`, adding an empty one if there is none.
     pub fn entry(&mut self, label: &str) -> &mut SecretEntry {
-        let entry = SecretEntry::named(label);
+        let entry = SecretEntry::from_label(label);
         let index = self.secrets.iter().position(|other| other.label() == entry.label());
         let index = index.unwrap_or_else(|| {
             self.secrets.push(entry);
@@ -83,25 +83,23 @@ impl Plan {
     }
 
     /// Returns the source that the plan gives for the new value of `change`.
-    // @rename value_source
-    pub fn source(&self, change: &SecretChange) -> Option<&ValueSource> {
+    pub fn value_source(&self, change: &SecretChange) -> Option<&ValueSource> {
         self.secrets.iter().find(|entry| entry.label() == change.label())?.value.as_ref()
     }
 
     /// Returns the IDs of the hooks at `point`, in the order in which they run.
     pub fn hooks_at(&self, point: HookPoint) -> impl DoubleEndedIterator<Item = HookId> + use<> {
         let count = self.hooks.get(&point).map_or(0, Vec::len);
-        (0..count).map(move |index| HookId { moment: point, index })
+        (0..count).map(move |index| HookId { point, index })
     }
 
     /// Returns the hook with the given ID.
     pub fn hook(&self, id: HookId) -> Option<&Hook> {
-        self.hooks.get(&id.moment)?.get(id.index)
+        self.hooks.get(&id.point)?.get(id.index)
     }
 
     /// Returns the first hook point that has a hook that cannot be undone.
-    // @rename first_irreversible_hook_point
-    pub fn point_of_no_return(&self) -> Option<HookPoint> {
+    pub fn first_irreversible_hook_point(&self) -> Option<HookPoint> {
         self.hooks
             .iter()
             .find(|(point, hooks)| hooks.iter().any(|hook| is_irreversible(**point, hook)))
@@ -121,7 +119,7 @@ impl Plan {
         }
         for (point, hooks) in &self.hooks {
             for hook in hooks {
-                let values = if hook.values { ", given the values" } else { "" };
+                let values = if hook.receives_values { ", given the values" } else { "" };
                 let warning = if is_irreversible(*point, hook) { ", with NO undo" } else { "" };
                 add(format!("{point}{values}{warning}"), &hook.run, &hook.dir);
                 if let Some(undo) = &hook.undo
@@ -142,8 +140,7 @@ impl Plan {
 
     /// Returns the environment variables of this process that contain a new value. Child processes
     /// must not inherit them.
-    // @rename secret_env_vars
-    pub fn secret_variables(&self) -> Vec<String> {
+    pub fn secret_env_vars(&self) -> Vec<String> {
         let names = self.secrets.iter().filter_map(|entry| match &entry.value {
             Some(ValueSource::Env(name)) => Some(name.clone()),
             _ => None,
@@ -174,8 +171,7 @@ impl Default for Waves {
 
 impl Waves {
     /// Returns the wave of the service at `index`. Both count from 0.
-    // @rename wave_of
-    pub fn of(self, index: usize) -> usize {
+    pub fn wave_of(self, index: usize) -> usize {
         if index < self.canary {
             return 0;
         }

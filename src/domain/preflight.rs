@@ -38,8 +38,7 @@ impl CheckIssue {
 pub struct PreflightCheck {
     pub name: CheckName,
     #[serde(rename = "mark")]
-    // @rename status
-    pub mark: CheckStatus,
+    pub status: CheckStatus,
     /// One line for each issue, or the check's claim if it passed.
     pub detail: String,
     /// What the operator should do if the check did not pass.
@@ -54,12 +53,11 @@ pub struct PreflightCheck {
 impl PreflightCheck {
     /// Returns whether this result prevents the rotation from starting.
     pub fn blocks(&self) -> bool {
-        self.mark == CheckStatus::Failed && !self.overridden
+        self.status == CheckStatus::Failed && !self.overridden
     }
 
     /// Returns the problem to report if this result prevents the rotation from starting.
-    // @rename blocking_problem
-    pub fn refusal(&self) -> Option<Problem> {
+    pub fn blocking_problem(&self) -> Option<Problem> {
         if !self.blocks() {
             return None;
         }
@@ -77,8 +75,7 @@ impl PreflightCheck {
 impl CheckName {
     /// Returns this check's result, given the issues that it found. It passes if there are none.
     /// If any issue is a failure, the issues that are only unknown are left out.
-    // @rename result_from
-    pub fn judge(self, issues: impl IntoIterator<Item = CheckIssue>) -> PreflightCheck {
+    pub fn result_from(self, issues: impl IntoIterator<Item = CheckIssue>) -> PreflightCheck {
         let (failed, unknown): (Vec<_>, Vec<_>) =
             issues.into_iter().partition(|issue| issue.is_failure);
         let (status, issues) = if !failed.is_empty() {
@@ -97,7 +94,7 @@ impl CheckName {
         let detail = join_lines(issues.iter().map(|issue| issue.detail.as_str()));
         PreflightCheck {
             name: self,
-            mark: status,
+            status,
             detail: detail.unwrap_or_else(|| self.claim().into()),
             fix: join_lines(issues.iter().map(|issue| issue.fix.as_str())),
             remedies,

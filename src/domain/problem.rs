@@ -139,8 +139,7 @@ pub enum ErrorKind {
     Refused,
     /// Someone else deployed. No automatic action, such as a rollback, may follow.
     #[serde(rename = "overtaken")]
-    // @rename ExternalDeployment
-    Overtaken,
+    ExternalDeployment,
     /// The credentials or the disk are unavailable. The rotation itself has not failed.
     Unavailable,
     /// AWS cannot be reached or is throttling requests. This may be temporary.
@@ -193,8 +192,7 @@ impl Problem {
     }
 
     /// Returns the summary and the cause on one line.
-    // @rename to_one_line
-    pub fn in_brief(&self) -> String {
+    pub fn to_one_line(&self) -> String {
         match &self.cause {
             Some(cause) => format!("{}: {cause}", self.summary),
             None => self.summary.clone(),

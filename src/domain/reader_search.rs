@@ -8,32 +8,29 @@ use serde::{Deserialize, Serialize};
 use super::{Reader, SearchArea, SecretName};
 
 /// The possible readers that are never searched. JSON output contains these exact strings.
-// @rename NEVER_SEARCHED
-pub const UNSEEN: [&str; 5] =
+pub const NEVER_SEARCHED: [&str; 5] =
     ["Step Functions", "Batch", "CodeBuild", "Pipes", "code that reads secrets itself"];
 
 /// An area that could not be searched.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SearchGap {
     #[serde(rename = "place")]
-    // @rename area
-    pub place: SearchArea,
+    pub area: SearchArea,
     /// The region, or `None` for the rotation's own region.
     pub region: Option<String>,
     /// Why it could not be searched, such as a missing permission.
     #[serde(rename = "why")]
-    // @rename reason
-    pub why: String,
+    pub reason: String,
 }
 
 impl fmt::Display for SearchGap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [_, plural] = self.place.nouns();
+        let [_, plural] = self.area.nouns();
         f.write_str(plural)?;
         if let Some(region) = &self.region {
             write!(f, " in {region}")?;
         }
-        write!(f, " ({})", self.why)
+        write!(f, " ({})", self.reason)
     }
 }
 
@@ -73,8 +70,7 @@ impl Coverage {
     }
 
     /// Records that `count` more resources in `area` were searched.
-    // @rename add_count
-    pub fn count(&mut self, area: SearchArea, count: usize) {
+    pub fn add_count(&mut self, area: SearchArea, count: usize) {
         *self.counts.entry(area).or_default() += count;
     }
 }
@@ -94,42 +90,38 @@ pub struct SecretReaders {
 pub struct ReaderSearch {
     /// The result for each secret, sorted by name.
     #[serde(rename = "parameters")]
-    // @rename secrets
-    pub parameters: Vec<SecretReaders>,
+    pub secrets: Vec<SecretReaders>,
     pub coverage: Coverage,
 }
 
 impl ReaderSearch {
     /// Returns the result for the secret `name`, if it was searched for.
-    // @rename for_secret
-    pub fn of(&self, name: &SecretName) -> Option<&SecretReaders> {
-        self.parameters.get(self.index_of(name)?)
+    pub fn for_secret(&self, name: &SecretName) -> Option<&SecretReaders> {
+        self.secrets.get(self.index_of(name)?)
     }
 
     /// Adds a reader of the secret `name`, if that secret was searched for.
-    // @rename add_reader
-    pub fn add(&mut self, name: &SecretName, reader: Reader) {
+    pub fn add_reader(&mut self, name: &SecretName, reader: Reader) {
         if let Some(index) = self.index_of(name) {
-            self.parameters[index].readers.insert(reader);
+            self.secrets[index].readers.insert(reader);
         }
     }
 
     fn index_of(&self, name: &SecretName) -> Option<usize> {
-        self.parameters.binary_search_by(|secret| secret.name.cmp(name)).ok()
+        self.secrets.binary_search_by(|secret| secret.name.cmp(name)).ok()
     }
 
     /// Adds the readers that an `earlier` search found in areas that this one could not search.
     /// They must be assumed to still exist.
-    // @rename with_earlier_readers
-    pub fn remembering(mut self, earlier: Option<&Self>) -> Self {
+    pub fn with_earlier_readers(mut self, earlier: Option<&Self>) -> Self {
         let Some(earlier) = earlier else { return self };
-        for secret in &earlier.parameters {
+        for secret in &earlier.secrets {
             for reader in &secret.readers {
                 let hides_reader = |gap: &SearchGap| {
-                    gap.place == reader.launcher.place() && gap.region == reader.region
+                    gap.area == reader.kind.search_area() && gap.region == reader.region
                 };
                 if self.coverage.gaps.iter().any(hides_reader) {
-                    self.add(&secret.name, reader.clone());
+                    self.add_reader(&secret.name, reader.clone());
                 }
             }
         }
@@ -137,20 +129,18 @@ impl ReaderSearch {
     }
 
     /// Returns the secrets that have at least one reader.
-    // @rename secrets_in_use
-    pub fn read(&self) -> impl Iterator<Item = &SecretReaders> {
-        self.parameters.iter().filter(|secret| !secret.readers.is_empty())
+    pub fn secrets_in_use(&self) -> impl Iterator<Item = &SecretReaders> {
+        self.secrets.iter().filter(|secret| !secret.readers.is_empty())
     }
 
     /// Returns the readers of all the secrets. A reader of several secrets is repeated.
     pub fn readers(&self) -> impl Iterator<Item = &Reader> {
-        self.parameters.iter().flat_map(|secret| &secret.readers)
+        self.secrets.iter().flat_map(|secret| &secret.readers)
     }
 
     /// Removes the readers for which `is_ignored` returns true.
-    // @rename without_readers
-    pub fn without(mut self, is_ignored: impl Fn(&Reader) -> bool) -> Self {
-        for secret in &mut self.parameters {
+    pub fn without_readers(mut self, is_ignored: impl Fn(&Reader) -> bool) -> Self {
+        for secret in &mut self.secrets {
             secret.readers.retain(|reader| !is_ignored(reader));
         }
         self

@@ -74,8 +74,7 @@ pub enum ReaderKind {
 
 impl ReaderKind {
     /// Returns the stable name that JSON output uses for this kind of reader.
-    // @rename type_name
-    pub fn kind(&self) -> &'static str {
+    pub fn type_name(&self) -> &'static str {
         match self {
             Self::Service(_) => "service",
             Self::ServiceConnect(_) => "service-connect",
@@ -116,8 +115,7 @@ impl ReaderKind {
     }
 
     /// Returns the part of a search that finds this kind of reader.
-    // @rename search_area
-    pub fn place(&self) -> SearchArea {
+    pub fn search_area(&self) -> SearchArea {
         match self {
             Self::Service(_) | Self::ServiceConnect(_) | Self::Express(_) => SearchArea::Services,
             Self::Daemon { .. } => SearchArea::Daemons,
@@ -134,24 +132,27 @@ impl ReaderKind {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Reader {
     #[serde(rename = "launcher")]
-    // @rename kind
-    pub launcher: ReaderKind,
+    pub kind: ReaderKind,
     pub revision: Option<RevisionArn>,
     /// Whether it specifies only a family, and so always runs the latest revision.
     #[serde(rename = "floating")]
-    // @rename uses_latest_revision
-    pub floating: bool,
+    pub uses_latest_revision: bool,
     /// Whether this is an old deployment of a service, which a newer deployment is replacing.
     #[serde(rename = "outgoing")]
-    // @rename is_being_replaced
-    pub outgoing: bool,
+    pub is_being_replaced: bool,
     /// The reader's region, or `None` if it is in the same region as the secret.
     pub region: Option<String>,
 }
 
 impl From<ReaderKind> for Reader {
     fn from(kind: ReaderKind) -> Self {
-        Self { launcher: kind, revision: None, floating: false, outgoing: false, region: None }
+        Self {
+            kind,
+            revision: None,
+            uses_latest_revision: false,
+            is_being_replaced: false,
+            region: None,
+        }
     }
 }
 
@@ -159,7 +160,7 @@ impl Reader {
     /// Returns the service, if this is a service in the secret's own region that references the
     /// secret through its task definition.
     pub fn service(&self) -> Option<&ServiceRef> {
-        match &self.launcher {
+        match &self.kind {
             ReaderKind::Service(service) if self.region.is_none() => Some(service),
             _ => None,
         }
@@ -168,8 +169,8 @@ impl Reader {
 
 impl fmt::Display for Reader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.launcher.name();
-        match &self.launcher {
+        let name = self.kind.name();
+        match &self.kind {
             ReaderKind::Service(_) => write!(f, "{name}")?,
             ReaderKind::ServiceConnect(_) => write!(f, "{name} (Service Connect)")?,
             ReaderKind::Express(_) => write!(f, "{name} (Express Mode)")?,
@@ -177,11 +178,11 @@ impl fmt::Display for Reader {
             ReaderKind::Undeployed(_) => write!(f, "undeployed task definition {name}")?,
             ReaderKind::Share(_) => write!(f, "a resource share with {name}")?,
             ReaderKind::Daemon { .. } | ReaderKind::Task { .. } | ReaderKind::Trigger { .. } => {
-                write!(f, "{} {name}", self.launcher.kind())?;
+                write!(f, "{} {name}", self.kind.type_name())?;
             }
         }
         if let Some(revision) = &self.revision {
-            let prefix = if self.floating { "latest: " } else { "" };
+            let prefix = if self.uses_latest_revision { "latest: " } else { "" };
             write!(f, " ({prefix}{revision})")?;
         }
         if let Some(region) = &self.region {

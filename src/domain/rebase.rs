@@ -37,7 +37,8 @@ impl TaskDefinition {
     /// Restores the plain-text value that a variable had in `original`, if it had one.
     fn restore_plain_text(&mut self, usage: &Usage, ours: &Usage, original: &Self) {
         let Some(variable) = &usage.variable else { return };
-        let Some(value) = original.expose_plain(variable, ours.container.as_deref()).next() else {
+        let Some(value) = original.expose_plain_values(variable, ours.container.as_deref()).next()
+        else {
             return;
         };
         if let Some(container) = self.container_mut(usage) {

@@ -14,8 +14,7 @@ const PUBLIC_PATH: &str = "aws/service/";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reference {
     /// A secret in this account and region, in either backend.
-    // @rename Secret
-    Parameter {
+    Secret {
         name: SecretName,
         /// Whether the reference is an ARN and not a name.
         by_arn: bool,
@@ -87,8 +86,7 @@ impl Reference {
 
     /// Parses a reference in which text that is not an ARN is a Secrets Manager name, as it is in
     /// `repositoryCredentials`.
-    // @rename parse_secrets_manager_id
-    pub fn of_registry(text: &str, account: &Account) -> Self {
+    pub fn parse_secrets_manager_id(text: &str, account: &Account) -> Self {
         if text.trim().starts_with("arn:") {
             Self::parse(text, account)
         } else {
@@ -106,7 +104,7 @@ impl Reference {
         }
         let (name, selector) = split_selector(text);
         let Ok(name) = SecretName::parse(name) else { return Self::Unrecognized };
-        Self::Parameter {
+        Self::Secret {
             name,
             by_arn: form == Form::Arn,
             selector: selector.into(),
@@ -117,8 +115,8 @@ impl Reference {
 
     /// Parses the text after the pass-through path: a name or an ARN, and optionally `:STAGE`.
     fn passed_through(secret: &str, outer_form: Form, account: &Account) -> Self {
-        let mut reference = Self::of_registry(secret, account);
-        if let Self::Parameter { by_arn, selector, through_ssm, .. } = &mut reference {
+        let mut reference = Self::parse_secrets_manager_id(secret, account);
+        if let Self::Secret { by_arn, selector, through_ssm, .. } = &mut reference {
             *by_arn |= outer_form == Form::Arn;
             *through_ssm = true;
             if !selector.is_empty() {
@@ -137,7 +135,7 @@ impl Reference {
         };
         let alias = without_suffix.and_then(|_| SecretName::in_secrets_manager(full_name).ok());
         match SecretName::in_secrets_manager(without_suffix.unwrap_or(full_name)) {
-            Ok(name) => Self::Parameter {
+            Ok(name) => Self::Secret {
                 name,
                 by_arn: form == Form::Arn,
                 selector: selector.into(),
@@ -154,7 +152,7 @@ impl Reference {
     /// Returns the name of the secret, if it is in this account and region.
     pub fn name(&self) -> Option<&SecretName> {
         match self {
-            Self::Parameter { name, .. } => Some(name),
+            Self::Secret { name, .. } => Some(name),
             Self::Other(_) | Self::Unrecognized => None,
         }
     }
@@ -162,14 +160,14 @@ impl Reference {
     /// Returns the other secret that this could refer to, if it may be a partial ARN.
     pub fn alias(&self) -> Option<&SecretName> {
         match self {
-            Self::Parameter { alias, .. } => alias.as_ref(),
+            Self::Secret { alias, .. } => alias.as_ref(),
             Self::Other(_) | Self::Unrecognized => None,
         }
     }
 
     /// Returns the colon-separated part of the selector at `index`, unless it is empty.
     fn selector_part(&self, index: usize) -> Option<&str> {
-        let Self::Parameter { selector, .. } = self else { return None };
+        let Self::Secret { selector, .. } = self else { return None };
         selector.split(':').nth(index + 1).filter(|part| !part.is_empty())
     }
 
@@ -179,8 +177,7 @@ impl Reference {
     }
 
     /// Returns the version that this selects, or `None` if it reads the current value.
-    // @rename pinned_version
-    pub fn pin(&self) -> Option<VersionSelector> {
+    pub fn pinned_version(&self) -> Option<VersionSelector> {
         let selector = if self.name()?.is_in_ssm() {
             VersionSelector { stage: None, version: self.selector_part(0).map(String::from) }
         } else {
@@ -193,33 +190,31 @@ impl Reference {
 
     /// Returns the reason why this cannot be rotated, if there is one. The text completes the
     /// sentence "the reference is ...".
-    // @rename unsupported_reason
-    pub fn obstacle(&self) -> Option<&'static str> {
+    pub fn unsupported_reason(&self) -> Option<&'static str> {
         match self {
-            Self::Parameter { through_ssm: true, .. } => {
+            Self::Secret { through_ssm: true, .. } => {
                 Some("read through /aws/reference/secretsmanager/, which cannot be rewritten")
             }
             // Versions can be copied in Secrets Manager, but not in SSM.
-            Self::Parameter { name, .. } if name.is_in_ssm() && self.pin().is_some() => {
+            Self::Secret { name, .. } if name.is_in_ssm() && self.pinned_version().is_some() => {
                 Some("pinned to a version or label")
             }
-            Self::Parameter { .. } => None,
+            Self::Secret { .. } => None,
             Self::Other(description) => Some(description),
             Self::Unrecognized => Some("not in a recognized format"),
         }
     }
 
     /// Returns the text of a reference to `new`, in the same form as this one where possible.
-    // @rename format_for
-    pub fn spell(&self, new: &SecretName, account: &Account) -> String {
+    pub fn format_for(&self, new: &SecretName, account: &Account) -> String {
         match self {
-            Self::Parameter { name, by_arn, selector, .. } if name.vault() == new.vault() => {
-                let secret = if *by_arn { new.arn(account) } else { new.bare().into() };
+            Self::Secret { name, by_arn, selector, .. } if name.backend() == new.backend() => {
+                let secret = if *by_arn { new.arn(account) } else { new.without_prefix().into() };
                 let selector = if new.is_in_ssm() { "" } else { selector };
                 format!("{secret}{selector}")
             }
-            Self::Parameter { by_arn: true, .. } => new.arn(account),
-            Self::Parameter { by_arn: false, .. } | Self::Other(_) | Self::Unrecognized => {
+            Self::Secret { by_arn: true, .. } => new.arn(account),
+            Self::Secret { by_arn: false, .. } | Self::Other(_) | Self::Unrecognized => {
                 if new.is_in_ssm() { new.to_string() } else { new.arn(account) }
             }
         }
@@ -274,12 +269,15 @@ mod tests {
                 let reference = parse(&format!("{SECRET}:a/db{suffix}{tail}"));
                 assert_eq!(reference.name(), Some(&old));
                 assert_eq!(reference.json_key(), key);
-                assert_eq!(reference.pin().is_some(), pinned);
+                assert_eq!(reference.pinned_version().is_some(), pinned);
                 assert_eq!(
-                    reference.spell(&new, &Account::example()),
+                    reference.format_for(&new, &Account::example()),
                     format!("{SECRET}:b-??????{tail}")
                 );
-                assert_eq!(reference.spell(&parameter, &Account::example()), format!("{ARN}/b"));
+                assert_eq!(
+                    reference.format_for(&parameter, &Account::example()),
+                    format!("{ARN}/b")
+                );
             }
         }
     }
@@ -311,7 +309,11 @@ mod tests {
             let reference = parse(text);
             assert_eq!(reference.name(), Some(&secret), "{text}");
             assert_eq!(reference.json_key(), None, "{text}");
-            assert_eq!(reference.pin().is_some(), text.ends_with("AWSPREVIOUS"), "{text}");
+            assert_eq!(
+                reference.pinned_version().is_some(),
+                text.ends_with("AWSPREVIOUS"),
+                "{text}"
+            );
         }
     }
 

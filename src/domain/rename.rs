@@ -30,8 +30,7 @@ impl Rename {
     }
 
     /// Returns the old name or path.
-    // @rename old_side
-    pub fn old(&self) -> &str {
+    pub fn old_side(&self) -> &str {
         match self {
             Self::One { old, .. } => old.as_str(),
             Self::Path { old, .. } => old,
@@ -48,8 +47,7 @@ impl Rename {
 
     /// Returns how specifically this rule matches `name`, or `None` if it does not match. An exact
     /// name scores higher than any path, and a longer path scores higher than a shorter one.
-    // @rename specificity
-    pub fn fit(&self, name: &SecretName) -> Option<usize> {
+    pub fn specificity(&self, name: &SecretName) -> Option<usize> {
         match self {
             Self::One { old, .. } => (old == name).then_some(usize::MAX),
             Self::Path { old, new } => {
@@ -62,8 +60,7 @@ impl Rename {
     }
 
     /// Returns whether `name` could be the result of this rule.
-    // @rename could_produce
-    pub fn gives(&self, name: &SecretName) -> bool {
+    pub fn could_produce(&self, name: &SecretName) -> bool {
         match self {
             Self::One { new, .. } => new == name,
             Self::Path { new, .. } => name.path().starts_with(new),
@@ -73,7 +70,7 @@ impl Rename {
     /// Returns the new name that the most specific of `rules` gives to `name`, or `None` if no rule
     /// matches.
     pub fn apply(rules: &[Self], name: &SecretName) -> Option<Result<SecretName, NameError>> {
-        let matching = rules.iter().filter_map(|rule| Some((rule.fit(name)?, rule)));
+        let matching = rules.iter().filter_map(|rule| Some((rule.specificity(name)?, rule)));
         let (_, rule) = matching.max_by_key(|(specificity, _)| *specificity)?;
         Some(match rule {
             Self::One { new, .. } => Ok(new.clone()),

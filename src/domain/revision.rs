@@ -21,8 +21,7 @@ impl RevisionArn {
     }
 
     /// Returns whether there is no revision number, which means the family's latest revision.
-    // @rename is_family_only
-    pub fn is_bare(&self) -> bool {
+    pub fn is_family_only(&self) -> bool {
         !self.short().contains(':')
     }
 

@@ -9,8 +9,7 @@ use super::{
 impl TaskDefinition {
     /// Returns a copy whose references point at the new secrets of `changes`. Each reference keeps
     /// its form: a name stays a name, and an ARN stays an ARN.
-    // @rename with_new_secrets
-    pub fn rewritten(&self, changes: &[SecretChange], account: &Account) -> Self {
+    pub fn with_new_secrets(&self, changes: &[SecretChange], account: &Account) -> Self {
         let mut copy = self.clone();
         let usages = self.usages(account);
         // Another service may read the same secret through a variable with a different name.
@@ -19,7 +18,7 @@ impl TaskDefinition {
                 && change.old.as_ref() == usage.reference.name()
                 && !usages.iter().any(|other| change.applies_to(other))
         };
-        for usage in usages.iter().filter(|usage| usage.reference.obstacle().is_none()) {
+        for usage in usages.iter().filter(|usage| usage.reference.unsupported_reason().is_none()) {
             let applicable = changes.iter().filter(|change| {
                 (change.applies_to(usage) || applies_under_other_name(change, usage))
                     && change.incompatibility(usage).is_none()
@@ -58,7 +57,7 @@ impl TaskDefinition {
         for change in changes.iter().filter(|change| change.old.is_none()) {
             let variable = change.variable.as_deref().unwrap_or_default();
             let container = change.container.as_deref();
-            let was_plain_text = change.origin == ValueOrigin::Environment;
+            let was_plain_text = change.origin == ValueOrigin::PlainText;
             if !was_plain_text || self.has_plain_variable(variable, container) {
                 self.add_variable(variable, container, &change.new, account);
             }
@@ -68,8 +67,7 @@ impl TaskDefinition {
 
     /// Returns the secrets whose ARNs still end with a placeholder, because the secrets did not
     /// exist when the rotation was planned.
-    // @rename secrets_with_placeholder_arns
-    pub fn unresolved(&self, account: &Account) -> Vec<SecretName> {
+    pub fn secrets_with_placeholder_arns(&self, account: &Account) -> Vec<SecretName> {
         self.usages(account)
             .into_iter()
             .filter(|usage| usage.text.contains(SecretName::ANY_SUFFIX))
@@ -87,7 +85,7 @@ impl TaskDefinition {
     }
 
     fn point_at(&mut self, usage: &Usage, secret: &SecretName, account: &Account) {
-        self.set_reference(usage, &usage.reference.spell(secret, account));
+        self.set_reference(usage, &usage.reference.format_for(secret, account));
     }
 
     /// Replaces the text of the reference at `usage`.
@@ -167,8 +165,7 @@ impl TaskDefinition {
     }
 
     /// Returns each value that `variable` has in `environment`, in `container` or in all of them.
-    // @rename expose_plain_values
-    pub fn expose_plain<'a>(
+    pub fn expose_plain_values<'a>(
         &'a self,
         variable: &'a str,
         container: Option<&'a str>,
@@ -180,7 +177,7 @@ impl TaskDefinition {
 
     /// Returns whether `variable` is set in `environment`, in `container` or in any of them.
     pub(super) fn has_plain_variable(&self, variable: &str, container: Option<&str>) -> bool {
-        self.expose_plain(variable, container).next().is_some()
+        self.expose_plain_values(variable, container).next().is_some()
     }
 }
 

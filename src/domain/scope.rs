@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::text::{count, list, suggestion};
+use super::text::{count, did_you_mean, list};
 use super::{
     Account, Cleanup, DeploymentGroup, DeploymentId, ErrorKind, IacTool, Problem, ReferenceChange,
     RevisionArn, SecretChange, SecretName, ServiceRef, TaskDefinition, TriggerRef,
@@ -23,21 +23,17 @@ pub struct Scope {
     pub changes: Vec<SecretChange>,
     /// The variables to remove, or to point at existing secrets.
     #[serde(rename = "rewires")]
-    // @rename reference_changes
-    pub rewires: Vec<ReferenceChange>,
+    pub reference_changes: Vec<ReferenceChange>,
     /// The revisions that are included only because they reference an old secret. Those references
     /// are updated, but no variable is added to them or removed from them.
     #[serde(rename = "followers")]
-    // @rename included_readers
-    pub followers: BTreeSet<RevisionArn>,
+    pub included_readers: BTreeSet<RevisionArn>,
     /// The old secrets that step 5 deletes or retains.
     #[serde(rename = "retire")]
-    // @rename to_clean_up
-    pub retire: Vec<SecretName>,
+    pub to_clean_up: Vec<SecretName>,
     /// The services, revisions and secrets that an infrastructure tool manages (per their tags).
     #[serde(rename = "owners")]
-    // @rename managed_by
-    pub owners: BTreeMap<String, IacTool>,
+    pub managed_by: BTreeMap<String, IacTool>,
 }
 
 impl Scope {
@@ -52,10 +48,9 @@ impl Scope {
     }
 
     /// Describes the scope in a few words, such as `prod/api and 2 more` or `3 orphans`.
-    // @rename title
-    pub fn subject(&self) -> String {
+    pub fn title(&self) -> String {
         match &self.targets[..] {
-            [] => count(self.retire.len(), "orphan"),
+            [] => count(self.to_clean_up.len(), "orphan"),
             [first, others @ ..] if others.len() > 1 => {
                 format!("{} and {} more", first.service, others.len())
             }
@@ -65,8 +60,7 @@ impl Scope {
 
     /// Returns the revisions to copy. They are ordered oldest first, so that the copy of a family's
     /// latest revision becomes its new latest revision.
-    // @rename source_revisions
-    pub fn sources(&self) -> Vec<&RevisionArn> {
+    pub fn source_revisions(&self) -> Vec<&RevisionArn> {
         let of_services = self.targets.iter().map(|target| &target.revision);
         let of_triggers = self.triggers.iter().map(|trigger| &trigger.revision);
         let mut revisions: Vec<_> = of_services.chain(of_triggers).collect();
@@ -77,11 +71,11 @@ impl Scope {
 
     /// Returns the copy of `definition` that the rotation registers.
     pub fn rewrite(&self, definition: &TaskDefinition, account: &Account) -> TaskDefinition {
-        if self.followers.contains(&definition.arn) {
-            return definition.rewritten(&self.moves(), account);
+        if self.included_readers.contains(&definition.arn) {
+            return definition.with_new_secrets(&self.changes_for_readers(), account);
         }
-        let copy = definition.rewritten(&self.changes, account);
-        copy.with_variable_changes(&self.changes, &self.rewires, account)
+        let copy = definition.with_new_secrets(&self.changes, account);
+        copy.with_variable_changes(&self.changes, &self.reference_changes, account)
     }
 
     /// Returns each change, or JSON key of a change, that needs a value to be supplied.
@@ -91,9 +85,8 @@ impl Scope {
 
     /// Returns the changes to apply to an included reader: the secret changes, plus a rename for
     /// each variable that is pointed at an existing secret.
-    // @rename changes_for_readers
-    pub fn moves(&self) -> Vec<SecretChange> {
-        let repointed = self.rewires.iter().filter_map(|change| {
+    pub fn changes_for_readers(&self) -> Vec<SecretChange> {
+        let repointed = self.reference_changes.iter().filter_map(|change| {
             Some(SecretChange {
                 variable: Some(change.variable.clone()),
                 container: change.container.clone(),
@@ -104,42 +97,45 @@ impl Scope {
     }
 
     /// Returns each secret that loses a reference, even if other references to it remain.
-    // @rename old_secrets
-    pub fn olds(&self) -> BTreeSet<&SecretName> {
+    pub fn old_secrets(&self) -> BTreeSet<&SecretName> {
         let renamed = self.changes.iter().filter(|change| !change.is_in_place());
         let replaced = renamed.filter_map(|change| change.old.as_ref());
-        replaced.chain(self.rewires.iter().filter_map(|change| change.old.as_ref())).collect()
+        replaced
+            .chain(self.reference_changes.iter().filter_map(|change| change.old.as_ref()))
+            .collect()
     }
 
     /// Returns the changes that replace the secret `old`.
-    // @rename changes_replacing
-    pub fn successors(&self, old: &SecretName) -> impl Iterator<Item = &SecretChange> {
+    pub fn changes_replacing(&self, old: &SecretName) -> impl Iterator<Item = &SecretChange> {
         self.changes.iter().filter(move |change| change.old.as_ref() == Some(old))
     }
 
     /// Returns the secrets, new or existing, that are referenced instead of `old`.
     pub fn replacements(&self, old: &SecretName) -> impl Iterator<Item = &SecretName> {
-        let repointed = self.rewires.iter().filter(move |change| change.old.as_ref() == Some(old));
+        let repointed =
+            self.reference_changes.iter().filter(move |change| change.old.as_ref() == Some(old));
         let existing = repointed.filter_map(|change| change.to.as_ref());
-        self.successors(old).map(|change| &change.new).chain(existing)
+        self.changes_replacing(old).map(|change| &change.new).chain(existing)
     }
 
     /// Returns the secrets that the rotation writes, and the existing ones that it points
     /// variables at. The new revisions need all of them.
-    // @rename required_secrets
-    pub fn needed(&self) -> impl Iterator<Item = &SecretName> {
-        let existing = self.rewires.iter().filter_map(|change| change.to.as_ref());
+    pub fn required_secrets(&self) -> impl Iterator<Item = &SecretName> {
+        let existing = self.reference_changes.iter().filter_map(|change| change.to.as_ref());
         self.changes.iter().map(|change| &change.new).chain(existing)
     }
 
     /// Checks that every secret that `cleanup` retains is one of the old secrets. Otherwise a
     /// misspelled name would cause the deletion of a secret that the operator meant to keep.
     pub fn check_retained(&self, cleanup: &Cleanup) -> Result<(), RetainError> {
-        let mut old_secrets = self.olds();
+        let mut old_secrets = self.old_secrets();
         old_secrets.extend(self.changes.iter().flat_map(|change| &change.old));
         for name in &cleanup.retain {
-            if !self.retire.contains(name) && !old_secrets.contains(name) {
-                return Err(RetainError { name: name.clone(), old_secrets: self.retire.clone() });
+            if !self.to_clean_up.contains(name) && !old_secrets.contains(name) {
+                return Err(RetainError {
+                    name: name.clone(),
+                    old_secrets: self.to_clean_up.clone(),
+                });
             }
         }
         Ok(())
@@ -158,7 +154,7 @@ pub struct RetainError {
 impl From<RetainError> for Problem {
     fn from(error: RetainError) -> Self {
         let RetainError { name, old_secrets } = &error;
-        let hint = suggestion(name.as_str(), old_secrets.iter().map(SecretName::as_str));
+        let hint = did_you_mean(name.as_str(), old_secrets.iter().map(SecretName::as_str));
         let next = if old_secrets.is_empty() {
             "This rotation deletes no secrets.".into()
         } else {
@@ -195,15 +191,13 @@ pub struct TargetTrigger {
     pub revision: RevisionArn,
     /// The same revision as it is written in the trigger: an ARN, or `family:revision`.
     #[serde(rename = "spelled")]
-    // @rename revision_as_written
-    pub spelled: RevisionArn,
+    pub revision_as_written: RevisionArn,
 }
 
 impl TargetTrigger {
     /// Returns `revision` in the form that this trigger uses: an ARN, or `family:revision`.
-    // @rename format_revision
-    pub fn spell(&self, revision: &RevisionArn) -> RevisionArn {
-        if self.spelled.0.starts_with("arn:") {
+    pub fn format_revision(&self, revision: &RevisionArn) -> RevisionArn {
+        if self.revision_as_written.0.starts_with("arn:") {
             revision.clone()
         } else {
             RevisionArn(revision.short().into())

@@ -89,30 +89,25 @@ pub struct Service {
     pub running: usize,
     pub deployments: Vec<Deployment>,
     /// Its state in CodeDeploy, once that has been read.
-    // @rename code_deploy
-    pub steering: Option<CodeDeployState>,
+    pub code_deploy: Option<CodeDeployState>,
     /// Its events, newest first.
     pub events: Vec<ServiceEvent>,
-    // @rename load_balancers
-    pub balancers: Vec<LoadBalancerPort>,
+    pub load_balancers: Vec<LoadBalancerPort>,
     /// The names of the CloudWatch alarms that monitor its deployments.
     pub alarms: Vec<String>,
     /// The deployment strategy: `rolling`, `blue/green`, `linear`, `canary` or `daemon`.
     pub strategy: String,
     /// The total time that a deployment is configured to wait, over all of its stages.
-    // @rename bake_time
-    pub bake: Duration,
+    pub bake_time: Duration,
     /// Whether old tasks may keep running for days after a deployment succeeds.
     pub defers_cleanup: bool,
     /// The ID with which to ask the controller for the stage of the current deployment.
-    // @rename stage_lookup_id
-    pub stage_handle: Option<String>,
+    pub stage_lookup_id: Option<String>,
 }
 
 impl Service {
     /// Returns `CodeDeploy` or `ECS`, for use in messages.
-    // @rename controller_name
-    pub fn deployer(&self) -> &'static str {
+    pub fn controller_name(&self) -> &'static str {
         if self.controller == Controller::CodeDeploy { "CodeDeploy" } else { "ECS" }
     }
 
@@ -141,10 +136,11 @@ impl Service {
 
     /// Returns the secret references in its Service Connect configuration. They are not part of the
     /// task definition, so a new revision does not change them.
-    // @rename service_connect_references
-    pub fn connect_references(&self) -> impl Iterator<Item = &str> {
+    pub fn service_connect_references(&self) -> impl Iterator<Item = &str> {
         let deployments = self.deployments.iter();
-        deployments.flat_map(|deployment| &deployment.connect_references).map(String::as_str)
+        deployments
+            .flat_map(|deployment| &deployment.service_connect_references)
+            .map(String::as_str)
     }
 
     /// Merges in the `latest` CodeDeploy deployment, so that this service can be treated like one
@@ -153,12 +149,15 @@ impl Service {
     /// Before this call, `deployments` are task sets, and the primary one is the one that receives
     /// traffic. Afterwards, the primary one is the one that the service is moving to, as it is with
     /// the ECS controller.
-    // @rename apply_code_deploy_state
-    pub fn steer(&mut self, group: DeploymentGroup, latest: Option<CodeDeployDeployment>) {
-        let mut state = CodeDeployState { group, under_way: None, way_back: None };
+    pub fn apply_code_deploy_state(
+        &mut self,
+        group: DeploymentGroup,
+        latest: Option<CodeDeployDeployment>,
+    ) {
+        let mut state = CodeDeployState { group, in_progress: None, rollback_revision: None };
         if let Some(latest) = latest {
             let is_in_progress = latest.rollout == Rollout::InProgress;
-            let is_moving_forward = is_in_progress && latest.undoes.is_none();
+            let is_moving_forward = is_in_progress && latest.rollback_of.is_none();
             // CodeDeploy may not have created the new task set yet.
             if is_moving_forward
                 && self.deployment(&latest.id).is_none()
@@ -174,10 +173,12 @@ impl Service {
             let original = self
                 .deployments
                 .iter()
-                .filter(|other| other.id != latest.id && Some(&other.id) != latest.undoes.as_ref())
+                .filter(|other| {
+                    other.id != latest.id && Some(&other.id) != latest.rollback_of.as_ref()
+                })
                 .max_by_key(|other| other.primary);
             if is_moving_forward {
-                state.way_back = original.map(|original| original.revision.clone());
+                state.rollback_revision = original.map(|original| original.revision.clone());
             }
             let primary = self.deployment(&latest.id).or(original);
             let primary_id = primary.map(|primary| primary.id.clone());
@@ -187,17 +188,17 @@ impl Service {
                 deployment.rollout = Some(task_set_rollout(deployment, &latest));
             }
             if is_in_progress {
-                state.under_way = Some(latest.id);
+                state.in_progress = Some(latest.id);
             }
         }
-        self.stage_handle = state.under_way.as_ref().map(|id| id.0.clone());
-        self.steering = Some(state);
+        self.stage_lookup_id = state.in_progress.as_ref().map(|id| id.0.clone());
+        self.code_deploy = Some(state);
     }
 }
 
 /// Returns the rollout state of a task set, given the `latest` CodeDeploy deployment.
 fn task_set_rollout(task_set: &Deployment, latest: &CodeDeployDeployment) -> Rollout {
-    if Some(&task_set.id) == latest.undoes.as_ref() {
+    if Some(&task_set.id) == latest.rollback_of.as_ref() {
         Rollout::Failed
     } else if latest.rollout == Rollout::Failed && task_set.id != latest.id {
         // A failed deployment does not affect the task sets that it did not create.

@@ -6,12 +6,10 @@ use std::collections::BTreeMap;
 pub type Tags = BTreeMap<String, String>;
 
 /// The key of the tag on a retained secret that lists the secrets that replaced it.
-// @rename REPLACED_BY_TAG
-pub const REPLACED_BY: &str = "changeover:replaced-by";
+pub const REPLACED_BY_TAG: &str = "changeover:replaced-by";
 
 /// Removes the tags that start with `aws:`, which only AWS may write.
-// @rename without_aws_tags
-pub fn copyable(mut tags: Tags) -> Tags {
+pub fn without_aws_tags(mut tags: Tags) -> Tags {
     tags.retain(|key, _| !key.to_ascii_lowercase().starts_with("aws:"));
     tags
 }
@@ -28,8 +26,7 @@ pub struct OwnerTag {
 
 impl OwnerTag {
     /// The key of the tag that contains the rotation's ID.
-    // @rename ROTATION_KEY
-    pub const ROTATION: &str = "changeover:rotation";
+    pub const ROTATION_KEY: &str = "changeover:rotation";
     /// The key of the tag that identifies the attempt within the rotation.
     const ATTEMPT_KEY: &str = "changeover:attempt";
     /// AWS's limit on the number of tags on a resource.
@@ -43,8 +40,7 @@ impl OwnerTag {
     }
 
     /// Returns the tags for the exact copy that a rollback registers of an INACTIVE revision.
-    // @rename for_rollback_copy
-    pub fn for_stand_in(self) -> Self {
+    pub fn for_rollback_copy(self) -> Self {
         Self { attempt: format!("{}{}", Self::ROLLBACK_COPY_PREFIX, self.attempt), ..self }
     }
 
@@ -61,44 +57,40 @@ impl OwnerTag {
     }
 
     /// Returns an idempotency token for this attempt. AWS requires 32 to 64 characters.
-    // @rename request_token
-    pub fn token(&self) -> String {
+    pub fn request_token(&self) -> String {
         format!("changeover-{}-{:0>20}", self.rotation, self.attempt)
     }
 
     /// Returns whether `tags` belong to a copy that a rollback registered of an INACTIVE revision.
-    // @rename marks_rollback_copy
-    pub fn marks_stand_in(tags: &Tags) -> bool {
+    pub fn marks_rollback_copy(tags: &Tags) -> bool {
         let attempt = tags.get(Self::ATTEMPT_KEY);
         attempt.is_some_and(|attempt| attempt.starts_with(Self::ROLLBACK_COPY_PREFIX))
     }
 
     /// Returns `tags` with these owner tags instead of any that an earlier rotation wrote.
-    // @rename added_to
-    pub fn onto(&self, tags: &Tags) -> Tags {
+    pub fn added_to(&self, tags: &Tags) -> Tags {
         let mut tags = tags.clone();
-        tags.remove(REPLACED_BY);
-        tags.insert(Self::ROTATION.into(), self.rotation.clone());
+        tags.remove(REPLACED_BY_TAG);
+        tags.insert(Self::ROTATION_KEY.into(), self.rotation.clone());
         tags.insert(Self::ATTEMPT_KEY.into(), self.attempt.clone());
         tags
     }
 
     /// Returns the ID of the rotation that created the resource with `tags`, if one did.
     pub fn rotation_in(tags: &Tags) -> Option<&str> {
-        tags.get(Self::ROTATION).map(String::as_str)
+        tags.get(Self::ROTATION_KEY).map(String::as_str)
     }
 
     /// Returns whether `tags` contain exactly this rotation and attempt.
-    // @rename is_in
-    pub fn is_on(&self, tags: &Tags) -> bool {
-        tags.get(Self::ROTATION) == Some(&self.rotation)
+    pub fn is_in(&self, tags: &Tags) -> bool {
+        tags.get(Self::ROTATION_KEY) == Some(&self.rotation)
             && tags.get(Self::ATTEMPT_KEY) == Some(&self.attempt)
     }
 
     /// Returns whether the two owner tags can be added to `tags` within AWS's limit.
-    // @rename fits_in
-    pub fn fits(tags: &Tags) -> bool {
-        let others = tags.keys().filter(|key| *key != Self::ROTATION && *key != Self::ATTEMPT_KEY);
+    pub fn fits_in(tags: &Tags) -> bool {
+        let others =
+            tags.keys().filter(|key| *key != Self::ROTATION_KEY && *key != Self::ATTEMPT_KEY);
         others.count() + 2 <= Self::MAX_TAGS
     }
 }

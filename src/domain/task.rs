@@ -16,8 +16,7 @@ pub struct Task {
     /// ECS's `lastStatus`.
     pub status: String,
     /// Whether its desired status is STOPPED. It may still be draining.
-    // @rename stop_requested
-    pub leaving: bool,
+    pub stop_requested: bool,
     pub health: Health,
     pub created_at: Option<Timestamp>,
     /// When ECS decided to stop it.
@@ -43,17 +42,17 @@ impl Task {
 
     /// Returns whether the task is running and is not being stopped.
     pub fn is_serving(&self) -> bool {
-        self.status == "RUNNING" && !self.leaving
+        self.status == "RUNNING" && !self.stop_requested
     }
 
     /// Returns whether the task is meant to run, but is not running yet.
     pub fn is_starting(&self) -> bool {
-        !self.leaving && !self.is_serving() && !self.is_stopped()
+        !self.stop_requested && !self.is_serving() && !self.is_stopped()
     }
 
     /// Returns whether the task is being stopped, but has not stopped yet.
     pub fn is_draining(&self) -> bool {
-        self.leaving && !self.is_stopped()
+        self.stop_requested && !self.is_stopped()
     }
 }
 
@@ -113,8 +112,7 @@ pub enum Health {
 
 impl Health {
     /// Returns the text to show in a table, which is a dash if the health is unknown.
-    // @rename as_str
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Healthy => "healthy",
             Self::Unhealthy => "unhealthy",
@@ -133,6 +131,5 @@ pub enum StopCode {
     /// The service scheduler stopped it for scale-in, a deployment, or a failed health check.
     Scheduler,
     /// A person, a Spot interruption or the infrastructure stopped it. The task was not at fault.
-    // @rename External
-    Outside,
+    External,
 }

@@ -6,18 +6,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 /// Returns whether `c` is a control character, or a Unicode mark that reorders the text around it.
-// @rename is_unprintable
-pub fn is_active(c: char) -> bool {
+pub fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Returns `text` as one line that is safe to print. Line breaks and tabs become spaces, and other
 /// unprintable characters, which a terminal might act on, are replaced.
-// @rename sanitize
-pub fn inert(text: &str) -> String {
+pub fn sanitize(text: &str) -> String {
     let make_printable = |c| match c {
         '\n' | '\r' | '\t' => ' ',
-        c if is_active(c) => char::REPLACEMENT_CHARACTER,
+        c if is_unprintable(c) => char::REPLACEMENT_CHARACTER,
         c => c,
     };
     text.chars().map(make_printable).collect()
@@ -29,17 +27,15 @@ pub fn count(n: usize, noun: &str) -> String {
 }
 
 /// Joins every item, as in `a, b and c`. Unlike [`list`], it leaves none out.
-// @rename list_all
-pub fn all_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+pub fn list_all<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     let Some(last) = items.pop() else { return String::new() };
     if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
 }
 
 /// Formats the time from `then` to `now` in its largest unit, such as `3d`.
-// @rename format_age
-pub fn age(then: Timestamp, now: Timestamp) -> String {
-    span(between(then, now)).split(' ').take(1).collect()
+pub fn format_age(then: Timestamp, now: Timestamp) -> String {
+    format_duration(duration_between(then, now)).split(' ').take(1).collect()
 }
 
 /// Joins the first four items and counts the rest, as in `a, b, c, d and 2 more`.
@@ -54,8 +50,7 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 }
 
 /// Formats a duration in its two largest units, such as `45s`, `2m 5s` or `3h`.
-// @rename format_duration
-pub fn span(duration: Duration) -> String {
+pub fn format_duration(duration: Duration) -> String {
     let two_units = |large: u64, large_unit: char, small: u64, small_unit: char| match small {
         0 => format!("{large}{large_unit}"),
         _ => format!("{large}{large_unit} {small}{small_unit}"),
@@ -70,15 +65,13 @@ pub fn span(duration: Duration) -> String {
 }
 
 /// Returns the time from `earlier` to `later`, or zero if a clock went backwards.
-// @rename duration_between
-pub fn between(earlier: Timestamp, later: Timestamp) -> Duration {
+pub fn duration_between(earlier: Timestamp, later: Timestamp) -> Duration {
     later.duration_since(earlier).try_into().unwrap_or_default()
 }
 
 /// Returns ` Did you mean X?`, with a leading space, if one of `known` is similar to `typed`.
 /// Otherwise returns an empty string.
-// @rename did_you_mean
-pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const MIN_SIMILARITY: f64 = 0.8;
     let typed = typed.to_lowercase();
     known
@@ -91,9 +84,8 @@ pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> 
 }
 
 /// Quotes `word` as one argument of a command that someone will paste into a shell.
-// @rename shell_quote
-pub fn shell_word(word: &str) -> String {
-    let word = inert(word);
+pub fn shell_quote(word: &str) -> String {
+    let word = sanitize(word);
     shlex::try_quote(&word).map(String::from).unwrap_or_default()
 }
 
@@ -103,18 +95,19 @@ mod tests {
 
     #[test]
     fn control_characters_and_reordering_marks_are_replaced() {
-        assert_eq!(inert("a\x1b[2Jb\u{9b}c\u{202e}\nd"), "a�[2Jb�c� d");
+        assert_eq!(sanitize("a\x1b[2Jb\u{9b}c\u{202e}\nd"), "a�[2Jb�c� d");
     }
 
     #[test]
     fn durations_show_their_two_largest_units() {
-        let shown = [0, 60, 125, 900, 3660, 259_200].map(|secs| span(Duration::from_secs(secs)));
+        let shown =
+            [0, 60, 125, 900, 3660, 259_200].map(|secs| format_duration(Duration::from_secs(secs)));
         assert_eq!(shown, ["0s", "60s", "2m 5s", "15m", "1h 1m", "3d"]);
     }
 
     #[test]
     fn shell_syntax_is_quoted() {
-        assert_eq!(shell_word("/tmp/state"), "/tmp/state");
-        assert_eq!(shell_word("a $(b)"), "'a $(b)'");
+        assert_eq!(shell_quote("/tmp/state"), "/tmp/state");
+        assert_eq!(shell_quote("a $(b)"), "'a $(b)'");
     }
 }

@@ -18,8 +18,7 @@ pub enum Tier {
 
 impl Tier {
     /// Returns the maximum length of a value, in characters.
-    // @rename max_length
-    pub fn capacity(self) -> usize {
+    pub fn max_length(self) -> usize {
         match self {
             Self::Standard => 4096,
             Self::Advanced => 8192,

@@ -42,8 +42,7 @@ impl Usage {
     }
 
     /// Creates a placeholder for a variable that a plan adds, and that does not exist yet.
-    // @rename for_new_variable
-    pub fn added(variable: &str) -> Self {
+    pub fn for_new_variable(variable: &str) -> Self {
         Self {
             variable: Some(variable.into()),
             container: None,
@@ -61,9 +60,8 @@ impl Usage {
     }
 
     /// Returns the referenced secret, or an error if this reference cannot be rotated.
-    // @rename rotatable_secret
-    pub fn movable(&self) -> Result<&SecretName, NotRotatableError> {
-        match (self.reference.name(), self.reference.obstacle()) {
+    pub fn rotatable_secret(&self) -> Result<&SecretName, NotRotatableError> {
+        match (self.reference.name(), self.reference.unsupported_reason()) {
             (Some(name), None) => Ok(name),
             (_, reason) => Err(NotRotatableError {
                 variable: self.label().into(),

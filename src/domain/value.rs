@@ -2,7 +2,7 @@
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::text::{count, is_active};
+use super::text::{count, is_unprintable};
 use super::{ErrorKind, Problem, Remedy, Tier};
 
 /// A secret value. It is wiped from memory when dropped, and cannot be printed or serialized.
@@ -36,18 +36,16 @@ impl SecretValue {
 
     /// Returns the number of characters and lines, such as `32 characters, 1 line`. That lets the
     /// operator notice a value that was read wrongly, without showing the value.
-    // @rename describe_size
-    pub fn shape(&self) -> String {
+    pub fn describe_size(&self) -> String {
         let characters = count(self.length(), "character");
         let lines = count(self.expose().lines().count(), "line");
         format!("{characters}, {lines}")
     }
 
     /// Describes any characters that were probably added by mistake, by pasting or by an editor.
-    // @rename likely_mistake
-    pub fn oddity(&self) -> Option<&'static str> {
+    pub fn likely_mistake(&self) -> Option<&'static str> {
         let text = self.expose();
-        if text.chars().any(|c| is_active(c) && !"\n\r\t".contains(c)) {
+        if text.chars().any(|c| is_unprintable(c) && !"\n\r\t".contains(c)) {
             Some("contains control characters")
         } else if text.starts_with(['“', '‘']) {
             Some("starts with a curly quote")
@@ -60,8 +58,7 @@ impl SecretValue {
 
     /// Checks that this value can be stored in `tier` and used as the value of `variable`. It is
     /// checked here because SSM may quote a rejected value in its error message.
-    // @rename validate
-    pub fn check(&self, variable: &str, tier: Tier) -> Result<(), ValueError> {
+    pub fn validate(&self, variable: &str, tier: Tier) -> Result<(), ValueError> {
         let text = self.expose();
         let has_template = text.split_once("{{").is_some_and(|(_, rest)| rest.contains("}}"));
         let length = self.length();
@@ -71,7 +68,7 @@ impl SecretValue {
             InvalidValue::ContainsNul
         } else if has_template && tier != Tier::Secret {
             InvalidValue::ContainsTemplate
-        } else if length > tier.capacity() {
+        } else if length > tier.max_length() {
             InvalidValue::TooLong { length, tier }
         } else {
             return Ok(());
@@ -109,7 +106,7 @@ pub enum InvalidValue {
     #[error("it contains {{{{ and }}}}, which SSM reserves")]
     ContainsTemplate,
     /// The value is longer than its tier allows.
-    #[error("it has {length} characters, and the limit of the {tier} tier is {}", .tier.capacity())]
+    #[error("it has {length} characters, and the limit of the {tier} tier is {}", .tier.max_length())]
     TooLong { length: usize, tier: Tier },
 }
 
@@ -124,7 +121,7 @@ impl From<ValueError> for Problem {
     fn from(error: ValueError) -> Self {
         let problem = ErrorKind::Input.problem(error.to_string()).because(error.reason.to_string());
         let problem = match error.reason {
-            InvalidValue::TooLong { length, .. } if length <= Tier::Advanced.capacity() => {
+            InvalidValue::TooLong { length, .. } if length <= Tier::Advanced.max_length() => {
                 problem.next("Use a shorter value.").offering(Remedy::AllowAdvancedTier)
             }
             _ => problem.next("Use a different value."),
@@ -140,7 +137,7 @@ mod tests {
     #[test]
     fn invalid_values_are_rejected_without_being_quoted() {
         for bad in [String::new(), "canary{{x}}".into(), "canary\0".into(), "canary".repeat(700)] {
-            let error = SecretValue::new(bad).check("KEY", Tier::Standard).unwrap_err();
+            let error = SecretValue::new(bad).validate("KEY", Tier::Standard).unwrap_err();
             let problem = Problem::from(error);
             assert!(problem.summary.contains("KEY"));
             assert!(!format!("{problem:?}").contains("canary"));
@@ -149,10 +146,10 @@ mod tests {
 
     #[test]
     fn limits_count_characters_and_depend_on_the_tier() {
-        assert!(SecretValue::new("é".repeat(4096)).check("K", Tier::Standard).is_ok());
-        assert!(SecretValue::new("a".repeat(8192)).check("K", Tier::Advanced).is_ok());
-        assert!(SecretValue::new("a".repeat(8193)).check("K", Tier::Advanced).is_err());
-        assert!(SecretValue::new(r#"{"a":{"b":1}}"#).check("K", Tier::Standard).is_ok());
+        assert!(SecretValue::new("é".repeat(4096)).validate("K", Tier::Standard).is_ok());
+        assert!(SecretValue::new("a".repeat(8192)).validate("K", Tier::Advanced).is_ok());
+        assert!(SecretValue::new("a".repeat(8193)).validate("K", Tier::Advanced).is_err());
+        assert!(SecretValue::new(r#"{"a":{"b":1}}"#).validate("K", Tier::Standard).is_ok());
     }
 
     #[test]
@@ -164,7 +161,7 @@ mod tests {
             ("ab\n", true),
             ("a b\nc\n", false),
         ] {
-            assert_eq!(SecretValue::new(text).oddity().is_some(), is_mistake, "{text:?}");
+            assert_eq!(SecretValue::new(text).likely_mistake().is_some(), is_mistake, "{text:?}");
         }
     }
 

@@ -23,12 +23,10 @@ pub enum ValueSource {
     Exec { command: String, dir: PathBuf },
     /// The variable's plain-text value in the task definition's `environment`.
     #[serde(rename = "environment")]
-    // @rename PlainText
-    Environment,
+    PlainText,
     /// The plan's values file.
     #[serde(rename = "values")]
-    // @rename ValuesFile
-    Values,
+    ValuesFile,
 }
 
 impl ValueSource {
@@ -39,7 +37,7 @@ impl ValueSource {
         match (keyword.trim().to_lowercase().as_str(), argument.trim()) {
             ("generate", _) => Ok(Self::Generate(Generator::parse(argument)?)),
             ("prompt", "") => Ok(Self::Prompt),
-            ("environment", "") => Ok(Self::Environment),
+            ("environment", "") => Ok(Self::PlainText),
             ("file" | "env" | "exec", "") => Err(ValueSourceError::MissingArgument),
             ("file", path) => Ok(Self::File(dir.join(path).components().collect())),
             ("env", name) if !name.contains(['=', '\0']) => Ok(Self::Env(name.into())),
@@ -56,8 +54,8 @@ impl ValueSource {
             Self::File(_) => ValueOrigin::File,
             Self::Env(_) => ValueOrigin::Env,
             Self::Exec { .. } => ValueOrigin::Exec,
-            Self::Environment => ValueOrigin::Environment,
-            Self::Values => ValueOrigin::Values,
+            Self::PlainText => ValueOrigin::PlainText,
+            Self::ValuesFile => ValueOrigin::ValuesFile,
         }
     }
 }
@@ -75,8 +73,8 @@ impl fmt::Display for ValueSource {
             Self::File(path) => write!(f, "file:{}", path.display()),
             Self::Env(name) => write!(f, "env:{name}"),
             Self::Exec { command, .. } => write!(f, "exec:{command}"),
-            Self::Environment => f.write_str("environment"),
-            Self::Values => f.write_str("values"),
+            Self::PlainText => f.write_str("environment"),
+            Self::ValuesFile => f.write_str("values"),
         }
     }
 }
@@ -107,8 +105,7 @@ pub enum ValueOrigin {
     Copy,
     /// A copy of the old JSON secret in which some keys have new values.
     #[serde(rename = "fields")]
-    // @rename JsonKeys
-    Fields,
+    JsonKeys,
     /// The value of one key of the old JSON secret.
     Extract,
     /// A random value.
@@ -123,12 +120,10 @@ pub enum ValueOrigin {
     Exec,
     /// The variable's plain-text value in the task definition's `environment`.
     #[serde(rename = "environment")]
-    // @rename PlainText
-    Environment,
+    PlainText,
     /// The plan's values file.
     #[serde(rename = "values")]
-    // @rename ValuesFile
-    Values,
+    ValuesFile,
 }
 
 impl ValueOrigin {
@@ -137,14 +132,14 @@ impl ValueOrigin {
     pub fn describe(self) -> &'static str {
         match self {
             Self::Copy => "same value",
-            Self::Fields => "other keys unchanged",
+            Self::JsonKeys => "other keys unchanged",
             Self::Extract => "one key of it",
             Self::Generate => "generated",
             Self::Prompt => "typed",
-            Self::File | Self::Values => "from a file",
+            Self::File | Self::ValuesFile => "from a file",
             Self::Env => "from your environment",
             Self::Exec => "from a command",
-            Self::Environment => "was plain text",
+            Self::PlainText => "was plain text",
         }
     }
 }

@@ -12,8 +12,7 @@ use super::{Account, SecretName, SecretValue};
 #[derive(Clone, Debug)]
 pub struct StoredValue {
     pub value: SecretValue,
-    // @rename version
-    pub edition: SecretVersion,
+    pub version: SecretVersion,
 }
 
 /// Identifies one write to a secret. The version ID is not enough, because an SSM parameter that is
@@ -21,32 +20,28 @@ pub struct StoredValue {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SecretVersion {
     #[serde(rename = "version")]
-    // @rename id
-    pub version: VersionId,
+    pub id: VersionId,
     /// When it was written, by AWS's clock.
     pub written_at: Option<Timestamp>,
     /// The six random characters at the end of a Secrets Manager ARN.
     #[serde(default, rename = "suffix", skip_serializing_if = "Option::is_none")]
-    // @rename arn_suffix
-    pub suffix: Option<ArrayString<6>>,
+    pub arn_suffix: Option<ArrayString<6>>,
 }
 
 impl SecretVersion {
     /// Returns whether both identify the same write. The times are compared only for SSM, and only
     /// if both are known.
-    // @rename is_same_write
-    pub fn is(self, other: Self) -> bool {
-        let times_match = match (self.version, self.written_at, other.written_at) {
+    pub fn is_same_write(self, other: Self) -> bool {
+        let times_match = match (self.id, self.written_at, other.written_at) {
             (VersionId::Number(_), Some(time), Some(other_time)) => time == other_time,
             _ => true,
         };
-        self.version == other.version && self.suffix == other.suffix && times_match
+        self.id == other.id && self.arn_suffix == other.arn_suffix && times_match
     }
 
     /// Returns whether this could be a later version of the same secret as `other`.
-    // @rename could_be_later_than
-    pub fn may_follow(self, other: Self) -> bool {
-        match (self.version, other.version) {
+    pub fn could_be_later_than(self, other: Self) -> bool {
+        match (self.id, other.id) {
             (VersionId::Number(number), VersionId::Number(other_number)) => number > other_number,
             (id, other_id) => id != other_id,
         }
@@ -54,7 +49,7 @@ impl SecretVersion {
 
     /// Returns the full ARN of the secret `name` that this is a version of.
     pub fn arn(self, name: &SecretName, account: &Account) -> String {
-        name.arn_with(self.suffix.as_deref(), account)
+        name.arn_with_suffix(self.arn_suffix.as_deref(), account)
     }
 }
 
@@ -70,8 +65,7 @@ pub enum VersionId {
 
 impl VersionId {
     /// Returns the ID that the next write will create, if it uses the request token `token`.
-    // @rename after_write
-    pub fn after(self, token: &str) -> Self {
+    pub fn after_write(self, token: &str) -> Self {
         match self {
             Self::Number(number) => Self::Number(number.saturating_add(1)),
             Self::Id(_) => Self::Id(token.parse().unwrap_or_default()),

@@ -43,8 +43,7 @@ pub enum NextAction {
 
 impl NextAction {
     /// Returns the action's stable name, as used in JSON output.
-    // @rename as_str
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Follow => "follow",
             Self::Resume => "resume",
@@ -89,10 +88,11 @@ pub fn available_actions(
 /// Returns the actions that make sense in `state`, before any are ruled out.
 fn candidates(rotation: &Rotation, state: State) -> Vec<NextAction> {
     use NextAction::*;
-    let has_retained =
-        rotation.undeleted().any(|old| rotation.live(&Step::Delete.retained(old)).is_some());
+    let has_retained = rotation
+        .remaining_old_secrets()
+        .any(|old| rotation.active_effect(&Step::Delete.retained(old)).is_some());
     let is_deleting = matches!(rotation.goal(), Some(Goal::Forward { through: Step::Delete, .. }));
-    let is_blocked = matches!(rotation.stop(), Some(StopReason::Held(_)));
+    let is_blocked = matches!(rotation.stop_reason(), Some(StopReason::Blocked(_)));
     match state {
         State::Running | State::RollingBack => vec![Follow],
         State::Done if has_retained => vec![DeleteRetained, RollBack, Rebase],
@@ -101,7 +101,7 @@ fn candidates(rotation: &Rotation, state: State) -> Vec<NextAction> {
         State::Closed if rotation.is_exported() => vec![Import, Export],
         State::Closed => vec![Forward, RollBack, Rebase],
         State::AwaitingDeletion | State::Paused | State::Failed | State::RollbackFailed
-            if rotation.is_returning() =>
+            if rotation.has_unfinished_rollback() =>
         {
             vec![Resume, Rebase, Forward, Adopt, Abandon]
         }
@@ -109,7 +109,7 @@ fn candidates(rotation: &Rotation, state: State) -> Vec<NextAction> {
             vec![ReviewDeletion, Retain, RollBack, Rebase, Abandon]
         }
         State::AwaitingDeletion => vec![ReviewDeletion, Delete, Retain, RollBack, Rebase, Abandon],
-        State::Paused if rotation.may_keep_code_deploy_waiting() => {
+        State::Paused if rotation.code_deploy_may_be_waiting() => {
             vec![Adopt, Resume, Continue, RollBack, Rebase, Abandon]
         }
         State::Paused if is_deleting => vec![Adopt, Resume, Delete, RollBack, Rebase, Abandon],
@@ -126,12 +126,14 @@ fn candidates(rotation: &Rotation, state: State) -> Vec<NextAction> {
 fn live_state_allows(rotation: &Rotation, live: &LiveState, action: NextAction) -> bool {
     use NextAction::*;
     // After someone else's deployment, `resume` waits for the operator to adopt it or roll back.
-    let awaits_choice = rotation.state() == State::Failed && rotation.was_overtaken();
+    let awaits_choice = rotation.state() == State::Failed && rotation.someone_else_deployed();
     let can_go_forward = live.can_go_forward && !awaits_choice;
     match action {
         Follow | Abandon | Purge | Report | Import | Export => true,
         _ if !live.services_are_free => false,
-        Resume if rotation.is_returning() => live.can_roll_back || live.can_resume_rollback,
+        Resume if rotation.has_unfinished_rollback() => {
+            live.can_roll_back || live.can_resume_rollback
+        }
         Resume | Continue | Forward | ReviewDeletion | Delete | Retain | DeleteRetained => {
             can_go_forward
         }
@@ -144,13 +146,19 @@ fn live_state_allows(rotation: &Rotation, live: &LiveState, action: NextAction) 
 /// Whether the executor would accept `action`, judging by the journal alone.
 fn journal_allows(rotation: &Rotation, action: NextAction) -> bool {
     use NextAction::*;
-    let problem = rotation.stop().and_then(StopReason::problem);
+    let problem = rotation.stop_reason().and_then(StopReason::problem);
     let offers = |remedy| problem.is_some_and(|problem| problem.offers(remedy));
-    let someone_else_deployed = problem.is_some_and(|problem| problem.kind == ErrorKind::Overtaken);
+    let someone_else_deployed =
+        problem.is_some_and(|problem| problem.kind == ErrorKind::ExternalDeployment);
     match action {
         Follow | Abandon | Purge | Report | Import | Export | DeleteRetained => true,
-        Resume if rotation.is_returning() => !offers(Remedy::Rebase),
-        Forward if rotation.undoable().is_none() && rotation.rebased().next().is_some() => false,
+        Resume if rotation.has_unfinished_rollback() => !offers(Remedy::Rebase),
+        Forward
+            if rotation.next_step_to_undo().is_none()
+                && rotation.rebased_revisions().next().is_some() =>
+        {
+            false
+        }
         Resume | Continue | Forward | ReviewDeletion | Delete | Retain => !someone_else_deployed,
         Adopt => offers(Remedy::Adopt),
         RollBack => {

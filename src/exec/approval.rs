@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::context::Context;
 use crate::domain::{ErrorKind, Plan, Problem, ValueSource, WatchRules};
-use crate::input::{folder_here, is_standard_input};
+use crate::input::{is_standard_input, resolve_working_dir};
 use crate::machine::{Consent, Rotation};
 use crate::store::Approvals;
 
@@ -52,7 +52,7 @@ fn commands_and_reads(plan: &Plan, watch: &WatchRules) -> Vec<String> {
                 "{}: {}  (in {})",
                 command.when,
                 command.command,
-                folder_here(dir, &plan).display()
+                resolve_working_dir(dir, &plan).display()
             )
         }
         None => format!("{}: {}", command.when, command.command),
@@ -69,12 +69,12 @@ fn commands_and_reads(plan: &Plan, watch: &WatchRules) -> Vec<String> {
 
 /// Records that the operator has written or approved the commands of rotation `id`.
 pub fn record_approval(context: &Context, id: &str, plan: &Plan, watch: &WatchRules) {
-    context.trust.grant(id, &context.operator.user, &commands_and_reads(plan, watch));
+    context.approvals.approve(id, &context.operator.user, &commands_and_reads(plan, watch));
 }
 
 /// Whether `user` has yet to approve the commands in the journal of `rotation`.
 pub fn needs_approval(approvals: &Approvals, user: &str, rotation: &Rotation) -> bool {
-    !approvals.covers(
+    !approvals.are_approved(
         rotation.id(),
         user,
         &commands_and_reads(&rotation.header.plan, rotation.watch_rules()),
@@ -89,7 +89,7 @@ pub(super) fn check_scripts_exist(plan: &Plan) -> Result<(), ApprovalError> {
             let dir = command.dir.filter(|dir| !dir.is_dir())?;
             let script =
                 command.command.split_whitespace().next().filter(|word| word.starts_with("./"))?;
-            Some(folder_here(dir, plan).join(&script[2..])).filter(|path| !path.exists())
+            Some(resolve_working_dir(dir, plan).join(&script[2..])).filter(|path| !path.exists())
         });
     match missing {
         Some(script) => Err(ApprovalError::ScriptMissing { script, folder: plan.folder.clone() }),
@@ -113,8 +113,8 @@ pub(super) fn check_commands(
         rotation.watch_rules().checks.contains(check) && rotation.watch_rules().dir == watch.dir
     });
     let from_journal = commands_and_reads(plan, &inherited);
-    if consent.commands
-        || context.trust.covers(rotation.id(), &context.operator.user, &from_journal)
+    if consent.approve_commands
+        || context.approvals.are_approved(rotation.id(), &context.operator.user, &from_journal)
     {
         record_approval(context, rotation.id(), plan, watch);
         return Ok(());

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tracing::instrument::WithSubscriber;
 
 use super::logging;
-use crate::domain::text::between;
+use crate::domain::text::duration_between;
 use crate::domain::verdict::CheckRun;
 use crate::domain::{ErrorKind, Mask, Problem, Remedy, WatchRules};
 use crate::input::{CommandOutcome, Shell};
@@ -31,7 +31,7 @@ impl CheckRunner {
     pub fn new(rules: &WatchRules, shell: Shell, mask: Mask) -> Self {
         let run = |command: &String| CheckRun { command: command.clone(), ..CheckRun::default() };
         let running = rules.checks.iter().map(|_| JoinSet::new()).collect();
-        let shell = Shell { limit: rules.check_timeout.unsigned_abs(), ..shell };
+        let shell = Shell { timeout: rules.check_timeout.unsigned_abs(), ..shell };
         Self { runs: rules.checks.iter().map(run).collect(), running, shell, mask }
     }
 
@@ -41,7 +41,7 @@ impl CheckRunner {
             let is_due = run.latest.as_ref().is_none_or(|(result, ended_at)| {
                 let interval =
                     if result.is_ok() { INTERVAL_AFTER_PASS } else { INTERVAL_AFTER_FAILURE };
-                between(*ended_at, now) >= interval
+                duration_between(*ended_at, now) >= interval
             });
             if is_due && running.is_empty() {
                 let command = self.shell.clone().run(run.command.clone());
@@ -62,7 +62,7 @@ impl CheckRunner {
         let mut reportable = Vec::new();
         for (run, running) in self.runs.iter_mut().zip(&mut self.running) {
             let Some(outcome) = running.try_join_next() else { continue };
-            let outcome = outcome.unwrap_or_else(CommandOutcome::unstarted);
+            let outcome = outcome.unwrap_or_else(CommandOutcome::could_not_run);
             if outcome.was_not_found() {
                 let cause = outcome.result.err().map(|error| error.to_string()).unwrap_or_default();
                 let problem = ErrorKind::Unavailable

@@ -18,7 +18,7 @@ use crate::aws::{AwsError, AwsErrorKind, Deadline, Writers};
 use crate::context::Context;
 use crate::domain::{ErrorKind, HookId, Problem, SecretName};
 use crate::input::{CommandOutcome, Shell};
-use crate::machine::{Event, Intent, Outcome, Record, Rotation, Slot, StopReason};
+use crate::machine::{EffectId, Event, Intent, Outcome, Record, Rotation, StopReason};
 use crate::plan::EnteredValues;
 use crate::store::{Journal, WRITE_LIMIT};
 
@@ -27,14 +27,14 @@ use crate::store::{Journal, WRITE_LIMIT};
 #[derive(Clone)]
 pub enum WriteIntent {
     /// The write applies the effect in this slot.
-    Apply(Slot, Intent),
+    Apply(EffectId, Intent),
     /// The write undoes the effect in this slot.
-    Undo(Slot),
+    Undo(EffectId),
 }
 
 impl WriteIntent {
     /// Returns the slot that the write is for.
-    pub fn slot(&self) -> &Slot {
+    pub fn slot(&self) -> &EffectId {
         let (Self::Apply(slot, _) | Self::Undo(slot)) = self;
         slot
     }
@@ -73,7 +73,7 @@ impl StepContext {
         values: EnteredValues,
         events: UnboundedSender<EngineEvent>,
     ) -> Self {
-        let previous = rotation.driver();
+        let previous = rotation.last_operator();
         let ran_elsewhere =
             previous.user != context.operator.user || previous.host != context.operator.host;
         let now = context.clock.now();
@@ -82,7 +82,7 @@ impl StepContext {
         // another machine, whose clock need not agree with ours.
         for (slot, at) in &mut reads.wrote_at {
             if ran_elsewhere
-                || reads.rotation.effect(slot).is_some_and(|effect| effect.is_unsettled())
+                || reads.rotation.effect(slot).is_some_and(|effect| effect.is_in_progress())
             {
                 *at = now;
             }
@@ -141,23 +141,27 @@ impl StepContext {
     }
 
     /// Journals the start of an effect that needs no write to AWS.
-    pub async fn begin(&mut self, slot: &Slot, intent: Intent) -> Result<(), Problem> {
-        self.record(Event::Began { key: self.rotation.key(slot), intent }).await
+    pub async fn begin(&mut self, slot: &EffectId, intent: Intent) -> Result<(), Problem> {
+        self.record(Event::EffectStarted { key: self.rotation.effect_key(slot), intent }).await
     }
 
     /// Journals the outcome of the effect in `slot`.
-    pub async fn finish(&mut self, slot: &Slot, outcome: Outcome) -> StepResult {
-        Ok(self.record(Event::Finished { key: self.rotation.key(slot), outcome }).await?)
+    pub async fn finish(&mut self, slot: &EffectId, outcome: Outcome) -> StepResult {
+        Ok(self
+            .record(Event::EffectFinished { key: self.rotation.effect_key(slot), outcome })
+            .await?)
     }
 
     /// Journals the outcome of undoing the effect in `slot`.
-    pub async fn finish_undo(&mut self, slot: &Slot, outcome: Outcome) -> StepResult {
-        Ok(self.record(Event::Undone { key: self.rotation.key(slot), outcome }).await?)
+    pub async fn finish_undo(&mut self, slot: &EffectId, outcome: Outcome) -> StepResult {
+        Ok(self
+            .record(Event::UndoFinished { key: self.rotation.effect_key(slot), outcome })
+            .await?)
     }
 
     /// Journals that the effect or undo that was started in `slot` did not happen.
-    pub async fn withdraw(&mut self, slot: &Slot) -> StepResult {
-        Ok(self.record(Event::Withdrawn { key: self.rotation.key(slot) }).await?)
+    pub async fn withdraw(&mut self, slot: &EffectId) -> StepResult {
+        Ok(self.record(Event::NotApplied { key: self.rotation.effect_key(slot) }).await?)
     }
 
     /// Checks the guards of `write` ahead of time, before a step prepares for it.
@@ -201,12 +205,12 @@ impl StepContext {
             Err(error) => error,
         };
         // If this is not the first try, an earlier one of ours may have taken effect late.
-        if error.fault == AwsErrorKind::Lost || (error.is_preempted() && first_tries.is_empty()) {
+        if error.kind == AwsErrorKind::NoReply || (error.is_conflict() && first_tries.is_empty()) {
             return Err(StepError::Retry(error.into()));
         }
-        let is_outdated = error.is("DeploymentLimitExceededException")
-            || error.is("DeploymentAlreadyCompletedException");
-        let error = if is_outdated || error.fault == AwsErrorKind::Throttled {
+        let is_outdated = error.has_code("DeploymentLimitExceededException")
+            || error.has_code("DeploymentAlreadyCompletedException");
+        let error = if is_outdated || error.kind == AwsErrorKind::Throttled {
             StepError::Retry(error.into())
         } else {
             error.into()
@@ -284,7 +288,7 @@ impl StepContext {
         const PAUSE: Duration = Duration::from_secs(5);
         let confirmed = async || {
             sleep(PAUSE).await;
-            while self.journal.confirm().await.is_err() {
+            while self.journal.confirm_lock().await.is_err() {
                 sleep(PAUSE).await;
             }
         };
@@ -298,15 +302,17 @@ impl StepContext {
     // The methods below expect the caller to hold the cancel lock.
 
     /// Journals `intents`, and returns the slots whose write has not been tried before.
-    async fn append_intents(&mut self, intents: &[WriteIntent]) -> Result<Vec<Slot>, Problem> {
+    async fn append_intents(&mut self, intents: &[WriteIntent]) -> Result<Vec<EffectId>, Problem> {
         let mut first_tries = Vec::new();
         for intent in intents {
             let slot = intent.slot();
             let before = self.phase(slot);
-            let key = self.rotation.key(slot);
+            let key = self.rotation.effect_key(slot);
             let event = match intent {
-                WriteIntent::Apply(_, intent) => Event::Began { key, intent: intent.clone() },
-                WriteIntent::Undo(_) => Event::UndoBegan { key },
+                WriteIntent::Apply(_, intent) => {
+                    Event::EffectStarted { key, intent: intent.clone() }
+                }
+                WriteIntent::Undo(_) => Event::UndoStarted { key },
             };
             self.append(event).await?;
             if self.phase(slot) != before {
@@ -320,12 +326,12 @@ impl StepContext {
     async fn withdraw_on_error<T>(
         &mut self,
         result: StepResult<T>,
-        slots: &[Slot],
+        slots: &[EffectId],
     ) -> StepResult<T> {
         if result.is_err() {
             self.append_search().await?;
             for slot in slots {
-                self.append(Event::Withdrawn { key: self.rotation.key(slot) }).await?;
+                self.append(Event::NotApplied { key: self.rotation.effect_key(slot) }).await?;
             }
         }
         result
@@ -334,7 +340,7 @@ impl StepContext {
     /// Journals what the guards have found out about readers, if it has changed.
     async fn append_search(&mut self) -> Result<(), Problem> {
         match self.evidence.take_changed_readers() {
-            Some(evidence) => self.append(Event::Searched { evidence }).await,
+            Some(evidence) => self.append(Event::ReadersSearched { evidence }).await,
             None => Ok(()),
         }
     }
@@ -351,7 +357,7 @@ impl StepContext {
     }
 
     fn next_record(&self, event: Event) -> Record {
-        Record { seq: self.rotation.records() + 1, at: self.now(), event }
+        Record { seq: self.rotation.record_count() + 1, at: self.now(), event }
     }
 
     fn accept(&mut self, record: Record) {

@@ -63,7 +63,7 @@ pub enum DeploymentError {
 impl From<DeploymentError> for Problem {
     fn from(error: DeploymentError) -> Self {
         use DeploymentError::*;
-        let conflicting = ErrorKind::Overtaken.problem(error.to_string());
+        let conflicting = ErrorKind::ExternalDeployment.problem(error.to_string());
         let refused = ErrorKind::Refused.problem(error.to_string());
         let undoes_their_work = |conflict: &Conflict| {
             format!("our revision is a copy of {}, so it would undo their work", conflict.copied)

@@ -28,22 +28,22 @@ pub async fn find_owner(
     if rebased_from(rotation, &primary.revision).is_some() {
         return Ok(DeploymentOwner::Rebased);
     }
-    let theirs = cx.context.definition(&primary.revision).await?;
+    let theirs = cx.context.task_definition(&primary.revision).await?;
     if let Some(copy) = rotation.copy_of(Step::Register, &target.revision)
-        && OwnerTag::marks_stand_in(&theirs.tags)
-        && theirs.difference(&cx.context.definition(copy).await?).is_none()
+        && OwnerTag::marks_rollback_copy(&theirs.tags)
+        && theirs.first_difference(&cx.context.task_definition(copy).await?).is_none()
     {
         return Ok(DeploymentOwner::Ours);
     }
-    let referenced = theirs.parameters(cx.context.account());
+    let referenced = theirs.referenced_secrets(cx.context.account());
     let references_our_secrets =
         !rotation.header.plan.in_place && cx.new_names().any(|name| referenced.contains(name));
     // A variable that was removed, or pointed at an existing secret, involves no new name.
-    let may_have_changed_references = !rotation.header.scope.rewires.is_empty()
+    let may_have_changed_references = !rotation.header.scope.reference_changes.is_empty()
         && rotation.effect(&Step::Register.revision(&target.revision)).is_some();
     if references_our_secrets
         || (may_have_changed_references
-            && rebased(cx, target, &theirs).await?.difference(&theirs).is_some())
+            && rebased(cx, target, &theirs).await?.first_difference(&theirs).is_some())
     {
         return Ok(DeploymentOwner::BuiltOnOurs);
     }
@@ -59,7 +59,7 @@ pub async fn needs_rebase_from(
     owner: DeploymentOwner,
     to: Step,
 ) -> StepResult<bool> {
-    let is_restored = cx.rotation.overwritten().is_none();
+    let is_restored = cx.rotation.overwritten_secrets().is_none();
     let loses_value_in_place =
         cx.rotation.header.plan.in_place && (to == Step::Create || is_restored);
     match owner {
@@ -67,9 +67,9 @@ pub async fn needs_rebase_from(
         DeploymentOwner::Ours => {
             let is_restarted_anyway = loses_value_in_place
                 && exposure_window(cx).is_some()
-                && cx.rotation.is_exposed(&target.service);
+                && cx.rotation.may_have_read_new_value(&target.service);
             Ok(!is_restarted_anyway
-                && cx.rotation.live(&Step::Update.service(&target.service)).is_none())
+                && cx.rotation.active_effect(&Step::Update.service(&target.service)).is_none())
         }
         DeploymentOwner::BuiltOnOurs => Ok(true),
         DeploymentOwner::Theirs if !loses_value_in_place => Ok(false),
@@ -100,15 +100,15 @@ pub async fn new_references(
     let account = cx.context.account();
     let scope = &cx.rotation.header.scope;
     let copy = match cx.rotation.copy_of(Step::Register, &target.revision) {
-        Some(copy) => cx.context.find_revision(copy).await?,
+        Some(copy) => cx.context.find_task_definition(copy).await?,
         None => None,
     };
     let copy = match copy {
         Some(copy) => copy,
         None => scope.rewrite(&original_definition(cx, &target.revision).await?, account),
     };
-    let referenced = copy.parameters(account);
-    Ok(scope.needed().filter(|name| referenced.contains(name)).cloned().collect())
+    let referenced = copy.referenced_secrets(account);
+    Ok(scope.required_secrets().filter(|name| referenced.contains(name)).cloned().collect())
 }
 
 /// Returns the revision that we copied. If it has been deleted permanently, it is reconstructed
@@ -120,15 +120,18 @@ pub async fn original_definition(
     let copy = cx.rotation.copy_of(Step::Register, source);
     let scope = &cx.rotation.header.scope;
     let reversed: Option<Vec<_>> = scope.changes.iter().map(SecretChange::reversed).collect();
-    match (cx.context.find_revision(source).await?, copy, reversed) {
-        (None, Some(copy), Some(changes)) if scope.rewires.is_empty() => {
-            let mut original =
-                cx.context.definition(copy).await?.rewritten(&changes, cx.context.account());
+    match (cx.context.find_task_definition(source).await?, copy, reversed) {
+        (None, Some(copy), Some(changes)) if scope.reference_changes.is_empty() => {
+            let mut original = cx
+                .context
+                .task_definition(copy)
+                .await?
+                .with_new_secrets(&changes, cx.context.account());
             original.arn = source.clone();
             original.active = false;
             Ok(original)
         }
-        _ => cx.context.definition(source).await,
+        _ => cx.context.task_definition(source).await,
     }
 }
 
@@ -151,7 +154,7 @@ pub fn began_later(one: &Rotation, other: &Rotation) -> bool {
 
 /// Returns the revision of someone else's that this rotation rebased to get `copy`, if any.
 pub fn rebased_from<'a>(rotation: &'a Rotation, copy: &RevisionArn) -> Option<&'a RevisionArn> {
-    rotation.rebased().find(|source| rotation.copy_of(Step::Update, source) == Some(copy))
+    rotation.rebased_revisions().find(|source| rotation.copy_of(Step::Update, source) == Some(copy))
 }
 
 /// Checks that no later rotation has updated `target` since this one did.
@@ -161,7 +164,7 @@ pub fn check_no_later_rotation(
     others: &[Rotation],
 ) -> Result<(), Problem> {
     let has_updated_it =
-        |other: &Rotation| other.live(&Step::Update.service(&target.service)).is_some();
+        |other: &Rotation| other.active_effect(&Step::Update.service(&target.service)).is_some();
     let is_later = |other: &&Rotation| has_updated_it(other) && began_later(other, &cx.rotation);
     match others.iter().find(is_later) {
         Some(later) => Err(DeploymentError::LaterRotation(later.id().into()).into()),

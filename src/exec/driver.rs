@@ -11,7 +11,7 @@ use super::{
     EngineCommand, EngineEvent, GoalRequest, LiveState, Question, StepContext, StepError,
     StepResult, admission, logging, steps,
 };
-use crate::domain::text::span;
+use crate::domain::text::format_duration;
 use crate::domain::{ErrorKind, Problem};
 use crate::machine::{Action, Event, StopReason};
 
@@ -140,13 +140,13 @@ impl Driver {
     /// this closes the session after that time: a screen that was left open at 17:00 must not lock
     /// out whoever is paged at 03:00.
     async fn next_message(&mut self) -> Message {
-        let Some(limit) = self.cx.context.store.longest_idle_hold() else {
+        let Some(limit) = self.cx.context.store.idle_lock_limit() else {
             return self.commands.recv().await;
         };
         timeout(limit, self.commands.recv()).await.unwrap_or_else(|_| {
             let summary = format!(
                 "the lock on the rotation was released after {} of inactivity",
-                span(limit)
+                format_duration(limit)
             );
             let next = "Someone else may have changed the rotation since. Open it again.";
             self.refuse(ErrorKind::Interrupted.problem(summary).next(next).into());
@@ -177,7 +177,7 @@ impl Driver {
         let problem = match result {
             Ok(()) => return ControlFlow::Continue(()),
             Err(StepError::NeedsValues(wanted)) => {
-                self.cx.emit(EngineEvent::Wants(wanted));
+                self.cx.emit(EngineEvent::ValuesNeeded(wanted));
                 self.state =
                     self.take_request().map_or(DriverState::Idle, DriverState::AwaitingValues);
                 return ControlFlow::Continue(());
@@ -190,7 +190,7 @@ impl Driver {
                         GoalRequest { adopt: false, ..*request },
                     );
                 }
-                return self.stop(StopReason::Held(*problem)).await;
+                return self.stop(StopReason::Blocked(*problem)).await;
             }
             Err(StepError::Retry(problem)) => {
                 let remaining = self.cx.rotation.next_action();
@@ -208,7 +208,7 @@ impl Driver {
         };
         // The response to a failure, such as an automatic rollback, is tried only once. Otherwise
         // its own failure would start it again.
-        if self.cx.rotation.stop().is_some() {
+        if self.cx.rotation.stop_reason().is_some() {
             self.state = DriverState::Idle;
         }
         self.stop(stop_reason_for(problem)).await
@@ -224,16 +224,16 @@ impl Driver {
         };
         logging::command_received(self.cx.rotation.id(), &command);
         match command {
-            EngineCommand::Go(request) => return self.set_goal(*request).await,
-            EngineCommand::Supply(values) => {
+            EngineCommand::SetGoal(request) => return self.set_goal(*request).await,
+            EngineCommand::SupplyValues(values) => {
                 self.cx.values_mut().extend(values);
                 self.state = self.take_request().map_or(DriverState::Idle, DriverState::Running);
             }
-            EngineCommand::Rest => match self.state {
+            EngineCommand::MarkInterrupted => match self.state {
                 DriverState::Idle | DriverState::AwaitingAnswer => return self.interrupt().await,
                 DriverState::Running(_) | DriverState::AwaitingValues(_) => {}
             },
-            EngineCommand::Preview => self.side_tasks.push_back(SideTask::Preview),
+            EngineCommand::PreviewDeletion => self.side_tasks.push_back(SideTask::Preview),
             EngineCommand::Refresh => self.side_tasks.push_back(SideTask::Refresh),
             EngineCommand::Purge => self.side_tasks = [SideTask::Purge].into(),
             EngineCommand::Abandon => {
@@ -257,7 +257,7 @@ impl Driver {
         };
         // An operator who asks for a rollback does not want the rotation to advance while they
         // read why it was refused.
-        let starts_rollback = request.goal.is_back() && !self.cx.rotation.is_going_back();
+        let starts_rollback = request.goal.is_rollback() && !self.cx.rotation.has_rollback_goal();
         let needs_consent = matches!(error, StepError::NeedsConsent(..));
         if (starts_rollback || needs_consent) && self.take_request().is_some() {
             self.interrupt().await?;
@@ -279,7 +279,7 @@ impl Driver {
 
     fn ask(&mut self, question: Question, problem: Problem, mut request: GoalRequest) {
         question.agree(&mut request.consent);
-        self.cx.emit(EngineEvent::Asks { question, problem, order: request.into() });
+        self.cx.emit(EngineEvent::ConsentNeeded { question, problem, request: request.into() });
         self.state = DriverState::AwaitingAnswer;
     }
 
@@ -291,7 +291,7 @@ impl Driver {
 
     /// Journals that the rotation is interrupted, if the journal says that it is running.
     async fn interrupt(&mut self) -> ControlFlow<()> {
-        if !self.cx.rotation.state().is_moving() {
+        if !self.cx.rotation.state().is_in_progress() {
             return ControlFlow::Continue(());
         }
         self.stop(StopReason::Interrupted).await
@@ -313,7 +313,9 @@ async fn perform(cx: &mut StepContext, work: &Work) -> StepResult {
         Work::SideTask(SideTask::Purge) => return steps::purge(cx).await,
         Work::SideTask(SideTask::Preview) => {
             let preview = steps::preview(cx).await;
-            cx.emit(EngineEvent::Previewed(preview.map(Arc::new).map_err(StepError::into_problem)));
+            cx.emit(EngineEvent::DeletionPreviewed(
+                preview.map(Arc::new).map_err(StepError::into_problem),
+            ));
         }
         Work::SideTask(SideTask::Refresh) => {
             let mut live = LiveState::check(&cx.context, &cx.rotation).await;
@@ -331,8 +333,10 @@ async fn perform(cx: &mut StepContext, work: &Work) -> StepResult {
 fn stop_reason_for(problem: Problem) -> StopReason {
     match problem.kind {
         ErrorKind::Unavailable | ErrorKind::Unreachable => StopReason::Paused(problem),
-        ErrorKind::Refused => StopReason::Held(problem),
+        ErrorKind::Refused => StopReason::Blocked(problem),
         ErrorKind::Interrupted => StopReason::Interrupted,
-        ErrorKind::Input | ErrorKind::Error | ErrorKind::Overtaken => StopReason::Failed(problem),
+        ErrorKind::Input | ErrorKind::Error | ErrorKind::ExternalDeployment => {
+            StopReason::Failed(problem)
+        }
     }
 }

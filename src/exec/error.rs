@@ -122,11 +122,11 @@ impl Question {
     /// Adds the answer "yes" to `consent`.
     pub fn agree(&self, consent: &mut Consent) {
         match self {
-            Self::ApproveCommands => consent.commands = true,
-            Self::PassIrreversibleHooks => consent.irreversible = true,
-            Self::AcceptOlderValue | Self::RevokeValueInUse => consent.stale = true,
-            Self::RerunHook => consent.rerun = Some(true),
-            Self::AcceptSearchGaps(places) => consent.unchecked.extend(places),
+            Self::ApproveCommands => consent.approve_commands = true,
+            Self::PassIrreversibleHooks => consent.allow_irreversible = true,
+            Self::AcceptOlderValue | Self::RevokeValueInUse => consent.allow_outdated_values = true,
+            Self::RerunHook => consent.rerun_interrupted_hook = Some(true),
+            Self::AcceptSearchGaps(places) => consent.allow_unsearched.extend(places),
             Self::Rebase => consent.rebase = true,
         }
     }

@@ -162,11 +162,12 @@ impl EvidenceCache {
     pub fn note_readers(&self, found: &ReaderSearch) {
         let mut results = self.lock();
         let mut all = found.clone();
-        let earlier = results.readers.iter().flat_map(|known| &known.parameters);
-        all.parameters.extend(earlier.filter(|secret| found.of(&secret.name).is_none()).cloned());
-        all.parameters.sort_by(|a, b| a.name.cmp(&b.name));
+        let earlier = results.readers.iter().flat_map(|known| &known.secrets);
+        all.secrets
+            .extend(earlier.filter(|secret| found.for_secret(&secret.name).is_none()).cloned());
+        all.secrets.sort_by(|a, b| a.name.cmp(&b.name));
         results.readers_changed |= results.readers.as_ref().is_none_or(|known| {
-            known.parameters != all.parameters || known.coverage.gaps != all.coverage.gaps
+            known.secrets != all.secrets || known.coverage.gaps != all.coverage.gaps
         });
         results.readers = Some(all);
     }

@@ -27,27 +27,27 @@ pub async fn is_ours(
     current: SecretVersion,
 ) -> StepResult<bool> {
     let secrets = &cx.context.aws.secrets;
-    let in_trash = cx.rotation.trash().into_iter().find(|(_, copy, _)| *copy == name);
+    let in_trash = cx.rotation.all_trash_copies().into_iter().find(|(_, copy, _)| *copy == name);
     let slot = in_trash.map_or_else(|| Step::Create.secret(name), |(slot, ..)| slot.clone());
     // A version without a timestamp proves nothing: every parameter starts at version 1.
     let journaled = cx
         .rotation
         .effect(&slot)
-        .and_then(Effect::written)
+        .and_then(Effect::written_version)
         .filter(|version| version.written_at.is_some());
-    if journaled.is_some_and(|version| version.is(current)) {
+    if journaled.is_some_and(|version| version.is_same_write(current)) {
         return Ok(true);
     }
-    let tags = secrets.tags(name).await?.unwrap_or_default();
+    let tags = secrets.copyable_tags(name).await?.unwrap_or_default();
     let is_our_trash = in_trash.is_some() && OwnerTag::rotation_in(&tags) == Some(cx.rotation.id());
-    if cx.owner_tag(&slot).is_on(&tags) || is_our_trash {
+    if cx.owner_tag(&slot).is_in(&tags) || is_our_trash {
         return Ok(true);
     }
-    let Some(journaled) = journaled.filter(|version| current.may_follow(*version)) else {
+    let Some(journaled) = journaled.filter(|version| current.could_be_later_than(*version)) else {
         return Ok(false);
     };
-    let stored = secrets.read_version(name, journaled.version).await?;
-    Ok(stored.is_some_and(|stored| stored.edition.is(journaled)))
+    let stored = secrets.read_version(name, journaled.id).await?;
+    Ok(stored.is_some_and(|stored| stored.version.is_same_write(journaled)))
 }
 
 /// Returns the value of one version of a secret, or `None` if that version no longer exists or the
@@ -59,17 +59,17 @@ async fn value_at(
 ) -> Result<Option<SecretValue>, AwsError> {
     let secrets = &cx.context.aws.secrets;
     let found = match secrets.read(slice::from_ref(name)).await?.remove(name) {
-        Some(latest) if latest.edition.may_follow(version) => {
-            secrets.read_version(name, version.version).await?
+        Some(latest) if latest.version.could_be_later_than(version) => {
+            secrets.read_version(name, version.id).await?
         }
         latest => latest,
     };
     let Some(found) = found else { return Ok(None) };
-    if found.edition.is(version) {
+    if found.version.is_same_write(version) {
         return Ok(Some(found.value));
     }
     // A rotation that deleted and restored it has kept our tags.
-    let tags = secrets.tags(name).await?.unwrap_or_default();
+    let tags = secrets.copyable_tags(name).await?.unwrap_or_default();
     let has_our_tag = OwnerTag::rotation_in(&tags) == Some(cx.rotation.id());
     Ok(if has_our_tag { Some(found.value) } else { None })
 }
@@ -80,7 +80,7 @@ pub async fn surviving_value(
     tombstone: &Tombstone,
 ) -> Result<Option<SecretValue>, AwsError> {
     match &tombstone.survivor {
-        Some(SurvivingCopy { name, edition: version }) => value_at(cx, name, *version).await,
+        Some(SurvivingCopy { name, version }) => value_at(cx, name, *version).await,
         None => Ok(None),
     }
 }
@@ -93,9 +93,9 @@ pub async fn written_value(
     // A value that was written in place is still known after its undo.
     let written_before_undo = || {
         let effect = cx.rotation.effect(&Step::Create.secret(new))?;
-        effect.overwritten().and(effect.written())
+        effect.overwritten_version().and(effect.written_version())
     };
-    match cx.rotation.written(new).or_else(written_before_undo) {
+    match cx.rotation.last_written_version(new).or_else(written_before_undo) {
         Some(version) => value_at(cx, new, version).await,
         None => Ok(None),
     }
@@ -109,11 +109,11 @@ pub async fn old_value(
     let Some(old) = &change.old else { return Ok(None) };
     let effect = cx.rotation.effect(&Step::Create.secret(&change.new));
     let seen = match effect.map(|effect| &effect.intent) {
-        Some(Intent::Overwrite { former }) => Some(*former),
+        Some(Intent::Overwrite { previous }) => Some(*previous),
         Some(Intent::Create { old }) => *old,
         _ => None,
     };
-    for version in seen.into_iter().chain(cx.rotation.known_editions(old).last()) {
+    for version in seen.into_iter().chain(cx.rotation.original_versions(old).last()) {
         if let Some(value) = value_at(cx, old, version).await? {
             return Ok(Some(value));
         }
@@ -123,7 +123,7 @@ pub async fn old_value(
         let Some(copy) = &tombstone.survivor else { return false };
         !tombstone.edited && (copy.name != change.new || !change.changes_value())
     };
-    let deletion = cx.rotation.live(&Step::Delete.secret(old));
+    let deletion = cx.rotation.active_effect(&Step::Delete.secret(old));
     match deletion.and_then(Effect::tombstone).filter(kept_old_value) {
         Some(tombstone) => surviving_value(cx, tombstone).await,
         None => Ok(None),
@@ -141,11 +141,12 @@ pub async fn old_value_anywhere(
     }
     let Some(old) = &change.old else { return Ok(None) };
     let others = cx.other_rotations().await?;
-    let mut tombstones =
-        others.iter().filter_map(|other| other.live(&Step::Delete.secret(old))?.tombstone());
+    let mut tombstones = others
+        .iter()
+        .filter_map(|other| other.active_effect(&Step::Delete.secret(old))?.tombstone());
     let Some(tombstone) = tombstones.find(|tombstone| !tombstone.edited) else { return Ok(None) };
     match surviving_value(cx, tombstone).await {
-        Err(error) if error.fault == AwsErrorKind::Denied => Ok(None),
+        Err(error) if error.kind == AwsErrorKind::Denied => Ok(None),
         value => Ok(value?),
     }
 }
@@ -157,7 +158,7 @@ pub async fn old_value_for_hooks(
 ) -> StepResult<Option<SecretValue>> {
     let Some(old) = &change.old else { return Ok(None) };
     match old_value_anywhere(cx, change).await? {
-        None if change.is_in_place() && cx.rotation.overwritten().is_some() => Ok(None),
+        None if change.is_in_place() && cx.rotation.overwritten_secrets().is_some() => Ok(None),
         None => last_value(cx, old).await,
         value => Ok(value),
     }
@@ -165,7 +166,8 @@ pub async fn old_value_for_hooks(
 
 /// Returns the value that an old secret has now, or had when this rotation deleted it.
 pub async fn last_value(cx: &ReadContext, old: &SecretName) -> StepResult<Option<SecretValue>> {
-    let tombstone = cx.rotation.live(&Step::Delete.secret(old)).and_then(Effect::tombstone);
+    let tombstone =
+        cx.rotation.active_effect(&Step::Delete.secret(old)).and_then(Effect::tombstone);
     match (cx.read_one(old).await?, tombstone) {
         (None, Some(tombstone)) => Ok(surviving_value(cx, tombstone).await?),
         (current, _) => Ok(current.map(|stored| stored.value)),
@@ -184,13 +186,14 @@ pub fn copies_of<'a>(
     for rotation in rotations {
         for change in &rotation.header.scope.changes {
             let replaces = |key: &Option<String>| {
-                change.fields.iter().any(|key_change| key_change.field == *key)
+                change.json_key_changes.iter().any(|key_change| key_change.json_key == *key)
             };
-            let keeps_a_key = rotated.fields.iter().any(|key_change| !replaces(&key_change.field))
-                || (rotated.fields.is_empty() && !replaces(&rotated.field));
+            let keeps_a_key =
+                rotated.json_key_changes.iter().any(|key_change| !replaces(&key_change.json_key))
+                    || (rotated.json_key_changes.is_empty() && !replaces(&rotated.json_key));
             let is_copy = matches!(change.origin, ValueOrigin::Copy | ValueOrigin::Extract)
-                || (change.origin == ValueOrigin::Fields && keeps_a_key);
-            if is_copy && rotation.live(&Step::Create.secret(&change.new)).is_some() {
+                || (change.origin == ValueOrigin::JsonKeys && keeps_a_key);
+            if is_copy && rotation.active_effect(&Step::Create.secret(&change.new)).is_some() {
                 pairs.extend(
                     change.old.iter().flat_map(|old| [(old, &change.new), (&change.new, old)]),
                 );
@@ -221,7 +224,7 @@ pub async fn has_current_values(
     let names: Vec<_> = cx.new_names().cloned().collect();
     let current = cx.context.aws.secrets.read(&names).await?;
     let is_older = |name| {
-        current.get(name).is_some_and(|stored| stored.edition.written_at < deployment.created_at)
+        current.get(name).is_some_and(|stored| stored.version.written_at < deployment.created_at)
     };
     Ok(cx.new_names().all(is_older))
 }

@@ -3,7 +3,7 @@
 use crate::aws::Clock;
 use crate::domain::{ErrorKind, Operator, Problem, Remedy};
 use crate::machine::{Event, Record, Rotation};
-use crate::plan::service_lock::check_free;
+use crate::plan::service_lock::check_services_unlocked;
 use crate::store::{Journal, Replay, Store, format};
 
 /// The journal in the state store and the exported one have different histories.
@@ -38,8 +38,12 @@ impl JournalAdmin<'_> {
     /// Adds a note to the journal of rotation `id`.
     pub async fn note(&self, id: &str, text: &str) -> Result<Rotation, Problem> {
         let (mut journal, rotation) = self.store.open(id, &self.by).await?;
-        self.add(&mut *journal, rotation, Event::Noted { by: self.by.clone(), text: text.into() })
-            .await
+        self.add(
+            &mut *journal,
+            rotation,
+            Event::NoteAdded { by: self.by.clone(), text: text.into() },
+        )
+        .await
     }
 
     /// Closes rotation `id` as it is. This works even when it can be neither resumed nor rolled
@@ -65,7 +69,7 @@ impl JournalAdmin<'_> {
         if !rotation.state().is_finished() {
             records.push(self.apply_event(&mut rotation, Event::Exported { by: self.by.clone() }));
         }
-        deliver(&format::whole(&rotation.header, &records)?)?;
+        deliver(&format::encode_journal(&rotation.header, &records)?)?;
         if records.len() > before {
             journal.append(&records[before..]).await?;
         }
@@ -84,11 +88,11 @@ impl JournalAdmin<'_> {
             records.push(self.apply_event(&mut rotation, Event::Imported { by: self.by.clone() }));
         }
         let services = header.scope.services();
-        let _turn = self.store.turnstile(&header.account, &services, &self.by).await?;
+        let _turn = self.store.lock_services(&header.account, &services, &self.by).await?;
         let (same, others): (Vec<_>, Vec<_>) =
             self.store.list().await?.into_iter().partition(|entry| entry.id == header.id);
-        if rotation.state().holds_service() {
-            check_free(&others, &header.account, &services)?;
+        if rotation.state().locks_service() {
+            check_services_unlocked(&others, &header.account, &services)?;
         }
         if same.is_empty() {
             self.store.create(&header, &records, &self.by).await?;
@@ -120,7 +124,7 @@ impl JournalAdmin<'_> {
 
     /// Applies `event` to `rotation`, and returns the record that has to be journaled for it.
     fn apply_event(&self, rotation: &mut Rotation, event: Event) -> Record {
-        let record = Record { seq: rotation.records() + 1, at: self.clock.now(), event };
+        let record = Record { seq: rotation.record_count() + 1, at: self.clock.now(), event };
         rotation.apply(&record).expect("these events may come at any time");
         record
     }

@@ -19,7 +19,7 @@ impl LiveState {
         // restored. The other writes do not matter here.
         cx.wrote_at.retain(|slot, _| match (slot.step, rotation.effect(slot)) {
             (Step::Update, Some(effect)) => effect.undo_outcome != Some(Outcome::LeftAlone),
-            (Step::Delete, Some(effect)) => !effect.is_live(),
+            (Step::Delete, Some(effect)) => !effect.is_active(),
             _ => false,
         });
         if cx.has_just_written() || rotation.header.account != *context.account() {
@@ -41,14 +41,14 @@ impl LiveState {
             };
             let owner = find_owner(cx, target, primary).await?;
             let is_verified = rotation
-                .live(&Step::Watch.service(&target.service))
+                .active_effect(&Step::Watch.service(&target.service))
                 .is_some_and(|effect| effect.is_done());
             let is_adopted = rotation
-                .launch(&target.service)
+                .deployment(&target.service)
                 .is_some_and(|tracked| tracked.deployment == primary.id);
             let keeps_others_work = match owner {
                 DeploymentOwner::Original | DeploymentOwner::Ours => true,
-                DeploymentOwner::Rebased => rotation.undoable().is_some(),
+                DeploymentOwner::Rebased => rotation.next_step_to_undo().is_some(),
                 DeploymentOwner::BuiltOnOurs | DeploymentOwner::Theirs => false,
             };
             can_deploy &= is_verified || is_adopted || keeps_others_work;
@@ -65,8 +65,8 @@ impl LiveState {
         let services_are_free =
             is_accepted(check_services_are_free(cx).await.map(drop).map_err(Into::into))?;
         let is_at_step_five =
-            rotation.upcoming() == Step::Delete && rotation.state() != State::Done;
-        let deploys_next = matches!(rotation.upcoming(), Step::Register | Step::Update);
+            rotation.next_forward_step() == Step::Delete && rotation.state() != State::Done;
+        let deploys_next = matches!(rotation.next_forward_step(), Step::Register | Step::Update);
         let next_guards: &[Guard] = if is_at_step_five {
             &[Guard::ServicesUseNewReferences, Guard::NewSecretsExist, Guard::NoValueReverted]
         } else if deploys_next && rotation.progress(Step::Create).complete {
@@ -75,12 +75,12 @@ impl LiveState {
             &[]
         };
         let can_go_forward = can_deploy && is_accepted(check_all(cx, next_guards).await)?;
-        let may_adopt = (!can_deploy || rotation.was_overtaken()) && !is_at_step_five;
+        let may_adopt = (!can_deploy || rotation.someone_else_deployed()) && !is_at_step_five;
         let can_adopt = may_adopt
             && refusal_in(find_adoptions(cx).await.map(drop).map_err(Into::into))?.is_none();
 
         let to = match rotation.goal() {
-            Some(Goal::Back { to, .. }) if rotation.is_returning() => to,
+            Some(Goal::Rollback { to, .. }) if rotation.has_unfinished_rollback() => to,
             _ => Step::Create,
         };
         let plan = RollbackPlan::read(cx, to).await;
@@ -89,7 +89,7 @@ impl LiveState {
         };
         let needs_rebase = plan.as_ref().is_ok_and(RollbackPlan::needs_rebase);
         let can_rebase = needs_rebase && accepts(Consent { rebase: true, ..Consent::default() });
-        let can_resume_rollback = accepts(Consent::default().continuing(rotation.consent()));
+        let can_resume_rollback = accepts(Consent::default().inheriting_from(rotation.consent()));
         let without_consent = plan.and_then(|plan| plan.accept(&Consent::default()));
         let can_roll_back =
             if can_rebase || can_resume_rollback || rotation.state() == State::RolledBack {
@@ -124,7 +124,9 @@ fn refusal_in(check: StepResult) -> StepResult<Option<Problem>> {
     match check.map_err(StepError::into_problem) {
         Ok(()) => Ok(None),
         Err(problem) => match problem.kind {
-            ErrorKind::Refused | ErrorKind::Overtaken | ErrorKind::Input => Ok(Some(problem)),
+            ErrorKind::Refused | ErrorKind::ExternalDeployment | ErrorKind::Input => {
+                Ok(Some(problem))
+            }
             ErrorKind::Error => Ok(None),
             ErrorKind::Unavailable | ErrorKind::Unreachable | ErrorKind::Interrupted => {
                 Err(problem.into())

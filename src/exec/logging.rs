@@ -18,14 +18,14 @@ use crate::machine::{Action, StopReason};
 /// Logs a command from the front end.
 pub fn command_received(rotation: &str, command: &EngineCommand) {
     let command = match command {
-        EngineCommand::Go(request) => {
+        EngineCommand::SetGoal(request) => {
             info!(rotation, command = "set-goal", goal = ?request.goal, "command received");
             return;
         }
-        EngineCommand::Supply(_) => "supply-values",
-        EngineCommand::Preview => "preview-deletion",
+        EngineCommand::SupplyValues(_) => "supply-values",
+        EngineCommand::PreviewDeletion => "preview-deletion",
         EngineCommand::Refresh => "refresh",
-        EngineCommand::Rest => "mark-interrupted",
+        EngineCommand::MarkInterrupted => "mark-interrupted",
         EngineCommand::Purge => "purge",
         EngineCommand::Abandon => "abandon",
     };
@@ -90,7 +90,7 @@ pub fn check_command_ended(index: usize, outcome: &CommandOutcome, duration: Dur
 pub fn verdict_reached(service: &ServiceRef, verdict: &Verdict) {
     match verdict {
         Verdict::Healthy { .. } => info!(%service, verdict = "healthy", "watch ended"),
-        Verdict::Unproven => info!(%service, verdict = "not-verified", "watch ended"),
+        Verdict::NotVerified => info!(%service, verdict = "not-verified", "watch ended"),
         Verdict::Failed { failure, problem } => {
             let problem = problem.summary.as_str();
             warn!(%service, verdict = "failed", ?failure, problem, "watch ended");
@@ -103,7 +103,7 @@ pub fn rotation_stopped(rotation: &str, stop: &StopReason) {
     let reason = match stop {
         StopReason::Interrupted => "interrupted",
         StopReason::Paused(_) => "paused",
-        StopReason::Held(_) => "blocked",
+        StopReason::Blocked(_) => "blocked",
         StopReason::Failed(_) => "failed",
     };
     let problem = stop.problem().map(|problem| problem.summary.as_str());
@@ -122,15 +122,15 @@ pub fn action_name(action: &Action) -> &'static str {
         Action::DiscardRebase(_) => "deregister-rebased-revision",
         Action::Update(_) => "update-services",
         Action::Repoint(_) => "update-trigger",
-        Action::PointBack { .. } => "roll-back-services",
-        Action::WatchReturn(_) => "watch-rollback",
+        Action::Revert { .. } => "roll-back-services",
+        Action::WatchRollback(_) => "watch-rollback",
         Action::Watch(_) => "watch",
         Action::DropVerdict(_) => "discard-watch-result",
         Action::Delete(_) => "delete-old-secrets",
         Action::Undelete(_) => "restore-deleted-secrets",
-        Action::Uncarry(_) => "undo-copied-values",
+        Action::UndoNewerValueCopy(_) => "undo-copied-values",
         Action::Retain(_) => "retain-secrets",
-        Action::Release(_) => "undo-retain",
+        Action::UndoRetain(_) => "undo-retain",
         Action::ClearTrash(_) => "clear-trash",
         Action::RunHook(_) => "run-hook",
         Action::UndoHook(_) => "undo-hook",

@@ -17,20 +17,16 @@ use crate::plan::{EnteredValues, RequiredValue};
 #[derive(Debug)]
 pub enum EngineCommand {
     /// Works towards a goal, if the goal passes admission.
-    // @rename SetGoal
-    Go(Box<GoalRequest>),
+    SetGoal(Box<GoalRequest>),
     /// Supplies the values that [`EngineEvent::ValuesNeeded`] asked for.
-    // @rename SupplyValues
-    Supply(EnteredValues),
+    SupplyValues(EnteredValues),
     /// Asks for [`EngineEvent::DeletionPreviewed`]. It writes nothing.
-    // @rename PreviewDeletion
-    Preview,
+    PreviewDeletion,
     /// Asks for [`EngineEvent::Refreshed`]. It writes nothing.
     Refresh,
     /// Journals that a rotation whose process was killed is interrupted, so that it does not look
     /// as if it were running while someone merely has it open.
-    // @rename MarkInterrupted
-    Rest,
+    MarkInterrupted,
     /// Empties the rotation's trash permanently.
     Purge,
     /// Closes the rotation as it is, without changing anything in AWS.
@@ -73,16 +69,13 @@ pub enum EngineEvent {
     /// A record was added to the journal.
     Recorded(Record),
     /// The engine has started another activity.
-    // @rename ActivityChanged
-    Doing(Activity),
+    ActivityChanged(Activity),
     /// A message for the operator that needs no answer.
     Notice(String),
     /// The watch has made another observation of a service.
-    // @rename Observed
-    Seen(Arc<WatchView>),
+    Observed(Arc<WatchView>),
     /// The answer to [`EngineCommand::PreviewDeletion`].
-    // @rename DeletionPreviewed
-    Previewed(Result<Arc<DeletionPreview>, Problem>),
+    DeletionPreviewed(Result<Arc<DeletionPreview>, Problem>),
     /// What AWS shows now, or `None` if it could not be read.
     Refreshed(Option<Arc<LiveState>>),
     /// Masked output of a container, a hook or a check command. It is shown and never stored.
@@ -90,18 +83,15 @@ pub enum EngineEvent {
     /// A command was refused, and changed nothing.
     Refused(Problem),
     /// The engine has stopped before a risk that needs the operator's consent.
-    // @rename ConsentNeeded
-    Asks {
+    ConsentNeeded {
         question: Question,
         /// The description of the risk.
         problem: Problem,
         /// The request to send if the operator agrees. It already includes the consent.
-        // @rename request
-        order: Box<GoalRequest>,
+        request: Box<GoalRequest>,
     },
     /// The engine is waiting for [`EngineCommand::SupplyValues`].
-    // @rename ValuesNeeded
-    Wants(Vec<RequiredValue>),
+    ValuesNeeded(Vec<RequiredValue>),
     /// The engine has nothing to do, and is waiting for a command.
     Idle,
 }
@@ -135,40 +125,36 @@ pub struct WatchView {
     /// The revision that the deployment runs.
     pub revision: RevisionArn,
     /// The service and its tasks, as AWS last described them.
-    // @rename observation
-    pub seen: Observation,
+    pub observation: Observation,
     /// What the watch concludes from the observations so far.
     pub assessment: Assessment,
     /// Whether the deployment is part of a rollback.
-    // @rename is_rollback
-    pub returning: bool,
+    pub is_rollback: bool,
 }
 
 impl WatchView {
     /// Returns the labels for the incoming and the outgoing tasks. "New" always means the tasks
     /// with the rotation's new secrets, so in a rollback the labels change places.
-    // @rename task_labels
-    pub fn sides(&self) -> [&'static str; 2] {
-        if self.returning { ["old", "new"] } else { ["new", "old"] }
+    pub fn task_labels(&self) -> [&'static str; 2] {
+        if self.is_rollback { ["old", "new"] } else { ["new", "old"] }
     }
 
     /// Returns "new" or "old" for `task`.
-    // @rename task_label
-    pub fn side_of(&self, task: &Task) -> &'static str {
-        let [incoming, outgoing] = self.sides();
+    pub fn task_label(&self, task: &Task) -> &'static str {
+        let [incoming, outgoing] = self.task_labels();
         if task.deployment == self.deployment { incoming } else { outgoing }
     }
 
     /// Returns the checklist's label for `topic`, worded for the direction of the deployment.
     pub fn label(&self, topic: Topic) -> &'static str {
-        topic.label_when(self.returning)
+        topic.label_for(self.is_rollback)
     }
 
     /// Whether the deployment that is waiting is the watched one, and all its tasks are healthy.
-    // @rename can_continue_deployment
-    pub fn may_proceed(&self) -> bool {
-        let counts = self.assessment.tally;
-        let is_watched = self.seen.service.stage_handle.as_ref() == Some(&self.deployment.0);
+    pub fn can_continue_deployment(&self) -> bool {
+        let counts = self.assessment.counts;
+        let is_watched =
+            self.observation.service.stage_lookup_id.as_ref() == Some(&self.deployment.0);
         if !is_watched || counts.failed != 0 || self.assessment.verdict.is_some() {
             return false;
         }
@@ -177,12 +163,12 @@ impl WatchView {
             return counts.running >= counts.desired;
         }
         let checks_pass =
-            self.seen.checks.iter().all(|run| matches!(run.latest, Some((Ok(()), _))));
+            self.observation.checks.iter().all(|run| matches!(run.latest, Some((Ok(()), _))));
         counts.healthy >= counts.desired && checks_pass
     }
 
     /// Whether the deployment is paused until someone continues it.
     pub fn is_paused(&self) -> bool {
-        self.seen.is_paused()
+        self.observation.is_paused()
     }
 }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::aws::{AwsError, AwsErrorKind};
 use crate::context::Context;
-use crate::context::no_service;
+use crate::context::service_deleted;
 use crate::domain::verdict::{DeploymentStage, Observation, OptionalSignal, TargetHealth};
 use crate::domain::{DeploymentId, ErrorKind, Problem, Service, ServiceRef, Task};
 
@@ -92,17 +92,17 @@ impl Observer {
         }
         let tasks: Vec<_> = self.tasks.values().cloned().collect();
 
-        let signals = &self.context.aws.signals;
-        let groups = service.balancers.iter().flat_map(|balancer| &balancer.target_groups);
+        let signals = &self.context.aws.monitoring;
+        let groups = service.load_balancers.iter().flat_map(|balancer| &balancer.target_groups);
         let groups = try_join_all(
-            groups.map(|arn| async move { Ok((arn.clone(), signals.targets(arn).await?)) }),
+            groups.map(|arn| async move { Ok((arn.clone(), signals.target_health(arn).await?)) }),
         );
         let stage = async {
-            match service.stage_handle.as_ref().filter(|_| service.is_deploying()) {
-                Some(handle) if service.steering.is_some() => {
-                    self.context.aws.deployer.stage(&service.id, handle).await
+            match service.stage_lookup_id.as_ref().filter(|_| service.is_deploying()) {
+                Some(handle) if service.code_deploy.is_some() => {
+                    self.context.aws.code_deploy.deployment_stage(&service.id, handle).await
                 }
-                Some(handle) => signals.stage(handle).await,
+                Some(handle) => signals.deployment_stage(handle).await,
                 None => Ok(DeploymentStage::default()),
             }
         };
@@ -116,12 +116,16 @@ impl Observer {
         let alarms = alarms?;
         let stage = stage?;
         let has_classic_balancer =
-            service.balancers.iter().any(|balancer| balancer.target_groups.is_empty());
+            service.load_balancers.iter().any(|balancer| balancer.target_groups.is_empty());
         let targets = if has_classic_balancer {
             Err("behind a Classic Load Balancer".into())
         } else {
             groups.map(|groups| {
-                TargetHealth::by_task(&tasks, &service.balancers, &groups.into_iter().collect())
+                TargetHealth::by_task(
+                    &tasks,
+                    &service.load_balancers,
+                    &groups.into_iter().collect(),
+                )
             })
         };
 
@@ -131,7 +135,7 @@ impl Observer {
             at,
             service,
             tasks,
-            unseen: undescribed,
+            undescribed_tasks: undescribed,
             targets,
             alarms,
             stage,
@@ -146,7 +150,7 @@ impl Observer {
             .context
             .find_service(&self.service)
             .await?
-            .ok_or_else(|| no_service(&self.service))?;
+            .ok_or_else(|| service_deleted(&self.service))?;
         self.task_sets.extend(
             service.deployments.iter().filter_map(|deployment| {
                 Some((deployment.task_set.clone()?, deployment.id.clone()))
@@ -222,11 +226,11 @@ impl Signal {
                 *self = Self::Working;
                 return Ok(Ok(value));
             }
-            Err(error) if error.fault == AwsErrorKind::Credentials => return Err(error.into()),
+            Err(error) if error.kind == AwsErrorKind::Credentials => return Err(error.into()),
             Err(error) => error,
         };
-        let reason = error.in_brief();
-        if error.fault == AwsErrorKind::Denied || error.is_unsupported() {
+        let reason = error.short_reason();
+        if error.kind == AwsErrorKind::Denied || error.is_unsupported() {
             *self = Self::Unavailable(reason.clone());
             return Ok(Err(reason));
         }

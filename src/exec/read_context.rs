@@ -11,9 +11,9 @@ use tokio::time::sleep;
 use super::evidence::EvidenceCache;
 use super::{Activity, EngineEvent, StepResult};
 use crate::context::{Context, READ_LAG};
-use crate::domain::text::between;
+use crate::domain::text::duration_between;
 use crate::domain::{OwnerTag, Problem, RevisionArn, SecretName, StoredValue};
-use crate::machine::{EffectPhase, Resource, Rotation, Slot, Step};
+use crate::machine::{EffectId, EffectPhase, Resource, Rotation, Step};
 
 const WAITING_FOR_AWS: &str = "Waiting for AWS to show the last change";
 
@@ -26,7 +26,7 @@ pub struct ReadContext {
     /// The results of guards and searches that may still be valid.
     pub evidence: EvidenceCache,
     /// When each slot was last written in AWS, since reads may not show that yet.
-    pub(super) wrote_at: BTreeMap<Slot, Timestamp>,
+    pub(super) wrote_at: BTreeMap<EffectId, Timestamp>,
     events: Option<UnboundedSender<EngineEvent>>,
 }
 
@@ -37,9 +37,9 @@ impl ReadContext {
         rotation: Rotation,
         events: Option<UnboundedSender<EngineEvent>>,
     ) -> Self {
-        let is_write = |slot: &Slot| {
+        let is_write = |slot: &EffectId| {
             slot.step != Step::Watch
-                && !matches!(slot.resource, Resource::Hook(_) | Resource::Return(_))
+                && !matches!(slot.resource, Resource::Hook(_) | Resource::RollbackWatch(_))
         };
         let writes = rotation.effects().filter(|(slot, _)| is_write(slot));
         let wrote_at = writes.map(|(slot, effect)| (slot.clone(), effect.changed_at)).collect();
@@ -55,7 +55,7 @@ impl ReadContext {
 
     /// Tells the front end what the engine is doing now.
     pub fn set_activity(&self, text: impl Into<String>) {
-        self.emit(EngineEvent::Doing(Activity { text: text.into(), until: None }));
+        self.emit(EngineEvent::ActivityChanged(Activity { text: text.into(), until: None }));
     }
 
     /// Sends the operator a message that needs no answer.
@@ -69,9 +69,9 @@ impl ReadContext {
     }
 
     /// Returns the owner tag for whatever the current attempt at `slot` creates.
-    pub fn owner_tag(&self, slot: &Slot) -> OwnerTag {
-        let tag = OwnerTag::new(self.rotation.id(), self.rotation.key(slot).attempt);
-        let sources = self.rotation.header.scope.sources();
+    pub fn owner_tag(&self, slot: &EffectId) -> OwnerTag {
+        let tag = OwnerTag::new(self.rotation.id(), self.rotation.effect_key(slot).attempt);
+        let sources = self.rotation.header.scope.source_revisions();
         let shares_family = |revision: &RevisionArn| {
             sources.iter().filter(|source| source.family() == revision.family()).count() > 1
         };
@@ -85,8 +85,8 @@ impl ReadContext {
     }
 
     /// Returns the phase of the effect in `slot`, or `None` if it never began or has been undone.
-    pub fn phase(&self, slot: &Slot) -> Option<EffectPhase> {
-        self.rotation.live(slot).map(|effect| effect.phase)
+    pub fn phase(&self, slot: &EffectId) -> Option<EffectPhase> {
+        self.rotation.active_effect(slot).map(|effect| effect.phase)
     }
 
     /// Returns the names of the secrets that step 1 writes.
@@ -112,7 +112,7 @@ impl ReadContext {
 
     /// Whether reads may still show the state from before one of the rotation's writes.
     pub fn has_just_written(&self) -> bool {
-        self.wrote_at.values().any(|at| between(*at, self.now()) < READ_LAG)
+        self.wrote_at.values().any(|at| duration_between(*at, self.now()) < READ_LAG)
     }
 
     /// Waits until reads show every write of `step`. Before that, a read that finds nothing does
@@ -128,7 +128,7 @@ impl ReadContext {
 
     /// Waits until reads show the writes to one resource only, so that many services do not wait
     /// for each other.
-    pub async fn wait_for_slot_write(&self, slot: &Slot) {
+    pub async fn wait_for_slot_write(&self, slot: &EffectId) {
         self.wait_for_writes(|other| other == slot, WAITING_FOR_AWS).await;
     }
 
@@ -142,7 +142,7 @@ impl ReadContext {
         self.wait_since(time, READ_LAG, WAITING_FOR_AWS).await;
     }
 
-    async fn wait_for_writes(&self, wanted: impl Fn(&Slot) -> bool, activity: &str) {
+    async fn wait_for_writes(&self, wanted: impl Fn(&EffectId) -> bool, activity: &str) {
         let since = self.wrote_at.iter().filter(|(slot, _)| wanted(slot)).map(|(_, at)| *at).max();
         self.wait_since(since, READ_LAG, activity).await;
     }
@@ -151,10 +151,10 @@ impl ReadContext {
     /// `activity` during the wait.
     pub async fn wait_since(&self, since: Option<Timestamp>, pause: Duration, activity: &str) {
         let Some(since) = since else { return };
-        let remaining = pause.saturating_sub(between(since, self.now()));
+        let remaining = pause.saturating_sub(duration_between(since, self.now()));
         if !remaining.is_zero() {
             let until = Some(self.now() + remaining);
-            self.emit(EngineEvent::Doing(Activity { text: activity.into(), until }));
+            self.emit(EngineEvent::ActivityChanged(Activity { text: activity.into(), until }));
             sleep(remaining).await;
         }
     }

@@ -46,10 +46,10 @@ async fn route_or_refusal(
     others: &[Rotation],
 ) -> StepResult<RollbackRoute> {
     let rotation = &cx.rotation;
-    let is_updated = rotation.live(&Step::Update.service(&target.service)).is_some();
+    let is_updated = rotation.active_effect(&Step::Update.service(&target.service)).is_some();
     let loses_something = [Step::Create, Step::Register]
         .into_iter()
-        .any(|step| to <= step && rotation.progress(step).touched);
+        .any(|step| to <= step && rotation.progress(step).has_changes);
     if !is_updated && !loses_something {
         return Ok(RollbackRoute::Unneeded);
     }
@@ -63,9 +63,9 @@ async fn route_or_refusal(
     let owner = find_owner(cx, target, primary).await?;
     if needs_rebase_from(cx, target, primary, owner, to).await? {
         check_no_later_rotation(cx, target, others)?;
-        let theirs = cx.context.definition(&primary.revision).await?;
+        let theirs = cx.context.task_definition(&primary.revision).await?;
         let copy = rebased(cx, target, &theirs).await?;
-        if !rotation.header.plan.in_place && copy.difference(&theirs).is_none() {
+        if !rotation.header.plan.in_place && copy.first_difference(&theirs).is_none() {
             return Err(DeploymentError::CannotRebase(Conflict::new(target, primary)).into());
         }
         check_startable(cx, &copy, restored, others).await?;
@@ -80,8 +80,8 @@ async fn route_or_refusal(
         // ECS may have rolled it back, or it may need restarting. Either is watched.
         DeploymentOwner::Original | DeploymentOwner::Rebased
             if is_updated
-                || rotation.overwritten().is_some()
-                || rotation.is_exposed(&target.service) =>
+                || rotation.overwritten_secrets().is_some()
+                || rotation.may_have_read_new_value(&target.service) =>
         {
             RollbackRoute::Direct
         }

@@ -15,8 +15,7 @@ use crate::store::Journal;
 /// is as abrupt as `kill -9`; use [`Session::close`] to stop cleanly.
 pub struct Session {
     /// The journal's records from before this session was opened.
-    // @rename earlier_records
-    pub earlier: Vec<Record>,
+    pub earlier_records: Vec<Record>,
     rotation: Rotation,
     commands: Option<UnboundedSender<EngineCommand>>,
     events: UnboundedReceiver<EngineEvent>,
@@ -33,10 +32,10 @@ impl Session {
     /// Locks the existing rotation `id`, and starts an engine for it.
     pub async fn open(context: &Context, id: &str) -> Result<Self, Problem> {
         let (journal, rotation) = context.store.open(id, &context.operator).await?;
-        service_lock::check_at_home(context, &rotation)?;
+        service_lock::check_can_run_here(context, &rotation)?;
         let earlier_records = context.store.read(id).await?.records;
         Ok(Self {
-            earlier: earlier_records,
+            earlier_records,
             ..Self::spawn(context, journal, rotation, EnteredValues::new())
         })
     }
@@ -52,7 +51,13 @@ impl Session {
         let cx = StepContext::new(context.clone(), journal, rotation.clone(), values, event_sender);
         let mut engine = JoinSet::new();
         engine.spawn(driver::drive(cx, command_receiver).with_current_subscriber());
-        Self { earlier: Vec::new(), rotation, commands: Some(commands), events, _engine: engine }
+        Self {
+            earlier_records: Vec::new(),
+            rotation,
+            commands: Some(commands),
+            events,
+            _engine: engine,
+        }
     }
 
     /// Returns the rotation as of the last event that was read.
@@ -61,23 +66,20 @@ impl Session {
     }
 
     /// Sends a command to the engine. Does nothing after [`Session::close`].
-    // @rename send
-    pub fn decide(&self, command: EngineCommand) {
+    pub fn send(&self, command: EngineCommand) {
         if let Some(commands) = &self.commands {
             commands.send(command).ok();
         }
     }
 
     /// Asks the engine to work towards a goal.
-    // @rename request_goal
-    pub fn go(&self, request: GoalRequest) {
-        self.decide(EngineCommand::Go(request.into()));
+    pub fn request_goal(&self, request: GoalRequest) {
+        self.send(EngineCommand::SetGoal(request.into()));
     }
 
     /// Asks the engine to stop after the write in progress, if any. The caller should then read
     /// events until [`Session::next`] returns `None`.
-    // @rename close
-    pub fn leave(&mut self) {
+    pub fn close(&mut self) {
         self.commands = None;
     }
 

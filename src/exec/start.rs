@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::domain::Problem;
 use crate::machine::{Header, Rotation};
 use crate::plan::Proposal;
-use crate::plan::service_lock::check_free;
+use crate::plan::service_lock::check_services_unlocked;
 use crate::store::Journal;
 
 /// The characters of a rotation's id. There are no vowels, so it spells no word, and no 0, 1 or l,
@@ -21,8 +21,8 @@ pub async fn create_journal(
     context: &Context,
     proposal: &Proposal,
 ) -> Result<(Box<dyn Journal>, Rotation), Problem> {
-    proposal.check()?;
-    let id = context.random.draw(|random| {
+    proposal.check_can_start()?;
+    let id = context.random.with_rng(|random| {
         (0..ID_LENGTH).filter_map(|_| ID_ALPHABET.choose(random)).copied().map(char::from).collect()
     });
     let header = Header {
@@ -36,8 +36,8 @@ pub async fn create_journal(
     };
     let Context { store, operator, .. } = context;
     let services = header.scope.services();
-    let _turn = store.turnstile(&header.account, &services, operator).await?;
-    check_free(&store.list().await?, &header.account, &services)?;
+    let _turn = store.lock_services(&header.account, &services, operator).await?;
+    check_services_unlocked(&store.list().await?, &header.account, &services)?;
     record_approval(context, &header.id, &header.plan, &header.plan.watch);
     let journal = store.create(&header, &[], operator).await?;
     Ok((journal, Rotation::new(header)))

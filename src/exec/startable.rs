@@ -47,7 +47,7 @@ pub async fn check_startable(
     assumed: &BTreeSet<SecretName>,
     others: &[Rotation],
 ) -> Result<(), Problem> {
-    let needed = definition.parameters(cx.context.account());
+    let needed = definition.referenced_secrets(cx.context.account());
     let needed: Vec<_> = needed.difference(assumed).cloned().collect();
 
     let deleted_at = others
@@ -56,13 +56,13 @@ pub async fn check_startable(
         .max();
     cx.wait_for_write_made_at(deleted_at).await;
 
-    let found = cx.context.look_up(needed.clone()).await?;
+    let found = cx.context.look_up_secrets(needed.clone()).await?;
     let missing: Vec<_> = needed.iter().filter(|name| found.is_missing(name)).collect();
     let revision = definition.arn.clone();
     for other in others {
         let was_deleted = |name: &SecretName| {
             other
-                .live(&Step::Delete.secret(name))
+                .active_effect(&Step::Delete.secret(name))
                 .is_some_and(|effect| effect.tombstone().is_some())
         };
         let secrets = list(missing.iter().filter(|name| was_deleted(name)));
@@ -74,7 +74,7 @@ pub async fn check_startable(
     if !missing.is_empty() {
         return Err(StartError::Missing { revision, secrets: list(missing) }.into());
     }
-    let replaced = cx.context.replaced_in(definition).await?;
+    let replaced = cx.context.recreated_secrets(definition).await?;
     if !replaced.is_empty() {
         return Err(StartError::Recreated { revision, secrets: list(replaced) }.into());
     }

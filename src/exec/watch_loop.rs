@@ -14,10 +14,10 @@ use super::observer::Observer;
 use super::watch_notices::WatchNotices;
 use super::{EngineEvent, ReadContext, StepResult, WatchView, logging};
 use crate::aws::{AwsError, Deadline, Stopwatch};
-use crate::domain::text::shell_word;
+use crate::domain::text::shell_quote;
 use crate::domain::verdict::{Assessment, ExecutionRole, HealthEvaluator, Verdict, WatchSpec};
 use crate::domain::{CodeDeployWait, ErrorKind, Problem, RevisionArn, Service, TargetService};
-use crate::input::{Shell, folder_here};
+use crate::input::{Shell, resolve_working_dir};
 use crate::machine::{Step, TrackedDeployment};
 use crate::query::MaskedReferences;
 
@@ -71,8 +71,8 @@ pub async fn check_health(
     masked: &MaskedReferences,
 ) -> StepResult<WatchResult> {
     cx.set_activity(format!("Checking the health of {} again", target.service));
-    let (_, primary) = cx.context.live_service(&target.service).await?;
-    let ours = cx.rotation.launch(&target.service).filter(|ours| ours.deployment == primary.id);
+    let (_, primary) = cx.context.service_and_primary(&target.service).await?;
+    let ours = cx.rotation.deployment(&target.service).filter(|ours| ours.deployment == primary.id);
     let was_stable = cx.evidence.was_stable(&primary.id);
     if ours.is_none() && !was_stable {
         cx.notice(format!(
@@ -80,8 +80,10 @@ pub async fn check_health(
             target.service, primary.revision
         ));
     }
-    let verified_at =
-        cx.rotation.live(&Step::Watch.service(&target.service)).map(|effect| effect.changed_at);
+    let verified_at = cx
+        .rotation
+        .active_effect(&Step::Watch.service(&target.service))
+        .map(|effect| effect.changed_at);
     let tracked = TrackedDeployment {
         deployment: primary.id,
         revision: primary.revision,
@@ -112,9 +114,9 @@ async fn build_spec(
     watched_count: usize,
     masked: &MaskedReferences,
 ) -> Result<WatchSpec, Problem> {
-    let (service, _) = cx.context.live_service(&target.service).await?;
-    let definition = cx.context.definition(&tracked.revision).await?;
-    cx.context.learn_values(&definition, masked).await?;
+    let (service, _) = cx.context.service_and_primary(&target.service).await?;
+    let definition = cx.context.task_definition(&tracked.revision).await?;
+    cx.context.mask_secrets_of(&definition, masked).await?;
     let rules = cx.rotation.watch_rules();
     let allowance = if rules.timeout.is_none() {
         bake_and_drain_time(cx, &service).await
@@ -125,19 +127,19 @@ async fn build_spec(
         deployment: tracked.deployment.clone(),
         revision: tracked.revision.clone(),
         replaced: tracked.replaced.clone(),
-        forgive_before: tracked.watched_from,
+        ignore_failures_before: tracked.watched_from,
         timeout: rules.timeout(allowance),
         soak: rules.soak.unsigned_abs(),
         // One service takes a quarter of the quotas, and two or more share half.
-        slowdown: watched_count.div_ceil(2) as u32,
+        poll_interval_factor: watched_count.div_ceil(2) as u32,
         emergency: cx.rotation.header.plan.emergency,
         faults: target.faults.clone(),
-        returning: cx.rotation.is_going_back(),
-        health_checked: definition.has_health_check(),
-        self_restarting: definition.self_restarting(),
+        is_rollback: cx.rotation.has_rollback_goal(),
+        has_health_check: definition.has_health_check(),
+        containers_with_restart_policy: definition.containers_with_restart_policy(),
         role: ExecutionRole {
             arn: definition.execution_role().map(String::from),
-            reads: cx.new_names().map(|name| cx.rotation.arn_of(name)).collect(),
+            secret_arns: cx.new_names().map(|name| cx.rotation.arn_of(name)).collect(),
         },
         mask: cx.context.aws.mask.clone(),
     })
@@ -146,11 +148,11 @@ async fn build_spec(
 /// Returns how long the service is configured to bake and drain, which extends the default timeout.
 async fn bake_and_drain_time(cx: &ReadContext, service: &Service) -> Duration {
     let mut drain = Duration::ZERO;
-    for group in service.balancers.iter().flat_map(|balancer| &balancer.target_groups) {
-        let configured = cx.context.aws.signals.drain_time(group).await;
+    for group in service.load_balancers.iter().flat_map(|balancer| &balancer.target_groups) {
+        let configured = cx.context.aws.monitoring.deregistration_delay(group).await;
         drain = drain.max(configured.ok().flatten().unwrap_or(DEFAULT_DRAIN));
     }
-    service.bake + drain
+    service.bake_time + drain
 }
 
 /// Returns the shell in which the check commands for `target` run.
@@ -163,9 +165,9 @@ fn check_shell(cx: &ReadContext, target: &TargetService, revision: &RevisionArn)
         ("CHANGEOVER_REVISION", revision.0.clone()),
     ];
     Shell {
-        dir: cx.rotation.watch_rules().dir.as_ref().map(|dir| folder_here(dir, plan)),
+        dir: cx.rotation.watch_rules().dir.as_ref().map(|dir| resolve_working_dir(dir, plan)),
         environment: environment.map(|(name, value)| (name.into(), value)).into(),
-        hidden: plan.secret_variables(),
+        hidden_variables: plan.secret_env_vars(),
         ..Shell::default()
     }
 }
@@ -180,7 +182,8 @@ async fn watch_until_verdict(
 ) -> StepResult<WatchResult> {
     let shell = check_shell(cx, target, &spec.revision);
     let mut checks = CheckRunner::new(cx.rotation.watch_rules(), shell, spec.mask.clone());
-    let mut observer = Observer::new(cx.context.clone(), target.service.clone(), spec.slowdown);
+    let mut observer =
+        Observer::new(cx.context.clone(), target.service.clone(), spec.poll_interval_factor);
     let mut evaluator = HealthEvaluator::new(spec.clone());
     let mut outage = Outage::default();
     let mut notices = WatchNotices::new(cx, target);
@@ -221,11 +224,11 @@ async fn watch_until_verdict(
             role: spec.role.clone(),
             deployment: spec.deployment.clone(),
             revision: spec.revision.clone(),
-            seen: observation,
+            observation,
             assessment,
-            returning: spec.returning,
+            is_rollback: spec.is_rollback,
         });
-        cx.emit(EngineEvent::Seen(view.clone()));
+        cx.emit(EngineEvent::Observed(view.clone()));
         let notice =
             handle_code_deploy_wait(cx, continue_deployment, &view, &observed, &mut continued)
                 .await?;
@@ -249,24 +252,24 @@ async fn handle_code_deploy_wait(
     observed: &Stopwatch,
     continued: &mut BTreeSet<CodeDeployWait>,
 ) -> StepResult<Option<String>> {
-    let Some(wait) = view.seen.wait() else { return Ok(None) };
-    let Some(handle) = &view.seen.service.stage_handle else { return Ok(None) };
+    let Some(wait) = view.observation.code_deploy_wait() else { return Ok(None) };
+    let Some(handle) = &view.observation.service.stage_lookup_id else { return Ok(None) };
     let (next_action, wait_type) = match wait {
         CodeDeployWait::Reroute => ("reroute traffic", "READY_WAIT"),
         CodeDeployWait::Termination => ("terminate the original task set", "TERMINATION_WAIT"),
     };
-    let has_consent = cx.rotation.consent().proceed.contains(&wait);
+    let has_consent = cx.rotation.consent().continue_at.contains(&wait);
     let continue_deployment = if has_consent { continue_deployment } else { None };
     let Some(continue_deployment) = continue_deployment else {
         let command = format!(
             "aws deploy continue-deployment --deployment-id {} --deployment-wait-type {wait_type}",
-            shell_word(handle)
+            shell_quote(handle)
         );
         return Ok(Some(format!(
             "CodeDeploy is waiting to {next_action}. To continue from the AWS CLI, run: {command}"
         )));
     };
-    if !view.may_proceed() || continued.contains(&wait) {
+    if !view.can_continue_deployment() || continued.contains(&wait) {
         return Ok(None);
     }
     let deadline = observed.deadline(MAX_CHECK_AGE);
@@ -277,7 +280,7 @@ async fn handle_code_deploy_wait(
             continued.insert(wait);
             format!("Told CodeDeploy to {next_action} now.")
         }
-        Err(error) => Problem::from(error).in_brief(),
+        Err(error) => Problem::from(error).to_one_line(),
     }))
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{EngineEvent, ReadContext, WatchView};
 use crate::domain::TargetService;
-use crate::domain::text::shell_word;
+use crate::domain::text::shell_quote;
 use crate::domain::verdict::CheckRun;
 
 /// How many lines of a failing container's log are shown.
@@ -52,20 +52,20 @@ impl<'a> WatchNotices<'a> {
     /// Reports the warnings in `view`, and its diagnosis with the log of the failing container.
     pub async fn report_findings(&mut self, view: &WatchView) {
         let cx = self.cx;
-        let observation = &view.seen;
+        let observation = &view.observation;
         for warning in &view.assessment.warnings {
             self.send_once(warning);
         }
         if let Some(hook) =
-            observation.stage.as_ref().ok().and_then(|stage| stage.paused_at.as_ref())
+            observation.stage.as_ref().ok().and_then(|stage| stage.paused_by_hook.as_ref())
         {
-            let deployment = observation.service.stage_handle.as_deref().unwrap_or_default();
+            let deployment = observation.service.stage_lookup_id.as_deref().unwrap_or_default();
             self.send_once(&format!(
                 "A lifecycle hook has paused the deployment, so the timeout is paused too. Roll \
                  back, or continue it with: aws ecs continue-service-deployment \
                  --service-deployment-arn {} --hook-id {}",
-                shell_word(deployment),
-                shell_word(hook)
+                shell_quote(deployment),
+                shell_quote(hook)
             ));
         }
 
@@ -76,7 +76,7 @@ impl<'a> WatchNotices<'a> {
         let cause = diagnosis.cause.trim_end_matches('.');
         let text = format!("The deployment has a problem: {cause}. {}", diagnosis.fix);
         cx.notice(with_service_name(cx, self.target, &text));
-        if let Some((id, container)) = &diagnosis.log_of
+        if let Some((id, container)) = &diagnosis.log_source
             && let Some(task) = observation.tasks.iter().find(|task| task.id == *id)
         {
             let lines = match cx.context.log_tail(task, container, LOG_LINES).await {

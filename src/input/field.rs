@@ -25,8 +25,7 @@ impl Default for SecretField {
 
 impl SecretField {
     /// Handles a key press. Returns the value if the key submits it.
-    // @rename handle_key
-    pub fn press(&mut self, key: KeyEvent) -> Option<SecretValue> {
+    pub fn handle_key(&mut self, key: KeyEvent) -> Option<SecretValue> {
         let has_control = key.modifiers.contains(KeyModifiers::CONTROL);
         match key.code {
             KeyCode::Enter if self.is_inside_pem_block() => self.push('\n'),

@@ -80,8 +80,7 @@ pub fn is_standard_input(path: &Path) -> bool {
 
 /// Reads the file at `path`, or standard input if `path` is `-`. Returns the text, and the name to
 /// use for it in messages.
-// @rename read_file_or_stdin
-pub fn read_file_or_input(path: &Path) -> Result<(Zeroizing<String>, String), FileError> {
+pub fn read_file_or_stdin(path: &Path) -> Result<(Zeroizing<String>, String), FileError> {
     if is_standard_input(path) {
         let text = read_text(io::stdin().lock(), STANDARD_INPUT.into())?;
         Ok((text, STANDARD_INPUT.into()))

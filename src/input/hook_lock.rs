@@ -10,7 +10,7 @@ use std::time::Duration;
 use thiserror::Error;
 use tokio::task::{JoinError, spawn_blocking};
 
-use crate::domain::text::shell_word;
+use crate::domain::text::shell_quote;
 use crate::domain::{ErrorKind, Problem};
 
 /// How long to wait for an interrupted hook to exit.
@@ -32,7 +32,7 @@ impl From<HookLockError> for Problem {
     fn from(error: HookLockError) -> Self {
         let problem = match &error {
             HookLockError::StillRunning { path } => {
-                let path = shell_word(&path.to_string_lossy());
+                let path = shell_quote(&path.to_string_lossy());
                 ErrorKind::Unavailable
                     .problem(error.to_string())
                     .because(format!("a process that it started still has {path} open"))

@@ -40,8 +40,7 @@ pub struct Keyboard<S = EventStream> {
 
 impl Keyboard {
     /// Returns a keyboard that reads this process's terminal.
-    // @rename from_terminal
-    pub fn of_terminal() -> Self {
+    pub fn from_terminal() -> Self {
         Self::new(EventStream::new())
     }
 }
@@ -170,7 +169,7 @@ mod tests {
         loop {
             let event =
                 timeout(Duration::from_secs(60), keyboard.next(Focus::Secret)).await.ok()?;
-            if let Some(value) = field.press(event?.unwrap().as_key_event()?) {
+            if let Some(value) = field.handle_key(event?.unwrap().as_key_event()?) {
                 return Some(value.expose().into());
             }
         }

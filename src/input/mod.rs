@@ -13,10 +13,10 @@ mod source;
 mod values;
 
 pub use field::SecretField;
-pub use file::{is_standard_input, read_file_or_input};
+pub use file::{is_standard_input, read_file_or_stdin};
 pub use hook_lock::HookLock;
 pub use keyboard::{Focus, Keyboard, discard_unread_input};
 pub use prompt::{confirm, prompt};
-pub use shell::{CommandOutcome, Shell, folder_here};
-pub use source::fetch;
+pub use shell::{CommandOutcome, Shell, resolve_working_dir};
+pub use source::fetch_value;
 pub use values::ValueFile;

@@ -10,7 +10,7 @@ use crossterm::terminal::{self, Clear, ClearType};
 use zeroize::Zeroizing;
 
 use super::{Focus, Keyboard, SecretField, discard_unread_input};
-use crate::domain::text::inert;
+use crate::domain::text::sanitize;
 use crate::domain::{Problem, SecretValue, Tier};
 
 /// Restores the terminal's normal mode when it is dropped.
@@ -27,7 +27,7 @@ impl Drop for RawModeGuard {
 
 /// Asks a yes-or-no question. Returns `true` only if the operator types `y` or `yes`.
 pub async fn confirm(question: &str) -> io::Result<bool> {
-    write!(io::stderr(), "{} [y/N] ", inert(question))?;
+    write!(io::stderr(), "{} [y/N] ", sanitize(question))?;
     let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await?;
     let answer = answer.transpose()?.unwrap_or_default().trim().to_lowercase();
     Ok(answer == "y" || answer == "yes")
@@ -41,19 +41,19 @@ pub async fn prompt(variable: &str, tier: Tier) -> io::Result<Option<SecretValue
     let mut screen = io::stderr();
     execute!(screen, EnableBracketedPaste)?;
     let mut field = SecretField::default();
-    let mut keyboard = Keyboard::of_terminal();
+    let mut keyboard = Keyboard::from_terminal();
     loop {
-        write!(screen, "\rNew value for {}: {}", inert(variable), field.masked())?;
+        write!(screen, "\rNew value for {}: {}", sanitize(variable), field.masked())?;
         execute!(screen, Clear(ClearType::UntilNewLine))?;
         match keyboard.next(Focus::Secret).await.transpose()? {
             None => return Ok(None),
             Some(Event::Paste(text)) => field.paste(&Zeroizing::new(text)),
             Some(Event::Key(key)) if is_cancel_key(key) => return Ok(None),
             Some(Event::Key(key)) => {
-                let Some(value) = field.press(key) else { continue };
-                let Err(error) = value.check(variable, tier) else { return Ok(Some(value)) };
-let problem = Problem::from(error);
-                write!(screen, "\r\n{}\r\n", inert(&problem.in_brief()))?;
+                let Some(value) = field.handle_key(key) else { continue };
+                let Err(error) = value.validate(variable, tier) else { return Ok(Some(value)) };
+                let problem = Problem::from(error);
+                write!(screen, "\r\n{}\r\n", sanitize(&problem.to_one_line()))?;
                 field = SecretField::default();
             }
             Some(_) => {}

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use zeroize::Zeroizing;
 
 use super::HookLock;
-use crate::domain::text::span;
+use crate::domain::text::format_duration;
 use crate::domain::{Mask, Plan, SecretValue};
 
 /// How much of the end of a command's output is kept.
@@ -35,17 +35,13 @@ pub struct Shell {
     /// Environment variables to set for the command.
     pub environment: Vec<(String, String)>,
     /// Environment variables of this process that the command must not inherit.
-    // @rename hidden_variables
-    pub hidden: Vec<String>,
+    pub hidden_variables: Vec<String>,
     /// The text to write to the command's standard input.
-    // @rename stdin
-    pub input: Option<SecretValue>,
+    pub stdin: Option<SecretValue>,
     /// Whether standard error is discarded instead of being merged into the output.
-    // @rename discard_stderr
-    pub quiet: bool,
+    pub discard_stderr: bool,
     /// How long the command may run before it is killed.
-    // @rename timeout
-    pub limit: Duration,
+    pub timeout: Duration,
     /// A lock that the command's processes inherit.
     pub lock: Option<HookLock>,
 }
@@ -57,7 +53,7 @@ pub enum CommandError {
     #[error("could not be run: {0}")]
     CouldNotRun(#[source] Box<dyn std::error::Error + Send + Sync>),
     /// The command was killed because it ran for longer than this.
-    #[error("timed out after {}", span(*.0))]
+    #[error("timed out after {}", format_duration(*.0))]
     TimedOut(Duration),
     /// The command was ended by a signal.
     #[error("was killed")]
@@ -72,8 +68,7 @@ pub struct CommandOutcome {
     /// `Ok` if the command exited with code 0.
     pub result: Result<(), CommandError>,
     /// Whether the command was stopped before it finished, by the timeout or by a signal.
-    // @rename interrupted
-    pub cut_off: bool,
+    pub interrupted: bool,
     pub(super) output: OutputTail,
 }
 
@@ -87,11 +82,10 @@ pub(super) struct OutputTail {
 
 impl CommandOutcome {
     /// Returns the outcome of a command that could not be run because of `error`.
-    // @rename could_not_run
-    pub fn unstarted(error: impl std::error::Error + Send + Sync + 'static) -> Self {
+    pub fn could_not_run(error: impl std::error::Error + Send + Sync + 'static) -> Self {
         Self {
             result: Err(CommandError::CouldNotRun(Box::new(error))),
-            cut_off: false,
+            interrupted: false,
             output: OutputTail::default(),
         }
     }
@@ -165,7 +159,7 @@ fn lock_as_stdio(lock: Option<&HookLock>) -> io::Result<Stdio> {
 impl Shell {
     /// Runs `command` until it exits or times out, then kills any processes that it left running.
     pub async fn run(self, command: String) -> CommandOutcome {
-        self.try_run(&command).await.unwrap_or_else(CommandOutcome::unstarted)
+        self.try_run(&command).await.unwrap_or_else(CommandOutcome::could_not_run)
     }
 
     async fn try_run(self, command: &str) -> io::Result<CommandOutcome> {
@@ -173,27 +167,27 @@ impl Shell {
         let watchdog = Watchdog::start(self.lock.as_ref())?;
         // Only the three standard streams can be passed to a child, so the lock goes in as
         // standard error, and an outer shell moves it to descriptor 7.
-        let stderr_target = if self.quiet { "/dev/null" } else { "&1" };
+        let stderr_target = if self.discard_stderr { "/dev/null" } else { "&1" };
         let mut shell = Command::new("sh");
         shell
             .args(["-c", &format!(r#"exec sh -c "$1" 7>&2 2>{stderr_target}"#), "sh", command])
             .envs(self.environment)
             .process_group(watchdog.0.id().cast_signed());
         shell.current_dir(self.dir.unwrap_or_else(|| ".".into()));
-        for name in &self.hidden {
+        for name in &self.hidden_variables {
             shell.env_remove(name);
         }
         shell.stderr(lock_as_stdio(self.lock.as_ref())?);
         let mut child = shell.stdin(Stdio::piped()).stdout(writer).spawn()?;
         // `shell` still owns the pipe's write end, and the reader waits for that to close.
         drop(shell);
-        if let Some((mut pipe, input)) = child.stdin.take().zip(self.input) {
+        if let Some((mut pipe, input)) = child.stdin.take().zip(self.stdin) {
             spawn_blocking(move || pipe.write_all(input.expose().as_bytes()));
         }
         let output = spawn_blocking(move || read_tail(reader));
-        let result = match timeout(self.limit, spawn_blocking(move || child.wait())).await {
+        let result = match timeout(self.timeout, spawn_blocking(move || child.wait())).await {
             Ok(status) => check_exit_status(status??),
-            Err(_) => Err(CommandError::TimedOut(self.limit)),
+            Err(_) => Err(CommandError::TimedOut(self.timeout)),
         };
         drop(watchdog);
 
@@ -205,7 +199,7 @@ impl Shell {
             Ok(Ok(output)) => output,
             Ok(Err(_)) | Err(_) => OutputTail::default(),
         };
-        Ok(CommandOutcome { result, cut_off: interrupted, output })
+        Ok(CommandOutcome { result, interrupted, output })
     }
 }
 
@@ -221,8 +215,7 @@ fn check_exit_status(status: ExitStatus) -> Result<(), CommandError> {
 ///
 /// A rotation that was started on another machine has that machine's paths. If `dir` does not exist
 /// here, the current folder takes the place of the plan's folder.
-// @rename resolve_working_dir
-pub fn folder_here(dir: &Path, plan: &Plan) -> PathBuf {
+pub fn resolve_working_dir(dir: &Path, plan: &Plan) -> PathBuf {
     if dir.is_dir() {
         return dir.into();
     }
@@ -254,8 +247,8 @@ mod tests {
 
     const LONG_TIMEOUT: Duration = Duration::from_secs(500);
 
-    async fn run(script: &str, limit: Duration) -> CommandOutcome {
-        Shell { limit, ..Shell::default() }.run(script.into()).await
+    async fn run(script: &str, timeout: Duration) -> CommandOutcome {
+        Shell { timeout, ..Shell::default() }.run(script.into()).await
     }
 
     #[tokio::test]
@@ -273,7 +266,7 @@ mod tests {
             assert_eq!(run(command, LONG_TIMEOUT).await.was_not_found(), expected, "{command}");
         }
         let in_missing_folder =
-            Shell { dir: Some("no-such-folder".into()), limit: LONG_TIMEOUT, ..Shell::default() };
+            Shell { dir: Some("no-such-folder".into()), timeout: LONG_TIMEOUT, ..Shell::default() };
         assert!(in_missing_folder.run("true".into()).await.was_not_found());
     }
 
@@ -281,7 +274,7 @@ mod tests {
     async fn a_command_that_hangs_times_out() {
         let outcome = run("sleep 600 | cat", Duration::from_millis(50)).await;
         assert!(matches!(outcome.result, Err(CommandError::TimedOut(_))));
-        assert!(outcome.cut_off);
+        assert!(outcome.interrupted);
     }
 
     #[tokio::test]

@@ -7,9 +7,9 @@ use thiserror::Error;
 use zeroize::Zeroizing;
 
 use super::file::{self, DecodeError, FileError};
-use super::shell::{CommandError, Shell, folder_here};
+use super::shell::{CommandError, Shell, resolve_working_dir};
 use super::values::{ValueFile, ValueFileError};
-use crate::domain::{ErrorKind, Plan, Problem, SecretValue, ValueSource, fold};
+use crate::domain::{ErrorKind, Plan, Problem, SecretValue, ValueSource, normalize_variable_name};
 
 /// How long a command may take to print a value.
 const COMMAND_TIMEOUT: Duration = Duration::from_mins(2);
@@ -83,17 +83,16 @@ impl From<SourceError> for Problem {
 ///
 /// Returns `None` if the caller must get the value in another way: it is generated, typed, taken
 /// from the task definition, was on standard input, or is missing from the value file.
-// @rename fetch_value
-pub async fn fetch(
+pub async fn fetch_value(
     label: &str,
     source: &ValueSource,
     plan: &Plan,
 ) -> Result<Option<FetchedValue>, SourceError> {
     let text = match source {
-        ValueSource::Generate(_) | ValueSource::Prompt | ValueSource::Environment => {
+        ValueSource::Generate(_) | ValueSource::Prompt | ValueSource::PlainText => {
             return Ok(None);
         }
-        ValueSource::Values => {
+        ValueSource::ValuesFile => {
             return Ok(find_in_value_file(label, plan)?.map(FetchedValue::unchanged));
         }
         ValueSource::Env(name) => {
@@ -127,7 +126,9 @@ fn find_in_value_file(label: &str, plan: &Plan) -> Result<Option<SecretValue>, V
     if let Some(value) = values.get(label) {
         return Ok(Some(value.clone()));
     }
-    let similar = values.iter().find(|(key, _)| fold(key) == fold(label));
+    let similar = values
+        .iter()
+        .find(|(key, _)| normalize_variable_name(key) == normalize_variable_name(label));
     Ok(similar.map(|(_, value)| value.clone()))
 }
 
@@ -138,10 +139,10 @@ async fn capture_output(
     plan: &Plan,
 ) -> Result<Zeroizing<String>, OutputError> {
     let shell = Shell {
-        dir: Some(folder_here(dir, plan)),
-        hidden: plan.secret_variables(),
-        quiet: true,
-        limit: COMMAND_TIMEOUT,
+        dir: Some(resolve_working_dir(dir, plan)),
+        hidden_variables: plan.secret_env_vars(),
+        discard_stderr: true,
+        timeout: COMMAND_TIMEOUT,
         ..Shell::default()
     };
     let outcome = shell.run(command.into()).await;

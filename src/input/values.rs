@@ -8,7 +8,7 @@ use thiserror::Error;
 use super::dotenv::{self, DotenvError, LineError};
 use super::file::{self, FileError};
 use super::json_values::{self, JsonError, ValueEntry};
-use crate::domain::{ErrorKind, Problem, SecretValue, fold};
+use crate::domain::{ErrorKind, Problem, SecretValue, normalize_variable_name};
 
 /// The contents of a value file.
 #[derive(Default)]
@@ -88,7 +88,7 @@ impl ContentError {
 impl ValueFile {
     /// Reads the value file at `path`, or standard input if `path` is `-`.
     pub fn read(path: &Path) -> Result<Self, ValueFileError> {
-        let (text, name) = file::read_file_or_input(path)?;
+        let (text, name) = file::read_file_or_stdin(path)?;
         Self::parse(&text, &name).map_err(|source| ValueFileError::Invalid { name, source })
     }
 
@@ -103,7 +103,7 @@ impl ValueFile {
         let mut locations = BTreeMap::new();
         for ValueEntry { key, value, location } in entries {
             let printable_key = if dotenv::may_be_base64(&key) { None } else { Some(key.clone()) };
-            if let Some(first) = locations.insert(fold(&key), location.clone()) {
+            if let Some(first) = locations.insert(normalize_variable_name(&key), location.clone()) {
                 let second = location;
                 return Err(ContentError::DuplicateKey { key: printable_key, first, second });
             }

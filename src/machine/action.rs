@@ -26,8 +26,7 @@ pub enum Action {
     Update(Vec<TargetService>),
     /// Reverts services and triggers to their old revisions. They are reverted in one action, so
     /// that one that cannot be reverted does not block the others.
-    // @rename Revert
-    PointBack {
+    Revert {
         /// The services to revert, last wave first.
         services: Vec<TargetService>,
         /// The EventBridge rules and schedules to revert.
@@ -36,14 +35,13 @@ pub enum Action {
     /// Deregisters the copy of this revision that a rebase registered but no service uses.
     DiscardRebase(RevisionArn),
     /// Watches reverted services until they are healthy on their old revisions.
-    // @rename WatchRollback
-    WatchReturn(Vec<TargetService>),
+    WatchRollback(Vec<TargetService>),
     /// Points an EventBridge rule or schedule at the new revision.
     Repoint(TargetTrigger),
 
     /// Watches these services until they are healthy on their new revisions.
     Watch(Vec<TargetService>),
-    /// Discards a service's health check result, to undo `Watch`. Nothing changes in AWS.
+    /// Discards a service's health check result, to undo `WatchArgs`. Nothing changes in AWS.
     DropVerdict(TargetService),
 
     /// Deletes the old secrets.
@@ -51,14 +49,12 @@ pub enum Action {
     /// Restores the old secrets, to undo `Delete`.
     Undelete(Vec<SecretName>),
     /// Reverts the new secrets to which step 5 copied a newer value of the old secret.
-    // @rename UndoNewerValueCopy
-    Uncarry(Vec<SecretChange>),
+    UndoNewerValueCopy(Vec<SecretChange>),
 
     /// Keeps the old secrets, and tags each with its replacement.
     Retain(Vec<SecretName>),
     /// Removes those tags, to undo `Retain`.
-    // @rename UndoRetain
-    Release(Vec<SecretName>),
+    UndoRetain(Vec<SecretName>),
 
     /// Deletes this step's trash copies whose values have been restored.
     ClearTrash(Step),
@@ -79,18 +75,18 @@ impl Action {
                 Step::Create
             }
             Self::Register(_) | Self::Deregister(_) | Self::DiscardRebase(_) => Step::Register,
-            Self::Update(_) | Self::PointBack { .. } | Self::WatchReturn(_) | Self::Repoint(_) => {
+            Self::Update(_) | Self::Revert { .. } | Self::WatchRollback(_) | Self::Repoint(_) => {
                 Step::Update
             }
             Self::Watch(_) | Self::DropVerdict(_) => Step::Watch,
             Self::Delete(_)
             | Self::Undelete(_)
-            | Self::Uncarry(_)
+            | Self::UndoNewerValueCopy(_)
             | Self::Retain(_)
-            | Self::Release(_)
+            | Self::UndoRetain(_)
             | Self::Finish => Step::Delete,
             Self::ClearTrash(step) => *step,
-            Self::RunHook(id) | Self::UndoHook(id) => Step::of(id.moment),
+            Self::RunHook(id) | Self::UndoHook(id) => Step::of_hook_point(id.point),
         }
     }
 }

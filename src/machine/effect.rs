@@ -26,8 +26,7 @@ pub enum Resource {
     Retained(SecretName),
     /// A new secret that receives the value which its old secret was given after step 1.
     #[serde(rename = "carry")]
-    // @rename NewerValueCopy
-    Carry(SecretName),
+    NewerValueCopy(SecretName),
     /// A copy of this task definition revision.
     ///
     /// Step 2 registers a copy with the new references. Undoing step 3 registers an exact copy if
@@ -45,60 +44,57 @@ pub enum Resource {
     /// Step 5 reuses this variant to record the final check, so that the check needs no kind of
     /// record that journal format 1 lacks.
     #[serde(rename = "return")]
-    // @rename RollbackWatch
-    Return(ServiceRef),
+    RollbackWatch(ServiceRef),
 }
 
 /// Identifies an effect: what one step does to one resource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-// @rename EffectId
-pub struct Slot {
+pub struct EffectId {
     /// The step that the effect belongs to.
     pub step: Step,
     /// The thing that the effect acts on.
     pub resource: Resource,
 }
 
-impl From<HookId> for Slot {
+impl From<HookId> for EffectId {
     fn from(hook: HookId) -> Self {
-        Step::of(hook.moment).on(Resource::Hook(hook))
+        Step::of_hook_point(hook.point).on(Resource::Hook(hook))
     }
 }
 
 impl Step {
     /// Returns the ID of this step's effect on `resource`.
-    pub fn on(self, resource: Resource) -> Slot {
-        Slot { step: self, resource }
+    pub fn on(self, resource: Resource) -> EffectId {
+        EffectId { step: self, resource }
     }
 
     /// Returns the ID of this step's effect on a secret.
-    pub fn secret(self, name: &SecretName) -> Slot {
+    pub fn secret(self, name: &SecretName) -> EffectId {
         self.on(Resource::Secret(name.clone()))
     }
 
     /// Returns the ID of the effect that tags the old secret `name` as retained.
-    pub fn retained(self, name: &SecretName) -> Slot {
+    pub fn retained(self, name: &SecretName) -> EffectId {
         self.on(Resource::Retained(name.clone()))
     }
 
     /// Returns the ID of the effect that copies an old secret's newer value to `new`.
-    // @rename newer_value_copy
-    pub fn carry(self, new: &SecretName) -> Slot {
-        self.on(Resource::Carry(new.clone()))
+    pub fn newer_value_copy(self, new: &SecretName) -> EffectId {
+        self.on(Resource::NewerValueCopy(new.clone()))
     }
 
     /// Returns the ID of this step's effect on an EventBridge rule or schedule.
-    pub fn trigger(self, trigger: &TriggerRef) -> Slot {
+    pub fn trigger(self, trigger: &TriggerRef) -> EffectId {
         self.on(Resource::Trigger(trigger.clone()))
     }
 
     /// Returns the ID of the effect that registers a copy of the revision `source`.
-    pub fn revision(self, source: &RevisionArn) -> Slot {
+    pub fn revision(self, source: &RevisionArn) -> EffectId {
         self.on(Resource::Revision(source.clone()))
     }
 
     /// Returns the ID of this step's effect on a service.
-    pub fn service(self, service: &ServiceRef) -> Slot {
+    pub fn service(self, service: &ServiceRef) -> EffectId {
         self.on(Resource::Service(service.clone()))
     }
 }
@@ -109,8 +105,7 @@ impl Step {
 pub struct EffectKey {
     /// The effect that is attempted.
     #[serde(flatten)]
-    // @rename id
-    pub slot: Slot,
+    pub id: EffectId,
     /// The number of the attempt, starting at 1.
     pub attempt: u32,
 }
@@ -129,8 +124,7 @@ pub enum Intent {
     Trash {
         /// The secret whose value is copied.
         #[serde(rename = "of")]
-        // @rename original
-        of: SecretName,
+        original: SecretName,
     },
     /// Permanently delete a copy in the trash.
     Purge,
@@ -138,15 +132,13 @@ pub enum Intent {
     Retain {
         /// The previous value of the tag, if the secret had it.
         #[serde(rename = "former")]
-        // @rename previous_tag
-        former: Option<String>,
+        previous_tag: Option<String>,
     },
     /// Write a new value to an existing secret.
     Overwrite {
         /// The version that is replaced. AWS keeps it, and an undo reads the value from it.
         #[serde(rename = "former")]
-        // @rename previous
-        former: SecretVersion,
+        previous: SecretVersion,
     },
     /// Register a task definition revision.
     Register,
@@ -192,8 +184,7 @@ pub struct SurvivingCopy {
     pub name: SecretName,
     /// The version of that secret which contains the value.
     #[serde(flatten)]
-    // @rename version
-    pub edition: SecretVersion,
+    pub version: SecretVersion,
 }
 
 /// The result of an effect or of its undo.
@@ -211,8 +202,7 @@ pub enum Outcome {
     Deployed(TrackedDeployment),
     /// A watch ended with this result.
     #[serde(rename = "judged")]
-    // @rename Watched
-    Judged(Verdict),
+    Watched(Verdict),
     /// An EventBridge rule or schedule was updated.
     Repointed {
         /// The revision that it now runs.
@@ -285,14 +275,12 @@ pub struct Effect {
 impl Effect {
     /// Returns whether the effect has started and is not fully undone, so that some or all of it
     /// may be applied in AWS.
-    // @rename is_active
-    pub fn is_live(&self) -> bool {
+    pub fn is_active(&self) -> bool {
         self.phase != EffectPhase::Undone
     }
 
     /// Returns whether the write or its undo has started but not finished.
-    // @rename is_in_progress
-    pub fn is_unsettled(&self) -> bool {
+    pub fn is_in_progress(&self) -> bool {
         matches!(self.phase, EffectPhase::Doing | EffectPhase::Undoing)
     }
 
@@ -302,8 +290,7 @@ impl Effect {
     }
 
     /// Returns the version of a secret that this effect wrote.
-    // @rename written_version
-    pub fn written(&self) -> Option<SecretVersion> {
+    pub fn written_version(&self) -> Option<SecretVersion> {
         match self.outcome {
             Some(Outcome::Written(version)) => Some(version),
             _ => None,
@@ -311,10 +298,9 @@ impl Effect {
     }
 
     /// Returns the version of a secret that this effect replaced.
-    // @rename overwritten_version
-    pub fn overwritten(&self) -> Option<SecretVersion> {
+    pub fn overwritten_version(&self) -> Option<SecretVersion> {
         match self.intent {
-            Intent::Overwrite { former: version } => Some(version),
+            Intent::Overwrite { previous: version } => Some(version),
             _ => None,
         }
     }

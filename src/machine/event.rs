@@ -50,8 +50,7 @@ pub struct Record {
 pub enum Event {
     /// The goal was set. This also restarts a rotation that had stopped.
     #[serde(rename = "aimed")]
-    // @rename GoalSet
-    Aimed {
+    GoalSet {
         goal: Goal,
         by: Operator,
         /// The risks that the operator accepted for this goal.
@@ -64,48 +63,38 @@ pub enum Event {
     },
     /// The operator changed the timeout, stability period or check commands of the watch.
     #[serde(rename = "retuned")]
-    // @rename WatchRulesChanged
-    Retuned { watch: WatchRules },
+    WatchRulesChanged { watch: WatchRules },
     /// The operator changed how the old secrets are deleted or retained.
     #[serde(rename = "reconsidered")]
-    // @rename CleanupChanged
-    Reconsidered { cleanup: Cleanup },
+    CleanupChanged { cleanup: Cleanup },
     /// The deletion check searched for readers, and found this.
     #[serde(rename = "searched")]
-    // @rename ReadersSearched
-    Searched { evidence: ReaderSearch },
+    ReadersSearched { evidence: ReaderSearch },
     /// An effect is about to be applied.
     #[serde(rename = "began")]
-    // @rename EffectStarted
-    Began { key: EffectKey, intent: Intent },
+    EffectStarted { key: EffectKey, intent: Intent },
     /// An effect finished.
     #[serde(rename = "finished")]
-    // @rename EffectFinished
-    Finished { key: EffectKey, outcome: Outcome },
+    EffectFinished { key: EffectKey, outcome: Outcome },
     /// An effect is about to be undone.
     #[serde(rename = "undo-began")]
-    // @rename UndoStarted
-    UndoBegan { key: EffectKey },
+    UndoStarted { key: EffectKey },
     /// The undo of an effect finished.
     #[serde(rename = "undone")]
-    // @rename UndoFinished
-    Undone { key: EffectKey, outcome: Outcome },
+    UndoFinished { key: EffectKey, outcome: Outcome },
     /// The effect or undo that was last started is known not to have been applied.
     #[serde(rename = "withdrawn")]
-    // @rename NotApplied
-    Withdrawn { key: EffectKey },
+    NotApplied { key: EffectKey },
     /// The rotation stopped before it reached its goal.
     Stopped(StopReason),
     /// The rotation was closed without finishing or rolling back.
     Abandoned { by: Operator },
     /// A note was added.
     #[serde(rename = "noted")]
-    // @rename NoteAdded
-    Noted { by: Operator, text: String },
+    NoteAdded { by: Operator, text: String },
     /// Someone asked for the trash to be emptied.
     #[serde(rename = "purging")]
-    // @rename PurgeRequested
-    Purging { by: Operator },
+    PurgeRequested { by: Operator },
     /// The journal was exported to another state store, and is closed in this one.
     Exported { by: Operator },
     /// The journal was imported, and is open in this state store.
@@ -122,13 +111,11 @@ pub enum Goal {
         through: Step,
         /// Whether step 5 may run although no task has started with the new secrets.
         #[serde(default, rename = "unproven")]
-        // @rename allow_unverified
-        unproven: bool,
+        allow_unverified: bool,
     },
     /// Undo steps in reverse order.
     #[serde(rename = "back")]
-    // @rename Rollback
-    Back {
+    Rollback {
         /// The earliest step to undo. Every later step is undone too.
         to: Step,
         /// Whether a failure caused the rollback, rather than the operator's choice.
@@ -140,19 +127,17 @@ pub enum Goal {
 impl Goal {
     /// Returns the goal of performing every step up to and including `step`.
     pub const fn through(step: Step) -> Self {
-        Self::Forward { through: step, unproven: false }
+        Self::Forward { through: step, allow_unverified: false }
     }
 
     /// Returns the goal of undoing `step` and every later step.
-    // @rename roll_back_to
-    pub const fn back_to(step: Step) -> Self {
-        Self::Back { to: step, after_failure: false }
+    pub const fn roll_back_to(step: Step) -> Self {
+        Self::Rollback { to: step, after_failure: false }
     }
 
     /// Returns whether this goal is a rollback.
-    // @rename is_rollback
-    pub fn is_back(self) -> bool {
-        matches!(self, Self::Back { .. })
+    pub fn is_rollback(self) -> bool {
+        matches!(self, Self::Rollback { .. })
     }
 }
 
@@ -162,55 +147,45 @@ impl Goal {
 pub struct Consent {
     /// A rollback may run although a value that tasks will use may be outdated or revoked.
     #[serde(rename = "stale")]
-    // @rename allow_outdated_values
-    pub stale: bool,
+    pub allow_outdated_values: bool,
     /// A rollback may skip hooks that have no undo command.
     #[serde(rename = "irreversible")]
-    // @rename allow_irreversible
-    pub irreversible: bool,
+    pub allow_irreversible: bool,
     /// The waits at which CodeDeploy is told to continue, once the new tasks are healthy.
     #[serde(rename = "proceed")]
-    // @rename continue_at
-    pub proceed: BTreeSet<CodeDeployWait>,
+    pub continue_at: BTreeSet<CodeDeployWait>,
     /// Shell commands that someone else put in the journal may run.
     #[serde(rename = "commands")]
-    // @rename approve_commands
-    pub commands: bool,
+    pub approve_commands: bool,
     /// Whether an interrupted hook runs again (`true`) or counts as done (`false`). `None` if the
     /// operator has not decided.
     #[serde(rename = "rerun")]
-    // @rename rerun_interrupted_hook
-    pub rerun: Option<bool>,
+    pub rerun_interrupted_hook: Option<bool>,
     /// A deletion may run although these areas could not be searched for readers.
     #[serde(rename = "unchecked")]
-    // @rename allow_unsearched
-    pub unchecked: BTreeSet<SearchArea>,
+    pub allow_unsearched: BTreeSet<SearchArea>,
     /// If one of these old secrets has changed since step 1, its newer value is copied to the
     /// secret that replaces it.
     #[serde(rename = "carry")]
-    // @rename copy_newer_value
-    pub carry: BTreeSet<SecretName>,
+    pub copy_newer_value: BTreeSet<SecretName>,
     /// If one of these old secrets has changed since step 1, it is deleted anyway.
     #[serde(rename = "discard")]
-    // @rename discard_newer_value
-    pub discard: BTreeSet<SecretName>,
+    pub discard_newer_value: BTreeSet<SecretName>,
     /// A rollback may deploy a copy of someone else's revision with the old references.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rebase: bool,
     /// The revisions that others had deployed when the operator allowed the rebase.
     #[serde(rename = "rebase_of", skip_serializing_if = "BTreeSet::is_empty")]
-    // @rename rebase_revisions
-    pub rebase_of: BTreeSet<RevisionArn>,
+    pub rebase_revisions: BTreeSet<RevisionArn>,
 }
 
 impl Consent {
     /// Returns this consent with the choices that a resumed rollback keeps from the `earlier` one.
-    // @rename inheriting_from
-    pub fn continuing(self, earlier: &Self) -> Self {
+    pub fn inheriting_from(self, earlier: &Self) -> Self {
         Self {
-            stale: earlier.stale,
-            irreversible: earlier.irreversible,
-            rebase_of: earlier.rebase_of.clone(),
+            allow_outdated_values: earlier.allow_outdated_values,
+            allow_irreversible: earlier.allow_irreversible,
+            rebase_revisions: earlier.rebase_revisions.clone(),
             ..self
         }
     }
@@ -218,7 +193,7 @@ impl Consent {
     /// Returns the consent of a run with nobody to ask. Optional areas that cannot be searched
     /// for readers are reported, but do not block a deletion.
     pub fn unattended() -> Self {
-        Self { unchecked: SearchArea::OPTIONAL.into(), ..Self::default() }
+        Self { allow_unsearched: SearchArea::OPTIONAL.into(), ..Self::default() }
     }
 }
 
@@ -232,8 +207,7 @@ pub enum StopReason {
     Paused(Problem),
     /// A deletion is not safe yet.
     #[serde(rename = "held")]
-    // @rename Blocked
-    Held(Problem),
+    Blocked(Problem),
     /// A step failed.
     Failed(Problem),
 }
@@ -243,7 +217,7 @@ impl StopReason {
     pub fn problem(&self) -> Option<&Problem> {
         match self {
             Self::Interrupted => None,
-            Self::Paused(problem) | Self::Held(problem) | Self::Failed(problem) => Some(problem),
+            Self::Paused(problem) | Self::Blocked(problem) | Self::Failed(problem) => Some(problem),
         }
     }
 }

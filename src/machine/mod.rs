@@ -18,7 +18,7 @@ mod step;
 
 pub use action::Action;
 pub use effect::{
-    Effect, EffectKey, EffectPhase, Intent, Outcome, Resource, Slot, SurvivingCopy, Tombstone,
+    Effect, EffectId, EffectKey, EffectPhase, Intent, Outcome, Resource, SurvivingCopy, Tombstone,
     TrackedDeployment,
 };
 pub use event::{Consent, Event, Goal, Header, Record, StopReason};

@@ -3,7 +3,7 @@
 //! This file has the entry points and the forward direction. Undo actions are in `next_undo`.
 
 use super::select::collect_non_empty;
-use super::{Action, Effect, EffectPhase, Goal, Rotation, Slot, Step, StopReason};
+use super::{Action, Effect, EffectId, EffectPhase, Goal, Rotation, Step, StopReason};
 use crate::domain::{HookPoint, SecretChange, SecretName, TargetService, ValueOrigin};
 
 impl Rotation {
@@ -15,10 +15,10 @@ impl Rotation {
         if self.is_closed() {
             return None;
         }
-        match self.stop() {
-            None => self.outstanding(),
+        match self.stop_reason() {
+            None => self.pending_action(),
             Some(StopReason::Failed(_)) => self.next_action_after_failure(),
-            Some(StopReason::Interrupted | StopReason::Paused(_) | StopReason::Held(_)) => None,
+            Some(StopReason::Interrupted | StopReason::Paused(_) | StopReason::Blocked(_)) => None,
         }
     }
 
@@ -26,8 +26,8 @@ impl Rotation {
         // Tasks keep reading a bad value that was written in place even while the rotation is
         // stopped, so the previous value is restored without waiting for a rollback.
         if let Some(restore) = self.next_restore_action()
-            && self.may_roll_back_unasked()
-            && !self.may_have_switched()
+            && self.may_roll_back_automatically()
+            && !self.may_have_switched_credential()
         {
             return Some(restore);
         }
@@ -36,8 +36,7 @@ impl Rotation {
     }
 
     /// Returns the next action that the goal requires, even if the rotation is stopped.
-    // @rename pending_action
-    pub fn outstanding(&self) -> Option<Action> {
+    pub fn pending_action(&self) -> Option<Action> {
         match self.goal()? {
             Goal::Forward { through, .. } => {
                 let mut steps = Step::ALL.into_iter().filter(|step| *step <= through);
@@ -47,7 +46,7 @@ impl Rotation {
                 }
                 action
             }
-            Goal::Back { to, .. } => {
+            Goal::Rollback { to, .. } => {
                 if to == Step::Create
                     && let Some(restore) = self.next_restore_action()
                 {
@@ -61,7 +60,7 @@ impl Rotation {
 
     /// Returns the next action that is needed to complete `step`, including its hooks.
     pub(super) fn next_forward_action(&self, step: Step) -> Option<Action> {
-        let [before, after] = step.moments();
+        let [before, after] = step.hook_points();
         if let Some(undo) = self.interrupted_undo(step) {
             return Some(undo);
         }
@@ -88,7 +87,7 @@ impl Rotation {
 
     /// Returns an undo of `step` that was interrupted. It must finish before the step is redone.
     fn interrupted_undo(&self, step: Step) -> Option<Action> {
-        let [before, after] = step.moments();
+        let [before, after] = step.hook_points();
         let is_being_undone = |effect: &Effect| effect.phase == EffectPhase::Undoing;
         self.next_hook_undo(after, is_being_undone)
             .or_else(|| self.next_main_undo(step, is_being_undone))
@@ -97,8 +96,7 @@ impl Rotation {
 
     /// Returns the index of the wave that is being deployed, or `None` if every service is
     /// deployed and watched. A wave starts only when all earlier waves are healthy.
-    // @rename current_wave
-    pub fn wave(&self) -> Option<usize> {
+    pub fn current_wave(&self) -> Option<usize> {
         let has_work_left = |target: &&TargetService| {
             self.is_pending(Step::Update.service(&target.service))
                 || self.is_pending(Step::Watch.service(&target.service))
@@ -107,7 +105,7 @@ impl Rotation {
     }
 
     /// Returns whether an effect has not finished, or has to be done again.
-    fn is_pending(&self, id: Slot) -> bool {
+    fn is_pending(&self, id: EffectId) -> bool {
         !self.effect(&id).is_some_and(Effect::is_done)
     }
 
@@ -137,7 +135,7 @@ impl Rotation {
     }
 
     fn pending_in_current_wave(&self, step: Step) -> Option<Vec<TargetService>> {
-        let wave = self.wave()?;
+        let wave = self.current_wave()?;
         let is_pending = |target: &&TargetService| {
             target.wave == wave && self.is_pending(step.service(&target.service))
         };
@@ -150,7 +148,7 @@ impl Rotation {
                 self.targets().iter().all(|target| !self.is_pending(step.service(&target.service)))
             }
             // These hooks may revoke a value that the reader of a kept secret still uses.
-            Step::Delete => self.spared().next().is_none(),
+            Step::Delete => self.kept_old().next().is_none(),
             Step::Create | Step::Register | Step::Watch => true,
         }
     }
@@ -161,7 +159,7 @@ impl Rotation {
         let mut triggers = self.header.scope.triggers.iter();
         let trigger =
             triggers.find(|trigger| self.is_pending(Step::Update.trigger(&trigger.id)))?;
-        if self.wave().is_some() {
+        if self.current_wave().is_some() {
             return None;
         }
         Some(Action::Repoint(trigger.clone()))
@@ -170,9 +168,9 @@ impl Rotation {
     /// Returns whether the hooks at `point` are skipped. Only `before_delete` ever is: it may
     /// revoke a value, so it is skipped if every old secret is retained and one still has a reader.
     pub fn skips_hooks_at(&self, point: HookPoint) -> bool {
-        let old_secrets = &self.header.scope.retire;
+        let old_secrets = &self.header.scope.to_clean_up;
         let has_reader = |name| {
-            let found = self.evidence().and_then(|search| search.of(name));
+            let found = self.last_reader_search().and_then(|search| search.for_secret(name));
             found.is_some_and(|found| !found.readers.is_empty())
         };
         point == HookPoint::BeforeDelete
@@ -189,17 +187,17 @@ impl Rotation {
         let scope = &self.header.scope;
         let keeps_copies = self.cleanup().trash.is_some() && !plan.emergency;
         let deletes_all = scope
-            .olds()
+            .old_secrets()
             .into_iter()
-            .all(|old| scope.retire.contains(old) && !self.cleanup().retains(old));
+            .all(|old| scope.to_clean_up.contains(old) && !self.cleanup().retains(old));
         let is_renamed =
-            |old| scope.successors(old).any(|change| change.origin == ValueOrigin::Copy);
-        if keeps_copies || !deletes_all || self.undeleted().all(is_renamed) {
+            |old| scope.changes_replacing(old).any(|change| change.origin == ValueOrigin::Copy);
+        if keeps_copies || !deletes_all || self.remaining_old_secrets().all(is_renamed) {
             return None;
         }
         let hooks = || plan.hooks_at(HookPoint::AfterDelete);
         let last_to_need_values =
-            hooks().rfind(|id| plan.hook(*id).is_some_and(|hook| hook.values))?;
+            hooks().rfind(|id| plan.hook(*id).is_some_and(|hook| hook.receives_values))?;
         hooks()
             .find(|id| *id <= last_to_need_values && self.is_pending((*id).into()))
             .map(Action::RunHook)
@@ -214,21 +212,26 @@ impl Rotation {
     }
 
     fn needs_retain_tag(&self, name: &SecretName) -> bool {
-        match self.live(&Step::Delete.retained(name)) {
+        match self.active_effect(&Step::Delete.retained(name)) {
             Some(tagging) => !tagging.is_done(),
-            None => self.cleanup().retains(name) && self.live(&Step::Delete.secret(name)).is_none(),
+            None => {
+                self.cleanup().retains(name)
+                    && self.active_effect(&Step::Delete.secret(name)).is_none()
+            }
         }
     }
 
     /// Returns whether the delete action has work to do for an old secret. An interrupted write
     /// must be finished even if the operator has since chosen to retain the secret.
     fn needs_deletion(&self, name: &SecretName) -> bool {
-        if let Some(deletion) = self.live(&Step::Delete.secret(name)) {
+        if let Some(deletion) = self.active_effect(&Step::Delete.secret(name)) {
             return !deletion.is_done();
         }
         let is_being_copied_to = |change: &SecretChange| {
-            self.live(&Step::Delete.carry(&change.new)).is_some_and(Effect::is_unsettled)
+            self.active_effect(&Step::Delete.newer_value_copy(&change.new))
+                .is_some_and(Effect::is_in_progress)
         };
-        !self.cleanup().retains(name) || self.header.scope.successors(name).any(is_being_copied_to)
+        !self.cleanup().retains(name)
+            || self.header.scope.changes_replacing(name).any(is_being_copied_to)
     }
 }

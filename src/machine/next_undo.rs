@@ -1,7 +1,7 @@
 //! Chooses the next action of a rollback.
 
 use super::select::collect_non_empty;
-use super::{Action, Effect, Resource, Rotation, Slot, Step};
+use super::{Action, Effect, EffectId, Resource, Rotation, Step};
 use crate::domain::{HookPoint, RevisionArn, TargetService};
 
 /// Selects the effects to undo: all active ones in a rollback, or only those whose undo was
@@ -11,28 +11,28 @@ type EffectFilter = fn(&Effect) -> bool;
 impl Rotation {
     /// Returns the next action that is needed to undo `step`, including its hooks.
     pub(super) fn next_undo_action(&self, step: Step) -> Option<Action> {
-        let [before, after] = step.moments();
-        if let Some(undo) = self.next_hook_undo(after, Effect::is_live) {
+        let [before, after] = step.hook_points();
+        if let Some(undo) = self.next_hook_undo(after, Effect::is_active) {
             return Some(undo);
         }
-        if let Some(undo) = self.next_main_undo(step, Effect::is_live) {
+        if let Some(undo) = self.next_main_undo(step, Effect::is_active) {
             return Some(undo);
         }
         if let Some(follow_up) = self.next_undo_follow_up(step) {
             return Some(follow_up);
         }
-        if let Some(undo) = self.next_hook_undo(before, Effect::is_live) {
+        if let Some(undo) = self.next_hook_undo(before, Effect::is_active) {
             return Some(undo);
         }
         if step == Step::Create {
-            return self.next_hook_undo(HookPoint::OnFailure, Effect::is_live);
+            return self.next_hook_undo(HookPoint::OnFailure, Effect::is_active);
         }
         None
     }
 
     /// Returns the undo of the step's own work, without its hooks, for the effects that match.
     pub(super) fn next_main_undo(&self, step: Step, filter: EffectFilter) -> Option<Action> {
-        let needs_undo = |id: Slot| self.effect_matches(id, filter);
+        let needs_undo = |id: EffectId| self.effect_matches(id, filter);
         let last_target =
             || self.targets().iter().rfind(|target| needs_undo(step.service(&target.service)));
         match step {
@@ -58,11 +58,13 @@ impl Rotation {
                 if let Some(names) = self.old_secrets_where(|name| needs_undo(step.secret(name))) {
                     return Some(Action::Undelete(names));
                 }
-                let copied = self.changes_where(|change| needs_undo(step.carry(&change.new)));
+                let copied =
+                    self.changes_where(|change| needs_undo(step.newer_value_copy(&change.new)));
                 if let Some(changes) = copied {
-                    return Some(Action::Uncarry(changes));
+                    return Some(Action::UndoNewerValueCopy(changes));
                 }
-                self.old_secrets_where(|name| needs_undo(step.retained(name))).map(Action::Release)
+                self.old_secrets_where(|name| needs_undo(step.retained(name)))
+                    .map(Action::UndoRetain)
             }
         }
     }
@@ -72,8 +74,8 @@ impl Rotation {
         match step {
             Step::Delete => self.next_trash_cleanup(step),
             Step::Update => self
-                .revert_action(Effect::is_live)
-                .or_else(|| self.returning().map(Action::WatchReturn)),
+                .revert_action(Effect::is_active)
+                .or_else(|| self.awaiting_rollback_watch().map(Action::WatchRollback)),
             Step::Register => self.unused_rebase().map(Action::DiscardRebase),
             Step::Create | Step::Watch => None,
         }
@@ -90,16 +92,16 @@ impl Rotation {
     /// The values are restored before any service is reverted. Step 5's hooks may have revoked
     /// those values, so the hooks are undone first.
     pub(super) fn next_restore_action(&self) -> Option<Action> {
-        let changes = self.overwritten()?;
-        let mut points = Step::Delete.moments().into_iter().rev();
-        let hook_undo = points.find_map(|point| self.next_hook_undo(point, Effect::is_live));
+        let changes = self.overwritten_secrets()?;
+        let mut points = Step::Delete.hook_points().into_iter().rev();
+        let hook_undo = points.find_map(|point| self.next_hook_undo(point, Effect::is_active));
         Some(hook_undo.unwrap_or(Action::Restore(changes)))
     }
 
     /// Returns the action that deletes the trash copies of `step`, if it has any.
     pub(super) fn next_trash_cleanup(&self, step: Step) -> Option<Action> {
         let has_trash = self.effects().any(|(id, effect)| {
-            id.step == step && matches!(id.resource, Resource::Trash(_)) && effect.is_live()
+            id.step == step && matches!(id.resource, Resource::Trash(_)) && effect.is_active()
         });
         has_trash.then_some(Action::ClearTrash(step))
     }
@@ -109,10 +111,10 @@ impl Rotation {
     /// After values are restored in place, a service that was never updated is redeployed too,
     /// because it may have started a task with the new value.
     fn revert_action(&self, filter: EffectFilter) -> Option<Action> {
-        let values_are_restored = self.overwritten().is_none();
+        let values_are_restored = self.overwritten_secrets().is_none();
         let needs_revert = |target: &&TargetService| {
             self.effect_matches(Step::Update.service(&target.service), filter)
-                || (values_are_restored && self.is_exposed(&target.service))
+                || (values_are_restored && self.may_have_read_new_value(&target.service))
         };
         let services: Vec<_> = self.targets().iter().rev().filter(needs_revert).cloned().collect();
         let mut triggers = self.header.scope.triggers.clone();
@@ -120,21 +122,20 @@ impl Rotation {
         if services.is_empty() && triggers.is_empty() {
             return None;
         }
-        Some(Action::PointBack { services, triggers })
+        Some(Action::Revert { services, triggers })
     }
 
     /// Returns the services that were reverted and have not been found healthy since, or `None`
     /// if there are none.
-    // @rename awaiting_rollback_watch
-    pub fn returning(&self) -> Option<Vec<TargetService>> {
+    pub fn awaiting_rollback_watch(&self) -> Option<Vec<TargetService>> {
         collect_non_empty(self.targets().iter().filter(|target| self.needs_rollback_watch(target)))
     }
 
     fn needs_rollback_watch(&self, target: &TargetService) -> bool {
-        let watch = self.effect(&Step::Watch.on(Resource::Return(target.service.clone())));
-        let is_reverted = self.live(&Step::Update.service(&target.service)).is_none();
+        let watch = self.effect(&Step::Watch.on(Resource::RollbackWatch(target.service.clone())));
+        let is_reverted = self.active_effect(&Step::Update.service(&target.service)).is_none();
         is_reverted
-            && self.return_launch(&target.service).is_some()
+            && self.rollback_deployment(&target.service).is_some()
             && !watch.is_some_and(Effect::is_done)
     }
 
@@ -145,13 +146,13 @@ impl Rotation {
             let copy = self.copy_of(Step::Update, source);
             self.targets()
                 .iter()
-                .filter_map(|target| self.return_launch(&target.service))
+                .filter_map(|target| self.rollback_deployment(&target.service))
                 .any(|deployment| Some(&deployment.revision) == copy)
         };
-        self.rebased().find(|source| !is_used(source)).cloned()
+        self.rebased_revisions().find(|source| !is_used(source)).cloned()
     }
 
-    fn effect_matches(&self, id: Slot, filter: EffectFilter) -> bool {
+    fn effect_matches(&self, id: EffectId, filter: EffectFilter) -> bool {
         self.effect(&id).is_some_and(filter)
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    Consent, Effect, EffectKey, EffectPhase, Goal, Outcome, Resource, Rotation, Slot, Step,
+    Consent, Effect, EffectId, EffectKey, EffectPhase, Goal, Outcome, Resource, Rotation, Step,
     StopReason, TrackedDeployment,
 };
 use crate::domain::verdict::Verdict;
@@ -19,8 +19,7 @@ impl Rotation {
     }
 
     /// Returns how many records have been applied.
-    // @rename record_count
-    pub fn records(&self) -> u64 {
+    pub fn record_count(&self) -> u64 {
         self.record_count
     }
 
@@ -30,8 +29,7 @@ impl Rotation {
     }
 
     /// Returns who last started, resumed, rolled back, abandoned or exported the rotation.
-    // @rename last_operator
-    pub fn driver(&self) -> &Operator {
+    pub fn last_operator(&self) -> &Operator {
         &self.last_operator
     }
 
@@ -41,24 +39,21 @@ impl Rotation {
     }
 
     /// Returns whether the current goal is a rollback, finished or not.
-    // @rename has_rollback_goal
-    pub fn is_going_back(&self) -> bool {
-        self.goal.is_some_and(Goal::is_back)
+    pub fn has_rollback_goal(&self) -> bool {
+        self.goal.is_some_and(Goal::is_rollback)
     }
 
     /// Returns whether a rollback has started and has work left.
-    // @rename has_unfinished_rollback
-    pub fn is_returning(&self) -> bool {
-        self.is_going_back() && self.outstanding().is_some()
+    pub fn has_unfinished_rollback(&self) -> bool {
+        self.has_rollback_goal() && self.pending_action().is_some()
     }
 
     /// Returns whether CodeDeploy may be waiting to be told to continue. That is possible while a
     /// service that it deploys has been updated, and its watch has not ended.
-    // @rename code_deploy_may_be_waiting
-    pub fn may_keep_code_deploy_waiting(&self) -> bool {
+    pub fn code_deploy_may_be_waiting(&self) -> bool {
         self.targets().iter().any(|target| {
             target.group.is_some()
-                && self.launch(&target.service).is_some()
+                && self.deployment(&target.service).is_some()
                 && self.verdict(&target.service).is_none()
         })
     }
@@ -79,8 +74,7 @@ impl Rotation {
     }
 
     /// Returns why the rotation is stopped, if it is.
-    // @rename stop_reason
-    pub fn stop(&self) -> Option<&StopReason> {
+    pub fn stop_reason(&self) -> Option<&StopReason> {
         self.stop_reason.as_ref()
     }
 
@@ -105,8 +99,7 @@ impl Rotation {
     }
 
     /// Returns the result of the deletion check's latest search for readers.
-    // @rename last_reader_search
-    pub fn evidence(&self) -> Option<&ReaderSearch> {
+    pub fn last_reader_search(&self) -> Option<&ReaderSearch> {
         self.last_search.as_deref()
     }
 
@@ -116,46 +109,43 @@ impl Rotation {
     }
 
     /// Returns the latest attempt at an effect, even if it has been undone.
-    pub fn effect(&self, id: &Slot) -> Option<&Effect> {
+    pub fn effect(&self, id: &EffectId) -> Option<&Effect> {
         self.effects.get(id)
     }
 
     /// Returns an effect if it has started and is not fully undone.
-    // @rename active_effect
-    pub fn live(&self, id: &Slot) -> Option<&Effect> {
-        self.effect(id).filter(|effect| effect.is_live())
+    pub fn active_effect(&self, id: &EffectId) -> Option<&Effect> {
+        self.effect(id).filter(|effect| effect.is_active())
     }
 
     /// Returns the latest attempt at every effect that has ever started.
-    pub fn effects(&self) -> impl Iterator<Item = (&Slot, &Effect)> {
+    pub fn effects(&self) -> impl Iterator<Item = (&EffectId, &Effect)> {
         self.effects.iter()
     }
 
     /// Returns the key of the active attempt at an effect, or else the key of its next attempt.
-    // @rename effect_key
-    pub fn key(&self, id: &Slot) -> EffectKey {
+    pub fn effect_key(&self, id: &EffectId) -> EffectKey {
         let attempt = match self.effect(id) {
             None => 1,
-            Some(effect) if effect.is_live() => effect.attempt,
+            Some(effect) if effect.is_active() => effect.attempt,
             Some(undone) => undone.attempt + 1,
         };
-        EffectKey { slot: id.clone(), attempt }
+        EffectKey { id: id.clone(), attempt }
     }
 
     /// Returns the copy of the revision `source` that `step` registered, unless that was undone.
     pub fn copy_of(&self, step: Step, source: &RevisionArn) -> Option<&RevisionArn> {
-        match &self.live(&step.revision(source))?.outcome {
+        match &self.active_effect(&step.revision(source))?.outcome {
             Some(Outcome::Registered { revision }) => Some(revision),
             _ => None,
         }
     }
 
     /// Returns other people's revisions that a rebase has copied, or started to copy.
-    // @rename rebased_revisions
-    pub fn rebased(&self) -> impl Iterator<Item = &RevisionArn> {
-        let own_sources = self.header.scope.sources();
+    pub fn rebased_revisions(&self) -> impl Iterator<Item = &RevisionArn> {
+        let own_sources = self.header.scope.source_revisions();
         self.effects().filter_map(move |(id, effect)| match &id.resource {
-            Resource::Revision(source) if effect.is_live() && !own_sources.contains(&source) => {
+            Resource::Revision(source) if effect.is_active() && !own_sources.contains(&source) => {
                 Some(source)
             }
             _ => None,
@@ -164,40 +154,35 @@ impl Rotation {
 
     /// Returns the ID of the effect that records the final check. A sweep has no services, and so
     /// has no final check.
-    // @rename final_check_id
-    pub fn final_check(&self) -> Option<Slot> {
+    pub fn final_check_id(&self) -> Option<EffectId> {
         let first = self.targets().first()?;
-        Some(Step::Delete.on(Resource::Return(first.service.clone())))
+        Some(Step::Delete.on(Resource::RollbackWatch(first.service.clone())))
     }
 
     /// Returns whether a hook that has an undo command has run since the services were updated.
     /// Such a hook may have switched the only password that a database accepts, and its undo
     /// command may switch it back.
-    // @rename may_have_switched_credential
-    pub fn may_have_switched(&self) -> bool {
+    pub fn may_have_switched_credential(&self) -> bool {
         self.hooks_that_ran(Step::Update)
-            .any(|(id, hook)| id.moment.may_switch() && hook.has_undo())
+            .any(|(id, hook)| id.point.is_between_update_and_delete() && hook.has_undo())
     }
 
     /// Returns whether tasks of `service` may have read a value that was written in place. This
     /// stays true until the service is redeployed after the previous value has been restored.
-    // @rename may_have_read_new_value
-    pub fn is_exposed(&self, service: &ServiceRef) -> bool {
+    pub fn may_have_read_new_value(&self, service: &ServiceRef) -> bool {
         self.may_have_new_value.contains(service)
     }
 
     /// Returns the deployment that step 3 started or adopted, unless that was undone.
-    // @rename deployment
-    pub fn launch(&self, service: &ServiceRef) -> Option<&TrackedDeployment> {
-        match &self.live(&Step::Update.service(service))?.outcome {
+    pub fn deployment(&self, service: &ServiceRef) -> Option<&TrackedDeployment> {
+        match &self.active_effect(&Step::Update.service(service))?.outcome {
             Some(Outcome::Deployed(deployment)) => Some(deployment),
             _ => None,
         }
     }
 
     /// Returns the deployment that reverted the service when step 3 was undone.
-    // @rename rollback_deployment
-    pub fn return_launch(&self, service: &ServiceRef) -> Option<&TrackedDeployment> {
+    pub fn rollback_deployment(&self, service: &ServiceRef) -> Option<&TrackedDeployment> {
         match &self.effect(&Step::Update.service(service))?.undo_outcome {
             Some(Outcome::Deployed(deployment)) => Some(deployment),
             _ => None,
@@ -206,13 +191,13 @@ impl Rotation {
 
     /// Returns whether the service was reverted, and the watch of that deployment failed.
     pub fn rollback_watch_failed(&self, service: &ServiceRef) -> bool {
-        let watch = self.effect(&Step::Watch.on(Resource::Return(service.clone())));
+        let watch = self.effect(&Step::Watch.on(Resource::RollbackWatch(service.clone())));
         let update = self.effect(&Step::Update.service(service));
         let (Some(watch), Some(update)) = (watch, update) else {
             return false;
         };
         // Equal times mean that the revert has not been retried since the watch failed.
-        matches!(&watch.outcome, Some(Outcome::Judged(verdict)) if verdict.has_failed())
+        matches!(&watch.outcome, Some(Outcome::Watched(verdict)) if verdict.has_failed())
             && update.phase == EffectPhase::Undoing
             && update.changed_at == watch.changed_at
     }
@@ -220,10 +205,10 @@ impl Rotation {
     /// Returns the service's current health check result, or the failure that ended its last watch.
     pub fn verdict(&self, service: &ServiceRef) -> Option<&Verdict> {
         let watch = self.effect(&Step::Watch.service(service))?;
-        let Some(Outcome::Judged(verdict)) = &watch.outcome else {
+        let Some(Outcome::Watched(verdict)) = &watch.outcome else {
             return None;
         };
-        let is_current = watch.is_live() || (verdict.has_failed() && self.failure.is_some());
+        let is_current = watch.is_active() || (verdict.has_failed() && self.failure.is_some());
         is_current.then_some(verdict)
     }
 
@@ -239,7 +224,7 @@ impl Rotation {
             let Resource::Hook(hook_id) = id.resource else {
                 return None;
             };
-            if !effect.is_live() || id.step < from || hook_id.moment == HookPoint::OnFailure {
+            if !effect.is_active() || id.step < from || hook_id.point == HookPoint::OnFailure {
                 return None;
             }
             Some((hook_id, self.header.plan.hook(hook_id)?))

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    Consent, Effect, EffectKey, EffectPhase, Event, Goal, Header, Intent, Outcome, Record,
-    Resource, Slot, Step, StopReason,
+    Consent, Effect, EffectId, EffectKey, EffectPhase, Event, Goal, Header, Intent, Outcome,
+    Record, Resource, Step, StopReason,
 };
 use crate::domain::verdict::Verdict;
 use crate::domain::{
@@ -23,7 +23,7 @@ pub struct Rotation {
     /// What was fixed when the rotation started.
     pub header: Arc<Header>,
     /// The latest attempt at each effect.
-    pub(super) effects: BTreeMap<Slot, Effect>,
+    pub(super) effects: BTreeMap<EffectId, Effect>,
     /// The current watch rules, which start as those of the plan.
     pub(super) watch: WatchRules,
     /// The current cleanup settings, which start as those of the plan.
@@ -111,26 +111,28 @@ impl Rotation {
         self.check(record)?;
         let at = record.at;
         match &record.event {
-            Event::Aimed { goal, by, consent, final_check } => {
+            Event::GoalSet { goal, by, consent, final_check } => {
                 self.needs_final_check = *final_check;
                 self.consent = consent.clone();
                 self.failure_hooks_started = 0;
                 self.goal = Some(*goal);
                 self.stop_reason = None;
                 self.abandoned = false;
-                if !goal.is_back() {
+                if !goal.is_rollback() {
                     self.clear_failure();
                 }
                 self.last_operator = by.clone();
             }
-            Event::Retuned { watch } => self.watch = watch.clone(),
-            Event::Reconsidered { cleanup } => self.cleanup = cleanup.clone(),
-            Event::Searched { evidence } => self.last_search = Some(Arc::new(evidence.clone())),
-            Event::Began { key, intent } => self.start_effect(key, intent, at),
-            Event::Finished { key, outcome } => self.finish_effect(key, outcome, at),
-            Event::UndoBegan { key } => self.set_phase(&key.slot, at, EffectPhase::Undoing),
-            Event::Undone { key, outcome } => self.finish_undo(key, outcome, at),
-            Event::Withdrawn { key } => self.mark_not_applied(key, at),
+            Event::WatchRulesChanged { watch } => self.watch = watch.clone(),
+            Event::CleanupChanged { cleanup } => self.cleanup = cleanup.clone(),
+            Event::ReadersSearched { evidence } => {
+                self.last_search = Some(Arc::new(evidence.clone()))
+            }
+            Event::EffectStarted { key, intent } => self.start_effect(key, intent, at),
+            Event::EffectFinished { key, outcome } => self.finish_effect(key, outcome, at),
+            Event::UndoStarted { key } => self.set_phase(&key.id, at, EffectPhase::Undoing),
+            Event::UndoFinished { key, outcome } => self.finish_undo(key, outcome, at),
+            Event::NotApplied { key } => self.mark_not_applied(key, at),
             Event::Stopped(reason) => self.record_stop(reason.clone()),
             Event::Abandoned { by } => {
                 self.abandoned = true;
@@ -141,8 +143,8 @@ impl Rotation {
                 self.last_operator = by.clone();
             }
             Event::Imported { .. } => self.exported = false,
-            Event::Noted { by, text } => self.note = Some((by.clone(), text.clone())),
-            Event::Purging { .. } => {}
+            Event::NoteAdded { by, text } => self.note = Some((by.clone(), text.clone())),
+            Event::PurgeRequested { .. } => {}
         }
         self.record_count = record.seq;
         self.changed_at = at;
@@ -154,33 +156,33 @@ impl Rotation {
         let require = |is_legal: bool, error| if is_legal { Ok(()) } else { Err(error) };
         require(record.seq == self.record_count + 1, IllegalEvent::OutOfSequence)?;
         match &record.event {
-            Event::Began { key, .. } => {
-                let is_expected_attempt = *key == self.key(&key.slot);
+            Event::EffectStarted { key, .. } => {
+                let is_expected_attempt = *key == self.effect_key(&key.id);
                 let is_being_undone = self.active_phase(key) == Some(EffectPhase::Undoing);
                 require(is_expected_attempt && !is_being_undone, IllegalEvent::UnexpectedStart)
             }
-            Event::Finished { key, .. } => {
+            Event::EffectFinished { key, .. } => {
                 let has_started = self.active_phase(key) == Some(EffectPhase::Doing);
                 require(has_started, IllegalEvent::FinishWithoutStart)
             }
-            Event::UndoBegan { key } | Event::Undone { key, .. } => {
+            Event::UndoStarted { key } | Event::UndoFinished { key, .. } => {
                 require(self.active_phase(key).is_some(), IllegalEvent::NothingToUndo)
             }
-            Event::Withdrawn { key } => {
+            Event::NotApplied { key } => {
                 let is_in_progress = matches!(
                     self.active_phase(key),
                     Some(EffectPhase::Doing | EffectPhase::Undoing)
                 );
                 require(is_in_progress, IllegalEvent::NotInProgress)
             }
-            Event::Aimed { .. }
-            | Event::Retuned { .. }
-            | Event::Reconsidered { .. }
-            | Event::Searched { .. }
+            Event::GoalSet { .. }
+            | Event::WatchRulesChanged { .. }
+            | Event::CleanupChanged { .. }
+            | Event::ReadersSearched { .. }
             | Event::Stopped(_)
             | Event::Abandoned { .. }
-            | Event::Noted { .. }
-            | Event::Purging { .. }
+            | Event::NoteAdded { .. }
+            | Event::PurgeRequested { .. }
             | Event::Exported { .. }
             | Event::Imported { .. } => Ok(()),
         }
@@ -188,20 +190,20 @@ impl Rotation {
 
     /// Returns the phase of the attempt `key`, if it is the latest attempt and is not undone.
     fn active_phase(&self, key: &EffectKey) -> Option<EffectPhase> {
-        let effect = self.live(&key.slot)?;
+        let effect = self.active_effect(&key.id)?;
         if effect.attempt == key.attempt { Some(effect.phase) } else { None }
     }
 
     fn start_effect(&mut self, key: &EffectKey, intent: &Intent, at: Timestamp) {
-        match (&key.slot.resource, intent) {
-            (Resource::Hook(hook), _) if hook.moment == HookPoint::OnFailure => {
+        match (&key.id.resource, intent) {
+            (Resource::Hook(hook), _) if hook.point == HookPoint::OnFailure => {
                 self.failure_hooks_started = hook.index + 1;
             }
             (Resource::Secret(_), Intent::Overwrite { .. }) => self.invalidate_for_new_value(at),
             _ => {}
         }
-        if self.live(&key.slot).is_some() {
-            self.update_effect(&key.slot, at, |effect| {
+        if self.active_effect(&key.id).is_some() {
+            self.update_effect(&key.id, at, |effect| {
                 effect.phase = EffectPhase::Doing;
                 effect.intent = intent.clone();
             });
@@ -218,7 +220,7 @@ impl Rotation {
             changed_at: at,
             position: self.effects.len(),
         };
-        self.effects.insert(key.slot.clone(), effect);
+        self.effects.insert(key.id.clone(), effect);
     }
 
     /// Marks the work that must be repeated because an existing secret is being overwritten.
@@ -234,7 +236,7 @@ impl Rotation {
         if self.cleanup.trash.is_none() {
             for (id, effect) in &mut self.effects {
                 if let Resource::Hook(hook) = id.resource
-                    && hook.moment > HookPoint::BeforeCreate
+                    && hook.point > HookPoint::BeforeCreate
                 {
                     effect.needs_redo = true;
                 }
@@ -243,44 +245,44 @@ impl Rotation {
     }
 
     fn finish_effect(&mut self, key: &EffectKey, outcome: &Outcome, at: Timestamp) {
-        self.update_effect(&key.slot, at, |effect| {
+        self.update_effect(&key.id, at, |effect| {
             effect.phase = EffectPhase::Done;
             effect.outcome = Some(outcome.clone());
             effect.needs_redo = matches!(outcome, Outcome::Failed(_));
         });
         self.discard_outdated_watches(key, outcome, at);
         if self.header.plan.in_place
-            && key.slot.step == Step::Create
-            && matches!(key.slot.resource, Resource::Secret(_))
+            && key.id.step == Step::Create
+            && matches!(key.id.resource, Resource::Secret(_))
             && let Outcome::Written(version) = outcome
         {
             self.first_overwritten_at = self.first_overwritten_at.or(version.written_at);
         }
-        if self.final_check().as_ref() == Some(&key.slot) {
+        if self.final_check_id().as_ref() == Some(&key.id) {
             self.needs_final_check = false;
         }
-        if let Outcome::Judged(Verdict::Failed { problem, .. }) = outcome {
-            self.fail_watch(&key.slot, problem, at);
+        if let Outcome::Watched(Verdict::Failed { problem, .. }) = outcome {
+            self.fail_watch(&key.id, problem, at);
         }
     }
 
     /// Stops the rotation after a failed watch. The watch, and the deployment or revert that it
     /// watched, must both be repeated.
-    fn fail_watch(&mut self, watch: &Slot, problem: &Problem, at: Timestamp) {
+    fn fail_watch(&mut self, watch: &EffectId, problem: &Problem, at: Timestamp) {
         self.set_phase(watch, at, EffectPhase::Undone);
         match &watch.resource {
             Resource::Service(service) => {
                 let deployment = Step::Update.service(service);
                 self.update_effect(&deployment, at, |effect| effect.needs_redo = true);
             }
-            Resource::Return(service) => {
+            Resource::RollbackWatch(service) => {
                 self.set_phase(&Step::Update.service(service), at, EffectPhase::Undoing);
             }
             Resource::Secret(_)
             | Resource::Trash(_)
             | Resource::Purge(_)
             | Resource::Retained(_)
-            | Resource::Carry(_)
+            | Resource::NewerValueCopy(_)
             | Resource::Revision(_)
             | Resource::Trigger(_)
             | Resource::Hook(_) => {}
@@ -291,13 +293,13 @@ impl Rotation {
     fn finish_undo(&mut self, key: &EffectKey, outcome: &Outcome, at: Timestamp) {
         self.remember_restored_version(key, outcome);
         // A service that is reverted after the values were restored starts with the old values.
-        if key.slot.step == Step::Update
-            && let Resource::Service(service) = &key.slot.resource
-            && self.overwritten().is_none()
+        if key.id.step == Step::Update
+            && let Resource::Service(service) = &key.id.resource
+            && self.overwritten_secrets().is_none()
         {
             self.may_have_new_value.remove(service);
         }
-        self.update_effect(&key.slot, at, |effect| {
+        self.update_effect(&key.id, at, |effect| {
             effect.phase = EffectPhase::Undone;
             effect.undo_outcome = Some(outcome.clone());
         });
@@ -306,9 +308,9 @@ impl Rotation {
 
     /// Returns an effect to the phase that it had before its latest write or undo started.
     fn mark_not_applied(&mut self, key: &EffectKey, at: Timestamp) {
-        self.update_effect(&key.slot, at, |effect| {
+        self.update_effect(&key.id, at, |effect| {
             let was_undoing = effect.phase == EffectPhase::Undoing;
-            effect.needs_redo |= matches!(key.slot.resource, Resource::Hook(_));
+            effect.needs_redo |= matches!(key.id.resource, Resource::Hook(_));
             effect.undo_failed |= was_undoing;
             effect.phase = if effect.outcome.is_some() {
                 EffectPhase::Done
@@ -322,8 +324,8 @@ impl Rotation {
 
     /// Remembers the version of an old secret that was recreated with its value from step 1.
     fn remember_restored_version(&mut self, key: &EffectKey, outcome: &Outcome) {
-        let tombstone = self.effect(&key.slot).and_then(Effect::tombstone);
-        if let Resource::Secret(name) = &key.slot.resource
+        let tombstone = self.effect(&key.id).and_then(Effect::tombstone);
+        if let Resource::Secret(name) = &key.id.resource
             && let Outcome::Written(version) = outcome
             && tombstone.is_some_and(|tombstone| !tombstone.edited)
         {
@@ -334,10 +336,12 @@ impl Rotation {
     /// Discards a service's watches when it gets a new deployment, because the health of an
     /// earlier deployment says nothing about the new one.
     fn discard_outdated_watches(&mut self, key: &EffectKey, outcome: &Outcome, at: Timestamp) {
-        if let Resource::Service(service) = &key.slot.resource
+        if let Resource::Service(service) = &key.id.resource
             && matches!(outcome, Outcome::Deployed(_))
         {
-            for watched in [Resource::Service(service.clone()), Resource::Return(service.clone())] {
+            for watched in
+                [Resource::Service(service.clone()), Resource::RollbackWatch(service.clone())]
+            {
                 self.set_phase(&Step::Watch.on(watched), at, EffectPhase::Undone);
             }
         }
@@ -347,7 +351,7 @@ impl Rotation {
     fn clear_failure(&mut self) {
         self.failure = None;
         for effect in self.effects.values_mut() {
-            if matches!(&effect.outcome, Some(Outcome::Judged(verdict)) if verdict.has_failed()) {
+            if matches!(&effect.outcome, Some(Outcome::Watched(verdict)) if verdict.has_failed()) {
                 effect.outcome = None;
             }
         }
@@ -355,7 +359,7 @@ impl Rotation {
 
     fn record_stop(&mut self, reason: StopReason) {
         if let StopReason::Failed(problem) = &reason
-            && !self.is_going_back()
+            && !self.has_rollback_goal()
         {
             let step = self.step();
             self.failure.get_or_insert_with(|| (step, problem.clone()));
@@ -363,12 +367,12 @@ impl Rotation {
         self.stop_reason = Some(reason);
     }
 
-    fn set_phase(&mut self, id: &Slot, at: Timestamp, phase: EffectPhase) {
+    fn set_phase(&mut self, id: &EffectId, at: Timestamp, phase: EffectPhase) {
         self.update_effect(id, at, |effect| effect.phase = phase);
     }
 
     /// Changes an effect and its timestamp. Does nothing if the effect never started.
-    fn update_effect(&mut self, id: &Slot, at: Timestamp, change: impl FnOnce(&mut Effect)) {
+    fn update_effect(&mut self, id: &EffectId, at: Timestamp, change: impl FnOnce(&mut Effect)) {
         if let Some(effect) = self.effects.get_mut(id) {
             change(effect);
             effect.changed_at = at;

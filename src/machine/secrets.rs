@@ -2,19 +2,17 @@
 
 use jiff::Timestamp;
 
-use super::{Effect, EffectPhase, Intent, Outcome, Resource, Rotation, Slot, Step};
+use super::{Effect, EffectId, EffectPhase, Intent, Outcome, Resource, Rotation, Step};
 use crate::domain::{SecretChange, SecretName, SecretVersion};
 
 /// A copy of a value that is in the trash now.
 pub struct TrashCopy<'a> {
     /// The effect that created the copy.
-    // @rename effect_id
-    pub slot: &'a Slot,
+    pub effect_id: &'a EffectId,
     /// The name of the copy.
     pub copy: &'a SecretName,
     /// The secret whose value it stores.
-    // @rename original
-    pub of: &'a SecretName,
+    pub original: &'a SecretName,
     /// When the copy was last changed.
     pub since: Timestamp,
 }
@@ -22,10 +20,9 @@ pub struct TrashCopy<'a> {
 impl Rotation {
     /// Returns the secrets that were overwritten in place and not restored, or `None` if there
     /// are none.
-    // @rename overwritten_secrets
-    pub fn overwritten(&self) -> Option<Vec<SecretChange>> {
+    pub fn overwritten_secrets(&self) -> Option<Vec<SecretChange>> {
         self.changes_where(|change| {
-            change.is_in_place() && self.live(&Step::Create.secret(&change.new)).is_some()
+            change.is_in_place() && self.active_effect(&Step::Create.secret(&change.new)).is_some()
         })
     }
 
@@ -36,11 +33,12 @@ impl Rotation {
     }
 
     /// Returns the version of a new secret that this rotation wrote last.
-    // @rename last_written_version
-    pub fn written(&self, new: &SecretName) -> Option<SecretVersion> {
-        let created = self.live(&Step::Create.secret(new))?.written();
-        let newer_value_copy = Step::Delete.carry(new);
-        if let Some(copied) = self.live(&newer_value_copy).and_then(Effect::written) {
+    pub fn last_written_version(&self, new: &SecretName) -> Option<SecretVersion> {
+        let created = self.active_effect(&Step::Create.secret(new))?.written_version();
+        let newer_value_copy = Step::Delete.newer_value_copy(new);
+        if let Some(copied) =
+            self.active_effect(&newer_value_copy).and_then(Effect::written_version)
+        {
             return Some(copied);
         }
         // Undoing that copy writes a version too. It counts unless step 1 has run again since.
@@ -55,12 +53,11 @@ impl Rotation {
 
     /// Returns every trash copy that was ever started, oldest first. Each entry has the effect
     /// that created the copy, the name of the copy, and the secret whose value it stores.
-    // @rename all_trash_copies
-    pub fn trash(&self) -> Vec<(&Slot, &SecretName, &SecretName)> {
+    pub fn all_trash_copies(&self) -> Vec<(&EffectId, &SecretName, &SecretName)> {
         let mut copies = Vec::new();
         for (id, effect) in self.effects() {
             if let Resource::Trash(copy) = &id.resource
-                && let Intent::Trash { of: secret } = &effect.intent
+                && let Intent::Trash { original: secret } = &effect.intent
             {
                 copies.push((effect.position, (id, copy, secret)));
             }
@@ -72,12 +69,17 @@ impl Rotation {
     /// Returns the copies that are in the trash now, oldest first.
     pub fn in_trash(&self) -> Vec<TrashCopy<'_>> {
         let mut copies = Vec::new();
-        for (id, copy, secret) in self.trash() {
+        for (id, copy, secret) in self.all_trash_copies() {
             let Some(effect) = self.effect(id) else { continue };
-            let is_kept = effect.is_live() || effect.undo_outcome == Some(Outcome::LeftAlone);
+            let is_kept = effect.is_active() || effect.undo_outcome == Some(Outcome::LeftAlone);
             let purge = self.effect(&id.step.on(Resource::Purge(copy.clone())));
             if is_kept && !purge.is_some_and(Effect::is_done) {
-                copies.push(TrashCopy { slot: id, copy, of: secret, since: effect.changed_at });
+                copies.push(TrashCopy {
+                    effect_id: id,
+                    copy,
+                    original: secret,
+                    since: effect.changed_at,
+                });
             }
         }
         copies
@@ -85,17 +87,20 @@ impl Rotation {
 
     /// Returns whether a copy has been in the trash for longer than the retention period.
     pub fn has_overdue_trash(&self, now: Timestamp) -> bool {
-        self.in_trash().iter().any(|copy| now.duration_since(copy.since) > self.cleanup.keep)
+        self.in_trash()
+            .iter()
+            .any(|copy| now.duration_since(copy.since) > self.cleanup.keep_trash_for)
     }
 
     /// Returns the old secrets whose values must keep working, so that the `after_delete` hooks
     /// may not run. These are the secrets that step 5 has not started to delete, and the secrets
     /// that were overwritten in place and are retained.
-    // @rename kept_old
-    pub fn spared(&self) -> impl Iterator<Item = &SecretName> {
+    pub fn kept_old(&self) -> impl Iterator<Item = &SecretName> {
         let scope = &self.header.scope;
-        let not_deleted =
-            scope.olds().into_iter().filter(|old| self.live(&Step::Delete.secret(old)).is_none());
+        let not_deleted = scope
+            .old_secrets()
+            .into_iter()
+            .filter(|old| self.active_effect(&Step::Delete.secret(old)).is_none());
         let retained_in_place = scope
             .changes
             .iter()
@@ -107,7 +112,7 @@ impl Rotation {
     /// Returns whether the rotation has deleted a value that no rollback can restore.
     pub fn has_lost_a_value(&self) -> bool {
         let is_purged = |copy: &SecretName| {
-            self.live(&Step::Delete.on(Resource::Purge(copy.clone()))).is_some()
+            self.active_effect(&Step::Delete.on(Resource::Purge(copy.clone()))).is_some()
         };
         let mut tombstones = self
             .effects()
@@ -120,49 +125,49 @@ impl Rotation {
     }
 
     /// Returns the old secrets that step 5 has not deleted, including those that it retains.
-    // @rename remaining_old_secrets
-    pub fn undeleted(&self) -> impl Iterator<Item = &SecretName> {
-        let is_deleted = |name| self.live(&Step::Delete.secret(name)).is_some_and(Effect::is_done);
-        self.header.scope.retire.iter().filter(move |name| !is_deleted(name))
+    pub fn remaining_old_secrets(&self) -> impl Iterator<Item = &SecretName> {
+        let is_deleted =
+            |name| self.active_effect(&Step::Delete.secret(name)).is_some_and(Effect::is_done);
+        self.header.scope.to_clean_up.iter().filter(move |name| !is_deleted(name))
     }
 
     /// Returns each version of `old` that is known to contain the value that it had in step 1.
-    // @rename original_versions
-    pub fn known_editions(&self, old: &SecretName) -> impl Iterator<Item = SecretVersion> {
+    pub fn original_versions(&self, old: &SecretName) -> impl Iterator<Item = SecretVersion> {
         let scope = &self.header.scope;
-        let read_in_step_1 = scope.successors(old).filter_map(|change| {
-            match self.live(&Step::Create.secret(&change.new))?.intent {
+        let read_in_step_1 = scope.changes_replacing(old).filter_map(|change| {
+            match self.active_effect(&Step::Create.secret(&change.new))?.intent {
                 Intent::Create { old } => old,
                 _ => None,
             }
         });
         let read_while_planning = scope
-            .rewires
+            .reference_changes
             .iter()
             .filter(move |reference| reference.old.as_ref() == Some(old))
-            .filter_map(|reference| reference.edition);
+            .filter_map(|reference| reference.old_version);
         read_in_step_1.chain(read_while_planning).chain(self.restored.get(old).copied())
     }
 
     /// Returns the ARN of a secret. For Secrets Manager it includes the random suffix, if the
     /// journal has recorded that.
     pub fn arn_of(&self, name: &SecretName) -> String {
-        let created = self.live(&Step::Create.secret(name)).and_then(Effect::written);
-        let version = created.or_else(|| self.known_editions(name).next());
-        let suffix = version.and_then(|version| version.suffix);
-        name.arn_with(suffix.as_deref(), &self.header.account)
+        let created =
+            self.active_effect(&Step::Create.secret(name)).and_then(Effect::written_version);
+        let version = created.or_else(|| self.original_versions(name).next());
+        let suffix = version.and_then(|version| version.arn_suffix);
+        name.arn_with_suffix(suffix.as_deref(), &self.header.account)
     }
 
     /// Returns when this rotation last deleted `name`, in step 5 or by undoing step 1.
     pub fn deleted_at(&self, name: &SecretName) -> Option<Timestamp> {
-        if let Some(deletion) = self.live(&Step::Delete.secret(name))
+        if let Some(deletion) = self.active_effect(&Step::Delete.secret(name))
             && deletion.phase != EffectPhase::Undoing
             && deletion.tombstone().is_some()
         {
             return Some(deletion.changed_at);
         }
         let creation = self.effect(&Step::Create.secret(name))?;
-        let was_removed = !creation.is_live() && creation.undo_outcome == Some(Outcome::Removed);
+        let was_removed = !creation.is_active() && creation.undo_outcome == Some(Outcome::Removed);
         was_removed.then_some(creation.changed_at)
     }
 }

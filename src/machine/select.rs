@@ -17,7 +17,7 @@ impl Rotation {
         &self,
         matches: impl Fn(&SecretName) -> bool,
     ) -> Option<Vec<SecretName>> {
-        collect_non_empty(self.header.scope.retire.iter().filter(|name| matches(name)))
+        collect_non_empty(self.header.scope.to_clean_up.iter().filter(|name| matches(name)))
     }
 
     /// Returns the first matching revision among those that step 2 copies.
@@ -25,7 +25,7 @@ impl Rotation {
         &self,
         matches: impl Fn(&RevisionArn) -> bool,
     ) -> Option<RevisionArn> {
-        self.header.scope.sources().into_iter().find(|source| matches(source)).cloned()
+        self.header.scope.source_revisions().into_iter().find(|source| matches(source)).cloned()
     }
 }
 

@@ -1,6 +1,6 @@
 //! A rotation's overall state and the progress of each step, derived from its effects.
 
-use super::{EffectPhase, Goal, Resource, Rotation, Slot, Step, StopReason};
+use super::{EffectId, EffectPhase, Goal, Resource, Rotation, Step, StopReason};
 use crate::domain::ErrorKind;
 use crate::domain::verdict::{Failure, Verdict};
 
@@ -49,14 +49,12 @@ impl State {
     }
 
     /// Returns whether the rotation is performing or undoing steps.
-    // @rename is_in_progress
-    pub fn is_moving(self) -> bool {
+    pub fn is_in_progress(self) -> bool {
         matches!(self, Self::Running | Self::RollingBack)
     }
 
     /// Returns whether another rotation of the same service has to wait for this one.
-    // @rename locks_service
-    pub fn holds_service(self) -> bool {
+    pub fn locks_service(self) -> bool {
         !self.is_finished() && self != Self::AwaitingDeletion
     }
 }
@@ -71,8 +69,7 @@ pub struct StepProgress {
     /// Whether the step is complete.
     pub complete: bool,
     /// Whether some of the step is applied, so that there is something to undo.
-    // @rename has_changes
-    pub touched: bool,
+    pub has_changes: bool,
     /// Whether the step was applied and has since been undone.
     pub undone: bool,
 }
@@ -83,15 +80,15 @@ impl Rotation {
         if self.is_closed() {
             return State::Closed;
         }
-        let is_rollback = self.is_going_back();
-        match self.stop() {
-            Some(StopReason::Failed(_) | StopReason::Held(_)) if is_rollback => {
+        let is_rollback = self.has_rollback_goal();
+        match self.stop_reason() {
+            Some(StopReason::Failed(_) | StopReason::Blocked(_)) if is_rollback => {
                 State::RollbackFailed
             }
-            Some(StopReason::Held(_)) if self.step() == Step::Delete => State::AwaitingDeletion,
-            Some(StopReason::Failed(_) | StopReason::Held(_)) => State::Failed,
+            Some(StopReason::Blocked(_)) if self.step() == Step::Delete => State::AwaitingDeletion,
+            Some(StopReason::Failed(_) | StopReason::Blocked(_)) => State::Failed,
             Some(StopReason::Interrupted | StopReason::Paused(_)) => State::Paused,
-            None if self.outstanding().is_none() => self.state_at_goal(),
+            None if self.pending_action().is_none() => self.state_at_goal(),
             None if is_rollback => State::RollingBack,
             None => State::Running,
         }
@@ -101,9 +98,9 @@ impl Rotation {
     fn state_at_goal(&self) -> State {
         match self.goal() {
             Some(Goal::Forward { through: Step::Delete, .. }) => State::Done,
-            Some(Goal::Back { to: Step::Create, .. }) => State::RolledBack,
-            Some(Goal::Forward { .. } | Goal::Back { .. }) | None => {
-                if self.upcoming() == Step::Delete {
+            Some(Goal::Rollback { to: Step::Create, .. }) => State::RolledBack,
+            Some(Goal::Forward { .. } | Goal::Rollback { .. }) | None => {
+                if self.next_forward_step() == Step::Delete {
                     State::AwaitingDeletion
                 } else {
                     State::Paused
@@ -114,7 +111,7 @@ impl Rotation {
 
     /// Returns the current step: the one that is in progress, that stopped, or that comes next.
     pub fn step(&self) -> Step {
-        if !self.is_going_back() {
+        if !self.has_rollback_goal() {
             if self.verdicts().any(Verdict::has_failed) {
                 return Step::Watch;
             }
@@ -122,22 +119,20 @@ impl Rotation {
                 return *step;
             }
         }
-        match self.outstanding() {
+        match self.pending_action() {
             Some(action) => action.step(),
-            None => self.upcoming(),
+            None => self.next_forward_step(),
         }
     }
 
     /// Returns the first step that has work left, or the last step if none has.
-    // @rename next_forward_step
-    pub fn upcoming(&self) -> Step {
+    pub fn next_forward_step(&self) -> Step {
         let has_work_left = |step: &Step| self.next_forward_action(*step).is_some();
         Step::ALL.into_iter().find(has_work_left).unwrap_or(Step::Delete)
     }
 
     /// Returns the step that a rollback would undo first, if there is anything to undo.
-    // @rename next_step_to_undo
-    pub fn undoable(&self) -> Option<Step> {
+    pub fn next_step_to_undo(&self) -> Option<Step> {
         Step::ALL.into_iter().rev().find(|step| self.next_undo_action(*step).is_some())
     }
 
@@ -151,41 +146,41 @@ impl Rotation {
         let scope = &self.header.scope;
         let total = match step {
             Step::Create => scope.changes.len(),
-            Step::Register => scope.sources().len(),
+            Step::Register => scope.source_revisions().len(),
             Step::Update => scope.targets.len() + scope.triggers.len(),
             Step::Watch => scope.targets.len(),
-            Step::Delete => scope.retire.len(),
+            Step::Delete => scope.to_clean_up.len(),
         };
         let done = counted_effects().filter(|effect| effect.phase == EffectPhase::Done).count();
         // A step with no resources is complete only once the rotation has passed it.
-        let complete =
-            done == total && (total > 0 || self.upcoming() > step || self.state() == State::Done);
+        let complete = done == total
+            && (total > 0 || self.next_forward_step() > step || self.state() == State::Done);
         let has_changes = self.next_undo_action(step).is_some();
         let undone = !has_changes && counted_effects().any(|effect| effect.undo_outcome.is_some());
-        StepProgress { done, total, complete, touched: has_changes, undone }
+        StepProgress { done, total, complete, has_changes, undone }
     }
 
     /// Returns whether an effect is one of the resources that its step's progress counts.
-    fn counts_as_progress(&self, id: &Slot) -> bool {
+    fn counts_as_progress(&self, id: &EffectId) -> bool {
         match &id.resource {
             Resource::Secret(_) | Resource::Service(_) | Resource::Trigger(_) => true,
             Resource::Revision(_) => id.step == Step::Register,
             Resource::Retained(name) => {
-                self.cleanup().retains(name) && self.live(&id.step.secret(name)).is_none()
+                self.cleanup().retains(name) && self.active_effect(&id.step.secret(name)).is_none()
             }
             Resource::Trash(_)
             | Resource::Purge(_)
-            | Resource::Carry(_)
+            | Resource::NewerValueCopy(_)
             | Resource::Hook(_)
-            | Resource::Return(_) => false,
+            | Resource::RollbackWatch(_) => false,
         }
     }
 
     /// Returns whether someone else deployed during the watch, perhaps to revert our change.
-    // @rename someone_else_deployed
-    pub fn was_overtaken(&self) -> bool {
-        self.verdicts()
-            .any(|verdict| matches!(verdict, Verdict::Failed { failure: Failure::Overtaken, .. }))
+    pub fn someone_else_deployed(&self) -> bool {
+        self.verdicts().any(|verdict| {
+            matches!(verdict, Verdict::Failed { failure: Failure::ExternalDeployment, .. })
+        })
     }
 
     fn verdicts(&self) -> impl Iterator<Item = &Verdict> {
@@ -200,17 +195,16 @@ impl Rotation {
     /// - the rotation is an emergency, because the old value may have leaked;
     /// - a hook that has no undo command has run;
     /// - the failure is a refusal, as when the new tasks are healthy but the old ones do not stop.
-    // @rename may_roll_back_automatically
-    pub fn may_roll_back_unasked(&self) -> bool {
+    pub fn may_roll_back_automatically(&self) -> bool {
         let is_deleting = matches!(self.goal(), Some(Goal::Forward { through: Step::Delete, .. }))
-            && self.upcoming() == Step::Delete;
+            && self.next_forward_step() == Step::Delete;
         self.state() == State::Failed
             && self.failure().is_some_and(|problem| {
-                !matches!(problem.kind, ErrorKind::Overtaken | ErrorKind::Refused)
+                !matches!(problem.kind, ErrorKind::ExternalDeployment | ErrorKind::Refused)
             })
             && !self.header.plan.emergency
             && !is_deleting
             && self.irreversible_hooks(Step::Create).next().is_none()
-            && !self.progress(Step::Delete).touched
+            && !self.progress(Step::Delete).has_changes
     }
 }

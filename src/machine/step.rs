@@ -28,8 +28,7 @@ impl Step {
         [Self::Create, Self::Register, Self::Update, Self::Watch, Self::Delete];
 
     /// Returns the hook point before this step and the hook point after it.
-    // @rename hook_points
-    pub fn moments(self) -> [HookPoint; 2] {
+    pub fn hook_points(self) -> [HookPoint; 2] {
         match self {
             Self::Create => [HookPoint::BeforeCreate, HookPoint::AfterCreate],
             Self::Register => [HookPoint::BeforeRegister, HookPoint::AfterRegister],
@@ -41,9 +40,11 @@ impl Step {
 
     /// Returns the step that a hook point belongs to. `on_failure` counts as part of the first
     /// step, so that its hooks are undone last.
-    // @rename of_hook_point
-    pub fn of(point: HookPoint) -> Self {
-        Self::ALL.into_iter().find(|step| step.moments().contains(&point)).unwrap_or(Self::Create)
+    pub fn of_hook_point(point: HookPoint) -> Self {
+        Self::ALL
+            .into_iter()
+            .find(|step| step.hook_points().contains(&point))
+            .unwrap_or(Self::Create)
     }
 
     /// Returns the step's number, from 1 to 5.

@@ -43,14 +43,14 @@ pub fn header() -> Header {
         scope: Scope {
             targets: targets.into(),
             changes: changes.into(),
-            retire: old_secrets,
+            to_clean_up: old_secrets,
             ..Scope::default()
         },
     }
 }
 
 fn next_record(rotation: &Rotation, event: Event) -> Record {
-    Record { seq: rotation.records() + 1, at: Timestamp::UNIX_EPOCH, event }
+    Record { seq: rotation.record_count() + 1, at: Timestamp::UNIX_EPOCH, event }
 }
 
 /// Applies an event after a round trip through its stored form.
@@ -60,7 +60,7 @@ fn apply(rotation: &mut Rotation, event: Event) {
 }
 
 fn goal_event(goal: Goal) -> Event {
-    Event::Aimed { goal, by: operator(), consent: Consent::default(), final_check: false }
+    Event::GoalSet { goal, by: operator(), consent: Consent::default(), final_check: false }
 }
 
 fn timed_out() -> Verdict {
@@ -98,14 +98,14 @@ fn perform(rotation: &mut Rotation, ending: Ending) -> Option<Action> {
         watched_from: None,
         adopted: false,
     });
-    let watched = Outcome::Judged(match ending {
+    let watched = Outcome::Watched(match ending {
         Ending::Unhealthy => timed_out(),
         Ending::Succeeds | Ending::Interrupted => Verdict::Healthy { evidence: Vec::new() },
     });
     let written = Outcome::Written(SecretVersion {
-        version: VersionId::Number(1),
+        id: VersionId::Number(1),
         written_at: None,
-        suffix: None,
+        arn_suffix: None,
     });
     let step = action.step();
     let (id, direction, outcome) = match &action {
@@ -114,27 +114,27 @@ fn perform(rotation: &mut Rotation, ending: Ending) -> Option<Action> {
         Action::Register(source) => (step.revision(source), Do, Outcome::Unneeded),
         Action::Deregister(source) => (step.revision(source), Undo, Outcome::Removed),
         Action::Update(wave) => (step.service(&wave[0].service), Do, deployed),
-        Action::PointBack { services, .. } => (step.service(&services[0].service), Undo, deployed),
-        Action::WatchReturn(targets) => {
-            (Step::Watch.on(Resource::Return(targets[0].service.clone())), Do, watched)
+        Action::Revert { services, .. } => (step.service(&services[0].service), Undo, deployed),
+        Action::WatchRollback(targets) => {
+            (Step::Watch.on(Resource::RollbackWatch(targets[0].service.clone())), Do, watched)
         }
         Action::Watch(wave) => (step.service(&wave[0].service), Do, watched),
         Action::DropVerdict(target) => (step.service(&target.service), Undo, Outcome::Removed),
         Action::Delete(names) => (step.secret(&names[0]), Do, Outcome::Removed),
         Action::Undelete(names) => (step.secret(&names[0]), Undo, written),
         Action::Retain(names) => (step.retained(&names[0]), Do, Outcome::Unneeded),
-        Action::Release(names) => (step.retained(&names[0]), Undo, Outcome::Removed),
+        Action::UndoRetain(names) => (step.retained(&names[0]), Undo, Outcome::Removed),
         Action::RunHook(hook) => ((*hook).into(), Do, Outcome::Ran),
         Action::UndoHook(hook) => ((*hook).into(), Undo, Outcome::Ran),
         _ => unreachable!("the test rotation has no trash, trigger or in-place value"),
     };
-    let key = rotation.key(&id);
+    let key = rotation.effect_key(&id);
     let (start, finish) = match direction {
         Do => (
-            Event::Began { key: key.clone(), intent: Intent::Watch },
-            Event::Finished { key, outcome },
+            Event::EffectStarted { key: key.clone(), intent: Intent::Watch },
+            Event::EffectFinished { key, outcome },
         ),
-        Undo => (Event::UndoBegan { key: key.clone() }, Event::Undone { key, outcome }),
+        Undo => (Event::UndoStarted { key: key.clone() }, Event::UndoFinished { key, outcome }),
     };
     apply(rotation, start);
     if ending != Ending::Interrupted {
@@ -172,14 +172,14 @@ fn a_rollback_undoes_the_steps_in_reverse_order() {
     assert!(is_in_order, "{forward:?}");
     assert_eq!(rotation.state(), State::Done);
 
-    let rollback = run_to(&mut rotation, Goal::back_to(Step::Create));
+    let rollback = run_to(&mut rotation, Goal::roll_back_to(Step::Create));
     let is_in_reverse_order = matches!(
         rollback[..],
         [
             Action::Undelete(_),
             Action::DropVerdict(_),
-            Action::PointBack { .. },
-            Action::WatchReturn(_),
+            Action::Revert { .. },
+            Action::WatchRollback(_),
             Action::Deregister(_),
             Action::Remove(_),
         ]
@@ -196,7 +196,7 @@ fn resuming_after_a_failed_watch_repeats_the_update() {
     perform(&mut rotation, Ending::Unhealthy);
     assert_eq!(rotation.state(), State::Failed);
     assert_eq!(rotation.step(), Step::Watch);
-    assert!(rotation.may_roll_back_unasked());
+    assert!(rotation.may_roll_back_automatically());
 
     let resumed = run_to(&mut rotation, Goal::through(Step::Watch));
     let updates_both_waves = matches!(
@@ -213,26 +213,26 @@ fn a_failure_in_step_five_is_never_rolled_back_automatically() {
     run_to(&mut rotation, Goal::through(Step::Watch));
     apply(&mut rotation, goal_event(Goal::through(Step::Delete)));
     apply(&mut rotation, failure_event());
-    assert!(!rotation.may_roll_back_unasked());
+    assert!(!rotation.may_roll_back_automatically());
 }
 
 #[test]
 fn out_of_order_records_are_rejected() {
     let mut rotation = Rotation::new(header());
-    let key = rotation.key(&Step::Create.secret(&SecretName::parse("/new/a").unwrap()));
-    let finished = Event::Finished { key: key.clone(), outcome: Outcome::Removed };
+    let key = rotation.effect_key(&Step::Create.secret(&SecretName::parse("/new/a").unwrap()));
+    let finished = Event::EffectFinished { key: key.clone(), outcome: Outcome::Removed };
     let second_attempt = EffectKey { attempt: 2, ..key.clone() };
-    let started = Event::Began { key: second_attempt, intent: Intent::Register };
+    let started = Event::EffectStarted { key: second_attempt, intent: Intent::Register };
     for (seq, event, error) in [
         (2, Event::Stopped(StopReason::Interrupted), IllegalEvent::OutOfSequence),
         (1, finished, IllegalEvent::FinishWithoutStart),
-        (1, Event::UndoBegan { key: key.clone() }, IllegalEvent::NothingToUndo),
-        (1, Event::Withdrawn { key }, IllegalEvent::NotInProgress),
+        (1, Event::UndoStarted { key: key.clone() }, IllegalEvent::NothingToUndo),
+        (1, Event::NotApplied { key }, IllegalEvent::NotInProgress),
         (1, started, IllegalEvent::UnexpectedStart),
     ] {
         assert_eq!(rotation.apply(&Record { seq, at: Timestamp::UNIX_EPOCH, event }), Err(error));
     }
-    assert_eq!(rotation.records(), 0);
+    assert_eq!(rotation.record_count(), 0);
 }
 
 /// Indexes that choose an event's kind, step, resource and outcome.
@@ -244,22 +244,22 @@ fn chosen_event(rotation: &Rotation, (kind, step, resource, outcome): EventChoic
     let step = Step::ALL[step];
     let ids = [
         step.secret(&scope.changes[0].new),
-        step.secret(&scope.retire[0]),
+        step.secret(&scope.to_clean_up[0]),
         step.revision(&target.revision),
         step.service(&target.service),
-        step.on(Resource::Return(target.service.clone())),
+        step.on(Resource::RollbackWatch(target.service.clone())),
     ];
-    let key = rotation.key(&ids[resource]);
-    let outcomes = [Outcome::Removed, Outcome::Judged(timed_out()), Outcome::LeftAlone];
+    let key = rotation.effect_key(&ids[resource]);
+    let outcomes = [Outcome::Removed, Outcome::Watched(timed_out()), Outcome::LeftAlone];
     let outcome = outcomes[outcome].clone();
     match kind {
-        0 | 1 => Event::Began { key, intent: Intent::Watch },
-        2 => Event::Finished { key, outcome },
-        3 => Event::UndoBegan { key },
-        4 => Event::Undone { key, outcome },
-        5 => Event::Withdrawn { key },
+        0 | 1 => Event::EffectStarted { key, intent: Intent::Watch },
+        2 => Event::EffectFinished { key, outcome },
+        3 => Event::UndoStarted { key },
+        4 => Event::UndoFinished { key, outcome },
+        5 => Event::NotApplied { key },
         6 => failure_event(),
-        _ => goal_event(if resource < 2 { Goal::back_to(step) } else { Goal::through(step) }),
+        _ => goal_event(if resource < 2 { Goal::roll_back_to(step) } else { Goal::through(step) }),
     }
 }
 
@@ -273,17 +273,17 @@ fn check_arbitrary_events(choices: Vec<EventChoice>) -> TestCaseResult {
     let mut rotation = Rotation::new(header());
     for choice in choices {
         let record = next_record(&rotation, chosen_event(&rotation, choice));
-        let count_before = rotation.records();
+        let count_before = rotation.record_count();
         let phases_before = phases(&rotation);
         if rotation.apply(&record).is_err() {
-            prop_assert_eq!(rotation.records(), count_before);
+            prop_assert_eq!(rotation.record_count(), count_before);
             prop_assert_eq!(phases(&rotation), phases_before);
         }
     }
-    let has_work = rotation.stop().is_none() && rotation.next_action().is_some();
-    prop_assert_eq!(rotation.state().is_moving(), has_work);
-    let last_changed = Step::ALL.into_iter().rfind(|step| rotation.progress(*step).touched);
-    prop_assert_eq!(rotation.undoable(), last_changed);
+    let has_work = rotation.stop_reason().is_none() && rotation.next_action().is_some();
+    prop_assert_eq!(rotation.state().is_in_progress(), has_work);
+    let last_changed = Step::ALL.into_iter().rfind(|step| rotation.progress(*step).has_changes);
+    prop_assert_eq!(rotation.next_step_to_undo(), last_changed);
     Ok(())
 }
 
@@ -300,8 +300,8 @@ fn check_arbitrary_runs(runs: Vec<RunChoice>) -> TestCaseResult {
         run: "x".into(),
         undo: None,
         dir: ".".into(),
-        timeout: Hook::TIMEOUT,
-        values: false,
+        timeout: Hook::DEFAULT_TIMEOUT,
+        receives_values: false,
         idempotent: false,
     };
     let mut header = header();
@@ -309,9 +309,9 @@ fn check_arbitrary_runs(runs: Vec<RunChoice>) -> TestCaseResult {
     let mut rotation = Rotation::new(header);
     for (goal, successes, last_ending, retain_all) in runs {
         let cleanup = Cleanup { retain_all, ..Cleanup::default() };
-        apply(&mut rotation, Event::Reconsidered { cleanup });
+        apply(&mut rotation, Event::CleanupChanged { cleanup });
         let step = Step::ALL[goal % 5];
-        let goal = if goal < 5 { Goal::through(step) } else { Goal::back_to(step) };
+        let goal = if goal < 5 { Goal::through(step) } else { Goal::roll_back_to(step) };
         apply(&mut rotation, goal_event(goal));
         let endings = std::iter::repeat_n(Ending::Succeeds, successes);
         for ending in endings.chain([ENDINGS[last_ending]]) {
@@ -319,8 +319,8 @@ fn check_arbitrary_runs(runs: Vec<RunChoice>) -> TestCaseResult {
             let is_safe = match perform(&mut rotation, ending) {
                 Some(Action::Delete(_)) => watch.complete && update.complete,
                 Some(Action::Update(_)) => create.complete,
-                Some(Action::PointBack { .. }) => !delete.touched,
-                Some(Action::Remove(_)) => !update.touched,
+                Some(Action::Revert { .. }) => !delete.has_changes,
+                Some(Action::Remove(_)) => !update.has_changes,
                 _ => true,
             };
             prop_assert!(is_safe);
@@ -329,9 +329,9 @@ fn check_arbitrary_runs(runs: Vec<RunChoice>) -> TestCaseResult {
     let mut rolled_back = rotation.clone();
     run_to(&mut rotation, Goal::through(Step::Delete));
     prop_assert_eq!(rotation.state(), State::Done);
-    run_to(&mut rolled_back, Goal::back_to(Step::Create));
+    run_to(&mut rolled_back, Goal::roll_back_to(Step::Create));
     prop_assert_eq!(rolled_back.state(), State::RolledBack);
-    prop_assert_eq!(rolled_back.undoable(), None);
+    prop_assert_eq!(rolled_back.next_step_to_undo(), None);
     Ok(())
 }
 

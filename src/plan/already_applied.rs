@@ -31,7 +31,7 @@ pub(super) async fn remove_applied_entries(
             continue;
         };
         let label = entry.label();
-        proposal.in_effect.push(format!("{label} {description}"));
+        proposal.already_applied.push(format!("{label} {description}"));
         let is_value_unknown = entry.value.is_some() && !proposal.values.contains_key(&label);
         if is_value_unknown && entry.name.is_none() {
             proposal.remedies.insert(Remedy::RotateAgain);
@@ -63,13 +63,13 @@ fn warn_if_only_some_services_have(
 }
 
 fn has_variable(service: &ServiceSecrets, entry: &SecretEntry) -> bool {
-    service.usages.iter().any(|usage| entry.covers(usage))
+    service.usages.iter().any(|usage| entry.applies_to(usage))
 }
 
 /// Returns the places where `services` use the variable of `entry`.
 fn usages_of<'a>(entry: &SecretEntry, services: &'a [ServiceSecrets]) -> Vec<&'a Usage> {
     let all_usages = services.iter().flat_map(|service| &service.usages);
-    all_usages.filter(|usage| entry.covers(usage)).collect()
+    all_usages.filter(|usage| entry.applies_to(usage)).collect()
 }
 
 /// Returns the secret that the variable of `entry` references, if it is the same one everywhere.
@@ -93,22 +93,22 @@ async fn describe_if_applied(
 ) -> Result<Option<String>, Problem> {
     let Some(name) = current_secret(entry, services) else { return Ok(None) };
     let wants_other_name = entry.name.as_ref().is_some_and(|wanted| wanted != name);
-    if !entry.creates() || wants_other_name {
+    if !entry.writes_secret() || wants_other_name {
         return Ok(None);
     }
-    if entry.key.is_some() {
+    if entry.kms_key.is_some() {
         let metadata = context.aws.secrets.describe(slice::from_ref(name)).await?.remove(name);
-        if metadata.and_then(|metadata| metadata.key) != entry.key {
+        if metadata.and_then(|metadata| metadata.kms_key) != entry.kms_key {
             return Ok(None);
         }
     }
     if entry.value.is_none() {
-        return Ok(entry.key.as_ref().map(|key| format!("is encrypted with key {key}")));
+        return Ok(entry.kms_key.as_ref().map(|key| format!("is encrypted with key {key}")));
     }
 
     if let Some(value) = proposal.values.get(&entry.label()) {
         let stored = match context.aws.secrets.read(slice::from_ref(name)).await {
-            Err(error) if error.fault == AwsErrorKind::Denied => return Ok(None),
+            Err(error) if error.kind == AwsErrorKind::Denied => return Ok(None),
             result => result?,
         };
         let Some(stored) = stored.get(name) else { return Ok(None) };
@@ -138,7 +138,7 @@ fn injected_value(
     services: &[ServiceSecrets],
 ) -> Option<SecretValue> {
     match usages_of(entry, services).first().and_then(|usage| usage.reference.json_key()) {
-        Some(json_key) => stored.value.field(json_key),
+        Some(json_key) => stored.value.json_value(json_key),
         None => Some(stored.value.clone()),
     }
 }
@@ -148,7 +148,7 @@ fn is_deployed(stored: &StoredValue, entry: &SecretEntry, services: &[ServiceSec
     services
         .iter()
         .filter(|service| has_variable(service, entry))
-        .all(|service| stored.edition.written_at < service.primary.created_at)
+        .all(|service| stored.version.written_at < service.primary.created_at)
 }
 
 /// Returns the rotation that created the secret `name` for the same variable and value source.
@@ -163,6 +163,6 @@ fn find_creating_rotation<'a>(
     journals.iter().filter_map(|journal| journal.rotation.as_ref().ok()).find(|rotation| {
         rotation.header.plan.secrets.iter().any(is_same_entry)
             && rotation.header.account == *account
-            && rotation.live(&Step::Create.secret(name)).is_some()
+            && rotation.active_effect(&Step::Create.secret(name)).is_some()
     })
 }

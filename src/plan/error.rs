@@ -2,7 +2,7 @@
 
 use thiserror::Error;
 
-use crate::domain::text::suggestion;
+use crate::domain::text::did_you_mean;
 use crate::domain::{Account, ErrorKind, Problem, Remedy, SecretName};
 
 /// A plan is incomplete, or cannot be carried out in this account.
@@ -53,7 +53,7 @@ impl From<PlanError> for Problem {
                 .offering(Remedy::RenameSecret)
                 .offering(Remedy::SetValue),
             PlanError::UnknownTrigger { name, known, .. } => {
-                let did_you_mean = suggestion(name, known.iter().map(String::as_str));
+                let did_you_mean = did_you_mean(name, known.iter().map(String::as_str));
                 ErrorKind::Input.problem(summary).next(format!(
                     "Check its name, and its event bus or schedule group.{did_you_mean}"
                 ))
@@ -71,7 +71,6 @@ impl From<PlanError> for Problem {
 }
 
 /// Returns the problem that says that the secret `name` cannot be rotated, and why.
-// @rename not_rotatable
-pub fn untouchable(name: &SecretName, reason: &str) -> Problem {
+pub fn not_rotatable(name: &SecretName, reason: &str) -> Problem {
     PlanError::NotRotatable { name: name.clone(), reason: reason.into() }.into()
 }

@@ -151,7 +151,7 @@ impl PolicyScope {
                 SecretBackend::Ssm => "Parameters",
                 SecretBackend::SecretsManager => "Secrets",
             };
-            statements.push(allow(&format!("{verb}{noun}"), operation.actions(backend), arns));
+            statements.push(allow(&format!("{verb}{noun}"), operation.iam_actions(backend), arns));
         }
         statements.extend([
             allow(

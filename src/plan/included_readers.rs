@@ -41,7 +41,10 @@ pub(super) async fn add_included_readers(
     readers.triggers.extend(listed_triggers.iter().cloned());
 
     let lookups = concurrently(
-        readers.services.iter().map(|id| async { Ok::<_, Problem>(context.subject(id).await) }),
+        readers
+            .services
+            .iter()
+            .map(|id| async { Ok::<_, Problem>(context.service_secrets(id).await) }),
     );
     for lookup in lookups.await? {
         match lookup {
@@ -54,7 +57,7 @@ pub(super) async fn add_included_readers(
     }
     for secrets in services.iter() {
         if !own_revisions.contains(&secrets.definition.arn) {
-            proposal.scope.followers.insert(secrets.definition.arn.clone());
+            proposal.scope.included_readers.insert(secrets.definition.arn.clone());
         }
     }
 
@@ -64,22 +67,26 @@ pub(super) async fn add_included_readers(
     }
     let mut definitions = Vec::new();
     for id in readers.triggers {
-        let configured = context.aws.triggers.runs(&id).await?;
-        let Some(configured) = configured.filter(|revision| !revision.is_bare()) else {
+        let configured = context.aws.triggers.task_definition(&id).await?;
+        let Some(configured) = configured.filter(|revision| !revision.is_family_only()) else {
             let warning = format!("{id} is not updated: it does not run a specific revision.");
             proposal.warnings.push(warning);
             continue;
         };
-        let definition = context.definition(&configured).await?;
+        let definition = context.task_definition(&configured).await?;
         if !own_revisions.contains(&definition.arn) {
-            proposal.scope.followers.insert(definition.arn.clone());
+            proposal.scope.included_readers.insert(definition.arn.clone());
         }
         if is_affected(&definition, &proposal.scope, context.account()) {
             let revision = definition.arn.clone();
-            proposal.scope.triggers.push(TargetTrigger { id, revision, spelled: configured });
+            proposal.scope.triggers.push(TargetTrigger {
+                id,
+                revision,
+                revision_as_written: configured,
+            });
             definitions.push(definition);
         } else if listed_triggers.contains(&id) {
-            proposal.in_effect.push(format!("{id} needs no change"));
+            proposal.already_applied.push(format!("{id} needs no change"));
         }
     }
     Ok(definitions)
@@ -90,11 +97,11 @@ async fn find_includable_readers(
     proposal: &Proposal,
 ) -> Result<IncludableReaders, Problem> {
     let old_names: Vec<_> =
-        proposal.scope.moves().into_iter().filter_map(|change| change.old).collect();
-    let search = context.census(&BTreeSet::new(), &[]).await?.evidence(&old_names);
+        proposal.scope.changes_for_readers().into_iter().filter_map(|change| change.old).collect();
+    let search = context.take_inventory(&BTreeSet::new(), &[]).await?.find_readers(&old_names);
     let mut readers = IncludableReaders::default();
     for reader in search.readers().filter(|reader| can_be_included(reader)) {
-        match &reader.launcher {
+        match &reader.kind {
             ReaderKind::Service(id) if !proposal.plan.services.contains(id) => {
                 readers.services.insert(id.clone());
             }

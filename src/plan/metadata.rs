@@ -6,7 +6,7 @@ use futures::future::join_all;
 
 use crate::aws::concurrently;
 use crate::context::Context;
-use crate::domain::{IacTool, Metadata, Problem, SecretName, ServiceRef, copyable};
+use crate::domain::{IacTool, Metadata, Problem, SecretName, ServiceRef, without_aws_tags};
 
 /// The metadata of several secrets, such as their KMS key and tier, by name.
 pub type MetadataByName = BTreeMap<SecretName, Metadata>;
@@ -22,10 +22,10 @@ pub(super) async fn load_secret_tags(
     let mut owners = BTreeMap::new();
     for ((name, metadata), tags) in secrets.iter_mut().zip(all_tags) {
         let Some(tags) = tags else { continue };
-        if let Some(owner) = IacTool::of(&tags) {
+        if let Some(owner) = IacTool::from_tags(&tags) {
             owners.insert(name.to_string(), owner);
         }
-        metadata.tags = copyable(tags);
+        metadata.tags = without_aws_tags(tags);
     }
     Ok(owners)
 }
@@ -38,7 +38,7 @@ pub(super) async fn find_service_owners(
     let find_owner = async |service: &ServiceRef| {
         let arn = context.account().arn("ecs", &format!("service/{service}"));
         let tags = context.aws.services.tags(&arn).await.ok()?;
-        Some((service.to_string(), IacTool::of(&tags)?))
+        Some((service.to_string(), IacTool::from_tags(&tags)?))
     };
     let lookups: Vec<_> = services.iter().map(find_owner).collect();
     join_all(lookups).await.into_iter().flatten().collect()

@@ -17,7 +17,7 @@ mod value_checks;
 mod value_sources;
 mod values;
 
-pub use error::untouchable;
+pub use error::not_rotatable;
 pub use iam_policy::Statement;
 pub use metadata::MetadataByName;
 pub use policy_scope::PolicyScope;

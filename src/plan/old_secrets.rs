@@ -17,23 +17,23 @@ pub(super) fn plan_cleanup(
     let Proposal { plan, scope, warnings, .. } = proposal;
     let still_referenced: BTreeSet<_> = definitions
         .iter()
-        .flat_map(|definition| scope.rewrite(definition, account).parameters(account))
+        .flat_map(|definition| scope.rewrite(definition, account).referenced_secrets(account))
         .collect();
     let (in_use, unused): (Vec<_>, Vec<_>) =
-        scope.olds().into_iter().cloned().partition(|old| still_referenced.contains(old));
+        scope.old_secrets().into_iter().cloned().partition(|old| still_referenced.contains(old));
     for old in in_use {
         warnings.push(format!("{old} is kept: another variable still uses it."));
     }
-    scope.retire = unused;
+    scope.to_clean_up = unused;
 
     let used_by_service_connect: BTreeSet<_> = services
         .iter()
-        .flat_map(|secrets| secrets.service.connect_references())
+        .flat_map(|secrets| secrets.service.service_connect_references())
         .filter_map(|text| Reference::parse(text, account).name().cloned())
         .collect();
     let usages: Vec<_> =
         definitions.iter().flat_map(|definition| definition.usages(account)).collect();
-    for old in &scope.retire {
+    for old in &scope.to_clean_up {
         let should_retain = if used_by_service_connect.contains(old) {
             warnings.push(format!(
                 "{old} is retained: the service's Service Connect configuration uses it, and a \
@@ -44,7 +44,7 @@ pub(super) fn plan_cleanup(
             retention_set_by_entries(plan, old, &usages)
         };
         if should_retain.is_some_and(|retain| retain != plan.cleanup.retains(old)) {
-            plan.cleanup.toggle(old, &scope.retire);
+            plan.cleanup.toggle_retain(old, &scope.to_clean_up);
         }
     }
     if plan.in_place && plan.secrets.iter().any(|entry| entry.retain == Some(true)) {
@@ -60,7 +60,7 @@ fn retention_set_by_entries(plan: &Plan, old: &SecretName, usages: &[Usage]) -> 
         usages.iter().filter(|usage| usage.reference.name() == Some(old)).collect();
     plan.secrets
         .iter()
-        .filter(|entry| usages_of_old.iter().any(|usage| entry.covers(usage)))
+        .filter(|entry| usages_of_old.iter().any(|usage| entry.applies_to(usage)))
         .filter_map(|entry| entry.retain)
         .max()
 }

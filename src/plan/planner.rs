@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::already_applied::remove_applied_entries;
-use super::error::{PlanError, untouchable};
+use super::error::{PlanError, not_rotatable};
 use super::included_readers::{add_included_readers, check_readers_not_added_too_late};
 use super::metadata::{MetadataByName, find_service_owners, load_secret_tags};
 use super::old_secrets::plan_cleanup;
 use super::preflight::{Preflight, SecretFacts};
-use super::service_lock::check_free;
+use super::service_lock::check_services_unlocked;
 use super::targets::select_targets;
 use super::value_sources::read_value_sources;
 use super::{EnteredValues, Proposal};
@@ -31,20 +31,21 @@ impl Context {
         validate_plan(&plan, account)?;
         let mut seen = BTreeSet::new();
         plan.services.retain(|service| seen.insert(service.clone()));
-        let mut services = concurrently(plan.services.iter().map(|id| self.subject(id))).await?;
+        let mut services =
+            concurrently(plan.services.iter().map(|id| self.service_secrets(id))).await?;
         let journals = self.store.list().await?;
         let own_definitions: Vec<_> = services.iter().map(|secrets| &secrets.definition).collect();
         let mut proposal = Proposal { values, ..Proposal::new(plan, Scope::default()) };
 
         for journal in &journals {
             if let Err(problem) = &journal.rotation {
-                let cause = problem.in_brief();
+                let cause = problem.to_one_line();
                 proposal
                     .warnings
                     .push(format!("Another rotation may be using the service: {cause}."));
             }
         }
-        let lock_check = check_free(&journals, account, &proposal.plan.services);
+        let lock_check = check_services_unlocked(&journals, account, &proposal.plan.services);
         let resolution = async {
             read_value_sources(self, &mut proposal, &own_definitions).await?;
             let remaining =
@@ -60,26 +61,30 @@ impl Context {
                 return Err(problem);
             }
         };
-        proposal.in_effect.extend(resolved.in_effect);
-        if resolved.changes.is_empty() && resolved.rewires.is_empty() {
+        proposal.already_applied.extend(resolved.already_applied);
+        if resolved.changes.is_empty() && resolved.reference_changes.is_empty() {
             check_readers_not_added_too_late(&proposal.plan, account, &journals)?;
             lock_check?;
             return Ok(proposal);
         }
         for change in &resolved.changes {
-            if change.origin == ValueOrigin::Environment {
+            if change.origin == ValueOrigin::PlainText {
                 let value = change.plain_value(own_definitions.iter().copied())?;
                 proposal.values.insert(change.label(), value);
             }
         }
-        proposal.scope =
-            Scope { changes: resolved.changes, rewires: resolved.rewires, ..Scope::default() };
+        proposal.scope = Scope {
+            changes: resolved.changes,
+            reference_changes: resolved.reference_changes,
+            ..Scope::default()
+        };
 
         let trigger_definitions = add_included_readers(self, &mut proposal, &mut services).await?;
         select_targets(self, &mut proposal, &mut services).await?;
         let definitions = distinct_definitions(&services, &trigger_definitions);
         let service_ids = proposal.scope.services();
-        proposal.held = check_free(&journals, account, &service_ids).err().map(Problem::from);
+        proposal.lock_conflict =
+            check_services_unlocked(&journals, account, &service_ids).err().map(Problem::from);
         proposal.diff = diff_definitions(&proposal.scope, account, &definitions);
         plan_cleanup(&mut proposal, account, &services, &definitions)?;
 
@@ -88,7 +93,7 @@ impl Context {
         if proposal.plan.use_existing {
             load_secret_tags(self, &mut secrets.existing_new).await?;
         }
-        proposal.becoming = predict_new_metadata(&proposal, &secrets);
+        proposal.new_metadata = predict_new_metadata(&proposal, &secrets);
 
         let preflight = Preflight {
             context: self,
@@ -178,7 +183,7 @@ fn diff_definitions(
     let mut diff = Vec::new();
     for definition in definitions {
         if definitions.len() > 1 {
-            diff.push(DiffLine::Of(definition.arn.clone()));
+            diff.push(DiffLine::Heading(definition.arn.clone()));
         }
         diff.extend(masked_diff(definition, &scope.rewrite(definition, account)));
     }
@@ -195,28 +200,28 @@ async fn look_up_secrets(
 ) -> Result<SecretFacts, Problem> {
     let Proposal { scope, warnings, .. } = proposal;
     let mut referenced: BTreeSet<_> =
-        scope.rewires.iter().filter_map(|change| change.to.clone()).collect();
+        scope.reference_changes.iter().filter_map(|change| change.to.clone()).collect();
     for definition in definitions {
-        referenced.extend(definition.parameters(context.account()));
+        referenced.extend(definition.referenced_secrets(context.account()));
     }
-    let lookup = context.look_up(referenced).await?;
+    let lookup = context.look_up_secrets(referenced).await?;
     let listings = lookup.listed;
-    let mut denied = lookup.hidden;
+    let mut denied = lookup.denied;
 
     let involved_names: BTreeSet<_> =
-        scope.olds().into_iter().chain(scope.needed()).cloned().collect();
+        scope.old_secrets().into_iter().chain(scope.required_secrets()).cloned().collect();
     if let Some(denial) = involved_names.iter().find_map(|name| denied.remove(name)) {
         return Err(denial.into());
     }
     exclude_unrotatable_secrets(scope, warnings, &listings)?;
-    for change in &mut scope.rewires {
+    for change in &mut scope.reference_changes {
         let old_listing = change.old.as_ref().and_then(|old| listings.get(old));
-        change.edition = old_listing.map(|listing| listing.edition);
+        change.old_version = old_listing.map(|listing| listing.version);
     }
 
     let mut present: BTreeSet<_> = listings.keys().cloned().collect();
     for definition in definitions {
-        for name in context.replaced_in(definition).await? {
+        for name in context.recreated_secrets(definition).await? {
             warnings.push(format!(
                 "{name} was deleted and created again, and {} still uses its old ARN.",
                 definition.arn
@@ -239,13 +244,14 @@ fn exclude_unrotatable_secrets(
     warnings: &mut Vec<String>,
     listings: &BTreeMap<SecretName, SecretListing>,
 ) -> Result<(), Problem> {
-    let why_unrotatable = |name: &SecretName| listings.get(name)?.metadata.obstacle.as_deref();
+    let why_unrotatable =
+        |name: &SecretName| listings.get(name)?.metadata.unsupported_reason.as_deref();
     for old in scope.changes.iter().filter_map(|change| change.old.as_ref()) {
         if let Some(reason) = why_unrotatable(old) {
-            return Err(untouchable(old, reason));
+            return Err(not_rotatable(old, reason));
         }
     }
-    scope.retire.retain(|old| {
+    scope.to_clean_up.retain(|old| {
         let Some(reason) = why_unrotatable(old) else { return true };
         warnings.push(format!("{old} is kept: {reason}."));
         false
@@ -266,17 +272,17 @@ async fn record_owners(
         load_secret_tags(context, involved),
         find_service_owners(context, &services)
     );
-    scope.owners = secret_owners?;
+    scope.managed_by = secret_owners?;
     // A secret that only gains a reference is not changed, so its owner has nothing to revert.
-    for name in scope.rewires.iter().filter_map(|change| change.to.as_ref()) {
-        scope.owners.remove(name.as_str());
+    for name in scope.reference_changes.iter().filter_map(|change| change.to.as_ref()) {
+        scope.managed_by.remove(name.as_str());
     }
     for definition in definitions {
-        if let Some(owner) = &definition.owner {
-            scope.owners.insert(definition.arn.to_string(), owner.clone());
+        if let Some(owner) = &definition.managed_by {
+            scope.managed_by.insert(definition.arn.to_string(), owner.clone());
         }
     }
-    scope.owners.extend(service_owners);
+    scope.managed_by.extend(service_owners);
     Ok(())
 }
 
@@ -286,7 +292,7 @@ fn predict_new_metadata(proposal: &Proposal, secrets: &SecretFacts) -> MetadataB
     for change in &proposal.scope.changes {
         let metadata = match secrets.existing_new.get(&change.new) {
             Some(existing) if proposal.plan.use_existing => existing.clone(),
-            _ => change.becoming(change.old.as_ref().and_then(|old| secrets.involved.get(old))),
+            _ => change.new_metadata(change.old.as_ref().and_then(|old| secrets.involved.get(old))),
         };
         new_metadata.insert(change.new.clone(), metadata);
     }

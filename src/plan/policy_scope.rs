@@ -49,8 +49,7 @@ pub struct PolicyScope {
 
 impl PolicyScope {
     /// Returns a scope that covers any rotation, in any account and region.
-    // @rename for_any_rotation
-    pub fn anything() -> Self {
+    pub fn for_any_rotation() -> Self {
         use SecretBackend::{SecretsManager, Ssm};
         use SecretOperation::{Create, Delete, Retain};
 
@@ -84,8 +83,7 @@ impl PolicyScope {
     }
 
     /// Replaces each secret with a wildcard for its whole path, which shortens the policy.
-    // @rename with_path_wildcards
-    pub fn by_path(mut self) -> Self {
+    pub fn with_path_wildcards(mut self) -> Self {
         for arns in self.secrets.values_mut().chain(self.masked_secrets.values_mut()) {
             *arns = arns.iter().map(|arn| path_wildcard(arn).unwrap_or(arn.clone())).collect();
         }
@@ -100,13 +98,14 @@ impl PolicyScope {
         definitions: &[TaskDefinition],
     ) {
         let Proposal { plan, scope, .. } = proposal;
-        let operations = SecretOperation::all(plan, scope);
+        let operations = SecretOperation::by_secret(plan, scope);
         for (&name, &operation) in &operations {
-            self.secrets.entry((name.vault(), operation)).or_default().insert(name.arn(account));
-            let created = self.secrets.entry((name.vault(), SecretOperation::Create)).or_default();
+            self.secrets.entry((name.backend(), operation)).or_default().insert(name.arn(account));
+            let created =
+                self.secrets.entry((name.backend(), SecretOperation::Create)).or_default();
             // The last segment of this example name is replaced by the wildcard.
             if let Some(trash_path) = &plan.cleanup.trash
-                && let Ok(in_trash) = name.beside(trash_path, "any")
+                && let Ok(in_trash) = name.trash_name(trash_path, "any")
             {
                 created.extend(path_wildcard(&in_trash.arn(account)));
             }
@@ -114,16 +113,17 @@ impl PolicyScope {
         let created = self.secrets.get(&(SecretBackend::SecretsManager, SecretOperation::Create));
         self.created_secrets = created.cloned().unwrap_or_default();
 
-        for name in definitions.iter().flat_map(|definition| definition.parameters(account)) {
+        for name in definitions.iter().flat_map(|definition| definition.referenced_secrets(account))
+        {
             if !operations.contains_key(&name) {
-                self.masked_secrets.entry(name.vault()).or_default().insert(name.arn(account));
+                self.masked_secrets.entry(name.backend()).or_default().insert(name.arn(account));
             }
         }
         for change in &scope.changes {
             let is_within_secrets_manager =
                 !change.new.is_in_ssm() && change.old.as_ref().is_some_and(|old| !old.is_in_ssm());
             let creates_secret = !change.is_in_place() && !plan.use_existing;
-            if is_within_secrets_manager && creates_secret && !change.pins.is_empty() {
+            if is_within_secrets_manager && creates_secret && !change.pinned_versions.is_empty() {
                 self.versioned_secrets.insert(change.new.arn(account));
             }
         }
@@ -169,22 +169,23 @@ fn path_wildcard(arn: &str) -> Option<String> {
 
 impl Context {
     /// Returns the resources that running, resuming and rolling back `proposal` can touch.
-    // @rename policy_scope
-    pub async fn reach(&self, proposal: &Proposal) -> Result<PolicyScope, Problem> {
+    pub async fn policy_scope(&self, proposal: &Proposal) -> Result<PolicyScope, Problem> {
         let Proposal { plan, scope, .. } = proposal;
         let account = self.account();
-        let definitions =
-            concurrently(scope.sources().into_iter().map(|revision| self.definition(revision)))
-                .await?;
-        let names: Vec<_> = SecretOperation::all(plan, scope).into_keys().cloned().collect();
+        let definitions = concurrently(
+            scope.source_revisions().into_iter().map(|revision| self.task_definition(revision)),
+        )
+        .await?;
+        let names: Vec<_> = SecretOperation::by_secret(plan, scope).into_keys().cloned().collect();
         let existing = self.aws.secrets.describe(&names).await?;
-        let all_metadata: Vec<_> = existing.values().chain(proposal.becoming.values()).collect();
+        let all_metadata: Vec<_> =
+            existing.values().chain(proposal.new_metadata.values()).collect();
 
         let key_ids: BTreeSet<_> =
             all_metadata.iter().copied().filter_map(Metadata::customer_key).collect();
         let mut kms_keys = Arns::new();
         for key_id in key_ids {
-            kms_keys.insert(match self.aws.access.key(key_id).await {
+            kms_keys.insert(match self.aws.access.kms_key(key_id).await {
                 Ok(Some(key)) => key.arn,
                 Ok(None) | Err(_) => account.arn("kms", "key/*"),
             });

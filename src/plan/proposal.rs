@@ -19,13 +19,11 @@ pub struct Proposal {
     /// The exact resources that the rotation would change.
     pub scope: Scope,
     /// The metadata that each new secret will have.
-    // @rename new_metadata
-    pub becoming: MetadataByName,
+    pub new_metadata: MetadataByName,
     /// The new values that are already known.
     pub values: EnteredValues,
     /// Describes each part of the plan that is already applied, and is therefore skipped.
-    // @rename already_applied
-    pub in_effect: Vec<String>,
+    pub already_applied: Vec<String>,
     /// The changes to the task definitions, with values masked.
     pub diff: Vec<DiffLine>,
     /// The results of the preflight checks.
@@ -37,8 +35,7 @@ pub struct Proposal {
     /// The readers that the rotation does not update. They will block the deletion in step 5.
     pub other_readers: ReaderSearch,
     /// Set if another rotation has locked one of the services. This cannot be overridden.
-    // @rename lock_conflict
-    pub held: Option<Problem>,
+    pub lock_conflict: Option<Problem>,
 }
 
 impl Proposal {
@@ -47,27 +44,26 @@ impl Proposal {
         Self {
             plan,
             scope,
-            becoming: MetadataByName::new(),
+            new_metadata: MetadataByName::new(),
             values: EnteredValues::new(),
-            in_effect: Vec::new(),
+            already_applied: Vec::new(),
             diff: Vec::new(),
             checks: Vec::new(),
             warnings: Vec::new(),
             remedies: BTreeSet::new(),
             other_readers: ReaderSearch::default(),
-            held: None,
+            lock_conflict: None,
         }
     }
 
     /// Returns every problem that prevents the rotation from starting.
     pub fn blockers(&self) -> Vec<Problem> {
-        let failed_checks = self.checks.iter().filter_map(PreflightCheck::refusal);
-        self.held.iter().cloned().chain(failed_checks).collect()
+        let failed_checks = self.checks.iter().filter_map(PreflightCheck::blocking_problem);
+        self.lock_conflict.iter().cloned().chain(failed_checks).collect()
     }
 
     /// Fails with the first problem that prevents the rotation from starting, if there is one.
-    // @rename check_can_start
-    pub fn check(&self) -> Result<(), Problem> {
+    pub fn check_can_start(&self) -> Result<(), Problem> {
         match self.blockers().into_iter().next() {
             Some(blocker) => Err(blocker),
             None => Ok(()),
@@ -75,13 +71,12 @@ impl Proposal {
     }
 
     /// Returns the values that the operator still has to type.
-    // @rename required_values
-    pub fn wanted(&self) -> Vec<RequiredValue> {
+    pub fn required_values(&self) -> Vec<RequiredValue> {
         self.scope
             .inputs()
             .filter(|change| change.origin == ValueOrigin::Prompt)
             .filter(|change| !self.values.contains_key(&change.label()))
-            .map(|change| RequiredValue::new(change, &self.becoming[&change.new], &self.plan))
+            .map(|change| RequiredValue::new(change, &self.new_metadata[&change.new], &self.plan))
             .collect()
     }
 
@@ -89,7 +84,8 @@ impl Proposal {
     pub fn with_values(mut self, values: EnteredValues) -> Self {
         self.values.extend(values);
         for check in self.checks.iter_mut().filter(|check| check.name == CheckName::Values) {
-            *check = check_values(&self.plan, &self.scope.changes, &self.becoming, &self.values);
+            *check =
+                check_values(&self.plan, &self.scope.changes, &self.new_metadata, &self.values);
         }
         self.mark_overrides();
         self
@@ -106,14 +102,13 @@ impl Proposal {
     pub(super) fn mark_overrides(&mut self) {
         for check in &mut self.checks {
             let is_waived = self.plan.emergency && check.name == CheckName::Steady;
-            check.overridden = check.mark == CheckStatus::Failed
+            check.overridden = check.status == CheckStatus::Failed
                 && (is_waived || self.plan.overrides.contains(&check.name));
         }
     }
 
     /// Returns the other readers that the rotation would update too if the plan included readers.
-    // @rename includable_readers
-    pub fn movable_readers(&self) -> impl Iterator<Item = &Reader> {
+    pub fn includable_readers(&self) -> impl Iterator<Item = &Reader> {
         self.other_readers
             .readers()
             .filter(|reader| can_be_included(reader) && !self.plan.include_readers)
@@ -128,7 +123,7 @@ impl Proposal {
 /// Returns whether a rotation can update `reader`: it is a service or a trigger in this region, and
 /// it references a specific revision.
 pub(super) fn can_be_included(reader: &Reader) -> bool {
-    matches!(reader.launcher, ReaderKind::Service(_) | ReaderKind::Trigger { .. })
+    matches!(reader.kind, ReaderKind::Service(_) | ReaderKind::Trigger { .. })
         && reader.region.is_none()
-        && !reader.floating
+        && !reader.uses_latest_revision
 }

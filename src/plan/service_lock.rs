@@ -47,7 +47,7 @@ impl From<ServiceLockError> for Problem {
                 .offering(Remedy::ChooseProfile)
                 .offering(Remedy::ChooseRegion),
             ServiceLockError::UnreadableJournal { source, .. } => problem
-                .because(source.in_brief())
+                .because(source.to_one_line())
                 .next("Upgrade changeover, or wait for them to finish."),
             ServiceLockError::Locked { rotation_id, state, owner, .. } => {
                 let owner = match owner.as_ref() {
@@ -66,12 +66,11 @@ impl From<ServiceLockError> for Problem {
 }
 
 /// Checks that `rotation` has not been exported, and belongs to the account and region in use.
-// @rename check_can_run_here
-pub fn check_at_home(context: &Context, rotation: &Rotation) -> Result<(), ServiceLockError> {
+pub fn check_can_run_here(context: &Context, rotation: &Rotation) -> Result<(), ServiceLockError> {
     if rotation.is_exported() {
         return Err(ServiceLockError::Exported {
             rotation_id: rotation.id().into(),
-            exporter: rotation.driver().to_string(),
+            exporter: rotation.last_operator().to_string(),
         });
     }
     if rotation.header.account != *context.account() {
@@ -85,15 +84,14 @@ pub fn check_at_home(context: &Context, rotation: &Rotation) -> Result<(), Servi
 }
 
 /// Checks that no rotation in `journals` has locked any of `services` in `account`.
-// @rename check_services_unlocked
-pub fn check_free(
+pub fn check_services_unlocked(
     journals: &[JournalSummary],
     account: &Account,
     services: &[ServiceRef],
 ) -> Result<(), ServiceLockError> {
     for journal in journals {
         if let Err(problem) = &journal.rotation
-            && let Some(holder) = &journal.holder
+            && let Some(holder) = &journal.lock_holder
         {
             return Err(ServiceLockError::UnreadableJournal {
                 rotation_id: journal.id.clone(),
@@ -105,12 +103,12 @@ pub fn check_free(
     for journal in journals {
         if let Ok(rotation) = &journal.rotation
             && let Some(state) = journal.state()
-            && state.holds_service()
+            && state.locks_service()
             && let Some(service) = find_shared_service(rotation, account, services)
         {
-            let owner = match &journal.holder {
+            let owner = match &journal.lock_holder {
                 Some(holder) => LockOwner::Active(holder.clone()),
-                None => LockOwner::LastRunBy(rotation.driver().to_string()),
+                None => LockOwner::LastRunBy(rotation.last_operator().to_string()),
             };
             return Err(ServiceLockError::Locked {
                 service: service.clone(),

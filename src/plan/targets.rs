@@ -11,9 +11,9 @@ use crate::domain::{
 /// Returns whether whatever runs `definition` must be updated: either its copy would differ, or it
 /// references a secret that is overwritten in place.
 pub(super) fn is_affected(definition: &TaskDefinition, scope: &Scope, account: &Account) -> bool {
-    let referenced = definition.parameters(account);
+    let referenced = definition.referenced_secrets(account);
     scope.changes.iter().any(|change| change.is_in_place() && referenced.contains(&change.new))
-        || scope.rewrite(definition, account).difference(definition).is_some()
+        || scope.rewrite(definition, account).first_difference(definition).is_some()
 }
 
 /// Removes the services that need no change from `services`, and makes the rest the proposal's
@@ -30,14 +30,14 @@ pub(super) async fn select_targets(
         .collect();
     for id in unaffected {
         if proposal.plan.services.contains(&id) {
-            proposal.in_effect.push(format!("{id} needs no change"));
+            proposal.already_applied.push(format!("{id} needs no change"));
         }
     }
 
     let mut targets =
         concurrently(services.iter().map(|secrets| describe_target(context, secrets))).await?;
     for (index, target) in targets.iter_mut().enumerate() {
-        target.wave = proposal.plan.waves.of(index);
+        target.wave = proposal.plan.waves.wave_of(index);
     }
     proposal.scope.targets = targets;
     Ok(())
@@ -54,7 +54,7 @@ async fn describe_target(
         deployment: secrets.primary.id.clone(),
         faults: find_existing_faults(context, service).await?,
         wave: 0,
-        group: service.steering.as_ref().map(|code_deploy| code_deploy.group.clone()),
+        group: service.code_deploy.as_ref().map(|code_deploy| code_deploy.group.clone()),
     })
 }
 
@@ -65,7 +65,7 @@ async fn find_existing_faults(
 ) -> Result<ExistingFaults, Problem> {
     let task_ids = context.aws.services.running_task_ids(&service.id).await?;
     let tasks = context.aws.services.tasks(&service.id, &task_ids).await?;
-    let alarms = context.aws.signals.alarms(&service.alarms).await.unwrap_or_default();
+    let alarms = context.aws.monitoring.alarms(&service.alarms).await.unwrap_or_default();
     Ok(ExistingFaults {
         containers: tasks
             .iter()
@@ -76,7 +76,7 @@ async fn find_existing_faults(
             .collect(),
         alarms: alarms
             .into_iter()
-            .filter(|alarm| alarm.state == AlarmState::Ringing)
+            .filter(|alarm| alarm.state == AlarmState::InAlarm)
             .map(|alarm| alarm.name)
             .collect(),
     })

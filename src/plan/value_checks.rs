@@ -4,9 +4,9 @@ use regex_lite::Regex;
 
 use super::metadata::MetadataByName;
 use super::values::{EnteredValues, RequiredValue};
-use crate::domain::{Problem, 
-    CheckIssue, CheckName, Generator, Metadata, Plan, PreflightCheck, Remedy, SecretChange,
-    SecretValue, Tier, ValueSource,
+use crate::domain::{
+    CheckIssue, CheckName, Generator, Metadata, Plan, PreflightCheck, Problem, Remedy,
+    SecretChange, SecretValue, Tier, ValueSource,
 };
 
 const CHECKED_IN_STEP_1: &str = "SSM checks it in step 1.";
@@ -23,7 +23,7 @@ pub fn check_values(
     let mut issues = Vec::new();
     for change in changes.iter().flat_map(SecretChange::inputs) {
         let Some(metadata) = new_metadata.get(&change.new) else { continue };
-        let Some(source) = plan.source(change) else { continue };
+        let Some(source) = plan.value_source(change) else { continue };
         let RequiredValue { variable, tier } = RequiredValue::new(change, metadata, plan);
         let result = if let Some(value) = values.get(&variable) {
             check_known_value(&variable, value, metadata, tier)
@@ -37,7 +37,7 @@ pub fn check_values(
         };
         issues.extend(result.err());
     }
-    CheckName::Values.judge(issues)
+    CheckName::Values.result_from(issues)
 }
 
 /// Compiles the parameter's AllowedPattern, which must match the whole value. This can fail for a
@@ -59,9 +59,9 @@ fn check_known_value(
     metadata: &Metadata,
     tier: Tier,
 ) -> Result<(), CheckIssue> {
-    if let Err(error) = value.check(variable, tier) {
-let problem = Problem::from(error);
-        let issue = CheckIssue::failed(problem.in_brief(), problem.next.unwrap_or_default());
+    if let Err(error) = value.validate(variable, tier) {
+        let problem = Problem::from(error);
+        let issue = CheckIssue::failed(problem.to_one_line(), problem.next.unwrap_or_default());
         return Err(problem.remedies.into_iter().fold(issue, CheckIssue::offering));
     }
     if let Some(pattern) = compile_pattern(variable, metadata)?
@@ -81,7 +81,7 @@ fn check_generator(
 ) -> Result<(), CheckIssue> {
     const USE_ANOTHER_SOURCE: &str = "Give it a value from another source.";
 
-    if generator.length > tier.capacity() {
+    if generator.length > tier.max_length() {
         let detail = format!("{variable} would be too long for its tier ({tier})");
         let issue = CheckIssue::failed(detail, "Make it shorter.");
         return Err(issue.offering(Remedy::AllowAdvancedTier));
@@ -95,7 +95,7 @@ fn check_generator(
 
     let Some(pattern) = compile_pattern(variable, metadata)? else { return Ok(()) };
     // The first sample is a typical value, and the others are extreme ones.
-    let samples = generator.probes();
+    let samples = generator.sample_values();
     if !pattern.is_match(&samples[0]) {
         let detail = format!("a generated value would not match the AllowedPattern of {variable}");
         return Err(CheckIssue::failed(detail, USE_ANOTHER_SOURCE));

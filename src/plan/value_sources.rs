@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use super::Proposal;
 use crate::context::Context;
-use crate::domain::text::suggestion;
-use crate::domain::{Problem, Remedy, SecretEntry, TaskDefinition, ValueSource, fold};
-use crate::input::fetch;
+use crate::domain::text::did_you_mean;
+use crate::domain::{
+    Problem, Remedy, SecretEntry, TaskDefinition, ValueSource, normalize_variable_name,
+};
+use crate::input::fetch_value;
 
 /// A new variable within this many edits of an existing one may be a typo.
 const MAX_TYPO_DISTANCE: usize = 2;
@@ -32,7 +34,7 @@ pub(super) async fn read_value_sources(
             continue;
         };
         let label = entry.label();
-        let Some(fetched) = fetch(&label, source, &proposal.plan).await? else { continue };
+        let Some(fetched) = fetch_value(&label, source, &proposal.plan).await? else { continue };
         if fetched.newline_removed {
             let warning = format!("The line ending was removed from the value of {label}.");
             proposal.warnings.push(warning);
@@ -43,10 +45,10 @@ pub(super) async fn read_value_sources(
 
     warn_about_misspelled_variables(proposal, &variables);
     for (label, value) in &proposal.values {
-        if let Some(oddity) = value.oddity() {
+        if let Some(oddity) = value.likely_mistake() {
             proposal.warnings.push(format!("The value of {label} {oddity}. It is used unchanged."));
         }
-        context.aws.mask.learn(value.expose());
+        context.aws.mask.add_value(value.expose());
     }
     Ok(())
 }
@@ -56,12 +58,14 @@ pub(super) async fn read_value_sources(
 fn match_value_file_keys(proposal: &mut Proposal, variables: &BTreeSet<String>) {
     let Proposal { plan, values, .. } = proposal;
     let from_value_file: Vec<_> =
-        plan.secrets.extract_if(.., |entry| entry.value == Some(ValueSource::Values)).collect();
+        plan.secrets.extract_if(.., |entry| entry.value == Some(ValueSource::ValuesFile)).collect();
     for mut entry in from_value_file {
         let key = entry.label();
-        let normalized = fold(&entry.variable);
-        let matching: Vec<_> =
-            variables.iter().filter(|variable| fold(variable) == normalized).collect();
+        let normalized = normalize_variable_name(&entry.variable);
+        let matching: Vec<_> = variables
+            .iter()
+            .filter(|variable| normalize_variable_name(variable) == normalized)
+            .collect();
         if let [variable] = matching[..] {
             entry.variable.clone_from(variable);
         }
@@ -86,9 +90,12 @@ fn warn_about_misspelled_variables(proposal: &mut Proposal, variables: &BTreeSet
             continue;
         }
         let similar = variables.iter().filter(|variable| {
-            strsim::damerau_levenshtein(&fold(variable), &fold(added)) <= MAX_TYPO_DISTANCE
+            strsim::damerau_levenshtein(
+                &normalize_variable_name(variable),
+                &normalize_variable_name(added),
+            ) <= MAX_TYPO_DISTANCE
         });
-        let did_you_mean = suggestion(added, similar.map(String::as_str));
+        let did_you_mean = did_you_mean(added, similar.map(String::as_str));
         if !did_you_mean.is_empty() {
             proposal.warnings.push(format!("{added} is added as a new variable.{did_you_mean}"));
         }

@@ -26,19 +26,17 @@ pub struct Variable {
     /// another account or region.
     pub listing: Option<SecretListing>,
     /// Whether the operator is denied permission to describe the secret.
-    // @rename is_access_denied
-    pub hidden: bool,
+    pub is_access_denied: bool,
     /// How many running tasks started before the secret last changed, and may have an old value.
     pub stale_tasks: usize,
     /// What else uses the secret, or `None` if that is unknown.
-    // @rename other_readers
-    pub others: Option<SecretReaders>,
+    pub other_readers: Option<SecretReaders>,
 }
 
 impl Variable {
     /// Returns whether the secret is known not to exist.
     pub fn is_missing(&self) -> bool {
-        self.usage.reference.name().is_some() && self.listing.is_none() && !self.hidden
+        self.usage.reference.name().is_some() && self.listing.is_none() && !self.is_access_denied
     }
 }
 
@@ -51,18 +49,19 @@ impl Context {
         regions: &BTreeSet<String>,
     ) -> Result<Inspection, Problem> {
         let revision = self.current_revision(id).await?;
-        let definition = self.definition(&revision).await?;
-        let names: Vec<_> = definition.parameters(self.account()).into_iter().collect();
-        let mut secrets = self.look_up(names.clone()).await?;
+        let definition = self.task_definition(&revision).await?;
+        let names: Vec<_> = definition.referenced_secrets(self.account()).into_iter().collect();
+        let mut secrets = self.look_up_secrets(names.clone()).await?;
         // A secret that was created again counts as missing if it is referenced by its old ARN.
-        for name in self.replaced_in(&definition).await? {
+        for name in self.recreated_secrets(&definition).await? {
             secrets.listed.remove(&name);
         }
         let task_ids = self.aws.services.running_task_ids(id).await?;
         let mut tasks = self.aws.services.tasks(id, &task_ids).await?;
         tasks.retain(|task| task.revision == revision);
-        let search = self.readers(&names, regions).await;
-        let search = search.map(|search| search.without(|reader| reader.service() == Some(id)));
+        let search = self.find_readers(&names, regions).await;
+        let search =
+            search.map(|search| search.without_readers(|reader| reader.service() == Some(id)));
 
         let variables = Usage::distinct(definition.usages(self.account()))
             .into_iter()
@@ -83,12 +82,14 @@ fn describe_variable(
     let listing = name.and_then(|name| secrets.listed.get(name)).cloned();
     // A reference to a specific version is not affected by later changes.
     let stale_tasks = match &listing {
-        Some(listing) if usage.reference.pin().is_none() => count_stale_tasks(tasks, listing),
+        Some(listing) if usage.reference.pinned_version().is_none() => {
+            count_stale_tasks(tasks, listing)
+        }
         _ => 0,
     };
     Variable {
-        hidden: name.is_some_and(|name| secrets.hidden.contains_key(name)),
-        others: name.and_then(|name| search?.of(name)).cloned(),
+        is_access_denied: name.is_some_and(|name| secrets.denied.contains_key(name)),
+        other_readers: name.and_then(|name| search?.for_secret(name)).cloned(),
         stale_tasks,
         listing,
         usage,
@@ -100,7 +101,7 @@ pub(super) fn count_stale_tasks<'a>(
     tasks: impl IntoIterator<Item = &'a Task>,
     secret: &SecretListing,
 ) -> usize {
-    let Some(changed_at) = secret.edition.written_at else { return 0 };
+    let Some(changed_at) = secret.version.written_at else { return 0 };
     tasks
         .into_iter()
         .filter(|task| task.is_serving())

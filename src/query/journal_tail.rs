@@ -21,8 +21,7 @@ pub struct JournalTail {
 
 impl JournalTail {
     /// How long callers should wait between refreshes.
-    // @rename POLL_INTERVAL
-    pub const PAUSE: Duration = Duration::from_secs(1);
+    pub const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
     /// Starts following `rotation` from its first record.
     pub fn new(store: Arc<dyn Store>, rotation: &Rotation) -> Self {
@@ -35,12 +34,11 @@ impl JournalTail {
     }
 
     /// Fetches the lock holder and any new records from the state store.
-    // @rename refresh
-    pub async fn look(&mut self) -> Result<(), Problem> {
+    pub async fn refresh(&mut self) -> Result<(), Problem> {
         // The holder is read first, so that if there is none, the records are known to be complete.
-        let holder = self.store.holder(self.rotation.id()).await?;
+        let holder = self.store.lock_holder(self.rotation.id()).await?;
         let records = self.store.read(self.rotation.id()).await?.records;
-        let applied = self.rotation.records();
+        let applied = self.rotation.record_count();
         self.unread = records.into_iter().filter(|record| record.seq > applied).collect();
         self.holder = holder;
         Ok(())
@@ -48,8 +46,7 @@ impl JournalTail {
 
     /// Applies the next fetched record to the rotation and returns it. Returns `None` if there is
     /// no such record, or if it cannot be applied.
-    // @rename next_record
-    pub fn take(&mut self) -> Option<Record> {
+    pub fn next_record(&mut self) -> Option<Record> {
         let record = self.unread.pop_front()?;
         self.rotation.apply(&record).ok()?;
         Some(record)

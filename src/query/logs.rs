@@ -56,7 +56,7 @@ impl Context {
     /// secrets are added to the mask.
     pub async fn tasks(&self, id: &ServiceRef) -> Result<Vec<Task>, Problem> {
         // This fails with a helpful message if the service does not exist.
-        self.service(id).await?;
+        self.ecs_service(id).await?;
         let ecs = &self.aws.services;
         let running = ecs.running_task_ids(id).await?;
         let stopped = ecs.stopped_task_ids(id).await?;
@@ -68,7 +68,7 @@ impl Context {
         let masked = MaskedReferences::default();
         let revisions: BTreeSet<_> = tasks.iter().map(|task| &task.revision).collect();
         for revision in revisions {
-            self.learn_values(&self.definition(revision).await?, &masked).await?;
+            self.mask_secrets_of(&self.task_definition(revision).await?, &masked).await?;
         }
         Ok(tasks)
     }
@@ -81,7 +81,7 @@ impl Context {
         container: &str,
         lines: i32,
     ) -> Result<Vec<String>, Problem> {
-        let definition = self.definition(&task.revision).await?;
+        let definition = self.task_definition(&task.revision).await?;
         let Some((group, stream)) = definition.log_stream(container, &task.id) else {
             return Err(LogError::NoLogStream { container: container.into() }.into());
         };
@@ -91,13 +91,12 @@ impl Context {
                 return Err(LogError::CannotMask { name, group, stream }.into());
             }
         }
-        Ok(self.aws.signals.log_tail(&group, &stream, lines).await?.unwrap_or_default())
+        Ok(self.aws.monitoring.log_tail(&group, &stream, lines).await?.unwrap_or_default())
     }
 
     /// Adds the values of the secrets that `definition` references to the mask. References that are
     /// in `masked` are skipped, so a secret that several services share is read only once.
-    // @rename mask_secrets_of
-    pub async fn learn_values(
+    pub async fn mask_secrets_of(
         &self,
         definition: &TaskDefinition,
         masked: &MaskedReferences,
@@ -112,7 +111,9 @@ impl Context {
 
 fn references_in(definition: &TaskDefinition, account: &Account) -> References {
     let references = definition.usages(account).into_iter().map(|usage| usage.reference);
-    references.filter_map(|reference| Some((reference.name()?.clone(), reference.pin()))).collect()
+    references
+        .filter_map(|reference| Some((reference.name()?.clone(), reference.pinned_version())))
+        .collect()
 }
 
 /// Reads the value of each reference, which adds it to the mask. Returns the version that each
@@ -130,14 +131,14 @@ async fn read_into_mask(
         if let Some(batch) = &batch
             && selector.is_none()
         {
-            let version = batch.get(&name).map(|stored| stored.edition);
+            let version = batch.get(&name).map(|stored| stored.version);
             versions.push((name, version));
             continue;
         }
         // The batch has only current versions, and one denied name makes all of it fail.
-        let result = secrets.read_pinned(&name, &selector.unwrap_or_default()).await;
+        let result = secrets.read_selected(&name, &selector.unwrap_or_default()).await;
         if let Some(stored) = none_if_refused(result)? {
-            versions.push((name, stored.map(|stored| stored.edition)));
+            versions.push((name, stored.map(|stored| stored.version)));
         }
     }
     Ok(versions)
@@ -155,23 +156,23 @@ async fn mask_value_at_task_start(
     let previous = VersionSelector { version: None, stage: Some("AWSPREVIOUS".into()) };
     // A Secrets Manager version can be older than the task, yet have become current after it.
     if !name.is_in_ssm() && current.is_some_and(|current| current.written_at <= task.created_at) {
-        none_if_refused(secrets.read_pinned(name, &previous).await)?;
+        none_if_refused(secrets.read_selected(name, &previous).await)?;
     }
     let mut candidate = current;
     for _ in 0..=MAX_EARLIER_VERSIONS {
-        let Some(SecretVersion { version, written_at, .. }) = candidate else { break };
+        let Some(SecretVersion { id, written_at, .. }) = candidate else { break };
         if written_at <= task.created_at {
             return Ok(true);
         }
-        let earlier = match version {
+        let earlier = match id {
             VersionId::Number(..=1) => break,
             VersionId::Number(number) => {
                 VersionSelector { version: Some((number - 1).to_string()), stage: None }
             }
             VersionId::Id(_) => previous.clone(),
         };
-        let stored = none_if_refused(secrets.read_pinned(name, &earlier).await)?;
-        candidate = stored.flatten().map(|stored| stored.edition);
+        let stored = none_if_refused(secrets.read_selected(name, &earlier).await)?;
+        candidate = stored.flatten().map(|stored| stored.version);
     }
     Ok(false)
 }
@@ -179,7 +180,7 @@ async fn mask_value_at_task_start(
 /// Turns an error into `None` if AWS denied or rejected the request.
 fn none_if_refused<T>(result: Result<T, AwsError>) -> Result<Option<T>, AwsError> {
     match result {
-        Err(error) if matches!(error.fault, AwsErrorKind::Denied | AwsErrorKind::Rejected) => {
+        Err(error) if matches!(error.kind, AwsErrorKind::Denied | AwsErrorKind::Rejected) => {
             Ok(None)
         }
         result => result.map(Some),

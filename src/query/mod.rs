@@ -10,4 +10,4 @@ pub use audit::{Audit, AuditScope, Finding, FixCommand};
 pub use inspect::{Inspection, Variable};
 pub use journal_tail::JournalTail;
 pub use logs::MaskedReferences;
-pub use orphans::YOUNGEST;
+pub use orphans::MIN_ORPHAN_AGE;

@@ -9,10 +9,11 @@ use thiserror::Error;
 
 use crate::aws::{AwsError, AwsErrorKind, SecretFilter, concurrently};
 use crate::context::Context;
-use crate::domain::text::{between, list};
+use crate::domain::text::{duration_between, list};
 use crate::domain::{
-    Account, Cleanup, ErrorKind, Inventory, OwnerTag, Plan, Problem, REPLACED_BY, ReaderSearch,
-    RevisionArn, Scope, SecretBackend, SecretListing, SecretName, SecretReaders, TRASH_OF,
+    Account, Cleanup, ErrorKind, Inventory, OwnerTag, Plan, Problem, REPLACED_BY_TAG, ReaderSearch,
+    RevisionArn, Scope, SecretBackend, SecretListing, SecretName, SecretReaders,
+    TRASH_DESCRIPTION_PREFIX,
 };
 use crate::machine::{Rotation, State};
 use crate::plan::Proposal;
@@ -20,8 +21,7 @@ use crate::store::JournalSummary;
 
 /// How old an orphan must be before it can be swept. A newer one may belong to a colleague's
 /// rotation, whose journal is on their machine.
-// @rename MIN_ORPHAN_AGE
-pub const YOUNGEST: Duration = Duration::from_hours(7 * 24);
+pub const MIN_ORPHAN_AGE: Duration = Duration::from_hours(7 * 24);
 
 /// A secret that was created by a rotation which is not in the state store.
 pub struct Orphan {
@@ -106,7 +106,7 @@ pub(super) fn find_rotation_needing<'a>(
     journals.iter().filter_map(|journal| journal.rotation.as_ref().ok()).find(|rotation| {
         rotation.header.account == *account
             && !matches!(rotation.state(), State::RolledBack | State::Closed)
-            && rotation.undeleted().any(|old| old == name)
+            && rotation.remaining_old_secrets().any(|old| old == name)
     })
 }
 
@@ -117,21 +117,23 @@ pub(super) async fn find_orphans(
     journals: &[JournalSummary],
 ) -> Result<OrphanSearch, Problem> {
     let secrets = &context.aws.secrets;
-    let list_tagged = |backend| secrets.list(SecretFilter::Tagged(backend, OwnerTag::ROTATION));
+    let list_tagged = |backend| secrets.list(SecretFilter::Tagged(backend, OwnerTag::ROTATION_KEY));
     let mut listings = list_tagged(SecretBackend::Ssm).await?;
     let mut secrets_manager_denial = None;
     match list_tagged(SecretBackend::SecretsManager).await {
-        Err(error) if error.fault == AwsErrorKind::Denied => secrets_manager_denial = Some(error),
+        Err(error) if error.kind == AwsErrorKind::Denied => secrets_manager_denial = Some(error),
         result => listings.extend(result?),
     }
-    let all_tags =
-        concurrently(listings.keys().map(|name| context.meter.count(secrets.tags(name)))).await?;
+    let all_tags = concurrently(
+        listings.keys().map(|name| context.progress.track(secrets.copyable_tags(name))),
+    )
+    .await?;
 
     let mut candidates = Vec::new();
     for ((name, listing), tags) in listings.into_iter().zip(all_tags) {
         let Some(tags) = tags else { continue };
         let Some(rotation_id) = OwnerTag::rotation_in(&tags) else { continue };
-        let is_retained = tags.contains_key(REPLACED_BY);
+        let is_retained = tags.contains_key(REPLACED_BY_TAG);
         let is_needed = find_rotation_needing(&name, context.account(), journals).is_some();
         let has_journal = journals.iter().any(|journal| journal.id == rotation_id);
         if !is_retained && !is_needed && !has_journal {
@@ -139,7 +141,7 @@ pub(super) async fn find_orphans(
         }
     }
     let names: Vec<_> = candidates.iter().map(|(name, ..)| name.clone()).collect();
-    let search = context.evidence(inventory, &names).await?;
+    let search = context.find_readers_in(inventory, &names).await?;
 
     let mut orphans = Vec::new();
     for (name, listing, rotation_id) in candidates {
@@ -159,16 +161,19 @@ fn reason_to_keep(
     search: &ReaderSearch,
 ) -> Option<KeepReason> {
     let description = listing.metadata.description.as_deref().unwrap_or_default();
-    if description.starts_with(TRASH_OF) {
+    if description.starts_with(TRASH_DESCRIPTION_PREFIX) {
         return Some(KeepReason::Trash);
     }
-    if let Some(secret) = search.of(name)
+    if let Some(secret) = search.for_secret(name)
         && !secret.readers.is_empty()
     {
         return Some(KeepReason::InUse(secret.clone()));
     }
-    let age = listing.edition.written_at.map(|written_at| between(written_at, context.clock.now()));
-    if age.is_none_or(|age| age < YOUNGEST) {
+    let age = listing
+        .version
+        .written_at
+        .map(|written_at| duration_between(written_at, context.clock.now()));
+    if age.is_none_or(|age| age < MIN_ORPHAN_AGE) {
         return Some(KeepReason::TooRecent);
     }
     None
@@ -184,19 +189,19 @@ async fn keep_orphans_in_newer_revisions(
     orphans: &mut [Orphan],
 ) -> Result<(), Problem> {
     let deployed: BTreeSet<_> = inventory
-        .launchers
+        .workloads
         .iter()
         .filter(|(reader, _)| reader.service().is_some())
         .filter_map(|(reader, _)| reader.revision.as_ref())
         .collect();
     let lookups = deployed
         .into_iter()
-        .map(|revision| context.meter.count(context.aws.revisions.newer_than(revision)));
+        .map(|revision| context.progress.track(context.aws.revisions.newer_than(revision)));
     let newer_revisions: BTreeSet<_> = concurrently(lookups).await?.into_iter().flatten().collect();
     for revision in newer_revisions {
-        let Some(mentions) = context.mentions(&revision).await? else { continue };
+        let Some(mentions) = context.revision_mentions(&revision).await? else { continue };
         for orphan in orphans.iter_mut() {
-            if orphan.keep_reason.is_none() && mentions.names(&orphan.name) {
+            if orphan.keep_reason.is_none() && mentions.references(&orphan.name) {
                 orphan.keep_reason = Some(KeepReason::UsedByNewerRevision(revision.clone()));
             }
         }
@@ -225,7 +230,7 @@ impl Context {
         names: &[SecretName],
         cleanup: Cleanup,
     ) -> Result<Option<Proposal>, Problem> {
-        let inventory = self.census(&cleanup.regions, &[]).await?;
+        let inventory = self.take_inventory(&cleanup.regions, &[]).await?;
         let journals = self.store.list().await?;
         let orphans = find_orphans(self, &inventory, &journals).await?.orphans;
         for name in names {
@@ -237,12 +242,12 @@ impl Context {
             .map(|orphan| orphan.name)
             .filter(|name| names.is_empty() || names.contains(name))
             .collect();
-        let other_readers = self.evidence(&inventory, &to_delete).await?;
+        let other_readers = self.find_readers_in(&inventory, &to_delete).await?;
         if to_delete.is_empty() {
             return Ok(None);
         }
         let plan = Plan { cleanup, ..Plan::default() };
-        let scope = Scope { retire: to_delete, ..Scope::default() };
+        let scope = Scope { to_clean_up: to_delete, ..Scope::default() };
         Ok(Some(Proposal { other_readers, ..Proposal::new(plan, scope) }))
     }
 }

@@ -13,7 +13,7 @@ use crate::aws::{AwsError, AwsErrorKind, PartialResult};
 use crate::context::Context;
 use crate::domain::{
     Coverage, Inventory, Mentions, Problem, ReaderKind, ReaderSearch, RevisionArn, SearchArea,
-    SearchGap, SecretName, ServiceRef, Tier, hinting_words,
+    SearchGap, SecretName, ServiceRef, Tier, hint_words,
 };
 use crate::store::CachedRevisions;
 
@@ -27,8 +27,7 @@ impl Context {
     /// Lists every workload in the home region and in `regions`, with the secrets it references.
     ///
     /// A listing may lag behind, so `known_services` are also looked up by name.
-    // @rename take_inventory
-    pub async fn census(
+    pub async fn take_inventory(
         &self,
         regions: &BTreeSet<String>,
         known_services: &[ServiceRef],
@@ -56,7 +55,7 @@ impl Context {
         known_services: &[ServiceRef],
     ) -> Result<Inventory, Problem> {
         // This item keeps the progress counts from restarting between the phases of the search.
-        let _whole_search = self.meter.errand();
+        let _whole_search = self.progress.start_item();
         let others = self.other_region_scans(regions).into_iter();
         let others: Vec<_> = others.map(|scan| scan.scan_all(&[], cached)).collect();
         let home = self.home_region_scan().scan_all(known_services, cached);
@@ -76,19 +75,18 @@ impl Context {
     /// Searches the home region and `regions` for the readers of `names`.
     ///
     /// This is the only search that uses the cache on disk. The deletion check never relies on it.
-    // @rename find_readers
-    pub async fn readers(
+    pub async fn find_readers(
         &self,
         names: &[SecretName],
         regions: &BTreeSet<String>,
     ) -> Result<ReaderSearch, Problem> {
         let CachedRevisions { mut searched_words, revisions } = self.cache.load(self.account());
-        let needed_words: BTreeSet<_> = names.iter().flat_map(hinting_words).collect();
+        let needed_words: BTreeSet<_> = names.iter().flat_map(hint_words).collect();
         let has_needed_words = needed_words.is_subset(&searched_words);
         let mut cached = CachedDeployments::new();
         for (revision, (deployed_at, mentions)) in revisions {
             // An entry keeps only the words that were searched for, unless it is complete.
-            if has_needed_words || mentions.is_whole {
+            if has_needed_words || mentions.has_all_words {
                 cached.insert((revision, deployed_at), Arc::new(mentions.into()));
             }
         }
@@ -96,23 +94,21 @@ impl Context {
 
         searched_words.extend(needed_words);
         self.cache.save(self.account(), &revisions_to_cache(&inventory, searched_words));
-        self.evidence(&inventory, names).await
+        self.find_readers_in(&inventory, names).await
     }
 
     /// Returns the readers of `names` in `inventory`, and looks up who the secrets are shared with.
-    // @rename find_readers_in
-    pub async fn evidence(
+    pub async fn find_readers_in(
         &self,
         inventory: &Inventory,
         names: &[SecretName],
     ) -> Result<ReaderSearch, Problem> {
-        let search = inventory.evidence(names);
-        Ok(with_shares(search, self.shares(names).await)?)
+        let search = inventory.find_readers(names);
+        Ok(with_shares(search, self.find_shares(names).await)?)
     }
 
     /// Returns who each of the secrets is shared with outside this account.
-    // @rename find_shares
-    pub async fn shares(&self, names: &[SecretName]) -> Shares {
+    pub async fn find_shares(&self, names: &[SecretName]) -> Shares {
         let mut described = match self.aws.secrets.describe(names).await {
             Ok(described) => described,
             Err(error) => return Err(error).into(),
@@ -120,15 +116,14 @@ impl Context {
         // A parameter in the Standard tier cannot be shared.
         described.retain(|_, metadata| metadata.tier != Tier::Standard);
         let lookups = described.into_keys().map(|name| async move {
-            let principals = self.aws.secrets.shares(&name, self.account()).await?;
+            let principals = self.aws.secrets.shared_with(&name, self.account()).await?;
             Ok(principals.into_iter().map(|principal| (name.clone(), principal)).collect())
         });
         PartialResult::gather(lookups.collect()).await
     }
 
     /// Returns the secret references of a revision, or `None` if ECS cannot describe it.
-    // @rename revision_mentions
-    pub async fn mentions(
+    pub async fn revision_mentions(
         &self,
         revision: &RevisionArn,
     ) -> Result<Option<Arc<Mentions>>, AwsError> {
@@ -139,7 +134,7 @@ impl Context {
 
 fn merge(mut home: Inventory, other_regions: Vec<Inventory>) -> Inventory {
     for other in other_regions {
-        home.absorb(other);
+        home.merge_region(other);
     }
     home
 }
@@ -147,11 +142,11 @@ fn merge(mut home: Inventory, other_regions: Vec<Inventory>) -> Inventory {
 /// Returns the cache entries for the revisions that the services in `inventory` run.
 fn revisions_to_cache(inventory: &Inventory, searched_words: BTreeSet<String>) -> CachedRevisions {
     let mut revisions = BTreeMap::new();
-    for (reader, mentions) in &inventory.launchers {
-        if matches!(reader.launcher, ReaderKind::Service(_))
+    for (reader, mentions) in &inventory.workloads {
+        if matches!(reader.kind, ReaderKind::Service(_))
             && let Some(revision) = &reader.revision
             && let Some(deployed_at) = inventory.deployed_at.get(revision)
-            && let Some(cached) = mentions.digest(&searched_words)
+            && let Some(cached) = mentions.to_cached(&searched_words)
         {
             revisions.insert(revision.clone(), (*deployed_at, cached));
         }
@@ -163,7 +158,7 @@ fn revisions_to_cache(inventory: &Inventory, searched_words: BTreeSet<String>) -
 pub fn with_shares(mut search: ReaderSearch, shares: Shares) -> Result<ReaderSearch, AwsError> {
     let shares = record_coverage(shares, SearchArea::Shares, None, &mut search.coverage)?;
     for (name, principal) in shares {
-        search.add(&name, ReaderKind::Share(principal).into());
+        search.add_reader(&name, ReaderKind::Share(principal).into());
     }
     Ok(search)
 }
@@ -179,13 +174,13 @@ fn record_coverage<T>(
 ) -> Result<Vec<T>, AwsError> {
     let PartialResult { found, failure } = result;
     if failure.is_none() || !found.is_empty() {
-        coverage.count(area, found.len());
+        coverage.add_count(area, found.len());
     }
     if let Some(error) = failure {
-        if error.fault == AwsErrorKind::Credentials {
+        if error.kind == AwsErrorKind::Credentials {
             return Err(error);
         }
-        coverage.gaps.push(SearchGap { place: area, region, why: error.in_brief() });
+        coverage.gaps.push(SearchGap { area, region, reason: error.short_reason() });
     }
     Ok(found)
 }

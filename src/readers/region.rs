@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{CachedDeployments, record_coverage};
 use crate::aws::{Aws, AwsError, PartialResult, Trigger, concurrently};
-use crate::context::{Context, eventually};
+use crate::context::{Context, retry_until_found};
 use crate::domain::{
     Controller, ErrorKind, Inventory, Mentions, Problem, Reader, ReaderKind, Reference,
     RevisionArn, SearchArea, Service, ServiceRef, Task, TaskDefinition,
@@ -59,19 +59,19 @@ impl<'a> RegionScan<'a> {
         cached: &CachedDeployments,
     ) -> Result<Inventory, ScanError> {
         let aws = &self.aws;
-        let progress = &self.context.meter;
+        let progress = &self.context.progress;
         let clusters = aws.services.clusters().await?;
         let to_arn = |cluster| aws.identity.account.arn("ecs", &format!("cluster/{cluster}"));
         let cluster_arns: Vec<_> = clusters.iter().map(to_arn).collect();
         let (services, tasks, daemons, families, rules, schedules) = futures::try_join!(
             self.list_services(&clusters, known_services),
             concurrently(
-                clusters.iter().map(|name| progress.count(aws.services.tasks_in_cluster(name)))
+                clusters.iter().map(|name| progress.track(aws.services.tasks_in_cluster(name)))
             ),
             self.list_daemons(&clusters, &cluster_arns),
-            progress.count(aws.revisions.families()),
-            progress.count(async { Ok(aws.triggers.rules(&cluster_arns).await) }),
-            progress.count(async { Ok(aws.triggers.schedules().await) }),
+            progress.track(aws.revisions.families()),
+            progress.track(async { Ok(aws.triggers.rules(&cluster_arns).await) }),
+            progress.track(async { Ok(aws.triggers.schedules().await) }),
         )?;
 
         self.inventory.coverage.regions.push(self.region().into());
@@ -113,7 +113,8 @@ impl<'a> RegionScan<'a> {
         if let Some(mentions) = cache.lock().get(revision) {
             return Ok(Some((revision.clone(), mentions.clone())));
         }
-        let Some(definition) = eventually(|| self.aws.revisions.describe(revision)).await? else {
+        let Some(definition) = retry_until_found(|| self.aws.revisions.describe(revision)).await?
+        else {
             return Ok(None);
         };
         let mentions = self.mentions_in(&definition);
@@ -136,7 +137,7 @@ impl<'a> RegionScan<'a> {
     }
 
     fn mentions_in(&self, definition: &TaskDefinition) -> Arc<Mentions> {
-        Arc::new(Mentions::of(definition, self.region(), self.context.account()))
+        Arc::new(Mentions::from_definition(definition, self.region(), self.context.account()))
     }
 
     async fn list_services(
@@ -144,7 +145,7 @@ impl<'a> RegionScan<'a> {
         clusters: &[String],
         known_services: &[ServiceRef],
     ) -> Result<Vec<Service>, AwsError> {
-        let list = |cluster| self.context.meter.count(self.aws.services.in_cluster(cluster));
+        let list = |cluster| self.context.progress.track(self.aws.services.in_cluster(cluster));
         let by_cluster = concurrently(clusters.iter().map(String::as_str).map(list)).await?;
         let mut services: Vec<_> = by_cluster.into_iter().flatten().flatten().collect();
         for id in known_services {
@@ -162,10 +163,9 @@ impl<'a> RegionScan<'a> {
         clusters: &[String],
         cluster_arns: &[String],
     ) -> Result<PartialResult<DaemonDefinitions>, AwsError> {
-        let listings = clusters
-            .iter()
-            .zip(cluster_arns)
-            .map(|(cluster, arn)| self.context.meter.count(self.daemons_in_cluster(cluster, arn)));
+        let listings = clusters.iter().zip(cluster_arns).map(|(cluster, arn)| {
+            self.context.progress.track(self.daemons_in_cluster(cluster, arn))
+        });
         match concurrently(listings).await {
             Ok(by_cluster) => Ok(PartialResult { found: by_cluster.concat(), failure: None }),
             Err(error) if error.is_unsupported() => {
@@ -189,7 +189,7 @@ impl<'a> RegionScan<'a> {
     }
 
     fn add_reader(&mut self, reader: Reader, mentions: Arc<Mentions>) {
-        self.inventory.launchers.push((reader, mentions));
+        self.inventory.workloads.push((reader, mentions));
     }
 
     async fn add_services(
@@ -197,7 +197,7 @@ impl<'a> RegionScan<'a> {
         services: &[Service],
         cached: &CachedDeployments,
     ) -> Result<(), AwsError> {
-        self.inventory.coverage.count(SearchArea::Services, services.len());
+        self.inventory.coverage.add_count(SearchArea::Services, services.len());
         for deployment in services.iter().flat_map(|service| &service.deployments) {
             if let Some(created_at) = deployment.created_at {
                 self.inventory.deployed_at.insert(deployment.revision.clone(), created_at);
@@ -205,7 +205,7 @@ impl<'a> RegionScan<'a> {
         }
         for service in services {
             if service.controller == Controller::CodeDeploy {
-                self.inventory.by_code_deploy.insert(service.id.clone());
+                self.inventory.code_deploy_services.insert(service.id.clone());
             }
             self.add_service_revisions(service, cached);
             self.add_service_connect(service);
@@ -223,7 +223,7 @@ impl<'a> RegionScan<'a> {
         let revisions: BTreeSet<_> = service.revisions().collect();
         for revision in revisions {
             let mut reader = self.new_reader(ReaderKind::Service(service.id.clone()));
-            reader.outgoing =
+            reader.is_being_replaced =
                 service.primary().is_some_and(|primary| primary.revision != *revision);
             let deployed_at = self.inventory.deployed_at.get(revision);
             match deployed_at.and_then(|time| cached.get(&(revision.clone(), *time))) {
@@ -238,14 +238,14 @@ impl<'a> RegionScan<'a> {
 
     /// Adds a reader for the secrets in the service's Service Connect log configuration, if any.
     fn add_service_connect(&mut self, service: &Service) {
-        if service.connect_references().next().is_none() {
+        if service.service_connect_references().next().is_none() {
             return;
         }
         let account = self.context.account();
         let references = service
-            .connect_references()
+            .service_connect_references()
             .map(|text| (None, text.to_owned(), Reference::parse(text, account)));
-        let mentions = Mentions::of_references(references, self.region(), account);
+        let mentions = Mentions::from_references(references, self.region(), account);
         let reader = self.new_reader(ReaderKind::ServiceConnect(service.id.clone()));
         self.add_reader(reader, Arc::new(mentions));
     }
@@ -275,7 +275,7 @@ impl<'a> RegionScan<'a> {
                 }
             }
         }
-        self.inventory.coverage.count(SearchArea::Tasks, standalone_count);
+        self.inventory.coverage.add_count(SearchArea::Tasks, standalone_count);
     }
 
     /// Adds the latest revision of each family that no service runs, and of each family that one of
@@ -294,14 +294,14 @@ impl<'a> RegionScan<'a> {
         for family in known_families {
             if families.contains(family) {
                 let mut reader = self.new_reader(ReaderKind::Undeployed(family.into()));
-                reader.floating = true;
+                reader.uses_latest_revision = true;
                 self.pending.push((reader, RevisionArn(family.into())));
             }
         }
         for revision in services.iter().flat_map(Service::revisions) {
             families.remove(revision.family());
         }
-        self.inventory.coverage.count(SearchArea::Families, families.len());
+        self.inventory.coverage.add_count(SearchArea::Families, families.len());
         for family in families {
             let reader = self.new_reader(ReaderKind::Family(family.clone()));
             self.pending.push((reader, RevisionArn(family)));
@@ -315,13 +315,13 @@ impl<'a> RegionScan<'a> {
     ) -> Result<(), AwsError> {
         let region = self.region_unless_home();
         for trigger in record_coverage(triggers, area, region, &mut self.inventory.coverage)? {
-            let mut revision = trigger.runs;
-            if revision.is_bare() {
+            let mut revision = trigger.task_definition;
+            if revision.is_family_only() {
                 revision = RevisionArn(revision.family().into());
             }
             let kind = ReaderKind::Trigger { id: trigger.id, cluster: trigger.cluster };
             let mut reader = self.new_reader(kind);
-            reader.floating = revision.is_bare();
+            reader.uses_latest_revision = revision.is_family_only();
             self.pending.push((reader, revision));
         }
         Ok(())
@@ -346,14 +346,14 @@ impl<'a> RegionScan<'a> {
         let pending = std::mem::take(&mut self.pending);
         let distinct: BTreeSet<_> = pending.iter().map(|(_, revision)| revision).collect();
         let lookups =
-            distinct.iter().map(|revision| self.context.meter.count(self.resolve(revision)));
+            distinct.iter().map(|revision| self.context.progress.track(self.resolve(revision)));
         let results = concurrently(lookups).await?;
         let resolved: BTreeMap<_, _> = distinct.into_iter().zip(results).collect();
         for (reader, requested) in &pending {
             let Some((revision, mentions)) = &resolved[requested] else {
                 // A trigger or a family whose task definition no longer exists can start no task.
                 let may_be_deleted =
-                    matches!(reader.launcher, ReaderKind::Trigger { .. } | ReaderKind::Family(_));
+                    matches!(reader.kind, ReaderKind::Trigger { .. } | ReaderKind::Family(_));
                 if may_be_deleted && self.is_deleted(requested).await? {
                     continue;
                 }
@@ -364,8 +364,8 @@ impl<'a> RegionScan<'a> {
             };
             // A family's latest revision is not about to be deployed if a service already runs it,
             // or if a rollback registered it.
-            if matches!(reader.launcher, ReaderKind::Undeployed(_))
-                && (is_run_by_a_service(revision, &pending) || mentions.is_stand_in)
+            if matches!(reader.kind, ReaderKind::Undeployed(_))
+                && (is_run_by_a_service(revision, &pending) || mentions.is_rollback_copy)
             {
                 continue;
             }
@@ -382,8 +382,9 @@ impl<'a> RegionScan<'a> {
     async fn is_deleted(&self, revision: &RevisionArn) -> Result<bool, AwsError> {
         let family = RevisionArn(revision.family().into());
         let active = self.aws.revisions.newer_than(&family).await?;
-        let is_listed =
-            active.iter().any(|listed| revision.is_bare() || listed.short() == revision.short());
+        let is_listed = active
+            .iter()
+            .any(|listed| revision.is_family_only() || listed.short() == revision.short());
         Ok(!is_listed)
     }
 }

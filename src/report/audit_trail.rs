@@ -47,7 +47,7 @@ fn format_time(time: Timestamp) -> String {
 fn write_status(page: &mut Markdown, summary: &StatusSummary, commands: &CommandBuilder) {
     let header = &summary.rotation.header;
     let state = summary.state.word();
-    page.heading(1, &format!("Rotation {} of {}: {state}", header.id, header.scope.subject()));
+    page.heading(1, &format!("Rotation {} of {}: {state}", header.id, header.scope.title()));
 
     let started = format_time(header.started_at);
     let last_changed = format_time(summary.rotation.changed_at());
@@ -56,14 +56,14 @@ fn write_status(page: &mut Markdown, summary: &StatusSummary, commands: &Command
         format!("{}.", summary.headline().text),
     ];
     if let Some(problem) = summary.problem() {
-        facts.push(format!("Problem: {}.", problem.in_brief()));
+        facts.push(format!("Problem: {}.", problem.to_one_line()));
     }
-    facts.extend(summary.live());
+    facts.extend(summary.describe_aws_state());
     page.list(facts);
 
     if !summary.state.is_finished() {
         page.paragraph(summary.safety());
-        let next_commands = summary.next(commands).into_iter();
+        let next_commands = summary.next_commands(commands).into_iter();
         let script = next_commands.flat_map(|next| [format!("# {}", next.purpose), next.command]);
         page.code("sh", script);
     }
@@ -84,7 +84,7 @@ fn write_checks(page: &mut Markdown, rotation: &Rotation, trail: &AuditTrail) {
     if !preflight.is_empty() {
         page.heading(3, "Preflight");
         let rows = preflight.iter().map(|check| {
-            [check.name.word().into(), check.mark.word().into(), check.detail.clone()]
+            [check.name.as_str().into(), check.status.as_str().into(), check.detail.clone()]
         });
         page.table(CHECK_COLUMNS, rows);
     }
@@ -99,31 +99,31 @@ fn write_checks(page: &mut Markdown, rotation: &Rotation, trail: &AuditTrail) {
 
 fn write_health_check(page: &mut Markdown, entry: &VerdictEntry) {
     let service = &entry.service;
-    let phase = if entry.returning { " during the rollback" } else { "" };
+    let phase = if entry.is_rollback { " during the rollback" } else { "" };
     let time = format_time(entry.at);
     let result = match entry.verdict {
-        Verdict::Unproven => "not verified",
-        Verdict::Healthy { .. } | Verdict::Failed { .. } => entry.verdict.word(),
+        Verdict::NotVerified => "not verified",
+        Verdict::Healthy { .. } | Verdict::Failed { .. } => entry.verdict.as_str(),
     };
     page.heading(3, &format!("Health check of {service}{phase} at {time}: {result}"));
     match &entry.verdict {
         Verdict::Healthy { evidence } => {
             let rows = evidence.iter().map(|item| {
-                let label = item.topic.label_when(entry.returning);
-                [label.into(), item.mark.word().into(), item.detail.clone()]
+                let label = item.topic.label_for(entry.is_rollback);
+                [label.into(), item.status.as_str().into(), item.detail.clone()]
             });
             page.table(CHECK_COLUMNS, rows);
         }
-        Verdict::Unproven => page.paragraph("The desired count of the service was 0."),
-        Verdict::Failed { problem, .. } => page.paragraph(&problem.in_brief()),
+        Verdict::NotVerified => page.paragraph("The desired count of the service was 0."),
+        Verdict::Failed { problem, .. } => page.paragraph(&problem.to_one_line()),
     }
 }
 
 /// Writes the changes that infrastructure code needs, so that it does not undo the rotation.
 fn write_handoff(page: &mut Markdown, rotation: &Rotation) {
-    let handoff = Handoff::of(rotation);
+    let handoff = Handoff::new(rotation);
     page.heading(2, "Handoff to infrastructure code");
-    if !handoff.is_due() {
+    if !handoff.is_ready() {
         page.paragraph(
             "Your infrastructure code needs no change until every service is healthy on a new \
              revision.",
@@ -134,7 +134,7 @@ fn write_handoff(page: &mut Markdown, rotation: &Rotation) {
         "Make these changes in your infrastructure code. Otherwise its next run will restore the \
          old secret names.",
     );
-    let owners = &rotation.header.scope.owners;
+    let owners = &rotation.header.scope.managed_by;
     if !owners.is_empty() {
         page.list(owners.iter().map(|(resource, tool)| {
             format!("According to its tags, {resource} is managed by {tool}.")
@@ -149,7 +149,7 @@ fn write_handoff(page: &mut Markdown, rotation: &Rotation) {
             name_or_blank(reference.old),
             name_or_blank(reference.new),
             reference.value.into(),
-            reference.fate.into(),
+            reference.old_state.into(),
         ]
     });
     page.table(["Variable", "Old name", "New name", "Value", "Old secret"], references);

@@ -11,7 +11,7 @@ use super::github_actions::{
     AnnotationLevel, GitHubActions, escape_workflow_commands, format_annotation,
 };
 use super::json::{Event, EventLine};
-use crate::domain::text::{inert, is_active};
+use crate::domain::text::{is_unprintable, sanitize};
 
 /// The format in which a command prints its results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,8 +33,7 @@ pub struct Console {
     /// Whether standard error can show a progress line that updates in place.
     pub supports_spinner: bool,
     /// The files of the workflow step, when running in GitHub Actions.
-    // @rename github_actions
-    pub actions: Option<GitHubActions>,
+    pub github_actions: Option<GitHubActions>,
 }
 
 impl Console {
@@ -45,7 +44,7 @@ impl Console {
             can_prompt: io::stdin().is_terminal() && io::stderr().is_terminal(),
             supports_tui: !is_dumb && io::stdin().is_terminal() && io::stdout().is_terminal(),
             supports_spinner: !is_dumb && io::stderr().is_terminal(),
-            actions: GitHubActions::detect(),
+            github_actions: GitHubActions::detect(),
             ..Self::piped(io::stdout(), io::stderr())
         }
     }
@@ -58,7 +57,7 @@ impl Console {
             can_prompt: false,
             supports_tui: false,
             supports_spinner: false,
-            actions: None,
+            github_actions: None,
         }
     }
 
@@ -78,7 +77,7 @@ impl Console {
     ///
     /// The runner also reads standard error, so this leaves standard output free for results.
     pub fn annotate(&mut self, level: AnnotationLevel, lines: &[String]) {
-        if self.actions.is_some() {
+        if self.github_actions.is_some() {
             let command = format!("{}\n", format_annotation(level, lines).trim_end());
             write_and_flush(&mut self.stderr, command.as_bytes()).ok();
         }
@@ -102,7 +101,7 @@ impl Console {
         // serde_json escapes only some control characters. Escaping the rest keeps them from being
         // replaced when the line is sanitized.
         for character in value.to_string().chars() {
-            if is_active(character) {
+            if is_unprintable(character) {
                 line.push_str(&format!("\\u{:04x}", u32::from(character)));
             } else {
                 line.push(character);
@@ -116,8 +115,8 @@ impl Console {
     fn sanitize(&self, lines: impl IntoIterator<Item = String>) -> String {
         let mut text = String::new();
         for line in lines {
-            let mut line = inert(line.trim_end());
-            if self.actions.is_some() {
+            let mut line = sanitize(line.trim_end());
+            if self.github_actions.is_some() {
                 line = escape_workflow_commands(&line);
             }
             text.push_str(&line);

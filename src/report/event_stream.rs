@@ -9,11 +9,11 @@ use super::json::{self, ProblemJson, ProgressFields};
 use super::{AnnotationLevel, Console, OutputFormat, Spinner, plain};
 use crate::context::Progress;
 use crate::domain::ServiceRef;
-use crate::domain::text::{between, span};
+use crate::domain::text::{duration_between, format_duration};
 use crate::domain::verdict::Verdict;
 use crate::exec::{Activity, EngineEvent, WatchView};
 use crate::machine::{Event, Outcome, Resource, Rotation, Step};
-use crate::view::{Tone, describe_wait, narrate};
+use crate::view::{Tone, describe_event, describe_wait};
 
 /// How often the status of a watch is printed again when it has not changed.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30);
@@ -50,19 +50,19 @@ impl<'a> EventPrinter<'a> {
                 let progress = ProgressFields::new(rotation, now, title);
                 self.emit(now, &text, json::Event::Output { progress, lines: lines.clone() });
             }
-            EngineEvent::Doing(activity) => self.print_activity(rotation, activity, now),
-            EngineEvent::Seen(watch) => self.print_watch(rotation, watch),
-            EngineEvent::Wants(_) | EngineEvent::Idle => self.spinner.clear(),
+            EngineEvent::ActivityChanged(activity) => self.print_activity(rotation, activity, now),
+            EngineEvent::Observed(watch) => self.print_watch(rotation, watch),
+            EngineEvent::ValuesNeeded(_) | EngineEvent::Idle => self.spinner.clear(),
             EngineEvent::Refused(_)
-            | EngineEvent::Asks { .. }
-            | EngineEvent::Previewed(_)
+            | EngineEvent::ConsentNeeded { .. }
+            | EngineEvent::DeletionPreviewed(_)
             | EngineEvent::Refreshed(_) => {}
         }
     }
 
     /// Prints a warning. In GitHub Actions, it also becomes an annotation.
     pub fn warn(&mut self, rotation: &Rotation, warning: &str, now: Timestamp) {
-        let text = [plain::line(&Tone::Warning.says(warning))];
+        let text = [plain::line(&Tone::Warning.line(warning))];
         self.console.annotate(AnnotationLevel::Warning, &text);
         let progress = ProgressFields::new(rotation, now, warning);
         self.emit(now, &text, json::Event::Notice { progress });
@@ -70,23 +70,23 @@ impl<'a> EventPrinter<'a> {
 
     /// Prints an event from the journal, unless it is one that the timeline leaves out.
     fn print_record(&mut self, rotation: &Rotation, event: &Event, now: Timestamp) {
-        let Some(line) = narrate(rotation, event) else { return };
+        let Some(line) = describe_event(rotation, event) else { return };
         let message = match event {
-            Event::Searched { .. } => plain::line(&line),
+            Event::ReadersSearched { .. } => plain::line(&line),
             _ => line.text,
         };
         let progress = ProgressFields::new(rotation, now, &message);
         let json_event = match event {
-            Event::Finished { outcome: Outcome::Judged(verdict), key } => {
-                return self.print_verdict(rotation, &key.slot.resource, verdict, message, now);
+            Event::EffectFinished { outcome: Outcome::Watched(verdict), key } => {
+                return self.print_verdict(rotation, &key.id.resource, verdict, message, now);
             }
-            Event::Finished { key, .. } => {
-                json::Event::Done { progress: progress.with_step(key.slot.step) }
+            Event::EffectFinished { key, .. } => {
+                json::Event::Done { progress: progress.with_step(key.id.step) }
             }
-            Event::Undone { key, .. } => {
-                json::Event::Undone { progress: progress.with_step(key.slot.step) }
+            Event::UndoFinished { key, .. } => {
+                json::Event::Undone { progress: progress.with_step(key.id.step) }
             }
-            Event::Searched { evidence } => {
+            Event::ReadersSearched { evidence } => {
                 json::Event::Searched { progress, search: evidence.into() }
             }
             _ => json::Event::State { progress },
@@ -104,17 +104,19 @@ impl<'a> EventPrinter<'a> {
         now: Timestamp,
     ) {
         let service = match resource {
-            Resource::Service(service) | Resource::Return(service) => Some(service.to_string()),
+            Resource::Service(service) | Resource::RollbackWatch(service) => {
+                Some(service.to_string())
+            }
             _ => None,
         };
-        let problem = match rotation.stop() {
+        let problem = match rotation.stop_reason() {
             Some(stop) if verdict.has_failed() => stop.problem(),
             _ => None,
         };
         let json_event = json::Event::Verdict {
             progress: ProgressFields::new(rotation, now, &message).with_step(Step::Watch),
             service,
-            verdict: verdict.word(),
+            verdict: verdict.as_str(),
             problem: problem.map(ProblemJson::from),
         };
         let mut text = vec![message];
@@ -128,8 +130,8 @@ impl<'a> EventPrinter<'a> {
     fn print_activity(&mut self, rotation: &Rotation, activity: &Activity, now: Timestamp) {
         if let Some(until) = activity.until {
             // Round up to a whole second.
-            let remaining = between(now, until) + Duration::from_millis(999);
-            let message = format!("{} ({} left)", activity.text, span(remaining));
+            let remaining = duration_between(now, until) + Duration::from_millis(999);
+            let message = format!("{} ({} left)", activity.text, format_duration(remaining));
             let progress = ProgressFields::new(rotation, now, &message);
             self.emit(now, &[message], json::Event::Waiting { progress, until: until.into() });
         }
@@ -139,18 +141,24 @@ impl<'a> EventPrinter<'a> {
     /// Shows the status of a watch on the spinner, and prints it if it has changed or is due.
     fn print_watch(&mut self, rotation: &Rotation, watch: &WatchView) {
         let assessment = &watch.assessment;
-        let now = watch.seen.at;
-        let service = &watch.seen.service.id;
+        let now = watch.observation.at;
+        let service = &watch.observation.service.id;
         let prefix =
             if rotation.targets().len() > 1 { format!("{service}: ") } else { String::new() };
 
-        let timer = format!("{} of {}", span(assessment.elapsed), span(assessment.timeout));
-        let pending_checks = assessment.outstanding(watch.returning);
+        let timer = format!(
+            "{} of {}",
+            format_duration(assessment.elapsed),
+            format_duration(assessment.timeout)
+        );
+        let pending_checks = assessment.describe_pending(watch.is_rollback);
         self.spinner.show(&format!("[{timer}] {prefix}{pending_checks}"));
 
         let message = format!("{prefix}{}", describe_wait(watch));
         let is_due = match self.last_watch_status.get(service) {
-            Some(last) => last.text != message || between(last.at, now) >= HEARTBEAT_INTERVAL,
+            Some(last) => {
+                last.text != message || duration_between(last.at, now) >= HEARTBEAT_INTERVAL
+            }
             None => true,
         };
         if is_due && assessment.verdict.is_none() {

@@ -5,7 +5,7 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::domain::text::inert;
+use crate::domain::text::sanitize;
 
 /// The files through which a workflow step reports to GitHub Actions.
 #[derive(Clone, Default)]
@@ -43,7 +43,7 @@ impl GitHubActions {
     /// Appends lines of Markdown to the step summary, and names and values to the step outputs.
     pub fn publish(&self, summary: &[String], outputs: &[(&str, &str)]) -> io::Result<()> {
         if let Some(path) = &self.outputs {
-            let lines = outputs.iter().map(|(name, value)| format!("{name}={}\n", inert(value)));
+            let lines = outputs.iter().map(|(name, value)| format!("{name}={}\n", sanitize(value)));
             append(path, &lines.collect::<String>())?;
         }
         if let Some(path) = &self.summary {
@@ -64,7 +64,7 @@ pub fn format_annotation(level: AnnotationLevel, lines: &[String]) -> String {
         AnnotationLevel::Warning => "warning",
         AnnotationLevel::Error => "error",
     };
-    let escape = |line: &String| escape_workflow_commands(&inert(line)).replace('%', "%25");
+    let escape = |line: &String| escape_workflow_commands(&sanitize(line)).replace('%', "%25");
     let lines: Vec<_> = lines.iter().map(escape).collect();
     format!("::{command} title=changeover::{}", lines.join("%0A"))
 }

@@ -1,6 +1,6 @@
 //! Builds Markdown documents. All text is escaped, so names and notes cannot add markup.
 
-use crate::domain::text::inert;
+use crate::domain::text::sanitize;
 
 /// The shortest code fence that Markdown allows, in backticks.
 const MIN_FENCE_LENGTH: usize = 3;
@@ -43,7 +43,7 @@ impl Markdown {
 
     /// Adds a code block, with a fence that is longer than any run of backticks in `lines`.
     pub fn code(&mut self, language: &str, lines: impl IntoIterator<Item = String>) {
-        let lines: Vec<_> = lines.into_iter().map(|line| inert(&line)).collect();
+        let lines: Vec<_> = lines.into_iter().map(|line| sanitize(&line)).collect();
         let backtick_runs = lines.iter().flat_map(|line| line.split(|character| character != '`'));
         let longest_run = backtick_runs.map(str::len).max().unwrap_or(0);
         let fence = "`".repeat(MIN_FENCE_LENGTH.max(longest_run + 1));
@@ -70,7 +70,7 @@ impl Markdown {
 ///
 /// It escapes as little as possible, because ticket systems often show the Markdown source.
 fn escape(text: &str) -> String {
-    let characters: Vec<char> = inert(text).trim().chars().collect();
+    let characters: Vec<char> = sanitize(text).trim().chars().collect();
     let mut escaped = String::new();
     for (index, &character) in characters.iter().enumerate() {
         if is_markup(character, &characters[..index], characters.get(index + 1)) {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::aws::CallRecord;
-use crate::domain::text::{between, list, span};
+use crate::domain::text::{duration_between, format_duration, list};
 use crate::domain::{Account, Operator, Problem};
 use crate::exec::NextAction;
 use crate::plan::Proposal;
@@ -45,7 +45,7 @@ pub fn problem(problem: &Problem) -> Vec<String> {
 
 /// Formats the cause of an error and how to fix it, without the summary.
 pub fn problem_details(problem: &Problem) -> Vec<String> {
-    Line::of_problem(problem, Surface::Cli).into_iter().skip(1).map(|line| line.text).collect()
+    Line::from_problem(problem, Surface::Cli).into_iter().skip(1).map(|line| line.text).collect()
 }
 
 /// Formats what a rotation would change.
@@ -81,11 +81,11 @@ pub fn full_status(summary: &StatusSummary, commands: &CommandBuilder) -> Vec<St
     let title = format!(
         "Rotation {} of {}, account {}: {}",
         header.id,
-        header.scope.subject(),
+        header.scope.title(),
         header.account,
         summary.state.word()
     );
-    let next_commands = summary.next(commands);
+    let next_commands = summary.next_commands(commands);
     let width = next_commands.iter().map(|next| next.purpose.len() + 1).max().unwrap_or(0);
     let next_steps: Vec<_> = next_commands
         .iter()
@@ -112,18 +112,18 @@ pub fn short_status(
     let header = &summary.rotation.header;
     let mut headline = summary.headline().text;
     if let Some(problem) = summary.problem() {
-        headline += &format!(": {} (--full shows the fix)", problem.in_brief());
+        headline += &format!(": {} (--full shows the fix)", problem.to_one_line());
     }
     let mut state_sentences = vec![
         format!("{headline}."),
         format!(
             "Rotation {} of {}, account {}, is {}.",
             header.id,
-            header.scope.subject(),
+            header.scope.title(),
             header.account,
             summary.state.word()
         ),
-        summary.people(lock_holder, now),
+        summary.describe_last_activity(lock_holder, now),
     ];
     state_sentences.extend(summary.notes());
     let approval_notice = match approval {
@@ -135,7 +135,7 @@ pub fn short_status(
 
     let mut lines = vec![
         format!("State: {}", state_sentences.join(" ")),
-        format!("Live:  {}", summary.live().join(" ")),
+        format!("Live:  {}", summary.describe_aws_state().join(" ")),
         format!("Risk:  {}{approval_notice}", summary.safety()),
     ];
     for (label, next_step) in ["Next:", "Or:"].into_iter().zip(next_steps(summary, commands)) {
@@ -146,7 +146,7 @@ pub fn short_status(
 
 /// Returns the commands that the operator can run next, each with its purpose.
 fn next_steps(summary: &StatusSummary, commands: &CommandBuilder) -> Vec<String> {
-    let mut next_commands = summary.next(commands);
+    let mut next_commands = summary.next_commands(commands);
     // The short status has room for two commands. If a rollback is possible, it is one of them.
     let rollback_index = next_commands
         .iter()
@@ -158,7 +158,10 @@ fn next_steps(summary: &StatusSummary, commands: &CommandBuilder) -> Vec<String>
     }
     let mut steps: Vec<_> =
         next_commands.iter().map(|next| format!("{}: {}", next.purpose, next.command)).collect();
-    steps.push(format!("print a report: {}", commands.on("report", summary.rotation, &[])));
+    steps.push(format!(
+        "print a report: {}",
+        commands.for_rotation("report", summary.rotation, &[])
+    ));
     steps
 }
 
@@ -170,7 +173,7 @@ pub fn aws_calls(calls: &[CallRecord]) -> Vec<String> {
             call.action.into(),
             call.times.to_string(),
             call.failure.clone().unwrap_or("ok".into()),
-            call.subject.clone(),
+            call.resource.clone(),
         ]
     });
     table_with_headings(&["TIME", "CALL", "COUNT", "RESULT", "RESOURCE"], rows)
@@ -183,14 +186,14 @@ pub fn rotation_list(journals: &[JournalSummary], now: Timestamp) -> Vec<String>
             return vec![journal.id.clone(), "unreadable".into()];
         };
         let account = &rotation.header.account;
-        let age = span(between(rotation.changed_at(), now));
+        let age = format_duration(duration_between(rotation.changed_at(), now));
         vec![
             journal.id.clone(),
             state.word().into(),
-            StatusSummary::of(rotation, journal.holder.is_some()).waiting(now),
-            rotation.header.scope.subject(),
+            StatusSummary::new(rotation, journal.lock_holder.is_some()).waiting_for(now),
+            rotation.header.scope.title(),
             format!("{} {}", account.id, account.region),
-            format!("{age} ago by {}", rotation.driver()),
+            format!("{age} ago by {}", rotation.last_operator()),
         ]
     });
     table_with_headings(&["ID", "STATE", "PENDING", "SERVICE", "ACCOUNT", "CHANGED"], rows)

@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 use super::Console;
 use crate::context::Progress;
-use crate::domain::text::inert;
+use crate::domain::text::sanitize;
 use crate::view::progress_bar;
 
 const TICK_INTERVAL: Duration = Duration::from_millis(120);
@@ -46,7 +46,7 @@ impl Spinner {
             self.line.reset();
         }
         self.line.enable_steady_tick(TICK_INTERVAL);
-        self.line.set_message(inert(message));
+        self.line.set_message(sanitize(message));
     }
 
     /// Erases the spinner until the next call to `show`.

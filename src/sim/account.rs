@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::external_event::ScheduledEvent;
 use super::other_workloads::OtherWorkloads;
 use super::resources::{Parameter, Resources};
-use super::rng::Dice;
+use super::rng::SplitMix64;
 use super::secret::Secret;
 use super::service::Service;
 use super::time::{MINUTE, Millis};
@@ -25,30 +25,25 @@ pub struct Account {
     pub now: Millis,
     /// Secrets, task definitions and keys.
     #[serde(rename = "world")]
-    // @rename resources
-    pub world: Resources,
+    pub resources: Resources,
     /// The names of the ECS clusters.
     pub clusters: BTreeSet<String>,
     pub services: Vec<Service>,
     /// Standalone tasks, managed daemons, rules and schedules.
     #[serde(rename = "launchers")]
-    // @rename other_workloads
-    pub launchers: OtherWorkloads,
+    pub other_workloads: OtherWorkloads,
     /// The same account in other regions, by region. Each is created by the first request to it.
     #[serde(rename = "abroad")]
-    // @rename other_regions
-    pub abroad: BTreeMap<String, Account>,
+    pub other_regions: BTreeMap<String, Account>,
     /// S3 buckets by name. The buckets of all regions are stored in the home region's `Account`.
     #[serde(default, rename = "storage")]
-    // @rename s3_buckets
-    pub storage: BTreeMap<String, Bucket>,
+    pub s3_buckets: BTreeMap<String, Bucket>,
     /// The `trafficRoutingConfig` of each CodeDeploy deployment configuration, by name.
     #[serde(default)]
     pub deployment_configs: BTreeMap<String, Value>,
     /// Settings and state for eventually consistent reads.
     #[serde(rename = "reads")]
-    // @rename consistency
-    pub reads: ReadConsistency,
+    pub consistency: ReadConsistency,
     pub outages: Outages,
     /// The IAM actions that the caller is denied: `ACTION`, or `ACTION on PREFIX` to deny it only
     /// for secrets whose names start with the prefix.
@@ -88,11 +83,10 @@ pub struct ReadConsistency {
     pub empty_pages: usize,
     /// Decides which reads are stale.
     #[serde(rename = "dice")]
-    pub rng: Dice,
+    pub rng: SplitMix64,
     /// When each parameter last changed, and its previous state (`None` if it did not exist).
     #[serde(rename = "former_parameters")]
-    // @rename previous_parameters
-    pub former_parameters: BTreeMap<String, (Millis, Option<Parameter>)>,
+    pub previous_parameters: BTreeMap<String, (Millis, Option<Parameter>)>,
     /// When each Secrets Manager secret last changed, and its previous state.
     #[serde(default, rename = "former_secrets")]
     pub previous_secrets: BTreeMap<String, (Millis, Option<Secret>)>,
@@ -118,41 +112,39 @@ impl Account {
             self.now = tick;
             self.apply_due_events();
             for service in &mut self.services {
-                service.tick(&mut self.world, tick);
+                service.tick(&mut self.resources, tick);
             }
-            self.launchers.tick(&mut self.world, tick);
+            self.other_workloads.tick(&mut self.resources, tick);
             tick += TICK;
         }
         self.now = self.now.max(now);
-        self.world.secrets.retain(|_, secret| {
+        self.resources.secrets.retain(|_, secret| {
             secret.deletion.is_none_or(|deletion| self.now < deletion.completes_at)
         });
-        for other_region in self.abroad.values_mut() {
+        for other_region in self.other_regions.values_mut() {
             other_region.advance_to(now);
         }
     }
 
     /// Returns the account's state in `region`, which starts empty on first use.
-    // @rename in_region
-    pub fn region(&mut self, region: &str) -> &mut Self {
-        if region == self.world.region {
+    pub fn in_region(&mut self, region: &str) -> &mut Self {
+        if region == self.resources.region {
             return self;
         }
         let resources = Resources {
-            id: self.world.id.clone(),
-            timing: self.world.timing,
+            account_id: self.resources.account_id.clone(),
+            timing: self.resources.timing,
             region: region.into(),
             ..Resources::default()
         };
-        let empty = Self { now: self.now, world: resources, ..Self::default() };
-        self.abroad.entry(region.into()).or_insert(empty)
+        let empty = Self { now: self.now, resources, ..Self::default() };
+        self.other_regions.entry(region.into()).or_insert(empty)
     }
 
     /// Returns whether any workload in this region references the secret with this key.
-    // @rename is_referenced
-    pub fn is_named(&self, key: &str) -> bool {
-        let resources = &self.world;
-        let others = &self.launchers;
+    pub fn is_referenced(&self, key: &str) -> bool {
+        let resources = &self.resources;
+        let others = &self.other_workloads;
         let contains_key = |keys: Vec<String>| keys.iter().any(|other| other == key);
 
         let deployments = self.services.iter().flat_map(|service| &service.deployments);
@@ -165,13 +157,14 @@ impl Account {
             others.daemons.values().filter_map(|arn| others.daemon_definitions.get(arn));
         let mut documents = service_settings.chain(daemon_definitions);
 
-        revisions.any(|revision| contains_key(resources.keys_named_by(&revision)))
+        revisions.any(|revision| contains_key(resources.keys_referenced_by(&revision)))
             || documents.any(|document| contains_key(resources.keys_in(document)))
     }
 
     /// Decides whether a read misses the write at `written_at`. Within the lag, two reads in three
     /// do, chosen at random.
     pub fn next_read_is_stale(&mut self, written_at: Millis) -> bool {
-        self.now < written_at + self.reads.lag && !self.reads.rng.roll().is_multiple_of(3)
+        self.now < written_at + self.consistency.lag
+            && !self.consistency.rng.next_u64().is_multiple_of(3)
     }
 }

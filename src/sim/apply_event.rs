@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::account::Account;
 use super::deployment_group::CodeDeployDeployment;
-use super::external_event::Happening;
+use super::external_event::ExternalEvent;
 use super::resources::Resources;
 use super::service::Service;
-use super::task::Status;
+use super::task::TaskStatus;
 use super::time::{Millis, from_seconds};
 
 impl Account {
@@ -20,18 +20,17 @@ impl Account {
             .extract_if(.., |scheduled| from_seconds(scheduled.after) <= elapsed)
             .collect();
         for scheduled in due {
-            self.happen(scheduled.event);
+            self.apply_event(scheduled.event);
         }
     }
 
     /// Applies an external event now. Does nothing if the account has no service.
-    // @rename apply_event
-    pub fn happen(&mut self, event: Happening) {
+    pub fn apply_event(&mut self, event: ExternalEvent) {
         let now = self.now;
-        let resources = &mut self.world;
+        let resources = &mut self.resources;
         let Some(service) = self.services.first_mut() else { return };
         match event {
-            Happening::SomeoneDeploys { from_current } => {
+            ExternalEvent::SomeoneDeploys { from_current } => {
                 let base = if from_current {
                     service.primary().revision.clone()
                 } else {
@@ -39,34 +38,35 @@ impl Account {
                 };
                 deploy_new_image(service, &base, resources, now);
             }
-            Happening::Scale { to } => service.set_desired_count(to),
-            Happening::SomeoneEditsParameter => {
-                if let Some(key) = resources.keys_named_by(&service.first_revision).first() {
+            ExternalEvent::Scale { to } => service.set_desired_count(to),
+            ExternalEvent::SomeoneEditsParameter => {
+                if let Some(key) = resources.keys_referenced_by(&service.first_revision).first() {
                     let name = format!("/{key}");
                     let value = resources.rng.hex();
                     let input = json!({"Name": name, "Value": value, "Overwrite": true});
                     self.call("PutParameter", &input).ok();
                 }
             }
-            Happening::SpotInterruption => {
-                let newest = service.tasks.iter_mut().rfind(|task| task.status == Status::Running);
+            ExternalEvent::SpotInterruption => {
+                let newest =
+                    service.tasks.iter_mut().rfind(|task| task.status == TaskStatus::Running);
                 if let Some(task) = newest {
                     task.stop("SpotInterruption", "Your Spot Task was interrupted.", now);
                 }
             }
-            Happening::DeregisterFirstRevision => {
+            ExternalEvent::DeregisterFirstRevision => {
                 if let Some(revision) = resources.revisions.get_mut(&service.first_revision) {
                     revision.deregistered_at = Some(now);
                 }
             }
-            Happening::ContinueHook => service.continue_hook(now),
-            Happening::CredentialsExpire { seconds } => {
+            ExternalEvent::ContinueHook => service.continue_hook(now),
+            ExternalEvent::CredentialsExpire { seconds } => {
                 self.outages.credentials_until = now + from_seconds(seconds);
             }
-            Happening::NetworkLoss { seconds } => {
+            ExternalEvent::NetworkLoss { seconds } => {
                 self.outages.network_until = now + from_seconds(seconds);
             }
-            Happening::Throttling { seconds } => {
+            ExternalEvent::Throttling { seconds } => {
                 self.outages.throttling_until = now + from_seconds(seconds);
             }
         }
@@ -79,7 +79,7 @@ fn deploy_new_image(service: &mut Service, base_arn: &str, resources: &mut Resou
     let mut body = base.body.clone();
     body["containerDefinitions"][0]["image"] = json!("registry.example.com/api:hotfix");
     let revision = resources.add_revision(body, Vec::new(), now);
-    if service.group.is_some() {
+    if service.deployment_group.is_some() {
         let app_spec = format!("TaskDefinition: {revision}");
         service.start_code_deploy(CodeDeployDeployment::new(&app_spec, &revision, resources, now));
     } else {

@@ -37,18 +37,18 @@ impl AutoRollback {
 impl Service {
     /// Returns the index of the task set that `deployment` created, if it exists.
     pub fn replacement_task_set(&self, deployment: &CodeDeployDeployment) -> Option<usize> {
-        self.deployments.iter().position(|set| set.made_by.as_ref() == Some(&deployment.id))
+        self.deployments.iter().position(|set| set.code_deploy_id.as_ref() == Some(&deployment.id))
     }
 
     /// Adds `deployment` to the service's deployment group. Returns `false`, and does nothing, if
     /// there is no group or another deployment is in progress.
     pub fn start_code_deploy(&mut self, mut deployment: CodeDeployDeployment) -> bool {
-        deployment.original = self.primary().id.clone();
-        let Some(group) = &mut self.group else { return false };
+        deployment.original_task_set = self.primary().id.clone();
+        let Some(group) = &mut self.deployment_group else { return false };
         if group.active_deployment().is_some() {
             return false;
         }
-        group.runs.push(deployment);
+        group.deployments.push(deployment);
         true
     }
 
@@ -63,17 +63,18 @@ impl Service {
         resources: &mut Resources,
         now: Millis,
     ) {
-        let Some(group) = &mut self.group else { return };
-        let last_good = group.runs.iter().rfind(|deployment| deployment.succeeded()).cloned();
+        let Some(group) = &mut self.deployment_group else { return };
+        let last_good =
+            group.deployments.iter().rfind(|deployment| deployment.succeeded()).cloned();
         let Some(deployment) = group.active_deployment() else { return };
-        deployment.end = Some(outcome);
-        if auto_rollback == AutoRollback::Enabled && deployment.undoes.is_none() {
+        deployment.outcome = Some(outcome);
+        if auto_rollback == AutoRollback::Enabled && deployment.rollback_of.is_none() {
             let CodeDeployDeployment { app_spec, revision, .. } = last_good.unwrap_or_default();
             let mut rollback = CodeDeployDeployment::new(&app_spec, &revision, resources, now);
-            rollback.original = deployment.original.clone();
-            rollback.undoes = Some(deployment.id.clone());
+            rollback.original_task_set = deployment.original_task_set.clone();
+            rollback.rollback_of = Some(deployment.id.clone());
             deployment.rolled_back_by = Some(rollback.id.clone());
-            group.runs.push(rollback);
+            group.deployments.push(rollback);
         }
     }
 
@@ -107,7 +108,7 @@ impl Service {
     }
 
     fn active_code_deploy(&mut self) -> Option<&mut CodeDeployDeployment> {
-        self.group.as_mut().and_then(DeploymentGroup::active_deployment)
+        self.deployment_group.as_mut().and_then(DeploymentGroup::active_deployment)
     }
 
     /// Moves `deployment` to its next phase, or ends it, if its current phase is over.
@@ -117,7 +118,8 @@ impl Service {
         resources: &mut Resources,
         now: Millis,
     ) {
-        let settings = self.group.as_ref().map(|group| group.settings.clone()).unwrap_or_default();
+        let settings =
+            self.deployment_group.as_ref().map(|group| group.settings.clone()).unwrap_or_default();
         let auto_rollback =
             AutoRollback::from_json(&settings["autoRollbackConfiguration"]["enabled"]);
         let blue_green = &settings["blueGreenDeploymentConfiguration"];
@@ -131,8 +133,9 @@ impl Service {
             if elapsed < START_DELAY {
                 return;
             }
-            if deployment.undoes.is_some() {
-                let index = self.deployments.iter().position(|set| set.id == deployment.original);
+            if deployment.rollback_of.is_some() {
+                let index =
+                    self.deployments.iter().position(|set| set.id == deployment.original_task_set);
                 self.route_traffic_to(index);
                 return self.finish_code_deploy(resources, now);
             }
@@ -145,8 +148,8 @@ impl Service {
             if elapsed < HOOK_DURATION {
                 return;
             }
-            if self.behaviour.failing_hook.as_ref() == Some(&event)
-                && self.is_changed(&deployment.revision, resources)
+            if self.simulation.failing_hook.as_ref() == Some(&event)
+                && self.has_changed_references(&deployment.revision, resources)
             {
                 let message =
                     format!("The deployment failed because the {event} hook's function failed.");
@@ -201,7 +204,7 @@ impl Service {
         // An earlier deployment that failed or was stopped may have left a task set behind.
         self.drain_other_task_sets();
         self.deploy(&deployment.revision, resources, now);
-        self.deployments[0].made_by = Some(deployment.id.clone());
+        self.deployments[0].code_deploy_id = Some(deployment.id.clone());
         // `deploy` puts the new task set first, but the original keeps the traffic for now.
         self.deployments.swap(0, 1);
     }

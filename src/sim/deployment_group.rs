@@ -13,8 +13,7 @@ pub struct DeploymentGroup {
     pub settings: Value,
     /// The group's deployments, oldest first. Only the last can be in progress.
     #[serde(rename = "runs")]
-    // @rename deployments
-    pub runs: Vec<CodeDeployDeployment>,
+    pub deployments: Vec<CodeDeployDeployment>,
 }
 
 /// A CodeDeploy blue/green deployment.
@@ -34,16 +33,13 @@ pub struct CodeDeployDeployment {
     pub phase_since: Millis,
     /// How the deployment ended, or `None` while it is in progress.
     #[serde(rename = "end")]
-    // @rename outcome
-    pub end: Option<Outcome>,
+    pub outcome: Option<Outcome>,
     /// The ID of the task set that had the traffic when the deployment began.
     #[serde(rename = "original")]
-    // @rename original_task_set
-    pub original: String,
+    pub original_task_set: String,
     /// If this is a rollback, the ID of the deployment that it rolls back.
     #[serde(rename = "undoes")]
-    // @rename rollback_of
-    pub undoes: Option<String>,
+    pub rollback_of: Option<String>,
     /// If this deployment was rolled back, the ID of the rollback deployment.
     #[serde(rename = "undone_by")]
     pub rolled_back_by: Option<String>,
@@ -117,7 +113,7 @@ impl CodeDeployDeployment {
 
     /// Returns whether the deployment has ended successfully.
     pub fn succeeded(&self) -> bool {
-        self.end == Some(Outcome::Succeeded)
+        self.outcome == Some(Outcome::Succeeded)
     }
 
     /// Returns the percentage of traffic that goes to the replacement task set.
@@ -146,6 +142,6 @@ impl CodeDeployDeployment {
 impl DeploymentGroup {
     /// Returns the deployment that is in progress, if any.
     pub fn active_deployment(&mut self) -> Option<&mut CodeDeployDeployment> {
-        self.runs.last_mut().filter(|deployment| deployment.end.is_none())
+        self.deployments.last_mut().filter(|deployment| deployment.outcome.is_none())
     }
 }

@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 /// service.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(tag = "what", rename_all = "kebab-case")]
-// @rename ExternalEvent
-pub enum Happening {
+pub enum ExternalEvent {
     /// A pipeline deploys a new image.
     SomeoneDeploys {
         /// Whether it copies the service's current revision, or else its first revision.
@@ -38,5 +37,5 @@ pub struct ScheduledEvent {
     /// The number of seconds after a client first starts a deployment.
     pub after: f64,
     #[serde(flatten)]
-    pub event: Happening,
+    pub event: ExternalEvent,
 }

@@ -38,20 +38,20 @@ pub use account::Account;
 use aws_smithy_async::time::SharedTimeSource;
 pub use drill::Drill;
 #[cfg(test)]
-pub use external_event::Happening;
+pub use external_event::ExternalEvent;
 #[cfg(test)]
 pub use http::{Request, Response};
 #[cfg(test)]
 pub use merge::merge;
 #[cfg(test)]
-pub use resources::Tally;
+pub use resources::IncidentCounters;
 #[cfg(test)]
-pub use rng::Dice;
+pub use rng::SplitMix64;
 pub use scenario::Scenario;
 #[cfg(test)]
-pub use task::{Status, Trouble};
+pub use task::{TaskFault, TaskStatus};
 #[cfg(test)]
-pub use transport::into_sdk;
+pub use transport::into_sdk_response;
 
 /// A handle to a simulated account and its clock. Clones share the same account.
 #[derive(Clone)]
@@ -77,15 +77,18 @@ impl Simulator {
     ///
     /// Deployments in a real account continue while no client is connected, so a loaded account is
     /// advanced to the current time. Every later write is saved to `file`.
-    // @rename load_or_create
-    pub fn kept_in(file: &Path, scenario: &Scenario, clock: SharedTimeSource) -> io::Result<Self> {
+    pub fn load_or_create(
+        file: &Path,
+        scenario: &Scenario,
+        clock: SharedTimeSource,
+    ) -> io::Result<Self> {
         let mut simulator = match std::fs::read(file) {
             Ok(bytes) => Self::from_account(serde_json::from_slice(&bytes)?, clock),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Self::new(scenario, clock)?,
             Err(error) => return Err(error),
         };
         simulator.file = Some(file.to_owned());
-        simulator.with(|account| simulator.save(account))?;
+        simulator.with_account(|account| simulator.save(account))?;
         Ok(simulator)
     }
 
@@ -99,8 +102,7 @@ impl Simulator {
     }
 
     /// Locks the account, advances it to the current time, and calls `action` on it.
-    // @rename with_account
-    pub fn with<T>(&self, action: impl FnOnce(&mut Account) -> T) -> T {
+    pub fn with_account<T>(&self, action: impl FnOnce(&mut Account) -> T) -> T {
         let mut account = self.account.lock().unwrap_or_else(PoisonError::into_inner);
         account.advance_to(time::now(&self.clock));
         action(&mut account)
@@ -111,7 +113,7 @@ impl Simulator {
     /// Returns `None`, which stands for a broken connection, during a simulated network outage or
     /// if the account could not be saved.
     pub fn handle(&self, request: &http::Request) -> Option<http::Response> {
-        self.with(|account| {
+        self.with_account(|account| {
             if account.now < account.outages.network_until {
                 return None;
             }

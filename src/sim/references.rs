@@ -49,8 +49,7 @@ impl Resources {
     }
 
     /// Returns the keys of the secrets that a task of this revision reads when it starts.
-    // @rename keys_referenced_by
-    pub fn keys_named_by(&self, revision_arn: &str) -> Vec<String> {
+    pub fn keys_referenced_by(&self, revision_arn: &str) -> Vec<String> {
         let revision = self.revisions.get(revision_arn);
         revision.map(|revision| self.keys_in(&revision.body)).unwrap_or_default()
     }

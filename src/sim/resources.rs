@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::rng::Dice;
+use super::rng::SplitMix64;
 use super::secret::Secret;
 use super::time::Millis;
 
@@ -16,8 +16,7 @@ use super::time::Millis;
 pub struct Resources {
     /// The 12-digit AWS account ID.
     #[serde(rename = "id")]
-    // @rename account_id
-    pub id: String,
+    pub account_id: String,
     pub region: String,
     /// How long tasks take to start and stop.
     pub timing: Timing,
@@ -33,29 +32,24 @@ pub struct Resources {
     pub disabled_keys: BTreeSet<String>,
     /// Passwords that the simulated database no longer accepts. A task that has one crashes.
     #[serde(default, rename = "revoked")]
-    // @rename revoked_passwords
-    pub revoked: BTreeSet<String>,
+    pub revoked_passwords: BTreeSet<String>,
     /// Generates resource IDs, IP addresses and the initial values of secrets.
     #[serde(rename = "ids")]
-    pub rng: Dice,
+    pub rng: SplitMix64,
     /// Counts of unwanted events, for tests.
     #[serde(rename = "tally")]
-    // @rename counters
-    pub tally: Tally,
+    pub counters: IncidentCounters,
 }
 
 /// Counts the unwanted events that a client has caused. Tests expect most of these to be zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-// @rename IncidentCounters
-pub struct Tally {
+pub struct IncidentCounters {
     /// Tasks that could not start because a secret that they reference was missing.
     #[serde(rename = "failed_for_a_missing_parameter")]
-    // @rename tasks_missing_a_secret
-    pub failed_for_a_missing_parameter: u32,
+    pub tasks_missing_a_secret: u32,
     /// Secrets that were deleted while a workload still referenced them.
     #[serde(rename = "deleted_while_named")]
-    // @rename deleted_while_referenced
-    pub deleted_while_named: u32,
+    pub deleted_while_referenced: u32,
     /// Parameters created less than 30 seconds after one with the same name was deleted, which AWS
     /// advises against.
     pub reused_within_30_seconds: u32,
@@ -95,8 +89,7 @@ pub struct Parameter {
     pub labels: BTreeMap<String, usize>,
     /// The resource policies that share the parameter with other accounts.
     #[serde(rename = "shares")]
-    // @rename resource_policies
-    pub shares: Vec<String>,
+    pub resource_policies: Vec<String>,
     /// When each version was written, in the same order as `values`.
     pub written_at: Vec<Millis>,
 }
@@ -136,7 +129,7 @@ impl Resources {
     /// prefix, such as `ecs`.
     pub fn arn(&self, service: &str, resource: &str) -> String {
         let region = if matches!(service, "iam" | "sts") { "" } else { &self.region };
-        format!("arn:{}:{service}:{region}:{}:{resource}", self.partition(), self.id)
+        format!("arn:{}:{service}:{region}:{}:{resource}", self.partition(), self.account_id)
     }
 
     /// Returns the ARN of the SSM parameter with this key.

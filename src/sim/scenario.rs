@@ -11,10 +11,10 @@ use super::deployment_group::{CodeDeployDeployment, Outcome};
 use super::external_event::ScheduledEvent;
 use super::merge::merge;
 use super::resources::{Resources, Timing};
-use super::rng::Dice;
+use super::rng::SplitMix64;
 use super::secret::SECRETS_MANAGER_PREFIX;
 use super::service::{Service, SimulationSettings};
-use super::task::{Status, Task};
+use super::task::{Task, TaskStatus};
 use super::time::{DAY, Millis, from_seconds};
 
 /// How long ago the resources of a newly built account appear to have been created.
@@ -62,8 +62,7 @@ pub struct ServiceSpec {
     pub desired: usize,
     /// Whether the service is behind a load balancer.
     #[serde(rename = "balanced")]
-    // @rename load_balanced
-    pub balanced: bool,
+    pub load_balanced: bool,
     /// Whether each task has a second, non-essential container.
     pub sidecar: bool,
     /// The secret for each environment variable. Each secret is created with a random value.
@@ -111,14 +110,13 @@ impl Scenario {
     /// Builds the account, with every service in a steady state at `now`.
     pub(super) fn build(&self, now: Millis) -> ApiResult<Account> {
         let resources = Resources {
-            id: self.account.clone(),
+            account_id: self.account.clone(),
             region: self.region.clone(),
             timing: self.timing,
-            rng: Dice(self.seed),
+            rng: SplitMix64(self.seed),
             ..Resources::default()
         };
-        let mut account =
-            Account { now: now - INITIAL_AGE, world: resources, ..Account::default() };
+        let mut account = Account { now: now - INITIAL_AGE, resources, ..Account::default() };
         for spec in &self.services {
             self.create_parameters(&mut account, spec)?;
             self.create_secrets(&mut account, spec)?;
@@ -128,8 +126,8 @@ impl Scenario {
             account.call(operation, input)?;
         }
         account.now = now;
-        account.reads.lag = from_seconds(self.read_lag);
-        account.reads.rng = Dice(!self.seed);
+        account.consistency.lag = from_seconds(self.read_lag);
+        account.consistency.rng = SplitMix64(!self.seed);
         account.denied = self.denied.clone();
         account.pending_events = self.events.clone();
         Ok(account)
@@ -141,8 +139,8 @@ impl Scenario {
             let name = reference.trim_start_matches("arn:");
             let is_plain_name = !name.contains(':');
             let key = name.trim_start_matches('/');
-            if is_plain_name && !account.world.parameters.contains_key(key) {
-                let value = account.world.rng.hex();
+            if is_plain_name && !account.resources.parameters.contains_key(key) {
+                let value = account.resources.rng.hex();
                 let mut input = json!({"Name": name, "Value": value, "Type": "SecureString"});
                 merge(&mut input, &self.parameter_defaults);
                 merge(&mut input, self.parameters.get(name).unwrap_or(&Value::Null));
@@ -161,11 +159,11 @@ impl Scenario {
             let mut parts = reference.split(':');
             let name = parts.next().unwrap_or_default();
             let json_key = parts.next().unwrap_or_default();
-            let random = account.world.rng.hex();
+            let random = account.resources.rng.hex();
             let value = if json_key.is_empty() { json!(random) } else { json!({json_key: random}) };
             merge(values.entry(name).or_default(), &value);
         }
-        values.retain(|name, _| !account.world.secrets.contains_key(*name));
+        values.retain(|name, _| !account.resources.secrets.contains_key(*name));
         for (name, value) in values {
             let text = value.as_str().map_or_else(|| value.to_string(), String::from);
             let tags = &self.parameter_defaults["Tags"];
@@ -181,7 +179,7 @@ impl Scenario {
 impl ServiceSpec {
     /// Creates the task definition, the cluster and the service. The secrets must already exist.
     fn create_service(&self, account: &mut Account) -> ApiResult<()> {
-        let definition = self.task_definition(&account.world);
+        let definition = self.task_definition(&account.resources);
         for _ in 0..self.revision.max(1) {
             account.call("RegisterTaskDefinition", &definition)?;
         }
@@ -191,11 +189,11 @@ impl ServiceSpec {
             "taskDefinition": definition["family"],
             "desiredCount": self.desired,
         });
-        if self.balanced {
-            let id = account.world.rng.roll();
+        if self.load_balanced {
+            let id = account.resources.rng.next_u64();
             let target_group = format!("targetgroup/{}-{}/{id:016x}", self.cluster, self.name);
             input["loadBalancers"] = json!([{
-                "targetGroupArn": account.world.arn("elasticloadbalancing", &target_group),
+                "targetGroupArn": account.resources.arn("elasticloadbalancing", &target_group),
                 "containerName": self.name,
                 "containerPort": 8080,
             }]);
@@ -206,10 +204,10 @@ impl ServiceSpec {
 
         let service = account.services.last_mut().expect("the service was just created");
         for _ in 0..self.desired {
-            add_running_task(service, &mut account.world, account.now);
+            add_running_task(service, &mut account.resources, account.now);
         }
-        service.complete_deployment(&mut account.world, account.now);
-        service.behaviour = self.simulation.clone();
+        service.complete_deployment(&mut account.resources, account.now);
+        service.simulation = self.simulation.clone();
         if service.controller() == "CODE_DEPLOY" {
             self.create_deployment_group(account)?;
         }
@@ -230,9 +228,9 @@ impl ServiceSpec {
         let revision = service.primary().revision.clone();
         let app_spec = self.app_spec(&revision);
         let mut deployment =
-            CodeDeployDeployment::new(&app_spec, &revision, &mut account.world, account.now);
-        deployment.end = Some(Outcome::Succeeded);
-        service.deployments[0].made_by = Some(deployment.id.clone());
+            CodeDeployDeployment::new(&app_spec, &revision, &mut account.resources, account.now);
+        deployment.outcome = Some(Outcome::Succeeded);
+        service.deployments[0].code_deploy_id = Some(deployment.id.clone());
         service.start_code_deploy(deployment);
         Ok(())
     }
@@ -328,7 +326,7 @@ fn add_running_task(service: &mut Service, resources: &mut Resources, now: Milli
     let primary = service.primary();
     let mut task = Task::new(&primary.id, &primary.revision, resources, now);
     task.load_balanced = service.load_balancer().is_some();
-    task.status = Status::Running;
+    task.status = TaskStatus::Running;
     task.started_at = Some(now);
     task.was_healthy = true;
     task.values = resources.values_read_by(&task.revision);

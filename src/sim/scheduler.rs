@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::resources::Resources;
 use super::service::{LifecycleStage, RolloutState, Service};
-use super::task::{Status, Task, TaskEvent, Trouble};
+use super::task::{Task, TaskEvent, TaskFault, TaskStatus};
 use super::time::{MINUTE, Millis, from_seconds};
 
 /// How long a stopped task can still be described.
@@ -28,7 +28,7 @@ impl Service {
     pub fn tick(&mut self, resources: &mut Resources, now: Millis) {
         self.autoscale(now);
         self.tick_tasks(resources, now);
-        if self.group.is_some() {
+        if self.deployment_group.is_some() {
             self.tick_code_deploy(resources, now);
             return;
         }
@@ -41,7 +41,7 @@ impl Service {
 
     /// Sets the desired count from the time, so that it rises and falls between its limits.
     fn autoscale(&mut self, now: Millis) {
-        if let Some(scaling) = self.behaviour.autoscaling
+        if let Some(scaling) = self.simulation.autoscaling
             && scaling.max_tasks > scaling.min_tasks
         {
             let range = scaling.max_tasks - scaling.min_tasks;
@@ -54,17 +54,17 @@ impl Service {
     /// Advances each task, and updates the failure counts and the alarm state.
     fn tick_tasks(&mut self, resources: &mut Resources, now: Millis) {
         self.tasks.retain(|task| {
-            task.status != Status::Stopped || now < task.status_since + STOPPED_TASK_RETENTION
+            task.status != TaskStatus::Stopped || now < task.status_since + STOPPED_TASK_RETENTION
         });
         let mut messages = Vec::new();
         for task in &mut self.tasks {
-            if let Some(Trouble::RaisesAlarm { after }) = task.trouble
+            if let Some(TaskFault::RaisesAlarm { after }) = task.fault
                 && task.stop.is_none()
                 && task.has_run_for(after, now)
             {
                 self.in_alarm_since.get_or_insert(now);
             }
-            let Some(event) = task.tick(&self.behaviour.role, resources, now) else { continue };
+            let Some(event) = task.tick(&self.simulation.role, resources, now) else { continue };
             let deployment =
                 self.deployments.iter_mut().find(|deployment| deployment.id == task.deployment);
             let Some(deployment) = deployment else { continue };
@@ -88,10 +88,10 @@ impl Service {
         }
 
         // The alarm returns to OK once every task that causes it has stopped.
-        let raises_alarm = |fault| matches!(fault, Some(Trouble::RaisesAlarm { .. }));
+        let raises_alarm = |fault| matches!(fault, Some(TaskFault::RaisesAlarm { .. }));
         let causes_alarm =
-            |task: &Task| raises_alarm(task.trouble) && task.status != Status::Stopped;
-        if raises_alarm(self.behaviour.trouble) && !self.tasks.iter().any(causes_alarm) {
+            |task: &Task| raises_alarm(task.fault) && task.status != TaskStatus::Stopped;
+        if raises_alarm(self.simulation.fault) && !self.tasks.iter().any(causes_alarm) {
             self.in_alarm_since = None;
         }
     }
@@ -312,7 +312,11 @@ impl Service {
         for (index, target) in targets {
             // A daemon's task occupies its instance until it has fully stopped.
             let uses_capacity = |task: &&Task| {
-                if self.is_daemon() { task.status != Status::Stopped } else { task.stop.is_none() }
+                if self.is_daemon() {
+                    task.status != TaskStatus::Stopped
+                } else {
+                    task.stop.is_none()
+                }
             };
             let room = max_tasks.saturating_sub(self.tasks.iter().filter(uses_capacity).count());
             let missing = target.saturating_sub(self.active_count(&self.deployments[index].id));
@@ -364,8 +368,8 @@ impl Service {
         {
             return;
         }
-        let fault = self.trouble_for(&deployment.revision, resources);
-        if fault == Some(Trouble::NoCapacity) {
+        let fault = self.fault_for(&deployment.revision, resources);
+        if fault == Some(TaskFault::NoCapacity) {
             self.deployments[index].next_launch = now + PLACEMENT_RETRY_DELAY;
             let message = "was unable to place a task because no container instance met all of \
                            its requirements.";
@@ -375,7 +379,7 @@ impl Service {
         let mut tasks = Vec::new();
         for _ in 0..count {
             let mut task = Task::new(&deployment.id, &deployment.revision, resources, now);
-            task.trouble = fault;
+            task.fault = fault;
             task.load_balanced = self.load_balancer().is_some();
             tasks.push(task);
         }
@@ -387,7 +391,7 @@ impl Service {
 
 /// Returns whether the deployment with this ID has any task that is not yet STOPPED.
 pub(super) fn has_live_tasks(tasks: &[Task], deployment_id: &str) -> bool {
-    tasks.iter().any(|task| task.deployment == deployment_id && task.status != Status::Stopped)
+    tasks.iter().any(|task| task.deployment == deployment_id && task.status != TaskStatus::Stopped)
 }
 
 /// Lists up to ten tasks in the format of a service event.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::deployment_group::DeploymentGroup;
 use super::resources::Resources;
 use super::role::RolePermissions;
-use super::task::{Task, Trouble};
+use super::task::{Task, TaskFault};
 use super::time::Millis;
 
 /// The number of service events that ECS keeps.
@@ -29,14 +29,12 @@ pub struct Service {
     pub tasks: Vec<Task>,
     /// The CodeDeploy deployment group that deploys the service, if any.
     #[serde(default, rename = "group")]
-    // @rename deployment_group
-    pub group: Option<DeploymentGroup>,
+    pub deployment_group: Option<DeploymentGroup>,
     /// The ID, time and message of each service event, newest first.
     pub events: VecDeque<(String, Millis, String)>,
     /// Injected faults, autoscaling and role permissions.
     #[serde(rename = "behaviour")]
-    // @rename simulation
-    pub behaviour: SimulationSettings,
+    pub simulation: SimulationSettings,
     /// The ARN of the revision that the service was created with.
     pub first_revision: String,
     /// When the service's alarms went into ALARM, or `None` while they are OK.
@@ -53,8 +51,7 @@ pub struct Service {
 pub struct SimulationSettings {
     /// The fault to inject into new tasks whose secret references differ from the first revision's.
     #[serde(rename = "trouble")]
-    // @rename fault
-    pub trouble: Option<Trouble>,
+    pub fault: Option<TaskFault>,
     /// Injects the fault into new tasks of every revision, so that a rollback fails too.
     #[serde(rename = "trouble_everywhere")]
     pub fault_in_all_revisions: bool,
@@ -101,8 +98,7 @@ pub struct Deployment {
     pub next_launch: Millis,
     /// For a task set, the ID of the CodeDeploy deployment that created it.
     #[serde(default, rename = "made_by")]
-    // @rename code_deploy_id
-    pub made_by: Option<String>,
+    pub code_deploy_id: Option<String>,
     /// For a task set, whether it is being removed.
     #[serde(default)]
     pub draining: bool,
@@ -173,12 +169,12 @@ impl Service {
     /// Sets the desired count, and turns autoscaling off so that the count stays.
     pub fn set_desired_count(&mut self, count: usize) {
         self.desired = count;
-        self.behaviour.autoscaling = None;
+        self.simulation.autoscaling = None;
     }
 
     /// Starts a deployment of `revision`, which becomes the primary.
     pub fn deploy(&mut self, revision: &str, resources: &mut Resources, now: Millis) {
-        let id = format!("ecs-svc/{:019}", resources.rng.roll() >> 1);
+        let id = format!("ecs-svc/{:019}", resources.rng.next_u64() >> 1);
         let deployment = Deployment {
             reason: format!("ECS deployment {id} in progress."),
             id,
@@ -191,7 +187,7 @@ impl Service {
             failed_tasks: 0,
             failures_in_a_row: 0,
             next_launch: now,
-            made_by: None,
+            code_deploy_id: None,
             draining: false,
         };
         self.deployments.insert(0, deployment);
@@ -213,10 +209,11 @@ impl Service {
     }
 
     /// Returns the fault to inject into a new task of `revision`, if any.
-    // @rename fault_for
-    pub fn trouble_for(&self, revision: &str, resources: &Resources) -> Option<Trouble> {
-        let fault = self.behaviour.trouble?;
-        if self.behaviour.fault_in_all_revisions || self.is_changed(revision, resources) {
+    pub fn fault_for(&self, revision: &str, resources: &Resources) -> Option<TaskFault> {
+        let fault = self.simulation.fault?;
+        if self.simulation.fault_in_all_revisions
+            || self.has_changed_references(revision, resources)
+        {
             Some(fault)
         } else {
             None
@@ -224,8 +221,7 @@ impl Service {
     }
 
     /// Returns whether `revision` references different secrets from the service's first revision.
-    // @rename has_changed_references
-    pub fn is_changed(&self, revision: &str, resources: &Resources) -> bool {
-        resources.keys_named_by(revision) != resources.keys_named_by(&self.first_revision)
+    pub fn has_changed_references(&self, revision: &str, resources: &Resources) -> bool {
+        resources.keys_referenced_by(revision) != resources.keys_referenced_by(&self.first_revision)
     }
 }

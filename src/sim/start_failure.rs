@@ -3,7 +3,7 @@
 use super::resources::Resources;
 use super::role::RolePermissions;
 use super::secret::SECRETS_MANAGER_PREFIX;
-use super::task::{Task, Trouble};
+use super::task::{Task, TaskFault};
 
 const PULL_FAILED: &str = "ResourceInitializationError: unable to pull secrets or registry auth: ";
 const SSM_FAILED: &str = "execution resource retrieval failed: unable to retrieve secrets from \
@@ -25,12 +25,12 @@ impl Task {
         role: &RolePermissions,
         resources: &mut Resources,
     ) -> Option<String> {
-        match self.trouble {
-            Some(Trouble::NoImage) => return Some(IMAGE_NOT_FOUND.into()),
-            Some(Trouble::NoRoute) => return Some(format!("{PULL_FAILED}{NO_ROUTE_TO_SSM}")),
+        match self.fault {
+            Some(TaskFault::NoImage) => return Some(IMAGE_NOT_FOUND.into()),
+            Some(TaskFault::NoRoute) => return Some(format!("{PULL_FAILED}{NO_ROUTE_TO_SSM}")),
             _ => {}
         }
-        let keys = resources.keys_named_by(&self.revision);
+        let keys = resources.keys_referenced_by(&self.revision);
         if let Some(denial) = self.parameter_denial(&keys, role, resources) {
             return Some(format!("{PULL_FAILED}{SSM_FAILED}{denial}"));
         }
@@ -38,7 +38,7 @@ impl Task {
             return Some(format!("{PULL_FAILED}{SECRETS_MANAGER_FAILED}{denial}"));
         }
         let reason = self.missing_secret(&keys, resources)?;
-        resources.tally.failed_for_a_missing_parameter += 1;
+        resources.counters.tasks_missing_a_secret += 1;
         Some(reason)
     }
 

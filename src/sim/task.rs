@@ -14,13 +14,12 @@ const HEALTH_CHECK_REACTION_TIME: Millis = 2000;
 /// A secret value that makes any task that reads it crash.
 const WRONG_PASSWORD: &str = "wrong-password";
 /// The fault of a task whose password is wrong or has been revoked.
-const LOGIN_FAILURE: Trouble = Trouble::Crash { after: 0.2 };
+const LOGIN_FAILURE: TaskFault = TaskFault::Crash { after: 0.2 };
 
 /// A fault that is injected into a task. `after` is the number of seconds since it became RUNNING.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-// @rename TaskFault
-pub enum Trouble {
+pub enum TaskFault {
     /// The main container exits with code 1.
     Crash { after: f64 },
     /// The main container is killed for using too much memory.
@@ -48,8 +47,7 @@ pub enum Trouble {
 /// A task's `lastStatus` in ECS.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-// @rename TaskStatus
-pub enum Status {
+pub enum TaskStatus {
     /// ECS is preparing the task's resources.
     Provisioning,
     /// The agent is pulling the image and the secrets.
@@ -74,7 +72,7 @@ pub struct Task {
     pub revision: String,
     #[serde(rename = "address")]
     pub ip_address: String,
-    pub status: Status,
+    pub status: TaskStatus,
     /// When the task entered its current status.
     #[serde(rename = "since")]
     pub status_since: Millis,
@@ -83,8 +81,7 @@ pub struct Task {
     pub started_at: Option<Millis>,
     /// The fault that is injected into the task, if any.
     #[serde(rename = "trouble")]
-    // @rename fault
-    pub trouble: Option<Trouble>,
+    pub fault: Option<TaskFault>,
     /// Whether an essential container has a health check.
     #[serde(rename = "health_checked")]
     pub has_health_check: bool,
@@ -126,7 +123,7 @@ pub enum TaskEvent {
 impl Task {
     /// Creates a task in PROVISIONING, with no fault and no load balancer.
     pub fn new(started_by: &str, revision: &str, resources: &mut Resources, now: Millis) -> Self {
-        let [second, third, fourth, ..] = resources.rng.roll().to_le_bytes();
+        let [second, third, fourth, ..] = resources.rng.next_u64().to_le_bytes();
         let has_health_check = |container: &Value| {
             container["healthCheck"].is_object() && container["essential"] != false
         };
@@ -135,11 +132,11 @@ impl Task {
             deployment: started_by.into(),
             revision: revision.into(),
             ip_address: format!("10.{second}.{third}.{fourth}"),
-            status: Status::Provisioning,
+            status: TaskStatus::Provisioning,
             status_since: now,
             created_at: now,
             started_at: None,
-            trouble: None,
+            fault: None,
             has_health_check: resources.containers(revision).iter().any(has_health_check),
             load_balanced: false,
             was_healthy: false,
@@ -159,7 +156,7 @@ impl Task {
     pub fn passes_health_check(&self, resources: &Resources, now: Millis) -> Option<bool> {
         if !self.has_health_check {
             None
-        } else if let Some(Trouble::Unhealthy { after }) = self.trouble
+        } else if let Some(TaskFault::Unhealthy { after }) = self.fault
             && self.has_run_for(after, now)
         {
             Some(false)
@@ -174,7 +171,7 @@ impl Task {
     /// is `initial`.
     pub fn passes_target_check(&self, resources: &Resources, now: Millis) -> Option<bool> {
         if self.has_run_for(resources.timing.health_check, now) {
-            Some(self.trouble != Some(Trouble::UnhealthyTarget))
+            Some(self.fault != Some(TaskFault::UnhealthyTarget))
         } else {
             None
         }
@@ -196,14 +193,14 @@ impl Task {
     pub fn stop(&mut self, code: &str, reason: impl Into<String>, now: Millis) {
         self.stop = Some(StopDetails { at: now, code: code.into(), reason: reason.into() });
         let status = match self.status {
-            Status::Running if self.load_balanced => Status::Deactivating,
-            Status::Running => Status::Stopping,
-            _ => Status::Stopped,
+            TaskStatus::Running if self.load_balanced => TaskStatus::Deactivating,
+            TaskStatus::Running => TaskStatus::Stopping,
+            _ => TaskStatus::Stopped,
         };
         self.set_status(status, now);
     }
 
-    fn set_status(&mut self, status: Status, now: Millis) {
+    fn set_status(&mut self, status: TaskStatus, now: Millis) {
         self.status = status;
         self.status_since = now;
     }
@@ -218,19 +215,19 @@ impl Task {
         let timing = resources.timing;
         let elapsed = now - self.status_since;
         match self.status {
-            Status::Provisioning if self.trouble == Some(Trouble::NeverStarts) => {}
-            Status::Provisioning if elapsed >= from_seconds(timing.start / 3.0) => {
-                self.set_status(Status::Pending, now);
+            TaskStatus::Provisioning if self.fault == Some(TaskFault::NeverStarts) => {}
+            TaskStatus::Provisioning if elapsed >= from_seconds(timing.start / 3.0) => {
+                self.set_status(TaskStatus::Pending, now);
             }
-            Status::Pending if elapsed >= from_seconds(timing.start * 2.0 / 3.0) => {
+            TaskStatus::Pending if elapsed >= from_seconds(timing.start * 2.0 / 3.0) => {
                 return self.start(role, resources, now);
             }
-            Status::Running => return self.tick_running(resources, now),
-            Status::Deactivating if elapsed >= from_seconds(timing.drain) => {
-                self.set_status(Status::Stopping, now);
+            TaskStatus::Running => return self.tick_running(resources, now),
+            TaskStatus::Deactivating if elapsed >= from_seconds(timing.drain) => {
+                self.set_status(TaskStatus::Stopping, now);
             }
-            Status::Stopping if elapsed >= from_seconds(timing.stop) => {
-                self.set_status(Status::Stopped, now);
+            TaskStatus::Stopping if elapsed >= from_seconds(timing.stop) => {
+                self.set_status(TaskStatus::Stopped, now);
             }
             _ => {}
         }
@@ -248,7 +245,7 @@ impl Task {
             self.stop("TaskFailedToStart", &reason, now);
             return Some(TaskEvent::FailedToStart(reason));
         }
-        self.set_status(Status::Running, now);
+        self.set_status(TaskStatus::Running, now);
         self.started_at = Some(now);
         self.values = resources.values_read_by(&self.revision);
         self.log.push((now, format!("loaded {} secrets", self.values.len())));
@@ -258,20 +255,20 @@ impl Task {
         }
         self.log.push((now, "listening on :8080".into()));
         if self.values.iter().any(|value| value == WRONG_PASSWORD) {
-            self.trouble = Some(LOGIN_FAILURE);
+            self.fault = Some(LOGIN_FAILURE);
         }
         None
     }
 
     /// Stops a running task that has crashed or failed a health check, or notes that it is healthy.
     fn tick_running(&mut self, resources: &Resources, now: Millis) -> Option<TaskEvent> {
-        if self.values.iter().any(|value| resources.revoked.contains(value)) {
-            self.trouble = Some(LOGIN_FAILURE);
+        if self.values.iter().any(|value| resources.revoked_passwords.contains(value)) {
+            self.fault = Some(LOGIN_FAILURE);
         }
-        if let Some(Trouble::Crash { after } | Trouble::OutOfMemory { after }) = self.trouble
+        if let Some(TaskFault::Crash { after } | TaskFault::OutOfMemory { after }) = self.fault
             && self.has_run_for(after, now)
         {
-            if matches!(self.trouble, Some(Trouble::Crash { .. })) {
+            if matches!(self.fault, Some(TaskFault::Crash { .. })) {
                 let line = "FATAL: password authentication failed for user \"api\"";
                 self.log.push((now, line.into()));
             }

@@ -6,7 +6,7 @@ use aws_smithy_async::time::{SharedTimeSource, StaticTimeSource};
 use serde_json::{Value, json};
 
 use super::api::Operation;
-use super::{Account, Drill, Happening, Request, Scenario, Simulator, merge};
+use super::{Account, Drill, ExternalEvent, Request, Scenario, Simulator, merge};
 
 /// Builds the demo account with no stale reads. The `api` service has these overrides and no
 /// autoscaling.
@@ -28,7 +28,7 @@ fn describe_api_service(account: &mut Account) -> Value {
 
 /// Deploys a copy of the `api` task definition whose first secret references `parameter`.
 fn deploy_with_parameter(account: &mut Account, parameter: &str) {
-    let mut body = account.world.revisions[&account.services[0].first_revision].body.clone();
+    let mut body = account.resources.revisions[&account.services[0].first_revision].body.clone();
     body["containerDefinitions"][0]["secrets"][0]["valueFrom"] = json!(parameter);
     account.call("RegisterTaskDefinition", &body).unwrap();
     let input = json!({"cluster": "prod", "service": "api", "taskDefinition": "api"});
@@ -107,7 +107,7 @@ fn a_demo_deployment_completes_in_about_twenty_seconds() {
 fn scaling_out_during_a_rollout_also_starts_tasks_of_the_old_revision() {
     let mut account = demo_account(&json!({}));
     deploy_with_parameter(&mut account, "/prod/shared/sentry_dsn");
-    account.happen(Happening::Scale { to: 6 });
+    account.apply_event(ExternalEvent::Scale { to: 6 });
     advance_seconds(&mut account, 1);
     let service = describe_api_service(&mut account);
     assert_eq!(service["deployments"][0]["pendingCount"], 6);
@@ -125,15 +125,15 @@ fn a_circuit_breaker_rollback_restores_the_old_deployment_id_and_a_steady_state(
     assert_eq!(service["deployments"].as_array().unwrap().len(), 1);
     assert_eq!(service["deployments"][0]["id"], original_id);
     assert_eq!(service["runningCount"], service["desiredCount"]);
-    let counters = account.world.tally;
-    assert_eq!(counters.failed_for_a_missing_parameter, 4);
+    let counters = account.resources.counters;
+    assert_eq!(counters.tasks_missing_a_secret, 4);
 }
 
 #[test]
 fn every_response_has_a_unique_request_id_that_is_not_part_of_the_saved_state() {
     let clock = StaticTimeSource::new(UNIX_EPOCH + Duration::from_secs(1_000_000_000));
     let simulator = Simulator::new(&Scenario::demo(), SharedTimeSource::new(clock)).unwrap();
-    let saved_state = || simulator.with(|account| serde_json::to_value(account).unwrap());
+    let saved_state = || simulator.with_account(|account| serde_json::to_value(account).unwrap());
     let response_header = |service: &str, body: &str, name: &str| {
         let authorization = format!("Credential=key/20010909/eu-west-1/{service}/aws4_request");
         let request = Request {

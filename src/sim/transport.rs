@@ -81,8 +81,7 @@ impl From<&HttpRequest> for Request {
 }
 
 /// Converts the simulator's response to the SDK's type. `None` becomes a connection reset.
-// @rename into_sdk_response
-pub fn into_sdk(response: Option<Response>) -> Result<HttpResponse, ConnectorError> {
+pub fn into_sdk_response(response: Option<Response>) -> Result<HttpResponse, ConnectorError> {
     let Response { status, headers, body } =
         response.ok_or_else(|| ConnectorError::io("connection reset".into()))?;
     let status = status.try_into().expect("the simulator uses only valid status codes");
@@ -95,7 +94,7 @@ pub fn into_sdk(response: Option<Response>) -> Result<HttpResponse, ConnectorErr
 
 impl HttpConnector for Simulator {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        HttpConnectorFuture::ready(into_sdk(self.handle(&Request::from(&request))))
+        HttpConnectorFuture::ready(into_sdk_response(self.handle(&Request::from(&request))))
     }
 }
 

@@ -21,14 +21,12 @@ pub struct Approvals {
 impl Approvals {
     /// Stores approvals in the subfolder `trusted` of `folder`. With `None`, they last only as long
     /// as this process.
-    // @rename in_folder
-    pub fn kept_in(folder: Option<PathBuf>) -> Self {
+    pub fn in_folder(folder: Option<PathBuf>) -> Self {
         Self { folder: folder.map(|folder| folder.join("trusted")), ..Self::default() }
     }
 
     /// Returns whether `user` has approved all of `commands` for the rotation `id`.
-    // @rename are_approved
-    pub fn covers(&self, id: &str, user: &str, commands: &[String]) -> bool {
+    pub fn are_approved(&self, id: &str, user: &str, commands: &[String]) -> bool {
         let saved = self.load(id).unwrap_or_default();
         let in_memory = self.in_memory();
         approval_lines(id, user, commands).all(|approval| {
@@ -37,9 +35,8 @@ impl Approvals {
     }
 
     /// Records that `user` approves `commands` for the rotation `id`.
-    // @rename approve
-    pub fn grant(&self, id: &str, user: &str, commands: &[String]) {
-        if self.covers(id, user, commands) {
+    pub fn approve(&self, id: &str, user: &str, commands: &[String]) {
+        if self.are_approved(id, user, commands) {
             return;
         }
         let text: String = approval_lines(id, user, commands).map(|line| line + "\n").collect();

@@ -36,8 +36,7 @@ pub struct Cache {
 
 impl Cache {
     /// Stores the cache in the subfolder `cache` of `folder`. With `None`, nothing is cached.
-    // @rename in_folder
-    pub fn kept_in(folder: Option<PathBuf>) -> Self {
+    pub fn in_folder(folder: Option<PathBuf>) -> Self {
         Self { folder: folder.map(|folder| folder.join("cache")) }
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::aws::{AwsError, AwsErrorKind};
-use crate::domain::text::span;
+use crate::domain::text::format_duration;
 use crate::domain::{ErrorKind, Operator, Problem, Remedy, ServiceRef};
 
 /// Reassures the operator that a failure of the store cannot leave an AWS write unrecorded.
@@ -102,13 +102,16 @@ impl From<StoreError> for Problem {
                 .problem(summary)
                 .next(format!(
                     "If that process has died, its lock expires in {}. Try again then.",
-                    span(*expires_in)
+                    format_duration(*expires_in)
                 ))
                 .offering(Remedy::FollowRotation),
             StoreError::AllServicesLocked => ErrorKind::Refused.problem(summary).next("Try again."),
             StoreError::ServiceLocked { expires_in, .. } => ErrorKind::Refused
                 .problem(summary)
-                .next(format!("If that process has died, try again in {}.", span(*expires_in)))
+                .next(format!(
+                    "If that process has died, try again in {}.",
+                    format_duration(*expires_in)
+                ))
                 .offering(Remedy::ListRotations),
             StoreError::JournalChanged { .. } => ErrorKind::Unavailable
                 .problem(summary)
@@ -136,8 +139,8 @@ impl From<StoreError> for Problem {
 /// pauses the rotation and does not fail it.
 fn explain_s3_error(summary: String, error: &AwsError) -> Problem {
     let aws_problem = Problem::from(error.clone());
-    let problem = ErrorKind::Unavailable.problem(summary).because(aws_problem.in_brief());
-    match error.fault {
+    let problem = ErrorKind::Unavailable.problem(summary).because(aws_problem.to_one_line());
+    match error.kind {
         AwsErrorKind::Credentials => aws_problem,
         AwsErrorKind::Denied => problem
             .next(format!("Grant the permission. {NO_UNRECORDED_CHANGES}"))
@@ -145,7 +148,7 @@ fn explain_s3_error(summary: String, error: &AwsError) -> Problem {
         AwsErrorKind::Rejected => problem
             .next(format!("Check the bucket and the prefix. {NO_UNRECORDED_CHANGES}"))
             .offering(Remedy::ChooseStateStore),
-        AwsErrorKind::Lost | AwsErrorKind::Throttled => {
+        AwsErrorKind::NoReply | AwsErrorKind::Throttled => {
             problem.next(format!("Check the network, then try again. {NO_UNRECORDED_CHANGES}"))
         }
     }

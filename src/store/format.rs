@@ -51,13 +51,11 @@ pub struct Replay {
     pub records: Vec<Record>,
     /// How many bytes the header and the complete records take. Anything after that is blank, or
     /// is a record whose write was interrupted.
-    // @rename valid_length
-    pub good: usize,
+    pub valid_length: usize,
 }
 
 /// Encodes a whole journal.
-// @rename encode_journal
-pub fn whole(header: &Header, records: &[Record]) -> Result<String, StoreError> {
+pub fn encode_journal(header: &Header, records: &[Record]) -> Result<String, StoreError> {
     let header = encode_with_checksum("header", header)?;
     let records = encode_records(records, 0)?;
     Ok(format!("{{\"format\":{FORMAT_VERSION},{header}}}\n{records}"))
@@ -98,8 +96,11 @@ pub(super) fn check_size(size: u64) -> Result<(), UnreadableReason> {
 ///
 /// `id` is the ID that the journal is stored under, if any, and its header must agree. `location`
 /// is its path or URL, for error messages.
-// @rename decode_journal
-pub fn open(bytes: &[u8], id: Option<&str>, location: &str) -> Result<Replay, UnreadableJournal> {
+pub fn decode_journal(
+    bytes: &[u8],
+    id: Option<&str>,
+    location: &str,
+) -> Result<Replay, UnreadableJournal> {
     let error = |reason| UnreadableJournal::new(location, id, reason);
     check_size(bytes.len() as u64).map_err(error)?;
     let replay = replay(bytes).map_err(error)?;
@@ -129,7 +130,7 @@ fn replay(bytes: &[u8]) -> Result<Replay, UnreadableReason> {
         records.push(record);
         valid_length = line.end_offset;
     }
-    Ok(Replay { rotation, records, good: valid_length })
+    Ok(Replay { rotation, records, valid_length })
 }
 
 /// Splits a journal into lines. It stays in bytes, because appending needs exact file offsets.
@@ -192,11 +193,11 @@ mod tests {
     fn journal() -> String {
         let event = Event::Stopped(StopReason::Interrupted);
         let record = |seq| Record { seq, at: header().started_at, event: event.clone() };
-        whole(&header(), &[record(1), record(2)]).unwrap()
+        encode_journal(&header(), &[record(1), record(2)]).unwrap()
     }
 
     fn count_records(journal: &str) -> u64 {
-        replay(journal.as_bytes()).unwrap().rotation.records()
+        replay(journal.as_bytes()).unwrap().rotation.record_count()
     }
 
     fn find_damage(journal: &str) -> (usize, Damage) {
@@ -213,8 +214,8 @@ mod tests {
         for length in last_line_start..journal.len() - 1 {
             for filler in ["", "\0\0\0\n"] {
                 let replay = replay(format!("{}{filler}", &journal[..length]).as_bytes()).unwrap();
-                assert_eq!(replay.rotation.records(), 1, "truncated at {length}");
-                assert_eq!(replay.good, last_line_start, "truncated at {length}");
+                assert_eq!(replay.rotation.record_count(), 1, "truncated at {length}");
+                assert_eq!(replay.valid_length, last_line_start, "truncated at {length}");
             }
         }
         assert_eq!(count_records(journal.trim_end()), 2);
@@ -242,7 +243,7 @@ mod tests {
 
     #[test]
     fn an_id_that_is_a_path_is_rejected() {
-        let journal = whole(&Header { id: "../x".into(), ..header() }, &[]).unwrap();
+        let journal = encode_journal(&Header { id: "../x".into(), ..header() }, &[]).unwrap();
         assert!(matches!(find_damage(&journal), (1, Damage::InvalidId)));
     }
 

@@ -73,7 +73,7 @@ impl LocalStore {
         let mut bytes = Vec::new();
         // One byte more than the limit is enough to detect a file that is too large.
         file.take(format::MAX_BYTES + 1).read_to_end(&mut bytes).map_err(io_error)?;
-        let replay = format::open(&bytes, Some(id), &location)?;
+        let replay = format::decode_journal(&bytes, Some(id), &location)?;
         Ok((replay, bytes))
     }
 
@@ -110,9 +110,9 @@ impl LocalStore {
             .map_err(|error| StoreError::write(&path, error))?;
         let journal = LocalJournal {
             locked: Arc::new(LockedFile { file, path, lock }),
-            valid_length: replay.good as u64,
-            record_count: replay.rotation.records(),
-            lacks_final_newline: !bytes[..replay.good].ends_with(b"\n"),
+            valid_length: replay.valid_length as u64,
+            record_count: replay.rotation.record_count(),
+            lacks_final_newline: !bytes[..replay.valid_length].ends_with(b"\n"),
         };
         Ok((journal, replay.rotation))
     }
@@ -137,7 +137,7 @@ impl LocalStore {
         Some(JournalSummary {
             id: id.to_owned(),
             rotation: rotation.map_err(Problem::from),
-            holder: FileLock::holder(&self.lock_path(id)),
+            lock_holder: FileLock::holder(&self.lock_path(id)),
         })
     }
 }
@@ -153,7 +153,7 @@ impl Store for LocalStore {
         let store = self.clone();
         let id = header.id.clone();
         let operator = operator.clone();
-        let text = format::whole(header, records)?;
+        let text = format::encode_journal(header, records)?;
         let record_count = records.len() as u64;
         let journal =
             run_blocking(move || store.create_blocking(&id, &text, record_count, &operator))
@@ -180,8 +180,7 @@ impl Store for LocalStore {
         Ok(replay)
     }
 
-    // @rename lock_holder
-    async fn holder(&self, id: &str) -> Result<Option<Operator>, Problem> {
+    async fn lock_holder(&self, id: &str) -> Result<Option<Operator>, Problem> {
         Ok(FileLock::holder(&self.lock_path(id)))
     }
 
@@ -190,8 +189,7 @@ impl Store for LocalStore {
         Ok(run_blocking(move || store.list_blocking()).await?)
     }
 
-    // @rename lock_services
-    async fn turnstile(
+    async fn lock_services(
         &self,
         _: &Account,
         _: &[ServiceRef],
@@ -233,7 +231,7 @@ struct LocalJournal {
 #[async_trait]
 impl Journal for LocalJournal {
     async fn append(&mut self, records: &[Record]) -> Result<(), Problem> {
-        self.confirm().await?;
+        self.confirm_lock().await?;
         let mut text = format::encode_records(records, self.record_count)?;
         if self.lacks_final_newline {
             text.insert(0, '\n');
@@ -249,8 +247,7 @@ impl Journal for LocalJournal {
         Ok(())
     }
 
-    // @rename confirm_lock
-    async fn confirm(&self) -> Result<(), Problem> {
+    async fn confirm_lock(&self) -> Result<(), Problem> {
         let LockedFile { file, path, lock } = &*self.locked;
         let has_all_records =
             file.metadata().is_ok_and(|metadata| metadata.len() >= self.valid_length);
@@ -316,7 +313,7 @@ mod tests {
             StoreError::Locked { holder: Some(holder), .. } if **holder == operator()
         ));
         drop(journal);
-        assert_eq!(store.list().await.unwrap()[0].holder, None);
+        assert_eq!(store.list().await.unwrap()[0].lock_holder, None);
     }
 
     #[tokio::test]
@@ -327,10 +324,10 @@ mod tests {
             let bytes = fs::read(&path).unwrap();
             fs::write(&path, &bytes[..bytes.len() - bytes_removed]).unwrap();
             let (mut journal, rotation) = store.open(&header().id, &operator()).await.unwrap();
-            assert_eq!(rotation.records(), records_left);
+            assert_eq!(rotation.record_count(), records_left);
             journal.append(&record(records_left + 1)).await.unwrap();
             let replay = store.read(&header().id).await.unwrap();
-            assert_eq!(replay.rotation.records(), records_left + 1);
+            assert_eq!(replay.rotation.record_count(), records_left + 1);
         }
     }
 
@@ -356,9 +353,9 @@ mod tests {
         let (_folder, store, mut journal, _) = store_with_one_record().await;
         let problem = journal.append(&record(3)).await.unwrap_err();
         assert!(matches!(store_error(&problem), StoreError::OutOfSequence { expected: 2, .. }));
-        assert!(journal.confirm().await.is_ok());
+        assert!(journal.confirm_lock().await.is_ok());
         fs::remove_file(store.lock_path(&header().id)).unwrap();
-        let problem = journal.confirm().await.unwrap_err();
+        let problem = journal.confirm_lock().await.unwrap_err();
         assert!(matches!(store_error(&problem), StoreError::JournalChanged { .. }));
     }
 }

@@ -48,8 +48,7 @@ pub trait Store: Send + Sync {
     async fn read(&self, id: &str) -> Result<Replay, Problem>;
 
     /// Returns the operator whose process has locked the rotation, if any.
-    // @rename lock_holder
-    async fn holder(&self, id: &str) -> Result<Option<Operator>, Problem>;
+    async fn lock_holder(&self, id: &str) -> Result<Option<Operator>, Problem>;
 
     /// Returns every rotation, newest first, without locking any.
     async fn list(&self) -> Result<Vec<JournalSummary>, Problem>;
@@ -58,8 +57,7 @@ pub trait Store: Send + Sync {
     ///
     /// A process takes this lock while it checks that no other rotation uses the services and
     /// records its own. Otherwise two processes could both find the same service free.
-    // @rename lock_services
-    async fn turnstile(
+    async fn lock_services(
         &self,
         account: &Account,
         services: &[ServiceRef],
@@ -67,14 +65,12 @@ pub trait Store: Send + Sync {
     ) -> Result<Box<dyn Send>, Problem>;
 
     /// Returns how long an idle process may keep a rotation locked, or `None` for no limit.
-    // @rename idle_lock_limit
-    fn longest_idle_hold(&self) -> Option<Duration> {
+    fn idle_lock_limit(&self) -> Option<Duration> {
         None
     }
 
     /// Waits briefly until the locks that were dropped are released. Call it before exiting.
-    // @rename wait_for_lock_release
-    async fn settle(&self) {}
+    async fn wait_for_lock_release(&self) {}
 }
 
 /// The locked journal of one rotation, open for appending. Dropping it releases the lock.
@@ -84,8 +80,7 @@ pub trait Journal: Send + Sync {
     async fn append(&mut self, records: &[Record]) -> Result<(), Problem>;
 
     /// Checks that this process still has the lock. It is called before each AWS write.
-    // @rename confirm_lock
-    async fn confirm(&self) -> Result<(), Problem>;
+    async fn confirm_lock(&self) -> Result<(), Problem>;
 }
 
 /// One journal in the listing of a state store.
@@ -96,8 +91,7 @@ pub struct JournalSummary {
     /// The replayed rotation, or why its journal cannot be read.
     pub rotation: Result<Rotation, Problem>,
     /// The operator whose process has the rotation locked right now.
-    // @rename lock_holder
-    pub holder: Option<Operator>,
+    pub lock_holder: Option<Operator>,
 }
 
 impl JournalSummary {
@@ -107,7 +101,7 @@ impl JournalSummary {
     /// It is reported as paused.
     pub fn state(&self) -> Option<State> {
         let state = self.rotation.as_ref().ok()?.state();
-        let was_interrupted = state.is_moving() && self.holder.is_none();
+        let was_interrupted = state.is_in_progress() && self.lock_holder.is_none();
         Some(if was_interrupted { State::Paused } else { state })
     }
 

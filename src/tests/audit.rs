@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::readers::{register, schedule};
 use super::secrecy::CANARY;
 use super::world::{RENAME, ROTATE, World};
-use crate::sim::{Happening, Scenario, Tally};
+use crate::sim::{ExternalEvent, IncidentCounters, Scenario};
 
 const WEEK: Duration = Duration::from_hours(7 * 24 + 1);
 
@@ -99,7 +99,9 @@ async fn a_rotation_is_a_finding_until_it_is_finished() {
 async fn drift_is_found_and_its_command_mends_it() {
     let world = World::small();
     world.run(&format!("{RENAME} --retain-old")).await.exits(0);
-    world.account(|account| account.happen(Happening::SomeoneDeploys { from_current: false }));
+    world.account(|account| {
+        account.apply_event(ExternalEvent::SomeoneDeploys { from_current: false })
+    });
     sleep(Duration::from_secs(10)).await;
     assert_eq!(findings(&world, "").await, ["drift! prod/api"]);
     mend(&world, "--yes --delete-old --soak 0").await;
@@ -146,7 +148,10 @@ async fn orphans_go_through_the_gate_into_the_trash_and_can_come_back() {
     assert_eq!(world.names()[3..], ["/new/url", "/old/db", "/old/key", "/old/url"]);
 
     world.run("rollback --yes").await.exits(0);
-    assert_eq!((world.snapshot().parameters, world.tally()), (before.parameters, Tally::default()));
+    assert_eq!(
+        (world.snapshot().parameters, world.tally()),
+        (before.parameters, IncidentCounters::default())
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::fault_injector::InjectedFault;
 use super::readers::register;
 use super::world::{RENAME, ROTATE, World};
-use crate::sim::Tally;
+use crate::sim::IncidentCounters;
 
 const DAY: Duration = Duration::from_hours(24);
 
@@ -176,7 +176,7 @@ async fn retaining_and_carrying_survive_a_stop_at_any_write() {
                     .exits(0);
                 let expected = if forward { clean.snapshot() } else { earlier };
                 assert_eq!(world.snapshot(), expected, "{mishap:?} at {index} of {writes:?}");
-                assert_eq!(world.tally(), Tally::default());
+                assert_eq!(world.tally(), IncidentCounters::default());
             }
         }
     }

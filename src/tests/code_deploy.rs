@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::fault_injector::InjectedFault;
 use super::in_place::{in_place, in_tasks};
 use super::world::{RENAME, World};
-use crate::sim::{Happening, Tally, merge};
+use crate::sim::{ExternalEvent, IncidentCounters, merge};
 
 /// A call that only the watch of such a service makes.
 const LOOK: &str = "GetDeploymentTarget";
@@ -32,9 +32,9 @@ pub fn waiting() -> World {
 fn app_specs(world: &World) -> Vec<String> {
     world.account(|it| {
         it.services[0]
-            .group
+            .deployment_group
             .iter()
-            .flat_map(|it| &it.runs)
+            .flat_map(|it| &it.deployments)
             .map(|run| run.app_spec.clone())
             .collect()
     })
@@ -51,7 +51,7 @@ async fn only_the_revision_changes_in_the_app_spec_and_a_finished_deployment_is_
     let [first, ours, back] = &app_specs(&world)[..] else { panic!("{:?}", app_specs(&world)) };
     assert_eq!((ours, back), (&first.replace("api:1", "api:2"), first));
     assert!(world.aws_writes().iter().all(|it| it != "UpdateService" && it != "StopDeployment"));
-    assert_eq!((world.snapshot(), world.tally()), (before, Tally::default()));
+    assert_eq!((world.snapshot(), world.tally()), (before, IncidentCounters::default()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -63,7 +63,7 @@ async fn a_deployment_under_way_is_undone_by_stopping_it_at_any_stage() {
         world.on_latest("rollback --yes").await.exits(0);
         assert_eq!(world.inputs("CreateDeployment").len(), 1);
         assert_eq!(world.inputs("StopDeployment")[0]["autoRollbackEnabled"], true);
-        assert_eq!((world.snapshot(), world.tally()), (before, Tally::default()));
+        assert_eq!((world.snapshot(), world.tally()), (before, IncidentCounters::default()));
     }
 }
 
@@ -94,7 +94,7 @@ async fn a_wait_is_continued_only_when_asked_and_the_old_secrets_outlast_the_old
         .await
         .exits(0)
         .says("Told CodeDeploy");
-    assert_eq!((world.names().len(), world.tally()), (3, Tally::default()));
+    assert_eq!((world.names().len(), world.tally()), (3, IncidentCounters::default()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -121,7 +121,7 @@ async fn a_lost_reply_starts_no_second_deployment() {
 async fn someone_elses_deployment_is_neither_stopped_nor_deployed_over() {
     let world = waiting();
     world.run(&format!("{RENAME} --until register")).await.exits(0);
-    world.account(|it| it.happen(Happening::SomeoneDeploys { from_current: true }));
+    world.account(|it| it.apply_event(ExternalEvent::SomeoneDeploys { from_current: true }));
     sleep(Duration::from_secs(1)).await;
     world.run("resume --yes").await.exits(5).says("someone else");
     world.on_latest("rollback --yes").await.exits(0);
@@ -152,7 +152,7 @@ async fn a_service_without_a_group_or_with_an_external_controller_is_refused() {
         deployed_with(&json!({})),
         deployed_with(&json!({"ecs": {"deploymentController": {"type": "EXTERNAL"}}})),
     );
-    groupless.account(|it| it.services[0].group = None);
+    groupless.account(|it| it.services[0].deployment_group = None);
     for (world, why) in [
         (groupless, "no CodeDeploy deployment group"),
         (external, "another system makes its task sets"),

@@ -148,7 +148,10 @@ async fn a_journal_of_format_1_opens_whole() {
     assert_eq!(status["created"], serde_json::json!(["/new/key", "/new/url"]));
     assert_eq!(status["trash"], serde_json::json!(["/changeover/trash/f25b35nj/2"]));
     let entries = world.host.store.list().await.unwrap();
-    assert_eq!(entries[0].rotation.as_ref().unwrap().records() + 1, journal.lines().count() as u64);
+    assert_eq!(
+        entries[0].rotation.as_ref().unwrap().record_count() + 1,
+        journal.lines().count() as u64
+    );
 }
 
 #[tokio::test(start_paused = true)]

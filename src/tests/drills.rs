@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::world::{Snapshot, World};
-use crate::cli::{Interrupts, play};
+use crate::cli::{Interrupts, unattended_demo_arguments};
 use crate::sim::Drill;
 
 fn under(snapshot: &Snapshot, path: &str) -> Vec<Value> {
@@ -18,7 +18,8 @@ fn under(snapshot: &Snapshot, path: &str) -> Vec<Value> {
 async fn check(drill: Drill) {
     let (world, name, expect) = (World::of(&drill.scenario()), drill.name, &drill.expect);
     let before = world.snapshot();
-    let words = play(Some(&drill)).into_iter().chain(["--json".into()]).collect();
+    let words =
+        unattended_demo_arguments(Some(&drill)).into_iter().chain(["--json".into()]).collect();
     let ran = world.run_words(words, Interrupts::default()).await;
     let (events, after, said) = (ran.events(), world.snapshot(), ran.all());
 
@@ -52,7 +53,7 @@ async fn check(drill: Drill) {
         other => panic!("{name} expects an unknown account: {other}"),
     }
     let tally = world.tally();
-    assert_eq!((tally.failed_for_a_missing_parameter, tally.deleted_while_named), (0, 0), "{name}");
+    assert_eq!((tally.tasks_missing_a_secret, tally.deleted_while_referenced), (0, 0), "{name}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::domain::{self, ErrorKind, Operator, Problem, ServiceRef};
 use crate::machine::{Header, Record, Rotation};
-use crate::sim::{Account, Request, Simulator, into_sdk};
+use crate::sim::{Account, Request, Simulator, into_sdk_response};
 use crate::store::{Journal, JournalSummary, LocalStore, Replay, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,7 +102,7 @@ impl FaultInjector {
             .wiring()
             .suspension
             .as_mut()
-            .and_then(|suspension| self.simulator.with(|it| suspension(what, it)));
+            .and_then(|suspension| self.simulator.with_account(|it| suspension(what, it)));
         if let Some(pause) = pause {
             tokio::time::advance(pause).await;
         }
@@ -164,10 +164,10 @@ impl HttpConnector for FaultInjector {
                 wiring
                     .hook
                     .iter_mut()
-                    .for_each(|hook| tap.simulator.with(|account| hook(&call, account)));
+                    .for_each(|hook| tap.simulator.with_account(|account| hook(&call, account)));
                 let forged = wiring.forgery.as_mut().and_then(|forgery| forgery(&call));
                 if let Some(denies) = &wiring.denial {
-                    tap.simulator.with(|it| {
+                    tap.simulator.with_account(|it| {
                         it.denied = denies(&call).then(|| call.action.clone()).into_iter().collect()
                     });
                 }
@@ -196,7 +196,7 @@ impl HttpConnector for FaultInjector {
             tap.die_if(mishap == Some(InjectedFault::KilledAfter)).await;
             sleep(latency / 2).await;
             tap.suspend_after(&operation).await;
-            into_sdk(response)
+            into_sdk_response(response)
         })
     }
 }
@@ -223,23 +223,21 @@ impl Store for FaultInjector {
         self.store.read(id).await
     }
 
-    // @rename lock_holder
-    async fn holder(&self, id: &str) -> Result<Option<Operator>, Problem> {
-        self.store.holder(id).await
+    async fn lock_holder(&self, id: &str) -> Result<Option<Operator>, Problem> {
+        self.store.lock_holder(id).await
     }
 
     async fn list(&self) -> Result<Vec<JournalSummary>, Problem> {
         self.store.list().await
     }
 
-    // @rename lock_services
-    async fn turnstile(
+    async fn lock_services(
         &self,
         account: &domain::Account,
         services: &[ServiceRef],
         by: &Operator,
     ) -> Result<Box<dyn Send>, Problem> {
-        self.store.turnstile(account, services, by).await
+        self.store.lock_services(account, services, by).await
     }
 }
 
@@ -249,8 +247,7 @@ impl Journal for TappedJournal {
         self.0.journaling(self.1.append(records)).await
     }
 
-    // @rename confirm_lock
-    async fn confirm(&self) -> Result<(), Problem> {
-        self.1.confirm().await
+    async fn confirm_lock(&self) -> Result<(), Problem> {
+        self.1.confirm_lock().await
     }
 }

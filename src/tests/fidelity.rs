@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::world::{RENAME, ROTATE, World};
-use crate::sim::Tally;
+use crate::sim::IncidentCounters;
 
 fn rich_definition(path: &str) -> Value {
     let arn =
@@ -67,14 +67,15 @@ async fn only_the_references_of_a_rich_definition_differ() {
     world.call("RegisterTaskDefinition", rich_definition("new"));
     let [ours, expected] = [2, 3].map(|number| {
         world.account(|it| {
-            it.world.revisions[&it.world.arn("ecs", &format!("task-definition/rich:{number}"))]
+            it.resources.revisions
+                [&it.resources.arn("ecs", &format!("task-definition/rich:{number}"))]
                 .clone()
         })
     });
     assert_eq!(ours.body, expected.body);
     assert!(ours.tags.contains(&expected.tags[0]) && ours.tags.len() == 3);
     assert_eq!(world.names().iter().filter(|name| name.starts_with("/new/")).count(), 5);
-    assert_eq!(world.tally(), Tally::default());
+    assert_eq!(world.tally(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
@@ -83,7 +84,7 @@ async fn a_copy_that_ecs_changes_is_never_deployed() {
     let before = world.snapshot();
     world.on_call("DescribeTaskDefinition", 5, |account| {
         let ours =
-            account.world.revisions.values_mut().find(|revision| revision.number == 2).unwrap();
+            account.resources.revisions.values_mut().find(|revision| revision.number == 2).unwrap();
         ours.body["memory"].take();
     });
     world.run(RENAME).await.exits(4).says("it differs at /memory");
@@ -106,9 +107,9 @@ async fn every_setting_survives_a_rename_and_an_undelete_behind_empty_pages() {
     world.call("LabelParameterVersion", json!({"Name": "/old/db", "Labels": ["live"]}));
     let before = world.snapshot();
     world.account(|account| {
-        account.reads.empty_pages = 2;
+        account.consistency.empty_pages = 2;
         account
-            .world
+            .resources
             .parameters
             .get_mut("old/db")
             .unwrap()
@@ -169,14 +170,14 @@ async fn a_rollback_works_even_after_the_old_revision_is_deleted_for_good() {
     let world = World::small();
     world.run(&format!("{RENAME} --delete-old")).await.exits(0);
     let original =
-        world.account(|it| it.world.revisions.remove(&it.services[0].first_revision)).unwrap();
+        world.account(|it| it.resources.revisions.remove(&it.services[0].first_revision)).unwrap();
     world
         .on_latest("rollback --yes")
         .await
         .exits(0)
         .says("Registered api:3, an exact copy of api:1");
     assert_eq!(
-        world.account(|it| it.world.revisions[&it.services[0].primary().revision].body.clone()),
+        world.account(|it| it.resources.revisions[&it.services[0].primary().revision].body.clone()),
         original.body
     );
 }

@@ -97,9 +97,12 @@ fn plan_files() {
     let (file, mut read) = (tempfile::NamedTempFile::new().unwrap(), 0);
     for mut luck in cases() {
         std::fs::write(&file, mutated(luck.pick(&samples), &mut luck)).unwrap();
-        match Config::default().plan(Some(file.path()), Some("prod")) {
+        match Config::default().load_plan(Some(file.path()), Some("prod")) {
             Ok(_) => read += 1,
-            Err(error) => { let problem = crate::domain::Problem::from(error); assert!(problem.next.is_some(), "no next step: {problem:?}"); }
+            Err(error) => {
+                let problem = crate::domain::Problem::from(error);
+                assert!(problem.next.is_some(), "no next step: {problem:?}");
+            }
         }
     }
     assert!(read > 0);
@@ -118,12 +121,14 @@ fn references_keep_their_meaning_when_they_are_rewritten() {
         let text = mutated_text(&SAMPLES, &mut luck);
         if let Ok(name) = SecretName::parse(&text) {
             assert_eq!(SecretName::parse(name.as_str()).unwrap(), name);
-            assert_ne!(name.successor(), name);
+            assert_ne!(name.next_in_sequence(), name);
         }
-        for reference in [Reference::parse(&text, &here), Reference::of_registry(&text, &here)] {
-            if reference.name().is_some() && reference.obstacle().is_none() {
+        for reference in
+            [Reference::parse(&text, &here), Reference::parse_secrets_manager_id(&text, &here)]
+        {
+            if reference.name().is_some() && reference.unsupported_reason().is_none() {
                 assert_eq!(
-                    Reference::parse(&reference.spell(&new, &here), &here).name(),
+                    Reference::parse(&reference.format_for(&new, &here), &here).name(),
                     Some(&new),
                     "{text:?}"
                 );
@@ -138,7 +143,7 @@ fn one_key_of_a_secret_or_the_revision_of_an_app_spec_is_all_that_changes() {
         (SecretValue::new("n\"é"), RevisionArn("arn:aws:ecs:r:1:task-definition/api:2".into()));
     for mut luck in cases() {
         let text = mutated_text(&[r#"{"a": [1, {"k": "x"}], "k": "old", "z": null}"#], &mut luck);
-        if let Some(changed) = SecretValue::new(text.clone()).with_field("k", &new)
+        if let Some(changed) = SecretValue::new(text.clone()).with_json_value("k", &new)
             && let Ok(mut wanted) = serde_json::from_str::<Value>(&text)
         {
             wanted["k"] = new.expose().into();
@@ -147,7 +152,10 @@ fn one_key_of_a_secret_or_the_revision_of_an_app_spec_is_all_that_changes() {
         let samples =
             ["Properties:\n  TaskDefinition: 'api:1' # old\n", r#"{"TaskDefinition":"a\/api:1"}"#];
         if let Ok(spec) = AppSpec::parse(&mutated_text(&samples, &mut luck)) {
-            assert_eq!(AppSpec::parse(&spec.deploying(&revision)).unwrap().revision(), revision);
+            assert_eq!(
+                AppSpec::parse(&spec.text_with_revision(&revision)).unwrap().revision(),
+                revision
+            );
         }
     }
 }
@@ -178,8 +186,8 @@ async fn journals() {
             )
         });
         let text = String::from_iter(sealed);
-        format::open(&mutated(&text, &mut luck), None, "here").ok();
-        opened += usize::from(format::open(text.as_bytes(), None, "here").is_ok());
+        format::decode_journal(&mutated(&text, &mut luck), None, "here").ok();
+        opened += usize::from(format::decode_journal(text.as_bytes(), None, "here").is_ok());
         std::fs::write(world.folder.path().join("f25b35nj.jsonl"), text).unwrap();
         for line in ["status --full f25b35nj", "report f25b35nj", "list --json"] {
             assert!(!world.run(line).await.all().contains('\u{1b}'));

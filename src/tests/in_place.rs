@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::waves::fleet;
 use super::world::World;
-use crate::sim::Happening;
+use crate::sim::ExternalEvent;
 
 pub fn in_place(world: &World, value: &str) -> String {
     format!(
@@ -71,7 +71,7 @@ async fn a_failure_restores_the_value_even_if_it_stops_and_going_on_deploys_afre
         (old, json!("failed"))
     );
 
-    world.account(|account| account.services[0].behaviour.trouble = None);
+    world.account(|account| account.services[0].simulation.fault = None);
     world.run("resume --yes").await.exits(0);
     assert_eq!((world.names().len(), in_tasks(&world)), (3, ["fresh".into()].into()));
 }
@@ -84,7 +84,7 @@ async fn a_bad_value_is_not_called_undone_because_ecs_has_rolled_back() {
         &json!({"ecs": breaker, "behaviour": {"trouble": {"kind": "no-image"}, "trouble_everywhere": true}}),
     );
     let old = world.value("/old/db").unwrap();
-    world.on_call("PutParameter", 2, |account| account.services[0].behaviour.trouble = None);
+    world.on_call("PutParameter", 2, |account| account.services[0].simulation.fault = None);
     world.run(&in_place(&world, "wrong-password")).await.exits(4).says("ECS rolled back");
     assert_eq!(world.inputs("UpdateService")[1]["forceNewDeployment"], true);
     assert_eq!(in_tasks(&world), [old].into());
@@ -95,7 +95,9 @@ async fn a_service_that_was_never_updated_is_redeployed_only_if_a_task_may_have_
     for scales in [false, true] {
         let world = World::small();
         world.kill_after(&in_place(&world, "fresh"), "PutParameter").await;
-        world.account(|account| account.happen(Happening::Scale { to: 2 + usize::from(scales) }));
+        world.account(|account| {
+            account.apply_event(ExternalEvent::Scale { to: 2 + usize::from(scales) })
+        });
         world.run("rollback --yes").await.exits(0);
         assert_eq!(world.inputs("UpdateService").len(), usize::from(scales));
         assert!(!in_tasks(&world).contains("fresh"));

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::world::{LOOK, RENAME, ROTATE, World};
-use crate::sim::{Account, Happening, Tally};
+use crate::sim::{Account, ExternalEvent, IncidentCounters};
 
 fn deploys(from_current: bool) -> impl Fn(&mut Account) {
-    move |account| account.happen(Happening::SomeoneDeploys { from_current })
+    move |account| account.apply_event(ExternalEvent::SomeoneDeploys { from_current })
 }
 
 #[tokio::test(start_paused = true)]
@@ -23,7 +23,7 @@ async fn a_reader_is_found_on_a_later_page_and_when_it_appears_at_the_last_momen
         account.call("CreateService", &input).unwrap();
     });
     world.run(&format!("{RENAME} --delete-old")).await.exits(3).says("prod/s119").says("prod/late");
-    assert_eq!((world.names().len(), world.tally()), (6, Tally::default()));
+    assert_eq!((world.names().len(), world.tally()), (6, IncidentCounters::default()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -128,7 +128,7 @@ async fn a_deployment_from_the_old_names_is_left_alone_by_the_rollback() {
         (world.inputs("UpdateService").len(), &world.snapshot().deployed[0]),
         (1, &"api:3".into())
     );
-    assert_eq!((world.names().len(), world.tally()), (3, Tally::default()));
+    assert_eq!((world.names().len(), world.tally()), (3, IncidentCounters::default()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -189,7 +189,7 @@ async fn a_later_rotation_has_to_be_rolled_back_first() {
     let after = world.snapshot();
     assert_eq!(
         (after.parameters, after.deployed, world.tally()),
-        (before.parameters, before.deployed, Tally::default())
+        (before.parameters, before.deployed, IncidentCounters::default())
     );
 }
 
@@ -217,7 +217,7 @@ async fn an_unfinished_rotation_holds_its_service_until_it_is_abandoned() {
         .says("ops@laptop");
 
     let before = world.snapshot();
-    world.account(|account| account.happen(Happening::NetworkLoss { seconds: 2.0 }));
+    world.account(|account| account.apply_event(ExternalEvent::NetworkLoss { seconds: 2.0 }));
     world.run("abandon").await.exits(0).says("new /new/db").says("old /old/url");
     assert_eq!(world.snapshot(), before);
     world.skip(std::time::Duration::from_secs(2)).await;
@@ -291,7 +291,8 @@ async fn a_revision_that_lost_our_tags_is_still_deregistered() {
     let world = World::small();
     let before = world.snapshot();
     world.run(RENAME).await.exits(0);
-    world.account(|account| account.world.revisions.values_mut().for_each(|it| it.tags.clear()));
+    world
+        .account(|account| account.resources.revisions.values_mut().for_each(|it| it.tags.clear()));
     world.run("rollback --yes").await.exits(0);
     assert_eq!(world.snapshot(), before);
 }
@@ -314,8 +315,8 @@ async fn someone_elses_revert_is_not_deployed_over_unasked() {
 async fn a_throttled_update_looks_again_before_it_is_sent_again() {
     let world = World::small();
     world.on_call("UpdateService", 1, |account| {
-        account.happen(Happening::Throttling { seconds: 1.0 });
-        account.happen(Happening::SomeoneDeploys { from_current: false });
+        account.apply_event(ExternalEvent::Throttling { seconds: 1.0 });
+        account.apply_event(ExternalEvent::SomeoneDeploys { from_current: false });
     });
     world.run(RENAME).await.exits(5).says("someone else deployed");
     assert_eq!(world.inputs("UpdateService").len(), 1);

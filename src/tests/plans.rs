@@ -4,7 +4,7 @@ use super::secrecy::CANARY;
 use super::world::World;
 use crate::domain::{Account, Plan};
 use crate::input::plan::{Config, save};
-use crate::sim::{Scenario, Tally};
+use crate::sim::{IncidentCounters, Scenario};
 
 const EXAMPLES: &str = "assets/examples";
 
@@ -18,7 +18,7 @@ async fn each_example_runs_and_rotates_again_only_when_told_to() {
         world.run(&run).await.exits(0).says("in effect already").says("--again");
         assert_eq!(world.snapshot(), after);
         world.run(&format!("{run} --again")).await.exits(0).says("Created");
-        assert_eq!(world.tally(), Tally::default());
+        assert_eq!(world.tally(), IncidentCounters::default());
     }
 }
 
@@ -64,7 +64,7 @@ async fn a_mistake_is_underlined_and_no_value_is_repeated() {
 #[tokio::test(start_paused = true)]
 async fn a_plan_reads_the_same_as_people_save_it_and_as_it_is_saved() {
     let world = World::small();
-    let load = |path: &str| Config::default().plan(Some(path.as_ref()), None).unwrap().plan;
+    let load = |path: &str| Config::default().load_plan(Some(path.as_ref()), None).unwrap().plan;
     let clean = load(&world.file("a.toml", "account = '123456789012'\nservices = ['prod/api']\n[cleanup]\nold = 'retain'\nsearch_regions = ['us-east-1']"));
     let saved = "\u{feff}Account = 123456789012\r\n\r\nServices = 'prod/api'\r\n[CleanUp]\r\nOLD = 'Retain'\r\nsearch-regions = 'US-EAST-1'\r\n";
     assert_eq!(load(&world.file("b.toml", saved)), clean);

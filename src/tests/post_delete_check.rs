@@ -9,7 +9,7 @@ use crate::sim::Account;
 /// Another service, on a copy of the `number`th revision.
 fn reader_of(number: u32) -> impl FnMut(&mut Account) {
     move |account| {
-        let mut revisions = account.world.revisions.values();
+        let mut revisions = account.resources.revisions.values();
         let mut body = revisions.find(|it| it.number == number).unwrap().body.clone();
         body["family"] = json!("late");
         account.call("RegisterTaskDefinition", &body).unwrap();

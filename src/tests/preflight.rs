@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::readers::register;
 use super::world::{ROTATE, SIMULATE, World};
-use crate::sim::{Account, Happening};
+use crate::sim::{Account, ExternalEvent};
 
 const PLAN: &str = "plan --service prod/api --rename /old/=/new/ --set DB=generate --json";
 
@@ -73,7 +73,7 @@ async fn each_check_fails_by_itself_and_can_be_overridden() {
     }
     for (world, expected) in [
         (
-            changed(|it| it.happen(Happening::SomeoneDeploys { from_current: true })),
+            changed(|it| it.apply_event(ExternalEvent::SomeoneDeploys { from_current: true })),
             "steady failed: a deployment",
         ),
         (
@@ -216,7 +216,7 @@ async fn an_override_is_journaled_and_lifts_only_its_own_check() {
 async fn warnings_do_not_block() {
     let world = expiring("2027-06-01T00:00:00Z");
     world.account(|account| {
-        let revision = account.world.revisions.values_mut().next().unwrap();
+        let revision = account.resources.revisions.values_mut().next().unwrap();
         revision.body["containerDefinitions"][0]["image"] = json!("registry.example.com:5000/api");
         register(account, "api", json!({"name": "unreleased"}));
         register(

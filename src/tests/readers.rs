@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::world::{RENAME, World};
-use crate::sim::{Account, Tally};
+use crate::sim::{Account, IncidentCounters};
 
 const CLUSTER: &str = "arn:aws:ecs:eu-west-1:123456789012:cluster/prod";
 
@@ -134,7 +134,7 @@ const KINDS: &[(&str, AddReader)] = &[
         );
     }),
     ("batch/jobs (job:1) in us-east-1", |account, name| {
-        service(account.region("us-east-1"), &arn(name), json!({}));
+        service(account.in_region("us-east-1"), &arn(name), json!({}));
     }),
 ];
 
@@ -144,9 +144,13 @@ fn world() -> World {
 
 fn remove_readers(account: &mut Account) {
     account.services.truncate(1);
-    (account.launchers, account.abroad) = Default::default();
-    account.world.revisions.retain(|_, revision| revision.family == "api");
-    account.world.parameters.values_mut().for_each(|parameter| parameter.shares.clear());
+    (account.other_workloads, account.other_regions) = Default::default();
+    account.resources.revisions.retain(|_, revision| revision.family == "api");
+    account
+        .resources
+        .parameters
+        .values_mut()
+        .for_each(|parameter| parameter.resource_policies.clear());
 }
 
 #[tokio::test(start_paused = true)]
@@ -170,7 +174,11 @@ async fn each_kind_of_reader_alone_holds_the_deletion() {
 
         world.account(remove_readers);
         world.run("resume --yes --delete-old").await.exits(0);
-        assert_eq!((world.value("/old/db"), world.tally()), (None, Tally::default()), "{shown}");
+        assert_eq!(
+            (world.value("/old/db"), world.tally()),
+            (None, IncidentCounters::default()),
+            "{shown}"
+        );
     }
 }
 
@@ -187,7 +195,11 @@ async fn each_kind_of_reader_alone_holds_a_rollback() {
 
         world.account(remove_readers);
         world.run("resume --yes").await.exits(0);
-        assert_eq!((world.snapshot(), world.tally()), (before, Tally::default()), "{shown}");
+        assert_eq!(
+            (world.snapshot(), world.tally()),
+            (before, IncidentCounters::default()),
+            "{shown}"
+        );
     }
 }
 
@@ -202,7 +214,7 @@ async fn what_cannot_start_a_task_with_it_is_no_reader() {
         call(account, "DeregisterTaskDefinition", json!({"taskDefinition": "retired:1"}));
         register(account, "longer", container("/old/db_read"));
         register(account, "hinting", json!({"name": "job", "command": ["--from", "/old/db"]}));
-        service(account.region("us-east-1"), "/old/db", json!({}));
+        service(account.in_region("us-east-1"), "/old/db", json!({}));
     });
     sleep(Duration::from_secs(1)).await;
     world.run(&format!("{RENAME} --delete-old --search-region us-east-1")).await.exits(0);
@@ -223,7 +235,7 @@ async fn a_follower_of_the_bare_family_moves_with_step_two_and_its_undo() {
             .contains("will hold")
     );
     world.on_latest("rollback --yes").await.exits(0);
-    assert_eq!((world.snapshot(), world.tally()), (before, Tally::default()));
+    assert_eq!((world.snapshot(), world.tally()), (before, IncidentCounters::default()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -339,7 +351,7 @@ async fn the_search_describes_each_revision_once_and_keeps_the_quota_full() {
     let floor = f64::from(301 + 4 - 50) / 20.0;
     assert!(began.elapsed().as_secs_f64() < 1.2 * floor, "{:?}", began.elapsed());
     assert_eq!(world.inputs("DescribeTaskDefinition").len(), 301);
-    assert_eq!(world.account(|account| account.world.tally.throttled), 0);
+    assert_eq!(world.account(|account| account.resources.counters.throttled), 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -364,7 +376,7 @@ async fn a_revision_that_ecs_will_not_show_is_not_taken_for_gone() {
             .then(|| (400, json!({"__type": "ClientException"})))
     }));
     world.run("resume --yes --delete-old").await.exits(3).says("ECS cannot describe job:1");
-    world.account(|account| account.world.revisions.retain(|_, it| it.family == "api"));
+    world.account(|account| account.resources.revisions.retain(|_, it| it.family == "api"));
     world.run("resume --yes --delete-old").await.exits(0);
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::in_place::in_tasks;
 use super::world::World;
-use crate::sim::{Account, Tally};
+use crate::sim::{Account, IncidentCounters};
 
 const OLD_VALUE: &str = "old-password";
 const OLD_NAMES: [&str; 3] = ["/old/db", "/old/key", "/old/url"];
@@ -50,7 +50,7 @@ async fn restore_and_run(journal: &Path, command: &str) -> World {
     let id = first_line["header"]["id"].as_str().unwrap();
     fs::write(world.folder.path().join(format!("{id}.jsonl")), &text).unwrap();
     world.run(&format!("{command} {id} --yes --approve-commands")).await.exits(0);
-    assert_eq!(world.tally(), Tally::default());
+    assert_eq!(world.tally(), IncidentCounters::default());
     world
 }
 

@@ -16,7 +16,7 @@ use crate::sim::Scenario;
 async fn a_report_has_the_people_the_evidence_the_overrides_and_the_hand_back() {
     let world = planted(json!({"ecs": {"tags": [{"key": "ManagedBy", "value": "terraform"}]}}));
     world.account(|it| {
-        it.world
+        it.resources
             .parameters
             .get_mut("old/url")
             .unwrap()

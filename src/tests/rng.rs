@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use crate::sim::Dice;
+use crate::sim::SplitMix64;
 
-pub struct Rng(Dice);
+pub struct Rng(SplitMix64);
 
 impl Rng {
     pub fn new(seed: u64) -> Self {
-        Self(Dice(Dice(seed).roll()))
+        Self(SplitMix64(SplitMix64(seed).next_u64()))
     }
 
     pub fn below(&mut self, end: usize) -> usize {
-        (self.0.roll() % end as u64) as usize
+        (self.0.next_u64() % end as u64) as usize
     }
 
     pub fn one_in(&mut self, odds: usize) -> bool {

@@ -6,8 +6,8 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::world::{LOOK, RENAME, ROTATE, World};
-use crate::cli::{Interrupts, play};
-use crate::sim::{Happening, Scenario, Tally};
+use crate::cli::{Interrupts, unattended_demo_arguments};
+use crate::sim::{ExternalEvent, IncidentCounters, Scenario};
 
 const OLD: [&str; 3] = ["/old/db", "/old/key", "/old/url"];
 const NEW: [&str; 3] = ["/new/db", "/new/key", "/new/url"];
@@ -16,7 +16,7 @@ const NEW: [&str; 3] = ["/new/db", "/new/key", "/new/url"];
 async fn deleting_first_fails_tasks_under_autoscaling() {
     let world = World::of(&Scenario::demo());
     let mut definition =
-        world.account(|it| it.world.revisions[&it.services[0].first_revision].body.to_string());
+        world.account(|it| it.resources.revisions[&it.services[0].first_revision].body.to_string());
     // What an infrastructure tool does with a rename: destroy, create, and only then deploy.
     for old in world.names().into_iter().filter(|name| name.starts_with("/legacy/")) {
         let (new, value) = (old.replace("/legacy/", "/prod/"), world.value(&old).unwrap());
@@ -32,7 +32,7 @@ async fn deleting_first_fails_tasks_under_autoscaling() {
     );
     sleep(Duration::from_secs(60)).await;
     assert_eq!(world.snapshot().deployed, ["api:42"]);
-    assert!(world.tally().failed_for_a_missing_parameter > 0);
+    assert!(world.tally().tasks_missing_a_secret > 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -53,7 +53,7 @@ async fn our_order_fails_none_under_the_same_autoscaling() {
     assert!(old_revision_tasks() > 8, "autoscaling has started tasks of the old revision");
     world.run("resume --yes --delete-old").await.exits(0);
     sleep(Duration::from_secs(120)).await;
-    assert_eq!(world.tally(), Tally::default());
+    assert_eq!(world.tally(), IncidentCounters::default());
     assert!(world.names().iter().all(|name| !name.starts_with("/legacy/")));
 }
 
@@ -61,9 +61,9 @@ async fn our_order_fails_none_under_the_same_autoscaling() {
 async fn the_whole_demo_is_told_in_plain_lines() {
     let world = World::of(&Scenario::demo());
     insta::assert_snapshot!(
-        world.run_words(play(None), Interrupts::default()).await.transcript()
+        world.run_words(unattended_demo_arguments(None), Interrupts::default()).await.transcript()
     );
-    assert_eq!(world.tally(), Tally::default());
+    assert_eq!(world.tally(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
@@ -94,7 +94,7 @@ async fn update_service_is_sent_nothing_but_the_revision() {
 async fn the_revision_in_service_is_copied_and_not_the_latest() {
     let world = World::small();
     let mut newer =
-        world.account(|it| it.world.revisions[&it.services[0].first_revision].body.clone());
+        world.account(|it| it.resources.revisions[&it.services[0].first_revision].body.clone());
     newer["containerDefinitions"][0]["image"] = json!("unreleased");
     world.call("RegisterTaskDefinition", newer);
     world.run(RENAME).await.exits(0).says("Registered api:3, a copy of api:1");
@@ -141,7 +141,7 @@ async fn each_step_can_be_undone_and_done_again() {
             (world.names()[1..].to_vec(), world.value("/new/db")),
             (NEW.map(String::from).into(), generated)
         );
-        assert_eq!(world.tally(), Tally::default());
+        assert_eq!(world.tally(), IncidentCounters::default());
     }
 }
 
@@ -157,7 +157,7 @@ async fn a_rollback_after_step_five_waits_then_restores_parameters_before_the_se
         world.aws_writes(),
         [put, put, put, "UpdateService", "DeregisterTaskDefinition", "DeleteParameters"]
     );
-    assert_eq!((world.snapshot(), world.tally()), (before, Tally::default()));
+    assert_eq!((world.snapshot(), world.tally()), (before, IncidentCounters::default()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -176,7 +176,7 @@ async fn a_new_run_waits_for_a_name_that_another_rotation_has_just_deleted() {
     world.run("rollback --yes").await.exits(0);
     sleep(Duration::from_secs(1)).await;
     world.run(RENAME).await.exits(0).says("SSM asks for 30 s");
-    assert_eq!(world.tally(), Tally::default());
+    assert_eq!(world.tally(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
@@ -263,7 +263,7 @@ async fn without_trash_the_rollback_is_refused_before_its_first_write() {
 async fn an_emergency_cures_a_service_whose_parameter_is_gone() {
     let world = World::small_with(&json!({"read_lag": 0}), &json!({}));
     world.call("DeleteParameter", json!({"Name": "/old/db"}));
-    world.account(|account| account.happen(Happening::Scale { to: 3 }));
+    world.account(|account| account.apply_event(ExternalEvent::Scale { to: 3 }));
     let cure =
         "run --service prod/api --set DB=generate --set URL=generate --soak 1s --yes --delete-old";
     world.run(cure).await.exits(3).says("names what does not exist: /old/db");
@@ -324,7 +324,7 @@ async fn expired_credentials_pause_any_call_and_another_account_is_refused() {
     {
         let world = World::small();
         let expire = |account: &mut crate::sim::Account| {
-            account.happen(Happening::CredentialsExpire { seconds: 60.0 })
+            account.apply_event(ExternalEvent::CredentialsExpire { seconds: 60.0 })
         };
         world.on_call(operation, nth, expire);
         world.run(&format!("{RENAME} --delete-old")).await.exits(5).says("aws sso login");
@@ -332,15 +332,16 @@ async fn expired_credentials_pause_any_call_and_another_account_is_refused() {
         world.run("resume --yes").await.exits(1);
         sleep(Duration::from_secs(60)).await;
 
-        let ours = world
-            .account(|account| std::mem::replace(&mut account.world.id, "999999999999".into()));
+        let ours = world.account(|account| {
+            std::mem::replace(&mut account.resources.account_id, "999999999999".into())
+        });
         world
             .run("resume --yes")
             .await
             .exits(3)
             .says("belongs to account 123456789012 in eu-west-1");
         world.run("rollback --yes").await.exits(3);
-        world.account(|account| account.world.id = ours);
+        world.account(|account| account.resources.account_id = ours);
         world.run("resume --yes --delete-old").await.exits(0);
 
         world.on_call("UpdateService", 1, expire);
@@ -356,8 +357,8 @@ async fn another_region_is_refused() {
     let mut world = World::small();
     world.run(RENAME).await.exits(0);
     let elsewhere = aws_config::Region::new("us-east-1");
-    world.host.simulated =
-        world.host.simulated.map(|config| config.into_builder().region(elsewhere).build());
+    world.host.simulator_config =
+        world.host.simulator_config.map(|config| config.into_builder().region(elsewhere).build());
     world.run("resume --yes --delete-old").await.exits(3).says("--region eu-west-1");
 }
 
@@ -390,7 +391,7 @@ async fn sixty_parameters_are_batched_and_paced_without_being_throttled() {
     let world = World::small_with(&json!({"read_lag": 0}), &json!({"secrets": secrets}));
     world.run(&format!("{RENAME} --delete-old")).await.exits(0);
     assert_eq!((world.names().len(), world.inputs("DeleteParameters").len()), (60, 6));
-    assert_eq!(world.account(|account| account.world.tally), Tally::default());
+    assert_eq!(world.account(|account| account.resources.counters), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
@@ -400,6 +401,6 @@ async fn slow_reads_change_nothing_even_when_a_rollback_follows_at_once() {
         let before = world.snapshot();
         world.kill_after(RENAME, "UpdateService").await;
         world.run("rollback --yes").await.exits(0);
-        assert_eq!((world.snapshot(), world.tally()), (before, Tally::default()));
+        assert_eq!((world.snapshot(), world.tally()), (before, IncidentCounters::default()));
     }
 }

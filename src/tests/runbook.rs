@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::readers::register;
 use super::secrecy::{CANARY, planted};
 use super::world::{LOOK, RENAME, ROTATE, World};
-use crate::cli::play;
+use crate::cli::unattended_demo_arguments;
 use crate::input::plan::Config;
 use crate::report::GitHubActions;
-use crate::sim::{Drill, Happening};
+use crate::sim::{Drill, ExternalEvent};
 
 const RUNBOOK: &str = include_str!("../../docs/runbook.md");
 
@@ -22,7 +22,7 @@ fn crashing(everywhere: bool) -> World {
 }
 
 fn mend(world: &World) {
-    world.account(|account| account.services[0].behaviour.trouble = None);
+    world.account(|account| account.services[0].simulation.fault = None);
 }
 
 /// An account in the situation that a heading of the runbook names, with its cause mended.
@@ -69,7 +69,7 @@ async fn situation(heading: &str) -> World {
         }
         "Someone else deployed" => {
             world.on_call(LOOK, 1, |account| {
-                account.happen(Happening::SomeoneDeploys { from_current: true })
+                account.apply_event(ExternalEvent::SomeoneDeploys { from_current: true })
             });
             world.run(ROTATE).await.exits(5);
         }
@@ -196,7 +196,8 @@ async fn every_event_fits_the_schema_and_the_schema_has_no_other() {
     for drill in Drill::all().filter(|it| {
         ["crash-loop", "schedule-holds", "preflight-refuses", "moved-tag"].contains(&it.name)
     }) {
-        let words = play(Some(&drill)).into_iter().chain(["--json".into()]).collect();
+        let words =
+            unattended_demo_arguments(Some(&drill)).into_iter().chain(["--json".into()]).collect();
         events.extend(
             World::of(&drill.scenario()).run_words(words, Default::default()).await.events(),
         );

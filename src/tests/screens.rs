@@ -19,7 +19,7 @@ use super::world::{LOOK, RENAME, World};
 use crate::cli::Exit;
 use crate::domain::{Cleanup, Plan, ServiceRef, ValueSource};
 use crate::sim::{Drill, Scenario};
-use crate::tui::{App, Settings, Start, Theme};
+use crate::tui::{App, Settings, StartScreen, Theme};
 
 pub const FULL: Theme = Theme { colour: true, unicode: true };
 
@@ -32,15 +32,15 @@ pub struct Operator {
 
 impl Operator {
     pub async fn at(world: &World, theme: Theme) -> Self {
-        Self::starting(world, theme, Start::Home).await
+        Self::starting(world, theme, StartScreen::Home).await
     }
 
-    async fn starting(world: &World, theme: Theme, start: Start) -> Self {
+    async fn starting(world: &World, theme: Theme, start: StartScreen) -> Self {
         let host = world.host.clone();
         let settings = Settings {
             commands: host.commands.clone(),
             clock: host.clock.clone(),
-            zone: TimeZone::UTC,
+            time_zone: TimeZone::UTC,
             theme,
             simulated: true,
         };
@@ -76,7 +76,7 @@ impl Operator {
 
     async fn wait(&mut self, seconds: f64) {
         let deadline = Instant::now() + Duration::from_secs_f64(seconds);
-        while timeout_at(deadline, self.app.advance()).await.is_ok() {}
+        while timeout_at(deadline, self.app.wait_for_update()).await.is_ok() {}
     }
 
     pub async fn until(&mut self, words: &str) {
@@ -92,7 +92,7 @@ impl Operator {
     /// `\n` is Enter, `\x1b` is Esc and `\x15` is Ctrl-U.
     pub async fn keys(&mut self, keys: &str) {
         for key in keys.chars() {
-            self.app.input(Event::Key(match key {
+            self.app.handle_event(Event::Key(match key {
                 '\n' => KeyCode::Enter.into(),
                 '\t' => KeyCode::Tab.into(),
                 '\x1b' => KeyCode::Esc.into(),
@@ -122,7 +122,7 @@ impl Operator {
         self.keys("q").await;
         self.wait(1.0).await;
         assert!(self.app.has_ended());
-        Exit::after(&self.app.into_ending().unwrap().rotation.unwrap())
+        Exit::for_rotation(&self.app.into_outcome().unwrap().rotation.unwrap())
     }
 }
 
@@ -137,7 +137,7 @@ async fn each_screen_of_a_rotation_and_its_rollback() {
     operator.keys("\np\n\x15/prod//api\n").await;
     operator.snapshot("03_editor_refusing_a_name");
     operator.keys("\x15/prod/api\ngjjjt").await;
-    operator.app.input(Event::Paste(format!("{CANARY}-typed\r")));
+    operator.app.handle_event(Event::Paste(format!("{CANARY}-typed\r")));
     operator.snapshot("04_editor_taking_a_value");
     operator.keys("\n").await;
     operator.snapshot("05_editor");
@@ -293,7 +293,7 @@ async fn the_task_table_filters_sorts_and_scrolls_through_thousands() {
     let mut operator = Operator::reviewing(&world, "/new").await;
     operator.keys("\na").await;
     operator.until("1 of 2200").await;
-    operator.app.input(Event::Key(KeyCode::End.into()));
+    operator.app.handle_event(Event::Key(KeyCode::End.into()));
     assert!(operator.frame().contains("2200 of 2200"));
     operator.keys("sss").await;
     let ids = Vec::from_iter(
@@ -460,7 +460,7 @@ async fn one_key_adds_the_readers_and_the_overview_drills_down() {
     operator.keys("j").await;
     operator.until("0 of 1 healthy").await;
     operator.snapshot("38_services");
-    operator.app.input(Event::Key(KeyCode::Enter.into()));
+    operator.app.handle_event(Event::Key(KeyCode::Enter.into()));
     assert!(operator.frame().contains("┌ Tasks"));
     operator.until("Failed in step 4").await;
     operator.keys("\t").await;
@@ -574,7 +574,8 @@ async fn the_review_promises_an_undo_only_if_old_values_go_to_the_trash() {
     for (plan, is_promised) in [(usual, true), (emergency, false), (no_trash, false)] {
         let context = world.host.connect().await.unwrap();
         let proposal = context.propose(plan, Default::default()).await.unwrap();
-        let mut operator = Operator::starting(&world, FULL, Start::Review(proposal.into())).await;
+        let mut operator =
+            Operator::starting(&world, FULL, StartScreen::Review(proposal.into())).await;
         operator.until("Read the plan").await;
         assert_eq!(operator.frame().contains("Every step can be undone"), is_promised);
     }

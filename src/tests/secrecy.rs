@@ -180,7 +180,7 @@ async fn no_empty_or_misshapen_reply_causes_a_panic_or_an_unsafe_deletion() {
             assert_ne!(world.status().await["state"], "running", "{operation}: {}", ran.all());
             let tally = world.tally();
             assert_eq!(
-                (tally.deleted_while_named, tally.failed_for_a_missing_parameter),
+                (tally.deleted_while_referenced, tally.tasks_missing_a_secret),
                 (0, 0),
                 "{operation}"
             );

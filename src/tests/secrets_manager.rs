@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::in_place::in_tasks;
 use super::readers::register;
 use super::world::World;
-use crate::sim::Tally;
+use crate::sim::IncidentCounters;
 
 const RUN: &str = "run --service prod/api --soak 1s --yes --delete-old";
 /// Renames in both stores, and gives one key of a JSON secret a new value.
@@ -35,13 +35,13 @@ fn reference(world: &World, variable: &str) -> String {
 }
 
 fn arn(world: &World, name: &str) -> String {
-    world.account(|it| it.world.secrets[name].arn.clone())
+    world.account(|it| it.resources.secrets[name].arn.clone())
 }
 
 /// Moves the service to a revision with these in its container.
 fn redeploy(world: &World, more: &Value) {
     let mut body =
-        world.account(|it| it.world.revisions[&it.services[0].primary().revision].body.clone());
+        world.account(|it| it.resources.revisions[&it.services[0].primary().revision].body.clone());
     crate::sim::merge(&mut body["containerDefinitions"][0], more);
     world.call("RegisterTaskDefinition", body);
     world.call(
@@ -96,7 +96,7 @@ async fn mixed_references_rotate_in_one_run_and_come_back() {
     let (_, trashed) = back.parameters.iter().find(|(name, _)| name.contains("trash")).unwrap();
     assert_eq!(trashed["policy"], policy(trashed["arn"].as_str().unwrap().into()));
     assert_eq!(back.take_trash(), [text]);
-    assert_eq!((back, world.tally()), (before, Tally::default()));
+    assert_eq!((back, world.tally()), (before, IncidentCounters::default()));
 
     // The names are free again, and nothing is generated twice.
     world.on_latest("resume --forward --yes").await.exits(0);
@@ -126,7 +126,7 @@ async fn a_value_moves_between_the_stores_in_both_directions() {
     assert_eq!(reference(&world, "DB"), arn(&world, "new/db"));
     assert_eq!(world.snapshot().parameters["/new/token"]["settings"]["Type"], "SecureString");
     world.on_latest("rollback --yes").await.exits(0);
-    assert_eq!((world.snapshot(), world.tally()), (before, Tally::default()));
+    assert_eq!((world.snapshot(), world.tally()), (before, IncidentCounters::default()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -190,8 +190,9 @@ async fn a_secret_that_something_else_manages_is_refused_with_the_reason() {
         ("OwningService", json!("rds"), "rds owns it"),
     ] {
         let world = mixed();
-        world
-            .account(|it| it.world.secrets.get_mut("old/token").unwrap().settings[setting] = value);
+        world.account(|it| {
+            it.resources.secrets.get_mut("old/token").unwrap().settings[setting] = value
+        });
         for change in [
             "--set TOKEN=generate",
             "--set TOKEN=generate --in-place",
@@ -261,7 +262,7 @@ async fn registry_credentials_move_and_are_a_reader() {
 async fn the_preflight_and_the_surveys_cover_secrets() {
     let world = mixed();
     world.account(|it| {
-        it.services[0].behaviour.role.paths = Some(vec!["/".into(), "secretsmanager:old/".into()])
+        it.services[0].simulation.role.paths = Some(vec!["/".into(), "secretsmanager:old/".into()])
     });
     world.run(MIXED).await.exits(3).says("lacks secretsmanager:GetSecretValue");
     for word in ["secretsmanager:old/broker", "secretsmanager:old/", &arn(&world, "old/broker")] {

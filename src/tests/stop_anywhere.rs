@@ -12,7 +12,7 @@ use super::in_place::{in_place, in_tasks};
 use super::secrets_manager::{MIXED, mixed};
 use super::waves::{SHARED, fleet};
 use super::world::{ROTATE, Snapshot, World};
-use crate::sim::{Happening, Tally};
+use crate::sim::{ExternalEvent, IncidentCounters};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum During {
@@ -50,7 +50,7 @@ impl Trial {
             command = format!("rollback --yes {}", world.id().await);
         }
         if during == During::RollbackToInactive {
-            world.account(|account| account.happen(Happening::DeregisterFirstRevision));
+            world.account(|account| account.apply_event(ExternalEvent::DeregisterFirstRevision));
         } else if during == During::SecondRotation {
             world.run(&command).await.exits(0);
             command = format!("resume --forward --yes --delete-old {}", world.id().await);
@@ -83,16 +83,16 @@ impl Trial {
 
     fn check(&self, then: Then) {
         let (world, before) = (&self.world, &self.before);
-        assert_eq!(world.tally(), Tally::default());
+        assert_eq!(world.tally(), IncidentCounters::default());
         let mut after = world.snapshot();
         let trash = after.take_trash();
 
         // Only values that SSM accepted count: one that never got there may be generated again.
         let generated = world.account(|account| {
-            let stored = account.world.parameters.get("new/db").map(|it| it.values[0].clone());
+            let stored = account.resources.parameters.get("new/db").map(|it| it.values[0].clone());
             let former = account
-                .reads
-                .former_parameters
+                .consistency
+                .previous_parameters
                 .get("new/db")
                 .and_then(|(_, it)| Some(it.as_ref()?.values[0].clone()));
             BTreeSet::from_iter(stored.into_iter().chain(former))
@@ -115,7 +115,7 @@ impl Trial {
             }
             assert_eq!(trash, [before.parameters["/old/db"]["value"].clone()]);
             let named = world.account(|account| {
-                account.world.keys_named_by(&account.services[0].primary().revision)
+                account.resources.keys_referenced_by(&account.services[0].primary().revision)
             });
             assert_eq!(named, ["new/db", "new/key", "new/url"]);
             // Beside ours, there is only the old revision, or at most one stand-in for it.
@@ -209,14 +209,16 @@ async fn as_if_unbroken(
             Vec::from_iter(
                 it.services
                     .iter()
-                    .map(|service| it.world.keys_named_by(&service.primary().revision)),
+                    .map(|service| it.resources.keys_referenced_by(&service.primary().revision)),
             )
         });
         let (mut snapshot, triggers) = (
             world.snapshot(),
             world.account(|it| {
                 Vec::from_iter(
-                    it.launchers.revisions(&it.world).map(|arn| it.world.keys_named_by(&arn)),
+                    it.other_workloads
+                        .revisions(&it.resources)
+                        .map(|arn| it.resources.keys_referenced_by(&arn)),
                 )
             }),
         );
@@ -254,7 +256,7 @@ async fn as_if_unbroken(
             world.on_latest(if forward { FORWARD } else { "rollback --yes" }).await.exits(0);
             assert_eq!(
                 (&outline(&world), world.tally()),
-                (if forward { &after } else { &before }, Tally::default())
+                (if forward { &after } else { &before }, IncidentCounters::default())
             );
             check(&world, forward);
         }
@@ -353,7 +355,11 @@ async fn code_deploy() {
     let check = |world: &World, _| {
         let revisions = world.account(|it| {
             Vec::from_iter(
-                it.services[0].group.iter().flat_map(|it| &it.runs).map(|run| run.revision.clone()),
+                it.services[0]
+                    .deployment_group
+                    .iter()
+                    .flat_map(|it| &it.deployments)
+                    .map(|run| run.revision.clone()),
             )
         });
         assert!(

@@ -10,8 +10,8 @@ use tokio::time::sleep;
 use super::fault_injector::{Call, InjectedFault};
 use super::world::{LOOK, RENAME, ROTATE, World};
 use crate::domain::Plan;
-use crate::input::folder_here;
-use crate::sim::Tally;
+use crate::input::resolve_working_dir;
+use crate::sim::IncidentCounters;
 
 const LAPSE: Duration = Duration::from_secs(62);
 
@@ -66,7 +66,10 @@ async fn a_dead_holder_is_waited_out_by_the_clock_of_s3_and_then_taken_over() {
     bob.run("resume --yes --delete-old").await.exits(0);
     assert_eq!(
         (changes(&bob), bob.tally()),
-        (["PutParameter", "DeleteParameters"].map(String::from).into(), Tally::default())
+        (
+            ["PutParameter", "DeleteParameters"].map(String::from).into(),
+            IncidentCounters::default()
+        )
     );
     hasty.on_latest("rollback --yes").await.exits(0);
 }
@@ -149,7 +152,7 @@ async fn a_store_that_ignores_conditions_is_refused() {
     ann.tap.wiring().hook = Some(Box::new(|call, account| {
         if call.input["IfNoneMatch"].is_string() {
             account
-                .storage
+                .s3_buckets
                 .get_mut("ops")
                 .unwrap()
                 .objects
@@ -206,7 +209,9 @@ async fn a_long_journal_is_kept_in_parts_and_a_missing_one_is_reported() {
     }
     ann.run("resume --yes").await.exits(0);
     let middle = format!("state/journals/{}/000001.jsonl", bob.id().await);
-    assert!(bob.account(|it| it.storage.get_mut("ops").unwrap().objects.remove(&middle)).is_some());
+    assert!(
+        bob.account(|it| it.s3_buckets.get_mut("ops").unwrap().objects.remove(&middle)).is_some()
+    );
     bob.run("status").await.exits(1).says("part 1 is missing");
 }
 
@@ -264,7 +269,10 @@ async fn a_rotation_moves_by_file_and_has_one_home_at_a_time() {
     let back = ann.file("back", bob.run("export").await.exits(0).out);
     ann.run(&format!("import {back}")).await.exits(0);
     ann.run("resume --yes --delete-old").await.exits(0);
-    assert_eq!((ann.snapshot().active_revisions.len(), ann.tally()), (2, Tally::default()));
+    assert_eq!(
+        (ann.snapshot().active_revisions.len(), ann.tally()),
+        (2, IncidentCounters::default())
+    );
 
     bob.run(&format!("abandon {id}")).await.exits(0).says("Exported");
     bob.run(&format!("import {back}")).await.exits(0);
@@ -298,8 +306,8 @@ async fn a_hook_is_cut_off_before_its_lease_can_lapse() {
 fn the_current_folder_stands_in_for_a_plan_on_another_machine() {
     let plan = Plan { folder: "/nowhere/plans".into(), ..Plan::default() };
     let here = std::env::current_dir().unwrap();
-    let found =
-        ["/nowhere/plans", "/nowhere/plans/db", "/"].map(|dir| folder_here(dir.as_ref(), &plan));
+    let found = ["/nowhere/plans", "/nowhere/plans/db", "/"]
+        .map(|dir| resolve_working_dir(dir.as_ref(), &plan));
     assert_eq!(found, [here.clone(), here.join("db"), "/".into()]);
 }
 

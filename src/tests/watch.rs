@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::world::{LOOK, RENAME, RunOutput, World};
-use crate::sim::{Happening, Tally};
+use crate::sim::{ExternalEvent, IncidentCounters};
 
 fn verdict(ran: &RunOutput) -> Value {
     ran.events().into_iter().find(|event| event["event"] == "verdict").unwrap()
@@ -162,11 +162,11 @@ async fn once_the_cause_is_mended_resuming_deploys_or_watches_again() {
         let service = json!({"behaviour": {"role": {"paths": ["/old/"]}}, "ecs": {"deploymentConfiguration": {"deploymentCircuitBreaker": breaker}}});
         let world = World::small_with(&json!({}), &service);
         world.run(&format!("{RENAME} --on-failure stop --override role")).await.exits(5);
-        world.account(|account| account.services[0].behaviour.role.paths = None);
+        world.account(|account| account.services[0].simulation.role.paths = None);
         world.run("resume --yes --delete-old").await.exits(0);
         assert_eq!(
             (world.snapshot().deployed, world.tally()),
-            (vec!["api:2".into()], Tally::default())
+            (vec!["api:2".into()], IncidentCounters::default())
         );
     }
 }
@@ -178,10 +178,10 @@ async fn a_rollback_that_ecs_fails_can_be_retried() {
         World::small_with(&json!({}), &json!({"ecs": {"deploymentConfiguration": breaker}}));
     let before = world.snapshot();
     world.run(RENAME).await.exits(0);
-    world.account(|account| account.services[0].behaviour.role.paths = Some(vec!["/new/".into()]));
+    world.account(|account| account.services[0].simulation.role.paths = Some(vec!["/new/".into()]));
     world.run("rollback --yes").await.exits(6).says("lacks ssm:GetParameters");
     assert_eq!(world.names().len(), 6);
-    world.account(|account| account.services[0].behaviour.role.paths = None);
+    world.account(|account| account.services[0].simulation.role.paths = None);
     world.run("resume --yes").await.exits(0);
     assert_eq!(world.snapshot(), before);
 }
@@ -219,7 +219,9 @@ async fn the_soak_starts_again_on_resume() {
 #[tokio::test(start_paused = true)]
 async fn a_long_network_loss_pauses_and_does_not_roll_back() {
     let world = World::small();
-    world.on_call(LOOK, 2, |account| account.happen(Happening::NetworkLoss { seconds: 600.0 }));
+    world.on_call(LOOK, 2, |account| {
+        account.apply_event(ExternalEvent::NetworkLoss { seconds: 600.0 })
+    });
     world.run(RENAME).await.exits(5).says("AWS did not answer");
     assert_eq!(
         (world.status().await["state"].take(), world.aws_writes().len()),
@@ -247,7 +249,7 @@ async fn with_no_task_the_deletion_needs_an_override_or_a_task() {
         world.run(&format!("{RENAME} --delete-old")).await.exits(3).says("nothing was proved");
         assert_eq!(world.names().len(), 6);
         world.account(|account| {
-            account.happen(Happening::Scale { to: usize::from(way.is_empty()) })
+            account.apply_event(ExternalEvent::Scale { to: usize::from(way.is_empty()) })
         });
         world.run(&format!("resume --yes --delete-old {way}")).await.exits(0);
         assert_eq!(
@@ -298,7 +300,7 @@ async fn tasks_that_step_four_never_saw_have_to_soak_before_the_deletion() {
     let crashing = json!({"desired": 0, "behaviour": {"trouble": {"kind": "crash", "after": 10}}});
     let world = World::small_with(&json!({}), &crashing);
     world.run(RENAME).await.exits(0);
-    world.account(|account| account.happen(crate::sim::Happening::Scale { to: 2 }));
+    world.account(|account| account.apply_event(crate::sim::ExternalEvent::Scale { to: 2 }));
     tokio::time::sleep(std::time::Duration::from_secs(2)).await;
     world.run("resume --yes --delete-old --soak 20s").await.exits(3).says("crashed");
     assert!(world.value("/old/db").is_some());

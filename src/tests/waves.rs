@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::readers::{register, schedule};
 use super::world::World;
-use crate::sim::Tally;
+use crate::sim::IncidentCounters;
 
 pub const SHARED: &str =
     "run --service prod/api --set DB=generate --include-readers --soak 1s --yes --delete-old";
@@ -41,7 +41,10 @@ async fn twenty_services_and_a_schedule_are_as_they_were_when_the_thirteenth_fai
     let before = world.snapshot();
     world.run(SHARED).await.exits(4).says("web/s13: 2 new tasks crashed");
     let mut after = world.snapshot();
-    assert_eq!((after.take_trash().len(), after, world.tally()), (1, before, Tally::default()));
+    assert_eq!(
+        (after.take_trash().len(), after, world.tally()),
+        (1, before, IncidentCounters::default())
+    );
     let updated = updated(&world);
     assert_eq!((updated.len(), &*updated[12]), (26, "s13"), "later waves are never touched");
 }
@@ -51,7 +54,7 @@ async fn twenty_services_and_a_schedule_move_and_come_back() {
     let world = fleet(19, None);
     let before = world.snapshot();
     world.run(SHARED).await.exits(0).says("Pointed schedule nightly at api:2");
-    assert_eq!((world.value("/old/db"), world.tally()), (None, Tally::default()));
+    assert_eq!((world.value("/old/db"), world.tally()), (None, IncidentCounters::default()));
     assert_eq!(world.inputs("PutParameter").len(), 2, "the new parameter, and the trash");
     assert_eq!(world.inputs("RegisterTaskDefinition").len(), 20);
     assert_eq!(
@@ -60,7 +63,10 @@ async fn twenty_services_and_a_schedule_move_and_come_back() {
     );
     world.on_latest("rollback --yes").await.exits(0);
     let mut after = world.snapshot();
-    assert_eq!((after.take_trash().len(), after, world.tally()), (1, before, Tally::default()));
+    assert_eq!(
+        (after.take_trash().len(), after, world.tally()),
+        (1, before, IncidentCounters::default())
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -74,7 +80,7 @@ async fn a_wave_starts_only_when_the_one_before_is_healthy_and_a_stop_can_be_res
     };
     assert_eq!(String::from_iter(ran.events().iter().filter_map(told)), "uvuuvvuuv");
     world.run("status").await.says("prod/s06 is untouched");
-    world.account(|account| account.services[3].behaviour.trouble = None);
+    world.account(|account| account.services[3].simulation.fault = None);
     sleep(Duration::from_secs(10)).await;
     world.run("resume --yes --delete-old").await.exits(0);
     assert_eq!((updated(&world).len(), world.value("/old/db")), (6, None));
@@ -158,7 +164,7 @@ async fn readers_follow_a_reference_and_a_service_that_lacks_it_gets_it() {
     world.put("/old/other", "other");
     sleep(Duration::from_secs(1)).await;
     world.run(&SHARED.replace("--set DB=generate", "--refer DB=/old/other")).await.exits(0);
-    assert_eq!((world.value("/old/db"), world.tally()), (None, Tally::default()));
+    assert_eq!((world.value("/old/db"), world.tally()), (None, IncidentCounters::default()));
     let both = "run --service prod/api --service prod/s02 --refer URL=/old/url --soak 0 --yes --delete-old";
     world.run(both).await.exits(0);
     assert_eq!(
@@ -184,7 +190,10 @@ async fn readers_that_are_asked_for_too_late_get_the_way_out() {
 async fn a_past_start_is_dropped_only_if_scheduler_refuses_it() {
     let world = fleet(0, None);
     world.account(|it| {
-        it.launchers.schedules.values_mut().for_each(|it| it["StartDate"] = json!(1_700_000_000))
+        it.other_workloads
+            .schedules
+            .values_mut()
+            .for_each(|it| it["StartDate"] = json!(1_700_000_000))
     });
     world.tap.wiring().forgery = Some(Box::new(|call| {
         let refused = call.operation == "UpdateSchedule" && !call.input["StartDate"].is_null();

@@ -22,7 +22,7 @@ use crate::context::Random;
 use crate::domain::Operator;
 use crate::machine::tests::operator;
 use crate::report::{Console, GitHubActions};
-use crate::sim::{Account, Scenario, Simulator, Tally};
+use crate::sim::{Account, IncidentCounters, Scenario, Simulator};
 use crate::store::{Approvals, LocalStore, S3Location, SharedStore};
 
 /// Renames all three parameters of the small account's `api`.
@@ -114,22 +114,22 @@ impl World {
 
     /// With its journals in `s3://BUCKET/state`.
     pub fn sharing(mut self, bucket: &str) -> Self {
-        let Host { simulated, clock, store, shared, .. } = &mut self.host;
-        *shared = Some(S3Location { bucket: bucket.into(), prefix: "state/".into() });
-        let bucket = Bucket::new(simulated.clone().unwrap(), bucket, clock.clone());
+        let Host { simulator_config, clock, store, s3_location, .. } = &mut self.host;
+        *s3_location = Some(S3Location { bucket: bucket.into(), prefix: "state/".into() });
+        let bucket = Bucket::new(simulator_config.clone().unwrap(), bucket, clock.clone());
         *store = Arc::new(SharedStore::new(bucket, "state/".into(), clock.clone()));
         self
     }
 
     /// It remembers only what is on its disk.
     pub fn afresh(mut self) -> Self {
-        self.host.trust = Approvals::kept_in(Some(self.folder.path().into()));
+        self.host.approvals = Approvals::in_folder(Some(self.folder.path().into()));
         self
     }
 
     fn around(simulator: Simulator, time: VirtualTime, operator: Operator, seed: u64) -> Self {
         let (clock, folder) = (Clock(SharedTimeSource::new(time)), tempfile::tempdir().unwrap());
-        let region = simulator.with(|account| account.world.region.clone());
+        let region = simulator.with_account(|account| account.resources.region.clone());
         let tap = FaultInjector {
             simulator,
             store: LocalStore::new(folder.path().into()),
@@ -138,7 +138,7 @@ impl World {
         };
         let connector = SharedHttpConnector::new(tap.clone());
         let host = Host {
-            simulated: Some(offline_config(
+            simulator_config: Some(offline_config(
                 http_client_fn(move |_, _| connector.clone()),
                 &region,
                 &clock,
@@ -147,7 +147,7 @@ impl World {
             clock,
             random: Random::new(StdRng::seed_from_u64(seed)),
             operator,
-            ..Host::bare(folder.path().into(), Interrupts::default())
+            ..Host::with_local_store(folder.path().into(), Interrupts::default())
         };
         Self { tap, host, folder, actions: None, time, files: tempfile::tempdir().unwrap() }
     }
@@ -166,7 +166,7 @@ impl World {
         let out = Captured::default();
         let err = Captured::default();
         let mut console = Console::piped(out.clone(), err.clone());
-        console.actions.clone_from(&self.actions);
+        console.github_actions.clone_from(&self.actions);
         let exit = tokio::select! {
             exit = Box::pin(execute(host, &cli, &mut console)) => Some(exit as u8),
             () = killed.notified() => None,
@@ -206,7 +206,7 @@ impl World {
     }
 
     pub fn account<T>(&self, work: impl FnOnce(&mut Account) -> T) -> T {
-        self.tap.simulator.with(work)
+        self.tap.simulator.with_account(work)
     }
 
     /// Writes a file outside the state folder, and gives its path.
@@ -225,7 +225,7 @@ impl World {
 
     /// The containers of the revision that a service is on.
     pub fn containers(&self, service: usize) -> Value {
-        self.account(|it| it.world.revisions[&it.services[service].primary().revision].body["containerDefinitions"].clone())
+        self.account(|it| it.resources.revisions[&it.services[service].primary().revision].body["containerDefinitions"].clone())
     }
 
     /// Lets `time` pass without playing out every tick of it.
@@ -264,7 +264,7 @@ impl World {
         self.account(|account| match name.strip_prefix("secretsmanager:") {
             Some(name) => Some(
                 account
-                    .world
+                    .resources
                     .secrets
                     .get(name)
                     .filter(|it| it.deletion.is_none())?
@@ -272,9 +272,13 @@ impl World {
                     .value
                     .clone(),
             ),
-            None => {
-                account.world.parameters.get(name.trim_start_matches('/'))?.values.last().cloned()
-            }
+            None => account
+                .resources
+                .parameters
+                .get(name.trim_start_matches('/'))?
+                .values
+                .last()
+                .cloned(),
         })
     }
 
@@ -284,33 +288,33 @@ impl World {
             [first, "trash", _, number] => format!("/{first}/trash/ID/{number}"),
             _ => format!("/{key}"),
         };
-        self.account(|account| account.world.parameters.keys().map(shown).collect())
+        self.account(|account| account.resources.parameters.keys().map(shown).collect())
     }
 
     /// Without throttling, which is harmless: each process paces itself afresh.
-    pub fn tally(&self) -> Tally {
-        self.account(|account| Tally { throttled: 0, ..account.world.tally })
+    pub fn tally(&self) -> IncidentCounters {
+        self.account(|account| IncidentCounters { throttled: 0, ..account.resources.counters })
     }
 
     pub fn snapshot(&self) -> Snapshot {
         let short = |arn: &String| arn.rsplit('/').next().unwrap().to_owned();
         self.account(|account| Snapshot {
-            parameters: (account.world.parameters.iter())
+            parameters: (account.resources.parameters.iter())
                 .map(|(key, it)| {
                     let labels = Vec::from_iter(it.labels.keys());
                     (format!("/{key}"), json!({"value": it.values.last(), "settings": it.settings, "tags": it.tags, "labels": labels}))
                 })
-                .chain(account.world.secrets.iter().map(|(name, it)| {
+                .chain(account.resources.secrets.iter().map(|(name, it)| {
                     let state = if it.deletion.is_some() { "deleted" } else { "secretsmanager" };
                     let value = it.version(None, None).map(|it| &it.value);
                     (format!("{state}:{name}"), json!({"value": value, "arn": it.arn, "settings": it.settings, "tags": it.tags, "policy": it.policy}))
                 }))
                 .collect(),
-            active_revisions: account.world.revisions.iter().filter(|(_, it)| it.deregistered_at.is_none()).map(|(arn, _)| short(arn)).collect(),
+            active_revisions: account.resources.revisions.iter().filter(|(_, it)| it.deregistered_at.is_none()).map(|(arn, _)| short(arn)).collect(),
             others: json!([
                 Vec::from_iter(account.services[1..].iter().map(|it| Vec::from_iter(it.deployments.iter().map(|it| short(&it.revision))))),
-                account.launchers.rules,
-                account.launchers.schedules,
+                account.other_workloads.rules,
+                account.other_workloads.schedules,
             ]),
             deployed: account.services[0].deployments.iter().map(|deployment| short(&deployment.revision)).collect(),
         })

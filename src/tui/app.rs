@@ -11,7 +11,7 @@ use super::keys::{self, InputMode, KeyHelp};
 use super::screen::{AppRequest, Screen, ScreenContext, Shutdown};
 use super::theme::ACCENT;
 use super::widgets::{spinner, truncate_line};
-use super::{Ending, Settings, Start, bars, screens};
+use super::{Settings, StartScreen, TuiOutcome, bars, screens};
 use crate::context::Context;
 use crate::domain::{ErrorKind, Problem};
 use crate::input::Focus;
@@ -26,7 +26,7 @@ pub struct App {
     /// The connection to AWS, or `None` while connecting.
     context: Option<Context>,
     /// The screen to open once connected.
-    start: Option<Start>,
+    start: Option<StartScreen>,
     /// The open screens. The last one is shown.
     screens: Vec<Box<dyn Screen>>,
     /// The help, an error or a log, shown on top of the screen.
@@ -37,14 +37,14 @@ pub struct App {
     background_task: JoinSet<Result<AppRequest, Problem>>,
     is_quitting: bool,
     should_ring_bell: bool,
-    outcome: Result<Ending, Problem>,
+    outcome: Result<TuiOutcome, Problem>,
 }
 
 impl App {
     /// Creates the app and runs `connect` in the background. `start` opens once that succeeds.
     pub fn new(
         settings: Settings,
-        start: Start,
+        start: StartScreen,
         connect: impl Future<Output = Result<Context, Problem>> + Send + 'static,
     ) -> Self {
         let mut app = Self {
@@ -57,7 +57,7 @@ impl App {
             background_task: JoinSet::new(),
             is_quitting: false,
             should_ring_bell: false,
-            outcome: Ok(Ending::default()),
+            outcome: Ok(TuiOutcome::default()),
         };
         app.handle_request(AppRequest::load("Connecting to AWS", async move {
             Ok(AppRequest::Connected(Box::new(connect.await?)))
@@ -71,8 +71,7 @@ impl App {
     }
 
     /// Returns what happened, or the error that prevented the first screen from opening.
-    // @rename into_outcome
-    pub fn into_ending(self) -> Result<Ending, Problem> {
+    pub fn into_outcome(self) -> Result<TuiOutcome, Problem> {
         self.outcome
     }
 
@@ -98,7 +97,7 @@ impl App {
     /// Returns the command line that resumes the rotation on the screen, if there is one.
     pub fn resume_command(&self) -> Option<String> {
         let rotation = self.screens.last()?.shown_rotation()?;
-        Some(self.settings.commands.on("resume", rotation, &[]))
+        Some(self.settings.commands.for_rotation("resume", rotation, &[]))
     }
 
     /// Starts quitting because of a signal or a closed terminal.
@@ -113,8 +112,7 @@ impl App {
 
     /// Waits for the background task to finish or for the screen to get an update, and applies the
     /// result. It is safe to cancel.
-    // @rename wait_for_update
-    pub async fn advance(&mut self) {
+    pub async fn wait_for_update(&mut self) {
         let screen_update = async {
             let (Some(screen), Some(context)) = (self.screens.last_mut(), &self.context) else {
                 return std::future::pending().await;
@@ -129,8 +127,7 @@ impl App {
     }
 
     /// Handles a key press or a paste. Never log `event`, because it may contain a secret.
-    // @rename handle_event
-    pub fn input(&mut self, event: Event) {
+    pub fn handle_event(&mut self, event: Event) {
         match event {
             Event::Key(key) if key.kind == KeyEventKind::Press => self.handle_key(key),
             Event::Paste(text) => {
@@ -372,7 +369,7 @@ impl App {
         };
         let spinner = spinner(self.settings.clock.now());
         let progress: String =
-            self.context.iter().map(|context| progress_bar(&context.meter)).collect();
+            self.context.iter().map(|context| progress_bar(&context.progress)).collect();
         Some(Line::styled(format!("{spinner} {description}…{progress}"), ACCENT))
     }
 }

@@ -63,12 +63,12 @@ pub fn key_bar(keys: &[KeyHelp], width: u16) -> Line<'static> {
 
 /// Returns the text of the help dialog, with one line for each key.
 pub fn help_lines(keys: &[KeyHelp]) -> Vec<view::Line> {
-    let row = |name: &str, description: &str| Tone::Plain.says(format!("{name:<8}{description}"));
+    let row = |name: &str, description: &str| Tone::Plain.line(format!("{name:<8}{description}"));
     let mut lines: Vec<_> = keys.iter().map(|key| row(&key.key_name(), key.description)).collect();
     lines.extend([
         row("↑↓ j k", "Move or scroll (also PgUp, PgDn, Home and End)"),
         view::Line::blank(),
-        Tone::Quiet.says("Changes in AWS need your confirmation. You can safely quit at any time."),
+        Tone::Quiet.line("Changes in AWS need your confirmation. You can safely quit at any time."),
     ]);
     lines
 }

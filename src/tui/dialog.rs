@@ -73,7 +73,7 @@ impl<P: Clone> Dialog<P> {
 
     /// Creates a notice that shows `problem`.
     pub fn problem(problem: &Problem) -> Self {
-        Self::notice("Cannot continue", view::Line::of_problem(problem, view::Surface::Dialog))
+        Self::notice("Cannot continue", view::Line::from_problem(problem, view::Surface::Dialog))
     }
 
     /// Creates a dialog that offers `choices`. It always offers "no" too.
@@ -99,7 +99,7 @@ impl<P: Clone> Dialog<P> {
     pub fn secret(variable: &str, prompt: P) -> Self {
         let text = "Type or paste the value. It is never shown, and is stored only in AWS.";
         let kind = DialogKind::Secret(SecretField::default(), prompt);
-        Self::new(format!("New value for {variable}"), vec![Tone::Plain.says(text)], kind)
+        Self::new(format!("New value for {variable}"), vec![Tone::Plain.line(text)], kind)
     }
 
     /// Returns the dialog scrolled to the end of its text.
@@ -157,7 +157,7 @@ impl<P: Clone> Dialog<P> {
                 field.handle_key(key);
             }
             DialogKind::Secret(field, prompt) => {
-                if let Some(value) = field.press(key) {
+                if let Some(value) = field.handle_key(key) {
                     return Some(Reply::TypedSecret(prompt.clone(), value));
                 }
             }
@@ -226,7 +226,7 @@ impl<P: Clone> Dialog<P> {
             }
         };
         if let Some(problem) = &self.error {
-            rows.extend(wrap(&view::Line::of_problem(problem, view::Surface::Dialog), width));
+            rows.extend(wrap(&view::Line::from_problem(problem, view::Surface::Dialog), width));
         }
         rows
     }

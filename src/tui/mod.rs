@@ -39,8 +39,7 @@ use crate::view::CommandBuilder;
 const TICK_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The screen that the TUI opens with.
-// @rename StartScreen
-pub enum Start {
+pub enum StartScreen {
     /// The list of rotations, or the list of clusters if there are no rotations.
     Home,
     /// The review of a plan that has not been started.
@@ -59,8 +58,7 @@ pub struct Settings {
     /// The source of the current time.
     pub clock: Clock,
     /// The time zone in which event times are shown.
-    // @rename time_zone
-    pub zone: TimeZone,
+    pub time_zone: TimeZone,
     /// Whether to use colour and Unicode.
     pub theme: Theme,
     /// Whether the AWS account is simulated. If so, the header says so.
@@ -69,13 +67,11 @@ pub struct Settings {
 
 /// What happened while the TUI was open. The CLI derives the exit code and the summary from it.
 #[derive(Default)]
-// @rename TuiOutcome
-pub struct Ending {
+pub struct TuiOutcome {
     /// The last rotation that was open.
     pub rotation: Option<Rotation>,
     /// Whether the operator started, resumed, rolled back or abandoned that rotation.
-    // @rename acted_on_rotation
-    pub drove: bool,
+    pub acted_on_rotation: bool,
     /// Whether the TUI ended because of a signal or a closed terminal.
     pub interrupted: bool,
     /// Why the operator's last request was refused, if it was.
@@ -87,13 +83,13 @@ pub struct Ending {
 /// `connect` runs in the background while the first frame is shown.
 pub async fn run(
     settings: Settings,
-    start: Start,
+    start: StartScreen,
     connect: impl Future<Output = Result<Context, Problem>> + Send + 'static,
     signal: impl Future<Output = ()>,
-) -> Result<Ending, Problem> {
+) -> Result<TuiOutcome, Problem> {
     let mut terminal = terminal::Terminal::enter().map_err(unusable_terminal)?;
     let mut app = App::new(settings, start, connect);
-    let mut keyboard = Keyboard::of_terminal();
+    let mut keyboard = Keyboard::from_terminal();
     let mut signal = pin!(signal.fuse());
     let mut ticks = tokio::time::interval(TICK_INTERVAL);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
@@ -109,10 +105,10 @@ pub async fn run(
         let focus = app.focus();
         tokio::select! {
             event = keyboard.next(focus), if has_terminal => match event {
-                Some(Ok(event)) => app.input(event),
+                Some(Ok(event)) => app.handle_event(event),
                 Some(Err(_)) | None => has_terminal = false,
             },
-            () = app.advance() => {}
+            () = app.wait_for_update() => {}
             () = &mut signal => app.interrupt(),
             _ = ticks.tick() => {
                 // crossterm keeps reading from a closed terminal without an error, so check here.
@@ -124,7 +120,7 @@ pub async fn run(
             app.interrupt();
         }
     }
-    app.into_ending()
+    app.into_outcome()
 }
 
 fn unusable_terminal(error: io::Error) -> Problem {

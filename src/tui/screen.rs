@@ -8,7 +8,7 @@ use ratatui::layout::Rect;
 
 use super::dialog::Dialog;
 use super::keys::{InputMode, KeyHelp};
-use super::{Ending, Settings};
+use super::{Settings, TuiOutcome};
 use crate::context::Context;
 use crate::domain::Problem;
 use crate::machine::Rotation;
@@ -73,7 +73,7 @@ pub trait Screen: Send {
     }
 
     /// Records what the exit code and the final summary depend on. Called as the screen closes.
-    fn record_outcome(&self, _outcome: &mut Ending) {}
+    fn record_outcome(&self, _outcome: &mut TuiOutcome) {}
 }
 
 /// What a screen can use while it draws or handles input.

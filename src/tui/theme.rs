@@ -6,7 +6,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Style};
 
-use crate::domain::text::is_active;
+use crate::domain::text::is_unprintable;
 use crate::domain::verdict::CheckStatus;
 use crate::view::Tone;
 
@@ -81,7 +81,7 @@ impl Theme {
             if !self.colour {
                 cell.set_fg(Color::Reset);
             }
-            if cell.symbol().chars().any(is_active) {
+            if cell.symbol().chars().any(is_unprintable) {
                 cell.set_char('?');
             } else if !self.unicode
                 && let Some(character) = cell.symbol().chars().next()

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::readers::{describe_coverage, describe_secret_readers};
-use super::{Line, narrate};
-use crate::domain::text::{all_of, span};
+use super::{Line, describe_event};
+use crate::domain::text::{format_duration, list_all};
 use crate::domain::verdict::Verdict;
 use crate::domain::{Cleanup, CodeDeployWait, Operator, ReaderSearch, ServiceRef, WatchRules};
 use crate::machine::{Consent, Event, Goal, Header, Outcome, Record, Resource, Rotation};
@@ -23,8 +23,7 @@ pub struct VerdictEntry {
     pub service: ServiceRef,
     /// Whether it was journaled as a rollback watch. The final check of step 5 is journaled that
     /// way too.
-    // @rename is_rollback
-    pub returning: bool,
+    pub is_rollback: bool,
     pub verdict: Verdict,
 }
 
@@ -45,8 +44,7 @@ pub struct AuditTrail {
 
 impl AuditTrail {
     /// Builds the audit trail by replaying a journal. It stops at the first illegal record.
-    // @rename from_journal
-    pub fn of(header: &Header, records: &[Record]) -> Self {
+    pub fn from_journal(header: &Header, records: &[Record]) -> Self {
         let mut trail = Self::default();
         let start = match &header.plan.note {
             Some(note) => format!("Started the rotation: {note}"),
@@ -67,7 +65,7 @@ impl AuditTrail {
                 break;
             }
             unattributed.extend(change);
-            if let Event::Aimed { goal, by, consent, .. } = &record.event {
+            if let Event::GoalSet { goal, by, consent, .. } = &record.event {
                 for what in unattributed.drain(..).chain(describe_accepted_risks(*goal, consent)) {
                     trail.add_override(record.at, by, what);
                 }
@@ -80,7 +78,7 @@ impl AuditTrail {
     /// Describes a search: a line for each secret, then what the search covered.
     pub fn describe_search(search: &ReaderSearch) -> Vec<String> {
         let mut lines = Vec::new();
-        for found in &search.parameters {
+        for found in &search.secrets {
             let mut sentences = Vec::new();
             if found.readers.is_empty() {
                 sentences.push("No reader was found.".to_owned());
@@ -96,26 +94,28 @@ impl AuditTrail {
     fn add_record(&mut self, rotation: &Rotation, record: &Record) {
         let at = record.at;
         match &record.event {
-            Event::Aimed { goal, by, .. } => self.add_decision(at, by, describe_goal(*goal)),
+            Event::GoalSet { goal, by, .. } => self.add_decision(at, by, describe_goal(*goal)),
             Event::Abandoned { by } => self.add_decision(at, by, "Abandoned the rotation"),
-            Event::Noted { by, text } => self.add_decision(at, by, format!("Added a note: {text}")),
-            Event::Purging { by } => self.add_decision(at, by, "Asked to empty the trash"),
+            Event::NoteAdded { by, text } => {
+                self.add_decision(at, by, format!("Added a note: {text}"))
+            }
+            Event::PurgeRequested { by } => self.add_decision(at, by, "Asked to empty the trash"),
             Event::Exported { by } => self.add_decision(at, by, "Exported the rotation"),
             Event::Imported { by } => self.add_decision(at, by, "Imported the rotation"),
-            Event::Searched { evidence } => self.add_search(at, rotation, evidence),
-            Event::Finished { key, outcome: Outcome::Judged(verdict) } => {
-                self.add_verdict(at, &key.slot.resource, verdict);
+            Event::ReadersSearched { evidence } => self.add_search(at, rotation, evidence),
+            Event::EffectFinished { key, outcome: Outcome::Watched(verdict) } => {
+                self.add_verdict(at, &key.id.resource, verdict);
             }
-            Event::Retuned { .. }
-            | Event::Reconsidered { .. }
-            | Event::Began { .. }
-            | Event::Finished { .. }
-            | Event::UndoBegan { .. }
-            | Event::Undone { .. }
-            | Event::Withdrawn { .. }
+            Event::WatchRulesChanged { .. }
+            | Event::CleanupChanged { .. }
+            | Event::EffectStarted { .. }
+            | Event::EffectFinished { .. }
+            | Event::UndoStarted { .. }
+            | Event::UndoFinished { .. }
+            | Event::NotApplied { .. }
             | Event::Stopped(_) => {}
         }
-        if let Some(line) = narrate(rotation, &record.event) {
+        if let Some(line) = describe_event(rotation, &record.event) {
             self.timeline.push((at, line));
         }
     }
@@ -131,20 +131,20 @@ impl AuditTrail {
     fn add_search(&mut self, at: Timestamp, rotation: &Rotation, search: &ReaderSearch) {
         let gaps = &search.coverage.gaps;
         let gaps_were_accepted = !rotation.cleanup().strict
-            && gaps.iter().all(|gap| rotation.consent().unchecked.contains(&gap.place));
+            && gaps.iter().all(|gap| rotation.consent().allow_unsearched.contains(&gap.area));
         if gaps_were_accepted && !gaps.is_empty() {
-            let what = format!("Continued without checking {}", all_of(gaps));
-            self.add_override(at, rotation.driver(), what);
+            let what = format!("Continued without checking {}", list_all(gaps));
+            self.add_override(at, rotation.last_operator(), what);
         }
         self.searches.push((at, search.clone()));
     }
 
     fn add_verdict(&mut self, at: Timestamp, resource: &Resource, verdict: &Verdict) {
-        if let Resource::Service(service) | Resource::Return(service) = resource {
+        if let Resource::Service(service) | Resource::RollbackWatch(service) = resource {
             self.verdicts.push(VerdictEntry {
                 at,
                 service: service.clone(),
-                returning: matches!(resource, Resource::Return(_)),
+                is_rollback: matches!(resource, Resource::RollbackWatch(_)),
                 verdict: verdict.clone(),
             });
         }
@@ -154,10 +154,10 @@ impl AuditTrail {
 fn describe_goal(goal: Goal) -> String {
     match goal {
         Goal::Forward { through, .. } => format!("Approved everything up to {through}"),
-        Goal::Back { to, after_failure: true } => {
+        Goal::Rollback { to, after_failure: true } => {
             format!("Rolled back to just before {to}, after a failure")
         }
-        Goal::Back { to, after_failure: false } => format!("Rolled back to just before {to}"),
+        Goal::Rollback { to, after_failure: false } => format!("Rolled back to just before {to}"),
     }
 }
 
@@ -165,18 +165,20 @@ fn describe_goal(goal: Goal) -> String {
 /// the event is applied.
 fn describe_unattributed_override(before: &Rotation, event: &Event) -> Option<String> {
     match event {
-        Event::Retuned { watch } => Some(format!(
+        Event::WatchRulesChanged { watch } => Some(format!(
             "Changed the watch settings from ({}) to ({})",
             describe_watch_rules(before.watch_rules()),
             describe_watch_rules(watch)
         )),
-        Event::Reconsidered { cleanup } => Some(format!(
+        Event::CleanupChanged { cleanup } => Some(format!(
             "Changed the deletion settings from ({}) to ({})",
             describe_cleanup(before.cleanup()),
             describe_cleanup(cleanup)
         )),
-        Event::Finished { key, outcome: Outcome::Deployed(deployment) } if deployment.adopted => {
-            let Resource::Service(service) = &key.slot.resource else {
+        Event::EffectFinished { key, outcome: Outcome::Deployed(deployment) }
+            if deployment.adopted =>
+        {
+            let Resource::Service(service) = &key.id.resource else {
                 return None;
             };
             let revision = &deployment.revision;
@@ -208,19 +210,19 @@ fn describe_plan_overrides(header: &Header) -> Vec<String> {
 fn describe_accepted_risks(goal: Goal, consent: &Consent) -> Vec<String> {
     // Every field is listed, so that a new one cannot be left out of the report by accident.
     let Consent {
-        stale: allows_outdated_values,
-        irreversible: allows_irreversible,
-        commands: approves_commands,
-        rerun: reruns_hook,
-        unchecked: _,
-        proceed: continued_waits,
-        carry: copied,
-        discard: discarded,
+        allow_outdated_values: allows_outdated_values,
+        allow_irreversible: allows_irreversible,
+        approve_commands: approves_commands,
+        rerun_interrupted_hook: reruns_hook,
+        allow_unsearched: _,
+        continue_at: continued_waits,
+        copy_newer_value: copied,
+        discard_newer_value: discarded,
         rebase,
-        rebase_of: _,
+        rebase_revisions: _,
     } = consent;
     let mut risks = Vec::new();
-    if matches!(goal, Goal::Forward { unproven: true, .. }) {
+    if matches!(goal, Goal::Forward { allow_unverified: true, .. }) {
         risks.push("Allowed the deletion although no task had verified the new secrets".into());
     }
     if *allows_outdated_values {
@@ -247,21 +249,21 @@ fn describe_accepted_risks(goal: Goal, consent: &Consent) -> Vec<String> {
         None => {}
     }
     if !copied.is_empty() {
-        risks.push(format!("Chose to copy any newer value of {}", all_of(copied)));
+        risks.push(format!("Chose to copy any newer value of {}", list_all(copied)));
     }
     if !discarded.is_empty() {
-        risks.push(format!("Chose to discard any newer value of {}", all_of(discarded)));
+        risks.push(format!("Chose to discard any newer value of {}", list_all(discarded)));
     }
     risks
 }
 
 fn describe_watch_rules(rules: &WatchRules) -> String {
     let WatchRules { timeout, soak, checks, check_timeout, dir: _ } = rules;
-    let mut parts = vec![format!("stability period {}", span(soak.unsigned_abs()))];
+    let mut parts = vec![format!("stability period {}", format_duration(soak.unsigned_abs()))];
     if let Some(timeout) = timeout {
-        parts.push(format!("timeout {}", span(timeout.unsigned_abs())));
+        parts.push(format!("timeout {}", format_duration(timeout.unsigned_abs())));
     }
-    let check_timeout = span(check_timeout.unsigned_abs());
+    let check_timeout = format_duration(check_timeout.unsigned_abs());
     for command in checks {
         parts.push(format!("check command with a {check_timeout} timeout: {command}"));
     }
@@ -269,21 +271,24 @@ fn describe_watch_rules(rules: &WatchRules) -> String {
 }
 
 fn describe_cleanup(cleanup: &Cleanup) -> String {
-    let Cleanup { trash, keep, retain_all, retain, strict, regions } = cleanup;
+    let Cleanup { trash, keep_trash_for, retain_all, retain, strict, regions } = cleanup;
     let default_action = if *retain_all { "retain all" } else { "delete" };
     let mut parts = vec![default_action.to_owned()];
     if !retain.is_empty() {
-        parts.push(format!("retain {}", all_of(retain)));
+        parts.push(format!("retain {}", list_all(retain)));
     }
     parts.push(match trash {
-        Some(prefix) => format!("keep copies in {prefix} for {}", span(keep.unsigned_abs())),
+        Some(prefix) => format!(
+            "keep copies in {prefix} for {}",
+            format_duration(keep_trash_for.unsigned_abs())
+        ),
         None => "no trash".into(),
     });
     if *strict {
         parts.push("strict mode".into());
     }
     if !regions.is_empty() {
-        parts.push(format!("also search {}", all_of(regions)));
+        parts.push(format!("also search {}", list_all(regions)));
     }
     parts.join("; ")
 }

@@ -2,7 +2,7 @@
 
 use super::fix_commands::{FixArguments, fix_arguments};
 use crate::domain::Account;
-use crate::domain::text::shell_word;
+use crate::domain::text::shell_quote;
 use crate::machine::Rotation;
 use crate::query::FixCommand;
 
@@ -10,45 +10,40 @@ use crate::query::FixCommand;
 #[derive(Clone, Debug, Default)]
 pub struct CommandBuilder {
     /// The arguments between `changeover` and the subcommand, such as `demo --`.
-    // @rename prefix
-    pub before: Vec<String>,
+    pub prefix: Vec<String>,
     /// The global flags to append, each followed by its value, such as `--state DIR`.
-    // @rename global_flags
-    pub after: Vec<String>,
+    pub global_flags: Vec<String>,
     /// Whether commands need `--region`, because they would not find the region otherwise.
-    // @rename needs_region_flag
-    pub names_region: bool,
+    pub needs_region_flag: bool,
 }
 
 impl CommandBuilder {
     /// Returns the command that runs `subcommand` on `rotation`.
-    // @rename for_rotation
-    pub fn on(&self, subcommand: &str, rotation: &Rotation, flags: &[&str]) -> String {
+    pub fn for_rotation(&self, subcommand: &str, rotation: &Rotation, flags: &[&str]) -> String {
         let mut arguments = vec![subcommand, rotation.id()];
         arguments.extend(flags);
-        if self.names_region {
+        if self.needs_region_flag {
             arguments.extend(["--region", &rotation.header.account.region]);
         }
         self.line(arguments)
     }
 
     /// Returns the `changeover` or `aws` command that fixes an audit finding.
-    // @rename for_fix
-    pub fn mend(&self, mend: &FixCommand, account: &Account) -> String {
+    pub fn for_fix(&self, mend: &FixCommand, account: &Account) -> String {
         let region = ["--region", &account.region];
         match &fix_arguments(mend) {
             FixArguments::Changeover(words) => {
-                let region = region.into_iter().filter(|_| self.names_region);
+                let region = region.into_iter().filter(|_| self.needs_region_flag);
                 self.line(words.iter().map(String::as_str).chain(region))
             }
             FixArguments::Aws(words) => {
                 let shared = self
-                    .after
+                    .global_flags
                     .chunks(2)
                     .filter(|flag| !["--state", "--config"].contains(&&*flag[0]))
                     .flatten();
                 let words = words.iter().chain(shared).map(String::as_str);
-                Vec::from_iter(["aws"].into_iter().chain(words).chain(region).map(shell_word))
+                Vec::from_iter(["aws"].into_iter().chain(words).chain(region).map(shell_quote))
                     .join(" ")
             }
         }
@@ -57,9 +52,9 @@ impl CommandBuilder {
     /// Returns the `changeover` command with these arguments, quoted for a shell.
     pub fn line<'a>(&'a self, arguments: impl IntoIterator<Item = &'a str>) -> String {
         let mut words = vec!["changeover"];
-        words.extend(self.before.iter().map(String::as_str));
+        words.extend(self.prefix.iter().map(String::as_str));
         words.extend(arguments);
-        words.extend(self.after.iter().map(String::as_str));
-        words.into_iter().map(shell_word).collect::<Vec<_>>().join(" ")
+        words.extend(self.global_flags.iter().map(String::as_str));
+        words.into_iter().map(shell_quote).collect::<Vec<_>>().join(" ")
     }
 }

@@ -43,8 +43,7 @@ pub enum DeletionDecision {
     /// The search for its readers has not finished.
     Unknown,
     /// The deletion is blocked, because the secret has this many readers.
-    // @rename InUse
-    Read(usize),
+    InUse(usize),
     /// The deletion is blocked, because the value changed after step 1 and the operator has not
     /// chosen what to do with the newer value.
     Edited,
@@ -65,8 +64,7 @@ pub struct DeletionSummary<'a> {
 
 impl DeletionSummary<'_> {
     /// Returns what step 5 would do with `old` if it ran now.
-    // @rename decision
-    pub fn fate(&self, old: &SecretName) -> DeletionDecision {
+    pub fn decision(&self, old: &SecretName) -> DeletionDecision {
         if self.cleanup.retains(old) {
             return DeletionDecision::Retain;
         }
@@ -74,7 +72,7 @@ impl DeletionSummary<'_> {
             return DeletionDecision::Unknown;
         };
         if !found.readers.is_empty() {
-            DeletionDecision::Read(found.readers.len())
+            DeletionDecision::InUse(found.readers.len())
         } else if self.is_edited(old) && !self.has_newer_value_choice(old) {
             DeletionDecision::Edited
         } else {
@@ -88,10 +86,9 @@ impl DeletionSummary<'_> {
     }
 
     /// Returns the secrets that would be deleted with no copy of their value left.
-    // @rename unrecoverable
-    pub fn lost(&self) -> impl Iterator<Item = &SecretName> {
-        self.rotation.undeleted().filter(|old| {
-            self.fate(old) == DeletionDecision::Delete
+    pub fn unrecoverable(&self) -> impl Iterator<Item = &SecretName> {
+        self.rotation.remaining_old_secrets().filter(|old| {
+            self.decision(old) == DeletionDecision::Delete
                 && self.value_after_deletion(old) == ValueAfterDeletion::Lost
         })
     }
@@ -104,7 +101,7 @@ impl DeletionSummary<'_> {
         }
         notes.push(self.undo_note());
         if self.rotation.header.plan.emergency {
-            notes.push(Tone::Warning.says(
+            notes.push(Tone::Warning.line(
                 "Deleting a secret does not revoke its value. Revoke it in the system that \
                  accepts it.",
             ));
@@ -112,30 +109,30 @@ impl DeletionSummary<'_> {
         Table {
             title: "Step 5: delete or retain".into(),
             heading: &["OLD NAME", "NEW NAME", "ACTION"],
-            rows: self.rotation.undeleted().map(|old| self.row(old)).collect(),
+            rows: self.rotation.remaining_old_secrets().map(|old| self.row(old)).collect(),
             notes,
         }
     }
 
     fn undo_note(&self) -> Line {
-        let lost = list(self.lost());
+        let lost = list(self.unrecoverable());
         if !lost.is_empty() {
-            Tone::Warning.says(format!("This cannot be undone: no copy is kept of {lost}."))
-        } else if self.rotation.undeleted().any(SecretName::is_in_ssm) {
-            Tone::Quiet.says("To undo the deletion later, press u. SSM version history is lost.")
+            Tone::Warning.line(format!("This cannot be undone: no copy is kept of {lost}."))
+        } else if self.rotation.remaining_old_secrets().any(SecretName::is_in_ssm) {
+            Tone::Quiet.line("To undo the deletion later, press u. SSM version history is lost.")
         } else {
-            Tone::Quiet.says("To undo the deletion later, press u.")
+            Tone::Quiet.line("To undo the deletion later, press u.")
         }
     }
 
     fn row(&self, old: &SecretName) -> Row {
         let found = self.readers_of(old);
         let is_mentioned = found.is_some_and(|found| !found.hints.is_empty());
-        let decision = self.fate(old);
+        let decision = self.decision(old);
         let (tone, action) = match decision {
             DeletionDecision::Retain => (Tone::Undone, "retain".into()),
             DeletionDecision::Unknown => (Tone::Quiet, "not checked yet".into()),
-            DeletionDecision::Read(readers) => {
+            DeletionDecision::InUse(readers) => {
                 (Tone::Warning, format!("blocked: {}", count(readers, "reader")))
             }
             DeletionDecision::Edited => (Tone::Warning, "blocked: changed".into()),
@@ -147,7 +144,7 @@ impl DeletionSummary<'_> {
         let explanation = match decision {
             DeletionDecision::Retain => "It is kept, and tagged with its replacement.".into(),
             DeletionDecision::Unknown => "The search for its readers has not finished.".into(),
-            DeletionDecision::Read(_) => "It will not be deleted while something uses it.".into(),
+            DeletionDecision::InUse(_) => "It will not be deleted while something uses it.".into(),
             DeletionDecision::Edited => {
                 "Its value changed after step 1. Press c to copy or discard the newer value.".into()
             }
@@ -155,7 +152,7 @@ impl DeletionSummary<'_> {
                 format!("No reader was found. {}", self.value_after_deletion(old).describe())
             }
         };
-        let mut details = vec![Tone::Plain.says(format!("{old}: {explanation}"))];
+        let mut details = vec![Tone::Plain.line(format!("{old}: {explanation}"))];
         if let Some(found) = found {
             details.extend(describe_secret_readers(found));
         }
@@ -164,19 +161,20 @@ impl DeletionSummary<'_> {
     }
 
     fn readers_of(&self, old: &SecretName) -> Option<&SecretReaders> {
-        self.preview?.evidence.of(old)
+        self.preview?.evidence.for_secret(old)
     }
 
     fn has_newer_value_choice(&self, old: &SecretName) -> bool {
-        self.consent.carry.contains(old) || self.consent.discard.contains(old)
+        self.consent.copy_newer_value.contains(old)
+            || self.consent.discard_newer_value.contains(old)
     }
 
     fn value_after_deletion(&self, old: &SecretName) -> ValueAfterDeletion {
         let header = &self.rotation.header;
         let is_renamed =
-            header.scope.successors(old).any(|change| change.origin == ValueOrigin::Copy);
+            header.scope.changes_replacing(old).any(|change| change.origin == ValueOrigin::Copy);
         let is_edited = self.is_edited(old);
-        if is_edited && self.consent.carry.contains(old) {
+        if is_edited && self.consent.copy_newer_value.contains(old) {
             ValueAfterDeletion::CopiedToNewSecret
         } else if !old.is_in_ssm() {
             ValueAfterDeletion::Recoverable

@@ -73,10 +73,10 @@ pub fn fix_arguments(fix: &FixCommand) -> FixArguments {
             aws(&["ssm", "delete-parameter", "--name", name.as_str()])
         }
         FixCommand::DeleteSecret { name } => {
-            aws(&["secretsmanager", "delete-secret", "--secret-id", name.bare()])
+            aws(&["secretsmanager", "delete-secret", "--secret-id", name.without_prefix()])
         }
         FixCommand::RestoreSecret { name } => {
-            aws(&["secretsmanager", "restore-secret", "--secret-id", name.bare()])
+            aws(&["secretsmanager", "restore-secret", "--secret-id", name.without_prefix()])
         }
         FixCommand::DeregisterRevision { revision } => {
             aws(&["ecs", "deregister-task-definition", "--task-definition", revision.short()])

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::text::{inert, shell_word};
+use crate::domain::text::{sanitize, shell_quote};
 use crate::domain::{RevisionArn, SecretName, TriggerRef, ValueOrigin};
-use crate::machine::{Effect, Outcome, Rotation, Slot, Step};
+use crate::machine::{Effect, EffectId, Outcome, Rotation, Step};
 
 const TERRAFORM_TASK_DEFINITION: &str = "aws_ecs_task_definition";
 const PULUMI_TASK_DEFINITION: &str = "aws:ecs/taskDefinition:TaskDefinition";
@@ -23,8 +23,7 @@ pub struct MovedReference<'a> {
     /// Where the new value came from.
     pub value: &'static str,
     /// What has happened to the old secret so far.
-    // @rename old_state
-    pub fate: &'static str,
+    pub old_state: &'static str,
 }
 
 /// What a rotation has changed, in the form that infrastructure code needs.
@@ -42,8 +41,7 @@ pub struct Handoff<'a> {
 
 impl<'a> Handoff<'a> {
     /// Collects what `rotation` has changed so far.
-    // @rename new
-    pub fn of(rotation: &'a Rotation) -> Self {
+    pub fn new(rotation: &'a Rotation) -> Self {
         let plan = &rotation.header.plan;
         let scope = &rotation.header.scope;
         let mut created = Vec::new();
@@ -52,7 +50,7 @@ impl<'a> Handoff<'a> {
             created.extend(new_secrets.filter(|new| is_done(rotation, Step::Create.secret(new))));
         }
         let revisions: Vec<_> = scope
-            .sources()
+            .source_revisions()
             .into_iter()
             .filter_map(|source| Some((source, rotation.copy_of(Step::Register, source)?)))
             .collect();
@@ -60,14 +58,13 @@ impl<'a> Handoff<'a> {
             is_done(rotation, Step::Delete.secret(old))
                 || (!revisions.is_empty() && !rotation.cleanup().retains(old))
         };
-        let deleted = scope.retire.iter().filter(is_or_will_be_deleted).collect();
+        let deleted = scope.to_clean_up.iter().filter(is_or_will_be_deleted).collect();
         Self { moved: moved_references(rotation), revisions, created, deleted, rotation }
     }
 
     /// Returns whether the code should be changed now, which is once every service has passed its
     /// watch.
-    // @rename is_ready
-    pub fn is_due(&self) -> bool {
+    pub fn is_ready(&self) -> bool {
         !self.rotation.targets().is_empty() && self.rotation.progress(Step::Watch).complete
     }
 
@@ -75,7 +72,7 @@ impl<'a> Handoff<'a> {
     pub fn triggers(&self) -> Vec<(&'a TriggerRef, &'a RevisionArn)> {
         let mut updated = Vec::new();
         for trigger in &self.rotation.header.scope.triggers {
-            if let Some(effect) = self.rotation.live(&Step::Update.trigger(&trigger.id))
+            if let Some(effect) = self.rotation.active_effect(&Step::Update.trigger(&trigger.id))
                 && let Some(Outcome::Repointed { revision }) = &effect.outcome
             {
                 updated.push((&trigger.id, revision));
@@ -91,7 +88,7 @@ impl<'a> Handoff<'a> {
         let mut address = |kind: &str, name: &str| format!("{kind}.{}", identifiers.unique(name));
         let mut blocks = Vec::new();
         for secret in &self.created {
-            let to = address(terraform_type(secret), secret.bare());
+            let to = address(terraform_type(secret), secret.without_prefix());
             blocks.push(terraform_import(&to, &self.import_id(secret)));
         }
         for (_, copy) in &self.revisions {
@@ -99,7 +96,8 @@ impl<'a> Handoff<'a> {
             blocks.push(terraform_import(&to, &copy.0));
         }
         for secret in &self.deleted {
-            blocks.push(terraform_removed(&address(terraform_type(secret), secret.bare())));
+            blocks
+                .push(terraform_removed(&address(terraform_type(secret), secret.without_prefix())));
         }
         for (source, _) in &self.revisions {
             blocks.push(terraform_removed(&address(TERRAFORM_TASK_DEFINITION, source.family())));
@@ -113,16 +111,16 @@ impl<'a> Handoff<'a> {
         let mut commands = Vec::new();
         let mut import = |kind: &str, name: &str, id: &str| {
             let name = identifiers.unique(name);
-            commands.push(format!("pulumi import {kind} {name} {}", shell_word(id)));
+            commands.push(format!("pulumi import {kind} {name} {}", shell_quote(id)));
         };
         for secret in &self.created {
-            import(pulumi_type(secret), secret.bare(), &self.import_id(secret));
+            import(pulumi_type(secret), secret.without_prefix(), &self.import_id(secret));
         }
         for (_, copy) in &self.revisions {
             import(PULUMI_TASK_DEFINITION, copy.short(), &copy.0);
         }
         commands.push("pulumi stack --show-urns".into());
-        let old_secrets = self.deleted.iter().map(|secret| secret.bare());
+        let old_secrets = self.deleted.iter().map(|secret| secret.without_prefix());
         let old_families = self.revisions.iter().map(|(source, _)| source.family());
         for name in old_secrets.chain(old_families) {
             commands.push(format!("pulumi state delete URN_OF_{}", identifiers.unique(name)));
@@ -173,8 +171,8 @@ impl<'a> Handoff<'a> {
     }
 }
 
-fn is_done(rotation: &Rotation, id: Slot) -> bool {
-    rotation.live(&id).is_some_and(Effect::is_done)
+fn is_done(rotation: &Rotation, id: EffectId) -> bool {
+    rotation.active_effect(&id).is_some_and(Effect::is_done)
 }
 
 fn moved_references<'a>(rotation: &'a Rotation) -> Vec<MovedReference<'a>> {
@@ -182,22 +180,23 @@ fn moved_references<'a>(rotation: &'a Rotation) -> Vec<MovedReference<'a>> {
     let mut moved = Vec::new();
     let mut add = |variable, old: Option<&'a SecretName>, new, value| {
         let state = old.map_or("", |old| old_secret_state(rotation, old));
-        moved.push(MovedReference { variable, old, new, value, fate: state });
+        moved.push(MovedReference { variable, old, new, value, old_state: state });
     };
     for change in &scope.changes {
         // Each key of a JSON secret that gets a new value has its own entry.
-        let json_keys = if change.origin == ValueOrigin::Fields { &change.fields[..] } else { &[] };
+        let json_keys =
+            if change.origin == ValueOrigin::JsonKeys { &change.json_key_changes[..] } else { &[] };
         for part in json_keys.iter().chain([change]) {
             let variable = part.variable.is_some().then(|| part.label());
             add(variable, change.old.as_ref(), Some(&change.new), part.origin.describe());
         }
     }
-    for change in &scope.rewires {
+    for change in &scope.reference_changes {
         let value = if change.to.is_some() { "of a parameter that existed" } else { "removed" };
         add(Some(change.label()), change.old.as_ref(), change.to.as_ref(), value);
     }
     if scope.is_sweep() {
-        for orphan in &scope.retire {
+        for orphan in &scope.to_clean_up {
             add(None, Some(orphan), None, "an orphan");
         }
     }
@@ -218,7 +217,7 @@ fn old_secret_state(rotation: &Rotation, old: &SecretName) -> &'static str {
 
 fn terraform_import(address: &str, id: &str) -> Vec<String> {
     // An HCL string is quoted like a JSON string, but also treats `${` and `%{` as templates.
-    let quoted = serde_json::Value::from(inert(id)).to_string();
+    let quoted = serde_json::Value::from(sanitize(id)).to_string();
     let id = quoted.replace("${", "$${").replace("%{", "%%{");
     vec!["import {".into(), format!("  to = {address}"), format!("  id = {id}"), "}".into()]
 }

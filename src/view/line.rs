@@ -56,8 +56,7 @@ pub struct Row {
 
 impl Tone {
     /// Returns a line of `text` in this tone.
-    // @rename line
-    pub fn says(self, text: impl Into<String>) -> Line {
+    pub fn line(self, text: impl Into<String>) -> Line {
         Line { tone: self, text: text.into() }
     }
 }
@@ -65,7 +64,7 @@ impl Tone {
 impl Line {
     /// Returns an empty line.
     pub fn blank() -> Self {
-        Tone::Plain.says("")
+        Tone::Plain.line("")
     }
 
     /// Returns a line for each text. The first starts with `label`, as in `Cause: …`, and the
@@ -75,13 +74,12 @@ impl Line {
         texts: impl IntoIterator<Item = &'a str>,
     ) -> impl Iterator<Item = Self> {
         let labels = std::iter::once(format!("{label}:")).chain(std::iter::repeat(String::new()));
-        labels.zip(texts).map(|(label, text)| Tone::Plain.says(format!("{label:<7}{text}")))
+        labels.zip(texts).map(|(label, text)| Tone::Plain.line(format!("{label:<7}{text}")))
     }
 
     /// Returns the lines that describe a problem: its summary, its cause and how to fix it.
-    // @rename from_problem
-    pub fn of_problem(problem: &Problem, surface: Surface) -> Vec<Self> {
-        let mut lines = vec![Tone::Bad.says(capitalize(&problem.summary))];
+    pub fn from_problem(problem: &Problem, surface: Surface) -> Vec<Self> {
+        let mut lines = vec![Tone::Bad.line(capitalize(&problem.summary))];
         if let Some(cause) = &problem.cause {
             lines.extend(Self::labelled("Cause", cause.lines()));
         }

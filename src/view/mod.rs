@@ -30,5 +30,5 @@ pub use rollback::describe_undo;
 pub use status::StatusSummary;
 pub use steps::describe_step;
 pub use tables::{describe_audit, describe_inspection};
-pub use timeline::{narrate, narrate_history};
+pub use timeline::{describe_event, describe_history};
 pub use watch::describe_wait;

@@ -17,7 +17,7 @@ use crate::plan::Proposal;
 /// that passed, the plan's shell commands and the task definition diff follow.
 pub fn describe_proposal(proposal: &Proposal, surface: Surface) -> Vec<Line> {
     if proposal.changes_nothing() {
-        let mut lines = vec![Tone::Good.says("Nothing to change: the plan is already applied.")];
+        let mut lines = vec![Tone::Good.line("Nothing to change: the plan is already applied.")];
         lines.extend(describe_already_applied(proposal));
         lines.extend(describe_warnings(proposal));
         lines.extend(describe_remedies(proposal, surface));
@@ -28,14 +28,14 @@ pub fn describe_proposal(proposal: &Proposal, surface: Surface) -> Vec<Line> {
     }
 
     let mut lines = Vec::new();
-    if let Some(service_lock) = &proposal.held {
-        lines.extend(Line::of_problem(service_lock, surface));
+    if let Some(service_lock) = &proposal.lock_conflict {
+        lines.extend(Line::from_problem(service_lock, surface));
     }
     let (passed, not_passed): (Vec<_>, Vec<_>) =
-        proposal.checks.iter().partition(|check| check.mark == CheckStatus::Passed);
+        proposal.checks.iter().partition(|check| check.status == CheckStatus::Passed);
     lines.extend(not_passed.into_iter().flat_map(|check| describe_check(check, surface)));
     if !passed.is_empty() {
-        lines.push(Tone::Good.says(format!("{} passed", count(passed.len(), "preflight check"))));
+        lines.push(Tone::Good.line(format!("{} passed", count(passed.len(), "preflight check"))));
     }
     lines.extend(describe_warnings(proposal));
     lines.extend(describe_already_applied(proposal));
@@ -44,20 +44,20 @@ pub fn describe_proposal(proposal: &Proposal, surface: Surface) -> Vec<Line> {
     lines.push(Line::blank());
     for step in Step::ALL {
         let title = step_title(step, &proposal.plan, &proposal.scope);
-        lines.push(Tone::Heading.says(format!("{}. {title}", step.number())));
+        lines.push(Tone::Heading.line(format!("{}. {title}", step.number())));
         lines.extend(step_details(step, &proposal.scope, &proposal.values));
     }
     lines.extend(section("Preflight checks that passed", describe_passed_checks(&passed)));
     lines.extend(section("Commands that this plan runs", describe_commands(&proposal.plan)));
     lines.push(Line::blank());
-    lines.push(Tone::Heading.says("Task definition changes (only names and references are shown)"));
+    lines.push(Tone::Heading.line("Task definition changes (only names and references are shown)"));
     lines.extend(proposal.diff.iter().map(describe_diff_line));
     lines
 }
 
 /// Describes a preflight check that did not pass, and how to fix it.
 pub fn describe_check(check: &PreflightCheck, surface: Surface) -> Vec<Line> {
-    let (tone, result) = if check.mark != CheckStatus::Failed {
+    let (tone, result) = if check.status != CheckStatus::Failed {
         (Tone::Unknown, "is inconclusive")
     } else if check.overridden {
         (Tone::Unknown, "failed, and was overridden")
@@ -66,13 +66,13 @@ pub fn describe_check(check: &PreflightCheck, surface: Surface) -> Vec<Line> {
     };
     let mut lines = Vec::new();
     for detail in check.detail.lines() {
-        lines.push(tone.says(format!("The \"{}\" check {result}: {detail}", check.name)));
+        lines.push(tone.line(format!("The \"{}\" check {result}: {detail}", check.name)));
     }
     if !check.overridden
         && let Some(fix) = describe_check_fix(check, surface)
     {
         for line in Line::labelled("Fix", fix.lines()) {
-            lines.push(Tone::Plain.says(format!("  {}", line.text)));
+            lines.push(Tone::Plain.line(format!("  {}", line.text)));
         }
     }
     lines
@@ -83,55 +83,58 @@ fn section(heading: &str, body: Vec<Line>) -> Vec<Line> {
     if body.is_empty() {
         return body;
     }
-    let mut lines = vec![Line::blank(), Tone::Heading.says(heading)];
+    let mut lines = vec![Line::blank(), Tone::Heading.line(heading)];
     lines.extend(body);
     lines
 }
 
 fn describe_passed_checks(checks: &[&PreflightCheck]) -> Vec<Line> {
     let claims = checks.iter().map(|check| capitalize(check.name.claim()));
-    claims.map(|claim| Tone::Plain.says(format!("   {claim}."))).collect()
+    claims.map(|claim| Tone::Plain.line(format!("   {claim}."))).collect()
 }
 
 fn describe_commands(plan: &Plan) -> Vec<Line> {
     plan.commands()
         .iter()
-        .map(|command| Tone::Plain.says(format!("   {}: {}", command.when, command.command)))
+        .map(|command| Tone::Plain.line(format!("   {}: {}", command.when, command.command)))
         .collect()
 }
 
 fn describe_already_applied(proposal: &Proposal) -> impl Iterator<Item = Line> {
-    proposal.in_effect.iter().map(|part| Tone::Quiet.says(format!("Already applied: {part}.")))
+    proposal
+        .already_applied
+        .iter()
+        .map(|part| Tone::Quiet.line(format!("Already applied: {part}.")))
 }
 
 fn describe_warnings(proposal: &Proposal) -> impl Iterator<Item = Line> {
-    proposal.warnings.iter().map(|warning| Tone::Warning.says(warning))
+    proposal.warnings.iter().map(|warning| Tone::Warning.line(warning))
 }
 
 fn describe_remedies(proposal: &Proposal, surface: Surface) -> impl Iterator<Item = Line> {
     let remedies = proposal.remedies.iter();
     let sentences = remedies.filter_map(move |remedy| describe_remedy(*remedy, surface));
-    sentences.map(|sentence| Tone::Quiet.says(sentence))
+    sentences.map(|sentence| Tone::Quiet.line(sentence))
 }
 
 fn describe_diff_line(line: &DiffLine) -> Line {
     match line {
-        DiffLine::Same(text) => Tone::Quiet.says(format!("  {text}")),
-        DiffLine::Removed(text) => Tone::Removed.says(format!("- {text}")),
-        DiffLine::Added(text) => Tone::Added.says(format!("+ {text}")),
-        DiffLine::Of(revision) => Tone::Plain.says(revision.short()),
-        DiffLine::Gap => Tone::Quiet.says(" ..."),
+        DiffLine::Same(text) => Tone::Quiet.line(format!("  {text}")),
+        DiffLine::Removed(text) => Tone::Removed.line(format!("- {text}")),
+        DiffLine::Added(text) => Tone::Added.line(format!("+ {text}")),
+        DiffLine::Heading(revision) => Tone::Plain.line(revision.short()),
+        DiffLine::Gap => Tone::Quiet.line(" ..."),
     }
 }
 
 fn describe_sweep(proposal: &Proposal) -> Vec<Line> {
     let scope = &proposal.scope;
-    let title = format!("Delete {}, after confirmation", scope.subject());
-    let mut lines = vec![Tone::Heading.says(title)];
-    lines.extend(scope.retire.iter().map(|name| Tone::Plain.says(format!("   {name}"))));
+    let title = format!("Delete {}, after confirmation", scope.title());
+    let mut lines = vec![Tone::Heading.line(title)];
+    lines.extend(scope.to_clean_up.iter().map(|name| Tone::Plain.line(format!("   {name}"))));
     if let Some(trash) = &proposal.plan.cleanup.trash {
         let note = format!("Each value is copied to {trash} first, so a rollback can restore it.");
-        lines.push(Tone::Plain.says(note));
+        lines.push(Tone::Plain.line(note));
     }
     lines.extend(describe_coverage(&proposal.other_readers.coverage));
     lines

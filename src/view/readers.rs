@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use super::{Line, Row, Table, Tone};
 use crate::context::Progress;
-use crate::domain::text::{all_of, list};
-use crate::domain::{Coverage, ReaderSearch, SecretName, SecretReaders, UNSEEN};
+use crate::domain::text::{list, list_all};
+use crate::domain::{Coverage, NEVER_SEARCHED, ReaderSearch, SecretName, SecretReaders};
 
 /// Returns a progress bar with a leading space, or an empty string if nothing is in progress.
 pub fn progress_bar(progress: &Progress) -> String {
     const WIDTH: usize = 16;
-    let Some((done, total)) = progress.reading() else {
+    let Some((done, total)) = progress.done_and_total() else {
         return String::new();
     };
     let filled = done * WIDTH / total;
@@ -25,17 +25,17 @@ pub(super) fn describe_searched(coverage: &Coverage) -> String {
         let noun = if *count == 1 { singular } else { plural };
         counts.push(format!("{count} {noun}"));
     }
-    format!("Searched {}: {}", all_of(&coverage.regions), counts.join(", "))
+    format!("Searched {}: {}", list_all(&coverage.regions), counts.join(", "))
 }
 
 /// Describes what could not be searched, what was searched, and what is never searched.
 pub(super) fn describe_coverage(coverage: &Coverage) -> Vec<Line> {
     let mut lines = Vec::new();
     for gap in coverage.unchecked() {
-        lines.push(Tone::Unknown.says(format!("Not checked: {gap}.")));
+        lines.push(Tone::Unknown.line(format!("Not checked: {gap}.")));
     }
-    lines.push(Tone::Quiet.says(format!("{}.", describe_searched(coverage))));
-    lines.push(Tone::Quiet.says(format!("Never searched: {}.", UNSEEN.join(", "))));
+    lines.push(Tone::Quiet.line(format!("{}.", describe_searched(coverage))));
+    lines.push(Tone::Quiet.line(format!("Never searched: {}.", NEVER_SEARCHED.join(", "))));
     lines
 }
 
@@ -43,10 +43,10 @@ pub(super) fn describe_coverage(coverage: &Coverage) -> Vec<Line> {
 pub(super) fn describe_secret_readers(found: &SecretReaders) -> Vec<Line> {
     let mut lines = Vec::new();
     for reader in &found.readers {
-        lines.push(Tone::Plain.says(format!("Used by {reader}.")));
+        lines.push(Tone::Plain.line(format!("Used by {reader}.")));
     }
     if !found.hints.is_empty() {
-        lines.push(Tone::Plain.says(format!(
+        lines.push(Tone::Plain.line(format!(
             "Possibly used: its name appears in the environment or command of {}.",
             list(&found.hints)
         )));
@@ -58,7 +58,7 @@ pub(super) fn describe_secret_readers(found: &SecretReaders) -> Vec<Line> {
 /// `missing` is the set of secrets that do not exist.
 pub fn describe_readers(search: &ReaderSearch, missing: &BTreeSet<SecretName>) -> Table {
     let mut rows = Vec::new();
-    for found in &search.parameters {
+    for found in &search.secrets {
         let name = &found.name;
         let mut add_row = |result: &str, detail: String| {
             let cells = vec![name.to_string(), result.into(), detail];

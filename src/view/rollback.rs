@@ -12,27 +12,27 @@ pub fn describe_undo(rotation: &Rotation, to: Step) -> Vec<Line> {
     for step in Step::ALL.into_iter().rev() {
         // Discarding the health check result needs a line only if the services are not reverted.
         let is_implied = step == Step::Watch && to != Step::Watch;
-        if step >= to && !is_implied && rotation.progress(step).touched {
-            lines.push(Tone::Plain.says(format!("- {}", describe_step_undo(rotation, step))));
+        if step >= to && !is_implied && rotation.progress(step).has_changes {
+            lines.push(Tone::Plain.line(format!("- {}", describe_step_undo(rotation, step))));
         }
     }
     for (id, hook) in rotation.hooks_that_ran(to) {
-        let point = id.moment;
+        let point = id.point;
         match hook.undo.as_deref() {
             // An empty undo command declares that the hook needs no undo.
             Some("") => {}
             Some(undo) => {
-                lines.push(Tone::Plain.says(format!("- Run `{undo}` to undo the {point} hook")));
+                lines.push(Tone::Plain.line(format!("- Run `{undo}` to undo the {point} hook")));
             }
             None => {
                 let warning = format!("The {point} hook `{}` has no undo command.", hook.run);
-                lines.push(Tone::Warning.says(warning));
+                lines.push(Tone::Warning.line(warning));
             }
         }
     }
-    let reverts_services = to <= Step::Update && rotation.progress(Step::Update).touched;
+    let reverts_services = to <= Step::Update && rotation.progress(Step::Update).has_changes;
     if rotation.header.plan.emergency && reverts_services {
-        lines.push(Tone::Warning.says(
+        lines.push(Tone::Warning.line(
             "This is an emergency rotation. The service will use the old value again, which may \
              have leaked.",
         ));
@@ -54,8 +54,8 @@ fn describe_step_undo(rotation: &Rotation, step: Step) -> String {
 }
 
 fn describe_deletion_undo(rotation: &Rotation) -> &'static str {
-    let old_secrets = &rotation.header.scope.retire;
-    if rotation.undeleted().count() == old_secrets.len() {
+    let old_secrets = &rotation.header.scope.to_clean_up;
+    if rotation.remaining_old_secrets().count() == old_secrets.len() {
         "Undo the tags and values that step 5 has written so far"
     } else if old_secrets.iter().any(SecretName::is_in_ssm) {
         "Restore the deleted secrets (SSM requires a 30s wait to reuse a name)"
@@ -65,13 +65,13 @@ fn describe_deletion_undo(rotation: &Rotation) -> &'static str {
 }
 
 fn describe_update_undo(rotation: &Rotation) -> String {
-    if rotation.was_overtaken() {
+    if rotation.someone_else_deployed() {
         return "Leave the service on the revision that someone else deployed".into();
     }
     let updated = rotation
         .targets()
         .iter()
-        .filter(|target| rotation.live(&Step::Update.service(&target.service)).is_some());
+        .filter(|target| rotation.active_effect(&Step::Update.service(&target.service)).is_some());
     let reverts = list(updated.map(|target| format!("{} to {}", target.service, target.revision)));
     let reverts = if reverts.is_empty() { "the service" } else { &reverts };
     format!("Revert {reverts}, and watch until it is healthy")

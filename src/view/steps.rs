@@ -1,7 +1,7 @@
 //! Describes what each of the five steps will do.
 
 use super::{Line, Tone};
-use crate::domain::text::{all_of, count, list, span};
+use crate::domain::text::{count, format_duration, list, list_all};
 use crate::domain::{Plan, ReferenceChange, Scope, SecretChange, SecretValue, ValueOrigin};
 use crate::machine::{Rotation, Step};
 use crate::plan::EnteredValues;
@@ -19,14 +19,14 @@ pub fn describe_step(rotation: &Rotation, step: Step) -> Vec<Line> {
     };
     let scope = &rotation.header.scope;
     let title = format!("Step {}: {}", step.number(), step_title(step, &plan, scope));
-    let mut lines = vec![Tone::Heading.says(title)];
+    let mut lines = vec![Tone::Heading.line(title)];
     if let Some(explanation) = step_explanation(step, &plan, scope) {
-        lines.push(Tone::Plain.says(explanation));
+        lines.push(Tone::Plain.line(explanation));
     }
     lines.extend(step_details(step, scope, &EnteredValues::new()));
-    for id in step.moments().into_iter().flat_map(|point| plan.hooks_at(point)) {
+    for id in step.hook_points().into_iter().flat_map(|point| plan.hooks_at(point)) {
         if let Some(hook) = plan.hook(id) {
-            lines.push(Tone::Plain.says(format!("   {} hook: {}", id.moment, hook.run)));
+            lines.push(Tone::Plain.line(format!("   {} hook: {}", id.point, hook.run)));
         }
     }
     lines
@@ -41,9 +41,14 @@ pub(super) fn step_title(step: Step, plan: &Plan, scope: &Scope) -> String {
         }
         Step::Create if plan.in_place => format!("Write a new version of {}", secrets("secret")),
         Step::Create => format!("Create {}", secrets("new secret")),
-        Step::Register if plan.in_place => format!("Register a copy of {}", list(scope.sources())),
+        Step::Register if plan.in_place => {
+            format!("Register a copy of {}", list(scope.source_revisions()))
+        }
         Step::Register => {
-            format!("Register a copy of {} that uses the new secrets", list(scope.sources()))
+            format!(
+                "Register a copy of {} that uses the new secrets",
+                list(scope.source_revisions())
+            )
         }
         Step::Update => match &scope.targets[..] {
             [_, .., last] => format!(
@@ -51,19 +56,19 @@ pub(super) fn step_title(step: Step, plan: &Plan, scope: &Scope) -> String {
                 count(scope.targets.len(), "service"),
                 count(last.wave + 1, "wave")
             ),
-            _ => format!("Update {} to the new revision", scope.subject()),
+            _ => format!("Update {} to the new revision", scope.title()),
         },
         Step::Watch => format!(
             "Watch the deployment until it has been healthy for {}",
-            span(plan.watch.soak.unsigned_abs())
+            format_duration(plan.watch.soak.unsigned_abs())
         ),
         Step::Delete => deletion_title(plan, scope),
     }
 }
 
 fn deletion_title(plan: &Plan, scope: &Scope) -> String {
-    let retained = scope.retire.iter().filter(|name| plan.cleanup.retains(name)).count();
-    let deleted = scope.retire.len() - retained;
+    let retained = scope.to_clean_up.iter().filter(|name| plan.cleanup.retains(name)).count();
+    let deleted = scope.to_clean_up.len() - retained;
     let old_secrets = |number| count(number, "old secret");
     match (deleted, retained) {
         (0, 0) => "Finish without deleting any secret".into(),
@@ -101,7 +106,7 @@ fn step_explanation(step: Step, plan: &Plan, scope: &Scope) -> Option<&'static s
             "This step changes nothing in AWS. It passes when the new tasks are healthy and every \
              old task has stopped."
         }
-        Step::Delete if scope.retire.is_empty() => return None,
+        Step::Delete if scope.to_clean_up.is_empty() => return None,
         Step::Delete => {
             "This step first checks health and searches for readers again. A secret that is still \
              in use is not deleted."
@@ -115,11 +120,11 @@ fn step_explanation(step: Step, plan: &Plan, scope: &Scope) -> Option<&'static s
 pub(super) fn step_details(step: Step, scope: &Scope, values: &EnteredValues) -> Vec<Line> {
     let details = match step {
         Step::Create => describe_new_secrets(scope, values),
-        Step::Register => scope.rewires.iter().map(describe_reference_change).collect(),
+        Step::Register => scope.reference_changes.iter().map(describe_reference_change).collect(),
         Step::Update => describe_rollout(scope),
         Step::Watch | Step::Delete => Vec::new(),
     };
-    details.into_iter().map(|detail| Tone::Plain.says(format!("   {detail}"))).collect()
+    details.into_iter().map(|detail| Tone::Plain.line(format!("   {detail}"))).collect()
 }
 
 fn describe_new_secrets(scope: &Scope, values: &EnteredValues) -> Vec<String> {
@@ -138,7 +143,7 @@ fn describe_new_secrets(scope: &Scope, values: &EnteredValues) -> Vec<String> {
             line += &format!(" ({})", notes.join(", "));
         }
         lines.push(line);
-        lines.extend(change.fields.iter().map(|field| describe_json_key(field, values)));
+        lines.extend(change.json_key_changes.iter().map(|field| describe_json_key(field, values)));
     }
     lines
 }
@@ -146,14 +151,14 @@ fn describe_new_secrets(scope: &Scope, values: &EnteredValues) -> Vec<String> {
 /// Returns the ways in which a new secret differs from a plain copy of the old one.
 fn change_notes(change: &SecretChange, values: &EnteredValues) -> Vec<String> {
     let mut notes = Vec::new();
-    if change.old.is_none() && change.origin != ValueOrigin::Environment {
+    if change.old.is_none() && change.origin != ValueOrigin::PlainText {
         notes.push("added".into());
     }
     if change.origin != ValueOrigin::Copy {
         notes.push(change.origin.describe().into());
     }
-    notes.extend(values.get(&change.label()).map(SecretValue::shape));
-    if let Some(key) = &change.key {
+    notes.extend(values.get(&change.label()).map(SecretValue::describe_size));
+    if let Some(key) = &change.kms_key {
         notes.push(format!("KMS key {key}"));
     }
     if let Some(container) = &change.container {
@@ -166,9 +171,9 @@ fn change_notes(change: &SecretChange, values: &EnteredValues) -> Vec<String> {
 fn describe_json_key(change: &SecretChange, values: &EnteredValues) -> String {
     let variable = change.label();
     let origin = change.origin.describe();
-    let mut line = format!("  JSON key {} for {variable}: {origin}", list(&change.field));
+    let mut line = format!("  JSON key {} for {variable}: {origin}", list(&change.json_key));
     if let Some(value) = values.get(&variable) {
-        line += &format!(", {}", value.shape());
+        line += &format!(", {}", value.describe_size());
     }
     line
 }
@@ -187,7 +192,7 @@ fn describe_rollout(scope: &Scope) -> Vec<String> {
     let mut lines = Vec::new();
     if scope.targets.len() > 1 {
         for wave in scope.targets.chunk_by(|first, second| first.wave == second.wave) {
-            let services = all_of(wave.iter().map(|target| &target.service));
+            let services = list_all(wave.iter().map(|target| &target.service));
             lines.push(format!("wave {}: {services}", wave[0].wave + 1));
         }
     }

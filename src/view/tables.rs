@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::readers::{describe_coverage, describe_secret_readers};
 use super::{CommandBuilder, Line, Row, Table, Tone};
-use crate::domain::text::{age, count, list};
+use crate::domain::text::{count, format_age, list};
 use crate::domain::{Account, SecretListing, SecretName};
 use crate::query::{Audit, Finding, Inspection, Variable};
 
@@ -17,7 +17,7 @@ pub fn describe_inspection(inspection: &Inspection, now: Timestamp) -> Table {
         Ok(coverage) => describe_coverage(coverage),
         Err(problem) => {
             let note = format!("Could not search for other readers: {}.", problem.summary);
-            vec![Tone::Unknown.says(note)]
+            vec![Tone::Unknown.line(note)]
         }
     };
     Table {
@@ -35,19 +35,19 @@ fn variable_row(variable: &Variable, now: Timestamp) -> Row {
     let (tone, state, explanation) = describe_state(variable);
     let kms_key = listing.map_or(NO_VALUE.into(), describe_kms_key);
     let version = listing.map_or(NO_VALUE.into(), short_version);
-    let written_at = listing.and_then(|listing| listing.edition.written_at);
-    let age = written_at.map_or(NO_VALUE.into(), |written_at| age(written_at, now));
+    let written_at = listing.and_then(|listing| listing.version.written_at);
+    let age = written_at.map_or(NO_VALUE.into(), |written_at| format_age(written_at, now));
 
-    let mut details = vec![Tone::Plain.says(format!("{}  {explanation}", usage.text))];
+    let mut details = vec![Tone::Plain.line(format!("{}  {explanation}", usage.text))];
     if let Some(listing) = listing {
-        details.push(Tone::Plain.says(format!(
+        details.push(Tone::Plain.line(format!(
             "Type: {}. Tier: {}. KMS key: {kms_key}. Version: {version}. Age: {age}.",
             listing.metadata.kind, listing.metadata.tier
         )));
     }
-    details.extend(variable.others.iter().flat_map(describe_secret_readers));
+    details.extend(variable.other_readers.iter().flat_map(describe_secret_readers));
 
-    let other_readers = match &variable.others {
+    let other_readers = match &variable.other_readers {
         Some(found) if found.readers.is_empty() => "none".into(),
         Some(found) => list(&found.readers),
         None if usage.reference.name().is_some() => "unknown".into(),
@@ -63,16 +63,16 @@ fn describe_state(variable: &Variable) -> (Tone, &'static str, String) {
     if variable.is_missing() {
         return (Tone::Bad, "missing", "It does not exist, so no new task can start.".into());
     }
-    if variable.hidden {
+    if variable.is_access_denied {
         let explanation = "You do not have the secretsmanager:DescribeSecret permission for it.";
         return (Tone::Unknown, "unknown", explanation.into());
     }
-    let reference_limitation = variable.usage.reference.obstacle();
+    let reference_limitation = variable.usage.reference.unsupported_reason();
     let Some(listing) = &variable.listing else {
         let explanation = format!("It is {}.", reference_limitation.unwrap_or_default());
         return (Tone::Quiet, NO_VALUE, explanation);
     };
-    if let Some(reason) = &listing.metadata.obstacle {
+    if let Some(reason) = &listing.metadata.unsupported_reason {
         (Tone::Plain, "managed", format!("changeover cannot rotate it: {reason}."))
     } else if let Some(limitation) = reference_limitation {
         (Tone::Plain, "pinned", format!("It is {limitation}."))
@@ -85,9 +85,9 @@ fn describe_state(variable: &Variable) -> (Tone, &'static str, String) {
 }
 
 fn describe_kms_key(listing: &SecretListing) -> String {
-    match &listing.metadata.key {
+    match &listing.metadata.kms_key {
         Some(key) => key.clone(),
-        None if listing.metadata.is_secure() => "default".into(),
+        None if listing.metadata.is_encrypted() => "default".into(),
         None => "not encrypted".into(),
     }
 }
@@ -95,7 +95,7 @@ fn describe_kms_key(listing: &SecretListing) -> String {
 /// Returns the first characters of a secret's version ID. Every ID that changeover generates has
 /// the same prefix, so that prefix is dropped.
 fn short_version(listing: &SecretListing) -> String {
-    let version = listing.edition.version.to_string();
+    let version = listing.version.id.to_string();
     version.trim_start_matches("changeover-").chars().take(8).collect()
 }
 
@@ -104,8 +104,8 @@ pub fn describe_audit(audit: &Audit, account: &Account, commands: &CommandBuilde
     let finding_row = |finding: &Finding| {
         let (tone, level) =
             if finding.needs_action { (Tone::Bad, "action") } else { (Tone::Plain, "advice") };
-        let command = commands.mend(&finding.mend, account);
-        let mut details = vec![Tone::Plain.says(&finding.detail)];
+        let command = commands.for_fix(&finding.fix, account);
+        let mut details = vec![Tone::Plain.line(&finding.detail)];
         details.extend(Line::labelled("Fix", [command.as_str()]));
         let cells = vec![level.into(), finding.kind.into(), finding.subject.clone()];
         Row { tone, cells, details }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::readers::describe_searched;
 use super::{Line, Tone};
 use crate::aws::RECOVERY_DAYS;
-use crate::domain::text::{all_of, list};
+use crate::domain::text::{list, list_all};
 use crate::domain::verdict::{CheckStatus, Verdict};
 use crate::domain::{Coverage, Operator, RevisionArn, SecretName, ServiceRef};
 use crate::machine::{
@@ -13,13 +13,12 @@ use crate::machine::{
 };
 
 /// Replays `records` from the start of a rotation, and returns the timeline line of each.
-// @rename describe_history
-pub fn narrate_history(header: &Header, records: &[Record]) -> Vec<(Timestamp, Line)> {
+pub fn describe_history(header: &Header, records: &[Record]) -> Vec<(Timestamp, Line)> {
     let mut rotation = Rotation::new(header.clone());
     let mut timeline = Vec::new();
     for record in records {
         if rotation.apply(record).is_ok()
-            && let Some(line) = narrate(&rotation, &record.event)
+            && let Some(line) = describe_event(&rotation, &record.event)
         {
             timeline.push((record.at, line));
         }
@@ -29,29 +28,30 @@ pub fn narrate_history(header: &Header, records: &[Record]) -> Vec<(Timestamp, L
 
 /// Returns the timeline line for `event`, or `None` if the event is not shown. The event must
 /// already have been applied to `rotation`.
-// @rename describe_event
-pub fn narrate(rotation: &Rotation, event: &Event) -> Option<Line> {
+pub fn describe_event(rotation: &Rotation, event: &Event) -> Option<Line> {
     let line = match event {
-        Event::Aimed { goal, by, .. } => Tone::Heading.says(describe_goal(rotation, *goal, by)?),
-        Event::Began { key, intent: Intent::Watch } if key.slot.step == Step::Watch => {
-            Tone::Plain.says(describe_watch_start(rotation, &key.slot.resource)?)
+        Event::GoalSet { goal, by, .. } => Tone::Heading.line(describe_goal(rotation, *goal, by)?),
+        Event::EffectStarted { key, intent: Intent::Watch } if key.id.step == Step::Watch => {
+            Tone::Plain.line(describe_watch_start(rotation, &key.id.resource)?)
         }
-        Event::Finished { key, outcome } => describe_finished(rotation, key, outcome)?,
-        Event::Undone { key, outcome } => {
-            Tone::Undone.says(describe_undone(rotation, &key.slot.resource, outcome)?)
+        Event::EffectFinished { key, outcome } => describe_finished(rotation, key, outcome)?,
+        Event::UndoFinished { key, outcome } => {
+            Tone::Undone.line(describe_undone(rotation, &key.id.resource, outcome)?)
         }
         Event::Stopped(reason) => describe_stop(reason),
-        Event::Searched { evidence } => describe_search(&evidence.coverage),
-        Event::Abandoned { by } => Tone::Warning.says(format!("{by} abandoned the rotation")),
-        Event::Noted { by, text } => Tone::Plain.says(format!("Note from {by}: {text}")),
-        Event::Purging { by } => Tone::Heading.says(format!("{by} asked to empty the trash")),
-        Event::Exported { by } => Tone::Heading.says(format!("{by} exported the rotation")),
-        Event::Imported { by } => Tone::Heading.says(format!("{by} imported the rotation")),
-        Event::Began { .. }
-        | Event::UndoBegan { .. }
-        | Event::Withdrawn { .. }
-        | Event::Retuned { .. }
-        | Event::Reconsidered { .. } => return None,
+        Event::ReadersSearched { evidence } => describe_search(&evidence.coverage),
+        Event::Abandoned { by } => Tone::Warning.line(format!("{by} abandoned the rotation")),
+        Event::NoteAdded { by, text } => Tone::Plain.line(format!("Note from {by}: {text}")),
+        Event::PurgeRequested { by } => {
+            Tone::Heading.line(format!("{by} asked to empty the trash"))
+        }
+        Event::Exported { by } => Tone::Heading.line(format!("{by} exported the rotation")),
+        Event::Imported { by } => Tone::Heading.line(format!("{by} imported the rotation")),
+        Event::EffectStarted { .. }
+        | Event::UndoStarted { .. }
+        | Event::NotApplied { .. }
+        | Event::WatchRulesChanged { .. }
+        | Event::CleanupChanged { .. } => return None,
     };
     Some(line)
 }
@@ -61,19 +61,19 @@ fn describe_goal(rotation: &Rotation, goal: Goal, by: &Operator) -> Option<Strin
         // A sweep does nothing in steps 1 to 4.
         Goal::Forward { through: Step::Watch, .. } if rotation.header.scope.is_sweep() => None,
         Goal::Forward { through, .. } => Some(format!("{by} approved everything up to {through}")),
-        Goal::Back { to: Step::Create, .. } => Some("Rolling back all steps".into()),
-        Goal::Back { to, .. } => Some(format!("Rolling back to just before {to}")),
+        Goal::Rollback { to: Step::Create, .. } => Some("Rolling back all steps".into()),
+        Goal::Rollback { to, .. } => Some(format!("Rolling back to just before {to}")),
     }
 }
 
 fn describe_watch_start(rotation: &Rotation, resource: &Resource) -> Option<String> {
     match resource {
         Resource::Service(service) => {
-            let revision = &rotation.launch(service)?.revision;
+            let revision = &rotation.deployment(service)?.revision;
             Some(format!("Watching the deployment of {revision} to {service}"))
         }
-        Resource::Return(service) => {
-            let revision = &rotation.return_launch(service)?.revision;
+        Resource::RollbackWatch(service) => {
+            let revision = &rotation.rollback_deployment(service)?.revision;
             Some(format!("Watching the rollback of {service} to {revision}"))
         }
         _ => None,
@@ -82,42 +82,42 @@ fn describe_watch_start(rotation: &Rotation, resource: &Resource) -> Option<Stri
 
 fn describe_stop(reason: &StopReason) -> Line {
     match reason {
-        StopReason::Interrupted => Tone::Warning.says("Interrupted"),
-        StopReason::Paused(problem) => Tone::Warning.says(format!("Paused: {}", problem.summary)),
-        StopReason::Held(problem) => Tone::Warning.says(format!("Blocked: {}", problem.summary)),
-        StopReason::Failed(problem) => Tone::Bad.says(format!("Failed: {}", problem.summary)),
+        StopReason::Interrupted => Tone::Warning.line("Interrupted"),
+        StopReason::Paused(problem) => Tone::Warning.line(format!("Paused: {}", problem.summary)),
+        StopReason::Blocked(problem) => Tone::Warning.line(format!("Blocked: {}", problem.summary)),
+        StopReason::Failed(problem) => Tone::Bad.line(format!("Failed: {}", problem.summary)),
     }
 }
 
 fn describe_search(coverage: &Coverage) -> Line {
     let searched = describe_searched(coverage);
-    let gaps = all_of(coverage.unchecked());
+    let gaps = list_all(coverage.unchecked());
     if gaps.is_empty() {
-        Tone::Plain.says(searched)
+        Tone::Plain.line(searched)
     } else {
-        Tone::Warning.says(format!("{searched}. Not checked: {gaps}"))
+        Tone::Warning.line(format!("{searched}. Not checked: {gaps}"))
     }
 }
 
 fn describe_finished(rotation: &Rotation, key: &EffectKey, outcome: &Outcome) -> Option<Line> {
     let plan = &rotation.header.plan;
-    let text = match (&key.slot.resource, outcome) {
+    let text = match (&key.id.resource, outcome) {
         (Resource::Hook(id), Outcome::Ran) => {
-            format!("Ran the {} hook `{}`", id.moment, plan.hook(*id)?.run)
+            format!("Ran the {} hook `{}`", id.point, plan.hook(*id)?.run)
         }
         (Resource::Hook(id), Outcome::Unneeded) => {
-            format!("Marked the {} hook `{}` as done", id.moment, plan.hook(*id)?.run)
+            format!("Marked the {} hook `{}` as done", id.point, plan.hook(*id)?.run)
         }
         (Resource::Trigger(trigger), Outcome::Repointed { revision }) => {
             format!("Updated {trigger} to {revision}")
         }
         (Resource::Trigger(trigger), _) => {
             let warning = format!("Did not update {trigger}: someone else has changed it");
-            return Some(Tone::Warning.says(warning));
+            return Some(Tone::Warning.line(warning));
         }
         (Resource::Secret(name), _) => describe_secret_change(rotation, name, outcome),
         (Resource::Retained(name), _) => format!("Retained {name}"),
-        (Resource::Carry(new), _) => format!(
+        (Resource::NewerValueCopy(new), _) => format!(
             "Copied the newer value to {new}; running tasks keep the previous value until they \
              are replaced"
         ),
@@ -125,12 +125,12 @@ fn describe_finished(rotation: &Rotation, key: &EffectKey, outcome: &Outcome) ->
             format!("Did not delete {copy}: this rotation did not create it")
         }
         (Resource::Purge(copy), _) => format!("Permanently deleted {copy}"),
-        (Resource::Trash(copy), _) => match &rotation.effect(&key.slot)?.intent {
-            Intent::Trash { of: secret } => format!("Copied the value of {secret} to {copy}"),
+        (Resource::Trash(copy), _) => match &rotation.effect(&key.id)?.intent {
+            Intent::Trash { original: secret } => format!("Copied the value of {secret} to {copy}"),
             _ => return None,
         },
         (Resource::Revision(source), Outcome::Registered { revision }) => {
-            describe_registration(rotation, key.slot.step, source, revision)
+            describe_registration(rotation, key.id.step, source, revision)
         }
         (Resource::Service(service), Outcome::Deployed(deployment)) if deployment.adopted => {
             format!("Adopted the deployment of {} to {service}", deployment.revision)
@@ -138,18 +138,21 @@ fn describe_finished(rotation: &Rotation, key: &EffectKey, outcome: &Outcome) ->
         (Resource::Service(service), Outcome::Deployed(deployment)) => {
             format!("Updated {service} to {}", deployment.revision)
         }
-        (Resource::Service(service) | Resource::Return(service), Outcome::Judged(verdict)) => {
+        (
+            Resource::Service(service) | Resource::RollbackWatch(service),
+            Outcome::Watched(verdict),
+        ) => {
             return Some(describe_verdict(service, verdict));
         }
         _ => return None,
     };
-    Some(Tone::Good.says(text))
+    Some(Tone::Good.line(text))
 }
 
 fn describe_secret_change(rotation: &Rotation, name: &SecretName, outcome: &Outcome) -> String {
     match outcome {
         Outcome::Written(written) if rotation.header.plan.in_place => {
-            format!("Wrote version {} of {name}", written.version)
+            format!("Wrote version {} of {name}", written.id)
         }
         Outcome::Written(_) => format!("Created {name}"),
         Outcome::LeftAlone => format!("Using the existing secret {name}"),
@@ -165,7 +168,7 @@ fn describe_registration(
     source: &RevisionArn,
     copy: &RevisionArn,
 ) -> String {
-    if rotation.rebased().any(|rebased| rebased == source) {
+    if rotation.rebased_revisions().any(|rebased| rebased == source) {
         format!("Registered {copy}, a copy of {source} with the old references")
     } else if step == Step::Update {
         format!("Registered {copy}, an exact copy of {source}, which is no longer ACTIVE")
@@ -177,19 +180,19 @@ fn describe_registration(
 fn describe_verdict(service: &ServiceRef, verdict: &Verdict) -> Line {
     match verdict {
         Verdict::Healthy { evidence } => {
-            let unknown = evidence.iter().filter(|item| item.mark == CheckStatus::Unknown);
+            let unknown = evidence.iter().filter(|item| item.status == CheckStatus::Unknown);
             let unknown =
                 list(unknown.map(|item| format!("{} ({})", item.topic.label(), item.detail)));
             if unknown.is_empty() {
-                Tone::Good.says(format!("{service} is healthy"))
+                Tone::Good.line(format!("{service} is healthy"))
             } else {
-                Tone::Good.says(format!("{service} appears healthy. Could not check: {unknown}"))
+                Tone::Good.line(format!("{service} appears healthy. Could not check: {unknown}"))
             }
         }
-        Verdict::Unproven => {
-            Tone::Warning.says(format!("Not verified: the desired count of {service} is 0"))
+        Verdict::NotVerified => {
+            Tone::Warning.line(format!("Not verified: the desired count of {service} is 0"))
         }
-        Verdict::Failed { problem, .. } => Tone::Bad.says(format!("Failed: {}", problem.summary)),
+        Verdict::Failed { problem, .. } => Tone::Bad.line(format!("Failed: {}", problem.summary)),
     }
 }
 
@@ -198,11 +201,11 @@ fn describe_undone(rotation: &Rotation, resource: &Resource, outcome: &Outcome) 
     let text = match (resource, outcome) {
         (_, Outcome::Unneeded) => return None,
         (Resource::Hook(id), Outcome::Ran) => {
-            format!("Ran `{}` to undo the {} hook", plan.hook(*id)?.undo.as_ref()?, id.moment)
+            format!("Ran `{}` to undo the {} hook", plan.hook(*id)?.undo.as_ref()?, id.point)
         }
         (Resource::Hook(id), _) => format!(
             "Did not undo the {} hook `{}`: it has no undo command",
-            id.moment,
+            id.point,
             plan.hook(*id)?.run
         ),
         (Resource::Trigger(trigger), Outcome::Repointed { revision }) => {
@@ -227,10 +230,10 @@ fn describe_undone(rotation: &Rotation, resource: &Resource, outcome: &Outcome) 
         }
         (Resource::Trash(copy), _) => format!("Deleted {copy} from the trash"),
         (Resource::Retained(name), _) => format!("Removed the tag that marked {name} as retained"),
-        (Resource::Carry(new), Outcome::LeftAlone) => {
+        (Resource::NewerValueCopy(new), Outcome::LeftAlone) => {
             format!("Did not restore {new}: its value has changed again")
         }
-        (Resource::Carry(new), _) => format!("Restored the previous value of {new}"),
+        (Resource::NewerValueCopy(new), _) => format!("Restored the previous value of {new}"),
         (Resource::Revision(source), Outcome::LeftAlone) => {
             format!("Did not deregister the copy of {source}: it is in use")
         }
@@ -241,7 +244,7 @@ fn describe_undone(rotation: &Rotation, resource: &Resource, outcome: &Outcome) 
         (Resource::Service(service), Outcome::LeftAlone) => {
             format!("Did not revert {service}: it is no longer on this rotation's revision")
         }
-        (Resource::Service(_) | Resource::Return(_) | Resource::Purge(_), _) => return None,
+        (Resource::Service(_) | Resource::RollbackWatch(_) | Resource::Purge(_), _) => return None,
     };
     Some(text)
 }

@@ -8,19 +8,19 @@ use crate::exec::WatchView;
 /// Returns what the watch is waiting for, in one line. The text has no countdown, so it changes
 /// only when the situation does.
 pub fn describe_wait(view: &WatchView) -> String {
-    if view.seen.wait() == Some(CodeDeployWait::Reroute) {
+    if view.observation.code_deploy_wait() == Some(CodeDeployWait::Reroute) {
         return "CodeDeploy is waiting for someone to reroute the traffic.".into();
     }
     if view.is_paused() {
         return "A lifecycle hook paused the deployment. The events say how to continue it.".into();
     }
 
-    let counts = &view.assessment.tally;
+    let counts = &view.assessment.counts;
     let not_healthy = counts.desired.saturating_sub(counts.healthy);
     let not_stopped = counts.old_running + counts.old_draining;
-    let blocking_check = view.assessment.checklist.iter().find(|item| item.mark.blocks());
+    let blocking_check = view.assessment.checklist.iter().find(|item| item.status.blocks());
     // In a rollback, the incoming tasks are the "old" ones.
-    let [incoming, outgoing] = view.sides();
+    let [incoming, outgoing] = view.task_labels();
     let incoming_tasks = count(not_healthy, &format!("{incoming} task"));
     let outgoing_tasks = count(not_stopped, &format!("{outgoing} task"));
     match (not_healthy, not_stopped, blocking_check) {

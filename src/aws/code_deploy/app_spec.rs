@@ -19,7 +19,7 @@ impl CodeDeploy {
             // The future is boxed because it is large.
             return Box::pin(self.deployment_app_spec(&deployment)).await;
         }
-        service.balancers.first().and_then(AppSpec::first).ok_or_else(|| {
+        service.load_balancers.first().and_then(AppSpec::for_first_deployment).ok_or_else(|| {
             let reason =
                 "the group has no successful deployment, and the service has no load balancer";
             AwsError::unusable(GET_GROUP.action, group, reason)

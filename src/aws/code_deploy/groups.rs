@@ -86,7 +86,7 @@ impl CodeDeploy {
     ) -> AwsResult<Option<FoundGroup>> {
         let info = match self.get_group(&group).await {
             Ok(info) => info,
-            Err(error) if error.fault == AwsErrorKind::Rejected => return Ok(None),
+            Err(error) if error.kind == AwsErrorKind::Rejected => return Ok(None),
             Err(error) => return Err(error),
         };
         if !deploys_service(&info, service) {

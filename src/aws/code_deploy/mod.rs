@@ -73,8 +73,7 @@ impl CodeDeploy {
 
     /// Adds to `service` its deployment group, the group's alarms and timing, and its latest
     /// deployment. Does nothing if no deployment group deploys the service.
-    // @rename add_deployment_state
-    pub async fn steer(&self, service: &mut Service) -> AwsResult<()> {
+    pub async fn add_deployment_state(&self, service: &mut Service) -> AwsResult<()> {
         let mut found = self.cache().groups.get(&service.id).cloned();
         if found.is_none() {
             // This future and the one below are boxed, because CodeDeploy's replies are large.
@@ -91,8 +90,8 @@ impl CodeDeploy {
         let alarm_config = info.alarm_configuration().filter(|config| config.enabled);
         let alarms = alarm_config.into_iter().flat_map(|config| config.alarms());
         service.alarms = alarms.filter_map(|alarm| alarm.name.clone()).collect();
-        service.bake = found.deployment_time;
-        service.steer(found.group, latest);
+        service.bake_time = found.deployment_time;
+        service.apply_code_deploy_state(found.group, latest);
         Ok(())
     }
 
@@ -183,7 +182,7 @@ impl CodeDeploy {
             revision,
             created_at: timestamp(deployment.create_time),
             reason,
-            undoes: rolled_back_id.map(DeploymentId),
+            rollback_of: rolled_back_id.map(DeploymentId),
         })
     }
 

@@ -7,7 +7,7 @@ use aws_sdk_codedeploy::types::{
 use super::{CodeDeploy, read, termination_wait};
 use crate::aws::AwsResult;
 use crate::aws::call::Operation;
-use crate::domain::text::{inert, span};
+use crate::domain::text::{format_duration, sanitize};
 use crate::domain::verdict::DeploymentStage;
 use crate::domain::{CodeDeployWait, ServiceRef};
 
@@ -15,8 +15,11 @@ const GET_TARGET: Operation = read("codedeploy:GetDeploymentTarget");
 
 impl CodeDeploy {
     /// Returns the stage that the deployment `id` has reached, and what it is waiting for.
-    // @rename deployment_stage
-    pub async fn stage(&self, service: &ServiceRef, id: &str) -> AwsResult<DeploymentStage> {
+    pub async fn deployment_stage(
+        &self,
+        service: &ServiceRef,
+        id: &str,
+    ) -> AwsResult<DeploymentStage> {
         let deployment = self.get_deployment(id).await?;
         let send = || {
             let target_id = format!("{}:{}", service.cluster, service.name);
@@ -46,11 +49,11 @@ fn describe_stage(deployment: &DeploymentInfo, target: Option<&EcsTarget>) -> De
     } else if has_shifted_traffic {
         let duration = termination_wait(deployment.blue_green_deployment_configuration());
         let wait = if duration.is_zero() { None } else { Some(CodeDeployWait::Termination) };
-        (format!("keeps old tasks for {}", span(duration)), wait)
+        (format!("keeps old tasks for {}", format_duration(duration)), wait)
     } else {
         (target.and_then(describe_current_event).unwrap_or_else(|| "starting".into()), None)
     };
-    DeploymentStage { name: Some(name), paused_at: None, wait }
+    DeploymentStage { name: Some(name), paused_by_hook: None, wait }
 }
 
 /// Describes the lifecycle event that is in progress, if there is one.
@@ -64,6 +67,6 @@ fn describe_current_event(target: &EcsTarget) -> Option<String> {
             format!("traffic {:.0}%", green.map_or(0.0, |set| set.traffic_weight))
         }
         "Install" => "install".into(),
-        hook => inert(hook),
+        hook => sanitize(hook),
     })
 }

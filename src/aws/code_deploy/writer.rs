@@ -24,8 +24,7 @@ pub struct DeploymentWriter(pub(in crate::aws) Arc<CodeDeploy>);
 
 impl DeploymentWriter {
     /// Starts a deployment of `app_spec` in `group`, and returns its ID.
-    // @rename create_deployment
-    pub async fn start(
+    pub async fn create_deployment(
         &self,
         group: &DeploymentGroup,
         app_spec: String,
@@ -48,16 +47,14 @@ impl DeploymentWriter {
     }
 
     /// Stops a deployment, and has CodeDeploy roll it back.
-    // @rename stop_and_roll_back
-    pub async fn take_back(&self, DeploymentId(id): &DeploymentId) -> AwsResult<()> {
+    pub async fn stop_and_roll_back(&self, DeploymentId(id): &DeploymentId) -> AwsResult<()> {
         let CodeDeploy { client, caller, .. } = &*self.0;
         let send = || client.stop_deployment().deployment_id(id).auto_rollback_enabled(true).send();
         caller.call(STOP, id, send).await.map(drop)
     }
 
     /// Ends a deployment's wait, so that it reroutes the traffic or terminates the old tasks now.
-    // @rename continue_deployment
-    pub async fn proceed(&self, id: &str, wait: CodeDeployWait) -> AwsResult<()> {
+    pub async fn continue_deployment(&self, id: &str, wait: CodeDeployWait) -> AwsResult<()> {
         let CodeDeploy { client, caller, .. } = &*self.0;
         let wait_type = match wait {
             CodeDeployWait::Reroute => DeploymentWaitType::ReadyWait,

@@ -10,8 +10,7 @@ use crate::machine::Step;
 
 /// The flag that adds a note to the journal.
 #[derive(Debug, Args)]
-// @rename NoteArgs
-pub struct Note {
+pub struct NoteArgs {
     /// Record a reason or ticket number in the journal
     #[arg(long, value_name = "TEXT", value_parser = parsers::note)]
     pub note: Option<String>,
@@ -19,8 +18,7 @@ pub struct Note {
 
 /// The flags that choose ECS services.
 #[derive(Debug, Args)]
-// @rename ServiceArgs
-pub struct Services {
+pub struct ServiceArgs {
     /// The ECS cluster, by name or ARN
     #[arg(long, help_heading = SERVICES)]
     pub cluster: Option<String>,
@@ -33,8 +31,7 @@ pub struct Services {
 
 /// The flags that configure the trash, which keeps copies of deleted values.
 #[derive(Debug, Args)]
-// @rename TrashArgs
-pub struct Trash {
+pub struct TrashArgs {
     /// The SSM path of the trash, where a value with no other copy is saved before it is deleted
     /// [default: /changeover/trash]
     #[arg(long, value_name = "PATH", conflicts_with = "no_trash", help_heading = DELETION)]
@@ -45,14 +42,12 @@ pub struct Trash {
     /// Report the trash as overdue after this time. It is not emptied automatically [default: 7d]
     #[arg(long = "trash-retention", visible_alias = "keep", value_name = "TIME")]
     #[arg(value_parser = parse_duration, help_heading = DELETION)]
-    // @rename trash_retention
-    pub keep: Option<SignedDuration>,
+    pub trash_retention: Option<SignedDuration>,
 }
 
 /// The flags that keep old secrets instead of deleting them.
 #[derive(Debug, Args)]
-// @rename RetentionArgs
-pub struct Retention {
+pub struct RetentionArgs {
     /// Keep all old secrets, and tag each with its replacement. With --yes, this also approves
     /// step 5
     #[arg(long, help_heading = DELETION)]
@@ -67,8 +62,7 @@ pub struct Retention {
 
 /// The flag that adds regions to a search for readers.
 #[derive(Debug, Args)]
-// @rename RegionArgs
-pub struct Regions {
+pub struct RegionArgs {
     /// Also search this region (repeatable)
     #[arg(long, value_name = "REGION", value_delimiter = ',')]
     #[arg(value_parser = parse_region, help_heading = SEARCH)]
@@ -77,10 +71,9 @@ pub struct Regions {
 
 /// The flags that configure the search for readers before a deletion.
 #[derive(Debug, Args)]
-// @rename SearchArgs
-pub struct Search {
+pub struct SearchArgs {
     #[command(flatten)]
-    pub regions: Regions,
+    pub regions: RegionArgs,
     /// Stop searching the extra regions that were set earlier or in a plan or config file
     #[arg(long, help_heading = SEARCH)]
     pub no_search_regions: bool,
@@ -95,8 +88,7 @@ pub struct Search {
 
 /// The flags that configure the watch of a deployment.
 #[derive(Clone, Debug, Args)]
-// @rename WatchArgs
-pub struct Watch {
+pub struct WatchArgs {
     /// How long to wait for the service to become healthy, such as 90s or 1h30m [default: 15m plus
     /// the service's bake and drain times]
     #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = WATCH)]
@@ -119,14 +111,12 @@ pub struct Watch {
     /// once the new tasks are healthy (repeatable)
     #[arg(long = "continue", value_name = "WAIT", value_delimiter = ',', ignore_case = true)]
     #[arg(value_parser = parsers::code_deploy_wait(), help_heading = WATCH)]
-    // @rename continue_at
-    pub proceed: Vec<CodeDeployWait>,
+    pub continue_at: Vec<CodeDeployWait>,
 }
 
 /// The flags that approve steps in advance, so that a rotation runs without the TUI.
 #[derive(Debug, Args)]
-// @rename ApprovalArgs
-pub struct Approval {
+pub struct ApprovalArgs {
     /// Run steps 1 to 4 without asking
     ///
     /// This alone never approves step 5, which deletes the old secrets.
@@ -150,8 +140,7 @@ pub struct Approval {
     /// verified the new secrets
     #[arg(long = "allow-unverified", visible_alias = "allow-unproven")]
     #[arg(requires = "delete_old", help_heading = OVERRIDES)]
-    // @rename allow_unverified
-    pub allow_unproven: bool,
+    pub allow_unverified: bool,
 }
 
 /// What a rotation that runs without the TUI does after a failure.
@@ -168,18 +157,15 @@ pub enum OnFailure {
 pub enum NewerValue {
     /// Copy the newer value to the new secret, then delete the old one [alias: carry]
     #[value(name = "copy", alias = "carry")]
-    // @rename CopyToNewSecret
-    Carry,
+    CopyToNewSecret,
     /// Delete the old secret anyway. The newer value goes to the trash [alias: trash]
     #[value(name = "discard", alias = "trash")]
-    // @rename Discard
-    Trash,
+    Discard,
 }
 
 /// What to do about a hook that was interrupted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-// @rename InterruptedHook
-pub enum CutOff {
+pub enum InterruptedHook {
     /// Run the hook again
     Rerun,
     /// Treat the hook as done

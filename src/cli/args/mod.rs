@@ -36,28 +36,25 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Option<CliCommand>,
     #[command(flatten)]
-    pub options: Options,
+    pub options: GlobalArgs,
 }
 
 impl Cli {
     /// Returns the definition of the command line, with its help layout and examples.
-    // @rename command_with_help
-    pub fn described() -> clap::Command {
+    pub fn command_with_help() -> clap::Command {
         help::add_help(Self::command())
     }
 
     /// Parses the arguments. Exits the process on a usage error, `--help` or `--version`.
-    // @rename parse_or_exit
-    pub fn read(arguments: impl IntoIterator<Item: Into<OsString> + Clone>) -> Self {
-        let matches = Self::described().get_matches_from(arguments);
+    pub fn parse_or_exit(arguments: impl IntoIterator<Item: Into<OsString> + Clone>) -> Self {
+        let matches = Self::command_with_help().get_matches_from(arguments);
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
     }
 }
 
 /// The flags that every command accepts.
 #[derive(Clone, Debug, Args)]
-// @rename GlobalArgs
-pub struct Options {
+pub struct GlobalArgs {
     /// The AWS profile to use [env: AWS_PROFILE]
     #[arg(long, global = true, help_heading = CONNECTION)]
     pub profile: Option<String>,
@@ -91,22 +88,21 @@ pub struct Options {
 #[derive(Debug, Subcommand)]
 pub enum CliCommand {
     /// Try the TUI on a simulated account, without AWS credentials
-    Demo(Demo),
+    Demo(DemoArgs),
     /// Show what a rotation would change, without changing anything
     Plan {
         #[command(flatten)]
-        // @rename plan
-        change: Box<Change>,
+        plan: Box<PlanArgs>,
         /// Save the plan to this file, which must not exist
         #[arg(long, value_name = "FILE")]
         save: Option<PathBuf>,
     },
     /// Start a rotation
-    Run(Box<Run>),
+    Run(Box<RunArgs>),
     /// Resume a rotation from where it stopped
-    Resume(Resume),
+    Resume(ResumeArgs),
     /// Undo a rotation, or only its later steps
-    Rollback(Rollback),
+    Rollback(RollbackArgs),
     /// Close an unfinished rotation, without changing anything in AWS
     Abandon {
         /// The rotation's ID or a unique prefix [default: the only unfinished one]
@@ -115,7 +111,7 @@ pub enum CliCommand {
         #[arg(long, short, hide = true)]
         yes: bool,
         #[command(flatten)]
-        note: Note,
+        note: NoteArgs,
     },
     /// Add a note to a rotation's journal
     Note {
@@ -177,7 +173,7 @@ pub enum CliCommand {
     /// List a service's tasks, and why they stopped
     Tasks {
         #[command(flatten)]
-        services: Services,
+        services: ServiceArgs,
         /// Show this task's latest logs, with known secret values masked
         #[arg(long, value_name = "TASK")]
         logs: Option<String>,
@@ -185,9 +181,9 @@ pub enum CliCommand {
     /// Show the secrets that a service uses, and their current state
     Inspect {
         #[command(flatten)]
-        services: Services,
+        services: ServiceArgs,
         #[command(flatten)]
-        regions: Regions,
+        regions: RegionArgs,
     },
     /// Show everything that references the given secrets
     Readers {
@@ -195,15 +191,15 @@ pub enum CliCommand {
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
         #[command(flatten)]
-        regions: Regions,
+        regions: RegionArgs,
     },
     /// Find missing, unused and plain-text secrets, and drift
-    Audit(Audit),
+    Audit(AuditArgs),
     /// Delete unused secrets left by earlier rotations (recoverable)
     ///
     /// These are the orphans that `audit` reports. Each is deleted only if a search finds nothing
     /// that uses it, and a rollback of the sweep restores it.
-    Sweep(Sweep),
+    Sweep(SweepArgs),
     /// Permanently delete the copies in a rotation's trash
     ///
     /// Afterwards, a rollback cannot restore the values that were only in the trash.
@@ -214,18 +210,17 @@ pub enum CliCommand {
         #[arg(long, short)]
         yes: bool,
         #[command(flatten)]
-        note: Note,
+        note: NoteArgs,
     },
     /// Print the least-privilege IAM policy for a plan
     ///
     /// Without a plan, this prints a policy that allows any rotation.
     IamPolicy {
         #[command(flatten)]
-        // @rename plan
-        change: Box<Change>,
+        plan: Box<PlanArgs>,
         /// Print only these statements
         #[arg(long, value_name = "PART")]
-        only: Option<Part>,
+        only: Option<PolicyPart>,
     },
     /// Print a shell completion script
     Completions {
@@ -240,13 +235,12 @@ pub enum CliCommand {
     },
     /// Run a simulated AWS account for tests and practice
     #[command(subcommand)]
-    Sim(Sim),
+    Sim(SimCommand),
 }
 
 /// A subset of the statements of an IAM policy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-// @rename PolicyPart
-pub enum Part {
+pub enum PolicyPart {
     /// The permissions that a rotation cannot run without
     Required,
     /// The permissions that a rotation can run without
@@ -255,8 +249,7 @@ pub enum Part {
 
 /// The arguments of `audit`.
 #[derive(Debug, Args)]
-// @rename AuditArgs
-pub struct Audit {
+pub struct AuditArgs {
     /// Audit only this cluster, given by name or ARN [default: the whole region]
     #[arg(long)]
     pub cluster: Option<String>,
@@ -264,13 +257,12 @@ pub struct Audit {
     #[arg(long)]
     pub path: Vec<String>,
     #[command(flatten)]
-    pub regions: Regions,
+    pub regions: RegionArgs,
 }
 
 /// The arguments of `sweep`.
 #[derive(Debug, Args)]
-// @rename SweepArgs
-pub struct Sweep {
+pub struct SweepArgs {
     /// Secret names or ARNs [default: every orphan that can be deleted]
     #[arg(value_name = "NAME")]
     pub names: Vec<String>,
@@ -278,17 +270,16 @@ pub struct Sweep {
     #[arg(long, short)]
     pub yes: bool,
     #[command(flatten)]
-    pub note: Note,
+    pub note: NoteArgs,
     #[command(flatten)]
-    pub trash: Trash,
+    pub trash: TrashArgs,
     #[command(flatten)]
-    pub search: Search,
+    pub search: SearchArgs,
 }
 
 /// The arguments of `demo`.
 #[derive(Debug, Args)]
-// @rename DemoArgs
-pub struct Demo {
+pub struct DemoArgs {
     /// A failure scenario to practice on. See --list
     pub drill: Option<String>,
     /// List the drills
@@ -310,8 +301,7 @@ pub struct Demo {
 
 /// A subcommand of `sim`, with its arguments.
 #[derive(Debug, Subcommand)]
-// @rename SimCommand
-pub enum Sim {
+pub enum SimCommand {
     /// Serve a simulated account on localhost, for changeover and the AWS CLI
     Serve {
         /// The port, or 0 for any free port

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::groups::{Approval, CutOff, Note, Retention, Search, Services, Trash, Watch};
+use super::groups::{
+    ApprovalArgs, InterruptedHook, NoteArgs, RetentionArgs, SearchArgs, ServiceArgs, TrashArgs,
+    WatchArgs,
+};
 use super::headings::{APPROVAL, HOOKS, MODE, OVERRIDES, ROLLOUT, SECRETS};
 use super::parsers;
 use crate::domain::CheckName;
@@ -13,13 +16,12 @@ use crate::machine::Step;
 
 /// The arguments that define a plan. They are shared by `plan`, `run` and `iam-policy`.
 #[derive(Debug, Args)]
-// @rename PlanArgs
-pub struct Change {
+pub struct PlanArgs {
     /// A plan file. Flags override its settings
     #[arg(value_name = "PLAN.toml")]
     pub file: Option<PathBuf>,
     #[command(flatten)]
-    pub services: Services,
+    pub services: ServiceArgs,
 
     /// Give a secret a new name, and keep its value
     ///
@@ -41,17 +43,14 @@ pub struct Change {
     /// The name of the variable's new secret. With --set, this can add a new variable (repeatable)
     #[arg(long = "new-name", visible_alias = "name", value_name = "VAR=NAME")]
     #[arg(help_heading = SECRETS)]
-    // @rename new_name
-    pub name: Vec<String>,
+    pub new_name: Vec<String>,
     /// The KMS key that encrypts the variable's new secret (repeatable)
     #[arg(long = "kms-key", visible_alias = "key", value_name = "VAR=KEY", help_heading = SECRETS)]
-    // @rename kms_key
-    pub key: Vec<String>,
+    pub kms_key: Vec<String>,
     /// Point the variable at a secret that already exists (repeatable)
     #[arg(long = "reference", visible_alias = "refer", value_name = "VAR=NAME")]
     #[arg(help_heading = SECRETS)]
-    // @rename reference
-    pub refer: Vec<String>,
+    pub reference: Vec<String>,
     /// Remove the variable from the task definition (repeatable)
     #[arg(long, value_name = "VAR", help_heading = SECRETS)]
     pub remove: Vec<String>,
@@ -76,8 +75,7 @@ pub struct Change {
     pub emergency: bool,
     /// Set new values even if an earlier run of this plan file has already set them
     #[arg(long = "rotate-again", visible_alias = "again", help_heading = MODE)]
-    // @rename rotate_again
-    pub again: bool,
+    pub rotate_again: bool,
 
     /// Also update every other service, EventBridge rule and schedule that uses an old secret
     #[arg(long, help_heading = ROLLOUT)]
@@ -96,13 +94,13 @@ pub struct Change {
     pub wave_size: Option<NonZeroUsize>,
 
     #[command(flatten)]
-    pub watch: Watch,
+    pub watch: WatchArgs,
     #[command(flatten)]
-    pub retention: Retention,
+    pub retention: RetentionArgs,
     #[command(flatten)]
-    pub trash: Trash,
+    pub trash: TrashArgs,
     #[command(flatten)]
-    pub search: Search,
+    pub search: SearchArgs,
 
     /// Start even if this preflight check fails (repeatable). The override is recorded in the
     /// journal
@@ -113,21 +111,18 @@ pub struct Change {
 
 /// The arguments of `run`.
 #[derive(Debug, Args)]
-// @rename RunArgs
-pub struct Run {
+pub struct RunArgs {
     #[command(flatten)]
-    // @rename plan
-    pub change: Change,
+    pub plan: PlanArgs,
     #[command(flatten)]
-    pub note: Note,
+    pub note: NoteArgs,
     #[command(flatten)]
-    pub approval: Approval,
+    pub approval: ApprovalArgs,
 }
 
 /// The arguments of `resume`.
 #[derive(Debug, Args)]
-// @rename ResumeArgs
-pub struct Resume {
+pub struct ResumeArgs {
     /// The rotation's ID or a unique prefix [default: the only unfinished one]
     pub id: Option<String>,
     /// Watch someone else's deployment instead of ours. It must use the new secrets
@@ -139,9 +134,9 @@ pub struct Resume {
     #[arg(long)]
     pub forward: bool,
     #[command(flatten)]
-    pub note: Note,
+    pub note: NoteArgs,
     #[command(flatten)]
-    pub approval: Approval,
+    pub approval: ApprovalArgs,
     /// With --yes, provide the values again, if they came from standard input and the rotation
     /// stopped before it stored them
     #[arg(long, value_name = "FILE", requires = "yes", help_heading = APPROVAL)]
@@ -153,22 +148,20 @@ pub struct Resume {
     /// With --yes, what to do about a hook that was interrupted
     #[arg(long = "interrupted-hook", visible_alias = "cut-off-hook", value_name = "ACTION")]
     #[arg(requires = "yes", help_heading = HOOKS)]
-    // @rename interrupted_hook
-    pub cut_off_hook: Option<CutOff>,
+    pub interrupted_hook: Option<InterruptedHook>,
     #[command(flatten)]
-    pub watch: Watch,
+    pub watch: WatchArgs,
     #[command(flatten)]
-    pub retention: Retention,
+    pub retention: RetentionArgs,
     #[command(flatten)]
-    pub trash: Trash,
+    pub trash: TrashArgs,
     #[command(flatten)]
-    pub search: Search,
+    pub search: SearchArgs,
 }
 
 /// The arguments of `rollback`.
 #[derive(Debug, Args)]
-// @rename RollbackArgs
-pub struct Rollback {
+pub struct RollbackArgs {
     /// The rotation's ID or a unique prefix [default: the only unfinished one]
     pub id: Option<String>,
     /// Undo this step, by name or number, and all later steps
@@ -181,7 +174,7 @@ pub struct Rollback {
     #[arg(long)]
     pub rebase: bool,
     #[command(flatten)]
-    pub note: Note,
+    pub note: NoteArgs,
     /// Roll back without asking
     #[arg(long, short, help_heading = APPROVAL)]
     pub yes: bool,
@@ -189,8 +182,7 @@ pub struct Rollback {
     /// revoked
     #[arg(long = "allow-outdated-values", visible_alias = "allow-stale")]
     #[arg(requires = "yes", help_heading = OVERRIDES)]
-    // @rename allow_outdated_values
-    pub allow_stale: bool,
+    pub allow_outdated_values: bool,
     /// With --yes, roll back even if a hook that ran has no undo command
     #[arg(long, requires = "yes", help_heading = OVERRIDES)]
     pub allow_irreversible: bool,
@@ -201,12 +193,11 @@ pub struct Rollback {
     /// With --yes, what to do about a hook that was interrupted
     #[arg(long = "interrupted-hook", visible_alias = "cut-off-hook", value_name = "ACTION")]
     #[arg(requires = "yes", help_heading = HOOKS)]
-    // @rename interrupted_hook
-    pub cut_off_hook: Option<CutOff>,
+    pub interrupted_hook: Option<InterruptedHook>,
     #[command(flatten)]
-    pub watch: Watch,
+    pub watch: WatchArgs,
     #[command(flatten)]
-    pub trash: Trash,
+    pub trash: TrashArgs,
     #[command(flatten)]
-    pub search: Search,
+    pub search: SearchArgs,
 }

@@ -12,7 +12,7 @@ const SCREEN_LINES: usize = 23;
 
 /// Returns the root command and all commands below it, set to render at the screen's width.
 fn all_commands() -> Vec<Command> {
-    let mut root = Cli::described();
+    let mut root = Cli::command_with_help();
     root.build();
     let mut unvisited = vec![root];
     let mut commands = Vec::new();
@@ -26,7 +26,7 @@ fn all_commands() -> Vec<Command> {
 /// Parses `arguments`, and returns the result in a form that can be compared.
 fn parse(arguments: &str) -> String {
     let words = shlex::split(&format!("changeover {arguments}")).unwrap();
-    match Cli::described().try_get_matches_from(words) {
+    match Cli::command_with_help().try_get_matches_from(words) {
         Ok(matches) => {
             format!("{:?}", <Cli as clap::FromArgMatches>::from_arg_matches(&matches).unwrap())
         }
@@ -36,7 +36,7 @@ fn parse(arguments: &str) -> String {
 
 #[test]
 fn every_visible_command_is_in_exactly_one_group() {
-    let root = Cli::described();
+    let root = Cli::command_with_help();
     let visible = root.get_subcommands().filter(|command| !command.is_hide_set());
     let mut visible: Vec<_> = visible.map(Command::get_name).collect();
     let mut grouped: Vec<_> = COMMAND_GROUPS.iter().flat_map(|(_, names)| names.to_vec()).collect();
@@ -47,9 +47,9 @@ fn every_visible_command_is_in_exactly_one_group() {
 
 #[test]
 fn the_long_help_lists_each_command_on_one_line() {
-    let mut root = Cli::described().term_width(SCREEN_WIDTH);
+    let mut root = Cli::command_with_help().term_width(SCREEN_WIDTH);
     let help = root.render_long_help().to_string();
-    for command in Cli::described().get_subcommands() {
+    for command in Cli::command_with_help().get_subcommands() {
         let about = command.get_about().unwrap().to_string();
         let is_its_line = |line: &str| {
             line.trim_start().starts_with(command.get_name()) && line.trim_end().ends_with(&about)
@@ -83,7 +83,7 @@ fn every_common_flag_exists() {
 
 #[test]
 fn every_command_has_an_example_and_every_example_parses() {
-    for command in Cli::described().get_subcommands() {
+    for command in Cli::command_with_help().get_subcommands() {
         assert!(!examples_of(command.get_name()).is_empty(), "{command}");
     }
     for example in EXAMPLES {
@@ -109,7 +109,7 @@ fn each_original_name_means_the_same_as_its_new_name_and_is_in_the_help() {
         ("rollback --yes {} skip", "--cut-off-hook", "--interrupted-hook"),
         ("rollback --yes {}", "--allow-stale", "--allow-outdated-values"),
     ];
-    let mut root = Cli::described();
+    let mut root = Cli::command_with_help();
     for (line, original, new) in renamed {
         assert_eq!(parse(&line.replace("{}", original)), parse(&line.replace("{}", new)));
         let command = root.find_subcommand_mut(line.split(' ').next().unwrap()).unwrap();

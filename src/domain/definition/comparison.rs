@@ -8,8 +8,7 @@ use super::TaskDefinition;
 
 impl TaskDefinition {
     /// Returns a JSON pointer to the first difference, or `None` if the two are equivalent.
-    // @rename first_difference
-    pub fn difference(&self, other: &Self) -> Option<String> {
+    pub fn first_difference(&self, other: &Self) -> Option<String> {
         pointer_to_difference(&normalized(&self.body, ""), &normalized(&other.body, ""))
     }
 }

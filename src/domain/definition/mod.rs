@@ -8,7 +8,7 @@ use std::fmt;
 use serde_json::{Map, Value};
 
 use super::usage::{REGISTRY_POINTER, REGISTRY_VARIABLE};
-use super::{Account, IacTool, Reference, RevisionArn, SecretName, Tags, Usage, copyable};
+use super::{Account, IacTool, Reference, RevisionArn, SecretName, Tags, Usage, without_aws_tags};
 
 /// The fields that DescribeTaskDefinition returns but RegisterTaskDefinition rejects.
 const READ_ONLY: [&str; 9] = [
@@ -35,30 +35,28 @@ pub struct TaskDefinition {
     /// Its tags, except those that only AWS may write.
     pub tags: Tags,
     /// The infrastructure tool that manages it, according to its tags.
-    // @rename managed_by
-    pub owner: Option<IacTool>,
+    pub managed_by: Option<IacTool>,
     pub(super) body: Value,
 }
 
 impl TaskDefinition {
     /// Reads the `taskDefinition` object of an ECS response. Returns `None` if it is incomplete.
-    // @rename from_response
-    pub fn described(mut body: Map<String, Value>, tags: Tags) -> Option<Self> {
+    pub fn from_response(mut body: Map<String, Value>, tags: Tags) -> Option<Self> {
         let arn = RevisionArn(body.get("taskDefinitionArn")?.as_str()?.to_owned());
         let active = body.get("status").is_none_or(|status| status == "ACTIVE");
         body.retain(|field, _| !READ_ONLY.contains(&field.as_str()));
-        let tool = IacTool::of(&tags);
-        let definition = Self { arn, active, tags: copyable(tags), owner: tool, body: body.into() };
+        let tool = IacTool::from_tags(&tags);
+        let definition =
+            Self { arn, active, tags: without_aws_tags(tags), managed_by: tool, body: body.into() };
         definition.is_complete().then_some(definition)
     }
 
     /// Wraps the containers of a daemon or an Express Mode service. Returns `None` if they are
     /// incomplete.
-    // @rename from_containers
-    pub fn of_containers(arn: &str, containers: Vec<Value>) -> Option<Self> {
+    pub fn from_containers(arn: &str, containers: Vec<Value>) -> Option<Self> {
         let body = serde_json::json!({"containerDefinitions": containers});
         let arn = RevisionArn(arn.into());
-        let definition = Self { arn, active: true, tags: Tags::new(), owner: None, body };
+        let definition = Self { arn, active: true, tags: Tags::new(), managed_by: None, body };
         definition.is_complete().then_some(definition)
     }
 
@@ -119,7 +117,7 @@ impl TaskDefinition {
     ) -> Option<Usage> {
         let text = self.body.pointer(&pointer)?.as_str()?.strip_prefix(prefix)?;
         let reference = if pointer.ends_with(REGISTRY_POINTER) {
-            Reference::of_registry(text, account)
+            Reference::parse_secrets_manager_id(text, account)
         } else {
             Reference::parse(text, account)
         };
@@ -137,8 +135,7 @@ impl TaskDefinition {
     }
 
     /// Returns the secrets in `account` that this task definition references.
-    // @rename referenced_secrets
-    pub fn parameters(&self, account: &Account) -> BTreeSet<SecretName> {
+    pub fn referenced_secrets(&self, account: &Account) -> BTreeSet<SecretName> {
         self.usages(account).iter().filter_map(|usage| usage.reference.name().cloned()).collect()
     }
 
@@ -178,8 +175,7 @@ impl TaskDefinition {
 
     /// Returns the images whose tag is likely to be moved to newer builds: those with no tag, or
     /// with a tag that has no digit, such as `latest`.
-    // @rename images_with_mutable_tags
-    pub fn moving_images(&self) -> impl Iterator<Item = &str> {
+    pub fn images_with_mutable_tags(&self) -> impl Iterator<Item = &str> {
         self.containers().filter_map(|container| container["image"].as_str()).filter(|image| {
             let name_and_tag = image.rsplit('/').next().and_then(|name| name.split_once(':'));
             name_and_tag.is_none_or(|(_, tag)| !tag.contains(|c: char| c.is_ascii_digit()))
@@ -196,8 +192,7 @@ impl TaskDefinition {
 
     /// Returns the containers that have a restart policy. The ECS API does not report their
     /// restarts.
-    // @rename containers_with_restart_policy
-    pub fn self_restarting(&self) -> Vec<String> {
+    pub fn containers_with_restart_policy(&self) -> Vec<String> {
         self.containers()
             .filter(|container| container["restartPolicy"]["enabled"] == true)
             .filter_map(|container| container["name"].as_str().map(String::from))
@@ -240,7 +235,7 @@ impl TaskDefinition {
     pub fn example(mut body: Value) -> Self {
         body["taskDefinitionArn"] =
             "arn:aws:ecs:eu-west-1:123456789012:task-definition/api:7".into();
-        Self::described(serde_json::from_value(body).unwrap(), Tags::new()).unwrap()
+        Self::from_response(serde_json::from_value(body).unwrap(), Tags::new()).unwrap()
     }
 }
 
@@ -280,7 +275,7 @@ mod tests {
         let [old, new] = ["/old/uri", "/new/uri"].map(|name| SecretName::parse(name).unwrap());
         let change = SecretChange::rename(old, new);
         let copy = TaskDefinition::example(referencing("/old/uri"))
-            .rewritten(&[change], &Account::example());
+            .with_new_secrets(&[change], &Account::example());
         assert_eq!(copy.body, referencing("/new/uri"));
     }
 
@@ -300,10 +295,10 @@ mod tests {
             "memory": 64, "cpu": 0, "essential": true, "mountPoints": [],
             "environment": [{"name": "B"}, {"name": "A"}],
         });
-        assert_eq!(sent.difference(&definition(described.clone())), None);
+        assert_eq!(sent.first_difference(&definition(described.clone())), None);
         described["memory"].take();
         assert_eq!(
-            sent.difference(&definition(described)).unwrap(),
+            sent.first_difference(&definition(described)).unwrap(),
             "/containerDefinitions/0/memory"
         );
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::text::{list, suggestion};
+use crate::domain::text::{did_you_mean, list};
 use crate::domain::{
     EntryError, ErrorKind, Incompatibility, NameError, NotRotatableError, Problem, Remedy,
     RevisionArn, SecretName,
@@ -165,12 +165,12 @@ fn unknown_secret_advice(old: &str, in_use: &BTreeSet<SecretName>) -> String {
     let hint = if in_use.iter().any(|name| name.path().starts_with(&as_path)) {
         " To rename a whole path, end both sides with /.".into()
     } else {
-        suggestion(old, in_use.iter().map(SecretName::as_str))
+        did_you_mean(old, in_use.iter().map(SecretName::as_str))
     };
     format!("It uses {}.{hint}", list(in_use))
 }
 
 fn unknown_variable_hint(variable: &str, known: &BTreeSet<String>) -> String {
-    let hint = suggestion(variable, known.iter().map(String::as_str));
+    let hint = did_you_mean(variable, known.iter().map(String::as_str));
     if hint.is_empty() { " To add a variable, give it a value and a name.".into() } else { hint }
 }

@@ -11,7 +11,9 @@ pub(super) fn json_key_of(
     entry: &SecretEntry,
     usages: &[Usage],
 ) -> Result<Option<String>, ResolveError> {
-    if entry.value.is_some() && usages.iter().any(|usage| usage.reference.pin().is_some()) {
+    if entry.value.is_some()
+        && usages.iter().any(|usage| usage.reference.pinned_version().is_some())
+    {
         return Err(ResolveError::PinnedVersion { label: entry.label() });
     }
     let keys: BTreeSet<_> = usages.iter().map(|usage| usage.reference.json_key()).collect();
@@ -41,12 +43,12 @@ impl Resolver<'_> {
         } else if self.plan.in_place {
             SecretChange::rename(old.clone(), old.clone())
         } else {
-            let new = renamed.unwrap_or_else(|| self.first_unused_name(old.successor()));
+            let new = renamed.unwrap_or_else(|| self.first_unused_name(old.next_in_sequence()));
             SecretChange::rename(old.clone(), new)
         };
 
-        let key_changes = &secret_change.fields;
-        let is_key_set_twice = key_changes.iter().any(|other| other.field == json_key);
+        let key_changes = &secret_change.json_key_changes;
+        let is_key_set_twice = key_changes.iter().any(|other| other.json_key == json_key);
         let has_other_name = self
             .plan
             .secrets
@@ -61,17 +63,17 @@ impl Resolver<'_> {
             });
         }
 
-        secret_change.origin = ValueOrigin::Fields;
+        secret_change.origin = ValueOrigin::JsonKeys;
         if let Some(name) = &entry.name {
             secret_change.new = name.clone();
         }
-        if entry.key.is_some() {
-            secret_change.key = entry.key.clone();
+        if entry.kms_key.is_some() {
+            secret_change.kms_key = entry.kms_key.clone();
         }
         let mut key_change = change_for_entry(entry, Some(old.clone()), secret_change.new.clone());
-        key_change.field = json_key;
-        secret_change.fields.push(key_change);
-        for key_change in &mut secret_change.fields {
+        key_change.json_key = json_key;
+        secret_change.json_key_changes.push(key_change);
+        for key_change in &mut secret_change.json_key_changes {
             key_change.new = secret_change.new.clone();
         }
         self.resolved.changes.push(secret_change);
@@ -82,13 +84,13 @@ impl Resolver<'_> {
     /// those versions are copied too.
     pub(super) fn record_pinned_versions(&mut self) {
         for change in &mut self.resolved.changes {
-            let is_copy = matches!(change.origin, ValueOrigin::Copy | ValueOrigin::Fields);
+            let is_copy = matches!(change.origin, ValueOrigin::Copy | ValueOrigin::JsonKeys);
             if is_copy && !change.new.is_in_ssm() && !change.is_in_place() {
-                change.pins = self
+                change.pinned_versions = self
                     .usages
                     .iter()
                     .filter(|usage| change.applies_to(usage))
-                    .filter_map(|usage| usage.reference.pin())
+                    .filter_map(|usage| usage.reference.pinned_version())
                     .collect();
             }
         }

@@ -14,7 +14,7 @@ use json_keys::json_key_of;
 pub use resolver::Resolved;
 use resolver::{Resolver, change_for_entry};
 
-use super::text::suggestion;
+use super::text::did_you_mean;
 use super::{
     Account, Plan, ReferenceChange, Rename, SecretChange, SecretEntry, SecretName, TaskDefinition,
     Usage, ValueOrigin, ValueSource,
@@ -50,18 +50,20 @@ impl Resolver<'_> {
     fn match_rename_rules(&mut self) -> Result<(), ResolveError> {
         let rules = &self.plan.renames;
         for (index, rule) in rules.iter().enumerate() {
-            if let Some(name) = self.in_use.iter().find(|name| rule.fit(name).is_some()) {
-                let conflicts = |other: &Rename| other != rule && other.fit(name) == rule.fit(name);
+            if let Some(name) = self.in_use.iter().find(|name| rule.specificity(name).is_some()) {
+                let conflicts = |other: &Rename| {
+                    other != rule && other.specificity(name) == rule.specificity(name)
+                };
                 if rules[..index].iter().any(conflicts) {
-                    return Err(ResolveError::RenamedTwice { old: rule.old().into() });
+                    return Err(ResolveError::RenamedTwice { old: rule.old_side().into() });
                 }
-            } else if self.in_use.iter().any(|name| rule.gives(name)) {
+            } else if self.in_use.iter().any(|name| rule.could_produce(name)) {
                 let note =
-                    format!("the service uses {} instead of {}", rule.new_side(), rule.old());
-                self.resolved.in_effect.push(note);
+                    format!("the service uses {} instead of {}", rule.new_side(), rule.old_side());
+                self.resolved.already_applied.push(note);
             } else {
                 return Err(ResolveError::UnknownSecret {
-                    old: rule.old().into(),
+                    old: rule.old_side().into(),
                     in_use: self.in_use.clone(),
                 });
             }
@@ -72,7 +74,7 @@ impl Resolver<'_> {
     /// Adds a change for each secret that a rule renames, unless entries change all its references.
     fn add_renames(&mut self) -> Result<(), ResolveError> {
         let is_changed_by_entry = |usage: &Usage| {
-            self.plan.secrets.iter().any(|entry| entry.is_change() && entry.covers(usage))
+            self.plan.secrets.iter().any(|entry| entry.is_change() && entry.applies_to(usage))
         };
         let old_secrets: BTreeSet<_> = self
             .usages
@@ -89,24 +91,24 @@ impl Resolver<'_> {
     }
 
     fn resolve_entry(&mut self, entry: &SecretEntry) -> Result<(), ResolveError> {
-        entry.check()?;
+        entry.validate()?;
         let usages: Vec<_> =
-            self.usages.iter().filter(|usage| entry.covers(usage)).cloned().collect();
-        if !entry.creates() {
+            self.usages.iter().filter(|usage| entry.applies_to(usage)).cloned().collect();
+        if !entry.writes_secret() {
             return self.change_reference(entry, &usages);
         }
-        let moves_plain_text = entry.value == Some(ValueSource::Environment);
+        let moves_plain_text = entry.value == Some(ValueSource::PlainText);
         if usages.is_empty() || (moves_plain_text && self.is_plain_text(entry)) {
             return self.add_variable(entry);
         }
 
         let old = only_secret(entry, &usages)?;
         let keeps_name = entry.name.as_ref() == Some(old);
-        if keeps_name && !moves_plain_text && (entry.value.is_some() || entry.key.is_some()) {
+        if keeps_name && !moves_plain_text && (entry.value.is_some() || entry.kms_key.is_some()) {
             return Err(ResolveError::NameUnchanged { label: entry.label(), name: old.clone() });
         }
         if moves_plain_text || keeps_name {
-            self.resolved.in_effect.push(format!("{} references {old}", entry.label()));
+            self.resolved.already_applied.push(format!("{} references {old}", entry.label()));
             return Ok(());
         }
         self.replace_secret(entry, old, &usages)
@@ -132,7 +134,7 @@ impl Resolver<'_> {
         let mut change = change_for_entry(entry, Some(old.clone()), new);
         // An SSM reference cannot select a JSON key, so the parameter stores only that key's value.
         if change.new.is_in_ssm() && json_key.is_some() {
-            change.field = json_key;
+            change.json_key = json_key;
             if change.origin == ValueOrigin::Copy {
                 change.origin = ValueOrigin::Extract;
             }
@@ -158,15 +160,15 @@ impl Resolver<'_> {
         // If several variables share a secret, the first change gets the name from the rule.
         let is_shared = self.resolved.changes.iter().any(|change| change.old.as_ref() == Some(old));
         match renamed {
-            Some(renamed) if is_shared => self.first_unused_name(renamed.successor()),
+            Some(renamed) if is_shared => self.first_unused_name(renamed.next_in_sequence()),
             Some(renamed) => renamed,
-            None => self.first_unused_name(old.successor()),
+            None => self.first_unused_name(old.next_in_sequence()),
         }
     }
 
     /// Adds the change for a variable that is new, or that moves from plain text into a secret.
     fn add_variable(&mut self, entry: &SecretEntry) -> Result<(), ResolveError> {
-        let moves_plain_text = entry.value == Some(ValueSource::Environment);
+        let moves_plain_text = entry.value == Some(ValueSource::PlainText);
         if entry.value.is_none() || (moves_plain_text && !self.is_plain_text(entry)) {
             return Err(self.unknown_variable(entry));
         }
@@ -190,8 +192,8 @@ impl Resolver<'_> {
         // `None` stands for a variable that references no secret of this account and region yet.
         let mut old_secrets: BTreeSet<_> =
             usages.iter().map(|usage| usage.reference.name().cloned()).collect();
-        if entry.parameter.is_some() {
-            old_secrets.retain(|old| *old != entry.parameter);
+        if entry.existing_secret.is_some() {
+            old_secrets.retain(|old| *old != entry.existing_secret);
             if self.will_add_variable(entry)? {
                 old_secrets.insert(None);
             }
@@ -203,25 +205,27 @@ impl Resolver<'_> {
 
         if old_secrets.is_empty() {
             let note = self.describe_applied_reference_change(entry);
-            self.resolved.in_effect.push(note);
+            self.resolved.already_applied.push(note);
         }
-        self.resolved.rewires.extend(old_secrets.into_iter().map(|old| ReferenceChange {
-            variable: entry.variable.clone(),
-            container: entry.container.clone(),
-            old,
-            edition: None,
-            to: entry.parameter.clone(),
+        self.resolved.reference_changes.extend(old_secrets.into_iter().map(|old| {
+            ReferenceChange {
+                variable: entry.variable.clone(),
+                container: entry.container.clone(),
+                old,
+                old_version: None,
+                to: entry.existing_secret.clone(),
+            }
         }));
         Ok(())
     }
 
     fn describe_applied_reference_change(&self, entry: &SecretEntry) -> String {
         let label = entry.label();
-        if let Some(name) = &entry.parameter {
+        if let Some(name) = &entry.existing_secret {
             return format!("{label} references {name}");
         }
         // The variable to remove may seem to be removed only because its name is misspelled.
-        let hint = suggestion(&entry.variable, self.secret_variables());
+        let hint = did_you_mean(&entry.variable, self.secret_variables());
         let separator = if hint.is_empty() { "" } else { "." };
         format!("there is no variable {label}{separator}{hint}")
     }
@@ -232,7 +236,7 @@ fn only_secret<'a>(
     entry: &SecretEntry,
     usages: &'a [Usage],
 ) -> Result<&'a SecretName, ResolveError> {
-    let secrets = usages.iter().map(Usage::movable).collect::<Result<BTreeSet<_>, _>>()?;
+    let secrets = usages.iter().map(Usage::rotatable_secret).collect::<Result<BTreeSet<_>, _>>()?;
     match secrets.first() {
         Some(secret) if secrets.len() == 1 => Ok(secret),
         _ => Err(ResolveError::AmbiguousSecret {

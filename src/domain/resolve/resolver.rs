@@ -14,11 +14,9 @@ pub struct Resolved {
     /// The secrets to write.
     pub changes: Vec<SecretChange>,
     /// The variables to remove, or to point at existing secrets.
-    // @rename reference_changes
-    pub rewires: Vec<ReferenceChange>,
+    pub reference_changes: Vec<ReferenceChange>,
     /// A description of each part of the plan that is already applied.
-    // @rename already_applied
-    pub in_effect: Vec<String>,
+    pub already_applied: Vec<String>,
 }
 
 /// The inputs of one call to [`super::resolve`], and its result so far.
@@ -79,7 +77,7 @@ impl Resolver<'_> {
         let is_assigned =
             |name: &SecretName| self.resolved.changes.iter().any(|change| change.new == *name);
         while self.taken.contains(&name) || self.in_use.contains(&name) || is_assigned(&name) {
-            name = name.successor();
+            name = name.next_in_sequence();
         }
         name
     }
@@ -96,7 +94,7 @@ pub(super) fn change_for_entry(
         origin: entry.value.as_ref().map_or(ValueOrigin::Copy, ValueSource::origin),
         variable: Some(entry.variable.clone()),
         container: entry.container.clone(),
-        key: entry.key.clone(),
+        kms_key: entry.kms_key.clone(),
         ..SecretChange::rename(new.clone(), new)
     }
 }

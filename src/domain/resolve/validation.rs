@@ -11,9 +11,9 @@ impl Resolver<'_> {
     pub(super) fn check_modes(&self) -> Result<(), ResolveError> {
         let plan = self.plan;
         let only_sets_values = plan.secrets.iter().all(|entry| {
-            entry.value.as_ref().is_some_and(|source| *source != ValueSource::Environment)
+            entry.value.as_ref().is_some_and(|source| *source != ValueSource::PlainText)
                 && entry.name.is_none()
-                && entry.key.is_none()
+                && entry.kms_key.is_none()
         });
         if plan.in_place && (plan.use_existing || !plan.renames.is_empty() || !only_sets_values) {
             return Err(ResolveError::InPlaceWithOtherChanges);
@@ -29,7 +29,7 @@ impl Resolver<'_> {
     /// it yet. Fails if it is not clear which container should get it.
     pub(super) fn will_add_variable(&self, entry: &SecretEntry) -> Result<bool, ResolveError> {
         let lacks_variable = |definition: &&TaskDefinition| {
-            !definition.usages(self.account).iter().any(|usage| entry.covers(usage))
+            !definition.usages(self.account).iter().any(|usage| entry.applies_to(usage))
         };
         let container_count = |definition: &TaskDefinition| {
             let container = entry.container.as_deref();
@@ -78,7 +78,7 @@ impl Resolver<'_> {
 
     fn check_references(&self, change: &SecretChange) -> Result<(), ResolveError> {
         for usage in self.usages.iter().filter(|usage| change.applies_to(usage)) {
-            usage.movable()?;
+            usage.rotatable_secret()?;
         }
         for usage in &self.usages {
             // In place, every reference gets the new value, even one that is not in the plan.

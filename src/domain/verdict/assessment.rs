@@ -26,8 +26,7 @@ pub struct TaskCounts {
 /// The status of a watched deployment after one observation.
 #[derive(Clone, Debug)]
 pub struct Assessment {
-    // @rename counts
-    pub tally: TaskCounts,
+    pub counts: TaskCounts,
     /// The status of each condition for a healthy result.
     pub checklist: Vec<ChecklistItem>,
     /// Why the first task failed, or why no task can be placed.
@@ -44,11 +43,10 @@ pub struct Assessment {
 
 impl Assessment {
     /// Lists the conditions that do not pass yet, such as `old tasks (2 not stopped yet)`.
-    // @rename describe_pending
-    pub fn outstanding(&self, is_rollback: bool) -> String {
-        let blocking = self.checklist.iter().filter(|item| item.mark.blocks());
+    pub fn describe_pending(&self, is_rollback: bool) -> String {
+        let blocking = self.checklist.iter().filter(|item| item.status.blocks());
         list(blocking.map(|item| {
-            let label = item.topic.label_when(is_rollback);
+            let label = item.topic.label_for(is_rollback);
             format!("{label} ({})", item.detail)
         }))
     }

@@ -63,7 +63,7 @@ impl Checklist<'_> {
         let Ok(stage) = &self.observation.stage else {
             return format!("{strategy}: stage unknown");
         };
-        if stage.paused_at.is_some() {
+        if stage.paused_by_hook.is_some() {
             return "paused by lifecycle hook".into();
         }
         format!("{strategy}: {}", stage.name.as_deref().unwrap_or("in progress"))
@@ -83,7 +83,7 @@ impl Checklist<'_> {
         let deployments = &self.observation.service.deployments;
         if remaining > 0 {
             (Waiting, format!("{remaining} not stopped yet"))
-        } else if self.observation.unseen > 0 {
+        } else if self.observation.undescribed_tasks > 0 {
             (Waiting, "waiting for task details".into())
         } else if deployments.iter().any(|deployment| deployment.id != self.spec.deployment) {
             // A deployment that is still listed can start a task, even if it has none now.
@@ -95,7 +95,7 @@ impl Checklist<'_> {
 
     fn crashes(&self) -> Finding {
         let already_crashing = &self.spec.faults.containers;
-        let restartable = &self.spec.self_restarting;
+        let restartable = &self.spec.containers_with_restart_policy;
         if self.crash_count > 0 {
             (Failed, format!("{} crashed", count(self.crash_count, "task")))
         } else if self.serving.is_empty() && self.counts.desired > 0 {
@@ -115,15 +115,15 @@ impl Checklist<'_> {
             task.containers.iter().any(|container| container.health == Health::Unhealthy)
         });
         let unhealthy = count_with(Health::Unhealthy).max(with_unhealthy_container.count());
-        if !self.spec.health_checked && unhealthy == 0 {
+        if !self.spec.has_health_check && unhealthy == 0 {
             return None;
         }
-        let healthy = if self.spec.health_checked { count_with(Health::Healthy) } else { 0 };
+        let healthy = if self.spec.has_health_check { count_with(Health::Healthy) } else { 0 };
         Some(self.health_finding(healthy, unhealthy))
     }
 
     fn target_health(&self) -> Option<Finding> {
-        if self.observation.service.balancers.is_empty() {
+        if self.observation.service.load_balancers.is_empty() {
             return None;
         }
         if let Err(reason) = &self.observation.targets {
@@ -165,7 +165,7 @@ impl Checklist<'_> {
         let names_in = |state| -> Vec<&String> {
             alarms.iter().filter(|alarm| alarm.state == state).map(|alarm| &alarm.name).collect()
         };
-        let in_alarm = names_in(AlarmState::Ringing);
+        let in_alarm = names_in(AlarmState::InAlarm);
         let without_data = names_in(AlarmState::NoData);
         let finding = if in_alarm.is_empty() && without_data.is_empty() {
             (Passed, "all OK".into())

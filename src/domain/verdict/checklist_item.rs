@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 pub struct ChecklistItem {
     pub topic: Topic,
     #[serde(rename = "mark")]
-    // @rename status
-    pub mark: CheckStatus,
+    pub status: CheckStatus,
     /// A few words that explain the status, such as `2 of 3 running`.
     pub detail: String,
 }
@@ -16,7 +15,7 @@ pub struct ChecklistItem {
 impl ChecklistItem {
     /// Creates an item from its three fields.
     pub(super) fn new(topic: Topic, status: CheckStatus, detail: impl Into<String>) -> Self {
-        Self { topic, mark: status, detail: detail.into() }
+        Self { topic, status, detail: detail.into() }
     }
 }
 
@@ -62,8 +61,7 @@ impl Topic {
 
     /// Returns the label, with "new" and "old" swapped in a rollback. There, the tasks that have to
     /// start are those of the old revision.
-    // @rename label_for
-    pub fn label_when(self, is_rollback: bool) -> &'static str {
+    pub fn label_for(self, is_rollback: bool) -> &'static str {
         match self {
             Self::NewTasks if is_rollback => Self::OldTasks.label(),
             Self::OldTasks if is_rollback => Self::NewTasks.label(),
@@ -88,8 +86,7 @@ pub enum CheckStatus {
 
 impl CheckStatus {
     /// Returns the stable name that JSON output uses for this status.
-    // @rename as_str
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Passed => "passed",
             Self::Waiting => "waiting",

@@ -19,8 +19,7 @@ pub struct Diagnosis {
     pub cause: String,
     pub fix: String,
     /// The task ID and the name of the container whose log may have more details.
-    // @rename log_source
-    pub log_of: Option<(String, String)>,
+    pub log_source: Option<(String, String)>,
 }
 
 /// The task execution role, and the new secrets that it has to read.
@@ -28,14 +27,12 @@ pub struct Diagnosis {
 pub struct ExecutionRole {
     pub arn: Option<String>,
     /// The ARNs of the new secrets.
-    // @rename secret_arns
-    pub reads: Vec<String>,
+    pub secret_arns: Vec<String>,
 }
 
 impl ExecutionRole {
     /// Returns `role NAME`, or `the execution role` if its ARN is not known.
-    // @rename display_name
-    pub fn name(&self) -> String {
+    pub fn display_name(&self) -> String {
         match self.arn.as_deref().and_then(|arn| arn.rsplit('/').next()) {
             Some(name) => format!("role {name}"),
             None => "the execution role".into(),
@@ -43,8 +40,7 @@ impl ExecutionRole {
     }
 
     /// Returns an IAM policy statement that allows `action`, which was denied on `denied_arn`.
-    // @rename allow_statement
-    pub fn statement(&self, action: &str, denied_arn: &str) -> String {
+    pub fn allow_statement(&self, action: &str, denied_arn: &str) -> String {
         let resource = self.resource_to_allow(denied_arn);
         let statement = json!({"Effect": "Allow", "Action": action, "Resource": resource});
         // With spaces in it, a narrow screen wraps the line between words and not inside the ARN.
@@ -54,34 +50,33 @@ impl ExecutionRole {
     /// Returns the `Resource` for the statement. ECS reports only the first secret that was denied,
     /// but the fix has to cover all of the new secrets.
     fn resource_to_allow(&self, denied_arn: &str) -> Value {
-        if self.reads.len() < 2 || self.reads.iter().all(|arn| arn != denied_arn) {
+        if self.secret_arns.len() < 2 || self.secret_arns.iter().all(|arn| arn != denied_arn) {
             return denied_arn.into();
         }
         if let Some((parent, _)) = denied_arn.rsplit_once('/') {
             let path = format!("{parent}/");
             let is_root = path.ends_with(":parameter/");
-            if !is_root && self.reads.iter().all(|arn| arn.starts_with(&path)) {
+            if !is_root && self.secret_arns.iter().all(|arn| arn.starts_with(&path)) {
                 return format!("{path}*").into();
             }
         }
-        self.reads.clone().into()
+        self.secret_arns.clone().into()
     }
 }
 
 impl Diagnosis {
     /// Creates a diagnosis that refers to no log.
     pub(super) fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { cause: cause.into(), fix: fix.into(), log_of: None }
+        Self { cause: cause.into(), fix: fix.into(), log_source: None }
     }
 
     /// Refers to the log of `container` in `task`.
     pub(super) fn with_log(self, task: &Task, container: Option<&str>) -> Self {
-        Self { log_of: container.map(|name| (task.id.clone(), name.to_owned())), ..self }
+        Self { log_source: container.map(|name| (task.id.clone(), name.to_owned())), ..self }
     }
 
     /// Explains why `task` failed. Returns `None` if it did not fail.
-    // @rename from_task
-    pub fn of(task: &Task, role: &ExecutionRole, mask: &Mask) -> Option<Self> {
+    pub fn from_task(task: &Task, role: &ExecutionRole, mask: &Mask) -> Option<Self> {
         let first_container = task.containers.first().map(|container| container.name.as_str());
         let diagnosis = match TaskFailure::from_task(task)? {
             TaskFailure::FailedToStart => {
@@ -113,12 +108,14 @@ impl Diagnosis {
                 "Create it, or remove it from the task definition.",
             )
         } else if let Some([action, arn]) = capture(ACCESS_DENIED, reason) {
-            let mut fix =
-                format!("Add this statement to the role's policy: {}", role.statement(action, arn));
+            let mut fix = format!(
+                "Add this statement to the role's policy: {}",
+                role.allow_statement(action, arn)
+            );
             if action.starts_with("kms:") {
                 fix.push_str(" The KMS key policy must allow it too.");
             }
-            Self::new(format!("{} is denied {action} on {arn}", role.name()), fix)
+            Self::new(format!("{} is denied {action} on {arn}", role.display_name()), fix)
         } else if reason.contains("connection issue") && reason.contains("Systems Manager") {
             Self::new(
                 "the task cannot connect to SSM",
@@ -194,8 +191,10 @@ mod tests {
             "AccessDeniedException: User: arn:aws:sts::1:assumed-role/exec/t is not authorized to \
              perform: ssm:GetParameters on resource: {arn} because no identity-based policy allows"
         );
-        let role =
-            ExecutionRole { arn: Some("arn:aws:iam::1:role/path/exec".into()), reads: Vec::new() };
+        let role = ExecutionRole {
+            arn: Some("arn:aws:iam::1:role/path/exec".into()),
+            secret_arns: Vec::new(),
+        };
         for (reason, cause) in [
             ("time(s): invalid ssm parameters: /a/b", "parameter /a/b does not exist"),
             ("Parameter Store in eu-west-1: invalid parameters: k", "parameter k does not exist"),
@@ -218,7 +217,7 @@ mod tests {
     fn the_suggested_statement_covers_every_new_secret() {
         let resource = |secret_arns: &[&str], denied_arn| {
             let arns = secret_arns.iter().map(|&arn| arn.into()).collect();
-            ExecutionRole { arn: None, reads: arns }.resource_to_allow(denied_arn)
+            ExecutionRole { arn: None, secret_arns: arns }.resource_to_allow(denied_arn)
         };
         assert_eq!(
             resource(&[":parameter/new/a", ":parameter/new/b"], ":parameter/new/a"),

@@ -22,4 +22,4 @@ pub use observation::{
 };
 pub use outcome::{Failure, Verdict};
 pub use spec::WatchSpec;
-pub use task_failure::went_wrong;
+pub use task_failure::task_has_failed;

@@ -19,8 +19,7 @@ pub struct Observation {
     /// The tasks whose desired status is RUNNING or STOPPED. ECS lists a draining task as STOPPED.
     pub tasks: Vec<Arc<Task>>,
     /// The number of tasks that ECS lists but cannot describe yet.
-    // @rename undescribed_tasks
-    pub unseen: usize,
+    pub undescribed_tasks: usize,
     /// The load balancer health of each task, by task ID.
     pub targets: OptionalSignal<BTreeMap<String, TargetHealth>>,
     pub alarms: OptionalSignal<Vec<Alarm>>,
@@ -31,15 +30,14 @@ pub struct Observation {
 
 impl Observation {
     /// Returns the point at which CodeDeploy is waiting, if it is.
-    // @rename code_deploy_wait
-    pub fn wait(&self) -> Option<CodeDeployWait> {
+    pub fn code_deploy_wait(&self) -> Option<CodeDeployWait> {
         self.stage.as_ref().ok()?.wait
     }
 
     /// Returns whether the deployment cannot continue until a person acts.
     pub fn is_paused(&self) -> bool {
-        self.wait() == Some(CodeDeployWait::Reroute)
-            || self.stage.as_ref().is_ok_and(|stage| stage.paused_at.is_some())
+        self.code_deploy_wait() == Some(CodeDeployWait::Reroute)
+            || self.stage.as_ref().is_ok_and(|stage| stage.paused_by_hook.is_some())
     }
 
     /// Returns the load balancer health of `task`, if it is known.
@@ -65,8 +63,7 @@ pub enum TargetState {
 
 impl TargetState {
     /// Returns the name that is shown for this state.
-    // @rename as_str
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Draining => "draining",
             Self::Unhealthy => "unhealthy",
@@ -149,7 +146,7 @@ impl<'a> TargetIndex<'a> {
         // are draining exactly if the task is, and among them take the worst.
         let preference = |target: &&TargetHealth| {
             let is_draining = target.state == TargetState::Draining;
-            (is_draining != task.leaving, target.state)
+            (is_draining != task.stop_requested, target.state)
         };
         matching.into_iter().min_by_key(preference).cloned()
     }
@@ -168,11 +165,9 @@ pub struct Alarm {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AlarmState {
     /// CloudWatch's `OK`.
-    // @rename Ok
-    Quiet,
+    Ok,
     /// CloudWatch's `ALARM`.
-    // @rename InAlarm
-    Ringing,
+    InAlarm,
     /// CloudWatch has no state to report, as with `INSUFFICIENT_DATA`.
     NoData,
 }
@@ -183,8 +178,7 @@ pub struct DeploymentStage {
     /// The stage's name, such as `bake time`, or `None` once the deployment has finished.
     pub name: Option<String>,
     /// The ID of a lifecycle hook that is waiting for a person.
-    // @rename paused_by_hook
-    pub paused_at: Option<String>,
+    pub paused_by_hook: Option<String>,
     /// The point at which CodeDeploy is waiting, and can be told to continue.
     pub wait: Option<CodeDeployWait>,
 }

@@ -13,8 +13,7 @@ pub enum Verdict {
     Healthy { evidence: Vec<ChecklistItem> },
     /// The service's desired count is 0, so no task has tried to use the secrets.
     #[serde(rename = "unproven")]
-    // @rename NotVerified
-    Unproven,
+    NotVerified,
     /// The deployment failed, or did not become healthy in time.
     Failed { failure: Failure, problem: Problem },
 }
@@ -26,11 +25,10 @@ impl Verdict {
     }
 
     /// Returns the stable name that JSON output uses for this result.
-    // @rename as_str
-    pub fn word(&self) -> &'static str {
+    pub fn as_str(&self) -> &'static str {
         match self {
             Self::Healthy { .. } => "healthy",
-            Self::Unproven => "unproven",
+            Self::NotVerified => "unproven",
             Self::Failed { failure, .. } => failure.as_str(),
         }
     }
@@ -60,8 +58,7 @@ pub enum Failure {
     NoCapacity,
     /// Someone else deployed the service.
     #[serde(rename = "overtaken")]
-    // @rename ExternalDeployment
-    Overtaken,
+    ExternalDeployment,
     /// There was no other result before the timeout.
     Timeout,
 }
@@ -78,7 +75,7 @@ impl Failure {
             Self::Alarm => "alarm",
             Self::CheckFailed => "check-failed",
             Self::NoCapacity => "no-capacity",
-            Self::Overtaken => "overtaken",
+            Self::ExternalDeployment => "overtaken",
             Self::Timeout => "timeout",
         }
     }

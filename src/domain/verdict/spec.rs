@@ -19,27 +19,22 @@ pub struct WatchSpec {
     /// Tasks that ended before this time are ignored, because an earlier watch evaluated them. The
     /// time is from the local clock and not from AWS, so it applies only to tasks that had already
     /// ended at the first observation.
-    // @rename ignore_failures_before
-    pub forgive_before: Option<Timestamp>,
+    pub ignore_failures_before: Option<Timestamp>,
     pub timeout: Duration,
     /// The stability period: how long the service must stay healthy after all checks pass.
     pub soak: Duration,
     /// The factor by which polling is slowed down, because several services share the API quotas.
-    // @rename poll_interval_factor
-    pub slowdown: u32,
+    pub poll_interval_factor: u32,
     /// Whether this is an emergency rotation, which does not wait for earlier alarms to clear.
     pub emergency: bool,
     /// What was already failing before the rotation.
     pub faults: ExistingFaults,
     /// Whether this is a rollback. If so, an alarm may be caused by the deployment being undone.
-    // @rename is_rollback
-    pub returning: bool,
+    pub is_rollback: bool,
     /// Whether an essential container has a health check.
-    // @rename has_health_check
-    pub health_checked: bool,
+    pub has_health_check: bool,
     /// The containers that have a restart policy. ECS does not report their restarts.
-    // @rename containers_with_restart_policy
-    pub self_restarting: Vec<String>,
+    pub containers_with_restart_policy: Vec<String>,
     pub role: ExecutionRole,
     /// Hides secret values in the text that AWS returns.
     pub mask: Mask,
@@ -50,7 +45,7 @@ impl WatchSpec {
     /// observation is stale and does not list the deployment.
     pub(super) fn start_time(&self, observation: &Observation) -> Option<Timestamp> {
         let deployment = observation.service.deployment(&self.deployment)?;
-        self.forgive_before.or(deployment.created_at)
+        self.ignore_failures_before.or(deployment.created_at)
     }
 
     /// Returns `task` without the containers that were already crashing before the rotation, unless
@@ -58,7 +53,7 @@ impl WatchSpec {
     pub(super) fn without_existing_faults<'a>(&self, task: &'a Task) -> Cow<'a, Task> {
         let faulty = &self.faults.containers;
         let mut task = Cow::Borrowed(task);
-        if !task.leaving && !faulty.is_empty() {
+        if !task.stop_requested && !faulty.is_empty() {
             task.to_mut().containers.retain(|container| !faulty.contains(&container.name));
         }
         task
@@ -66,11 +61,11 @@ impl WatchSpec {
 
     /// Returns an alarm that went into ALARM during our deployment. A rollback has none.
     pub(super) fn new_alarm<'a>(&self, observation: &'a Observation) -> Option<&'a Alarm> {
-        if self.returning {
+        if self.is_rollback {
             return None;
         }
         let start = self.start_time(observation)?;
         let mut alarms = observation.alarms.iter().flatten();
-        alarms.find(|alarm| alarm.state == AlarmState::Ringing && alarm.since >= Some(start))
+        alarms.find(|alarm| alarm.state == AlarmState::InAlarm && alarm.since >= Some(start))
     }
 }

@@ -24,7 +24,7 @@ impl TaskFailure {
         if task.stop_code == Some(StopCode::FailedToStart) {
             return Some(Self::FailedToStart);
         }
-        if task.stop_code == Some(StopCode::Outside) {
+        if task.stop_code == Some(StopCode::External) {
             return None;
         }
         if reason.contains("ELB health check") {
@@ -40,7 +40,7 @@ impl TaskFailure {
             return (task.health == Health::Unhealthy).then_some(Self::FailedHealthCheck);
         }
         // The exit codes of a task that is being stopped come from the signal, and mean nothing.
-        if task.leaving {
+        if task.stop_requested {
             return None;
         }
         crashed_container(task).map(|_| Self::Crashed)
@@ -48,8 +48,7 @@ impl TaskFailure {
 }
 
 /// Returns whether `task` failed to start, crashed, or failed a health check.
-// @rename task_has_failed
-pub fn went_wrong(task: &Task) -> bool {
+pub fn task_has_failed(task: &Task) -> bool {
     TaskFailure::from_task(task).is_some()
 }
 

@@ -29,7 +29,7 @@ fn primary_deployment(id: &str, created: i64) -> Deployment {
         rollout: Some(Rollout::Completed),
         reason: None,
         created_at: Some(at(created)),
-        connect_references: Vec::new(),
+        service_connect_references: Vec::new(),
     }
 }
 
@@ -41,7 +41,7 @@ fn running(id: &str, deployment: &str) -> Task {
 fn stopped(id: &str, code: StopCode, reason: &str) -> Task {
     Task {
         status: "STOPPED".into(),
-        leaving: true,
+        stop_requested: true,
         stop_code: Some(code),
         stop_reason: Some(reason.into()),
         ended_at: Some(at(0)),
@@ -59,20 +59,20 @@ fn healthy_observation() -> Observation {
         desired: 1,
         running: 1,
         deployments: vec![primary_deployment("ours", 0)],
-        steering: None,
+        code_deploy: None,
         events: Vec::new(),
-        balancers: Vec::new(),
+        load_balancers: Vec::new(),
         alarms: Vec::new(),
         strategy: "rolling".into(),
-        bake: Duration::ZERO,
+        bake_time: Duration::ZERO,
         defers_cleanup: false,
-        stage_handle: None,
+        stage_lookup_id: None,
     };
     Observation {
         at: at(0),
         service,
         tasks: vec![Arc::new(running("a", "ours"))],
-        unseen: 0,
+        undescribed_tasks: 0,
         targets: Ok(BTreeMap::new()),
         alarms: Ok(Vec::new()),
         stage: Ok(DeploymentStage::default()),
@@ -98,7 +98,7 @@ fn verdict(spec: WatchSpec, script: impl Fn(i64, &mut Observation)) -> (&'static
     let observe = |second| {
         let mut observation = Observation { at: at(second), ..healthy_observation() };
         script(second, &mut observation);
-        evaluator.observe(&observation).verdict.map(|verdict| (verdict.word(), second))
+        evaluator.observe(&observation).verdict.map(|verdict| (verdict.as_str(), second))
     };
     (0..1000).find_map(observe).expect("a verdict")
 }
@@ -110,7 +110,8 @@ fn a_service_is_healthy_after_the_stability_period() {
 
 #[test]
 fn a_draining_old_task_delays_the_verdict() {
-    let draining = Task { status: "DEACTIVATING".into(), leaving: true, ..running("z", "old") };
+    let draining =
+        Task { status: "DEACTIVATING".into(), stop_requested: true, ..running("z", "old") };
     let script = |second, observation: &mut Observation| {
         if second < 7 {
             observation.tasks.push(Arc::new(draining.clone()));
@@ -143,7 +144,7 @@ fn scale_in_and_spot_interruptions_are_not_failures() {
                 stopped(&format!("s{n}"), StopCode::Scheduler, "Scaling activity initiated by");
             scaled.containers.push(Container { exit_code: Some(143), ..Container::default() });
             let spot =
-                stopped(&format!("p{n}"), StopCode::Outside, "Your Spot Task was interrupted.");
+                stopped(&format!("p{n}"), StopCode::External, "Your Spot Task was interrupted.");
             observation.tasks.extend([scaled, spot].map(Arc::new));
         }
     };
@@ -186,7 +187,7 @@ fn crashes_that_an_earlier_watch_evaluated_are_ignored() {
     };
     assert_eq!(verdict(spec_with_soak(0), script).0, "crash-loop");
     assert_eq!(
-        verdict(WatchSpec { forgive_before: Some(at(1)), ..spec_with_soak(0) }, script).0,
+        verdict(WatchSpec { ignore_failures_before: Some(at(1)), ..spec_with_soak(0) }, script).0,
         "healthy"
     );
 }
@@ -227,7 +228,7 @@ fn a_desired_count_of_zero_is_not_verified() {
 #[test]
 fn a_running_task_is_not_healthy_until_its_health_check_passes() {
     assert_eq!(
-        verdict(WatchSpec { health_checked: true, ..spec_with_soak(0) }, |_, _| ()),
+        verdict(WatchSpec { has_health_check: true, ..spec_with_soak(0) }, |_, _| ()),
         ("timeout", 100)
     );
     let script = |_, observation: &mut Observation| {
@@ -235,7 +236,7 @@ fn a_running_task_is_not_healthy_until_its_health_check_passes() {
             vec![Arc::new(Task { health: Health::Healthy, ..running("a", "ours") })];
     };
     assert_eq!(
-        verdict(WatchSpec { health_checked: true, ..spec_with_soak(0) }, script),
+        verdict(WatchSpec { has_health_check: true, ..spec_with_soak(0) }, script),
         ("healthy", 0)
     );
 }
@@ -262,7 +263,7 @@ fn time_paused_by_a_lifecycle_hook_does_not_count_towards_the_timeout() {
         observation.stage = Ok(DeploymentStage {
             name: None,
             wait: None,
-            paused_at: (second <= 500).then(|| "hook".into()),
+            paused_by_hook: (second <= 500).then(|| "hook".into()),
         });
     };
     assert_eq!(verdict(spec_with_soak(0), script), ("timeout", 600));
@@ -274,13 +275,16 @@ fn an_alarm_fails_the_watch_only_if_it_began_with_our_deployment() {
         verdict(spec, move |_, observation| {
             observation.service.alarms = vec!["5xx".into()];
             let alarm =
-                Alarm { name: "5xx".into(), state: AlarmState::Ringing, since: Some(at(since)) };
+                Alarm { name: "5xx".into(), state: AlarmState::InAlarm, since: Some(at(since)) };
             observation.alarms = Ok(vec![alarm]);
         })
     };
     assert_eq!(in_alarm_since(0, spec_with_soak(0)).0, "alarm");
     assert_eq!(in_alarm_since(-9, spec_with_soak(0)).0, "timeout");
-    assert_eq!(in_alarm_since(0, WatchSpec { returning: true, ..spec_with_soak(0) }).0, "timeout");
+    assert_eq!(
+        in_alarm_since(0, WatchSpec { is_rollback: true, ..spec_with_soak(0) }).0,
+        "timeout"
+    );
     assert_eq!(in_alarm_since(-9, WatchSpec { emergency: true, ..spec_with_soak(0) }).0, "healthy");
 }
 
@@ -295,7 +299,7 @@ fn only_faults_from_before_the_rotation_are_tolerated_as_unknown() {
             vec![Arc::new(Task { containers: vec![container], ..running("a", "ours") })];
         observation.service.alarms = vec!["5xx".into()];
         observation.alarms =
-            Ok(vec![Alarm { name: "5xx".into(), state: AlarmState::Ringing, since: Some(at(-9)) }]);
+            Ok(vec![Alarm { name: "5xx".into(), state: AlarmState::InAlarm, since: Some(at(-9)) }]);
         HealthEvaluator::new(WatchSpec { faults, ..spec_with_soak(0) })
             .observe(&observation)
             .verdict
@@ -304,9 +308,9 @@ fn only_faults_from_before_the_rotation_are_tolerated_as_unknown() {
     let Verdict::Healthy { evidence } = with_crashed_container("agent") else {
         panic!("an existing fault must not fail the watch")
     };
-    let unknown = evidence.iter().filter(|item| item.mark == CheckStatus::Unknown);
+    let unknown = evidence.iter().filter(|item| item.status == CheckStatus::Unknown);
     assert_eq!(unknown.map(|item| item.topic).collect::<Vec<_>>(), [Topic::Crashes, Topic::Alarms]);
-    assert_eq!(with_crashed_container("api").word(), "crash-loop");
+    assert_eq!(with_crashed_container("api").as_str(), "crash-loop");
 }
 
 #[test]
@@ -317,7 +321,7 @@ fn a_crash_during_the_watch_counts_even_if_the_local_clock_is_ahead() {
             observation.tasks.push(Arc::new(crashed));
         }
     };
-    let spec = WatchSpec { forgive_before: Some(at(120)), ..spec_with_soak(20) };
+    let spec = WatchSpec { ignore_failures_before: Some(at(120)), ..spec_with_soak(20) };
     assert_eq!(verdict(spec, script), ("crash-loop", 3));
 }
 
@@ -341,7 +345,7 @@ fn old_tasks_that_do_not_stop_are_not_a_reason_to_roll_back() {
 #[test]
 fn a_stale_read_does_not_blame_our_deployment_for_an_earlier_alarm() {
     let script = |second, observation: &mut Observation| {
-        let state = if second < 5 { AlarmState::Ringing } else { AlarmState::Quiet };
+        let state = if second < 5 { AlarmState::InAlarm } else { AlarmState::Ok };
         observation.alarms = Ok(vec![Alarm { name: "5xx".into(), state, since: Some(at(-9)) }]);
         observation.service.alarms = vec!["5xx".into()];
         if second == 0 {
@@ -354,20 +358,21 @@ fn a_stale_read_does_not_blame_our_deployment_for_an_earlier_alarm() {
 #[test]
 fn what_cannot_be_checked_is_unknown_in_the_evidence() {
     let mut observation = healthy_observation();
-    observation.service.balancers.push(LoadBalancerPort {
+    observation.service.load_balancers.push(LoadBalancerPort {
         target_groups: vec!["tg".into()],
         container: "api".into(),
         port: Some(80),
     });
     observation.targets = Err("denied".into());
-    let spec = WatchSpec { self_restarting: vec!["agent".into()], ..spec_with_soak(0) };
+    let spec =
+        WatchSpec { containers_with_restart_policy: vec!["agent".into()], ..spec_with_soak(0) };
     let Some(Verdict::Healthy { evidence }) =
         HealthEvaluator::new(spec).observe(&observation).verdict
     else {
         panic!("unknown must not block");
     };
     let unknown =
-        evidence.iter().filter(|item| item.mark == CheckStatus::Unknown).map(|item| item.topic);
+        evidence.iter().filter(|item| item.status == CheckStatus::Unknown).map(|item| item.topic);
     assert_eq!(unknown.collect::<Vec<_>>(), [Topic::Crashes, Topic::Targets]);
 }
 

@@ -17,22 +17,25 @@ pub async fn find_adoptions(
         return Err(AdoptionError::SecretsNotCreated.into());
     }
     cx.wait_for_step_writes(Step::Update).await;
-    let wave = cx.rotation.wave();
+    let wave = cx.rotation.current_wave();
     let mut adoptions = Vec::new();
     let mut skipped = None;
     for target in
         cx.rotation.targets().iter().filter(|target| wave.is_none_or(|wave| target.wave == wave))
     {
         let service = &target.service;
-        let (_, primary) = cx.context.live_service(service).await?;
+        let (_, primary) = cx.context.service_and_primary(service).await?;
         let owner = find_owner(cx, target, &primary).await?;
-        let referenced =
-            cx.context.definition(&primary.revision).await?.parameters(cx.context.account());
+        let referenced = cx
+            .context
+            .task_definition(&primary.revision)
+            .await?
+            .referenced_secrets(cx.context.account());
         let unreferenced = list(new_references(cx, target).await?.difference(&referenced));
         // In place, every revision has the right names.
         let is_our_rollback = cx
             .rotation
-            .return_launch(service)
+            .rollback_deployment(service)
             .is_some_and(|rollback| rollback.deployment == primary.id);
         let obstacle = if !unreferenced.is_empty() {
             Some(AdoptionError::MissingReferences {
@@ -49,7 +52,8 @@ pub async fn find_adoptions(
             Some(error) if owner == DeploymentOwner::Original => skipped = Some(error),
             Some(error) => return Err(error.into()),
             None => {
-                let earlier = cx.rotation.launch(service).map(|tracked| tracked.deployment.clone());
+                let earlier =
+                    cx.rotation.deployment(service).map(|tracked| tracked.deployment.clone());
                 let is_watched_again = earlier.as_ref() == Some(&primary.id);
                 let tracked = TrackedDeployment {
                     adopted: owner != DeploymentOwner::Ours,

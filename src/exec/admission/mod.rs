@@ -23,14 +23,14 @@ pub async fn admit(cx: &mut StepContext, request: GoalRequest) -> StepResult {
     let GoalRequest { goal, adopt, watch, cleanup, mut consent, values } = request;
     cx.values_mut().extend(values);
     cx.evidence.clear();
-    if !goal.is_back() {
+    if !goal.is_rollback() {
         approval::check_scripts_exist(&cx.rotation.header.plan)?;
     }
     approval::check_commands(&cx.context, &cx.rotation, watch.as_ref(), &consent)
         .map_err(|error| StepError::needs_consent(Question::ApproveCommands, error))?;
 
     let adoptions = match goal {
-        Goal::Back { to, .. } => rollback::check(cx, to, &mut consent).await?,
+        Goal::Rollback { to, .. } => rollback::check(cx, to, &mut consent).await?,
         Goal::Forward { .. } => {
             check_can_restart(cx).await?;
             if adopt { find_adoptions(cx).await? } else { Vec::new() }
@@ -40,23 +40,26 @@ pub async fn admit(cx: &mut StepContext, request: GoalRequest) -> StepResult {
     // No other rotation can claim the services until the record that claims them is written.
     let context = cx.context.clone();
     let services = cx.rotation.header.scope.services();
-    let _turn = context.store.turnstile(context.account(), &services, &context.operator).await?;
+    let _turn =
+        context.store.lock_services(context.account(), &services, &context.operator).await?;
     let others = check_services_are_free(cx).await?;
     let others = others.iter().filter_map(|entry| entry.rotation.as_ref().ok());
     cx.note_deletions_by(others.filter(|other| other.header.account == *context.account()));
 
     if let Some(watch) = watch.filter(|watch| watch != cx.rotation.watch_rules()) {
-        cx.record(Event::Retuned { watch }).await?;
+        cx.record(Event::WatchRulesChanged { watch }).await?;
     }
     if let Some(cleanup) = cleanup.filter(|cleanup| cleanup != cx.rotation.cleanup()) {
-        cx.record(Event::Reconsidered { cleanup }).await?;
+        cx.record(Event::CleanupChanged { cleanup }).await?;
     }
     for (service, tracked) in adoptions {
         record_deployment(cx, &service, tracked).await?;
     }
     let final_check = matches!(goal, Goal::Forward { through: Step::Delete, .. })
-        && cx.rotation.final_check().is_some();
-    Ok(cx.record(Event::Aimed { goal, consent, final_check, by: context.operator.clone() }).await?)
+        && cx.rotation.final_check_id().is_some();
+    Ok(cx
+        .record(Event::GoalSet { goal, consent, final_check, by: context.operator.clone() })
+        .await?)
 }
 
 /// Checks that no other rotation has locked one of the services, and returns the other rotations.
@@ -66,24 +69,27 @@ pub async fn check_services_are_free(cx: &ReadContext) -> Result<Vec<JournalSumm
     // An earlier rotation whose rollback stopped because of this one must not prevent this one
     // from being rolled back first.
     let waits_for_us = |entry: &JournalSummary| {
-        entry.holder.is_none()
-            && entry
-                .rotation
-                .as_ref()
-                .is_ok_and(|other| other.is_returning() && began_later(&cx.rotation, other))
+        entry.lock_holder.is_none()
+            && entry.rotation.as_ref().is_ok_and(|other| {
+                other.has_unfinished_rollback() && began_later(&cx.rotation, other)
+            })
     };
     let holders: Vec<_> = others.iter().filter(|entry| !waits_for_us(entry)).cloned().collect();
-    service_lock::check_free(&holders, cx.context.account(), &cx.rotation.header.scope.services())?;
+    service_lock::check_services_unlocked(
+        &holders,
+        cx.context.account(),
+        &cx.rotation.header.scope.services(),
+    )?;
     Ok(others)
 }
 
 /// Refuses at once to start a rolled-back rotation again if step 3 would refuse to deploy.
 async fn check_can_restart(cx: &ReadContext) -> Result<(), Problem> {
-    if cx.rotation.records() == 0 || cx.rotation.undoable().is_some() {
+    if cx.rotation.record_count() == 0 || cx.rotation.next_step_to_undo().is_some() {
         return Ok(());
     }
     for target in cx.rotation.targets() {
-        let (_, primary) = cx.context.live_service(&target.service).await?;
+        let (_, primary) = cx.context.service_and_primary(&target.service).await?;
         let conflict = Conflict::new(target, &primary);
         match find_owner(cx, target, &primary).await? {
             DeploymentOwner::Theirs => return Err(DeploymentError::OutdatedCopy(conflict).into()),

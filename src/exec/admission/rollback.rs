@@ -47,8 +47,8 @@ impl RollbackPlan {
         })?;
         let undoes_a_hook = rotation
             .hooks_that_ran(to)
-            .any(|(id, hook)| hook.has_undo() && Step::of(id.moment) < Step::Delete);
-        if undoes_a_hook || (to == Step::Create && rotation.overwritten().is_some()) {
+            .any(|(id, hook)| hook.has_undo() && Step::of_hook_point(id.point) < Step::Delete);
+        if undoes_a_hook || (to == Step::Create && rotation.overwritten_secrets().is_some()) {
             guard_checks::check(cx, &Guard::NoLaterWrite).await?;
         }
 
@@ -56,8 +56,8 @@ impl RollbackPlan {
         if to > Step::Update {
             return Ok(plan);
         }
-        plan.has_direct_rollbacks = rotation.returning().is_some();
-        plan.is_all_or_nothing = rotation.may_have_switched();
+        plan.has_direct_rollbacks = rotation.awaiting_rollback_watch().is_some();
+        plan.is_all_or_nothing = rotation.may_have_switched_credential();
         for target in rotation.targets() {
             match find_rollback_route(cx, target, to, &restored, &others).await? {
                 RollbackRoute::Unneeded => {}
@@ -67,7 +67,7 @@ impl RollbackPlan {
             }
         }
         for trigger in &rotation.header.scope.triggers {
-            if rotation.live(&Step::Update.trigger(&trigger.id)).is_some() {
+            if rotation.active_effect(&Step::Update.trigger(&trigger.id)).is_some() {
                 let original = original_definition(cx, &trigger.revision).await?;
                 match check_startable(cx, &original, &restored, &others).await {
                     Err(problem) if problem.kind == ErrorKind::Refused => {
@@ -90,9 +90,10 @@ impl RollbackPlan {
     pub fn narrow(&self, mut consent: Consent) -> Consent {
         let revisions: BTreeSet<_> =
             self.rebases.iter().map(|(_, theirs)| theirs.revision.clone()).collect();
-        if consent.rebase || (self.needs_rebase() && revisions.is_subset(&consent.rebase_of)) {
+        if consent.rebase || (self.needs_rebase() && revisions.is_subset(&consent.rebase_revisions))
+        {
             consent.rebase = true;
-            consent.rebase_of = revisions;
+            consent.rebase_revisions = revisions;
         }
         consent
     }
@@ -102,7 +103,7 @@ impl RollbackPlan {
     pub fn accept(&self, consent: &Consent) -> StepResult {
         let can_roll_back_some =
             self.has_direct_rollbacks || (consent.rebase && self.needs_rebase());
-        if can_roll_back_some && (!self.is_all_or_nothing || consent.stale) {
+        if can_roll_back_some && (!self.is_all_or_nothing || consent.allow_outdated_values) {
             return Ok(());
         }
         let error = if !consent.rebase
@@ -140,7 +141,7 @@ pub async fn check(
     to: Step,
     consent: &mut Consent,
 ) -> StepResult<Vec<(ServiceRef, TrackedDeployment)>> {
-    if to != Step::Create && cx.rotation.undoable().is_none_or(|last| last < to) {
+    if to != Step::Create && cx.rotation.next_step_to_undo().is_none_or(|last| last < to) {
         return Err(RollbackError::StepNotStarted(to).into());
     }
     cx.wait_for_step_writes(Step::Delete).await;
@@ -155,7 +156,8 @@ pub async fn check(
 
     let mut adoptions = Vec::new();
     for (target, theirs) in plan.rebases {
-        let was_updated = cx.rotation.live(&Step::Update.service(&target.service)).is_some();
+        let was_updated =
+            cx.rotation.active_effect(&Step::Update.service(&target.service)).is_some();
         if consent.rebase && !was_updated {
             let tracked = TrackedDeployment {
                 deployment: theirs.id,
@@ -174,8 +176,8 @@ pub async fn check(
 /// has revoked causes an outage.
 fn check_hooks(cx: &ReadContext, to: Step, consent: &Consent) -> StepResult {
     let hooks = cx.rotation.irreversible_hooks(to);
-    let hooks: Vec<_> = hooks.map(|(id, hook)| format!("{}: `{}`", id.moment, hook.run)).collect();
-    if hooks.is_empty() || consent.irreversible {
+    let hooks: Vec<_> = hooks.map(|(id, hook)| format!("{}: `{}`", id.point, hook.run)).collect();
+    if hooks.is_empty() || consent.allow_irreversible {
         return Ok(());
     }
     Err(StepError::needs_consent(
@@ -190,7 +192,10 @@ async fn check_renamed_values(cx: &ReadContext, to: Step, consent: &Consent) -> 
     let is_verified = |target: &TargetService| {
         matches!(cx.rotation.verdict(&target.service), Some(Verdict::Healthy { .. }))
     };
-    if to > Step::Update || consent.stale || !cx.rotation.targets().iter().any(is_verified) {
+    if to > Step::Update
+        || consent.allow_outdated_values
+        || !cx.rotation.targets().iter().any(is_verified)
+    {
         return Ok(());
     }
     let changes = cx.rotation.header.scope.changes.iter();
@@ -203,9 +208,10 @@ async fn check_renamed_values(cx: &ReadContext, to: Step, consent: &Consent) -> 
     let mut changed = Vec::new();
     for (old, new) in renames {
         let Some(renamed) = current.get(new) else { continue };
-        let deleted = cx.rotation.live(&Step::Delete.secret(old)).and_then(Effect::tombstone);
+        let deleted =
+            cx.rotation.active_effect(&Step::Delete.secret(old)).and_then(Effect::tombstone);
         let older_value = match (current.get(old), deleted) {
-            (Some(old), _) if old.edition.written_at > renamed.edition.written_at => None,
+            (Some(old), _) if old.version.written_at > renamed.version.written_at => None,
             (None, Some(tombstone)) => surviving_value(cx, tombstone).await?,
             (old, _) => old.map(|old| old.value.clone()),
         };
@@ -224,8 +230,8 @@ async fn check_renamed_values(cx: &ReadContext, to: Step, consent: &Consent) -> 
 
 /// Checks that the secrets which step 5 deleted can be restored, and returns their names.
 async fn check_restorable(cx: &ReadContext) -> Result<BTreeSet<SecretName>, Problem> {
-    let deleted = cx.rotation.header.scope.retire.iter().filter_map(|name| {
-        let effect = cx.rotation.live(&Step::Delete.secret(name))?;
+    let deleted = cx.rotation.header.scope.to_clean_up.iter().filter_map(|name| {
+        let effect = cx.rotation.active_effect(&Step::Delete.secret(name))?;
         Some((name, effect.phase, effect.tombstone()?))
     });
     let deleted: Vec<_> = deleted.collect();
@@ -237,9 +243,9 @@ async fn check_restorable(cx: &ReadContext) -> Result<BTreeSet<SecretName>, Prob
         if let Some(recoverable) = tombstone.recoverable {
             let filter = SecretFilter::Deleted(slice::from_ref(name));
             let scheduled = cx.context.aws.secrets.list(filter).await?;
-            let scheduled = scheduled.get(name).map(|listing| listing.edition);
-            let found = existing.map(|stored| stored.edition).or(scheduled);
-            if found.is_some_and(|found| found.suffix == recoverable.suffix) {
+            let scheduled = scheduled.get(name).map(|listing| listing.version);
+            let found = existing.map(|stored| stored.version).or(scheduled);
+            if found.is_some_and(|found| found.arn_suffix == recoverable.arn_suffix) {
                 continue;
             }
             return Err(RollbackError::RecoveryWindowEnded(name.clone()).into());
@@ -262,9 +268,9 @@ async fn check_restorable(cx: &ReadContext) -> Result<BTreeSet<SecretName>, Prob
 /// Asks for consent if another rotation of a shared secret may have revoked the value that this one
 /// would roll back to.
 async fn check_not_revoked(cx: &ReadContext, to: Step, consent: &Consent) -> StepResult {
-    let restores_old_values =
-        cx.rotation.progress(Step::Update).touched || cx.rotation.overwritten().is_some();
-    if to > Step::Update || consent.stale || !restores_old_values {
+    let restores_old_values = cx.rotation.progress(Step::Update).has_changes
+        || cx.rotation.overwritten_secrets().is_some();
+    if to > Step::Update || consent.allow_outdated_values || !restores_old_values {
         return Ok(());
     }
     let others = cx.other_rotations().await?;
@@ -300,7 +306,7 @@ async fn restores_replaced_value(
     }
     let as_other = ReadContext::new(cx.context.clone(), other.clone(), None);
     let replaced = match old_value(&as_other, theirs).await {
-        Err(error) if error.fault == AwsErrorKind::Denied => None,
+        Err(error) if error.kind == AwsErrorKind::Denied => None,
         replaced => replaced?,
     };
     let restored = if ours.is_in_place() {
@@ -309,13 +315,14 @@ async fn restores_replaced_value(
         last_value(cx, our_old).await?
     };
     if let Some((replaced, restored)) = replaced.zip(restored) {
-        let parts = theirs.old_parts_of(&replaced);
+        let parts = theirs.affected_old_parts(&replaced);
         return Ok(parts.iter().flatten().any(|part| part.overlaps(&restored)));
     }
     // If the values cannot be read, a secret that was written after their rotation is assumed to
     // have a newer value.
-    let seen_at = cx.rotation.known_editions(our_old).next().and_then(|version| version.written_at);
+    let seen_at =
+        cx.rotation.original_versions(our_old).next().and_then(|version| version.written_at);
     let is_newer = our_old == their_old
-        && seen_at > other.written(&theirs.new).and_then(|version| version.written_at);
+        && seen_at > other.last_written_version(&theirs.new).and_then(|version| version.written_at);
     Ok(!theirs.is_in_place() && !is_newer)
 }

@@ -24,15 +24,15 @@ use crate::machine::{Goal, Outcome, Step};
 /// Checks `OldValueNotInUse`.
 pub async fn check_old_value_unused(cx: &ReadContext, inventory: &Inventory) -> StepResult {
     let plan = &cx.rotation.header.plan;
-    let mut hooks = Step::Delete.moments().into_iter().flat_map(|point| plan.hooks_at(point));
-    let hooks_get_values = hooks.any(|id| plan.hook(id).is_some_and(|hook| hook.values));
+    let mut hooks = Step::Delete.hook_points().into_iter().flat_map(|point| plan.hooks_at(point));
+    let hooks_get_values = hooks.any(|id| plan.hook(id).is_some_and(|hook| hook.receives_values));
     let mut users = Vec::new();
     for change in cx.rotation.header.scope.changes.iter().filter(|change| change.changes_value()) {
         let Some(old) = &change.old else { continue };
         if hooks_get_values {
             check_old_is_not_new(cx, change).await?;
         }
-        let parts = old_value(cx, change).await?.map(|value| change.old_parts_of(&value));
+        let parts = old_value(cx, change).await?.map(|value| change.affected_old_parts(&value));
         users.extend(users_of_copies(cx, inventory, old, change, parts).await?);
         if change.is_in_place() {
             users.extend(readers_of_earlier_version(cx, inventory, old).map(ToString::to_string));
@@ -50,7 +50,7 @@ async fn check_old_is_not_new(cx: &ReadContext, change: &SecretChange) -> StepRe
     let old = old_value_for_hooks(cx, change).await?;
     let new = cx.read_one(&change.new).await?;
     if let Some((old, new)) = old.zip(new)
-        && change.old_parts_of(&old) == change.parts_of(&new.value)
+        && change.affected_old_parts(&old) == change.affected_parts(&new.value)
     {
         return Err(GuardError::OldValueIsCurrent(change.new.clone()).into());
     }
@@ -72,9 +72,9 @@ async fn users_of_copies(
     copies
         .retain(|copy| changes.iter().all(|change| change.new != *copy || !change.changes_value()));
     let mut users = Vec::new();
-    for found in inventory.evidence(&copies).parameters {
+    for found in inventory.find_readers(&copies).secrets {
         let rollbacks = others.iter().filter(|other| {
-            may_roll_back_soon(other) && other.header.scope.olds().contains(&found.name)
+            may_roll_back_soon(other) && other.header.scope.old_secrets().contains(&found.name)
         });
         let rollbacks = rollbacks.map(|other| format!("a rollback of rotation {}", other.id()));
         let readers: Vec<_> =
@@ -83,7 +83,7 @@ async fn users_of_copies(
             continue;
         }
         let current = match cx.context.aws.secrets.read(std::slice::from_ref(&found.name)).await {
-            Err(error) if error.fault == AwsErrorKind::Denied => None,
+            Err(error) if error.kind == AwsErrorKind::Denied => None,
             read => read?.remove(&found.name),
         };
         let has_a_part = match (&parts, current) {
@@ -108,12 +108,12 @@ fn readers_of_earlier_version<'a>(
     inventory: &'a Inventory,
     name: &'a SecretName,
 ) -> impl Iterator<Item = &'a Reader> {
-    let written_at = cx.rotation.written(name).and_then(|version| version.written_at);
+    let written_at = cx.rotation.last_written_version(name).and_then(|version| version.written_at);
     let is_older = move |task: &Task| written_at.is_none() || task.created_at <= written_at;
-    let readers = inventory.launchers.iter().filter(|(_, mentions)| mentions.names(name));
+    let readers = inventory.workloads.iter().filter(|(_, mentions)| mentions.references(name));
     let readers = readers.filter(move |(reader, mentions)| {
         let is_pinned =
-            mentions.parameters.iter().any(|mention| mention.name == *name && mention.pinned);
+            mentions.secrets.iter().any(|mention| mention.name == *name && mention.pinned);
         is_pinned
             || match reader.service() {
                 Some(service) => {
@@ -127,7 +127,7 @@ fn readers_of_earlier_version<'a>(
 
 /// Whether `reader` is of a kind that has running tasks, as opposed to only starting them later.
 fn has_running_tasks(reader: &Reader) -> bool {
-    match reader.launcher {
+    match reader.kind {
         ReaderKind::Service(_)
         | ReaderKind::ServiceConnect(_)
         | ReaderKind::Express(_)
@@ -146,11 +146,11 @@ pub async fn check_new_value_unused(
     inventory: &Inventory,
     hook_point: HookPoint,
 ) -> StepResult {
-    if !cx.rotation.is_going_back() {
+    if !cx.rotation.has_rollback_goal() {
         return Ok(());
     }
     let header = &cx.rotation.header;
-    let names: Vec<_> = header.scope.needed().cloned().collect();
+    let names: Vec<_> = header.scope.required_secrets().cloned().collect();
     let mut evidence = find_readers(cx, inventory, &names).await?;
 
     let mut keeping_new_value = BTreeSet::new();
@@ -160,13 +160,16 @@ pub async fn check_new_value_unused(
             keeping_new_value.insert(reader.clone());
         }
     }
-    evidence = evidence.without(|reader| !keeping_new_value.contains(reader));
+    evidence = evidence.without_readers(|reader| !keeping_new_value.contains(reader));
 
     // Once the services are rolled back, the secrets that we created are about to be deleted.
     // Their readers block that in any case, so there is nothing to consent to.
-    if !hook_point.may_switch() && !header.plan.in_place && !header.plan.use_existing {
+    if !hook_point.is_between_update_and_delete()
+        && !header.plan.in_place
+        && !header.plan.use_existing
+    {
         let mut created = evidence.clone();
-        created.parameters.retain(|secret| cx.new_names().any(|name| *name == secret.name));
+        created.secrets.retain(|secret| cx.new_names().any(|name| *name == secret.name));
         cx.evidence.note_readers(&created);
         block_secrets_in_use(cx, &created).await?;
         check_search_gaps(cx, &created.coverage, "no hook is undone")?;
@@ -176,11 +179,11 @@ pub async fn check_new_value_unused(
     for change in header.scope.changes.iter().filter(|change| change.changes_value()) {
         if let Some(value) = written_value(cx, &change.new).await? {
             check_not_rewritten_in_place(cx, change, &value).await?;
-            let parts = Some(change.parts_of(&value));
+            let parts = Some(change.affected_parts(&value));
             users.extend(users_of_copies(cx, inventory, &change.new, change, parts).await?);
         }
     }
-    if users.is_empty() || cx.rotation.consent().stale {
+    if users.is_empty() || cx.rotation.consent().allow_outdated_values {
         return Ok(());
     }
     let mut problem = Problem::from(GuardError::NewValueInUse { hook_point, users: list(users) });
@@ -199,10 +202,10 @@ async fn check_not_rewritten_in_place(
     change: &SecretChange,
     ours: &SecretValue,
 ) -> StepResult {
-    if !change.is_in_place() || cx.rotation.overwritten().is_some() {
+    if !change.is_in_place() || cx.rotation.overwritten_secrets().is_some() {
         return Ok(());
     }
-    let is_ours = |value: &SecretValue| change.parts_of(value) == change.parts_of(ours);
+    let is_ours = |value: &SecretValue| change.affected_parts(value) == change.affected_parts(ours);
     if cx.read_one(&change.new).await?.is_some_and(|stored| is_ours(&stored.value))
         && !old_value(cx, change).await?.as_ref().is_some_and(is_ours)
     {
@@ -218,11 +221,11 @@ async fn keeps_the_new_value(
     hook_point: HookPoint,
 ) -> StepResult<bool> {
     let rotation = &cx.rotation;
-    let Some(Goal::Back { to, .. }) = rotation.goal() else { return Ok(false) };
+    let Some(Goal::Rollback { to, .. }) = rotation.goal() else { return Ok(false) };
     let in_place = rotation.header.plan.in_place;
-    let stays_in_place = to != Step::Create && rotation.overwritten().is_some();
+    let stays_in_place = to != Step::Create && rotation.overwritten_secrets().is_some();
 
-    if hook_point.may_switch() {
+    if hook_point.is_between_update_and_delete() {
         if let Some(target) =
             rotation.targets().iter().find(|target| Some(&target.service) == reader.service())
         {
@@ -238,21 +241,22 @@ async fn keeps_the_new_value(
                 RollbackRoute::Blocked(_) => true,
             });
         }
-        if let ReaderKind::Trigger { id, .. } = &reader.launcher
+        if let ReaderKind::Trigger { id, .. } = &reader.kind
             && rotation.header.scope.triggers.iter().any(|trigger| trigger.id == *id)
         {
             return Ok(false);
         }
     }
     if !in_place {
-        let sources = rotation.header.scope.sources();
+        let sources = rotation.header.scope.source_revisions();
         let mut copies =
             sources.into_iter().filter_map(|source| rotation.copy_of(Step::Register, source));
-        let is_latest = reader.floating || matches!(reader.launcher, ReaderKind::Family(_));
+        let is_latest = reader.uses_latest_revision || matches!(reader.kind, ReaderKind::Family(_));
         let follows_our_copy =
             is_latest && copies.any(|copy| Some(copy) == reader.revision.as_ref());
         // It stops referencing the new secrets by itself, when step 2 is undone.
-        return Ok(!(follows_our_copy && (to <= Step::Register || hook_point.may_switch())));
+        return Ok(!(follows_our_copy
+            && (to <= Step::Register || hook_point.is_between_update_and_delete())));
     }
     if !has_running_tasks(reader) {
         return Ok(false);

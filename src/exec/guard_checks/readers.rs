@@ -1,7 +1,7 @@
 //! Checks the guards on who references a secret or runs a revision.
 
 use super::error::GuardError;
-use crate::domain::text::{all_of, list};
+use crate::domain::text::{list, list_all};
 use crate::domain::{
     Coverage, Inventory, Problem, Reader, ReaderKind, ReaderSearch, RevisionArn, SecretChange,
     SecretName,
@@ -36,10 +36,10 @@ pub async fn check_no_readers(
 
 /// Blocks each secret that has a reader in `evidence`.
 pub async fn block_secrets_in_use(cx: &ReadContext, evidence: &ReaderSearch) -> StepResult {
-    let names: Vec<_> = evidence.read().map(|found| found.name.clone()).collect();
+    let names: Vec<_> = evidence.secrets_in_use().map(|found| found.name.clone()).collect();
     let present = cx.context.aws.secrets.read(&names).await?;
     let mut blocked = Blocked::default();
-    for found in evidence.read() {
+    for found in evidence.secrets_in_use() {
         let blocker =
             if present.contains_key(&found.name) { Blocker::Read } else { Blocker::Missing };
         blocked.add(&found.name, blocker(found.readers.iter().cloned().collect()));
@@ -53,23 +53,24 @@ pub async fn find_readers(
     inventory: &Inventory,
     names: &[SecretName],
 ) -> Result<ReaderSearch, Problem> {
-    let mut evidence = with_shares(inventory.evidence(names), cx.context.shares(names).await)?;
+    let mut evidence =
+        with_shares(inventory.find_readers(names), cx.context.find_shares(names).await)?;
     // Step 1 copied the old secret's resource policy to the new one. The sharing that comes from
     // that copy must not block the deletion of the new secret in a rollback.
     for SecretChange { old, new, .. } in &cx.rotation.header.scope.changes {
         let found = evidence
-            .parameters
+            .secrets
             .iter_mut()
             .find(|found| found.name == *new && !found.readers.is_empty());
         let old = old.as_ref().filter(|old| *old != new && !old.is_in_ssm());
         if let (Some(found), Some(old)) = (found, old) {
-            let copied = cx.context.aws.secrets.shares(old, cx.context.account()).await?;
+            let copied = cx.context.aws.secrets.shared_with(old, cx.context.account()).await?;
             found.readers.retain(|reader| {
-!matches!(&reader.launcher, ReaderKind::Share(account) if copied.contains(account))
+!matches!(&reader.kind, ReaderKind::Share(account) if copied.contains(account))
 });
         }
     }
-    Ok(evidence.remembering(cx.rotation.evidence()))
+    Ok(evidence.with_earlier_readers(cx.rotation.last_reader_search()))
 }
 
 /// Checks `RevisionUnused`. Deregistering cannot be undone, so a revision that anything is pinned
@@ -79,8 +80,8 @@ pub fn check_revision_unused(
     inventory: &Inventory,
     revision: &RevisionArn,
 ) -> StepResult {
-    let is_pinned = |reader: &Reader| match reader.launcher {
-        ReaderKind::Service(_) | ReaderKind::Trigger { .. } => !reader.floating,
+    let is_pinned = |reader: &Reader| match reader.kind {
+        ReaderKind::Service(_) | ReaderKind::Trigger { .. } => !reader.uses_latest_revision,
         // A running task outlives its revision, and the others are not pinned to a revision.
         ReaderKind::Task { .. }
         | ReaderKind::Family(_)
@@ -90,7 +91,7 @@ pub fn check_revision_unused(
         | ReaderKind::Daemon { .. }
         | ReaderKind::Share(_) => false,
     };
-    let readers = inventory.launchers.iter().map(|(reader, _)| reader);
+    let readers = inventory.workloads.iter().map(|(reader, _)| reader);
     let users: Vec<_> = readers
         .filter(|reader| reader.revision.as_ref() == Some(revision) && is_pinned(reader))
         .collect();
@@ -107,13 +108,13 @@ pub fn check_search_gaps(
     coverage: &Coverage,
     consequence: &'static str,
 ) -> StepResult {
-    let gaps = coverage.gaps.iter().map(|gap| gap.place).collect();
+    let gaps = coverage.gaps.iter().map(|gap| gap.area).collect();
     let is_strict = cx.rotation.cleanup().strict;
-    let is_accepted = cx.rotation.consent().unchecked.is_superset(&gaps);
+    let is_accepted = cx.rotation.consent().allow_unsearched.is_superset(&gaps);
     if coverage.unchecked().is_empty() || (is_accepted && !is_strict) {
         return Ok(());
     }
-    let places = all_of(coverage.unchecked());
+    let places = list_all(coverage.unchecked());
     if is_strict {
         return Err(GuardError::SearchIncompleteInStrictMode { consequence, places }.into());
     }

@@ -10,7 +10,7 @@ use crate::machine::{Effect, Rotation, Step};
 pub async fn check_not_needed_for_rollback(cx: &ReadContext, names: &[SecretName]) -> StepResult {
     let mut blocked = Blocked::default();
     for other in cx.other_rotations().await?.iter().filter(|other| may_roll_back_soon(other)) {
-        let old_names = other.header.scope.olds();
+        let old_names = other.header.scope.old_secrets();
         for name in names.iter().filter(|name| old_names.contains(name)) {
             blocked.add(name, Blocker::NeededBy(other.id().into()));
         }
@@ -21,8 +21,8 @@ pub async fn check_not_needed_for_rollback(cx: &ReadContext, names: &[SecretName
 /// Whether `other` has started to update its services, and has either not verified them yet or is
 /// rolling back.
 pub fn may_roll_back_soon(other: &Rotation) -> bool {
-    let is_verified = other.progress(Step::Watch).complete && !other.is_returning();
-    !other.is_closed() && other.progress(Step::Update).touched && !is_verified
+    let is_verified = other.progress(Step::Watch).complete && !other.has_unfinished_rollback();
+    !other.is_closed() && other.progress(Step::Update).has_changes && !is_verified
 }
 
 /// Checks `NoLaterWrite`. The order of writes comes from the versions that AWS gave them, because
@@ -31,9 +31,10 @@ pub async fn check_no_later_write(cx: &ReadContext) -> StepResult {
     let others = cx.other_rotations().await?;
     for name in cx.new_names() {
         let slot = Step::Create.secret(name);
-        let Some(ours) = cx.rotation.live(&slot) else { continue };
-        let is_later =
-            |other: &&Rotation| other.live(&slot).is_some_and(|theirs| follows(theirs, ours));
+        let Some(ours) = cx.rotation.active_effect(&slot) else { continue };
+        let is_later = |other: &&Rotation| {
+            other.active_effect(&slot).is_some_and(|theirs| follows(theirs, ours))
+        };
         if let Some(later) = others.iter().find(is_later) {
             let rotation = later.id().into();
             return Err(
@@ -46,9 +47,13 @@ pub async fn check_no_later_write(cx: &ReadContext) -> StepResult {
 
 /// Whether `theirs` overwrote the version that `ours` wrote, or a later one.
 fn follows(theirs: &Effect, ours: &Effect) -> bool {
-    let Some(replaced) = theirs.overwritten() else { return false };
-    match ours.written() {
-        Some(written) => replaced.is(written) || replaced.written_at > written.written_at,
-        None => ours.overwritten().is_some_and(|former| replaced.written_at > former.written_at),
+    let Some(replaced) = theirs.overwritten_version() else { return false };
+    match ours.written_version() {
+        Some(written) => {
+            replaced.is_same_write(written) || replaced.written_at > written.written_at
+        }
+        None => {
+            ours.overwritten_version().is_some_and(|former| replaced.written_at > former.written_at)
+        }
     }
 }

@@ -24,7 +24,7 @@ pub async fn search_workloads(cx: &ReadContext, reuse: Reuse) -> Result<SearchRe
             cx.set_activity("Searching for readers");
             let timer = CheckTimer::start(cx);
             let inventory =
-                cx.context.census(regions, &own_services).await.map_err(search_failed)?;
+                cx.context.take_inventory(regions, &own_services).await.map_err(search_failed)?;
             let inventory = Arc::new(inventory);
             // Repeating a slow search could never make it more recent than its own duration.
             let validity = timer.stop(cx, MAX_CHECK_AGE + timer.working_time(cx));

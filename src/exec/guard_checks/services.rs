@@ -27,7 +27,7 @@ pub async fn check_unchanged(
     cx: &ReadContext,
     ExpectedDeployment { service, deployment }: &ExpectedDeployment,
 ) -> StepResult {
-    let (_, primary) = cx.context.live_service(service).await?;
+    let (_, primary) = cx.context.service_and_primary(service).await?;
     if primary.id == *deployment {
         return Ok(());
     }
@@ -41,17 +41,20 @@ pub async fn check_new_references(cx: &ReadContext) -> StepResult {
 }
 
 async fn check_service_references(cx: &ReadContext, target: &TargetService) -> StepResult {
-    let (_, primary) = cx.context.live_service(&target.service).await?;
+    let (_, primary) = cx.context.service_and_primary(&target.service).await?;
     if cx.rotation.copy_of(Step::Register, &target.revision) == Some(&primary.revision) {
         return Ok(());
     }
-    let referenced =
-        cx.context.definition(&primary.revision).await?.parameters(cx.context.account());
+    let referenced = cx
+        .context
+        .task_definition(&primary.revision)
+        .await?
+        .referenced_secrets(cx.context.account());
     let mut missing = new_references(cx, target).await?;
     missing.retain(|name| !referenced.contains(name));
     if !missing.is_empty() {
         let mut others = cx.other_rotations().await?;
-        others.retain(|other| other.launch(&target.service).is_some());
+        others.retain(|other| other.deployment(&target.service).is_some());
         missing.retain(|name| !was_replaced(name, &others, &referenced));
     }
     if missing.is_empty() {
@@ -73,7 +76,7 @@ fn was_replaced(name: &SecretName, others: &[Rotation], referenced: &BTreeSet<Se
         for scope in others
             .iter()
             .map(|other| &other.header.scope)
-            .filter(|scope| scope.olds().contains(old))
+            .filter(|scope| scope.old_secrets().contains(old))
         {
             let replacements: Vec<_> = scope.replacements(old).collect();
             if replacements.is_empty() || replacements.iter().any(|new| referenced.contains(new)) {
@@ -109,19 +112,19 @@ fn accept_verdict(
     target: &TargetService,
     verdict: Verdict,
 ) -> Result<(), Problem> {
-    let is_allowed = matches!(rotation.goal(), Some(Goal::Forward { unproven: true, .. }));
+    let is_allowed = matches!(rotation.goal(), Some(Goal::Forward { allow_unverified: true, .. }));
     let was_verified = matches!(rotation.verdict(&target.service), Some(Verdict::Healthy { .. }));
     let has_step_five_hooks = Step::Delete
-        .moments()
+        .hook_points()
         .iter()
         .any(|point| rotation.header.plan.hooks_at(*point).next().is_some());
-    let destroys =
-        has_step_five_hooks || rotation.undeleted().any(|old| !rotation.cleanup().retains(old));
+    let destroys = has_step_five_hooks
+        || rotation.remaining_old_secrets().any(|old| !rotation.cleanup().retains(old));
     let service = target.service.clone();
     match verdict {
         Verdict::Healthy { .. } => Ok(()),
-        Verdict::Unproven if was_verified || is_allowed || !destroys => Ok(()),
-        Verdict::Unproven => Err(GuardError::NotVerified(service).into()),
+        Verdict::NotVerified if was_verified || is_allowed || !destroys => Ok(()),
+        Verdict::NotVerified => Err(GuardError::NotVerified(service).into()),
         Verdict::Failed { problem, .. } => {
             Err(GuardError::Unhealthy { service, failure: problem }.into())
         }
@@ -136,7 +139,7 @@ pub async fn check_can_start(
     revision: &RevisionArn,
     direction: Direction,
 ) -> StepResult {
-    let definition = cx.context.definition(revision).await?;
+    let definition = cx.context.task_definition(revision).await?;
     if direction == Direction::Back {
         let others = cx.other_rotations().await?;
         return Ok(check_startable(cx, &definition, &BTreeSet::new(), &others).await?);
@@ -145,7 +148,7 @@ pub async fn check_can_start(
         return Ok(());
     }
     // `NewValuesIntact` reads the new secrets themselves.
-    let new = cx.rotation.header.scope.needed().cloned().collect();
+    let new = cx.rotation.header.scope.required_secrets().cloned().collect();
     match check_startable(cx, &definition, &new, &[]).await {
         // Going forward, a missing secret fails the step and does not merely block it.
         Err(problem) if problem.kind == ErrorKind::Refused => {

@@ -42,5 +42,5 @@ impl CheckTimer {
 
 /// Returns how many AWS calls and journal reads have been made so far.
 fn read_count(cx: &ReadContext) -> u32 {
-    cx.context.aws.calls.answered() + cx.evidence.journals_read()
+    cx.context.aws.call_log.answered_count() + cx.evidence.journals_read()
 }

@@ -25,13 +25,13 @@ pub async fn check_unchanged(cx: &ReadContext, expected: &[ExpectedVersion]) -> 
         expected.iter().map(|secret| secret.name.clone()).chain(survivors).collect();
     let current = cx.context.aws.secrets.read(&names).await?;
     let is_still = |name: &SecretName, version: SecretVersion| {
-        current.get(name).is_some_and(|stored| stored.edition.is(version))
+        current.get(name).is_some_and(|stored| stored.version.is_same_write(version))
     };
     let mut blocked = Blocked::default();
     for secret in expected {
         let copy_changed =
-            secret.survivor.as_ref().is_some_and(|copy| !is_still(&copy.name, copy.edition));
-        if !is_still(&secret.name, secret.edition) || copy_changed {
+            secret.survivor.as_ref().is_some_and(|copy| !is_still(&copy.name, copy.version));
+        if !is_still(&secret.name, secret.version) || copy_changed {
             blocked.add(&secret.name, Blocker::JustChanged);
         }
     }
@@ -42,7 +42,7 @@ pub async fn check_unchanged(cx: &ReadContext, expected: &[ExpectedVersion]) -> 
 pub async fn check_ownership(cx: &ReadContext, names: &[SecretName]) -> StepResult {
     let mut blocked = Blocked::default();
     for (name, current) in cx.context.aws.secrets.read(names).await? {
-        if !is_ours(cx, &name, current.edition).await? {
+        if !is_ours(cx, &name, current.version).await? {
             blocked.add(&name, Blocker::NotOurs);
         }
     }
@@ -50,7 +50,7 @@ pub async fn check_ownership(cx: &ReadContext, names: &[SecretName]) -> StepResu
 }
 
 async fn read_new_secrets(cx: &ReadContext) -> StepResult<BTreeMap<SecretName, StoredValue>> {
-    let names: Vec<_> = cx.rotation.header.scope.needed().cloned().collect();
+    let names: Vec<_> = cx.rotation.header.scope.required_secrets().cloned().collect();
     Ok(cx.context.aws.secrets.read(&names).await?)
 }
 
@@ -64,7 +64,9 @@ fn rewritten<'a>(
     let present = changes.filter_map(|change| Some((change, current.get(&change.new)?)));
     present
         .filter(|(change, latest)| {
-            cx.rotation.written(&change.new).is_some_and(|ours| !ours.is(latest.edition))
+            cx.rotation
+                .last_written_version(&change.new)
+                .is_some_and(|ours| !ours.is_same_write(latest.version))
         })
         .collect()
 }
@@ -73,14 +75,17 @@ fn rewritten<'a>(
 /// secret exists when it deploys.
 pub async fn check_new_values_intact(cx: &ReadContext) -> StepResult {
     let current = read_new_secrets(cx).await?;
-    let missing =
-        list(cx.rotation.header.scope.needed().filter(|name| !current.contains_key(name)));
+    let missing = list(
+        cx.rotation.header.scope.required_secrets().filter(|name| !current.contains_key(name)),
+    );
     if !missing.is_empty() {
         return Err(GuardError::DeletedBeforeDeploy(missing).into());
     }
     for (change, latest) in rewritten(cx, &current) {
         let ours = written_value(cx, &change.new).await?;
-        if ours.is_some_and(|ours| change.parts_of(&ours) == change.parts_of(&latest.value)) {
+        if ours.is_some_and(|ours| {
+            change.affected_parts(&ours) == change.affected_parts(&latest.value)
+        }) {
             continue;
         }
         // A renamed secret may be kept equal to the old one, which the services use until step 3.
@@ -98,12 +103,18 @@ pub async fn check_new_values_intact(cx: &ReadContext) -> StepResult {
 /// health check does not show it.
 pub async fn check_new_secrets_exist(cx: &ReadContext) -> StepResult {
     let current = read_new_secrets(cx).await?;
-    let mut missing: Vec<_> =
-        cx.rotation.header.scope.needed().filter(|name| !current.contains_key(name)).collect();
+    let mut missing: Vec<_> = cx
+        .rotation
+        .header
+        .scope
+        .required_secrets()
+        .filter(|name| !current.contains_key(name))
+        .collect();
     if !missing.is_empty() {
         let others = cx.other_rotations().await?;
-        let was_deleted_by_rotation =
-            |name| others.iter().any(|other| other.live(&Step::Delete.secret(name)).is_some());
+        let was_deleted_by_rotation = |name| {
+            others.iter().any(|other| other.active_effect(&Step::Delete.secret(name)).is_some())
+        };
         missing.retain(|name| !was_deleted_by_rotation(name));
     }
     if missing.is_empty() {
@@ -121,9 +132,10 @@ pub async fn check_not_reverted(cx: &ReadContext) -> StepResult {
         let Some(old) = old_value_anywhere(cx, change).await? else { continue };
         let ours = written_value(cx, &change.new)
             .await?
-            .map(|value| change.parts_of(&value))
+            .map(|value| change.affected_parts(&value))
             .unwrap_or_default();
-        let parts = change.old_parts_of(&old).into_iter().zip(change.parts_of(&latest.value));
+        let parts =
+            change.affected_old_parts(&old).into_iter().zip(change.affected_parts(&latest.value));
         // A part that this rotation left as it was has not been reverted.
         if parts
             .enumerate()
@@ -145,11 +157,11 @@ pub async fn check_verified(cx: &ReadContext) -> StepResult {
         }
         for target in cx.rotation.targets() {
             let revision = cx.context.current_revision(&target.service).await?;
-            let mentions = cx.context.mentions(&revision).await?;
-            if mentions.is_some_and(|mentions| !mentions.names(&change.new)) {
+            let mentions = cx.context.revision_mentions(&revision).await?;
+            if mentions.is_some_and(|mentions| !mentions.references(&change.new)) {
                 continue;
             }
-            let started_since = |task: &Task| task.created_at > latest.edition.written_at;
+            let started_since = |task: &Task| task.created_at > latest.version.written_at;
             let tasks = running_tasks(cx, &target.service).await?;
             if !tasks.is_some_and(|tasks| tasks.iter().all(started_since)) {
                 let error = GuardError::ValueNotVerified {
@@ -170,23 +182,23 @@ async fn has_only_had_our_value(
     latest: &StoredValue,
 ) -> StepResult<bool> {
     let secrets = &cx.context.aws.secrets;
-    let written = cx.rotation.written(&change.new);
+    let written = cx.rotation.last_written_version(&change.new);
     let value = written_value(cx, &change.new).await?;
     let Some((written, value)) = written.zip(value) else {
         return Ok(false);
     };
-    let has_our_value =
-        |stored: &StoredValue| change.parts_of(&stored.value) == change.parts_of(&value);
+    let has_our_value = |stored: &StoredValue| {
+        change.affected_parts(&stored.value) == change.affected_parts(&value)
+    };
     if !has_our_value(latest) {
         return Ok(false);
     }
-    let (VersionId::Number(first), VersionId::Number(last)) =
-        (written.version, latest.edition.version)
+    let (VersionId::Number(first), VersionId::Number(last)) = (written.id, latest.version.id)
     else {
         // Secrets Manager does not number its versions, so only the previous one can be found.
         let selector = VersionSelector { stage: Some("AWSPREVIOUS".into()), version: None };
-        let previous = secrets.read_pinned(&change.new, &selector).await?;
-        return Ok(previous.is_some_and(|previous| previous.edition.is(written)));
+        let previous = secrets.read_selected(&change.new, &selector).await?;
+        return Ok(previous.is_some_and(|previous| previous.version.is_same_write(written)));
     };
     if last.saturating_sub(first) > KEPT_VERSIONS {
         return Ok(false);

@@ -54,7 +54,7 @@ pub async fn authorize(
         let confirmed = match lock.take().filter(|deadline| !deadline.has_passed()) {
             Some(confirmed) => confirmed,
             None => {
-                journal.confirm().await?;
+                journal.confirm_lock().await?;
                 cx.context.clock.stopwatch().deadline(MAX_LOCK_AGE)
             }
         };

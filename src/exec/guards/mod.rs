@@ -31,7 +31,7 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
         Write::CopyNewerValue(secret) => {
             [ours(from_ref(&secret.name)), unchanged(from_ref(secret))].concat()
         }
-        Write::RestoreValue(secret) if rotation.may_have_switched() => {
+        Write::RestoreValue(secret) if rotation.may_have_switched_credential() => {
             // A hook may have switched the password, so this is as risky as undoing that hook.
             let hook_can_be_undone = vec![NoLaterWrite, NewValueNotInUse(HookPoint::AfterUpdate)];
             [hook_can_be_undone, unchanged(from_ref(secret))].concat()
@@ -63,7 +63,7 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
             [ours(names), unread, unchanged(expected)].concat()
         }
 
-        Write::RunHook(id) => match Step::of(id.moment) {
+        Write::RunHook(id) => match Step::of_hook_point(id.point) {
             Step::Create | Step::Register | Step::Update | Step::Watch => vec![],
             // It may revoke the old value, whether or not there is a secret left to delete.
             Step::Delete => {
@@ -71,11 +71,11 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
                 [runs_our_values(), unneeded(&revocable(rotation)), may_revoke].concat()
             }
         },
-        Write::UndoHook(id) if id.moment == HookPoint::OnFailure => vec![],
-        Write::UndoHook(id) => match Step::of(id.moment) {
+        Write::UndoHook(id) if id.point == HookPoint::OnFailure => vec![],
+        Write::UndoHook(id) => match Step::of_hook_point(id.point) {
             // It may revoke the new value.
             Step::Create | Step::Register | Step::Update | Step::Watch => {
-                vec![NoLaterWrite, NewValueNotInUse(id.moment)]
+                vec![NoLaterWrite, NewValueNotInUse(id.point)]
             }
             // It makes the old value valid again, which nothing may delay.
             Step::Delete => vec![],
@@ -294,8 +294,7 @@ pub struct ExpectedDeployment {
 pub struct ExpectedVersion {
     pub name: SecretName,
     /// The version that the secret must still have.
-    // @rename version
-    pub edition: SecretVersion,
+    pub version: SecretVersion,
     /// The other secret that will still store its value afterwards.
     pub survivor: Option<SurvivingCopy>,
 }
@@ -326,7 +325,7 @@ fn revocable(rotation: &Rotation) -> Vec<SecretName> {
     let scope = &rotation.header.scope;
     let is_kept = |old: &SecretName| {
         rotation.cleanup().retains(old)
-            && !scope.successors(old).any(|change| change.changes_value())
+            && !scope.changes_replacing(old).any(|change| change.changes_value())
     };
-    scope.retire.iter().filter(|old| !is_kept(old)).cloned().collect()
+    scope.to_clean_up.iter().filter(|old| !is_kept(old)).cloned().collect()
 }

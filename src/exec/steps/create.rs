@@ -71,10 +71,10 @@ impl Reversible for CreateSecrets<'_> {
                     deleted.push(change.new.clone())
                 }
                 None => cx.finish_undo(&slot, Outcome::Unneeded).await?,
-                Some(stored) if cx.rotation.is_going_back() => ours.push((change, stored)),
+                Some(stored) if cx.rotation.has_rollback_goal() => ours.push((change, stored)),
                 // The undo was interrupted before it had any effect, and the rotation is now going
                 // forward again.
-                Some(stored) if is_ours(cx, &change.new, stored.edition).await? => {
+                Some(stored) if is_ours(cx, &change.new, stored.version).await? => {
                     cx.withdraw(&slot).await?
                 }
                 Some(_) => cx.finish_undo(&slot, Outcome::LeftAlone).await?,
@@ -95,12 +95,12 @@ impl Reversible for CreateSecrets<'_> {
             let old = old.as_ref().and_then(|old| current.get_key_value(old));
             let survivor = match old {
                 Some((old, copy)) if copy.value == stored.value => {
-                    Some(SurvivingCopy { name: old.clone(), edition: copy.edition })
+                    Some(SurvivingCopy { name: old.clone(), version: copy.version })
                 }
                 Some(_) | None => keep_in_trash(cx, Step::Create, new, &stored.value).await?,
             };
             let intent = WriteIntent::Undo(Step::Create.secret(new));
-            let secret = ExpectedVersion { name: new.clone(), edition: stored.edition, survivor };
+            let secret = ExpectedVersion { name: new.clone(), version: stored.version, survivor };
             pending.push(PendingDeletion { secret, intent });
         }
         delete_secrets(cx, Write::DeleteNew, pending, &mut blocked).await?;
@@ -122,7 +122,7 @@ async fn resolve_interrupted_creation(
         return Ok(false);
     }
     cx.wait_for_step_writes(Step::Create).await;
-    let Some(StoredValue { edition: version, .. }) = cx.read_one(&change.new).await? else {
+    let Some(StoredValue { version, .. }) = cx.read_one(&change.new).await? else {
         return Ok(false);
     };
     if !is_ours(cx, &change.new, version).await? {
@@ -131,16 +131,16 @@ async fn resolve_interrupted_creation(
     }
     copy_policy_and_versions(cx, change).await?;
     // Someone may have overwritten it since, so the version that we wrote is the first one.
-    let first = match version.version {
+    let first = match version.id {
         VersionId::Number(_) => VersionId::Number(1),
-        id @ VersionId::Id(_) => id.after(&cx.owner_tag(&slot).token()),
+        id @ VersionId::Id(_) => id.after_write(&cx.owner_tag(&slot).request_token()),
     };
-    let ours = if first == version.version {
+    let ours = if first == version.id {
         None
     } else {
         cx.context.aws.secrets.read_version(&change.new, first).await?
     };
-    cx.finish(&slot, Outcome::Written(ours.map_or(version, |stored| stored.edition))).await?;
+    cx.finish(&slot, Outcome::Written(ours.map_or(version, |stored| stored.version))).await?;
     forget_values(cx, change);
     Ok(true)
 }
@@ -160,23 +160,23 @@ async fn create_one(
     let (value, old) = values?;
     // In an emergency the old secret may not exist, and then its missing metadata is no error.
     let old_metadata = if old.is_some() { old_metadata.transpose()? } else { None };
-    let metadata = change.becoming(old_metadata.as_ref());
+    let metadata = change.new_metadata(old_metadata.as_ref());
     let tier = RequiredValue::new(change, &metadata, &cx.rotation.header.plan).tier;
     // SSM has already accepted a value that is copied from a parameter.
     let is_copied_from_ssm =
         change.origin == ValueOrigin::Copy && change.old.iter().all(SecretName::is_in_ssm);
     if !is_copied_from_ssm {
-        value.check(&change.label(), tier)?;
+        value.validate(&change.label(), tier)?;
     }
     let metadata = metadata_for(cx, &slot, metadata, &value);
 
     // An exact copy of a secret keeps its version's id, which a reference may select.
-    let token = match old.as_ref().map(|old| old.edition.version) {
+    let token = match old.as_ref().map(|old| old.version.id) {
         Some(id @ VersionId::Id(_)) if change.origin == ValueOrigin::Copy => id.to_string(),
-        Some(_) | None => cx.owner_tag(&slot).token(),
+        Some(_) | None => cx.owner_tag(&slot).request_token(),
     };
     let intent =
-        WriteIntent::Apply(slot.clone(), Intent::Create { old: old.map(|old| old.edition) });
+        WriteIntent::Apply(slot.clone(), Intent::Create { old: old.map(|old| old.version) });
     let written = create_secret(cx, intent, &change.new, &value, &metadata, &token).await;
     if !matches!(written, Err(StepError::Retry(_))) {
         forget_values(cx, change);
@@ -190,26 +190,26 @@ async fn create_one(
 /// secret. Only Secrets Manager has either. Idempotent.
 async fn copy_policy_and_versions(
     cx: &mut StepContext,
-    SecretChange { old, new, pins, .. }: &SecretChange,
+    SecretChange { old, new, pinned_versions, .. }: &SecretChange,
 ) -> StepResult {
     let Some(old) = old.as_ref().filter(|old| !old.is_in_ssm() && !new.is_in_ssm()) else {
         return Ok(());
     };
     let slot = Step::Create.secret(new);
     let secrets = cx.context.aws.secrets.clone();
-    if pins.is_empty() && !secrets.has_policy(old).await? {
+    if pinned_versions.is_empty() && !secrets.has_policy(old).await? {
         return Ok(());
     }
     cx.wait_for_slot_write(&slot).await;
     let intent = cx
         .rotation
-        .live(&slot)
+        .active_effect(&slot)
         .map(|effect| WriteIntent::Apply(slot.clone(), effect.intent.clone()));
     cx.write(Write::Annotate, intent.clone(), async |aws| {
         aws.secrets.copy_policy(old, new, PolicyStatements::All).await
     })
     .await?;
-    for pin in pins {
+    for pin in pinned_versions {
         cx.write(Write::Annotate, intent.clone(), async |aws| {
             aws.secrets.copy_version(old, new, pin).await
         })
@@ -227,7 +227,7 @@ async fn accept_existing(cx: &mut StepContext, change: &SecretChange) -> StepRes
     let error = match cx.read_one(&change.new).await? {
         Some(existing) if existing.value == value => {
             let slot = Step::Create.secret(&change.new);
-            cx.begin(&slot, Intent::Create { old: old.map(|old| old.edition) }).await?;
+            cx.begin(&slot, Intent::Create { old: old.map(|old| old.version) }).await?;
             return cx.finish(&slot, Outcome::LeftAlone).await;
         }
         Some(_) if change.origin == ValueOrigin::Copy => {

@@ -36,7 +36,7 @@ impl Reversible for DeleteSecrets<'_> {
         for name in names {
             let slot = Step::Delete.secret(name);
             let has_begun =
-                cx.rotation.live(&slot).is_some_and(|effect| effect.tombstone().is_some());
+                cx.rotation.active_effect(&slot).is_some_and(|effect| effect.tombstone().is_some());
             if has_begun && !present.contains_key(name) {
                 deleted.push(name.clone());
             } else if !cx.rotation.cleanup().retains(name) {
@@ -68,7 +68,7 @@ impl Reversible for DeleteSecrets<'_> {
 
 /// Checks that the services still run our values, and journals that the rotation is done.
 pub async fn finish(cx: &mut StepContext) -> StepResult {
-    let Some(slot) = cx.rotation.final_check() else { return Ok(()) };
+    let Some(slot) = cx.rotation.final_check_id() else { return Ok(()) };
     cx.write(Write::Finish, [WriteIntent::Apply(slot.clone(), Intent::Watch)], async |_| Ok(()))
         .await?;
     cx.finish(&slot, Outcome::Ran).await
@@ -97,10 +97,10 @@ async fn copy_and_delete(
             continue;
         };
         let edited = was_edited(cx, name, &current).await?;
-        if edited && !cx.rotation.consent().discard.contains(name) {
+        if edited && !cx.rotation.consent().discard_newer_value.contains(name) {
             if successor_was_edited(cx, name, &current).await? {
                 blocked.add(name, Blocker::BothEdited);
-            } else if cx.rotation.consent().carry.contains(name) {
+            } else if cx.rotation.consent().copy_newer_value.contains(name) {
                 copy_newer_value(cx, name, &stored.value, &mut current).await?;
             } else {
                 blocked.add(name, Blocker::Edited);
@@ -112,7 +112,7 @@ async fn copy_and_delete(
         let plan = &cx.rotation.header.plan;
         // Secrets Manager can recover a deleted secret, so it needs no copy. But it cannot be read
         // until then, so a copy is still kept if a hook may ask for its value.
-        let hooks_need_values = plan.hooks.values().flatten().any(|hook| hook.values);
+        let hooks_need_values = plan.hooks.values().flatten().any(|hook| hook.receives_values);
         let needs_copy = !plan.emergency && (name.is_in_ssm() || hooks_need_values);
         let survivor = match successor_with_same_value(cx, name, &current) {
             None if needs_copy => keep_in_trash(cx, Step::Delete, name, &stored.value).await?,
@@ -121,14 +121,14 @@ async fn copy_and_delete(
         cx.set_activity(format!("Recording how to restore {name}"));
         let tombstone = Tombstone {
             metadata: with_tags(cx, name, &described).await?,
-            labels: read_labels(cx, name, stored.edition.version).await?,
+            labels: read_labels(cx, name, stored.version.id).await?,
             survivor: survivor.clone(),
-            recoverable: if name.is_in_ssm() { None } else { Some(stored.edition) },
+            recoverable: if name.is_in_ssm() { None } else { Some(stored.version) },
             edited: edited || newer_value_was_copied(cx, name),
         };
         let intent = Intent::Delete { tombstone: Some(tombstone.into()) };
         let intent = WriteIntent::Apply(Step::Delete.secret(name), intent);
-        let secret = ExpectedVersion { name: name.clone(), edition: stored.edition, survivor };
+        let secret = ExpectedVersion { name: name.clone(), version: stored.version, survivor };
         pending.push(PendingDeletion { secret, intent });
     }
     delete_secrets(cx, Write::DeleteOld, pending, blocked).await
@@ -136,7 +136,7 @@ async fn copy_and_delete(
 
 /// Returns what step 5 would find if it ran now.
 pub async fn preview(cx: &ReadContext) -> StepResult<DeletionPreview> {
-    let names: Vec<_> = cx.rotation.undeleted().cloned().collect();
+    let names: Vec<_> = cx.rotation.remaining_old_secrets().cloned().collect();
     cx.evidence.invalidate_search();
     let (inventory, _) = search_workloads(cx, Reuse::IfRecent).await?;
     let evidence = find_readers(cx, &inventory, &names).await?;
@@ -155,7 +155,8 @@ async fn read_with_successors(
     cx: &ReadContext,
     names: &[SecretName],
 ) -> Result<CurrentValues, Problem> {
-    let names: Vec<_> = names.iter().chain(cx.rotation.header.scope.needed()).cloned().collect();
+    let names: Vec<_> =
+        names.iter().chain(cx.rotation.header.scope.required_secrets()).cloned().collect();
     Ok(cx.context.aws.secrets.read(&names).await?)
 }
 
@@ -166,10 +167,10 @@ async fn read_labels(
     version: VersionId,
 ) -> StepResult<Vec<String>> {
     match cx.context.aws.secrets.labels(name, version).await {
-        Err(error) if error.fault == AwsErrorKind::Denied => {
+        Err(error) if error.kind == AwsErrorKind::Denied => {
             cx.notice(format!(
                 "A rollback will not restore the labels of {name}: {}.",
-                error.in_brief()
+                error.short_reason()
             ));
             Ok(Vec::new())
         }

@@ -78,7 +78,7 @@ async fn delete_in_batches(
         let intents: Vec<_> = batch.iter().map(|item| item.intent.clone()).collect();
         let write = deletion(Batch::new(batch.iter().map(|item| item.secret.clone()).collect()));
         let is_trash = !matches!(intents[0].slot().resource, Resource::Secret(_));
-        let mode = if is_trash { DeletionMode::Final } else { DeletionMode::Recoverable };
+        let mode = if is_trash { DeletionMode::Permanent } else { DeletionMode::Recoverable };
 
         let result = cx
             .write(write, intents.clone(), async |aws| aws.secrets.delete(&names, mode).await)
@@ -130,9 +130,9 @@ async fn has_replaced_deployment(cx: &ReadContext, target: &TargetService) -> St
     let Some(primary) = service.primary() else { return Ok(false) };
     let copy = cx.rotation.copy_of(Step::Register, &target.revision);
     for revision in service.revisions().filter(|revision| **revision != primary.revision) {
-        let mentions = cx.context.mentions(revision).await?;
+        let mentions = cx.context.revision_mentions(revision).await?;
         if Some(revision) == copy
-            || mentions.is_some_and(|mentions| cx.new_names().any(|name| mentions.names(name)))
+            || mentions.is_some_and(|mentions| cx.new_names().any(|name| mentions.references(name)))
         {
             return Ok(true);
         }

@@ -37,7 +37,7 @@ pub async fn deploy(
             (Write::DeployRollback { from, to: to.clone() }, WriteIntent::Undo(slot))
         }
     };
-    let updated = match &service.steering {
+    let updated = match &service.code_deploy {
         Some(steering) => deploy_by_code_deploy(cx, write, intent, service, steering, to).await?,
         None => {
             // A FAILED deployment starts no more tasks, so the same revision needs a forced one.
@@ -67,27 +67,31 @@ async fn deploy_by_code_deploy(
     code_deploy: &CodeDeployState,
     to: &RevisionArn,
 ) -> StepResult<Option<Service>> {
-    let deployer = cx.context.aws.deployer.clone();
+    let deployer = cx.context.aws.code_deploy.clone();
     let group = &code_deploy.group;
-    let Some(running) = &code_deploy.under_way else {
-        let spec = deployer.app_spec(service, group).await?.deploying(to);
+    let Some(running) = &code_deploy.in_progress else {
+        let spec = deployer.app_spec(service, group).await?.text_with_revision(to);
         let description = format!("changeover rotation {}", cx.rotation.id());
         let id = cx
-            .write(write, [intent], async |aws| aws.deployer.start(group, spec, &description).await)
+            .write(write, [intent], async |aws| {
+                aws.code_deploy.create_deployment(group, spec, &description).await
+            })
             .await?;
         let has_started = |service: &Service| service.deployment(&id).is_some();
         return await_service(cx, &service.id, SHOW_TIMEOUT, has_started).await;
     };
-    if code_deploy.way_back.as_ref() == Some(to) {
-        cx.write(write, [intent], async |aws| aws.deployer.take_back(running).await).await?;
+    if code_deploy.rollback_revision.as_ref() == Some(to) {
+        cx.write(write, [intent], async |aws| aws.code_deploy.stop_and_roll_back(running).await)
+            .await?;
         cx.set_activity(format!("Waiting for CodeDeploy to stop {}", running.0));
         let has_stopped =
             |service: &Service| service.primary().is_some_and(|primary| primary.id != *running);
         return await_service(cx, &service.id, SHOW_TIMEOUT, has_stopped).await;
     }
     cx.set_activity(format!("Waiting for CodeDeploy to finish {}", running.0));
-    let is_free =
-        |service: &Service| service.steering.as_ref().is_none_or(|state| state.under_way.is_none());
+    let is_free = |service: &Service| {
+        service.code_deploy.as_ref().is_none_or(|state| state.in_progress.is_none())
+    };
     let busy = RevisionError::CodeDeployBusy(running.clone());
     // Much may have changed meanwhile, so the action starts over and reads the service again.
     Err(match await_service(cx, &service.id, FINISH_TIMEOUT, is_free).await? {
@@ -127,7 +131,7 @@ pub async fn returned_to_stale_tasks(
     before: &Service,
     after: &Deployment,
 ) -> StepResult<bool> {
-    Ok(before.steering.is_some()
+    Ok(before.code_deploy.is_some()
         && before.deployment(&after.id).is_some()
         && !has_current_values(cx, after).await?)
 }

@@ -9,11 +9,12 @@ use tempfile::NamedTempFile;
 
 use super::error::HookError;
 use crate::domain::{
-    Hook, HookId, HookPoint, Problem, RevisionArn, SecretChange, SecretName, SecretValue, fold,
+    Hook, HookId, HookPoint, Problem, RevisionArn, SecretChange, SecretName, SecretValue,
+    normalize_variable_name,
 };
 use crate::exec::history::{last_value, old_value_for_hooks, written_value};
 use crate::exec::{ReadContext, StepResult};
-use crate::input::{HookLock, Shell, folder_here};
+use crate::input::{HookLock, Shell, resolve_working_dir};
 use crate::machine::Step;
 
 /// Which of a hook's two commands is run.
@@ -82,7 +83,7 @@ pub async fn prepare_shell(
     // The values are read even for a hook that does not ask for them, so that they are masked in
     // its output. But an `on_failure` hook must still run when AWS is unreachable.
     let values = match hook_values(cx, direction).await {
-        Err(_) if !hook.values && id.moment == HookPoint::OnFailure => None,
+        Err(_) if !hook.receives_values && id.point == HookPoint::OnFailure => None,
         values => Some(values?),
     };
     let context = hook_context(cx, id, direction);
@@ -90,13 +91,13 @@ pub async fn prepare_shell(
     let mut environment = hook_environment(cx, &context);
     environment.push(("CHANGEOVER_CONTEXT".into(), file.path().display().to_string()));
     let shell = Shell {
-        dir: Some(folder_here(&hook.dir, &cx.rotation.header.plan)),
+        dir: Some(resolve_working_dir(&hook.dir, &cx.rotation.header.plan)),
         environment,
-        hidden: cx.rotation.header.plan.secret_variables(),
-        input: if hook.values { values } else { None },
-        quiet: false,
+        hidden_variables: cx.rotation.header.plan.secret_env_vars(),
+        stdin: if hook.receives_values { values } else { None },
+        discard_stderr: false,
         lock: HookLock::acquire(cx.context.local_folder.as_deref(), cx.rotation.id()).await?,
-        limit: hook.timeout.unsigned_abs(),
+        timeout: hook.timeout.unsigned_abs(),
     };
     Ok((shell, file))
 }
@@ -110,7 +111,11 @@ fn write_context_file(context: &HookContext) -> io::Result<NamedTempFile> {
 /// Returns one change for each variable that `change` affects: one for each key of a JSON secret,
 /// or else `change` itself.
 fn variables_of(change: &SecretChange) -> &[SecretChange] {
-    if change.fields.is_empty() { slice::from_ref(change) } else { &change.fields }
+    if change.json_key_changes.is_empty() {
+        slice::from_ref(change)
+    } else {
+        &change.json_key_changes
+    }
 }
 
 /// Returns the label of each variable or renamed secret, with its old and new secret names.
@@ -121,7 +126,7 @@ fn changed_names(cx: &ReadContext) -> Vec<(String, OldAndNew<&SecretName>)> {
         let names = OldAndNew { old: variable.old.as_ref(), new: Some(&variable.new) };
         changed.push((variable.label(), names));
     }
-    for reference in &scope.rewires {
+    for reference in &scope.reference_changes {
         let names = OldAndNew { old: reference.old.as_ref(), new: reference.to.as_ref() };
         changed.push((reference.label(), names));
     }
@@ -131,7 +136,7 @@ fn changed_names(cx: &ReadContext) -> Vec<(String, OldAndNew<&SecretName>)> {
 fn hook_context<'a>(cx: &'a ReadContext, id: HookId, direction: HookDirection) -> HookContext<'a> {
     let rotation = &cx.rotation;
     let account = cx.context.account();
-    let failure = rotation.stop().and_then(|stop| stop.problem()).or(rotation.failure());
+    let failure = rotation.stop_reason().and_then(|stop| stop.problem()).or(rotation.failure());
     let identify =
         |name: &'a SecretName| SecretIdentity { arn: rotation.arn_of(name), name: name.as_str() };
     let secrets = changed_names(cx).into_iter().map(|(label, names)| {
@@ -146,8 +151,8 @@ fn hook_context<'a>(cx: &'a ReadContext, id: HookId, direction: HookDirection) -
     HookContext {
         account: &account.id,
         direction: direction.as_str(),
-        failure: failure.map(Problem::in_brief),
-        hook: id.moment,
+        failure: failure.map(Problem::to_one_line),
+        hook: id.point,
         region: &account.region,
         rotation: rotation.id(),
         secrets: secrets.collect(),
@@ -181,7 +186,7 @@ fn hook_environment(cx: &ReadContext, context: &HookContext) -> Vec<(String, Str
         if label.starts_with('/') || label.contains(':') {
             continue;
         }
-        let variable = fold(label).replace('/', "_");
+        let variable = normalize_variable_name(label).replace('/', "_");
         for (side, name) in [("OLD", names.old), ("NEW", names.new)] {
             if let Some(name) = name {
                 environment.push((format!("CHANGEOVER_{side}_NAME_{variable}"), name.to_string()));
@@ -206,7 +211,8 @@ async fn hook_values(cx: &ReadContext, direction: HookDirection) -> StepResult<S
     cx.wait_for_step_writes(Step::Delete).await;
     let is_undo = direction == HookDirection::Undo;
     let scope = &cx.rotation.header.scope;
-    let names: Vec<_> = scope.olds().into_iter().chain(scope.needed()).cloned().collect();
+    let names: Vec<_> =
+        scope.old_secrets().into_iter().chain(scope.required_secrets()).cloned().collect();
     let current = cx.context.aws.secrets.read(&names).await?;
     let current_value = |name: &SecretName| Some(current.get(name)?.value.clone());
 
@@ -217,7 +223,7 @@ async fn hook_values(cx: &ReadContext, direction: HookDirection) -> StepResult<S
         if is_undo || change.is_in_place() {
             new = written_value(cx, &change.new).await?;
         }
-        let is_ours = cx.rotation.written(&change.new).is_some();
+        let is_ours = cx.rotation.last_written_version(&change.new).is_some();
         let needs_written_version = change.is_in_place() || (is_undo && is_ours);
         if new.is_none() && !needs_written_version {
             new = current_value(&change.new);
@@ -228,7 +234,7 @@ async fn hook_values(cx: &ReadContext, direction: HookDirection) -> StepResult<S
             values.insert(variable.label(), OldAndNew { old, new });
         }
     }
-    for reference in &scope.rewires {
+    for reference in &scope.reference_changes {
         let old = match &reference.old {
             Some(old) => last_value(cx, old).await?,
             None => None,
@@ -253,8 +259,8 @@ fn value_seen_by(
     name: Option<&SecretName>,
     value: Option<&SecretValue>,
 ) -> Option<SecretValue> {
-    match &variable.field {
-        Some(key) if name.is_some_and(|name| !name.is_in_ssm()) => value?.field(key),
+    match &variable.json_key {
+        Some(key) if name.is_some_and(|name| !name.is_in_ssm()) => value?.json_value(key),
         Some(_) | None => value.cloned(),
     }
 }

@@ -8,7 +8,7 @@ use super::hook_input::{HookDirection, prepare_shell};
 use crate::domain::{ErrorKind, Hook, HookId, HookPoint, Problem, Remedy};
 use crate::exec::{Question, ReadContext, StepContext, StepError, StepResult, WriteIntent};
 use crate::input::CommandOutcome;
-use crate::machine::{EffectPhase, Event, Intent, Outcome, Slot, Step};
+use crate::machine::{EffectId, EffectPhase, Event, Intent, Outcome, Step};
 
 /// Runs one hook. Its undo runs the hook's `undo` command, if it has one.
 pub struct RunHook(pub HookId);
@@ -16,19 +16,19 @@ pub struct RunHook(pub HookId);
 impl Reversible for RunHook {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
         let Self(id) = *self;
-        let slot = Slot::from(id);
+        let slot = EffectId::from(id);
         let hook = find_hook(cx, id)?;
         let was_interrupted =
-            cx.phase(&slot) == Some(EffectPhase::Doing) && id.moment != HookPoint::OnFailure;
+            cx.phase(&slot) == Some(EffectPhase::Doing) && id.point != HookPoint::OnFailure;
         if was_interrupted && !may_rerun(cx, id, &hook, &hook.run)? {
             return cx.finish(&slot, Outcome::Unneeded).await;
         }
 
         let (shell, _context_file) = prepare_shell(cx, id, &hook, HookDirection::Run).await?;
-        let key = cx.rotation.key(&slot);
+        let key = cx.rotation.effect_key(&slot);
         let failure = |exit: &CommandOutcome| {
             let problem =
-                describe_failure(exit, format!("a hook failed ({})", id.moment), &hook.run)?;
+                describe_failure(exit, format!("a hook failed ({})", id.point), &hook.run)?;
             Some(problem.next(
                 "Fix the cause and resume, which runs the hook again. To change the command \
                  itself, roll back and start a new rotation.",
@@ -36,19 +36,19 @@ impl Reversible for RunHook {
         };
         let to_event = |exit: &CommandOutcome| {
             // An interrupted hook gets no outcome, so that resuming asks whether to run it again.
-            if exit.cut_off {
+            if exit.interrupted {
                 return None;
             }
             let outcome = failure(exit).map_or(Outcome::Ran, Outcome::Failed);
-            Some(Event::Finished { key, outcome })
+            Some(Event::EffectFinished { key, outcome })
         };
         let intent = WriteIntent::Apply(slot, Intent::Run);
         let exit = match cx.run_hook(id, intent, shell, &hook.run, to_event).await {
-            Err(StepError::Blocked(_)) if cx.rotation.skips_hooks_at(id.moment) => return Ok(()),
+            Err(StepError::Blocked(_)) if cx.rotation.skips_hooks_at(id.point) => return Ok(()),
             Err(StepError::Blocked(blocked)) => {
                 let summary = format!(
                     "the {} hook does not run, because it may revoke a value that is still needed",
-                    id.moment
+                    id.point
                 );
                 let mut problem = Problem { summary, ..blocked.into_problem() };
                 if cx.rotation.progress(Step::Delete).done == 0 {
@@ -60,7 +60,7 @@ impl Reversible for RunHook {
         };
         match failure(&exit) {
             // A failing `on_failure` hook must not hide the failure that it was run for.
-            Some(problem) if id.moment == HookPoint::OnFailure => cx.notice(problem.in_brief()),
+            Some(problem) if id.point == HookPoint::OnFailure => cx.notice(problem.to_one_line()),
             Some(problem) => return Err(problem.into()),
             None => {}
         }
@@ -69,43 +69,43 @@ impl Reversible for RunHook {
 
     async fn undo(&self, cx: &mut StepContext) -> StepResult {
         let Self(id) = *self;
-        let slot = Slot::from(id);
+        let slot = EffectId::from(id);
         let hook = find_hook(cx, id)?;
         let Some(undo) = hook.undo.as_ref().filter(|undo| !undo.is_empty()) else {
-            let is_harmless = hook.undo.is_some() || id.moment == HookPoint::OnFailure;
+            let is_harmless = hook.undo.is_some() || id.point == HookPoint::OnFailure;
             let outcome = if is_harmless { Outcome::Unneeded } else { Outcome::LeftAlone };
             return cx.finish_undo(&slot, outcome).await;
         };
-        let is_skipped = cx.rotation.consent().rerun == Some(false)
-            && cx.rotation.live(&slot).is_some_and(|effect| effect.undo_failed);
+        let is_skipped = cx.rotation.consent().rerun_interrupted_hook == Some(false)
+            && cx.rotation.active_effect(&slot).is_some_and(|effect| effect.undo_failed);
         if is_skipped
             || (cx.phase(&slot) == Some(EffectPhase::Undoing) && !may_rerun(cx, id, &hook, undo)?)
         {
             return cx.finish_undo(&slot, Outcome::Unneeded).await;
         }
-        if id.moment <= HookPoint::BeforeUpdate && cx.rotation.is_going_back() {
+        if id.point <= HookPoint::BeforeUpdate && cx.rotation.has_rollback_goal() {
             wait_for_replaced_deployments(cx).await?;
         }
 
         let (shell, _context_file) = prepare_shell(cx, id, &hook, HookDirection::Undo).await?;
-        let key = cx.rotation.key(&slot);
+        let key = cx.rotation.effect_key(&slot);
         let to_event = |exit: &CommandOutcome| match exit.result {
-            Ok(()) => Some(Event::Undone { key, outcome: Outcome::Ran }),
-            Err(_) if exit.cut_off => None,
-            Err(_) => Some(Event::Withdrawn { key }),
+            Ok(()) => Some(Event::UndoFinished { key, outcome: Outcome::Ran }),
+            Err(_) if exit.interrupted => None,
+            Err(_) => Some(Event::NotApplied { key }),
         };
         let exit = match cx.run_hook(id, WriteIntent::Undo(slot), shell, undo, to_event).await {
             Err(StepError::Blocked(blocked)) => {
                 let summary = format!(
                     "the {} hook is not undone, because that may revoke a value that is still in \
                      use",
-                    id.moment
+                    id.point
                 );
                 return Err(Problem { summary, ..blocked.into_problem() }.into());
             }
             result => result?,
         };
-        match describe_failure(&exit, format!("the undo of a hook failed ({})", id.moment), undo) {
+        match describe_failure(&exit, format!("the undo of a hook failed ({})", id.point), undo) {
             Some(problem) => Err(problem
                 .next("Fix the cause and resume, which runs the undo command again.")
                 .offering(Remedy::SkipHookUndo)
@@ -129,12 +129,12 @@ fn find_hook(cx: &ReadContext, id: HookId) -> Result<Hook, MissingFromJournal> {
 /// Whether an interrupted `command` is run again, as opposed to being skipped. Unless the hook is
 /// idempotent, the operator has to decide.
 fn may_rerun(cx: &ReadContext, id: HookId, hook: &Hook, command: &str) -> StepResult<bool> {
-    if let Some(rerun) = cx.rotation.consent().rerun {
+    if let Some(rerun) = cx.rotation.consent().rerun_interrupted_hook {
         return Ok(rerun);
     }
     if hook.idempotent {
         return Ok(true);
     }
-    let error = HookError::Interrupted { command: command.into(), hook_point: id.moment };
+    let error = HookError::Interrupted { command: command.into(), hook_point: id.point };
     Err(StepError::needs_consent(Question::RerunHook, error))
 }

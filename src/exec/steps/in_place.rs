@@ -32,15 +32,15 @@ impl Reversible for OverwriteSecrets<'_> {
                 return Err(SecretError::NothingToOverwrite(name.clone()).into());
             };
             let intent = Intent::Overwrite {
-                former: overwritten_version(cx, name).unwrap_or(latest.edition),
+                previous: overwritten_version(cx, name).unwrap_or(latest.version),
             };
             let intent = WriteIntent::Apply(slot.clone(), intent);
             let written =
-                overwrite(cx, Write::Overwrite, intent, name, latest.edition, &value).await;
+                overwrite(cx, Write::Overwrite, intent, name, latest.version, &value).await;
             if !matches!(written, Err(StepError::Retry(_))) {
                 forget_values(cx, change);
             }
-            cx.finish(&slot, Outcome::Written(written?.edition)).await?;
+            cx.finish(&slot, Outcome::Written(written?.version)).await?;
         }
         Ok(())
     }
@@ -81,33 +81,34 @@ async fn restore_earlier_value(
     let name = &change.new;
     let current = cx.read_one(name).await?;
     let overwritten = overwritten_version(cx, name);
-    let version = overwritten.map_or(VersionId::Number(0), |overwritten| overwritten.version);
+    let version = overwritten.map_or(VersionId::Number(0), |overwritten| overwritten.id);
     let earlier = cx.context.aws.secrets.read_version(name, version).await?;
     let (ours, earlier, current) = match (ours, earlier, current) {
         (None, Some(_), _) => return Ok(Outcome::Unneeded),
         // A secret that was deleted and created again has that version number too.
         (Some(ours), Some(earlier), Some(current))
-            if overwritten.is_some_and(|overwritten| overwritten.is(earlier.edition)) =>
+            if overwritten
+                .is_some_and(|overwritten| overwritten.is_same_write(earlier.version)) =>
         {
             (ours, earlier, current)
         }
         _ => return Err(SecretError::VersionLost { name: name.clone(), version }.into()),
     };
-    let Some(value) = change.taken_back(&earlier.value, &ours.value, &current.value) else {
+    let Some(value) = change.value_after_undo(&earlier.value, &ours.value, &current.value) else {
         return Ok(Outcome::LeftAlone);
     };
     if value == current.value {
-        return Ok(Outcome::Written(current.edition));
+        return Ok(Outcome::Written(current.version));
     }
     cx.set_activity(format!("Restoring the earlier value of {name}"));
     let intent = WriteIntent::Undo(Step::Create.secret(name));
-    let written = overwrite(cx, Write::RestoreValue, intent, name, current.edition, &value).await?;
-    Ok(Outcome::Written(written.edition))
+    let written = overwrite(cx, Write::RestoreValue, intent, name, current.version, &value).await?;
+    Ok(Outcome::Written(written.version))
 }
 
 /// Returns the version that `name` had before step 1 overwrote it, if step 1 has started.
 fn overwritten_version(cx: &ReadContext, name: &SecretName) -> Option<SecretVersion> {
-    cx.rotation.live(&Step::Create.secret(name))?.overwritten()
+    cx.rotation.active_effect(&Step::Create.secret(name))?.overwritten_version()
 }
 
 /// Returns the version that step 1 wrote, if it did, and journals it if its outcome was unknown. In
@@ -122,15 +123,16 @@ async fn find_our_version(
         return Ok(None);
     };
     cx.wait_for_slot_write(&slot).await;
-    let version = match cx.rotation.live(&slot).and_then(|effect| effect.outcome.as_ref()) {
-        Some(Outcome::Written(ours)) => ours.version,
-        _ => former.version.after(&cx.owner_tag(&slot).token()),
+    let version = match cx.rotation.active_effect(&slot).and_then(|effect| effect.outcome.as_ref())
+    {
+        Some(Outcome::Written(ours)) => ours.id,
+        _ => former.id.after_write(&cx.owner_tag(&slot).request_token()),
     };
     let ours = cx.context.aws.secrets.read_version(name, version).await?;
     if let Some(ours) = &ours
         && cx.phase(&slot) == Some(EffectPhase::Doing)
     {
-        cx.finish(&slot, Outcome::Written(ours.edition)).await?;
+        cx.finish(&slot, Outcome::Written(ours.version)).await?;
     }
     Ok(ours)
 }

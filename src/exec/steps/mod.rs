@@ -66,17 +66,19 @@ pub async fn perform(cx: &mut StepContext, action: &Action) -> StepResult {
         Action::DiscardRebase(theirs) => register::discard_rebase(cx, theirs).await,
         Action::Update(wave) => update::update_wave(cx, wave).await,
         Action::Repoint(trigger) => RepointTrigger(trigger).apply(cx).await,
-        Action::PointBack { services, triggers } => {
+        Action::Revert { services, triggers } => {
             revert_wave::roll_back_all(cx, services, triggers).await
         }
-        Action::WatchReturn(targets) => watch::watch_rollback(cx, targets).await,
+        Action::WatchRollback(targets) => watch::watch_rollback(cx, targets).await,
         Action::Watch(targets) => WatchServices(targets).apply(cx).await,
         Action::DropVerdict(target) => WatchServices(std::slice::from_ref(target)).undo(cx).await,
         Action::Delete(names) => DeleteSecrets(names).apply(cx).await,
         Action::Undelete(names) => DeleteSecrets(names).undo(cx).await,
-        Action::Uncarry(changes) => sync_edited_value::undo_copy_newer_value(cx, changes).await,
+        Action::UndoNewerValueCopy(changes) => {
+            sync_edited_value::undo_copy_newer_value(cx, changes).await
+        }
         Action::Retain(names) => RetainSecrets(names).apply(cx).await,
-        Action::Release(names) => RetainSecrets(names).undo(cx).await,
+        Action::UndoRetain(names) => RetainSecrets(names).undo(cx).await,
         Action::ClearTrash(step) => trash::clear_trash(cx, *step).await,
         Action::RunHook(id) => RunHook(*id).apply(cx).await,
         Action::UndoHook(id) => RunHook(*id).undo(cx).await,

@@ -20,15 +20,17 @@ pub async fn overwrite(
 ) -> StepResult<StoredValue> {
     let secrets = cx.context.aws.secrets.clone();
     let described = secrets.describe(slice::from_ref(name)).await?;
-    let metadata = with_tags(cx, name, &described).await?.with_room_for(value);
+    let metadata = with_tags(cx, name, &described).await?.with_tier_for(value);
     // Step 1's token identifies its version after a lost reply. Other tokens need only be unique.
     let token = match &intent {
-        WriteIntent::Apply(slot, _) if slot.step == Step::Create => cx.owner_tag(slot).token(),
+        WriteIntent::Apply(slot, _) if slot.step == Step::Create => {
+            cx.owner_tag(slot).request_token()
+        }
         _ => {
-            format!("changeover-{}-record-{:020}", cx.rotation.id(), cx.rotation.records())
+            format!("changeover-{}-record-{:020}", cx.rotation.id(), cx.rotation.record_count())
         }
     };
-    let write = write(ExpectedVersion { name: name.clone(), edition: version, survivor: None });
+    let write = write(ExpectedVersion { name: name.clone(), version, survivor: None });
     let written = cx
         .write(write, [intent], async |aws| {
             aws.secrets.overwrite(name, value, &metadata, &token).await
@@ -40,5 +42,5 @@ pub async fn overwrite(
         }
         written => written?,
     }
-    Ok(StoredValue { edition: read_back(cx, name, value).await?, value: value.clone() })
+    Ok(StoredValue { version: read_back(cx, name, value).await?, value: value.clone() })
 }

@@ -10,7 +10,7 @@ use super::trash_lookup::find_in_trash;
 use super::undelete::undelete;
 use super::values::value_for;
 use crate::aws::{DeletionMode, SecretFilter};
-use crate::context::eventually;
+use crate::context::retry_until_found;
 use crate::domain::text::list;
 use crate::domain::{ErrorKind, Problem, SecretChange, SecretName, SecretValue};
 use crate::exec::blocked::{Blocked, Blocker};
@@ -44,9 +44,9 @@ pub async fn check_after_deleting(
             problem
         }
     })?;
-    let evidence = inventory.evidence(deleted);
+    let evidence = inventory.find_readers(deleted);
     let (in_use, unused): (Vec<_>, Vec<_>) =
-        evidence.parameters.into_iter().partition(|found| !found.readers.is_empty());
+        evidence.secrets.into_iter().partition(|found| !found.readers.is_empty());
 
     for found in &in_use {
         let readers = list(&found.readers);
@@ -99,17 +99,16 @@ async fn free_names(cx: &mut StepContext, names: &[SecretName]) -> StepResult {
     let secrets = cx.context.aws.secrets.clone();
     let mut ours = secrets.list(SecretFilter::Deleted(names)).await?;
     ours.retain(|name, listing| {
-        let is_journaled = cx
-            .rotation
-            .written(name)
-            .is_some_and(|ours| ours.suffix.is_some() && ours.suffix == listing.edition.suffix);
-        is_journaled || cx.owner_tag(&Step::Create.secret(name)).is_on(&listing.metadata.tags)
+        let is_journaled = cx.rotation.last_written_version(name).is_some_and(|ours| {
+            ours.arn_suffix.is_some() && ours.arn_suffix == listing.version.arn_suffix
+        });
+        is_journaled || cx.owner_tag(&Step::Create.secret(name)).is_in(&listing.metadata.tags)
     });
     let ours: Vec<_> = ours.into_keys().collect();
     for name in ours.chunks(1) {
         let intent = WriteIntent::Undo(Step::Create.secret(&name[0]));
         cx.write(Write::FreeName, [intent], async |aws| {
-            aws.secrets.delete(name, DeletionMode::Final).await
+            aws.secrets.delete(name, DeletionMode::Permanent).await
         })
         .await?;
     }
@@ -118,7 +117,7 @@ async fn free_names(cx: &mut StepContext, names: &[SecretName]) -> StepResult {
         let is_free = || async {
             Ok(secrets.list(SecretFilter::Deleted(&ours)).await?.is_empty().then_some(()))
         };
-        eventually(is_free).await?;
+        retry_until_found(is_free).await?;
     }
     Ok(())
 }
@@ -129,7 +128,7 @@ async fn restore_old(
     mut names: Vec<SecretName>,
 ) -> StepResult<BTreeSet<SecretName>> {
     names.retain(|name| {
-        let effect = cx.rotation.live(&Step::Delete.secret(name));
+        let effect = cx.rotation.active_effect(&Step::Delete.secret(name));
         let tombstone = effect.and_then(Effect::tombstone);
         tombstone.is_some_and(|tombstone| {
             tombstone.survivor.is_some() || tombstone.recoverable.is_some()
@@ -162,7 +161,7 @@ async fn restore_new(
     for SecretChange { new, .. } in recoverable {
         let slot = Step::Create.secret(new);
         cx.write(Write::RecoverSecret, [WriteIntent::Undo(slot.clone())], async |aws| {
-            aws.secrets.recover(new).await
+            aws.secrets.cancel_deletion(new).await
         })
         .await?;
         cx.withdraw(&slot).await?;
@@ -198,14 +197,14 @@ async fn create_again(
     value: &SecretValue,
 ) -> StepResult {
     let slot = Step::Create.secret(&change.new);
-    let deleted_at = cx.rotation.live(&slot).map(|effect| effect.changed_at);
+    let deleted_at = cx.rotation.active_effect(&slot).map(|effect| effect.changed_at);
     cx.wait_since(deleted_at, NAME_REUSE_DELAY, WAITING_FOR_NAME).await;
     let described = cx.context.aws.secrets.describe(change.old.as_slice()).await?;
     let old_metadata = match described.keys().next() {
         Some(old) => Some(with_tags(cx, old, &described).await?),
         None => None,
     };
-    let metadata = metadata_for(cx, &slot, change.becoming(old_metadata.as_ref()), value);
+    let metadata = metadata_for(cx, &slot, change.new_metadata(old_metadata.as_ref()), value);
     create_secret(cx, WriteIntent::Undo(slot.clone()), &change.new, value, &metadata, "").await?;
     cx.withdraw(&slot).await
 }

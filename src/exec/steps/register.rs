@@ -8,7 +8,7 @@ use crate::domain::{ErrorKind, OwnerTag, RevisionArn, TaskDefinition};
 use crate::exec::deployments::original_definition;
 use crate::exec::guards::Write;
 use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
-use crate::machine::{EffectPhase, Intent, Outcome, Slot, Step};
+use crate::machine::{EffectId, EffectPhase, Intent, Outcome, Step};
 
 /// Step 2: registers a copy of a revision with the new references. Its undo deregisters the copy.
 pub struct RegisterCopy<'a>(pub &'a RevisionArn);
@@ -17,17 +17,17 @@ impl Reversible for RegisterCopy<'_> {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
         let Self(source) = *self;
         cx.set_activity(format!("Registering a copy of {source}"));
-        let original = cx.context.definition(source).await?;
+        let original = cx.context.task_definition(source).await?;
         let account = cx.context.account();
         let mut copy = cx.rotation.header.scope.rewrite(&original, account);
-        let unresolved = copy.unresolved(account);
+        let unresolved = copy.secrets_with_placeholder_arns(account);
         if !unresolved.is_empty() {
             cx.wait_for_step_writes(Step::Create).await;
         }
         let listed = cx.context.aws.secrets.list(SecretFilter::Named(&unresolved)).await?;
         for name in &unresolved {
             let listing = listed.get(name).ok_or_else(|| SecretError::NewDeleted(name.clone()))?;
-            copy.resolve_arn(name, &listing.edition.arn(name, account), account);
+            copy.resolve_arn(name, &listing.version.arn(name, account), account);
         }
         let slot = Step::Register.revision(source);
         register_once(cx, &slot, cx.owner_tag(&slot), copy).await.map(drop)
@@ -58,7 +58,11 @@ async fn deregister_copies(cx: &mut StepContext, step: Step, source: &RevisionAr
     let was_registered = !ours.is_empty() || recorded.is_some();
     // A listing may lag, and tags can be removed.
     if let Some(recorded) = recorded.filter(|recorded| !ours.contains(recorded))
-        && cx.context.find_revision(&recorded).await?.is_some_and(|definition| definition.active)
+        && cx
+            .context
+            .find_task_definition(&recorded)
+            .await?
+            .is_some_and(|definition| definition.active)
     {
         ours.push(recorded);
     }
@@ -79,12 +83,12 @@ async fn deregister_copies(cx: &mut StepContext, step: Step, source: &RevisionAr
 /// and checks that ECS stored it unchanged.
 pub async fn register_once(
     cx: &mut StepContext,
-    slot: &Slot,
+    slot: &EffectId,
     owner_tag: OwnerTag,
     mut copy: TaskDefinition,
 ) -> StepResult<RevisionArn> {
     let intent = || [WriteIntent::Apply(slot.clone(), Intent::Register)];
-    copy.tags = owner_tag.onto(&copy.tags);
+    copy.tags = owner_tag.added_to(&copy.tags);
 
     let tried_before = cx.phase(slot) == Some(EffectPhase::Doing);
     let mut ours = if tried_before {
@@ -113,11 +117,11 @@ pub async fn register_once(
         cx.notice(format!("Deregistered {duplicate}, a duplicate from a retried request."));
     }
 
-    let difference = match cx.context.find_revision(&revision).await? {
+    let difference = match cx.context.find_task_definition(&revision).await? {
         None => Some("ECS does not describe it".to_owned()),
         Some(described) if described.tags != copy.tags => Some("its tags differ".into()),
         Some(described) => {
-            described.difference(&copy).map(|place| format!("it differs at {place}"))
+            described.first_difference(&copy).map(|place| format!("it differs at {place}"))
         }
     };
     if let Some(difference) = difference {
@@ -130,15 +134,15 @@ pub async fn register_once(
 /// Returns the ACTIVE copies of `source` that have `owner_tag`, newest first.
 async fn find_tagged_revisions(
     cx: &ReadContext,
-    slot: &Slot,
+    slot: &EffectId,
     owner_tag: &OwnerTag,
     source: &RevisionArn,
 ) -> StepResult<Vec<RevisionArn>> {
     cx.wait_for_slot_write(slot).await;
     let mut ours = Vec::new();
     for revision in cx.context.aws.revisions.newer_than(source).await? {
-        let definition = cx.context.find_revision(&revision).await?;
-        if definition.is_some_and(|found| found.active && owner_tag.is_on(&found.tags)) {
+        let definition = cx.context.find_task_definition(&revision).await?;
+        if definition.is_some_and(|found| found.active && owner_tag.is_in(&found.tags)) {
             ours.push(revision);
         }
     }
@@ -156,20 +160,24 @@ pub async fn deployable_original(
         return Ok(original.arn);
     }
     let slot = Step::Update.revision(source);
-    let owner_tag = cx.owner_tag(&slot).for_stand_in();
+    let owner_tag = cx.owner_tag(&slot).for_rollback_copy();
     reuse_or_register(cx, &slot, owner_tag, original).await
 }
 
 /// Returns the revision that was registered for `slot` if it is still ACTIVE, or registers `copy`.
 pub async fn reuse_or_register(
     cx: &mut StepContext,
-    slot: &Slot,
+    slot: &EffectId,
     owner_tag: OwnerTag,
     copy: TaskDefinition,
 ) -> StepResult<RevisionArn> {
     if let Some(earlier) = cx.rotation.copy_of(Step::Update, &copy.arn).cloned()
         && cx.phase(slot) == Some(EffectPhase::Done)
-        && cx.context.find_revision(&earlier).await?.is_some_and(|definition| definition.active)
+        && cx
+            .context
+            .find_task_definition(&earlier)
+            .await?
+            .is_some_and(|definition| definition.active)
     {
         return Ok(earlier);
     }

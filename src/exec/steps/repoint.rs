@@ -17,7 +17,7 @@ impl Reversible for RepointTrigger<'_> {
         let slot = Step::Update.trigger(&trigger.id);
         let copy = copy_for(cx, trigger)?;
         cx.wait_for_slot_write(&slot).await;
-        match cx.context.aws.triggers.runs(&trigger.id).await? {
+        match cx.context.aws.triggers.task_definition(&trigger.id).await? {
             Some(current) if is_original(cx, trigger, &current) => {
                 let intent = WriteIntent::Apply(slot.clone(), Intent::Repoint);
                 set_revision(cx, Write::Repoint(copy.clone()), intent, trigger, &current, &copy)
@@ -39,9 +39,10 @@ impl Reversible for RepointTrigger<'_> {
         let slot = Step::Update.trigger(&trigger.id);
         let copy = copy_for(cx, trigger)?;
         cx.wait_for_slot_write(&slot).await;
-        let outcome = match cx.context.aws.triggers.runs(&trigger.id).await? {
+        let outcome = match cx.context.aws.triggers.task_definition(&trigger.id).await? {
             Some(current) if current == copy => {
-                let revision = trigger.spell(&deployable_original(cx, &trigger.revision).await?);
+                let revision =
+                    trigger.format_revision(&deployable_original(cx, &trigger.revision).await?);
                 let write = Write::RepointRollback(revision.clone());
                 let intent = WriteIntent::Undo(slot.clone());
                 set_revision(cx, write, intent, trigger, &current, &revision).await?;
@@ -59,13 +60,14 @@ impl Reversible for RepointTrigger<'_> {
 /// Whether `runs` is the trigger's original revision, or our identical copy of it.
 fn is_original(cx: &ReadContext, trigger: &TargetTrigger, runs: &RevisionArn) -> bool {
     let stand_in = cx.rotation.copy_of(Step::Update, &trigger.revision);
-    *runs == trigger.spelled || stand_in.is_some_and(|copy| trigger.spell(copy) == *runs)
+    *runs == trigger.revision_as_written
+        || stand_in.is_some_and(|copy| trigger.format_revision(copy) == *runs)
 }
 
 /// Returns the revision from step 2, written in the form that the trigger uses.
 fn copy_for(cx: &ReadContext, trigger: &TargetTrigger) -> StepResult<RevisionArn> {
     let copy = cx.rotation.copy_of(Step::Register, &trigger.revision);
-    Ok(trigger.spell(copy.ok_or(MissingFromJournal::Revision)?))
+    Ok(trigger.format_revision(copy.ok_or(MissingFromJournal::Revision)?))
 }
 
 /// Changes the trigger's revision from `from` to `to`. The step runs again if it is no longer
@@ -80,7 +82,9 @@ async fn set_revision(
 ) -> StepResult {
     cx.set_activity(format!("Pointing {} at {to}", trigger.id));
     let was_updated = cx
-        .write(write, [intent], async |aws| aws.triggers.repoint(&trigger.id, from, to).await)
+        .write(write, [intent], async |aws| {
+            aws.triggers.replace_task_definition(&trigger.id, from, to).await
+        })
         .await?;
     if was_updated {
         Ok(())

@@ -1,7 +1,7 @@
 //! The alternative to deleting in step 5: keeps an old secret, and tags it with what replaced it.
 
 use super::Reversible;
-use crate::domain::{REPLACED_BY, SecretName};
+use crate::domain::{REPLACED_BY_TAG, SecretName};
 use crate::exec::guards::Write;
 use crate::exec::{StepContext, StepResult, WriteIntent};
 use crate::machine::{Intent, Outcome, Step};
@@ -20,12 +20,14 @@ impl Reversible for RetainSecrets<'_> {
         for name in names {
             cx.set_activity(format!("Tagging {name}"));
             let slot = Step::Delete.retained(name);
-            let intent = match cx.rotation.live(&slot) {
+            let intent = match cx.rotation.active_effect(&slot) {
                 Some(earlier) => earlier.intent.clone(),
                 None => {
-                    let former =
-                        secrets.tags(name).await?.and_then(|mut tags| tags.remove(REPLACED_BY));
-                    Intent::Retain { former }
+                    let previous_tag = secrets
+                        .copyable_tags(name)
+                        .await?
+                        .and_then(|mut tags| tags.remove(REPLACED_BY_TAG));
+                    Intent::Retain { previous_tag }
                 }
             };
             let successors: Vec<_> =
@@ -36,7 +38,7 @@ impl Reversible for RetainSecrets<'_> {
             }
             let intent = WriteIntent::Apply(slot.clone(), intent);
             cx.write(Write::Annotate, [intent], async |aws| {
-                aws.secrets.set_tag(name, REPLACED_BY, Some(&text)).await
+                aws.secrets.set_tag(name, REPLACED_BY_TAG, Some(&text)).await
             })
             .await?;
             cx.finish(&slot, Outcome::LeftAlone).await?;
@@ -49,13 +51,13 @@ impl Reversible for RetainSecrets<'_> {
         cx.wait_for_step_writes(Step::Delete).await;
         for name in names {
             let slot = Step::Delete.retained(name);
-            let former = match cx.rotation.live(&slot).map(|effect| &effect.intent) {
-                Some(Intent::Retain { former }) => former.clone(),
+            let previous_tag = match cx.rotation.active_effect(&slot).map(|effect| &effect.intent) {
+                Some(Intent::Retain { previous_tag }) => previous_tag.clone(),
                 _ => None,
             };
             let intent = WriteIntent::Undo(slot.clone());
             cx.write(Write::Annotate, [intent], async |aws| {
-                aws.secrets.set_tag(name, REPLACED_BY, former.as_deref()).await
+                aws.secrets.set_tag(name, REPLACED_BY_TAG, previous_tag.as_deref()).await
             })
             .await?;
             cx.finish_undo(&slot, Outcome::Removed).await?;

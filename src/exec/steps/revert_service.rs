@@ -32,7 +32,7 @@ pub async fn roll_back_service(cx: &mut StepContext, target: &TargetService) -> 
     };
     let owner = find_owner(cx, target, &primary).await?;
     let is_rolled_back = matches!(owner, DeploymentOwner::Original | DeploymentOwner::Rebased);
-    let to = if let Some(Goal::Back { to, .. }) = cx.rotation.goal() {
+    let to = if let Some(Goal::Rollback { to, .. }) = cx.rotation.goal() {
         to
     } else if is_rolled_back {
         Step::Update
@@ -44,7 +44,8 @@ pub async fn roll_back_service(cx: &mut StepContext, target: &TargetService) -> 
     };
     check_no_later_rotation(cx, target, &cx.other_rotations().await?)?;
 
-    let code_deploy_rollback = service.steering.as_ref().and_then(|state| state.way_back.as_ref());
+    let code_deploy_rollback =
+        service.code_deploy.as_ref().and_then(|state| state.rollback_revision.as_ref());
     let revision = if needs_rebase_from(cx, target, &primary, owner, to).await? {
         if !cx.rotation.consent().rebase {
             return Err(DeploymentError::NeedsRebase(Conflict::new(target, &primary)).into());
@@ -88,7 +89,7 @@ async fn outcome_without_deploying(
     primary: &Deployment,
     owner: DeploymentOwner,
 ) -> StepResult<Option<Outcome>> {
-    let ours = cx.rotation.launch(&target.service).map(|tracked| tracked.deployment.clone());
+    let ours = cx.rotation.deployment(&target.service).map(|tracked| tracked.deployment.clone());
     let never_updated = service.deployments.len() == 1
         && ours.is_none()
         && replaced_deployment(cx, target).as_ref() == Some(&primary.id);
@@ -96,7 +97,8 @@ async fn outcome_without_deploying(
         watched_from: Some(cx.now()),
         ..track_deployment(primary.clone(), ours)
     });
-    let is_restored = cx.rotation.header.plan.in_place && cx.rotation.overwritten().is_none();
+    let is_restored =
+        cx.rotation.header.plan.in_place && cx.rotation.overwritten_secrets().is_none();
     Ok(match owner {
         DeploymentOwner::Ours => None,
         // Their deployment is replacing the last tasks that have our value.
@@ -125,9 +127,9 @@ async fn rebase(
     target: &TargetService,
     theirs: &Deployment,
 ) -> StepResult<RevisionArn> {
-    let definition = cx.context.definition(&theirs.revision).await?;
+    let definition = cx.context.task_definition(&theirs.revision).await?;
     let copy = rebased(cx, target, &definition).await?;
-    let is_unchanged = copy.difference(&definition).is_none();
+    let is_unchanged = copy.first_difference(&definition).is_none();
     if is_unchanged && !cx.rotation.header.plan.in_place {
         return Err(DeploymentError::CannotRebase(Conflict::new(target, theirs)).into());
     }

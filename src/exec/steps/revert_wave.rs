@@ -23,13 +23,13 @@ pub async fn roll_back_all(
         obstacles.extend(obstacle_in(UpdateService(target).undo(cx).await)?);
     }
     let Some(problem) = obstacles.into_iter().reduce(combine) else { return Ok(()) };
-    if cx.rotation.is_going_back()
-        && let Some(rolling_back) = cx.rotation.returning()
+    if cx.rotation.has_rollback_goal()
+        && let Some(rolling_back) = cx.rotation.awaiting_rollback_watch()
     {
         watch_rollback(cx, &rolling_back).await?;
     }
-    if cx.rotation.stop().is_some() {
-        cx.notice(problem.in_brief());
+    if cx.rotation.stop_reason().is_some() {
+        cx.notice(problem.to_one_line());
         return Ok(());
     }
     Err(if problem.offers(Remedy::Rebase) {
@@ -47,7 +47,7 @@ fn obstacle_in(result: StepResult) -> StepResult<Option<Problem>> {
         Err(StepError::Problem(problem))
             if matches!(
                 problem.kind,
-                ErrorKind::Refused | ErrorKind::Overtaken | ErrorKind::Error
+                ErrorKind::Refused | ErrorKind::ExternalDeployment | ErrorKind::Error
             ) =>
         {
             Ok(Some(problem))
@@ -58,7 +58,7 @@ fn obstacle_in(result: StepResult) -> StepResult<Option<Problem>> {
 
 /// Merges two problems into one that has the summary of the first.
 fn combine(mut first: Problem, other: Problem) -> Problem {
-    let causes: Vec<_> = first.cause.into_iter().chain([other.in_brief()]).collect();
+    let causes: Vec<_> = first.cause.into_iter().chain([other.to_one_line()]).collect();
     first.cause = Some(causes.join("\n"));
     first.next = first.next.or(other.next);
     other.remedies.into_iter().fold(first, Problem::offering)

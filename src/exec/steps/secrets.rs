@@ -5,12 +5,12 @@ use std::slice;
 use std::time::Duration;
 
 use super::error::SecretError;
-use crate::context::eventually;
+use crate::context::retry_until_found;
 use crate::domain::{Metadata, SecretName, SecretValue, SecretVersion};
 use crate::exec::guards::Write;
 use crate::exec::{ReadContext, StepContext, StepResult, WriteIntent};
-use crate::machine::Slot;
-use crate::plan::untouchable;
+use crate::machine::EffectId;
+use crate::plan::not_rotatable;
 
 /// How long to wait before reusing a deleted name. SSM requires 30 s. The extra second is because
 /// only the intent may have been journaled, and the deletion follows it by a moment.
@@ -25,9 +25,9 @@ pub async fn with_tags(
     name: &SecretName,
     described: &BTreeMap<SecretName, Metadata>,
 ) -> StepResult<Metadata> {
-    match (described.get(name), cx.context.aws.secrets.tags(name).await?) {
-        (Some(Metadata { obstacle: Some(obstacle), .. }), _) => {
-            Err(untouchable(name, obstacle).into())
+    match (described.get(name), cx.context.aws.secrets.copyable_tags(name).await?) {
+        (Some(Metadata { unsupported_reason: Some(obstacle), .. }), _) => {
+            Err(not_rotatable(name, obstacle).into())
         }
         (Some(metadata), Some(tags)) => Ok(Metadata { tags, ..metadata.clone() }),
         _ => Err(SecretError::NotDescribed(name.clone()).into()),
@@ -37,12 +37,12 @@ pub async fn with_tags(
 /// Returns `metadata` with a tier that is large enough for `value`, and the owner tag of `slot`.
 pub fn metadata_for(
     cx: &ReadContext,
-    slot: &Slot,
+    slot: &EffectId,
     metadata: Metadata,
     value: &SecretValue,
 ) -> Metadata {
-    let tags = cx.owner_tag(slot).onto(&metadata.tags);
-    Metadata { tags, ..metadata.with_room_for(value) }
+    let tags = cx.owner_tag(slot).added_to(&metadata.tags);
+    Metadata { tags, ..metadata.with_tier_for(value) }
 }
 
 /// Waits until AWS will accept `name` again, if it was deleted a moment ago.
@@ -75,12 +75,12 @@ pub async fn read_back(
     name: &SecretName,
     value: &SecretValue,
 ) -> StepResult<SecretVersion> {
-    let read_back = eventually(|| async {
+    let read_back = retry_until_found(|| async {
         let mut read = cx.context.aws.secrets.read(slice::from_ref(name)).await?;
         Ok(read.remove(name).filter(|stored| stored.value == *value))
     });
     match read_back.await? {
-        Some(stored) => Ok(stored.edition),
+        Some(stored) => Ok(stored.version),
         None => Err(SecretError::NotReadBack(name.clone()).into()),
     }
 }

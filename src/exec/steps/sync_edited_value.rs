@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 use super::error::SecretError;
 use super::overwrite::overwrite;
 use crate::aws::AwsError;
-use crate::domain::text::between;
+use crate::domain::text::duration_between;
 use crate::domain::{SecretChange, SecretName, SecretValue, StoredValue, ValueOrigin};
 use crate::exec::guards::Write;
 use crate::exec::history::written_value;
 use crate::exec::{ReadContext, StepContext, StepResult, WriteIntent};
 use crate::machine::{EffectPhase, Intent, Outcome, Step, SurvivingCopy};
-use crate::query::YOUNGEST;
+use crate::query::MIN_ORPHAN_AGE;
 
 /// The current values of old secrets and of the new secrets that replace them.
 pub type CurrentValues = BTreeMap<SecretName, StoredValue>;
@@ -24,19 +24,25 @@ pub async fn was_edited(
     current: &CurrentValues,
 ) -> Result<bool, AwsError> {
     let Some(latest) = current.get(old) else { return Ok(false) };
-    let known: Vec<_> = cx.rotation.known_editions(old).collect();
+    let known: Vec<_> = cx.rotation.original_versions(old).collect();
     if successor_with_same_value(cx, old, current).is_some()
-        || known.iter().any(|earlier| earlier.is(latest.edition))
+        || known.iter().any(|earlier| earlier.is_same_write(latest.version))
     {
         return Ok(false);
     }
     if cx.rotation.header.scope.is_sweep() {
-        return Ok(latest.edition.written_at.is_none_or(|at| between(at, cx.now()) < YOUNGEST));
+        return Ok(latest
+            .version
+            .written_at
+            .is_none_or(|at| duration_between(at, cx.now()) < MIN_ORPHAN_AGE));
     }
     // Writing the same value again, as infrastructure tools do, adds a version too.
-    for earlier in known.into_iter().filter(|earlier| latest.edition.may_follow(*earlier)) {
-        let stored = cx.context.aws.secrets.read_version(old, earlier.version).await?;
-        if stored.is_some_and(|stored| stored.edition.is(earlier) && stored.value == latest.value) {
+    for earlier in known.into_iter().filter(|earlier| latest.version.could_be_later_than(*earlier))
+    {
+        let stored = cx.context.aws.secrets.read_version(old, earlier.id).await?;
+        if stored.is_some_and(|stored| {
+            stored.version.is_same_write(earlier) && stored.value == latest.value
+        }) {
             return Ok(false);
         }
     }
@@ -50,9 +56,9 @@ pub async fn successor_was_edited(
     old: &SecretName,
     current: &CurrentValues,
 ) -> Result<bool, AwsError> {
-    for SecretChange { new, .. } in cx.rotation.header.scope.successors(old) {
+    for SecretChange { new, .. } in cx.rotation.header.scope.changes_replacing(old) {
         if let Some(latest) = current.get(new)
-            && cx.rotation.written(new).is_some()
+            && cx.rotation.last_written_version(new).is_some()
             && written_value(cx, new).await?.is_none_or(|ours| ours != latest.value)
         {
             return Ok(true);
@@ -63,8 +69,8 @@ pub async fn successor_was_edited(
 
 /// Whether step 5 has copied a newer value of `old` to one of its new secrets.
 pub fn newer_value_was_copied(cx: &ReadContext, old: &SecretName) -> bool {
-    let mut successors = cx.rotation.header.scope.successors(old);
-    successors.any(|change| cx.phase(&Step::Delete.carry(&change.new)).is_some())
+    let mut successors = cx.rotation.header.scope.changes_replacing(old);
+    successors.any(|change| cx.phase(&Step::Delete.newer_value_copy(&change.new)).is_some())
 }
 
 /// Copies `value`, the newer value of `old`, to the secret that it was renamed to, or else to the
@@ -75,11 +81,12 @@ pub async fn copy_newer_value(
     value: &SecretValue,
     current: &mut CurrentValues,
 ) -> StepResult {
-    let mut successors: Vec<_> = cx.rotation.header.scope.successors(old).cloned().collect();
+    let mut successors: Vec<_> = cx.rotation.header.scope.changes_replacing(old).cloned().collect();
     if successors.iter().any(|change| change.origin == ValueOrigin::Copy) {
         successors.retain(|change| change.origin == ValueOrigin::Copy);
     }
-    let is_partial = |change: &SecretChange| change.field.is_some() || !change.fields.is_empty();
+    let is_partial =
+        |change: &SecretChange| change.json_key.is_some() || !change.json_key_changes.is_empty();
     if cx.rotation.header.plan.use_existing
         || successors.is_empty()
         || successors.iter().any(is_partial)
@@ -88,14 +95,14 @@ pub async fn copy_newer_value(
     }
     for SecretChange { new, .. } in successors {
         let Some(overwritten) = current.get(&new) else { continue };
-        let slot = Step::Delete.carry(&new);
+        let slot = Step::Delete.newer_value_copy(&new);
         // After a second edit, an undo still restores the value from before the first.
-        let first = cx.rotation.live(&slot).map(|effect| effect.intent.clone());
-        let intent = first.unwrap_or(Intent::Overwrite { former: overwritten.edition });
+        let first = cx.rotation.active_effect(&slot).map(|effect| effect.intent.clone());
+        let intent = first.unwrap_or(Intent::Overwrite { previous: overwritten.version });
         let intent = WriteIntent::Apply(slot.clone(), intent);
         let stored =
-            overwrite(cx, Write::CopyNewerValue, intent, &new, overwritten.edition, value).await?;
-        cx.finish(&slot, Outcome::Written(stored.edition)).await?;
+            overwrite(cx, Write::CopyNewerValue, intent, &new, overwritten.version, value).await?;
+        cx.finish(&slot, Outcome::Written(stored.version)).await?;
         current.insert(new, stored);
     }
     Ok(())
@@ -104,15 +111,15 @@ pub async fn copy_newer_value(
 /// Journals the outcome of each copy of a newer value that was interrupted.
 pub async fn resolve_interrupted_copies(cx: &mut StepContext) -> StepResult {
     for SecretChange { new, .. } in cx.rotation.header.scope.changes.clone() {
-        let slot = Step::Delete.carry(&new);
+        let slot = Step::Delete.newer_value_copy(&new);
         let Some(effect) =
-            cx.rotation.live(&slot).filter(|effect| effect.phase == EffectPhase::Doing)
+            cx.rotation.active_effect(&slot).filter(|effect| effect.phase == EffectPhase::Doing)
         else {
             continue;
         };
-        let Intent::Overwrite { former } = effect.intent else { continue };
-        match cx.read_one(&new).await?.filter(|latest| !latest.edition.is(former)) {
-            Some(latest) => cx.finish(&slot, Outcome::Written(latest.edition)).await?,
+        let Intent::Overwrite { previous } = effect.intent else { continue };
+        match cx.read_one(&new).await?.filter(|latest| !latest.version.is_same_write(previous)) {
+            Some(latest) => cx.finish(&slot, Outcome::Written(latest.version)).await?,
             None => cx.withdraw(&slot).await?,
         }
     }
@@ -125,11 +132,9 @@ pub async fn undo_copy_newer_value(cx: &mut StepContext, changes: &[SecretChange
     cx.wait_for_step_writes(Step::Delete).await;
     let secrets = cx.context.aws.secrets.clone();
     for SecretChange { old, new, .. } in changes {
-        let slot = Step::Delete.carry(new);
-        let earlier = match cx.rotation.live(&slot).map(|effect| &effect.intent) {
-            Some(&Intent::Overwrite { former }) => {
-                secrets.read_version(new, former.version).await?
-            }
+        let slot = Step::Delete.newer_value_copy(new);
+        let earlier = match cx.rotation.active_effect(&slot).map(|effect| &effect.intent) {
+            Some(&Intent::Overwrite { previous }) => secrets.read_version(new, previous.id).await?,
             _ => None,
         };
         let names: Vec<_> = old.iter().chain([new]).cloned().collect();
@@ -148,11 +153,11 @@ pub async fn undo_copy_newer_value(cx: &mut StepContext, changes: &[SecretChange
                     Write::CopyNewerValue,
                     intent,
                     new,
-                    latest.edition,
+                    latest.version,
                     &earlier.value,
                 )
                 .await?;
-                Outcome::Written(written.edition)
+                Outcome::Written(written.version)
             }
             _ => Outcome::LeftAlone,
         };
@@ -167,12 +172,12 @@ pub fn successor_with_same_value(
     old: &SecretName,
     current: &CurrentValues,
 ) -> Option<SurvivingCopy> {
-    let mut successors = cx.rotation.header.scope.successors(old);
+    let mut successors = cx.rotation.header.scope.changes_replacing(old);
     successors.find_map(|change| {
         let successor = current.get(&change.new)?;
         if successor.value != current.get(old)?.value {
             return None;
         }
-        Some(SurvivingCopy { name: change.new.clone(), edition: successor.edition })
+        Some(SurvivingCopy { name: change.new.clone(), version: successor.version })
     })
 }

@@ -8,7 +8,9 @@ use super::error::SecretError;
 use super::secrets::{create_secret, with_tags};
 use super::trash_lookup::{find_in_trash, trash_copies};
 use crate::aws::PolicyStatements;
-use crate::domain::{ErrorKind, Metadata, Remedy, SecretName, SecretValue, TRASH_OF};
+use crate::domain::{
+    ErrorKind, Metadata, Remedy, SecretName, SecretValue, TRASH_DESCRIPTION_PREFIX,
+};
 use crate::exec::blocked::Blocked;
 use crate::exec::guards::{ExpectedVersion, Write};
 use crate::exec::{StepContext, StepError, StepResult, WriteIntent};
@@ -27,26 +29,26 @@ pub async fn keep_in_trash(
         && kept.value == *value
     {
         copy_deny_statements(cx, step, name, &copy).await?;
-        return Ok(Some(SurvivingCopy { name: copy, edition: kept.edition }));
+        return Ok(Some(SurvivingCopy { name: copy, version: kept.version }));
     }
 
     cx.set_activity(format!("Copying {name} to the trash"));
     let described = cx.context.aws.secrets.describe(slice::from_ref(name)).await?;
     let original = with_tags(cx, name, &described).await?;
     // Numbers are never used twice, so a copy never has to wait for a deleted name.
-    let number = cx.rotation.trash().len() + 1;
-    let copy = name.beside(&prefix, &format!("{}/{number}", cx.rotation.id()))?;
+    let number = cx.rotation.all_trash_copies().len() + 1;
+    let copy = name.trash_name(&prefix, &format!("{}/{number}", cx.rotation.id()))?;
     let slot = step.on(Resource::Trash(copy.clone()));
     let metadata = Metadata {
-        key: original.key,
+        kms_key: original.kms_key,
         tier: original.tier,
         // The original name goes in the description, because it may be too long for a tag.
-        description: Some(format!("{TRASH_OF}{name}")),
-        tags: cx.owner_tag(&slot).onto(&original.tags),
-        ..Metadata::plain_for(&copy)
+        description: Some(format!("{TRASH_DESCRIPTION_PREFIX}{name}")),
+        tags: cx.owner_tag(&slot).added_to(&original.tags),
+        ..Metadata::default_for(&copy)
     };
-    let intent = WriteIntent::Apply(slot.clone(), Intent::Trash { of: name.clone() });
-    let token = cx.owner_tag(&slot).token();
+    let intent = WriteIntent::Apply(slot.clone(), Intent::Trash { original: name.clone() });
+    let token = cx.owner_tag(&slot).request_token();
     let version = match create_secret(cx, intent, &copy, value, &metadata, &token).await {
         Err(StepError::Problem(problem)) if problem.kind == ErrorKind::Error => {
             return Err(problem.offering(Remedy::ChangeTrash).into());
@@ -56,7 +58,7 @@ pub async fn keep_in_trash(
     cx.finish(&slot, Outcome::Written(version)).await?;
 
     copy_deny_statements(cx, step, name, &copy).await?;
-    Ok(Some(SurvivingCopy { name: copy, edition: version }))
+    Ok(Some(SurvivingCopy { name: copy, version }))
 }
 
 /// Copies the Deny statements of the resource policy of `name` to `copy`, so that whoever may not
@@ -71,7 +73,7 @@ async fn copy_deny_statements(
     if secrets.has_policy(name).await? {
         cx.wait_for_slot_write(&step.on(Resource::Trash(copy.clone()))).await;
         cx.write(Write::Annotate, [], async |aws| {
-            aws.secrets.copy_policy(name, copy, PolicyStatements::Denials).await
+            aws.secrets.copy_policy(name, copy, PolicyStatements::DenyOnly).await
         })
         .await?;
     }
@@ -91,8 +93,8 @@ pub async fn clear_trash(cx: &mut StepContext, step: Step) -> StepResult {
             (None, _) => cx.finish_undo(&slot, Outcome::Removed).await?,
             (Some(copy), Some(original)) if original.value == copy.value => {
                 let survivor =
-                    Some(SurvivingCopy { name: original_name, edition: original.edition });
-                let secret = ExpectedVersion { name, edition: copy.edition, survivor };
+                    Some(SurvivingCopy { name: original_name, version: original.version });
+                let secret = ExpectedVersion { name, version: copy.version, survivor };
                 pending.push(PendingDeletion { secret, intent: WriteIntent::Undo(slot) });
             }
             (Some(_), _) => cx.finish_undo(&slot, Outcome::LeftAlone).await?,
@@ -116,9 +118,10 @@ pub async fn purge(cx: &mut StepContext) -> StepResult {
     if !state.is_finished() && state != State::AwaitingDeletion {
         return Err(SecretError::TrashStillNeeded(cx.rotation.id().into()).into());
     }
-    cx.record(Event::Purging { by: cx.context.operator.clone() }).await?;
+    cx.record(Event::PurgeRequested { by: cx.context.operator.clone() }).await?;
     let copies = cx.rotation.in_trash().into_iter();
-    let copies: Vec<_> = copies.map(|trashed| (trashed.slot.step, trashed.copy.clone())).collect();
+    let copies: Vec<_> =
+        copies.map(|trashed| (trashed.effect_id.step, trashed.copy.clone())).collect();
     let names: Vec<_> = copies.iter().map(|(_, name)| name.clone()).collect();
     cx.wait_for_step_writes(Step::Create).await;
     cx.wait_for_step_writes(Step::Delete).await;
@@ -129,7 +132,7 @@ pub async fn purge(cx: &mut StepContext) -> StepResult {
         match current.get(name) {
             Some(stored) => {
                 let secret =
-                    ExpectedVersion { name: name.clone(), edition: stored.edition, survivor: None };
+                    ExpectedVersion { name: name.clone(), version: stored.version, survivor: None };
                 pending.push(PendingDeletion {
                     secret,
                     intent: WriteIntent::Apply(slot, Intent::Purge),

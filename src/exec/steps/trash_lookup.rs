@@ -2,12 +2,12 @@
 
 use crate::domain::{SecretName, StoredValue};
 use crate::exec::{ReadContext, StepContext, StepResult};
-use crate::machine::{EffectPhase, Outcome, Slot, Step};
+use crate::machine::{EffectId, EffectPhase, Outcome, Step};
 
 /// Returns the copies that `step` has in the trash, oldest first. Each is given as its slot, its
 /// name, and the name of the secret that it is a copy of.
-pub fn trash_copies(cx: &ReadContext, step: Step) -> Vec<(Slot, SecretName, SecretName)> {
-    let copies = cx.rotation.trash().into_iter();
+pub fn trash_copies(cx: &ReadContext, step: Step) -> Vec<(EffectId, SecretName, SecretName)> {
+    let copies = cx.rotation.all_trash_copies().into_iter();
     let current = copies.filter(|(slot, ..)| slot.step == step && cx.phase(slot).is_some());
     current.map(|(slot, copy, of)| (slot.clone(), copy.clone(), of.clone())).collect()
 }
@@ -29,7 +29,7 @@ pub async fn find_in_trash(
             cx.withdraw(&slot).await?;
         }
         if cx.phase(&slot) == Some(EffectPhase::Doing) {
-            cx.finish(&slot, Outcome::Written(stored.edition)).await?;
+            cx.finish(&slot, Outcome::Written(stored.version)).await?;
         }
         return Ok(Some((copy, stored)));
     }

@@ -20,14 +20,15 @@ pub async fn undelete(cx: &mut StepContext, names: &[SecretName]) -> StepResult 
     }
     for name in names {
         let slot = Step::Delete.secret(name);
-        let tombstone = cx.rotation.live(&slot).and_then(|effect| effect.tombstone()).cloned();
+        let tombstone =
+            cx.rotation.active_effect(&slot).and_then(|effect| effect.tombstone()).cloned();
         let (tombstone, version) = match (tombstone, current.get(name)) {
             (Some(tombstone), None) => {
                 let version = restore(cx, name, &tombstone).await?;
                 (tombstone, version)
             }
             (Some(tombstone), Some(restored)) if cx.phase(&slot) == Some(EffectPhase::Undoing) => {
-                (tombstone, restored.edition)
+                (tombstone, restored.version)
             }
             _ => {
                 cx.finish_undo(&slot, Outcome::Unneeded).await?;
@@ -39,9 +40,11 @@ pub async fn undelete(cx: &mut StepContext, names: &[SecretName]) -> StepResult 
             cx.wait_for_step_writes(Step::Delete).await;
             let labels = &tombstone.labels;
             let add_labels =
-                async |aws: Writers| match aws.secrets.label(name, version.version, labels).await {
+                async |aws: Writers| match aws.secrets.add_labels(name, version.id, labels).await {
                     Ok(()) => Ok(None),
-                    Err(error) if error.fault == AwsErrorKind::Denied => Ok(Some(error.in_brief())),
+                    Err(error) if error.kind == AwsErrorKind::Denied => {
+                        Ok(Some(error.short_reason()))
+                    }
                     Err(error) => Err(error),
                 };
             let intent = WriteIntent::Undo(slot.clone());
@@ -58,11 +61,11 @@ pub async fn undelete(cx: &mut StepContext, names: &[SecretName]) -> StepResult 
 /// Cancels the scheduled deletion of `name`, if it is a Secrets Manager secret.
 async fn recover(cx: &mut StepContext, name: &SecretName) -> StepResult {
     let slot = Step::Delete.secret(name);
-    let tombstone = cx.rotation.live(&slot).and_then(|effect| effect.tombstone());
+    let tombstone = cx.rotation.active_effect(&slot).and_then(|effect| effect.tombstone());
     if tombstone.is_some_and(|tombstone| tombstone.recoverable.is_some()) {
         cx.set_activity(format!("Restoring {name}"));
         cx.write(Write::RecoverSecret, [WriteIntent::Undo(slot)], async |aws| {
-            aws.secrets.recover(name).await
+            aws.secrets.cancel_deletion(name).await
         })
         .await?;
     }
@@ -78,13 +81,13 @@ async fn restore(
     if tombstone.recoverable.is_some() {
         cx.wait_for_slot_write(&Step::Delete.secret(name)).await;
         let stored = cx.read_one(name).await?;
-        return Ok(stored.ok_or_else(|| SecretError::NotReadBack(name.clone()))?.edition);
+        return Ok(stored.ok_or_else(|| SecretError::NotReadBack(name.clone()))?.version);
     }
     wait_for_name_reuse(cx, name).await;
     cx.set_activity(format!("Restoring {name}"));
     let value =
         surviving_value(cx, tombstone).await?.ok_or_else(|| SecretError::NoCopy(name.clone()))?;
-    let metadata = tombstone.metadata.clone().unexpired(cx.now());
+    let metadata = tombstone.metadata.clone().without_expired_policies(cx.now());
     create_secret(cx, WriteIntent::Undo(Step::Delete.secret(name)), name, &value, &metadata, "")
         .await
 }

@@ -34,13 +34,13 @@ impl Reversible for UpdateService<'_> {
         cx.wait_for_slot_write(&slot).await;
         wait_for_in_place_writes(cx).await;
         cx.set_activity(format!("Updating {}", target.service));
-        let (service, primary) = cx.context.live_service(&target.service).await?;
+        let (service, primary) = cx.context.service_and_primary(&target.service).await?;
         let owner = find_owner(cx, target, &primary).await?;
 
         if !primary.has_failed() && has_current_values(cx, &primary).await? {
             let earlier = cx
                 .rotation
-                .launch(&target.service)
+                .deployment(&target.service)
                 .filter(|tracked| tracked.deployment == primary.id);
             if let Some(earlier) = earlier {
                 let tracked = TrackedDeployment { watched_from: Some(cx.now()), ..earlier.clone() };
@@ -88,7 +88,8 @@ impl Reversible for UpdateService<'_> {
 
 /// Whether the rotation has seen or started the deployment `id`.
 fn is_known_deployment(cx: &ReadContext, target: &TargetService, id: &DeploymentId) -> bool {
-    let known = [cx.rotation.launch(&target.service), cx.rotation.return_launch(&target.service)];
+    let known =
+        [cx.rotation.deployment(&target.service), cx.rotation.rollback_deployment(&target.service)];
     *id == target.deployment
         || replaced_deployment(cx, target).as_ref() == Some(id)
         || known.into_iter().flatten().any(|tracked| tracked.deployment == *id)

@@ -10,7 +10,7 @@ use crate::domain::{
     CheckName, ErrorKind, Problem, SecretChange, SecretValue, StoredValue, ValueOrigin, ValueSource,
 };
 use crate::exec::{ReadContext, StepContext, StepError, StepResult};
-use crate::input::fetch;
+use crate::input::fetch_value;
 use crate::machine::Step;
 use crate::plan::{MetadataByName, RequiredValue, check_values};
 
@@ -25,13 +25,14 @@ pub async fn gather_values(
     let mut wanted = Vec::new();
     let mut new_metadata = MetadataByName::new();
     for &change in changes.iter().filter(|change| !change.inputs().is_empty()) {
-        let metadata = change.becoming(change.old.as_ref().and_then(|old| old_metadata.get(old)));
+        let metadata =
+            change.new_metadata(change.old.as_ref().and_then(|old| old_metadata.get(old)));
         let trashed =
             find_in_trash(cx, Step::Create, &change.new).await?.map(|(_, stored)| stored.value);
         for input in change.inputs() {
-            let value = match (&trashed, &input.field) {
-                (Some(whole), Some(key)) if change.origin == ValueOrigin::Fields => {
-                    whole.field(key)
+            let value = match (&trashed, &input.json_key) {
+                (Some(whole), Some(key)) if change.origin == ValueOrigin::JsonKeys => {
+                    whole.json_value(key)
                 }
                 (Some(whole), _) => Some(whole.clone()),
                 (None, _) if cx.values().contains_key(&input.label()) => {
@@ -41,7 +42,7 @@ pub async fn gather_values(
             };
             match value {
                 Some(value) => {
-                    cx.context.aws.mask.learn(value.expose());
+                    cx.context.aws.mask.add_value(value.expose());
                     cx.values_mut().insert(input.label(), value);
                 }
                 None => wanted.push(RequiredValue::new(input, &metadata, &header.plan)),
@@ -53,7 +54,7 @@ pub async fn gather_values(
         return Err(StepError::NeedsValues(wanted));
     }
     let check = check_values(&header.plan, &header.scope.changes, &new_metadata, cx.values());
-    if check.mark != CheckStatus::Failed || header.plan.overrides.contains(&CheckName::Values) {
+    if check.status != CheckStatus::Failed || header.plan.overrides.contains(&CheckName::Values) {
         return Ok(());
     }
     cx.values_mut().clear();
@@ -69,23 +70,23 @@ async fn fetch_from_source(
     change: &SecretChange,
 ) -> StepResult<Option<SecretValue>> {
     let plan = &cx.rotation.header.plan;
-    Ok(match plan.source(change) {
+    Ok(match plan.value_source(change) {
         Some(ValueSource::Generate(generator)) => {
-            Some(cx.context.random.draw(|random| generator.generate(random)))
+            Some(cx.context.random.with_rng(|random| generator.generate(random)))
         }
-        Some(ValueSource::Environment) => {
+        Some(ValueSource::PlainText) => {
             let targets = cx.rotation.targets().iter().map(|target| &target.revision);
             let own: BTreeSet<_> = targets
-                .filter(|revision| !cx.rotation.header.scope.followers.contains(revision))
+                .filter(|revision| !cx.rotation.header.scope.included_readers.contains(revision))
                 .collect();
             let definitions =
-                concurrently(own.into_iter().map(|revision| cx.context.definition(revision)))
+                concurrently(own.into_iter().map(|revision| cx.context.task_definition(revision)))
                     .await?;
             Some(change.plain_value(&definitions)?)
         }
         Some(source) => {
             cx.set_activity(format!("Getting the value of {}", change.label()));
-            fetch(&change.label(), source, plan).await?.map(|fetched| fetched.value)
+            fetch_value(&change.label(), source, plan).await?.map(|fetched| fetched.value)
         }
         None => None,
     })
@@ -100,8 +101,8 @@ pub async fn value_for(
         Some(name) => cx.read_one(name).await?,
         None => None,
     };
-    let value =
-        change.compose(old.as_ref().map(|stored| &stored.value), |label| cx.values().get(label))?;
+    let value = change
+        .build_value(old.as_ref().map(|stored| &stored.value), |label| cx.values().get(label))?;
     let is_old_missing = change.old.is_some() && old.is_none();
     match value {
         Some(value) if !is_old_missing || cx.rotation.header.plan.emergency => Ok((value, old)),

@@ -44,7 +44,7 @@ async fn watch_all(
 ) -> StepResult {
     let slot = |target: &TargetService| match direction {
         Direction::Forward => Step::Watch.service(&target.service),
-        Direction::Back => Step::Watch.on(Resource::Return(target.service.clone())),
+        Direction::Back => Step::Watch.on(Resource::RollbackWatch(target.service.clone())),
     };
     for target in targets {
         cx.begin(&slot(target), Intent::Watch).await?;
@@ -78,7 +78,7 @@ async fn watch_all(
 
     verdicts.sort_by_key(|(_, verdict)| verdict.has_failed());
     for (slot, verdict) in verdicts {
-        cx.finish(&slot, Outcome::Judged(verdict)).await?;
+        cx.finish(&slot, Outcome::Watched(verdict)).await?;
     }
     result
 }
@@ -92,14 +92,14 @@ async fn watch_one(
     masked: &MaskedReferences,
 ) -> StepResult<Verdict> {
     let tracked = match direction {
-        Direction::Forward => cx.rotation.launch(&target.service),
-        Direction::Back => cx.rotation.return_launch(&target.service),
+        Direction::Forward => cx.rotation.deployment(&target.service),
+        Direction::Back => cx.rotation.rollback_deployment(&target.service),
     };
     let tracked = tracked.ok_or(MissingFromJournal::Deployment)?;
     let continue_deployment: &ContinueDeployment<'_> = &move |id, wait, deadline| {
         Box::pin(async move {
             cx.write_unjournaled(Write::ContinueDeployment, deadline, async |aws| {
-                aws.deployer.proceed(&id, wait).await
+                aws.code_deploy.continue_deployment(&id, wait).await
             })
             .await
         })
@@ -107,8 +107,8 @@ async fn watch_one(
     let mut verdict =
         watch_deployment(cx, continue_deployment, target, tracked, watched_count, masked).await?;
     if let Verdict::Failed { failure, problem } = &mut verdict {
-        if *failure == Failure::Overtaken
-            && let Ok((_, primary)) = cx.context.live_service(&target.service).await
+        if *failure == Failure::ExternalDeployment
+            && let Ok((_, primary)) = cx.context.service_and_primary(&target.service).await
             && let Ok(owner) = find_owner(cx, target, &primary).await
         {
             *problem = owner.advise(problem.clone());

@@ -49,7 +49,7 @@ impl Config {
         }
         config.plan_defaults = settings;
         // Report a mistake in the defaults now, and not only when some plan first relies on them.
-        config.plan(None, None)?;
+        config.load_plan(None, None)?;
         Ok(config)
     }
 
@@ -60,8 +60,7 @@ impl Config {
 
     /// Reads the plan file at `path` on top of these defaults. Without a path, the plan has only
     /// the defaults. `cluster_override` takes precedence over the `cluster` of either file.
-    // @rename load_plan
-    pub fn plan(
+    pub fn load_plan(
         &self,
         path: Option<&Path>,
         cluster_override: Option<&str>,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use thiserror::Error;
 
-use crate::domain::text::suggestion;
+use crate::domain::text::did_you_mean;
 use crate::domain::{ErrorKind, Problem};
 use crate::input::file::FileError;
 
@@ -75,7 +75,7 @@ pub enum SettingError {
     #[error("this value has the wrong format")]
     WrongFormat(#[source] ParseError),
     /// A name or path is not valid.
-    #[error("{}", .0.in_brief())]
+    #[error("{}", .0.to_one_line())]
     InvalidName(#[source] Problem),
     /// The `value` of a secret is not a source, so it may be the secret itself.
     #[error("this is not a value source: {0}")]
@@ -87,7 +87,7 @@ pub enum SettingError {
     #[error("this key applies only to a generated value")]
     NotGenerated,
     /// An entry in `[secrets]` is not valid as a whole, for example because its keys conflict.
-    #[error("{}", .0.in_brief())]
+    #[error("{}", .0.to_one_line())]
     InvalidEntry(#[source] Problem),
     /// `wave_size` is 0.
     #[error("a wave must contain at least one service")]
@@ -137,7 +137,7 @@ impl SettingError {
             Self::Syntax { .. } => "Correct the TOML syntax. Text must be in quotes.".into(),
             Self::WrongType { expected, .. } => format!("Write {expected}."),
             Self::UnknownKey { key, known } => {
-                let did_you_mean = suggestion(key, known.iter().copied());
+                let did_you_mean = did_you_mean(key, known.iter().copied());
                 if !did_you_mean.is_empty() {
                     did_you_mean.trim().into()
                 } else if known.is_empty() {

@@ -12,4 +12,4 @@ mod schema;
 mod write;
 
 pub use self::config::Config;
-pub use self::write::{save, settings};
+pub use self::write::{save, settings_for_display};

@@ -103,12 +103,12 @@ fn read_watch(plan: &mut Plan, key: &str, node: &Node) -> Result<(), PlanFileErr
 fn read_cleanup(cleanup: &mut Cleanup, key: &str, node: &Node) -> Result<(), PlanFileError> {
     match key {
         "old" => cleanup.retain_all = node.choice(RETAIN_CHOICES)?,
-        "keep" => cleanup.keep = node.parse_format(parse_duration)?,
+        "keep" => cleanup.keep_trash_for = node.parse_format(parse_duration)?,
         // `true` keeps the default path, `false` turns the trash off, and anything else is a path.
         "trash" => match node.boolean() {
             Ok(true) => {}
             Ok(false) => cleanup.trash = None,
-            Err(_) => cleanup.trash = Some(node.parse_name(Cleanup::parse_trash)?),
+            Err(_) => cleanup.trash = Some(node.parse_name(Cleanup::parse_trash_prefix)?),
         },
         "retain" => cleanup.retain = node.list(|item| item.parse_name(SecretName::parse))?,
         "strict" => cleanup.strict = node.boolean()?,
@@ -144,7 +144,7 @@ fn add_secret(plan: &mut Plan, label: &str, node: &Node) -> Result<(), PlanFileE
 
 fn read_secret(label: &str, node: &Node) -> Result<SecretEntry, PlanFileError> {
     let fields = fields_or_shorthand(node, SECRET_KEYS)?;
-    let mut entry = SecretEntry::named(label);
+    let mut entry = SecretEntry::from_label(label);
     // The source is read first, because `length` and `alphabet` modify it.
     if let Some(field) = fields.get("value") {
         let source = ValueSource::parse(&field.string()?, &read_working_dir(node, &fields)?)
@@ -155,8 +155,8 @@ fn read_secret(label: &str, node: &Node) -> Result<SecretEntry, PlanFileError> {
         match key {
             "length" | "alphabet" => read_generator_option(&mut entry, key, field)?,
             "name" => entry.name = Some(field.parse_name(SecretName::parse)?),
-            "key" => entry.key = Some(field.string()?),
-            "parameter" => entry.parameter = Some(field.parse_name(SecretName::parse)?),
+            "key" => entry.kms_key = Some(field.string()?),
+            "parameter" => entry.existing_secret = Some(field.parse_name(SecretName::parse)?),
             "remove" => entry.remove = field.boolean()?,
             "container" => entry.container = Some(field.string()?),
             "old" => entry.retain = Some(field.choice(RETAIN_CHOICES)?),
@@ -164,7 +164,7 @@ fn read_secret(label: &str, node: &Node) -> Result<SecretEntry, PlanFileError> {
             _ => {}
         }
     }
-    entry.check().map_err(|error| node.key_error(SettingError::InvalidEntry(error.into())))?;
+    entry.validate().map_err(|error| node.key_error(SettingError::InvalidEntry(error.into())))?;
     Ok(entry)
 }
 
@@ -178,9 +178,9 @@ fn read_generator_option(
         return Err(field.key_error(SettingError::NotGenerated));
     };
     let changed = if key == "length" {
-        generator.clone().with(Some(field.number()?), None)
+        generator.clone().with_settings(Some(field.number()?), None)
     } else {
-        generator.clone().with(None, Some(&field.string()?))
+        generator.clone().with_settings(None, Some(&field.string()?))
     };
     *generator =
         changed.map_err(|error| field.value_error(SettingError::InvalidGenerator(error.into())))?;
@@ -210,9 +210,9 @@ fn read_hook(node: &Node) -> Result<Hook, PlanFileError> {
         dir: read_working_dir(node, &fields)?,
         timeout: match fields.get("timeout") {
             Some(field) => field.parse_format(parse_duration)?,
-            None => Hook::TIMEOUT,
+            None => Hook::DEFAULT_TIMEOUT,
         },
-        values: boolean_or_false("values")?,
+        receives_values: boolean_or_false("values")?,
         idempotent: boolean_or_false("idempotent")?,
     })
 }

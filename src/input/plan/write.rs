@@ -21,8 +21,7 @@ enum WorkingDirs {
 }
 
 /// Returns the settings of `plan` that differ from the defaults, in file order, for display.
-// @rename settings_for_display
-pub fn settings(plan: &Plan) -> Vec<(SettingKey, Value)> {
+pub fn settings_for_display(plan: &Plan) -> Vec<(SettingKey, Value)> {
     non_default_settings(plan, WorkingDirs::Omit)
 }
 
@@ -85,7 +84,7 @@ fn all_settings(plan: &Plan, dirs: WorkingDirs) -> Vec<(SettingKey, Value)> {
         ("watch", "checks", Some(string_array(&watch.checks))),
         ("watch", "check_timeout", Some(duration(watch.check_timeout))),
         ("cleanup", "old", Some(retain_or_delete(cleanup.retain_all))),
-        ("cleanup", "keep", Some(duration(cleanup.keep))),
+        ("cleanup", "keep", Some(duration(cleanup.keep_trash_for))),
         ("cleanup", "trash", Some(cleanup.trash.as_ref().map_or(Value::Boolean(false), string))),
         ("cleanup", "retain", Some(string_array(&cleanup.retain))),
         ("cleanup", "strict", omit_if_false(cleanup.strict)),
@@ -99,7 +98,7 @@ fn all_settings(plan: &Plan, dirs: WorkingDirs) -> Vec<(SettingKey, Value)> {
         }
     }
     for rename in &plan.renames {
-        settings.push((("rename", rename.old().into()), string(rename.new_side())));
+        settings.push((("rename", rename.old_side().into()), string(rename.new_side())));
     }
     for entry in &plan.secrets {
         let fields = secret_table(entry, dirs);
@@ -120,26 +119,27 @@ fn secret_table(entry: &SecretEntry, dirs: WorkingDirs) -> Table {
         _ => None,
     };
     // The top-level `values` setting already covers a value that comes from the value file.
-    let source = entry.value.as_ref().filter(|source| **source != ValueSource::Values);
+    let source = entry.value.as_ref().filter(|source| **source != ValueSource::ValuesFile);
     table([
         ("value", source.map(string)),
         ("dir", dir),
         ("name", entry.name.as_ref().map(string)),
-        ("key", entry.key.as_ref().map(string)),
-        ("parameter", entry.parameter.as_ref().map(string)),
+        ("key", entry.kms_key.as_ref().map(string)),
+        ("parameter", entry.existing_secret.as_ref().map(string)),
         ("remove", omit_if_false(entry.remove)),
         ("old", entry.retain.map(retain_or_delete)),
     ])
 }
 
 fn hook_table(hook: &Hook, dirs: WorkingDirs) -> Table {
-    let timeout = if hook.timeout == Hook::TIMEOUT { None } else { Some(duration(hook.timeout)) };
+    let timeout =
+        if hook.timeout == Hook::DEFAULT_TIMEOUT { None } else { Some(duration(hook.timeout)) };
     table([
         ("run", Some(string(&hook.run))),
         ("undo", hook.undo.as_ref().map(string)),
         ("dir", working_dir(&hook.dir, dirs)),
         ("timeout", timeout),
-        ("values", omit_if_false(hook.values)),
+        ("values", omit_if_false(hook.receives_values)),
         ("idempotent", omit_if_false(hook.idempotent)),
     ])
 }

@@ -9,16 +9,16 @@ pub fn abort_on_bad_credentials<T>(
     result: Result<T, AwsError>,
 ) -> Result<Result<T, AwsError>, AwsError> {
     match result {
-        Err(error) if error.fault == AwsErrorKind::Credentials => Err(error),
+        Err(error) if error.kind == AwsErrorKind::Credentials => Err(error),
         result => Ok(result),
     }
 }
 
 /// Returns the issue for a check whose result is unknown because of `error`.
 pub fn unknown_because(error: &AwsError) -> CheckIssue {
-    if error.fault == AwsErrorKind::Rejected && !error.is_unsupported() {
-        CheckIssue::unknown(Problem::from(error.clone()).in_brief(), "Check this manually.")
+    if error.kind == AwsErrorKind::Rejected && !error.is_unsupported() {
+        CheckIssue::unknown(Problem::from(error.clone()).to_one_line(), "Check this manually.")
     } else {
-        CheckIssue::unknown(error.in_brief(), format!("This check needs {}.", error.action))
+        CheckIssue::unknown(error.short_reason(), format!("This check needs {}.", error.action))
     }
 }

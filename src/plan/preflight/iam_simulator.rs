@@ -69,7 +69,7 @@ impl Principal<'_> {
         let decisions = self.simulate(required.actions, &arns, &Tags::new()).await?;
         let allowed: BTreeSet<_> = decisions
             .iter()
-            .filter(|decision| decision.allowed && decision.missing.is_empty())
+            .filter(|decision| decision.allowed && decision.missing_context_keys.is_empty())
             .map(|decision| (decision.action.as_str(), decision.resource.as_str()))
             .collect();
 
@@ -108,14 +108,14 @@ impl Principal<'_> {
         let Some(decision) = self.simulate_one(action, resource).await? else {
             return unknown("IAM gave no answer");
         };
-        if !decision.missing.is_empty() {
-            return unknown(&format!("it depends on {}", decision.missing.join(", ")));
+        if !decision.missing_context_keys.is_empty() {
+            return unknown(&format!("it depends on {}", decision.missing_context_keys.join(", ")));
         }
         if decision.allowed {
             return Ok(None);
         }
 
-        let key_policy_may_allow = action.starts_with("kms:") && !decision.explicit;
+        let key_policy_may_allow = action.starts_with("kms:") && !decision.explicitly_denied;
         let is_denial_reliable = match &resource.known_good {
             Some(known_good) => {
                 let decision = self.simulate_one(action, known_good).await?;
@@ -131,11 +131,11 @@ impl Principal<'_> {
             });
         }
 
-        let fix = if decision.explicit {
+        let fix = if decision.explicitly_denied {
             "A policy explicitly denies it. Remove that statement, or choose another name.".into()
         } else {
-            let role = ExecutionRole { arn: None, reads: all_arns.to_vec() };
-            format!("Add this statement to its policy: {}", role.statement(action, arn))
+            let role = ExecutionRole { arn: None, secret_arns: all_arns.to_vec() };
+            format!("Add this statement to its policy: {}", role.allow_statement(action, arn))
         };
         Ok(Some(CheckIssue::failed(format!("{name} lacks {action} on {arn}"), fix)))
     }

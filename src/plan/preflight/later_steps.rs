@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Preflight;
 use super::aws_errors::abort_on_bad_credentials;
 use crate::aws::{AwsError, AwsErrorKind};
-use crate::domain::text::{all_of, list};
+use crate::domain::text::{list, list_all};
 use crate::domain::{
     CheckIssue, ErrorKind, Plan, Problem, Reader, ReaderKind, ReaderSearch, Scope,
 };
@@ -38,7 +38,7 @@ impl Preflight<'_> {
     }
 
     async fn find_newer_revisions(&self, forecast: &mut Forecast) -> Result<(), AwsError> {
-        for revision in self.proposal.scope.sources() {
+        for revision in self.proposal.scope.source_revisions() {
             match abort_on_bad_credentials(self.context.aws.revisions.newer_than(revision).await)? {
                 Ok(newer) => {
                     if let Some(latest) = newer.first() {
@@ -48,7 +48,7 @@ impl Preflight<'_> {
                         ));
                     }
                 }
-                Err(error) if error.fault == AwsErrorKind::Denied => {
+                Err(error) if error.kind == AwsErrorKind::Denied => {
                     let detail =
                         format!("you lack {}, which is needed to roll back step 2", error.action);
                     forecast.failed_reads.push(CheckIssue::failed(detail, "Grant it."));
@@ -62,9 +62,9 @@ impl Preflight<'_> {
     async fn find_other_readers(&self, forecast: &mut Forecast) -> Result<(), Problem> {
         let Plan { cleanup, in_place, .. } = &self.proposal.plan;
         let scope = &self.proposal.scope;
-        let inventory = self.context.census(&cleanup.regions, &scope.services()).await?;
-        for (reader, _) in &inventory.launchers {
-            let is_trigger = matches!(reader.launcher, ReaderKind::Trigger { .. });
+        let inventory = self.context.take_inventory(&cleanup.regions, &scope.services()).await?;
+        for (reader, _) in &inventory.workloads {
+            let is_trigger = matches!(reader.kind, ReaderKind::Trigger { .. });
             if is_trigger && follows_copied_family(reader, scope) {
                 forecast.warnings.push(format!(
                     "{reader} always runs the latest revision, so it switches to the new one at \
@@ -75,12 +75,13 @@ impl Preflight<'_> {
 
         // Other readers matter for the secrets that are deleted or overwritten.
         let mut names: Vec<_> =
-            scope.retire.iter().filter(|name| !cleanup.retains(name)).cloned().collect();
+            scope.to_clean_up.iter().filter(|name| !cleanup.retains(name)).cloned().collect();
         if *in_place {
-            names.extend(scope.needed().cloned());
+            names.extend(scope.required_secrets().cloned());
         }
-        let search = self.context.evidence(&inventory, &names).await?;
-        forecast.other_readers = search.without(|reader| is_updated_by_rotation(reader, scope));
+        let search = self.context.find_readers_in(&inventory, &names).await?;
+        forecast.other_readers =
+            search.without_readers(|reader| is_updated_by_rotation(reader, scope));
         forecast
             .warnings
             .extend(describe_other_readers(&forecast.other_readers, &self.proposal.plan));
@@ -92,15 +93,16 @@ impl Preflight<'_> {
 /// registers a revision.
 fn follows_copied_family(reader: &Reader, scope: &Scope) -> bool {
     let Some(revision) = &reader.revision else { return false };
-    let follows_latest = reader.floating || matches!(reader.launcher, ReaderKind::Family(_));
+    let follows_latest =
+        reader.uses_latest_revision || matches!(reader.kind, ReaderKind::Family(_));
     follows_latest
         && reader.region.is_none()
-        && scope.sources().iter().any(|source| source.family() == revision.family())
+        && scope.source_revisions().iter().any(|source| source.family() == revision.family())
 }
 
 /// Returns whether the rotation switches `reader` to the new secrets.
 fn is_updated_by_rotation(reader: &Reader, scope: &Scope) -> bool {
-    if let ReaderKind::Trigger { id, .. } = &reader.launcher
+    if let ReaderKind::Trigger { id, .. } = &reader.kind
         && scope.triggers.iter().any(|trigger| trigger.id == *id)
     {
         return reader.region.is_none();
@@ -113,7 +115,7 @@ fn is_updated_by_rotation(reader: &Reader, scope: &Scope) -> bool {
 /// places that could not be searched.
 fn describe_other_readers(search: &ReaderSearch, plan: &Plan) -> Vec<String> {
     let mut names_by_readers: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for secret in search.read() {
+    for secret in search.secrets_in_use() {
         names_by_readers.entry(&secret.readers).or_default().push(&secret.name);
     }
     let mut warnings = Vec::new();
@@ -129,7 +131,7 @@ fn describe_other_readers(search: &ReaderSearch, plan: &Plan) -> Vec<String> {
 
     let gaps = search.coverage.unchecked();
     if !gaps.is_empty() {
-        let mut warning = format!("Could not be searched for readers: {}.", all_of(gaps));
+        let mut warning = format!("Could not be searched for readers: {}.", list_all(gaps));
         if plan.cleanup.strict {
             warning.push_str(" In strict mode, this blocks every deletion.");
         }

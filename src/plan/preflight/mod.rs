@@ -72,19 +72,19 @@ impl<'a> Preflight<'a> {
 
         let proposal = self.proposal;
         let checks = vec![
-            CheckName::Steady.judge(self.stability_issues()),
-            CheckName::Parameters.judge(self.missing_secret_issues()),
-            CheckName::Names.judge(self.new_secret_issues()),
+            CheckName::Steady.result_from(self.stability_issues()),
+            CheckName::Parameters.result_from(self.missing_secret_issues()),
+            CheckName::Names.result_from(self.new_secret_issues()),
             check_values(
                 &proposal.plan,
                 &proposal.scope.changes,
-                &proposal.becoming,
+                &proposal.new_metadata,
                 &proposal.values,
             ),
-            CheckName::Key.judge(self.key_issues(&keys)),
-            CheckName::Expiry.judge(self.expiry_issues()),
-            CheckName::Role.judge(role_issues),
-            CheckName::Operator.judge(operator_issues),
+            CheckName::Key.result_from(self.key_issues(&keys)),
+            CheckName::Expiry.result_from(self.expiry_issues()),
+            CheckName::Role.result_from(role_issues),
+            CheckName::Operator.result_from(operator_issues),
         ];
         let mut warnings = forecast.warnings;
         warnings.extend(self.warnings());
@@ -132,12 +132,12 @@ impl<'a> Preflight<'a> {
         let account = self.context.account();
         let mut issues = Vec::new();
         for definition in self.definitions {
-            let mut required = scope.rewrite(definition, account).parameters(account);
+            let mut required = scope.rewrite(definition, account).referenced_secrets(account);
             if !plan.in_place {
-                required.retain(|name| !self.proposal.becoming.contains_key(name));
+                required.retain(|name| !self.proposal.new_metadata.contains_key(name));
             }
             if !plan.emergency {
-                required.extend(definition.parameters(account));
+                required.extend(definition.referenced_secrets(account));
             }
             let missing: Vec<_> = required
                 .difference(&self.secrets.present)
@@ -169,7 +169,7 @@ impl<'a> Preflight<'a> {
             issues.extend(self.old_secret_issues());
         }
         for definition in self.definitions {
-            if !OwnerTag::fits(&definition.tags) {
+            if !OwnerTag::fits_in(&definition.tags) {
                 issues.push(too_many_tags(&definition.arn));
             }
         }
@@ -188,12 +188,12 @@ impl<'a> Preflight<'a> {
                 continue;
             };
             if existing.is_deleted
-                && let Some(reason) = &existing.obstacle
+                && let Some(reason) = &existing.unsupported_reason
             {
                 let fix = format!(
                     "Choose another name, or restore it with: \
                      aws secretsmanager restore-secret --secret-id {}",
-                    name.bare()
+                    name.without_prefix()
                 );
                 let issue = CheckIssue::failed(format!("{name} is not available: {reason}"), fix);
                 issues.push(issue.offering(Remedy::UseExistingSecrets));
@@ -226,10 +226,10 @@ impl<'a> Preflight<'a> {
             let Some(old) = &change.old else { continue };
             let needs_old_value = matches!(
                 change.origin,
-                ValueOrigin::Copy | ValueOrigin::Fields | ValueOrigin::Extract
+                ValueOrigin::Copy | ValueOrigin::JsonKeys | ValueOrigin::Extract
             );
             if let Some(metadata) = self.secrets.involved.get(old) {
-                if !OwnerTag::fits(&metadata.tags) {
+                if !OwnerTag::fits_in(&metadata.tags) {
                     issues.push(too_many_tags(old));
                 }
             } else if needs_old_value && self.proposal.plan.emergency {
@@ -244,11 +244,12 @@ impl<'a> Preflight<'a> {
 
     /// Describes the customer managed KMS keys of the old and the new secrets.
     async fn describe_keys(&self) -> Result<KmsKeys<'a>, AwsError> {
-        let all_metadata = self.proposal.becoming.values().chain(self.secrets.involved.values());
+        let all_metadata =
+            self.proposal.new_metadata.values().chain(self.secrets.involved.values());
         let ids: BTreeSet<_> =
             all_metadata.filter_map(|metadata| metadata.customer_key()).collect();
         let described = concurrently(ids.into_iter().map(|id| async move {
-            abort_on_bad_credentials(self.context.aws.access.key(id).await).map(|key| (id, key))
+            abort_on_bad_credentials(self.context.aws.access.kms_key(id).await).map(|key| (id, key))
         }));
         Ok(described.await?.into_iter().collect())
     }
@@ -257,7 +258,7 @@ impl<'a> Preflight<'a> {
     fn key_issues(&self, keys: &KmsKeys) -> Vec<CheckIssue> {
         let ids: BTreeSet<_> = self
             .proposal
-            .becoming
+            .new_metadata
             .values()
             .filter_map(|metadata| metadata.customer_key())
             .collect();
@@ -283,7 +284,7 @@ impl<'a> Preflight<'a> {
     fn expiry_issues(&self) -> Vec<CheckIssue> {
         let now = self.context.clock.now();
         let mut issues = Vec::new();
-        for (name, metadata) in &self.proposal.becoming {
+        for (name, metadata) in &self.proposal.new_metadata {
             if let Some(expiry) = metadata.expiry()
                 && expiry.duration_since(now) < MIN_REMAINING_LIFETIME
             {

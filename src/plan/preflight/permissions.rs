@@ -31,7 +31,7 @@ impl Preflight<'_> {
         for change in &scope.changes {
             replacements.insert(&change.new, change.old.as_ref());
         }
-        for change in &scope.rewires {
+        for change in &scope.reference_changes {
             if let Some(new) = &change.to {
                 replacements.insert(new, change.old.as_ref());
             }
@@ -39,7 +39,7 @@ impl Preflight<'_> {
 
         let mut by_role: BTreeMap<_, Replacements> = BTreeMap::new();
         for definition in self.definitions {
-            let referenced = scope.rewrite(definition, account).parameters(account);
+            let referenced = scope.rewrite(definition, account).referenced_secrets(account);
             let used = replacements.iter().filter(|(new, _)| referenced.contains(new));
             by_role.entry(definition.execution_role()).or_default().extend(used);
         }
@@ -65,17 +65,17 @@ impl Preflight<'_> {
         let mut kms_keys = Vec::new();
         let mut issues = Vec::new();
         for (new, old) in replacements {
-            let Some(metadata) = self.proposal.becoming.get(new).or(involved.get(new)) else {
+            let Some(metadata) = self.proposal.new_metadata.get(new).or(involved.get(new)) else {
                 continue;
             };
             let mut resource = self.secret_resource(new, Some(metadata));
             // Access to an old secret in the other store says nothing about this one.
             if let Some(old) = old
-                && old.vault() == new.vault()
+                && old.backend() == new.backend()
             {
                 resource.known_good = Some(Box::new(self.secret_resource(old, involved.get(old))));
             }
-            match new.vault() {
+            match new.backend() {
                 SecretBackend::Ssm => parameters.push(resource),
                 SecretBackend::SecretsManager => secrets.push(resource),
             }
@@ -98,7 +98,7 @@ impl Preflight<'_> {
             RequiredAccess { actions: &["kms:Decrypt"], resources: kms_keys },
         ];
         let arn = self.context.account().role_arn(role);
-        let name = ExecutionRole { arn: Some(arn.clone()), reads: Vec::new() }.name();
+        let name = ExecutionRole { arn: Some(arn.clone()), secret_arns: Vec::new() }.display_name();
         let principal = Principal { context: self.context, arn, name };
         issues.extend(principal.find_missing_permissions(&requirements).await?);
         Ok(issues)
@@ -217,16 +217,17 @@ impl Preflight<'_> {
     fn secret_requirements(&self, keys: &KmsKeys) -> Vec<RequiredAccess> {
         let Proposal { plan, scope, .. } = self.proposal;
         let mut required = ResourcesByActions::new();
-        for (name, operation) in SecretOperation::all(plan, scope) {
-            let new_metadata = if plan.in_place { None } else { self.proposal.becoming.get(name) };
+        for (name, operation) in SecretOperation::by_secret(plan, scope) {
+            let new_metadata =
+                if plan.in_place { None } else { self.proposal.new_metadata.get(name) };
             let metadata = new_metadata.or(self.secrets.involved.get(name));
             self.require_operation(&mut required, operation, name, metadata, keys);
         }
         if let Some(trash_path) = &plan.cleanup.trash {
             for (name, metadata) in self.secrets_that_may_be_trashed() {
-                let metadata = metadata.map(|metadata| metadata.carried_to(name));
+                let metadata = metadata.map(|metadata| metadata.for_copy_named(name));
                 // The rotation has no ID yet, so an example name in the trash is simulated.
-                let Ok(in_trash) = name.beside(trash_path, "id/1") else { continue };
+                let Ok(in_trash) = name.trash_name(trash_path, "id/1") else { continue };
                 let operation = SecretOperation::Create;
                 self.require_operation(
                     &mut required,
@@ -250,10 +251,10 @@ impl Preflight<'_> {
         let mut secrets = Vec::new();
         for change in &scope.changes {
             if change.origin != ValueOrigin::Copy {
-                secrets.push((&change.new, self.proposal.becoming.get(&change.new)));
+                secrets.push((&change.new, self.proposal.new_metadata.get(&change.new)));
             }
         }
-        for old in scope.rewires.iter().filter_map(|change| change.old.as_ref()) {
+        for old in scope.reference_changes.iter().filter_map(|change| change.old.as_ref()) {
             if old.is_in_ssm() {
                 secrets.push((old, self.secrets.involved.get(old)));
             }
@@ -271,11 +272,11 @@ impl Preflight<'_> {
         keys: &KmsKeys,
     ) {
         let secret = self.secret_resource(name, metadata);
-        required.entry(operation.actions(name.vault())).or_default().push(secret);
+        required.entry(operation.iam_actions(name.backend())).or_default().push(secret);
 
         let Some(metadata) = metadata else { return };
         let Some(key) = self.key_resource(name, metadata, keys) else { return };
-        if operation.writes() {
+        if operation.writes_value() {
             let encrypt: &[_] = if metadata.tier == Tier::Standard {
                 &["kms:Encrypt"]
             } else {
@@ -313,7 +314,7 @@ impl Preflight<'_> {
         if key.managed_by_aws {
             return None;
         }
-        let (service, context_key) = match name.vault() {
+        let (service, context_key) = match name.backend() {
             SecretBackend::Ssm => ("ssm", "PARAMETER_ARN"),
             SecretBackend::SecretsManager => ("secretsmanager", "SecretARN"),
         };

@@ -29,13 +29,13 @@ impl Preflight<'_> {
 
     fn warn_about_new_secret(&self, change: &SecretChange, warnings: &mut Vec<String>) {
         let new = &change.new;
-        let metadata = &self.proposal.becoming[new];
+        let metadata = &self.proposal.new_metadata[new];
         if let Some(expiry) = metadata.expiry() {
             warnings
                 .push(format!("{new} inherits a policy under which SSM deletes it at {expiry}."));
         }
         if let Some(old) = &change.old
-            && old.vault() != new.vault()
+            && old.backend() != new.backend()
         {
             let old_metadata = self.secrets.involved.get(old);
             let has_pattern_or_policy =
@@ -47,7 +47,7 @@ impl Preflight<'_> {
                 ));
             }
         }
-        if change.origin == ValueOrigin::Environment {
+        if change.origin == ValueOrigin::PlainText {
             warnings.push(format!(
                 "Old revisions still show the value of {}. Give it a new value afterwards.",
                 change.label()
@@ -55,14 +55,14 @@ impl Preflight<'_> {
         }
         if let Some(value) = self.proposal.values.get(&change.label())
             && self.proposal.plan.allow_advanced
-            && value.length() > metadata.tier.capacity()
+            && value.length() > metadata.tier.max_length()
         {
             warnings.push(format!(
                 "{new} will be in the Advanced tier, which AWS charges for. It cannot be changed \
                  back to Standard."
             ));
         }
-        if change.origin != ValueOrigin::Copy && !metadata.is_secure() {
+        if change.origin != ValueOrigin::Copy && !metadata.is_encrypted() {
             warnings.push(format!(
                 "{new} will be a {}, like the old parameter, so it is not encrypted.",
                 metadata.kind
@@ -74,7 +74,7 @@ impl Preflight<'_> {
 fn warn_about_service(secrets: &ServiceSecrets, warnings: &mut Vec<String>) {
     let service = &secrets.service;
     let id = &service.id;
-    let images: BTreeSet<_> = secrets.definition.moving_images().collect();
+    let images: BTreeSet<_> = secrets.definition.images_with_mutable_tags().collect();
     if !images.is_empty() {
         warnings.push(format!(
             "If the tag of {} now points to a newer image, this also deploys new code to {id}.",
@@ -99,7 +99,7 @@ fn warn_about_service(secrets: &ServiceSecrets, warnings: &mut Vec<String>) {
 /// Warns about the resources that an infrastructure tool, such as Terraform, manages.
 fn warn_about_owners(scope: &Scope, warnings: &mut Vec<String>) {
     let mut resources_by_owner: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (resource, owner) in &scope.owners {
+    for (resource, owner) in &scope.managed_by {
         resources_by_owner.entry(owner).or_default().push(resource);
     }
     for (owner, resources) in resources_by_owner {
@@ -114,7 +114,10 @@ fn warn_about_owners(scope: &Scope, warnings: &mut Vec<String>) {
 fn warn_about_hooks_and_triggers(plan: &Plan, scope: &Scope, warnings: &mut Vec<String>) {
     let has_hook = |hook_point| plan.hooks_at(hook_point).count() > 0;
     let keeps_old_secret = plan.cleanup.retain_all
-        || scope.olds().iter().any(|old| plan.cleanup.retains(old) || !scope.retire.contains(old));
+        || scope
+            .old_secrets()
+            .iter()
+            .any(|old| plan.cleanup.retains(old) || !scope.to_clean_up.contains(old));
     if has_hook(HookPoint::AfterDelete) && keeps_old_secret {
         warnings.push("The after_delete hook will not run, because an old secret is kept.".into());
     }
@@ -132,7 +135,7 @@ fn warn_about_hooks_and_triggers(plan: &Plan, scope: &Scope, warnings: &mut Vec<
                 .into(),
         );
     }
-    if let Some(hook_point) = plan.point_of_no_return() {
+    if let Some(hook_point) = plan.first_irreversible_hook_point() {
         warnings.push(format!(
             "The {hook_point} hook has no undo, so there is no automatic rollback once it has run."
         ));

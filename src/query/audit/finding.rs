@@ -13,8 +13,7 @@ pub struct Finding {
     /// Sentences that explain the finding. "It" refers to the subject.
     pub detail: String,
     /// What the operator can do about it.
-    // @rename fix
-    pub mend: FixCommand,
+    pub fix: FixCommand,
 }
 
 /// Something the operator can do about a finding. The view layer turns it into a command line.

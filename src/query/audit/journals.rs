@@ -1,7 +1,7 @@
 //! Audit findings that come from the journals of this account's rotations.
 
 use super::{Auditor, Finding, FixCommand};
-use crate::domain::text::{age, count, list};
+use crate::domain::text::{count, format_age, list};
 use crate::domain::{SecretChange, SecretMention, ServiceRef};
 use crate::machine::{Rotation, State};
 
@@ -31,9 +31,9 @@ impl Auditor<'_> {
         let mut findings = Vec::new();
         for (state, rotation) in self.rotations_in_scope() {
             let id = rotation.id();
-            let description = rotation.header.scope.subject();
+            let description = rotation.header.scope.title();
             if !state.is_finished() {
-                let fix = if state.is_moving() {
+                let fix = if state.is_in_progress() {
                     FixCommand::ShowStatus { rotation_id: id.into() }
                 } else {
                     FixCommand::Resume { rotation_id: id.into() }
@@ -41,14 +41,14 @@ impl Auditor<'_> {
                 findings.push(Finding {
                     kind: "unfinished",
                     // Someone is attending to a running rotation, and a deletion may wait.
-                    needs_action: !state.is_moving() && state != State::AwaitingDeletion,
+                    needs_action: !state.is_in_progress() && state != State::AwaitingDeletion,
                     subject: id.into(),
                     detail: format!(
                         "The rotation of {description} has been {} for {}.",
                         state.word(),
-                        age(rotation.changed_at(), now)
+                        format_age(rotation.changed_at(), now)
                     ),
-                    mend: fix,
+                    fix,
                 });
             }
             if rotation.has_overdue_trash(now) {
@@ -60,7 +60,7 @@ impl Auditor<'_> {
                         "The rotation of {description} has {} in the trash, due to be purged.",
                         count(rotation.in_trash().len(), "value")
                     ),
-                    mend: FixCommand::PurgeTrash { rotation_id: id.into() },
+                    fix: FixCommand::PurgeTrash { rotation_id: id.into() },
                 });
             }
         }
@@ -72,7 +72,7 @@ impl Auditor<'_> {
                     needs_action: true,
                     subject: journal.id.clone(),
                     detail: format!("Its journal cannot be read: {cause}."),
-                    mend: FixCommand::ShowStatus { rotation_id: journal.id.clone() },
+                    fix: FixCommand::ShowStatus { rotation_id: journal.id.clone() },
                 });
             }
         }
@@ -120,7 +120,7 @@ impl Auditor<'_> {
                 list(old_names),
                 rotation.id()
             ),
-            mend: FixCommand::UpdateReferences {
+            fix: FixCommand::UpdateReferences {
                 service: service.clone(),
                 references,
                 is_emergency,
@@ -135,8 +135,10 @@ impl Auditor<'_> {
         change: &'a SecretChange,
     ) -> impl Iterator<Item = &'a SecretMention> {
         self.workloads()
-            .filter(move |(reader, _)| reader.service() == Some(service) && !reader.outgoing)
-            .flat_map(|(_, mentions)| &mentions.parameters)
+            .filter(move |(reader, _)| {
+                reader.service() == Some(service) && !reader.is_being_replaced
+            })
+            .flat_map(|(_, mentions)| &mentions.secrets)
             .filter(|mention| Some(&mention.name) == change.old.as_ref())
             .filter(|mention| change.variable.is_none() || change.variable == mention.variable)
     }
@@ -147,7 +149,11 @@ impl Auditor<'_> {
         self.rotations().take_while(|(_, other)| other.id() != rotation.id()).any(
             |(state, later)| {
                 state != State::RolledBack
-                    && later.header.scope.needed().any(|name| Some(name) == change.old.as_ref())
+                    && later
+                        .header
+                        .scope
+                        .required_secrets()
+                        .any(|name| Some(name) == change.old.as_ref())
             },
         )
     }

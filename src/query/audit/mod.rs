@@ -59,8 +59,8 @@ impl Auditor<'_> {
 
     /// Returns the workloads that the audit covers, each with the secrets that it references.
     fn workloads(&self) -> impl Iterator<Item = &(Reader, Arc<Mentions>)> {
-        self.inventory.launchers.iter().filter(|(reader, _)| {
-            reader.region.is_none() && self.covers_cluster(reader.launcher.cluster())
+        self.inventory.workloads.iter().filter(|(reader, _)| {
+            reader.region.is_none() && self.covers_cluster(reader.kind.cluster())
         })
     }
 }
@@ -70,21 +70,21 @@ impl Context {
     pub async fn audit(&self, scope: &AuditScope) -> Result<Audit, Problem> {
         if let Some(cluster) = &scope.cluster {
             // This fails with a helpful message if the cluster does not exist.
-            self.services(cluster).await?;
+            self.active_services(cluster).await?;
         }
         let mut auditor = Auditor {
             context: self,
             scope,
-            inventory: self.census(&scope.regions, &[]).await?,
+            inventory: self.take_inventory(&scope.regions, &[]).await?,
             journals: self.store.list().await?,
             secrets: SecretLookup::default(),
         };
         let referenced = auditor
             .workloads()
-            .flat_map(|(_, mentions)| &mentions.parameters)
+            .flat_map(|(_, mentions)| &mentions.secrets)
             .map(|mention| (mention.name.clone(), mention.alias.clone()))
             .collect();
-        auditor.secrets = self.look_up_named(referenced).await?;
+        auditor.secrets = self.look_up_references(referenced).await?;
 
         let mut findings = auditor.find_drift();
         findings.extend(auditor.find_missing_secrets());

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Auditor, Finding, FixCommand};
 use crate::aws::SecretFilter;
 use crate::domain::text::{count, list};
-use crate::domain::{Problem, SecretName, SecretReaders, TRASH_OF};
+use crate::domain::{Problem, SecretName, SecretReaders, TRASH_DESCRIPTION_PREFIX};
 use crate::query::orphans::{KeepReason, Orphan, find_orphans, find_rotation_needing};
 
 impl Auditor<'_> {
@@ -20,8 +20,8 @@ impl Auditor<'_> {
                 kind: "unchecked",
                 needs_action: false,
                 subject: "Secrets Manager".into(),
-                detail: format!("It could not be searched for orphans: {}.", denial.in_brief()),
-                mend: FixCommand::PrintIamPolicy,
+                detail: format!("It could not be searched for orphans: {}.", denial.short_reason()),
+                fix: FixCommand::PrintIamPolicy,
             });
         }
         findings.extend(used_orphan_findings(&search.orphans));
@@ -39,16 +39,15 @@ impl Auditor<'_> {
     ) -> Result<Vec<Finding>, Problem> {
         let mut listings = BTreeMap::new();
         for path in &self.scope.paths {
-            listings.extend(self.context.aws.secrets.list(SecretFilter::Under(path)).await?);
+            listings.extend(self.context.aws.secrets.list(SecretFilter::UnderPath(path)).await?);
         }
         listings.retain(|name, listing| {
             let description = listing.metadata.description.as_deref().unwrap_or_default();
-            !reported.contains(name) && !description.starts_with(TRASH_OF)
+            !reported.contains(name) && !description.starts_with(TRASH_DESCRIPTION_PREFIX)
         });
         let names: Vec<_> = listings.into_keys().collect();
-        let search = self.context.evidence(&self.inventory, &names).await?;
-        let without_readers =
-            search.parameters.into_iter().filter(|secret| secret.readers.is_empty());
+        let search = self.context.find_readers_in(&self.inventory, &names).await?;
+        let without_readers = search.secrets.into_iter().filter(|secret| secret.readers.is_empty());
         Ok(without_readers.map(|secret| self.no_readers_finding(secret)).collect())
     }
 
@@ -57,13 +56,8 @@ impl Auditor<'_> {
 
         let name = secret.name;
         let subject = name.to_string();
-        let finding = |detail, fix| Finding {
-            kind: "unread",
-            needs_action: false,
-            subject,
-            detail,
-            mend: fix,
-        };
+        let finding =
+            |detail, fix| Finding { kind: "unread", needs_action: false, subject, detail, fix };
         if let Some(rotation) = find_rotation_needing(&name, self.context.account(), &self.journals)
         {
             let id = rotation.id();
@@ -114,7 +108,7 @@ fn unused_orphan_finding(orphan: &Orphan) -> Option<Finding> {
         detail: format!(
             "It was created by rotation {rotation_id}, which is not in this state store; {status}."
         ),
-        mend: fix,
+        fix,
     })
 }
 
@@ -137,7 +131,7 @@ fn used_orphan_findings(orphans: &[Orphan]) -> Vec<Finding> {
                 count(names.len(), "secret"),
                 list(&names)
             ),
-            mend: FixCommand::ListReaders { names },
+            fix: FixCommand::ListReaders { names },
         });
     }
     findings

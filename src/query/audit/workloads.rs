@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Auditor, Finding, FixCommand};
-use crate::domain::text::{all_of, count};
+use crate::domain::text::{count, list_all};
 use crate::domain::{Mentions, Reader, ReaderKind, SecretMention, SecretName};
 use crate::machine::{Effect, Rotation, Step};
 use crate::query::inspect::count_stale_tasks;
@@ -16,9 +16,9 @@ impl Auditor<'_> {
             // Nothing is known to start a standalone task again, or a task definition that has no
             // service.
             let starts_tasks =
-                !matches!(reader.launcher, ReaderKind::Family(_) | ReaderKind::Task { .. });
+                !matches!(reader.kind, ReaderKind::Family(_) | ReaderKind::Task { .. });
             let mut reported = BTreeSet::new();
-            for mention in &mentions.parameters {
+            for mention in &mentions.secrets {
                 if !self.is_broken(mention) || !reported.insert(&mention.name) {
                     continue;
                 }
@@ -32,7 +32,7 @@ impl Auditor<'_> {
                     needs_action: starts_tasks,
                     subject: mention.name.to_string(),
                     detail: format!("{cause}, so {reader} cannot start a task."),
-                    mend: self.fix_for_missing_secret(reader, mention, mentions),
+                    fix: self.fix_for_missing_secret(reader, mention, mentions),
                 });
             }
         }
@@ -41,7 +41,7 @@ impl Auditor<'_> {
 
     /// Returns whether `mention` refers to a secret that does not exist, or to an outdated ARN.
     fn is_broken(&self, mention: &SecretMention) -> bool {
-        self.secrets.is_missing(&mention.name) || self.secrets.is_replaced(mention.alias.as_ref())
+        self.secrets.is_missing(&mention.name) || self.secrets.is_recreated(mention.alias.as_ref())
     }
 
     fn fix_for_missing_secret(
@@ -64,7 +64,7 @@ impl Auditor<'_> {
         {
             // No task starts until all of the service's secrets exist, so one fix covers them all.
             let variables = all_mentions
-                .parameters
+                .secrets
                 .iter()
                 .filter(|mention| self.is_broken(mention))
                 .filter_map(|mention| mention.variable.clone())
@@ -81,7 +81,7 @@ impl Auditor<'_> {
     /// Finds services with tasks that started before one of their secrets last changed.
     pub(super) fn find_stale_tasks(&self) -> Vec<Finding> {
         self.workloads()
-            .filter(|(reader, _)| !reader.outgoing)
+            .filter(|(reader, _)| !reader.is_being_replaced)
             .filter_map(|(reader, mentions)| self.stale_tasks_finding(reader, mentions))
             .collect()
     }
@@ -94,7 +94,7 @@ impl Auditor<'_> {
 
         let mut changed_secrets = BTreeSet::new();
         let mut most_stale_tasks = 0;
-        for mention in &mentions.parameters {
+        for mention in &mentions.secrets {
             if mention.pinned || self.is_broken(mention) {
                 continue;
             }
@@ -109,7 +109,7 @@ impl Auditor<'_> {
             return None;
         }
 
-        let fix = if self.inventory.by_code_deploy.contains(service) {
+        let fix = if self.inventory.code_deploy_services.contains(service) {
             FixCommand::CreateCodeDeployDeployment
         } else {
             FixCommand::ForceNewDeployment { service: service.clone() }
@@ -121,16 +121,16 @@ impl Auditor<'_> {
             detail: format!(
                 "{} started before the last change to {}.",
                 count(most_stale_tasks, "running task"),
-                all_of(changed_secrets)
+                list_all(changed_secrets)
             ),
-            mend: fix,
+            fix,
         })
     }
 
     /// Finds plain-text environment variables that look like secrets.
     pub(super) fn find_plain_text_secrets(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
-        for (reader, mentions) in self.workloads().filter(|(reader, _)| !reader.outgoing) {
+        for (reader, mentions) in self.workloads().filter(|(reader, _)| !reader.is_being_replaced) {
             for variable in &mentions.plain_secrets {
                 let fix = match reader.service() {
                     Some(service) => FixCommand::MoveToSecret {
@@ -144,7 +144,7 @@ impl Auditor<'_> {
                     needs_action: false,
                     subject: variable.clone(),
                     detail: format!("It looks like a secret, but {reader} sets it in plain text."),
-                    mend: fix,
+                    fix,
                 });
             }
         }
@@ -154,7 +154,7 @@ impl Auditor<'_> {
 
 /// Returns whether `rotation` deleted the secret `name`, and can still restore it.
 fn can_restore(rotation: &Rotation, name: &SecretName) -> bool {
-    let tombstone = rotation.live(&Step::Delete.secret(name)).and_then(Effect::tombstone);
+    let tombstone = rotation.active_effect(&Step::Delete.secret(name)).and_then(Effect::tombstone);
     tombstone
         .is_some_and(|tombstone| tombstone.survivor.is_some() || tombstone.recoverable.is_some())
 }

@@ -100,14 +100,14 @@ impl From<&VerdictEntry> for VerdictJson {
     fn from(entry: &VerdictEntry) -> Self {
         let (evidence, problem) = match &entry.verdict {
             Verdict::Healthy { evidence } => (Some(checklist(evidence)), None),
-            Verdict::Unproven => (None, None),
+            Verdict::NotVerified => (None, None),
             Verdict::Failed { problem, .. } => (None, Some(problem.into())),
         };
         Self {
             at: entry.at,
             service: entry.service.to_string(),
-            is_rollback: entry.returning,
-            verdict: entry.verdict.word(),
+            is_rollback: entry.is_rollback,
+            verdict: entry.verdict.as_str(),
             evidence,
             problem,
         }
@@ -150,11 +150,11 @@ struct HandoffJson {
 impl HandoffJson {
     /// Returns `None` if infrastructure code needs no change yet.
     fn new(rotation: &Rotation) -> Option<Self> {
-        let handoff = Handoff::of(rotation);
-        if !handoff.is_due() {
+        let handoff = Handoff::new(rotation);
+        if !handoff.is_ready() {
             return None;
         }
-        let owners = rotation.header.scope.owners.iter().map(|(resource, tool)| OwnerJson {
+        let owners = rotation.header.scope.managed_by.iter().map(|(resource, tool)| OwnerJson {
             resource: resource.clone(),
             owner: tool.to_string(),
         });
@@ -207,7 +207,7 @@ impl From<&MovedReference<'_>> for MovedReferenceJson {
             old: reference.old.map(SecretName::to_string),
             new: reference.new.map(SecretName::to_string),
             origin: reference.value,
-            old_secret_status: reference.fate,
+            old_secret_status: reference.old_state,
         }
     }
 }

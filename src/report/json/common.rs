@@ -141,7 +141,7 @@ pub struct ChecklistItemJson {
 pub fn checklist(items: &[ChecklistItem]) -> Vec<ChecklistItemJson> {
     let convert = |item: &ChecklistItem| ChecklistItemJson {
         topic: item.topic,
-        result: item.mark.word(),
+        result: item.status.as_str(),
         detail: item.detail.clone(),
     };
     items.iter().map(convert).collect()
@@ -167,7 +167,7 @@ impl From<&PreflightCheck> for PreflightCheckJson {
     fn from(check: &PreflightCheck) -> Self {
         Self {
             name: check.name,
-            result: check.mark.word(),
+            result: check.status.as_str(),
             detail: check.detail.clone(),
             fix: describe_check_fix(check, Surface::Cli),
             overridden: check.overridden,

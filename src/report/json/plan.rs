@@ -48,7 +48,7 @@ impl PlanJson {
     pub fn new(proposal: &Proposal, account: &Account, settings: Vec<SettingJson>) -> Self {
         let scope = &proposal.scope;
         let (retained, deleted): (Vec<_>, Vec<_>) =
-            scope.retire.iter().partition(|name| proposal.plan.cleanup.retains(name));
+            scope.to_clean_up.iter().partition(|name| proposal.plan.cleanup.retains(name));
         let triggers =
             scope.triggers.iter().map(|trigger| TriggerJson::new(&trigger.id, &trigger.revision));
         let changes = scope.changes.iter().map(|change| SecretChangeJson::new(change, proposal));
@@ -62,11 +62,11 @@ impl PlanJson {
             services: scope.targets.iter().map(TargetServiceJson::from).collect(),
             triggers: triggers.collect(),
             changes: changes.collect(),
-            references: scope.rewires.iter().map(ReferenceChangeJson::from).collect(),
+            references: scope.reference_changes.iter().map(ReferenceChangeJson::from).collect(),
             delete: secret_names(deleted),
             retain: secret_names(retained),
             commands: commands.collect(),
-            already_applied: proposal.in_effect.clone(),
+            already_applied: proposal.already_applied.clone(),
             warnings: proposal.warnings.clone(),
             preflight: proposal.checks.iter().map(PreflightCheckJson::from).collect(),
             other_readers: ReaderSearchJson::from(&proposal.other_readers),
@@ -153,15 +153,15 @@ struct SecretChangeJson {
 impl SecretChangeJson {
     fn new(change: &SecretChange, proposal: &Proposal) -> Self {
         let value = proposal.values.get(&change.label());
-        let parts = change.fields.iter().chain([change]);
+        let parts = change.json_key_changes.iter().chain([change]);
         Self {
             old: change.old.as_ref().map(SecretName::to_string),
             new: change.new.to_string(),
             origin: change.origin,
             variable: change.variable.clone(),
             container: change.container.clone(),
-            kms_key: change.key.clone(),
-            json_keys: parts.filter_map(|part| part.field.clone()).collect(),
+            kms_key: change.kms_key.clone(),
+            json_keys: parts.filter_map(|part| part.json_key.clone()).collect(),
             length: value.map(|value| value.length()),
             lines: value.map(|value| value.expose().lines().count()),
         }

@@ -73,20 +73,20 @@ struct VariableJson {
 impl From<&Variable> for VariableJson {
     fn from(variable: &Variable) -> Self {
         let metadata = variable.listing.as_ref().map(|listing| &listing.metadata);
-        let version = variable.listing.as_ref().map(|listing| &listing.edition);
-        let others = variable.others.as_ref();
+        let version = variable.listing.as_ref().map(|listing| &listing.version);
+        let others = variable.other_readers.as_ref();
         Self {
             variable: variable.usage.variable.clone(),
             reference: variable.usage.text.clone(),
             secret: variable.usage.reference.name().map(SecretName::to_string),
             missing: variable.is_missing(),
-            denied: variable.hidden,
-            obstacle: metadata.and_then(|metadata| metadata.obstacle.clone()),
-            version: version.map(|version| version.version),
+            denied: variable.is_access_denied,
+            obstacle: metadata.and_then(|metadata| metadata.unsupported_reason.clone()),
+            version: version.map(|version| version.id),
             changed_at: version.and_then(|version| version.written_at),
             secret_type: metadata.map(|metadata| metadata.kind.clone()),
             tier: metadata.map(|metadata| metadata.tier),
-            kms_key: metadata.and_then(|metadata| metadata.key.clone()),
+            kms_key: metadata.and_then(|metadata| metadata.kms_key.clone()),
             stale_tasks: variable.stale_tasks,
             other_readers: others.map(|others| reader_list(&others.readers)),
             hints: others.map(|others| reader_list(&others.hints)),
@@ -114,7 +114,7 @@ impl AuditJson {
             needs_action: finding.needs_action,
             subject: finding.subject.clone(),
             detail: finding.detail.clone(),
-            command: commands.mend(&finding.mend, account),
+            command: commands.for_fix(&finding.fix, account),
         });
         Self {
             account: account.id.clone(),
@@ -186,7 +186,7 @@ impl TaskJson {
             id: task.id.clone(),
             revision: task.revision.clone(),
             status: task.status.clone(),
-            health: task.health.word(),
+            health: task.health.as_str(),
             created_at: task.created_at,
             reason: masked_stop_reason,
         }
@@ -209,7 +209,7 @@ impl ContainerLogJson {
         Self {
             container: container.into(),
             lines: log.as_ref().ok().cloned(),
-            problem: log.as_ref().err().map(Problem::in_brief),
+            problem: log.as_ref().err().map(Problem::to_one_line),
         }
     }
 }

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::common::secret_names;
 use crate::domain::{
-    Coverage, Reader, ReaderSearch, RevisionArn, SearchArea, SearchGap, SecretName, SecretReaders,
-    UNSEEN, UnrecognizedReference,
+    Coverage, NEVER_SEARCHED, Reader, ReaderSearch, RevisionArn, SearchArea, SearchGap, SecretName,
+    SecretReaders, UnrecognizedReference,
 };
 
 /// The output of `changeover readers`.
@@ -39,7 +39,7 @@ pub struct ReaderSearchJson {
 impl From<&ReaderSearch> for ReaderSearchJson {
     fn from(search: &ReaderSearch) -> Self {
         Self {
-            parameters: search.parameters.iter().map(SecretReadersJson::from).collect(),
+            parameters: search.secrets.iter().map(SecretReadersJson::from).collect(),
             coverage: CoverageJson::from(&search.coverage),
         }
     }
@@ -85,10 +85,10 @@ pub struct ReaderJson {
 impl From<&Reader> for ReaderJson {
     fn from(reader: &Reader) -> Self {
         Self {
-            kind: reader.launcher.kind(),
-            name: reader.launcher.name(),
+            kind: reader.kind.type_name(),
+            name: reader.kind.name(),
             revision: reader.revision.clone(),
-            follows_family: reader.floating,
+            follows_family: reader.uses_latest_revision,
             region: reader.region.clone(),
         }
     }
@@ -121,7 +121,7 @@ impl From<&Coverage> for CoverageJson {
             regions: coverage.regions.clone(),
             searched: coverage.counts.clone(),
             not_checked: coverage.gaps.iter().map(Into::into).collect(),
-            not_searched: UNSEEN.to_vec(),
+            not_searched: NEVER_SEARCHED.to_vec(),
             unrecognized: coverage.unrecognized.iter().map(Into::into).collect(),
         }
     }
@@ -141,7 +141,7 @@ struct SearchGapJson {
 
 impl From<&SearchGap> for SearchGapJson {
     fn from(gap: &SearchGap) -> Self {
-        Self { place: gap.place, region: gap.region.clone(), why: gap.why.clone() }
+        Self { place: gap.area, region: gap.region.clone(), why: gap.reason.clone() }
     }
 }
 

@@ -78,18 +78,20 @@ impl StatusJson {
     pub fn new(summary: &StatusSummary, commands: &CommandBuilder) -> Self {
         let rotation = summary.rotation;
         let header = &rotation.header;
-        let resources = summary.footprint();
-        let direction = if rotation.is_going_back() { Direction::Back } else { Direction::Forward };
+        let resources = summary.resources();
+        let direction =
+            if rotation.has_rollback_goal() { Direction::Back } else { Direction::Forward };
         let note = rotation
             .note()
             .map(|(author, text)| NoteJson { by: author.to_string(), text: text.clone() });
         let services =
             rotation.targets().iter().map(|target| ServiceStatusJson::new(target, summary));
-        let next_commands = summary.next(commands).into_iter().map(|next| NextCommandJson {
-            action: next.action.word(),
-            purpose: next.purpose,
-            command: next.command,
-        });
+        let next_commands =
+            summary.next_commands(commands).into_iter().map(|next| NextCommandJson {
+                action: next.action.as_str(),
+                purpose: next.purpose,
+                command: next.command,
+            });
         Self {
             id: rotation.id().into(),
             state: summary.state.into(),
@@ -99,22 +101,22 @@ impl StatusJson {
             region: header.account.region.clone(),
             started_at: header.started_at.into(),
             changed_at: rotation.changed_at().into(),
-            by: rotation.driver().to_string(),
-            identity: rotation.driver().arn.clone(),
+            by: rotation.last_operator().to_string(),
+            identity: rotation.last_operator().arn.clone(),
             exported: rotation.is_exported(),
             note,
-            live: summary.live(),
+            live: summary.describe_aws_state(),
             safety: summary.safety(),
             checked_at: summary.aws.map(|live_state| live_state.checked_at.into()),
             services: services.collect(),
             created: secret_names(resources.created),
             deleted: secret_names(resources.deleted),
-            kept: secret_names(resources.old_left),
+            kept: secret_names(resources.remaining_old),
             retained: secret_names(resources.retained),
             registered: resources.revisions.into_iter().cloned().collect(),
             trash: secret_names(resources.trash),
             preflight: header.preflight.iter().map(PreflightCheckJson::from).collect(),
-            readers: rotation.evidence().map(ReaderSearchJson::from),
+            readers: rotation.last_reader_search().map(ReaderSearchJson::from),
             problem: summary.problem().map(ProblemJson::from),
             next: next_commands.collect(),
         }
@@ -170,7 +172,7 @@ impl ServiceStatusJson {
             Some(Verdict::Healthy { evidence }) => Some(checklist(evidence)),
             _ => None,
         };
-        let deployment = summary.rotation.launch(service);
+        let deployment = summary.rotation.deployment(service);
         let current = summary.aws.and_then(|live_state| live_state.services.get(service));
         Self {
             cluster: service.cluster.clone(),
@@ -178,7 +180,7 @@ impl ServiceStatusJson {
             old_revision: target.revision.clone(),
             new_revision: deployment.map(|deployment| deployment.revision.clone()),
             current_revision: current.map(|(revision, _)| revision.clone()),
-            verdict: verdict.map(Verdict::word),
+            verdict: verdict.map(Verdict::as_str),
             evidence,
         }
     }
@@ -224,8 +226,8 @@ impl JournalJson {
     ) -> Self {
         let contents = match &journal.rotation {
             Ok(rotation) => {
-                let is_locked = journal.holder.is_some();
-                let summary = StatusSummary::of(rotation, is_locked).checked(live_state);
+                let is_locked = journal.lock_holder.is_some();
+                let summary = StatusSummary::new(rotation, is_locked).with_live_state(live_state);
                 JournalContents::Readable(Box::new(StatusJson::new(&summary, commands)))
             }
             Err(problem) => {
@@ -236,7 +238,7 @@ impl JournalJson {
         Self {
             contents,
             trash_overdue: rotation.is_ok_and(|rotation| rotation.has_overdue_trash(now)),
-            held_by: journal.holder.as_ref().map(ToString::to_string),
+            held_by: journal.lock_holder.as_ref().map(ToString::to_string),
         }
     }
 }

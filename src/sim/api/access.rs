@@ -44,16 +44,16 @@ impl Account {
     /// An execution role exists if any revision uses it. It has the permissions of the first
     /// service that runs with it, or full permissions if no service does.
     fn find_principal(&self, role_arn: &str) -> ApiResult<Principal> {
-        if role_arn == self.world.arn("iam", OPERATOR_ROLE) {
+        if role_arn == self.resources.arn("iam", OPERATOR_ROLE) {
             return Ok(Principal::Operator);
         }
-        let revisions = &self.world.revisions;
+        let revisions = &self.resources.revisions;
         let uses_role = |arn: &String| {
             revisions.get(arn).is_some_and(|revision| revision.body["executionRoleArn"] == role_arn)
         };
         let service = self.services.iter().find(|service| uses_role(&service.primary().revision));
         if let Some(service) = service {
-            Ok(Principal::ExecutionRole(service.behaviour.role.clone()))
+            Ok(Principal::ExecutionRole(service.simulation.role.clone()))
         } else if revisions.keys().any(uses_role) {
             Ok(Principal::ExecutionRole(RolePermissions::default()))
         } else {
@@ -68,13 +68,13 @@ fn no_such_role() -> ApiError {
 
 /// Returns the ARN of the caller's assumed-role session.
 pub fn caller_arn(account: &Account) -> String {
-    account.world.arn("sts", "assumed-role/on-call/operator")
+    account.resources.arn("sts", "assumed-role/on-call/operator")
 }
 
 /// Handles GetCallerIdentity.
 pub fn caller_identity(account: &mut Account, _: &Value) -> ApiResult {
     Ok(json!({
-        "Account": account.world.id,
+        "Account": account.resources.account_id,
         "Arn": caller_arn(account),
         "UserId": "AROASIMULATED:operator",
     }))
@@ -87,7 +87,7 @@ pub fn get_role(account: &mut Account, input: &Value) -> ApiResult {
         return Err(no_such_role());
     }
     Ok(json!({"Role": {
-        "Arn": account.world.arn("iam", OPERATOR_ROLE),
+        "Arn": account.resources.arn("iam", OPERATOR_ROLE),
         "RoleName": name,
         "RoleId": "AROASIMULATED",
         "Path": "/aws-reserved/sso.amazonaws.com/",
@@ -175,10 +175,10 @@ pub fn simulate(account: &mut Account, input: &Value) -> ApiResult {
 pub fn describe_key(account: &mut Account, input: &Value) -> ApiResult {
     let key = required_str(input, "KeyId")?;
     let id = kms_key_id(key);
-    let state = if account.world.is_kms_key_disabled(key) { "Disabled" } else { "Enabled" };
+    let state = if account.resources.is_kms_key_disabled(key) { "Disabled" } else { "Enabled" };
     Ok(json!({"KeyMetadata": {
         "KeyId": id,
-        "Arn": account.world.arn("kms", &format!("key/{id}")),
+        "Arn": account.resources.arn("kms", &format!("key/{id}")),
         "KeyState": state,
         "KeyManager": if key.starts_with("alias/aws/") { "AWS" } else { "CUSTOMER" },
     }}))
@@ -187,6 +187,6 @@ pub fn describe_key(account: &mut Account, input: &Value) -> ApiResult {
 /// Handles DisableKey.
 pub fn disable_key(account: &mut Account, input: &Value) -> ApiResult {
     let id = kms_key_id(required_str(input, "KeyId")?);
-    account.world.disabled_keys.insert(id.into());
+    account.resources.disabled_keys.insert(id.into());
     Ok(json!({}))
 }

@@ -25,7 +25,7 @@ impl Account {
     /// Returns each deployment group with the index of its service.
     fn deployment_groups(&self) -> impl Iterator<Item = (usize, &DeploymentGroup)> {
         let services = self.services.iter().enumerate();
-        services.filter_map(|(index, service)| Some((index, service.group.as_ref()?)))
+        services.filter_map(|(index, service)| Some((index, service.deployment_group.as_ref()?)))
     }
 
     /// Returns the requested deployment group with the index of its service.
@@ -42,7 +42,9 @@ impl Account {
     fn find_deployment(&self, input: &Value) -> ApiResult<FoundDeployment<'_>> {
         let id = required_str(input, "deploymentId")?;
         for (service_index, group) in self.deployment_groups() {
-            if let Some(deployment) = group.runs.iter().find(|deployment| deployment.id == id) {
+            if let Some(deployment) =
+                group.deployments.iter().find(|deployment| deployment.id == id)
+            {
                 return Ok(FoundDeployment { service_index, group, deployment });
             }
         }
@@ -52,7 +54,7 @@ impl Account {
     /// Returns the requested deployment. Fails if it has already ended.
     fn find_active_deployment(&self, input: &Value) -> ApiResult<FoundDeployment<'_>> {
         let found = self.find_deployment(input)?;
-        if found.deployment.end.is_some() {
+        if found.deployment.outcome.is_some() {
             let message = "The deployment is already complete.";
             return Err(ApiError::new("DeploymentAlreadyCompletedException", message));
         }
@@ -74,7 +76,7 @@ impl Account {
 }
 
 fn deployment_status(deployment: &CodeDeployDeployment) -> &'static str {
-    match (&deployment.end, deployment.phase) {
+    match (&deployment.outcome, deployment.phase) {
         (Some(Outcome::Succeeded), _) => "Succeeded",
         (Some(Outcome::Stopped), _) => "Stopped",
         (Some(Outcome::Failed(..)), _) => "Failed",
@@ -98,19 +100,20 @@ pub fn create_group(account: &mut Account, input: &Value) -> ApiResult {
     let cluster = required_str(target, "clusterName")?;
     let index = account.service_index(cluster, required_str(target, "serviceName")?)?;
     let service = &mut account.services[index];
-    if service.controller() != "CODE_DEPLOY" || service.group.is_some() {
+    if service.controller() != "CODE_DEPLOY" || service.deployment_group.is_some() {
         let message = "The service cannot have this deployment group.";
         return Err(ApiError::new("InvalidECSServiceException", message));
     }
-    service.group = Some(DeploymentGroup { settings: input.clone(), runs: Vec::new() });
-    Ok(json!({"deploymentGroupId": account.world.rng.hex()}))
+    service.deployment_group =
+        Some(DeploymentGroup { settings: input.clone(), deployments: Vec::new() });
+    Ok(json!({"deploymentGroupId": account.resources.rng.hex()}))
 }
 
 /// Handles CreateDeploymentConfig.
 pub fn create_config(account: &mut Account, input: &Value) -> ApiResult {
     let name = required_str(input, "deploymentConfigName")?;
     account.deployment_configs.insert(name.into(), input["trafficRoutingConfig"].clone());
-    Ok(json!({"deploymentConfigId": account.world.rng.hex()}))
+    Ok(json!({"deploymentConfigId": account.resources.rng.hex()}))
 }
 
 /// Handles GetDeploymentConfig.
@@ -141,7 +144,7 @@ pub fn list_groups(account: &mut Account, input: &Value) -> ApiResult {
 pub fn get_group(account: &mut Account, input: &Value) -> ApiResult {
     let (_, group) = account.find_group(input)?;
     let mut info = group.settings.clone();
-    let mut deployments = group.runs.clone();
+    let mut deployments = group.deployments.clone();
     deployments.pop_if(|latest| account.next_read_is_stale(latest.created_at));
     let last_successful = deployments.iter().rfind(|deployment| deployment.succeeded());
     info["deploymentConfigName"] =
@@ -164,7 +167,7 @@ pub fn create_deployment(account: &mut Account, input: &Value) -> ApiResult {
     let Some(app_spec) = input["revision"]["appSpecContent"]["content"].as_str() else {
         return Err(ApiError::not_modelled("an AppSpec that is not inline"));
     };
-    let resources = &mut account.world;
+    let resources = &mut account.resources;
     let revision = task_definition_in(app_spec).and_then(|arn| resources.active_revision(arn).ok());
     let Some(revision) = revision else {
         let message = "The task definition cannot be deployed.";
@@ -187,13 +190,13 @@ pub fn create_deployment(account: &mut Account, input: &Value) -> ApiResult {
 /// deployment's ID as that hash.
 pub fn get_deployment(account: &mut Account, input: &Value) -> ApiResult {
     let FoundDeployment { group, deployment, .. } = account.find_deployment(input)?;
-    let error = match &deployment.end {
+    let error = match &deployment.outcome {
         Some(Outcome::Failed(code, message)) => json!({"code": code, "message": message}),
         _ => Value::Null,
     };
     let rollback_info = without_nulls(json!({
         "rollbackDeploymentId": deployment.rolled_back_by,
-        "rollbackTriggeringDeploymentId": deployment.undoes,
+        "rollbackTriggeringDeploymentId": deployment.rollback_of,
     }));
     let info = without_nulls(json!({
         "deploymentId": deployment.id,
@@ -268,7 +271,7 @@ pub fn stop_deployment(account: &mut Account, input: &Value) -> ApiResult {
     let index = account.find_active_deployment(input)?.service_index;
     let auto_rollback = AutoRollback::from_json(&input["autoRollbackEnabled"]);
     let service = &mut account.services[index];
-    service.end_code_deploy(Outcome::Stopped, auto_rollback, &mut account.world, account.now);
+    service.end_code_deploy(Outcome::Stopped, auto_rollback, &mut account.resources, account.now);
     Ok(json!({"status": "Pending"}))
 }
 
@@ -284,7 +287,7 @@ pub fn continue_deployment(account: &mut Account, input: &Value) -> ApiResult {
             service.set_code_deploy_phase(Phase::BeforeAllowTraffic, account.now);
         }
         (Phase::TerminationWait, "TERMINATION_WAIT") => {
-            service.finish_code_deploy(&mut account.world, account.now);
+            service.finish_code_deploy(&mut account.resources, account.now);
         }
         _ => {
             let message = "The deployment does not wait for that.";

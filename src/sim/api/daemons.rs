@@ -10,19 +10,19 @@ use crate::sim::account::Account;
 /// daemon or of its revision.
 fn find_daemon<'a>(account: &'a Account, arn: &str) -> ApiResult<(&'a String, &'a String)> {
     let cluster_and_name: Vec<_> = arn.split('/').skip(1).take(2).collect();
-    let found = account.launchers.daemons.get_key_value(&cluster_and_name.join("/"));
+    let found = account.other_workloads.daemons.get_key_value(&cluster_and_name.join("/"));
     found.ok_or_else(|| ApiError::new("DaemonNotFoundException", "Daemon not found."))
 }
 
 fn daemon_arn(account: &Account, key: &str) -> String {
-    account.world.arn("ecs", &format!("daemon/{key}"))
+    account.resources.arn("ecs", &format!("daemon/{key}"))
 }
 
 /// Handles RegisterDaemonTaskDefinition.
 pub fn register(account: &mut Account, input: &Value) -> ApiResult {
     let family = required_str(input, "family")?;
-    let prefix = account.world.arn("ecs", &format!("daemon-task-definition/{family}:"));
-    let definitions = &mut account.launchers.daemon_definitions;
+    let prefix = account.resources.arn("ecs", &format!("daemon-task-definition/{family}:"));
+    let definitions = &mut account.other_workloads.daemon_definitions;
     let number = definitions.keys().filter(|arn| arn.starts_with(&prefix)).count() + 1;
     let arn = format!("{prefix}{number}");
     definitions.insert(arn.clone(), input.clone());
@@ -32,7 +32,7 @@ pub fn register(account: &mut Account, input: &Value) -> ApiResult {
 /// Handles DescribeDaemonTaskDefinition.
 pub fn describe_definition(account: &mut Account, input: &Value) -> ApiResult {
     let arn = required_str(input, "daemonTaskDefinition")?;
-    match account.launchers.daemon_definitions.get(arn) {
+    match account.other_workloads.daemon_definitions.get(arn) {
         Some(definition) => Ok(json!({"daemonTaskDefinition": definition})),
         None => Err(ApiError::new("ClientException", "Unable to describe it.")),
     }
@@ -44,14 +44,14 @@ pub fn create(account: &mut Account, input: &Value) -> ApiResult {
     let key = format!("{cluster}/{}", required_str(input, "daemonName")?);
     let definition_arn = required_str(input, "daemonTaskDefinitionArn")?;
     let arn = daemon_arn(account, &key);
-    account.launchers.daemons.insert(key, definition_arn.into());
+    account.other_workloads.daemons.insert(key, definition_arn.into());
     Ok(json!({"daemonArn": arn, "status": "ACTIVE"}))
 }
 
 /// Handles ListDaemons.
 pub fn list(account: &mut Account, input: &Value) -> ApiResult {
     let prefix = format!("{}/", account.find_cluster(&input["clusterArn"])?);
-    let keys = account.launchers.daemons.keys().filter(|key| key.starts_with(&prefix));
+    let keys = account.other_workloads.daemons.keys().filter(|key| key.starts_with(&prefix));
     let summaries =
         keys.map(|key| json!({"daemonArn": daemon_arn(account, key), "status": "ACTIVE"}));
     paginate(input, "daemonSummariesList", summaries.collect(), 100, 100)
@@ -61,7 +61,7 @@ pub fn list(account: &mut Account, input: &Value) -> ApiResult {
 pub fn describe(account: &mut Account, input: &Value) -> ApiResult {
     let arn = required_str(input, "daemonArn")?;
     let (key, _) = find_daemon(account, arn)?;
-    let revision_arn = account.world.arn("ecs", &format!("daemon-revision/{key}/1"));
+    let revision_arn = account.resources.arn("ecs", &format!("daemon-revision/{key}/1"));
     Ok(json!({"daemon": {
         "daemonArn": arn,
         "status": "ACTIVE",

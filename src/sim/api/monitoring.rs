@@ -6,7 +6,7 @@ use super::error::{ApiError, ApiResult};
 use super::json::{array, last_segment, required_str, string_list, timestamp};
 use crate::sim::account::Account;
 use crate::sim::service::Service;
-use crate::sim::task::Status;
+use crate::sim::task::TaskStatus;
 
 /// Returns the service that uses the input's target group, and its `loadBalancers` entry.
 fn find_target_group<'a>(
@@ -30,12 +30,16 @@ pub fn target_health(account: &mut Account, input: &Value) -> ApiResult {
     let mut targets = Vec::new();
     for task in &service.tasks {
         let (state, description) = match task.status {
-            Status::Deactivating => ("draining", Some("Target deregistration is in progress")),
-            Status::Running => match task.passes_target_check(&account.world, account.now) {
-                None => ("initial", Some("Target registration is in progress")),
-                Some(true) => ("healthy", None),
-                Some(false) => ("unhealthy", Some("Health checks failed with these codes: [503]")),
-            },
+            TaskStatus::Deactivating => ("draining", Some("Target deregistration is in progress")),
+            TaskStatus::Running => {
+                match task.passes_target_check(&account.resources, account.now) {
+                    None => ("initial", Some("Target registration is in progress")),
+                    Some(true) => ("healthy", None),
+                    Some(false) => {
+                        ("unhealthy", Some("Health checks failed with these codes: [503]"))
+                    }
+                }
+            }
             _ => continue,
         };
         targets.push(json!({
@@ -49,7 +53,7 @@ pub fn target_health(account: &mut Account, input: &Value) -> ApiResult {
 /// Handles DescribeTargetGroupAttributes. Only the deregistration delay is modelled.
 pub fn target_group_attributes(account: &mut Account, input: &Value) -> ApiResult {
     find_target_group(account, input)?;
-    let delay = account.world.timing.drain.ceil().to_string();
+    let delay = account.resources.timing.drain.ceil().to_string();
     Ok(json!({"Attributes": [{"Key": "deregistration_delay.timeout_seconds", "Value": delay}]}))
 }
 
@@ -81,7 +85,7 @@ pub fn log_events(account: &mut Account, input: &Value) -> ApiResult {
     };
     // Only the first container writes log lines.
     let container_name = stream.rsplit('/').nth(1);
-    let first = account.world.containers(&task.revision).first();
+    let first = account.resources.containers(&task.revision).first();
     let is_first = first.is_some_and(|container| container["name"].as_str() == container_name);
     let log = if is_first { &task.log[..] } else { &[] };
 

@@ -187,7 +187,7 @@ impl Operation {
 
         let is_global = matches!(self.service(), "iam" | "sts" | "s3");
         let account = match region {
-            Some(region) if !is_global => account.region(region),
+            Some(region) if !is_global => account.in_region(region),
             _ => account,
         };
 
@@ -198,7 +198,7 @@ impl Operation {
         bucket.tokens = burst.min(bucket.tokens + refill);
         bucket.refilled_at = now;
         if bucket.tokens < 1.0 || now < account.outages.throttling_until {
-            account.world.tally.throttled += 1;
+            account.resources.counters.throttled += 1;
             return Err(ApiError::new("ThrottlingException", "Rate exceeded"));
         }
         bucket.tokens -= 1.0;
@@ -232,9 +232,9 @@ impl Account {
             Some((service, name)) => Operation::find(name, Some(service))?,
             None => Operation::find(operation, None)?,
         };
-        let lag = std::mem::take(&mut self.reads.lag);
+        let lag = std::mem::take(&mut self.consistency.lag);
         let result = (operation.handler)(self, input);
-        self.reads.lag = lag;
+        self.consistency.lag = lag;
         result
     }
 }

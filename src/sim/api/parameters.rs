@@ -48,16 +48,17 @@ fn returned_value<'a>(parameter: &'a Parameter, version: usize, input: &Value) -
 impl Account {
     /// Returns the parameter with this key. Shortly after a write, this may be its previous state.
     fn read_parameter(&mut self, key: &str) -> Option<Parameter> {
-        match self.reads.former_parameters.get(key).cloned() {
+        match self.consistency.previous_parameters.get(key).cloned() {
             Some((changed_at, previous)) if self.next_read_is_stale(changed_at) => previous,
-            _ => self.world.parameters.get(key).cloned(),
+            _ => self.resources.parameters.get(key).cloned(),
         }
     }
 
     /// Reads each parameter whose key passes `filter`. The result may include one that was just
     /// deleted.
     fn read_parameters(&mut self, filter: impl Fn(&str) -> bool) -> Vec<(String, Parameter)> {
-        let keys = self.world.parameters.keys().chain(self.reads.former_parameters.keys());
+        let keys =
+            self.resources.parameters.keys().chain(self.consistency.previous_parameters.keys());
         let keys: BTreeSet<_> = keys.filter(|key| filter(key)).cloned().collect();
         keys.into_iter()
             .filter_map(|key| self.read_parameter(&key).map(|parameter| (key, parameter)))
@@ -67,7 +68,7 @@ impl Account {
     /// Fails if the parameter's KMS key is disabled.
     fn check_parameter_key(&self, parameter: &Parameter) -> ApiResult<()> {
         let kms_key = parameter.kms_key().unwrap_or_default();
-        if self.world.is_kms_key_disabled(kms_key) {
+        if self.resources.is_kms_key_disabled(kms_key) {
             return Err(ApiError::new("InvalidKeyId", format!("{kms_key} is disabled.")));
         }
         Ok(())
@@ -75,17 +76,17 @@ impl Account {
 
     /// Stores `parameter`, and keeps its previous state for stale reads.
     fn store_parameter(&mut self, key: &str, parameter: Parameter) {
-        let previous = self.world.parameters.insert(key.into(), parameter);
-        self.reads.former_parameters.insert(key.into(), (self.now, previous));
+        let previous = self.resources.parameters.insert(key.into(), parameter);
+        self.consistency.previous_parameters.insert(key.into(), (self.now, previous));
     }
 
     /// Deletes a parameter, and counts the deletion if a workload still references it. Returns
     /// whether the parameter existed.
     fn delete_parameter(&mut self, key: &str) -> bool {
-        let Some(previous) = self.world.parameters.remove(key) else { return false };
-        self.reads.former_parameters.insert(key.into(), (self.now, Some(previous)));
-        if self.is_named(key) {
-            self.world.tally.deleted_while_named += 1;
+        let Some(previous) = self.resources.parameters.remove(key) else { return false };
+        self.consistency.previous_parameters.insert(key.into(), (self.now, Some(previous)));
+        if self.is_referenced(key) {
+            self.resources.counters.deleted_while_referenced += 1;
         }
         true
     }
@@ -105,13 +106,13 @@ impl Account {
             "Value": returned_value(parameter, version, input),
             "Version": version,
             "LastModifiedDate": timestamp(parameter.written_at[version - 1]),
-            "ARN": self.world.parameter_arn(key),
+            "ARN": self.resources.parameter_arn(key),
         })
     }
 
     /// Reads one parameter, given a name or ARN that may end in `:version` or `:label`.
     fn get_parameter(&mut self, reference: &str, input: &Value) -> ApiResult {
-        let key = self.world.parameter_key(reference).ok_or_else(not_found)?;
+        let key = self.resources.parameter_key(reference).ok_or_else(not_found)?;
         let parameter = self.read_parameter(&key).ok_or_else(not_found)?;
         if input["WithDecryption"] == true {
             self.check_parameter_key(&parameter)?;
@@ -139,7 +140,7 @@ impl Account {
 
 /// Handles PutParameter. When it overwrites, the settings that the request omits are kept.
 pub fn put(account: &mut Account, input: &Value) -> ApiResult {
-    let key = validate_name(&account.world, required_str(input, "Name")?)?;
+    let key = validate_name(&account.resources, required_str(input, "Name")?)?;
     let value = required_str(input, "Value")?;
     let tags = validate_tags(input)?;
     let overwrite = input["Overwrite"] == true;
@@ -147,7 +148,7 @@ pub fn put(account: &mut Account, input: &Value) -> ApiResult {
         let message = "Invalid request: tags and overwrite can't be used together.";
         return Err(ApiError::validation(message));
     }
-    let mut parameter = match account.world.parameters.get(&key) {
+    let mut parameter = match account.resources.parameters.get(&key) {
         None => Parameter { tags, ..Parameter::default() },
         Some(existing) if overwrite => existing.clone(),
         Some(_) => {
@@ -173,10 +174,10 @@ pub fn put(account: &mut Account, input: &Value) -> ApiResult {
     // If a new parameter has a recorded change, that change was the deletion of an earlier one.
     let is_new = parameter.values.is_empty();
     if is_new
-        && let Some((deleted_at, _)) = account.reads.former_parameters.get(&key)
+        && let Some((deleted_at, _)) = account.consistency.previous_parameters.get(&key)
         && account.now < deleted_at + 30_000
     {
-        account.world.tally.reused_within_30_seconds += 1;
+        account.resources.counters.reused_within_30_seconds += 1;
     }
     parameter.values.push(value.into());
     parameter.written_at.push(account.now);
@@ -255,7 +256,7 @@ pub fn describe(account: &mut Account, input: &Value) -> ApiResult {
     // SSM can return empty pages before the results of a filter. The token `empty-N` means that N
     // empty pages remain. After them, the token is the usual offset, starting at 0.
     let empty_pages = match input["NextToken"].as_str() {
-        None => account.reads.empty_pages,
+        None => account.consistency.empty_pages,
         Some(token) => token.strip_prefix("empty-").and_then(|n| n.parse().ok()).unwrap_or(0),
     };
     if filter.is_some() && empty_pages > 0 {
@@ -298,7 +299,8 @@ fn metadata_json(key: &str, parameter: &Parameter) -> Value {
 
 /// Handles GetParameterHistory. Every version is reported with the current settings.
 pub fn get_history(account: &mut Account, input: &Value) -> ApiResult {
-    let key = account.world.parameter_key(required_str(input, "Name")?).ok_or_else(not_found)?;
+    let key =
+        account.resources.parameter_key(required_str(input, "Name")?).ok_or_else(not_found)?;
     let parameter = account.read_parameter(&key).ok_or_else(not_found)?;
     let mut history = Vec::new();
     for version in 1..=parameter.values.len() {
@@ -314,8 +316,8 @@ pub fn get_history(account: &mut Account, input: &Value) -> ApiResult {
 
 /// Handles LabelParameterVersion. A label that starts with a digit is invalid.
 pub fn label(account: &mut Account, input: &Value) -> ApiResult {
-    let key = validate_name(&account.world, required_str(input, "Name")?)?;
-    let parameter = account.world.parameters.get_mut(&key).ok_or_else(not_found)?;
+    let key = validate_name(&account.resources, required_str(input, "Name")?)?;
+    let parameter = account.resources.parameters.get_mut(&key).ok_or_else(not_found)?;
     let latest = parameter.values.len();
     let version = input["ParameterVersion"].as_u64().map_or(latest, |version| version as usize);
     if !(1..=latest).contains(&version) {
@@ -335,7 +337,7 @@ pub fn label(account: &mut Account, input: &Value) -> ApiResult {
 /// Returns the key of the parameter in a tagging request.
 fn tagged_key(account: &Account, input: &Value) -> ApiResult<String> {
     let id = required_str(input, "ResourceId")?;
-    account.world.parameter_key(id).ok_or_else(invalid_resource_id)
+    account.resources.parameter_key(id).ok_or_else(invalid_resource_id)
 }
 
 /// Handles SSM's ListTagsForResource. The order is reversed, because SSM does not guarantee one.
@@ -350,7 +352,7 @@ pub fn list_tags(account: &mut Account, input: &Value) -> ApiResult {
 /// Handles AddTagsToResource.
 pub fn add_tags(account: &mut Account, input: &Value) -> ApiResult {
     let key = tagged_key(account, input)?;
-    let parameter = account.world.parameters.get_mut(&key).ok_or_else(invalid_resource_id)?;
+    let parameter = account.resources.parameters.get_mut(&key).ok_or_else(invalid_resource_id)?;
     parameter.tags.extend(validate_tags(input)?);
     Ok(json!({}))
 }
@@ -358,7 +360,7 @@ pub fn add_tags(account: &mut Account, input: &Value) -> ApiResult {
 /// Handles RemoveTagsFromResource.
 pub fn remove_tags(account: &mut Account, input: &Value) -> ApiResult {
     let key = tagged_key(account, input)?;
-    let parameter = account.world.parameters.get_mut(&key).ok_or_else(invalid_resource_id)?;
+    let parameter = account.resources.parameters.get_mut(&key).ok_or_else(invalid_resource_id)?;
     parameter.tags.retain(|tag, _| !array(input, "TagKeys").contains(&json!(tag)));
     Ok(json!({}))
 }
@@ -368,15 +370,15 @@ fn resource_policies<'a>(
     account: &'a mut Account,
     input: &Value,
 ) -> ApiResult<&'a mut Vec<String>> {
-    let key = account.world.parameter_key(required_str(input, "ResourceArn")?);
-    let Some(parameter) = key.and_then(|key| account.world.parameters.get_mut(&key)) else {
+    let key = account.resources.parameter_key(required_str(input, "ResourceArn")?);
+    let Some(parameter) = key.and_then(|key| account.resources.parameters.get_mut(&key)) else {
         return Err(ApiError::new("ResourceNotFoundException", ""));
     };
     if parameter.settings["Tier"] != "Advanced" {
         let code = "ResourcePolicyInvalidParameterException";
         return Err(ApiError::new(code, "It is not advanced."));
     }
-    Ok(&mut parameter.shares)
+    Ok(&mut parameter.resource_policies)
 }
 
 /// Handles SSM's PutResourcePolicy.
@@ -395,7 +397,7 @@ pub fn get_policies(account: &mut Account, input: &Value) -> ApiResult {
 
 /// Handles DeleteParameter.
 pub fn delete_one(account: &mut Account, input: &Value) -> ApiResult {
-    let key = validate_name(&account.world, required_str(input, "Name")?)?;
+    let key = validate_name(&account.resources, required_str(input, "Name")?)?;
     if account.delete_parameter(&key) { Ok(json!({})) } else { Err(not_found()) }
 }
 
@@ -404,7 +406,7 @@ pub fn delete_many(account: &mut Account, input: &Value) -> ApiResult {
     let mut deleted = Vec::new();
     let mut invalid = Vec::new();
     for name in string_list(input, "Names", 10)? {
-        if let Ok(key) = validate_name(&account.world, name)
+        if let Ok(key) = validate_name(&account.resources, name)
             && account.delete_parameter(&key)
         {
             deleted.push(name);

@@ -14,8 +14,8 @@ const PAGE_SIZE: usize = 1000;
 /// Handles CreateBucket. The bucket is created in the region that the request was signed for.
 pub fn create_bucket(account: &mut Account, input: &Value) -> ApiResult {
     let name = required_str(input, "Bucket")?;
-    let region = input["Region"].as_str().unwrap_or(&account.world.region).into();
-    account.storage.entry(name.into()).or_insert(Bucket { region, ..Bucket::default() });
+    let region = input["Region"].as_str().unwrap_or(&account.resources.region).into();
+    account.s3_buckets.entry(name.into()).or_insert(Bucket { region, ..Bucket::default() });
     Ok(json!({}))
 }
 
@@ -72,7 +72,7 @@ pub fn put(account: &mut Account, input: &Value) -> ApiResult {
 /// Returns the input's bucket. A request to the wrong region fails with a redirect, whose message
 /// is the right region.
 fn find_bucket<'a>(account: &'a mut Account, input: &Value) -> ApiResult<&'a mut Bucket> {
-    let Some(bucket) = account.storage.get_mut(required_str(input, "Bucket")?) else {
+    let Some(bucket) = account.s3_buckets.get_mut(required_str(input, "Bucket")?) else {
         return Err(ApiError::new("NoSuchBucket", "The specified bucket does not exist"));
     };
     if input["Region"].as_str().is_some_and(|region| region != bucket.region) {

@@ -34,16 +34,16 @@ fn ensure_not_deleted(secret: &Secret) -> ApiResult<()> {
 impl Account {
     /// Returns the name of the secret that the input's `SecretId` identifies.
     fn requested_secret_name(&self, input: &Value) -> ApiResult<String> {
-        Ok(self.world.secret_name(required_str(input, "SecretId")?).into())
+        Ok(self.resources.secret_name(required_str(input, "SecretId")?).into())
     }
 
     /// Returns the requested secret and its name. Shortly after a write, this may be the secret's
     /// previous state.
     fn read_secret(&mut self, input: &Value) -> ApiResult<(String, Secret)> {
         let name = self.requested_secret_name(input)?;
-        let secret = match self.reads.previous_secrets.get(&name).cloned() {
+        let secret = match self.consistency.previous_secrets.get(&name).cloned() {
             Some((changed_at, previous)) if self.next_read_is_stale(changed_at) => previous,
-            _ => self.world.secrets.get(&name).cloned(),
+            _ => self.resources.secrets.get(&name).cloned(),
         };
         Ok((name, secret.ok_or_else(not_found)?))
     }
@@ -53,8 +53,8 @@ impl Account {
     fn store_secret(&mut self, name: &str, secret: Secret) -> Value {
         let version_id = secret.versions.last().map(|version| &version.id);
         let output = json!({"ARN": secret.arn, "Name": name, "VersionId": version_id});
-        let previous = self.world.secrets.insert(name.into(), secret);
-        self.reads.previous_secrets.insert(name.into(), (self.now, previous));
+        let previous = self.resources.secrets.insert(name.into(), secret);
+        self.consistency.previous_secrets.insert(name.into(), (self.now, previous));
         without_nulls(output)
     }
 
@@ -65,7 +65,7 @@ impl Account {
         edit: impl FnOnce(&mut Secret) -> ApiResult<()>,
     ) -> ApiResult {
         let name = self.requested_secret_name(input)?;
-        let mut secret = self.world.secrets.get(&name).cloned().ok_or_else(not_found)?;
+        let mut secret = self.resources.secrets.get(&name).cloned().ok_or_else(not_found)?;
         edit(&mut secret)?;
         Ok(self.store_secret(&name, secret))
     }
@@ -74,7 +74,7 @@ impl Account {
     fn new_version(&mut self, input: &Value) -> ApiResult<Version> {
         let value = required_str(input, "SecretString")?.to_owned();
         let token = input["ClientRequestToken"].as_str();
-        let id = token.map_or_else(|| self.world.rng.hex(), String::from);
+        let id = token.map_or_else(|| self.resources.rng.hex(), String::from);
         if !(32..=64).contains(&id.len()) || !(1..=MAX_VALUE_BYTES).contains(&value.len()) {
             let message = "The token or the value has a length that is not allowed.";
             return Err(ApiError::invalid_parameter(message));
@@ -85,7 +85,7 @@ impl Account {
     /// Fails with `error_code` if the `KmsKeyId` in `settings` is disabled.
     fn check_secret_key(&self, settings: &Value, error_code: &'static str) -> ApiResult<()> {
         let key = settings["KmsKeyId"].as_str().unwrap_or_default();
-        if self.world.is_kms_key_disabled(key) {
+        if self.resources.is_kms_key_disabled(key) {
             return Err(ApiError::new(error_code, format!("{key} is disabled.")));
         }
         Ok(())
@@ -114,7 +114,7 @@ pub fn create(account: &mut Account, input: &Value) -> ApiResult {
     if name.is_empty() || !name.chars().all(is_allowed) {
         return Err(ApiError::validation("Invalid name."));
     }
-    if let Some(existing) = account.world.secrets.get(name) {
+    if let Some(existing) = account.resources.secrets.get(name) {
         if existing.deletion.is_some() {
             let message = "You can't create this secret because a secret with this name is \
                            already scheduled for deletion.";
@@ -128,9 +128,9 @@ pub fn create(account: &mut Account, input: &Value) -> ApiResult {
         return Err(already_exists(message));
     }
     account.check_secret_key(input, "EncryptionFailure")?;
-    let suffix = account.world.rng.hex();
+    let suffix = account.resources.rng.hex();
     let mut secret = Secret {
-        arn: account.world.arn("secretsmanager", &format!("secret:{name}-{}", &suffix[..6])),
+        arn: account.resources.arn("secretsmanager", &format!("secret:{name}-{}", &suffix[..6])),
         settings: without_nulls(json!({
             "KmsKeyId": input["KmsKeyId"],
             "Description": input["Description"],
@@ -244,7 +244,7 @@ pub fn list_versions(account: &mut Account, input: &Value) -> ApiResult {
 
 /// Handles ListSecrets, with the `name` and `tag-key` filters.
 pub fn list(account: &mut Account, input: &Value) -> ApiResult {
-    let mut secrets: Vec<_> = account.world.secrets.iter().collect();
+    let mut secrets: Vec<_> = account.resources.secrets.iter().collect();
     if input["IncludePlannedDeletion"] != true {
         secrets.retain(|(_, secret)| secret.deletion.is_none());
     }
@@ -319,7 +319,7 @@ pub fn delete(account: &mut Account, input: &Value) -> ApiResult {
         }
     };
     // As in AWS, a forced deletion succeeds even if the secret does not exist.
-    if is_forced && !account.world.secrets.contains_key(&name) {
+    if is_forced && !account.resources.secrets.contains_key(&name) {
         return Ok(json!({"Name": name}));
     }
     let deletion = ScheduledDeletion {
@@ -338,8 +338,8 @@ pub fn delete(account: &mut Account, input: &Value) -> ApiResult {
         secret.deletion = Some(deletion);
         Ok(())
     })?;
-    if account.is_named(&format!("{SECRETS_MANAGER_PREFIX}{name}")) {
-        account.world.tally.deleted_while_named += 1;
+    if account.is_referenced(&format!("{SECRETS_MANAGER_PREFIX}{name}")) {
+        account.resources.counters.deleted_while_referenced += 1;
     }
     Ok(output)
 }

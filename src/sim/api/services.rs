@@ -9,7 +9,7 @@ use super::json::{
 use crate::sim::account::Account;
 use crate::sim::resources::Resources;
 use crate::sim::service::{Deployment, LifecycleStage, RolloutState, Service};
-use crate::sim::task::{Status, Task};
+use crate::sim::task::{Task, TaskStatus};
 
 /// The ID of the lifecycle hook at which a deployment pauses.
 const PAUSE_HOOK_ID: &str = "approval";
@@ -75,7 +75,7 @@ impl ActiveTaskCounts {
     fn of<'a>(tasks: impl Iterator<Item = &'a Task>) -> Self {
         let mut counts = Self::default();
         for task in tasks.filter(|task| task.stop.is_none()) {
-            if task.status == Status::Running {
+            if task.status == TaskStatus::Running {
                 counts.running += 1;
             } else {
                 counts.pending += 1;
@@ -124,7 +124,7 @@ fn task_set_json(service: &Service, task_set: &Deployment) -> Value {
     let counts = ActiveTaskCounts::of_deployment(service, task_set);
     without_nulls(json!({
         "id": task_set.id,
-        "externalId": task_set.made_by,
+        "externalId": task_set.code_deploy_id,
         "status": status,
         "taskDefinition": task_set.revision,
         "computedDesiredCount": if task_set.draining { 0 } else { service.desired },
@@ -173,13 +173,13 @@ fn service_json(resources: &Resources, service: &Service) -> Value {
 pub fn create_cluster(account: &mut Account, input: &Value) -> ApiResult {
     let name = input["clusterName"].as_str().unwrap_or("default");
     account.clusters.insert(name.into());
-    let arn = cluster_arn(&account.world, name);
+    let arn = cluster_arn(&account.resources, name);
     Ok(json!({"cluster": {"clusterName": name, "clusterArn": arn, "status": "ACTIVE"}}))
 }
 
 /// Handles ListClusters.
 pub fn list_clusters(account: &mut Account, input: &Value) -> ApiResult {
-    let arns = account.clusters.iter().map(|name| json!(cluster_arn(&account.world, name)));
+    let arns = account.clusters.iter().map(|name| json!(cluster_arn(&account.resources, name)));
     paginate(input, "clusterArns", arns.collect(), 100, 100)
 }
 
@@ -190,7 +190,7 @@ pub fn create(account: &mut Account, input: &Value) -> ApiResult {
     if account.service_index(cluster, name).is_ok() {
         return Err(ApiError::invalid_parameter("Creation of service was not idempotent."));
     }
-    let revision = account.world.active_revision(required_str(input, "taskDefinition")?)?;
+    let revision = account.resources.active_revision(required_str(input, "taskDefinition")?)?;
     let mut service = Service {
         cluster: cluster.into(),
         name: name.into(),
@@ -199,8 +199,8 @@ pub fn create(account: &mut Account, input: &Value) -> ApiResult {
         first_revision: revision.clone(),
         ..Service::default()
     };
-    service.deploy(&revision, &mut account.world, account.now);
-    let description = service_json(&account.world, &service);
+    service.deploy(&revision, &mut account.resources, account.now);
+    let description = service_json(&account.resources, &service);
     account.services.push(service);
     Ok(json!({"service": description}))
 }
@@ -215,11 +215,11 @@ pub fn update(account: &mut Account, input: &Value) -> ApiResult {
     let cluster = account.find_cluster(&input["cluster"])?;
     let index = account.service_index(cluster, required_str(input, "service")?)?;
     let revision = match input["taskDefinition"].as_str() {
-        Some(reference) => Some(account.world.active_revision(reference)?),
+        Some(reference) => Some(account.resources.active_revision(reference)?),
         None => None,
     };
     let now = account.now;
-    let resources = &mut account.world;
+    let resources = &mut account.resources;
     let service = &mut account.services[index];
     if revision.is_some() && service.controller() != "ECS" {
         return Err(ApiError::invalid_parameter(format!(
@@ -243,7 +243,7 @@ pub fn update(account: &mut Account, input: &Value) -> ApiResult {
 pub fn list(account: &mut Account, input: &Value) -> ApiResult {
     let cluster = account.find_cluster(&input["cluster"])?;
     let services = account.services.iter().filter(|service| service.cluster == cluster);
-    let arns = services.map(|service| json!(service_arn(&account.world, service)));
+    let arns = services.map(|service| json!(service_arn(&account.resources, service)));
     paginate(input, "serviceArns", arns.collect(), 10, 100)
 }
 
@@ -262,7 +262,7 @@ pub fn describe(account: &mut Account, input: &Value) -> ApiResult {
         let service = &account.services[index];
         services.push(match &service.previous_description {
             Some((_, previous)) if is_stale => previous.clone(),
-            _ => service_json(&account.world, service),
+            _ => service_json(&account.resources, service),
         });
     }
     Ok(json!({"services": services, "failures": failures}))
@@ -273,8 +273,10 @@ pub fn describe_deployments(account: &mut Account, input: &Value) -> ApiResult {
     let mut deployments = Vec::new();
     let mut failures = Vec::new();
     for arn in string_list(input, "serviceDeploymentArns", 20)? {
-        let service =
-            account.services.iter().find(|service| deployment_arn(&account.world, service) == arn);
+        let service = account
+            .services
+            .iter()
+            .find(|service| deployment_arn(&account.resources, service) == arn);
         let Some(service) = service else {
             failures.push(missing_resource(arn));
             continue;
@@ -311,7 +313,7 @@ pub fn continue_deployment(account: &mut Account, input: &Value) -> ApiResult {
         return Err(ApiError::not_modelled("rolling back from a hook"));
     }
     let paused = account.services.iter_mut().find(|service| {
-        deployment_arn(&account.world, service) == arn
+        deployment_arn(&account.resources, service) == arn
             && service.primary().stage == LifecycleStage::PostScaleUp
     });
     match paused {
@@ -327,7 +329,7 @@ pub fn list_tags(account: &mut Account, input: &Value) -> ApiResult {
     let service = account
         .services
         .iter()
-        .find(|service| service_arn(&account.world, service) == arn)
+        .find(|service| service_arn(&account.resources, service) == arn)
         .ok_or_else(|| ApiError::not_modelled("the tags of anything but a service"))?;
     Ok(without_nulls(json!({"tags": service.settings["tags"]})))
 }

@@ -154,8 +154,8 @@ pub fn register(account: &mut Account, input: &Value) -> ApiResult {
     for container in containers.filter_map(Value::as_object_mut) {
         normalize_container(container);
     }
-    let arn = account.world.add_revision(without_nulls(body), tags.to_vec(), account.now);
-    let definition = revision_json(&arn, &account.world.revisions[&arn]);
+    let arn = account.resources.add_revision(without_nulls(body), tags.to_vec(), account.now);
+    let definition = revision_json(&arn, &account.resources.revisions[&arn]);
     Ok(json!({"taskDefinition": definition, "tags": tags}))
 }
 
@@ -165,15 +165,16 @@ pub fn deregister(account: &mut Account, input: &Value) -> ApiResult {
     if !last_segment(reference).contains(':') {
         return Err(client_error("A revision is required."));
     }
-    let (arn, _) = account.world.resolve_revision(reference)?;
-    let revision = account.world.revisions.get_mut(&arn).ok_or_else(not_found)?;
+    let (arn, _) = account.resources.resolve_revision(reference)?;
+    let revision = account.resources.revisions.get_mut(&arn).ok_or_else(not_found)?;
     revision.deregistered_at.get_or_insert(account.now);
     Ok(json!({"taskDefinition": revision_json(&arn, revision)}))
 }
 
 /// Handles DescribeTaskDefinition. A revision that was just registered may not be found yet.
 pub fn describe(account: &mut Account, input: &Value) -> ApiResult {
-    let (arn, revision) = account.world.resolve_revision(required_str(input, "taskDefinition")?)?;
+    let (arn, revision) =
+        account.resources.resolve_revision(required_str(input, "taskDefinition")?)?;
     let mut output = json!({"taskDefinition": revision_json(&arn, revision)});
     if array(input, "include").contains(&json!("TAGS")) {
         output["tags"] = json!(revision.tags);
@@ -187,7 +188,7 @@ pub fn list(account: &mut Account, input: &Value) -> ApiResult {
     // Despite its name, this field must match the whole family name.
     let family = input["familyPrefix"].as_str();
     let mut listed = Vec::new();
-    for (arn, revision) in &account.world.revisions {
+    for (arn, revision) in &account.resources.revisions {
         let in_family = family.is_none_or(|family| family == revision.family);
         if in_family && is_active(revision) == wants_active {
             let sort_key = (revision.family.clone(), revision.number);
@@ -206,7 +207,7 @@ pub fn list(account: &mut Account, input: &Value) -> ApiResult {
 /// Handles ListTaskDefinitionFamilies. A family is ACTIVE if any of its revisions is.
 pub fn list_families(account: &mut Account, input: &Value) -> ApiResult {
     let mut active_by_family = BTreeMap::<_, bool>::new();
-    for revision in account.world.revisions.values() {
+    for revision in account.resources.revisions.values() {
         *active_by_family.entry(&revision.family).or_default() |= is_active(revision);
     }
     let prefix = input["familyPrefix"].as_str().unwrap_or_default();

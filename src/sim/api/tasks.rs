@@ -10,7 +10,7 @@ use super::json::{
 };
 use crate::sim::account::Account;
 use crate::sim::resources::Resources;
-use crate::sim::task::{Status, Task, Trouble};
+use crate::sim::task::{Task, TaskFault, TaskStatus};
 use crate::sim::time::Millis;
 
 /// A task and where it runs.
@@ -36,7 +36,7 @@ fn tasks_in<'a>(account: &'a Account, cluster: &'a str) -> impl Iterator<Item = 
             ClusterTask { cluster, group, task }
         })
     });
-    let standalone = account.launchers.tasks.iter().filter(move |(name, _)| name == cluster);
+    let standalone = account.other_workloads.tasks.iter().filter(move |(name, _)| name == cluster);
     service_tasks.chain(standalone.map(move |(_, task)| {
         let family = last_segment(&task.revision).split(':').next().unwrap_or_default();
         ClusterTask { cluster, group: format!("family:{family}"), task }
@@ -63,7 +63,7 @@ pub fn list(account: &mut Account, input: &Value) -> ApiResult {
             && service.is_none_or(|name| group.strip_prefix("service:") == Some(last_segment(name)))
     };
     let tasks = tasks_in(account, cluster).filter(matches_filters);
-    let arns = tasks.map(|task| json!(task.arn(&account.world)));
+    let arns = tasks.map(|task| json!(task.arn(&account.resources)));
     paginate(input, "taskArns", arns.collect(), 100, 100)
 }
 
@@ -75,7 +75,7 @@ pub fn describe(account: &mut Account, input: &Value) -> ApiResult {
     let mut tasks = Vec::new();
     for candidate in tasks_in(account, cluster) {
         if remaining_by_id.remove(candidate.task.id.as_str()).is_some() {
-            tasks.push(task_json(&account.world, &candidate, account.now));
+            tasks.push(task_json(&account.resources, &candidate, account.now));
         }
     }
     let failures: Vec<_> = remaining_by_id.into_values().map(missing_resource).collect();
@@ -85,11 +85,11 @@ pub fn describe(account: &mut Account, input: &Value) -> ApiResult {
 /// Handles RunTask. The task runs until it is stopped.
 pub fn run(account: &mut Account, input: &Value) -> ApiResult {
     let cluster = account.find_cluster(&input["cluster"])?;
-    let revision = account.world.active_revision(required_str(input, "taskDefinition")?)?;
+    let revision = account.resources.active_revision(required_str(input, "taskDefinition")?)?;
     let started_by = input["startedBy"].as_str().unwrap_or_default();
-    let task = Task::new(started_by, &revision, &mut account.world, account.now);
+    let task = Task::new(started_by, &revision, &mut account.resources, account.now);
     let describe_input = json!({"cluster": cluster, "tasks": [task.id]});
-    account.launchers.tasks.push((cluster.into(), task));
+    account.other_workloads.tasks.push((cluster.into(), task));
     describe(account, &describe_input)
 }
 
@@ -97,7 +97,7 @@ pub fn run(account: &mut Account, input: &Value) -> ApiResult {
 pub fn stop(account: &mut Account, input: &Value) -> ApiResult {
     let id = last_segment(required_str(input, "task")?);
     let service_tasks = account.services.iter_mut().flat_map(|service| &mut service.tasks);
-    let standalone = account.launchers.tasks.iter_mut().map(|(_, task)| task);
+    let standalone = account.other_workloads.tasks.iter_mut().map(|(_, task)| task);
     let Some(task) = service_tasks.chain(standalone).find(|task| task.id == id) else {
         return Err(ApiError::invalid_parameter("The task was not found."));
     };
@@ -141,7 +141,7 @@ fn task_json(resources: &Resources, cluster_task: &ClusterTask, now: Millis) -> 
         output["stopCode"] = json!(stop.code);
         output["stoppedReason"] = json!(stop.reason);
     }
-    if task.status == Status::Stopped {
+    if task.status == TaskStatus::Stopped {
         output["stoppedAt"] = json!(timestamp(task.status_since));
     }
     without_nulls(output)
@@ -156,19 +156,19 @@ fn container_json(
     now: Millis,
 ) -> Value {
     let has_started = task.started_at.is_some();
-    let (exit_code, reason) = match (task.trouble, index) {
-        (Some(Trouble::Crash { after }), 0) if task.has_run_for(after, now) => (Some(1), None),
-        (Some(Trouble::OutOfMemory { after }), 0) if task.has_run_for(after, now) => {
+    let (exit_code, reason) = match (task.fault, index) {
+        (Some(TaskFault::Crash { after }), 0) if task.has_run_for(after, now) => (Some(1), None),
+        (Some(TaskFault::OutOfMemory { after }), 0) if task.has_run_for(after, now) => {
             (Some(137), Some("OutOfMemoryError: Container killed due to memory usage"))
         }
-        (Some(Trouble::SidecarCrash { after }), 1) if task.has_run_for(after, now) => {
+        (Some(TaskFault::SidecarCrash { after }), 1) if task.has_run_for(after, now) => {
             (Some(2), None)
         }
         // 143 is the exit code after SIGTERM.
-        _ if has_started && task.status == Status::Stopped => (Some(143), None),
+        _ if has_started && task.status == TaskStatus::Stopped => (Some(143), None),
         _ => (None, None),
     };
-    let status = if exit_code.is_some() || task.status == Status::Stopped {
+    let status = if exit_code.is_some() || task.status == TaskStatus::Stopped {
         "STOPPED"
     } else if has_started {
         "RUNNING"
@@ -187,7 +187,7 @@ fn container_json(
         "networkInterfaces": [{"privateIpv4Address": task.ip_address}],
     });
     if has_started {
-        let tag_moved = index == 0 && task.trouble == Some(Trouble::MovedTag);
+        let tag_moved = index == 0 && task.fault == Some(TaskFault::MovedTag);
         let hash = crc32fast::hash(format!("{}{tag_moved}", definition["image"]).as_bytes());
         let digest = format!("{hash:08x}").repeat(8);
         output["imageDigest"] = json!(format!("sha256:{digest}"));

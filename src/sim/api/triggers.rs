@@ -35,29 +35,30 @@ fn paginate_by_limit(input: &Value, field: &str, items: Vec<Value>) -> ApiResult
 /// Returns the targets of the requested rule.
 fn rule_targets<'a>(account: &'a mut Account, input: &Value) -> ApiResult<&'a mut Vec<Value>> {
     let key = rule_key(input, "Rule")?;
-    account.launchers.rules.get_mut(&key).ok_or_else(|| not_found("Rule"))
+    account.other_workloads.rules.get_mut(&key).ok_or_else(|| not_found("Rule"))
 }
 
 /// Handles CreateEventBus.
 pub fn create_bus(account: &mut Account, input: &Value) -> ApiResult {
     let name = required_str(input, "Name")?;
-    account.launchers.buses.insert(name.into());
-    let arn = account.world.arn("events", &format!("event-bus/{name}"));
+    account.other_workloads.buses.insert(name.into());
+    let arn = account.resources.arn("events", &format!("event-bus/{name}"));
     Ok(json!({"EventBusArn": arn}))
 }
 
 /// Handles ListEventBuses.
 pub fn list_buses(account: &mut Account, input: &Value) -> ApiResult {
     let mut buses = vec![json!({"Name": "default"})];
-    buses.extend(account.launchers.buses.iter().map(|name| json!({"Name": name})));
+    buses.extend(account.other_workloads.buses.iter().map(|name| json!({"Name": name})));
     paginate_by_limit(input, "EventBuses", buses)
 }
 
 /// Handles PutRule. Only the rule's name is stored.
 pub fn put_rule(account: &mut Account, input: &Value) -> ApiResult {
     let key = rule_key(input, "Name")?;
-    let arn = account.world.arn("events", &format!("rule/{}", key.trim_start_matches("default/")));
-    account.launchers.rules.entry(key).or_default();
+    let arn =
+        account.resources.arn("events", &format!("rule/{}", key.trim_start_matches("default/")));
+    account.other_workloads.rules.entry(key).or_default();
     Ok(json!({"RuleArn": arn}))
 }
 
@@ -83,7 +84,7 @@ pub fn remove_targets(account: &mut Account, input: &Value) -> ApiResult {
 pub fn list_rules_by_target(account: &mut Account, input: &Value) -> ApiResult {
     let bus_prefix = format!("{}/", bus_name(input));
     let mut names = Vec::new();
-    for (key, targets) in &account.launchers.rules {
+    for (key, targets) in &account.other_workloads.rules {
         if let Some(name) = key.strip_prefix(&bus_prefix)
             && targets.iter().any(|target| target["Arn"] == input["TargetArn"])
         {
@@ -116,32 +117,32 @@ fn store_schedule(account: &mut Account, input: &Value) -> ApiResult {
     let key = schedule_key(input)?;
     required_str(input, "ScheduleExpression")?;
     required_str(&input["Target"], "Arn")?;
-    let arn = account.world.arn("scheduler", &format!("schedule/{key}"));
+    let arn = account.resources.arn("scheduler", &format!("schedule/{key}"));
     let mut schedule = json!({"Arn": arn, "GroupName": "default", "State": "ENABLED"});
     merge(&mut schedule, input);
     if let Some(fields) = schedule.as_object_mut() {
         fields.remove("ClientToken");
     }
-    account.launchers.schedules.insert(key, schedule);
+    account.other_workloads.schedules.insert(key, schedule);
     Ok(json!({"ScheduleArn": arn}))
 }
 
 /// Handles GetSchedule.
 pub fn get_schedule(account: &mut Account, input: &Value) -> ApiResult {
     let key = schedule_key(input)?;
-    account.launchers.schedules.get(&key).cloned().ok_or_else(|| not_found("Schedule"))
+    account.other_workloads.schedules.get(&key).cloned().ok_or_else(|| not_found("Schedule"))
 }
 
 /// Handles DeleteSchedule.
 pub fn delete_schedule(account: &mut Account, input: &Value) -> ApiResult {
     let key = schedule_key(input)?;
-    account.launchers.schedules.remove(&key).ok_or_else(|| not_found("Schedule"))?;
+    account.other_workloads.schedules.remove(&key).ok_or_else(|| not_found("Schedule"))?;
     Ok(json!({}))
 }
 
 /// Handles ListSchedules. As in AWS, a summary does not include the schedule's task definition.
 pub fn list_schedules(account: &mut Account, input: &Value) -> ApiResult {
-    let summaries = account.launchers.schedules.values().map(|schedule| {
+    let summaries = account.other_workloads.schedules.values().map(|schedule| {
         json!({
             "Arn": schedule["Arn"],
             "Name": schedule["Name"],

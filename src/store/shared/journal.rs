@@ -95,14 +95,14 @@ impl JournalReader {
             last = LastPart { index, bytes: part.bytes, etag: Some(part.etag), record_count: 0 };
         }
 
-        let replay = format::open(&bytes, Some(id), &location)?;
+        let replay = format::decode_journal(&bytes, Some(id), &location)?;
         // S3 never stores part of a write, but someone may have uploaded a truncated file.
-        let invalid_length = bytes.len() - replay.good;
+        let invalid_length = bytes.len() - replay.valid_length;
         last.bytes.truncate(last.bytes.len().saturating_sub(invalid_length));
         if last.bytes.last().is_some_and(|byte| *byte != b'\n') {
             last.bytes.push(b'\n');
         }
-        last.record_count = replay.rotation.records();
+        last.record_count = replay.rotation.record_count();
         Ok((replay, last))
     }
 
@@ -171,8 +171,7 @@ impl Journal for SharedJournal {
         Ok(())
     }
 
-    // @rename confirm_lock
-    async fn confirm(&self) -> Result<(), Problem> {
+    async fn confirm_lock(&self) -> Result<(), Problem> {
         Ok(self.lease.confirm().await?)
     }
 }

@@ -115,7 +115,7 @@ impl SharedStore {
             leases.iter().any(|lease| lease.age <= LEASE_DURATION && lease.key == lease_key);
         let lock_holder =
             if has_recent_lease { self.leases.holder(&lease_key).await? } else { None };
-        Ok(JournalSummary { id, rotation, holder: lock_holder })
+        Ok(JournalSummary { id, rotation, lock_holder })
     }
 }
 
@@ -131,7 +131,7 @@ impl Store for SharedStore {
         let prefix = self.journal_prefix(&header.id);
         let mut journal =
             SharedJournal::new(self.bucket.clone(), prefix, lease, LastPart::default());
-        journal.append_lines(&format::whole(header, records)?, records.len()).await?;
+        journal.append_lines(&format::encode_journal(header, records)?, records.len()).await?;
         Ok(Box::new(journal))
     }
 
@@ -152,8 +152,7 @@ impl Store for SharedStore {
         Ok(replay)
     }
 
-    // @rename lock_holder
-    async fn holder(&self, id: &str) -> Result<Option<Operator>, Problem> {
+    async fn lock_holder(&self, id: &str) -> Result<Option<Operator>, Problem> {
         Ok(self.leases.holder(&self.rotation_lease_key(id)).await?)
     }
 
@@ -161,8 +160,7 @@ impl Store for SharedStore {
         Ok(self.list_journals().await?)
     }
 
-    // @rename lock_services
-    async fn turnstile(
+    async fn lock_services(
         &self,
         account: &Account,
         services: &[ServiceRef],
@@ -185,13 +183,11 @@ impl Store for SharedStore {
         Ok(Box::new(leases))
     }
 
-    // @rename idle_lock_limit
-    fn longest_idle_hold(&self) -> Option<Duration> {
+    fn idle_lock_limit(&self) -> Option<Duration> {
         Some(IDLE_LOCK_LIMIT)
     }
 
-    // @rename wait_for_lock_release
-    async fn settle(&self) {
+    async fn wait_for_lock_release(&self) {
         timeout(RELEASE_TIMEOUT, self.leases.all_released()).await.ok();
     }
 }

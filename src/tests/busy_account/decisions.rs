@@ -14,14 +14,14 @@ async fn roll_back_during(world: &World, hook: &str) -> Session {
     world.run(&format!("{run} --until create")).await.exits(0);
     let context = world.host.connect().await.unwrap();
     let mut session = Session::open(&context, &world.id().await).await.unwrap();
-    session.go(Goal::through(Step::Watch).into());
+    session.request_goal(Goal::through(Step::Watch).into());
     let mut asked = None;
     loop {
         match session.next().await.unwrap() {
-            EngineEvent::Doing(activity) if activity.text.starts_with("Running") => {
-                session.go(Goal::back_to(Step::Create).into())
+            EngineEvent::ActivityChanged(activity) if activity.text.starts_with("Running") => {
+                session.request_goal(Goal::roll_back_to(Step::Create).into())
             }
-            EngineEvent::Asks { question, .. } => asked = Some(question),
+            EngineEvent::ConsentNeeded { question, .. } => asked = Some(question),
             EngineEvent::Idle if asked.is_some() => break,
             _ => {}
         }

@@ -52,8 +52,8 @@ fn deploy(account: &mut Account, service: &str, revision: &str) {
 
 /// A pipeline copies the family's latest revision, changes the image and deploys that.
 fn ship_new_image(account: &mut Account, service: &str) {
-    let (latest, _) = account.world.resolve_revision(service).unwrap();
-    let mut body = account.world.revisions[&latest].body.clone();
+    let (latest, _) = account.resources.resolve_revision(service).unwrap();
+    let mut body = account.resources.revisions[&latest].body.clone();
     body["containerDefinitions"][0]["image"] = json!("pipeline:2");
     account.call("RegisterTaskDefinition", &body).unwrap();
     deploy(account, service, service);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::*;
-use crate::sim::Tally;
+use crate::sim::IncidentCounters;
 use crate::tests::readers::{register, schedule};
 use crate::tests::world::RENAME;
 
@@ -51,7 +51,7 @@ async fn awaiting_deletion() -> (World, String) {
 }
 
 fn nothing_was_missing(world: &World) {
-    assert_eq!(world.tally(), Tally::default());
+    assert_eq!(world.tally(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]

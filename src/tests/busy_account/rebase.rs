@@ -122,7 +122,7 @@ async fn a_resumed_rebase_does_not_cover_a_deployment_that_came_since() {
     world.kill_after("rollback --yes --rebase", "RegisterTaskDefinition").await;
     world.account(|account| {
         let mut body =
-            account.world.revisions[&account.services[0].primary().revision].body.clone();
+            account.resources.revisions[&account.services[0].primary().revision].body.clone();
         body["containerDefinitions"][0]["image"] = json!("hotfix");
         account.call("RegisterTaskDefinition", &body).unwrap();
         deploy(account, "api", "api");
@@ -137,7 +137,8 @@ async fn a_rebase_finishes_when_their_revision_only_repeats_ours() {
     let world = api();
     world.run(&rotate(&world, "")).await.exits(0);
     world.account(|account| {
-        let body = account.world.revisions[&account.services[0].primary().revision].body.clone();
+        let body =
+            account.resources.revisions[&account.services[0].primary().revision].body.clone();
         account.call("RegisterTaskDefinition", &body).unwrap();
         deploy(account, "api", "api");
     });
@@ -150,7 +151,7 @@ async fn a_rebase_finishes_when_their_revision_only_repeats_ours() {
 async fn in_place_a_rebase_moves_a_service_that_was_put_on_our_revision_after_it_went_back() {
     let world = api();
     world.run(&format!("{} --in-place --until register", rotate(&world, ""))).await.exits(0);
-    world.account(|account| account.reads.lag = 0);
+    world.account(|account| account.consistency.lag = 0);
     world.on_call("ListClusters", 1, |account| deploy(account, "api", "api"));
     world.run("rollback --yes").await.exits(6).says("api:2 is not deregistered");
     settle().await;

@@ -52,7 +52,7 @@ async fn in_place_too_the_failing_service_goes_back() {
     canary_is_redeployed(&world);
     let run = format!("{} --include-readers --in-place --on-failure stop", rotate(&world, ""));
     world.run(&run).await.exits(5);
-    world.account(|account| account.services[1].behaviour.trouble = None);
+    world.account(|account| account.services[1].simulation.fault = None);
     world.run("rollback --yes").await.exits(6);
     assert_eq!([revision_of(&world, 0), revision_of(&world, 1)], ["api:3", "worker:1"]);
     assert_eq!(world.value("/old/db").unwrap(), OLD_VALUE);
@@ -197,8 +197,8 @@ async fn our_secrets_are_known_by_their_versions_once_our_tags_are_gone() {
     let before = names(&world);
     world.run(&format!("{ROTATE} --rename secretsmanager:old/=secretsmanager:new/")).await.exits(0);
     let strip_tags = |account: &mut Account| {
-        account.world.parameters.values_mut().for_each(|it| it.tags.clear());
-        account.world.secrets.values_mut().for_each(|it| it.tags.clear());
+        account.resources.parameters.values_mut().for_each(|it| it.tags.clear());
+        account.resources.secrets.values_mut().for_each(|it| it.tags.clear());
     };
     world.account(strip_tags);
     world.put("/new/key", &world.value("/new/key").unwrap());

@@ -13,7 +13,9 @@ async fn status_reads_the_service_or_says_that_it_did_not() {
     let live = world.run("status --full").await.exits(0).says("prod/api is on api:3").all();
     assert!(!live.contains("safe to roll back") && !live.contains("its old parameters"), "{live}");
 
-    world.account(|account| account.happen(crate::sim::Happening::NetworkLoss { seconds: 60.0 }));
+    world.account(|account| {
+        account.apply_event(crate::sim::ExternalEvent::NetworkLoss { seconds: 60.0 })
+    });
     for line in ["status", "status --offline"] {
         world.run(line).await.exits(0).says("AWS was not checked");
     }
@@ -50,7 +52,7 @@ async fn adopting_is_offered_only_for_a_deployment_that_has_our_references() {
     {
         let world = api();
         world.on_call(LOOK, 2, move |account| {
-            account.happen(crate::sim::Happening::SomeoneDeploys { from_current })
+            account.apply_event(crate::sim::ExternalEvent::SomeoneDeploys { from_current })
         });
         world.run(RENAME).await.exits(5);
         assert_eq!(offered(&world, &world.id().await).await, expected);

@@ -38,7 +38,7 @@ impl Shift {
     /// The text of each journal in S3, read without a call that could fail.
     fn shared_journals(&self) -> Vec<String> {
         self.plot.world.account(|account| {
-            let objects = account.storage.get(BUCKET).into_iter().flat_map(|it| &it.objects);
+            let objects = account.s3_buckets.get(BUCKET).into_iter().flat_map(|it| &it.objects);
             let parts = Vec::from_iter(objects.filter(|(key, _)| key.contains("journals/")));
             let journals =
                 parts.chunk_by(|(a, _), (b, _)| a.split('/').nth(2) == b.split('/').nth(2));
@@ -51,7 +51,8 @@ impl Shift {
     /// Gives the referee the journal as it is stored, since a write may be torn or land late.
     pub async fn reread_journal(&self, operator: usize) {
         let rotations: Vec<Result<Rotation, Problem>> = if self.plot.is_in_s3 {
-            let open = |text: String| Ok(format::open(text.as_bytes(), None, "S3")?.rotation);
+            let open =
+                |text: String| Ok(format::decode_journal(text.as_bytes(), None, "S3")?.rotation);
             self.shared_journals().into_iter().map(open).collect()
         } else {
             let entries = self.plot.world.host.store.list().await.unwrap();
@@ -138,7 +139,7 @@ impl Shift {
         let output = ran.all();
         self.weather.sky().tell(format!("$$ {}: exit {:?}\n{output}", USERS[operator], ran.exit));
         if ran.exit.is_some() {
-            host.store.settle().await;
+            host.store.wait_for_lock_release().await;
         }
         self.finish(&process, &output).await;
 
@@ -147,7 +148,7 @@ impl Shift {
             && !line.starts_with("status")
             && !process.state().journal_failed
             && !output.contains("already");
-        let broke_down = was_driven && self.state(operator).is_some_and(State::is_moving);
+        let broke_down = was_driven && self.state(operator).is_some_and(State::is_in_progress);
         self.weather.sky().referee.require(4, !broke_down && !output.contains("is a bug"), || {
             format!("{line} broke down")
         });
@@ -168,17 +169,17 @@ impl Shift {
         let driving = async {
             let context = host.connect().await.ok()?;
             let mut session = Session::open(&context, rotation.id()).await.ok()?;
-            session.go(order(Goal::through(Step::Delete)));
+            session.request_goal(order(Goal::through(Step::Delete)));
             let forward =
                 async { while !matches!(session.next().await, None | Some(EngineEvent::Idle)) {} };
             if timeout(delay, forward).await.is_err() {
                 self.announce("rollback requested during an action");
                 process.state().writes_after_request = Some(0);
             }
-            session.go(order(Goal::back_to(step)));
+            session.request_goal(order(Goal::roll_back_to(step)));
             while let Some(update) = session.next().await {
-                if matches!(update, EngineEvent::Idle | EngineEvent::Wants(_)) {
-                    session.leave();
+                if matches!(update, EngineEvent::Idle | EngineEvent::ValuesNeeded(_)) {
+                    session.close();
                 }
             }
             Some(())
@@ -191,7 +192,7 @@ impl Shift {
         self.weather.sky().referee.require(4, ended, || "a session never ends".into());
         // An aborted task unlocks its journal only when the runtime gets to it.
         sleep(Duration::from_millis(10)).await;
-        host.store.settle().await;
+        host.store.wait_for_lock_release().await;
         self.finish(&process, "").await;
     }
 }

@@ -61,7 +61,7 @@ impl Database {
     ) -> (Vec<String>, bool) {
         // The first wave starts before the switch, so each try forward accepts the new password early.
         if let Some(value) = self.switched_from.take_if(|_| !sent.is_going_back) {
-            account.world.revoked.remove(&value);
+            account.resources.revoked_passwords.remove(&value);
         }
         let log = std::fs::read_to_string(&self.log).unwrap();
         let mut done = Vec::new();
@@ -78,7 +78,7 @@ impl Database {
                 match (verb, value) {
                     ("revoke", None) => referee.judge_missing_value(sent),
                     ("revoke", Some(value)) => {
-                        let is_new = !account.world.revoked.contains(&value);
+                        let is_new = !account.resources.revoked_passwords.contains(&value);
                         if is_new && self.passwords != Passwords::Single {
                             // An undo that was cut off is finished even on the way forward.
                             let sent = Sent { is_going_back: side == "new", ..sent };
@@ -87,9 +87,9 @@ impl Database {
                         if self.passwords == Passwords::Single && side == "new" {
                             self.switched_from = Some(value.clone());
                         }
-                        account.world.revoked.insert(value);
+                        account.resources.revoked_passwords.insert(value);
                     }
-                    (_, Some(value)) => _ = account.world.revoked.remove(&value),
+                    (_, Some(value)) => _ = account.resources.revoked_passwords.remove(&value),
                     (_, None) => {}
                 }
             }

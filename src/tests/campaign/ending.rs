@@ -45,7 +45,7 @@ impl Shift {
             // One reader blocks `before_delete`, and with it every deletion.
             let awaits_a_hook = referee
                 .rotation(FIRST)
-                .and_then(Rotation::outstanding)
+                .and_then(Rotation::pending_action)
                 .is_some_and(|it| matches!(it, Action::RunHook(_)))
                 && state == Some(State::AwaitingDeletion);
             let is_excused =
@@ -60,8 +60,9 @@ impl Shift {
 fn judge_missing(referee: &mut Referee, account: &Account) {
     let present = contents(account);
     let deployed = account.services.iter().flat_map(|it| &it.deployments);
-    let mut missing =
-        BTreeSet::from_iter(deployed.flat_map(|it| account.world.keys_named_by(&it.revision)));
+    let mut missing = BTreeSet::from_iter(
+        deployed.flat_map(|it| account.resources.keys_referenced_by(&it.revision)),
+    );
     missing.retain(|key| {
         let is_lost = referee.has_given_up_undo(FIRST) && referee.excused_missing.contains(key);
         !present.contains_key(key) && !is_lost && !referee.stranger_did(&Act::Deleted(key.clone()))
@@ -103,7 +104,7 @@ fn judge_secrets_restored(
 
 /// The active revisions of the rotation's that nothing uses. None may be there twice.
 fn spare_revisions(referee: &mut Referee, account: &Account) -> Vec<String> {
-    let revisions = &account.world.revisions;
+    let revisions = &account.resources.revisions;
     let mut active = Vec::from_iter(referee.work[FIRST].revisions.iter().cloned());
     active.retain(|arn| {
         revisions[arn].deregistered_at.is_none()
@@ -115,7 +116,7 @@ fn spare_revisions(referee: &mut Referee, account: &Account) -> Vec<String> {
 
     let deployed = account.services.iter().flat_map(|it| &it.deployments);
     let mut used = BTreeSet::from_iter(deployed.map(|it| it.revision.clone()));
-    used.extend(account.launchers.revisions(&account.world));
+    used.extend(account.other_workloads.revisions(&account.resources));
     // An exact copy of a revision that someone deregistered stays in its place.
     let first = &revisions[&account.services[0].first_revision];
     let stands_in =

@@ -11,7 +11,7 @@ use super::checker::{FIRST, Referee, Sent};
 use super::database::Database;
 use super::other_actors::{Interference, Stranger};
 use crate::machine::Step;
-use crate::sim::{Account, Happening, Simulator};
+use crate::sim::{Account, ExternalEvent, Simulator};
 use crate::tests::fault_injector::is_write;
 use crate::tests::rng::Rng;
 
@@ -171,7 +171,7 @@ impl Sky {
 
     /// Strangers wait for the first journal, so that the plan fits the account.
     pub fn let_strangers_in(&mut self, odds: usize, account: &mut Account) {
-        let has_begun = self.referee.rotation(FIRST).is_some_and(|it| it.records() > 0);
+        let has_begun = self.referee.rotation(FIRST).is_some_and(|it| it.record_count() > 0);
         if has_begun && !self.interferences.is_empty() && self.luck.one_in(odds) {
             let interference = self.luck.pick(&self.interferences);
             self.perform(interference, account);
@@ -224,9 +224,11 @@ impl Sky {
         });
         let seconds = long.as_secs_f64();
         match fault {
-            Some(Throttling) => account.happen(Happening::Throttling { seconds }),
-            Some(NetworkLoss) => account.happen(Happening::NetworkLoss { seconds }),
-            Some(CredentialsExpire) => account.happen(Happening::CredentialsExpire { seconds }),
+            Some(Throttling) => account.apply_event(ExternalEvent::Throttling { seconds }),
+            Some(NetworkLoss) => account.apply_event(ExternalEvent::NetworkLoss { seconds }),
+            Some(CredentialsExpire) => {
+                account.apply_event(ExternalEvent::CredentialsExpire { seconds })
+            }
             _ => {}
         }
         let subject = ["Name", "Names", "SecretId", "taskDefinition", "family", "Key"]
@@ -254,6 +256,6 @@ impl Weather {
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&mut Sky, &mut Account) -> T) -> T {
-        self.simulator.with(|account| work(&mut self.sky(), account))
+        self.simulator.with_account(|account| work(&mut self.sky(), account))
     }
 }

@@ -7,7 +7,7 @@ use super::checker::{
     targets,
 };
 use crate::machine::Rotation;
-use crate::sim::{Account, Status, Trouble};
+use crate::sim::{Account, TaskFault, TaskStatus};
 use crate::tests::readers::schedule;
 use crate::tests::rng::Rng;
 
@@ -70,7 +70,7 @@ impl Stranger<'_> {
 
     /// Every revision of the service's family, oldest first.
     fn revisions_of(&self, service: usize) -> Vec<String> {
-        let revisions = &self.account.world.revisions;
+        let revisions = &self.account.resources.revisions;
         let family = &revisions[&self.account.services[service].first_revision].family;
         let mut kin = Vec::from_iter(revisions.iter().filter(|(_, it)| it.family == *family));
         kin.sort_by_key(|(_, it)| it.number);
@@ -80,7 +80,7 @@ impl Stranger<'_> {
     /// Registers a copy of `from` with another image.
     fn build(&mut self, from: &str, family: Option<&str>) -> Option<String> {
         can_start(self.account, from).then_some(())?;
-        let revision = &self.account.world.revisions[from];
+        let revision = &self.account.resources.revisions[from];
         let mut body = revision.body.clone();
         body["family"] = json!(family.unwrap_or(&revision.family));
         body["containerDefinitions"][0]["image"] =
@@ -100,7 +100,7 @@ impl Stranger<'_> {
         (is_new && can_start(self.account, revision)).then_some(())?;
         let name = self.account.services[service].name.clone();
         let content = format!("TaskDefinition: {revision}");
-        let reply = if self.account.services[service].group.is_some() {
+        let reply = if self.account.services[service].deployment_group.is_some() {
             let app_spec = json!({"appSpecContent": {"content": content}});
             let input = json!({"applicationName": name, "deploymentGroupName": "prod", "revision": app_spec});
             self.account.call("CreateDeployment", &input)
@@ -117,7 +117,7 @@ impl Stranger<'_> {
 
     fn launched(&mut self, revision: &str) -> String {
         self.note(Act::Launched(revision.into()));
-        format!("{revision} {:?}", self.account.world.keys_named_by(revision))
+        format!("{revision} {:?}", self.account.resources.keys_referenced_by(revision))
     }
 
     fn deploy_from_any(&mut self) -> Option<String> {
@@ -154,7 +154,7 @@ impl Stranger<'_> {
     }
 
     fn add_a_schedule(&mut self) -> Option<String> {
-        self.account.launchers.schedules.is_empty().then_some(())?;
+        self.account.other_workloads.schedules.is_empty().then_some(())?;
         let revision = self.build_from_any(0, Some("job"))?;
         schedule(self.account, &revision);
         Some(self.launched(&revision))
@@ -169,15 +169,15 @@ impl Stranger<'_> {
     /// The new references prove wrong: every task that has them crashes from now on.
     fn break_service(&mut self) -> Option<String> {
         let (index, _) = self.pick_target()?;
-        let Account { services, world, .. } = &mut *self.account;
+        let Account { services, resources, .. } = &mut *self.account;
         let service = &mut services[index];
         let revision = service.primary().revision.clone();
-        service.is_changed(&revision, world).then_some(())?;
-        let crash = Some(Trouble::Crash { after: 0.2 });
-        service.behaviour.trouble = crash;
+        service.has_changed_references(&revision, resources).then_some(())?;
+        let crash = Some(TaskFault::Crash { after: 0.2 });
+        service.simulation.fault = crash;
         for task in &mut service.tasks {
-            if task.revision == revision && task.status <= Status::Running {
-                task.trouble = crash;
+            if task.revision == revision && task.status <= TaskStatus::Running {
+                task.fault = crash;
             }
         }
         Some(service.name.clone())
@@ -286,10 +286,10 @@ impl Stranger<'_> {
     /// Nothing but its tags identifies a write whose outcome is not journaled, so those are spared.
     fn strip_tags(&mut self) -> Option<String> {
         let rotations = [FIRST, SECOND].into_iter().filter_map(|it| self.referee.rotation(it));
-        let is_settled = rotations.flat_map(Rotation::effects).all(|(_, it)| !it.is_unsettled());
+        let is_settled = rotations.flat_map(Rotation::effects).all(|(_, it)| !it.is_in_progress());
         let keys = Some(self.made()).filter(|keys| is_settled && !keys.is_empty())?;
         for key in &keys {
-            let world = &mut self.account.world;
+            let world = &mut self.account.resources;
             let tags = match key.strip_prefix("secretsmanager:") {
                 Some(name) => &mut world.secrets.get_mut(name)?.tags,
                 None => &mut world.parameters.get_mut(key)?.tags,

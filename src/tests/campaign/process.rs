@@ -18,7 +18,7 @@ use crate::aws::{Bucket, offline_config};
 use crate::cli::{Host, Interrupts};
 use crate::domain::Operator;
 use crate::machine::{Rotation, Step};
-use crate::sim::{Request, Response, into_sdk};
+use crate::sim::{Request, Response, into_sdk_response};
 use crate::store::{LocalStore, S3Location, SharedStore, Store};
 use crate::tests::fault_injector::is_write;
 
@@ -66,9 +66,9 @@ impl Process {
         };
         let folder = (!plot.is_in_s3).then_some(folder);
         Host {
-            simulated: Some(config),
+            simulator_config: Some(config),
             store: Arc::new(FaultyStore { process: self.clone(), store, folder }),
-            shared: plot.is_in_s3.then(|| S3Location { bucket: BUCKET.into(), prefix }),
+            s3_location: plot.is_in_s3.then(|| S3Location { bucket: BUCKET.into(), prefix }),
             operator: Operator { user: USERS[self.operator].into(), ..host.operator.clone() },
             interrupts: Interrupts::default(),
             ..host
@@ -86,7 +86,10 @@ impl Process {
             operator: self.operator,
             at: account.now,
             searched_at,
-            is_going_back: sky.referee.rotation(self.operator).is_some_and(Rotation::is_going_back),
+            is_going_back: sky
+                .referee
+                .rotation(self.operator)
+                .is_some_and(Rotation::has_rollback_goal),
         })
     }
 
@@ -162,7 +165,7 @@ impl HttpConnector for Process {
                 let response = weather.simulator.handle(&request);
                 drop(undelivered);
                 sleep(latency).await;
-                return into_sdk(response);
+                return into_sdk_response(response);
             }
 
             let (fault, long) = weather.with(|sky, account| sky.greet(&operation, &input, account));
@@ -185,7 +188,7 @@ impl HttpConnector for Process {
             process.die_if(matches!(fault, Some(KilledBefore | KilledAfter))).await;
             sleep(if fault == Some(ReplyLate) { long } else { latency }).await;
             process.maybe_suspend(150, None).await;
-            into_sdk(response)
+            into_sdk_response(response)
         })
     }
 }

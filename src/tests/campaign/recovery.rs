@@ -34,7 +34,7 @@ impl Shift {
         }
         let had_trouble = self.plot.world.account(|account| {
             let each = account.services.iter_mut();
-            each.filter_map(|service| service.behaviour.trouble.take()).count() > 0
+            each.filter_map(|service| service.simulation.fault.take()).count() > 0
         });
         if had_trouble {
             self.wait_out_faults().await;
@@ -138,7 +138,8 @@ impl Shift {
         let line = self.draw(|luck| luck.pick(&lines));
         self.announce("offered action");
         let Some(ran) = self.command(FIRST, &line).await else { return };
-        let has_moved = self.rotation(FIRST).is_some_and(|it| it.records() > before.records());
+        let has_moved =
+            self.rotation(FIRST).is_some_and(|it| it.record_count() > before.record_count());
         let asks = CONSENT_FLAGS.iter().any(|flag| ran.all().contains(flag));
         self.weather.sky().referee.require(4, has_moved || asks || ran.exit == Some(0), || {
             format!("`{line}` was offered, and then refused")
@@ -161,10 +162,12 @@ impl Shift {
         self.command(FIRST, BACK_STALE).await;
         self.weather.with(|sky, account| {
             for (index, original) in failing {
-                let keys = account.world.keys_named_by(current_revision(account, index));
-                sky.referee.require(3, keys == account.world.keys_named_by(&original), || {
-                    format!("{} is failing, and did not go back", account.services[index].name)
-                });
+                let keys = account.resources.keys_referenced_by(current_revision(account, index));
+                sky.referee.require(
+                    3,
+                    keys == account.resources.keys_referenced_by(&original),
+                    || format!("{} is failing, and did not go back", account.services[index].name),
+                );
             }
         });
     }
@@ -181,16 +184,19 @@ fn unattended_command(offer: &Value) -> Option<String> {
 
 /// Those that the rotation has moved to a revision whose tasks fail, and whose original can start.
 fn failing_services(rotation: &Rotation, account: &Account) -> Vec<(usize, String)> {
-    let world = &account.world;
+    let world = &account.resources;
     let each = rotation.targets().iter().zip(targets(rotation, account));
     let failing = each.filter(|(target, (index, original))| {
         let revision = current_revision(account, *index);
         let copy = rotation.copy_of(Step::Register, &target.revision);
-        rotation.live(&Step::Update.service(&target.service)).is_some()
+        rotation.active_effect(&Step::Update.service(&target.service)).is_some()
             && copy.is_some_and(|copy| copy.0 == *revision)
-            && account.services[*index].trouble_for(revision, world).is_some()
+            && account.services[*index].fault_for(revision, world).is_some()
             && can_start(account, original)
-            && world.values_read_by(original).iter().all(|value| !world.revoked.contains(value))
+            && world
+                .values_read_by(original)
+                .iter()
+                .all(|value| !world.revoked_passwords.contains(value))
     });
     failing.map(|(_, service)| service).collect()
 }
@@ -201,15 +207,15 @@ fn may_block_a_rebase(Sky { referee, .. }: &Sky, account: &Account) -> bool {
     let own = Vec::from_iter(targets(rotation, account).into_iter().map(|(index, _)| index));
     // Someone else's latest revision of a family counts as a reader, since it may be deployed next.
     let undeployed = own.iter().filter_map(|index| {
-        let family = &account.world.revisions[current_revision(account, *index)].family;
-        let (latest, _) = account.world.resolve_revision(family).ok()?;
+        let family = &account.resources.revisions[current_revision(account, *index)].family;
+        let (latest, _) = account.resources.resolve_revision(family).ok()?;
         let is_theirs = !referee.work[FIRST].revisions.contains(&latest);
         (is_theirs && latest != *current_revision(account, *index)).then_some(latest)
     });
     let outsiders = (0..account.services.len()).filter(|index| !own.contains(index));
     let mut launched = outsiders
         .map(|index| current_revision(account, index).clone())
-        .chain(account.launchers.revisions(&account.world))
+        .chain(account.other_workloads.revisions(&account.resources))
         .chain(undeployed);
     let has_a_reader = launched
         .any(|revision| new_keys(rotation).iter().any(|key| references(account, &revision, key)));

@@ -55,33 +55,29 @@ impl Store for FaultyStore {
         self.store.read(id).await
     }
 
-    // @rename lock_holder
-    async fn holder(&self, id: &str) -> Result<Option<Operator>, Problem> {
-        self.store.holder(id).await
+    async fn lock_holder(&self, id: &str) -> Result<Option<Operator>, Problem> {
+        self.store.lock_holder(id).await
     }
 
     async fn list(&self) -> Result<Vec<JournalSummary>, Problem> {
         self.store.list().await
     }
 
-    // @rename lock_services
-    async fn turnstile(
+    async fn lock_services(
         &self,
         account: &Account,
         services: &[ServiceRef],
         by: &Operator,
     ) -> Result<Box<dyn Send>, Problem> {
-        self.store.turnstile(account, services, by).await
+        self.store.lock_services(account, services, by).await
     }
 
-    // @rename idle_lock_limit
-    fn longest_idle_hold(&self) -> Option<Duration> {
-        self.store.longest_idle_hold()
+    fn idle_lock_limit(&self) -> Option<Duration> {
+        self.store.idle_lock_limit()
     }
 
-    // @rename wait_for_lock_release
-    async fn settle(&self) {
-        self.store.settle().await;
+    async fn wait_for_lock_release(&self) {
+        self.store.wait_for_lock_release().await;
     }
 }
 
@@ -95,12 +91,14 @@ impl FaultyJournal {
     /// After a request to roll back, the write that is under way may be the last forward one.
     fn judge_obedience(&self, records: &[Record]) {
         let mut state = self.process.state();
-        if records.iter().any(|it| matches!(it.event, Event::Aimed { goal, .. } if goal.is_back()))
+        if records
+            .iter()
+            .any(|it| matches!(it.event, Event::GoalSet { goal, .. } if goal.is_rollback()))
         {
             state.writes_after_request = None;
         }
         // A deletion of several secrets is one write, with an intent for each.
-        let is_intent = records.iter().any(|it| matches!(it.event, Event::Began { .. }));
+        let is_intent = records.iter().any(|it| matches!(it.event, Event::EffectStarted { .. }));
         let follows_an_intent = std::mem::replace(&mut state.has_just_announced, is_intent);
         if let Some(writes) = &mut state.writes_after_request {
             *writes += usize::from(is_intent && !follows_an_intent);
@@ -124,8 +122,10 @@ impl FaultyJournal {
 
 /// The step in which `record` announces a write to a secret or a service.
 fn intent(record: &Record) -> Option<Step> {
-    let (Event::Began { key, .. } | Event::UndoBegan { key }) = &record.event else { return None };
-    matches!(key.slot.resource, Resource::Secret(_) | Resource::Service(_)).then_some(key.slot.step)
+    let (Event::EffectStarted { key, .. } | Event::UndoStarted { key }) = &record.event else {
+        return None;
+    };
+    matches!(key.id.resource, Resource::Secret(_) | Resource::Service(_)).then_some(key.id.step)
 }
 
 #[async_trait]
@@ -168,9 +168,8 @@ impl Journal for FaultyJournal {
         Ok(())
     }
 
-    // @rename confirm_lock
-    async fn confirm(&self) -> Result<(), Problem> {
-        let confirmed = self.journal.confirm().await;
+    async fn confirm_lock(&self) -> Result<(), Problem> {
+        let confirmed = self.journal.confirm_lock().await;
         self.process.maybe_suspend(30, None).await;
         confirmed
     }

@@ -60,11 +60,11 @@ pub fn open_audit(cluster: Option<String>, cx: &ScreenContext) -> AppRequest {
 /// Returns the request that plans the deletion of the orphans and opens its review.
 fn open_sweep(context: Context) -> AppRequest {
     AppRequest::load("Searching for orphans", async move {
-        let cleanup = context.defaults.cleanup.for_a_sweep();
+        let cleanup = context.defaults.cleanup.for_sweep();
         match context.propose_sweep(&[], cleanup).await? {
             Some(proposal) => Ok(AppRequest::Push(Box::new(ReviewScreen::new(proposal)))),
             None => {
-                let lines = vec![Tone::Plain.says("None of the orphans can be deleted yet.")];
+                let lines = vec![Tone::Plain.line("None of the orphans can be deleted yet.")];
                 Ok(AppRequest::show_notice(Dialog::notice("Nothing to sweep", lines)))
             }
         }
@@ -107,8 +107,8 @@ impl Screen for FindingsScreen {
 
     fn advice(&self, _cx: &ScreenContext) -> [view::Line; 2] {
         [
-            Tone::Plain.says("Move to a row to see its details."),
-            Tone::Quiet.says("This screen reads no secret values and changes nothing."),
+            Tone::Plain.line("Move to a row to see its details."),
+            Tone::Quiet.line("This screen reads no secret values and changes nothing."),
         ]
     }
 

@@ -10,7 +10,7 @@ use super::read_only::ReadOnlyScreen;
 use super::rotation::RotationScreen;
 use super::{NOTHING_CHANGES_YET, findings};
 use crate::context::Context;
-use crate::domain::text::age;
+use crate::domain::text::format_age;
 use crate::domain::{Operator, Problem};
 use crate::exec::Session;
 use crate::machine::{Goal, Rotation, Step};
@@ -65,7 +65,7 @@ pub fn open_home_or_clusters(context: &Context) -> AppRequest {
 
 async fn list_journals(context: &Context) -> Result<Vec<JournalSummary>, Problem> {
     // A rotation that was just closed would otherwise still be listed as locked.
-    context.store.settle().await;
+    context.store.wait_for_lock_release().await;
     let journals = context.store.list().await?;
     Ok(journals)
 }
@@ -93,7 +93,7 @@ impl HomeScreen {
         keys.key(KeyCode::Enter, HomeAction::Open, "open", "Open the current row");
         keys.letter('n', HomeAction::NewRotation, "new", "Start a new rotation");
         if let Some(rotation) = self.current_rotation() {
-            if rotation.undoable().is_some() {
+            if rotation.next_step_to_undo().is_some() {
                 let description = "Roll back this rotation (asks first)";
                 keys.letter('u', HomeAction::RollBack, "roll back", description);
             }
@@ -110,7 +110,7 @@ impl HomeScreen {
         match action {
             HomeAction::Open => self.open_current_row(cx.context),
             HomeAction::RollBack => self.lock_and_open(cx.context, |session| {
-                RotationScreen::open(session, Some(Goal::back_to(Step::Create).into()))
+                RotationScreen::open(session, Some(Goal::roll_back_to(Step::Create).into()))
             }),
             HomeAction::Purge => self.lock_and_open(cx.context, RotationScreen::open_for_purge),
             HomeAction::NewRotation => open_clusters(cx.context),
@@ -122,7 +122,7 @@ impl HomeScreen {
         let Some(journal) = self.current_journal() else {
             return open_clusters(context);
         };
-        match (&journal.rotation, &journal.holder) {
+        match (&journal.rotation, &journal.lock_holder) {
             (Err(problem), _) => AppRequest::show_notice(Dialog::problem(problem)),
             (Ok(rotation), Some(holder)) => {
                 AppRequest::ReplaceAll(Box::new(ReadOnlyScreen::new(rotation, holder, context)))
@@ -164,17 +164,17 @@ fn rotation_advice(
     lock_holder: Option<&Operator>,
     cx: &ScreenContext,
 ) -> [view::Line; 2] {
-    let status = StatusSummary::of(rotation, lock_holder.is_some());
+    let status = StatusSummary::new(rotation, lock_holder.is_some());
     let detail = if let Some(holder) = lock_holder {
-        Tone::Warning.says(format!("Locked by {holder} (process {}).", holder.pid))
+        Tone::Warning.line(format!("Locked by {holder} (process {}).", holder.pid))
     } else if rotation.header.account != *cx.context.account() {
-        Tone::Warning.says(format!("This rotation belongs to account {}.", rotation.header.account))
+        Tone::Warning.line(format!("This rotation belongs to account {}.", rotation.header.account))
     } else if rotation.has_overdue_trash(cx.settings.clock.now()) {
-        Tone::Warning.says("Its trash is older than the retention period.")
+        Tone::Warning.line("Its trash is older than the retention period.")
     } else if let Some((author, text)) = rotation.note() {
-        Tone::Plain.says(format!("Note from {author}: {text}"))
+        Tone::Plain.line(format!("Note from {author}: {text}"))
     } else {
-        Tone::Quiet.says(status.safety())
+        Tone::Quiet.line(status.safety())
     };
     [status.headline(), detail]
 }
@@ -188,14 +188,14 @@ fn journal_row(
     let Ok(rotation) = &journal.rotation else {
         return vec![id, Span::styled("✗ unreadable", BAD)];
     };
-    let status = StatusSummary::of(rotation, journal.holder.is_some());
+    let status = StatusSummary::new(rotation, journal.lock_holder.is_some());
     let (symbol, style) = theme::for_tone(status.headline().tone);
-    let service = fit(&rotation.header.scope.subject(), service_width - 1);
-    let changed = age(rotation.changed_at(), now);
+    let service = fit(&rotation.header.scope.title(), service_width - 1);
+    let changed = format_age(rotation.changed_at(), now);
     vec![
         id,
         Span::styled(format!("{symbol:<2}{:<18}", status.state.word()), style),
-        Span::raw(format!("{:<14}{service} {changed} ago", status.waiting(now))),
+        Span::raw(format!("{:<14}{service} {changed} ago", status.waiting_for(now))),
     ]
 }
 
@@ -207,15 +207,15 @@ impl Screen for HomeScreen {
     fn advice(&self, cx: &ScreenContext) -> [view::Line; 2] {
         let Some(journal) = self.current_journal() else {
             return [
-                Tone::Plain.says("Choose a service, and then the secrets to rotate or rename."),
-                Tone::Quiet.says(NOTHING_CHANGES_YET),
+                Tone::Plain.line("Choose a service, and then the secrets to rotate or rename."),
+                Tone::Quiet.line(NOTHING_CHANGES_YET),
             ];
         };
         match &journal.rotation {
-            Ok(rotation) => rotation_advice(rotation, journal.holder.as_ref(), cx),
+            Ok(rotation) => rotation_advice(rotation, journal.lock_holder.as_ref(), cx),
             Err(problem) => [
-                Tone::Bad.says("This rotation's journal cannot be read."),
-                Tone::Quiet.says(problem.cause.clone().unwrap_or_default()),
+                Tone::Bad.line("This rotation's journal cannot be read."),
+                Tone::Quiet.line(problem.cause.clone().unwrap_or_default()),
             ],
         }
     }
@@ -224,7 +224,7 @@ impl Screen for HomeScreen {
         let Some(rotation) = self.current_rotation() else {
             return [None, None];
         };
-        let is_locked = self.current_journal().is_some_and(|journal| journal.holder.is_some());
+        let is_locked = self.current_journal().is_some_and(|journal| journal.lock_holder.is_some());
         let should_purge = rotation.header.account == *cx.context.account()
             && rotation.has_overdue_trash(cx.settings.clock.now());
         let hint = if is_locked {

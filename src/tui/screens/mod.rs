@@ -12,7 +12,7 @@ mod rotation;
 pub use self::home::open_home;
 use self::review::ReviewScreen;
 use self::rotation::RotationScreen;
-use super::Start;
+use super::StartScreen;
 use super::screen::{AppRequest, Screen};
 use crate::context::Context;
 use crate::machine::Rotation;
@@ -21,20 +21,20 @@ use crate::machine::Rotation;
 const NOTHING_CHANGES_YET: &str = "Nothing changes in AWS until you confirm a step.";
 
 /// Returns the request that opens the first screen.
-pub fn open_start(start: Start, context: &Context) -> AppRequest {
+pub fn open_start(start: StartScreen, context: &Context) -> AppRequest {
     let screen: Box<dyn Screen> = match start {
-        Start::Home => return home::open_home_or_clusters(context),
-        Start::Review(proposal) => Box::new(ReviewScreen::new(*proposal)),
-        Start::Rotation(session, request) => {
+        StartScreen::Home => return home::open_home_or_clusters(context),
+        StartScreen::Review(proposal) => Box::new(ReviewScreen::new(*proposal)),
+        StartScreen::Rotation(session, request) => {
             Box::new(RotationScreen::open(*session, Some(*request)))
         }
-        Start::Purge(session) => Box::new(RotationScreen::open_for_purge(*session)),
+        StartScreen::Purge(session) => Box::new(RotationScreen::open_for_purge(*session)),
     };
     AppRequest::ReplaceAll(screen)
 }
 
 /// Returns the title of a screen that shows `rotation`: its services and its ID.
 fn rotation_title(rotation: &Rotation) -> String {
-    let services = rotation.header.scope.subject().replace('/', " / ");
+    let services = rotation.header.scope.title().replace('/', " / ");
     format!("{services}  {}", rotation.id())
 }

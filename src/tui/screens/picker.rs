@@ -51,7 +51,7 @@ impl PickerScreen {
     }
 
     async fn services(context: &Context, cluster: String) -> Result<Self, Problem> {
-        let services = context.services(&cluster).await?;
+        let services = context.active_services(&cluster).await?;
         let items = services.iter().map(service_item).collect();
         Ok(Self::new(Some(cluster), items))
     }
@@ -138,14 +138,14 @@ impl Screen for PickerScreen {
         let noun = if self.cluster.is_some() { "service" } else { "cluster" };
         let next = if self.items.is_empty() {
             Tone::Warning
-                .says(format!("No {noun}s were found. Check the account and region in the header."))
+                .line(format!("No {noun}s were found. Check the account and region in the header."))
         } else if self.visible.is_empty() {
-            Tone::Warning.says(format!("No {noun} matches the filter."))
+            Tone::Warning.line(format!("No {noun} matches the filter."))
         } else {
             Tone::Plain
-                .says(format!("Choose the {noun} whose secrets you want to rotate or rename."))
+                .line(format!("Choose the {noun} whose secrets you want to rotate or rename."))
         };
-        [next, Tone::Quiet.says(NOTHING_CHANGES_YET)]
+        [next, Tone::Quiet.line(NOTHING_CHANGES_YET)]
     }
 
     fn hints(&self, _cx: &ScreenContext) -> [Option<Hint>; 2] {

@@ -17,7 +17,7 @@ use crate::query::JournalTail;
 use crate::tui::keys::{self, Bindings, KeyHelp};
 use crate::tui::screen::{AppRequest, Hint, Screen, ScreenContext};
 use crate::tui::widgets::{PANEL_MARGIN, Scroll, panel, stack_panels, wrap, wrap_with_times};
-use crate::view::{self, StatusSummary, Tone, narrate};
+use crate::view::{self, StatusSummary, Tone, describe_event};
 
 /// Shows a rotation by polling its journal. The operator can take over once the lock is released.
 pub struct ReadOnlyScreen {
@@ -95,16 +95,17 @@ fn poll_journal(tail: JournalTail) -> BoxStream<'static, Result<JournalUpdate, P
             tokio::time::sleep(delay).await;
         }
         let update = read_update(&mut tail).await;
-        Some((update, (tail, Some(JournalTail::PAUSE))))
+        Some((update, (tail, Some(JournalTail::POLL_INTERVAL))))
     });
     polls.boxed()
 }
 
 async fn read_update(tail: &mut JournalTail) -> Result<JournalUpdate, Problem> {
-    tail.look().await?;
+    tail.refresh().await?;
     let mut new_events = Vec::new();
-    while let Some(record) = tail.take() {
-        new_events.extend(narrate(&tail.rotation, &record.event).map(|line| (record.at, line)));
+    while let Some(record) = tail.next_record() {
+        new_events
+            .extend(describe_event(&tail.rotation, &record.event).map(|line| (record.at, line)));
     }
     let rotation = tail.rotation.clone();
     Ok(JournalUpdate { rotation, lock_holder: tail.holder.clone(), new_events })
@@ -117,13 +118,13 @@ impl Screen for ReadOnlyScreen {
 
     fn advice(&self, _cx: &ScreenContext) -> [view::Line; 2] {
         let lock_status = if let Some(problem) = &self.poll_error {
-            Tone::Bad.says(format!("This view is out of date: {}", problem.in_brief()))
+            Tone::Bad.line(format!("This view is out of date: {}", problem.to_one_line()))
         } else if let Some(holder) = &self.lock_holder {
-            Tone::Plain.says(format!("Locked by {holder}. You can take over once it is unlocked."))
+            Tone::Plain.line(format!("Locked by {holder}. You can take over once it is unlocked."))
         } else {
-            Tone::Warning.says("This rotation is no longer locked.")
+            Tone::Warning.line("This rotation is no longer locked.")
         };
-        [lock_status, Tone::Quiet.says("This view is read-only. Quitting changes nothing.")]
+        [lock_status, Tone::Quiet.line("This view is read-only. Quitting changes nothing.")]
     }
 
     fn hints(&self, _cx: &ScreenContext) -> [Option<Hint>; 2] {
@@ -134,7 +135,7 @@ impl Screen for ReadOnlyScreen {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &ScreenContext) {
-        let status = StatusSummary::of(&self.rotation, self.lock_holder.is_some());
+        let status = StatusSummary::new(&self.rotation, self.lock_holder.is_some());
         let status_rows = wrap(&status.lines(view::Surface::Dialog), area.width - PANEL_MARGIN);
         let status_height = (status_rows.len() as u16).min(area.height / 2) + 2;
         let [upper, lower] = stack_panels(area, status_height);
@@ -142,7 +143,7 @@ impl Screen for ReadOnlyScreen {
         let status_area = panel(frame, upper, "Status (read-only)");
         frame.render_widget(Text::from(status_rows), status_area);
         let events_area = panel(frame, lower, "Events");
-        let event_rows = wrap_with_times(&self.events, events_area.width, &cx.settings.zone);
+        let event_rows = wrap_with_times(&self.events, events_area.width, &cx.settings.time_zone);
         self.scroll.draw(frame, events_area, event_rows);
     }
 

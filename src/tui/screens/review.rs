@@ -10,7 +10,7 @@ use crate::exec::Session;
 use crate::input::plan::save;
 use crate::machine::Step;
 use crate::plan::Proposal;
-use crate::tui::Ending;
+use crate::tui::TuiOutcome;
 use crate::tui::dialog::{Choice, Dialog, Reply};
 use crate::tui::keys::{self, Bindings, InputMode, KeyHelp};
 use crate::tui::screen::{AppRequest, Hint, Screen, ScreenContext};
@@ -57,12 +57,12 @@ impl ReviewScreen {
     }
 
     fn can_add_readers(&self) -> bool {
-        self.proposal.movable_readers().next().is_some()
+        self.proposal.includable_readers().next().is_some()
     }
 
     fn bindings(&self) -> Bindings<ReviewAction> {
         let mut keys = Bindings::default();
-        if self.proposal.check().is_ok() {
+        if self.proposal.check_can_start().is_ok() {
             if !self.proposal.changes_nothing() {
                 let description = "Start the rotation (asks first)";
                 keys.key(KeyCode::Enter, ReviewAction::Start, "start", description);
@@ -123,7 +123,7 @@ impl ReviewScreen {
     }
 
     fn start_dialog(&self, cx: &ScreenContext) -> Dialog<ReviewPrompt> {
-        let target = format!("{}, account {}", self.proposal.scope.subject(), cx.context.account());
+        let target = format!("{}, account {}", self.proposal.scope.title(), cx.context.account());
         let explanation = if self.proposal.plan.in_place {
             "Step 1 overwrites the secret values, and any task that starts after that gets the \
              new values. Step 3 replaces the remaining tasks."
@@ -131,7 +131,7 @@ impl ReviewScreen {
             "Step 1 creates the new secrets, which does not affect the service. Step 3 replaces \
              its tasks. Step 5 deletes the old secrets, and always needs its own confirmation."
         };
-        let lines = vec![Tone::Heading.says(target), Tone::Plain.says(explanation)];
+        let lines = vec![Tone::Heading.line(target), Tone::Plain.line(explanation)];
         let choices = vec![
             Choice::new('y', "run step 1 only", ReviewPrompt::Start { last_step: Step::Create }),
             Choice::new('a', "run steps 1 to 4", ReviewPrompt::Start { last_step: Step::Watch }),
@@ -145,15 +145,17 @@ impl ReviewScreen {
         let choices = self
             .blocking_checks()
             .zip('1'..)
-            .map(|(name, digit)| Choice::new(digit, name.word(), ReviewPrompt::OverrideCheck(name)))
+            .map(|(name, digit)| {
+                Choice::new(digit, name.as_str(), ReviewPrompt::OverrideCheck(name))
+            })
             .collect();
-        Dialog::choice("Override which check?", vec![Tone::Plain.says(text)], choices)
+        Dialog::choice("Override which check?", vec![Tone::Plain.line(text)], choices)
     }
 
     fn stability_period_dialog(&self) -> Dialog<ReviewPrompt> {
         let text = "Enter how long all health checks must keep passing before the deployment \
                     counts as healthy, such as 90s or 5m.";
-        let lines = vec![Tone::Plain.says(text)];
+        let lines = vec![Tone::Plain.line(text)];
         let current = format!("{:#}", self.proposal.plan.watch.soak);
         Dialog::text("Stability period", lines, &current, ReviewPrompt::StabilityPeriod)
     }
@@ -170,7 +172,7 @@ impl ReviewScreen {
             Reply::Typed(ReviewPrompt::PlanPath, path) => {
                 save(&self.proposal.plan, cx.context.account(), path.as_ref())?;
                 let command = cx.settings.commands.line(["run", &path]);
-                let lines = vec![Tone::Plain.says(format!("To run it later: {command}"))];
+                let lines = vec![Tone::Plain.line(format!("To run it later: {command}"))];
                 self.dialog = Some(Dialog::notice("Plan saved", lines));
             }
             Reply::Typed(ReviewPrompt::StabilityPeriod, text) => {
@@ -186,7 +188,7 @@ impl ReviewScreen {
 fn save_dialog() -> Dialog<ReviewPrompt> {
     let text = "Enter a file name. The file contains no secret values, so it is safe to share \
                 and commit.";
-    Dialog::text("Save the plan", vec![Tone::Plain.says(text)], "plan.toml", ReviewPrompt::PlanPath)
+    Dialog::text("Save the plan", vec![Tone::Plain.line(text)], "plan.toml", ReviewPrompt::PlanPath)
 }
 
 impl Screen for ReviewScreen {
@@ -194,28 +196,28 @@ impl Screen for ReviewScreen {
         if self.proposal.changes_nothing() {
             list(&self.proposal.plan.services)
         } else {
-            self.proposal.scope.subject().replace('/', " / ")
+            self.proposal.scope.title().replace('/', " / ")
         }
     }
 
     fn advice(&self, _cx: &ScreenContext) -> [view::Line; 2] {
-        if self.proposal.check().is_err() {
+        if self.proposal.check_can_start().is_err() {
             let refusal = "This plan cannot start. The reason is at the top of the plan.";
-            return [Tone::Bad.says(refusal), Tone::Quiet.says(UNCHANGED)];
+            return [Tone::Bad.line(refusal), Tone::Quiet.line(UNCHANGED)];
         }
         if self.proposal.changes_nothing() {
             let text = "This plan has no changes, so there is nothing to start.";
-            return [Tone::Plain.says(text), Tone::Quiet.says(UNCHANGED)];
+            return [Tone::Plain.line(text), Tone::Quiet.line(UNCHANGED)];
         }
         let plan = &self.proposal.plan;
-        let safety = if let Some(hook_point) = plan.point_of_no_return() {
-            Tone::Warning.says(format!("{UNCHANGED} The {hook_point} hook cannot be undone."))
+        let safety = if let Some(hook_point) = plan.first_irreversible_hook_point() {
+            Tone::Warning.line(format!("{UNCHANGED} The {hook_point} hook cannot be undone."))
         } else if plan.emergency || plan.cleanup.trash.is_none() {
-            Tone::Warning.says(format!("{UNCHANGED} Old values will not be kept in the trash."))
+            Tone::Warning.line(format!("{UNCHANGED} Old values will not be kept in the trash."))
         } else {
-            Tone::Quiet.says(format!("{UNCHANGED} Every step can be undone."))
+            Tone::Quiet.line(format!("{UNCHANGED} Every step can be undone."))
         };
-        [Tone::Plain.says("Read the plan."), safety]
+        [Tone::Plain.line("Read the plan."), safety]
     }
 
     fn hints(&self, _cx: &ScreenContext) -> [Option<Hint>; 2] {
@@ -265,7 +267,7 @@ impl Screen for ReviewScreen {
         }
     }
 
-    fn record_outcome(&self, outcome: &mut Ending) {
-        outcome.refusal = self.proposal.check().err();
+    fn record_outcome(&self, outcome: &mut TuiOutcome) {
+        outcome.refusal = self.proposal.check_can_start().err();
     }
 }

@@ -9,7 +9,7 @@ use ratatui::prelude::*;
 use ratatui::widgets::Paragraph;
 use tui_input::{Input, InputRequest};
 
-use crate::domain::text::inert;
+use crate::domain::text::sanitize;
 use crate::tui::keys::InputMode;
 
 const MAX_PASTED_CHARACTERS: usize = 2048;
@@ -49,7 +49,7 @@ impl TextField {
 
     /// Inserts pasted text at the cursor, without the whitespace around it.
     pub fn handle_paste(&mut self, text: &str) {
-        for character in inert(text.trim()).chars().take(MAX_PASTED_CHARACTERS) {
+        for character in sanitize(text.trim()).chars().take(MAX_PASTED_CHARACTERS) {
             self.0.handle(InputRequest::InsertChar(character));
         }
     }

@@ -14,14 +14,14 @@ pub use self::input::{Filter, TextField};
 pub use self::scroll::{Cursor, Scroll};
 pub use self::text::{fit, truncate_line, wrap, wrap_with_times};
 use super::theme::{BOLD, DIM};
-use crate::domain::text::inert;
+use crate::domain::text::sanitize;
 
 /// The number of columns that a panel's borders and padding take up.
 pub const PANEL_MARGIN: u16 = 4;
 
 /// Draws a box with a title, and returns the area inside it. Overlapping borders are merged.
 pub fn panel(frame: &mut Frame, area: Rect, title: &str) -> Rect {
-    let title = Span::styled(format!(" {} ", inert(title)), BOLD.not_dim());
+    let title = Span::styled(format!(" {} ", sanitize(title)), BOLD.not_dim());
     let block = Block::bordered()
         .border_style(DIM)
         .merge_borders(MergeStrategy::Exact)

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use ratatui::prelude::*;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::domain::text::inert;
+use crate::domain::text::sanitize;
 use crate::tui::theme::{self, DIM};
 use crate::view;
 
@@ -18,7 +18,7 @@ const MAX_LABEL_LENGTH: usize = 6;
 ///
 /// Long text is cut in the middle, because names usually differ at the start or at the end.
 pub fn fit(text: &str, width: usize) -> String {
-    let mut text = inert(text);
+    let mut text = sanitize(text);
     if text.width() > width {
         let kept_width = width.saturating_sub(1);
         let head_width = kept_width / 3;
@@ -57,7 +57,7 @@ pub fn wrap(lines: &[view::Line], width: u16) -> Vec<Line<'static>> {
 
 fn wrap_line(line: &view::Line, width: u16) -> Vec<Line<'static>> {
     let (symbol, style) = theme::for_tone(line.tone);
-    let text = format!("{symbol}{}", inert(&line.text));
+    let text = format!("{symbol}{}", sanitize(&line.text));
 
     let unindented = text.trim_start();
     let first_word = unindented.split(' ').next().unwrap_or_default();

@@ -7,16 +7,15 @@ use crate::domain::text::{count, list};
 use crate::domain::verdict::{Failure, Verdict};
 use crate::domain::{ErrorKind, HookPoint, RevisionArn, SecretName, ServiceRef, TargetService};
 use crate::exec::DeploymentOwner;
-use crate::machine::{Effect, Outcome, Resource, Slot, State, Step};
+use crate::machine::{Effect, EffectId, Outcome, Resource, State, Step};
 
 const ON_SOMEONE_ELSES_REVISION: &str = "on a revision that someone else deployed";
 
 impl StatusSummary<'_> {
     /// Describes the state of the rotation's resources in AWS, as a list of sentences. If the
     /// rotation is not in progress, the last sentence says how current the information is.
-    // @rename describe_aws_state
-    pub fn live(&self) -> Vec<String> {
-        let resources = self.footprint();
+    pub fn describe_aws_state(&self) -> Vec<String> {
+        let resources = self.resources();
         let mut sentences = self.describe_services();
         sentences.extend(self.describe_triggers());
         sentences.push(self.describe_secrets(&resources));
@@ -25,7 +24,7 @@ impl StatusSummary<'_> {
             State::Failed => sentences.extend(self.describe_irreversible_hooks()),
             _ => {}
         }
-        if !self.state.is_moving() {
+        if !self.state.is_in_progress() {
             sentences.extend(self.describe_interrupted_work());
         }
         if !resources.trash.is_empty() {
@@ -33,18 +32,17 @@ impl StatusSummary<'_> {
         }
         for refusal in self.aws.iter().flat_map(|aws| &aws.refusals) {
             if self.problem() != Some(refusal) {
-                sentences.push(format!("Some actions are unavailable: {}.", refusal.in_brief()));
+                sentences.push(format!("Some actions are unavailable: {}.", refusal.to_one_line()));
             }
         }
-        if !self.state.is_moving() && !self.rotation.header.scope.is_sweep() {
+        if !self.state.is_in_progress() && !self.rotation.header.scope.is_sweep() {
             sentences.push(self.describe_freshness());
         }
         sentences
     }
 
     /// Describes which revision a service is on, as a phrase that follows "SERVICE is".
-    // @rename describe_service
-    pub fn whereabouts(&self, target: &TargetService) -> String {
+    pub fn describe_service(&self, target: &TargetService) -> String {
         self.difference_from_journal(target).unwrap_or_else(|| self.service_in_journal(target))
     }
 
@@ -61,7 +59,8 @@ impl StatusSummary<'_> {
             DeploymentOwner::Theirs => Some(format!("on {revision}, which someone else deployed")),
             DeploymentOwner::Original | DeploymentOwner::Ours | DeploymentOwner::Rebased => {
                 let rotation = self.rotation;
-                let deployment = rotation.launch(service).or(rotation.return_launch(service));
+                let deployment =
+                    rotation.deployment(service).or(rotation.rollback_deployment(service));
                 let expected = deployment.map_or(&target.revision, |latest| &latest.revision);
                 if revision == expected || self.was_rolled_back_by_aws(service) {
                     return None;
@@ -81,25 +80,25 @@ impl StatusSummary<'_> {
             if is_only_service { revision.to_string() } else { format!("the {age} revision") }
         };
 
-        let someone_else_deployed = self
-            .problem()
-            .is_some_and(|problem| problem.kind == ErrorKind::Overtaken)
-            && (is_only_service || matches!(self.watch_failure(service), Some(Failure::Overtaken)));
+        let someone_else_deployed =
+            self.problem().is_some_and(|problem| problem.kind == ErrorKind::ExternalDeployment)
+                && (is_only_service
+                    || matches!(self.watch_failure(service), Some(Failure::ExternalDeployment)));
         if self.aws.is_none() && someone_else_deployed {
             return ON_SOMEONE_ELSES_REVISION.into();
         }
 
         let update = rotation.effect(&Step::Update.service(service));
-        let rollback = rotation.return_launch(service);
+        let rollback = rotation.rollback_deployment(service);
         if let Some(rollback) = rollback
             && rotation.rollback_watch_failed(service)
         {
             return format!("reverted to {}, but not healthy", label(&rollback.revision, "old"));
         }
-        if update.is_some_and(Effect::is_unsettled) {
+        if update.is_some_and(Effect::is_in_progress) {
             return "on either the old or the new revision".into();
         }
-        if let Some(deployment) = rotation.launch(service) {
+        if let Some(deployment) = rotation.deployment(service) {
             if self.was_rolled_back_by_aws(service) {
                 let controller = if target.group.is_some() { "CodeDeploy" } else { "ECS" };
                 return format!(
@@ -124,7 +123,7 @@ impl StatusSummary<'_> {
     fn watch_failure(&self, service: &ServiceRef) -> Option<&Failure> {
         match self.rotation.verdict(service)? {
             Verdict::Failed { failure, .. } => Some(failure),
-            Verdict::Healthy { .. } | Verdict::Unproven => None,
+            Verdict::Healthy { .. } | Verdict::NotVerified => None,
         }
     }
 
@@ -136,7 +135,10 @@ impl StatusSummary<'_> {
     fn describe_services(&self) -> Vec<String> {
         let mut services_by_state: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for target in self.rotation.targets() {
-            services_by_state.entry(self.whereabouts(target)).or_default().push(&target.service);
+            services_by_state
+                .entry(self.describe_service(target))
+                .or_default()
+                .push(&target.service);
         }
         let mut sentences = Vec::new();
         for (state, services) in services_by_state {
@@ -148,8 +150,9 @@ impl StatusSummary<'_> {
 
     fn describe_triggers(&self) -> Option<String> {
         let triggers = self.rotation.header.scope.triggers.iter().map(|trigger| &trigger.id);
-        let updated =
-            list(triggers.filter(|id| self.rotation.live(&Step::Update.trigger(id)).is_some()));
+        let updated = list(
+            triggers.filter(|id| self.rotation.active_effect(&Step::Update.trigger(id)).is_some()),
+        );
         if updated.is_empty() { None } else { Some(format!("Updated triggers: {updated}.")) }
     }
 
@@ -159,7 +162,7 @@ impl StatusSummary<'_> {
             return format!(
                 "Secrets: {} created, {} old remaining, {} old deleted.",
                 resources.created.len(),
-                resources.old_left.len(),
+                resources.remaining_old.len(),
                 resources.deleted.len()
             );
         }
@@ -184,7 +187,7 @@ impl StatusSummary<'_> {
         let rotation = self.rotation;
         let plan = &rotation.header.plan;
         let mut sentences = Vec::new();
-        let kept = list(rotation.spared());
+        let kept = list(rotation.kept_old());
         if !kept.is_empty() && plan.hooks_at(HookPoint::AfterDelete).next().is_some() {
             sentences.push(format!(
                 "The after_delete hook did not run, because the rotation kept {kept}."
@@ -192,7 +195,7 @@ impl StatusSummary<'_> {
         }
         let mut before_delete = plan.hooks_at(HookPoint::BeforeDelete);
         if rotation.skips_hooks_at(HookPoint::BeforeDelete)
-            && before_delete.any(|hook| rotation.live(&hook.into()).is_none())
+            && before_delete.any(|hook| rotation.active_effect(&hook.into()).is_none())
         {
             sentences.push(
                 "The before_delete hook did not run, because the old value is still in use.".into(),
@@ -229,18 +232,18 @@ impl StatusSummary<'_> {
     }
 
     /// Returns whether an effect is a write to AWS whose result is not known.
-    fn is_interrupted_write(&self, id: &Slot, effect: &Effect) -> bool {
-        if id.step == Step::Watch || !effect.is_unsettled() {
+    fn is_interrupted_write(&self, id: &EffectId, effect: &Effect) -> bool {
+        if id.step == Step::Watch || !effect.is_in_progress() {
             return false;
         }
         match &id.resource {
-            Resource::Purge(_) | Resource::Hook(_) | Resource::Return(_) => false,
+            Resource::Purge(_) | Resource::Hook(_) | Resource::RollbackWatch(_) => false,
             // A revert whose watch failed is unfinished too, but it is known to be applied.
             Resource::Service(service) => !self.rotation.rollback_watch_failed(service),
             Resource::Secret(_)
             | Resource::Trash(_)
             | Resource::Retained(_)
-            | Resource::Carry(_)
+            | Resource::NewerValueCopy(_)
             | Resource::Revision(_)
             | Resource::Trigger(_) => true,
         }

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{Line, Surface, Tone};
-use crate::domain::text::age;
+use crate::domain::text::format_age;
 use crate::domain::verdict::Verdict;
 use crate::domain::{ErrorKind, HookPoint, Operator, Problem, Remedy, RevisionArn, SecretName};
 use crate::exec::{LiveState, NextAction, available_actions};
@@ -35,8 +35,7 @@ pub struct ChangedResources<'a> {
     /// The old secrets that step 5 deleted.
     pub deleted: Vec<&'a SecretName>,
     /// The old secrets that are not deleted.
-    // @rename remaining_old
-    pub old_left: Vec<&'a SecretName>,
+    pub remaining_old: Vec<&'a SecretName>,
     /// The remaining old secrets that step 5 has tagged as retained.
     pub retained: Vec<&'a SecretName>,
     /// The task definition revisions that were registered.
@@ -47,16 +46,14 @@ pub struct ChangedResources<'a> {
 
 impl<'a> StatusSummary<'a> {
     /// Summarizes `rotation` from its journal. `is_locked` says whether a process has it open.
-    // @rename new
-    pub fn of(rotation: &'a Rotation, is_locked: bool) -> Self {
+    pub fn new(rotation: &'a Rotation, is_locked: bool) -> Self {
         let state = rotation.state();
-        let state = if state.is_moving() && !is_locked { State::Paused } else { state };
+        let state = if state.is_in_progress() && !is_locked { State::Paused } else { state };
         Self { rotation, state, aws: None }
     }
 
     /// Adds what AWS shows now, if it was checked.
-    // @rename with_live_state
-    pub fn checked(self, aws: Option<&'a LiveState>) -> Self {
+    pub fn with_live_state(self, aws: Option<&'a LiveState>) -> Self {
         Self { aws, ..self }
     }
 
@@ -65,43 +62,43 @@ impl<'a> StatusSummary<'a> {
         let rotation = self.rotation;
         let step = rotation.step();
         match self.state {
-            State::Running => Tone::Heading.says(format!("Running {step}")),
-            State::RollingBack => Tone::Heading.says(format!("Undoing {step}")),
-            State::Paused if rotation.is_returning() => {
-                Tone::Warning.says(format!("Paused while undoing {step}"))
+            State::Running => Tone::Heading.line(format!("Running {step}")),
+            State::RollingBack => Tone::Heading.line(format!("Undoing {step}")),
+            State::Paused if rotation.has_unfinished_rollback() => {
+                Tone::Warning.line(format!("Paused while undoing {step}"))
             }
-            State::Paused if rotation.outstanding().is_some() => {
-                Tone::Warning.says(format!("Paused in {step}"))
+            State::Paused if rotation.pending_action().is_some() => {
+                Tone::Warning.line(format!("Paused in {step}"))
             }
-            State::Paused => Tone::Heading.says(format!("Paused before {step}")),
-            State::Failed => Tone::Bad.says(format!("Failed in {step}")),
+            State::Paused => Tone::Heading.line(format!("Paused before {step}")),
+            State::Failed => Tone::Bad.line(format!("Failed in {step}")),
             State::AwaitingDeletion => self.awaiting_deletion_headline(),
-            State::Done => Tone::Good.says("Done"),
+            State::Done => Tone::Good.line("Done"),
             State::RolledBack if rotation.failure().is_some() => {
-                Tone::Undone.says("Failed, and was rolled back")
+                Tone::Undone.line("Failed, and was rolled back")
             }
-            State::RolledBack => Tone::Undone.says("Rolled back"),
+            State::RolledBack => Tone::Undone.line("Rolled back"),
             State::RollbackFailed => {
-                Tone::Bad.says(format!("The rollback failed in {step} and needs attention"))
+                Tone::Bad.line(format!("The rollback failed in {step} and needs attention"))
             }
             State::Closed if rotation.is_exported() => {
-                Tone::Warning.says("Exported; import the file to resume the rotation")
+                Tone::Warning.line("Exported; import the file to resume the rotation")
             }
-            State::Closed => Tone::Warning.says("Abandoned, with its changes left as they were"),
+            State::Closed => Tone::Warning.line("Abandoned, with its changes left as they were"),
         }
     }
 
     fn awaiting_deletion_headline(&self) -> Line {
-        if self.is_unproven() {
-            Tone::Warning.says("Awaiting deletion, but no task has run with the new secrets")
-        } else if self.rotation.stop().is_some() {
-            Tone::Warning.says("Deletion of the old secrets is blocked")
+        if self.has_unverified_service() {
+            Tone::Warning.line("Awaiting deletion, but no task has run with the new secrets")
+        } else if self.rotation.stop_reason().is_some() {
+            Tone::Warning.line("Deletion of the old secrets is blocked")
         } else if !self.actions().contains(&NextAction::ReviewDeletion) {
-            Tone::Warning.says("The old secrets cannot be deleted right now")
+            Tone::Warning.line("The old secrets cannot be deleted right now")
         } else if self.rotation.header.scope.is_sweep() {
-            Tone::Heading.says("The unused secrets are awaiting deletion")
+            Tone::Heading.line("The unused secrets are awaiting deletion")
         } else {
-            Tone::Good.says("Healthy with the new secrets; the old ones are awaiting deletion")
+            Tone::Good.line("Healthy with the new secrets; the old ones are awaiting deletion")
         }
     }
 
@@ -121,15 +118,14 @@ impl<'a> StatusSummary<'a> {
     }
 
     /// Says who holds the rotation's lock or who ran it last, and whether its trash is overdue.
-    // @rename describe_last_activity
-    pub fn people(&self, holder: Option<&Operator>, now: Timestamp) -> String {
-        let elapsed = age(self.rotation.changed_at(), now);
+    pub fn describe_last_activity(&self, holder: Option<&Operator>, now: Timestamp) -> String {
+        let elapsed = format_age(self.rotation.changed_at(), now);
         let mut text = match holder {
             Some(holder) => format!(
                 "It is locked by {holder} (process {}), and last changed {elapsed} ago.",
                 holder.pid
             ),
-            None => format!("Last run by {}, {elapsed} ago.", self.rotation.driver()),
+            None => format!("Last run by {}, {elapsed} ago.", self.rotation.last_operator()),
         };
         if self.rotation.has_overdue_trash(now) {
             text += " Its trash is past the retention period.";
@@ -138,16 +134,15 @@ impl<'a> StatusSummary<'a> {
     }
 
     /// Returns whether a service could not be verified because its desired count is 0.
-    // @rename has_unverified_service
-    pub fn is_unproven(&self) -> bool {
+    pub fn has_unverified_service(&self) -> bool {
         let mut targets = self.rotation.targets().iter();
-        targets.any(|target| self.rotation.verdict(&target.service) == Some(&Verdict::Unproven))
+        targets.any(|target| self.rotation.verdict(&target.service) == Some(&Verdict::NotVerified))
     }
 
     /// Returns the problem that stopped the rotation, or else the failure that it was rolled back
     /// for.
     pub fn problem(&self) -> Option<&'a Problem> {
-        self.rotation.stop().and_then(StopReason::problem).or(self.rotation.failure())
+        self.rotation.stop_reason().and_then(StopReason::problem).or(self.rotation.failure())
     }
 
     /// Returns what the operator can do next.
@@ -156,12 +151,11 @@ impl<'a> StatusSummary<'a> {
     }
 
     /// Returns the resources that the rotation has changed, according to its journal.
-    // @rename resources
-    pub fn footprint(&self) -> ChangedResources<'a> {
+    pub fn resources(&self) -> ChangedResources<'a> {
         let rotation = self.rotation;
         let trash = rotation.in_trash().into_iter().map(|entry| entry.copy).collect();
         let mut resources = ChangedResources { trash, ..ChangedResources::default() };
-        for (id, effect) in rotation.effects().filter(|(_, effect)| effect.is_live()) {
+        for (id, effect) in rotation.effects().filter(|(_, effect)| effect.is_active()) {
             match (&id.resource, &effect.outcome) {
                 (Resource::Secret(name), _) if id.step == Step::Delete => {
                     resources.deleted.push(name);
@@ -176,11 +170,12 @@ impl<'a> StatusSummary<'a> {
             }
         }
         let scope = &rotation.header.scope;
-        let old_secrets: BTreeSet<_> = scope.olds().into_iter().chain(&scope.retire).collect();
+        let old_secrets: BTreeSet<_> =
+            scope.old_secrets().into_iter().chain(&scope.to_clean_up).collect();
         for old in old_secrets {
-            if rotation.live(&Step::Delete.secret(old)).is_none() {
-                resources.old_left.push(old);
-                if rotation.live(&Step::Delete.retained(old)).is_some() {
+            if rotation.active_effect(&Step::Delete.secret(old)).is_none() {
+                resources.remaining_old.push(old);
+                if rotation.active_effect(&Step::Delete.retained(old)).is_some() {
                     resources.retained.push(old);
                 }
             }
@@ -189,19 +184,22 @@ impl<'a> StatusSummary<'a> {
     }
 
     /// Returns what the rotation is waiting for, in a few words for a column of a list.
-    // @rename waiting_for
-    pub fn waiting(&self, now: Timestamp) -> String {
+    pub fn waiting_for(&self, now: Timestamp) -> String {
         let rotation = self.rotation;
         if rotation.is_exported() {
             "exported".into()
         } else if self.state == State::AwaitingDeletion {
-            match rotation.undeleted().filter(|name| !rotation.cleanup().retains(name)).count() {
+            match rotation
+                .remaining_old_secrets()
+                .filter(|name| !rotation.cleanup().retains(name))
+                .count()
+            {
                 0 => "to finish".into(),
-                secrets if rotation.stop().is_some() => format!("{secrets} blocked"),
+                secrets if rotation.stop_reason().is_some() => format!("{secrets} blocked"),
                 secrets => format!("{secrets} to delete"),
             }
         } else if !self.state.is_finished() {
-            let activity = if rotation.is_returning() { "undoing" } else { "at" };
+            let activity = if rotation.has_unfinished_rollback() { "undoing" } else { "at" };
             format!("{activity} {}", rotation.step().word())
         } else if rotation.has_overdue_trash(now) {
             "trash overdue".into()
@@ -215,9 +213,9 @@ impl<'a> StatusSummary<'a> {
     pub fn lines(&self, surface: Surface) -> Vec<Line> {
         let mut lines = vec![self.headline()];
         if let Some(problem) = self.problem() {
-            lines.extend(Line::of_problem(&self.without_outdated_advice(problem), surface));
+            lines.extend(Line::from_problem(&self.without_outdated_advice(problem), surface));
         }
-        lines.extend(Line::labelled("Live", self.live().iter().map(String::as_str)));
+        lines.extend(Line::labelled("Live", self.describe_aws_state().iter().map(String::as_str)));
         lines.extend(Line::labelled("Note", self.notes().iter().map(String::as_str)));
         if self.state == State::Closed && !self.rotation.is_exported() {
             lines.extend(Line::labelled("Left", self.left_behind().iter().map(String::as_str)));
@@ -228,7 +226,7 @@ impl<'a> StatusSummary<'a> {
     /// Returns a journaled problem without the advice that no longer applies.
     fn without_outdated_advice(&self, problem: &Problem) -> Problem {
         let mut problem = problem.clone();
-        if problem.kind == ErrorKind::Overtaken && self.state.is_finished() {
+        if problem.kind == ErrorKind::ExternalDeployment && self.state.is_finished() {
             problem.next = None;
         }
         let actions = self.actions();
@@ -241,10 +239,10 @@ impl<'a> StatusSummary<'a> {
     }
 
     fn left_behind(&self) -> Vec<String> {
-        let resources = self.footprint();
+        let resources = self.resources();
         let mut lines = Vec::new();
         lines.extend(resources.created.iter().map(|name| format!("new secret {name}")));
-        lines.extend(resources.old_left.iter().map(|name| format!("old secret {name}")));
+        lines.extend(resources.remaining_old.iter().map(|name| format!("old secret {name}")));
         lines.extend(resources.trash.iter().map(|name| format!("trash copy {name}")));
         lines.extend(resources.revisions.iter().map(|revision| format!("revision {revision}")));
         lines
@@ -253,7 +251,7 @@ impl<'a> StatusSummary<'a> {
     /// Returns the hook point of a hook, or a hook's undo, that has started but not finished.
     fn unfinished_hook(&self) -> Option<HookPoint> {
         self.rotation.effects().find_map(|(id, effect)| match id.resource {
-            Resource::Hook(hook) if effect.is_unsettled() => Some(hook.moment),
+            Resource::Hook(hook) if effect.is_in_progress() => Some(hook.point),
             _ => None,
         })
     }

@@ -17,8 +17,7 @@ pub struct NextCommand {
 
 impl StatusSummary<'_> {
     /// Returns a command for each action that is available.
-    // @rename next_commands
-    pub fn next(&self, commands: &CommandBuilder) -> Vec<NextCommand> {
+    pub fn next_commands(&self, commands: &CommandBuilder) -> Vec<NextCommand> {
         let next_command = |action| NextCommand {
             action,
             purpose: self.purpose(action),
@@ -31,8 +30,8 @@ impl StatusSummary<'_> {
         let rotation = self.rotation;
         match (action, self.state) {
             (NextAction::Follow, _) => "follow its progress",
-            (NextAction::Resume, _) if rotation.is_returning() => "finish the rollback",
-            (NextAction::Resume, State::Paused) if rotation.may_keep_code_deploy_waiting() => {
+            (NextAction::Resume, _) if rotation.has_unfinished_rollback() => "finish the rollback",
+            (NextAction::Resume, State::Paused) if rotation.code_deploy_may_be_waiting() => {
                 "resume watching"
             }
             (NextAction::Resume, State::Failed) if rotation.step() == Step::Watch => {
@@ -63,7 +62,8 @@ impl StatusSummary<'_> {
     /// Returns the command line for an action. These commands are also values in the JSON output,
     /// so a flag that has a newer name keeps its original name here.
     fn command(&self, action: NextAction, commands: &CommandBuilder) -> String {
-        let command = |subcommand, flags: &[&str]| commands.on(subcommand, self.rotation, flags);
+        let command =
+            |subcommand, flags: &[&str]| commands.for_rotation(subcommand, self.rotation, flags);
         match action {
             NextAction::Follow => command("status", &["--follow"]),
             NextAction::Resume | NextAction::ReviewDeletion => command("resume", &[]),
@@ -72,7 +72,7 @@ impl StatusSummary<'_> {
             }
             NextAction::Forward => command("resume", &["--forward"]),
             NextAction::Adopt => command("resume", &["--adopt"]),
-            NextAction::Delete if self.is_unproven() => {
+            NextAction::Delete if self.has_unverified_service() => {
                 command("resume", &["--yes", "--delete-old", "--allow-unproven"])
             }
             NextAction::Delete => command("resume", &["--yes", "--delete-old"]),

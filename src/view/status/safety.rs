@@ -35,13 +35,13 @@ impl StatusSummary<'_> {
     fn unfinished_safety(&self) -> &'static str {
         let rotation = self.rotation;
         let update = rotation.progress(Step::Update);
-        let is_deploying = update.touched && !rotation.progress(Step::Watch).complete;
+        let is_deploying = update.has_changes && !rotation.progress(Step::Watch).complete;
         let is_paused = self.state == State::Paused;
-        if self.state.is_moving() && self.unfinished_hook().is_some() {
+        if self.state.is_in_progress() && self.unfinished_hook().is_some() {
             "A hook is running. Quit once to wait for it, or twice to interrupt it."
         } else if self.someone_else_has_deployed_since() {
             "Someone else has deployed since this rotation ran. Quitting changes nothing."
-        } else if rotation.header.plan.in_place && rotation.undoable().is_some() {
+        } else if rotation.header.plan.in_place && rotation.next_step_to_undo().is_some() {
             self.in_place_safety()
         } else if matches!(self.state, State::Failed | State::RollbackFailed) && is_deploying {
             "This rotation has deleted nothing. The service may be unhealthy."
@@ -51,12 +51,12 @@ impl StatusSummary<'_> {
             "This rotation has deleted only secrets with no readers. It is safe to quit."
         } else if matches!(self.state, State::RollingBack | State::RollbackFailed) {
             "It is safe to quit. Resume later to finish the rollback."
-        } else if is_paused && rotation.may_keep_code_deploy_waiting() {
+        } else if is_paused && rotation.code_deploy_may_be_waiting() {
             "This rotation has deleted nothing. Nobody is watching the deployment, and CodeDeploy \
              may be waiting for approval to continue."
         } else if is_paused && is_deploying {
             "This rotation has deleted nothing. The deployment continues unwatched."
-        } else if update.touched || update.undone {
+        } else if update.has_changes || update.undone {
             "This rotation has deleted nothing. It is safe to quit."
         } else {
             "This rotation has not changed the service. It is safe to quit."
@@ -64,7 +64,7 @@ impl StatusSummary<'_> {
     }
 
     fn in_place_safety(&self) -> &'static str {
-        if self.rotation.overwritten().is_none() {
+        if self.rotation.overwritten_secrets().is_none() {
             "Running tasks may have the new value until a rollback replaces them."
         } else if self.state == State::RollbackFailed {
             "The old value has not been restored. Quitting changes nothing."
@@ -75,14 +75,16 @@ impl StatusSummary<'_> {
 
     fn has_copied_a_newer_value(&self) -> bool {
         let mut effects = self.rotation.effects();
-        effects.any(|(id, effect)| matches!(id.resource, Resource::Carry(_)) && effect.is_live())
+        effects.any(|(id, effect)| {
+            matches!(id.resource, Resource::NewerValueCopy(_)) && effect.is_active()
+        })
     }
 
     fn has_deleted_an_old_secret(&self) -> bool {
         self.rotation.effects().any(|(id, effect)| {
             id.step == Step::Delete
                 && matches!(id.resource, Resource::Secret(_))
-                && effect.is_live()
+                && effect.is_active()
         })
     }
 
@@ -92,13 +94,13 @@ impl StatusSummary<'_> {
             return false;
         };
         aws.services.iter().any(|(service, (revision, owner))| {
-            let deployment = self.rotation.launch(service);
+            let deployment = self.rotation.deployment(service);
             match owner {
                 DeploymentOwner::Theirs | DeploymentOwner::BuiltOnOurs => {
                     deployment.is_none_or(|deployment| deployment.revision != *revision)
                 }
                 DeploymentOwner::Ours => {
-                    self.rotation.live(&Step::Update.service(service)).is_none()
+                    self.rotation.active_effect(&Step::Update.service(service)).is_none()
                 }
                 DeploymentOwner::Original | DeploymentOwner::Rebased => {
                     deployment.is_some() && self.state == State::AwaitingDeletion

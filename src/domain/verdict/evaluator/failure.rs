@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::HealthEvaluator;
-use crate::domain::text::{between, count, span};
+use crate::domain::text::{count, duration_between, format_duration};
 use crate::domain::verdict::diagnosis::CHECK_LOG_AND_VALUES;
 use crate::domain::verdict::task_failure::TaskFailure;
 use crate::domain::verdict::{
@@ -42,7 +42,7 @@ impl HealthEvaluator {
             return Some(failed(Failure::Alarm, "a deployment alarm is in ALARM", Some(alarm)));
         }
         if service.deployment(&self.spec.deployment).is_some_and(Deployment::has_failed) {
-            let summary = format!("{} marked the deployment as failed", service.deployer());
+            let summary = format!("{} marked the deployment as failed", service.controller_name());
             let diagnosis = diagnosis.unwrap_or_else(|| self.controller_diagnosis(observation));
             return Some(failed(Failure::DeploymentFailed, summary, Some(diagnosis)));
         }
@@ -75,7 +75,7 @@ impl HealthEvaluator {
             .is_some_and(|first| observation.service.events.iter().any(|event| event.at > first));
         let is_long_unlisted = self
             .unlisted_since
-            .is_some_and(|since| between(since, observation.at) >= STALE_READ_WINDOW);
+            .is_some_and(|since| duration_between(since, observation.at) >= STALE_READ_WINDOW);
         is_fresh || is_long_unlisted
     }
 
@@ -91,7 +91,8 @@ impl HealthEvaluator {
         let ours = service.deployment(&self.spec.deployment);
         let is_older = ours.is_some_and(|ours| primary.created_at < ours.created_at);
         if is_older || Some(&primary.id) == self.spec.replaced.as_ref() {
-            let summary = format!("{} rolled back to {}", service.deployer(), primary.revision);
+            let summary =
+                format!("{} rolled back to {}", service.controller_name(), primary.revision);
             let diagnosis = diagnosis
                 .or_else(|| self.alarm_diagnosis(observation))
                 .unwrap_or_else(|| self.controller_diagnosis(observation));
@@ -102,7 +103,7 @@ impl HealthEvaluator {
             "Their deployment was not changed. Adopt it if it references the new secrets. \
              Otherwise, roll back.",
         );
-        failed(Failure::Overtaken, "someone else deployed", Some(diagnosis))
+        failed(Failure::ExternalDeployment, "someone else deployed", Some(diagnosis))
     }
 
     /// Returns the failure and its summary if enough of our tasks have failed in the same way.
@@ -112,7 +113,7 @@ impl HealthEvaluator {
         let unhealthy_targets = self.failure_count(TaskFailure::FailedTargetCheck);
         let unhealthy = self.failure_count(TaskFailure::FailedHealthCheck);
         let tasks = |number| {
-            if self.spec.returning {
+            if self.spec.is_rollback {
                 format!("{} of the old revision", count(number, "task"))
             } else {
                 count(number, "new task")
@@ -144,7 +145,7 @@ impl HealthEvaluator {
         let ours = service.deployment(&self.spec.deployment);
         let mut deployments = ours.into_iter().chain(service.primary());
         let reason = deployments.find_map(|deployment| deployment.reason.as_deref());
-        let fix = if service.steering.is_some() {
+        let fix = if service.code_deploy.is_some() {
             format!("Read the events of deployment {} in CodeDeploy.", self.spec.deployment.0)
         } else {
             "Read the service's events in ECS.".into()
@@ -161,7 +162,8 @@ impl HealthEvaluator {
         if self.elapsed < limit {
             return None;
         }
-        let summary = format!("the deployment was not verified within {}", span(timeout));
+        let summary =
+            format!("the deployment was not verified within {}", format_duration(timeout));
         // Deferred cleanup and scale-in protection can keep old tasks running for days. A rollback
         // would not help with either, so the rotation is only blocked.
         let problem = if is_waiting_only_for_old_tasks(assessment) {
@@ -171,15 +173,16 @@ impl HealthEvaluator {
         } else {
             ErrorKind::Error.problem(summary).offering(Remedy::ExtendTimeout)
         };
-        let cause = format!("still waiting for {}", assessment.outstanding(self.spec.returning));
+        let cause =
+            format!("still waiting for {}", assessment.describe_pending(self.spec.is_rollback));
         Some(Verdict::Failed { failure: Failure::Timeout, problem: problem.because(cause) })
     }
 }
 
 /// Returns whether our tasks are all healthy, and only old tasks prevent a healthy result.
 fn is_waiting_only_for_old_tasks(assessment: &Assessment) -> bool {
-    let TaskCounts { healthy, desired, failed, old_running, old_draining, .. } = assessment.tally;
-    let is_clear_or_waits_for_old_tasks = |item: &ChecklistItem| match item.mark {
+    let TaskCounts { healthy, desired, failed, old_running, old_draining, .. } = assessment.counts;
+    let is_clear_or_waits_for_old_tasks = |item: &ChecklistItem| match item.status {
         CheckStatus::Passed | CheckStatus::Unknown => true,
         CheckStatus::Waiting => {
             matches!(item.topic, Topic::Deployment | Topic::OldTasks | Topic::Checks | Topic::Soak)
@@ -202,7 +205,11 @@ fn check_diagnosis(check: &CheckRun) -> Diagnosis {
 }
 
 fn failed(failure: Failure, summary: impl Into<String>, diagnosis: Option<Diagnosis>) -> Verdict {
-    let kind = if failure == Failure::Overtaken { ErrorKind::Overtaken } else { ErrorKind::Error };
+    let kind = if failure == Failure::ExternalDeployment {
+        ErrorKind::ExternalDeployment
+    } else {
+        ErrorKind::Error
+    };
     let problem = match diagnosis {
         Some(Diagnosis { cause, fix, .. }) => kind.problem(summary).because(cause).next(fix),
         None => kind.problem(summary),

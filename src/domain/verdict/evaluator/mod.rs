@@ -15,7 +15,7 @@ use super::{
     Assessment, CheckStatus, ChecklistItem, Diagnosis, Observation, TargetState, TaskCounts, Topic,
     Verdict, WatchSpec,
 };
-use crate::domain::text::{between, span};
+use crate::domain::text::{duration_between, format_duration};
 use crate::domain::{CodeDeployWait, Health, Task};
 
 /// The longest time between two observations that still counts as continuous watching.
@@ -77,7 +77,7 @@ impl HealthEvaluator {
             failed: self.failures.len(),
             old_running: old_tasks
                 .iter()
-                .filter(|task| !task.leaving && !task.is_stopped())
+                .filter(|task| !task.stop_requested && !task.is_stopped())
                 .count(),
             old_draining: old_tasks.iter().filter(|task| task.is_draining()).count(),
         };
@@ -86,7 +86,7 @@ impl HealthEvaluator {
             Checklist { spec: &self.spec, observation, counts, serving: &serving, crash_count }
                 .items();
         let ready_for_checks = is_ready_for_checks(&checklist, observation);
-        let nothing_blocks = checklist.iter().all(|item| !item.mark.blocks());
+        let nothing_blocks = checklist.iter().all(|item| !item.status.blocks());
 
         let has_new_failure = self.failures.len() > earlier_failures;
         if has_new_failure || serving.is_empty() {
@@ -97,12 +97,12 @@ impl HealthEvaluator {
             self.stable_since = None;
         }
         let stability = self.stability_item(observation.at);
-        let is_stable = !stability.mark.blocks();
+        let is_stable = !stability.status.blocks();
         checklist.push(stability);
         let placement_diagnosis = self.track_placement(observation, counts, watched);
 
         let mut assessment = Assessment {
-            tally: counts,
+            counts,
             checklist,
             diagnosis: self.diagnosis.clone().or(placement_diagnosis),
             warnings: self.image_change_warnings(&serving, &old_tasks),
@@ -114,7 +114,7 @@ impl HealthEvaluator {
         assessment.verdict = if let Some(failed) = self.failure_verdict(observation, &assessment) {
             Some(failed)
         } else if nothing_blocks && counts.desired == 0 {
-            Some(Verdict::Unproven)
+            Some(Verdict::NotVerified)
         } else if nothing_blocks && is_stable {
             Some(Verdict::Healthy { evidence: assessment.checklist.clone() })
         } else {
@@ -124,7 +124,7 @@ impl HealthEvaluator {
     }
 
     fn ignore_earlier_tasks(&mut self, observation: &Observation) {
-        let Some(cutoff) = self.spec.forgive_before else { return };
+        let Some(cutoff) = self.spec.ignore_failures_before else { return };
         for task in &observation.tasks {
             if task.ended_at.is_some_and(|ended_at| ended_at < cutoff) {
                 self.ignored_tasks.insert(task.id.clone());
@@ -136,8 +136,8 @@ impl HealthEvaluator {
     fn advance_clock(&mut self, observation: &Observation) -> Duration {
         let now = observation.at;
         let previous = self.last_observed_at.replace(now).unwrap_or(now);
-        let gap = between(previous, now);
-        let max_gap = MAX_OBSERVATION_GAP * self.spec.slowdown.max(1);
+        let gap = duration_between(previous, now);
+        let max_gap = MAX_OBSERVATION_GAP * self.spec.poll_interval_factor.max(1);
         if gap > max_gap {
             self.stable_since = None;
             self.unlisted_since = None;
@@ -164,7 +164,7 @@ impl HealthEvaluator {
             let is_first_crash =
                 failure == TaskFailure::Crashed && self.failure_count(failure) == 1;
             if self.diagnosis.is_none() || is_first_crash {
-                self.diagnosis = Diagnosis::of(task, &self.spec.role, &self.spec.mask);
+                self.diagnosis = Diagnosis::from_task(task, &self.spec.role, &self.spec.mask);
             }
         } else if let Some(container) = self.restarted_container(task) {
             self.failures.insert(task.id.clone(), TaskFailure::Crashed);
@@ -196,10 +196,10 @@ impl HealthEvaluator {
 
     /// Returns whether `task` passes the container and load balancer health checks that apply.
     fn is_healthy(&self, task: &Task, observation: &Observation) -> bool {
-        if self.spec.health_checked && task.health != Health::Healthy {
+        if self.spec.has_health_check && task.health != Health::Healthy {
             return false;
         }
-        if observation.service.balancers.is_empty() || observation.targets.is_err() {
+        if observation.service.load_balancers.is_empty() || observation.targets.is_err() {
             return true;
         }
         observation.target_of(task).is_some_and(|target| target.state >= TargetState::Unchecked)
@@ -209,13 +209,13 @@ impl HealthEvaluator {
     fn stability_item(&self, now: Timestamp) -> ChecklistItem {
         let required = self.spec.soak;
         let Some(since) = self.stable_since else {
-            let detail = format!("{} after all checks pass", span(required));
+            let detail = format!("{} after all checks pass", format_duration(required));
             return ChecklistItem::new(Topic::Soak, CheckStatus::Waiting, detail);
         };
-        let stable_for = between(since, now).min(required);
+        let stable_for = duration_between(since, now).min(required);
         let status =
             if stable_for == required { CheckStatus::Passed } else { CheckStatus::Waiting };
-        let detail = format!("{} of {}", span(stable_for), span(required));
+        let detail = format!("{} of {}", format_duration(stable_for), format_duration(required));
         ChecklistItem::new(Topic::Soak, status, detail)
     }
 
@@ -291,8 +291,8 @@ impl HealthEvaluator {
 fn is_ready_for_checks(checklist: &[ChecklistItem], observation: &Observation) -> bool {
     // While CodeDeploy waits to terminate the old task set, the new tasks have the traffic, and it
     // can still be moved back immediately. That is the best time to run the checks.
-    let awaits_termination = observation.wait() == Some(CodeDeployWait::Termination);
-    checklist.iter().filter(|item| item.mark.blocks()).all(|item| match item.topic {
+    let awaits_termination = observation.code_deploy_wait() == Some(CodeDeployWait::Termination);
+    checklist.iter().filter(|item| item.status.blocks()).all(|item| match item.topic {
         Topic::Checks => true,
         Topic::Deployment | Topic::OldTasks => awaits_termination,
         Topic::NewTasks
@@ -309,8 +309,8 @@ fn is_ready_for_checks(checklist: &[ChecklistItem], observation: &Observation) -
 /// Tasks that auto scaling adds do not restart the stability period, or a busy service would never
 /// finish it. The final result still waits for them.
 fn is_only_scaling_out(checklist: &[ChecklistItem]) -> bool {
-    checklist.iter().filter(|item| item.mark.blocks()).all(|item| {
-        item.mark == CheckStatus::Waiting
+    checklist.iter().filter(|item| item.status.blocks()).all(|item| {
+        item.status == CheckStatus::Waiting
             && matches!(item.topic, Topic::NewTasks | Topic::Health | Topic::Targets)
     })
 }

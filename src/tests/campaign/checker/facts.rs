@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::domain::SecretName;
-use crate::sim::{Account, Status};
+use crate::sim::{Account, TaskStatus};
 
 /// The simulator's key for a parameter or a secret.
 pub fn key_of(name: &SecretName) -> String {
@@ -13,23 +13,29 @@ pub fn key_of(name: &SecretName) -> String {
 /// The versions of each parameter and secret that can be read, the current one last.
 pub fn contents(account: &Account) -> BTreeMap<String, Vec<String>> {
     let parameters =
-        account.world.parameters.iter().map(|(key, it)| (key.clone(), it.values.clone()));
-    let secrets =
-        account.world.secrets.iter().filter(|(_, it)| it.deletion.is_none()).map(|(name, it)| {
+        account.resources.parameters.iter().map(|(key, it)| (key.clone(), it.values.clone()));
+    let secrets = account.resources.secrets.iter().filter(|(_, it)| it.deletion.is_none()).map(
+        |(name, it)| {
             let values =
                 it.versions.iter().chain(it.version(None, None)).map(|it| it.value.clone());
             (format!("secretsmanager:{name}"), values.collect())
-        });
+        },
+    );
     parameters.chain(secrets).collect()
 }
 
 /// The revision that a service is on, or on its way to.
 pub fn current_revision(account: &Account, service: usize) -> &String {
     let service = &account.services[service];
-    match service.group.iter().flat_map(|it| it.runs.last()).find(|run| run.end.is_none()) {
-        Some(run) if run.undoes.is_none() => &run.revision,
+    match service
+        .deployment_group
+        .iter()
+        .flat_map(|it| it.deployments.last())
+        .find(|run| run.outcome.is_none())
+    {
+        Some(run) if run.rollback_of.is_none() => &run.revision,
         Some(run) => {
-            let original = service.deployments.iter().find(|it| it.id == run.original);
+            let original = service.deployments.iter().find(|it| it.id == run.original_task_set);
             &original.unwrap_or(service.primary()).revision
         }
         None => &service.primary().revision,
@@ -37,18 +43,19 @@ pub fn current_revision(account: &Account, service: usize) -> &String {
 }
 
 pub fn references(account: &Account, revision: &str, key: &str) -> bool {
-    account.world.keys_named_by(revision).iter().any(|it| it == key)
+    account.resources.keys_referenced_by(revision).iter().any(|it| it == key)
 }
 
 pub fn is_needed(account: &Account, key: &str) -> bool {
     let mut services = 0..account.services.len();
-    account.is_named(key)
+    account.is_referenced(key)
         || services.any(|service| references(account, current_revision(account, service), key))
 }
 
 /// Whether every secret that `revision` references exists.
 pub fn can_start(account: &Account, revision: &str) -> bool {
-    account.world.values_read_by(revision).len() == account.world.references_of(revision).len()
+    account.resources.values_read_by(revision).len()
+        == account.resources.references_of(revision).len()
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -86,7 +93,7 @@ impl Facts {
         Self {
             values: contents(account).into_iter().filter_map(current).collect(),
             services: services.collect(),
-            scheduled: account.launchers.revisions(&account.world).collect(),
+            scheduled: account.other_workloads.revisions(&account.resources).collect(),
             rollback_needs: Default::default(),
         }
     }
@@ -100,8 +107,8 @@ impl Facts {
 fn service_facts(account: &Account, index: usize) -> ServiceFacts {
     let service = &account.services[index];
     let revision = current_revision(account, index);
-    let latest_run = service.group.as_ref().and_then(|it| it.runs.last());
-    let running = || service.tasks.iter().filter(|it| it.status == Status::Running);
+    let latest_run = service.deployment_group.as_ref().and_then(|it| it.deployments.last());
+    let running = || service.tasks.iter().filter(|it| it.status == TaskStatus::Running);
     let deployed = service.deployments.iter().map(|it| &it.revision).chain([revision]);
     ServiceFacts {
         revision: revision.clone(),
@@ -111,7 +118,7 @@ fn service_facts(account: &Account, index: usize) -> ServiceFacts {
         held: running().flat_map(|it| &it.values).cloned().collect(),
         would_read: Vec::new(),
         is_down: !running()
-            .any(|it| it.trouble.is_none() && it.is_healthy(&account.world, account.now)),
+            .any(|it| it.fault.is_none() && it.is_healthy(&account.resources, account.now)),
     }
 }
 

@@ -45,12 +45,13 @@ impl Referee {
             Limit::OtherFacts => 10_000 + 250 * self.resources_read(sent.operator, account),
             Limit::Health => 30_000,
             Limit::SlowSources => {
-                let longest_search = 250 * (SEARCH_CALLS + account.world.revisions.len() as i64);
+                let longest_search =
+                    250 * (SEARCH_CALLS + account.resources.revisions.len() as i64);
                 let since_last_search = sent.searched_at.map_or(0, |start| sent.at - start);
                 since_last_search.min(10_000 + 2 * longest_search)
             }
         };
-        sent.at - age - account.reads.lag
+        sent.at - age - account.consistency.lag
     }
 
     /// The services, the revisions in use, the rotation's secrets, and the journals.

@@ -15,7 +15,7 @@ use self::facts::{Facts, History};
 pub use self::facts::{can_start, contents, current_revision, is_needed, key_of, references};
 pub use self::limits::Sent;
 use crate::machine::Rotation;
-use crate::sim::{Account, Status};
+use crate::sim::{Account, TaskStatus};
 use crate::tests::secrecy::CANARY;
 
 /// The operator whose rotation the seed is about.
@@ -126,7 +126,7 @@ impl Referee {
 
     pub fn note(&mut self, actor: Actor, act: Act, account: &Account) {
         if let Act::Launched(revision) = &act {
-            let keys = account.world.keys_named_by(revision).into_iter();
+            let keys = account.resources.keys_referenced_by(revision).into_iter();
             self.acts.extend(keys.map(|key| (actor, Act::Referenced(key), account.now)));
         }
         if let Act::Deleted(key) = &act {
@@ -170,10 +170,10 @@ impl Referee {
         let mut facts = Facts::of(account);
         facts.rollback_needs = self.work.each_ref().map(|it| it.rollback_needs.clone());
         for service in facts.services.iter_mut().filter(|_| self.has_hooks) {
-            service.would_read = account.world.values_read_by(&service.revision);
+            service.would_read = account.resources.values_read_by(&service.revision);
         }
 
-        let failed = account.world.tally.failed_for_a_missing_parameter;
+        let failed = account.resources.counters.tasks_missing_a_secret;
         let is_excused = failed == self.excused_failures || !self.excused_missing.is_empty();
         self.require(1, is_excused, || "a task failed for a missing parameter".into());
         self.excused_failures = failed;
@@ -183,14 +183,16 @@ impl Referee {
 
         for service in &account.services {
             let primary = service.primary();
-            let alive = || service.tasks.iter().filter(|it| it.status != Status::Stopped);
+            let alive = || service.tasks.iter().filter(|it| it.status != TaskStatus::Stopped);
             let is_alone =
                 service.deployments.len() == 1 && alive().all(|it| it.deployment == primary.id);
-            let is_sound = alive().all(|it| it.trouble.is_none())
-                && alive().any(|it| it.is_healthy(&account.world, account.now));
+            let is_sound = alive().all(|it| it.fault.is_none())
+                && alive().any(|it| it.is_healthy(&account.resources, account.now));
             if is_alone && is_sound {
-                self.healthy_at
-                    .insert(primary.made_by.as_ref().unwrap_or(&primary.id).clone(), account.now);
+                self.healthy_at.insert(
+                    primary.code_deploy_id.as_ref().unwrap_or(&primary.id).clone(),
+                    account.now,
+                );
             }
         }
     }

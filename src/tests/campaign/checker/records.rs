@@ -26,19 +26,21 @@ impl Referee {
     /// Judges a record that is about to be appended.
     pub fn judge_record(&mut self, sent: Sent, record: &Record, account: &Account) {
         self.judge_text("the journal", &serde_json::to_string(record).unwrap());
-        self.work[sent.operator].is_purged |= matches!(record.event, Event::Purging { .. });
-        let (Event::Finished { key, outcome } | Event::Undone { key, outcome }) = &record.event
+        self.work[sent.operator].is_purged |= matches!(record.event, Event::PurgeRequested { .. });
+        let (Event::EffectFinished { key, outcome } | Event::UndoFinished { key, outcome }) =
+            &record.event
         else {
             return;
         };
-        match (&key.slot.resource, outcome) {
+        match (&key.id.resource, outcome) {
             (
-                Resource::Service(service) | Resource::Return(service),
-                Outcome::Judged(Verdict::Healthy { .. }),
+                Resource::Service(service) | Resource::RollbackWatch(service),
+                Outcome::Watched(Verdict::Healthy { .. }),
             ) => {
                 self.count("healthy verdict");
-                let is_return = matches!(key.slot.resource, Resource::Return(_));
-                let launch = if is_return { Rotation::return_launch } else { Rotation::launch };
+                let is_return = matches!(key.id.resource, Resource::RollbackWatch(_));
+                let launch =
+                    if is_return { Rotation::rollback_deployment } else { Rotation::deployment };
                 let launch = self.rotation(sent.operator).and_then(|it| launch(it, service));
                 let healthy_at = launch.and_then(|it| self.healthy_at.get(&it.deployment.0));
                 let horizon = self.horizon(sent, Limit::Health, account);
@@ -66,8 +68,8 @@ impl Referee {
         self.require(4, applied.is_ok(), || format!("a record does not replay: {applied:?}"));
         self.follow(sent.operator, rotation.clone(), account);
 
-        if let Event::Undone { key, .. } = &record.event
-            && let (Step::Create, Resource::Secret(name)) = (key.slot.step, &key.slot.resource)
+        if let Event::UndoFinished { key, .. } = &record.event
+            && let (Step::Create, Resource::Secret(name)) = (key.id.step, &key.id.resource)
         {
             if rotation.header.plan.in_place {
                 self.judge_restore_order(sent, &key_of(name), account);
@@ -85,7 +87,7 @@ impl Referee {
 
     /// After a rollback in place, no task of the rotation's services keeps the value that was undone.
     fn judge_rolled_back(&mut self, sent: Sent, rotation: &Rotation, account: &Account) {
-        if rotation.consent().stale {
+        if rotation.consent().allow_outdated_values {
             return;
         }
         for value in std::mem::take(&mut self.work[sent.operator].withdrawn) {
@@ -104,8 +106,8 @@ impl Referee {
 fn rollback_needs(rotation: &Rotation, account: &Account) -> BTreeSet<String> {
     let unverified = rotation.targets().iter().filter(|target| {
         !rotation.is_closed()
-            && rotation.live(&Step::Update.service(&target.service)).is_some()
+            && rotation.active_effect(&Step::Update.service(&target.service)).is_some()
             && !matches!(rotation.verdict(&target.service), Some(Verdict::Healthy { .. }))
     });
-    unverified.flat_map(|target| account.world.keys_named_by(&target.revision.0)).collect()
+    unverified.flat_map(|target| account.resources.keys_referenced_by(&target.revision.0)).collect()
 }

@@ -62,7 +62,8 @@ impl Referee {
             wanted.retain(|key| references(account, &copy.0, key));
             // A later rotation may move the service on, and others may build on its revision.
             let may_have_moved_on = later_revisions.iter().any(|it| {
-                account.world.revisions[it].family == account.world.revisions[&copy.0].family
+                account.resources.revisions[it].family
+                    == account.resources.revisions[&copy.0].family
             });
             let has_left = |facts: &Facts| {
                 let revision = &facts.services[index].revision;
@@ -140,7 +141,10 @@ impl Referee {
             };
             breaks |= uses_it(self.history.latest());
             // With --allow-stale the operator vouches for the services outside the rotation.
-            if sent.is_going_back && rotation.consent().stale && !own.contains(&index) {
+            if sent.is_going_back
+                && rotation.consent().allow_outdated_values
+                && !own.contains(&index)
+            {
                 continue;
             }
             let side = if sent.is_going_back { "new" } else { "old" };

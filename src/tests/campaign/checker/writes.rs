@@ -49,7 +49,7 @@ pub struct Before(BTreeMap<String, bool>);
 impl Referee {
     pub fn before_write(&mut self, account: &Account) -> Before {
         self.observe(account);
-        let revisions = account.world.revisions.iter();
+        let revisions = account.resources.revisions.iter();
         Before(revisions.map(|(arn, it)| (arn.clone(), it.deregistered_at.is_none())).collect())
     }
 
@@ -77,7 +77,7 @@ impl Referee {
                 _ => {}
             }
         }
-        for (arn, revision) in &account.world.revisions {
+        for (arn, revision) in &account.resources.revisions {
             match revisions.get(arn) {
                 None => _ = self.work[sent.operator].revisions.insert(arn.clone()),
                 Some(true) if revision.deregistered_at.is_some() => {
@@ -112,7 +112,8 @@ impl Referee {
         is: &str,
         account: &Account,
     ) {
-        let image = |arn| &account.world.revisions[arn].body["containerDefinitions"][0]["image"];
+        let image =
+            |arn| &account.resources.revisions[arn].body["containerDefinitions"][0]["image"];
         if image(was) != image(is) {
             let is_race =
                 self.others_just_did(sent, DEPLOYS_OVER, &Act::Deployed(service), account);
@@ -121,7 +122,7 @@ impl Referee {
     }
 
     fn judge_deployment(&mut self, sent: Sent, revision: &str, account: &Account) {
-        for key in account.world.keys_named_by(revision) {
+        for key in account.resources.keys_referenced_by(revision) {
             if !self.history.latest().values.contains_key(&key) {
                 let deletion = Act::Deleted(key.clone());
                 let is_race = self.others_just_did(sent, DEPLOYS_MISSING, &deletion, account);
@@ -254,7 +255,7 @@ impl Referee {
         account: &Account,
     ) {
         self.count("deletion");
-        let is_old = rotation.header.scope.retire.iter().any(|name| key_of(name) == key);
+        let is_old = rotation.header.scope.to_clean_up.iter().any(|name| key_of(name) == key);
         self.judge_ownership(sent, key, is_old, account);
         if is_needed(account, key) {
             self.judge_readers(sent, key, account);
@@ -301,7 +302,7 @@ impl Referee {
 }
 
 fn has_a_copy(account: &Account, value: &String) -> bool {
-    let secrets = account.world.secrets.values();
+    let secrets = account.resources.secrets.values();
     let recoverable = secrets.filter(|it| it.deletion.is_some_and(|it| it.recoverable));
     recoverable.flat_map(|it| &it.versions).any(|it| it.value == *value)
         || contents(account).values().flatten().any(|it| it == value)

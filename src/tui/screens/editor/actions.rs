@@ -139,7 +139,7 @@ impl EditorScreen {
         if let Some(&index) = self.visible.get(self.cursor.row) {
             let was_selected = self.selected.remove(&index);
             if !was_selected {
-                self.rows[index].movable()?;
+                self.rows[index].rotatable_secret()?;
                 self.selected.insert(index);
             }
         }
@@ -148,7 +148,7 @@ impl EditorScreen {
     }
 
     fn toggle_all(&mut self) {
-        let is_selectable = |index: &usize| self.rows[*index].movable().is_ok();
+        let is_selectable = |index: &usize| self.rows[*index].rotatable_secret().is_ok();
         let all: BTreeSet<_> = self.visible.iter().copied().filter(is_selectable).collect();
         self.selected = if self.selected == all { BTreeSet::new() } else { all };
     }
@@ -188,9 +188,9 @@ impl EditorScreen {
 /// Returns the name of the row's variable, or an error if the row cannot be given a new value.
 fn editable_variable(usage: &Usage) -> Result<&str, Problem> {
     // A variable that was added in the editor has only a placeholder for its reference.
-    let was_added = usage.reference == Usage::added("").reference;
+    let was_added = usage.reference == Usage::for_new_variable("").reference;
     if !was_added {
-        usage.movable()?;
+        usage.rotatable_secret()?;
     }
     usage.variable.as_deref().ok_or_else(|| {
         ErrorKind::Input.problem("this row is not a variable, so its secret can only be renamed")

@@ -36,7 +36,7 @@ fn text_dialog(
     initial: &str,
     prompt: EditorPrompt,
 ) -> Dialog<EditorPrompt> {
-    Dialog::text(title, vec![Tone::Plain.says(instruction)], initial, prompt)
+    Dialog::text(title, vec![Tone::Plain.line(instruction)], initial, prompt)
 }
 
 /// Returns the dialog that asks which existing secret `variable` should reference.
@@ -60,15 +60,15 @@ pub(super) fn add_variable_dialog() -> Dialog<EditorPrompt> {
 
 /// Returns the dialog that confirms leaving the editor.
 pub(super) fn discard_edits_dialog() -> Dialog<EditorPrompt> {
-    let lines = vec![Tone::Plain.says("Your edits will be lost. Nothing has been changed in AWS.")];
+    let lines = vec![Tone::Plain.line("Your edits will be lost. Nothing has been changed in AWS.")];
     let choices = vec![Choice::new('y', "discard edits", EditorPrompt::DiscardEdits)];
     Dialog::choice("Leave the editor?", lines, choices)
 }
 
 fn new_path_dialog(old: String) -> Dialog<EditorPrompt> {
     let lines = vec![
-        Tone::Plain.says(format!("Enter the new path for {old}. The values stay the same.")),
-        Tone::Quiet.says("Edit the old path below, or press Ctrl-U to clear it."),
+        Tone::Plain.line(format!("Enter the new path for {old}. The values stay the same.")),
+        Tone::Quiet.line("Edit the old path below, or press Ctrl-U to clear it."),
     ];
     let initial = old.clone();
     Dialog::text("Rename a path: to (2 of 2)", lines, &initial, EditorPrompt::NewPath { old })
@@ -80,7 +80,7 @@ impl EditorScreen {
         let [usage] = self.rows_to_edit()[..] else {
             return Ok(new_path_dialog(self.common_path()));
         };
-        let old = usage.movable()?;
+        let old = usage.rotatable_secret()?;
         let text = format!("Enter the new name for {old}. The value stays the same.");
         let initial = self.draft.renames.get(old).unwrap_or(old);
         let prompt = EditorPrompt::NewName { old: old.clone() };
@@ -147,7 +147,7 @@ impl EditorScreen {
                 Ok(())
             }),
             EditorPrompt::KmsKey { variable } => self.edit(|_, draft| {
-                draft.new_secret_entry(&variable).key = Some(text);
+                draft.new_secret_entry(&variable).kms_key = Some(text);
                 Ok(())
             }),
             EditorPrompt::AddedVariable => {
@@ -183,7 +183,7 @@ impl EditorScreen {
         self.edit(|editor, draft| {
             let listing = usage.reference.name().and_then(|name| editor.lookup.listed.get(name));
             let tier = listing.map(|listing| listing.metadata.tier).unwrap_or_default();
-            value.check(usage.label(), tier)?;
+            value.validate(usage.label(), tier)?;
             draft.new_secret_entry(usage.label()).value = Some(ValueSource::Prompt);
             draft.typed_values.insert(usage.label().into(), value);
             Ok(())
@@ -193,9 +193,9 @@ impl EditorScreen {
     fn add_variable(&mut self, variable: &str, secret_name: &str) -> Result<(), Problem> {
         self.edit(|editor, draft| {
             let definition = &editor.service_secrets.definition;
-            let is_plain_text = definition.expose_plain(variable, None).next().is_some();
+            let is_plain_text = definition.expose_plain_values(variable, None).next().is_some();
             let source = if is_plain_text {
-                ValueSource::Environment
+                ValueSource::PlainText
             } else {
                 ValueSource::Generate(Default::default())
             };

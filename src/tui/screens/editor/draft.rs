@@ -46,22 +46,28 @@ impl Draft {
 
     /// Plans a new secret for `variable`, and returns its entry for the caller to fill in.
     pub fn new_secret_entry(&mut self, variable: &str) -> &mut SecretEntry {
-        let entry =
-            self.entries.entry(variable.into()).or_insert_with(|| SecretEntry::named(variable));
-        entry.parameter = None;
+        let entry = self
+            .entries
+            .entry(variable.into())
+            .or_insert_with(|| SecretEntry::from_label(variable));
+        entry.existing_secret = None;
         entry.remove = false;
         entry
     }
 
     /// Plans to point `variable` at the existing secret `name`.
     pub fn use_existing_secret(&mut self, variable: &str, name: SecretName) {
-        let entry = SecretEntry { parameter: Some(name), ..SecretEntry::named(variable) };
+        let entry =
+            SecretEntry { existing_secret: Some(name), ..SecretEntry::from_label(variable) };
         self.replace_entry(variable, entry);
     }
 
     /// Plans to remove `variable` from the task definition.
     pub fn remove_variable(&mut self, variable: &str) {
-        self.replace_entry(variable, SecretEntry { remove: true, ..SecretEntry::named(variable) });
+        self.replace_entry(
+            variable,
+            SecretEntry { remove: true, ..SecretEntry::from_label(variable) },
+        );
     }
 
     fn replace_entry(&mut self, variable: &str, entry: SecretEntry) {
@@ -76,7 +82,7 @@ impl Draft {
         usages: impl Iterator<Item = &'a Usage>,
     ) -> Result<(), Problem> {
         let renamable_names = usages
-            .filter(|usage| usage.reference.obstacle().is_none())
+            .filter(|usage| usage.reference.unsupported_reason().is_none())
             .filter_map(|usage| usage.reference.name());
         let mut has_match = false;
         for old in renamable_names {
@@ -86,7 +92,7 @@ impl Draft {
             }
         }
         if !has_match {
-            let summary = format!("there is no secret to rename under {}", rule.old());
+            let summary = format!("there is no secret to rename under {}", rule.old_side());
             return Err(ErrorKind::Input.problem(summary));
         }
         Ok(())

@@ -47,9 +47,11 @@ pub struct EditorScreen {
 impl EditorScreen {
     /// Reads the task definition of `service` and the metadata of its secrets.
     pub async fn open(context: &Context, service: &ServiceRef) -> Result<Self, Problem> {
-        let service_secrets = context.subject(service).await?;
+        let service_secrets = context.service_secrets(service).await?;
         let account = context.account().clone();
-        let lookup = context.look_up(service_secrets.definition.parameters(&account)).await?;
+        let lookup = context
+            .look_up_secrets(service_secrets.definition.referenced_secrets(&account))
+            .await?;
         let mut editor = Self {
             service_secrets,
             account,
@@ -77,7 +79,7 @@ impl EditorScreen {
         let mut usages = existing.clone();
         for variable in draft.entries.keys() {
             if !existing.iter().any(|usage| usage.is_for(variable, None)) {
-                usages.push(Usage::added(variable));
+                usages.push(Usage::for_new_variable(variable));
             }
         }
         self.rows = Usage::distinct(usages);
@@ -100,7 +102,7 @@ impl EditorScreen {
     }
 
     fn change_count(&self) -> usize {
-        self.resolved.changes.len() + self.resolved.rewires.len()
+        self.resolved.changes.len() + self.resolved.reference_changes.len()
     }
 
     fn current_row(&self) -> Option<&Usage> {
@@ -131,7 +133,7 @@ impl EditorScreen {
             return Some(format!("{name} -> {}", change.new));
         }
         let description = format!("{name}: {}, {}", metadata.kind, metadata.tier);
-        match &metadata.key {
+        match &metadata.kms_key {
             Some(key) => Some(format!("{description}, {key}")),
             None => Some(description),
         }
@@ -146,14 +148,14 @@ impl Screen for EditorScreen {
 
     fn advice(&self, _cx: &ScreenContext) -> [view::Line; 2] {
         let next = if self.rows.is_empty() {
-            Tone::Warning.says("This service's task definition references no secrets.")
+            Tone::Warning.line("This service's task definition references no secrets.")
         } else if self.change_count() == 0 {
-            Tone::Plain.says("Rename a secret or a whole path, or give a variable a new value.")
+            Tone::Plain.line("Rename a secret or a whole path, or give a variable a new value.")
         } else {
-            Tone::Plain.says(format!("{} planned.", count(self.change_count(), "change")))
+            Tone::Plain.line(format!("{} planned.", count(self.change_count(), "change")))
         };
         let detail = self.describe_current_secret().unwrap_or_else(|| NOTHING_CHANGES_YET.into());
-        [next, Tone::Quiet.says(detail)]
+        [next, Tone::Quiet.line(detail)]
     }
 
     fn hints(&self, _cx: &ScreenContext) -> [Option<Hint>; 2] {

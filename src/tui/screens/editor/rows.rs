@@ -20,7 +20,7 @@ impl EditorScreen {
         // A change to this variable takes precedence over a rename of its secret.
         let changes = self.resolved.changes.iter().filter(applies);
         let change = changes.max_by_key(|change| change.variable.is_some())?;
-        let field_change = change.fields.iter().find(|field| field.applies_to(usage));
+        let field_change = change.json_key_changes.iter().find(|field| field.applies_to(usage));
         Some(field_change.unwrap_or(change))
     }
 
@@ -28,26 +28,29 @@ impl EditorScreen {
     fn describe_change(&self, usage: &Usage) -> (String, Style) {
         if let Some(change) = self.change_for(usage) {
             let new = &change.new;
-            return match (&change.origin, &change.key) {
+            return match (&change.origin, &change.kms_key) {
                 (ValueOrigin::Copy, Some(key)) => (format!("{new} ({key})"), ACCENT),
                 (ValueOrigin::Copy, None) => (new.to_string(), ACCENT),
                 (origin, _) => (format!("{new} ({})", origin.describe()), GOOD),
             };
         }
-        let reference_change =
-            self.resolved.rewires.iter().find(|change| usage.is_for(&change.variable, None));
+        let reference_change = self
+            .resolved
+            .reference_changes
+            .iter()
+            .find(|change| usage.is_for(&change.variable, None));
         if let Some(reference_change) = reference_change {
             return match &reference_change.to {
                 Some(existing) => (format!("{existing} (existing)"), ACCENT),
                 None => ("removed".into(), BAD),
             };
         }
-        if let Some(obstacle) = usage.reference.obstacle() {
+        if let Some(obstacle) = usage.reference.unsupported_reason() {
             return (obstacle.into(), DIM);
         }
         if let Some(name) = usage.reference.name() {
             if let Some(listing) = self.lookup.listed.get(name)
-                && let Some(obstacle) = &listing.metadata.obstacle
+                && let Some(obstacle) = &listing.metadata.unsupported_reason
             {
                 return (obstacle.clone(), DIM);
             }

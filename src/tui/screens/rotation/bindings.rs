@@ -98,7 +98,7 @@ impl RotationScreen {
             false
         } else if !self.required_values.is_empty() {
             true
-        } else if self.rotation().is_returning() {
+        } else if self.rotation().has_unfinished_rollback() {
             self.is_available(NextAction::Resume)
         } else {
             self.can_resume()
@@ -109,7 +109,7 @@ impl RotationScreen {
         let state = self.status().state;
         if !self.required_values.is_empty() {
             "type the value"
-        } else if self.rotation().is_returning() {
+        } else if self.rotation().has_unfinished_rollback() {
             "resume rollback"
         } else if state == State::Failed {
             "resume"
@@ -117,7 +117,7 @@ impl RotationScreen {
             "resume forward"
         } else if self.is_at_deletion() {
             "review step 5"
-        } else if self.rotation().upcoming() == Step::Delete {
+        } else if self.rotation().next_forward_step() == Step::Delete {
             "finish"
         } else {
             "resume"
@@ -135,7 +135,7 @@ impl RotationScreen {
             keys.letter('A', RotationAction::Adopt, "adopt", description);
         }
         let shows_stopped_watch = self.pane == Pane::Overview
-            && self.rotation().stop().is_some()
+            && self.rotation().stop_reason().is_some()
             && self.watches.current().view.is_some();
         if self.pane == Pane::Tasks || shows_stopped_watch {
             let description = "Show the last log lines of the current task";
@@ -145,8 +145,9 @@ impl RotationScreen {
 
     fn bind_undo_keys(&self, keys: &mut Keys) {
         let rotation = self.rotation();
-        let can_roll_back = self.is_available(NextAction::RollBack) || rotation.is_returning();
-        let is_rolling_back = self.is_busy() && rotation.is_going_back();
+        let can_roll_back =
+            self.is_available(NextAction::RollBack) || rotation.has_unfinished_rollback();
+        let is_rolling_back = self.is_busy() && rotation.has_rollback_goal();
         let is_in_footer = can_roll_back && !is_rolling_back;
 
         if self.can_undo_a_step() {
@@ -177,7 +178,7 @@ impl RotationScreen {
             keys.letter('b', RotationAction::ChooseRollbackStep, "undo several", description);
         }
         if self.accepts_commands()
-            && rotation.is_returning()
+            && rotation.has_unfinished_rollback()
             && self.is_available(NextAction::Forward)
         {
             let description = "Cancel the rollback and resume the rotation (asks first)";
@@ -205,6 +206,6 @@ impl RotationScreen {
     }
 
     fn can_undo_a_step(&self) -> bool {
-        self.accepts_commands() && self.rotation().undoable().is_some()
+        self.accepts_commands() && self.rotation().next_step_to_undo().is_some()
     }
 }

@@ -25,7 +25,7 @@ impl RotationScreen {
     /// Returns the first line of a confirmation: the services and the account that it affects.
     pub(super) fn target_line(&self) -> Line {
         let header = &self.rotation().header;
-        Tone::Heading.says(format!("{}, account {}", header.scope.subject(), header.account))
+        Tone::Heading.line(format!("{}, account {}", header.scope.title(), header.account))
     }
 
     /// Returns a dialog that shows the rotation's target and `lines`, and offers `choices`.
@@ -42,7 +42,7 @@ impl RotationScreen {
     /// Returns the dialog that confirms running the next step.
     pub(super) fn forward_dialog(&self) -> Dialog<RotationPrompt> {
         let rotation = self.rotation();
-        let step = rotation.upcoming();
+        let step = rotation.next_forward_step();
         let through_watch = Goal::through(Step::Watch);
         let choices = match step {
             Step::Create | Step::Register => vec![
@@ -51,7 +51,7 @@ impl RotationScreen {
             ],
             Step::Update | Step::Watch => vec![goal_choice('y', "resume", through_watch)],
             Step::Delete if self.is_at_deletion() => return self.deletion_dialog(),
-            Step::Delete if rotation.undeleted().next().is_none() => {
+            Step::Delete if rotation.remaining_old_secrets().next().is_none() => {
                 vec![goal_choice('y', "finish", Goal::through(step))]
             }
             // The rotation is abandoned or rolling back. It first has to return to the point just
@@ -64,7 +64,7 @@ impl RotationScreen {
 
     /// Returns the step that the "undo step" key undoes.
     pub(super) fn last_undoable_step(&self) -> Step {
-        let step = self.rotation().undoable().unwrap_or(Step::Create);
+        let step = self.rotation().next_step_to_undo().unwrap_or(Step::Create);
         // A watch that has no result yet has nothing to undo, so the update before it is undone.
         if step == Step::Watch && !self.rotation().progress(Step::Watch).complete {
             return Step::Update;
@@ -74,7 +74,7 @@ impl RotationScreen {
 
     /// Returns the goal that undoes the step `to` and all later steps.
     fn rollback_goal(&self, to: Step) -> Goal {
-        Goal::Back { to, after_failure: self.rotation().failure().is_some() }
+        Goal::Rollback { to, after_failure: self.rotation().failure().is_some() }
     }
 
     /// Returns the dialog that confirms undoing the step `to` and all later steps.
@@ -94,21 +94,21 @@ impl RotationScreen {
     pub(super) fn rollback_step_dialog(&self) -> Dialog<RotationPrompt> {
         let mut choices = Vec::new();
         for step in Step::ALL {
-            if self.rotation().progress(step).touched {
+            if self.rotation().progress(step).has_changes {
                 let digit = char::from(b'0' + step.number() as u8);
                 choices.push(Choice::new(digit, step.word(), RotationPrompt::RollbackStep(step)));
             }
         }
         let text = "The step that you choose and all later steps are undone. You can run them \
                     again afterwards.";
-        self.confirmation("Roll back to before which step?", [Tone::Plain.says(text)], choices)
+        self.confirmation("Roll back to before which step?", [Tone::Plain.line(text)], choices)
     }
 
     /// Returns the dialog that confirms a rollback which keeps what someone else has deployed.
     pub(super) fn rebase_dialog(&self, to: Step) -> Dialog<RotationPrompt> {
         let lines = [
-            Tone::Plain.says(REBASE_EXPLANATION),
-            Tone::Plain.says("The rest of the rollback runs once that deployment is healthy."),
+            Tone::Plain.line(REBASE_EXPLANATION),
+            Tone::Plain.line("The rest of the rollback runs once that deployment is healthy."),
         ];
         let mut request = GoalRequest::from(self.rollback_goal(to));
         request.consent.rebase = true;
@@ -122,7 +122,7 @@ impl RotationScreen {
                     task definition with the old references.";
         let request = GoalRequest { adopt: true, ..Goal::through(Step::Watch).into() };
         let choices = vec![goal_choice('y', "adopt", request)];
-        self.confirmation("Adopt someone else's deployment?", [Tone::Plain.says(text)], choices)
+        self.confirmation("Adopt someone else's deployment?", [Tone::Plain.line(text)], choices)
     }
 
     /// Returns the dialog that confirms ending CodeDeploy's `wait`, if the rotation has a goal.
@@ -141,12 +141,12 @@ impl RotationScreen {
                 "After that, a rollback needs a whole new deployment.",
             ),
         };
-        let mut lines = vec![Tone::Plain.says(text)];
+        let mut lines = vec![Tone::Plain.line(text)];
         if self.watches.has_several() {
-            lines.push(Tone::Plain.says("This also applies to the rotation's other services."));
+            lines.push(Tone::Plain.line("This also applies to the rotation's other services."));
         }
         let mut consent = self.rotation().consent().clone();
-        consent.proceed.insert(wait);
+        consent.continue_at.insert(wait);
         let choices = vec![goal_choice('y', "continue", GoalRequest { consent, ..goal.into() })];
         Some(self.confirmation(title, lines, choices))
     }
@@ -154,8 +154,10 @@ impl RotationScreen {
     /// Returns the dialog that confirms abandoning the rotation.
     pub(super) fn abandon_dialog(&self) -> Dialog<RotationPrompt> {
         let text = "Nothing is changed or cleaned up in AWS. It stays in this state:";
-        let mut lines = vec![Tone::Plain.says(text)];
-        lines.extend(self.status().live().into_iter().map(|fact| Tone::Plain.says(fact)));
+        let mut lines = vec![Tone::Plain.line(text)];
+        lines.extend(
+            self.status().describe_aws_state().into_iter().map(|fact| Tone::Plain.line(fact)),
+        );
         let choices = vec![Choice::new('y', "abandon", RotationPrompt::Abandon)];
         self.confirmation("Abandon the rotation?", lines, choices)
     }
@@ -170,7 +172,7 @@ impl RotationScreen {
         problem: &Problem,
         request: GoalRequest,
     ) -> Dialog<RotationPrompt> {
-        let mut lines = Line::of_problem(problem, Surface::Dialog);
+        let mut lines = Line::from_problem(problem, Surface::Dialog);
         let (title, choices) = match question {
             Question::ApproveCommands => (
                 "Run these commands with your credentials?",
@@ -194,13 +196,13 @@ impl RotationScreen {
             ),
             Question::RerunHook => {
                 let mut skip_request = request.clone();
-                skip_request.consent.rerun = Some(false);
+                skip_request.consent.rerun_interrupted_hook = Some(false);
                 let rerun = goal_choice('r', "run it again", request);
                 let skip = goal_choice('s', "skip it", skip_request);
                 ("Run the interrupted hook again?", vec![rerun, skip])
             }
             Question::Rebase => {
-                lines.push(Tone::Plain.says(REBASE_EXPLANATION));
+                lines.push(Tone::Plain.line(REBASE_EXPLANATION));
                 (REBASE_TITLE, vec![goal_choice('B', "rebase", request)])
             }
         };

@@ -64,21 +64,21 @@ impl DeletionState {
     pub(super) fn accept_search_gaps(&mut self) {
         if let Some(preview) = self.preview() {
             let gaps = &preview.evidence.coverage.gaps;
-            let areas: Vec<_> = gaps.iter().map(|gap| gap.place).collect();
-            self.consent.unchecked.extend(areas);
+            let areas: Vec<_> = gaps.iter().map(|gap| gap.area).collect();
+            self.consent.allow_unsearched.extend(areas);
         }
     }
 
     /// Records that the newer value of `old` should be copied to the new secret.
     pub(super) fn copy_newer_value(&mut self, old: SecretName) {
-        self.consent.discard.remove(&old);
-        self.consent.carry.insert(old);
+        self.consent.discard_newer_value.remove(&old);
+        self.consent.copy_newer_value.insert(old);
     }
 
     /// Records that `old` should be deleted without copying its newer value.
     pub(super) fn discard_newer_value(&mut self, old: SecretName) {
-        self.consent.carry.remove(&old);
-        self.consent.discard.insert(old);
+        self.consent.copy_newer_value.remove(&old);
+        self.consent.discard_newer_value.insert(old);
     }
 }
 
@@ -89,9 +89,9 @@ impl RotationScreen {
         let state = rotation.state();
         let has_changed_cleanup = self.deletion.cleanup != *rotation.cleanup();
         self.is_idle()
-            && rotation.upcoming() == Step::Delete
-            && rotation.undeleted().next().is_some()
-            && !rotation.is_returning()
+            && rotation.next_forward_step() == Step::Delete
+            && rotation.remaining_old_secrets().next().is_some()
+            && !rotation.has_unfinished_rollback()
             && (self.live_state.is_none() || self.can_resume() || has_changed_cleanup)
             && (!state.is_finished() || (state == State::Done && has_changed_cleanup))
     }
@@ -116,13 +116,13 @@ impl RotationScreen {
     }
 
     fn stop_problem(&self) -> Option<&Problem> {
-        self.rotation().stop()?.problem()
+        self.rotation().stop_reason()?.problem()
     }
 
     /// Starts the search for readers if step 5 is next and there are no current results.
     pub(super) fn search_readers_if_due(&mut self) {
         if self.is_at_deletion() && matches!(self.deletion.search, ReaderSearchState::Due) {
-            self.session.decide(EngineCommand::Preview);
+            self.session.send(EngineCommand::PreviewDeletion);
             self.deletion.search = ReaderSearchState::Running;
         }
     }
@@ -146,20 +146,20 @@ impl RotationScreen {
     /// Returns the lines that explain why the search failed, or what stops the whole deletion.
     pub(super) fn deletion_alerts(&self) -> Vec<Line> {
         if let ReaderSearchState::Finished(Err(problem)) = &self.deletion.search {
-            return Line::of_problem(problem, Surface::Tui);
+            return Line::from_problem(problem, Surface::Tui);
         }
         if self.strict_mode_blocks_deletion() {
             let text = "Strict mode blocks the deletion, because the search was incomplete.";
-            return vec![Tone::Bad.says(text)];
+            return vec![Tone::Bad.line(text)];
         }
         let summary = self.deletion_summary();
-        let has_blocked_secret = self.rotation().undeleted().any(|old| {
-            matches!(summary.fate(old), DeletionDecision::Read(_) | DeletionDecision::Edited)
+        let has_blocked_secret = self.rotation().remaining_old_secrets().any(|old| {
+            matches!(summary.decision(old), DeletionDecision::InUse(_) | DeletionDecision::Edited)
         });
         match self.stop_problem() {
             // If a secret is blocked, the table already says why, from more recent results.
             Some(problem) if !has_blocked_secret => {
-                vec![Tone::Bad.says(format!("The last attempt stopped: {}", problem.in_brief()))]
+                vec![Tone::Bad.line(format!("The last attempt stopped: {}", problem.to_one_line()))]
             }
             Some(_) | None => Vec::new(),
         }
@@ -167,31 +167,31 @@ impl RotationScreen {
 
     /// Returns the old secret under the cursor.
     pub(super) fn current_old_secret(&self) -> Option<SecretName> {
-        self.rotation().undeleted().nth(self.deletion.cursor.row).cloned()
+        self.rotation().remaining_old_secrets().nth(self.deletion.cursor.row).cloned()
     }
 
     /// Returns how many old secrets are neither retained nor known to be blocked.
     pub(super) fn deletion_count(&self) -> usize {
         let summary = self.deletion_summary();
-        let may_be_deleted = |old: &&SecretName| match summary.fate(old) {
+        let may_be_deleted = |old: &&SecretName| match summary.decision(old) {
             DeletionDecision::Delete | DeletionDecision::Unknown => true,
-            DeletionDecision::Retain | DeletionDecision::Read(_) | DeletionDecision::Edited => {
+            DeletionDecision::Retain | DeletionDecision::InUse(_) | DeletionDecision::Edited => {
                 false
             }
         };
-        self.rotation().undeleted().filter(may_be_deleted).count()
+        self.rotation().remaining_old_secrets().filter(may_be_deleted).count()
     }
 
     /// Returns whether the operator has chosen to retain every remaining old secret.
     pub(super) fn retains_all(&self) -> bool {
-        self.rotation().undeleted().all(|old| self.deletion.cleanup.retains(old))
+        self.rotation().remaining_old_secrets().all(|old| self.deletion.cleanup.retains(old))
     }
 
     /// Switches the old secret under the cursor between being deleted and being retained.
     pub(super) fn toggle_retain(&mut self) {
         if let Some(old) = self.current_old_secret() {
-            let all: Vec<_> = self.rotation().undeleted().cloned().collect();
-            self.deletion.cleanup.toggle(&old, &all);
+            let all: Vec<_> = self.rotation().remaining_old_secrets().cloned().collect();
+            self.deletion.cleanup.toggle_retain(&old, &all);
         }
     }
 

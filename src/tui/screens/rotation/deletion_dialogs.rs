@@ -5,12 +5,11 @@
 
 use super::RotationScreen;
 use super::actions::RotationPrompt;
-use crate::domain::text::{all_of, count, list};
+use crate::domain::text::{count, list, list_all};
 use crate::domain::{ErrorKind, Problem};
 use crate::exec::GoalRequest;
 use crate::machine::{Goal, Step};
 use crate::tui::dialog::{Choice, Dialog};
-use crate::tui::screen::ScreenContext;
 use crate::tui::table;
 use crate::view::Tone;
 
@@ -34,7 +33,7 @@ impl RotationScreen {
                 "- press a to retain all the old secrets, and finish; or",
                 "- quit, and resume later.",
             ];
-            let lines = lines.into_iter().map(|line| Tone::Plain.says(line)).collect();
+            let lines = lines.into_iter().map(|line| Tone::Plain.line(line)).collect();
             return Dialog::notice("Nothing can be deleted yet", lines);
         }
         let unsearched = self.deletion.unsearched();
@@ -44,19 +43,19 @@ impl RotationScreen {
         }
         let text = format!(
             "Could not be searched: {}. Something there may start a task that needs an old secret.",
-            all_of(unsearched)
+            list_all(unsearched)
         );
         let choices = vec![Choice::new('y', "continue anyway", RotationPrompt::AcceptSearchGaps)];
         let title = "Continue although the search was incomplete?";
-        self.confirmation(title, [Tone::Plain.says(text)], choices)
+        self.confirmation(title, [Tone::Plain.line(text)], choices)
     }
 
     fn finish_without_deleting_dialog(&self) -> Dialog<RotationPrompt> {
-        let retained = count(self.rotation().undeleted().count(), "old secret");
+        let retained = count(self.rotation().remaining_old_secrets().count(), "old secret");
         let text = format!("Nothing will be deleted, and {retained} will be retained.");
         let finish = RotationPrompt::send_goal(Goal::through(Step::Delete));
         let choices = vec![Choice::new('y', "finish", finish)];
-        self.confirmation("Finish the rotation?", [Tone::Plain.says(text)], choices)
+        self.confirmation("Finish the rotation?", [Tone::Plain.line(text)], choices)
     }
 
     /// Returns the dialog that asks whether the deployment code uses the new names. A sweep has no
@@ -71,7 +70,7 @@ impl RotationScreen {
                     change.";
         let choices = vec![Choice::new('y', "yes", RotationPrompt::DeploymentCodeUpdated)];
         let title = "Does your deployment code use the new secret names?";
-        self.confirmation(title, [Tone::Plain.says(text)], choices)
+        self.confirmation(title, [Tone::Plain.line(text)], choices)
     }
 
     fn confirmation_word(&self) -> ConfirmationWord<'_> {
@@ -86,23 +85,23 @@ impl RotationScreen {
     /// Returns the last dialog before the deletion, in which the operator types a word to confirm.
     pub(super) fn final_deletion_dialog(&self) -> Dialog<RotationPrompt> {
         let mut lines = vec![self.target_line()];
-        if self.status().is_unproven() {
-            lines.push(Tone::Warning.says(
+        if self.status().has_unverified_service() {
+            lines.push(Tone::Warning.line(
                 "Not verified: no task has run with the new secrets. This deletes the old secrets \
                  anyway.",
             ));
         }
-        let lost = list(self.deletion_summary().lost());
+        let lost = list(self.deletion_summary().unrecoverable());
         if !lost.is_empty() {
             let warning = format!("This cannot be undone: no copy is kept of {lost}.");
-            lines.push(Tone::Warning.says(warning));
+            lines.push(Tone::Warning.line(warning));
         }
-        lines.push(Tone::Plain.says(
+        lines.push(Tone::Plain.line(
             "Service health and readers are checked again first. Only secrets that nothing uses \
              are deleted.",
         ));
         let ConfirmationWord { word, description } = self.confirmation_word();
-        lines.push(Tone::Plain.says(format!("To confirm, type {description}: {word}")));
+        lines.push(Tone::Plain.line(format!("To confirm, type {description}: {word}")));
 
         let title = format!("Delete {}?", count(self.deletion_count(), "secret"));
         Dialog::text(title, lines, "", RotationPrompt::ConfirmDeletion)
@@ -114,7 +113,10 @@ impl RotationScreen {
         if typed != word {
             return Err(ErrorKind::Input.problem(format!("this is not {description}")));
         }
-        let goal = Goal::Forward { through: Step::Delete, unproven: self.status().is_unproven() };
+        let goal = Goal::Forward {
+            through: Step::Delete,
+            allow_unverified: self.status().has_unverified_service(),
+        };
         let consent = std::mem::take(&mut self.deletion.consent);
         self.send_goal(GoalRequest { consent, ..goal.into() });
         Ok(())
@@ -122,17 +124,17 @@ impl RotationScreen {
 
     /// Returns the dialog that confirms turning strict mode off.
     pub(super) fn strict_mode_dialog(&self) -> Dialog<RotationPrompt> {
-        let mut lines = vec![Tone::Plain.says(
+        let mut lines = vec![Tone::Plain.line(
             "Strict mode blocks every deletion while anything cannot be searched for readers. \
              Without it, you can accept an incomplete search. A reader that the search missed \
              could then fail to start its tasks.",
         )];
         let unsearched = self.deletion.unsearched();
         if !unsearched.is_empty() {
-            let warning = format!("Could not be searched: {}.", all_of(unsearched));
-            lines.push(Tone::Warning.says(warning));
+            let warning = format!("Could not be searched: {}.", list_all(unsearched));
+            lines.push(Tone::Warning.line(warning));
         }
-        lines.push(Tone::Plain.says("Nothing is deleted until you confirm that separately."));
+        lines.push(Tone::Plain.line("Nothing is deleted until you confirm that separately."));
         let choices = vec![Choice::new('y', "turn it off", RotationPrompt::TurnStrictOff)];
         self.confirmation("Turn strict mode off for this rotation?", lines, choices)
     }
@@ -149,7 +151,7 @@ impl RotationScreen {
             Choice::new('t', "trash it", RotationPrompt::DiscardNewerValue(old)),
         ];
         let title = "Copy the newer value to the new secret?";
-        Some(self.confirmation(title, [Tone::Plain.says(text)], choices))
+        Some(self.confirmation(title, [Tone::Plain.line(text)], choices))
     }
 
     /// Returns the dialog that shows all search results for the current old secret.
@@ -164,11 +166,11 @@ impl RotationScreen {
         let trash = self.rotation().in_trash();
         let mut lines = vec![
             self.target_line(),
-            Tone::Warning.says("These old values will be deleted permanently. There is no undo."),
-            Tone::Plain.says(format!("To confirm, type the rotation ID: {id}")),
+            Tone::Warning.line("These old values will be deleted permanently. There is no undo."),
+            Tone::Plain.line(format!("To confirm, type the rotation ID: {id}")),
         ];
         for copy in trash.iter() {
-            lines.push(Tone::Quiet.says(format!("  the value of {}", copy.of)));
+            lines.push(Tone::Quiet.line(format!("  the value of {}", copy.original)));
         }
         let title = format!("Purge {} from the trash?", count(trash.len(), "value"));
         Dialog::text(title, lines, "", RotationPrompt::ConfirmPurge)

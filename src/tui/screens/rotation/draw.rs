@@ -5,7 +5,7 @@ use ratatui::prelude::*;
 use super::actions::Pane;
 use super::event_panes::draw_aws_calls;
 use super::{EngineState, RotationScreen};
-use crate::domain::text::{between, span};
+use crate::domain::text::{duration_between, format_duration};
 use crate::machine::{Goal, State};
 use crate::tui::screen::ScreenContext;
 use crate::tui::table;
@@ -64,17 +64,17 @@ impl RotationScreen {
         let rotation = self.rotation();
         let status = self.status();
         if status.state == State::RollingBack
-            && let Some(Goal::Back { to, .. }) = rotation.goal()
+            && let Some(Goal::Rollback { to, .. }) = rotation.goal()
         {
             ("Rolling back", describe_undo(rotation, to))
         } else if status.state == State::Running {
             ("Current step", describe_step(rotation, rotation.step()))
         } else if matches!(status.state, State::Done | State::RolledBack | State::Closed) {
             ("Summary", self.final_summary())
-        } else if rotation.outstanding().is_some() || rotation.stop().is_some() {
+        } else if rotation.pending_action().is_some() || rotation.stop_reason().is_some() {
             ("Stopped", status.lines(Surface::Tui))
         } else {
-            ("Next step", describe_step(rotation, rotation.upcoming()))
+            ("Next step", describe_step(rotation, rotation.next_forward_step()))
         }
     }
 
@@ -85,7 +85,7 @@ impl RotationScreen {
         if status.state == State::Done {
             for change in &self.rotation().header.scope.changes {
                 if let Some(old) = &change.old {
-                    lines.push(Tone::Quiet.says(format!("{old} -> {}", change.new)));
+                    lines.push(Tone::Quiet.line(format!("{old} -> {}", change.new)));
                 }
             }
         }
@@ -96,29 +96,31 @@ impl RotationScreen {
     pub(super) fn status_line(&self, cx: &ScreenContext) -> view::Line {
         if self.engine_state == EngineState::Stopped {
             let text = "The journal is closed. Fix any error, then reopen the rotation from Home.";
-            return Tone::Bad.says(text);
+            return Tone::Bad.line(text);
         }
         if !self.required_values.is_empty() {
             return Tone::Warning
-                .says("A new value was not stored in AWS, so you need to type it.");
+                .line("A new value was not stored in AWS, so you need to type it.");
         }
-        let progress = progress_bar(&cx.context.meter);
+        let progress = progress_bar(&cx.context.progress);
         if self.is_busy()
             && let Some(activity) = &self.activity
         {
             let now = cx.settings.clock.now();
-            return Tone::Plain.says(match activity.until {
-                Some(until) => format!("{}: {}", activity.text, span(between(now, until))),
+            return Tone::Plain.line(match activity.until {
+                Some(until) => {
+                    format!("{}: {}", activity.text, format_duration(duration_between(now, until)))
+                }
                 None => format!("{}…{progress}", activity.text),
             });
         }
         if self.deletion.is_searching() {
-            return Tone::Plain.says(format!("Searching for readers…{progress}"));
+            return Tone::Plain.line(format!("Searching for readers…{progress}"));
         }
         let status = self.status();
         if status.state == State::Done && self.is_at_deletion() {
             let text = "These old secrets were retained. Nothing is deleted until you confirm.";
-            return Tone::Heading.says(text);
+            return Tone::Heading.line(text);
         }
         if self.is_busy()
             && let Some(line) = self.deployment_status_line()
@@ -132,12 +134,12 @@ impl RotationScreen {
     fn deployment_status_line(&self) -> Option<view::Line> {
         if self.pane != Pane::Tasks
             && self.watches.has_several()
-            && !self.rotation().is_going_back()
-            && let Some(wave) = self.rotation().wave()
+            && !self.rotation().has_rollback_goal()
+            && let Some(wave) = self.rotation().current_wave()
         {
             let text =
                 format!("Wave {} is deploying. If it fails, no later wave starts.", wave + 1);
-            return Some(Tone::Plain.says(text));
+            return Some(Tone::Plain.line(text));
         }
         self.watches.current().status_line()
     }

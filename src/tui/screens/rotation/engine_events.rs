@@ -11,30 +11,30 @@ use crate::exec::{EngineEvent, WatchView};
 use crate::machine::{Event, Outcome, Record};
 use crate::tui::dialog::Dialog;
 use crate::tui::screen::AppRequest;
-use crate::view::{Tone, narrate};
+use crate::view::{Tone, describe_event};
 
 impl RotationScreen {
     /// Applies an event that the engine sent at the time `now`.
     pub(super) fn handle_engine_event(&mut self, event: EngineEvent, now: Timestamp) -> AppRequest {
         match event {
             EngineEvent::Recorded(record) => return self.handle_journal_record(record),
-            EngineEvent::Doing(activity) => self.activity = Some(activity),
-            EngineEvent::Notice(text) => self.add_events(now, [Tone::Warning.says(text)]),
+            EngineEvent::ActivityChanged(activity) => self.activity = Some(activity),
+            EngineEvent::Notice(text) => self.add_events(now, [Tone::Warning.line(text)]),
             EngineEvent::Output { title, lines } => {
-                self.add_events(now, [Tone::Plain.says(title)]);
-                let quoted = lines.into_iter().map(|line| Tone::Quiet.says(format!("| {line}")));
+                self.add_events(now, [Tone::Plain.line(title)]);
+                let quoted = lines.into_iter().map(|line| Tone::Quiet.line(format!("| {line}")));
                 self.add_events(now, quoted);
             }
-            EngineEvent::Seen(view) => self.handle_watch_update(view),
+            EngineEvent::Observed(view) => self.handle_watch_update(view),
             EngineEvent::Refused(problem) => {
                 self.dialog = Some(Dialog::problem(&problem));
                 self.refusal = Some(problem);
             }
-            EngineEvent::Asks { question, problem, order: request } => {
+            EngineEvent::ConsentNeeded { question, problem, request } => {
                 self.dialog = Some(self.engine_question_dialog(&question, &problem, *request));
                 self.refusal = Some(problem);
             }
-            EngineEvent::Wants(required_values) => {
+            EngineEvent::ValuesNeeded(required_values) => {
                 self.required_values = required_values;
                 self.mark_engine_idle();
                 self.ask_for_next_value();
@@ -44,7 +44,7 @@ impl RotationScreen {
                 self.live_state = if self.is_idle() { live_state } else { None };
                 self.search_readers_if_due();
             }
-            EngineEvent::Previewed(result) => {
+            EngineEvent::DeletionPreviewed(result) => {
                 self.deletion.search = ReaderSearchState::Finished(result);
             }
             EngineEvent::Idle => {
@@ -71,19 +71,19 @@ impl RotationScreen {
     }
 
     fn handle_journal_record(&mut self, record: Record) -> AppRequest {
-        self.add_events(record.at, narrate(self.rotation(), &record.event));
+        self.add_events(record.at, describe_event(self.rotation(), &record.event));
         match record.event {
-            Event::Finished { outcome: Outcome::Judged(_), .. } => {
+            Event::EffectFinished { outcome: Outcome::Watched(_), .. } => {
                 let rotation = self.rotation();
                 let continues_with_other_services = self.watches.has_several()
                     && rotation.next_action().is_some()
-                    && rotation.stop().is_none();
+                    && rotation.stop_reason().is_none();
                 if !continues_with_other_services {
                     return self.alert_operator();
                 }
             }
             Event::Stopped(_) => return self.alert_operator(),
-            Event::Aimed { .. } => {
+            Event::GoalSet { .. } => {
                 self.acted_on_rotation = true;
                 // An earlier `Idle` event may have arrived after the goal was sent.
                 if self.engine_state != EngineState::Stopping {

@@ -19,7 +19,7 @@ impl RotationScreen {
     /// Draws all events as a pane that can be scrolled.
     pub(super) fn draw_all_events(&mut self, frame: &mut Frame, area: Rect, cx: &ScreenContext) {
         let inside = panel(frame, area, "Events");
-        let rows = wrap_with_times(&self.merged_events(cx), inside.width, &cx.settings.zone);
+        let rows = wrap_with_times(&self.merged_events(cx), inside.width, &cx.settings.time_zone);
         self.scroll.draw(frame, inside, rows);
     }
 
@@ -32,7 +32,7 @@ impl RotationScreen {
         let inside = panel(frame, if shows_calls { left } else { area }, "Events");
         let events = self.merged_events(cx);
         let first_visible = events.len().saturating_sub(inside.height.into());
-        let rows = wrap_with_times(&events[first_visible..], inside.width, &cx.settings.zone);
+        let rows = wrap_with_times(&events[first_visible..], inside.width, &cx.settings.time_zone);
         Scroll::at_end().draw(frame, inside, rows);
         if shows_calls {
             draw_aws_calls(frame, right, &mut Scroll::at_end(), cx);
@@ -47,10 +47,10 @@ impl RotationScreen {
             && let Some(view) = &self.watches.current().view
         {
             let started_at = self.rotation().header.started_at;
-            let service_events = view.seen.service.events.iter().rev();
+            let service_events = view.observation.service.events.iter().rev();
             for event in service_events.filter(|event| event.at >= started_at) {
                 let message = cx.context.aws.mask.apply(without_service_prefix(&event.message));
-                events.push((event.at, Tone::Quiet.says(shorten_task_ids(&message))));
+                events.push((event.at, Tone::Quiet.line(shorten_task_ids(&message))));
             }
         }
         events.sort_by_key(|(at, _)| *at);
@@ -67,20 +67,20 @@ pub(super) fn draw_aws_calls(
 ) {
     let inside = panel(frame, area, "AWS calls");
     let mut lines = Vec::new();
-    for call in cx.context.aws.calls.recent() {
+    for call in cx.context.aws.call_log.recent() {
         let operation = call.action.rsplit(':').next().unwrap_or_default();
-        let mut text = format!("{operation} {}", call.subject);
+        let mut text = format!("{operation} {}", call.resource);
         if call.times > 1 {
             text += &format!(" (x{})", call.times);
         }
         let line = match call.failure {
-            Some(failure) => Tone::Bad.says(format!("{text}: {failure}")),
-            None if call.writes => Tone::Heading.says(text),
-            None => Tone::Quiet.says(text),
+            Some(failure) => Tone::Bad.line(format!("{text}: {failure}")),
+            None if call.is_write => Tone::Heading.line(text),
+            None => Tone::Quiet.line(text),
         };
         lines.push((call.at, line));
     }
-    scroll.draw(frame, inside, wrap_with_times(&lines, inside.width, &cx.settings.zone));
+    scroll.draw(frame, inside, wrap_with_times(&lines, inside.width, &cx.settings.time_zone));
 }
 
 /// Removes the `(service NAME) ` that ECS puts at the start of a service event.

@@ -45,7 +45,7 @@ impl RotationScreen {
             FilterTasks => {}
             GoHome if self.engine_state == EngineState::Stopped => return AppRequest::Back,
             GoHome => {
-                self.session.leave();
+                self.session.close();
                 self.engine_state = EngineState::Stopping;
             }
         }
@@ -68,8 +68,10 @@ impl RotationScreen {
     /// Returns the earliest step that the unfinished rollback undoes, if there is such a rollback.
     fn unfinished_rollback_step(&self) -> Option<Step> {
         match self.rotation().goal() {
-            Some(Goal::Back { to, .. }) if self.rotation().is_returning() => Some(to),
-            Some(Goal::Back { .. } | Goal::Forward { .. }) | None => None,
+            Some(Goal::Rollback { to, .. }) if self.rotation().has_unfinished_rollback() => {
+                Some(to)
+            }
+            Some(Goal::Rollback { .. } | Goal::Forward { .. }) | None => None,
         }
     }
 
@@ -95,7 +97,7 @@ impl RotationScreen {
         } else {
             let values = std::mem::take(&mut self.typed_values);
             self.required_values.clear();
-            self.send_command(EngineCommand::Supply(values));
+            self.send_command(EngineCommand::SupplyValues(values));
         }
     }
 
@@ -118,7 +120,7 @@ impl RotationScreen {
                 self.send_command(EngineCommand::Purge);
             }
             Reply::TypedSecret(RotationPrompt::Value(required), value) => {
-                value.check(&required.variable, required.tier)?;
+                value.validate(&required.variable, required.tier)?;
                 self.typed_values.insert(required.variable, value);
                 self.ask_for_next_value();
             }
@@ -140,7 +142,7 @@ impl RotationScreen {
             RotationPrompt::TurnStrictOff => {
                 self.deletion.cleanup.strict = false;
                 let text = "Strict mode will be turned off when you resume";
-                self.add_events(cx.settings.clock.now(), [Tone::Warning.says(text)]);
+                self.add_events(cx.settings.clock.now(), [Tone::Warning.line(text)]);
             }
             RotationPrompt::AcceptSearchGaps => {
                 self.deletion.accept_search_gaps();

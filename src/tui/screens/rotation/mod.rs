@@ -36,12 +36,12 @@ use crate::domain::{Problem, WatchRules};
 use crate::exec::{Activity, EngineCommand, GoalRequest, LiveState, NextAction, Session};
 use crate::machine::{Action, Goal, Rotation, Step};
 use crate::plan::{EnteredValues, RequiredValue};
-use crate::tui::Ending;
+use crate::tui::TuiOutcome;
 use crate::tui::dialog::Dialog;
 use crate::tui::keys::{self, InputMode, KeyHelp};
 use crate::tui::screen::{AppRequest, Screen, ScreenContext, Shutdown};
 use crate::tui::widgets::{Filter, Scroll};
-use crate::view::{self, StatusSummary, Tone, narrate_history};
+use crate::view::{self, StatusSummary, Tone, describe_history};
 
 /// The most lines that the Events pane keeps.
 const MAX_EVENT_LINES: usize = 2000;
@@ -105,9 +105,9 @@ impl RotationScreen {
         if let Some(request) = request {
             screen.apply_initial_request(request);
         }
-        if !screen.is_busy() && screen.rotation().state().is_moving() {
+        if !screen.is_busy() && screen.rotation().state().is_in_progress() {
             // The journal of an interrupted rotation still says "running". Mark it as paused.
-            screen.session.decide(EngineCommand::Rest);
+            screen.session.send(EngineCommand::MarkInterrupted);
         }
         screen.search_readers_if_due();
         screen.refresh_if_due();
@@ -125,7 +125,7 @@ impl RotationScreen {
     fn new(session: Session) -> Self {
         let rotation = session.rotation();
         Self {
-            events: narrate_history(&rotation.header, &session.earlier).into(),
+            events: describe_history(&rotation.header, &session.earlier_records).into(),
             watches: ServiceWatches::new(rotation),
             deletion: DeletionState::new(rotation.cleanup().clone()),
             session,
@@ -154,15 +154,15 @@ impl RotationScreen {
         }
         if request.adopt {
             self.dialog = Some(self.adopt_dialog());
-        } else if let Goal::Back { to, .. } = request.goal {
+        } else if let Goal::Rollback { to, .. } = request.goal {
             if request.consent.rebase {
                 self.dialog = Some(self.rebase_dialog(to));
             } else {
                 self.dialog = Some(self.rollback_dialog(to));
             }
-        } else if matches!(self.rotation().outstanding(), Some(Action::Watch(_))) {
+        } else if matches!(self.rotation().pending_action(), Some(Action::Watch(_))) {
             self.send_goal(Goal::through(Step::Watch).into());
-        } else if self.rotation().is_returning() {
+        } else if self.rotation().has_unfinished_rollback() {
             self.dialog = Some(self.forward_dialog());
         }
     }
@@ -172,7 +172,8 @@ impl RotationScreen {
     }
 
     fn status(&self) -> StatusSummary<'_> {
-        StatusSummary::of(self.rotation(), self.is_busy()).checked(self.live_state.as_deref())
+        StatusSummary::new(self.rotation(), self.is_busy())
+            .with_live_state(self.live_state.as_deref())
     }
 
     fn is_idle(&self) -> bool {
@@ -187,8 +188,8 @@ impl RotationScreen {
     fn is_available(&self, action: NextAction) -> bool {
         // A command first stops a busy engine, so treat the rotation as not running.
         let is_running = false;
-        let status = StatusSummary::of(self.rotation(), is_running);
-        status.checked(self.live_state.as_deref()).actions().contains(&action)
+        let status = StatusSummary::new(self.rotation(), is_running);
+        status.with_live_state(self.live_state.as_deref()).actions().contains(&action)
     }
 
     /// Returns whether the engine would accept any of the ways to resume the rotation.
@@ -202,13 +203,13 @@ impl RotationScreen {
     fn refresh_if_due(&mut self) {
         if self.is_idle() && self.is_refresh_due {
             self.is_refresh_due = false;
-            self.session.decide(EngineCommand::Refresh);
+            self.session.send(EngineCommand::Refresh);
         }
     }
 
     /// Sends a command that changes the rotation, and discards what that makes out of date.
     fn send_command(&mut self, command: EngineCommand) {
-        self.session.decide(command);
+        self.session.send(command);
         self.engine_state = EngineState::Busy;
         self.refusal = None;
         self.deletion.search = ReaderSearchState::Due;
@@ -220,7 +221,7 @@ impl RotationScreen {
     fn send_goal(&mut self, mut request: GoalRequest) {
         request.watch = self.watch_rules.clone();
         request.cleanup = Some(self.deletion.cleanup.clone());
-        self.send_command(EngineCommand::Go(Box::new(request)));
+        self.send_command(EngineCommand::SetGoal(Box::new(request)));
         self.required_values.clear();
         self.show_pane(Pane::Overview);
     }
@@ -249,7 +250,7 @@ impl RotationScreen {
             Pane::Tasks => self.watches.current_mut().tasks.move_cursor(rows),
             Pane::Services => self.watches.move_cursor(rows),
             Pane::Overview if self.shows_deletion_table() => {
-                let row_count = self.rotation().undeleted().count();
+                let row_count = self.rotation().remaining_old_secrets().count();
                 self.deletion.cursor.move_by(rows, row_count);
             }
             Pane::Overview | Pane::Events | Pane::AwsCalls => self.scroll.move_by(rows),
@@ -266,7 +267,7 @@ impl Screen for RotationScreen {
         let is_revisiting_deletion = self.is_at_deletion() && self.rotation().state().is_finished();
         let safety =
             if is_revisiting_deletion { "It is safe to quit." } else { self.status().safety() };
-        [self.status_line(cx), Tone::Quiet.says(safety)]
+        [self.status_line(cx), Tone::Quiet.line(safety)]
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &ScreenContext) {
@@ -339,7 +340,7 @@ impl Screen for RotationScreen {
     fn begin_shutdown(&mut self) -> Shutdown {
         self.dialog = None;
         self.is_quitting = true;
-        self.session.leave();
+        self.session.close();
         if self.engine_state == EngineState::Stopped {
             Shutdown::Complete
         } else {
@@ -347,8 +348,8 @@ impl Screen for RotationScreen {
         }
     }
 
-    fn record_outcome(&self, outcome: &mut Ending) {
-        outcome.drove = self.acted_on_rotation;
+    fn record_outcome(&self, outcome: &mut TuiOutcome) {
+        outcome.acted_on_rotation = self.acted_on_rotation;
         outcome.rotation = Some(self.rotation().clone());
         outcome.refusal = self.refusal.clone();
     }

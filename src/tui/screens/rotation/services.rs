@@ -60,7 +60,7 @@ impl ServiceWatches {
 
     /// Stores the latest results for one service. If that service failed, the cursor moves to it.
     pub fn update(&mut self, view: Arc<WatchView>, rotation: &Rotation) {
-        let service = &view.seen.service.id;
+        let service = &view.observation.service.id;
         let Some(index) = rotation.targets().iter().position(|target| target.service == *service)
         else {
             return;
@@ -90,33 +90,35 @@ fn service_row(target: &TargetService, watch: &ServiceWatch, status: &StatusSumm
     let verdict = watched_verdict.or(rotation.verdict(&target.service));
 
     let (tone, state) = if watch.is_active {
-        (Tone::Heading, if rotation.is_going_back() { "rolling back" } else { "deploying" })
+        (Tone::Heading, if rotation.has_rollback_goal() { "rolling back" } else { "deploying" })
     } else {
         match verdict {
-            Some(Verdict::Healthy { .. }) if view.is_some_and(|view| view.returning) => {
+            Some(Verdict::Healthy { .. }) if view.is_some_and(|view| view.is_rollback) => {
                 (Tone::Undone, "rolled back")
             }
             Some(Verdict::Healthy { .. }) => (Tone::Good, "healthy"),
-            Some(Verdict::Unproven) => (Tone::Unknown, "not verified"),
-            Some(failed @ Verdict::Failed { .. }) => (Tone::Bad, failed.word()),
-            None if rotation.launch(&target.service).is_some() => (Tone::Warning, "not watched"),
+            Some(Verdict::NotVerified) => (Tone::Unknown, "not verified"),
+            Some(failed @ Verdict::Failed { .. }) => (Tone::Bad, failed.as_str()),
+            None if rotation.deployment(&target.service).is_some() => {
+                (Tone::Warning, "not watched")
+            }
             None => (Tone::Quiet, "not updated"),
         }
     };
-    let tasks = match view.map(|view| view.assessment.tally) {
+    let tasks = match view.map(|view| view.assessment.counts) {
         Some(counts) => format!("{} of {} healthy", counts.healthy, counts.desired),
         None => String::new(),
     };
 
-    let summary = format!("{} is {}.", target.service, status.whereabouts(target));
-    let mut details = vec![Tone::Plain.says(summary)];
+    let summary = format!("{} is {}.", target.service, status.describe_service(target));
+    let mut details = vec![Tone::Plain.line(summary)];
     if watch.is_active
         && let Some(view) = view
     {
-        details.push(Tone::Plain.says(describe_wait(view)));
+        details.push(Tone::Plain.line(describe_wait(view)));
     }
     if let Some(Verdict::Failed { problem, .. }) = verdict {
-        details.extend(Line::of_problem(problem, Surface::Dialog));
+        details.extend(Line::from_problem(problem, Surface::Dialog));
     }
 
     let wave = (target.wave + 1).to_string();

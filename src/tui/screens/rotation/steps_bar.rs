@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use ratatui::prelude::*;
 
 use super::RotationScreen;
-use crate::domain::text::inert;
+use crate::domain::text::sanitize;
 use crate::machine::{State, Step};
 use crate::tui::theme::{ACCENT, BAD, DIM, GOOD, PLAIN, WARNING};
 use crate::tui::widgets::spinner;
@@ -25,7 +25,7 @@ impl RotationScreen {
             let (initial, rest) = step.word().split_at(1);
             let mut text = format!(" {symbol} {}{rest} ", initial.to_uppercase());
             if let Some(detail) = self.step_detail(step) {
-                text += &format!("{} ", inert(&detail));
+                text += &format!("{} ", sanitize(&detail));
             }
             bar.push_span(Span::styled(text, style));
         }
@@ -35,7 +35,8 @@ impl RotationScreen {
     /// Returns whether the rotation is running `step`, or has stopped in it.
     fn is_current_step(&self, step: Step) -> bool {
         let rotation = self.rotation();
-        step == rotation.step() && (rotation.outstanding().is_some() || rotation.stop().is_some())
+        step == rotation.step()
+            && (rotation.pending_action().is_some() || rotation.stop_reason().is_some())
     }
 
     fn step_symbol(&self, step: Step, now: Timestamp) -> (&'static str, Style) {
@@ -51,13 +52,13 @@ impl RotationScreen {
         let progress = self.rotation().progress(step);
         if step == Step::Watch && self.has_failed_service() {
             ("✗", BAD)
-        } else if step == Step::Watch && status.is_unproven() {
+        } else if step == Step::Watch && status.has_unverified_service() {
             ("?", WARNING)
         } else if progress.complete {
             ("✓", GOOD)
         } else if progress.undone {
             ("↩", ACCENT)
-        } else if progress.touched {
+        } else if progress.has_changes {
             ("◐", PLAIN)
         } else {
             ("·", DIM)
@@ -76,9 +77,9 @@ impl RotationScreen {
         let progress = self.rotation().progress(step);
         let is_current = self.is_current_step(step);
         let shows_count = match step {
-            Step::Create | Step::Delete => progress.touched || is_current,
+            Step::Create | Step::Delete => progress.has_changes || is_current,
             Step::Register | Step::Update | Step::Watch => {
-                progress.touched && self.watches.has_several()
+                progress.has_changes && self.watches.has_several()
             }
         };
         let watch = self.watches.current();

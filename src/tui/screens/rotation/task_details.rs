@@ -15,19 +15,19 @@ const SHORT_DIGEST_LENGTH: usize = 19;
 /// Returns a dialog that describes `task` and its containers, and why it failed if it did.
 pub fn details_dialog(task: &Task, view: &WatchView) -> Dialog<()> {
     let mut lines = Vec::new();
-    if let Some(diagnosis) = Diagnosis::of(task, &view.role, &view.mask) {
-        lines.push(Tone::Bad.says(diagnosis.cause));
-        lines.push(Tone::Plain.says(diagnosis.fix));
+    if let Some(diagnosis) = Diagnosis::from_task(task, &view.role, &view.mask) {
+        lines.push(Tone::Bad.line(diagnosis.cause));
+        lines.push(Tone::Plain.line(diagnosis.fix));
         lines.push(Line::blank());
     }
 
-    let field = |label: &str, value: String| Tone::Plain.says(format!("{label:<9}{value}"));
+    let field = |label: &str, value: String| Tone::Plain.line(format!("{label:<9}{value}"));
     lines.push(field("Status", format!("{} on {}", task.status, task.revision)));
     let network: Vec<_> = task.zone.iter().chain(&task.endpoint.addresses).cloned().collect();
     lines.push(field("Network", network.join(", ")));
-    if let Some(target) = view.seen.target_of(task) {
+    if let Some(target) = view.observation.target_of(task) {
         let reason = target.reason.as_deref().unwrap_or_default();
-        lines.push(field("Target", format!("{} {reason}", target.state.word())));
+        lines.push(field("Target", format!("{} {reason}", target.state.as_str())));
     }
     if let Some(reason) = &task.stop_reason {
         lines.push(field("Reason", view.mask.apply(reason)));
@@ -48,7 +48,7 @@ fn container_lines(task: &Task, view: &WatchView) -> Vec<Line> {
         };
         let mut facts = vec![state];
         if container.health != Health::Unknown {
-            facts.push(container.health.word().into());
+            facts.push(container.health.as_str().into());
         }
         if let Some(reason) = &container.reason {
             facts.push(view.mask.apply(reason));
@@ -56,7 +56,7 @@ fn container_lines(task: &Task, view: &WatchView) -> Vec<Line> {
         if let Some(digest) = &container.digest {
             facts.push(digest.chars().take(SHORT_DIGEST_LENGTH).collect());
         }
-        lines.push(Tone::Plain.says(format!("Container {}: {}", container.name, facts.join(", "))));
+        lines.push(Tone::Plain.line(format!("Container {}: {}", container.name, facts.join(", "))));
     }
     lines
 }
@@ -69,13 +69,13 @@ pub async fn logs_dialog(task: &Task, context: &Context) -> Dialog<()> {
 
     let mut lines = Vec::new();
     for container in containers {
-        lines.push(Tone::Heading.says(format!("Container {}", container.name)));
+        lines.push(Tone::Heading.line(format!("Container {}", container.name)));
         match context.log_tail(task, &container.name, LOG_LINES).await {
-            Ok(log) if log.is_empty() => lines.push(Tone::Quiet.says("There are no logs yet.")),
-            Ok(log) => lines.extend(log.iter().map(|line| Tone::Plain.says(format!("| {line}")))),
+            Ok(log) if log.is_empty() => lines.push(Tone::Quiet.line("There are no logs yet.")),
+            Ok(log) => lines.extend(log.iter().map(|line| Tone::Plain.line(format!("| {line}")))),
             Err(problem) => {
                 let text = format!("The logs could not be read: {}", problem.summary);
-                lines.push(Tone::Warning.says(text));
+                lines.push(Tone::Warning.line(text));
             }
         }
     }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use ratatui::prelude::*;
 
-use crate::domain::text::{between, span};
-use crate::domain::verdict::{Diagnosis, TargetState, went_wrong};
+use crate::domain::text::{duration_between, format_duration};
+use crate::domain::verdict::{Diagnosis, TargetState, task_has_failed};
 use crate::domain::{Health, Task};
 use crate::exec::WatchView;
 use crate::tui::theme::{ACCENT, BAD, DIM, GOOD, PLAIN};
@@ -66,10 +66,10 @@ impl TaskTable {
         let task_to_keep = if self.has_moved_cursor { self.current_task().cloned() } else { None };
 
         // Tasks that stopped before the watched deployment was created are irrelevant.
-        let deployment = view.seen.service.deployment(&view.deployment);
+        let deployment = view.observation.service.deployment(&view.deployment);
         let deployed_at = deployment.and_then(|deployment| deployment.created_at);
         let words: Vec<_> = self.filter.text().split_whitespace().map(str::to_lowercase).collect();
-        let tasks = view.seen.tasks.iter();
+        let tasks = view.observation.tasks.iter();
         self.rows = tasks
             .filter(|task| !task.is_stopped() || task.ended_at >= deployed_at)
             .filter(|task| matches_filter(task, view, &words))
@@ -86,9 +86,9 @@ impl TaskTable {
         match self.sort_order {
             SortOrder::Importance => self.rows.sort_by_cached_key(|task| {
                 let is_watched = task.deployment == view.deployment;
-                let has_failed = is_watched && went_wrong(task);
+                let has_failed = is_watched && task_has_failed(task);
                 // `false` sorts before `true`.
-                (!has_failed, task.is_stopped(), !is_watched, task.leaving, task.created_at)
+                (!has_failed, task.is_stopped(), !is_watched, task.stop_requested, task.created_at)
             }),
             SortOrder::Age => self.rows.sort_by_key(|task| Reverse(task.created_at)),
             SortOrder::Status => self.rows.sort_by(|a, b| a.status.cmp(&b.status)),
@@ -121,9 +121,9 @@ fn matches_filter(task: &Task, view: &WatchView, words: &[String]) -> bool {
     if words.is_empty() {
         return true;
     }
-    let new_or_old = view.side_of(task);
+    let new_or_old = view.task_label(task);
     let (status, _) = status_cell(task);
-    let health = task.health.word();
+    let health = task.health.as_str();
     let row = format!("{} {} {new_or_old} {status} {health}", task.id, task.revision);
     let row = row.to_lowercase();
     words.iter().all(|word| row.contains(word))
@@ -131,21 +131,24 @@ fn matches_filter(task: &Task, view: &WatchView, words: &[String]) -> bool {
 
 fn task_row(task: &Task, view: &WatchView, reason_width: usize) -> Vec<Span<'static>> {
     let normal_style = if task.is_stopped() { DIM } else { PLAIN };
-    let new_or_old = view.side_of(task);
+    let new_or_old = view.task_label(task);
     let id = format!("{} {new_or_old} {:<5}", fit(task.short_id(), 9), task.revision.number());
     let (status, status_style) = status_cell(task);
 
     let is_unhealthy = task.health == Health::Unhealthy;
-    let health = if task.leaving && !is_unhealthy { "-" } else { task.health.word() };
+    let health = if task.stop_requested && !is_unhealthy { "-" } else { task.health.as_str() };
     let health_style = if is_unhealthy { BAD } else { normal_style };
 
-    let target_state = view.seen.target_of(task).map(|target| target.state);
-    let target = target_state.map_or("-", TargetState::word);
+    let target_state = view.observation.target_of(task).map(|target| target.state);
+    let target = target_state.map_or("-", TargetState::as_str);
     let target_style =
         if target_state == Some(TargetState::Unhealthy) { BAD } else { normal_style };
 
-    let age = task.created_at.map(|at| span(between(at, view.seen.at))).unwrap_or_default();
-    let reason = match Diagnosis::of(task, &view.role, &view.mask) {
+    let age = task
+        .created_at
+        .map(|at| format_duration(duration_between(at, view.observation.at)))
+        .unwrap_or_default();
+    let reason = match Diagnosis::from_task(task, &view.role, &view.mask) {
         Some(diagnosis) if reason_width >= MIN_REASON_WIDTH => diagnosis.cause,
         Some(_) | None => String::new(),
     };
@@ -161,7 +164,7 @@ fn task_row(task: &Task, view: &WatchView, reason_width: usize) -> Vec<Span<'sta
 
 /// Returns the text and the style of the STATUS column.
 fn status_cell(task: &Task) -> (String, Style) {
-    let (symbol, style) = if went_wrong(task) {
+    let (symbol, style) = if task_has_failed(task) {
         ("✗", BAD)
     } else if task.is_serving() {
         ("●", GOOD)

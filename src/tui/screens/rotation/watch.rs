@@ -11,7 +11,7 @@ use super::task_details;
 use super::tasks::TaskTable;
 use crate::context::Context;
 use crate::domain::CodeDeployWait;
-use crate::domain::text::{between, list, span};
+use crate::domain::text::{duration_between, format_duration, list};
 use crate::domain::verdict::{CheckStatus, ChecklistItem, TaskCounts, Topic};
 use crate::exec::WatchView;
 use crate::tui::screen::AppRequest;
@@ -74,12 +74,12 @@ impl ServiceWatch {
         if self.view.as_ref().is_none_or(|previous| previous.deployment != view.deployment) {
             self.samples.clear();
         }
-        let counts = view.assessment.tally;
+        let counts = view.assessment.counts;
         let sample =
             Sample { incoming: counts.healthy, outgoing: counts.old_running + counts.old_draining };
         let has_changed = self.samples.last().is_none_or(|(_, previous)| *previous != sample);
         if has_changed && self.samples.len() < MAX_SAMPLES {
-            self.samples.push((view.seen.at, sample));
+            self.samples.push((view.observation.at, sample));
         }
         self.is_active = view.assessment.verdict.is_none();
         self.tasks.refresh(&view);
@@ -108,15 +108,15 @@ impl ServiceWatch {
     pub fn status_line(&self) -> Option<view::Line> {
         let view = self.active_view()?;
         match &view.assessment.diagnosis {
-            Some(diagnosis) => Some(Tone::Bad.says(&diagnosis.cause)),
-            None => Some(Tone::Plain.says(describe_wait(view))),
+            Some(diagnosis) => Some(Tone::Bad.line(&diagnosis.cause)),
+            None => Some(Tone::Plain.line(describe_wait(view))),
         }
     }
 
     /// Returns what CodeDeploy is waiting for, if it is safe to tell it to continue.
     pub fn code_deploy_wait(&self) -> Option<CodeDeployWait> {
         let view = self.active_view()?;
-        if view.may_proceed() { view.seen.wait() } else { None }
+        if view.can_continue_deployment() { view.observation.code_deploy_wait() } else { None }
     }
 
     /// Returns the request that shows the details of the current task.
@@ -168,15 +168,15 @@ impl ServiceWatch {
     }
 
     fn tasks_title(&self, view: &WatchView, now: Timestamp) -> String {
-        let age = between(view.seen.at, now);
+        let age = duration_between(view.observation.at, now);
         if !self.is_active {
             "Tasks at the last check".into()
         } else if age >= STALE_AFTER {
-            format!("Tasks as of {} ago", span(age))
-        } else if view.returning {
+            format!("Tasks as of {} ago", format_duration(age))
+        } else if view.is_rollback {
             format!("Tasks, rolling back to {}", view.revision)
         } else {
-            format!("Tasks of {}", view.seen.service.id)
+            format!("Tasks of {}", view.observation.service.id)
         }
     }
 
@@ -187,7 +187,7 @@ impl ServiceWatch {
             "Health checks (the timeout is paused)".into()
         } else {
             let remaining = view.assessment.timeout.saturating_sub(view.assessment.elapsed);
-            format!("Health checks (timeout in {})", span(remaining))
+            format!("Health checks (timeout in {})", format_duration(remaining))
         }
     }
 
@@ -199,7 +199,7 @@ impl ServiceWatch {
         let available = width - revisions_width - COUNT_WIDTH - PROGRESS_LABEL_WIDTH;
         let bar_width = available / 2;
         let chart_width = available - bar_width;
-        let desired = view.assessment.tally.desired.max(1);
+        let desired = view.assessment.counts.desired.max(1);
 
         let mut text = Text::default();
         for row in rows {
@@ -209,7 +209,7 @@ impl ServiceWatch {
                 Span::styled("█".repeat(filled), row.style),
                 Span::styled("░".repeat(bar_width - filled), DIM),
                 Span::raw(format!(" {} ", fit(&row.description, COUNT_WIDTH))),
-                Span::styled(self.chart(row.charted, chart_width, view.seen.at), row.style),
+                Span::styled(self.chart(row.charted, chart_width, view.observation.at), row.style),
             ]);
         }
         text
@@ -220,7 +220,7 @@ impl ServiceWatch {
         let Some(&(start, _)) = self.samples.first() else { return String::new() };
         let peaks = self.samples.iter().map(|(_, sample)| sample.incoming.max(sample.outgoing));
         let peak = peaks.max().unwrap_or(0).max(1);
-        let duration = between(start, end);
+        let duration = duration_between(start, end);
         let intervals = width.saturating_sub(1).max(1) as u32;
         let time_per_column = (duration / intervals).max(Duration::from_secs(1));
 
@@ -230,7 +230,8 @@ impl ServiceWatch {
             if offset > duration + time_per_column / 2 {
                 break;
             }
-            let sampled = self.samples.partition_point(|(at, _)| between(start, *at) <= offset);
+            let sampled =
+                self.samples.partition_point(|(at, _)| duration_between(start, *at) <= offset);
             let (_, sample) = &self.samples[sampled.saturating_sub(1)];
             let level = (charted(sample) * (CHART_LEVELS.len() - 1)).div_ceil(peak);
             chart.push(CHART_LEVELS[level]);
@@ -240,8 +241,8 @@ impl ServiceWatch {
 }
 
 fn progress_rows(view: &WatchView) -> [ProgressRow; 2] {
-    let counts: TaskCounts = view.assessment.tally;
-    let [incoming_label, outgoing_label] = view.sides();
+    let counts: TaskCounts = view.assessment.counts;
+    let [incoming_label, outgoing_label] = view.task_labels();
 
     let mut description = format!("{} of {} healthy", counts.healthy, counts.desired);
     if counts.failed > 0 {
@@ -256,7 +257,7 @@ fn progress_rows(view: &WatchView) -> [ProgressRow; 2] {
         charted: |sample| sample.incoming,
     };
 
-    let deployments = view.seen.service.deployments.iter();
+    let deployments = view.observation.service.deployments.iter();
     let others = deployments.filter(|deployment| deployment.id != view.deployment);
     let description = match (counts.old_running, counts.old_draining) {
         (0, 0) => "none left".into(),
@@ -277,7 +278,7 @@ fn progress_rows(view: &WatchView) -> [ProgressRow; 2] {
 
 /// Returns the line for one health check: its status, its name and its details.
 fn check_line(item: &ChecklistItem, view: &WatchView, width: u16) -> Line<'static> {
-    let (symbol, style) = theme::for_check_status(item.mark);
+    let (symbol, style) = theme::for_check_status(item.status);
     let label = view.label(item.topic);
     // The symbol, the space after it and the gap before the next column take three columns.
     let detail_width = usize::from(width) - CHECK_LABEL_WIDTH - 3;
@@ -290,7 +291,7 @@ fn check_line(item: &ChecklistItem, view: &WatchView, width: u16) -> Line<'stati
     {
         detail = stage;
     }
-    let prefix = if item.mark == CheckStatus::Unknown { "unknown: " } else { "" };
+    let prefix = if item.status == CheckStatus::Unknown { "unknown: " } else { "" };
     Line::from(vec![
         Span::styled(format!("{symbol} {label:<CHECK_LABEL_WIDTH$}"), style),
         Span::raw(fit(&format!("{prefix}{detail}"), detail_width)),
