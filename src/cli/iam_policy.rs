@@ -69,7 +69,7 @@ impl Invocation<'_> {
         if proposal.changes_nothing() {
             return Err(ErrorKind::Error
                 .problem("the plan is already applied, so it needs no policy")
-                .next("To get the policy for running it again, pass --again."));
+                .next("To get the policy for running it again, pass --rotate-again."));
         }
         context.policy_scope(&proposal).await
     }

@@ -106,13 +106,13 @@ impl PlanArgs {
             }
             set_by_flag.insert(variable.to_owned());
         }
-        for (variable, name) in split_pairs("name", "VAR=NAME", &self.new_name)? {
+        for (variable, name) in split_pairs("new-name", "VAR=NAME", &self.new_name)? {
             flags.entry(variable).name = Some(SecretName::parse(name)?);
         }
-        for (variable, key) in split_pairs("key", "VAR=KEY", &self.kms_key)? {
+        for (variable, key) in split_pairs("kms-key", "VAR=KEY", &self.kms_key)? {
             flags.entry(variable).kms_key = Some(key.trim().into());
         }
-        for (variable, name) in split_pairs("refer", "VAR=NAME", &self.reference)? {
+        for (variable, name) in split_pairs("reference", "VAR=NAME", &self.reference)? {
             flags.entry(variable).existing_secret = Some(SecretName::parse(name)?);
         }
         for variable in &self.remove {

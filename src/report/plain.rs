@@ -117,7 +117,7 @@ pub fn short_status(
     let mut state_sentences = vec![
         format!("{headline}."),
         format!(
-            "Rotation {} of {}, account {}, is {}.",
+            "Rotation {} of {}, account {}, has the state {}.",
             header.id,
             header.scope.title(),
             header.account,

@@ -121,7 +121,7 @@ fn tui_instruction(remedy: Remedy) -> Option<&'static str> {
         | Remedy::AllowIrreversible
         | Remedy::RerunOrSkipHook => "Press Enter to see the question again.",
         Remedy::TurnStrictOff => {
-            "To continue without that search, turn strict mode off on the step 5 screen."
+            "To continue without that search, press S to turn strict mode off."
         }
         Remedy::OverrideCheck(_) => "If the check is wrong, press o to override it.",
         Remedy::SetValue => "To give a variable a value, select it in the editor.",

@@ -92,7 +92,7 @@ impl<'a> StatusSummary<'a> {
         if self.has_unverified_service() {
             Tone::Warning.line("Awaiting deletion, but no task has run with the new secrets")
         } else if self.rotation.stop_reason().is_some() {
-            Tone::Warning.line("Deletion of the old secrets is blocked")
+            Tone::Warning.line("Step 5 cannot finish")
         } else if !self.actions().contains(&NextAction::ReviewDeletion) {
             Tone::Warning.line("The old secrets cannot be deleted right now")
         } else if self.rotation.header.scope.is_sweep() {
