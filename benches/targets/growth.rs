@@ -1,68 +1,90 @@
-//! What ten times as much costs.
+//! Measures how time and memory grow when the input is ten times as large.
 
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::measure::{Cost, cost, side_by_side, spread};
-use crate::rotation::rotate;
-use crate::support::Rig;
+use crate::measure::{Cost, in_parallel, measure, summarize};
+use crate::rotation::{Size, measure_rotation};
+use crate::support::Simulator;
 
-fn row(what: &str, small: &Cost, large: &Cost) {
-    let pair = |a: f64, b: f64| format!("{a:.2} to {b:.2} ({:.1}x)", b / a);
-    println!(
-        "{what:<30}{:<28}{}",
-        pair(small.seconds, large.seconds),
-        pair(small.megabytes, large.megabytes)
-    );
-}
+/// The number of times that `status` is measured for each length of journal.
+const STATUS_SAMPLES: usize = 9;
 
-/// `status` on the rig's journal, grown to `records` by doing and undoing its first effect.
-fn replay(rig: &Rig, records: usize) -> Cost {
-    let files = fs::read_dir(rig.home().join(".local/state/changeover")).unwrap().flatten();
-    let path = files.map(|file| file.path()).find(|path| path.is_file()).unwrap();
-    let text = fs::read_to_string(&path).unwrap();
-    let parse = |line| serde_json::from_str::<Value>(line).unwrap()["record"].take();
-    let [aimed, began, finished] = [1, 2, 3].map(|line| parse(text.lines().nth(line).unwrap()));
-    let mut undone = finished.clone();
-    undone["event"] = serde_json::json!({"undone": finished["event"]["finished"]});
-    let cycles = (1..).flat_map(|attempt| {
-        [(&began, "began"), (&finished, "finished"), (&undone, "undone")].map(|(record, kind)| {
-            let mut record = record.clone();
-            record["event"][kind]["key"]["attempt"] = attempt.into();
-            record
-        })
-    });
-    let lines = [aimed].into_iter().chain(cycles).zip(1..=records).map(|(mut record, seq)| {
-        record["seq"] = seq.into();
-        format!(
-            "{{\"crc32\":\"{:08x}\",\"record\":{record}}}\n",
-            crc32fast::hash(record.to_string().as_bytes())
-        )
-    });
-    fs::write(path, format!("{}\n{}", text.lines().next().unwrap(), String::from_iter(lines)))
-        .unwrap();
-    let runs = Vec::from_iter((0..9).map(|_| cost(&mut rig.command("status"))));
-    let median = |of: fn(&Cost) -> f64| spread(runs.iter().map(of)).0;
-    Cost {
-        seconds: median(|it| it.seconds),
-        megabytes: median(|it| it.megabytes),
-        output: String::new(),
-    }
-}
-
+/// Runs the benchmark and prints its table.
 pub fn run() {
-    let sizes = [(20, 1, 4), (200, 1, 4), (12, 5, 4), (12, 50, 4), (12, 1, 100), (12, 1, 1000)];
-    let runs = side_by_side(sizes, |(parameters, services, tasks)| {
-        rotate(parameters, services, tasks, "")
-    });
+    let sizes = [
+        Size { parameters: 20, services: 1, tasks: 4 },
+        Size { parameters: 200, services: 1, tasks: 4 },
+        Size { parameters: 12, services: 5, tasks: 4 },
+        Size { parameters: 12, services: 50, tasks: 4 },
+        Size { parameters: 12, services: 1, tasks: 100 },
+        Size { parameters: 12, services: 1, tasks: 1000 },
+    ];
+    let rotations = in_parallel(sizes, |size| measure_rotation(size, ""));
     println!("{:<30}{:<28}MB", "", "seconds");
-    for (what, pair) in ["20 to 200 parameters", "5 to 50 services", "100 to 1,000 tasks"]
-        .iter()
-        .zip(runs.chunks(2))
-    {
-        row(what, &pair[0].1, &pair[1].1);
+    print_row("20 to 200 parameters", rotations[0].cost, rotations[1].cost);
+    print_row("5 to 50 services", rotations[2].cost, rotations[3].cost);
+    print_row("100 to 1,000 tasks", rotations[4].cost, rotations[5].cost);
+
+    let simulator = &rotations[1].simulator;
+    let short_journal = measure_status(simulator, 10_000);
+    let long_journal = measure_status(simulator, 100_000);
+    print_row("10,000 to 100,000 records", short_journal, long_journal);
+}
+
+/// Prints the costs of a small and a large input, and their ratios.
+fn print_row(label: &str, small: Cost, large: Cost) {
+    let growth = |from: f64, to: f64| format!("{from:.2} to {to:.2} ({:.1}x)", to / from);
+    let time = growth(small.seconds, large.seconds);
+    let memory = growth(small.peak_megabytes, large.peak_megabytes);
+    println!("{label:<30}{time:<28}{memory}");
+}
+
+/// Returns the median cost of `status` for a journal with `record_count` records.
+fn measure_status(simulator: &Simulator, record_count: usize) -> Cost {
+    resize_journal(simulator, record_count);
+    let costs: Vec<_> =
+        (0..STATUS_SAMPLES).map(|_| measure(&mut simulator.changeover("status")).cost).collect();
+    Cost {
+        seconds: summarize(costs.iter().map(|cost| cost.seconds)).median,
+        peak_megabytes: summarize(costs.iter().map(|cost| cost.peak_megabytes)).median,
     }
-    let rig = &runs[1].0;
-    row("10,000 to 100,000 records", &replay(rig, 10_000), &replay(rig, 100_000));
+}
+
+/// Rewrites the only journal so that it has `record_count` records: its first record, which sets
+/// the goal, and then its first effect being started, finished and undone, again and again.
+fn resize_journal(simulator: &Simulator, record_count: usize) {
+    let entries = fs::read_dir(simulator.home().join(".local/state/changeover")).unwrap().flatten();
+    let path = entries.map(|entry| entry.path()).find(|path| path.is_file()).unwrap();
+    let original = fs::read_to_string(&path).unwrap();
+    let mut lines = original.lines();
+    let header = lines.next().unwrap();
+    let mut next_record =
+        || serde_json::from_str::<Value>(lines.next().unwrap()).unwrap()["record"].take();
+    let goal_set = next_record();
+    let began = next_record();
+    let finished = next_record();
+    let mut undone = finished.clone();
+    undone["event"] = json!({"undone": finished["event"]["finished"]});
+
+    let mut records = vec![goal_set];
+    let mut attempt = 0;
+    while records.len() < record_count {
+        attempt += 1;
+        for (event, template) in [("began", &began), ("finished", &finished), ("undone", &undone)] {
+            let mut record = template.clone();
+            record["event"][event]["key"]["attempt"] = json!(attempt);
+            records.push(record);
+        }
+    }
+    records.truncate(record_count);
+
+    let mut journal = format!("{header}\n");
+    for (index, mut record) in records.into_iter().enumerate() {
+        record["seq"] = json!(index + 1);
+        let checksum = crc32fast::hash(record.to_string().as_bytes());
+        journal += &format!("{{\"crc32\":\"{checksum:08x}\",\"record\":{record}}}\n");
+    }
+    fs::write(path, journal).unwrap();
 }

@@ -1,8 +1,10 @@
-//! Each figure of docs/benchmarks.md, from the release binary in real time. `benches/run` runs it.
+//! Measures the figures in `docs/benchmarks.md`, using the release binary in real time.
+//!
+//! Run it with `benches/run`. Arguments select benchmarks by name, and the default is all of them.
 
 mod growth;
 mod measure;
-#[allow(dead_code, reason = "the tests use the rest")]
+#[allow(dead_code, reason = "the binary tests use the other items")]
 #[path = "../../tests/binary/pty.rs"]
 mod pty;
 mod readers;
@@ -12,21 +14,23 @@ mod screen;
 mod support;
 mod verdict;
 
-const ALL: [(&str, fn()); 6] = [
+/// Each benchmark's name, and the function that runs it and prints its results.
+const BENCHMARKS: [(&str, fn()); 6] = [
     ("rotation", rotation::run),
     ("verdict", verdict::run),
     ("screen", screen::run),
     ("growth", growth::run),
     ("readers", readers::run),
-    ("draining", rotation::run_draining),
+    ("draining", rotation::run_with_draining),
 ];
 
 fn main() {
-    let chosen = Vec::from_iter(std::env::args().skip(1).filter(|word| !word.starts_with('-')));
-    for (name, run) in
-        ALL.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name))
-    {
-        println!("\n== {name}");
-        run();
+    // Cargo adds flags of its own, such as `--bench`.
+    let selected: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    for (name, run) in BENCHMARKS {
+        if selected.is_empty() || selected.iter().any(|selection| selection == name) {
+            println!("\n== {name}");
+            run();
+        }
     }
 }

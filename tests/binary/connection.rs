@@ -1,6 +1,6 @@
-//! Credentials, regions and endpoints, through aws-config's real chain.
+//! Tests how the binary finds its credentials, region, endpoint and state store, using the AWS
+//! SDK's real provider chain.
 
-use std::fs;
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::process::Stdio;
@@ -9,131 +9,137 @@ use crate::sandbox::Sandbox;
 
 const PLAN: &str = "plan --cluster prod --service api --set DB_PASSWORD=generate";
 
-#[test]
-fn what_is_missing_is_named_with_the_next_step() {
-    for (variable, words) in [
-        ("AWS_REGION", "Pass --region"),
-        ("AWS_ACCESS_KEY_ID", "aws sso login"),
-        ("", "Check the network"),
-    ] {
-        let mut sandbox = Sandbox::new();
-        sandbox.unset(variable);
-        sandbox.expect(PLAN, 1, words);
-    }
-}
-
-#[test]
-fn a_profile_gives_region_and_credentials_even_from_a_process() {
-    let mut sandbox = Sandbox::with_server();
-    ["AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]
-        .iter()
-        .for_each(|name| sandbox.unset(name));
-    let folder = sandbox.home.path().join(".aws");
-    fs::create_dir(&folder).unwrap();
-    fs::write(
-        folder.join("keys.json"),
-        r#"{"Version":1,"AccessKeyId":"dummy","SecretAccessKey":"dummy"}"#,
-    )
-    .unwrap();
-    let config = format!(
-        "[profile ops]\nregion = eu-west-1\ncredential_process = cat {}/keys.json\n\
-         [profile signed-out]\nregion = eu-west-1\nsso_session = work\nsso_account_id = 123456789012\nsso_role_name = ops\n\
-         [sso-session work]\nsso_region = eu-west-1\nsso_start_url = http://127.0.0.1:1/start\n",
-        folder.display()
-    );
-    fs::write(folder.join("config"), config).unwrap();
-    sandbox.expect(&format!("{PLAN} --profile ops"), 0, "/legacy/api/db_password-v2");
-    sandbox.expect(&format!("{PLAN} --profile signed-out"), 1, "aws sso login");
-    sandbox.expect(&format!("{PLAN} --profile absent --region eu-west-1"), 1, "--profile");
-}
-
-/// The access key that signs the first request of `line`.
-fn signing_key(sandbox: &Sandbox, line: &str) -> String {
+/// Runs the binary against a local listener, and returns the access key ID in its first request.
+fn access_key_used_by(sandbox: &Sandbox, args: &str) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let line = format!("{line} --endpoint-url http://{}", listener.local_addr().unwrap());
-    let mut process = sandbox.command(&line).stderr(Stdio::null()).spawn().unwrap();
-    let (request, _) = listener.accept().unwrap();
-    let mut headers = BufReader::new(request).lines().map(Result::unwrap);
-    let key =
-        headers.find_map(|it| Some(it.split_once("Credential=")?.1.split_once('/')?.0.into()));
-    process.kill().and_then(|()| process.wait()).unwrap();
-    key.unwrap()
+    let args = format!("{args} --endpoint-url http://{}", listener.local_addr().unwrap());
+    let mut process = sandbox.command(&args).stderr(Stdio::null()).spawn().unwrap();
+
+    let (connection, _) = listener.accept().unwrap();
+    let mut headers = BufReader::new(connection).lines().map(Result::unwrap);
+    let authorization = headers.find(|header| header.contains("Credential="));
+    process.kill().unwrap();
+    process.wait().unwrap();
+
+    let authorization = authorization.unwrap();
+    let (_, credential) = authorization.split_once("Credential=").unwrap();
+    let (access_key, _) = credential.split_once('/').unwrap();
+    access_key.to_owned()
 }
 
 #[test]
-fn the_profile_flag_wins_over_exported_keys() {
-    let mut sandbox = Sandbox::new();
-    let folder = sandbox.home.path().join(".aws");
-    fs::create_dir(&folder).unwrap();
-    let keys = "[staging]\naws_access_key_id = staging-key\naws_secret_access_key = dummy\n";
-    fs::write(folder.join("credentials"), keys).unwrap();
-    fs::write(folder.join("config"), "[profile no-keys]\nregion = eu-west-1\n").unwrap();
+fn a_missing_region_or_credentials_or_an_unreachable_endpoint_is_reported_with_a_fix() {
+    for (variable, fix) in [("AWS_REGION", "pass --region"), ("AWS_ACCESS_KEY_ID", "aws sso login")]
+    {
+        let mut sandbox = Sandbox::new();
+        sandbox.remove_env(variable);
+        sandbox.assert_run(PLAN, 1, fix);
+    }
+    Sandbox::new().assert_run(PLAN, 1, "Check the network");
+}
 
-    assert_eq!(signing_key(&sandbox, "services --profile staging"), "staging-key");
-    assert_eq!(signing_key(&sandbox, "list --state s3://team --profile staging"), "staging-key");
-    for profile in ["misspelt", "no-keys"] {
-        sandbox.expect(&format!("services --profile {profile}"), 1, "credentials are missing");
+#[test]
+fn a_profile_supplies_the_region_and_credentials_including_from_a_credential_process() {
+    let mut sandbox = Sandbox::with_simulator();
+    for variable in ["AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"] {
+        sandbox.remove_env(variable);
+    }
+    let keys = r#"{"Version":1,"AccessKeyId":"dummy","SecretAccessKey":"dummy"}"#;
+    let keys_path = sandbox.write_file(".aws/keys.json", keys);
+    let config = format!(
+        "[profile ops]\n\
+         region = eu-west-1\n\
+         credential_process = cat {}\n\
+         [profile signed-out]\n\
+         region = eu-west-1\n\
+         sso_session = work\n\
+         sso_account_id = 123456789012\n\
+         sso_role_name = ops\n\
+         [sso-session work]\n\
+         sso_region = eu-west-1\n\
+         sso_start_url = http://127.0.0.1:1/start\n",
+        keys_path.display()
+    );
+    sandbox.write_file(".aws/config", &config);
+
+    sandbox.assert_run(&format!("{PLAN} --profile ops"), 0, "/legacy/api/db_password-v2");
+    sandbox.assert_run(&format!("{PLAN} --profile signed-out"), 1, "aws sso login");
+    sandbox.assert_run(&format!("{PLAN} --profile absent --region eu-west-1"), 1, "--profile");
+}
+
+#[test]
+fn the_profile_flag_overrides_access_keys_in_the_environment() {
+    let mut sandbox = Sandbox::new();
+    let keys = "[staging]\naws_access_key_id = staging-key\naws_secret_access_key = dummy\n";
+    sandbox.write_file(".aws/credentials", keys);
+    sandbox.write_file(".aws/config", "[profile no-keys]\nregion = eu-west-1\n");
+
+    for args in ["services --profile staging", "list --state s3://team --profile staging"] {
+        assert_eq!(access_key_used_by(&sandbox, args), "staging-key", "{args}");
+    }
+    for profile in ["misspelled", "no-keys"] {
+        sandbox.assert_run(&format!("services --profile {profile}"), 1, "credentials are missing");
     }
 
-    // As in the aws CLI, the variable does not have the flag's priority.
-    sandbox.environment.push(("AWS_PROFILE", "staging".into()));
-    assert_eq!(signing_key(&sandbox, "services"), "dummy");
+    // As in the aws CLI, the AWS_PROFILE variable does not override the keys.
+    sandbox.set_env("AWS_PROFILE", "staging");
+    assert_eq!(access_key_used_by(&sandbox, "services"), "dummy");
 }
 
 #[test]
-fn without_a_terminal_or_with_bad_arguments_the_exit_code_is_two() {
+fn a_missing_terminal_or_an_invalid_argument_gives_exit_code_2() {
     let sandbox = Sandbox::new();
-    sandbox.expect("", 2, "no terminal");
-    sandbox.expect("demo", 2, "no terminal");
-    sandbox.expect("demo crash-lop", 2, "Did you mean crash-loop?");
-    sandbox.expect("run --service prod/api --set A=generate --delete-old", 2, "--yes");
-    sandbox.expect("resume --yes --soak 5", 2, "such as 90s");
-    sandbox.expect("rollback --to nowhere", 2, "register");
+    sandbox.assert_run("", 2, "no terminal");
+    sandbox.assert_run("demo", 2, "no terminal");
+    sandbox.assert_run("demo crash-lop", 2, "Did you mean crash-loop?");
+    sandbox.assert_run("run --service prod/api --set A=generate --delete-old", 2, "--yes");
+    sandbox.assert_run("resume --yes --soak 5", 2, "such as 90s");
+    sandbox.assert_run("rollback --to nowhere", 2, "register");
 }
 
 #[test]
 fn the_demo_ignores_the_users_aws_settings() {
     let mut sandbox = Sandbox::new();
-    sandbox
-        .environment
-        .extend([("AWS_PROFILE", "absent".into()), ("AWS_REGION", "us-east-1".into())]);
-    sandbox.expect(&format!("demo -- {PLAN}"), 0, "123456789012 in eu-west-1");
-    sandbox.expect("demo --list", 0, "someone-else-deploys");
-    sandbox.expect("list", 0, "no rotation yet");
+    sandbox.set_env("AWS_PROFILE", "absent");
+    sandbox.set_env("AWS_REGION", "us-east-1");
+    sandbox.assert_run(&format!("demo -- {PLAN}"), 0, "123456789012 in eu-west-1");
+    sandbox.assert_run("demo --list", 0, "someone-else-deploys");
+    sandbox.assert_run("list", 0, "no rotations yet");
 }
 
 #[test]
-fn a_state_folder_that_cannot_be_written_stops_the_run_before_aws_is_changed() {
-    let sandbox = Sandbox::with_server();
-    let state = sandbox.home.path().join("state");
-    fs::create_dir(&state).unwrap();
-    fs::write(state.join("locks"), "a file in the way").unwrap();
+fn an_unwritable_state_folder_stops_the_run_before_aws_is_changed() {
+    let sandbox = Sandbox::with_simulator();
+    sandbox.write_file("state/locks", "a file where the store needs a folder");
+    let state = sandbox.home().join("state");
+
     let run = PLAN.replace("plan", "run");
-    sandbox.expect(&format!("{run} --yes --state {}", state.display()), 1, "cannot write to");
-    sandbox.expect(PLAN, 0, "-> /legacy/api/db_password-v2");
+    sandbox.assert_run(&format!("{run} --yes --state {}", state.display()), 1, "cannot write to");
+    // If the run had created the new secret, a new plan would choose the suffix -v3.
+    sandbox.assert_run(PLAN, 0, "-> /legacy/api/db_password-v2");
 }
 
 #[test]
-fn a_flag_wins_over_the_environment_and_that_over_the_plan_and_that_over_the_config() {
-    let mut sandbox = Sandbox::with_server();
-    sandbox.configure("region = 'eu-north-1'\nstate = 's3://from-config/x'");
-    let plan = sandbox.home.path().join("plan.toml");
-    fs::write(&plan, "region = 'us-west-2'").unwrap();
-    let with_plan = format!("{PLAN} {}", plan.display());
-    sandbox.expect("list", 1, "s3://from-config/x");
-    sandbox.environment.push(("CHANGEOVER_STATE", "s3://from-environment".into()));
-    sandbox.expect("list", 1, "s3://from-environment");
-    sandbox.expect("list --state s3://from-flag", 1, "s3://from-flag");
-    sandbox.expect("demo -- list", 0, "no rotation yet");
+fn the_order_of_precedence_is_flag_then_environment_then_plan_then_config() {
+    let mut sandbox = Sandbox::with_simulator();
+    sandbox.write_config("region = 'eu-north-1'\nstate = 's3://from-config/x'");
+    let plan_path = sandbox.write_file("plan.toml", "region = 'us-west-2'");
+    let plan_with_file = format!("{PLAN} {}", plan_path.display());
 
-    sandbox.environment.push(("CHANGEOVER_STATE", sandbox.home.path().display().to_string()));
-    sandbox.expect(&format!("{with_plan} --region ap-south-1"), 1, "in ap-south-1");
-    sandbox.expect(
-        &with_plan,
-        0,
-        "The plan is for us-west-2, but --region or the environment chooses eu-west-1",
-    );
-    sandbox.unset("AWS_REGION");
-    sandbox.expect(&with_plan, 1, "in us-west-2");
-    sandbox.expect(PLAN, 1, "in eu-north-1");
+    // None of these buckets exists, so each error shows which one was chosen.
+    sandbox.assert_run("list", 1, "s3://from-config/x");
+    sandbox.set_env("CHANGEOVER_STATE", "s3://from-environment");
+    sandbox.assert_run("list", 1, "s3://from-environment");
+    sandbox.assert_run("list --state s3://from-flag", 1, "s3://from-flag");
+    sandbox.assert_run("demo -- list", 0, "no rotations yet");
+
+    // The service exists only in eu-west-1, so each error shows which region was chosen.
+    let local_state = sandbox.home().display().to_string();
+    sandbox.set_env("CHANGEOVER_STATE", &local_state);
+    sandbox.assert_run(&format!("{plan_with_file} --region ap-south-1"), 1, "in ap-south-1");
+    let warning = "The plan is for us-west-2, but --region or the environment selects eu-west-1";
+    sandbox.assert_run(&plan_with_file, 0, warning);
+    sandbox.remove_env("AWS_REGION");
+    sandbox.assert_run(&plan_with_file, 1, "in us-west-2");
+    sandbox.assert_run(PLAN, 1, "in eu-north-1");
 }

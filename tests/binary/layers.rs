@@ -1,4 +1,4 @@
-//! Checks the architecture: imports point one way, and the lower layers know no command-line flag.
+//! Checks the architecture: imports point one way, and lower layers mention no command-line flag.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,6 +20,7 @@ const LAYERS: [&[&str]; 13] = [
     &["cli"],
 ];
 
+/// Returns the path of `src/`.
 fn source_folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
 }

@@ -1,4 +1,4 @@
-//! What `--log-file` writes, and what it must never write.
+//! Tests what `--log-file` writes, and that it never writes a secret value.
 
 use std::fs;
 use std::io::{Write, read_to_string};
@@ -9,13 +9,12 @@ use serde_json::{Value, json};
 
 use crate::sandbox::Sandbox;
 
+/// A secret value that is easy to search for.
 const MARKER: &str = "c4nary-value";
 
 /// Reads the value of a parameter directly from the sandbox's simulator.
 fn parameter_value(sandbox: &Sandbox, name: &str) -> String {
-    let (_, endpoint) =
-        sandbox.environment.iter().rfind(|(variable, _)| *variable == "AWS_ENDPOINT_URL").unwrap();
-    let address = endpoint.strip_prefix("http://").unwrap();
+    let address = sandbox.endpoint().strip_prefix("http://").unwrap();
     let body = json!({"Names": [name], "WithDecryption": true}).to_string();
     let request = format!(
         "POST / HTTP/1.1\r\n\
@@ -45,22 +44,21 @@ fn target_of(line: &str) -> Option<&str> {
 
 #[test]
 fn the_log_has_calls_actions_and_guards_but_no_secret_value() {
-    let mut sandbox = Sandbox::with_server();
-    sandbox.environment.push(("RUST_LOG", "trace".into()));
-    sandbox.environment.push(("NEW_PASSWORD", MARKER.into()));
+    let mut sandbox = Sandbox::with_simulator();
+    sandbox.set_env("RUST_LOG", "trace");
+    sandbox.set_env("NEW_PASSWORD", MARKER);
     let replaced_value = parameter_value(&sandbox, "/legacy/api/db_password");
     let copied_value = parameter_value(&sandbox, "/legacy/api/db_url");
-    let path = sandbox.home.path().join("debug.log");
+    let path = sandbox.home().join("debug.log");
 
-    let (code, output) = sandbox.run(&format!(
+    sandbox.run_successfully(&format!(
         "run --service prod/api --set DB_PASSWORD=env:NEW_PASSWORD \
          --rename /legacy/api/db_url=/prod/api/db_url --yes --until update --log-file {}",
         path.display()
     ));
-    assert_eq!(code, 0, "{output}");
 
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
-    let log = fs::read_to_string(&path).unwrap();
+    let log = sandbox.read_file("debug.log");
     let is_aws_call = |line: &str| line.contains("duration_ms") && line.contains("request_id");
     assert!(log.lines().any(is_aws_call), "{log}");
     for expected in [env!("CARGO_PKG_VERSION"), "command=\"run\"", "action", "guard", "exit_code=0"]
@@ -78,19 +76,19 @@ fn the_log_has_calls_actions_and_guards_but_no_secret_value() {
 #[test]
 fn a_failure_is_logged_without_the_arguments() {
     let sandbox = Sandbox::new();
-    let path = sandbox.home.path().join("debug.log");
+    let path = sandbox.home().join("debug.log");
     let log_flag = format!("--log-file {}", path.display());
     let command = format!("plan --service prod/api --set DB_PASSWORD={MARKER}");
 
-    for line in [
+    for args in [
         format!("{command} {log_flag}"),
         format!("demo {log_flag} -- {command}"),
         format!("demo -- {command} {log_flag}"),
     ] {
-        sandbox.expect(&line, 2, "--set");
-        let log = fs::read_to_string(&path).unwrap();
-        assert!(log.contains("kind=Input") && log.contains("exit_code=2"), "{line}:\n{log}");
-        assert!(!log.contains(MARKER), "{line}:\n{log}");
+        sandbox.assert_run(&args, 2, "--set");
+        let log = sandbox.read_file("debug.log");
+        assert!(log.contains("kind=Input") && log.contains("exit_code=2"), "{args}:\n{log}");
+        assert!(!log.contains(MARKER), "{args}:\n{log}");
         fs::remove_file(&path).unwrap();
     }
 }
@@ -98,6 +96,10 @@ fn a_failure_is_logged_without_the_arguments() {
 #[test]
 fn a_log_file_that_cannot_be_opened_is_an_error() {
     let sandbox = Sandbox::new();
-    let path = sandbox.home.path().join("missing-folder/debug.log");
-    sandbox.expect(&format!("list --log-file {}", path.display()), 1, "cannot open the log file");
+    let path = sandbox.home().join("missing-folder/debug.log");
+    sandbox.assert_run(
+        &format!("list --log-file {}", path.display()),
+        1,
+        "cannot open the log file",
+    );
 }

@@ -1,7 +1,7 @@
-//! The real binary, in real time, against `sim serve` on loopback.
+//! Tests that run the real binary, in real time, against `sim serve` on a loopback port.
 
 mod connection;
-// These need `/proc`, `timeout` and `setsid`.
+// These tests need `/proc`, `timeout` and `setsid`.
 #[cfg(target_os = "linux")]
 mod hooks;
 mod layers;

@@ -1,11 +1,14 @@
-//! The real binary and `sim serve`, with servers that others wrote. `.ci/outside` starts those and runs these.
+//! Tests that run the real binary and `sim serve` with third-party servers and clients.
+//!
+//! Run them with `.ci/outside`, which installs those programs and starts the servers.
 
+mod helpers;
 mod moto;
 mod moto_account;
 mod parity;
-mod peers;
 mod postgres;
 mod s3;
 mod secrets_manager;
 #[path = "../../benches/support/mod.rs"]
 mod support;
+mod third_party_clients;

@@ -1,4 +1,5 @@
-//! A whole account in moto. Its ECS starts no task, so no watch there may say healthy.
+//! Tests with the whole account in moto. Its ECS starts no tasks, so no deployment there may be
+//! reported as healthy.
 
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -7,128 +8,146 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use crate::moto::{self, call, exits};
-use crate::support::Rig;
+use crate::helpers::assert_exit;
+use crate::moto;
+use crate::support::Simulator;
 
-/// A service, in a cluster of the same name, that reads `/NAME/old/db`.
-fn service(name: &str, tasks: u32) {
+/// Creates the service `NAME/NAME`, which uses the parameter `/NAME/old/db`.
+fn create_service(name: &str, desired_count: u32) {
     let parameter = json!({
-        "Name": format!("/{name}/old/db"), "Value": "first-password", "Type": "SecureString",
-        "Description": "the database", "Tags": [{"Key": "team", "Value": "platform"}],
+        "Name": format!("/{name}/old/db"),
+        "Value": "first-password",
+        "Type": "SecureString",
+        "Description": "the database",
+        "Tags": [{"Key": "team", "Value": "platform"}],
     });
-    let container = json!({"name": name, "image": "api:1", "memory": 64, "secrets": [{"name": "DB", "valueFrom": parameter["Name"]}]});
-    let role = "arn:aws:iam::123456789012:role/api";
-    call("ssm:PutParameter", &parameter);
-    call(
-        "ecs:RegisterTaskDefinition",
-        &json!({"family": name, "executionRoleArn": role, "containerDefinitions": [container]}),
-    );
-    call("ecs:CreateCluster", &json!({"clusterName": name}));
-    call(
-        "ecs:CreateService",
-        &json!({"cluster": name, "serviceName": name, "taskDefinition": format!("{name}:1"), "desiredCount": tasks}),
-    );
+    let task_definition = json!({
+        "family": name,
+        "executionRoleArn": "arn:aws:iam::123456789012:role/api",
+        "containerDefinitions": [{
+            "name": name,
+            "image": "api:1",
+            "memory": 64,
+            "secrets": [{"name": "DB", "valueFrom": parameter["Name"]}],
+        }],
+    });
+    let service = json!({
+        "cluster": name,
+        "serviceName": name,
+        "taskDefinition": format!("{name}:1"),
+        "desiredCount": desired_count,
+    });
+    moto::call("ssm:PutParameter", &parameter);
+    moto::call("ecs:RegisterTaskDefinition", &task_definition);
+    moto::call("ecs:CreateCluster", &json!({"clusterName": name}));
+    moto::call("ecs:CreateService", &service);
 }
 
-/// The rig gives only its home and its dummy credentials.
-fn command(rig: &Rig, line: &str) -> Command {
-    let mut command = rig.command(&format!("{line} --json"));
-    command.env("AWS_ENDPOINT_URL", moto::endpoint());
+/// Returns a command that runs changeover with `--json` against `endpoint`. Only the home folder
+/// and the dummy credentials of `simulator` are used.
+fn changeover_at(endpoint: &str, simulator: &Simulator, args: &str) -> Command {
+    let mut command = simulator.changeover(&format!("{args} --json"));
+    command.env("AWS_ENDPOINT_URL", endpoint);
     command
 }
 
-/// moto, behind a relay that answers ListDaemons as an endpoint without daemons does.
-fn without_daemons() -> String {
+/// Starts a proxy for moto that answers ListDaemons as an endpoint without that operation would.
+/// Returns the proxy's URL.
+fn start_proxy_without_daemons() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    let relay = |mut client: TcpStream| {
-        let mut head = [0; 8192];
-        let length = client.read(&mut head)?;
-        if String::from_utf8_lossy(&head[..length]).contains(".ListDaemons\r\n") {
-            let body = r#"{"__type":"UnknownOperationException"}"#;
-            let status = "HTTP/1.1 400 Bad Request\r\nconnection: close";
-            write!(client, "{status}\r\ncontent-length: {}\r\n\r\n{body}", body.len())?;
-            return io::copy(&mut client, &mut io::sink());
-        }
-        // moto closes the connection after one request.
-        let mut server = TcpStream::connect(moto::address("MOTO_ACCOUNT_PORT"))?;
-        server.write_all(&head[..length])?;
-        let (mut rest, mut upstream) = (client.try_clone()?, server.try_clone()?);
-        thread::spawn(move || io::copy(&mut rest, &mut upstream));
-        io::copy(&mut server, &mut client)
-    };
     thread::spawn(move || {
-        listener.incoming().flatten().for_each(|client| _ = thread::spawn(move || relay(client)))
+        for client in listener.incoming().flatten() {
+            thread::spawn(move || proxy_request(client));
+        }
     });
     endpoint
 }
 
-fn parameter(name: &str) -> Value {
-    call("ssm:GetParameter", &json!({"Name": name, "WithDecryption": true}))["Parameter"].take()
+/// Answers or forwards one request. moto closes each connection after a single request.
+fn proxy_request(mut client: TcpStream) -> io::Result<()> {
+    let mut buffer = [0; 8192];
+    let length = client.read(&mut buffer)?;
+    let request_start = &buffer[..length];
+    if String::from_utf8_lossy(request_start).contains(".ListDaemons\r\n") {
+        let body = r#"{"__type":"UnknownOperationException"}"#;
+        let head = "HTTP/1.1 400 Bad Request\r\nconnection: close";
+        write!(client, "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len())?;
+        io::copy(&mut client, &mut io::sink())?;
+        return Ok(());
+    }
+    let mut server = TcpStream::connect(moto::address())?;
+    server.write_all(request_start)?;
+    let mut from_client = client.try_clone()?;
+    let mut to_server = server.try_clone()?;
+    thread::spawn(move || io::copy(&mut from_client, &mut to_server));
+    io::copy(&mut server, &mut client)?;
+    Ok(())
+}
+
+/// Returns a parameter from moto, or null if it does not exist.
+fn get_parameter(name: &str) -> Value {
+    let input = json!({"Name": name, "WithDecryption": true});
+    moto::call("ssm:GetParameter", &input)["Parameter"].take()
+}
+
+/// Returns a task definition from moto.
+fn describe_task_definition(revision: &str) -> Value {
+    let input = json!({"taskDefinition": revision});
+    moto::call("ecs:DescribeTaskDefinition", &input)["taskDefinition"].take()
 }
 
 #[test]
-fn the_watch_never_says_healthy_and_nothing_is_deleted() {
-    service("watched", 2);
-    let rig = Rig::start("--empty");
-    let line = "run --service watched/watched --rename /watched/old/=/watched/new/ --override steady \
-        --timeout 15s --soak 0 --on-failure stop --yes --delete-old";
-    let output = command(&rig, line).output().unwrap();
+fn a_service_without_tasks_is_never_reported_healthy_and_nothing_is_deleted() {
+    create_service("watched", 2);
+    let simulator = Simulator::start("--empty");
+    let args = "run --service watched/watched --rename /watched/old/=/watched/new/ \
+                --override steady --timeout 15s --soak 0 --on-failure stop --yes --delete-old";
+    let output = changeover_at(&moto::endpoint(), &simulator, args).output().unwrap();
+
     let events = String::from_utf8(output.stdout).unwrap();
     assert_eq!(output.status.code(), Some(5), "{events}");
-    assert!(
-        !events.contains(r#""verdict":"healthy""#) && events.contains("Registered watched:2"),
-        "{events}"
-    );
+    assert!(events.contains("Registered watched:2"), "{events}");
+    assert!(!events.contains(r#""verdict":"healthy""#), "{events}");
     for name in ["/watched/old/db", "/watched/new/db"] {
-        assert_eq!(parameter(name)["Value"], "first-password");
+        assert_eq!(get_parameter(name)["Value"], "first-password");
     }
 }
 
 #[test]
-fn parameters_and_revisions_are_made_found_and_undone() {
-    service("idle", 0);
-    let rig = Rig::start("--empty");
-    exits(
-        0,
-        &mut command(
-            &rig,
-            "run --service idle/idle --rename /idle/old/=/idle/new/ --override steady --yes --until register",
-        ),
-    );
-    assert_eq!(parameter("/idle/new/db")["Value"], "first-password");
-    let tags = call(
-        "ssm:ListTagsForResource",
-        &json!({"ResourceType": "Parameter", "ResourceId": "/idle/new/db"}),
-    );
-    assert!(
-        tags["TagList"].as_array().unwrap().contains(&json!({"Key": "team", "Value": "platform"}))
-    );
-    let copy = || {
-        call("ecs:DescribeTaskDefinition", &json!({"taskDefinition": "idle:2"}))["taskDefinition"]
-            .take()
-    };
-    assert_eq!(copy()["containerDefinitions"][0]["secrets"][0]["valueFrom"], "/idle/new/db");
+fn steps_1_and_2_the_search_for_readers_and_the_rollback_work_against_moto() {
+    create_service("idle", 0);
+    let simulator = Simulator::start("--empty");
+    let moto_endpoint = moto::endpoint();
+    let args = "run --service idle/idle --rename /idle/old/=/idle/new/ --override steady \
+                --yes --until register";
+    assert_exit(0, &mut changeover_at(&moto_endpoint, &simulator, args));
 
-    // moto fails on ListDaemons, and a search that fails holds everything.
-    assert_ne!(command(&rig, "rollback --yes").output().unwrap().status.code(), Some(0));
-    assert_eq!((parameter("/idle/new/db").is_null(), &copy()["status"]), (false, &json!("ACTIVE")));
+    assert_eq!(get_parameter("/idle/new/db")["Value"], "first-password");
+    let resource = json!({"ResourceType": "Parameter", "ResourceId": "/idle/new/db"});
+    let tags = moto::call("ssm:ListTagsForResource", &resource)["TagList"].take();
+    assert!(tags.as_array().unwrap().contains(&json!({"Key": "team", "Value": "platform"})));
+    let new_revision = describe_task_definition("idle:2");
+    assert_eq!(new_revision["containerDefinitions"][0]["secrets"][0]["valueFrom"], "/idle/new/db");
 
-    let endpoint = without_daemons();
-    let command = |rig, line| {
-        let mut command = command(rig, line);
-        command.env("AWS_ENDPOINT_URL", &endpoint);
-        command
-    };
-    let readers = command(&rig, "readers /idle/old/db").output().unwrap();
+    // ListDaemons fails in moto, and a failed search for readers blocks the whole rollback.
+    let rollback = changeover_at(&moto_endpoint, &simulator, "rollback --yes").output().unwrap();
+    assert_ne!(rollback.status.code(), Some(0));
+    assert!(!get_parameter("/idle/new/db").is_null());
+    assert_eq!(describe_task_definition("idle:2")["status"], "ACTIVE");
+
+    let proxy = start_proxy_without_daemons();
+    let readers = changeover_at(&proxy, &simulator, "readers /idle/old/db").output().unwrap();
     assert!(String::from_utf8_lossy(&readers.stdout).contains("idle/idle"), "{readers:?}");
 
-    // For a bare family moto gives the latest revision, and AWS the latest ACTIVE one.
-    let container = json!({"name": "idle", "image": "api:2", "memory": 64});
-    call(
-        "ecs:RegisterTaskDefinition",
-        &json!({"family": "idle", "containerDefinitions": [container]}),
-    );
-    exits(0, &mut command(&rig, "rollback --yes"));
-    assert_eq!((parameter("/idle/new/db"), &copy()["status"]), (Value::Null, &json!("INACTIVE")));
+    // AWS resolves a family name to its latest ACTIVE revision, but moto resolves it to the latest
+    // revision even if that is INACTIVE. A newer revision keeps the family from resolving to ours.
+    let newer_revision = json!({
+        "family": "idle",
+        "containerDefinitions": [{"name": "idle", "image": "api:2", "memory": 64}],
+    });
+    moto::call("ecs:RegisterTaskDefinition", &newer_revision);
+    assert_exit(0, &mut changeover_at(&proxy, &simulator, "rollback --yes"));
+    assert_eq!(get_parameter("/idle/new/db"), Value::Null);
+    assert_eq!(describe_task_definition("idle:2")["status"], "INACTIVE");
 }

@@ -1,108 +1,117 @@
-//! Shared state in moto's S3, for services in the simulator.
+//! Tests in which several operators share a state store in moto's S3. The services are in the
+//! simulator.
 
-use std::io::{self, BufRead, BufReader, Write};
-use std::net::TcpStream;
-use std::process::{Command, Stdio};
+use std::io::{BufRead, BufReader};
+use std::process::Command;
 use std::thread;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::moto::{address, eventually};
-use crate::support::Rig;
+use crate::helpers::{assert_exit, last_json_line};
+use crate::moto;
+use crate::support::Simulator;
 
 const RUN: &str = "run --service prod/api --set DB_PASSWORD=generate --soak 1s --yes";
 
+/// Operators who share an account and a bucket, but each have their own home folder.
 struct Team {
-    rig: Rig,
-    moto: String,
+    simulator: Simulator,
     bucket: &'static str,
     homes: TempDir,
 }
 
 impl Team {
+    /// Creates `bucket`, which no other test may use, and starts a simulator.
     fn new(bucket: &'static str) -> Self {
-        let moto = address("MOTO_PORT");
-        let mut stream = eventually(|| TcpStream::connect(&moto).ok());
-        write!(stream, "PUT /{bucket} HTTP/1.0\r\nhost: {moto}\r\ncontent-length: 0\r\n\r\n")
-            .unwrap();
-        let reply = io::read_to_string(stream).unwrap();
-        assert!(reply.contains(" 200 OK"), "{reply}");
-        Self { rig: Rig::start(""), moto, bucket, homes: tempfile::tempdir().unwrap() }
+        moto::create_bucket(bucket);
+        Self { simulator: Simulator::start(""), bucket, homes: tempfile::tempdir().unwrap() }
     }
 
-    fn command(&self, user: &str, line: &str) -> Command {
-        let mut command =
-            self.rig.command(&format!("{line} --json --state s3://{}/team", self.bucket));
-        command.env("AWS_ENDPOINT_URL_S3", format!("http://{}", self.moto));
-        command
-            .env("HOME", self.homes.path().join(user))
-            .env("USER", user)
-            .env("PATH", "/usr/bin:/bin");
+    /// Returns a command that runs changeover as `user`, with `--json` and the shared store.
+    fn command(&self, user: &str, args: &str) -> Command {
+        let args = format!("{args} --json --state s3://{}/team", self.bucket);
+        let mut command = self.simulator.changeover(&args);
+        command.env("AWS_ENDPOINT_URL_S3", moto::s3_endpoint());
+        command.env("HOME", self.homes.path().join(user));
+        command.env("USER", user);
+        command.env("PATH", "/usr/bin:/bin");
         command
     }
 
-    /// The exit code, and the last line.
-    fn run(&self, user: &str, line: &str) -> (i32, Value) {
-        let output = self.command(user, line).output().unwrap();
-        let last = output.stdout.lines().last().unwrap().unwrap();
-        (output.status.code().unwrap(), serde_json::from_str(&last).unwrap())
+    /// Runs changeover as `user`, asserts its exit code, and returns its last line of output.
+    #[track_caller]
+    fn assert_run(&self, user: &str, args: &str, expected_code: i32) -> Value {
+        assert_exit(expected_code, &mut self.command(user, args))
     }
 
-    fn race(&self, line: &str) -> Value {
-        let mut ends = thread::scope(|scope| {
-            ["ann", "bob"]
-                .map(|user| scope.spawn(move || self.run(user, line)))
-                .map(|it| it.join().unwrap())
+    /// Runs a command as two users at once, and asserts that one succeeds and the other is refused.
+    /// Returns the summary of the refusal.
+    fn race(&self, args: &str) -> String {
+        let mut outputs = thread::scope(|scope| {
+            let threads = ["ann", "bob"]
+                .map(|user| scope.spawn(move || self.command(user, args).output().unwrap()));
+            threads.map(|thread| thread.join().unwrap())
         });
-        ends.sort_by_key(|(exit, _)| *exit);
-        assert_eq!([ends[0].0, ends[1].0], [0, 3], "{ends:?}");
-        ends[1].1["error"]["summary"].take()
+        outputs.sort_by_key(|output| output.status.code());
+        let [winner, loser] = &outputs;
+        assert_eq!(winner.status.code(), Some(0), "{outputs:?}");
+        assert_eq!(loser.status.code(), Some(3), "{outputs:?}");
+        last_json_line(loser)["error"]["summary"].as_str().unwrap().to_owned()
     }
 
-    fn calls(&self, operation: &str) -> usize {
-        self.rig.calls.lock().unwrap().iter().filter(|(_, other)| other == operation).count()
+    /// Returns how many times the whole team has called `operation`.
+    fn call_count(&self, operation: &str) -> usize {
+        self.simulator.recorded_calls().iter().filter(|call| call.operation == operation).count()
     }
 }
 
 #[test]
-fn of_two_who_race_for_one_rotation_one_drives_and_the_other_is_refused() {
+fn when_two_operators_resume_a_rotation_at_once_one_is_refused() {
     let team = Team::new("one-rotation");
-    assert_eq!(team.run("cy", &format!("{RUN} --until create")).0, 0);
-    assert!(team.race("resume --yes").as_str().unwrap().contains("is held by"));
-    assert_eq!([team.calls("RegisterTaskDefinition"), team.calls("UpdateService")], [1, 1]);
-    assert_eq!(team.run("cy", "status").1["state"], "awaiting-deletion");
+    team.assert_run("carol", &format!("{RUN} --until create"), 0);
+
+    let refusal = team.race("resume --yes");
+    assert!(refusal.contains("is locked by"), "{refusal}");
+    assert_eq!(team.call_count("RegisterTaskDefinition"), 1);
+    assert_eq!(team.call_count("UpdateService"), 1);
+    assert_eq!(team.assert_run("carol", "status", 0)["state"], "awaiting-deletion");
 }
 
 #[test]
-fn of_two_who_race_for_one_service_one_starts_and_the_other_is_refused() {
+fn when_two_operators_start_a_rotation_of_one_service_at_once_one_is_refused() {
     let team = Team::new("one-service");
-    assert!(team.race(RUN).as_str().unwrap().contains("prod/api"));
-    assert_eq!(
-        (team.calls("RegisterTaskDefinition"), team.run("cy", "list").1.as_array().unwrap().len()),
-        (1, 1)
-    );
-    // A PutParameter that is throttled is sent again, so what counts is what it made.
+    let refusal = team.race(RUN);
+    assert!(refusal.contains("prod/api"), "{refusal}");
+    assert_eq!(team.call_count("RegisterTaskDefinition"), 1);
+    assert_eq!(team.assert_run("carol", "list", 0).as_array().unwrap().len(), 1);
+
+    // A throttled PutParameter is retried, so check the parameters instead of counting the calls.
     let names = ["/legacy/api/db_password-v2", "/legacy/api/db_password-v3"];
-    let made = team.rig.call("GetParameters", &json!({"Names": names}));
-    assert_eq!(made["Parameters"][0]["Version"], 1);
-    assert_eq!(made["InvalidParameters"], json!([names[1]]));
+    let response = team.simulator.call("GetParameters", &json!({"Names": names}));
+    assert_eq!(response["Parameters"][0]["Version"], 1);
+    assert_eq!(response["InvalidParameters"], json!([names[1]]));
 }
 
 #[test]
-fn a_rotation_that_is_killed_in_one_home_is_finished_from_another() {
-    let team = Team::new("hand-over");
-    let mut first =
-        team.command("ann", &format!("{RUN} --check true")).stdout(Stdio::piped()).spawn().unwrap();
-    let mut events = BufReader::new(first.stdout.take().unwrap()).lines();
+fn another_operator_can_finish_a_rotation_whose_process_was_killed() {
+    let team = Team::new("takeover");
+    let mut process = team.command("ann", &format!("{RUN} --check true")).spawn().unwrap();
+    let mut events = BufReader::new(process.stdout.take().unwrap()).lines();
     assert!(events.any(|event| event.unwrap().contains(r#""event":"watch""#)));
-    first.kill().and_then(|()| first.wait()).unwrap();
+    process.kill().unwrap();
+    process.wait().unwrap();
 
-    let (exit, refusal) = team.run("bob", "resume --yes --approve-commands");
-    assert!(exit == 3 && refusal.to_string().contains("held by ann@"), "{refusal}");
-    assert_eq!(team.run("bob", "status --follow").1["state"], "paused");
-    let (exit, refusal) = team.run("bob", "resume --yes");
-    assert!(exit == 3 && refusal.to_string().contains("check: true"), "{refusal}");
-    let (exit, end) = team.run("bob", "resume --yes --delete-old --approve-commands");
-    assert_eq!((exit, &end["state"], team.calls("UpdateService")), (0, &"done".into(), 1), "{end}");
+    let refusal = team.assert_run("bob", "resume --yes --approve-commands", 3);
+    assert!(refusal.to_string().contains("locked by ann@"), "{refusal}");
+    // This waits until Ann's lease has expired.
+    let status = team.command("bob", "status --follow").output().unwrap();
+    assert_eq!(last_json_line(&status)["state"], "paused");
+
+    // Bob has not approved Ann's check command yet.
+    let refusal = team.assert_run("bob", "resume --yes", 3);
+    assert!(refusal.to_string().contains("check: true"), "{refusal}");
+    let end = team.assert_run("bob", "resume --yes --delete-old --approve-commands", 0);
+    assert_eq!(end["state"], "done", "{end}");
+    assert_eq!(team.call_count("UpdateService"), 1);
 }
