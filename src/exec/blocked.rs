@@ -10,7 +10,7 @@ use crate::domain::{ErrorKind, Problem, Reader, Remedy, SecretName};
 #[derive(Debug, PartialEq)]
 pub enum Blocker {
     /// These readers still reference it.
-    Read(Vec<Reader>),
+    InUse(Vec<Reader>),
     /// Someone else has deleted it, although these readers reference it.
     Missing(Vec<Reader>),
     /// These readers appeared just as it was deleted, so it has been restored.
@@ -36,7 +36,7 @@ impl Blocker {
             Self::Missing(_) | Self::Lost(_) => {
                 (Some("Recreate the secret by hand or update its readers now. Then resume."), &[])
             }
-            Self::Read(_) | Self::Restored(_) => {
+            Self::InUse(_) | Self::Restored(_) => {
                 (Some("Update each reader so that it no longer uses the secret, then resume."), &[])
             }
             Self::NeededBy(_) => (
@@ -58,7 +58,7 @@ impl Blocker {
 impl fmt::Display for Blocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Read(readers) => write!(f, "still used by {}", list(readers)),
+            Self::InUse(readers) => write!(f, "still used by {}", list(readers)),
             Self::Missing(readers) => {
                 write!(f, "already DELETED, so {} cannot start tasks", list(readers))
             }

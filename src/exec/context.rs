@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::evidence::MAX_LOCK_AGE;
+use super::check_cache::MAX_LOCK_AGE;
 use super::guard_checks::{authorize, check_ahead};
 use super::guards::Write;
 use super::{EngineEvent, ReadContext, StepError, StepResult, logging};
@@ -26,17 +26,17 @@ use crate::store::{Journal, WRITE_LIMIT};
 /// happened.
 #[derive(Clone)]
 pub enum WriteIntent {
-    /// The write applies the effect in this slot.
+    /// The write applies this effect.
     Apply(EffectId, Intent),
-    /// The write undoes the effect in this slot.
+    /// The write undoes this effect.
     Undo(EffectId),
 }
 
 impl WriteIntent {
-    /// Returns the slot that the write is for.
-    pub fn slot(&self) -> &EffectId {
-        let (Self::Apply(slot, _) | Self::Undo(slot)) = self;
-        slot
+    /// Returns the ID of the effect that the write is for.
+    pub fn effect_id(&self) -> &EffectId {
+        let (Self::Apply(effect_id, _) | Self::Undo(effect_id)) = self;
+        effect_id
     }
 }
 
@@ -80,9 +80,9 @@ impl StepContext {
         let mut reads = ReadContext::new(context, rotation, Some(events));
         // A process that left an effect unfinished may have been writing a moment ago. So may
         // another machine, whose clock need not agree with ours.
-        for (slot, at) in &mut reads.wrote_at {
+        for (effect_id, at) in &mut reads.wrote_at {
             if ran_elsewhere
-                || reads.rotation.effect(slot).is_some_and(|effect| effect.is_in_progress())
+                || reads.rotation.effect(effect_id).is_some_and(|effect| effect.is_in_progress())
             {
                 *at = now;
             }
@@ -132,36 +132,36 @@ impl StepContext {
 
     /// Journals why the rotation stopped. If that fails, the front end is still told the reason,
     /// but the engine must then end, because the journal has fallen behind.
-    pub async fn stop(&mut self, stop: StopReason) -> Result<(), Problem> {
-        let recorded = self.record(Event::Stopped(stop.clone())).await;
+    pub async fn stop(&mut self, reason: StopReason) -> Result<(), Problem> {
+        let recorded = self.record(Event::Stopped(reason.clone())).await;
         if recorded.is_err() {
-            self.accept(self.next_record(Event::Stopped(stop)));
+            self.accept(self.next_record(Event::Stopped(reason)));
         }
         recorded
     }
 
     /// Journals the start of an effect that needs no write to AWS.
-    pub async fn begin(&mut self, slot: &EffectId, intent: Intent) -> Result<(), Problem> {
-        self.record(Event::EffectStarted { key: self.rotation.effect_key(slot), intent }).await
+    pub async fn begin(&mut self, effect_id: &EffectId, intent: Intent) -> Result<(), Problem> {
+        self.record(Event::EffectStarted { key: self.rotation.effect_key(effect_id), intent }).await
     }
 
-    /// Journals the outcome of the effect in `slot`.
-    pub async fn finish(&mut self, slot: &EffectId, outcome: Outcome) -> StepResult {
+    /// Journals the outcome of an effect.
+    pub async fn finish(&mut self, effect_id: &EffectId, outcome: Outcome) -> StepResult {
         Ok(self
-            .record(Event::EffectFinished { key: self.rotation.effect_key(slot), outcome })
+            .record(Event::EffectFinished { key: self.rotation.effect_key(effect_id), outcome })
             .await?)
     }
 
-    /// Journals the outcome of undoing the effect in `slot`.
-    pub async fn finish_undo(&mut self, slot: &EffectId, outcome: Outcome) -> StepResult {
+    /// Journals the outcome of undoing an effect.
+    pub async fn finish_undo(&mut self, effect_id: &EffectId, outcome: Outcome) -> StepResult {
         Ok(self
-            .record(Event::UndoFinished { key: self.rotation.effect_key(slot), outcome })
+            .record(Event::UndoFinished { key: self.rotation.effect_key(effect_id), outcome })
             .await?)
     }
 
-    /// Journals that the effect or undo that was started in `slot` did not happen.
-    pub async fn withdraw(&mut self, slot: &EffectId) -> StepResult {
-        Ok(self.record(Event::NotApplied { key: self.rotation.effect_key(slot) }).await?)
+    /// Journals that an effect or undo which was started was not applied.
+    pub async fn mark_not_applied(&mut self, effect_id: &EffectId) -> StepResult {
+        Ok(self.record(Event::NotApplied { key: self.rotation.effect_key(effect_id) }).await?)
     }
 
     /// Checks the guards of `write` ahead of time, before a step prepares for it.
@@ -176,7 +176,7 @@ impl StepContext {
     ///
     /// The intents are journaled first, so that a slow journal cannot make the checks old. Then
     /// the guards and the lock are checked until all are recent at once, and only then does `send`
-    /// get the clients. Intents of a write that certainly did not happen are withdrawn.
+    /// get the clients. A write that certainly did not happen is journaled as not applied.
     pub async fn write<T>(
         &mut self,
         write: Write,
@@ -192,12 +192,12 @@ impl StepContext {
         let authorized = authorize(self, &write, &*self.journal).await;
 
         let _uncancellable = self.cancel_lock().lock_owned().await;
-        let deadline = self.withdraw_on_error(authorized, &first_tries).await?;
+        let deadline = self.mark_not_applied_on_error(authorized, &first_tries).await?;
         let reply = self.send(deadline, send).await;
         let now = self.now();
-        self.reads.wrote_at.extend(intents.iter().map(|intent| (intent.slot().clone(), now)));
+        self.reads.wrote_at.extend(intents.iter().map(|intent| (intent.effect_id().clone(), now)));
         if write.changes_readers() {
-            self.evidence.invalidate_search();
+            self.check_cache.invalidate_search();
         }
 
         let error = match reply {
@@ -215,7 +215,7 @@ impl StepContext {
         } else {
             error.into()
         };
-        self.withdraw_on_error(Err(error), &first_tries).await
+        self.mark_not_applied_on_error(Err(error), &first_tries).await
     }
 
     /// Sends a write that only speeds up what an earlier one started, and so has no intent and no
@@ -250,7 +250,7 @@ impl StepContext {
         let _uncancellable = self.cancel_lock().lock_owned().await;
         let first_tries = self.append_intents(&[intent]).await?;
         let authorized = authorize(self, &write, &*self.journal).await;
-        self.withdraw_on_error(authorized, &first_tries).await?;
+        self.mark_not_applied_on_error(authorized, &first_tries).await?;
 
         self.set_activity(format!("Running `{command}`"));
         let started = Instant::now();
@@ -261,7 +261,7 @@ impl StepContext {
         };
         logging::hook_ended(id, direction, &outcome, started.elapsed());
         // A hook can do anything, so no check from before it counts.
-        self.evidence.invalidate_checks();
+        self.check_cache.invalidate_checks();
         let lines = outcome.last_lines(&self.context.aws.mask);
         if !lines.is_empty() {
             self.emit(EngineEvent::Output { title: format!("Output of `{command}`"), lines });
@@ -301,13 +301,13 @@ impl StepContext {
 
     // The methods below expect the caller to hold the cancel lock.
 
-    /// Journals `intents`, and returns the slots whose write has not been tried before.
+    /// Journals `intents`, and returns the effects whose write has not been tried before.
     async fn append_intents(&mut self, intents: &[WriteIntent]) -> Result<Vec<EffectId>, Problem> {
         let mut first_tries = Vec::new();
         for intent in intents {
-            let slot = intent.slot();
-            let before = self.phase(slot);
-            let key = self.rotation.effect_key(slot);
+            let effect_id = intent.effect_id();
+            let before = self.phase(effect_id);
+            let key = self.rotation.effect_key(effect_id);
             let event = match intent {
                 WriteIntent::Apply(_, intent) => {
                     Event::EffectStarted { key, intent: intent.clone() }
@@ -315,23 +315,23 @@ impl StepContext {
                 WriteIntent::Undo(_) => Event::UndoStarted { key },
             };
             self.append(event).await?;
-            if self.phase(slot) != before {
-                first_tries.push(slot.clone());
+            if self.phase(effect_id) != before {
+                first_tries.push(effect_id.clone());
             }
         }
         Ok(first_tries)
     }
 
-    /// If `result` is an error, journals that nothing happened at `slots`.
-    async fn withdraw_on_error<T>(
+    /// If `result` is an error, journals that the effects were not applied.
+    async fn mark_not_applied_on_error<T>(
         &mut self,
         result: StepResult<T>,
-        slots: &[EffectId],
+        effect_ids: &[EffectId],
     ) -> StepResult<T> {
         if result.is_err() {
             self.append_search().await?;
-            for slot in slots {
-                self.append(Event::NotApplied { key: self.rotation.effect_key(slot) }).await?;
+            for effect_id in effect_ids {
+                self.append(Event::NotApplied { key: self.rotation.effect_key(effect_id) }).await?;
             }
         }
         result
@@ -339,8 +339,8 @@ impl StepContext {
 
     /// Journals what the guards have found out about readers, if it has changed.
     async fn append_search(&mut self) -> Result<(), Problem> {
-        match self.evidence.take_changed_readers() {
-            Some(evidence) => self.append(Event::ReadersSearched { evidence }).await,
+        match self.check_cache.take_changed_readers() {
+            Some(search) => self.append(Event::ReadersSearched { evidence: search }).await,
             None => Ok(()),
         }
     }

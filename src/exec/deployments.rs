@@ -43,7 +43,7 @@ pub async fn find_owner(
         && rotation.effect(&Step::Register.revision(&target.revision)).is_some();
     if references_our_secrets
         || (may_have_changed_references
-            && rebased(cx, target, &theirs).await?.first_difference(&theirs).is_some())
+            && rebased_definition(cx, target, &theirs).await?.first_difference(&theirs).is_some())
     {
         return Ok(DeploymentOwner::BuiltOnOurs);
     }
@@ -82,7 +82,7 @@ pub async fn needs_rebase_from(
 }
 
 /// Returns `theirs` with the references that the service had before the rotation.
-pub async fn rebased(
+pub async fn rebased_definition(
     cx: &ReadContext,
     target: &TargetService,
     theirs: &TaskDefinition,
@@ -136,7 +136,7 @@ pub async fn original_definition(
 }
 
 /// Whether rotation `one` came after `other`, with which it shares a service.
-pub fn began_later(one: &Rotation, other: &Rotation) -> bool {
+pub fn started_later(one: &Rotation, other: &Rotation) -> bool {
     let copy_for = |rotation: &Rotation, service: &ServiceRef| {
         let target = rotation.targets().iter().find(|target| target.service == *service)?;
         rotation.copy_of(Step::Register, &target.revision).cloned()
@@ -165,7 +165,7 @@ pub fn check_no_later_rotation(
 ) -> Result<(), Problem> {
     let has_updated_it =
         |other: &Rotation| other.active_effect(&Step::Update.service(&target.service)).is_some();
-    let is_later = |other: &&Rotation| has_updated_it(other) && began_later(other, &cx.rotation);
+    let is_later = |other: &&Rotation| has_updated_it(other) && started_later(other, &cx.rotation);
     match others.iter().find(is_later) {
         Some(later) => Err(DeploymentError::LaterRotation(later.id().into()).into()),
         None => Ok(()),

@@ -298,9 +298,9 @@ impl Driver {
     }
 
     /// Journals why the rotation stopped. Ends the engine if the journal cannot be written.
-    async fn stop(&mut self, stop: StopReason) -> ControlFlow<()> {
-        logging::rotation_stopped(self.cx.rotation.id(), &stop);
-        match self.cx.stop(stop).await {
+    async fn stop(&mut self, reason: StopReason) -> ControlFlow<()> {
+        logging::rotation_stopped(self.cx.rotation.id(), &reason);
+        match self.cx.stop(reason).await {
             Ok(()) => ControlFlow::Continue(()),
             Err(_) => ControlFlow::Break(()),
         }

@@ -112,7 +112,7 @@ pub enum Question {
     RevokeValueInUse,
     /// Run an interrupted hook again?
     RerunHook,
-    /// Continue although these places could not be searched for readers?
+    /// Continue although these areas could not be searched for readers?
     AcceptSearchGaps(BTreeSet<SearchArea>),
     /// Put the old references on the revision that someone else deployed?
     Rebase,
@@ -126,7 +126,7 @@ impl Question {
             Self::PassIrreversibleHooks => consent.allow_irreversible = true,
             Self::AcceptOlderValue | Self::RevokeValueInUse => consent.allow_outdated_values = true,
             Self::RerunHook => consent.rerun_interrupted_hook = Some(true),
-            Self::AcceptSearchGaps(places) => consent.allow_unsearched.extend(places),
+            Self::AcceptSearchGaps(areas) => consent.allow_unsearched.extend(areas),
             Self::Rebase => consent.rebase = true,
         }
     }

@@ -28,11 +28,12 @@ pub async fn is_ours(
 ) -> StepResult<bool> {
     let secrets = &cx.context.aws.secrets;
     let in_trash = cx.rotation.all_trash_copies().into_iter().find(|(_, copy, _)| *copy == name);
-    let slot = in_trash.map_or_else(|| Step::Create.secret(name), |(slot, ..)| slot.clone());
+    let effect_id =
+        in_trash.map_or_else(|| Step::Create.secret(name), |(effect_id, ..)| effect_id.clone());
     // A version without a timestamp proves nothing: every parameter starts at version 1.
     let journaled = cx
         .rotation
-        .effect(&slot)
+        .effect(&effect_id)
         .and_then(Effect::written_version)
         .filter(|version| version.written_at.is_some());
     if journaled.is_some_and(|version| version.is_same_write(current)) {
@@ -40,7 +41,7 @@ pub async fn is_ours(
     }
     let tags = secrets.copyable_tags(name).await?.unwrap_or_default();
     let is_our_trash = in_trash.is_some() && OwnerTag::rotation_in(&tags) == Some(cx.rotation.id());
-    if cx.owner_tag(&slot).is_in(&tags) || is_our_trash {
+    if cx.owner_tag(&effect_id).is_in(&tags) || is_our_trash {
         return Ok(true);
     }
     let Some(journaled) = journaled.filter(|version| current.could_be_later_than(*version)) else {
@@ -123,8 +124,7 @@ pub async fn old_value(
         let Some(copy) = &tombstone.survivor else { return false };
         !tombstone.edited && (copy.name != change.new || !change.changes_value())
     };
-    let deletion = cx.rotation.active_effect(&Step::Delete.secret(old));
-    match deletion.and_then(Effect::tombstone).filter(kept_old_value) {
+    match cx.rotation.tombstone(old).filter(kept_old_value) {
         Some(tombstone) => surviving_value(cx, tombstone).await,
         None => Ok(None),
     }
@@ -141,9 +141,7 @@ pub async fn old_value_anywhere(
     }
     let Some(old) = &change.old else { return Ok(None) };
     let others = cx.other_rotations().await?;
-    let mut tombstones = others
-        .iter()
-        .filter_map(|other| other.active_effect(&Step::Delete.secret(old))?.tombstone());
+    let mut tombstones = others.iter().filter_map(|other| other.tombstone(old));
     let Some(tombstone) = tombstones.find(|tombstone| !tombstone.edited) else { return Ok(None) };
     match surviving_value(cx, tombstone).await {
         Err(error) if error.kind == AwsErrorKind::Denied => Ok(None),
@@ -166,8 +164,7 @@ pub async fn old_value_for_hooks(
 
 /// Returns the value that an old secret has now, or had when this rotation deleted it.
 pub async fn last_value(cx: &ReadContext, old: &SecretName) -> StepResult<Option<SecretValue>> {
-    let tombstone =
-        cx.rotation.active_effect(&Step::Delete.secret(old)).and_then(Effect::tombstone);
+    let tombstone = cx.rotation.tombstone(old);
     match (cx.read_one(old).await?, tombstone) {
         (None, Some(tombstone)) => Ok(surviving_value(cx, tombstone).await?),
         (current, _) => Ok(current.map(|stored| stored.value)),

@@ -28,7 +28,9 @@ impl From<JournalsDiverge> for Problem {
 
 /// Changes the journals in a state store without running their rotations.
 pub struct JournalAdmin<'a> {
+    /// The state store that has the journals.
     pub store: &'a dyn Store,
+    /// The source of the new records' timestamps.
     pub clock: &'a Clock,
     /// The operator who is named in the new records.
     pub by: Operator,
@@ -38,7 +40,7 @@ impl JournalAdmin<'_> {
     /// Adds a note to the journal of rotation `id`.
     pub async fn note(&self, id: &str, text: &str) -> Result<Rotation, Problem> {
         let (mut journal, rotation) = self.store.open(id, &self.by).await?;
-        self.add(
+        self.append(
             &mut *journal,
             rotation,
             Event::NoteAdded { by: self.by.clone(), text: text.into() },
@@ -53,7 +55,7 @@ impl JournalAdmin<'_> {
         if rotation.state().is_finished() {
             return Ok(rotation);
         }
-        self.add(&mut *journal, rotation, Event::Abandoned { by: self.by.clone() }).await
+        self.append(&mut *journal, rotation, Event::Abandoned { by: self.by.clone() }).await
     }
 
     /// Passes the text of a journal to `deliver`. If that succeeds, an unfinished rotation is
@@ -88,7 +90,7 @@ impl JournalAdmin<'_> {
             records.push(self.apply_event(&mut rotation, Event::Imported { by: self.by.clone() }));
         }
         let services = header.scope.services();
-        let _turn = self.store.lock_services(&header.account, &services, &self.by).await?;
+        let _services_lock = self.store.lock_services(&header.account, &services, &self.by).await?;
         let (same, others): (Vec<_>, Vec<_>) =
             self.store.list().await?.into_iter().partition(|entry| entry.id == header.id);
         if rotation.state().locks_service() {
@@ -112,7 +114,7 @@ impl JournalAdmin<'_> {
         Ok(rotation)
     }
 
-    async fn add(
+    async fn append(
         &self,
         journal: &mut dyn Journal,
         mut rotation: Rotation,

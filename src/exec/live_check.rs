@@ -17,7 +17,7 @@ impl LiveState {
         let mut cx = ReadContext::new(context.clone(), rotation.clone(), None);
         // A stale read would misreport a service that was just deployed, or a secret that was just
         // restored. The other writes do not matter here.
-        cx.wrote_at.retain(|slot, _| match (slot.step, rotation.effect(slot)) {
+        cx.wrote_at.retain(|effect_id, _| match (effect_id.step, rotation.effect(effect_id)) {
             (Step::Update, Some(effect)) => effect.undo_outcome != Some(Outcome::LeftAlone),
             (Step::Delete, Some(effect)) => !effect.is_active(),
             _ => false,
@@ -85,12 +85,13 @@ impl LiveState {
         };
         let plan = RollbackPlan::read(cx, to).await;
         let accepts = |consent: Consent| {
-            plan.as_ref().is_ok_and(|plan| plan.accept(&plan.narrow(consent)).is_ok())
+            plan.as_ref()
+                .is_ok_and(|plan| plan.check_allowed(&plan.with_rebase_revisions(consent)).is_ok())
         };
         let needs_rebase = plan.as_ref().is_ok_and(RollbackPlan::needs_rebase);
         let can_rebase = needs_rebase && accepts(Consent { rebase: true, ..Consent::default() });
         let can_resume_rollback = accepts(Consent::default().inheriting_from(rotation.consent()));
-        let without_consent = plan.and_then(|plan| plan.accept(&Consent::default()));
+        let without_consent = plan.and_then(|plan| plan.check_allowed(&Consent::default()));
         let can_roll_back =
             if can_rebase || can_resume_rollback || rotation.state() == State::RolledBack {
                 without_consent.is_ok()

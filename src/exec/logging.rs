@@ -99,14 +99,14 @@ pub fn verdict_reached(service: &ServiceRef, verdict: &Verdict) {
 }
 
 /// Logs why a rotation stopped.
-pub fn rotation_stopped(rotation: &str, stop: &StopReason) {
-    let reason = match stop {
+pub fn rotation_stopped(rotation: &str, stop_reason: &StopReason) {
+    let reason = match stop_reason {
         StopReason::Interrupted => "interrupted",
         StopReason::Paused(_) => "paused",
         StopReason::Blocked(_) => "blocked",
         StopReason::Failed(_) => "failed",
     };
-    let problem = stop.problem().map(|problem| problem.summary.as_str());
+    let problem = stop_reason.problem().map(|problem| problem.summary.as_str());
     warn!(rotation, reason, problem, "rotation stopped");
 }
 

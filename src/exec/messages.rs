@@ -84,6 +84,7 @@ pub enum EngineEvent {
     Refused(Problem),
     /// The engine has stopped before a risk that needs the operator's consent.
     ConsentNeeded {
+        /// What the operator is asked.
         question: Question,
         /// The description of the risk.
         problem: Problem,
@@ -99,6 +100,7 @@ pub enum EngineEvent {
 /// What the engine is doing at the moment, for a status line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Activity {
+    /// The description of the activity.
     pub text: String,
     /// When the activity will end, if it is a wait of known length.
     pub until: Option<Timestamp>,
@@ -108,6 +110,7 @@ pub struct Activity {
 #[derive(Debug)]
 pub struct DeletionPreview {
     /// The readers of the old secrets.
+    // @rename reader_search
     pub evidence: ReaderSearch,
     /// The old secrets whose values have changed since step 1.
     pub edited: BTreeSet<SecretName>,

@@ -8,8 +8,7 @@ use futures::future::try_join_all;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::aws::{AwsError, AwsErrorKind};
-use crate::context::Context;
-use crate::context::service_deleted;
+use crate::context::{Context, service_deleted};
 use crate::domain::verdict::{DeploymentStage, Observation, OptionalSignal, TargetHealth};
 use crate::domain::{DeploymentId, ErrorKind, Problem, Service, ServiceRef, Task};
 
@@ -82,7 +81,7 @@ impl Observer {
         if read.is_err() {
             self.signals.iter_mut().for_each(Signal::restart_grace_period);
         }
-        let (service, undescribed) = read?;
+        let (service, undescribed_tasks) = read?;
         for task in self.tasks.values_mut() {
             if let Some(id) =
                 self.task_sets.get(&task.deployment).filter(|id| **id != task.deployment)
@@ -92,24 +91,25 @@ impl Observer {
         }
         let tasks: Vec<_> = self.tasks.values().cloned().collect();
 
-        let signals = &self.context.aws.monitoring;
+        let monitoring = &self.context.aws.monitoring;
         let groups = service.load_balancers.iter().flat_map(|balancer| &balancer.target_groups);
         let groups = try_join_all(
-            groups.map(|arn| async move { Ok((arn.clone(), signals.target_health(arn).await?)) }),
+            groups
+                .map(|arn| async move { Ok((arn.clone(), monitoring.target_health(arn).await?)) }),
         );
         let stage = async {
             match service.stage_lookup_id.as_ref().filter(|_| service.is_deploying()) {
-                Some(handle) if service.code_deploy.is_some() => {
-                    self.context.aws.code_deploy.deployment_stage(&service.id, handle).await
+                Some(lookup_id) if service.code_deploy.is_some() => {
+                    self.context.aws.code_deploy.deployment_stage(&service.id, lookup_id).await
                 }
-                Some(handle) => signals.deployment_stage(handle).await,
+                Some(lookup_id) => monitoring.deployment_stage(lookup_id).await,
                 None => Ok(DeploymentStage::default()),
             }
         };
         let [targets_signal, alarms_signal, stage_signal] = &mut self.signals;
         let (groups, alarms, stage) = futures::join!(
             targets_signal.read(groups),
-            alarms_signal.read(signals.alarms(&service.alarms)),
+            alarms_signal.read(monitoring.alarms(&service.alarms)),
             stage_signal.read(stage),
         );
         let groups = groups?;
@@ -135,7 +135,7 @@ impl Observer {
             at,
             service,
             tasks,
-            undescribed_tasks: undescribed,
+            undescribed_tasks,
             targets,
             alarms,
             stage,
@@ -188,7 +188,7 @@ impl Observer {
     }
 }
 
-/// The state of one optional source of evidence, such as target health.
+/// The state of one optional health signal, such as target health.
 #[derive(Default)]
 enum Signal {
     #[default]

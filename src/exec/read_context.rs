@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::sleep;
 
-use super::evidence::EvidenceCache;
+use super::check_cache::CheckCache;
 use super::{Activity, EngineEvent, StepResult};
 use crate::context::{Context, READ_LAG};
 use crate::domain::text::duration_between;
@@ -24,8 +24,8 @@ pub struct ReadContext {
     /// The rotation, as of the last journal record.
     pub rotation: Rotation,
     /// The results of guards and searches that may still be valid.
-    pub evidence: EvidenceCache,
-    /// When each slot was last written in AWS, since reads may not show that yet.
+    pub check_cache: CheckCache,
+    /// When each effect was last written in AWS, since reads may not show that yet.
     pub(super) wrote_at: BTreeMap<EffectId, Timestamp>,
     events: Option<UnboundedSender<EngineEvent>>,
 }
@@ -37,13 +37,14 @@ impl ReadContext {
         rotation: Rotation,
         events: Option<UnboundedSender<EngineEvent>>,
     ) -> Self {
-        let is_write = |slot: &EffectId| {
-            slot.step != Step::Watch
-                && !matches!(slot.resource, Resource::Hook(_) | Resource::RollbackWatch(_))
+        let is_write = |effect_id: &EffectId| {
+            effect_id.step != Step::Watch
+                && !matches!(effect_id.resource, Resource::Hook(_) | Resource::RollbackWatch(_))
         };
-        let writes = rotation.effects().filter(|(slot, _)| is_write(slot));
-        let wrote_at = writes.map(|(slot, effect)| (slot.clone(), effect.changed_at)).collect();
-        Self { context, rotation, evidence: EvidenceCache::default(), wrote_at, events }
+        let writes = rotation.effects().filter(|(effect_id, _)| is_write(effect_id));
+        let wrote_at =
+            writes.map(|(effect_id, effect)| (effect_id.clone(), effect.changed_at)).collect();
+        Self { context, rotation, check_cache: CheckCache::default(), wrote_at, events }
     }
 
     /// Sends an event to the front end, if there is one.
@@ -68,14 +69,14 @@ impl ReadContext {
         self.context.clock.now()
     }
 
-    /// Returns the owner tag for whatever the current attempt at `slot` creates.
-    pub fn owner_tag(&self, slot: &EffectId) -> OwnerTag {
-        let tag = OwnerTag::new(self.rotation.id(), self.rotation.effect_key(slot).attempt);
+    /// Returns the owner tag for whatever the current attempt at an effect creates.
+    pub fn owner_tag(&self, effect_id: &EffectId) -> OwnerTag {
+        let tag = OwnerTag::new(self.rotation.id(), self.rotation.effect_key(effect_id).attempt);
         let sources = self.rotation.header.scope.source_revisions();
         let shares_family = |revision: &RevisionArn| {
             sources.iter().filter(|source| source.family() == revision.family()).count() > 1
         };
-        match &slot.resource {
+        match &effect_id.resource {
             Resource::Revision(theirs) if !sources.contains(&theirs) => {
                 tag.for_rebase_of(theirs.number())
             }
@@ -84,9 +85,9 @@ impl ReadContext {
         }
     }
 
-    /// Returns the phase of the effect in `slot`, or `None` if it never began or has been undone.
-    pub fn phase(&self, slot: &EffectId) -> Option<EffectPhase> {
-        self.rotation.active_effect(slot).map(|effect| effect.phase)
+    /// Returns the phase of an effect, or `None` if it never started or has been undone.
+    pub fn phase(&self, effect_id: &EffectId) -> Option<EffectPhase> {
+        self.rotation.active_effect(effect_id).map(|effect| effect.phase)
     }
 
     /// Returns the names of the secrets that step 1 writes.
@@ -102,7 +103,7 @@ impl ReadContext {
     /// Returns the other rotations of this account and region in the state store, newest first.
     pub async fn other_rotations(&self) -> Result<Vec<Rotation>, Problem> {
         let entries = self.context.store.list().await?;
-        self.evidence.count_journals(entries.len());
+        self.check_cache.count_journals(entries.len());
         let ours = &self.rotation.header;
         let readable = entries.into_iter().filter_map(|entry| entry.rotation.ok());
         Ok(readable
@@ -123,13 +124,13 @@ impl ReadContext {
 
     /// Like [`Self::wait_for_step_writes`], but shows `activity` during the wait.
     pub async fn wait_for_step_writes_showing(&self, step: Step, activity: &str) {
-        self.wait_for_writes(|slot| slot.step == step, activity).await;
+        self.wait_for_writes(|effect_id| effect_id.step == step, activity).await;
     }
 
     /// Waits until reads show the writes to one resource only, so that many services do not wait
     /// for each other.
-    pub async fn wait_for_slot_write(&self, slot: &EffectId) {
-        self.wait_for_writes(|other| other == slot, WAITING_FOR_AWS).await;
+    pub async fn wait_for_effect_write(&self, effect_id: &EffectId) {
+        self.wait_for_writes(|other| other == effect_id, WAITING_FOR_AWS).await;
     }
 
     /// Waits until reads show every write of the rotation.
@@ -143,7 +144,12 @@ impl ReadContext {
     }
 
     async fn wait_for_writes(&self, wanted: impl Fn(&EffectId) -> bool, activity: &str) {
-        let since = self.wrote_at.iter().filter(|(slot, _)| wanted(slot)).map(|(_, at)| *at).max();
+        let since = self
+            .wrote_at
+            .iter()
+            .filter(|(effect_id, _)| wanted(effect_id))
+            .map(|(_, at)| *at)
+            .max();
         self.wait_since(since, READ_LAG, activity).await;
     }
 

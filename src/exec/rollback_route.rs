@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::deployment_error::{Conflict, DeploymentError};
 use super::deployments::{
-    check_no_later_rotation, find_owner, needs_rebase_from, original_definition, rebased,
+    check_no_later_rotation, find_owner, needs_rebase_from, original_definition, rebased_definition,
 };
 use super::startable::check_startable;
 use super::{DeploymentOwner, ReadContext, StepResult};
@@ -47,10 +47,10 @@ async fn route_or_refusal(
 ) -> StepResult<RollbackRoute> {
     let rotation = &cx.rotation;
     let is_updated = rotation.active_effect(&Step::Update.service(&target.service)).is_some();
-    let loses_something = [Step::Create, Step::Register]
+    let undoes_secrets_or_revision = [Step::Create, Step::Register]
         .into_iter()
         .any(|step| to <= step && rotation.progress(step).has_changes);
-    if !is_updated && !loses_something {
+    if !is_updated && !undoes_secrets_or_revision {
         return Ok(RollbackRoute::Unneeded);
     }
     if is_updated {
@@ -64,7 +64,7 @@ async fn route_or_refusal(
     if needs_rebase_from(cx, target, primary, owner, to).await? {
         check_no_later_rotation(cx, target, others)?;
         let theirs = cx.context.task_definition(&primary.revision).await?;
-        let copy = rebased(cx, target, &theirs).await?;
+        let copy = rebased_definition(cx, target, &theirs).await?;
         if !rotation.header.plan.in_place && copy.first_difference(&theirs).is_none() {
             return Err(DeploymentError::CannotRebase(Conflict::new(target, primary)).into());
         }

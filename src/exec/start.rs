@@ -36,7 +36,7 @@ pub async fn create_journal(
     };
     let Context { store, operator, .. } = context;
     let services = header.scope.services();
-    let _turn = store.lock_services(&header.account, &services, operator).await?;
+    let _services_lock = store.lock_services(&header.account, &services, operator).await?;
     check_services_unlocked(&store.list().await?, &header.account, &services)?;
     record_approval(context, &header.id, &header.plan, &header.plan.watch);
     let journal = store.create(&header, &[], operator).await?;

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use super::ReadContext;
 use crate::domain::text::list;
 use crate::domain::{ErrorKind, Problem, Remedy, RevisionArn, SecretName, TaskDefinition};
-use crate::machine::{Rotation, Step};
+use crate::machine::Rotation;
 
 /// Why no task of a revision could start. `secrets` is a list that is formatted for display.
 #[derive(Debug, thiserror::Error)]
-enum StartError {
+enum TaskStartError {
     /// Step 5 of another rotation has deleted secrets that the revision references.
     #[error("rotation {rotation} has deleted secrets that {revision} needs: {secrets}")]
     DeletedByRotation { rotation: String, revision: RevisionArn, secrets: String },
@@ -21,17 +21,17 @@ enum StartError {
     Recreated { revision: RevisionArn, secrets: String },
 }
 
-impl From<StartError> for Problem {
-    fn from(error: StartError) -> Self {
+impl From<TaskStartError> for Problem {
+    fn from(error: TaskStartError) -> Self {
         let refused = ErrorKind::Refused.problem(error.to_string());
         let problem = match &error {
-            StartError::DeletedByRotation { rotation, .. } => refused
+            TaskStartError::DeletedByRotation { rotation, .. } => refused
                 .next(format!("First restore the secrets that rotation {rotation} deleted."))
                 .offering(Remedy::RestoreDeletedSecrets),
-            StartError::Missing { secrets, .. } => refused
+            TaskStartError::Missing { secrets, .. } => refused
                 .because(format!("it references secrets that do not exist: {secrets}"))
                 .next("Create the missing secrets, then try again."),
-            StartError::Recreated { secrets, .. } => refused
+            TaskStartError::Recreated { secrets, .. } => refused
                 .because(format!("these secrets were recreated with different ARNs: {secrets}"))
                 .next("Take the rotation in the other direction instead, or abandon it."),
         };
@@ -60,23 +60,18 @@ pub async fn check_startable(
     let missing: Vec<_> = needed.iter().filter(|name| found.is_missing(name)).collect();
     let revision = definition.arn.clone();
     for other in others {
-        let was_deleted = |name: &SecretName| {
-            other
-                .active_effect(&Step::Delete.secret(name))
-                .is_some_and(|effect| effect.tombstone().is_some())
-        };
-        let secrets = list(missing.iter().filter(|name| was_deleted(name)));
+        let secrets = list(missing.iter().filter(|name| other.tombstone(name).is_some()));
         if !secrets.is_empty() {
             let rotation = other.id().into();
-            return Err(StartError::DeletedByRotation { rotation, revision, secrets }.into());
+            return Err(TaskStartError::DeletedByRotation { rotation, revision, secrets }.into());
         }
     }
     if !missing.is_empty() {
-        return Err(StartError::Missing { revision, secrets: list(missing) }.into());
+        return Err(TaskStartError::Missing { revision, secrets: list(missing) }.into());
     }
     let replaced = cx.context.recreated_secrets(definition).await?;
     if !replaced.is_empty() {
-        return Err(StartError::Recreated { revision, secrets: list(replaced) }.into());
+        return Err(TaskStartError::Recreated { revision, secrets: list(replaced) }.into());
     }
     Ok(())
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep};
 
+use super::check_cache::MAX_CHECK_AGE;
 use super::check_commands::CheckRunner;
-use super::evidence::MAX_CHECK_AGE;
 use super::observer::Observer;
 use super::watch_notices::WatchNotices;
 use super::{EngineEvent, ReadContext, StepResult, WatchView, logging};
@@ -38,6 +38,7 @@ type ContinueResult = StepResult<Result<(), AwsError>>;
 
 /// The result of a watch.
 pub struct WatchResult {
+    /// What the watch concluded.
     pub verdict: Verdict,
     /// A stopwatch that was started just before the last observation.
     pub observed: Stopwatch,
@@ -73,7 +74,7 @@ pub async fn check_health(
     cx.set_activity(format!("Checking the health of {} again", target.service));
     let (_, primary) = cx.context.service_and_primary(&target.service).await?;
     let ours = cx.rotation.deployment(&target.service).filter(|ours| ours.deployment == primary.id);
-    let was_stable = cx.evidence.was_stable(&primary.id);
+    let was_stable = cx.check_cache.was_stable(&primary.id);
     if ours.is_none() && !was_stable {
         cx.notice(format!(
             "{} was deployed again after step 4. Checking {} instead.",
@@ -92,8 +93,7 @@ pub async fn check_health(
         adopted: ours.is_none(),
     };
     let spec = build_spec(cx, target, &tracked, cx.rotation.targets().len(), masked).await?;
-    let was_verified = ours.is_some()
-        && matches!(cx.rotation.verdict(&target.service), Some(Verdict::Healthy { .. }));
+    let was_verified = ours.is_some() && cx.rotation.passed_watch(&target.service);
     let spec = WatchSpec {
         soak: if was_verified || was_stable { Duration::ZERO } else { spec.soak },
         timeout: spec.timeout.min(HEALTH_CHECK_WINDOW),
@@ -101,7 +101,7 @@ pub async fn check_health(
     };
     let health = watch_until_verdict(cx, None, target, spec).await?;
     if matches!(health.verdict, Verdict::Healthy { .. }) {
-        cx.evidence.note_stable(tracked.deployment);
+        cx.check_cache.note_stable(tracked.deployment);
     }
     Ok(health)
 }
@@ -253,7 +253,7 @@ async fn handle_code_deploy_wait(
     continued: &mut BTreeSet<CodeDeployWait>,
 ) -> StepResult<Option<String>> {
     let Some(wait) = view.observation.code_deploy_wait() else { return Ok(None) };
-    let Some(handle) = &view.observation.service.stage_lookup_id else { return Ok(None) };
+    let Some(deployment_id) = &view.observation.service.stage_lookup_id else { return Ok(None) };
     let (next_action, wait_type) = match wait {
         CodeDeployWait::Reroute => ("reroute traffic", "READY_WAIT"),
         CodeDeployWait::Termination => ("terminate the original task set", "TERMINATION_WAIT"),
@@ -263,7 +263,7 @@ async fn handle_code_deploy_wait(
     let Some(continue_deployment) = continue_deployment else {
         let command = format!(
             "aws deploy continue-deployment --deployment-id {} --deployment-wait-type {wait_type}",
-            shell_quote(handle)
+            shell_quote(deployment_id)
         );
         return Ok(Some(format!(
             "CodeDeploy is waiting to {next_action}. To continue from the AWS CLI, run: {command}"
@@ -273,7 +273,7 @@ async fn handle_code_deploy_wait(
         return Ok(None);
     }
     let deadline = observed.deadline(MAX_CHECK_AGE);
-    let sending = continue_deployment(handle.clone(), wait, deadline);
+    let sending = continue_deployment(deployment_id.clone(), wait, deadline);
     // After an error the request is sent again, if the next observation shows that it still waits.
     Ok(Some(match sending.await? {
         Ok(()) => {

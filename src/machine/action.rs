@@ -41,7 +41,7 @@ pub enum Action {
 
     /// Watches these services until they are healthy on their new revisions.
     Watch(Vec<TargetService>),
-    /// Discards a service's health check result, to undo `WatchArgs`. Nothing changes in AWS.
+    /// Discards a service's health check result, to undo `Watch`. Nothing changes in AWS.
     DropVerdict(TargetService),
 
     /// Deletes the old secrets.

@@ -42,7 +42,7 @@ pub enum Resource {
     /// The watch of a service that was reverted when step 3 was undone.
     ///
     /// Step 5 reuses this variant to record the final check, so that the check needs no kind of
-    /// record that journal format 1 lacks.
+    /// record that journal format 1 lacks. Its outcome is `Ran`, never a health check result.
     #[serde(rename = "return")]
     RollbackWatch(ServiceRef),
 }
@@ -300,7 +300,7 @@ impl Effect {
     /// Returns the version of a secret that this effect replaced.
     pub fn overwritten_version(&self) -> Option<SecretVersion> {
         match self.intent {
-            Intent::Overwrite { previous: version } => Some(version),
+            Intent::Overwrite { previous } => Some(previous),
             _ => None,
         }
     }

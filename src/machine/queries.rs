@@ -212,6 +212,11 @@ impl Rotation {
         is_current.then_some(verdict)
     }
 
+    /// Returns whether step 4 found the service healthy, and that result is still current.
+    pub fn passed_watch(&self, service: &ServiceRef) -> bool {
+        matches!(self.verdict(service), Some(Verdict::Healthy { .. }))
+    }
+
     /// Returns the hooks of step `from` and later steps that ran and have no undo command.
     pub fn irreversible_hooks(&self, from: Step) -> impl Iterator<Item = (HookId, &Hook)> {
         self.hooks_that_ran(from).filter(|(_, hook)| hook.undo.is_none())

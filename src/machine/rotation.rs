@@ -48,12 +48,15 @@ pub struct Rotation {
     pub(super) stop_reason: Option<StopReason>,
     /// The first failure since the rotation last went forward, and the step in which it happened.
     pub(super) failure: Option<(Step, Problem)>,
+    /// Whether the rotation was abandoned, and no goal has been set since.
     pub(super) abandoned: bool,
+    /// Whether the journal was exported, and has not been imported here since.
     pub(super) exported: bool,
     /// The latest note and its author.
     pub(super) note: Option<(Operator, String)>,
     /// Who last started, resumed, rolled back, abandoned or exported the rotation.
     pub(super) last_operator: Operator,
+    /// How many records have been applied.
     pub(super) record_count: u64,
     /// The time of the latest record.
     pub(super) changed_at: Timestamp,

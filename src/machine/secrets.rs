@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Effect, EffectId, EffectPhase, Intent, Outcome, Resource, Rotation, Step};
+use super::{Effect, EffectId, EffectPhase, Intent, Outcome, Resource, Rotation, Step, Tombstone};
 use crate::domain::{SecretChange, SecretName, SecretVersion};
 
 /// A copy of a value that is in the trash now.
@@ -57,9 +57,9 @@ impl Rotation {
         let mut copies = Vec::new();
         for (id, effect) in self.effects() {
             if let Resource::Trash(copy) = &id.resource
-                && let Intent::Trash { original: secret } = &effect.intent
+                && let Intent::Trash { original } = &effect.intent
             {
-                copies.push((effect.position, (id, copy, secret)));
+                copies.push((effect.position, (id, copy, original)));
             }
         }
         copies.sort_by_key(|(position, _)| *position);
@@ -69,17 +69,12 @@ impl Rotation {
     /// Returns the copies that are in the trash now, oldest first.
     pub fn in_trash(&self) -> Vec<TrashCopy<'_>> {
         let mut copies = Vec::new();
-        for (id, copy, secret) in self.all_trash_copies() {
+        for (id, copy, original) in self.all_trash_copies() {
             let Some(effect) = self.effect(id) else { continue };
             let is_kept = effect.is_active() || effect.undo_outcome == Some(Outcome::LeftAlone);
             let purge = self.effect(&id.step.on(Resource::Purge(copy.clone())));
             if is_kept && !purge.is_some_and(Effect::is_done) {
-                copies.push(TrashCopy {
-                    effect_id: id,
-                    copy,
-                    original: secret,
-                    since: effect.changed_at,
-                });
+                copies.push(TrashCopy { effect_id: id, copy, original, since: effect.changed_at });
             }
         }
         copies
@@ -107,6 +102,12 @@ impl Rotation {
             .filter(|change| change.is_in_place() && self.cleanup.retains(&change.new))
             .map(|change| &change.new);
         not_deleted.chain(retained_in_place)
+    }
+
+    /// Returns what is needed to restore `old`, if step 5 has started to delete it and that has not
+    /// been undone.
+    pub fn tombstone(&self, old: &SecretName) -> Option<&Tombstone> {
+        self.active_effect(&Step::Delete.secret(old))?.tombstone()
     }
 
     /// Returns whether the rotation has deleted a value that no rollback can restore.

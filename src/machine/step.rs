@@ -53,6 +53,7 @@ impl Step {
     }
 
     /// Returns the step's name as it appears in JSON and on the command line.
+    // @rename as_str
     pub fn word(self) -> &'static str {
         match self {
             Self::Create => "create",

@@ -21,8 +21,7 @@ pub struct AuditEntry {
 pub struct VerdictEntry {
     pub at: Timestamp,
     pub service: ServiceRef,
-    /// Whether it was journaled as a rollback watch. The final check of step 5 is journaled that
-    /// way too.
+    /// Whether the watch was of a rollback.
     pub is_rollback: bool,
     pub verdict: Verdict,
 }
@@ -210,14 +209,14 @@ fn describe_plan_overrides(header: &Header) -> Vec<String> {
 fn describe_accepted_risks(goal: Goal, consent: &Consent) -> Vec<String> {
     // Every field is listed, so that a new one cannot be left out of the report by accident.
     let Consent {
-        allow_outdated_values: allows_outdated_values,
-        allow_irreversible: allows_irreversible,
-        approve_commands: approves_commands,
-        rerun_interrupted_hook: reruns_hook,
+        allow_outdated_values,
+        allow_irreversible,
+        approve_commands,
+        rerun_interrupted_hook,
         allow_unsearched: _,
-        continue_at: continued_waits,
-        copy_newer_value: copied,
-        discard_newer_value: discarded,
+        continue_at,
+        copy_newer_value,
+        discard_newer_value,
         rebase,
         rebase_revisions: _,
     } = consent;
@@ -225,34 +224,35 @@ fn describe_accepted_risks(goal: Goal, consent: &Consent) -> Vec<String> {
     if matches!(goal, Goal::Forward { allow_unverified: true, .. }) {
         risks.push("Allowed the deletion although no task had verified the new secrets".into());
     }
-    if *allows_outdated_values {
+    if *allow_outdated_values {
         risks.push("Allowed a rollback although a value may be outdated or revoked".into());
     }
-    if *allows_irreversible {
+    if *allow_irreversible {
         risks.push("Allowed a rollback to skip hooks that have no undo command".into());
     }
-    if continued_waits.contains(&CodeDeployWait::Reroute) {
+    if continue_at.contains(&CodeDeployWait::Reroute) {
         risks.push("Allowed CodeDeploy to reroute the traffic without waiting".into());
     }
-    if continued_waits.contains(&CodeDeployWait::Termination) {
+    if continue_at.contains(&CodeDeployWait::Termination) {
         risks.push("Allowed CodeDeploy to terminate the original task set without waiting".into());
     }
     if *rebase {
         risks.push("Allowed a rollback on top of someone else's deployment".into());
     }
-    if *approves_commands {
+    if *approve_commands {
         risks.push("Approved the commands that someone else wrote".into());
     }
-    match reruns_hook {
+    match rerun_interrupted_hook {
         Some(true) => risks.push("Chose to run an interrupted hook again".into()),
         Some(false) => risks.push("Marked an interrupted hook as done".into()),
         None => {}
     }
-    if !copied.is_empty() {
-        risks.push(format!("Chose to copy any newer value of {}", list_all(copied)));
+    if !copy_newer_value.is_empty() {
+        risks.push(format!("Chose to copy any newer value of {}", list_all(copy_newer_value)));
     }
-    if !discarded.is_empty() {
-        risks.push(format!("Chose to discard any newer value of {}", list_all(discarded)));
+    if !discard_newer_value.is_empty() {
+        risks
+            .push(format!("Chose to discard any newer value of {}", list_all(discard_newer_value)));
     }
     risks
 }

@@ -6,6 +6,9 @@ use crate::domain::text::shell_quote;
 use crate::machine::Rotation;
 use crate::query::FixCommand;
 
+/// The global flags that the AWS CLI does not have.
+const CHANGEOVER_ONLY_FLAGS: [&str; 2] = ["--state", "--config"];
+
 /// Builds commands that use the same account and state store as the current invocation.
 #[derive(Clone, Debug, Default)]
 pub struct CommandBuilder {
@@ -29,22 +32,26 @@ impl CommandBuilder {
     }
 
     /// Returns the `changeover` or `aws` command that fixes an audit finding.
-    pub fn for_fix(&self, mend: &FixCommand, account: &Account) -> String {
+    pub fn for_fix(&self, fix: &FixCommand, account: &Account) -> String {
         let region = ["--region", &account.region];
-        match &fix_arguments(mend) {
-            FixArguments::Changeover(words) => {
-                let region = region.into_iter().filter(|_| self.needs_region_flag);
-                self.line(words.iter().map(String::as_str).chain(region))
+        match &fix_arguments(fix) {
+            FixArguments::Changeover(arguments) => {
+                let mut arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+                if self.needs_region_flag {
+                    arguments.extend(region);
+                }
+                self.line(arguments)
             }
-            FixArguments::Aws(words) => {
-                let shared = self
-                    .global_flags
-                    .chunks(2)
-                    .filter(|flag| !["--state", "--config"].contains(&&*flag[0]))
-                    .flatten();
-                let words = words.iter().chain(shared).map(String::as_str);
-                Vec::from_iter(["aws"].into_iter().chain(words).chain(region).map(shell_quote))
-                    .join(" ")
+            FixArguments::Aws(arguments) => {
+                let mut words = vec!["aws"];
+                words.extend(arguments.iter().map(String::as_str));
+                for flag_and_value in self.global_flags.chunks(2) {
+                    if !CHANGEOVER_ONLY_FLAGS.contains(&flag_and_value[0].as_str()) {
+                        words.extend(flag_and_value.iter().map(String::as_str));
+                    }
+                }
+                words.extend(region);
+                quote_and_join(words)
             }
         }
     }
@@ -55,6 +62,11 @@ impl CommandBuilder {
         words.extend(self.prefix.iter().map(String::as_str));
         words.extend(arguments);
         words.extend(self.global_flags.iter().map(String::as_str));
-        words.into_iter().map(shell_quote).collect::<Vec<_>>().join(" ")
+        quote_and_join(words)
     }
+}
+
+fn quote_and_join(words: Vec<&str>) -> String {
+    let quoted: Vec<_> = words.into_iter().map(shell_quote).collect();
+    quoted.join(" ")
 }

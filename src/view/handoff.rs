@@ -12,7 +12,7 @@ const PULUMI_TASK_DEFINITION: &str = "aws:ecs/taskDefinition:TaskDefinition";
 
 /// A secret reference that the rotation changes.
 ///
-/// `value` and the old secret's state are values in the JSON report, so their texts are fixed.
+/// `value` and `old_state` are values in the JSON report, so their texts are fixed.
 pub struct MovedReference<'a> {
     /// The variable, or `None` if the change applies to every variable that references the secret.
     pub variable: Option<String>,
@@ -179,8 +179,8 @@ fn moved_references<'a>(rotation: &'a Rotation) -> Vec<MovedReference<'a>> {
     let scope = &rotation.header.scope;
     let mut moved = Vec::new();
     let mut add = |variable, old: Option<&'a SecretName>, new, value| {
-        let state = old.map_or("", |old| old_secret_state(rotation, old));
-        moved.push(MovedReference { variable, old, new, value, old_state: state });
+        let old_state = old.map_or("", |old| old_secret_state(rotation, old));
+        moved.push(MovedReference { variable, old, new, value, old_state });
     };
     for change in &scope.changes {
         // Each key of a JSON secret that gets a new value has its own entry.

@@ -28,8 +28,8 @@ pub fn describe_proposal(proposal: &Proposal, surface: Surface) -> Vec<Line> {
     }
 
     let mut lines = Vec::new();
-    if let Some(service_lock) = &proposal.lock_conflict {
-        lines.extend(Line::from_problem(service_lock, surface));
+    if let Some(conflict) = &proposal.lock_conflict {
+        lines.extend(Line::from_problem(conflict, surface));
     }
     let (passed, not_passed): (Vec<_>, Vec<_>) =
         proposal.checks.iter().partition(|check| check.status == CheckStatus::Passed);

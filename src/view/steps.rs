@@ -143,7 +143,7 @@ fn describe_new_secrets(scope: &Scope, values: &EnteredValues) -> Vec<String> {
             line += &format!(" ({})", notes.join(", "));
         }
         lines.push(line);
-        lines.extend(change.json_key_changes.iter().map(|field| describe_json_key(field, values)));
+        lines.extend(change.json_key_changes.iter().map(|key| describe_json_key(key, values)));
     }
     lines
 }

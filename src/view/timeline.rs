@@ -126,7 +126,7 @@ fn describe_finished(rotation: &Rotation, key: &EffectKey, outcome: &Outcome) ->
         }
         (Resource::Purge(copy), _) => format!("Permanently deleted {copy}"),
         (Resource::Trash(copy), _) => match &rotation.effect(&key.id)?.intent {
-            Intent::Trash { original: secret } => format!("Copied the value of {secret} to {copy}"),
+            Intent::Trash { original } => format!("Copied the value of {original} to {copy}"),
             _ => return None,
         },
         (Resource::Revision(source), Outcome::Registered { revision }) => {

@@ -32,7 +32,7 @@ pub async fn find_adoptions(
             .await?
             .referenced_secrets(cx.context.account());
         let unreferenced = list(new_references(cx, target).await?.difference(&referenced));
-        // In place, every revision has the right names.
+        // In a rotation in place every revision has the right references, even our own rollback.
         let is_our_rollback = cx
             .rotation
             .rollback_deployment(service)
@@ -78,11 +78,11 @@ pub async fn record_deployment(
     service: &ServiceRef,
     tracked: TrackedDeployment,
 ) -> StepResult {
-    let slot = Step::Update.service(service);
-    if cx.phase(&slot) == Some(EffectPhase::Undoing) {
-        cx.withdraw(&slot).await?;
+    let effect_id = Step::Update.service(service);
+    if cx.phase(&effect_id) == Some(EffectPhase::Undoing) {
+        cx.mark_not_applied(&effect_id).await?;
     }
-    cx.begin(&slot, Intent::Deploy { replacing: tracked.replaced.clone().unwrap_or_default() })
-        .await?;
-    cx.finish(&slot, Outcome::Deployed(tracked)).await
+    let replacing = tracked.replaced.clone().unwrap_or_default();
+    cx.begin(&effect_id, Intent::Deploy { replacing }).await?;
+    cx.finish(&effect_id, Outcome::Deployed(tracked)).await
 }

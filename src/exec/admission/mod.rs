@@ -8,7 +8,7 @@ pub use adoption::{find_adoptions, record_deployment};
 pub use rollback::RollbackPlan;
 
 use super::deployment_error::{Conflict, DeploymentError};
-use super::deployments::{began_later, find_owner};
+use super::deployments::{find_owner, started_later};
 use super::{
     DeploymentOwner, GoalRequest, Question, ReadContext, StepContext, StepError, StepResult,
     approval,
@@ -22,7 +22,7 @@ use crate::store::JournalSummary;
 pub async fn admit(cx: &mut StepContext, request: GoalRequest) -> StepResult {
     let GoalRequest { goal, adopt, watch, cleanup, mut consent, values } = request;
     cx.values_mut().extend(values);
-    cx.evidence.clear();
+    cx.check_cache.clear();
     if !goal.is_rollback() {
         approval::check_scripts_exist(&cx.rotation.header.plan)?;
     }
@@ -40,7 +40,7 @@ pub async fn admit(cx: &mut StepContext, request: GoalRequest) -> StepResult {
     // No other rotation can claim the services until the record that claims them is written.
     let context = cx.context.clone();
     let services = cx.rotation.header.scope.services();
-    let _turn =
+    let _services_lock =
         context.store.lock_services(context.account(), &services, &context.operator).await?;
     let others = check_services_are_free(cx).await?;
     let others = others.iter().filter_map(|entry| entry.rotation.as_ref().ok());
@@ -71,12 +71,12 @@ pub async fn check_services_are_free(cx: &ReadContext) -> Result<Vec<JournalSumm
     let waits_for_us = |entry: &JournalSummary| {
         entry.lock_holder.is_none()
             && entry.rotation.as_ref().is_ok_and(|other| {
-                other.has_unfinished_rollback() && began_later(&cx.rotation, other)
+                other.has_unfinished_rollback() && started_later(&cx.rotation, other)
             })
     };
-    let holders: Vec<_> = others.iter().filter(|entry| !waits_for_us(entry)).cloned().collect();
+    let competing: Vec<_> = others.iter().filter(|entry| !waits_for_us(entry)).cloned().collect();
     service_lock::check_services_unlocked(
-        &holders,
+        &competing,
         cx.context.account(),
         &cx.rotation.header.scope.services(),
     )?;

@@ -6,7 +6,7 @@ use std::slice;
 use super::error::RollbackError;
 use crate::aws::{AwsErrorKind, SecretFilter};
 use crate::domain::text::list;
-use crate::domain::verdict::Verdict;
+
 use crate::domain::{
     Deployment, ErrorKind, Problem, Remedy, SecretChange, SecretName, ServiceRef, TargetService,
     ValueOrigin,
@@ -18,7 +18,7 @@ use crate::exec::history::{copies_of, last_value, old_value, surviving_value};
 use crate::exec::rollback_route::{RollbackRoute, find_rollback_route};
 use crate::exec::startable::check_startable;
 use crate::exec::{Question, ReadContext, StepError, StepResult, guard_checks};
-use crate::machine::{Consent, Effect, EffectPhase, Rotation, Step, TrackedDeployment};
+use crate::machine::{Consent, EffectPhase, Rotation, Step, TrackedDeployment};
 
 /// What a rollback would have to do about the services, rules and schedules as they are now.
 #[derive(Default)]
@@ -87,7 +87,7 @@ impl RollbackPlan {
 
     /// Returns `consent` with the list of revisions that it allows to be rebased. A resumed
     /// rollback may rebase those, but not one that has been deployed since.
-    pub fn narrow(&self, mut consent: Consent) -> Consent {
+    pub fn with_rebase_revisions(&self, mut consent: Consent) -> Consent {
         let revisions: BTreeSet<_> =
             self.rebases.iter().map(|(_, theirs)| theirs.revision.clone()).collect();
         if consent.rebase || (self.needs_rebase() && revisions.is_subset(&consent.rebase_revisions))
@@ -100,7 +100,7 @@ impl RollbackPlan {
 
     /// Refuses the rollback if some part of it is not possible, and either no part is possible or
     /// all services have to be rolled back together.
-    pub fn accept(&self, consent: &Consent) -> StepResult {
+    pub fn check_allowed(&self, consent: &Consent) -> StepResult {
         let can_roll_back_some =
             self.has_direct_rollbacks || (consent.rebase && self.needs_rebase());
         if can_roll_back_some && (!self.is_all_or_nothing || consent.allow_outdated_values) {
@@ -134,8 +134,9 @@ impl RollbackPlan {
     }
 }
 
-/// Checks a rollback to before step `to`, and narrows `consent` to what it finds. Returns the
-/// deployments that a rebase has to adopt first, because step 3 never updated their services.
+/// Checks a rollback to before step `to`, and adds to `consent` the revisions that it may rebase.
+/// Returns the deployments that a rebase has to adopt first, because step 3 never updated their
+/// services.
 pub async fn check(
     cx: &ReadContext,
     to: Step,
@@ -148,8 +149,8 @@ pub async fn check(
     cx.wait_for_step_writes(Step::Update).await;
     cx.set_activity("Checking that the rollback is possible");
     let plan = RollbackPlan::read(cx, to).await?;
-    *consent = plan.narrow(consent.clone());
-    plan.accept(consent)?;
+    *consent = plan.with_rebase_revisions(consent.clone());
+    plan.check_allowed(consent)?;
     check_hooks(cx, to, consent)?;
     check_renamed_values(cx, to, consent).await?;
     check_not_revoked(cx, to, consent).await?;
@@ -189,9 +190,7 @@ fn check_hooks(cx: &ReadContext, to: Step, consent: &Consent) -> StepResult {
 /// Asks for consent if a renamed secret has been given a newer value since, because the value that
 /// was copied may then have been revoked.
 async fn check_renamed_values(cx: &ReadContext, to: Step, consent: &Consent) -> StepResult {
-    let is_verified = |target: &TargetService| {
-        matches!(cx.rotation.verdict(&target.service), Some(Verdict::Healthy { .. }))
-    };
+    let is_verified = |target: &TargetService| cx.rotation.passed_watch(&target.service);
     if to > Step::Update
         || consent.allow_outdated_values
         || !cx.rotation.targets().iter().any(is_verified)
@@ -208,8 +207,7 @@ async fn check_renamed_values(cx: &ReadContext, to: Step, consent: &Consent) -> 
     let mut changed = Vec::new();
     for (old, new) in renames {
         let Some(renamed) = current.get(new) else { continue };
-        let deleted =
-            cx.rotation.active_effect(&Step::Delete.secret(old)).and_then(Effect::tombstone);
+        let deleted = cx.rotation.tombstone(old);
         let older_value = match (current.get(old), deleted) {
             (Some(old), _) if old.version.written_at > renamed.version.written_at => None,
             (None, Some(tombstone)) => surviving_value(cx, tombstone).await?,

@@ -151,16 +151,16 @@ pub async fn check_new_value_unused(
     }
     let header = &cx.rotation.header;
     let names: Vec<_> = header.scope.required_secrets().cloned().collect();
-    let mut evidence = find_readers(cx, inventory, &names).await?;
+    let mut search = find_readers(cx, inventory, &names).await?;
 
     let mut keeping_new_value = BTreeSet::new();
-    let readers: BTreeSet<_> = evidence.readers().collect();
+    let readers: BTreeSet<_> = search.readers().collect();
     for reader in readers {
         if keeps_the_new_value(cx, reader, hook_point).await? {
             keeping_new_value.insert(reader.clone());
         }
     }
-    evidence = evidence.without_readers(|reader| !keeping_new_value.contains(reader));
+    search = search.without_readers(|reader| !keeping_new_value.contains(reader));
 
     // Once the services are rolled back, the secrets that we created are about to be deleted.
     // Their readers block that in any case, so there is nothing to consent to.
@@ -168,9 +168,9 @@ pub async fn check_new_value_unused(
         && !header.plan.in_place
         && !header.plan.use_existing
     {
-        let mut created = evidence.clone();
+        let mut created = search.clone();
         created.secrets.retain(|secret| cx.new_names().any(|name| *name == secret.name));
-        cx.evidence.note_readers(&created);
+        cx.check_cache.note_readers(&created);
         block_secrets_in_use(cx, &created).await?;
         check_search_gaps(cx, &created.coverage, "no hook is undone")?;
     }

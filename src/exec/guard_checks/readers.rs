@@ -21,27 +21,27 @@ pub async fn check_no_readers(
     if names.is_empty() {
         return Ok(());
     }
-    let evidence = find_readers(cx, inventory, names).await?;
+    let search = find_readers(cx, inventory, names).await?;
     if gaps == GapPolicy::Block {
-        cx.evidence.note_readers(&evidence);
+        cx.check_cache.note_readers(&search);
     }
-    block_secrets_in_use(cx, &evidence).await?;
+    block_secrets_in_use(cx, &search).await?;
     match gaps {
         GapPolicy::Block => {
-            check_search_gaps(cx, &evidence.coverage, "nothing is deleted or revoked")
+            check_search_gaps(cx, &search.coverage, "nothing is deleted or revoked")
         }
         GapPolicy::Ignore => Ok(()),
     }
 }
 
-/// Blocks each secret that has a reader in `evidence`.
-pub async fn block_secrets_in_use(cx: &ReadContext, evidence: &ReaderSearch) -> StepResult {
-    let names: Vec<_> = evidence.secrets_in_use().map(|found| found.name.clone()).collect();
+/// Blocks each secret that has a reader in `search`.
+pub async fn block_secrets_in_use(cx: &ReadContext, search: &ReaderSearch) -> StepResult {
+    let names: Vec<_> = search.secrets_in_use().map(|found| found.name.clone()).collect();
     let present = cx.context.aws.secrets.read(&names).await?;
     let mut blocked = Blocked::default();
-    for found in evidence.secrets_in_use() {
+    for found in search.secrets_in_use() {
         let blocker =
-            if present.contains_key(&found.name) { Blocker::Read } else { Blocker::Missing };
+            if present.contains_key(&found.name) { Blocker::InUse } else { Blocker::Missing };
         blocked.add(&found.name, blocker(found.readers.iter().cloned().collect()));
     }
     blocked.into_result()
@@ -53,15 +53,13 @@ pub async fn find_readers(
     inventory: &Inventory,
     names: &[SecretName],
 ) -> Result<ReaderSearch, Problem> {
-    let mut evidence =
+    let mut search =
         with_shares(inventory.find_readers(names), cx.context.find_shares(names).await)?;
     // Step 1 copied the old secret's resource policy to the new one. The sharing that comes from
     // that copy must not block the deletion of the new secret in a rollback.
     for SecretChange { old, new, .. } in &cx.rotation.header.scope.changes {
-        let found = evidence
-            .secrets
-            .iter_mut()
-            .find(|found| found.name == *new && !found.readers.is_empty());
+        let found =
+            search.secrets.iter_mut().find(|found| found.name == *new && !found.readers.is_empty());
         let old = old.as_ref().filter(|old| *old != new && !old.is_in_ssm());
         if let (Some(found), Some(old)) = (found, old) {
             let copied = cx.context.aws.secrets.shared_with(old, cx.context.account()).await?;
@@ -70,7 +68,7 @@ pub async fn find_readers(
 });
         }
     }
-    Ok(evidence.with_earlier_readers(cx.rotation.last_reader_search()))
+    Ok(search.with_earlier_readers(cx.rotation.last_reader_search()))
 }
 
 /// Checks `RevisionUnused`. Deregistering cannot be undone, so a revision that anything is pinned
@@ -96,6 +94,8 @@ pub fn check_revision_unused(
         .filter(|reader| reader.revision.as_ref() == Some(revision) && is_pinned(reader))
         .collect();
     if users.is_empty() {
+        // The field, unlike `coverage()`, leaves out secret references that could not be parsed.
+        // They have no bearing on which revision a workload runs.
         return check_search_gaps(cx, &inventory.coverage, "no revision is deregistered");
     }
     Err(GuardError::RevisionInUse { revision: revision.clone(), users: list(users) }.into())

@@ -30,10 +30,10 @@ pub fn may_roll_back_soon(other: &Rotation) -> bool {
 pub async fn check_no_later_write(cx: &ReadContext) -> StepResult {
     let others = cx.other_rotations().await?;
     for name in cx.new_names() {
-        let slot = Step::Create.secret(name);
-        let Some(ours) = cx.rotation.active_effect(&slot) else { continue };
+        let effect_id = Step::Create.secret(name);
+        let Some(ours) = cx.rotation.active_effect(&effect_id) else { continue };
         let is_later = |other: &&Rotation| {
-            other.active_effect(&slot).is_some_and(|theirs| follows(theirs, ours))
+            other.active_effect(&effect_id).is_some_and(|theirs| is_later_write(theirs, ours))
         };
         if let Some(later) = others.iter().find(is_later) {
             let rotation = later.id().into();
@@ -46,14 +46,14 @@ pub async fn check_no_later_write(cx: &ReadContext) -> StepResult {
 }
 
 /// Whether `theirs` overwrote the version that `ours` wrote, or a later one.
-fn follows(theirs: &Effect, ours: &Effect) -> bool {
+fn is_later_write(theirs: &Effect, ours: &Effect) -> bool {
     let Some(replaced) = theirs.overwritten_version() else { return false };
     match ours.written_version() {
         Some(written) => {
             replaced.is_same_write(written) || replaced.written_at > written.written_at
         }
-        None => {
-            ours.overwritten_version().is_some_and(|former| replaced.written_at > former.written_at)
-        }
+        None => ours
+            .overwritten_version()
+            .is_some_and(|previous| replaced.written_at > previous.written_at),
     }
 }

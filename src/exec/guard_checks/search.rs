@@ -7,18 +7,21 @@ use super::error::GuardError;
 use super::timer::CheckTimer;
 use crate::domain::{ErrorKind, Problem};
 use crate::exec::ReadContext;
-use crate::exec::evidence::{MAX_CHECK_AGE, Reuse, SearchResult, Validity};
+use crate::exec::check_cache::{InventoryWithValidity, MAX_CHECK_AGE, Reuse, Validity};
 
 /// After a search that took longer than this, services and running tasks are read once more.
 const QUICK_SEARCH: Duration = Duration::from_secs(2);
 
 /// Finds everything that can start a task. Services and running tasks are read after the slow
 /// sources, because they change most often.
-pub async fn search_workloads(cx: &ReadContext, reuse: Reuse) -> Result<SearchResult, Problem> {
+pub async fn search_workloads(
+    cx: &ReadContext,
+    reuse: Reuse,
+) -> Result<InventoryWithValidity, Problem> {
     let regions = &cx.rotation.cleanup().regions;
     let own_services = cx.rotation.header.scope.services();
 
-    let (full_inventory, full_validity) = match cx.evidence.full_search(reuse) {
+    let (full_inventory, full_validity) = match cx.check_cache.full_search(reuse) {
         Some(earlier) => earlier,
         None => {
             cx.set_activity("Searching for readers");
@@ -34,20 +37,20 @@ pub async fn search_workloads(cx: &ReadContext, reuse: Reuse) -> Result<SearchRe
             } else {
                 None
             };
-            cx.evidence.set_service_scan(scan);
-            cx.evidence.set_full_search((inventory.clone(), validity.clone()));
+            cx.check_cache.set_service_scan(scan);
+            cx.check_cache.set_full_search((inventory.clone(), validity.clone()));
             (inventory, validity)
         }
     };
 
-    let (inventory, scan_validity) = match cx.evidence.service_scan(reuse) {
+    let (inventory, scan_validity) = match cx.check_cache.service_scan(reuse) {
         Some(earlier) => earlier,
         None => {
             let timer = CheckTimer::start(cx);
             let scan =
                 cx.context.scan_services(regions, &own_services).await.map_err(search_failed)?;
             let result = (Arc::new(full_inventory.updated_by(scan)), timer.stop(cx, MAX_CHECK_AGE));
-            cx.evidence.set_service_scan(Some(result.clone()));
+            cx.check_cache.set_service_scan(Some(result.clone()));
             result
         }
     };

@@ -10,8 +10,8 @@ use crate::aws::concurrently;
 use crate::domain::text::list;
 use crate::domain::verdict::Verdict;
 use crate::domain::{CheckName, ErrorKind, Problem, RevisionArn, SecretName, TargetService};
+use crate::exec::check_cache::{MAX_CHECK_AGE, MAX_HEALTH_AGE, Validity};
 use crate::exec::deployments::new_references;
-use crate::exec::evidence::{MAX_CHECK_AGE, MAX_HEALTH_AGE, Validity};
 use crate::exec::guards::{Direction, ExpectedDeployment};
 use crate::exec::startable::check_startable;
 use crate::exec::watch_loop::check_health;
@@ -113,7 +113,7 @@ fn accept_verdict(
     verdict: Verdict,
 ) -> Result<(), Problem> {
     let is_allowed = matches!(rotation.goal(), Some(Goal::Forward { allow_unverified: true, .. }));
-    let was_verified = matches!(rotation.verdict(&target.service), Some(Verdict::Healthy { .. }));
+    let was_verified = rotation.passed_watch(&target.service);
     let has_step_five_hooks = Step::Delete
         .hook_points()
         .iter()
@@ -140,7 +140,7 @@ pub async fn check_can_start(
     direction: Direction,
 ) -> StepResult {
     let definition = cx.context.task_definition(revision).await?;
-    if direction == Direction::Back {
+    if direction == Direction::Rollback {
         let others = cx.other_rotations().await?;
         return Ok(check_startable(cx, &definition, &BTreeSet::new(), &others).await?);
     }

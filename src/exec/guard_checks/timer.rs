@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::aws::Stopwatch;
 use crate::exec::ReadContext;
-use crate::exec::evidence::Validity;
+use crate::exec::check_cache::Validity;
 
 /// The time that a check may take for each call. One that took longer was delayed, perhaps because
 /// the process was suspended, so what it read first is older than its end suggests.
@@ -42,5 +42,5 @@ impl CheckTimer {
 
 /// Returns how many AWS calls and journal reads have been made so far.
 fn read_count(cx: &ReadContext) -> u32 {
-    cx.context.aws.call_log.answered_count() + cx.evidence.journals_read()
+    cx.context.aws.call_log.answered_count() + cx.check_cache.journals_read()
 }

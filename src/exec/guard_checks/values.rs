@@ -56,7 +56,7 @@ async fn read_new_secrets(cx: &ReadContext) -> StepResult<BTreeMap<SecretName, S
 
 /// Returns the changes whose new secrets someone else has written since this rotation did, with
 /// their current values.
-fn rewritten<'a>(
+fn find_rewritten<'a>(
     cx: &'a ReadContext,
     current: &'a BTreeMap<SecretName, StoredValue>,
 ) -> Vec<(&'a SecretChange, &'a StoredValue)> {
@@ -81,7 +81,7 @@ pub async fn check_new_values_intact(cx: &ReadContext) -> StepResult {
     if !missing.is_empty() {
         return Err(GuardError::DeletedBeforeDeploy(missing).into());
     }
-    for (change, latest) in rewritten(cx, &current) {
+    for (change, latest) in find_rewritten(cx, &current) {
         let ours = written_value(cx, &change.new).await?;
         if ours.is_some_and(|ours| {
             change.affected_parts(&ours) == change.affected_parts(&latest.value)
@@ -127,7 +127,7 @@ pub async fn check_new_secrets_exist(cx: &ReadContext) -> StepResult {
 pub async fn check_not_reverted(cx: &ReadContext) -> StepResult {
     let current = read_new_secrets(cx).await?;
     for (change, latest) in
-        rewritten(cx, &current).into_iter().filter(|(change, _)| change.changes_value())
+        find_rewritten(cx, &current).into_iter().filter(|(change, _)| change.changes_value())
     {
         let Some(old) = old_value_anywhere(cx, change).await? else { continue };
         let ours = written_value(cx, &change.new)
@@ -151,7 +151,7 @@ pub async fn check_not_reverted(cx: &ReadContext) -> StepResult {
 /// counts as verified once every task has started with it.
 pub async fn check_verified(cx: &ReadContext) -> StepResult {
     let current = read_new_secrets(cx).await?;
-    for (change, latest) in rewritten(cx, &current) {
+    for (change, latest) in find_rewritten(cx, &current) {
         if has_only_had_our_value(cx, change, latest).await? {
             continue;
         }

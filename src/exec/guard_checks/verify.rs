@@ -7,7 +7,9 @@ use super::search::search_workloads;
 use super::timer::CheckTimer;
 use super::{credentials, readers, rotations, services, values};
 use crate::aws::Deadline;
-use crate::exec::evidence::{MAX_CHECK_AGE, MAX_LOCK_AGE, MAX_RESOURCE_CHECK_AGE, Reuse, Validity};
+use crate::exec::check_cache::{
+    MAX_CHECK_AGE, MAX_LOCK_AGE, MAX_RESOURCE_CHECK_AGE, Reuse, Validity,
+};
 use crate::exec::guards::{Guard, Write, guards};
 use crate::exec::{ReadContext, StepResult, logging};
 use crate::store::Journal;
@@ -77,7 +79,7 @@ async fn check_or_reuse(cx: &ReadContext, guard: &Guard, reuse: Reuse) -> StepRe
     if DISABLED_GUARD.with_borrow(|name| name.as_deref() == Some(guard.name())) {
         return Ok(cx.context.clock.stopwatch().deadline(MAX_LOCK_AGE));
     }
-    if let Some(earlier) = cx.evidence.passed(guard)
+    if let Some(earlier) = cx.check_cache.passed(guard)
         && earlier.allows(reuse)
         && !guard.reads_written_resource()
     {
@@ -91,13 +93,13 @@ async fn check_or_reuse(cx: &ReadContext, guard: &Guard, reuse: Reuse) -> StepRe
     if may_lag && result.as_ref().is_err_and(|error| error.is_refusal()) {
         cx.wait_for_all_writes().await;
         if guard.uses_search() {
-            cx.evidence.invalidate_search();
+            cx.check_cache.invalidate_search();
         }
         result = Box::pin(evaluate(cx, guard, reuse)).await;
     }
     logging::guard_checked(guard, &result, started.elapsed());
     let validity = result?;
-    cx.evidence.note_passed(guard, validity.clone());
+    cx.check_cache.note_passed(guard, validity.clone());
     Ok(validity.expires)
 }
 
@@ -112,7 +114,7 @@ async fn evaluate(cx: &ReadContext, guard: &Guard, reuse: Reuse) -> StepResult<V
     let timer = CheckTimer::start(cx);
     match guard {
         Guard::ServicesHealthy => return services::check_healthy(cx).await,
-        Guard::ServiceUnchanged(primary) => services::check_unchanged(cx, primary).await,
+        Guard::ServiceUnchanged(expected) => services::check_unchanged(cx, expected).await,
         Guard::ServicesUseNewReferences => services::check_new_references(cx).await,
         Guard::RevisionCanStart(revision, direction) => {
             services::check_can_start(cx, revision, *direction).await

@@ -12,7 +12,7 @@ use crate::machine::{Rotation, Step, SurvivingCopy};
 
 /// Returns everything that must be true before `write` is sent.
 pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
-    use Direction::{Back, Forward};
+    use Direction::{Forward, Rollback};
     use Guard::*;
     let runs_our_values =
         || vec![ServicesUseNewReferences, NewSecretsExist, NoValueReverted, ServicesHealthy];
@@ -46,10 +46,10 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
             ]
         }
         Write::DeployRollback { from, to } => {
-            vec![RevisionCanStart(to.clone(), Back), ServiceUnchanged(from.clone())]
+            vec![RevisionCanStart(to.clone(), Rollback), ServiceUnchanged(from.clone())]
         }
         Write::Repoint(to) => vec![NewValuesIntact, RevisionCanStart(to.clone(), Forward)],
-        Write::RepointRollback(to) => vec![RevisionCanStart(to.clone(), Back)],
+        Write::RepointRollback(to) => vec![RevisionCanStart(to.clone(), Rollback)],
         Write::Deregister(revision) => vec![RevisionUnused(revision.clone())],
 
         Write::DeleteOld(Batch { names, expected }) => {
@@ -68,7 +68,7 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
             // It may revoke the old value, whether or not there is a secret left to delete.
             Step::Delete => {
                 let may_revoke = vec![ValuesVerified, OldValueNotInUse];
-                [runs_our_values(), unneeded(&revocable(rotation)), may_revoke].concat()
+                [runs_our_values(), unneeded(&revocable_secrets(rotation)), may_revoke].concat()
             }
         },
         Write::UndoHook(id) if id.point == HookPoint::OnFailure => vec![],
@@ -279,19 +279,22 @@ pub enum Direction {
     /// Step 3 itself.
     Forward,
     /// The undo of step 3.
-    Back,
+    Rollback,
 }
 
 /// The deployment that a service was on when a step decided what to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ExpectedDeployment {
+    /// The service that is about to be deployed.
     pub service: ServiceRef,
+    /// The deployment that must still be its primary one.
     pub deployment: DeploymentId,
 }
 
 /// The version that a secret had when a step decided what to do.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ExpectedVersion {
+    /// The secret that is about to be written or deleted.
     pub name: SecretName,
     /// The version that the secret must still have.
     pub version: SecretVersion,
@@ -321,7 +324,7 @@ impl Batch {
 
 /// Returns the old secrets whose values a hook of step 5 may revoke: all except those that are
 /// retained and were only renamed.
-fn revocable(rotation: &Rotation) -> Vec<SecretName> {
+fn revocable_secrets(rotation: &Rotation) -> Vec<SecretName> {
     let scope = &rotation.header.scope;
     let is_kept = |old: &SecretName| {
         rotation.cleanup().retains(old)

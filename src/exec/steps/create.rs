@@ -65,19 +65,19 @@ impl Reversible for CreateSecrets<'_> {
         let mut ours = Vec::new();
         let mut deleted = Vec::new();
         for change in changes {
-            let slot = Step::Create.secret(&change.new);
+            let effect_id = Step::Create.secret(&change.new);
             match current.get(&change.new) {
-                None if cx.phase(&slot) == Some(EffectPhase::Undoing) => {
+                None if cx.phase(&effect_id) == Some(EffectPhase::Undoing) => {
                     deleted.push(change.new.clone())
                 }
-                None => cx.finish_undo(&slot, Outcome::Unneeded).await?,
+                None => cx.finish_undo(&effect_id, Outcome::Unneeded).await?,
                 Some(stored) if cx.rotation.has_rollback_goal() => ours.push((change, stored)),
                 // The undo was interrupted before it had any effect, and the rotation is now going
                 // forward again.
                 Some(stored) if is_ours(cx, &change.new, stored.version).await? => {
-                    cx.withdraw(&slot).await?
+                    cx.mark_not_applied(&effect_id).await?
                 }
-                Some(_) => cx.finish_undo(&slot, Outcome::LeftAlone).await?,
+                Some(_) => cx.finish_undo(&effect_id, Outcome::LeftAlone).await?,
             }
         }
 
@@ -117,8 +117,8 @@ async fn resolve_interrupted_creation(
     cx: &mut StepContext,
     change: &SecretChange,
 ) -> StepResult<bool> {
-    let slot = Step::Create.secret(&change.new);
-    if cx.phase(&slot) != Some(EffectPhase::Doing) || cx.rotation.header.plan.use_existing {
+    let effect_id = Step::Create.secret(&change.new);
+    if cx.phase(&effect_id) != Some(EffectPhase::Doing) || cx.rotation.header.plan.use_existing {
         return Ok(false);
     }
     cx.wait_for_step_writes(Step::Create).await;
@@ -126,21 +126,21 @@ async fn resolve_interrupted_creation(
         return Ok(false);
     };
     if !is_ours(cx, &change.new, version).await? {
-        cx.withdraw(&slot).await?;
+        cx.mark_not_applied(&effect_id).await?;
         return Err(SecretError::NameTaken(change.new.clone()).into());
     }
     copy_policy_and_versions(cx, change).await?;
     // Someone may have overwritten it since, so the version that we wrote is the first one.
     let first = match version.id {
         VersionId::Number(_) => VersionId::Number(1),
-        id @ VersionId::Id(_) => id.after_write(&cx.owner_tag(&slot).request_token()),
+        id @ VersionId::Id(_) => id.after_write(&cx.owner_tag(&effect_id).request_token()),
     };
     let ours = if first == version.id {
         None
     } else {
         cx.context.aws.secrets.read_version(&change.new, first).await?
     };
-    cx.finish(&slot, Outcome::Written(ours.map_or(version, |stored| stored.version))).await?;
+    cx.finish(&effect_id, Outcome::Written(ours.map_or(version, |stored| stored.version))).await?;
     forget_values(cx, change);
     Ok(true)
 }
@@ -151,7 +151,7 @@ async fn create_one(
     change: &SecretChange,
     described: &BTreeMap<SecretName, Metadata>,
 ) -> StepResult {
-    let slot = Step::Create.secret(&change.new);
+    let effect_id = Step::Create.secret(&change.new);
     wait_for_name_reuse(cx, &change.new).await;
     cx.set_activity(format!("Creating {}", change.new));
     let old_metadata =
@@ -168,22 +168,22 @@ async fn create_one(
     if !is_copied_from_ssm {
         value.validate(&change.label(), tier)?;
     }
-    let metadata = metadata_for(cx, &slot, metadata, &value);
+    let metadata = metadata_for(cx, &effect_id, metadata, &value);
 
     // An exact copy of a secret keeps its version's id, which a reference may select.
     let token = match old.as_ref().map(|old| old.version.id) {
         Some(id @ VersionId::Id(_)) if change.origin == ValueOrigin::Copy => id.to_string(),
-        Some(_) | None => cx.owner_tag(&slot).request_token(),
+        Some(_) | None => cx.owner_tag(&effect_id).request_token(),
     };
     let intent =
-        WriteIntent::Apply(slot.clone(), Intent::Create { old: old.map(|old| old.version) });
+        WriteIntent::Apply(effect_id.clone(), Intent::Create { old: old.map(|old| old.version) });
     let written = create_secret(cx, intent, &change.new, &value, &metadata, &token).await;
     if !matches!(written, Err(StepError::Retry(_))) {
         forget_values(cx, change);
     }
     let version = written?;
     copy_policy_and_versions(cx, change).await?;
-    cx.finish(&slot, Outcome::Written(version)).await
+    cx.finish(&effect_id, Outcome::Written(version)).await
 }
 
 /// Copies the old secret's resource policy, and the versions that references select, to the new
@@ -195,23 +195,23 @@ async fn copy_policy_and_versions(
     let Some(old) = old.as_ref().filter(|old| !old.is_in_ssm() && !new.is_in_ssm()) else {
         return Ok(());
     };
-    let slot = Step::Create.secret(new);
+    let effect_id = Step::Create.secret(new);
     let secrets = cx.context.aws.secrets.clone();
     if pinned_versions.is_empty() && !secrets.has_policy(old).await? {
         return Ok(());
     }
-    cx.wait_for_slot_write(&slot).await;
+    cx.wait_for_effect_write(&effect_id).await;
     let intent = cx
         .rotation
-        .active_effect(&slot)
-        .map(|effect| WriteIntent::Apply(slot.clone(), effect.intent.clone()));
+        .active_effect(&effect_id)
+        .map(|effect| WriteIntent::Apply(effect_id.clone(), effect.intent.clone()));
     cx.write(Write::Annotate, intent.clone(), async |aws| {
         aws.secrets.copy_policy(old, new, PolicyStatements::All).await
     })
     .await?;
-    for pin in pinned_versions {
+    for selector in pinned_versions {
         cx.write(Write::Annotate, intent.clone(), async |aws| {
-            aws.secrets.copy_version(old, new, pin).await
+            aws.secrets.copy_version(old, new, selector).await
         })
         .await?;
     }
@@ -226,9 +226,9 @@ async fn accept_existing(cx: &mut StepContext, change: &SecretChange) -> StepRes
     let new = change.new.clone();
     let error = match cx.read_one(&change.new).await? {
         Some(existing) if existing.value == value => {
-            let slot = Step::Create.secret(&change.new);
-            cx.begin(&slot, Intent::Create { old: old.map(|old| old.version) }).await?;
-            return cx.finish(&slot, Outcome::LeftAlone).await;
+            let effect_id = Step::Create.secret(&change.new);
+            cx.begin(&effect_id, Intent::Create { old: old.map(|old| old.version) }).await?;
+            return cx.finish(&effect_id, Outcome::LeftAlone).await;
         }
         Some(_) if change.origin == ValueOrigin::Copy => {
             SecretError::ExistingDiffersFromOld { new, old: list(&change.old) }

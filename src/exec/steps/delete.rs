@@ -15,7 +15,7 @@ use super::undelete::undelete;
 use crate::aws::AwsErrorKind;
 use crate::domain::{Problem, Remedy, SecretName, VersionId};
 use crate::exec::blocked::{Blocked, Blocker};
-use crate::exec::evidence::Reuse;
+use crate::exec::check_cache::Reuse;
 use crate::exec::guard_checks::{find_readers, search_workloads};
 use crate::exec::guards::{ExpectedVersion, Write};
 use crate::exec::{DeletionPreview, ReadContext, StepContext, StepResult, WriteIntent};
@@ -34,15 +34,14 @@ impl Reversible for DeleteSecrets<'_> {
         let mut deleted = Vec::new();
         let mut remaining = Vec::new();
         for name in names {
-            let slot = Step::Delete.secret(name);
-            let has_begun =
-                cx.rotation.active_effect(&slot).is_some_and(|effect| effect.tombstone().is_some());
-            if has_begun && !present.contains_key(name) {
+            let effect_id = Step::Delete.secret(name);
+            let has_started = cx.rotation.tombstone(name).is_some();
+            if has_started && !present.contains_key(name) {
                 deleted.push(name.clone());
             } else if !cx.rotation.cleanup().retains(name) {
                 remaining.push(name.clone());
-            } else if cx.phase(&slot) == Some(EffectPhase::Doing) {
-                cx.withdraw(&slot).await?;
+            } else if cx.phase(&effect_id) == Some(EffectPhase::Doing) {
+                cx.mark_not_applied(&effect_id).await?;
             }
         }
 
@@ -68,10 +67,11 @@ impl Reversible for DeleteSecrets<'_> {
 
 /// Checks that the services still run our values, and journals that the rotation is done.
 pub async fn finish(cx: &mut StepContext) -> StepResult {
-    let Some(slot) = cx.rotation.final_check_id() else { return Ok(()) };
-    cx.write(Write::Finish, [WriteIntent::Apply(slot.clone(), Intent::Watch)], async |_| Ok(()))
-        .await?;
-    cx.finish(&slot, Outcome::Ran).await
+    let Some(effect_id) = cx.rotation.final_check_id() else { return Ok(()) };
+    let intent = WriteIntent::Apply(effect_id.clone(), Intent::Watch);
+    // Nothing is sent to AWS. The write exists only so that its guards are checked.
+    cx.write(Write::Finish, [intent], async |_| Ok(())).await?;
+    cx.finish(&effect_id, Outcome::Ran).await
 }
 
 /// Keeps a copy of each of `names` that is not blocked, and deletes it.
@@ -90,9 +90,9 @@ async fn copy_and_delete(
         let Some(stored) = current.get(name).cloned() else {
             // Someone else has deleted it.
             if !blocked.contains(name) {
-                let slot = Step::Delete.secret(name);
-                cx.begin(&slot, Intent::Delete { tombstone: None }).await?;
-                cx.finish(&slot, Outcome::Unneeded).await?;
+                let effect_id = Step::Delete.secret(name);
+                cx.begin(&effect_id, Intent::Delete { tombstone: None }).await?;
+                cx.finish(&effect_id, Outcome::Unneeded).await?;
             }
             continue;
         };
@@ -137,9 +137,9 @@ async fn copy_and_delete(
 /// Returns what step 5 would find if it ran now.
 pub async fn preview(cx: &ReadContext) -> StepResult<DeletionPreview> {
     let names: Vec<_> = cx.rotation.remaining_old_secrets().cloned().collect();
-    cx.evidence.invalidate_search();
+    cx.check_cache.invalidate_search();
     let (inventory, _) = search_workloads(cx, Reuse::IfRecent).await?;
-    let evidence = find_readers(cx, &inventory, &names).await?;
+    let search = find_readers(cx, &inventory, &names).await?;
     let current = read_with_successors(cx, &names).await?;
     let mut edited = BTreeSet::new();
     for name in names {
@@ -147,7 +147,7 @@ pub async fn preview(cx: &ReadContext) -> StepResult<DeletionPreview> {
             edited.insert(name);
         }
     }
-    Ok(DeletionPreview { evidence, edited })
+    Ok(DeletionPreview { evidence: search, edited })
 }
 
 /// Reads the old secrets `names`, and all the new secrets.

@@ -52,7 +52,9 @@ pub async fn delete_secrets(
     pending: Vec<PendingDeletion>,
     blocked: &mut Blocked,
 ) -> StepResult {
-    let Some(step) = pending.first().map(|item| item.intent.slot().step) else { return Ok(()) };
+    let Some(step) = pending.first().map(|item| item.intent.effect_id().step) else {
+        return Ok(());
+    };
     let mut deleted = Vec::new();
     let result = delete_in_batches(cx, deletion, pending, blocked, &mut deleted).await;
     check_after_deleting(cx, step, &deleted, blocked).await?;
@@ -77,7 +79,7 @@ async fn delete_in_batches(
         let names: Vec<_> = batch.iter().map(|item| item.secret.name.clone()).collect();
         let intents: Vec<_> = batch.iter().map(|item| item.intent.clone()).collect();
         let write = deletion(Batch::new(batch.iter().map(|item| item.secret.clone()).collect()));
-        let is_trash = !matches!(intents[0].slot().resource, Resource::Secret(_));
+        let is_trash = !matches!(intents[0].effect_id().resource, Resource::Secret(_));
         let mode = if is_trash { DeletionMode::Permanent } else { DeletionMode::Recoverable };
 
         let result = cx
@@ -99,8 +101,10 @@ async fn delete_in_batches(
         // Nothing is meant to read the trash, so it needs no search afterwards.
         for intent in intents {
             match intent {
-                WriteIntent::Apply(slot, _) => cx.finish(&slot, Outcome::Removed).await?,
-                WriteIntent::Undo(slot) => cx.finish_undo(&slot, Outcome::Removed).await?,
+                WriteIntent::Apply(effect_id, _) => cx.finish(&effect_id, Outcome::Removed).await?,
+                WriteIntent::Undo(effect_id) => {
+                    cx.finish_undo(&effect_id, Outcome::Removed).await?
+                }
             }
         }
     }
@@ -116,7 +120,7 @@ pub async fn wait_for_replaced_deployments(cx: &ReadContext) -> StepResult {
         while has_replaced_deployment(cx, target).await? && Instant::now() < deadline {
             cx.set_activity("Waiting for the tasks of our replaced deployment to stop");
             sleep(Duration::from_secs(2)).await;
-            cx.evidence.invalidate_search();
+            cx.check_cache.invalidate_search();
         }
     }
     Ok(())

@@ -26,19 +26,19 @@ pub async fn deploy(
     primary: &Deployment,
     to: &RevisionArn,
 ) -> StepResult<Deployment> {
-    let slot = Step::Update.service(&service.id);
+    let effect_id = Step::Update.service(&service.id);
     let from = ExpectedDeployment { service: service.id.clone(), deployment: primary.id.clone() };
     let (write, intent) = match direction {
         Direction::Forward => (
             Write::Deploy { from, to: to.clone() },
-            WriteIntent::Apply(slot, Intent::Deploy { replacing: primary.id.clone() }),
+            WriteIntent::Apply(effect_id, Intent::Deploy { replacing: primary.id.clone() }),
         ),
-        Direction::Back => {
-            (Write::DeployRollback { from, to: to.clone() }, WriteIntent::Undo(slot))
+        Direction::Rollback => {
+            (Write::DeployRollback { from, to: to.clone() }, WriteIntent::Undo(effect_id))
         }
     };
     let updated = match &service.code_deploy {
-        Some(steering) => deploy_by_code_deploy(cx, write, intent, service, steering, to).await?,
+        Some(state) => deploy_by_code_deploy(cx, write, intent, service, state, to).await?,
         None => {
             // A FAILED deployment starts no more tasks, so the same revision needs a forced one.
             let force = primary.revision == *to;
@@ -67,10 +67,10 @@ async fn deploy_by_code_deploy(
     code_deploy: &CodeDeployState,
     to: &RevisionArn,
 ) -> StepResult<Option<Service>> {
-    let deployer = cx.context.aws.code_deploy.clone();
+    let client = cx.context.aws.code_deploy.clone();
     let group = &code_deploy.group;
     let Some(running) = &code_deploy.in_progress else {
-        let spec = deployer.app_spec(service, group).await?.text_with_revision(to);
+        let spec = client.app_spec(service, group).await?.text_with_revision(to);
         let description = format!("changeover rotation {}", cx.rotation.id());
         let id = cx
             .write(write, [intent], async |aws| {
@@ -78,7 +78,7 @@ async fn deploy_by_code_deploy(
             })
             .await?;
         let has_started = |service: &Service| service.deployment(&id).is_some();
-        return await_service(cx, &service.id, SHOW_TIMEOUT, has_started).await;
+        return wait_for_service(cx, &service.id, SHOW_TIMEOUT, has_started).await;
     };
     if code_deploy.rollback_revision.as_ref() == Some(to) {
         cx.write(write, [intent], async |aws| aws.code_deploy.stop_and_roll_back(running).await)
@@ -86,7 +86,7 @@ async fn deploy_by_code_deploy(
         cx.set_activity(format!("Waiting for CodeDeploy to stop {}", running.0));
         let has_stopped =
             |service: &Service| service.primary().is_some_and(|primary| primary.id != *running);
-        return await_service(cx, &service.id, SHOW_TIMEOUT, has_stopped).await;
+        return wait_for_service(cx, &service.id, SHOW_TIMEOUT, has_stopped).await;
     }
     cx.set_activity(format!("Waiting for CodeDeploy to finish {}", running.0));
     let is_free = |service: &Service| {
@@ -94,14 +94,14 @@ async fn deploy_by_code_deploy(
     };
     let busy = RevisionError::CodeDeployBusy(running.clone());
     // Much may have changed meanwhile, so the action starts over and reads the service again.
-    Err(match await_service(cx, &service.id, FINISH_TIMEOUT, is_free).await? {
+    Err(match wait_for_service(cx, &service.id, FINISH_TIMEOUT, is_free).await? {
         Some(_) => StepError::retry(busy),
         None => busy.into(),
     })
 }
 
 /// Polls the service until `wanted` is true of it. Returns `None` if `limit` passes first.
-async fn await_service(
+async fn wait_for_service(
     cx: &ReadContext,
     id: &ServiceRef,
     limit: Duration,
@@ -126,7 +126,7 @@ pub async fn wait_for_in_place_writes(cx: &ReadContext) {
 
 /// Whether CodeDeploy has rolled back to tasks that may not have the value that is now in place.
 /// The step then runs again, and replaces them.
-pub async fn returned_to_stale_tasks(
+pub async fn rolled_back_to_stale_tasks(
     cx: &ReadContext,
     before: &Service,
     after: &Deployment,

@@ -15,7 +15,7 @@ use crate::domain::{
 use crate::exec::history::{last_value, old_value_for_hooks, written_value};
 use crate::exec::{ReadContext, StepResult};
 use crate::input::{HookLock, Shell, resolve_working_dir};
-use crate::machine::Step;
+use crate::machine::{Step, StopReason};
 
 /// Which of a hook's two commands is run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -136,7 +136,7 @@ fn changed_names(cx: &ReadContext) -> Vec<(String, OldAndNew<&SecretName>)> {
 fn hook_context<'a>(cx: &'a ReadContext, id: HookId, direction: HookDirection) -> HookContext<'a> {
     let rotation = &cx.rotation;
     let account = cx.context.account();
-    let failure = rotation.stop_reason().and_then(|stop| stop.problem()).or(rotation.failure());
+    let failure = rotation.stop_reason().and_then(StopReason::problem).or(rotation.failure());
     let identify =
         |name: &'a SecretName| SecretIdentity { arn: rotation.arn_of(name), name: name.as_str() };
     let secrets = changed_names(cx).into_iter().map(|(label, names)| {
@@ -201,8 +201,8 @@ fn space_separated(items: impl Iterator<Item = impl ToString>) -> String {
     words.join(" ")
 }
 
-/// Returns the JSON for a hook's standard input: `{"VAR": {"old": …, "new": …}}`, with `null` for a
-/// value that does not exist at this point.
+/// Returns the JSON for a hook's standard input: `{"VAR": {"old": ..., "new": ...}}`, with `null`
+/// for a value that does not exist at this point.
 ///
 /// An undo gets the value that this rotation wrote, whatever the secret has now. If someone has
 /// written the old value back, the undo must not revoke that.

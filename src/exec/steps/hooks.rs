@@ -16,16 +16,16 @@ pub struct RunHook(pub HookId);
 impl Reversible for RunHook {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
         let Self(id) = *self;
-        let slot = EffectId::from(id);
+        let effect_id = EffectId::from(id);
         let hook = find_hook(cx, id)?;
         let was_interrupted =
-            cx.phase(&slot) == Some(EffectPhase::Doing) && id.point != HookPoint::OnFailure;
+            cx.phase(&effect_id) == Some(EffectPhase::Doing) && id.point != HookPoint::OnFailure;
         if was_interrupted && !may_rerun(cx, id, &hook, &hook.run)? {
-            return cx.finish(&slot, Outcome::Unneeded).await;
+            return cx.finish(&effect_id, Outcome::Unneeded).await;
         }
 
         let (shell, _context_file) = prepare_shell(cx, id, &hook, HookDirection::Run).await?;
-        let key = cx.rotation.effect_key(&slot);
+        let key = cx.rotation.effect_key(&effect_id);
         let failure = |exit: &CommandOutcome| {
             let problem =
                 describe_failure(exit, format!("a hook failed ({})", id.point), &hook.run)?;
@@ -42,7 +42,7 @@ impl Reversible for RunHook {
             let outcome = failure(exit).map_or(Outcome::Ran, Outcome::Failed);
             Some(Event::EffectFinished { key, outcome })
         };
-        let intent = WriteIntent::Apply(slot, Intent::Run);
+        let intent = WriteIntent::Apply(effect_id, Intent::Run);
         let exit = match cx.run_hook(id, intent, shell, &hook.run, to_event).await {
             Err(StepError::Blocked(_)) if cx.rotation.skips_hooks_at(id.point) => return Ok(()),
             Err(StepError::Blocked(blocked)) => {
@@ -69,32 +69,34 @@ impl Reversible for RunHook {
 
     async fn undo(&self, cx: &mut StepContext) -> StepResult {
         let Self(id) = *self;
-        let slot = EffectId::from(id);
+        let effect_id = EffectId::from(id);
         let hook = find_hook(cx, id)?;
         let Some(undo) = hook.undo.as_ref().filter(|undo| !undo.is_empty()) else {
             let is_harmless = hook.undo.is_some() || id.point == HookPoint::OnFailure;
             let outcome = if is_harmless { Outcome::Unneeded } else { Outcome::LeftAlone };
-            return cx.finish_undo(&slot, outcome).await;
+            return cx.finish_undo(&effect_id, outcome).await;
         };
         let is_skipped = cx.rotation.consent().rerun_interrupted_hook == Some(false)
-            && cx.rotation.active_effect(&slot).is_some_and(|effect| effect.undo_failed);
+            && cx.rotation.active_effect(&effect_id).is_some_and(|effect| effect.undo_failed);
         if is_skipped
-            || (cx.phase(&slot) == Some(EffectPhase::Undoing) && !may_rerun(cx, id, &hook, undo)?)
+            || (cx.phase(&effect_id) == Some(EffectPhase::Undoing)
+                && !may_rerun(cx, id, &hook, undo)?)
         {
-            return cx.finish_undo(&slot, Outcome::Unneeded).await;
+            return cx.finish_undo(&effect_id, Outcome::Unneeded).await;
         }
         if id.point <= HookPoint::BeforeUpdate && cx.rotation.has_rollback_goal() {
             wait_for_replaced_deployments(cx).await?;
         }
 
         let (shell, _context_file) = prepare_shell(cx, id, &hook, HookDirection::Undo).await?;
-        let key = cx.rotation.effect_key(&slot);
+        let key = cx.rotation.effect_key(&effect_id);
         let to_event = |exit: &CommandOutcome| match exit.result {
             Ok(()) => Some(Event::UndoFinished { key, outcome: Outcome::Ran }),
             Err(_) if exit.interrupted => None,
             Err(_) => Some(Event::NotApplied { key }),
         };
-        let exit = match cx.run_hook(id, WriteIntent::Undo(slot), shell, undo, to_event).await {
+        let exit = match cx.run_hook(id, WriteIntent::Undo(effect_id), shell, undo, to_event).await
+        {
             Err(StepError::Blocked(blocked)) => {
                 let summary = format!(
                     "the {} hook is not undone, because that may revoke a value that is still in \

@@ -26,7 +26,7 @@ impl Reversible for OverwriteSecrets<'_> {
         gather_values(cx, &remaining, &cx.context.aws.secrets.describe(&names).await?).await?;
         for change in remaining {
             let name = &change.new;
-            let slot = Step::Create.secret(name);
+            let effect_id = Step::Create.secret(name);
             cx.set_activity(format!("Writing a new version of {name}"));
             let (value, Some(latest)) = value_for(cx, change).await? else {
                 return Err(SecretError::NothingToOverwrite(name.clone()).into());
@@ -34,13 +34,13 @@ impl Reversible for OverwriteSecrets<'_> {
             let intent = Intent::Overwrite {
                 previous: overwritten_version(cx, name).unwrap_or(latest.version),
             };
-            let intent = WriteIntent::Apply(slot.clone(), intent);
+            let intent = WriteIntent::Apply(effect_id.clone(), intent);
             let written =
                 overwrite(cx, Write::Overwrite, intent, name, latest.version, &value).await;
             if !matches!(written, Err(StepError::Retry(_))) {
                 forget_values(cx, change);
             }
-            cx.finish(&slot, Outcome::Written(written?.version)).await?;
+            cx.finish(&effect_id, Outcome::Written(written?.version)).await?;
         }
         Ok(())
     }
@@ -50,9 +50,11 @@ impl Reversible for OverwriteSecrets<'_> {
         let Self(changes) = *self;
         // A later rotation of the same secrets may have restored them only a moment ago.
         let others = cx.other_rotations().await?;
-        let slots: Vec<_> = changes.iter().map(|change| Step::Create.secret(&change.new)).collect();
-        let effects =
-            others.iter().flat_map(|other| slots.iter().filter_map(|slot| other.effect(slot)));
+        let effect_ids: Vec<_> =
+            changes.iter().map(|change| Step::Create.secret(&change.new)).collect();
+        let effects = others
+            .iter()
+            .flat_map(|other| effect_ids.iter().filter_map(|effect_id| other.effect(effect_id)));
         cx.wait_for_write_made_at(effects.map(|effect| effect.changed_at).max()).await;
 
         let mut restored = Vec::new();
@@ -118,21 +120,21 @@ async fn find_our_version(
     cx: &mut StepContext,
     name: &SecretName,
 ) -> StepResult<Option<StoredValue>> {
-    let slot = Step::Create.secret(name);
-    let Some(former) = overwritten_version(cx, name) else {
+    let effect_id = Step::Create.secret(name);
+    let Some(previous) = overwritten_version(cx, name) else {
         return Ok(None);
     };
-    cx.wait_for_slot_write(&slot).await;
-    let version = match cx.rotation.active_effect(&slot).and_then(|effect| effect.outcome.as_ref())
-    {
-        Some(Outcome::Written(ours)) => ours.id,
-        _ => former.id.after_write(&cx.owner_tag(&slot).request_token()),
-    };
+    cx.wait_for_effect_write(&effect_id).await;
+    let version =
+        match cx.rotation.active_effect(&effect_id).and_then(|effect| effect.outcome.as_ref()) {
+            Some(Outcome::Written(ours)) => ours.id,
+            _ => previous.id.after_write(&cx.owner_tag(&effect_id).request_token()),
+        };
     let ours = cx.context.aws.secrets.read_version(name, version).await?;
     if let Some(ours) = &ours
-        && cx.phase(&slot) == Some(EffectPhase::Doing)
+        && cx.phase(&effect_id) == Some(EffectPhase::Doing)
     {
-        cx.finish(&slot, Outcome::Written(ours.version)).await?;
+        cx.finish(&effect_id, Outcome::Written(ours.version)).await?;
     }
     Ok(ours)
 }

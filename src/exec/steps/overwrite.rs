@@ -23,8 +23,8 @@ pub async fn overwrite(
     let metadata = with_tags(cx, name, &described).await?.with_tier_for(value);
     // Step 1's token identifies its version after a lost reply. Other tokens need only be unique.
     let token = match &intent {
-        WriteIntent::Apply(slot, _) if slot.step == Step::Create => {
-            cx.owner_tag(slot).request_token()
+        WriteIntent::Apply(effect_id, _) if effect_id.step == Step::Create => {
+            cx.owner_tag(effect_id).request_token()
         }
         _ => {
             format!("changeover-{}-record-{:020}", cx.rotation.id(), cx.rotation.record_count())

@@ -14,11 +14,11 @@ use crate::context::retry_until_found;
 use crate::domain::text::list;
 use crate::domain::{ErrorKind, Problem, SecretChange, SecretName, SecretValue};
 use crate::exec::blocked::{Blocked, Blocker};
-use crate::exec::evidence::Reuse;
+use crate::exec::check_cache::Reuse;
 use crate::exec::guard_checks::{check_search_gaps, search_workloads};
 use crate::exec::guards::Write;
 use crate::exec::{StepContext, StepError, StepResult, WriteIntent};
-use crate::machine::{Effect, Outcome, Step};
+use crate::machine::{Outcome, Step};
 
 /// The start of the message for a deletion whose follow-up search failed or was incomplete.
 const UNCONFIRMED: &str = "the deletion is done but not verified";
@@ -35,7 +35,7 @@ pub async fn check_after_deleting(
         return Ok(());
     }
     cx.wait_for_step_writes_showing(step, "Deleted. Waiting to search for readers once more").await;
-    cx.evidence.invalidate_search();
+    cx.check_cache.invalidate_search();
     let (inventory, _) = search_workloads(cx, Reuse::IfRecent).await.map_err(|problem| {
         let summary = format!("{UNCONFIRMED}, because the search for readers failed");
         if problem.kind == ErrorKind::Refused {
@@ -44,9 +44,9 @@ pub async fn check_after_deleting(
             problem
         }
     })?;
-    let evidence = inventory.find_readers(deleted);
+    let search = inventory.find_readers(deleted);
     let (in_use, unused): (Vec<_>, Vec<_>) =
-        evidence.secrets.into_iter().partition(|found| !found.readers.is_empty());
+        search.secrets.into_iter().partition(|found| !found.readers.is_empty());
 
     for found in &in_use {
         let readers = list(&found.readers);
@@ -70,7 +70,7 @@ pub async fn check_after_deleting(
         blocked.add(&found.name, blocker);
     }
 
-    check_search_gaps(cx, &evidence.coverage, UNCONFIRMED).map_err(|error| match error {
+    check_search_gaps(cx, &search.coverage, UNCONFIRMED).map_err(|error| match error {
         StepError::Problem(problem) => refusal_to_pause(problem).into(),
         other => other,
     })?;
@@ -83,11 +83,11 @@ async fn record_deleted(cx: &mut StepContext, step: Step, names: &[SecretName]) 
     if step == Step::Create {
         free_names(cx, names).await?;
     }
-    for slot in names.iter().map(|name| step.secret(name)) {
+    for effect_id in names.iter().map(|name| step.secret(name)) {
         if step == Step::Delete {
-            cx.finish(&slot, Outcome::Removed).await?;
+            cx.finish(&effect_id, Outcome::Removed).await?;
         } else {
-            cx.finish_undo(&slot, Outcome::Removed).await?;
+            cx.finish_undo(&effect_id, Outcome::Removed).await?;
         }
     }
     Ok(())
@@ -128,9 +128,7 @@ async fn restore_old(
     mut names: Vec<SecretName>,
 ) -> StepResult<BTreeSet<SecretName>> {
     names.retain(|name| {
-        let effect = cx.rotation.active_effect(&Step::Delete.secret(name));
-        let tombstone = effect.and_then(Effect::tombstone);
-        tombstone.is_some_and(|tombstone| {
+        cx.rotation.tombstone(name).is_some_and(|tombstone| {
             tombstone.survivor.is_some() || tombstone.recoverable.is_some()
         })
     });
@@ -159,12 +157,12 @@ async fn restore_new(
     }
     let mut restored = BTreeSet::new();
     for SecretChange { new, .. } in recoverable {
-        let slot = Step::Create.secret(new);
-        cx.write(Write::RecoverSecret, [WriteIntent::Undo(slot.clone())], async |aws| {
+        let effect_id = Step::Create.secret(new);
+        cx.write(Write::RecoverSecret, [WriteIntent::Undo(effect_id.clone())], async |aws| {
             aws.secrets.cancel_deletion(new).await
         })
         .await?;
-        cx.withdraw(&slot).await?;
+        cx.mark_not_applied(&effect_id).await?;
         restored.insert(new.clone());
     }
     for (change, value) in values {
@@ -190,23 +188,24 @@ async fn surviving_new_value(
     })
 }
 
-/// Recreates a new secret that a rollback deleted, and withdraws the undo that deleted it.
+/// Recreates a new secret that a rollback deleted, and journals that undo as not applied.
 async fn create_again(
     cx: &mut StepContext,
     change: &SecretChange,
     value: &SecretValue,
 ) -> StepResult {
-    let slot = Step::Create.secret(&change.new);
-    let deleted_at = cx.rotation.active_effect(&slot).map(|effect| effect.changed_at);
+    let effect_id = Step::Create.secret(&change.new);
+    let deleted_at = cx.rotation.active_effect(&effect_id).map(|effect| effect.changed_at);
     cx.wait_since(deleted_at, NAME_REUSE_DELAY, WAITING_FOR_NAME).await;
     let described = cx.context.aws.secrets.describe(change.old.as_slice()).await?;
     let old_metadata = match described.keys().next() {
         Some(old) => Some(with_tags(cx, old, &described).await?),
         None => None,
     };
-    let metadata = metadata_for(cx, &slot, change.new_metadata(old_metadata.as_ref()), value);
-    create_secret(cx, WriteIntent::Undo(slot.clone()), &change.new, value, &metadata, "").await?;
-    cx.withdraw(&slot).await
+    let metadata = metadata_for(cx, &effect_id, change.new_metadata(old_metadata.as_ref()), value);
+    let intent = WriteIntent::Undo(effect_id.clone());
+    create_secret(cx, intent, &change.new, value, &metadata, "").await?;
+    cx.mark_not_applied(&effect_id).await
 }
 
 /// Turns a refusal into a pause. A refusal would leave step 5 waiting as if it had deleted nothing.

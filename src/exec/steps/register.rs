@@ -29,8 +29,8 @@ impl Reversible for RegisterCopy<'_> {
             let listing = listed.get(name).ok_or_else(|| SecretError::NewDeleted(name.clone()))?;
             copy.resolve_arn(name, &listing.version.arn(name, account), account);
         }
-        let slot = Step::Register.revision(source);
-        register_once(cx, &slot, cx.owner_tag(&slot), copy).await.map(drop)
+        let effect_id = Step::Register.revision(source);
+        register_once(cx, &effect_id, cx.owner_tag(&effect_id), copy).await.map(drop)
     }
 
     async fn undo(&self, cx: &mut StepContext) -> StepResult {
@@ -52,8 +52,8 @@ pub async fn discard_rebase(cx: &mut StepContext, theirs: &RevisionArn) -> StepR
 
 /// Deregisters every copy of `source` that `step` has registered.
 async fn deregister_copies(cx: &mut StepContext, step: Step, source: &RevisionArn) -> StepResult {
-    let slot = step.revision(source);
-    let mut ours = find_tagged_revisions(cx, &slot, &cx.owner_tag(&slot), source).await?;
+    let effect_id = step.revision(source);
+    let mut ours = find_tagged_revisions(cx, &effect_id, &cx.owner_tag(&effect_id), source).await?;
     let recorded = cx.rotation.copy_of(step, source).cloned();
     let was_registered = !ours.is_empty() || recorded.is_some();
     // A listing may lag, and tags can be removed.
@@ -71,28 +71,29 @@ async fn deregister_copies(cx: &mut StepContext, step: Step, source: &RevisionAr
         cx.set_activity(format!("Deregistering {revision}"));
         cx.write(
             Write::Deregister(revision.clone()),
-            [WriteIntent::Undo(slot.clone())],
+            [WriteIntent::Undo(effect_id.clone())],
             async |aws| aws.revisions.deregister(&revision).await,
         )
         .await?;
     }
-    cx.finish_undo(&slot, if was_registered { Outcome::Removed } else { Outcome::Unneeded }).await
+    cx.finish_undo(&effect_id, if was_registered { Outcome::Removed } else { Outcome::Unneeded })
+        .await
 }
 
 /// Registers `copy` so that exactly one ACTIVE revision has `owner_tag`, even after a lost reply,
 /// and checks that ECS stored it unchanged.
 pub async fn register_once(
     cx: &mut StepContext,
-    slot: &EffectId,
+    effect_id: &EffectId,
     owner_tag: OwnerTag,
     mut copy: TaskDefinition,
 ) -> StepResult<RevisionArn> {
-    let intent = || [WriteIntent::Apply(slot.clone(), Intent::Register)];
+    let intent = || [WriteIntent::Apply(effect_id.clone(), Intent::Register)];
     copy.tags = owner_tag.added_to(&copy.tags);
 
-    let tried_before = cx.phase(slot) == Some(EffectPhase::Doing);
+    let tried_before = cx.phase(effect_id) == Some(EffectPhase::Doing);
     let mut ours = if tried_before {
-        find_tagged_revisions(cx, slot, &owner_tag, &copy.arn).await?
+        find_tagged_revisions(cx, effect_id, &owner_tag, &copy.arn).await?
     } else {
         Vec::new()
     };
@@ -103,7 +104,7 @@ pub async fn register_once(
         ours.push(registered);
         if tried_before {
             // The earlier try may have taken effect late.
-            let mut all = find_tagged_revisions(cx, slot, &owner_tag, &copy.arn).await?;
+            let mut all = find_tagged_revisions(cx, effect_id, &owner_tag, &copy.arn).await?;
             all.retain(|revision| !ours.contains(revision));
             ours.extend(all);
         }
@@ -127,18 +128,18 @@ pub async fn register_once(
     if let Some(difference) = difference {
         return Err(RevisionError::Differs { revision, difference }.into());
     }
-    cx.finish(slot, Outcome::Registered { revision: revision.clone() }).await?;
+    cx.finish(effect_id, Outcome::Registered { revision: revision.clone() }).await?;
     Ok(revision)
 }
 
 /// Returns the ACTIVE copies of `source` that have `owner_tag`, newest first.
 async fn find_tagged_revisions(
     cx: &ReadContext,
-    slot: &EffectId,
+    effect_id: &EffectId,
     owner_tag: &OwnerTag,
     source: &RevisionArn,
 ) -> StepResult<Vec<RevisionArn>> {
-    cx.wait_for_slot_write(slot).await;
+    cx.wait_for_effect_write(effect_id).await;
     let mut ours = Vec::new();
     for revision in cx.context.aws.revisions.newer_than(source).await? {
         let definition = cx.context.find_task_definition(&revision).await?;
@@ -159,20 +160,20 @@ pub async fn deployable_original(
     if original.active {
         return Ok(original.arn);
     }
-    let slot = Step::Update.revision(source);
-    let owner_tag = cx.owner_tag(&slot).for_rollback_copy();
-    reuse_or_register(cx, &slot, owner_tag, original).await
+    let effect_id = Step::Update.revision(source);
+    let owner_tag = cx.owner_tag(&effect_id).for_rollback_copy();
+    reuse_or_register(cx, &effect_id, owner_tag, original).await
 }
 
-/// Returns the revision that was registered for `slot` if it is still ACTIVE, or registers `copy`.
+/// Returns the revision that the effect registered if it is still ACTIVE, or registers `copy`.
 pub async fn reuse_or_register(
     cx: &mut StepContext,
-    slot: &EffectId,
+    effect_id: &EffectId,
     owner_tag: OwnerTag,
     copy: TaskDefinition,
 ) -> StepResult<RevisionArn> {
     if let Some(earlier) = cx.rotation.copy_of(Step::Update, &copy.arn).cloned()
-        && cx.phase(slot) == Some(EffectPhase::Done)
+        && cx.phase(effect_id) == Some(EffectPhase::Done)
         && cx
             .context
             .find_task_definition(&earlier)
@@ -181,8 +182,8 @@ pub async fn reuse_or_register(
     {
         return Ok(earlier);
     }
-    if cx.phase(slot) == Some(EffectPhase::Undoing) {
-        cx.withdraw(slot).await?;
+    if cx.phase(effect_id) == Some(EffectPhase::Undoing) {
+        cx.mark_not_applied(effect_id).await?;
     }
-    register_once(cx, slot, owner_tag, copy).await
+    register_once(cx, effect_id, owner_tag, copy).await
 }

@@ -14,37 +14,37 @@ pub struct RepointTrigger<'a>(pub &'a TargetTrigger);
 impl Reversible for RepointTrigger<'_> {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
         let Self(trigger) = *self;
-        let slot = Step::Update.trigger(&trigger.id);
+        let effect_id = Step::Update.trigger(&trigger.id);
         let copy = copy_for(cx, trigger)?;
-        cx.wait_for_slot_write(&slot).await;
+        cx.wait_for_effect_write(&effect_id).await;
         match cx.context.aws.triggers.task_definition(&trigger.id).await? {
             Some(current) if is_original(cx, trigger, &current) => {
-                let intent = WriteIntent::Apply(slot.clone(), Intent::Repoint);
+                let intent = WriteIntent::Apply(effect_id.clone(), Intent::Repoint);
                 set_revision(cx, Write::Repoint(copy.clone()), intent, trigger, &current, &copy)
                     .await?;
             }
-            Some(current) if current == copy => cx.begin(&slot, Intent::Repoint).await?,
+            Some(current) if current == copy => cx.begin(&effect_id, Intent::Repoint).await?,
             // Someone else has changed or deleted the trigger, so it is left alone.
             // It blocks the deletion of the old secrets for as long as it references them.
             _ => {
-                cx.begin(&slot, Intent::Repoint).await?;
-                return cx.finish(&slot, Outcome::LeftAlone).await;
+                cx.begin(&effect_id, Intent::Repoint).await?;
+                return cx.finish(&effect_id, Outcome::LeftAlone).await;
             }
         }
-        cx.finish(&slot, Outcome::Repointed { revision: copy }).await
+        cx.finish(&effect_id, Outcome::Repointed { revision: copy }).await
     }
 
     async fn undo(&self, cx: &mut StepContext) -> StepResult {
         let Self(trigger) = *self;
-        let slot = Step::Update.trigger(&trigger.id);
+        let effect_id = Step::Update.trigger(&trigger.id);
         let copy = copy_for(cx, trigger)?;
-        cx.wait_for_slot_write(&slot).await;
+        cx.wait_for_effect_write(&effect_id).await;
         let outcome = match cx.context.aws.triggers.task_definition(&trigger.id).await? {
             Some(current) if current == copy => {
                 let revision =
                     trigger.format_revision(&deployable_original(cx, &trigger.revision).await?);
                 let write = Write::RepointRollback(revision.clone());
-                let intent = WriteIntent::Undo(slot.clone());
+                let intent = WriteIntent::Undo(effect_id.clone());
                 set_revision(cx, write, intent, trigger, &current, &revision).await?;
                 Outcome::Repointed { revision }
             }
@@ -53,15 +53,15 @@ impl Reversible for RepointTrigger<'_> {
             }
             _ => Outcome::LeftAlone,
         };
-        cx.finish_undo(&slot, outcome).await
+        cx.finish_undo(&effect_id, outcome).await
     }
 }
 
-/// Whether `runs` is the trigger's original revision, or our identical copy of it.
-fn is_original(cx: &ReadContext, trigger: &TargetTrigger, runs: &RevisionArn) -> bool {
-    let stand_in = cx.rotation.copy_of(Step::Update, &trigger.revision);
-    *runs == trigger.revision_as_written
-        || stand_in.is_some_and(|copy| trigger.format_revision(copy) == *runs)
+/// Whether `current` is the trigger's original revision, or our identical copy of it.
+fn is_original(cx: &ReadContext, trigger: &TargetTrigger, current: &RevisionArn) -> bool {
+    let rollback_copy = cx.rotation.copy_of(Step::Update, &trigger.revision);
+    *current == trigger.revision_as_written
+        || rollback_copy.is_some_and(|copy| trigger.format_revision(copy) == *current)
 }
 
 /// Returns the revision from step 2, written in the form that the trigger uses.

@@ -19,8 +19,8 @@ impl Reversible for RetainSecrets<'_> {
         cx.wait_for_step_writes(Step::Delete).await;
         for name in names {
             cx.set_activity(format!("Tagging {name}"));
-            let slot = Step::Delete.retained(name);
-            let intent = match cx.rotation.active_effect(&slot) {
+            let effect_id = Step::Delete.retained(name);
+            let intent = match cx.rotation.active_effect(&effect_id) {
                 Some(earlier) => earlier.intent.clone(),
                 None => {
                     let previous_tag = secrets
@@ -36,12 +36,12 @@ impl Reversible for RetainSecrets<'_> {
             if text.is_empty() || text.len() > MAX_TAG_LENGTH {
                 text = format!("rotation {}", cx.rotation.id());
             }
-            let intent = WriteIntent::Apply(slot.clone(), intent);
+            let intent = WriteIntent::Apply(effect_id.clone(), intent);
             cx.write(Write::Annotate, [intent], async |aws| {
                 aws.secrets.set_tag(name, REPLACED_BY_TAG, Some(&text)).await
             })
             .await?;
-            cx.finish(&slot, Outcome::LeftAlone).await?;
+            cx.finish(&effect_id, Outcome::LeftAlone).await?;
         }
         Ok(())
     }
@@ -50,17 +50,18 @@ impl Reversible for RetainSecrets<'_> {
         let Self(names) = *self;
         cx.wait_for_step_writes(Step::Delete).await;
         for name in names {
-            let slot = Step::Delete.retained(name);
-            let previous_tag = match cx.rotation.active_effect(&slot).map(|effect| &effect.intent) {
-                Some(Intent::Retain { previous_tag }) => previous_tag.clone(),
-                _ => None,
-            };
-            let intent = WriteIntent::Undo(slot.clone());
+            let effect_id = Step::Delete.retained(name);
+            let previous_tag =
+                match cx.rotation.active_effect(&effect_id).map(|effect| &effect.intent) {
+                    Some(Intent::Retain { previous_tag }) => previous_tag.clone(),
+                    _ => None,
+                };
+            let intent = WriteIntent::Undo(effect_id.clone());
             cx.write(Write::Annotate, [intent], async |aws| {
                 aws.secrets.set_tag(name, REPLACED_BY_TAG, previous_tag.as_deref()).await
             })
             .await?;
-            cx.finish_undo(&slot, Outcome::Removed).await?;
+            cx.finish_undo(&effect_id, Outcome::Removed).await?;
         }
         Ok(())
     }

@@ -1,13 +1,15 @@
 //! The undo of step 3 for one service: deploys a revision with the old references.
 
 use super::deploy::{
-    deploy, replaced_deployment, returned_to_stale_tasks, track_deployment,
+    deploy, replaced_deployment, rolled_back_to_stale_tasks, track_deployment,
     wait_for_in_place_writes,
 };
 use super::register::{deployable_original, reuse_or_register};
 use crate::domain::{Deployment, RevisionArn, Service, TargetService};
 use crate::exec::deployment_error::{Conflict, DeploymentError};
-use crate::exec::deployments::{check_no_later_rotation, find_owner, needs_rebase_from, rebased};
+use crate::exec::deployments::{
+    check_no_later_rotation, find_owner, needs_rebase_from, rebased_definition,
+};
 use crate::exec::guards::Direction;
 use crate::exec::history::{has_current_values, has_exposed_tasks};
 use crate::exec::{DeploymentOwner, ReadContext, StepContext, StepResult};
@@ -15,20 +17,20 @@ use crate::machine::{EffectPhase, Goal, Intent, Outcome, Step, TrackedDeployment
 
 /// Rolls one service back to its old references, unless it already has them.
 pub async fn roll_back_service(cx: &mut StepContext, target: &TargetService) -> StepResult {
-    let slot = Step::Update.service(&target.service);
-    cx.wait_for_slot_write(&slot).await;
+    let effect_id = Step::Update.service(&target.service);
+    cx.wait_for_effect_write(&effect_id).await;
     wait_for_in_place_writes(cx).await;
     cx.set_activity(format!("Rolling back {}", target.service));
     let service = cx.context.find_service(&target.service).await?;
     let primary = service.as_ref().and_then(|service| service.primary()).cloned();
 
     // After values were restored in place, even a service that was never updated is checked.
-    if cx.phase(&slot).is_none() {
+    if cx.phase(&effect_id).is_none() {
         let replacing = primary.as_ref().map(|primary| primary.id.clone()).unwrap_or_default();
-        cx.begin(&slot, Intent::Deploy { replacing }).await?;
+        cx.begin(&effect_id, Intent::Deploy { replacing }).await?;
     }
     let Some((service, primary)) = service.zip(primary) else {
-        return cx.finish_undo(&slot, Outcome::LeftAlone).await;
+        return cx.finish_undo(&effect_id, Outcome::LeftAlone).await;
     };
     let owner = find_owner(cx, target, &primary).await?;
     let is_rolled_back = matches!(owner, DeploymentOwner::Original | DeploymentOwner::Rebased);
@@ -36,11 +38,11 @@ pub async fn roll_back_service(cx: &mut StepContext, target: &TargetService) -> 
         to
     } else if is_rolled_back {
         Step::Update
-    } else if cx.phase(&slot) == Some(EffectPhase::Undoing) {
+    } else if cx.phase(&effect_id) == Some(EffectPhase::Undoing) {
         // The undo was interrupted before it had any effect, and the rotation is going forward.
-        return cx.withdraw(&slot).await;
+        return cx.mark_not_applied(&effect_id).await;
     } else {
-        return cx.finish_undo(&slot, Outcome::LeftAlone).await;
+        return cx.finish_undo(&effect_id, Outcome::LeftAlone).await;
     };
     check_no_later_rotation(cx, target, &cx.other_rotations().await?)?;
 
@@ -59,7 +61,7 @@ pub async fn roll_back_service(cx: &mut StepContext, target: &TargetService) -> 
     } else if let Some(outcome) =
         outcome_without_deploying(cx, target, &service, &primary, owner).await?
     {
-        return cx.finish_undo(&slot, outcome).await;
+        return cx.finish_undo(&effect_id, outcome).await;
     } else if owner == DeploymentOwner::Rebased {
         primary.revision.clone()
     } else if code_deploy_rollback == Some(&target.revision) {
@@ -69,15 +71,15 @@ pub async fn roll_back_service(cx: &mut StepContext, target: &TargetService) -> 
         deployable_original(cx, &target.revision).await?
     };
 
-    let deployment = deploy(cx, Direction::Back, &service, &primary, &revision).await?;
-    if returned_to_stale_tasks(cx, &service, &deployment).await? {
+    let deployment = deploy(cx, Direction::Rollback, &service, &primary, &revision).await?;
+    if rolled_back_to_stale_tasks(cx, &service, &deployment).await? {
         return Ok(());
     }
     // If the service returns to an existing task set, its earlier task failures do not count.
     let watched_from = service.deployment(&deployment.id).map(|_| cx.now());
     let tracked =
         TrackedDeployment { watched_from, ..track_deployment(deployment, Some(primary.id)) };
-    cx.finish_undo(&slot, Outcome::Deployed(tracked)).await
+    cx.finish_undo(&effect_id, Outcome::Deployed(tracked)).await
 }
 
 /// Returns the outcome to journal for a service that needs no deployment from us, or `None` if it
@@ -128,7 +130,7 @@ async fn rebase(
     theirs: &Deployment,
 ) -> StepResult<RevisionArn> {
     let definition = cx.context.task_definition(&theirs.revision).await?;
-    let copy = rebased(cx, target, &definition).await?;
+    let copy = rebased_definition(cx, target, &definition).await?;
     let is_unchanged = copy.first_difference(&definition).is_none();
     if is_unchanged && !cx.rotation.header.plan.in_place {
         return Err(DeploymentError::CannotRebase(Conflict::new(target, theirs)).into());
@@ -136,7 +138,7 @@ async fn rebase(
     if is_unchanged && definition.active {
         return Ok(definition.arn);
     }
-    let slot = Step::Update.revision(&theirs.revision);
-    let owner_tag = cx.owner_tag(&slot);
-    reuse_or_register(cx, &slot, owner_tag, copy).await
+    let effect_id = Step::Update.revision(&theirs.revision);
+    let owner_tag = cx.owner_tag(&effect_id);
+    reuse_or_register(cx, &effect_id, owner_tag, copy).await
 }

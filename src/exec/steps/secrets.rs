@@ -26,22 +26,22 @@ pub async fn with_tags(
     described: &BTreeMap<SecretName, Metadata>,
 ) -> StepResult<Metadata> {
     match (described.get(name), cx.context.aws.secrets.copyable_tags(name).await?) {
-        (Some(Metadata { unsupported_reason: Some(obstacle), .. }), _) => {
-            Err(not_rotatable(name, obstacle).into())
+        (Some(Metadata { unsupported_reason: Some(reason), .. }), _) => {
+            Err(not_rotatable(name, reason).into())
         }
         (Some(metadata), Some(tags)) => Ok(Metadata { tags, ..metadata.clone() }),
         _ => Err(SecretError::NotDescribed(name.clone()).into()),
     }
 }
 
-/// Returns `metadata` with a tier that is large enough for `value`, and the owner tag of `slot`.
+/// Returns `metadata` with a tier that is large enough for `value`, and the effect's owner tag.
 pub fn metadata_for(
     cx: &ReadContext,
-    slot: &EffectId,
+    effect_id: &EffectId,
     metadata: Metadata,
     value: &SecretValue,
 ) -> Metadata {
-    let tags = cx.owner_tag(slot).added_to(&metadata.tags);
+    let tags = cx.owner_tag(effect_id).added_to(&metadata.tags);
     Metadata { tags, ..metadata.with_tier_for(value) }
 }
 

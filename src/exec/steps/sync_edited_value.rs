@@ -95,14 +95,14 @@ pub async fn copy_newer_value(
     }
     for SecretChange { new, .. } in successors {
         let Some(overwritten) = current.get(&new) else { continue };
-        let slot = Step::Delete.newer_value_copy(&new);
+        let effect_id = Step::Delete.newer_value_copy(&new);
         // After a second edit, an undo still restores the value from before the first.
-        let first = cx.rotation.active_effect(&slot).map(|effect| effect.intent.clone());
+        let first = cx.rotation.active_effect(&effect_id).map(|effect| effect.intent.clone());
         let intent = first.unwrap_or(Intent::Overwrite { previous: overwritten.version });
-        let intent = WriteIntent::Apply(slot.clone(), intent);
+        let intent = WriteIntent::Apply(effect_id.clone(), intent);
         let stored =
             overwrite(cx, Write::CopyNewerValue, intent, &new, overwritten.version, value).await?;
-        cx.finish(&slot, Outcome::Written(stored.version)).await?;
+        cx.finish(&effect_id, Outcome::Written(stored.version)).await?;
         current.insert(new, stored);
     }
     Ok(())
@@ -111,16 +111,18 @@ pub async fn copy_newer_value(
 /// Journals the outcome of each copy of a newer value that was interrupted.
 pub async fn resolve_interrupted_copies(cx: &mut StepContext) -> StepResult {
     for SecretChange { new, .. } in cx.rotation.header.scope.changes.clone() {
-        let slot = Step::Delete.newer_value_copy(&new);
-        let Some(effect) =
-            cx.rotation.active_effect(&slot).filter(|effect| effect.phase == EffectPhase::Doing)
+        let effect_id = Step::Delete.newer_value_copy(&new);
+        let Some(effect) = cx
+            .rotation
+            .active_effect(&effect_id)
+            .filter(|effect| effect.phase == EffectPhase::Doing)
         else {
             continue;
         };
         let Intent::Overwrite { previous } = effect.intent else { continue };
         match cx.read_one(&new).await?.filter(|latest| !latest.version.is_same_write(previous)) {
-            Some(latest) => cx.finish(&slot, Outcome::Written(latest.version)).await?,
-            None => cx.withdraw(&slot).await?,
+            Some(latest) => cx.finish(&effect_id, Outcome::Written(latest.version)).await?,
+            None => cx.mark_not_applied(&effect_id).await?,
         }
     }
     Ok(())
@@ -132,8 +134,8 @@ pub async fn undo_copy_newer_value(cx: &mut StepContext, changes: &[SecretChange
     cx.wait_for_step_writes(Step::Delete).await;
     let secrets = cx.context.aws.secrets.clone();
     for SecretChange { old, new, .. } in changes {
-        let slot = Step::Delete.newer_value_copy(new);
-        let earlier = match cx.rotation.active_effect(&slot).map(|effect| &effect.intent) {
+        let effect_id = Step::Delete.newer_value_copy(new);
+        let earlier = match cx.rotation.active_effect(&effect_id).map(|effect| &effect.intent) {
             Some(&Intent::Overwrite { previous }) => secrets.read_version(new, previous.id).await?,
             _ => None,
         };
@@ -147,7 +149,7 @@ pub async fn undo_copy_newer_value(cx: &mut StepContext, changes: &[SecretChange
                     .filter_map(|old| current.get(old))
                     .any(|stored| stored.value == latest.value) =>
             {
-                let intent = WriteIntent::Undo(slot.clone());
+                let intent = WriteIntent::Undo(effect_id.clone());
                 let written = overwrite(
                     cx,
                     Write::CopyNewerValue,
@@ -161,7 +163,7 @@ pub async fn undo_copy_newer_value(cx: &mut StepContext, changes: &[SecretChange
             }
             _ => Outcome::LeftAlone,
         };
-        cx.finish_undo(&slot, outcome).await?;
+        cx.finish_undo(&effect_id, outcome).await?;
     }
     Ok(())
 }

@@ -38,24 +38,24 @@ pub async fn keep_in_trash(
     // Numbers are never used twice, so a copy never has to wait for a deleted name.
     let number = cx.rotation.all_trash_copies().len() + 1;
     let copy = name.trash_name(&prefix, &format!("{}/{number}", cx.rotation.id()))?;
-    let slot = step.on(Resource::Trash(copy.clone()));
+    let effect_id = step.on(Resource::Trash(copy.clone()));
     let metadata = Metadata {
         kms_key: original.kms_key,
         tier: original.tier,
         // The original name goes in the description, because it may be too long for a tag.
         description: Some(format!("{TRASH_DESCRIPTION_PREFIX}{name}")),
-        tags: cx.owner_tag(&slot).added_to(&original.tags),
+        tags: cx.owner_tag(&effect_id).added_to(&original.tags),
         ..Metadata::default_for(&copy)
     };
-    let intent = WriteIntent::Apply(slot.clone(), Intent::Trash { original: name.clone() });
-    let token = cx.owner_tag(&slot).request_token();
+    let intent = WriteIntent::Apply(effect_id.clone(), Intent::Trash { original: name.clone() });
+    let token = cx.owner_tag(&effect_id).request_token();
     let version = match create_secret(cx, intent, &copy, value, &metadata, &token).await {
         Err(StepError::Problem(problem)) if problem.kind == ErrorKind::Error => {
             return Err(problem.offering(Remedy::ChangeTrash).into());
         }
         result => result?,
     };
-    cx.finish(&slot, Outcome::Written(version)).await?;
+    cx.finish(&effect_id, Outcome::Written(version)).await?;
 
     copy_deny_statements(cx, step, name, &copy).await?;
     Ok(Some(SurvivingCopy { name: copy, version }))
@@ -71,7 +71,7 @@ async fn copy_deny_statements(
 ) -> StepResult {
     let secrets = cx.context.aws.secrets.clone();
     if secrets.has_policy(name).await? {
-        cx.wait_for_slot_write(&step.on(Resource::Trash(copy.clone()))).await;
+        cx.wait_for_effect_write(&step.on(Resource::Trash(copy.clone()))).await;
         cx.write(Write::Annotate, [], async |aws| {
             aws.secrets.copy_policy(name, copy, PolicyStatements::DenyOnly).await
         })
@@ -88,16 +88,16 @@ pub async fn clear_trash(cx: &mut StepContext, step: Step) -> StepResult {
     let names: Vec<_> = names.collect();
     let current = cx.context.aws.secrets.read(&names).await?;
     let mut pending = Vec::new();
-    for (slot, name, original_name) in copies {
+    for (effect_id, name, original_name) in copies {
         match (current.get(&name), current.get(&original_name)) {
-            (None, _) => cx.finish_undo(&slot, Outcome::Removed).await?,
+            (None, _) => cx.finish_undo(&effect_id, Outcome::Removed).await?,
             (Some(copy), Some(original)) if original.value == copy.value => {
                 let survivor =
                     Some(SurvivingCopy { name: original_name, version: original.version });
                 let secret = ExpectedVersion { name, version: copy.version, survivor };
-                pending.push(PendingDeletion { secret, intent: WriteIntent::Undo(slot) });
+                pending.push(PendingDeletion { secret, intent: WriteIntent::Undo(effect_id) });
             }
-            (Some(_), _) => cx.finish_undo(&slot, Outcome::LeftAlone).await?,
+            (Some(_), _) => cx.finish_undo(&effect_id, Outcome::LeftAlone).await?,
         }
     }
 
@@ -106,8 +106,8 @@ pub async fn clear_trash(cx: &mut StepContext, step: Step) -> StepResult {
         Err(StepError::Problem(problem)) if problem.kind == ErrorKind::Refused => {}
         result => result?,
     }
-    for (slot, ..) in trash_copies(cx, step) {
-        cx.finish_undo(&slot, Outcome::LeftAlone).await?;
+    for (effect_id, ..) in trash_copies(cx, step) {
+        cx.finish_undo(&effect_id, Outcome::LeftAlone).await?;
     }
     Ok(())
 }
@@ -128,19 +128,19 @@ pub async fn purge(cx: &mut StepContext) -> StepResult {
     let current = cx.context.aws.secrets.read(&names).await?;
     let mut pending = Vec::new();
     for (step, name) in &copies {
-        let slot = step.on(Resource::Purge(name.clone()));
+        let effect_id = step.on(Resource::Purge(name.clone()));
         match current.get(name) {
             Some(stored) => {
                 let secret =
                     ExpectedVersion { name: name.clone(), version: stored.version, survivor: None };
                 pending.push(PendingDeletion {
                     secret,
-                    intent: WriteIntent::Apply(slot, Intent::Purge),
+                    intent: WriteIntent::Apply(effect_id, Intent::Purge),
                 });
             }
             None => {
-                cx.begin(&slot, Intent::Purge).await?;
-                cx.finish(&slot, Outcome::Unneeded).await?;
+                cx.begin(&effect_id, Intent::Purge).await?;
+                cx.finish(&effect_id, Outcome::Unneeded).await?;
             }
         }
     }
@@ -148,9 +148,9 @@ pub async fn purge(cx: &mut StepContext) -> StepResult {
     delete_secrets(cx, Write::DeleteTrash, pending, &mut blocked).await?;
     let not_ours = blocked.take_not_ours();
     for (step, name) in copies.into_iter().filter(|(_, name)| not_ours.contains(name)) {
-        let slot = step.on(Resource::Purge(name));
-        cx.begin(&slot, Intent::Purge).await?;
-        cx.finish(&slot, Outcome::LeftAlone).await?;
+        let effect_id = step.on(Resource::Purge(name));
+        cx.begin(&effect_id, Intent::Purge).await?;
+        cx.finish(&effect_id, Outcome::LeftAlone).await?;
     }
     blocked.into_result()
 }

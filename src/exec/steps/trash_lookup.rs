@@ -4,12 +4,15 @@ use crate::domain::{SecretName, StoredValue};
 use crate::exec::{ReadContext, StepContext, StepResult};
 use crate::machine::{EffectId, EffectPhase, Outcome, Step};
 
-/// Returns the copies that `step` has in the trash, oldest first. Each is given as its slot, its
-/// name, and the name of the secret that it is a copy of.
+/// Returns the copies that `step` has in the trash, oldest first. Each entry has the effect that
+/// created the copy, the name of the copy, and the secret whose value it stores.
 pub fn trash_copies(cx: &ReadContext, step: Step) -> Vec<(EffectId, SecretName, SecretName)> {
     let copies = cx.rotation.all_trash_copies().into_iter();
-    let current = copies.filter(|(slot, ..)| slot.step == step && cx.phase(slot).is_some());
-    current.map(|(slot, copy, of)| (slot.clone(), copy.clone(), of.clone())).collect()
+    let current =
+        copies.filter(|(effect_id, ..)| effect_id.step == step && cx.phase(effect_id).is_some());
+    current
+        .map(|(effect_id, copy, original)| (effect_id.clone(), copy.clone(), original.clone()))
+        .collect()
 }
 
 /// Returns the newest existing copy of the value of `name`. Along the way, it journals the outcome
@@ -19,17 +22,18 @@ pub async fn find_in_trash(
     step: Step,
     name: &SecretName,
 ) -> StepResult<Option<(SecretName, StoredValue)>> {
-    for (slot, copy, _) in trash_copies(cx, step).into_iter().rev().filter(|(.., of)| of == name) {
+    let newest_first = trash_copies(cx, step).into_iter().rev();
+    for (effect_id, copy, _) in newest_first.filter(|(.., original)| original == name) {
         cx.wait_for_step_writes(step).await;
         let Some(stored) = cx.read_one(&copy).await? else {
-            cx.finish_undo(&slot, Outcome::Unneeded).await?;
+            cx.finish_undo(&effect_id, Outcome::Unneeded).await?;
             continue;
         };
-        if cx.phase(&slot) == Some(EffectPhase::Undoing) {
-            cx.withdraw(&slot).await?;
+        if cx.phase(&effect_id) == Some(EffectPhase::Undoing) {
+            cx.mark_not_applied(&effect_id).await?;
         }
-        if cx.phase(&slot) == Some(EffectPhase::Doing) {
-            cx.finish(&slot, Outcome::Written(stored.version)).await?;
+        if cx.phase(&effect_id) == Some(EffectPhase::Doing) {
+            cx.finish(&effect_id, Outcome::Written(stored.version)).await?;
         }
         return Ok(Some((copy, stored)));
     }

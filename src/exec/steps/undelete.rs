@@ -19,19 +19,20 @@ pub async fn undelete(cx: &mut StepContext, names: &[SecretName]) -> StepResult 
         recover(cx, name).await?;
     }
     for name in names {
-        let slot = Step::Delete.secret(name);
-        let tombstone =
-            cx.rotation.active_effect(&slot).and_then(|effect| effect.tombstone()).cloned();
+        let effect_id = Step::Delete.secret(name);
+        let tombstone = cx.rotation.tombstone(name).cloned();
         let (tombstone, version) = match (tombstone, current.get(name)) {
             (Some(tombstone), None) => {
                 let version = restore(cx, name, &tombstone).await?;
                 (tombstone, version)
             }
-            (Some(tombstone), Some(restored)) if cx.phase(&slot) == Some(EffectPhase::Undoing) => {
+            (Some(tombstone), Some(restored))
+                if cx.phase(&effect_id) == Some(EffectPhase::Undoing) =>
+            {
                 (tombstone, restored.version)
             }
             _ => {
-                cx.finish_undo(&slot, Outcome::Unneeded).await?;
+                cx.finish_undo(&effect_id, Outcome::Unneeded).await?;
                 continue;
             }
         };
@@ -47,24 +48,24 @@ pub async fn undelete(cx: &mut StepContext, names: &[SecretName]) -> StepResult 
                     }
                     Err(error) => Err(error),
                 };
-            let intent = WriteIntent::Undo(slot.clone());
+            let intent = WriteIntent::Undo(effect_id.clone());
             if let Some(denial) = cx.write(Write::Annotate, [intent], add_labels).await? {
                 let labels = list(labels);
                 cx.notice(format!("{name} was restored without its labels ({labels}): {denial}."));
             }
         }
-        cx.finish_undo(&slot, Outcome::Written(version)).await?;
+        cx.finish_undo(&effect_id, Outcome::Written(version)).await?;
     }
     Ok(())
 }
 
 /// Cancels the scheduled deletion of `name`, if it is a Secrets Manager secret.
 async fn recover(cx: &mut StepContext, name: &SecretName) -> StepResult {
-    let slot = Step::Delete.secret(name);
-    let tombstone = cx.rotation.active_effect(&slot).and_then(|effect| effect.tombstone());
+    let effect_id = Step::Delete.secret(name);
+    let tombstone = cx.rotation.tombstone(name);
     if tombstone.is_some_and(|tombstone| tombstone.recoverable.is_some()) {
         cx.set_activity(format!("Restoring {name}"));
-        cx.write(Write::RecoverSecret, [WriteIntent::Undo(slot)], async |aws| {
+        cx.write(Write::RecoverSecret, [WriteIntent::Undo(effect_id)], async |aws| {
             aws.secrets.cancel_deletion(name).await
         })
         .await?;
@@ -79,7 +80,7 @@ async fn restore(
     tombstone: &Tombstone,
 ) -> StepResult<SecretVersion> {
     if tombstone.recoverable.is_some() {
-        cx.wait_for_slot_write(&Step::Delete.secret(name)).await;
+        cx.wait_for_effect_write(&Step::Delete.secret(name)).await;
         let stored = cx.read_one(name).await?;
         return Ok(stored.ok_or_else(|| SecretError::NotReadBack(name.clone()))?.version);
     }

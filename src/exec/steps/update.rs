@@ -2,7 +2,7 @@
 
 use super::Reversible;
 use super::deploy::{
-    deploy, replaced_deployment, returned_to_stale_tasks, track_deployment,
+    deploy, replaced_deployment, rolled_back_to_stale_tasks, track_deployment,
     wait_for_in_place_writes,
 };
 use super::error::MissingFromJournal;
@@ -30,8 +30,8 @@ pub async fn update_wave(cx: &mut StepContext, wave: &[TargetService]) -> StepRe
 impl Reversible for UpdateService<'_> {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
         let Self(target) = *self;
-        let slot = Step::Update.service(&target.service);
-        cx.wait_for_slot_write(&slot).await;
+        let effect_id = Step::Update.service(&target.service);
+        cx.wait_for_effect_write(&effect_id).await;
         wait_for_in_place_writes(cx).await;
         cx.set_activity(format!("Updating {}", target.service));
         let (service, primary) = cx.context.service_and_primary(&target.service).await?;
@@ -73,12 +73,12 @@ impl Reversible for UpdateService<'_> {
         let copy = theirs.or(cx.rotation.copy_of(Step::Register, &target.revision)).cloned();
         let copy = copy.ok_or(MissingFromJournal::Revision)?;
         let deployment = deploy(cx, Direction::Forward, &service, &primary, &copy).await?;
-        if returned_to_stale_tasks(cx, &service, &deployment).await? {
+        if rolled_back_to_stale_tasks(cx, &service, &deployment).await? {
             return Ok(());
         }
         let tracked =
             TrackedDeployment { adopted, ..track_deployment(deployment, Some(primary.id)) };
-        cx.finish(&slot, Outcome::Deployed(tracked)).await
+        cx.finish(&effect_id, Outcome::Deployed(tracked)).await
     }
 
     async fn undo(&self, cx: &mut StepContext) -> StepResult {

@@ -33,7 +33,7 @@ impl Reversible for WatchServices<'_> {
 
 /// Watches services that were rolled back.
 pub async fn watch_rollback(cx: &mut StepContext, targets: &[TargetService]) -> StepResult {
-    watch_all(cx, targets, Direction::Back).await
+    watch_all(cx, targets, Direction::Rollback).await
 }
 
 /// Watches `targets` at the same time. Going forward, the first failure ends all the watches.
@@ -42,12 +42,12 @@ async fn watch_all(
     targets: &[TargetService],
     direction: Direction,
 ) -> StepResult {
-    let slot = |target: &TargetService| match direction {
+    let effect_id = |target: &TargetService| match direction {
         Direction::Forward => Step::Watch.service(&target.service),
-        Direction::Back => Step::Watch.on(Resource::RollbackWatch(target.service.clone())),
+        Direction::Rollback => Step::Watch.on(Resource::RollbackWatch(target.service.clone())),
     };
     for target in targets {
-        cx.begin(&slot(target), Intent::Watch).await?;
+        cx.begin(&effect_id(target), Intent::Watch).await?;
     }
 
     let shared = &*cx;
@@ -69,7 +69,7 @@ async fn watch_all(
             }
         };
         let ends_the_step = verdict.has_failed() && direction == Direction::Forward;
-        verdicts.push((slot(target), verdict));
+        verdicts.push((effect_id(target), verdict));
         if ends_the_step {
             break;
         }
@@ -77,8 +77,8 @@ async fn watch_all(
     drop(watches);
 
     verdicts.sort_by_key(|(_, verdict)| verdict.has_failed());
-    for (slot, verdict) in verdicts {
-        cx.finish(&slot, Outcome::Watched(verdict)).await?;
+    for (effect_id, verdict) in verdicts {
+        cx.finish(&effect_id, Outcome::Watched(verdict)).await?;
     }
     result
 }
@@ -93,7 +93,7 @@ async fn watch_one(
 ) -> StepResult<Verdict> {
     let tracked = match direction {
         Direction::Forward => cx.rotation.deployment(&target.service),
-        Direction::Back => cx.rotation.rollback_deployment(&target.service),
+        Direction::Rollback => cx.rotation.rollback_deployment(&target.service),
     };
     let tracked = tracked.ok_or(MissingFromJournal::Deployment)?;
     let continue_deployment: &ContinueDeployment<'_> = &move |id, wait, deadline| {
@@ -112,7 +112,7 @@ async fn watch_one(
             && let Ok(owner) = find_owner(cx, target, &primary).await
         {
             *problem = owner.advise(problem.clone());
-            if direction == Direction::Back {
+            if direction == Direction::Rollback {
                 problem.remedies.retain(|remedy| *remedy != Remedy::Adopt);
             }
         }

@@ -118,12 +118,12 @@ impl<'a> StatusSummary<'a> {
     }
 
     /// Says who holds the rotation's lock or who ran it last, and whether its trash is overdue.
-    pub fn describe_last_activity(&self, holder: Option<&Operator>, now: Timestamp) -> String {
+    pub fn describe_last_activity(&self, lock_holder: Option<&Operator>, now: Timestamp) -> String {
         let elapsed = format_age(self.rotation.changed_at(), now);
-        let mut text = match holder {
-            Some(holder) => format!(
-                "It is locked by {holder} (process {}), and last changed {elapsed} ago.",
-                holder.pid
+        let mut text = match lock_holder {
+            Some(lock_holder) => format!(
+                "It is locked by {lock_holder} (process {}), and last changed {elapsed} ago.",
+                lock_holder.pid
             ),
             None => format!("Last run by {}, {elapsed} ago.", self.rotation.last_operator()),
         };
@@ -189,11 +189,8 @@ impl<'a> StatusSummary<'a> {
         if rotation.is_exported() {
             "exported".into()
         } else if self.state == State::AwaitingDeletion {
-            match rotation
-                .remaining_old_secrets()
-                .filter(|name| !rotation.cleanup().retains(name))
-                .count()
-            {
+            let remaining = rotation.remaining_old_secrets();
+            match remaining.filter(|name| !rotation.cleanup().retains(name)).count() {
                 0 => "to finish".into(),
                 secrets if rotation.stop_reason().is_some() => format!("{secrets} blocked"),
                 secrets => format!("{secrets} to delete"),

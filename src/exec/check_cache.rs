@@ -52,20 +52,20 @@ impl Validity {
 }
 
 /// The workloads that a search found, and how long that result is valid.
-pub type SearchResult = (Arc<Inventory>, Validity);
+pub type InventoryWithValidity = (Arc<Inventory>, Validity);
 
 /// The checks that have passed, and the last search for readers.
 #[derive(Default)]
-pub struct EvidenceCache(Mutex<CachedResults>);
+pub struct CheckCache(Mutex<CachedResults>);
 
 #[derive(Default)]
 struct CachedResults {
     passed: Vec<(Guard, Validity)>,
     /// The last full search, which includes the slow sources: task definitions with no service,
     /// triggers and daemons.
-    search: Option<SearchResult>,
+    search: Option<InventoryWithValidity>,
     /// The last full search, updated with the latest scan of services and running tasks.
-    scan: Option<SearchResult>,
+    scan: Option<InventoryWithValidity>,
     /// Deployments that have passed the stability period, and need not pass it again.
     stable: BTreeSet<DeploymentId>,
     /// What has been found out about readers since the goal was set.
@@ -75,7 +75,7 @@ struct CachedResults {
     journals_read: u32,
 }
 
-impl EvidenceCache {
+impl CheckCache {
     fn lock(&self) -> MutexGuard<'_, CachedResults> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -111,22 +111,22 @@ impl EvidenceCache {
     }
 
     /// Returns the last full search, if `reuse` allows it to be used.
-    pub fn full_search(&self, reuse: Reuse) -> Option<SearchResult> {
+    pub fn full_search(&self, reuse: Reuse) -> Option<InventoryWithValidity> {
         self.lock().search.clone().filter(|(_, validity)| validity.allows(reuse))
     }
 
     /// Stores the result of a full search.
-    pub fn set_full_search(&self, result: SearchResult) {
+    pub fn set_full_search(&self, result: InventoryWithValidity) {
         self.lock().search = Some(result);
     }
 
     /// Returns the last scan of services and running tasks, if `reuse` allows it to be used.
-    pub fn service_scan(&self, reuse: Reuse) -> Option<SearchResult> {
+    pub fn service_scan(&self, reuse: Reuse) -> Option<InventoryWithValidity> {
         self.lock().scan.clone().filter(|(_, validity)| validity.allows(reuse))
     }
 
     /// Stores or clears the result of a scan of services and running tasks.
-    pub fn set_service_scan(&self, result: Option<SearchResult>) {
+    pub fn set_service_scan(&self, result: Option<InventoryWithValidity>) {
         self.lock().scan = result;
     }
 
