@@ -1,6 +1,7 @@
 //! Access to the raw JSON of requests and replies, for calls where the SDK's types would drop
 //! fields that are newer than the SDK.
 
+use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use aws_sdk_ecs::config::interceptors::AfterDeserializationInterceptorContextRef;
@@ -32,8 +33,8 @@ impl RawReply {
     }
 }
 
-impl std::fmt::Debug for RawReply {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for RawReply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }
 }

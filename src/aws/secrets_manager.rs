@@ -161,7 +161,7 @@ impl SecretsManager {
         let version = to_version(current_id.or(Some("none")), written_at, secret.arn())
             .ok_or_else(|| AwsError::incomplete_reply(DESCRIBE.action, &name))?;
         let metadata = Metadata {
-            unsupported_reason: why_not_rotatable(&secret),
+            unsupported_reason: unsupported_reason(&secret),
             is_deleted,
             kms_key: secret.kms_key_id,
             description: secret.description,
@@ -395,7 +395,7 @@ fn current_version_id(secret: &DescribeSecretOutput) -> Option<&str> {
 }
 
 /// Returns why changeover cannot rotate the secret, or `None` if it can.
-fn why_not_rotatable(secret: &DescribeSecretOutput) -> Option<String> {
+fn unsupported_reason(secret: &DescribeSecretOutput) -> Option<String> {
     let is_replicated = !secret.replication_status().is_empty()
         || secret.primary_region.is_some()
         || !secret.cross_account_replicas().is_empty()

@@ -39,7 +39,7 @@ pub fn only_deny_statements(policy: &str) -> Option<String> {
 /// access to. Returns `None` if there are none.
 pub fn external_principals(policy: &str, own_account: &Account) -> Option<String> {
     let account_or_organization_id =
-        Regex::new(r"\b\d{12}\b|\bou?-[a-z0-9-]{10,}").expect("a valid pattern");
+        Regex::new(r"\b\d{12}\b|\bou?-[a-z0-9-]{10,}").expect("the pattern is valid");
     let Ok(policy) = serde_json::from_str::<Value>(policy) else {
         return Some(UNKNOWN_PRINCIPALS.into());
     };

@@ -41,10 +41,16 @@ impl Context {
     /// Returns a service including its CodeDeploy state, or `None` if it is not an active service.
     pub async fn find_service(&self, id: &ServiceRef) -> Result<Option<Service>, Problem> {
         let Some(mut service) = self.aws.services.describe(id).await? else { return Ok(None) };
-        if service.controller == Controller::CodeDeploy {
-            self.aws.code_deploy.add_deployment_state(&mut service).await?;
-        }
+        self.add_code_deploy_state(&mut service).await?;
         Ok(Some(service))
+    }
+
+    /// Adds the CodeDeploy state to a service that CodeDeploy deploys, and leaves others unchanged.
+    async fn add_code_deploy_state(&self, service: &mut Service) -> Result<(), AwsError> {
+        if service.controller == Controller::CodeDeploy {
+            self.aws.code_deploy.add_deployment_state(service).await?;
+        }
+        Ok(())
     }
 
     /// Returns a service as ECS describes it, without its CodeDeploy state. If it does not exist,
@@ -72,9 +78,7 @@ impl Context {
     /// the service.
     pub async fn service_secrets(&self, id: &ServiceRef) -> Result<ServiceSecrets, Problem> {
         let mut service = self.ecs_service(id).await?;
-        if service.controller == Controller::CodeDeploy {
-            self.aws.code_deploy.add_deployment_state(&mut service).await?;
-        }
+        self.add_code_deploy_state(&mut service).await?;
         if let Some(code_deploy) = &service.code_deploy {
             // An AppSpec that cannot be used must be reported now, and not at the deployment.
             self.aws.code_deploy.app_spec(&service, &code_deploy.group).await?;

@@ -24,7 +24,7 @@ pub struct Cleanup {
     pub retain_all: bool,
     /// The old secrets to keep.
     pub retain: BTreeSet<SecretName>,
-    /// Whether every deletion is blocked if any place could not be searched for readers.
+    /// Whether every deletion is blocked if any area could not be searched for readers.
     pub strict: bool,
     /// The regions to search for readers, in addition to the rotation's own region.
     pub regions: BTreeSet<String>,

@@ -106,6 +106,6 @@ pub(super) fn variable_label(container: Option<&str>, variable: &str) -> String 
 
 /// Returns the form in which variable names are compared. Tools that export secrets may write
 /// `DB_PASSWORD` as `db_password`, `db-password` or `db.password`.
-pub fn normalize_variable_name(key: &str) -> String {
-    key.to_uppercase().replace(['-', '.'], "_")
+pub fn normalize_variable_name(name: &str) -> String {
+    name.to_uppercase().replace(['-', '.'], "_")
 }

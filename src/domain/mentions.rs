@@ -105,7 +105,7 @@ impl Mentions {
         Self {
             plain_secrets: plain_secrets.collect(),
             is_rollback_copy: OwnerTag::marks_rollback_copy(&definition.tags),
-            words: texts.flat_map(words).collect(),
+            words: texts.flat_map(split_into_words).collect(),
             ..Self::from_references(references, region, home)
         }
     }
@@ -161,7 +161,7 @@ pub fn hint_words(name: &SecretName) -> Vec<String> {
 }
 
 /// Splits `text` into the words that could be a secret's name or path, including those in ARNs.
-fn words(text: &str) -> impl Iterator<Item = String> {
+fn split_into_words(text: &str) -> impl Iterator<Item = String> {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"_.-/".contains(c));
     words.filter(|word| !word.is_empty()).flat_map(move |word| {
         let without_arn_suffix = word
@@ -199,7 +199,7 @@ mod tests {
     #[test]
     fn a_hint_is_the_whole_name_or_a_parent_path() {
         let expected = hint_words(&SecretName::parse("/prod/api/db").unwrap());
-        let is_hint = |text| words(text).any(|word| expected.contains(&word));
+        let is_hint = |text| split_into_words(text).any(|word| expected.contains(&word));
         for text in [
             "--from=/prod/api/db",
             "ssm:/prod/api/db:3",

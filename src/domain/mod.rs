@@ -17,7 +17,7 @@ mod generator;
 mod hook;
 mod iac_tool;
 mod inventory;
-mod json_fields;
+mod json_secret;
 mod mask;
 mod mentions;
 mod metadata;

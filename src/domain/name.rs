@@ -121,6 +121,12 @@ impl SecretName {
         }
     }
 
+    /// Returns the `valueFrom` for a reference that has no existing form to keep. It is the name in
+    /// SSM, and the ARN in Secrets Manager, because ECS takes any plain name for a parameter.
+    pub(super) fn default_reference(&self, account: &Account) -> String {
+        if self.is_in_ssm() { self.to_string() } else { self.arn(account) }
+    }
+
     /// Returns the name `prefix/leaf` in the same backend as this secret, for its trash copy.
     pub fn trash_name(&self, prefix: &str, leaf: &str) -> Result<Self, NameError> {
         match self.backend {

@@ -1,6 +1,7 @@
 //! [`Problem`], the form in which every error is shown to the operator and stored in a journal.
 
 use std::error::Error;
+use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -27,8 +28,8 @@ pub struct Problem {
     pub source: ErrorSource,
 }
 
-impl std::fmt::Display for Problem {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.summary)
     }
 }
@@ -76,7 +77,7 @@ pub enum Remedy {
     DiscardNewerValue,
     /// Keep the old secrets, and finish.
     RetainOld,
-    /// Delete although some places could not be searched for readers.
+    /// Delete although some areas could not be searched for readers.
     TurnStrictOff,
     /// Start although this preflight check failed.
     OverrideCheck(CheckName),

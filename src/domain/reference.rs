@@ -215,7 +215,7 @@ impl Reference {
             }
             Self::Secret { by_arn: true, .. } => new.arn(account),
             Self::Secret { by_arn: false, .. } | Self::Other(_) | Self::Unrecognized => {
-                if new.is_in_ssm() { new.to_string() } else { new.arn(account) }
+                new.default_reference(account)
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::usage::container_pointer;
 use super::{
     Account, ReferenceChange, SecretChange, SecretName, TaskDefinition, Usage, ValueOrigin,
 };
@@ -50,8 +51,17 @@ impl TaskDefinition {
                 Some(to) if usages.is_empty() && old.is_none() => {
                     self.add_variable(variable, container, to, account);
                 }
-                Some(to) => usages.iter().for_each(|usage| self.point_at(usage, to, account)),
-                None => usages.iter().rev().for_each(|usage| self.remove_reference(usage)),
+                Some(to) => {
+                    for usage in &usages {
+                        self.point_at(usage, to, account);
+                    }
+                }
+                None => {
+                    // Go in reverse, because removing a variable shifts the ones after it.
+                    for usage in usages.iter().rev() {
+                        self.remove_reference(usage);
+                    }
+                }
             }
         }
         for change in changes.iter().filter(|change| change.old.is_none()) {
@@ -98,10 +108,8 @@ impl TaskDefinition {
     /// Removes the variable, log option or registry credentials at `usage`.
     pub(super) fn remove_reference(&mut self, usage: &Usage) {
         if usage.is_registry_credentials() {
-            let pointer: String = usage.pointer.split_inclusive('/').take(3).collect();
-            if let Some(Value::Object(container)) =
-                self.body.pointer_mut(pointer.trim_end_matches('/'))
-            {
+            let pointer = container_pointer(&usage.pointer);
+            if let Some(Value::Object(container)) = self.body.pointer_mut(&pointer) {
                 container.remove("repositoryCredentials");
             }
         }
@@ -122,7 +130,7 @@ impl TaskDefinition {
         secret: &SecretName,
         account: &Account,
     ) {
-        let reference = if secret.is_in_ssm() { secret.to_string() } else { secret.arn(account) };
+        let reference = secret.default_reference(account);
         for index in self.containers_for_new_variable(variable, container) {
             let Some(fields) = self.body["containerDefinitions"][index].as_object_mut() else {
                 continue;

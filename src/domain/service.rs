@@ -95,7 +95,8 @@ pub struct Service {
     pub load_balancers: Vec<LoadBalancerPort>,
     /// The names of the CloudWatch alarms that monitor its deployments.
     pub alarms: Vec<String>,
-    /// The deployment strategy: `rolling`, `blue/green`, `linear`, `canary` or `daemon`.
+    /// The deployment strategy as it is shown: `rolling`, `blue/green`, `linear`, `canary`,
+    /// `daemon` or `CodeDeploy`.
     pub strategy: String,
     /// The total time that a deployment is configured to wait, over all of its stages.
     pub bake_time: Duration,

@@ -27,6 +27,7 @@ impl Tier {
     }
 }
 
+/// The text is the name of the variant, and is what PutParameter takes as its `Tier`.
 impl fmt::Display for Tier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)

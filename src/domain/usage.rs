@@ -7,11 +7,17 @@ pub(super) const REGISTRY_POINTER: &str = "/repositoryCredentials/credentialsPar
 /// The variable name that a plan uses for a private registry's credentials.
 pub(super) const REGISTRY_VARIABLE: &str = "repositoryCredentials";
 
+/// Returns the `/containerDefinitions/N` or `/volumes/N` that a reference's JSON pointer is inside.
+pub(super) fn container_pointer(reference_pointer: &str) -> String {
+    reference_pointer.split('/').take(3).collect::<Vec<_>>().join("/")
+}
+
 /// One place where a task definition references a secret.
 #[derive(Clone, Debug)]
 pub struct Usage {
     /// The variable or log option that receives the value. Credential specs have none.
     pub variable: Option<String>,
+    /// The name of the container, or of the volume for the credentials of an FSx volume.
     pub container: Option<String>,
     /// The reference as it is written, without `prefix`.
     pub text: String,

@@ -85,7 +85,7 @@ impl PartialEq for SecretValue {
 
 /// A new value that cannot be stored. The error never contains the value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the new value of {variable} cannot be stored in {}", store_name(*.tier))]
+#[error("the new value of {variable} cannot be stored in {}", backend_name(*.tier))]
 pub struct ValueError {
     pub variable: String,
     pub tier: Tier,
@@ -106,11 +106,14 @@ pub enum InvalidValue {
     #[error("it contains {{{{ and }}}}, which SSM reserves")]
     ContainsTemplate,
     /// The value is longer than its tier allows.
-    #[error("it has {length} characters, and the limit of the {tier} tier is {}", .tier.max_length())]
+    #[error(
+        "it has {length} characters, and the limit of the {tier} tier is {}",
+        .tier.max_length()
+    )]
     TooLong { length: usize, tier: Tier },
 }
 
-fn store_name(tier: Tier) -> &'static str {
+fn backend_name(tier: Tier) -> &'static str {
     match tier {
         Tier::Standard | Tier::Advanced => "SSM",
         Tier::Secret => "Secrets Manager",

@@ -127,7 +127,7 @@ impl Context {
         &self,
         revision: &RevisionArn,
     ) -> Result<Option<Arc<Mentions>>, AwsError> {
-        let resolved = self.home_region_scan().resolve(revision).await?;
+        let resolved = self.home_region_scan().resolve_revision(revision).await?;
         Ok(resolved.map(|(_, mentions)| mentions))
     }
 }

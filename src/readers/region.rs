@@ -105,7 +105,7 @@ impl<'a> RegionScan<'a> {
     /// stands for, or `None` if ECS cannot describe it.
     ///
     /// The cache has only full ARNs, so a family name is always described again.
-    pub async fn resolve(
+    pub async fn resolve_revision(
         &self,
         revision: &RevisionArn,
     ) -> Result<Option<(RevisionArn, Arc<Mentions>)>, AwsError> {
@@ -345,8 +345,9 @@ impl<'a> RegionScan<'a> {
     async fn describe_pending(&mut self) -> Result<(), ScanError> {
         let pending = std::mem::take(&mut self.pending);
         let distinct: BTreeSet<_> = pending.iter().map(|(_, revision)| revision).collect();
-        let lookups =
-            distinct.iter().map(|revision| self.context.progress.track(self.resolve(revision)));
+        let lookups = distinct
+            .iter()
+            .map(|revision| self.context.progress.track(self.resolve_revision(revision)));
         let results = concurrently(lookups).await?;
         let resolved: BTreeMap<_, _> = distinct.into_iter().zip(results).collect();
         for (reader, requested) in &pending {

@@ -39,12 +39,12 @@ pub struct CodeDeploy {
     /// Used to create an S3 client when an AppSpec is stored in a bucket.
     config: SdkConfig,
     caller: Caller,
-    cache: Mutex<Cache>,
+    cache: Mutex<CodeDeployCache>,
 }
 
 /// Facts that do not change while changeover runs, or that only ever become newer.
 #[derive(Default)]
-struct Cache {
+struct CodeDeployCache {
     /// The deployment group of each service.
     groups: BTreeMap<ServiceRef, FoundGroup>,
     /// The revision in each deployment's AppSpec, by deployment ID. `None` if it cannot be read.
@@ -95,7 +95,7 @@ impl CodeDeploy {
         Ok(())
     }
 
-    fn cache(&self) -> MutexGuard<'_, Cache> {
+    fn cache(&self) -> MutexGuard<'_, CodeDeployCache> {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
-use super::usage::{REGISTRY_POINTER, REGISTRY_VARIABLE};
+use super::usage::{REGISTRY_POINTER, REGISTRY_VARIABLE, container_pointer};
 use super::{Account, IacTool, Reference, RevisionArn, SecretName, Tags, Usage, without_aws_tags};
 
 /// The fields that DescribeTaskDefinition returns but RegisterTaskDefinition rejects.
@@ -45,9 +45,9 @@ impl TaskDefinition {
         let arn = RevisionArn(body.get("taskDefinitionArn")?.as_str()?.to_owned());
         let active = body.get("status").is_none_or(|status| status == "ACTIVE");
         body.retain(|field, _| !READ_ONLY.contains(&field.as_str()));
-        let tool = IacTool::from_tags(&tags);
+        let managed_by = IacTool::from_tags(&tags);
         let definition =
-            Self { arn, active, tags: without_aws_tags(tags), managed_by: tool, body: body.into() };
+            Self { arn, active, tags: without_aws_tags(tags), managed_by, body: body.into() };
         definition.is_complete().then_some(definition)
     }
 
@@ -121,9 +121,8 @@ impl TaskDefinition {
         } else {
             Reference::parse(text, account)
         };
-        // The pointer starts with `/containerDefinitions/N/` or `/volumes/N/`.
-        let parent: String = pointer.split_inclusive('/').take(3).collect();
-        let container = self.body.pointer(&format!("{parent}name")).and_then(Value::as_str);
+        let parent = self.body.pointer(&container_pointer(&pointer));
+        let container = parent.and_then(|parent| parent["name"].as_str());
         Some(Usage {
             variable: variable.map(String::from),
             container: container.map(String::from),

@@ -177,6 +177,7 @@ impl Resolver<'_> {
             None if moves_plain_text => self.first_unused_name(self.default_name(&entry.variable)?),
             None => return Err(self.unknown_variable(entry)),
         };
+        // Only the error matters here: it must be clear which container gets the variable.
         self.will_add_variable(entry)?;
         self.resolved.changes.push(change_for_entry(entry, None, new));
         Ok(())

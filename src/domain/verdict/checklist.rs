@@ -8,7 +8,7 @@ use crate::domain::text::{count, list};
 use crate::domain::{Health, Rollout, Task};
 
 /// A condition's status, and a few words that explain it.
-type Finding = (CheckStatus, String);
+type Evaluation = (CheckStatus, String);
 
 /// The inputs from which the checklist is built.
 pub(super) struct Checklist<'a> {
@@ -25,7 +25,7 @@ impl Checklist<'_> {
     /// Returns every item except the stability period. Conditions that do not apply to the service,
     /// such as target health without a load balancer, are left out.
     pub fn items(&self) -> Vec<ChecklistItem> {
-        let findings = [
+        let evaluations = [
             (Topic::Deployment, Some(self.deployment())),
             (Topic::NewTasks, Some(self.new_tasks())),
             (Topic::OldTasks, Some(self.old_tasks())),
@@ -35,14 +35,14 @@ impl Checklist<'_> {
             (Topic::Alarms, self.alarms()),
             (Topic::Checks, self.check_commands()),
         ];
-        let items = findings.into_iter().filter_map(|(topic, finding)| {
-            let (status, detail) = finding?;
+        let items = evaluations.into_iter().filter_map(|(topic, evaluation)| {
+            let (status, detail) = evaluation?;
             Some(ChecklistItem::new(topic, status, detail))
         });
         items.collect()
     }
 
-    fn deployment(&self) -> Finding {
+    fn deployment(&self) -> Evaluation {
         let service = &self.observation.service;
         let Some(ours) = service.deployment(&self.spec.deployment) else {
             return (Waiting, "not listed by ECS yet".into());
@@ -69,7 +69,7 @@ impl Checklist<'_> {
         format!("{strategy}: {}", stage.name.as_deref().unwrap_or("in progress"))
     }
 
-    fn new_tasks(&self) -> Finding {
+    fn new_tasks(&self) -> Evaluation {
         let TaskCounts { running, desired, .. } = self.counts;
         if desired == 0 {
             return (Unknown, "desired count is 0".into());
@@ -78,7 +78,7 @@ impl Checklist<'_> {
         (status, format!("{running} of {desired} running"))
     }
 
-    fn old_tasks(&self) -> Finding {
+    fn old_tasks(&self) -> Evaluation {
         let remaining = self.counts.old_running + self.counts.old_draining;
         let deployments = &self.observation.service.deployments;
         if remaining > 0 {
@@ -93,7 +93,7 @@ impl Checklist<'_> {
         }
     }
 
-    fn crashes(&self) -> Finding {
+    fn crashes(&self) -> Evaluation {
         let already_crashing = &self.spec.faults.containers;
         let restartable = &self.spec.containers_with_restart_policy;
         if self.crash_count > 0 {
@@ -109,7 +109,7 @@ impl Checklist<'_> {
         }
     }
 
-    fn container_health(&self) -> Option<Finding> {
+    fn container_health(&self) -> Option<Evaluation> {
         let count_with = |health| self.serving.iter().filter(|task| task.health == health).count();
         let with_unhealthy_container = self.serving.iter().filter(|task| {
             task.containers.iter().any(|container| container.health == Health::Unhealthy)
@@ -119,10 +119,10 @@ impl Checklist<'_> {
             return None;
         }
         let healthy = if self.spec.has_health_check { count_with(Health::Healthy) } else { 0 };
-        Some(self.health_finding(healthy, unhealthy))
+        Some(self.evaluate_health(healthy, unhealthy))
     }
 
-    fn target_health(&self) -> Option<Finding> {
+    fn target_health(&self) -> Option<Evaluation> {
         if self.observation.service.load_balancers.is_empty() {
             return None;
         }
@@ -138,11 +138,11 @@ impl Checklist<'_> {
         if unchecked > 0 && unchecked + healthy == self.serving.len() {
             return Some((Unknown, "the load balancer does not check them".into()));
         }
-        Some(self.health_finding(healthy, count_with(TargetState::Unhealthy)))
+        Some(self.evaluate_health(healthy, count_with(TargetState::Unhealthy)))
     }
 
-    /// Returns the finding for a health check, which passes when every expected task is healthy.
-    fn health_finding(&self, healthy: usize, unhealthy: usize) -> Finding {
+    /// Evaluates a health check, which passes when every expected task is healthy.
+    fn evaluate_health(&self, healthy: usize, unhealthy: usize) -> Evaluation {
         let expected = self.serving.len().max(self.counts.desired);
         if unhealthy > 0 {
             (Failed, format!("{unhealthy} unhealthy"))
@@ -154,7 +154,7 @@ impl Checklist<'_> {
         }
     }
 
-    fn alarms(&self) -> Option<Finding> {
+    fn alarms(&self) -> Option<Evaluation> {
         if self.observation.service.alarms.is_empty() {
             return None;
         }
@@ -167,7 +167,7 @@ impl Checklist<'_> {
         };
         let in_alarm = names_in(AlarmState::InAlarm);
         let without_data = names_in(AlarmState::NoData);
-        let finding = if in_alarm.is_empty() && without_data.is_empty() {
+        let evaluation = if in_alarm.is_empty() && without_data.is_empty() {
             (Passed, "all OK".into())
         } else if in_alarm.is_empty() {
             (Unknown, format!("no data for {}", list(without_data)))
@@ -179,10 +179,10 @@ impl Checklist<'_> {
             let status = if self.spec.emergency || predates_rotation { Unknown } else { Waiting };
             (status, format!("{} still in ALARM", list(in_alarm)))
         };
-        Some(finding)
+        Some(evaluation)
     }
 
-    fn check_commands(&self) -> Option<Finding> {
+    fn check_commands(&self) -> Option<Evaluation> {
         let checks = &self.observation.checks;
         if checks.is_empty() {
             return None;

@@ -51,10 +51,12 @@ impl WatchSpec {
     /// Returns `task` without the containers that were already crashing before the rotation, unless
     /// the task is being stopped.
     pub(super) fn without_existing_faults<'a>(&self, task: &'a Task) -> Cow<'a, Task> {
-        let faulty = &self.faults.containers;
+        let already_crashing = &self.faults.containers;
         let mut task = Cow::Borrowed(task);
-        if !task.stop_requested && !faulty.is_empty() {
-            task.to_mut().containers.retain(|container| !faulty.contains(&container.name));
+        if !task.stop_requested && !already_crashing.is_empty() {
+            task.to_mut()
+                .containers
+                .retain(|container| !already_crashing.contains(&container.name));
         }
         task
     }

@@ -29,7 +29,7 @@ pub struct SharedStore {
     bucket: Arc<Bucket>,
     prefix: String,
     leases: Leases,
-    reader: JournalReader,
+    journal_reader: JournalReader,
 }
 
 impl SharedStore {
@@ -37,8 +37,8 @@ impl SharedStore {
     pub fn new(bucket: Bucket, prefix: String, clock: Clock) -> Self {
         let bucket = Arc::new(bucket);
         let leases = Leases::new(bucket.clone(), clock);
-        let reader = JournalReader::new(bucket.clone());
-        Self { bucket, prefix, leases, reader }
+        let journal_reader = JournalReader::new(bucket.clone());
+        Self { bucket, prefix, leases, journal_reader }
     }
 
     /// Returns the key prefix of the parts of one journal.
@@ -75,7 +75,7 @@ impl SharedStore {
     async fn read_journal(&self, id: &str) -> Result<(Replay, LastPart), StoreError> {
         let prefix = self.journal_prefix(id);
         let objects = self.bucket.list(&prefix).await?;
-        self.reader.read(id, &prefix, &objects).await
+        self.journal_reader.read(id, &prefix, &objects).await
     }
 
     async fn list_journals(&self) -> Result<Vec<JournalSummary>, StoreError> {
@@ -105,7 +105,8 @@ impl SharedStore {
         parts: Vec<ObjectSummary>,
         leases: &[ObjectSummary],
     ) -> Result<JournalSummary, StoreError> {
-        let rotation = match self.reader.read(&id, &self.journal_prefix(&id), &parts).await {
+        let rotation = match self.journal_reader.read(&id, &self.journal_prefix(&id), &parts).await
+        {
             Ok((replay, _)) => Ok(replay.rotation),
             Err(StoreError::Unreadable(error)) => Err(error.into()),
             Err(error) => return Err(error),

@@ -35,7 +35,7 @@ impl HealthEvaluator {
         {
             return Some(self.replaced_verdict(observation, primary, diagnosis));
         }
-        if let Some((failure, summary)) = self.task_failure() {
+        if let Some((failure, summary)) = self.failure_from_tasks() {
             return Some(failed(failure, summary, diagnosis));
         }
         if let Some(alarm) = self.alarm_diagnosis(observation) {
@@ -107,7 +107,7 @@ impl HealthEvaluator {
     }
 
     /// Returns the failure and its summary if enough of our tasks have failed in the same way.
-    fn task_failure(&self) -> Option<(Failure, String)> {
+    fn failure_from_tasks(&self) -> Option<(Failure, String)> {
         let crashed = self.failure_count(TaskFailure::Crashed);
         let not_started = self.failure_count(TaskFailure::FailedToStart);
         let unhealthy_targets = self.failure_count(TaskFailure::FailedTargetCheck);
