@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::args::{
-    ApprovalArgs, GlobalArgs, NewerValue, OnFailure, RegionArgs, RetentionArgs, SearchArgs,
-    ServiceArgs, TrashArgs, WatchArgs,
+    ApprovalArgs, GlobalArgs, HookArgs, InterruptedHook, NewerValue, OnFailure, RegionArgs,
+    RetentionArgs, SearchArgs, ServiceArgs, TrashArgs, WatchArgs,
 };
 use crate::domain::{
     Account, Cleanup, ErrorKind, Plan, Problem, Scope, SecretName, ServiceRef, WatchRules,
@@ -144,6 +144,13 @@ impl SearchArgs {
         }
         cleanup.regions = self.regions.combined_with(&cleanup.regions);
         cleanup
+    }
+}
+
+impl HookArgs {
+    /// Returns whether to run an interrupted hook again, or `None` if the flags do not say.
+    pub fn rerun_interrupted_hook(&self) -> Option<bool> {
+        self.interrupted_hook.map(|action| action == InterruptedHook::Rerun)
     }
 }
 

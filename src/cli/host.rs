@@ -179,7 +179,7 @@ fn current_operator() -> Operator {
 /// Returns a builder for suggested commands that repeat this command's connection and state flags.
 fn command_builder(options: &GlobalArgs) -> CommandBuilder {
     let path_text = |path: &PathBuf| path.display().to_string();
-    let mut repeated_flags = Vec::new();
+    let mut global_flags = Vec::new();
     for (flag, value) in [
         ("--state", options.state.as_ref().map(path_text)),
         ("--config", options.config.as_ref().map(path_text)),
@@ -187,14 +187,10 @@ fn command_builder(options: &GlobalArgs) -> CommandBuilder {
         ("--endpoint-url", options.endpoint_url.clone()),
     ] {
         if let Some(value) = value {
-            repeated_flags.extend([flag.into(), value]);
+            global_flags.extend([flag.into(), value]);
         }
     }
-    CommandBuilder {
-        prefix: Vec::new(),
-        global_flags: repeated_flags,
-        needs_region_flag: options.region.is_some(),
-    }
+    CommandBuilder { prefix: Vec::new(), global_flags, needs_region_flag: options.region.is_some() }
 }
 
 /// Loads the config file from `--config`, `CHANGEOVER_CONFIG` or the user's config folder.

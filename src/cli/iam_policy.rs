@@ -29,10 +29,10 @@ impl Invocation<'_> {
     /// Runs `changeover iam-policy`. `only` selects the required or the optional statements.
     pub async fn iam_policy(
         &mut self,
-        change: &PlanArgs,
+        plan_args: &PlanArgs,
         only: Option<PolicyPart>,
     ) -> Result<Exit, Problem> {
-        let scope = self.policy_scope(change).await?;
+        let scope = self.policy_scope(plan_args).await?;
         let mut policy = self.policy_document(&scope, only);
         if policy.is_too_long() {
             policy = self.policy_document(&scope.with_path_wildcards(), only);
@@ -56,8 +56,8 @@ impl Invocation<'_> {
     }
 
     /// Returns the resources that the plan uses, or all resources if no plan is given.
-    async fn policy_scope(&mut self, change: &PlanArgs) -> Result<PolicyScope, Problem> {
-        let input = change.to_plan_input(&self.host.config)?;
+    async fn policy_scope(&mut self, plan_args: &PlanArgs) -> Result<PolicyScope, Problem> {
+        let input = plan_args.to_plan_input(&self.host.config)?;
         let plan = &input.plan;
         if plan.services.is_empty() && plan.secrets.is_empty() && plan.renames.is_empty() {
             let notice =
@@ -65,7 +65,7 @@ impl Invocation<'_> {
             self.console.eprint([notice.into()]);
             return Ok(PolicyScope::for_any_rotation());
         }
-        let (context, proposal) = self.run_preflight(change, input).await?;
+        let (context, proposal) = self.run_preflight(plan_args, input).await?;
         if proposal.changes_nothing() {
             return Err(ErrorKind::Error
                 .problem("the plan is already applied, so it needs no policy")

@@ -23,7 +23,7 @@ use crate::view::StatusSummary;
 const IDENTITY_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl<'a> Invocation<'a> {
-    /// Returns an editor for the journal of `rotation`.
+    /// Returns a [`JournalAdmin`] with which to change the journal of `rotation`.
     ///
     /// It records the operator's AWS identity if AWS answers quickly, but also works offline.
     async fn journal_admin(&self, rotation: &Rotation) -> JournalAdmin<'a> {

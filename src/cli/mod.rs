@@ -93,7 +93,7 @@ async fn run_until_second_signal(cli: &Cli, console: &mut Console) -> Result<Exi
     }
 }
 
-/// Runs the commands that need no AWS account directly, and all others against real AWS.
+/// Runs the command. All but `demo`, `sim`, `completions` and `man` get a host for real AWS.
 async fn run_command(
     cli: &Cli,
     interrupts: Interrupts,

@@ -5,7 +5,7 @@ use std::path::{self, Path, PathBuf};
 
 use super::args::PlanArgs;
 use crate::domain::{ErrorKind, Plan, Problem, Rename, SecretEntry, SecretName, ValueSource};
-use crate::input::plan::{Config, settings_for_display};
+use crate::input::plan::{Config, PlanFile, settings_for_display};
 use crate::input::{ValueFile, is_standard_input};
 use crate::plan::EnteredValues;
 use crate::report::json::SettingJson;
@@ -32,27 +32,10 @@ impl PlanArgs {
             plan.services = self.services.parse_all(from_files.cluster.as_deref())?;
         }
         let set_by_flag = self.apply_variable_flags(&mut plan)?;
-        let value_file = self.apply_values_file(&mut plan, &set_by_flag)?;
+        let values_file = self.apply_values_file(&mut plan, &set_by_flag)?;
 
-        let mut merged_settings = Vec::new();
-        if !from_files.origins.is_empty() {
-            let file_settings = settings_for_display(&from_files.plan);
-            for setting in settings_for_display(&plan) {
-                let origin = match from_files.origins.get(&setting.0) {
-                    Some(file) if file_settings.contains(&setting) => file.clone(),
-                    _ => "command line".into(),
-                };
-                let ((section, key), value) = setting;
-                let key = if section.is_empty() { key } else { format!("{section}.{key}") };
-                merged_settings.push(SettingJson { key, value: value.to_string(), origin });
-            }
-        }
-        Ok(PlanInput {
-            plan,
-            values: value_file.values,
-            warnings: value_file.notices,
-            settings: merged_settings,
-        })
+        let settings = describe_settings(&plan, &from_files);
+        Ok(PlanInput { plan, values: values_file.values, warnings: values_file.notices, settings })
     }
 
     /// Applies the flags that concern the whole plan.
@@ -155,9 +138,30 @@ impl PlanArgs {
     }
 }
 
+/// Returns each setting of the final `plan` and where it was set. Returns nothing if no file
+/// contributed to the plan.
+fn describe_settings(plan: &Plan, from_files: &PlanFile) -> Vec<SettingJson> {
+    if from_files.origins.is_empty() {
+        return Vec::new();
+    }
+    let file_settings = settings_for_display(&from_files.plan);
+    let mut settings = Vec::new();
+    for setting in settings_for_display(plan) {
+        let (setting_key, value) = &setting;
+        let origin = match from_files.origins.get(setting_key) {
+            Some(location) if file_settings.contains(&setting) => location.clone(),
+            _ => "command line".into(),
+        };
+        let (section, key) = setting_key;
+        let key = if section.is_empty() { key.clone() } else { format!("{section}.{key}") };
+        settings.push(SettingJson { key, value: value.to_string(), origin });
+    }
+    settings
+}
+
 /// Returns the entry for a variable after its flags have been applied to the plan file's entry.
 ///
-/// Flags that create a secret add to the entry. `--refer` and `--remove` replace it.
+/// Flags that create a secret add to the entry. `--reference` and `--remove` replace it.
 fn merge_entry(from_file: &SecretEntry, from_flags: SecretEntry) -> SecretEntry {
     let mut merged = SecretEntry { retain: from_file.retain, ..from_flags };
     if merged.writes_secret() {

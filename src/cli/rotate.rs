@@ -4,12 +4,12 @@
 
 use std::path::Path;
 
-use super::args::{InterruptedHook, OnFailure, PlanArgs, ResumeArgs, RollbackArgs, RunArgs};
+use super::args::{OnFailure, PlanArgs, ResumeArgs, RollbackArgs, RunArgs};
 use super::plan_input::PlanInput;
 use super::{Exit, Invocation};
 use crate::context::Context;
 use crate::domain::verdict::CheckStatus;
-use crate::domain::{ErrorKind, Problem, normalize_variable_name};
+use crate::domain::{ErrorKind, Problem, Remedy, normalize_variable_name};
 use crate::exec::{GoalRequest, Session};
 use crate::input::{ValueFile, plan};
 use crate::machine::{Consent, Goal, Rotation, State};
@@ -17,18 +17,18 @@ use crate::plan::{EnteredValues, Proposal};
 use crate::report::json::{PlanJson, SettingJson};
 use crate::report::{OutputFormat, plain};
 use crate::tui::StartScreen;
-use crate::view::{Surface, describe_check};
+use crate::view::{Surface, describe_check, describe_remedy};
 
 impl Invocation<'_> {
     /// Runs `changeover plan`: shows what a rotation would change, and optionally saves the plan.
     pub async fn plan(
         &mut self,
-        change: &PlanArgs,
+        plan_args: &PlanArgs,
         save_to: Option<&Path>,
     ) -> Result<Exit, Problem> {
-        let mut input = change.to_plan_input(&self.host.config)?;
+        let mut input = plan_args.to_plan_input(&self.host.config)?;
         let settings = std::mem::take(&mut input.settings);
-        let (context, proposal) = self.run_preflight(change, input).await?;
+        let (context, proposal) = self.run_preflight(plan_args, input).await?;
         let account = context.account();
         if let Some(path) = save_to {
             plan::save(&proposal.plan, account, path)?;
@@ -48,21 +48,18 @@ impl Invocation<'_> {
 
     /// Runs `changeover run`: starts a new rotation.
     pub async fn run(&mut self, args: &RunArgs) -> Result<Exit, Problem> {
-        let RunArgs { plan, approval, note } = args;
+        let RunArgs { plan: plan_args, approval, note } = args;
         approval.validate()?;
-        let mut input = plan.to_plan_input(&self.host.config)?;
+        let mut input = plan_args.to_plan_input(&self.host.config)?;
         input.plan.note.clone_from(&note.note);
         if !approval.yes {
-            self.require_tui_with_flags(&plan.watch)?;
+            self.require_tui_with_flags(&plan_args.watch)?;
         }
-        let (context, proposal) = self.run_preflight(plan, input).await?;
+        let (context, proposal) = self.run_preflight(plan_args, input).await?;
         if proposal.changes_nothing() {
             let warnings = proposal.warnings.iter();
             self.console.eprint(warnings.map(|warning| format!("Warning: {warning}")));
-            return Ok(self.finish_unchanged(&format!(
-                "The plan is already applied, so nothing was changed: {}.",
-                proposal.already_applied.join("; ")
-            )));
+            return Ok(self.finish_unchanged(&already_applied_message(&proposal)));
         }
         if !approval.yes {
             return self.run_tui(StartScreen::Review(proposal.into()), context).await;
@@ -83,8 +80,8 @@ impl Invocation<'_> {
         let proposal = proposal.with_values(values);
         let session = Session::start(&context, &proposal).await?;
 
-        let mut request = approval.goal_request(&plan.retention, &proposal.scope);
-        request.consent.continue_at.extend(&plan.watch.continue_at);
+        let mut request = approval.goal_request(&plan_args.retention, &proposal.scope);
+        request.consent.continue_at.extend(&plan_args.watch.continue_at);
         let on_failure = approval.failure_policy(&proposal.plan);
         let warnings = preflight_warnings(&proposal);
         self.run_unattended(&context, session, request, on_failure, &warnings).await
@@ -185,7 +182,7 @@ impl Invocation<'_> {
     /// Connects to AWS, works out what `input` would change, and runs the preflight checks.
     pub async fn run_preflight(
         &mut self,
-        change: &PlanArgs,
+        plan_args: &PlanArgs,
         input: PlanInput,
     ) -> Result<(Context, Proposal), Problem> {
         let PlanInput { mut plan, values, mut warnings, .. } = input;
@@ -201,7 +198,7 @@ impl Invocation<'_> {
         }
         self.default_region.clone_from(&plan.region);
         let propose = async |context: &Context| {
-            change.services.check_arn_accounts(context.account())?;
+            plan_args.services.check_arn_accounts(context.account())?;
             let mut proposal = context.propose(plan, values).await?;
             proposal.warnings.extend(warnings);
             Ok(proposal)
@@ -223,7 +220,19 @@ fn format_settings(settings: Vec<SettingJson>) -> Vec<String> {
     lines
 }
 
-/// Returns a line for each preflight check that did not pass, and then the plan's warnings.
+/// Returns the message for a plan that changes nothing, with the flags that would change that.
+fn already_applied_message(proposal: &Proposal) -> String {
+    let mut sentences = vec![format!(
+        "The plan is already applied, so nothing was changed: {}.",
+        proposal.already_applied.join("; ")
+    )];
+    let remedies = proposal.remedies.iter();
+    sentences.extend(remedies.filter_map(|remedy| describe_remedy(*remedy, Surface::Cli)));
+    sentences.join(" ")
+}
+
+/// Returns a line for each preflight check that did not pass, then the plan's warnings, and then
+/// the flags that resolve those warnings.
 fn preflight_warnings(proposal: &Proposal) -> Vec<String> {
     let mut warnings = Vec::new();
     for check in &proposal.checks {
@@ -234,6 +243,12 @@ fn preflight_warnings(proposal: &Proposal) -> Vec<String> {
         }
     }
     warnings.extend(proposal.warnings.iter().cloned());
+    for &remedy in &proposal.remedies {
+        // `RotateAgain` refers to an entry that is already applied, and those are not printed here.
+        if remedy != Remedy::RotateAgain {
+            warnings.extend(describe_remedy(remedy, Surface::Cli));
+        }
+    }
     warnings
 }
 
@@ -249,9 +264,8 @@ fn resume_request(args: &ResumeArgs, rotation: &Rotation) -> Result<GoalRequest,
     request.watch = Some(args.watch.apply_to(rotation.watch_rules()));
     request.cleanup = Some(cleanup);
     request.consent.continue_at.extend(&args.watch.continue_at);
-    request.consent.approve_commands = args.approve_commands;
-    request.consent.rerun_interrupted_hook =
-        args.interrupted_hook.map(|action| action == InterruptedHook::Rerun);
+    request.consent.approve_commands = args.hooks.approve_commands;
+    request.consent.rerun_interrupted_hook = args.hooks.rerun_interrupted_hook();
     if let Some(path) = &args.values {
         request.values = match_values_to_variables(ValueFile::read(path)?, rotation)?;
     }
@@ -268,11 +282,9 @@ fn rollback_request(args: &RollbackArgs, rotation: &Rotation) -> Result<GoalRequ
             rebase: args.rebase,
             allow_outdated_values: args.allow_outdated_values,
             allow_irreversible: args.allow_irreversible,
-            approve_commands: args.approve_commands,
+            approve_commands: args.hooks.approve_commands,
             continue_at: args.watch.continue_at.iter().copied().collect(),
-            rerun_interrupted_hook: args
-                .interrupted_hook
-                .map(|action| action == InterruptedHook::Rerun),
+            rerun_interrupted_hook: args.hooks.rerun_interrupted_hook(),
             ..Consent::unattended()
         },
         ..Goal::roll_back_to(args.to).into()
@@ -289,10 +301,9 @@ fn match_values_to_variables(
     let variables: Vec<_> = rotation.header.scope.inputs().map(|change| change.label()).collect();
     let mut values = EnteredValues::new();
     for (key, value) in file.values {
-        let Some(variable) = variables
-            .iter()
-            .find(|variable| normalize_variable_name(variable) == normalize_variable_name(&key))
-        else {
+        let normalized_key = normalize_variable_name(&key);
+        let matches_key = |variable: &&String| normalize_variable_name(variable) == normalized_key;
+        let Some(variable) = variables.iter().find(matches_key) else {
             let summary = format!(
                 "the values file contains {key}, but rotation {} sets no such variable",
                 rotation.id()

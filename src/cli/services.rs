@@ -85,14 +85,13 @@ impl Invocation<'_> {
             OutputFormat::Text => {
                 let now = self.host.clock.now();
                 let rows = tasks.iter().map(|task| {
+                    let age = task.created_at.map(|created_at| format_age(created_at, now));
                     vec![
                         task.short_id().into(),
                         task.revision.to_string(),
                         task.status.clone(),
                         task.health.as_str().into(),
-                        task.created_at
-                            .map(|created_at| format_age(created_at, now))
-                            .unwrap_or_default(),
+                        age.unwrap_or_default(),
                         stop_reason(task).unwrap_or_default(),
                     ]
                 });

@@ -22,9 +22,12 @@ impl Invocation<'_> {
         let lock_holder = journal.lock_holder.as_ref();
         let commands = &self.host.commands;
         let now = self.host.clock.now();
-        let is_running = journal.state().is_some_and(State::is_in_progress);
-        let live_state =
-            if flags.offline || is_running { None } else { self.read_live_state(&rotation).await };
+        let is_in_progress = journal.state().is_some_and(State::is_in_progress);
+        let live_state = if flags.offline || is_in_progress {
+            None
+        } else {
+            self.read_live_state(&rotation).await
+        };
 
         if self.format == OutputFormat::Json {
             let document = JournalJson::new(&journal, live_state.as_ref(), commands, now);
@@ -35,8 +38,8 @@ impl Invocation<'_> {
             .with_live_state(live_state.as_ref());
         if flags.full {
             self.console.print(plain::full_status(&summary, commands));
-            self.console
-                .print([format!("Who:   {}", summary.describe_last_activity(lock_holder, now))]);
+            let last_activity = summary.describe_last_activity(lock_holder, now);
+            self.console.print([format!("Who:   {last_activity}")]);
         } else {
             let approval =
                 if needs_approval(&self.host.approvals, &self.host.operator.user, &rotation) {
@@ -58,12 +61,12 @@ impl Invocation<'_> {
         let mut printer = EventPrinter::new(self.console, self.format, &Progress::default());
         let mut warned_of_outage = false;
         let exit = loop {
-            let poll_result = tail.refresh().await;
+            let refresh_result = tail.refresh().await;
             while let Some(record) = tail.next_record() {
                 printer.print(&tail.rotation, &EngineEvent::Recorded(record.clone()), record.at);
             }
-            match poll_result {
-                Ok(_) => {
+            match refresh_result {
+                Ok(()) => {
                     if tail.holder.is_none() || tail.rotation.state().is_finished() {
                         break Exit::Done;
                     }
@@ -78,12 +81,8 @@ impl Invocation<'_> {
                 }
                 Err(problem) => return Err(problem),
             }
-            if host
-                .interrupts
-                .run_unless_interrupted(sleep(JournalTail::POLL_INTERVAL))
-                .await
-                .is_none()
-            {
+            let pause = sleep(JournalTail::POLL_INTERVAL);
+            if host.interrupts.run_unless_interrupted(pause).await.is_none() {
                 break Exit::Interrupted;
             }
         };

@@ -140,10 +140,10 @@ fn automatic_rollback(rotation: &Rotation) -> GoalRequest {
 /// Prompts for each value in turn. Returns `None` if the operator cancels.
 async fn prompt_for_each(required: &[RequiredValue]) -> Result<Option<EnteredValues>, Problem> {
     let mut values = EnteredValues::new();
-    for input in required {
-        let answer = prompt(&input.variable, input.tier).await.map_err(terminal_problem)?;
+    for RequiredValue { variable, tier } in required {
+        let answer = prompt(variable, *tier).await.map_err(terminal_problem)?;
         let Some(value) = answer else { return Ok(None) };
-        values.insert(input.variable.clone(), value);
+        values.insert(variable.clone(), value);
     }
     Ok(Some(values))
 }

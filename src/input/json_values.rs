@@ -1,4 +1,4 @@
-//! Parses JSON value files: a flat object, or the output of `aws ssm get-parameters-by-path`.
+//! Parses JSON values files: a flat object, or the output of `aws ssm get-parameters-by-path`.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use thiserror::Error;
 
 use crate::domain::SecretValue;
 
-/// One key of a value file, with its value.
+/// One key of a values file, with its value.
 pub struct ValueEntry {
     pub key: String,
     pub value: SecretValue,
@@ -16,7 +16,7 @@ pub struct ValueEntry {
     pub location: String,
 }
 
-/// Why a JSON value file was refused.
+/// Why a JSON values file was refused.
 #[derive(Debug, Error, PartialEq, Eq)]
 pub enum JsonError {
     /// The text is not one JSON object. serde's error is not kept, because it may quote a value.
@@ -33,7 +33,7 @@ pub enum JsonError {
     UnnamedParameter,
 }
 
-/// Returns the entries of a JSON value file in file order, including duplicate keys.
+/// Returns the entries of a JSON values file in file order, including duplicate keys.
 pub fn parse(text: &str) -> Result<Vec<ValueEntry>, JsonError> {
     let fields = parse_object(text)
         .map_err(|error| JsonError::NotAnObject { line: error.line(), column: error.column() })?;

@@ -1,4 +1,4 @@
-//! Reads what the operator provides: plan files, value files, command output and typed secrets.
+//! Reads what the operator provides: plan files, values files, command output and typed secrets.
 
 mod dotenv;
 mod field;

@@ -46,7 +46,7 @@ pub struct Shell {
     pub lock: Option<HookLock>,
 }
 
-/// How a command failed. Each message reads on from the command's text, as in "`make` was killed".
+/// How a command failed. Each message follows the command in a sentence: "`make` was killed".
 #[derive(Debug, Error)]
 pub enum CommandError {
     /// The command could not be started or waited for.

@@ -8,7 +8,7 @@ use zeroize::Zeroizing;
 
 use super::file::{self, DecodeError, FileError};
 use super::shell::{CommandError, Shell, resolve_working_dir};
-use super::values::{ValueFile, ValueFileError};
+use super::values::{ValueFile, ValuesFileError};
 use crate::domain::{ErrorKind, Plan, Problem, SecretValue, ValueSource, normalize_variable_name};
 
 /// How long a command may take to print a value.
@@ -33,9 +33,9 @@ pub enum SourceError {
     /// The file that contains the value could not be read.
     #[error(transparent)]
     File(#[from] FileError),
-    /// The plan's value file could not be read or used.
+    /// The plan's values file could not be read or used.
     #[error(transparent)]
-    ValueFile(#[from] ValueFileError),
+    ValuesFile(#[from] ValuesFileError),
     /// The environment variable `name` is not set, or is not UTF-8. The underlying error is not
     /// kept, because it may contain the value.
     #[error("cannot get the value of {label}")]
@@ -45,7 +45,7 @@ pub enum SourceError {
     Command { label: String, command: String, source: OutputError },
 }
 
-/// Why a command gave no value. Each message reads on from the command's text.
+/// Why a command gave no value. Each message is written to follow the command in a sentence.
 #[derive(Debug, Error)]
 pub enum OutputError {
     /// The command did not succeed.
@@ -64,7 +64,7 @@ impl From<SourceError> for Problem {
         let problem = ErrorKind::Input.problem(error.to_string());
         let problem = match error {
             SourceError::File(error) => return error.into(),
-            SourceError::ValueFile(error) => return error.into(),
+            SourceError::ValuesFile(error) => return error.into(),
             SourceError::Environment { ref name, .. } => problem
                 .because(format!("the environment variable {name} is not set, or is not UTF-8"))
                 .next("Export it, then try again."),
@@ -82,7 +82,7 @@ impl From<SourceError> for Problem {
 /// Reads the value of the variable `label` from `source`.
 ///
 /// Returns `None` if the caller must get the value in another way: it is generated, typed, taken
-/// from the task definition, was on standard input, or is missing from the value file.
+/// from the task definition, was on standard input, or is missing from the values file.
 pub async fn fetch_value(
     label: &str,
     source: &ValueSource,
@@ -93,7 +93,7 @@ pub async fn fetch_value(
             return Ok(None);
         }
         ValueSource::ValuesFile => {
-            return Ok(find_in_value_file(label, plan)?.map(FetchedValue::unchanged));
+            return Ok(find_in_values_file(label, plan)?.map(FetchedValue::unchanged));
         }
         ValueSource::Env(name) => {
             let Ok(value) = std::env::var(name) else {
@@ -116,8 +116,8 @@ pub async fn fetch_value(
     Ok(Some(remove_trailing_newline(&text)))
 }
 
-/// Looks for `label` in the plan's value file, first as spelled and then in normalized form.
-fn find_in_value_file(label: &str, plan: &Plan) -> Result<Option<SecretValue>, ValueFileError> {
+/// Looks for `label` in the plan's values file, first as spelled and then in normalized form.
+fn find_in_values_file(label: &str, plan: &Plan) -> Result<Option<SecretValue>, ValuesFileError> {
     let Some(path) = &plan.values_file else { return Ok(None) };
     if file::is_standard_input(path) {
         return Ok(None);
@@ -126,9 +126,8 @@ fn find_in_value_file(label: &str, plan: &Plan) -> Result<Option<SecretValue>, V
     if let Some(value) = values.get(label) {
         return Ok(Some(value.clone()));
     }
-    let similar = values
-        .iter()
-        .find(|(key, _)| normalize_variable_name(key) == normalize_variable_name(label));
+    let normalized_label = normalize_variable_name(label);
+    let similar = values.iter().find(|(key, _)| normalize_variable_name(key) == normalized_label);
     Ok(similar.map(|(_, value)| value.clone()))
 }
 

@@ -1,4 +1,4 @@
-//! Reads a value file: a `.env` or JSON file that contains the new values of several secrets.
+//! Reads a values file: a `.env` or JSON file that contains the new values of several secrets.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,18 +10,20 @@ use super::file::{self, FileError};
 use super::json_values::{self, JsonError, ValueEntry};
 use crate::domain::{ErrorKind, Problem, SecretValue, normalize_variable_name};
 
-/// The contents of a value file.
+/// The contents of a values file.
 #[derive(Default)]
+// @rename ValuesFile
 pub struct ValueFile {
     /// The values, by their keys as the file spells them.
     pub values: BTreeMap<String, SecretValue>,
-    /// Messages about lines that may not have been read as the author intended.
+    /// Warnings about lines that may not have been read as the author intended.
+    // @rename warnings
     pub notices: Vec<String>,
 }
 
-/// A value file could not be read or used. It never contains a value.
+/// A values file could not be read or used. It never contains a value.
 #[derive(Debug, Error)]
-pub enum ValueFileError {
+pub enum ValuesFileError {
     /// The file could not be read as text.
     #[error(transparent)]
     Unreadable(#[from] FileError),
@@ -30,10 +32,10 @@ pub enum ValueFileError {
     Invalid { name: String, source: ContentError },
 }
 
-/// Why the contents of a value file were refused. A `key` is `None` if it may be part of a value.
+/// Why the contents of a values file were refused. A `key` is `None` if it may be part of a value.
 #[derive(Debug, Error, PartialEq, Eq)]
 pub enum ContentError {
-    /// The file looks like JSON, but is not a valid JSON value file.
+    /// The file looks like JSON, but is not a valid JSON values file.
     #[error(transparent)]
     Json(#[from] JsonError),
     /// A line of a `.env` file is invalid or ambiguous.
@@ -54,11 +56,11 @@ fn describe_key(key: &Option<String>) -> &str {
     key.as_deref().unwrap_or("a key")
 }
 
-impl From<ValueFileError> for Problem {
-    fn from(error: ValueFileError) -> Self {
+impl From<ValuesFileError> for Problem {
+    fn from(error: ValuesFileError) -> Self {
         match error {
-            ValueFileError::Unreadable(error) => error.into(),
-            ValueFileError::Invalid { ref source, .. } => {
+            ValuesFileError::Unreadable(error) => error.into(),
+            ValuesFileError::Invalid { ref source, .. } => {
                 let problem = ErrorKind::Input.problem(error.to_string());
                 let problem = problem.because(source.to_string()).next(source.next_step());
                 problem.with_source(error)
@@ -86,10 +88,10 @@ impl ContentError {
 }
 
 impl ValueFile {
-    /// Reads the value file at `path`, or standard input if `path` is `-`.
-    pub fn read(path: &Path) -> Result<Self, ValueFileError> {
+    /// Reads the values file at `path`, or standard input if `path` is `-`.
+    pub fn read(path: &Path) -> Result<Self, ValuesFileError> {
         let (text, name) = file::read_file_or_stdin(path)?;
-        Self::parse(&text, &name).map_err(|source| ValueFileError::Invalid { name, source })
+        Self::parse(&text, &name).map_err(|source| ValuesFileError::Invalid { name, source })
     }
 
     fn parse(text: &str, file_name: &str) -> Result<Self, ContentError> {
@@ -130,16 +132,16 @@ fn looks_like_kms_ciphertext(value: &SecretValue) -> bool {
     value.length() > 100 && value.expose().starts_with("AQICAH")
 }
 
-/// Parses a `.env` file, and adds a notice for each unquoted value that a comment cut short.
+/// Parses a `.env` file, and adds a warning for each unquoted value that a comment cut short.
 fn parse_dotenv(
     text: &str,
     file_name: &str,
-    notices: &mut Vec<String>,
+    warnings: &mut Vec<String>,
 ) -> Result<Vec<ValueEntry>, DotenvError> {
     let mut entries = Vec::new();
     for dotenv::Assignment { line, key, value, ends_at_comment } in dotenv::parse(text)? {
         if ends_at_comment {
-            notices.push(format!(
+            warnings.push(format!(
                 "In line {line} of {file_name}, the text after \" #\" is treated as a comment."
             ));
         }

@@ -40,7 +40,8 @@ pub(super) async fn remove_applied_entries(
     Ok(remaining)
 }
 
-/// An entry with a `name` adds its variable only if no service has it. Warns if some do not.
+/// Warns if `entry` would add a variable that some services already have. An entry with a `name`
+/// adds its variable only if no service has it, so the other services do not get it.
 fn warn_if_only_some_services_have(
     entry: &SecretEntry,
     proposal: &mut Proposal,
@@ -83,7 +84,7 @@ fn current_secret<'a>(
     if names.len() == 1 { names.first().copied() } else { None }
 }
 
-/// If `entry` is already applied, returns a phrase that says so and reads on from its variable.
+/// If `entry` is already applied, returns a phrase that says so, to follow the variable's name.
 async fn describe_if_applied(
     context: &Context,
     entry: &SecretEntry,

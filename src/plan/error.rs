@@ -5,7 +5,7 @@ use thiserror::Error;
 use crate::domain::text::did_you_mean;
 use crate::domain::{Account, ErrorKind, Problem, Remedy, SecretName};
 
-/// A plan is incomplete, or cannot be carried out in this account.
+/// A plan is incomplete, or cannot run in this account.
 #[derive(Debug, Error)]
 pub enum PlanError {
     /// The plan is restricted to another account.
@@ -53,9 +53,9 @@ impl From<PlanError> for Problem {
                 .offering(Remedy::RenameSecret)
                 .offering(Remedy::SetValue),
             PlanError::UnknownTrigger { name, known, .. } => {
-                let did_you_mean = did_you_mean(name, known.iter().map(String::as_str));
+                let suggestion = did_you_mean(name, known.iter().map(String::as_str));
                 ErrorKind::Input.problem(summary).next(format!(
-                    "Check its name, and its event bus or schedule group.{did_you_mean}"
+                    "Check its name, and its event bus or schedule group.{suggestion}"
                 ))
             }
             PlanError::ReadersAddedTooLate { .. } => ErrorKind::Refused

@@ -47,7 +47,7 @@ const SEARCH_TRIGGER_ACTIONS: &[&str] = &[
 ];
 
 /// The actions that give the preflight and the watch more to check, such as alarms and logs.
-const EVIDENCE_ACTIONS: &[&str] = &[
+const EXTRA_CHECK_ACTIONS: &[&str] = &[
     "ecs:DescribeServiceDeployments",
     "ecs:ListTaskDefinitionFamilies",
     "ecs:ListTagsForResource",
@@ -169,7 +169,7 @@ impl PolicyScope {
     }
 
     fn code_deploy_statements(&self) -> Vec<Statement> {
-        if self.deployment_groups.is_empty() {
+        if self.workloads.deployment_groups.is_empty() {
             return Vec::new();
         }
         let deploy = [
@@ -181,8 +181,8 @@ impl PolicyScope {
             ["codedeploy:RegisterApplicationRevision", "codedeploy:GetApplicationRevision"];
         vec![
             self.allow_in_regions("FindDeployments", FIND_DEPLOYMENT_ACTIONS),
-            allow("Deploy", &deploy, &self.deployment_groups),
-            allow("RegisterAppSpecs", &register, &self.applications),
+            allow("Deploy", &deploy, &self.workloads.deployment_groups),
+            allow("RegisterAppSpecs", &register, &self.workloads.applications),
         ]
     }
 
@@ -203,10 +203,14 @@ impl PolicyScope {
             allow("Register", &register, &self.task_definitions),
             // This action does not support resource-level permissions.
             self.allow_in_regions("Deregister", &["ecs:DeregisterTaskDefinition"]),
-            allow_pass_role("PassTaskRoles", &self.task_roles, &["ecs-tasks.amazonaws.com"]),
-            allow("UpdateServices", &["ecs:UpdateService"], &self.services),
-            allow("RepointRules", &["events:PutTargets"], &self.rules),
-            allow("RepointSchedules", &["scheduler:UpdateSchedule"], &self.schedules),
+            allow_pass_role(
+                "PassTaskRoles",
+                &self.workloads.task_roles,
+                &["ecs-tasks.amazonaws.com"],
+            ),
+            allow("UpdateServices", &["ecs:UpdateService"], &self.workloads.services),
+            allow("RepointRules", &["events:PutTargets"], &self.workloads.rules),
+            allow("RepointSchedules", &["scheduler:UpdateSchedule"], &self.workloads.schedules),
             allow_pass_role("PassTriggerRoles", &self.trigger_roles, &trigger_services),
         ]
     }
@@ -247,7 +251,7 @@ impl PolicyScope {
                 .push(self.allow_in_regions("SearchSecrets", &["secretsmanager:ListSecrets"]));
         }
         statements.extend([
-            self.allow_in_regions("Evidence", EVIDENCE_ACTIONS),
+            self.allow_in_regions("Evidence", EXTRA_CHECK_ACTIONS),
             allow("Preflight", &["iam:SimulatePrincipalPolicy", "iam:GetRole"], &any_resource()),
             allow(
                 "Labels",

@@ -40,13 +40,12 @@ pub(super) async fn add_included_readers(
     };
     readers.triggers.extend(listed_triggers.iter().cloned());
 
-    let lookups = concurrently(
-        readers
-            .services
-            .iter()
-            .map(|id| async { Ok::<_, Problem>(context.service_secrets(id).await) }),
-    );
-    for lookup in lookups.await? {
+    // Each result is wrapped in `Ok`, so that a service that is refused does not cancel the rest.
+    let lookups = readers
+        .services
+        .iter()
+        .map(|id| async { Ok::<_, Problem>(context.service_secrets(id).await) });
+    for lookup in concurrently(lookups).await? {
         match lookup {
             Ok(secrets) => services.push(secrets),
             Err(problem) if problem.kind == ErrorKind::Refused => {
@@ -68,22 +67,19 @@ pub(super) async fn add_included_readers(
     let mut definitions = Vec::new();
     for id in readers.triggers {
         let configured = context.aws.triggers.task_definition(&id).await?;
-        let Some(configured) = configured.filter(|revision| !revision.is_family_only()) else {
+        let specific_revision = configured.filter(|revision| !revision.is_family_only());
+        let Some(revision_as_written) = specific_revision else {
             let warning = format!("{id} is not updated: it does not run a specific revision.");
             proposal.warnings.push(warning);
             continue;
         };
-        let definition = context.task_definition(&configured).await?;
+        let definition = context.task_definition(&revision_as_written).await?;
         if !own_revisions.contains(&definition.arn) {
             proposal.scope.included_readers.insert(definition.arn.clone());
         }
         if is_affected(&definition, &proposal.scope, context.account()) {
             let revision = definition.arn.clone();
-            proposal.scope.triggers.push(TargetTrigger {
-                id,
-                revision,
-                revision_as_written: configured,
-            });
+            proposal.scope.triggers.push(TargetTrigger { id, revision, revision_as_written });
             definitions.push(definition);
         } else if listed_triggers.contains(&id) {
             proposal.already_applied.push(format!("{id} needs no change"));
@@ -127,12 +123,12 @@ pub(super) fn check_readers_not_added_too_late(
     }
     for rotation in journals.iter().filter_map(|journal| journal.rotation.as_ref().ok()) {
         let earlier = &rotation.header.plan;
-        let has_other_readers = plan.include_readers
+        let adds_readers = plan.include_readers
             || earlier.rules != plan.rules
             || earlier.schedules != plan.schedules;
         if rotation.state() == State::AwaitingDeletion
             && !earlier.include_readers
-            && has_other_readers
+            && adds_readers
             && find_shared_service(rotation, account, &plan.services).is_some()
         {
             return Err(PlanError::ReadersAddedTooLate { rotation_id: rotation.id().into() });

@@ -19,27 +19,27 @@ pub(super) async fn load_secret_tags(
 ) -> Result<BTreeMap<String, IacTool>, Problem> {
     let all_tags =
         concurrently(secrets.keys().map(|name| context.aws.secrets.all_tags(name))).await?;
-    let mut owners = BTreeMap::new();
+    let mut tools = BTreeMap::new();
     for ((name, metadata), tags) in secrets.iter_mut().zip(all_tags) {
         let Some(tags) = tags else { continue };
-        if let Some(owner) = IacTool::from_tags(&tags) {
-            owners.insert(name.to_string(), owner);
+        if let Some(tool) = IacTool::from_tags(&tags) {
+            tools.insert(name.to_string(), tool);
         }
         metadata.tags = without_aws_tags(tags);
     }
-    Ok(owners)
+    Ok(tools)
 }
 
 /// Returns the tool that manages each of `services`, where its tags can be read and show one.
-pub(super) async fn find_service_owners(
+pub(super) async fn find_service_tools(
     context: &Context,
     services: &[ServiceRef],
 ) -> Vec<(String, IacTool)> {
-    let find_owner = async |service: &ServiceRef| {
+    let find_tool = async |service: &ServiceRef| {
         let arn = context.account().arn("ecs", &format!("service/{service}"));
         let tags = context.aws.services.tags(&arn).await.ok()?;
         Some((service.to_string(), IacTool::from_tags(&tags)?))
     };
-    let lookups: Vec<_> = services.iter().map(find_owner).collect();
+    let lookups: Vec<_> = services.iter().map(find_tool).collect();
     join_all(lookups).await.into_iter().flatten().collect()
 }

@@ -16,6 +16,7 @@ mod targets;
 mod value_checks;
 mod value_sources;
 mod values;
+mod workload_arns;
 
 pub use error::not_rotatable;
 pub use iam_policy::Statement;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::already_applied::remove_applied_entries;
 use super::error::{PlanError, not_rotatable};
 use super::included_readers::{add_included_readers, check_readers_not_added_too_late};
-use super::metadata::{MetadataByName, find_service_owners, load_secret_tags};
+use super::metadata::{MetadataByName, find_service_tools, load_secret_tags};
 use super::old_secrets::plan_cleanup;
 use super::preflight::{Preflight, SecretFacts};
 use super::service_lock::check_services_unlocked;
@@ -21,7 +21,7 @@ use crate::domain::{
 
 impl Context {
     /// Works out exactly what `plan` would change in this account, and runs the preflight checks.
-    /// `values` are the new values that were typed, or read from the plan's value file.
+    /// `values` are the new values that were typed, or read from the plan's values file.
     pub async fn propose(
         &self,
         mut plan: Plan,
@@ -40,9 +40,8 @@ impl Context {
         for journal in &journals {
             if let Err(problem) = &journal.rotation {
                 let cause = problem.to_one_line();
-                proposal
-                    .warnings
-                    .push(format!("Another rotation may be using the service: {cause}."));
+                let warning = format!("Another rotation may be using the service: {cause}.");
+                proposal.warnings.push(warning);
             }
         }
         let lock_check = check_services_unlocked(&journals, account, &proposal.plan.services);
@@ -88,19 +87,19 @@ impl Context {
         proposal.diff = diff_definitions(&proposal.scope, account, &definitions);
         plan_cleanup(&mut proposal, account, &services, &definitions)?;
 
-        let mut secrets = look_up_secrets(self, &mut proposal, &definitions, existing).await?;
-        record_owners(self, &mut proposal.scope, &definitions, &mut secrets.involved).await?;
+        let mut facts = look_up_secrets(self, &mut proposal, &definitions, existing).await?;
+        record_managing_tools(self, &mut proposal.scope, &definitions, &mut facts.involved).await?;
         if proposal.plan.use_existing {
-            load_secret_tags(self, &mut secrets.existing_new).await?;
+            load_secret_tags(self, &mut facts.existing_new).await?;
         }
-        proposal.new_metadata = predict_new_metadata(&proposal, &secrets);
+        proposal.new_metadata = predict_new_metadata(&proposal, &facts);
 
         let preflight = Preflight {
             context: self,
             proposal: &proposal,
             services: &services,
             definitions: &definitions,
-            secrets: &secrets,
+            secrets: &facts,
         };
         let report = preflight.run().await?;
         proposal.checks = report.checks;
@@ -261,38 +260,36 @@ fn exclude_unrotatable_secrets(
 
 /// Reads the tags of the `involved` secrets into their metadata, and records in `scope` which
 /// secrets, task definitions and services an infrastructure tool manages.
-async fn record_owners(
+async fn record_managing_tools(
     context: &Context,
     scope: &mut Scope,
     definitions: &[&TaskDefinition],
     involved: &mut MetadataByName,
 ) -> Result<(), Problem> {
     let services = scope.services();
-    let (secret_owners, service_owners) = futures::join!(
-        load_secret_tags(context, involved),
-        find_service_owners(context, &services)
-    );
-    scope.managed_by = secret_owners?;
-    // A secret that only gains a reference is not changed, so its owner has nothing to revert.
+    let (secret_tools, service_tools) =
+        futures::join!(load_secret_tags(context, involved), find_service_tools(context, &services));
+    scope.managed_by = secret_tools?;
+    // A secret that only gains a reference is not changed, so its tool has nothing to revert.
     for name in scope.reference_changes.iter().filter_map(|change| change.to.as_ref()) {
         scope.managed_by.remove(name.as_str());
     }
     for definition in definitions {
-        if let Some(owner) = &definition.managed_by {
-            scope.managed_by.insert(definition.arn.to_string(), owner.clone());
+        if let Some(tool) = &definition.managed_by {
+            scope.managed_by.insert(definition.arn.to_string(), tool.clone());
         }
     }
-    scope.managed_by.extend(service_owners);
+    scope.managed_by.extend(service_tools);
     Ok(())
 }
 
 /// Returns the metadata that each new secret will have.
-fn predict_new_metadata(proposal: &Proposal, secrets: &SecretFacts) -> MetadataByName {
+fn predict_new_metadata(proposal: &Proposal, facts: &SecretFacts) -> MetadataByName {
     let mut new_metadata = MetadataByName::new();
     for change in &proposal.scope.changes {
-        let metadata = match secrets.existing_new.get(&change.new) {
+        let metadata = match facts.existing_new.get(&change.new) {
             Some(existing) if proposal.plan.use_existing => existing.clone(),
-            _ => change.new_metadata(change.old.as_ref().and_then(|old| secrets.involved.get(old))),
+            _ => change.new_metadata(change.old.as_ref().and_then(|old| facts.involved.get(old))),
         };
         new_metadata.insert(change.new.clone(), metadata);
     }

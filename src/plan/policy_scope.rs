@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Proposal;
+use super::workload_arns::WorkloadArns;
 use crate::aws::concurrently;
 use crate::context::Context;
 use crate::domain::{
-    Account, Metadata, Problem, SecretBackend, SecretOperation, TaskDefinition, Tier, TriggerRef,
+    Account, Metadata, Problem, SecretBackend, SecretOperation, TaskDefinition, Tier,
 };
 
 /// A set of ARNs, which may contain wildcards.
@@ -30,19 +31,12 @@ pub struct PolicyScope {
     pub(super) created_secrets: Arns,
     /// The new Secrets Manager secrets to which it copies earlier versions.
     pub(super) versioned_secrets: Arns,
-    pub(super) deployment_groups: Arns,
-    /// The CodeDeploy applications of the deployment groups.
-    pub(super) applications: Arns,
     pub(super) kms_keys: Arns,
     /// Whether a secret may be outside the Standard tier, and so need `kms:GenerateDataKey`.
     pub(super) needs_data_keys: bool,
     pub(super) task_definitions: Arns,
-    /// The task roles and execution roles of the task definitions.
-    pub(super) task_roles: Arns,
-    /// The services that are deployed by ECS, and not by CodeDeploy.
-    pub(super) services: Arns,
-    pub(super) rules: Arns,
-    pub(super) schedules: Arns,
+    /// The services, deployment groups and triggers that it updates, and the roles of their tasks.
+    pub(super) workloads: WorkloadArns,
     /// The roles with which the rules and schedules run tasks.
     pub(super) trigger_roles: Arns,
 }
@@ -68,16 +62,18 @@ impl PolicyScope {
             ]),
             created_secrets: any_secret.clone(),
             versioned_secrets: any_secret,
-            deployment_groups: any("codedeploy", "deploymentgroup:*"),
-            applications: any("codedeploy", "application:*"),
             kms_keys: any("kms", "key/*"),
             needs_data_keys: true,
             task_definitions: any("ecs", "task-definition/*"),
-            services: any("ecs", "service/*"),
-            rules: any("events", "rule/*"),
-            schedules: any("scheduler", "schedule/*"),
             trigger_roles: any_role.clone(),
-            task_roles: any_role,
+            workloads: WorkloadArns {
+                task_roles: any_role,
+                services: any("ecs", "service/*"),
+                deployment_groups: any("codedeploy", "deploymentgroup:*"),
+                applications: any("codedeploy", "application:*"),
+                rules: any("events", "rule/*"),
+                schedules: any("scheduler", "schedule/*"),
+            },
             ..Self::default()
         }
     }
@@ -139,23 +135,9 @@ impl PolicyScope {
         for definition in definitions {
             let any_revision = format!("task-definition/{}:*", definition.arn.family());
             self.task_definitions.insert(account.arn("ecs", &any_revision));
-            for role in definition.roles() {
-                self.task_roles.insert(account.role_arn(role));
-            }
         }
-        for target in &proposal.scope.targets {
-            if let Some(group) = &target.group {
-                self.deployment_groups.insert(group.arn(account));
-                self.applications.insert(group.application_arn(account));
-            } else {
-                self.services.insert(account.arn("ecs", &format!("service/{}", target.service)));
-            }
-        }
-        for trigger in &proposal.scope.triggers {
-            match trigger.id {
-                TriggerRef::Rule { .. } => self.rules.insert(trigger.id.arn(account)),
-                TriggerRef::Schedule { .. } => self.schedules.insert(trigger.id.arn(account)),
-            };
+        self.workloads = WorkloadArns::new(&proposal.scope, account, definitions);
+        if !proposal.scope.triggers.is_empty() {
             self.trigger_roles.insert(account.role_arn("*"));
         }
     }

@@ -27,7 +27,7 @@ pub(super) async fn read_value_sources(
         .flat_map(|definition| definition.usages(context.account()))
         .filter_map(|usage| usage.variable)
         .collect();
-    match_value_file_keys(proposal, &variables);
+    match_values_file_keys(proposal, &variables);
 
     for entry in &proposal.plan.secrets {
         let Some(source @ (ValueSource::File(_) | ValueSource::Env(_))) = &entry.value else {
@@ -45,21 +45,23 @@ pub(super) async fn read_value_sources(
 
     warn_about_misspelled_variables(proposal, &variables);
     for (label, value) in &proposal.values {
-        if let Some(oddity) = value.likely_mistake() {
-            proposal.warnings.push(format!("The value of {label} {oddity}. It is used unchanged."));
+        if let Some(mistake) = value.likely_mistake() {
+            proposal
+                .warnings
+                .push(format!("The value of {label} {mistake}. It is used unchanged."));
         }
         context.aws.mask.add_value(value.expose());
     }
     Ok(())
 }
 
-/// Renames each key of the value file to the variable that it matches once both are normalized, if
+/// Renames each key of the values file to the variable that it matches once both are normalized, if
 /// exactly one does.
-fn match_value_file_keys(proposal: &mut Proposal, variables: &BTreeSet<String>) {
+fn match_values_file_keys(proposal: &mut Proposal, variables: &BTreeSet<String>) {
     let Proposal { plan, values, .. } = proposal;
-    let from_value_file: Vec<_> =
+    let from_values_file: Vec<_> =
         plan.secrets.extract_if(.., |entry| entry.value == Some(ValueSource::ValuesFile)).collect();
-    for mut entry in from_value_file {
+    for mut entry in from_values_file {
         let key = entry.label();
         let normalized = normalize_variable_name(&entry.variable);
         let matching: Vec<_> = variables
@@ -89,15 +91,14 @@ fn warn_about_misspelled_variables(proposal: &mut Proposal, variables: &BTreeSet
         if entry.name.is_none() || variables.contains(added) {
             continue;
         }
+        let normalized = normalize_variable_name(added);
         let similar = variables.iter().filter(|variable| {
-            strsim::damerau_levenshtein(
-                &normalize_variable_name(variable),
-                &normalize_variable_name(added),
-            ) <= MAX_TYPO_DISTANCE
+            let candidate = normalize_variable_name(variable);
+            strsim::damerau_levenshtein(&candidate, &normalized) <= MAX_TYPO_DISTANCE
         });
-        let did_you_mean = did_you_mean(added, similar.map(String::as_str));
-        if !did_you_mean.is_empty() {
-            proposal.warnings.push(format!("{added} is added as a new variable.{did_you_mean}"));
+        let suggestion = did_you_mean(added, similar.map(String::as_str));
+        if !suggestion.is_empty() {
+            proposal.warnings.push(format!("{added} is added as a new variable.{suggestion}"));
         }
     }
 }

@@ -14,6 +14,7 @@ pub struct JournalTail {
     /// The rotation as of the last record that was returned.
     pub rotation: Rotation,
     /// Who had the rotation locked at the last refresh, if anyone.
+    // @rename lock_holder
     pub holder: Option<Operator>,
     /// The records that have been fetched but not yet returned.
     unread: VecDeque<Record>,
@@ -35,12 +36,12 @@ impl JournalTail {
 
     /// Fetches the lock holder and any new records from the state store.
     pub async fn refresh(&mut self) -> Result<(), Problem> {
-        // The holder is read first, so that if there is none, the records are known to be complete.
-        let holder = self.store.lock_holder(self.rotation.id()).await?;
+        // The lock is read first: if nobody has it, the records read afterwards are complete.
+        let lock_holder = self.store.lock_holder(self.rotation.id()).await?;
         let records = self.store.read(self.rotation.id()).await?.records;
         let applied = self.rotation.record_count();
         self.unread = records.into_iter().filter(|record| record.seq > applied).collect();
-        self.holder = holder;
+        self.holder = lock_holder;
         Ok(())
     }
 

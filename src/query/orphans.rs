@@ -169,10 +169,8 @@ fn reason_to_keep(
     {
         return Some(KeepReason::InUse(secret.clone()));
     }
-    let age = listing
-        .version
-        .written_at
-        .map(|written_at| duration_between(written_at, context.clock.now()));
+    let written_at = listing.version.written_at;
+    let age = written_at.map(|written_at| duration_between(written_at, context.clock.now()));
     if age.is_none_or(|age| age < MIN_ORPHAN_AGE) {
         return Some(KeepReason::TooRecent);
     }

@@ -134,9 +134,9 @@ fn write_handoff(page: &mut Markdown, rotation: &Rotation) {
         "Make these changes in your infrastructure code. Otherwise its next run will restore the \
          old secret names.",
     );
-    let owners = &rotation.header.scope.managed_by;
-    if !owners.is_empty() {
-        page.list(owners.iter().map(|(resource, tool)| {
+    let managed_by = &rotation.header.scope.managed_by;
+    if !managed_by.is_empty() {
+        page.list(managed_by.iter().map(|(resource, tool)| {
             format!("According to its tags, {resource} is managed by {tool}.")
         }));
     }

@@ -86,8 +86,8 @@ impl<'a> EventPrinter<'a> {
             Event::UndoFinished { key, .. } => {
                 json::Event::Undone { progress: progress.with_step(key.id.step) }
             }
-            Event::ReadersSearched { evidence } => {
-                json::Event::Searched { progress, search: evidence.into() }
+            Event::ReadersSearched { evidence: search } => {
+                json::Event::Searched { progress, search: search.into() }
             }
             _ => json::Event::State { progress },
         };

@@ -1,7 +1,7 @@
 //! A simulated AWS account for the demo, the drills and the tests.
 //!
 //! It implements AWS's wire protocols, so the real SDK code runs against it. It shares no logic
-//! with the rest of the crate and imports nothing from it, so that a mistake in the product is not
+//! with the rest of the crate and imports nothing from it, so that a mistake elsewhere is not
 //! repeated here.
 
 mod account;

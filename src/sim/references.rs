@@ -81,8 +81,8 @@ impl Resources {
 
     /// Returns the references in `value`, which is the content of a field named `field`.
     ///
-    /// The product looks in known locations. This searches by field name at any depth instead, so
-    /// that a location the product overlooks shows up as a failed task.
+    /// changeover itself looks only in known locations. This searches by field name at any depth,
+    /// so that a location which changeover overlooks shows up as a failed task.
     fn references_in(&self, value: &Value, field: &str) -> Vec<String> {
         match value {
             Value::Object(_) if field == "repositoryCredentials" => {

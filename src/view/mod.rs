@@ -25,7 +25,7 @@ pub use handoff::{Handoff, MovedReference};
 pub use line::{Line, Row, Table, Tone};
 pub use preview::{describe_check, describe_proposal};
 pub use readers::{describe_readers, progress_bar};
-pub use remedies::{Surface, describe_check_fix, describe_fix};
+pub use remedies::{Surface, describe_check_fix, describe_fix, describe_remedy};
 pub use rollback::describe_undo;
 pub use status::StatusSummary;
 pub use steps::describe_step;

@@ -3,7 +3,7 @@
 use clap::{Args, ValueEnum};
 use jiff::SignedDuration;
 
-use super::headings::{APPROVAL, DELETION, OVERRIDES, SEARCH, SERVICES, WATCH};
+use super::headings::{APPROVAL, DELETION, HOOKS, OVERRIDES, SEARCH, SERVICES, WATCH};
 use super::parsers;
 use crate::domain::{CodeDeployWait, parse_duration, parse_region};
 use crate::machine::Step;
@@ -141,6 +141,19 @@ pub struct ApprovalArgs {
     #[arg(long = "allow-unverified", visible_alias = "allow-unproven")]
     #[arg(requires = "delete_old", help_heading = OVERRIDES)]
     pub allow_unverified: bool,
+}
+
+/// The flags that answer questions about the shell commands of an existing rotation.
+#[derive(Debug, Args)]
+pub struct HookArgs {
+    /// With --yes, allow the hooks, check commands and value commands that someone else put in the
+    /// journal to run with your permissions
+    #[arg(long, requires = "yes", help_heading = HOOKS)]
+    pub approve_commands: bool,
+    /// With --yes, what to do about a hook that was interrupted
+    #[arg(long = "interrupted-hook", visible_alias = "cut-off-hook", value_name = "ACTION")]
+    #[arg(requires = "yes", help_heading = HOOKS)]
+    pub interrupted_hook: Option<InterruptedHook>,
 }
 
 /// What a rotation that runs without the TUI does after a failure.

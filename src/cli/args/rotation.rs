@@ -6,10 +6,9 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::groups::{
-    ApprovalArgs, InterruptedHook, NoteArgs, RetentionArgs, SearchArgs, ServiceArgs, TrashArgs,
-    WatchArgs,
+    ApprovalArgs, HookArgs, NoteArgs, RetentionArgs, SearchArgs, ServiceArgs, TrashArgs, WatchArgs,
 };
-use super::headings::{APPROVAL, HOOKS, MODE, OVERRIDES, ROLLOUT, SECRETS};
+use super::headings::{APPROVAL, MODE, OVERRIDES, ROLLOUT, SECRETS};
 use super::parsers;
 use crate::domain::CheckName;
 use crate::machine::Step;
@@ -141,14 +140,8 @@ pub struct ResumeArgs {
     /// stopped before it stored them
     #[arg(long, value_name = "FILE", requires = "yes", help_heading = APPROVAL)]
     pub values: Option<PathBuf>,
-    /// With --yes, allow the hooks, check commands and value commands that someone else put in the
-    /// journal to run with your permissions
-    #[arg(long, requires = "yes", help_heading = HOOKS)]
-    pub approve_commands: bool,
-    /// With --yes, what to do about a hook that was interrupted
-    #[arg(long = "interrupted-hook", visible_alias = "cut-off-hook", value_name = "ACTION")]
-    #[arg(requires = "yes", help_heading = HOOKS)]
-    pub interrupted_hook: Option<InterruptedHook>,
+    #[command(flatten)]
+    pub hooks: HookArgs,
     #[command(flatten)]
     pub watch: WatchArgs,
     #[command(flatten)]
@@ -186,14 +179,8 @@ pub struct RollbackArgs {
     /// With --yes, roll back even if a hook that ran has no undo command
     #[arg(long, requires = "yes", help_heading = OVERRIDES)]
     pub allow_irreversible: bool,
-    /// With --yes, allow the hooks, check commands and value commands that someone else put in the
-    /// journal to run with your permissions
-    #[arg(long, requires = "yes", help_heading = HOOKS)]
-    pub approve_commands: bool,
-    /// With --yes, what to do about a hook that was interrupted
-    #[arg(long = "interrupted-hook", visible_alias = "cut-off-hook", value_name = "ACTION")]
-    #[arg(requires = "yes", help_heading = HOOKS)]
-    pub interrupted_hook: Option<InterruptedHook>,
+    #[command(flatten)]
+    pub hooks: HookArgs,
     #[command(flatten)]
     pub watch: WatchArgs,
     #[command(flatten)]

@@ -137,9 +137,9 @@ impl SettingError {
             Self::Syntax { .. } => "Correct the TOML syntax. Text must be in quotes.".into(),
             Self::WrongType { expected, .. } => format!("Write {expected}."),
             Self::UnknownKey { key, known } => {
-                let did_you_mean = did_you_mean(key, known.iter().copied());
-                if !did_you_mean.is_empty() {
-                    did_you_mean.trim().into()
+                let suggestion = did_you_mean(key, known.iter().copied());
+                if !suggestion.is_empty() {
+                    suggestion.trim().into()
                 } else if known.is_empty() {
                     "Remove it.".into()
                 } else {

@@ -28,22 +28,22 @@ pub fn underline(text: &str, span: Range<usize>, visibility: Visibility) -> Stri
     let (before, from_span) = text.split_at_checked(span.start).unwrap_or_default();
     let before = before.rsplit('\n').next().unwrap_or(before);
     let from_span = from_span.lines().next().unwrap_or(from_span);
-    let (marked, after) = from_span.split_at_checked(span.len()).unwrap_or((from_span, ""));
+    let (underlined, after) = from_span.split_at_checked(span.len()).unwrap_or((from_span, ""));
 
     // A line that is neither an assignment nor a table header may be all secret.
     let starts_with_key = before.contains('=') || after.contains('=') || before.starts_with('[');
     let mut masker = LineMasker { in_value: visibility == Visibility::Masked && !starts_with_key };
     let before = masker.render(before, Visibility::Masked);
-    let marked = masker.render(marked, visibility);
+    let underlined = masker.render(underlined, visibility);
     let after = masker.render(after, Visibility::Masked);
 
     let excess = before.chars().count().saturating_sub(MAX_PART_CHARS);
     let before: String = before.chars().skip(excess).collect();
-    let marked: String = marked.chars().take(MAX_PART_CHARS).collect();
+    let underlined: String = underlined.chars().take(MAX_PART_CHARS).collect();
     let after: String = after.chars().take(MAX_PART_CHARS).collect();
     let indent = " ".repeat(before.width());
-    let carets = "^".repeat(marked.width().max(1));
-    format!("| {before}{marked}{after}\n| {indent}{carets}")
+    let carets = "^".repeat(underlined.width().max(1));
+    format!("| {before}{underlined}{after}\n| {indent}{carets}")
 }
 
 /// Masks the parts of one line, from left to right.

@@ -11,5 +11,5 @@ mod read;
 mod schema;
 mod write;
 
-pub use self::config::Config;
+pub use self::config::{Config, PlanFile};
 pub use self::write::{save, settings_for_display};

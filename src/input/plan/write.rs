@@ -118,7 +118,7 @@ fn secret_table(entry: &SecretEntry, dirs: WorkingDirs) -> Table {
         Some(ValueSource::Exec { dir, .. }) => working_dir(dir, dirs),
         _ => None,
     };
-    // The top-level `values` setting already covers a value that comes from the value file.
+    // The top-level `values` setting already covers a value that comes from the values file.
     let source = entry.value.as_ref().filter(|source| **source != ValueSource::ValuesFile);
     table([
         ("value", source.map(string)),

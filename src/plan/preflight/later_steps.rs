@@ -60,7 +60,8 @@ impl Preflight<'_> {
     }
 
     async fn find_other_readers(&self, forecast: &mut Forecast) -> Result<(), Problem> {
-        let Plan { cleanup, in_place, .. } = &self.proposal.plan;
+        let plan = &self.proposal.plan;
+        let cleanup = &plan.cleanup;
         let scope = &self.proposal.scope;
         let inventory = self.context.take_inventory(&cleanup.regions, &scope.services()).await?;
         for (reader, _) in &inventory.workloads {
@@ -76,15 +77,13 @@ impl Preflight<'_> {
         // Other readers matter for the secrets that are deleted or overwritten.
         let mut names: Vec<_> =
             scope.to_clean_up.iter().filter(|name| !cleanup.retains(name)).cloned().collect();
-        if *in_place {
+        if plan.in_place {
             names.extend(scope.required_secrets().cloned());
         }
         let search = self.context.find_readers_in(&inventory, &names).await?;
         forecast.other_readers =
             search.without_readers(|reader| is_updated_by_rotation(reader, scope));
-        forecast
-            .warnings
-            .extend(describe_other_readers(&forecast.other_readers, &self.proposal.plan));
+        forecast.warnings.extend(describe_other_readers(&forecast.other_readers, plan));
         Ok(())
     }
 }

@@ -18,8 +18,8 @@ use crate::aws::{AwsError, KmsKey, concurrently};
 use crate::context::{Context, ServiceSecrets};
 use crate::domain::text::list;
 use crate::domain::{
-    CheckIssue, CheckName, OwnerTag, PreflightCheck, Problem, ReaderSearch, Remedy, SecretName,
-    TaskDefinition, ValueOrigin,
+    CheckIssue, CheckName, Metadata, OwnerTag, PreflightCheck, Problem, ReaderSearch, Remedy,
+    SecretName, TaskDefinition, ValueOrigin,
 };
 
 /// The preflight fails if an expiration policy would delete a new parameter sooner than this.
@@ -246,8 +246,7 @@ impl<'a> Preflight<'a> {
     async fn describe_keys(&self) -> Result<KmsKeys<'a>, AwsError> {
         let all_metadata =
             self.proposal.new_metadata.values().chain(self.secrets.involved.values());
-        let ids: BTreeSet<_> =
-            all_metadata.filter_map(|metadata| metadata.customer_key()).collect();
+        let ids: BTreeSet<_> = all_metadata.filter_map(Metadata::customer_key).collect();
         let described = concurrently(ids.into_iter().map(|id| async move {
             abort_on_bad_credentials(self.context.aws.access.kms_key(id).await).map(|key| (id, key))
         }));
@@ -256,12 +255,8 @@ impl<'a> Preflight<'a> {
 
     /// Finds the KMS keys of new secrets that are missing or not enabled.
     fn key_issues(&self, keys: &KmsKeys) -> Vec<CheckIssue> {
-        let ids: BTreeSet<_> = self
-            .proposal
-            .new_metadata
-            .values()
-            .filter_map(|metadata| metadata.customer_key())
-            .collect();
+        let ids: BTreeSet<_> =
+            self.proposal.new_metadata.values().filter_map(Metadata::customer_key).collect();
         let mut issues = Vec::new();
         for id in ids {
             match &keys[id] {

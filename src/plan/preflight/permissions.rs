@@ -8,10 +8,10 @@ use super::{KmsKeys, Preflight};
 use crate::aws::{AwsError, concurrently};
 use crate::domain::verdict::ExecutionRole;
 use crate::domain::{
-    CheckIssue, Metadata, SecretBackend, SecretName, SecretOperation, Tags, Tier, TriggerRef,
-    ValueOrigin,
+    CheckIssue, Metadata, SecretBackend, SecretName, SecretOperation, Tags, Tier, ValueOrigin,
 };
 use crate::plan::Proposal;
+use crate::plan::workload_arns::WorkloadArns;
 
 /// Maps each secret that tasks will read to the secret that it replaces, if any.
 type Replacements<'a> = BTreeMap<&'a SecretName, Option<&'a SecretName>>;
@@ -163,36 +163,13 @@ impl Preflight<'_> {
     fn workload_requirements(&self) -> Vec<RequiredAccess> {
         let account = self.context.account();
         let mut new_revisions = BTreeSet::new();
-        let mut roles = BTreeSet::new();
         for definition in self.definitions {
             let source = &definition.arn;
             let copy = format!("task-definition/{}:{}", source.family(), source.number() + 1);
             new_revisions.insert(account.arn("ecs", &copy));
-            for role in definition.roles() {
-                roles.insert(account.role_arn(role));
-            }
         }
-
-        let mut services = BTreeSet::new();
-        let mut deployment_groups = BTreeSet::new();
-        let mut applications = BTreeSet::new();
-        for target in &self.proposal.scope.targets {
-            if let Some(group) = &target.group {
-                deployment_groups.insert(group.arn(account));
-                applications.insert(group.application_arn(account));
-            } else {
-                services.insert(account.arn("ecs", &format!("service/{}", target.service)));
-            }
-        }
-
-        let mut rules = BTreeSet::new();
-        let mut schedules = BTreeSet::new();
-        for trigger in &self.proposal.scope.triggers {
-            match trigger.id {
-                TriggerRef::Rule { .. } => rules.insert(trigger.id.arn(account)),
-                TriggerRef::Schedule { .. } => schedules.insert(trigger.id.arn(account)),
-            };
-        }
+        let definitions = self.definitions.iter().copied();
+        let workloads = WorkloadArns::new(&self.proposal.scope, account, definitions);
 
         let require = |actions: &'static [&'static str], arns: BTreeSet<String>| RequiredAccess {
             actions,
@@ -201,15 +178,15 @@ impl Preflight<'_> {
         vec![
             require(&["ecs:RegisterTaskDefinition", "ecs:TagResource"], new_revisions),
             require(&["ecs:DeregisterTaskDefinition"], BTreeSet::from(["*".into()])),
-            require(&["iam:PassRole"], roles),
-            require(&["ecs:UpdateService"], services),
+            require(&["iam:PassRole"], workloads.task_roles),
+            require(&["ecs:UpdateService"], workloads.services),
             require(
                 &["codedeploy:CreateDeployment", "codedeploy:StopDeployment"],
-                deployment_groups,
+                workloads.deployment_groups,
             ),
-            require(&["codedeploy:RegisterApplicationRevision"], applications),
-            require(&["events:PutTargets"], rules),
-            require(&["scheduler:UpdateSchedule"], schedules),
+            require(&["codedeploy:RegisterApplicationRevision"], workloads.applications),
+            require(&["events:PutTargets"], workloads.rules),
+            require(&["scheduler:UpdateSchedule"], workloads.schedules),
         ]
     }
 

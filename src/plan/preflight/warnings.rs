@@ -21,7 +21,7 @@ impl Preflight<'_> {
                 self.warn_about_new_secret(change, &mut warnings);
             }
         }
-        warn_about_owners(scope, &mut warnings);
+        warn_about_managed_resources(scope, &mut warnings);
         warn_about_hooks_and_triggers(plan, scope, &mut warnings);
         warn_about_modes(plan, &mut warnings);
         warnings
@@ -97,14 +97,14 @@ fn warn_about_service(secrets: &ServiceSecrets, warnings: &mut Vec<String>) {
 }
 
 /// Warns about the resources that an infrastructure tool, such as Terraform, manages.
-fn warn_about_owners(scope: &Scope, warnings: &mut Vec<String>) {
-    let mut resources_by_owner: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (resource, owner) in &scope.managed_by {
-        resources_by_owner.entry(owner).or_default().push(resource);
+fn warn_about_managed_resources(scope: &Scope, warnings: &mut Vec<String>) {
+    let mut resources_by_tool: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (resource, tool) in &scope.managed_by {
+        resources_by_tool.entry(tool).or_default().push(resource);
     }
-    for (owner, resources) in resources_by_owner {
+    for (tool, resources) in resources_by_tool {
         warnings.push(format!(
-            "Tags show that {owner} manages {}. Its next run will revert this rotation, unless \
+            "Tags show that {tool} manages {}. Its next run will revert this rotation, unless \
              you first update its code with the changes in the rotation's report.",
             list(resources)
         ));

@@ -31,7 +31,7 @@ impl Auditor<'_> {
         let mut findings = Vec::new();
         for (state, rotation) in self.rotations_in_scope() {
             let id = rotation.id();
-            let description = rotation.header.scope.title();
+            let title = rotation.header.scope.title();
             if !state.is_finished() {
                 let fix = if state.is_in_progress() {
                     FixCommand::ShowStatus { rotation_id: id.into() }
@@ -40,11 +40,11 @@ impl Auditor<'_> {
                 };
                 findings.push(Finding {
                     kind: "unfinished",
-                    // Someone is attending to a running rotation, and a deletion may wait.
+                    // A rotation in progress has an operator, and step 5 may be left for later.
                     needs_action: !state.is_in_progress() && state != State::AwaitingDeletion,
                     subject: id.into(),
                     detail: format!(
-                        "The rotation of {description} has been {} for {}.",
+                        "The rotation of {title} has been {} for {}.",
                         state.word(),
                         format_age(rotation.changed_at(), now)
                     ),
@@ -57,7 +57,7 @@ impl Auditor<'_> {
                     needs_action: false,
                     subject: id.into(),
                     detail: format!(
-                        "The rotation of {description} has {} in the trash, due to be purged.",
+                        "The rotation of {title} has {} in the trash, due to be purged.",
                         count(rotation.in_trash().len(), "value")
                     ),
                     fix: FixCommand::PurgeTrash { rotation_id: id.into() },
@@ -146,15 +146,10 @@ impl Auditor<'_> {
     /// Returns whether a rotation after `rotation` deliberately switched to the old secret of
     /// `change`. Using that secret is then not drift.
     fn later_rotation_uses_old_secret(&self, rotation: &Rotation, change: &SecretChange) -> bool {
-        self.rotations().take_while(|(_, other)| other.id() != rotation.id()).any(
-            |(state, later)| {
-                state != State::RolledBack
-                    && later
-                        .header
-                        .scope
-                        .required_secrets()
-                        .any(|name| Some(name) == change.old.as_ref())
-            },
-        )
+        let Some(old) = &change.old else { return false };
+        self.rotations()
+            .take_while(|(_, other)| other.id() != rotation.id())
+            .filter(|(state, _)| *state != State::RolledBack)
+            .any(|(_, later)| later.header.scope.required_secrets().any(|name| name == old))
     }
 }

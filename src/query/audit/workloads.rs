@@ -13,8 +13,8 @@ impl Auditor<'_> {
     pub(super) fn find_missing_secrets(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
         for (reader, mentions) in self.workloads() {
-            // Nothing is known to start a standalone task again, or a task definition that has no
-            // service.
+            // As far as is known, nothing will start another task from a standalone task, or from
+            // a task definition that has no service.
             let starts_tasks =
                 !matches!(reader.kind, ReaderKind::Family(_) | ReaderKind::Task { .. });
             let mut reported = BTreeSet::new();

@@ -18,10 +18,10 @@ struct Quota {
     burst: f64,
 }
 
-const SSM_READS: Quota = Quota { name: "gets", per_second: 40.0, burst: 40.0 };
+const SSM_READS: Quota = Quota { name: "parameter reads", per_second: 40.0, burst: 40.0 };
 /// SSM also applies this low rate to DescribeParameters and GetParameterHistory.
-const SSM_WRITES: Quota = Quota { name: "puts", per_second: 3.0, burst: 3.0 };
-const SSM_DELETES: Quota = Quota { name: "deletes", per_second: 3.0, burst: 3.0 };
+const SSM_WRITES: Quota = Quota { name: "parameter writes", per_second: 3.0, burst: 3.0 };
+const SSM_DELETES: Quota = Quota { name: "parameter deletes", per_second: 3.0, burst: 3.0 };
 const REVISION_WRITES: Quota = Quota { name: "revision writes", per_second: 1.0, burst: 20.0 };
 const REVISION_READS: Quota = Quota { name: "revision reads", per_second: 20.0, burst: 50.0 };
 const SERVICE_WRITES: Quota = Quota { name: "service writes", per_second: 5.0, burst: 50.0 };
