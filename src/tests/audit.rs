@@ -1,4 +1,4 @@
-//! `inspect`, `audit`, and the sweep of orphans.
+//! Tests the `inspect`, `audit` and `sweep` commands.
 
 use std::time::Duration;
 
@@ -10,42 +10,58 @@ use super::secrecy::CANARY;
 use super::world::{RENAME, ROTATE, World};
 use crate::sim::{ExternalEvent, IncidentCounters, Scenario};
 
-const WEEK: Duration = Duration::from_hours(7 * 24 + 1);
+/// Just over the age at which an orphan may be swept.
+const OVER_A_WEEK: Duration = Duration::from_hours(7 * 24 + 1);
+const NO_FINDINGS: [&str; 0] = [];
 
-/// Each as `kind subject`, with `!` if it needs action. It checks the exit code too.
+/// Runs an audit and returns each finding as `kind subject`, or `kind! subject` if it needs action.
+///
+/// Also checks that the exit code matches the findings, and that the audit wrote nothing.
 async fn findings(world: &World, flags: &str) -> Vec<String> {
-    let writes = world.tap.wiring().writes.len();
-    let ran = world.run(&format!("audit --json {flags}")).await;
-    let all = ran.json()["findings"].as_array().unwrap().clone();
-    assert_eq!(ran.exit, Some(if all.iter().any(|it| it["needs_action"] == true) { 3 } else { 0 }));
-    assert_eq!(world.tap.wiring().writes.len(), writes);
-    let shown = |it: &Value| {
-        let mark = if it["needs_action"] == true { "!" } else { "" };
-        format!("{}{mark} {}", it["kind"].as_str().unwrap(), it["subject"].as_str().unwrap())
+    let writes_before = world.tap.wiring().writes.len();
+    let output = world.run(&format!("audit --json {flags}")).await;
+    let findings = output.json()["findings"].as_array().unwrap().clone();
+    let needs_action = |finding: &Value| finding["needs_action"] == true;
+    let expected_exit = if findings.iter().any(needs_action) { 3 } else { 0 };
+    assert_eq!(output.exit, Some(expected_exit));
+    assert_eq!(world.tap.wiring().writes.len(), writes_before);
+
+    let summarize = |finding: &Value| {
+        let kind = finding["kind"].as_str().unwrap();
+        let mark = if needs_action(finding) { "!" } else { "" };
+        let subject = finding["subject"].as_str().unwrap();
+        format!("{kind}{mark} {subject}")
     };
-    all.iter().map(shown).collect()
+    findings.iter().map(summarize).collect()
 }
 
-/// Runs the command that the first finding names.
-async fn mend(world: &World, flags: &str) {
+/// Runs the command that an audit suggests for its first finding, and checks that it succeeds.
+async fn run_suggested_fix(world: &World, flags: &str) {
     let command = world.run("audit --json").await.json()["findings"][0]["command"].take();
     let command = command.as_str().unwrap().strip_prefix("changeover ").unwrap();
     world.run(&format!("{command} {flags}")).await.exits(0);
 }
 
-pub fn lose_journals(world: &World) {
-    let files = world.folder.path().read_dir().unwrap().map(|file| file.unwrap().path());
-    files.filter(|path| path.is_file()).for_each(|path| std::fs::remove_file(path).unwrap());
+/// Deletes every journal from the state folder.
+fn delete_journals(world: &World) {
+    for entry in world.folder.path().read_dir().unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_file() {
+            std::fs::remove_file(path).unwrap();
+        }
+    }
 }
 
-/// Three parameters of a rotation that was lost after step 1.
+/// Returns a world with three week-old orphans, from a rotation whose journal was lost after
+/// step 1.
+// @rename world_with_orphans
 pub async fn orphaned() -> World {
     let world = World::small();
     world.deny_unseen("ecs:RegisterTaskDefinition");
     world.run(&format!("{ROTATE} --on-failure stop")).await.exits(5);
     world.allow_all();
-    lose_journals(&world);
-    world.skip(WEEK).await;
+    delete_journals(&world);
+    world.skip(OVER_A_WEEK).await;
     world
 }
 
@@ -61,12 +77,14 @@ async fn inspect_shows_each_variable_and_reads_no_value() {
     world.run("inspect --service prod/checkout").await.exits(0).says("PAYMENTS_KEY");
 
     world.deny("ecs:ListClusters");
-    world.run("inspect --service prod/web").await.exits(0).says("Other readers are unknown");
-    assert!(world.inputs("GetParameters").is_empty() && world.tap.wiring().writes.is_empty());
+    let output = world.run("inspect --service prod/web").await;
+    output.exits(0).says("Could not search for other readers");
+    assert!(world.inputs("GetParameters").is_empty());
+    assert!(world.tap.wiring().writes.is_empty());
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_audit_names_a_command_for_each_finding() {
+async fn an_audit_suggests_a_command_for_each_finding() {
     let world = World::of(&Scenario::demo());
     assert_eq!(findings(&world, "").await, ["plain-text ADMIN_PASSWORD"]);
     world.put("/prod/worker/db_password", CANARY);
@@ -75,11 +93,14 @@ async fn an_audit_names_a_command_for_each_finding() {
         world.call("DeleteParameter", json!({"Name": name}));
     }
     sleep(Duration::from_secs(1)).await;
+
     let transcript = world.run("audit --path /prod").await.transcript();
-    assert!(!transcript.contains(CANARY) && !transcript.contains("left-in-plain-text"));
+    assert!(!transcript.contains(CANARY));
+    // This is the value of the demo's plain-text variable.
+    assert!(!transcript.contains("left-in-plain-text"));
     insta::assert_snapshot!(transcript);
     assert_eq!(findings(&world, "--cluster staging").await, ["missing! /staging/api/stripe_key"]);
-    assert_eq!(findings(&world, "--cluster tools").await, [""; 0]);
+    assert_eq!(findings(&world, "--cluster tools").await, NO_FINDINGS);
     world.run("audit --cluster stagin").await.exits(1).says("Did you mean staging?");
 }
 
@@ -89,14 +110,14 @@ async fn a_rotation_is_a_finding_until_it_is_finished() {
     world.kill_after(ROTATE, "RegisterTaskDefinition").await;
     let id = world.id().await;
     assert_eq!(findings(&world, "").await, [format!("unfinished! {id}")]);
-    mend(&world, "--yes").await;
+    run_suggested_fix(&world, "--yes").await;
     assert_eq!(findings(&world, "").await, [format!("unfinished {id}")]);
-    mend(&world, "--yes --delete-old").await;
-    assert_eq!(findings(&world, "").await, [""; 0]);
+    run_suggested_fix(&world, "--yes --delete-old").await;
+    assert_eq!(findings(&world, "").await, NO_FINDINGS);
 }
 
 #[tokio::test(start_paused = true)]
-async fn drift_is_found_and_its_command_mends_it() {
+async fn drift_is_found_and_the_suggested_command_fixes_it() {
     let world = World::small();
     world.run(&format!("{RENAME} --retain-old")).await.exits(0);
     world.account(|account| {
@@ -104,112 +125,105 @@ async fn drift_is_found_and_its_command_mends_it() {
     });
     sleep(Duration::from_secs(10)).await;
     assert_eq!(findings(&world, "").await, ["drift! prod/api"]);
-    mend(&world, "--yes --delete-old --soak 0").await;
-    assert_eq!(findings(&world, "").await, [""; 0]);
+    run_suggested_fix(&world, "--yes --delete-old --soak 0").await;
+    assert_eq!(findings(&world, "").await, NO_FINDINGS);
 
-    world
-        .run("run --service prod/api --rename /new/=/old/ --soak 0 --yes --delete-old")
-        .await
-        .exits(0);
-    assert_eq!(findings(&world, "").await, [""; 0], "a later rotation chose those names");
+    let rename_back = "run --service prod/api --rename /new/=/old/ --soak 0 --yes --delete-old";
+    world.run(rename_back).await.exits(0);
+    assert_eq!(findings(&world, "").await, NO_FINDINGS, "a later rotation chose those names");
 }
 
 #[tokio::test(start_paused = true)]
-async fn what_a_rotation_deleted_is_brought_back_by_its_undo() {
+async fn the_suggested_command_restores_secrets_that_a_rotation_deleted() {
     let world = World::small();
     world.run(&format!("{RENAME} --delete-old")).await.exits(0);
     world.account(|account| schedule(account, "api:1"));
     sleep(Duration::from_secs(1)).await;
     assert_eq!(
         findings(&world, "").await,
-        ["db", "key", "url"].map(|it| format!("missing! /old/{it}"))
+        ["missing! /old/db", "missing! /old/key", "missing! /old/url"]
     );
-    mend(&world, "--yes").await;
+    run_suggested_fix(&world, "--yes").await;
     assert_eq!(world.names().len(), 6);
 }
 
 #[tokio::test(start_paused = true)]
-async fn orphans_go_through_the_gate_into_the_trash_and_can_come_back() {
+async fn a_sweep_deletes_only_orphans_without_readers_and_can_be_rolled_back() {
     let world = orphaned().await;
     let before = world.snapshot();
     assert_eq!(
         findings(&world, "").await,
-        ["db", "key", "url"].map(|it| format!("orphan! /new/{it}"))
+        ["orphan! /new/db", "orphan! /new/key", "orphan! /new/url"]
     );
     world.run("sweep").await.exits(2);
+
+    // A reader appears after the sweep has started.
     world.on_call("GetParameterHistory", 1, |account| {
-        register(
-            account,
-            "job",
-            json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/new/url"}]}),
-        );
+        let container = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/new/url"}]});
+        register(account, "job", container);
     });
-    world.run("sweep --yes").await.exits(3).says("/new/url: still named by idle family job");
+    world.run("sweep --yes").await.exits(3).says("/new/url: still used by task definition job");
     assert_eq!(world.names()[3..], ["/new/url", "/old/db", "/old/key", "/old/url"]);
 
     world.run("rollback --yes").await.exits(0);
-    assert_eq!(
-        (world.snapshot().parameters, world.tally()),
-        (before.parameters, IncidentCounters::default())
-    );
+    assert_eq!(world.snapshot().parameters, before.parameters);
+    assert_eq!(world.tally(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
-async fn what_is_young_trash_in_use_or_known_is_never_swept() {
+async fn a_sweep_refuses_secrets_that_are_recent_in_the_trash_in_use_or_in_a_journal() {
     let world = World::small();
     world.run(&format!("{ROTATE} --delete-old")).await.exits(0);
     let id = world.id().await;
-    world.skip(WEEK).await;
-    world.run("sweep /new/db --yes").await.exits(3).says("a journal here knows it");
+    world.skip(OVER_A_WEEK).await;
+    let output = world.run("sweep /new/db --yes").await;
+    output.exits(3).says("belongs to a rotation in this state store");
     world.kill_after("run --service prod/api --set URL=generate --yes", "PutParameter").await;
-    lose_journals(&world);
+    delete_journals(&world);
     sleep(Duration::from_secs(1)).await;
 
-    let trash = format!("/changeover/trash/{id}/1");
-    assert_eq!(
-        findings(&world, "").await,
-        [&*trash, "/new/url-v2", &id].map(|it| format!("orphan {it}"))
-    );
-    for (name, why) in [
-        (&*trash, "it is trash"),
-        ("/new/url-v2", "under a week old"),
-        ("/new/db", "named by prod/api"),
+    let trash_copy = format!("/changeover/trash/{id}/1");
+    let orphans = [trash_copy.as_str(), "/new/url-v2", &id];
+    assert_eq!(findings(&world, "").await, orphans.map(|name| format!("orphan {name}")));
+    for (name, reason) in [
+        (trash_copy.as_str(), "it is in the trash"),
+        ("/new/url-v2", "less than a week old"),
+        ("/new/db", "used by prod/api"),
     ] {
-        world.run(&format!("sweep {name} --yes")).await.exits(3).says(why);
+        world.run(&format!("sweep {name} --yes")).await.exits(3).says(reason);
     }
-    world.run("sweep --yes").await.exits(0).says("no orphan that may be deleted");
+    world.run("sweep --yes").await.exits(0).says("no orphaned secrets that can be deleted");
     assert_eq!(world.names().len(), 5);
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_orphan_revision_has_to_go_before_its_parameters() {
+async fn an_orphaned_revision_must_be_deregistered_before_its_secrets_are_swept() {
     let world = World::small();
-    world
-        .kill_after("run --service prod/api --set DB=generate --yes", "RegisterTaskDefinition")
-        .await;
-    lose_journals(&world);
-    world.skip(WEEK).await;
-    world
-        .run("audit")
-        .await
-        .exits(3)
-        .says("aws ecs deregister-task-definition --task-definition api:2");
-    world.run("sweep /old/db-v2 --yes").await.exits(3).says("api:2 names it");
+    let rotate = "run --service prod/api --set DB=generate --yes";
+    world.kill_after(rotate, "RegisterTaskDefinition").await;
+    delete_journals(&world);
+    world.skip(OVER_A_WEEK).await;
+    let audit = world.run("audit").await;
+    audit.exits(3).says("aws ecs deregister-task-definition --task-definition api:2");
+    world.run("sweep /old/db-v2 --yes").await.exits(3).says("api:2 references it");
+
     world.call("DeregisterTaskDefinition", json!({"taskDefinition": "api:2"}));
-    mend(&world, "--yes").await;
-    assert_eq!((world.value("/old/db-v2"), findings(&world, "").await.len()), (None, 0));
+    run_suggested_fix(&world, "--yes").await;
+    assert_eq!(world.value("/old/db-v2"), None);
+    assert_eq!(findings(&world, "").await, NO_FINDINGS);
 }
 
 #[tokio::test(start_paused = true)]
-async fn what_a_rotation_needs_to_go_back_is_neither_orphan_nor_offered_for_deletion() {
+async fn a_secret_that_is_needed_for_a_rollback_or_was_retained_cannot_be_swept() {
     let world = World::small();
     world.run(&format!("{RENAME} --delete-old")).await.exits(0);
-    lose_journals(&world);
-    world.skip(WEEK).await;
+    delete_journals(&world);
+    world.skip(OVER_A_WEEK).await;
     world.run("run --service prod/api --set DB=generate --soak 0 --yes").await.exits(0);
-    world.run("audit --path /new").await.exits(0).says("needs it to go back");
+    world.run("audit --path /new").await.exits(0).says("needs it to roll back");
     world.run("sweep /new/db --yes").await.exits(3);
+
     world.run("resume --yes --retain-old").await.exits(0);
-    lose_journals(&world);
+    delete_journals(&world);
     world.run("sweep /new/db --yes").await.exits(3).says("was retained");
 }

@@ -1,4 +1,4 @@
-//! Services that CodeDeploy controls.
+//! Tests rotations of services that CodeDeploy controls.
 
 use std::time::Duration;
 
@@ -10,17 +10,21 @@ use super::in_place::{in_place, in_tasks};
 use super::world::{RENAME, World};
 use crate::sim::{ExternalEvent, IncidentCounters, merge};
 
-/// A call that only the watch of such a service makes.
-const LOOK: &str = "GetDeploymentTarget";
+/// A call that is made only while watching a CodeDeploy deployment, once in each poll.
+const CODE_DEPLOY_POLL: &str = "GetDeploymentTarget";
 
-pub fn deployed_with(more: &Value) -> World {
+/// Returns a world whose service uses CodeDeploy. `overrides` is merged into the service.
+// @rename code_deploy_world
+pub fn deployed_with(overrides: &Value) -> World {
     let mut service =
         json!({"ecs": {"deploymentController": {"type": "CODE_DEPLOY"}}, "balanced": true});
-    merge(&mut service, more);
+    merge(&mut service, overrides);
     World::small_with(&json!({}), &service)
 }
 
-/// For an hour before traffic moves, and for another before the old task set ends.
+/// Returns a world in which CodeDeploy waits an hour before it reroutes traffic, and another hour
+/// before it terminates the old task set.
+// @rename code_deploy_world_with_waits
 pub fn waiting() -> World {
     deployed_with(&json!({"group": {"blueGreenDeploymentConfiguration": {
         "deploymentReadyOption": {"actionOnTimeout": "STOP_DEPLOYMENT", "waitTimeInMinutes": 60},
@@ -28,49 +32,50 @@ pub fn waiting() -> World {
     }}}))
 }
 
-/// Of every deployment, the one from before and rollbacks included.
+/// Returns the AppSpec of every deployment, including the initial deployment and any rollbacks.
 fn app_specs(world: &World) -> Vec<String> {
-    world.account(|it| {
-        it.services[0]
-            .deployment_group
-            .iter()
-            .flat_map(|it| &it.deployments)
-            .map(|run| run.app_spec.clone())
-            .collect()
+    world.account(|account| {
+        let group = account.services[0].deployment_group.iter();
+        let deployments = group.flat_map(|group| &group.deployments);
+        deployments.map(|deployment| deployment.app_spec.clone()).collect()
     })
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_the_revision_changes_in_the_app_spec_and_a_finished_deployment_is_undone_by_another()
-{
+async fn only_the_revision_changes_in_the_app_spec_and_a_rollback_deploys_the_original_again() {
     let world = deployed_with(&json!({"app_spec_hooks": ["AfterInstall", "BeforeAllowTraffic"]}));
     let before = world.snapshot();
     world.run(&format!("{RENAME} --delete-old")).await.exits(0).says("BeforeAllowTraffic");
     world.on_latest("rollback --yes").await.exits(0);
 
-    let [first, ours, back] = &app_specs(&world)[..] else { panic!("{:?}", app_specs(&world)) };
-    assert_eq!((ours, back), (&first.replace("api:1", "api:2"), first));
-    assert!(world.aws_writes().iter().all(|it| it != "UpdateService" && it != "StopDeployment"));
-    assert_eq!((world.snapshot(), world.tally()), (before, IncidentCounters::default()));
+    let specs = app_specs(&world);
+    let [original, rotated, rolled_back] = &specs[..] else { panic!("{specs:?}") };
+    assert_eq!(*rotated, original.replace("api:1", "api:2"));
+    assert_eq!(rolled_back, original);
+    assert!(world.inputs("UpdateService").is_empty());
+    assert!(world.inputs("StopDeployment").is_empty());
+    assert_eq!(world.snapshot(), before);
+    assert_eq!(world.tally(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_deployment_under_way_is_undone_by_stopping_it_at_any_stage() {
-    for (flags, looks) in [("", 2), ("", 30), ("--continue reroute", 30)] {
+async fn a_rollback_stops_a_deployment_in_progress_at_any_stage() {
+    for (flags, polls) in [("", 2), ("", 30), ("--continue reroute", 30)] {
         let world = waiting();
         let before = world.snapshot();
-        world.kill_at(&format!("{RENAME} {flags}"), LOOK, looks).await;
+        world.kill_at(&format!("{RENAME} {flags}"), CODE_DEPLOY_POLL, polls).await;
         world.on_latest("rollback --yes").await.exits(0);
         assert_eq!(world.inputs("CreateDeployment").len(), 1);
         assert_eq!(world.inputs("StopDeployment")[0]["autoRollbackEnabled"], true);
-        assert_eq!((world.snapshot(), world.tally()), (before, IncidentCounters::default()));
+        assert_eq!(world.snapshot(), before);
+        assert_eq!(world.tally(), IncidentCounters::default());
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_is_stopped_even_if_the_old_revision_has_been_deregistered() {
+async fn a_rollback_stops_the_deployment_even_if_the_old_revision_has_been_deregistered() {
     let world = waiting();
-    world.kill_at(RENAME, LOOK, 30).await;
+    world.kill_at(RENAME, CODE_DEPLOY_POLL, 30).await;
     world.call("DeregisterTaskDefinition", json!({"taskDefinition": "api:1"}));
     sleep(Duration::from_secs(10)).await;
     world.on_latest("rollback --yes").await.exits(0);
@@ -79,37 +84,36 @@ async fn it_is_stopped_even_if_the_old_revision_has_been_deregistered() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_wait_is_continued_only_when_asked_and_the_old_secrets_outlast_the_old_task_set() {
+async fn a_wait_is_skipped_only_on_request_and_old_secrets_stay_while_the_old_task_set_exists() {
     let world = waiting();
-    world.kill_at(&format!("{RENAME} --delete-old"), LOOK, 100).await;
+    world.kill_at(&format!("{RENAME} --delete-old"), CODE_DEPLOY_POLL, 100).await;
     assert!(world.inputs("ContinueDeployment").is_empty());
 
-    world.kill_at("resume --yes --delete-old --continue reroute", LOOK, 200).await;
+    world.kill_at("resume --yes --delete-old --continue reroute", CODE_DEPLOY_POLL, 200).await;
     assert_eq!(world.snapshot().deployed, ["api:2", "api:1"]);
     assert_eq!(world.names().len(), 6);
     world.run("readers /old/db").await.says("prod/api");
 
-    world
-        .run("resume --yes --delete-old --continue termination")
-        .await
-        .exits(0)
-        .says("Told CodeDeploy");
-    assert_eq!((world.names().len(), world.tally()), (3, IncidentCounters::default()));
+    let output = world.run("resume --yes --delete-old --continue termination").await;
+    output.exits(0).says("Told CodeDeploy");
+    assert_eq!(world.names().len(), 3);
+    assert_eq!(world.tally(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_lost_reply_starts_no_second_deployment() {
-    let clean = deployed_with(&json!({}));
-    clean.run(RENAME).await.exits(0);
-    let index = clean.tap.wiring().writes.iter().position(|it| it == "CreateDeployment").unwrap();
-    for mishap in [InjectedFault::ReplyLost, InjectedFault::RequestLost, InjectedFault::LandsLate] {
+async fn a_lost_reply_does_not_start_a_second_deployment() {
+    let without_faults = deployed_with(&json!({}));
+    without_faults.run(RENAME).await.exits(0);
+    let writes = without_faults.tap.wiring().writes.clone();
+    let index = writes.iter().position(|write| write == "CreateDeployment").unwrap();
+    for fault in [InjectedFault::ReplyLost, InjectedFault::RequestLost, InjectedFault::LandsLate] {
         let world = deployed_with(&json!({}));
-        world.tap.wiring().mishap = Some((index, mishap));
+        world.tap.wiring().mishap = Some((index, fault));
         world.run(RENAME).await.exits(0);
-        assert_eq!(app_specs(&world).len(), 2, "{mishap:?}");
+        assert_eq!(app_specs(&world).len(), 2, "{fault:?}");
     }
 
-    // By the time that anyone looks, it has even finished.
+    // Here the deployment has already finished when the rotation is resumed.
     let world = deployed_with(&json!({}));
     world.kill_after(RENAME, "CreateDeployment").await;
     sleep(Duration::from_secs(60)).await;
@@ -118,73 +122,66 @@ async fn a_lost_reply_starts_no_second_deployment() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn someone_elses_deployment_is_neither_stopped_nor_deployed_over() {
+async fn someone_elses_deployment_is_neither_stopped_nor_replaced() {
     let world = waiting();
     world.run(&format!("{RENAME} --until register")).await.exits(0);
-    world.account(|it| it.apply_event(ExternalEvent::SomeoneDeploys { from_current: true }));
+    world.account(|account| {
+        account.apply_event(ExternalEvent::SomeoneDeploys { from_current: true })
+    });
     sleep(Duration::from_secs(1)).await;
     world.run("resume --yes").await.exits(5).says("someone else");
     world.on_latest("rollback --yes").await.exits(0);
-    assert!(world.aws_writes().iter().all(|it| !it.ends_with("Deployment")));
+    assert!(world.aws_writes().iter().all(|write| !write.ends_with("Deployment")));
 }
 
 #[tokio::test(start_paused = true)]
-async fn tasks_that_crash_fail_the_watch_although_code_deploy_would_wait_an_hour() {
+async fn crashing_tasks_fail_the_watch_although_code_deploy_would_wait_an_hour() {
     let world = deployed_with(&json!({"behaviour": {"trouble": {"kind": "crash", "after": 0.1}}}));
     let before = world.snapshot();
     world.run(RENAME).await.exits(4).says("crashed");
-    assert_eq!((world.snapshot(), world.inputs("StopDeployment").len()), (before, 1));
+    assert_eq!(world.snapshot(), before);
+    assert_eq!(world.inputs("StopDeployment").len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_value_in_place_reaches_every_task_and_so_does_its_undo() {
+async fn an_in_place_rotation_and_its_rollback_both_reach_every_task() {
     let world = deployed_with(&json!({}));
-    let earlier = world.value("/old/db").unwrap();
+    let old_value = world.value("/old/db").unwrap();
     world.run(&in_place(&world, "fresh")).await.exits(0);
     assert_eq!(in_tasks(&world), ["fresh".into()].into());
     world.on_latest("rollback --yes").await.exits(0);
-    assert_eq!(in_tasks(&world), [earlier].into());
+    assert_eq!(in_tasks(&world), [old_value].into());
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_service_without_a_group_or_with_an_external_controller_is_refused() {
-    let (groupless, external) = (
-        deployed_with(&json!({})),
-        deployed_with(&json!({"ecs": {"deploymentController": {"type": "EXTERNAL"}}})),
-    );
-    groupless.account(|it| it.services[0].deployment_group = None);
-    for (world, why) in [
-        (groupless, "no CodeDeploy deployment group"),
-        (external, "another system makes its task sets"),
+async fn a_service_without_a_deployment_group_or_with_an_external_controller_is_refused() {
+    let without_group = deployed_with(&json!({}));
+    let external = deployed_with(&json!({"ecs": {"deploymentController": {"type": "EXTERNAL"}}}));
+    without_group.account(|account| account.services[0].deployment_group = None);
+    for (world, reason) in [
+        (without_group, "no CodeDeploy deployment group"),
+        (external, "another system creates its task sets"),
     ] {
-        world.run(RENAME).await.exits(3).says(why);
+        world.run(RENAME).await.exits(3).says(reason);
         assert_eq!(world.aws_writes(), [""; 0]);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_audit_does_not_advise_a_redeployment_that_ecs_would_refuse() {
+async fn an_audit_does_not_suggest_a_redeployment_that_ecs_would_refuse() {
     let world = deployed_with(&json!({}));
     world.put("/old/db", "newer");
     sleep(Duration::from_secs(1)).await;
-    assert!(
-        !world
-            .run("audit")
-            .await
-            .exits(3)
-            .says("aws deploy create-deployment")
-            .all()
-            .contains("force-new")
-    );
+    let audit = world.run("audit").await.exits(3).says("aws deploy create-deployment");
+    assert!(!audit.all().contains("--force-new-deployment"));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_check_that_fails_is_heard_while_the_old_task_set_is_still_there() {
+async fn a_failing_check_command_stops_the_rotation_before_the_old_task_set_is_terminated() {
     let world = waiting();
-    world
-        .run(&format!("{RENAME} --check false --continue reroute,termination --on-failure stop"))
-        .await
-        .exits(5)
-        .says("a check failed");
-    assert_eq!((world.snapshot().deployed.len(), world.inputs("ContinueDeployment").len()), (2, 1));
+    let command =
+        format!("{RENAME} --check false --continue reroute,termination --on-failure stop");
+    world.run(&command).await.exits(5).says("a check command failed");
+    assert_eq!(world.snapshot().deployed.len(), 2);
+    assert_eq!(world.inputs("ContinueDeployment").len(), 1);
 }

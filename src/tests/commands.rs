@@ -1,4 +1,4 @@
-//! What each command prints, and how it exits.
+//! Tests the output and exit code of each command.
 
 use serde_json::json;
 
@@ -10,22 +10,24 @@ async fn plan_shows_the_change_and_writes_nothing() {
     let world = World::small();
     let plan = "plan --cluster prod --service api --rename /old/=/new/ --set DB=generate";
     insta::assert_snapshot!(world.run(plan).await.transcript());
-    insta::assert_snapshot!(
-        "plan_as_json",
-        format!("{:#}", world.run(&format!("{plan} --json")).await.exits(0).json())
-    );
-    assert_eq!(
-        (world.tap.wiring().writes.len(), world.folder.path().read_dir().unwrap().count()),
-        (0, 0)
-    );
+    let json = world.run(&format!("{plan} --json")).await.exits(0).json();
+    insta::assert_snapshot!("plan_as_json", format!("{json:#}"));
+    assert_eq!(world.tap.wiring().writes.len(), 0);
+    assert_eq!(world.folder.path().read_dir().unwrap().count(), 0);
 }
 
 #[tokio::test(start_paused = true)]
 async fn mistakes_get_a_cause_and_a_next_step_before_any_write() {
     let world = World::of(&Scenario::demo());
-    world.call("CreateService", json!({"cluster": "prod", "serviceName": "mesh", "taskDefinition": "web", "deploymentController": {"type": "EXTERNAL"}}));
+    let external_service = json!({
+        "cluster": "prod",
+        "serviceName": "mesh",
+        "taskDefinition": "web",
+        "deploymentController": {"type": "EXTERNAL"},
+    });
+    world.call("CreateService", external_service);
     let mut transcript = String::new();
-    for line in [
+    for command in [
         "",
         "run --service prod/api --set DB_URL=generate",
         "run --service prod/api --set DB_URL=prompt --yes",
@@ -39,13 +41,14 @@ async fn mistakes_get_a_cause_and_a_next_step_before_any_write() {
         "run --service prod/api --rename /legacy/api/db_url=/prod/shared/queue_url --yes",
         "run --service prod/web --rename secretsmanager:prod/web/cdn=secretsmanager:cdn:key --yes",
         "run --service prod/mesh --set SENTRY_DSN=generate --yes --json",
-        "run --service arn:aws:ecs:us-east-1:123456789012:service/prod/api --set DB_URL=generate --yes",
+        "run --service arn:aws:ecs:us-east-1:123456789012:service/prod/api \
+         --set DB_URL=generate --yes",
         "resume --yes",
         "status zz",
     ] {
-        let ran = world.run(line).await;
-        transcript +=
-            &format!("$ changeover {line}\n{}[exit {}]\n\n", ran.all(), ran.exit.unwrap());
+        let output = world.run(command).await;
+        let exit = output.exit.unwrap();
+        transcript += &format!("$ changeover {command}\n{}[exit {exit}]\n\n", output.all());
     }
     insta::assert_snapshot!(transcript);
     assert_eq!(world.tap.wiring().writes.len(), 0);
@@ -53,111 +56,112 @@ async fn mistakes_get_a_cause_and_a_next_step_before_any_write() {
 
 #[tokio::test(start_paused = true)]
 async fn cluster_and_service_may_be_arns() {
-    let (world, arn) = (World::small(), "arn:aws:ecs:eu-west-1:123456789012");
+    let world = World::small();
+    let arn_prefix = "arn:aws:ecs:eu-west-1:123456789012";
     for target in [
-        format!("--cluster {arn}:cluster/prod --service api"),
-        format!("--service {arn}:service/prod/api"),
+        format!("--cluster {arn_prefix}:cluster/prod --service api"),
+        format!("--service {arn_prefix}:service/prod/api"),
     ] {
-        world
-            .run(&format!("plan {target} --set DB=generate"))
-            .await
-            .exits(0)
-            .says("Plan for prod/api");
+        let plan = format!("plan {target} --set DB=generate");
+        world.run(&plan).await.exits(0).says("Plan for prod/api");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn status_and_list_tell_a_killed_rotation_as_paused() {
+async fn status_and_list_show_a_killed_rotation_as_paused() {
     let world = World::small();
     world.kill_at(ROTATE, LOOK, 2).await;
-    let (status, list) =
-        (world.run("status").await.transcript(), world.run("list").await.transcript());
-    insta::assert_snapshot!(format!(
-        "{status}\n{list}\n{:#}",
-        world.run("status --json").await.json()
-    ));
+    let status = world.run("status").await.transcript();
+    let list = world.run("list").await.transcript();
+    let json = world.run("status --json").await.json();
+    insta::assert_snapshot!(format!("{status}\n{list}\n{json:#}"));
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_id_is_any_unique_prefix_and_only_status_falls_back_to_a_finished_one() {
+async fn an_id_can_be_any_unique_prefix_and_only_status_defaults_to_a_finished_rotation() {
     let world = World::small();
     world.run(&format!("{RENAME} --delete-old")).await.exits(0);
-    let done = world.id().await;
-    assert_eq!(world.run("status --json").await.json()["id"], done);
-    world.run("rollback --yes").await.exits(1).says(&done);
+    let finished_id = world.id().await;
+    assert_eq!(world.run("status --json").await.json()["id"], finished_id);
+    world.run("rollback --yes").await.exits(1).says(&finished_id);
 
     for _ in 0..2 {
         world.run("run --service prod/api --set DB=generate --soak 0 --yes").await.exits(0);
     }
-    world.run("resume --yes").await.exits(2).says(&world.id().await).says("Which one?");
-    assert_eq!(
-        world.run(&format!("status --json {}", done[..4].to_uppercase())).await.json()["state"],
-        "done"
-    );
+    let ambiguous = world.run("resume --yes").await.exits(2);
+    ambiguous.says(&world.id().await).says("Add the ID of the one that you mean");
+    let prefix = finished_id[..4].to_uppercase();
+    assert_eq!(world.run(&format!("status --json {prefix}")).await.json()["state"], "done");
 }
 
 #[tokio::test(start_paused = true)]
-async fn json_is_one_event_a_line_and_ends_with_the_status() {
-    let ran = World::small().run(&format!("{RENAME} --delete-old --json")).await.exits(0);
-    let (events, mut kinds) = (ran.events(), Vec::new());
+async fn json_output_has_one_event_per_line_and_ends_with_the_status() {
+    let output = World::small().run(&format!("{RENAME} --delete-old --json")).await.exits(0);
+    let events = output.events();
+    let mut kinds = Vec::new();
     for event in &events {
-        assert!(
-            ["event", "at", "id", "step", "state"].iter().all(|field| event[field].is_string()),
-            "{event}"
-        );
+        for field in ["event", "at", "id", "step", "state"] {
+            assert!(event[field].is_string(), "no {field} in {event}");
+        }
         kinds.push(event["event"].as_str().unwrap());
     }
     kinds.retain(|kind| *kind != "waiting");
     kinds.dedup();
     assert_eq!(kinds, ["state", "done", "state", "watch", "verdict", "searched", "done", "end"]);
-    let end = events.last().unwrap();
-    assert_eq!((&end["state"], &end["exit"], ran.err.as_str()), (&json!("done"), &json!(0), ""));
+
+    let last_event = events.last().unwrap();
+    assert_eq!(last_event["state"], "done");
+    assert_eq!(last_event["exit"], 0);
+    assert_eq!(output.err, "");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_torn_journal_resumes_and_a_damaged_or_newer_one_is_left_alone() {
+async fn a_truncated_journal_can_be_resumed_but_a_damaged_or_newer_one_is_not_touched() {
     let world = World::small();
     world.kill_at(RENAME, LOOK, 1).await;
     let path = world.folder.path().join(format!("{}.jsonl", world.id().await));
-    let whole = std::fs::read_to_string(&path).unwrap();
-    for (from, to, says) in [
+    let intact = std::fs::read_to_string(&path).unwrap();
+    for (from, to, message) in [
         ("\"seq\":2,", "\"seq\":9,", "line 3 is damaged"),
         ("\"format\":1", "\"format\":2", "Upgrade changeover"),
     ] {
-        let changed = whole.replacen(from, to, 1);
-        std::fs::write(&path, &changed).unwrap();
+        let edited = intact.replacen(from, to, 1);
+        std::fs::write(&path, &edited).unwrap();
         for command in ["resume --yes", "rollback --yes", "abandon", "status"] {
-            world.run(command).await.exits(1).says(says);
+            world.run(command).await.exits(1).says(message);
         }
         world.run("list").await.exits(0).says("unreadable");
-        assert_eq!(std::fs::read_to_string(&path).unwrap(), changed);
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), edited);
     }
-    std::fs::write(&path, &whole[..whole.len() - 20]).unwrap();
+
+    std::fs::write(&path, &intact[..intact.len() - 20]).unwrap();
     world.run("resume --yes --delete-old").await.exits(0);
     assert_eq!(world.status().await["state"], "done");
 }
 
-/// It was cut off while undoing step 1, after a rotation that went through step 5.
+/// The stored rotation finished step 5, and its rollback was interrupted while undoing step 1.
 #[tokio::test(start_paused = true)]
-async fn a_journal_of_format_1_opens_whole() {
+async fn every_record_of_a_format_1_journal_is_read() {
     let world = World::small();
     let journal = include_str!("journals/format-1.jsonl");
     std::fs::write(world.folder.path().join("f25b35nj.jsonl"), journal).unwrap();
     let status = world.run("status --json").await.exits(0).json();
-    assert_eq!((&status["state"], &status["step"]), (&"paused".into(), &"create".into()));
-    assert_eq!(status["created"], serde_json::json!(["/new/key", "/new/url"]));
-    assert_eq!(status["trash"], serde_json::json!(["/changeover/trash/f25b35nj/2"]));
+    assert_eq!(status["state"], "paused");
+    assert_eq!(status["step"], "create");
+    assert_eq!(status["created"], json!(["/new/key", "/new/url"]));
+    assert_eq!(status["trash"], json!(["/changeover/trash/f25b35nj/2"]));
+
     let entries = world.host.store.list().await.unwrap();
-    assert_eq!(
-        entries[0].rotation.as_ref().unwrap().record_count() + 1,
-        journal.lines().count() as u64
-    );
+    let record_count = entries[0].rotation.as_ref().unwrap().record_count();
+    // The extra line is the header.
+    assert_eq!(record_count + 1, journal.lines().count() as u64);
 }
 
 #[tokio::test(start_paused = true)]
-async fn running_the_same_command_again_names_the_rotation_that_it_began() {
+async fn repeating_an_interrupted_command_reports_the_rotation_that_it_started() {
     let world = World::small();
     world.kill_at(RENAME, LOOK, 2).await;
-    world.run(RENAME).await.exits(3).says(&format!("is held by rotation {}", world.id().await));
+    let refusal = world.run(RENAME).await.exits(3);
+    refusal.says(&format!("is locked by rotation {}", world.id().await));
     world.run("rollback --yes --to delete").await.exits(2).says("nothing to undo");
 }

@@ -1,4 +1,4 @@
-//! Every drill file, played as `changeover demo DRILL --yes` plays it.
+//! Runs every drill as `changeover demo DRILL --yes` does, and checks its `[expect]` table.
 
 use serde_json::Value;
 
@@ -6,66 +6,86 @@ use super::world::{Snapshot, World};
 use crate::cli::{Interrupts, unattended_demo_arguments};
 use crate::sim::Drill;
 
-fn under(snapshot: &Snapshot, path: &str) -> Vec<Value> {
+/// Returns the values of the parameters whose names start with `path`.
+fn values_under(snapshot: &Snapshot, path: &str) -> Vec<Value> {
     snapshot
         .parameters
         .iter()
         .filter(|(name, _)| name.starts_with(path))
-        .map(|(_, it)| it["value"].clone())
+        .map(|(_, parameter)| parameter["value"].clone())
         .collect()
 }
 
-async fn check(drill: Drill) {
-    let (world, name, expect) = (World::of(&drill.scenario()), drill.name, &drill.expect);
+/// Runs a drill, and checks its result, its output and the final state of the account.
+async fn run_and_check(drill: Drill) {
+    let world = World::of(&drill.scenario());
+    let name = drill.name;
+    let expected = &drill.expect;
     let before = world.snapshot();
-    let words =
+    let arguments =
         unattended_demo_arguments(Some(&drill)).into_iter().chain(["--json".into()]).collect();
-    let ran = world.run_words(words, Interrupts::default()).await;
-    let (events, after, said) = (ran.events(), world.snapshot(), ran.all());
+    let output = world.run_words(arguments, Interrupts::default()).await;
+    let events = output.events();
+    let after = world.snapshot();
+    let text = output.all();
 
-    let verdict = events
-        .iter()
-        .find(|event| event["event"] == "verdict")
-        .map_or(&Value::Null, |event| &event["verdict"]);
-    assert_eq!(*verdict, expect["verdict"], "{name}:\n{said}");
-    assert_eq!(ran.exit.map(u64::from), expect["exit"].as_u64(), "{name}:\n{said}");
-    assert_eq!(world.status().await["state"], expect["state"], "{name}");
-    for words in expect["says"].as_array().into_iter().flatten() {
-        assert!(said.contains(words.as_str().unwrap()), "{name} does not say {words}:\n{said}");
+    let verdict_event = events.iter().find(|event| event["event"] == "verdict");
+    let verdict = verdict_event.map_or(&Value::Null, |event| &event["verdict"]);
+    assert_eq!(*verdict, expected["verdict"], "{name}:\n{text}");
+    assert_eq!(output.exit.map(u64::from), expected["exit"].as_u64(), "{name}:\n{text}");
+    assert_eq!(world.status().await["state"], expected["state"], "{name}");
+    for phrase in expected["says"].as_array().into_iter().flatten() {
+        assert!(text.contains(phrase.as_str().unwrap()), "{name} does not say {phrase}:\n{text}");
     }
 
-    let values = under(&before, "/legacy/api/");
-    let (old, new) = (under(&after, "/legacy/api/"), under(&after, "/prod/api/"));
-    match expect["account"].as_str().unwrap() {
-        "before" => assert_eq!(after, before, "{name}"),
-        "before-on-a-copy" => assert_eq!(
-            (after.parameters, after.deployed),
-            (before.parameters, vec!["api:43".into()]),
-            "{name}"
-        ),
-        "both" => assert_eq!((&old, &new), (&values, &values), "{name}"),
-        "one-held" => assert_eq!((old.len(), new), (1, values), "{name}"),
-        "rotated" => assert_eq!(
-            (old.len(), new, after.deployed),
-            (0, values, vec!["api:42".into()]),
-            "{name}"
-        ),
-        other => panic!("{name} expects an unknown account: {other}"),
+    check_account(name, expected["account"].as_str().unwrap(), &before, &after);
+    let incidents = world.tally();
+    assert_eq!(incidents.tasks_missing_a_secret, 0, "{name}");
+    assert_eq!(incidents.deleted_while_referenced, 0, "{name}");
+}
+
+/// Checks the final state of the account. `expected` is the drill's `expect.account`.
+fn check_account(drill_name: &str, expected: &str, before: &Snapshot, after: &Snapshot) {
+    let original_values = values_under(before, "/legacy/api/");
+    let old_values = values_under(after, "/legacy/api/");
+    let new_values = values_under(after, "/prod/api/");
+    match expected {
+        // Everything was rolled back, or nothing was changed.
+        "before" => assert_eq!(after, before, "{drill_name}"),
+        // Everything was rolled back, but to a copy of the original revision.
+        "before-on-a-copy" => {
+            assert_eq!(after.parameters, before.parameters, "{drill_name}");
+            assert_eq!(after.deployed, ["api:43"], "{drill_name}");
+        }
+        // The old and the new secrets both exist.
+        "both" => {
+            assert_eq!(old_values, original_values, "{drill_name}");
+            assert_eq!(new_values, original_values, "{drill_name}");
+        }
+        // The deletion of one old secret is blocked.
+        "one-held" => {
+            assert_eq!(old_values.len(), 1, "{drill_name}");
+            assert_eq!(new_values, original_values, "{drill_name}");
+        }
+        "rotated" => {
+            assert_eq!(old_values.len(), 0, "{drill_name}");
+            assert_eq!(new_values, original_values, "{drill_name}");
+            assert_eq!(after.deployed, ["api:42"], "{drill_name}");
+        }
+        other => panic!("{drill_name} has an unknown value for expect.account: {other}"),
     }
-    let tally = world.tally();
-    assert_eq!((tally.tasks_missing_a_secret, tally.deleted_while_referenced), (0, 0), "{name}");
 }
 
 #[tokio::test(start_paused = true)]
-async fn each_drill_that_goes_wrong_ends_as_its_file_says() {
+async fn each_failing_drill_ends_as_its_file_expects() {
     for drill in Drill::all().filter(|drill| drill.expect["exit"] != 0) {
-        check(drill).await;
+        run_and_check(drill).await;
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn each_drill_that_goes_right_ends_as_its_file_says() {
+async fn each_successful_drill_ends_as_its_file_expects() {
     for drill in Drill::all().filter(|drill| drill.expect["exit"] == 0) {
-        check(drill).await;
+        run_and_check(drill).await;
     }
 }

@@ -1,4 +1,4 @@
-//! The plan's own commands.
+//! Tests hooks: the shell commands that a plan runs before and after each step.
 
 use serde_json::{Value, json};
 
@@ -9,217 +9,240 @@ use super::waves::fleet;
 use super::world::World;
 use crate::domain::HookPoint;
 
-fn run(world: &World, hooks: &str) -> String {
+const UNDO_MAY_REVOKE: &str = "may revoke a value that is still in use";
+
+/// Writes a plan that generates a new `DB` for `prod/api` with `hooks`, and returns its path.
+fn write_plan(world: &World, hooks: &str) -> String {
     let plan = format!(
-        "services = ['prod/api']\n[secrets]\nDB = 'generate'\n[watch]\nsoak = '0s'\n[hooks]\n{hooks}"
+        "services = ['prod/api']\n\
+         [secrets]\nDB = 'generate'\n\
+         [watch]\nsoak = '0s'\n\
+         [hooks]\n{hooks}"
     );
-    format!("run {} --yes --delete-old", world.file("plan.toml", plan))
+    world.file("plan.toml", plan)
 }
 
-/// A hook at each of `moments` that notes `+moment` in `log`, and its undo `-moment`.
-pub fn logging(moments: &[&str], more: &str) -> String {
-    let hook =
-        |at| format!("{at} = [{{ run = 'echo +{at} >>log', undo = 'echo -{at} >>log'{more} }}]\n");
-    moments.iter().map(hook).collect()
+/// Returns the command that runs a plan with `hooks`, passing `flags`.
+fn command_with_flags(world: &World, hooks: &str, flags: &str) -> String {
+    format!("run {} --yes {flags}", write_plan(world, hooks))
 }
 
-fn crashing() -> World {
-    World::small_with(
-        &json!({}),
-        &json!({"behaviour": {"trouble": {"kind": "crash", "after": 0.2}}}),
-    )
+/// Returns the command that runs all five steps of a plan with `hooks`.
+fn command_with_hooks(world: &World, hooks: &str) -> String {
+    command_with_flags(world, hooks, "--delete-old")
+}
+
+/// Returns TOML for a hook at each of `hook_points`. Each hook appends `+POINT` to the file `log`,
+/// and its undo appends `-POINT`. `extra_keys` is added to each hook's inline table.
+// @rename logging_hooks
+pub fn logging(hook_points: &[&str], extra_keys: &str) -> String {
+    let hook = |point| {
+        let commands = format!("run = 'echo +{point} >>log', undo = 'echo -{point} >>log'");
+        format!("{point} = [{{ {commands}{extra_keys} }}]\n")
+    };
+    hook_points.iter().map(hook).collect()
+}
+
+/// Returns a world in which the tasks of a new revision crash.
+fn world_with_crashing_tasks() -> World {
+    let service = json!({"behaviour": {"trouble": {"kind": "crash", "after": 0.2}}});
+    World::small_with(&json!({}), &service)
+}
+
+/// Registers a revision of the task definition `job`, with no service, that references `secret`.
+fn add_reader(world: &World, secret: &str) {
+    let container = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": secret}]});
+    world.account(|account| register(account, "job", container));
 }
 
 #[tokio::test(start_paused = true)]
-async fn each_runs_once_in_order_and_is_undone_in_reverse() {
-    let (world, moments) = (World::small(), HookPoint::ALL.map(|(_, name)| name));
-    let line = run(&world, &logging(&moments, ""));
-    world
-        .run(&line.replace("run", "plan").replace("--yes --delete-old", ""))
-        .await
-        .exits(0)
-        .says("undo of after_watch: echo -after_watch");
+async fn hooks_run_once_in_order_and_are_undone_in_reverse() {
+    let world = World::small();
+    let hook_points = HookPoint::ALL.map(|(_, name)| name);
+    let plan = write_plan(&world, &logging(&hook_points, ""));
+    let preview = world.run(&format!("plan {plan}")).await;
+    preview.exits(0).says("undo of after_watch: echo -after_watch");
     assert_eq!(world.lines_of("log"), [""; 0]);
-    world.kill_after(&line, "UpdateService").await;
+
+    world.kill_after(&format!("run {plan} --yes --delete-old"), "UpdateService").await;
     world.run("resume --yes --delete-old").await.exits(0);
     world.on_latest("rollback --yes").await.exits(0);
-    let (done, undone) = (
-        moments[..10].iter().map(|it| format!("+{it}")),
-        moments[..10].iter().rev().map(|it| format!("-{it}")),
-    );
-    assert_eq!(world.lines_of("log"), Vec::from_iter(done.chain(undone)));
+    // The first ten hook points are those before and after each of the five steps.
+    let step_points = &hook_points[..10];
+    let runs = step_points.iter().map(|point| format!("+{point}"));
+    let undos = step_points.iter().rev().map(|point| format!("-{point}"));
+    assert_eq!(world.lines_of("log"), runs.chain(undos).collect::<Vec<_>>());
 }
 
 #[tokio::test(start_paused = true)]
-async fn names_come_in_the_environment_and_a_file_and_values_only_to_those_that_ask() {
+async fn every_hook_gets_the_names_but_only_hooks_that_ask_get_the_values() {
     let world = planted(json!({}));
-    let hooks = "after_create = [{ run = 'env >env; cp $CHANGEOVER_CONTEXT context; cat >unasked' }]\n\
-                 after_delete = [{ run = 'tee asked', values = true }]";
-    let ran = world.run(&run(&world, hooks)).await.exits(0).says("********");
-    let (new, json) = (world.value("/old/db-v2").unwrap(), |name| {
-        serde_json::from_str::<Value>(&world.lines_of(name)[0]).unwrap()
-    });
+    let hooks = "\
+        after_create = [{ run = 'env >env; cp $CHANGEOVER_CONTEXT context; cat >unasked' }]\n\
+        after_delete = [{ run = 'tee asked', values = true }]";
+    let output = world.run(&command_with_hooks(&world, hooks)).await.exits(0).says("********");
+    let old_value = format!("{CANARY}\"-in-a-parameter");
+    let new_value = world.value("/old/db-v2").unwrap();
+    let read_json = |file| serde_json::from_str::<Value>(&world.lines_of(file)[0]).unwrap();
+    assert_eq!(read_json("asked"), json!({"DB": {"old": old_value, "new": new_value}}));
     assert_eq!(
-        json("asked"),
-        json!({"DB": {"old": format!("{CANARY}\"-in-a-parameter"), "new": new}})
-    );
-    assert_eq!(
-        json("context")["secrets"]["DB"]["new"]["arn"],
+        read_json("context")["secrets"]["DB"]["new"]["arn"],
         "arn:aws:ssm:eu-west-1:123456789012:parameter/old/db-v2"
     );
+
     let environment = world.lines_of("env");
-    for line in [
+    for variable in [
         "CHANGEOVER_NEW_NAME_DB=/old/db-v2".into(),
         format!("CHANGEOVER_ROTATION={}", world.id().await),
     ] {
-        assert!(environment.contains(&line), "{line}");
+        assert!(environment.contains(&variable), "{variable}");
     }
-    let public =
-        [ran.all(), world.journals(), environment.concat(), world.lines_of("context").concat()]
-            .concat();
-    assert!(
-        !public.contains(CANARY) && !public.contains(&new) && world.lines_of("unasked").is_empty()
-    );
+
+    let context = world.lines_of("context").concat();
+    let visible_text = [output.all(), world.journals(), environment.concat(), context].concat();
+    assert!(!visible_text.contains(CANARY));
+    assert!(!visible_text.contains(&new_value));
+    assert!(world.lines_of("unasked").is_empty());
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_that_fails_fails_its_step_and_is_undone_after_on_failure_has_run() {
+async fn a_failing_hook_fails_its_step_and_is_undone_after_the_on_failure_hooks() {
     let world = World::small();
     let hooks = "before_update = [{ run = 'echo no; exit 7', undo = 'echo undone >>log' }]\n\
-                 on_failure = ['echo $CHANGEOVER_FAILURE >>log; exit 1', 'echo told >>log']";
-    world.run(&run(&world, hooks)).await.exits(4).says("exited with 7").says("| no");
-    assert_eq!(world.lines_of("log")[1..], ["told", "undone"]);
-    assert!(
-        world.lines_of("log")[0].contains("before_update")
-            && world.inputs("UpdateService").is_empty()
-    );
+                 on_failure = ['echo $CHANGEOVER_FAILURE >>log; exit 1', 'echo notified >>log']";
+    let output = world.run(&command_with_hooks(&world, hooks)).await;
+    output.exits(4).says("exited with code 7").says("| no");
+    let log = world.lines_of("log");
+    assert!(log[0].contains("before_update"));
+    assert_eq!(log[1..], ["notified", "undone"]);
+    assert!(world.inputs("UpdateService").is_empty());
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rollback_past_one_with_no_undo_needs_its_own_flag() {
-    let world = crashing();
-    world
-        .run(&run(&world, "after_create = ['true']"))
-        .await
-        .exits(5)
-        .says("No rollback is automatic");
+async fn rolling_back_past_a_hook_without_an_undo_needs_allow_irreversible() {
+    let world = world_with_crashing_tasks();
+    let command = command_with_hooks(&world, "after_create = ['true']");
+    world.run(&command).await.exits(5).says("It is not rolled back automatically");
     world.run("rollback --yes").await.exits(3).says("after_create: `true`");
     world.run("rollback --yes --to register").await.exits(0);
-    world.run("rollback --yes --allow-irreversible").await.exits(0).says("Went past `true`");
+    let rollback = world.run("rollback --yes --allow-irreversible").await;
+    rollback.exits(0).says("Did not undo the after_create hook `true`");
 
-    let world = crashing();
-    world.run(&run(&world, "after_create = [{ run = 'true', undo = '' }]")).await.exits(4);
+    // An empty undo declares that there is nothing to undo, so the rollback is automatic.
+    let world = world_with_crashing_tasks();
+    let command = command_with_hooks(&world, "after_create = [{ run = 'true', undo = '' }]");
+    world.run(&command).await.exits(4);
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_that_was_cut_off_runs_again_only_if_it_may() {
-    for (more, flag, runs) in [
+async fn an_interrupted_hook_runs_again_only_on_request_or_if_it_is_idempotent() {
+    for (extra_keys, flag, expected_runs) in [
         ("", "--cut-off-hook rerun", 2),
         ("", "--cut-off-hook skip", 1),
         (", idempotent = true", "", 2),
     ] {
         let world = World::small();
-        // After the header, the approval and the hook's intent, this is its outcome.
+        // Write 3 is the hook's outcome. It follows the header, the approval and the hook's intent.
         world.tap.wiring().mishap = Some((3, InjectedFault::KilledBefore));
-        assert_eq!(world.run(&run(&world, &logging(&["before_create"], more))).await.exit, None);
+        let command = command_with_hooks(&world, &logging(&["before_create"], extra_keys));
+        assert_eq!(world.run(&command).await.exit, None);
         if !flag.is_empty() {
-            world.run("resume --yes").await.exits(5).says("a hook was cut off");
+            world.run("resume --yes").await.exits(5).says("a hook was interrupted");
         }
         world.run(&format!("resume --yes {flag}")).await.exits(0);
-        assert_eq!(world.lines_of("log").len(), runs);
+        assert_eq!(world.lines_of("log").len(), expected_runs);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_that_takes_too_long_is_ended_and_counts_as_cut_off() {
+async fn a_hook_that_times_out_is_stopped_and_counts_as_interrupted() {
     let world = World::small();
-    let line = format!(
-        "{} --on-failure stop",
-        run(&world, "before_create = [{ run = 'sleep 600', timeout = '0s' }]")
-    );
-    world.run(&line).await.exits(5).says("timed out");
-    world.run("resume --yes").await.exits(5).says("--cut-off-hook");
+    let hooks = "before_create = [{ run = 'sleep 600', timeout = '0s' }]";
+    let command = command_with_flags(&world, hooks, "--delete-old --on-failure stop");
+    world.run(&command).await.exits(5).says("timed out");
+    world.run("resume --yes").await.exits(5).says("--interrupted-hook");
 }
 
 #[tokio::test(start_paused = true)]
-async fn nothing_is_revoked_while_a_reader_may_still_use_it() {
+async fn no_hook_revokes_a_value_while_a_reader_may_still_use_it() {
     let world = World::small();
-    let reads = |name: &str| json!({"name": "job", "secrets": [{"name": "X", "valueFrom": name}]});
-    world.account(|account| register(account, "job", reads("/old/db")));
-    world.run(&run(&world, &logging(&["after_create", "after_delete"], ""))).await.exits(3);
-    world.run("resume --yes --retain-old").await.exits(0).says("after_delete has not run");
+    add_reader(&world, "/old/db");
+    let hooks = logging(&["after_create", "after_delete"], "");
+    world.run(&command_with_hooks(&world, &hooks)).await.exits(3);
+    world.run("resume --yes --retain-old").await.exits(0).says("after_delete hook did not run");
     assert_eq!(world.lines_of("log"), ["+after_create"]);
 
-    world.account(|account| register(account, "job", reads("/old/db-v2")));
+    add_reader(&world, "/old/db-v2");
     world.on_latest("resume --yes --delete-old --no-retain").await.exits(0);
-    world.on_latest("rollback --yes").await.exits(6).says("still named by idle family job");
+    world.on_latest("rollback --yes").await.exits(6).says("still used by task definition job");
     assert_eq!(world.lines_of("log"), ["+after_create", "+after_delete", "-after_delete"]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_undo_waits_for_other_readers_wherever_its_hook_was() {
+async fn a_hook_of_a_later_step_is_not_undone_while_the_new_secret_has_other_readers() {
     let world = World::small();
-    world.run(&run(&world, &logging(&["before_update"], ""))).await.exits(0);
-    let reads = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/db-v2"}]});
-    world.account(|account| register(account, "job", reads));
-    world.on_latest("rollback --yes").await.exits(6).says("the undo of before_update does not run");
+    world.run(&command_with_hooks(&world, &logging(&["before_update"], ""))).await.exits(0);
+    add_reader(&world, "/old/db-v2");
+    world.on_latest("rollback --yes").await.exits(6).says("the before_update hook is not undone");
     assert_eq!(world.lines_of("log"), ["+before_update"]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn in_place_a_new_value_is_revoked_only_once_no_task_has_it() {
+async fn an_in_place_rollback_revokes_the_new_value_only_once_no_task_has_it() {
     let world = fleet(1, None);
-    let hooks = "after_create = [{ run = 'cat >>log', undo = 'echo >>log; cat >>log', values = true }]\n\
-                 after_watch = [{ run = 'exit 1', undo = '' }]";
-    let line = format!("{} --in-place --on-failure stop", run(&world, hooks));
-    world.run(&line).await.exits(5).says("Failed in step 4").says("has its earlier value");
+    let hooks = "\
+        after_create = [{ run = 'cat >>log', undo = 'echo >>log; cat >>log', values = true }]\n\
+        after_watch = [{ run = 'exit 1', undo = '' }]";
+    let command = command_with_flags(&world, hooks, "--delete-old --in-place --on-failure stop");
+    world.run(&command).await.exits(5).says("Failed in step 4").says("has its previous value");
     assert_eq!(world.lines_of("log").len(), 1, "the tasks still have the new value");
     world.run("rollback --yes").await.exits(0);
     let log = world.lines_of("log");
-    assert_eq!((log.len(), &log[0]), (2, &log[1]), "the undo gets the same values");
+    assert_eq!(log.len(), 2);
+    assert_eq!(log[0], log[1], "the undo gets the same values");
 
+    // Here another service starts a task, which reads the new value.
     let world = fleet(1, None);
-    let line = run(&world, &logging(&["after_create"], "")).replace("--delete-old", "--in-place");
-    world.run(&line).await.exits(0);
+    let command = command_with_flags(&world, &logging(&["after_create"], ""), "--in-place");
+    world.run(&command).await.exits(0);
     world.call("UpdateService", json!({"cluster": "prod", "service": "s02", "desiredCount": 2}));
-    world.run("rollback --yes").await.exits(6).says("others still use").says("prod/s02");
+    world.run("rollback --yes").await.exits(6).says(UNDO_MAY_REVOKE).says("prod/s02");
     world.run("rollback --yes --allow-stale").await.exits(0);
     assert_eq!(world.lines_of("log"), ["+after_create", "-after_create"]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn in_place_retaining_keeps_the_earlier_value_working() {
+async fn retaining_in_an_in_place_rotation_postpones_the_after_delete_hook() {
     let world = World::small();
-    let line = run(&world, &logging(&["after_delete"], ""))
-        .replace("--delete-old", "--in-place --retain-old");
-    world.run(&line).await.exits(0).says("after_delete has not run");
+    let hooks = logging(&["after_delete"], "");
+    let command = command_with_flags(&world, &hooks, "--in-place --retain-old");
+    world.run(&command).await.exits(0).says("after_delete hook did not run");
     assert_eq!(world.lines_of("log"), [""; 0]);
     world.on_latest("resume --yes --delete-old --no-retain").await.exits(0);
     assert_eq!(world.lines_of("log"), ["+after_delete"]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_partial_rollback_revokes_nothing_that_it_leaves_in_use() {
-    for (flag, words) in [("--in-place", "others still use"), ("", "schedule nightly")] {
+async fn a_partial_rollback_does_not_revoke_a_value_that_it_leaves_in_use() {
+    for (flag, message) in [("--in-place", UNDO_MAY_REVOKE), ("", "schedule nightly")] {
         let world = World::small();
         world.account(|account| schedule(account, "api"));
-        world
-            .run(&run(&world, &logging(&["before_update"], "")).replace("--delete-old", flag))
-            .await
-            .exits(0);
-        world.run("rollback --yes --to update").await.exits(6).says(words);
+        let command = command_with_flags(&world, &logging(&["before_update"], ""), flag);
+        world.run(&command).await.exits(0);
+        world.run("rollback --yes --to update").await.exits(6).says(message);
         assert_eq!(world.lines_of("log"), ["+before_update"]);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_encoded_value_and_the_fields_of_a_json_parameter_are_masked() {
+async fn a_field_of_a_json_value_is_masked_in_hook_output_even_when_it_is_encoded() {
     let value = json!({"user": "api", "login": {"password": "p@ss wörd/1"}}).to_string();
-    let world =
-        World::small_with(&json!({"parameters": {"/old/db": {"Value": value}}}), &json!({}));
-    let forms =
+    let account = json!({"parameters": {"/old/db": {"Value": value}}});
+    let world = World::small_with(&account, &json!({}));
+    let encodings =
         ["p@ss wörd/1", "p%40ss%20w%C3%B6rd%2F1", "p%40ss+w%c3%b6rd/1", r"p@ss w\u00f6rd\/1"];
-    world.file("forms", forms.map(|form| format!("<{form}>\n")).concat());
-    let ran = world.run(&run(&world, "after_create = ['cat forms']")).await.exits(0);
-    assert_eq!(ran.err.matches("<********>").count(), forms.len(), "{}", ran.err);
+    world.file("encodings", encodings.map(|encoded| format!("<{encoded}>\n")).concat());
+    let command = command_with_hooks(&world, "after_create = ['cat encodings']");
+    let output = world.run(&command).await.exits(0);
+    assert_eq!(output.err.matches("<********>").count(), encodings.len(), "{}", output.err);
 }

@@ -1,4 +1,4 @@
-//! Every kind of change, and every source of a value.
+//! Tests every kind of change to a variable, and every source of a new value.
 
 use serde_json::{Value, json};
 
@@ -6,81 +6,86 @@ use super::fault_injector::InjectedFault;
 use super::secrecy::CANARY;
 use super::world::World;
 
+/// Runs all five steps on `prod/api`. Each test adds the changes to make.
 const RUN: &str = "run --service prod/api --soak 0 --yes --delete-old";
 
-fn secrets(world: &World, container: usize) -> Value {
-    let listed = world.containers(0)[container]["secrets"].take();
-    listed
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|it| (it["name"].as_str().unwrap().to_owned(), it["valueFrom"].clone()))
-        .collect()
+/// Returns a JSON object that maps each secret variable of a deployed container to its reference.
+fn references(world: &World, container_index: usize) -> Value {
+    let secrets = world.containers(0)[container_index]["secrets"].take();
+    let secrets = secrets.as_array().into_iter().flatten();
+    secrets.map(|secret| (secret["name"].as_str().unwrap(), secret["valueFrom"].clone())).collect()
 }
 
 #[tokio::test(start_paused = true)]
-async fn every_kind_in_one_rotation_is_made_is_then_in_effect_and_is_undone() {
-    let service = json!({"sidecar": true, "secrets": {"GONE": "/old/gone"}, "environment": {"PLAIN": CANARY, "STAYS": "1"}});
+async fn one_rotation_can_make_every_kind_of_change_and_be_repeated_and_rolled_back() {
+    let service = json!({
+        "sidecar": true,
+        "secrets": {"GONE": "/old/gone"},
+        "environment": {"PLAIN": CANARY, "STAYS": "1"},
+    });
     let world = World::small_with(&json!({"read_lag": 0}), &service);
     world.put("/shared/url", "theirs");
-    let (before, key) = (world.snapshot(), world.value("/old/key"));
-    let line = format!(
-        "{RUN} --set DB=generate:12:digits --name DB=/new/db --key KEY=alias/other --refer URL=/shared/url --remove GONE \
-         --set PLAIN=environment --set metrics/TOKEN=generate --name metrics/TOKEN=/new/token"
+    let before = world.snapshot();
+    let key_value = world.value("/old/key");
+    let command = format!(
+        "{RUN} --set DB=generate:12:digits --name DB=/new/db \
+         --key KEY=alias/other \
+         --refer URL=/shared/url \
+         --remove GONE \
+         --set PLAIN=environment \
+         --set metrics/TOKEN=generate --name metrics/TOKEN=/new/token"
     );
-    let ran = world.run(&line).await.exits(0).says("Old revisions still show the value of PLAIN");
-    assert!(!(ran.all() + &world.journals()).contains(CANARY));
-    let arn = "arn:aws:ssm:eu-west-1:123456789012:parameter/old/key-v2";
-    assert_eq!(
-        secrets(&world, 0),
-        json!({"DB": "/new/db", "KEY": arn, "URL": "/shared/url", "PLAIN": "/old/plain"})
-    );
-    assert_eq!(
-        (secrets(&world, 1), world.containers(0)[0]["environment"].take()),
-        (json!({"TOKEN": "/new/token"}), json!([{"name": "STAYS", "value": "1"}]))
-    );
-    let mut now = world.snapshot();
-    assert_eq!(
-        (&now.parameters["/old/key-v2"]["settings"]["KeyId"], world.value("/old/key-v2")),
-        (&json!("alias/other"), key)
-    );
-    assert!(world.value("/new/db").is_some_and(|it| it.len() == 12 && it.parse::<u64>().is_ok()));
-    assert_eq!(
-        (world.value("/old/plain").unwrap(), now.take_trash().len(), now.parameters.len()),
-        (CANARY.into(), 3, 5)
-    );
+    let output = world.run(&command).await.exits(0);
+    assert!(!output.all().contains(CANARY));
+    assert!(!world.journals().contains(CANARY));
+    output.says("Old revisions still show the value of PLAIN");
 
-    let writes = world.tap.wiring().writes.len();
-    world.run(&line).await.exits(0).says("in effect already");
-    assert_eq!(world.tap.wiring().writes.len(), writes);
+    let key_arn = "arn:aws:ssm:eu-west-1:123456789012:parameter/old/key-v2";
+    assert_eq!(
+        references(&world, 0),
+        json!({"DB": "/new/db", "KEY": key_arn, "URL": "/shared/url", "PLAIN": "/old/plain"})
+    );
+    assert_eq!(references(&world, 1), json!({"TOKEN": "/new/token"}));
+    assert_eq!(world.containers(0)[0]["environment"], json!([{"name": "STAYS", "value": "1"}]));
+
+    let mut rotated = world.snapshot();
+    assert_eq!(rotated.parameters["/old/key-v2"]["settings"]["KeyId"], "alias/other");
+    assert_eq!(world.value("/old/key-v2"), key_value);
+    let generated = world.value("/new/db").unwrap();
+    assert_eq!(generated.len(), 12);
+    assert!(generated.parse::<u64>().is_ok());
+    assert_eq!(world.value("/old/plain").unwrap(), CANARY);
+    assert_eq!(rotated.take_trash().len(), 3);
+    assert_eq!(rotated.parameters.len(), 5);
+
+    let writes_before = world.tap.wiring().writes.len();
+    world.run(&command).await.exits(0).says("already applied");
+    assert_eq!(world.tap.wiring().writes.len(), writes_before);
+
     world.on_latest("rollback --yes").await.exits(0);
-    let mut after = world.snapshot();
-    after.take_trash();
-    assert_eq!(after, before);
+    let mut rolled_back = world.snapshot();
+    rolled_back.take_trash();
+    assert_eq!(rolled_back, before);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_variable_can_be_narrowed_to_one_container() {
+async fn a_change_can_be_limited_to_one_container() {
     let world = World::small_with(&json!({}), &json!({"sidecar": true}));
     world.run(&format!("{RUN} --refer metrics/DB=/old/db")).await.exits(0);
-    world
-        .run(&format!("{RUN} --refer NEW=/old/db"))
-        .await
-        .exits(2)
-        .says("Name one of api, metrics");
-    world
-        .run(&format!("{RUN} --refer api/NEW=/absent"))
-        .await
-        .exits(3)
-        .says("does not exist: /absent");
+    let ambiguous = world.run(&format!("{RUN} --refer NEW=/old/db")).await;
+    ambiguous.exits(2).says("Specify one of api, metrics");
+    let missing = world.run(&format!("{RUN} --refer api/NEW=/absent")).await;
+    missing.exits(3).says("does not exist: /absent");
+
     world.run(&format!("{RUN} --set api/DB=generate")).await.exits(0).says("/old/db is kept");
-    assert_eq!([0, 1].map(|it| secrets(&world, it)["DB"].take()), ["/old/db-v2", "/old/db"]);
+    assert_eq!(references(&world, 0)["DB"], "/old/db-v2");
+    assert_eq!(references(&world, 1)["DB"], "/old/db");
 }
 
 #[tokio::test(start_paused = true)]
 async fn each_source_gives_its_exact_value() {
     let pem = "-----BEGIN\r\nkey\n";
-    for (source, flag, value) in [
+    for (source, flag, expected_value) in [
         ("file:line", "", "one "),
         ("file:line", "--keep-newline", "one \r\n"),
         ("file:pem", "", pem),
@@ -88,93 +93,82 @@ async fn each_source_gives_its_exact_value() {
         ("exec:echo noise >&2; cat line", "", "one "),
     ] {
         let world = World::small();
-        let _ = (world.file("line", "\u{feff}one \r\n"), world.file("pem", pem));
+        world.file("line", "\u{feff}one \r\n");
+        world.file("pem", pem);
         let plan = world.file("plan.toml", format!("[secrets]\nDB = '{source}'"));
-        world.run(&format!("{RUN} {plan} {flag}")).await.exits(0);
-        assert_eq!(world.value("/old/db-v2").unwrap(), value, "{source}");
-        world.run(&format!("{RUN} {plan} {flag}")).await.exits(0).says("in effect already");
+        let command = format!("{RUN} {plan} {flag}");
+        world.run(&command).await.exits(0);
+        assert_eq!(world.value("/old/db-v2").unwrap(), expected_value, "{source}");
+        world.run(&command).await.exits(0).says("already applied");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_command_runs_only_after_approval_and_a_source_is_asked_again_if_its_value_was_lost() {
+async fn a_value_command_runs_only_after_approval_and_resuming_rereads_only_unwritten_values() {
     let world = World::small();
-    let plan = world.file("plan.toml", "services = 'prod/api'\n[secrets]\nDB = 'exec:echo ran >>log; echo value'\nURL = 'file:url'");
+    let plan = "services = 'prod/api'\n\
+                [secrets]\n\
+                DB = 'exec:echo ran >>log; echo value'\n\
+                URL = 'file:url'";
+    let plan = world.file("plan.toml", plan);
     world.file("url", "first");
-    world
-        .run(&format!("plan {plan}"))
-        .await
-        .exits(0)
-        .says("value of DB: echo ran")
-        .says("5 characters, 1 line");
+    let preview = world.run(&format!("plan {plan}")).await;
+    preview.exits(0).says("value of DB: echo ran").says("5 characters, 1 line");
     assert_eq!(world.lines_of("log").len(), 0);
+
+    // The process is killed after it has written DB, and before it writes URL.
     world.tap.wiring().mishap = Some((5, InjectedFault::KilledBefore));
     assert_eq!(world.run(&format!("{RUN} {plan}")).await.exit, None);
     world.file("url", "second");
     world.run("resume --yes").await.exits(0);
-    assert_eq!(
-        (world.lines_of("log").len(), world.value("/old/url-v2").unwrap()),
-        (1, "second".into())
-    );
+    assert_eq!(world.lines_of("log").len(), 1);
+    assert_eq!(world.value("/old/url-v2").unwrap(), "second");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_file_of_values_is_matched_to_the_variables_and_shown_only_by_shape() {
+async fn a_value_file_is_matched_to_the_variables_and_only_the_size_of_each_value_is_shown() {
     let world = World::small();
-    let values = world.file(
-        "a.env",
-        format!(
-            "db=\"{CANARY}$PATH\" # note\nKEY='a\nb'\nURL={} # same",
-            world.value("/old/url").unwrap()
-        ),
-    );
-    let ran = world.run(&format!("plan --service prod/api --values {values}")).await.exits(0);
-    let ran = ran
+    let current_url = world.value("/old/url").unwrap();
+    let contents = format!("db=\"{CANARY}$PATH\" # note\nKEY='a\nb'\nURL={current_url} # same");
+    let values = world.file("a.env", contents);
+    let preview = world.run(&format!("plan --service prod/api --values {values}")).await.exits(0);
+    assert!(!preview.all().contains(CANARY));
+    preview
         .says("11 characters, 1 line")
         .says("3 characters, 2 lines")
         .says("URL has that value")
         .says("In line 4 of");
-    assert!(!ran.all().contains(CANARY));
-    world
-        .run(&format!("{RUN} --values {values} --set KEY=generate"))
-        .await
-        .exits(2)
-        .says("KEY is set twice");
+
+    let conflicting = format!("{RUN} --values {values} --set KEY=generate");
+    world.run(&conflicting).await.exits(2).says("KEY is set twice");
     world.run(&format!("{RUN} --values {values}")).await.exits(0);
     assert_eq!(world.value("/old/db-v2").unwrap(), format!("{CANARY}$PATH"));
-    world
-        .run(&format!("{RUN} --values {}", world.file("b.json", r#"{"URLL": "x"}"#)))
-        .await
-        .exits(2)
-        .says("Did you mean URL?");
+
+    let misspelled = world.file("b.json", r#"{"URLL": "x"}"#);
+    world.run(&format!("{RUN} --values {misspelled}")).await.exits(2).says("Did you mean URL?");
 }
 
 #[tokio::test(start_paused = true)]
 async fn all_values_are_checked_before_the_first_write() {
-    for (last, says) in [
-        ("x".repeat(5000), "--allow-advanced"),
-        ("x".repeat(9000), "holds 4096"),
+    for (invalid_value, message) in [
+        ("x".repeat(5000), "--allow-advanced-tier"),
+        ("x".repeat(9000), "the limit of the Standard tier is 4096"),
         (String::new(), "it is empty"),
         ("{{x}}".into(), "URL"),
     ] {
         let world = World::small();
-        let values = world.file("v.json", json!({"DB": "fine", "URL": last}).to_string());
-        world.run(&format!("{RUN} --values {values}")).await.exits(3).says(says);
-        world
-            .run(&format!("{RUN} --set DB=generate --set 'URL=exec:printf %s \"{last}\"'"))
-            .await
-            .exits(1)
-            .says(says);
+        let values = world.file("v.json", json!({"DB": "fine", "URL": invalid_value}).to_string());
+        world.run(&format!("{RUN} --values {values}")).await.exits(3).says(message);
+        // A command's output is not known during the preflight, so step 1 has to check it.
+        let from_command =
+            format!("{RUN} --set DB=generate --set 'URL=exec:printf %s \"{invalid_value}\"'");
+        world.run(&from_command).await.exits(1).says(message);
         assert_eq!(world.aws_writes(), [""; 0]);
     }
+
     let world = World::small();
-    world
-        .run(&format!(
-            "{RUN} --set DB=file:{} --allow-advanced",
-            world.file("long", "x".repeat(5000))
-        ))
-        .await
-        .exits(0)
-        .says("AWS charges");
+    let long_value = world.file("long", "x".repeat(5000));
+    let command = format!("{RUN} --set DB=file:{long_value} --allow-advanced");
+    world.run(&command).await.exits(0).says("AWS charges");
     assert_eq!(world.snapshot().parameters["/old/db-v2"]["settings"]["Tier"], "Advanced");
 }

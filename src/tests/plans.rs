@@ -1,4 +1,4 @@
-//! Plan files, and the examples that ship.
+//! Tests plan files, including the examples in `assets/examples`.
 
 use super::secrecy::CANARY;
 use super::world::World;
@@ -8,33 +8,40 @@ use crate::sim::{IncidentCounters, Scenario};
 
 const EXAMPLES: &str = "assets/examples";
 
+/// Loads the plan file at `path` with the default configuration.
+fn load(path: &str) -> Plan {
+    Config::default().load_plan(Some(path.as_ref()), None).unwrap().plan
+}
+
 #[tokio::test(start_paused = true)]
-async fn each_example_runs_and_rotates_again_only_when_told_to() {
+async fn each_example_runs_and_rotates_again_only_on_request() {
     for example in ["prod", "staging", "shared"] {
         let world = World::of(&Scenario::demo());
-        let run = format!("run {EXAMPLES}/{example}.toml --yes --delete-old");
-        world.run(&run).await.exits(0);
-        let after = world.snapshot();
-        world.run(&run).await.exits(0).says("in effect already").says("--again");
-        assert_eq!(world.snapshot(), after);
-        world.run(&format!("{run} --again")).await.exits(0).says("Created");
+        let command = format!("run {EXAMPLES}/{example}.toml --yes --delete-old");
+        world.run(&command).await.exits(0);
+        let after_first_run = world.snapshot();
+        world.run(&command).await.exits(0).says("already applied").says("--rotate-again");
+        assert_eq!(world.snapshot(), after_first_run);
+        world.run(&format!("{command} --again")).await.exits(0).says("Created");
         assert_eq!(world.tally(), IncidentCounters::default());
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn plan_shows_the_merged_result_and_where_each_entry_came_from() {
-    let ran = World::of(&Scenario::demo())
-        .run(&format!("plan {EXAMPLES}/prod.toml --soak 1m --retain /legacy/api/db_url"))
-        .await;
-    insta::assert_snapshot!(ran.exits(0).out.split("Task definition").next().unwrap());
+    let world = World::of(&Scenario::demo());
+    let command = format!("plan {EXAMPLES}/prod.toml --soak 1m --retain /legacy/api/db_url");
+    let output = world.run(&command).await.exits(0);
+    let (before_the_diff, _) = output.out.split_once("Task definition").unwrap();
+    insta::assert_snapshot!(before_the_diff);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_mistake_is_underlined_and_no_value_is_repeated() {
-    let (world, mut transcript) = (World::small(), String::new());
+async fn a_mistake_is_underlined_and_no_value_is_printed() {
+    let world = World::small();
     let folder = world.file("loop.toml", "extends = 'plan.toml'").replace("loop.toml", "");
-    for text in [
+    let mut transcript = String::new();
+    for plan in [
         "[watch]\nsaok = '1s'",
         "[secrets]\nDB = { value = 'c4nary' }",
         "[secrets]\nDB = { vaule = 'c4nary' }",
@@ -53,36 +60,45 @@ async fn a_mistake_is_underlined_and_no_value_is_repeated() {
         "account = '999999999999'\nservices = ['prod/api']",
         "region = 'us-east-1'\nservices = ['prod/api']",
     ] {
-        let ran = world.run(&format!("plan {}", world.file("plan.toml", text))).await;
-        transcript +=
-            &format!("{}[exit {}]\n\n", ran.all().replace(&folder, ""), ran.exit.unwrap());
+        let output = world.run(&format!("plan {}", world.file("plan.toml", plan))).await;
+        let message = output.all().replace(&folder, "");
+        transcript += &format!("{message}[exit {}]\n\n", output.exit.unwrap());
     }
     assert!(!transcript.contains(CANARY));
     insta::assert_snapshot!(transcript);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_plan_reads_the_same_as_people_save_it_and_as_it_is_saved() {
+async fn a_plan_file_tolerates_a_byte_order_mark_crlf_and_other_spellings() {
     let world = World::small();
-    let load = |path: &str| Config::default().load_plan(Some(path.as_ref()), None).unwrap().plan;
-    let clean = load(&world.file("a.toml", "account = '123456789012'\nservices = ['prod/api']\n[cleanup]\nold = 'retain'\nsearch_regions = ['us-east-1']"));
-    let saved = "\u{feff}Account = 123456789012\r\n\r\nServices = 'prod/api'\r\n[CleanUp]\r\nOLD = 'Retain'\r\nsearch-regions = 'US-EAST-1'\r\n";
-    assert_eq!(load(&world.file("b.toml", saved)), clean);
-    for (example, n) in ["prod", "shared", "postgres/plan"].iter().zip(0..) {
-        let (plan, copy) = (
-            load(&format!("{EXAMPLES}/{example}.toml")),
-            world.file("a.toml", "").replace("a.toml", &format!("{n}.toml")),
-        );
-        save(&plan, &Account::example(), copy.as_ref()).unwrap();
-        assert_eq!(
-            Plan {
-                account: plan.account.clone(),
-                region: plan.region.clone(),
-                folder: plan.folder.clone(),
-                ..load(&copy)
-            },
-            plan
-        );
-        assert!(save(&plan, &Account::example(), copy.as_ref()).is_err(), "no file is replaced");
+    let canonical = "account = '123456789012'\n\
+                     services = ['prod/api']\n\
+                     [cleanup]\n\
+                     old = 'retain'\n\
+                     search_regions = ['us-east-1']";
+    let variant = "\u{feff}Account = 123456789012\r\n\r\n\
+                   Services = 'prod/api'\r\n\
+                   [CleanUp]\r\n\
+                   OLD = 'Retain'\r\n\
+                   search-regions = 'US-EAST-1'\r\n";
+    assert_eq!(load(&world.file("b.toml", variant)), load(&world.file("a.toml", canonical)));
+}
+
+#[test]
+fn a_saved_plan_loads_unchanged_and_never_replaces_a_file() {
+    let folder = tempfile::tempdir().unwrap();
+    for (index, example) in ["prod", "shared", "postgres/plan"].iter().enumerate() {
+        let plan = load(&format!("{EXAMPLES}/{example}.toml"));
+        let path = folder.path().join(format!("{index}.toml"));
+        save(&plan, &Account::example(), &path).unwrap();
+        // Saving records the account and region, and the copy is in another folder.
+        let reloaded = Plan {
+            account: plan.account.clone(),
+            region: plan.region.clone(),
+            folder: plan.folder.clone(),
+            ..load(path.to_str().unwrap())
+        };
+        assert_eq!(reloaded, plan);
+        assert!(save(&plan, &Account::example(), &path).is_err(), "no file is replaced");
     }
 }

@@ -1,4 +1,5 @@
-//! A reader that appears between the gate's last search and the deletion.
+//! Tests the search that follows a deletion. It catches a reader that appeared between the last
+//! search and the deletion itself.
 
 use serde_json::json;
 
@@ -6,75 +7,79 @@ use super::secrets_manager::mixed;
 use super::world::{ROTATE, World};
 use crate::sim::Account;
 
-/// Another service, on a copy of the `number`th revision.
-fn reader_of(number: u32) -> impl FnMut(&mut Account) {
+/// Returns an action that creates the service `prod/late` on a copy of revision `revision_number`.
+fn add_late_reader(revision_number: u32) -> impl FnMut(&mut Account) {
     move |account| {
         let mut revisions = account.resources.revisions.values();
-        let mut body = revisions.find(|it| it.number == number).unwrap().body.clone();
+        let source = revisions.find(|revision| revision.number == revision_number).unwrap();
+        let mut body = source.body.clone();
         body["family"] = json!("late");
         account.call("RegisterTaskDefinition", &body).unwrap();
-        let service = json!({"cluster": "prod", "serviceName": "late", "taskDefinition": "late", "desiredCount": 0});
+        let service = json!({
+            "cluster": "prod",
+            "serviceName": "late",
+            "taskDefinition": "late",
+            "desiredCount": 0,
+        });
         account.call("CreateService", &service).unwrap();
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn old_parameters_come_back_even_if_the_process_dies_first() {
-    for dies in [false, true] {
+async fn old_secrets_are_restored_for_a_late_reader_even_if_the_process_is_killed_first() {
+    for is_killed in [false, true] {
         let world = World::small();
         world.run(ROTATE).await.exits(0);
-        let before = world.snapshot().parameters;
-        world.on_call("DeleteParameters", 1, reader_of(1));
-        if dies {
+        let before = world.snapshot();
+        world.on_call("DeleteParameters", 1, add_late_reader(1));
+        if is_killed {
             world.kill_after("resume --yes --delete-old", "DeleteParameters").await;
         }
-        world
-            .run("resume --yes --delete-old")
-            .await
-            .exits(3)
-            .says("deleted and brought back, since prod/late");
+        let output = world.run("resume --yes --delete-old").await;
+        output.exits(3).says("deleted and then restored, because it is now used by prod/late");
         let mut after = world.snapshot();
         after.take_trash();
-        assert_eq!((after.parameters, world.tally().reused_within_30_seconds), (before, 0));
+        assert_eq!(after.parameters, before.parameters);
+        assert_eq!(world.tally().reused_within_30_seconds, 0);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn new_ones_come_back_in_a_rollback_and_a_secret_keeps_its_arn() {
-    let secret = "run --service prod/api --set TOKEN=generate --soak 0 --yes";
-    for (world, line, deletion) in
-        [(World::small(), ROTATE, "DeleteParameters"), (mixed(), secret, "DeleteSecret")]
+async fn a_rollback_restores_new_secrets_for_a_late_reader_with_the_same_arn() {
+    let rotate_token = "run --service prod/api --set TOKEN=generate --soak 0 --yes";
+    for (world, command, delete_operation) in
+        [(World::small(), ROTATE, "DeleteParameters"), (mixed(), rotate_token, "DeleteSecret")]
     {
-        world.run(line).await.exits(0);
-        let before = world.snapshot().parameters;
-        world.on_call(deletion, 1, reader_of(2));
-        world.run("rollback --yes").await.exits(6).says("deleted and brought back");
+        world.run(command).await.exits(0);
+        let before = world.snapshot();
+        world.on_call(delete_operation, 1, add_late_reader(2));
+        world.run("rollback --yes").await.exits(6).says("deleted and then restored");
         let mut after = world.snapshot();
         after.take_trash();
-        assert_eq!(after.parameters, before);
+        assert_eq!(after.parameters, before.parameters);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_value_that_was_given_up_is_reported_as_gone() {
+async fn a_secret_that_has_no_copy_in_the_trash_is_reported_as_deleted() {
     let world = World::small();
-    world.on_call("DeleteParameters", 1, reader_of(1));
-    world
-        .run(&format!("{ROTATE} --no-trash --delete-old"))
-        .await
-        .exits(3)
-        .says("/old/db: DELETED with no copy kept");
-    assert_eq!((world.value("/old/db"), world.value("/old/key").is_some()), (None, true));
-    world.run("resume --yes --delete-old").await.exits(3).says("deleted has a reader");
+    world.on_call("DeleteParameters", 1, add_late_reader(1));
+    let output = world.run(&format!("{ROTATE} --no-trash --delete-old")).await;
+    output.exits(3).says("/old/db: DELETED with no copy kept");
+    assert_eq!(world.value("/old/db"), None);
+    assert!(world.value("/old/key").is_some());
+    world.run("resume --yes --delete-old").await.exits(3).says("a deleted secret is still in use");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_look_that_fails_or_has_a_gap_does_not_confirm_the_deletion() {
+async fn a_failed_or_incomplete_search_leaves_the_deletion_unverified() {
     for action in ["ecs:ListClusters", "scheduler:ListSchedules"] {
         let world = World::small();
-        world.on_call("DeleteParameters", 1, move |it| _ = it.denied.insert(action.into()));
-        let ran = world.run(&format!("{ROTATE} --strict --delete-old")).await;
-        ran.says("the deletion is made but not confirmed");
+        world.on_call("DeleteParameters", 1, move |account| {
+            account.denied.insert(action.into());
+        });
+        let output = world.run(&format!("{ROTATE} --strict --delete-old")).await;
+        output.says("the deletion is done but not verified");
         assert_eq!(world.status().await["state"], "paused");
         world.allow_all();
         world.run("resume --yes --delete-old").await.exits(0);
@@ -82,11 +87,12 @@ async fn a_look_that_fails_or_has_a_gap_does_not_confirm_the_deletion() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn all_come_back_together_once_ssm_takes_their_names_again() {
+async fn all_parameters_are_restored_together_as_soon_as_ssm_allows_reusing_their_names() {
     let world = World::small();
-    world.on_call("DeleteParameters", 1, reader_of(1));
+    world.on_call("DeleteParameters", 1, add_late_reader(1));
     world.run(&format!("{ROTATE} --delete-old")).await.exits(3);
     let calls = &world.tap.wiring().calls;
-    let last = |operation| calls.iter().rfind(|it| it.operation == operation).unwrap().at;
-    assert!((31..34).contains(&(last("PutParameter") - last("DeleteParameters")).as_secs()));
+    let last_call = |operation| calls.iter().rfind(|call| call.operation == operation).unwrap();
+    let downtime = last_call("PutParameter").at - last_call("DeleteParameters").at;
+    assert!((31..34).contains(&downtime.as_secs()), "{downtime:?}");
 }

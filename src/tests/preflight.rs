@@ -1,128 +1,144 @@
-//! Each check of the preflight: passed, failed and unknown.
+//! Tests each preflight check when it passes, when it fails and when it is inconclusive.
 
 use serde_json::{Value, json};
 
-use super::readers::register;
+use super::readers::{register, schedule};
 use super::world::{ROTATE, SIMULATE, World};
 use crate::sim::{Account, ExternalEvent};
 
 const PLAN: &str = "plan --service prod/api --rename /old/=/new/ --set DB=generate --json";
+const NO_ISSUES: [&str; 0] = [];
+/// A time three days after the simulated clock starts.
+const IN_THREE_DAYS: &str = "2026-12-28T00:00:00Z";
 
-/// Every check that does not pass, as `name result: detail`.
-async fn doubts(world: &World, flags: &str) -> Vec<String> {
-    let ran = world.run(&format!("{PLAN} {flags}")).await;
-    let checks = ran.json()["preflight"].take();
-    let checks = checks.as_array().unwrap_or_else(|| panic!("{}", ran.all()));
-    assert_eq!((checks.len(), world.tap.wiring().writes.len()), (8, 0));
-    let refused = checks.iter().any(|it| it["result"] == "failed" && it["overridden"] == false);
-    assert_eq!(ran.exit, Some(if refused { 3 } else { 0 }));
-    let doubts = checks.iter().filter(|check| check["result"] != "passed").map(|check| {
+/// Runs the preflight and returns every check that does not pass, as `name result: detail`.
+///
+/// Also checks the exit code, that nothing was written, and that each issue comes with a fix.
+async fn preflight_issues(world: &World, flags: &str) -> Vec<String> {
+    let output = world.run(&format!("{PLAN} {flags}")).await;
+    let checks = output.json()["preflight"].take();
+    let checks = checks.as_array().unwrap_or_else(|| panic!("{}", output.all()));
+    assert_eq!(checks.len(), 8);
+    assert_eq!(world.tap.wiring().writes.len(), 0);
+    let is_refused =
+        checks.iter().any(|check| check["result"] == "failed" && check["overridden"] == false);
+    assert_eq!(output.exit, Some(if is_refused { 3 } else { 0 }));
+
+    let mut issues = Vec::new();
+    for check in checks.iter().filter(|check| check["result"] != "passed") {
         assert!(check["fix"].is_string(), "{check} has no fix");
-        let [name, result, detail] =
-            ["name", "result", "detail"].map(|it| check[it].as_str().unwrap());
-        format!("{name} {result}: {detail}")
-    });
-    doubts.collect()
+        let field = |key: &str| check[key].as_str().unwrap();
+        issues.push(format!("{} {}: {}", field("name"), field("result"), field("detail")));
+    }
+    issues
 }
 
+/// Asserts that there is exactly one issue, and that it starts with `prefix`.
 #[track_caller]
-fn assert_only(doubts: &[String], start: &str) {
+fn assert_only_issue(issues: &[String], prefix: &str) {
     assert!(
-        matches!(doubts, [only] if only.starts_with(start)),
-        "{doubts:?} is not just {start:?}"
+        matches!(issues, [issue] if issue.starts_with(prefix)),
+        "expected one issue that starts with {prefix:?}, but got {issues:?}"
     );
 }
 
-fn with_db(settings: Value, role: Value) -> World {
+/// Returns a world in which `/old/db` has `settings`, and the execution role has the limits `role`.
+fn world_with_db(settings: Value, role: Value) -> World {
     let account = json!({"read_lag": 0, "parameters": {"/old/db": settings}});
     World::small_with(&account, &json!({"behaviour": {"role": role}}))
 }
 
-fn keyed(role: Value) -> World {
-    with_db(json!({"KeyId": "alias/data"}), role)
+/// Returns a world in which `/old/db` is encrypted with the customer managed key `alias/data`.
+fn world_with_kms_key(role: Value) -> World {
+    world_with_db(json!({"KeyId": "alias/data"}), role)
 }
 
-fn expiring(at: &str) -> World {
+/// Returns a world in which `/old/db` has a policy that deletes it at `timestamp`.
+fn world_with_expiry(timestamp: &str) -> World {
     let policies =
-        json!([{"Type": "Expiration", "Version": "1.0", "Attributes": {"Timestamp": at}}]);
-    with_db(json!({"Tier": "Advanced", "Policies": policies.to_string()}), json!({}))
+        json!([{"Type": "Expiration", "Version": "1.0", "Attributes": {"Timestamp": timestamp}}]);
+    world_with_db(json!({"Tier": "Advanced", "Policies": policies.to_string()}), json!({}))
 }
 
 #[tokio::test(start_paused = true)]
-async fn all_pass_under_conditions_on_tags_and_keys() {
-    let world = keyed(
-        json!({"paths": ["/old/", "/new/"], "keys": ["alias/data"], "tags": {"team": "platform"}}),
-    );
-    assert_eq!(doubts(&world, "").await, [""; 0]);
-    let asked = world.inputs("SimulatePrincipalPolicy");
+async fn all_checks_pass_for_a_role_that_is_limited_by_path_key_and_tag() {
+    let role =
+        json!({"paths": ["/old/", "/new/"], "keys": ["alias/data"], "tags": {"team": "platform"}});
+    let world = world_with_kms_key(role);
+    assert_eq!(preflight_issues(&world, "").await, NO_ISSUES);
+
+    let simulations = world.inputs("SimulatePrincipalPolicy");
+    // The operator's role is simulated under its full ARN, which includes its path.
+    let has_role_path =
+        |input: &Value| input["PolicySourceArn"].as_str().unwrap().contains("/aws-reserved/");
+    assert!(simulations.iter().any(has_role_path));
     assert!(
-        asked.iter().any(|it| it["PolicySourceArn"].as_str().unwrap().contains("/aws-reserved/"))
+        !json!(simulations).to_string().contains("key/ssm"),
+        "simulating the AWS managed key gives a false denial"
     );
-    assert!(!json!(asked).to_string().contains("key/ssm"), "AWS's own key gives a false denial");
 }
 
 #[tokio::test(start_paused = true)]
 async fn each_check_fails_by_itself_and_can_be_overridden() {
-    let changed = |change: fn(&mut Account)| {
-        let world = keyed(json!({}));
+    let world_after = |change: fn(&mut Account)| {
+        let world = world_with_kms_key(json!({}));
         world.account(change);
         world
     };
-    fn call(account: &mut Account, operation: &str, input: Value) {
-        account.call(operation, &input).unwrap();
-    }
+    let world_after_call = |operation: &str, input: Value| {
+        let world = world_with_kms_key(json!({}));
+        world.call(operation, input);
+        world
+    };
+    let conflicting_parameter = json!({"Name": "/new/url", "Value": "v", "Type": "String"});
     for (world, expected) in [
         (
-            changed(|it| it.apply_event(ExternalEvent::SomeoneDeploys { from_current: true })),
+            world_after(|account| {
+                account.apply_event(ExternalEvent::SomeoneDeploys { from_current: true })
+            }),
             "steady failed: a deployment",
         ),
         (
-            changed(|it| call(it, "DeleteParameter", json!({"Name": "/old/db"}))),
-            "parameters failed: api:1 or its copy names",
+            world_after_call("DeleteParameter", json!({"Name": "/old/db"})),
+            "parameters failed: api:1 or its copy references a secret that does not exist",
         ),
         (
-            changed(|it| {
-                call(
-                    it,
-                    "PutParameter",
-                    json!({"Name": "/new/url", "Value": "v", "Type": "String"}),
-                )
-            }),
-            "names failed: a new name is taken: /new/url",
+            world_after_call("PutParameter", conflicting_parameter),
+            "names failed: a new name is already taken: /new/url",
         ),
         (
-            with_db(json!({"Value": "12", "AllowedPattern": "\\d+"}), json!({})),
+            world_with_db(json!({"Value": "12", "AllowedPattern": "\\d+"}), json!({})),
             "values failed: a generated value would not",
         ),
         (
-            changed(|it| call(it, "DisableKey", json!({"KeyId": "data"}))),
+            world_after_call("DisableKey", json!({"KeyId": "data"})),
             "key failed: key alias/data is Disabled",
         ),
         (
-            expiring("2026-12-28T00:00:00Z"),
+            world_with_expiry(IN_THREE_DAYS),
             "expiry failed: an expiration policy would delete /new/db",
         ),
         (
-            keyed(json!({"paths": ["/old/"]})),
+            world_with_kms_key(json!({"paths": ["/old/"]})),
             "role failed: role api-execution lacks ssm:GetParameters on",
         ),
         (
-            changed(|it| _ = it.denied.insert("ecs:UpdateService".into())),
+            world_after(|account| {
+                account.denied.insert("ecs:UpdateService".into());
+            }),
             "operator failed: your role on-call lacks",
         ),
     ] {
-        assert_only(&doubts(&world, "").await, expected);
-        let name = expected.split(' ').next().unwrap();
-        world.run(ROTATE).await.exits(3).says(&format!("--override {name}"));
-        assert_only(
-            &doubts(&world, &format!("--override {}", name.to_uppercase())).await,
-            expected,
-        );
+        assert_only_issue(&preflight_issues(&world, "").await, expected);
+        let check_name = expected.split(' ').next().unwrap();
+        world.run(ROTATE).await.exits(3).says(&format!("--override {check_name}"));
+        let override_flag = format!("--override {}", check_name.to_uppercase());
+        assert_only_issue(&preflight_issues(&world, &override_flag).await, expected);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_operator_needs_every_step_every_undo_and_the_trash() {
+async fn the_operator_needs_permission_for_every_step_every_undo_and_the_trash() {
     for denial in [
         "ssm:PutParameter on /new/",
         "ssm:AddTagsToResource on /new/",
@@ -138,93 +154,93 @@ async fn the_operator_needs_every_step_every_undo_and_the_trash() {
         "ecs:ListTaskDefinitions",
         "iam:PassRole",
     ] {
-        let world = keyed(json!({}));
+        let world = world_with_kms_key(json!({}));
         world.deny(denial);
-        let found = doubts(&world, "").await;
-        assert_only(&found, "operator failed");
-        assert!(denial.split(" on ").all(|part| found[0].contains(part)), "{denial}: {found:?}");
+        let issues = preflight_issues(&world, "").await;
+        assert_only_issue(&issues, "operator failed");
+        assert!(denial.split(" on ").all(|part| issues[0].contains(part)), "{denial}: {issues:?}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn what_the_plan_will_not_do_is_not_asked_for() {
+async fn permissions_that_the_plan_does_not_use_are_not_required() {
     for (denial, flags) in [
         ("ssm:PutParameter on /changeover/", "--trash-prefix /team/trash"),
         ("ssm:PutParameter on /changeover/", "--no-trash"),
         ("ssm:DeleteParameters on /old/", "--retain-old"),
     ] {
-        let world = keyed(json!({}));
+        let world = world_with_kms_key(json!({}));
         world.deny(denial);
-        assert_eq!(doubts(&world, flags).await, [""; 0], "{denial}");
+        assert_eq!(preflight_issues(&world, flags).await, NO_ISSUES, "{denial}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn what_the_simulator_cannot_see_is_unknown() {
-    // The old name is denied too, although it works: something else must allow it.
-    assert_only(&doubts(&keyed(json!({"keys": []})), "").await, "role unknown");
-    assert_only(&doubts(&keyed(json!({"paths": []})), "").await, "role unknown");
-    let found = doubts(&keyed(json!({"tags": {"stage": "prod"}})), "").await;
-    assert!(
-        found[0].starts_with("role unknown")
-            && found[0].ends_with("depends on ssm:resourceTag/stage")
-    );
+async fn a_check_is_inconclusive_when_the_iam_simulator_cannot_decide() {
+    // The simulator denies the old secret too, although it works. Something else must allow it.
+    for role in [json!({"keys": []}), json!({"paths": []})] {
+        let issues = preflight_issues(&world_with_kms_key(role), "").await;
+        assert_only_issue(&issues, "role unknown");
+    }
 
-    for (denial, unknown) in [
+    let world = world_with_kms_key(json!({"tags": {"stage": "prod"}}));
+    let issues = preflight_issues(&world, "").await;
+    assert!(issues[0].starts_with("role unknown"), "{issues:?}");
+    assert!(issues[0].ends_with("depends on ssm:resourceTag/stage"), "{issues:?}");
+
+    for (denial, expected_checks) in [
         ("kms:Encrypt", &["operator"][..]),
         ("iam:GetRole", &["operator"]),
         ("kms:DescribeKey", &["key", "role", "operator"]),
         (SIMULATE, &["role", "operator"]),
     ] {
-        let world = keyed(json!({}));
+        let world = world_with_kms_key(json!({}));
         world.deny(denial);
-        let found = doubts(&world, "").await;
-        assert_eq!(
-            Vec::from_iter(found.iter().filter_map(|it| Some(it.split_once(" unknown")?.0))),
-            unknown
-        );
-        world.run(&format!("{ROTATE} --delete-old")).await.exits(0).says("Unknown (");
+        let issues = preflight_issues(&world, "").await;
+        let inconclusive_checks: Vec<&str> = issues
+            .iter()
+            .filter_map(|issue| issue.split_once(" unknown"))
+            .map(|(check_name, _)| check_name)
+            .collect();
+        assert_eq!(inconclusive_checks, expected_checks);
+        world.run(&format!("{ROTATE} --delete-old")).await.exits(0).says("check is inconclusive");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn another_key_that_the_role_may_not_use_is_refused() {
-    let world = keyed(json!({"keys": ["alias/data"]}));
+async fn an_existing_secret_is_refused_if_the_role_may_not_use_its_key() {
+    let world = world_with_kms_key(json!({"keys": ["alias/data"]}));
     world.call(
         "PutParameter",
         json!({"Name": "/new/db", "Value": "v", "Type": "SecureString", "KeyId": "alias/b"}),
     );
-    let ran = world.run("plan --service prod/api --rename /old/db=/new/db --use-existing").await;
-    ran.exits(3).says("lacks kms:Decrypt on arn:aws:kms:eu-west-1:123456789012:key/b");
+    let output = world.run("plan --service prod/api --rename /old/db=/new/db --use-existing").await;
+    output.exits(3).says("lacks kms:Decrypt on arn:aws:kms:eu-west-1:123456789012:key/b");
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_override_is_journaled_and_lifts_only_its_own_check() {
-    let world = expiring("2026-12-28T00:00:00Z");
+async fn an_override_is_journaled_and_applies_only_to_its_own_check() {
+    let world = world_with_expiry(IN_THREE_DAYS);
     world.run(&format!("{ROTATE} --override key --emergency")).await.exits(3);
-    world
-        .run(&format!("{ROTATE} --override expiry"))
-        .await
-        .exits(0)
-        .says("Failed, and overridden (expiry)");
+    let output = world.run(&format!("{ROTATE} --override expiry")).await;
+    output.exits(0).says("The \"expiry\" check failed, and was overridden");
+
     let checks = world.status().await["preflight"].take();
     let overridden = checks.as_array().unwrap().iter().filter(|check| check["overridden"] == true);
-    assert_eq!(Vec::from_iter(overridden.map(|check| &check["name"])), ["expiry"]);
+    let overridden_names: Vec<&Value> = overridden.map(|check| &check["name"]).collect();
+    assert_eq!(overridden_names, ["expiry"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn warnings_do_not_block() {
-    let world = expiring("2027-06-01T00:00:00Z");
+    let world = world_with_expiry("2027-06-01T00:00:00Z");
     world.account(|account| {
         let revision = account.resources.revisions.values_mut().next().unwrap();
         revision.body["containerDefinitions"][0]["image"] = json!("registry.example.com:5000/api");
         register(account, "api", json!({"name": "unreleased"}));
-        register(
-            account,
-            "job",
-            json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/url"}]}),
-        );
-        super::readers::schedule(account, "api");
+        let reader = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/url"}]});
+        register(account, "job", reader);
+        schedule(account, "api");
     });
     world.deny("events:ListEventBuses");
     let plan = world.run(PLAN).await.exits(0).json();

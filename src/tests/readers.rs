@@ -1,220 +1,272 @@
-//! The search for readers, and the gate that it is.
+//! Tests the search for readers, and the deletion check that depends on it.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
+use super::secrecy::CANARY;
 use super::world::{RENAME, World};
 use crate::sim::{Account, IncidentCounters};
 
-const CLUSTER: &str = "arn:aws:ecs:eu-west-1:123456789012:cluster/prod";
+const CLUSTER_ARN: &str = "arn:aws:ecs:eu-west-1:123456789012:cluster/prod";
 
-fn arn(name: &str) -> String {
+/// Returns the ARN of the parameter `name`.
+fn parameter_arn(name: &str) -> String {
     format!("arn:aws:ssm:eu-west-1:123456789012:parameter{name}")
 }
 
-fn container(reference: &str) -> Value {
+/// Returns a container definition with one secret, whose `valueFrom` is `reference`.
+fn container_using(reference: &str) -> Value {
     json!({"name": "job", "image": "job:1", "secrets": [{"name": "X", "valueFrom": reference}]})
 }
 
+/// Makes an AWS call that must succeed, and returns the response.
 fn call(account: &mut Account, operation: &str, input: Value) -> Value {
     account.call(operation, &input).unwrap()
 }
 
+/// Registers the next revision of `family`, with one container.
+// @rename register_one_container
 pub fn register(account: &mut Account, family: &str, container: Value) {
     let input =
         json!({"family": family, "executionRoleArn": "run", "containerDefinitions": [container]});
     call(account, "RegisterTaskDefinition", input);
 }
 
-/// `job:1` names it and `job:2` does not, so the family by itself is no reader.
-fn superseded(account: &mut Account, reference: &str) {
-    register(account, "job", container(reference));
+/// Creates the schedule `nightly`, which runs `task_definition` in the cluster `prod`.
+// @rename create_nightly_schedule
+pub fn schedule(account: &mut Account, task_definition: &str) {
+    let input = json!({
+        "Name": "nightly",
+        "ScheduleExpression": "rate(1 day)",
+        "FlexibleTimeWindow": {"Mode": "OFF"},
+        "Target": {
+            "Arn": CLUSTER_ARN,
+            "RoleArn": "arn:aws:iam::123456789012:role/cron",
+            "EcsParameters": {"TaskDefinitionArn": task_definition},
+        },
+    });
+    call(account, "CreateSchedule", input);
+}
+
+/// Registers `job:1`, which uses `reference`, and `job:2`, which does not. The family is therefore
+/// a reader only if something runs `job:1`.
+fn register_outdated_job(account: &mut Account, reference: &str) {
+    register(account, "job", container_using(reference));
     register(account, "job", json!({"name": "job"}));
 }
 
-fn service(account: &mut Account, reference: &str, input: Value) {
-    superseded(account, reference);
+/// Creates the service `batch/jobs` on a revision that uses `reference`. `overrides` is merged into
+/// the `CreateService` request.
+fn add_service(account: &mut Account, reference: &str, overrides: Value) {
+    register_outdated_job(account, reference);
     call(account, "CreateCluster", json!({"clusterName": "batch"}));
-    let mut base = json!({"cluster": "batch", "serviceName": "jobs", "taskDefinition": "job:1", "desiredCount": 0});
-    crate::sim::merge(&mut base, &input);
-    call(account, "CreateService", base);
+    let mut input = json!({
+        "cluster": "batch",
+        "serviceName": "jobs",
+        "taskDefinition": "job:1",
+        "desiredCount": 0,
+    });
+    crate::sim::merge(&mut input, &overrides);
+    call(account, "CreateService", input);
 }
 
-pub fn schedule(account: &mut Account, runs: &str) {
-    let target = json!({"Arn": CLUSTER, "RoleArn": "arn:aws:iam::123456789012:role/cron", "EcsParameters": {"TaskDefinitionArn": runs}});
-    let window = json!({"Mode": "OFF"});
-    call(
-        account,
-        "CreateSchedule",
-        json!({"Name": "nightly", "ScheduleExpression": "rate(1 day)", "FlexibleTimeWindow": window, "Target": target}),
-    );
+/// Adds a service whose revision uses the parameter `name`, and is INACTIVE.
+fn add_service_on_inactive_revision(account: &mut Account, name: &str) {
+    add_service(account, name, json!({}));
+    call(account, "DeregisterTaskDefinition", json!({"taskDefinition": "job:1"}));
 }
 
+/// Adds a service that uses the parameter `name` only in its Service Connect log configuration.
+fn add_service_connect_service(account: &mut Account, name: &str) {
+    let logging =
+        json!({"logDriver": "splunk", "secretOptions": [{"name": "t", "valueFrom": name}]});
+    let overrides = json!({
+        "taskDefinition": "job:2",
+        "serviceConnectConfiguration": {"logConfiguration": logging},
+    });
+    add_service(account, name, overrides);
+}
+
+/// Adds a service that uses the parameter `name` only in its Express Mode container.
+fn add_express_mode_service(account: &mut Account, name: &str) {
+    let overrides = json!({
+        "taskDefinition": "job:2",
+        "resourceManagementType": "ECS",
+        "primaryContainer": container_using(name),
+    });
+    add_service(account, name, overrides);
+}
+
+/// Adds a service in us-east-1 that uses the parameter `name` by its ARN.
+fn add_service_in_another_region(account: &mut Account, name: &str) {
+    add_service(account.in_region("us-east-1"), &parameter_arn(name), json!({}));
+}
+
+/// Adds a daemon that uses the parameter `name`.
+fn add_daemon(account: &mut Account, name: &str) {
+    let definition = json!({"family": "agent", "containerDefinitions": [container_using(name)]});
+    let registered = call(account, "RegisterDaemonTaskDefinition", definition);
+    let daemon = json!({
+        "clusterArn": CLUSTER_ARN,
+        "daemonName": "agent",
+        "daemonTaskDefinitionArn": registered["daemonTaskDefinitionArn"],
+    });
+    call(account, "CreateDaemon", daemon);
+}
+
+/// Starts a standalone task that uses the parameter `name`.
+fn add_standalone_task(account: &mut Account, name: &str) {
+    register_outdated_job(account, name);
+    call(account, "RunTask", json!({"cluster": "prod", "taskDefinition": "job:1"}));
+}
+
+/// Adds a rule on a custom event bus, whose task uses the parameter `name`.
+fn add_rule(account: &mut Account, name: &str) {
+    register_outdated_job(account, name);
+    call(account, "CreateEventBus", json!({"Name": "jobs"}));
+    call(account, "PutRule", json!({"EventBusName": "jobs", "Name": "hourly"}));
+    let target =
+        json!({"Id": "1", "Arn": CLUSTER_ARN, "EcsParameters": {"TaskDefinitionArn": "job:1"}});
+    let input = json!({"EventBusName": "jobs", "Rule": "hourly", "Targets": [target]});
+    call(account, "PutTargets", input);
+}
+
+/// Adds the schedule `nightly`, whose task uses the parameter `name`.
+fn add_schedule(account: &mut Account, name: &str) {
+    register_outdated_job(account, name);
+    schedule(account, "job:1");
+}
+
+/// Adds the disabled schedule `ops/any`. It has a universal target, which calls `RunTask` for a
+/// task that uses the parameter `name`.
+fn add_universal_target_schedule(account: &mut Account, name: &str) {
+    register_outdated_job(account, name);
+    let input = json!({
+        "GroupName": "ops",
+        "Name": "any",
+        "State": "DISABLED",
+        "ScheduleExpression": "rate(1 day)",
+        "Target": {
+            "Arn": "arn:aws:scheduler:::aws-sdk:ecs:runTask",
+            "RoleArn": "r",
+            "Input": json!({"Cluster": "prod", "TaskDefinition": "job:1"}).to_string(),
+        },
+    });
+    call(account, "CreateSchedule", input);
+}
+
+/// Shares the parameter `name` with another account.
+fn add_resource_share(account: &mut Account, name: &str) {
+    let arn = parameter_arn(name);
+    let policy = json!({"Statement": [{"Principal": {"AWS": ["210987654321"]}, "Resource": arn}]});
+    call(account, "PutResourcePolicy", json!({"ResourceArn": arn, "Policy": policy.to_string()}));
+}
+
+/// Adds a reader of the given parameter to the account.
 type AddReader = fn(&mut Account, &str);
 
-/// How each is shown, and how to make one that reads a parameter.
-const KINDS: &[(&str, AddReader)] = &[
-    ("batch/jobs (job:1)", |account, name| service(account, name, json!({}))),
+/// Every kind of reader: its label in messages, and the function that adds one.
+const READER_KINDS: &[(&str, AddReader)] = &[
+    ("batch/jobs (job:1)", |account, name| add_service(account, name, json!({}))),
     ("batch/jobs (job:1)", |account, name| {
-        service(account, &format!("{}:1", arn(name)), json!({}))
-    }),
-    ("batch/jobs (job:1)", |account, name| {
-        service(account, name, json!({"deploymentController": {"type": "EXTERNAL"}}));
+        let versioned_arn = format!("{}:1", parameter_arn(name));
+        add_service(account, &versioned_arn, json!({}));
     }),
     ("batch/jobs (job:1)", |account, name| {
-        service(account, name, json!({}));
-        call(account, "DeregisterTaskDefinition", json!({"taskDefinition": "job:1"}));
+        add_service(account, name, json!({"deploymentController": {"type": "EXTERNAL"}}));
     }),
-    ("batch/jobs (Service Connect)", |account, name| {
-        let logging =
-            json!({"logDriver": "splunk", "secretOptions": [{"name": "t", "valueFrom": name}]});
-        service(
-            account,
-            name,
-            json!({"taskDefinition": "job:2", "serviceConnectConfiguration": {"logConfiguration": logging}}),
-        );
+    ("batch/jobs (job:1)", add_service_on_inactive_revision),
+    ("batch/jobs (Service Connect)", add_service_connect_service),
+    ("batch/jobs (Express Mode)", add_express_mode_service),
+    ("daemon prod/agent (agent:1)", add_daemon),
+    ("task prod/", add_standalone_task),
+    ("rule jobs/hourly (job:1)", add_rule),
+    ("schedule nightly (job:1)", add_schedule),
+    ("schedule ops/any (job:1)", add_universal_target_schedule),
+    ("task definition job (job:1)", |account, name| {
+        register(account, "job", container_using(name));
     }),
-    ("batch/jobs (Express Mode)", |account, name| {
-        service(
-            account,
-            name,
-            json!({"taskDefinition": "job:2", "resourceManagementType": "ECS", "primaryContainer": container(name)}),
-        );
-    }),
-    ("daemon prod/agent (agent:1)", |account, name| {
-        let input = json!({"family": "agent", "containerDefinitions": [container(name)]});
-        let runs =
-            call(account, "RegisterDaemonTaskDefinition", input)["daemonTaskDefinitionArn"].take();
-        call(
-            account,
-            "CreateDaemon",
-            json!({"clusterArn": CLUSTER, "daemonName": "agent", "daemonTaskDefinitionArn": runs}),
-        );
-    }),
-    ("task prod/", |account, name| {
-        superseded(account, name);
-        call(account, "RunTask", json!({"cluster": "prod", "taskDefinition": "job:1"}));
-    }),
-    ("rule jobs/hourly (job:1)", |account, name| {
-        superseded(account, name);
-        call(account, "CreateEventBus", json!({"Name": "jobs"}));
-        call(account, "PutRule", json!({"EventBusName": "jobs", "Name": "hourly"}));
-        let target =
-            json!({"Id": "1", "Arn": CLUSTER, "EcsParameters": {"TaskDefinitionArn": "job:1"}});
-        call(
-            account,
-            "PutTargets",
-            json!({"EventBusName": "jobs", "Rule": "hourly", "Targets": [target]}),
-        );
-    }),
-    ("schedule nightly (job:1)", |account, name| {
-        superseded(account, name);
-        schedule(account, "job:1");
-    }),
-    ("schedule ops/any (job:1)", |account, name| {
-        superseded(account, name);
-        let input = json!({"Cluster": "prod", "TaskDefinition": "job:1"}).to_string();
-        let target = json!({"Arn": "arn:aws:scheduler:::aws-sdk:ecs:runTask", "RoleArn": "r", "Input": input});
-        call(
-            account,
-            "CreateSchedule",
-            json!({"GroupName": "ops", "Name": "any", "State": "DISABLED", "ScheduleExpression": "rate(1 day)", "Target": target}),
-        );
-    }),
-    ("idle family job (job:1)", |account, name| register(account, "job", container(name))),
-    ("a share with 210987654321", |account, name| {
-        let policy =
-            json!({"Statement": [{"Principal": {"AWS": ["210987654321"]}, "Resource": arn(name)}]});
-        call(
-            account,
-            "PutResourcePolicy",
-            json!({"ResourceArn": arn(name), "Policy": policy.to_string()}),
-        );
-    }),
-    ("batch/jobs (job:1) in us-east-1", |account, name| {
-        service(account.in_region("us-east-1"), &arn(name), json!({}));
-    }),
+    ("a resource share with 210987654321", add_resource_share),
+    ("batch/jobs (job:1) in us-east-1", add_service_in_another_region),
 ];
 
-fn world() -> World {
+/// Returns the small account with `/old/db` in the advanced tier, so that it can be shared.
+fn world_with_shareable_parameter() -> World {
     World::small_with(&json!({"parameters": {"/old/db": {"Tier": "Advanced"}}}), &json!({}))
 }
 
-fn remove_readers(account: &mut Account) {
+/// Removes every reader except the service `prod/api`.
+fn remove_other_readers(account: &mut Account) {
     account.services.truncate(1);
-    (account.other_workloads, account.other_regions) = Default::default();
+    account.other_workloads = Default::default();
+    account.other_regions = Default::default();
     account.resources.revisions.retain(|_, revision| revision.family == "api");
-    account
-        .resources
-        .parameters
-        .values_mut()
-        .for_each(|parameter| parameter.resource_policies.clear());
+    for parameter in account.resources.parameters.values_mut() {
+        parameter.resource_policies.clear();
+    }
 }
 
 #[tokio::test(start_paused = true)]
-async fn each_kind_of_reader_alone_holds_the_deletion() {
-    for (shown, add) in KINDS {
-        let world = world();
-        world.account(|account| add(account, "/old/db"));
+async fn each_kind_of_reader_blocks_the_deletion() {
+    for (label, add_reader) in READER_KINDS {
+        let world = world_with_shareable_parameter();
+        world.account(|account| add_reader(account, "/old/db"));
         sleep(Duration::from_secs(1)).await;
-        let ran = world.run(&format!("{RENAME} --delete-old --search-region us-east-1")).await;
-        ran.exits(3)
-            .says(&format!("Step 5 will hold /old/db: also named by {shown}"))
-            .says(&format!("/old/db: still named by {shown}"));
-        assert_eq!(world.names(), ["/new/db", "/new/key", "/new/url", "/old/db"], "{shown}");
+        let output = world.run(&format!("{RENAME} --delete-old --search-region us-east-1")).await;
+        output
+            .exits(3)
+            .says(&format!("/old/db will not be deleted in step 5: still used by {label}"))
+            .says(&format!("/old/db: still used by {label}"));
+        assert_eq!(world.names(), ["/new/db", "/new/key", "/new/url", "/old/db"], "{label}");
         let status = world.status().await;
         assert_eq!(status["state"], "awaiting-deletion");
-        assert_eq!(
-            status["readers"]["parameters"][0]["readers"].as_array().unwrap().len(),
-            1,
-            "{shown}"
-        );
+        let readers = status["readers"]["parameters"][0]["readers"].as_array().unwrap();
+        assert_eq!(readers.len(), 1, "{label}");
 
-        world.account(remove_readers);
+        world.account(remove_other_readers);
         world.run("resume --yes --delete-old").await.exits(0);
-        assert_eq!(
-            (world.value("/old/db"), world.tally()),
-            (None, IncidentCounters::default()),
-            "{shown}"
-        );
+        assert_eq!(world.value("/old/db"), None, "{label}");
+        assert_eq!(world.tally(), IncidentCounters::default(), "{label}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn each_kind_of_reader_alone_holds_a_rollback() {
-    for (shown, add) in KINDS {
-        let world = world();
+async fn each_kind_of_reader_stops_a_rollback_from_deleting_a_new_secret() {
+    for (label, add_reader) in READER_KINDS {
+        let world = world_with_shareable_parameter();
         let before = world.snapshot();
         world.run(RENAME).await.exits(0);
-        world.account(|account| add(account, "/new/db"));
-        let ran = world.run("rollback --yes --search-region us-east-1").await;
-        ran.exits(6).says(&format!("/new/db: still named by {shown}"));
-        assert_eq!(world.names(), ["/new/db", "/old/db", "/old/key", "/old/url"], "{shown}");
+        world.account(|account| add_reader(account, "/new/db"));
+        let output = world.run("rollback --yes --search-region us-east-1").await;
+        output.exits(6).says(&format!("/new/db: still used by {label}"));
+        assert_eq!(world.names(), ["/new/db", "/old/db", "/old/key", "/old/url"], "{label}");
 
-        world.account(remove_readers);
+        world.account(remove_other_readers);
         world.run("resume --yes").await.exits(0);
-        assert_eq!(
-            (world.snapshot(), world.tally()),
-            (before, IncidentCounters::default()),
-            "{shown}"
-        );
+        assert_eq!(world.snapshot(), before, "{label}");
+        assert_eq!(world.tally(), IncidentCounters::default(), "{label}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn what_cannot_start_a_task_with_it_is_no_reader() {
-    let world = world();
+async fn a_resource_that_cannot_start_a_task_with_the_secret_is_not_a_reader() {
+    let world = world_with_shareable_parameter();
     world.account(|account| {
-        superseded(account, "/old/db");
+        // A task that has stopped.
+        register_outdated_job(account, "/old/db");
         let task = call(account, "RunTask", json!({"cluster": "prod", "taskDefinition": "job:1"}));
         call(account, "StopTask", json!({"cluster": "prod", "task": task["tasks"][0]["taskArn"]}));
-        register(account, "retired", container("/old/db"));
+        // A deregistered revision that nothing runs.
+        register(account, "retired", container_using("/old/db"));
         call(account, "DeregisterTaskDefinition", json!({"taskDefinition": "retired:1"}));
-        register(account, "longer", container("/old/db_read"));
+        // A reference that only starts with the same name.
+        register(account, "longer", container_using("/old/db_read"));
+        // The name in a command line, which is only a hint.
         register(account, "hinting", json!({"name": "job", "command": ["--from", "/old/db"]}));
-        service(account.in_region("us-east-1"), "/old/db", json!({}));
+        // The same name in another region, where it means another parameter.
+        add_service(account.in_region("us-east-1"), "/old/db", json!({}));
     });
     sleep(Duration::from_secs(1)).await;
     world.run(&format!("{RENAME} --delete-old --search-region us-east-1")).await.exits(0);
@@ -222,211 +274,218 @@ async fn what_cannot_start_a_task_with_it_is_no_reader() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_follower_of_the_bare_family_moves_with_step_two_and_its_undo() {
-    let world = world();
-    world.account(|account| {
-        schedule(account, "arn:aws:ecs:eu-west-1:123456789012:task-definition/api")
-    });
+async fn a_schedule_that_runs_the_latest_revision_blocks_neither_deletion_nor_rollback() {
+    let world = world_with_shareable_parameter();
+    let family_arn = "arn:aws:ecs:eu-west-1:123456789012:task-definition/api";
+    world.account(|account| schedule(account, family_arn));
     let before = world.snapshot();
-    let ran = world.run(&format!("{RENAME} --delete-old")).await.exits(0);
-    assert!(
-        !ran.says("schedule nightly (latest: api:1) follows the bare family")
-            .all()
-            .contains("will hold")
-    );
+    let output = world
+        .run(&format!("{RENAME} --delete-old"))
+        .await
+        .exits(0)
+        .says("schedule nightly (latest: api:1) always runs the latest revision");
+    assert!(!output.all().contains("will not be deleted"));
     world.on_latest("rollback --yes").await.exits(0);
-    assert_eq!((world.snapshot(), world.tally()), (before, IncidentCounters::default()));
+    assert_eq!(world.snapshot(), before);
+    assert_eq!(world.tally(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_revision_that_a_schedule_is_pinned_to_is_not_deregistered() {
-    let world = world();
+    let world = world_with_shareable_parameter();
     world.run(RENAME).await.exits(0);
     world.account(|account| schedule(account, "api:2"));
-    world.run("rollback --yes").await.exits(6).says("still named by schedule nightly (api:2)");
-    assert!(world.snapshot().active_revisions.contains("api:2") && world.names().len() == 6);
+    world.run("rollback --yes").await.exits(6).says("still used by schedule nightly (api:2)");
+    assert!(world.snapshot().active_revisions.contains("api:2"));
+    assert_eq!(world.names().len(), 6);
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_ecs_search_that_fails_holds_everything() {
+async fn a_failed_search_of_ecs_blocks_every_deletion() {
     for action in ["ecs:ListClusters", "ecs:ListServices", "ecs:ListDaemons"] {
-        let world = world();
+        let world = world_with_shareable_parameter();
         world.deny(action);
-        world
-            .run(RENAME)
-            .await
-            .exits(3)
-            .says(&format!("the search for readers failed: you are denied {action}"));
-        world
-            .run(&format!("{RENAME} --delete-old --override operator"))
-            .await
-            .exits(3)
-            .says("nothing is deleted");
+        let cause = format!("the search for readers failed: access was denied for {action}");
+        world.run(RENAME).await.exits(3).says(&cause);
+        let overridden = format!("{RENAME} --delete-old --override operator");
+        world.run(&overridden).await.exits(3).says("nothing is deleted");
         world.run("rollback --yes").await.exits(6);
         assert_eq!(world.names().len(), 6);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn families_are_found_without_the_permission_to_list_them() {
-    let world = world();
+async fn task_definition_families_are_found_without_the_permission_to_list_them() {
+    let world = world_with_shareable_parameter();
     world.deny("ecs:ListTaskDefinitionFamilies");
-    world.account(|account| register(account, "job", container("/old/db")));
+    world.account(|account| register(account, "job", container_using("/old/db")));
     sleep(Duration::from_secs(1)).await;
-    world.run("readers /old/db").await.exits(0).says("idle family job");
+    world.run("readers /old/db").await.exits(0).says("task definition job");
 }
 
 #[tokio::test(start_paused = true)]
-async fn another_place_that_cannot_be_searched_is_listed_and_holds_only_if_strict() {
-    for (action, place) in [
-        ("events:ListRuleNamesByTarget", "rules"),
-        ("scheduler:ListSchedules", "schedules"),
-        ("ssm:GetResourcePolicies", "shares"),
+async fn a_denied_search_outside_ecs_is_reported_and_blocks_only_in_strict_mode() {
+    for (action, json_name, label) in [
+        ("events:ListRuleNamesByTarget", "rules", "rules"),
+        ("scheduler:ListSchedules", "schedules", "schedules"),
+        ("ssm:GetResourcePolicies", "shares", "resource shares"),
     ] {
-        let (world, gap) = (world(), format!("checked: {place} (denied {action})"));
+        let world = world_with_shareable_parameter();
+        let warning = format!("Not checked: {label} (denied {action})");
+        let cause = format!("could not be searched: {label} (denied {action})");
         world.deny(action);
-        world.run(&format!("{RENAME} --delete-old --strict")).await.exits(3).says(&gap);
+        let strict = format!("{RENAME} --delete-old --strict");
+        world.run(&strict).await.exits(3).says(&warning).says(&cause);
         world.run("resume --yes --delete-old").await.exits(3);
-        world.run("rollback --yes").await.exits(6).says(&gap);
+        world.run("rollback --yes").await.exits(6).says(&cause);
         assert_eq!(world.names().len(), 6);
-        world.run("resume --forward --yes --delete-old --no-strict").await.exits(0).says(&gap);
-        assert_eq!(world.status().await["readers"]["coverage"]["not_checked"][0]["place"], place);
+
+        world.run("resume --forward --yes --delete-old --no-strict").await.exits(0).says(&warning);
+        let status = world.status().await;
+        assert_eq!(status["readers"]["coverage"]["not_checked"][0]["place"], json_name);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_endpoint_without_daemons_is_a_gap() {
-    let world = world();
+async fn an_endpoint_that_does_not_support_daemons_is_reported_and_does_not_block() {
+    let world = world_with_shareable_parameter();
     world.tap.wiring().forgery = Some(Box::new(|call| {
         (call.operation == "ListDaemons")
             .then(|| (400, json!({"__type": "UnknownOperationException"})))
     }));
-    world
-        .run(&format!("{RENAME} --delete-old"))
-        .await
-        .exits(0)
-        .says("daemons (ecs:ListDaemons is not supported here)");
+    let output = world.run(&format!("{RENAME} --delete-old")).await;
+    output.exits(0).says("daemons (ecs:ListDaemons is not supported here)");
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_command_takes_every_spelling_and_writes_nothing() {
+async fn the_readers_command_accepts_names_arns_and_paths_and_writes_nothing() {
     let world = World::small_with(&json!({}), &json!({"secrets": {"BARE": "bare"}}));
     world.account(|account| {
-        superseded(account, "/old/db");
-        schedule(account, "job:1");
-        register(
-            account,
-            "loader",
-            json!({"name": "job", "environment": [{"name": "FROM", "value": "/old/"}]}),
-        );
+        add_schedule(account, "/old/db");
+        let loader = json!({"name": "job", "environment": [{"name": "FROM", "value": "/old/"}]});
+        register(account, "loader", loader);
     });
     world.deny("events:ListEventBuses");
     sleep(Duration::from_secs(1)).await;
-    let line = format!("readers /bare {}:live /old/url /gone", arn("/old/db"));
+    let command = format!("readers /bare {}:live /old/url /gone", parameter_arn("/old/db"));
     let json = world.run("readers /old/db --json").await.exits(0).json();
-    insta::assert_snapshot!(format!("{}\n{json:#}", world.run(&line).await.transcript()));
-    assert_eq!(
-        world.run("readers /old/ --json").await.json()["parameters"].as_array().unwrap().len(),
-        3
-    );
-    world.run("readers /nowhere/").await.exits(2).says("no parameter under");
-    world
-        .run("readers arn:aws:ssm:us-east-1:123456789012:parameter/x")
-        .await
-        .exits(2)
-        .says("another region");
+    insta::assert_snapshot!(format!("{}\n{json:#}", world.run(&command).await.transcript()));
+
+    let by_path = world.run("readers /old/ --json").await.json();
+    assert_eq!(by_path["parameters"].as_array().unwrap().len(), 3);
+    world.run("readers /nowhere/").await.exits(2).says("no secrets under /nowhere/");
+    let other_region = "readers arn:aws:ssm:us-east-1:123456789012:parameter/x";
+    world.run(other_region).await.exits(2).says("another region");
     assert_eq!(world.tap.wiring().writes.len(), 0);
     assert!(world.inputs("GetParameters").is_empty(), "no value is read");
 }
 
 /// The clock is virtual, so this checks the schedule of calls, not the speed of the machine.
 #[tokio::test(start_paused = true)]
-async fn the_search_describes_each_revision_once_and_keeps_the_quota_full() {
-    let services =
-        (0..300).map(|n| json!({"cluster": format!("c{}", n % 3), "name": format!("s{n}")}));
-    let world = World::small_with(&json!({"services": Vec::from_iter(services)}), &json!({}));
+async fn the_search_describes_each_revision_once_and_runs_close_to_the_rate_limit() {
+    let services: Vec<_> = (0..300)
+        .map(|number| json!({"cluster": format!("c{}", number % 3), "name": format!("s{number}")}))
+        .collect();
+    let world = World::small_with(&json!({"services": services}), &json!({}));
     world.tap.wiring().latency = Duration::from_millis(50);
-    let began = tokio::time::Instant::now();
+    let start = Instant::now();
     world.run("readers /old/db").await.exits(0).says("301 services");
-    let floor = f64::from(301 + 4 - 50) / 20.0;
-    assert!(began.elapsed().as_secs_f64() < 1.2 * floor, "{:?}", began.elapsed());
+
+    // ECS allows a burst of 50 of these calls, and then 20 a second.
+    let minimum_seconds = f64::from(301 + 4 - 50) / 20.0;
+    assert!(start.elapsed().as_secs_f64() < 1.2 * minimum_seconds, "{:?}", start.elapsed());
     assert_eq!(world.inputs("DescribeTaskDefinition").len(), 301);
     assert_eq!(world.account(|account| account.resources.counters.throttled), 0);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_gap_hides_neither_what_can_be_read_nor_what_was_seen_before() {
-    let world = world();
-    world.account(|account| KINDS[10].1(account, "/old/key"));
+async fn an_incomplete_search_still_counts_readable_and_previously_found_readers() {
+    let world = world_with_shareable_parameter();
+    world.account(|account| add_universal_target_schedule(account, "/old/key"));
     world.account(|account| schedule(account, "api:1"));
     world.deny("scheduler:GetSchedule on any");
     world.run(&format!("{RENAME} --delete-old")).await.exits(3).says("Not checked: schedules");
     world.deny("scheduler:ListSchedules");
-    world.run("resume --yes --delete-old").await.exits(3).says("still named by schedule nightly");
+    world.run("resume --yes --delete-old").await.exits(3).says("still used by schedule nightly");
     assert_eq!(world.names().len(), 6);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_revision_that_ecs_will_not_show_is_not_taken_for_gone() {
-    let world = world();
-    world.account(|account| KINDS[9].1(account, "/old/db"));
+async fn a_revision_that_ecs_fails_to_describe_is_not_assumed_to_be_deleted() {
+    let world = world_with_shareable_parameter();
+    world.account(|account| add_schedule(account, "/old/db"));
     world.run(RENAME).await.exits(0);
     world.tap.wiring().forgery = Some(Box::new(|call| {
         (call.input["taskDefinition"] == "job:1")
             .then(|| (400, json!({"__type": "ClientException"})))
     }));
-    world.run("resume --yes --delete-old").await.exits(3).says("ECS cannot describe job:1");
-    world.account(|account| account.resources.revisions.retain(|_, it| it.family == "api"));
+    let output = world.run("resume --yes --delete-old").await;
+    output.exits(3).says("ECS cannot describe task definition job:1");
+
+    world.account(|account| {
+        account.resources.revisions.retain(|_, revision| revision.family == "api");
+    });
     world.run("resume --yes --delete-old").await.exits(0);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_newer_revision_that_is_not_deployed_yet_and_an_earlier_region_still_hold() {
-    let world = world();
+async fn an_undeployed_revision_and_a_reader_in_a_previously_searched_region_block_the_deletion() {
+    let world = world_with_shareable_parameter();
     world.run(&format!("{RENAME} --search-region us-east-1")).await.exits(0);
-    world.account(|account| register(account, "api", container("/old/db")));
-    world.account(|account| KINDS[13].1(account, "/old/key"));
+    world.account(|account| register(account, "api", container_using("/old/db")));
+    world.account(|account| add_service_in_another_region(account, "/old/key"));
     sleep(Duration::from_secs(1)).await;
-    let ran = world.run("resume --yes --delete-old --search-region eu-north-1").await;
-    ran.exits(3).says("/old/db: still named by family api (latest: api:3)").says("in us-east-1");
+    let output = world.run("resume --yes --delete-old --search-region eu-north-1").await;
+    output
+        .exits(3)
+        .says("/old/db: still used by undeployed task definition api (latest: api:3)")
+        .says("/old/key: still used by batch/jobs (job:1) in us-east-1");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_twin_that_goes_at_the_last_moment_saves_its_other_copy() {
-    let world = world();
+async fn a_rollback_keeps_the_value_if_the_old_secret_is_deleted_at_the_last_moment() {
+    let world = world_with_shareable_parameter();
     world.run(RENAME).await.exits(0);
     let value = world.value("/old/key");
     world.on_call("ListClusters", 2, |account| {
-        _ = call(account, "DeleteParameter", json!({"Name": "/old/key"}))
+        call(account, "DeleteParameter", json!({"Name": "/old/key"}));
     });
     world.tap.wiring().latency = Duration::from_millis(400);
-    world.run("rollback --yes").await.exits(6).says("the other copy of its value");
+    let output = world.run("rollback --yes").await;
+    output.exits(6).says("/new/key: it, or the copy of its value, has just changed");
     world.run("resume --yes").await.exits(0);
     assert_eq!(world.snapshot().take_trash(), [json!(value)]);
 }
 
+/// Runs `readers` for `name`. Returns its JSON output, and how many revisions it described.
+async fn search(world: &World, name: &str) -> (Value, usize) {
+    world.tap.wiring().calls.clear();
+    let result = world.run(&format!("readers {name} --json")).await.json();
+    (result, world.inputs("DescribeTaskDefinition").len())
+}
+
 #[tokio::test(start_paused = true)]
-async fn a_search_that_is_repeated_describes_no_revision_again_and_stores_no_value() {
-    let environment = json!({"PLAIN": super::secrecy::CANARY, "PREFIX": "/hinted/"});
+async fn a_repeated_search_uses_the_cache_and_the_cache_contains_no_value() {
+    let environment = json!({"PLAIN": CANARY, "PREFIX": "/hinted/"});
     let world = World::small_with(&json!({}), &json!({"environment": environment}));
-    let search = async |names: &str| {
-        world.tap.wiring().calls.clear();
-        let found = world.run(&format!("readers {names} --json")).await.json();
-        (found, world.inputs("DescribeTaskDefinition").len())
-    };
-    let (first, described) = search("/old/db").await;
-    assert_eq!((described, search("/old/db").await), (1, (first.clone(), 0)));
+    let (first_result, described) = search(&world, "/old/db").await;
+    assert_eq!(described, 1);
+    assert_eq!(search(&world, "/old/db").await, (first_result.clone(), 0));
 
-    // Whether its environment hints at another name is not on disk.
-    let (hinted, described) = search("/hinted/name").await;
-    assert_eq!(hinted["parameters"][0]["hints"][0]["name"], "prod/api");
-    assert_eq!((described, search("/hinted/name").await), (1, (hinted, 0)));
+    // The environment is not cached, so a search for a new name must describe the revision again.
+    let (hinted_result, described) = search(&world, "/hinted/name").await;
+    assert_eq!(hinted_result["parameters"][0]["hints"][0]["name"], "prod/api");
+    assert_eq!(described, 1);
+    assert_eq!(search(&world, "/hinted/name").await, (hinted_result, 0));
 
-    let file = world.folder.path().join("cache/123456789012-eu-west-1");
-    let text = std::fs::read_to_string(&file).unwrap();
-    assert!(text.contains("/old/key") && !text.contains(super::secrecy::CANARY));
-    std::fs::write(&file, text.replace("/old/db", "/old/xy")).unwrap();
-    assert_eq!(search("/old/db").await, (first.clone(), 1));
-    world.account(|it| it.services[0].deployments[0].created_at += 1000);
-    assert_eq!(search("/old/db").await, (first, 1));
+    let cache_file = world.folder.path().join("cache/123456789012-eu-west-1");
+    let cached = std::fs::read_to_string(&cache_file).unwrap();
+    assert!(cached.contains("/old/key"));
+    assert!(!cached.contains(CANARY));
+
+    // The cache is not used if it was edited, or if the service has a different deployment.
+    std::fs::write(&cache_file, cached.replace("/old/db", "/old/xy")).unwrap();
+    assert_eq!(search(&world, "/old/db").await, (first_result.clone(), 1));
+    world.account(|account| account.services[0].deployments[0].created_at += 1000);
+    assert_eq!(search(&world, "/old/db").await, (first_result, 1));
 }

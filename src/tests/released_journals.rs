@@ -1,6 +1,6 @@
 //! Journals that release 0.1.0 wrote can still be resumed and rolled back.
 //!
-//! Each was stopped at another step, and is stored with the simulated account as it was then.
+//! Each was stopped at a different step, and is stored with the simulated account as it was then.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,9 +16,10 @@ const OLD_VALUE: &str = "old-password";
 const OLD_NAMES: [&str; 3] = ["/old/db", "/old/key", "/old/url"];
 const NEW_NAMES: [&str; 3] = ["/new/db", "/new/key", "/new/url"];
 
-fn journals(prefix: &str) -> Vec<PathBuf> {
+/// Returns the paths of the recorded journals whose file names start with `prefix`.
+fn recorded_journals(prefix: &str) -> Vec<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/tests/journals/0.1.0");
-    let mut paths = Vec::from_iter(folder.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+    let mut paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| {
         let name = path.file_name().unwrap().to_str().unwrap();
         name.starts_with(prefix) && name.ends_with(".jsonl")
@@ -29,16 +30,16 @@ fn journals(prefix: &str) -> Vec<PathBuf> {
 }
 
 /// Builds the world as it was before the recorded rotation.
-fn original() -> World {
+fn original_world() -> World {
     let account = json!({"parameters": {"/old/db": {"Value": OLD_VALUE}}});
     World::small_with(&account, &json!({"desired": 1}))
 }
 
 /// Restores the recorded account and journal, and runs `command` on the rotation to success.
 async fn restore_and_run(journal: &Path, command: &str) -> World {
-    // Names the case in the output of a failed test.
+    // If a test fails, this shows which journal it was using.
     println!("{}", journal.display());
-    let world = original();
+    let world = original_world();
     // The clock must be past the last recorded event.
     tokio::time::sleep(Duration::from_mins(5)).await;
     let saved = fs::read_to_string(journal.with_extension("account.json")).unwrap();
@@ -55,36 +56,37 @@ async fn restore_and_run(journal: &Path, command: &str) -> World {
 }
 
 /// Returns the parameters that the service's current revision references.
-fn references(world: &World) -> Vec<String> {
-    let name = |secret: &Value| {
+fn referenced_parameters(world: &World) -> Vec<String> {
+    let parameter_name = |secret: &Value| {
         let reference = secret["valueFrom"].as_str().unwrap();
         reference.rsplit(":parameter").next().unwrap().to_owned()
     };
-    world.containers(0)[0]["secrets"].as_array().unwrap().iter().map(name).collect()
+    world.containers(0)[0]["secrets"].as_array().unwrap().iter().map(parameter_name).collect()
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_rotation_to_new_names_resumes_to_the_end() {
-    for journal in journals("new-names") {
+    for journal in recorded_journals("new-names") {
         let world = restore_and_run(&journal, "resume --forward --delete-old").await;
         assert_eq!(world.status().await["state"], "done");
-        assert_eq!(references(&world), NEW_NAMES);
+        assert_eq!(referenced_parameters(&world), NEW_NAMES);
         let mut after = world.snapshot();
         assert_eq!(after.take_trash(), [OLD_VALUE]);
-        assert_eq!(Vec::from_iter(after.parameters.keys()), NEW_NAMES);
+        let names: Vec<_> = after.parameters.keys().collect();
+        assert_eq!(names, NEW_NAMES);
         assert_eq!(after.deployed.len(), 1);
         assert_ne!(world.value("/new/db").unwrap(), OLD_VALUE);
-        assert_eq!(world.value("/new/key"), original().value("/old/key"));
-        assert_eq!(world.value("/new/url"), original().value("/old/url"));
+        assert_eq!(world.value("/new/key"), original_world().value("/old/key"));
+        assert_eq!(world.value("/new/url"), original_world().value("/old/url"));
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_rotation_in_place_resumes_to_the_end() {
-    for journal in journals("in-place") {
+    for journal in recorded_journals("in-place") {
         let world = restore_and_run(&journal, "resume --forward --delete-old").await;
         assert_eq!(world.status().await["state"], "done");
-        assert_eq!(references(&world), OLD_NAMES);
+        assert_eq!(referenced_parameters(&world), OLD_NAMES);
         assert_eq!(world.names(), OLD_NAMES);
         assert_ne!(world.value("/old/db").unwrap(), OLD_VALUE);
         assert_eq!(in_tasks(&world), [world.value("/old/db").unwrap()].into());
@@ -93,13 +95,13 @@ async fn a_rotation_in_place_resumes_to_the_end() {
 
 #[tokio::test(start_paused = true)]
 async fn every_rotation_rolls_back_to_the_original_account() {
-    for journal in journals("") {
+    for journal in recorded_journals("") {
         let world = restore_and_run(&journal, "rollback").await;
         assert_eq!(world.status().await["state"], "rolled-back");
         let mut after = world.snapshot();
         // A rollback keeps the value that it rejects in the trash.
         assert!(after.take_trash().iter().all(|value| value != OLD_VALUE));
-        assert_eq!(after, original().snapshot());
+        assert_eq!(after, original_world().snapshot());
         assert!(in_tasks(&world).iter().all(|value| value == OLD_VALUE));
     }
 }

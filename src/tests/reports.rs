@@ -1,4 +1,4 @@
-//! `report` and `iam-policy`, which others read.
+//! Tests the documents that `report` and `iam-policy` print.
 
 use std::collections::BTreeSet;
 
@@ -13,198 +13,262 @@ use super::world::{ROTATE, World};
 use crate::sim::Scenario;
 
 #[tokio::test(start_paused = true)]
-async fn a_report_has_the_people_the_evidence_the_overrides_and_the_hand_back() {
+async fn a_report_has_the_operators_the_checks_the_overrides_and_the_handoff() {
     let world = planted(json!({"ecs": {"tags": [{"key": "ManagedBy", "value": "terraform"}]}}));
-    world.account(|it| {
-        it.resources
-            .parameters
-            .get_mut("old/url")
-            .unwrap()
-            .tags
-            .insert("aws:cloudformation:stack-name".into(), "Api".into())
+    world.account(|account| {
+        let parameter = account.resources.parameters.get_mut("old/url").unwrap();
+        parameter.tags.insert("aws:cloudformation:stack-name".into(), "Api".into());
     });
     world.deny("ecs:DeregisterTaskDefinition");
     world.deny("scheduler:ListSchedules");
-    let ran = world
+    world
         .run(&format!("{ROTATE} --override operator --note 'OPS-7 | <b>*now*</b>'"))
         .await
-        .exits(0);
-    ran.says("Terraform owns prod/api. Its next run will revert")
-        .says("CloudFormation stack Api owns /old/url");
+        .exits(0)
+        .says("Terraform manages prod/api. Its next run will revert")
+        .says("CloudFormation stack Api manages /old/url");
     world.run("resume --yes --delete-old --soak 2s --retain /old/key").await.exits(0);
-    let (page, document) =
-        (world.run("report").await.exits(0).out, world.run("report --json").await.exits(0));
-    assert!(!page.contains(CANARY) && !document.out.contains(CANARY));
-    insta::assert_snapshot!(page);
 
-    let document = document.json();
-    assert_eq!(document["overrides"].as_array().unwrap().len(), 4);
-    assert_eq!(
-        document["hand_back"]["names"][1],
-        json!({"variable": null, "old": "/old/key", "new": "/new/key", "value": "same value", "old_is": "retained"})
-    );
-    assert!(document["decisions"][0]["identity"].as_str().unwrap().starts_with("arn:aws:sts::"));
+    let markdown = world.run("report").await.exits(0).out;
+    let json_output = world.run("report --json").await.exits(0);
+    assert!(!markdown.contains(CANARY));
+    assert!(!json_output.out.contains(CANARY));
+    insta::assert_snapshot!(markdown);
+
+    let report = json_output.json();
+    assert_eq!(report["overrides"].as_array().unwrap().len(), 4);
+    let retained_key = json!({
+        "variable": null,
+        "old": "/old/key",
+        "new": "/new/key",
+        "value": "same value",
+        "old_is": "retained",
+    });
+    assert_eq!(report["hand_back"]["names"][1], retained_key);
+    assert!(report["decisions"][0]["identity"].as_str().unwrap().starts_with("arn:aws:sts::"));
 
     world.allow_all();
     world.on_latest("rollback --yes").await.exits(0);
-    world.run("report").await.says("on its way back").says("the code needs no change");
+    world
+        .run("report")
+        .await
+        .says("Health check of prod/api during the rollback")
+        .says("Your infrastructure code needs no change");
 }
 
-fn matches(pattern: &str, text: &str) -> bool {
-    let pattern = regex_lite::escape(pattern).replace("\\*", ".*").replace("\\?", ".");
-    regex_lite::Regex::new(&format!("^{pattern}$")).unwrap().is_match(text)
+/// Returns whether `text` matches an IAM pattern, in which `*` and `?` are wildcards.
+fn matches_iam_pattern(pattern: &str, text: &str) -> bool {
+    let regex = regex_lite::escape(pattern).replace("\\*", ".*").replace("\\?", ".");
+    regex_lite::Regex::new(&format!("^{regex}$")).unwrap().is_match(text)
 }
 
-/// What IAM would weigh for a call: its action on each of these. `*` where it takes no resource.
-fn resources(call: &Call) -> Vec<String> {
-    let arn =
-        |service, resource: String| format!("arn:aws:{service}:eu-west-1:123456789012:{resource}");
-    let text = |field| call.input[field].as_str().unwrap_or_default();
-    let names = call.input["Names"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .chain([&call.input["Name"], &call.input["ResourceId"]]);
-    let parameter =
-        |name: &str| arn("ssm", format!("parameter{}", name.split(':').next().unwrap()));
-    match call.action.as_str() {
-        "ssm:DescribeParameters" | "ssm:GetResourcePolicies" => vec!["*".into()],
-        action if action.starts_with("ssm:") => {
-            names.filter_map(Value::as_str).map(parameter).collect()
-        }
+/// Returns the ARN of a resource in the simulated account.
+fn arn(service: &str, resource: &str) -> String {
+    format!("arn:aws:{service}:eu-west-1:123456789012:{resource}")
+}
+
+/// Returns the ARNs of the parameters in an SSM call, without versions or labels.
+fn parameter_arns(call: &Call) -> Vec<String> {
+    let batch = call.input["Names"].as_array().into_iter().flatten();
+    let names = batch.chain([&call.input["Name"], &call.input["ResourceId"]]);
+    names
+        .filter_map(Value::as_str)
+        .map(|name| arn("ssm", &format!("parameter{}", name.split(':').next().unwrap())))
+        .collect()
+}
+
+/// Returns the resources on which IAM must allow the action of `call`. An action that takes no
+/// resource needs `*`.
+fn required_resources(call: &Call) -> Vec<String> {
+    let field = |name| call.input[name].as_str().unwrap_or_default();
+    let resource = match call.action.as_str() {
+        "ssm:DescribeParameters" | "ssm:GetResourcePolicies" => "*".into(),
+        action if action.starts_with("ssm:") => return parameter_arns(call),
         action if action.starts_with("secretsmanager:") => {
-            vec![arn(
-                "secretsmanager",
-                format!("secret:{}{}-a1b2c3", text("Name"), text("SecretId")),
-            )]
+            // A request has only one of these two fields.
+            arn("secretsmanager", &format!("secret:{}{}-a1b2c3", field("Name"), field("SecretId")))
         }
         "codedeploy:CreateDeployment"
         | "codedeploy:StopDeployment"
-        | "codedeploy:ContinueDeployment" => {
-            vec![arn("codedeploy", "deploymentgroup:api/prod".into())]
-        }
+        | "codedeploy:ContinueDeployment" => arn("codedeploy", "deploymentgroup:api/prod"),
         "codedeploy:GetApplicationRevision" => {
-            vec![arn("codedeploy", format!("application:{}", text("applicationName")))]
+            arn("codedeploy", &format!("application:{}", field("applicationName")))
         }
         "ecs:UpdateService" => {
-            vec![arn("ecs", format!("service/{}/{}", text("cluster"), text("service")))]
+            arn("ecs", &format!("service/{}/{}", field("cluster"), field("service")))
         }
         "ecs:RegisterTaskDefinition" => {
-            vec![arn("ecs", format!("task-definition/{}:99", text("family")))]
+            arn("ecs", &format!("task-definition/{}:99", field("family")))
         }
         "scheduler:UpdateSchedule" => {
-            vec![arn("scheduler", format!("schedule/default/{}", text("Name")))]
+            arn("scheduler", &format!("schedule/default/{}", field("Name")))
         }
-        "s3:ListBucket" => vec![format!("arn:aws:s3:::{}", text("Bucket"))],
+        "s3:ListBucket" => format!("arn:aws:s3:::{}", field("Bucket")),
         "s3:GetObject" | "s3:PutObject" => {
-            vec![format!("arn:aws:s3:::{}/{}", text("Bucket"), text("Key"))]
+            format!("arn:aws:s3:::{}/{}", field("Bucket"), field("Key"))
         }
-        _ => vec!["*".into()],
+        _ => "*".into(),
+    };
+    vec![resource]
+}
+
+/// One action that a policy allows on one resource pattern.
+#[derive(Clone)]
+struct Grant {
+    action: String,
+    resource_pattern: String,
+}
+
+/// Returns everything that an IAM policy document allows.
+fn grants_of(policy: &Value) -> Vec<Grant> {
+    let mut grants = Vec::new();
+    for statement in policy["Statement"].as_array().unwrap() {
+        for action in statement["Action"].as_array().unwrap() {
+            for resource in statement["Resource"].as_array().unwrap() {
+                grants.push(Grant {
+                    action: action.as_str().unwrap().into(),
+                    resource_pattern: resource.as_str().unwrap().into(),
+                });
+            }
+        }
     }
+    grants
 }
 
-fn grants(policy: &Value) -> Vec<(String, String)> {
-    let texts = |list: &Value| {
-        Vec::from_iter(list.as_array().unwrap().iter().map(|it| it.as_str().unwrap().to_owned()))
+/// Returns whether IAM would allow `call` with only these grants.
+fn is_allowed(grants: &[Grant], call: &Call) -> bool {
+    let is_granted = |resource: &String| {
+        grants.iter().any(|grant| {
+            grant.action == call.action && matches_iam_pattern(&grant.resource_pattern, resource)
+        })
     };
-    let each = |it: &Value| {
-        Vec::from_iter(texts(&it["Action"]).into_iter().flat_map(|action| {
-            texts(&it["Resource"]).into_iter().map(move |on| (action.clone(), on))
-        }))
-    };
-    policy["Statement"].as_array().unwrap().iter().flat_map(each).collect()
+    // `GetCallerIdentity` needs no permission.
+    call.action == "sts:GetCallerIdentity" || required_resources(call).iter().all(is_granted)
 }
 
-fn allows(grants: &[(String, String)], call: &Call) -> bool {
-    let on = |resource: &String| {
-        grants.iter().any(|(action, pattern)| *action == call.action && matches(pattern, resource))
-    };
-    call.action == "sts:GetCallerIdentity" || resources(call).iter().all(on)
+/// Required actions that these tests may never see as a call. Either AWS checks them as part of
+/// another call, or the test accounts have no resource to call them on.
+const ACTIONS_WITHOUT_A_CALL: &[&str] = &[
+    "codedeploy:ContinueDeployment",
+    "codedeploy:ListApplications",
+    "codedeploy:ListDeploymentGroups",
+    "codedeploy:RegisterApplicationRevision",
+    "codedeploy:StopDeployment",
+    "ecs:DescribeDaemon",
+    "ecs:DescribeDaemonRevisions",
+    "ecs:DescribeDaemonTaskDefinition",
+    "ecs:DescribeExpressGatewayService",
+    "ecs:TagResource",
+    "events:ListTargetsByRule",
+    "iam:PassRole",
+    "kms:Decrypt",
+    "kms:Encrypt",
+    "kms:GenerateDataKey",
+    "scheduler:GetSchedule",
+    "secretsmanager:PutResourcePolicy",
+    "secretsmanager:PutSecretValue",
+    "secretsmanager:TagResource",
+    "ssm:AddTagsToResource",
+    "ssm:GetResourcePolicies",
+];
+
+/// Returns an account with two services and a schedule, whose state store is in S3.
+fn world_with_s3_state() -> World {
+    let world = fleet(1, None);
+    world.call("CreateBucket", json!({"Bucket": "ops"}));
+    world.sharing("ops")
 }
 
-/// AWS weighs these inside other calls, or the accounts here have nothing to call them on.
-const UNCALLED: &str = "ecs:TagResource iam:PassRole ssm:AddTagsToResource kms:Decrypt kms:Encrypt kms:GenerateDataKey \
-    ecs:DescribeDaemon ecs:DescribeDaemonRevisions ecs:DescribeDaemonTaskDefinition ecs:DescribeExpressGatewayService \
-    events:ListTargetsByRule scheduler:GetSchedule ssm:GetResourcePolicies \
-    secretsmanager:TagResource secretsmanager:PutSecretValue secretsmanager:PutResourcePolicy codedeploy:RegisterApplicationRevision \
-    codedeploy:ListApplications codedeploy:ListDeploymentGroups codedeploy:StopDeployment codedeploy:ContinueDeployment";
+/// A function that builds an account, and a `run` command for that account.
+type PolicyCase = (fn() -> World, &'static str);
+
+/// The rotations whose generated policies are tested.
+const POLICY_CASES: [PolicyCase; 6] = [
+    (mixed, MIXED),
+    (
+        || deployed_with(&json!({})),
+        "run --service prod/api --set DB=generate --soak 0 --yes --delete-old",
+    ),
+    (|| World::of(&Scenario::demo()), "run assets/examples/prod.toml --soak 0 --yes --delete-old"),
+    (world_with_s3_state, SHARED),
+    (
+        World::small,
+        "run --service prod/api --set DB=generate --in-place --soak 0 --yes --delete-old",
+    ),
+    (
+        World::small,
+        "run --service prod/api --rename /old/key=/new/key --strict --no-trash --soak 0 --yes \
+         --delete-old",
+    ),
+];
+
+/// Generates the policy for `run_command`, passing `policy_flags` to `iam-policy`. Then runs, rolls
+/// back and purges the rotation with only those permissions, and returns them.
+async fn rotate_under_generated_policy(
+    world: &World,
+    run_command: &str,
+    policy_flags: &str,
+) -> Vec<Grant> {
+    let plan = run_command.strip_prefix("run ").unwrap().replace("--yes --delete-old", "");
+    let policy = world.run(&format!("iam-policy {plan} {policy_flags}")).await.exits(0).json();
+    let grants = grants_of(&policy);
+
+    world.tap.wiring().calls.clear();
+    let enforced = grants.clone();
+    world.tap.wiring().denial = Some(Box::new(move |call| !is_allowed(&enforced, call)));
+    world.run(run_command).await.exits(0);
+    world.on_latest("rollback --yes").await.exits(0);
+    world.on_latest("purge --yes").await.exits(0);
+    grants
+}
 
 #[tokio::test(start_paused = true)]
-async fn the_policy_allows_every_call_and_the_required_part_is_enough_and_all_used() {
-    let shared = || {
-        let world = fleet(1, None);
-        world.call("CreateBucket", json!({"Bucket": "ops"}));
-        world.sharing("ops")
-    };
-    let plans: [(&dyn Fn() -> World, &str); 6] = [
-        (&mixed, MIXED),
-        (
-            &|| deployed_with(&json!({})),
-            "run --service prod/api --set DB=generate --soak 0 --yes --delete-old",
-        ),
-        (
-            &|| World::of(&Scenario::demo()),
-            "run assets/examples/prod.toml --soak 0 --yes --delete-old",
-        ),
-        (&shared, SHARED),
-        (
-            &World::small,
-            "run --service prod/api --set DB=generate --in-place --soak 0 --yes --delete-old",
-        ),
-        (
-            &World::small,
-            "run --service prod/api --rename /old/key=/new/key --strict --no-trash --soak 0 --yes --delete-old",
-        ),
-    ];
-    for ((world, run), only) in
-        plans.iter().flat_map(|plan| [(plan, ""), (plan, "--only required")])
-    {
-        let (world, plan) = (world(), run[4..].replace("--yes --delete-old", ""));
-        let grants = grants(&world.run(&format!("iam-policy {plan} {only}")).await.exits(0).json());
-        world.tap.wiring().calls.clear();
-        let enforced = grants.clone();
-        world.tap.wiring().denial = Some(Box::new(move |call| !allows(&enforced, call)));
-        world.run(run).await.exits(0);
-        world.on_latest("rollback --yes").await.exits(0);
-        world.on_latest("purge --yes").await.exits(0);
-
+async fn the_full_policy_allows_every_call() {
+    for (build_world, run_command) in POLICY_CASES {
+        let world = build_world();
+        let grants = rotate_under_generated_policy(&world, run_command, "").await;
         let calls = &world.tap.wiring().calls;
-        if only.is_empty() {
-            let denied = calls
-                .iter()
-                .filter(|call| !allows(&grants, call))
-                .map(|call| format!("{} on {:?}", call.action, resources(call)));
-            assert_eq!(BTreeSet::from_iter(denied), BTreeSet::new(), "{run}");
-        } else {
-            let unused = grants
-                .iter()
-                .map(|(action, _)| action)
-                .filter(|action| !UNCALLED.split_whitespace().any(|it| it == *action));
-            assert_eq!(
-                Vec::from_iter(
-                    unused.filter(|action| calls.iter().all(|call| call.action != **action))
-                ),
-                [""; 0],
-                "{run}"
-            );
-        }
+        let denied: BTreeSet<_> = calls
+            .iter()
+            .filter(|call| !is_allowed(&grants, call))
+            .map(|call| format!("{} on {:?}", call.action, required_resources(call)))
+            .collect();
+        assert_eq!(denied, BTreeSet::new(), "{run_command}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_policy_names_its_resources_until_it_would_be_too_long() {
-    let plan = "iam-policy --service prod/api --rename /old/=/new/";
+async fn the_required_permissions_are_sufficient_and_all_of_them_are_used() {
+    for (build_world, run_command) in POLICY_CASES {
+        let world = build_world();
+        let grants = rotate_under_generated_policy(&world, run_command, "--only required").await;
+        let calls = &world.tap.wiring().calls;
+        let unused: Vec<_> = grants
+            .iter()
+            .map(|grant| grant.action.as_str())
+            .filter(|action| !ACTIONS_WITHOUT_A_CALL.contains(action))
+            .filter(|action| calls.iter().all(|call| call.action != *action))
+            .collect();
+        assert_eq!(unused, [""; 0], "{run_command}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_policy_lists_each_resource_unless_that_would_make_it_too_long() {
+    /// The most characters that IAM allows in a managed policy.
+    const MAX_POLICY_LENGTH: usize = 6144;
+
+    let command = "iam-policy --service prod/api --rename /old/=/new/";
     let world =
         World::small_with(&json!({"parameters": {"/old/db": {"KeyId": "alias/data"}}}), &json!({}));
-    insta::assert_snapshot!(world.run(&format!("{plan} --only required")).await.exits(0).out);
+    insta::assert_snapshot!(world.run(&format!("{command} --only required")).await.exits(0).out);
     world.run("iam-policy").await.exits(0).says("any rotation").says("parameter/*");
 
-    let many =
-        Value::from_iter((0..60).map(|n| (format!("V{n}"), json!(format!("/old/number-{n}")))));
-    let ran = World::small_with(&json!({}), &json!({"secrets": many}))
-        .run(plan)
-        .await
-        .exits(0)
-        .says("whole paths");
-    assert!(ran.json().to_string().len() <= 6144 && ran.out.contains("parameter/new/*"));
+    let many_secrets: Value = (0..60)
+        .map(|number| (format!("V{number}"), json!(format!("/old/number-{number}"))))
+        .collect();
+    let world = World::small_with(&json!({}), &json!({"secrets": many_secrets}));
+    let output = world.run(command).await.exits(0).says("whole paths");
+    assert!(output.json().to_string().len() <= MAX_POLICY_LENGTH);
+    assert!(output.out.contains("parameter/new/*"));
 }

@@ -1,141 +1,150 @@
-//! What an operator on call and a pipeline rely on.
+//! Runs every command in `docs/runbook.md`, in the situation that its section describes.
 
-use std::collections::BTreeSet;
-
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::readers::register;
-use super::secrecy::{CANARY, planted};
-use super::world::{LOOK, RENAME, ROTATE, World};
-use crate::cli::unattended_demo_arguments;
-use crate::input::plan::Config;
-use crate::report::GitHubActions;
-use crate::sim::{Drill, ExternalEvent};
+use super::world::{LOOK, ROTATE, World};
+use crate::sim::ExternalEvent;
 
 const RUNBOOK: &str = include_str!("../../docs/runbook.md");
 
-fn crashing(everywhere: bool) -> World {
-    World::small_with(
-        &json!({}),
-        &json!({"behaviour": {"trouble": {"kind": "crash", "after": 0.2}, "trouble_everywhere": everywhere}}),
-    )
+/// Returns the heading and the text of each section of the runbook.
+fn sections() -> impl Iterator<Item = (&'static str, &'static str)> {
+    RUNBOOK.split("\n## ").skip(1).filter_map(|section| section.split_once('\n'))
 }
 
-fn mend(world: &World) {
-    world.account(|account| account.services[0].simulation.fault = None);
+/// Returns the arguments of each `changeover` command in a line of the runbook.
+fn commands_in(line: &str) -> impl Iterator<Item = &str> {
+    line.split("`changeover ").skip(1).filter_map(|rest| rest.split('`').next())
 }
 
-/// An account in the situation that a heading of the runbook names, with its cause mended.
-async fn situation(heading: &str) -> World {
-    let world = match heading {
-        "`failed`, exit 5" | "`rolled-back`, exit 4" => crashing(false),
-        "`rollback-failed`, exit 6" => crashing(true),
-        "CodeDeploy waits" => super::code_deploy::waiting(),
-        _ => World::small(),
-    };
-    let with_hook = |hook: &str| {
-        let plan = format!(
-            "services = 'prod/api'\n[secrets]\nDB = 'generate'\n[watch]\nsoak = '0s'\n[hooks]\nafter_create = [{hook}]"
-        );
-        format!("run {} --yes --on-failure stop", world.file("plan.toml", plan))
-    };
+/// Returns the account that the section with this heading starts from.
+fn initial_world(heading: &str) -> World {
+    let mut crashing = json!({"behaviour": {"trouble": {"kind": "crash", "after": 0.2}}});
     match heading {
-        "Exit 1 or 2" | "Exit 3 before a start" | "A secret has leaked" => {}
-        "First" | "`running` or `rolling-back`" | "`paused`, exit 5 or 130" | "Handing over" => {
-            world.kill_at(ROTATE, LOOK, 1).await
+        "`failed`, exit 5" | "`rolled-back`, exit 4" => World::small_with(&json!({}), &crashing),
+        "`rollback-failed`, exit 6" => {
+            // The old revision's tasks crash too.
+            crashing["behaviour"]["trouble_everywhere"] = json!(true);
+            World::small_with(&json!({}), &crashing)
         }
+        "CodeDeploy is waiting" => super::code_deploy::waiting(),
+        _ => World::small(),
+    }
+}
+
+/// Writes a plan with one `after_create` hook, given as TOML. Returns the command that runs it.
+fn command_with_hook(world: &World, hook: &str) -> String {
+    let plan = format!(
+        "services = 'prod/api'\n\
+         [secrets]\n\
+         DB = 'generate'\n\
+         [watch]\n\
+         soak = '0s'\n\
+         [hooks]\n\
+         after_create = [{hook}]"
+    );
+    format!("run {} --yes --on-failure stop", world.file("plan.toml", plan))
+}
+
+/// Returns an account in the situation that a runbook heading describes. The cause of any failure
+/// has already been fixed.
+async fn set_up_situation(heading: &str) -> World {
+    let mut world = initial_world(heading);
+    match heading {
+        "Exit 1 or 2" | "Exit 3 before the rotation starts" | "A secret has leaked" => {}
+        "First steps"
+        | "`running` or `rolling-back`"
+        | "`paused`, exit 5 or 130"
+        | "Handing over to a colleague" => world.kill_at(ROTATE, LOOK, 1).await,
         "`failed`, exit 5" => {
-            drop(world.run(&format!("{ROTATE} --on-failure stop")).await.exits(5))
+            world.run(&format!("{ROTATE} --on-failure stop")).await.exits(5);
         }
-        "`rolled-back`, exit 4" => drop(world.run(ROTATE).await.exits(4)),
-        "`rollback-failed`, exit 6" => drop(world.run(ROTATE).await.exits(6)),
-        "`awaiting-deletion`, exit 0" => drop(world.run(ROTATE).await.exits(0)),
-        "`done`, exit 0" => drop(world.run(&format!("{ROTATE} --delete-old")).await.exits(0)),
+        "`rolled-back`, exit 4" => {
+            world.run(ROTATE).await.exits(4);
+        }
+        "`rollback-failed`, exit 6" => {
+            world.run(ROTATE).await.exits(6);
+        }
+        "`awaiting-deletion`, exit 0" => {
+            world.run(ROTATE).await.exits(0);
+        }
+        "`done`, exit 0" => {
+            world.run(&format!("{ROTATE} --delete-old")).await.exits(0);
+        }
         "`awaiting-deletion`, exit 3" => {
-            world.account(|it| {
-                register(
-                    it,
-                    "job",
-                    json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/db"}]}),
-                )
-            });
+            let reader = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/db"}]});
+            world.account(|account| register(account, "job", reader));
             world.run(&format!("{ROTATE} --delete-old")).await.exits(3);
             world.call("DeregisterTaskDefinition", json!({"taskDefinition": "job:1"}));
         }
-        "CodeDeploy waits" => world.kill_at(ROTATE, "GetDeploymentTarget", 30).await,
+        "CodeDeploy is waiting" => world.kill_at(ROTATE, "GetDeploymentTarget", 30).await,
         "`closed`" => {
             world.kill_at(ROTATE, LOOK, 1).await;
             world.run("abandon").await.exits(0);
         }
         "Someone else deployed" => {
             world.on_call(LOOK, 1, |account| {
-                account.apply_event(ExternalEvent::SomeoneDeploys { from_current: true })
+                account.apply_event(ExternalEvent::SomeoneDeploys { from_current: true });
             });
             world.run(ROTATE).await.exits(5);
         }
-        "A hook was cut off" => drop(
-            world
-                .run(&with_hook(
-                    "{ run = 'test -e seen || { touch seen; kill -9 $$; }', undo = '' }",
-                ))
-                .await
-                .exits(5),
-        ),
-        "A hook has no undo, or is someone else's" => {
-            world.run(&with_hook("'true'")).await.exits(0);
+        "A hook was interrupted" => {
+            // The hook kills itself the first time that it runs.
+            let hook = "{ run = 'test -e seen || { touch seen; kill -9 $$; }', undo = '' }";
+            world.run(&command_with_hook(&world, hook)).await.exits(5);
+        }
+        "A hook needs approval or has no undo command" => {
+            world.run(&command_with_hook(&world, "'true'")).await.exits(0);
             std::fs::remove_dir_all(world.folder.path().join("trusted")).unwrap();
-            return world.afresh();
+            world = world.afresh();
         }
         other => panic!("the runbook has a section that no test sets up: {other}"),
     }
-    mend(&world);
+    world.account(|account| account.services[0].simulation.fault = None);
     world
 }
 
+/// Replaces the runbook's placeholders in `command` with values that exist in `world`.
+fn fill_placeholders(command: &str, world: &World, rotation_id: &str, file: &str) -> String {
+    let task_id = world.account(|account| account.services[0].tasks[0].id.clone());
+    command
+        .replace("ID", rotation_id)
+        .replace("CLUSTER/SERVICE", "prod/api")
+        .replace("NAME", "/old/db")
+        .replace("TASK", &task_id)
+        .replace("VAR", "DB")
+        // This is last, because a random path could contain another placeholder.
+        .replace("FILE", file)
+}
+
 #[tokio::test(start_paused = true)]
-async fn each_command_of_the_runbook_works_in_the_situation_that_it_is_for() {
-    let mut count = 0;
-    for (heading, text) in
-        RUNBOOK.split("\n## ").skip(1).filter_map(|section| section.split_once('\n'))
-    {
-        // The commands of one row follow each other.
+async fn each_runbook_command_works_in_the_situation_that_it_is_for() {
+    let mut commands_run = 0;
+    for (heading, text) in sections() {
         for row in text.lines().filter(|line| line.contains("`changeover ")) {
-            let world = situation(heading).await;
-            let (id, file) = (
-                world.status().await["id"].as_str().unwrap_or_default().to_owned(),
-                world.file("x", "") + ".jsonl",
-            );
-            for command in row.split("`changeover ").skip(1).filter_map(|it| it.split('`').next()) {
-                let task = world.account(|it| it.services[0].tasks[0].id.clone());
-                let places = [
-                    ("ID", &*id),
-                    ("CLUSTER/SERVICE", "prod/api"),
-                    ("NAME", "/old/db"),
-                    ("TASK", &task),
-                    ("FILE", &file),
-                    ("VAR", "DB"),
-                ];
-                let ran = world
-                    .run(
-                        &places
-                            .iter()
-                            .fold(command.to_owned(), |line, (word, it)| line.replace(word, it)),
-                    )
-                    .await;
-                // Finishing the rollback of a failure still reports that failure.
-                let finishes = heading.contains("exit 6") && command == "resume ID --yes";
-                assert_eq!(
-                    ran.exit,
-                    Some(if finishes { 4 } else { 0 }),
-                    "{heading}: {command}\n{}",
-                    ran.all()
-                );
-                count += 1;
+            // Each table row gets a new account, in which its commands run in order.
+            let world = set_up_situation(heading).await;
+            let status = world.status().await;
+            let rotation_id = status["id"].as_str().unwrap_or_default();
+            let unused_path = world.file("export", "") + ".jsonl";
+            for command in commands_in(row) {
+                let arguments = fill_placeholders(command, &world, rotation_id, &unused_path);
+                let output = world.run(&arguments).await;
+                // Finishing the rollback of a failed rotation still reports that failure.
+                let finishes_rollback = heading.contains("exit 6") && command == "resume ID --yes";
+                let exit_code = if finishes_rollback { 4 } else { 0 };
+                assert_eq!(output.exit, Some(exit_code), "{heading}: {command}\n{}", output.all());
+                commands_run += 1;
             }
         }
     }
-    assert_eq!(count, RUNBOOK.matches("changeover ").count());
-    for word in [
+    assert_eq!(commands_run, RUNBOOK.matches("changeover ").count());
+}
+
+#[test]
+fn the_runbook_has_a_section_for_every_state() {
+    for state in [
         "running",
         "rolling-back",
         "paused",
@@ -146,161 +155,19 @@ async fn each_command_of_the_runbook_works_in_the_situation_that_it_is_for() {
         "rollback-failed",
         "closed",
     ] {
-        assert!(
-            RUNBOOK
-                .lines()
-                .any(|line| line.starts_with("## ") && line.contains(&format!("`{word}`"))),
-            "{word}"
-        );
+        let quoted = format!("`{state}`");
+        assert!(sections().any(|(heading, _)| heading.contains(&quoted)), "{state}");
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn status_has_five_lines_in_every_state() {
     let mut transcript = String::new();
-    for heading in
-        RUNBOOK.lines().filter_map(|line| line.strip_prefix("## ")).filter(|it| it.starts_with('`'))
-    {
-        let ran = situation(heading).await.run("status").await.exits(0);
-        assert_eq!(ran.out.lines().count(), 5, "{}", ran.out);
-        transcript += &format!("{}\n", ran.out);
+    // The headings that are about a state start with its name in backticks.
+    for (heading, _) in sections().filter(|(heading, _)| heading.starts_with('`')) {
+        let output = set_up_situation(heading).await.run("status").await.exits(0);
+        assert_eq!(output.out.lines().count(), 5, "{}", output.out);
+        transcript += &format!("{}\n", output.out);
     }
     insta::assert_snapshot!(transcript);
-}
-
-#[tokio::test(start_paused = true)]
-async fn until_stops_after_each_step_and_never_approves_the_last() {
-    let world = World::small();
-    world.run(&format!("{RENAME} --until delete")).await.exits(2).says("--delete-old");
-    world.run(&format!("{RENAME} --until 4 --delete-old")).await.exits(2);
-    world.run(&format!("{RENAME} --until create")).await.exits(0).says("Paused before step 2");
-    for (step, next, last_write) in [
-        ("2", "update", "RegisterTaskDefinition"),
-        ("update", "watch", "UpdateService"),
-        ("watch", "delete", "UpdateService"),
-    ] {
-        world.run(&format!("resume --yes --until {step}")).await.exits(0);
-        assert_eq!(
-            (world.status().await["step"].take(), world.aws_writes().pop().unwrap()),
-            (json!(next), last_write.into())
-        );
-    }
-    world.run("resume --yes --until create").await.exits(0).says("past step 1");
-}
-
-#[tokio::test(start_paused = true)]
-async fn every_event_fits_the_schema_and_the_schema_has_no_other() {
-    let schema: Value =
-        serde_json::from_str(include_str!("../../assets/events.schema.json")).unwrap();
-    let (validator, mut events) = (jsonschema::validator_for(&schema).unwrap(), Vec::new());
-    for drill in Drill::all().filter(|it| {
-        ["crash-loop", "schedule-holds", "preflight-refuses", "moved-tag"].contains(&it.name)
-    }) {
-        let words =
-            unattended_demo_arguments(Some(&drill)).into_iter().chain(["--json".into()]).collect();
-        events.extend(
-            World::of(&drill.scenario()).run_words(words, Default::default()).await.events(),
-        );
-    }
-    let world = World::small();
-    for _ in 0..2 {
-        events
-            .extend(world.run(&format!("{RENAME} --delete-old --json --note why")).await.events());
-    }
-    events.extend(world.on_latest("rollback --yes --json").await.events());
-    for event in &events {
-        validator.validate(event).unwrap_or_else(|error| panic!("{error} in {event}"));
-        let known = schema["properties"].as_object().unwrap();
-        assert_eq!(
-            event.as_object().unwrap().keys().find(|field| !known.contains_key(*field)),
-            None
-        );
-    }
-    let names = |all: Vec<&Value>| BTreeSet::from_iter(all.into_iter().map(Value::to_string));
-    assert_eq!(
-        names(events.iter().map(|it| &it["event"]).collect()),
-        names(schema["properties"]["event"]["examples"].as_array().unwrap().iter().collect())
-    );
-    assert!(!validator.is_valid(&json!({"schema": 1, "event": "verdict"})));
-}
-
-#[tokio::test(start_paused = true)]
-async fn in_github_actions_it_annotates_sums_up_and_gives_outputs() {
-    let mut world = crashing(false);
-    let [summary, outputs] = ["summary", "outputs"].map(|name| Some(world.file(name, "").into()));
-    world.actions = Some(GitHubActions { summary, outputs });
-    let ran = world.run(&format!("{ROTATE} --json --note '##[error]x'")).await.exits(4);
-    let commands = Vec::from_iter(
-        ran.err.lines().filter_map(|line| line.split_once(" title=changeover::")).map(|it| it.0),
-    );
-    assert_eq!(commands, ["::warning", "::error"], "{}", ran.err);
-    assert!(
-        !ran.all().contains("##[") && ran.events().pop().unwrap()["note"]["text"] == "##[error]x"
-    );
-    assert_eq!(
-        world.lines_of("outputs"),
-        [format!("id={}", world.id().await), "state=rolled-back".into()]
-    );
-    assert!(world.lines_of("summary")[0].ends_with("of prod/api: rolled-back"));
-    world
-        .run("run --service prod/nope --set DB=generate --yes")
-        .await
-        .exits(1)
-        .says("::error title=changeover::Error: there is no");
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_flag_wins_over_the_plan_and_that_over_the_config() {
-    let mut world = World::small();
-    let config = world.file("config.toml", "\u{feff}Cluster = 'prod'\r\n[watch]\r\nsoak = '1s'\r\ntimeout = '1m'\r\ncheck_timeout = '1s'\r\n");
-    world.host.config = Config::load(config.as_ref()).unwrap();
-    let plan = world.file(
-        "plan.toml",
-        "services = 'api'\n[secrets]\nDB = 'generate'\n[watch]\nsoak = '2s'\ntimeout = '2m'",
-    );
-    let settings =
-        world.run(&format!("plan {plan} --soak 3s --json")).await.exits(0).json()["settings"]
-            .take();
-    for (key, value, from) in [
-        ("soak", "3s", "command line".into()),
-        ("timeout", "2m", format!("{plan}:6")),
-        ("check_timeout", "1s", format!("{config}:5")),
-    ] {
-        let setting =
-            json!({"key": format!("watch.{key}"), "value": format!("\"{value}\""), "from": from});
-        assert!(settings.as_array().unwrap().contains(&setting), "{setting} in {settings}");
-    }
-    world.run("inspect --service api").await.exits(0);
-    for (text, words) in [
-        ("stat = 'x'", "Did you mean state?"),
-        ("[watch]\nsoak = 'soon'", "bad.toml:2"),
-        ("state = 'gs://x'", "only S3"),
-    ] {
-        let problem = Config::load(world.file("bad.toml", text).as_ref()).err().unwrap();
-        assert!(format!("{problem:?}").contains(words), "{problem:?}");
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn what_the_tui_shows_and_saves_has_a_command() {
-    let world = planted(json!({"behaviour": {"trouble": {"kind": "crash", "after": 0.2}}}));
-    let saved = world.file("x", "") + ".toml";
-    world
-        .run(&format!("plan --service prod/api --rename /old/=/new/ --save {saved}"))
-        .await
-        .exits(0);
-    world
-        .run(&format!("run {saved} --yes --on-failure stop --show-calls"))
-        .await
-        .exits(5)
-        .says("ecs:UpdateService");
-    assert_eq!(world.run("services --json").await.json()[0]["service"], "api");
-    let tasks = world.run("tasks --service prod/api --json").await.json();
-    let crashed = tasks.as_array().unwrap().iter().find(|it| it["reason"].is_string()).unwrap();
-    let logs = world
-        .run(&format!("tasks --service prod/api --logs {}", crashed["id"]))
-        .await
-        .exits(0)
-        .says("********");
-    assert!(!logs.all().contains(CANARY));
 }

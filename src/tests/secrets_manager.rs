@@ -1,4 +1,4 @@
-//! Secrets Manager as source and as target, alone and beside SSM.
+//! Tests rotations from, to and within Secrets Manager, alone and together with SSM.
 
 use std::time::Duration;
 
@@ -9,16 +9,33 @@ use super::readers::register;
 use super::world::World;
 use crate::sim::IncidentCounters;
 
+/// Runs all five steps on `prod/api`. Each test appends the changes to make.
 const RUN: &str = "run --service prod/api --soak 1s --yes --delete-old";
-/// Renames in both stores, and gives one key of a JSON secret a new value.
+
+/// Renames secrets in both SSM and Secrets Manager, and gives one key of a JSON secret a new value.
+// @rename ROTATE_IN_BOTH_STORES
 pub const MIXED: &str = "run --service prod/api --rename /old/db=/new/db \
-    --rename secretsmanager:old/=secretsmanager:new/ --set PASSWORD=generate --soak 1s --yes --delete-old";
-const BROKER: &str =
+    --rename secretsmanager:old/=secretsmanager:new/ --set PASSWORD=generate \
+    --soak 1s --yes --delete-old";
+
+/// Runs only step 1 of renaming the secret `old/token`.
+const CREATE_NEW_TOKEN: &str = "run --service prod/api \
+    --rename secretsmanager:old/token=secretsmanager:new/token --yes --until create";
+
+/// The value of `old/broker`. Its odd spacing, number and escape must survive a change to one key.
+const BROKER_JSON: &str =
     r#"{ "user": "api",  "port": 5672.0, "password": "first-password", "note": "caf\u00e9" }"#;
 
+/// Returns the small account, in which `prod/api` also uses Secrets Manager: the whole of
+/// `old/token`, and two JSON keys of `old/broker`.
+// @rename world_with_both_stores
 pub fn mixed() -> World {
     let parameters = json!({
-        "secretsmanager:old/broker": {"SecretString": BROKER, "KmsKeyId": "alias/data", "Description": "AMQP"},
+        "secretsmanager:old/broker": {
+            "SecretString": BROKER_JSON,
+            "KmsKeyId": "alias/data",
+            "Description": "AMQP",
+        },
     });
     let secrets = json!({
         "PASSWORD": "secretsmanager:old/broker:password::",
@@ -28,87 +45,101 @@ pub fn mixed() -> World {
     World::small_with(&json!({"parameters": parameters}), &json!({"secrets": secrets}))
 }
 
-fn reference(world: &World, variable: &str) -> String {
+/// Returns the `valueFrom` of `variable` in the service's current revision.
+fn reference_of(world: &World, variable: &str) -> String {
     let containers = world.containers(0);
-    let mut secrets = containers[0]["secrets"].as_array().unwrap().iter();
-    secrets.find(|it| it["name"] == variable).unwrap()["valueFrom"].as_str().unwrap().into()
+    let secrets = containers[0]["secrets"].as_array().unwrap();
+    let secret = secrets.iter().find(|secret| secret["name"] == variable).unwrap();
+    secret["valueFrom"].as_str().unwrap().into()
 }
 
-fn arn(world: &World, name: &str) -> String {
-    world.account(|it| it.resources.secrets[name].arn.clone())
+/// Returns the ARN of the Secrets Manager secret `name`.
+fn secret_arn(world: &World, name: &str) -> String {
+    world.account(|account| account.resources.secrets[name].arn.clone())
 }
 
-/// Moves the service to a revision with these in its container.
-fn redeploy(world: &World, more: &Value) {
-    let mut body =
-        world.account(|it| it.resources.revisions[&it.services[0].primary().revision].body.clone());
-    crate::sim::merge(&mut body["containerDefinitions"][0], more);
-    world.call("RegisterTaskDefinition", body);
-    world.call(
-        "UpdateService",
-        json!({"cluster": "prod", "service": "api", "taskDefinition": "api"}),
-    );
+/// Returns the secret values that the service's newest task started with.
+fn values_in_newest_task(world: &World) -> Vec<String> {
+    world.account(|account| account.services[0].tasks.last().unwrap().values.clone())
 }
 
-async fn settle() {
+/// Deploys a copy of the service's revision, with `changes` merged into its container.
+fn deploy_with(world: &World, changes: &Value) {
+    let mut definition = world.account(|account| {
+        account.resources.revisions[&account.services[0].primary().revision].body.clone()
+    });
+    crate::sim::merge(&mut definition["containerDefinitions"][0], changes);
+    world.call("RegisterTaskDefinition", definition);
+    let update = json!({"cluster": "prod", "service": "api", "taskDefinition": "api"});
+    world.call("UpdateService", update);
+}
+
+/// Waits until earlier writes are visible to reads, and any deployment has finished.
+async fn wait_for_aws() {
     tokio::time::sleep(Duration::from_secs(10)).await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn mixed_references_rotate_in_one_run_and_come_back() {
+async fn secrets_in_both_stores_rotate_in_one_run_and_roll_back() {
     let world = mixed();
-    let policy = |arn: String| {
+    let policy_for = |arn: &str| {
         json!({"Statement": [{"Effect": "Deny", "Principal": "*", "Resource": arn}]}).to_string()
     };
+    let old_policy = policy_for(&secret_arn(&world, "old/broker"));
     world.call(
         "secretsmanager:PutResourcePolicy",
-        json!({"SecretId": "old/broker", "ResourcePolicy": policy(arn(&world, "old/broker"))}),
+        json!({"SecretId": "old/broker", "ResourcePolicy": old_policy}),
     );
-    settle().await;
+    wait_for_aws().await;
     let before = world.snapshot();
-    let ran = world.run(MIXED).await.exits(0);
+    let output = world.run(MIXED).await.exits(0);
 
-    let (after, new) = (world.snapshot().parameters, arn(&world, "new/broker"));
-    assert_eq!(
-        ["DB", "PASSWORD", "TOKEN", "USER"].map(|it| reference(&world, it)),
-        [
-            "/new/db".into(),
-            format!("{new}:password::"),
-            arn(&world, "new/token"),
-            format!("{new}:user:AWSCURRENT:")
-        ]
-    );
-    let (old, copy) = (&after["deleted:old/broker"], &after["secretsmanager:new/broker"]);
-    assert_eq!((&copy["settings"], &copy["tags"]["team"]), (&old["settings"], &json!("platform")));
-    assert_eq!(copy["policy"], policy(new));
-    assert_eq!(after["secretsmanager:new/token"]["value"], after["deleted:old/token"]["value"]);
-    let text = copy["value"].as_str().unwrap();
-    let password =
-        serde_json::from_str::<Value>(text).unwrap()["password"].as_str().unwrap().to_owned();
-    assert_eq!((password.len(), text), (32, &*BROKER.replace("first-password", &password)));
-    assert!(world.inputs("DeleteSecret").iter().all(|it| it["RecoveryWindowInDays"] == 30));
-    for value in [&*password, "first-password"] {
-        assert!(!ran.all().contains(value) && !world.journals().contains(value));
+    // Each reference keeps its JSON key and its staging label.
+    let broker_arn = secret_arn(&world, "new/broker");
+    assert_eq!(reference_of(&world, "DB"), "/new/db");
+    assert_eq!(reference_of(&world, "PASSWORD"), format!("{broker_arn}:password::"));
+    assert_eq!(reference_of(&world, "TOKEN"), secret_arn(&world, "new/token"));
+    assert_eq!(reference_of(&world, "USER"), format!("{broker_arn}:user:AWSCURRENT:"));
+
+    // The settings, tags, resource policy and unchanged values are copied.
+    let secrets = world.snapshot().parameters;
+    let new_broker = &secrets["secretsmanager:new/broker"];
+    assert_eq!(new_broker["settings"], secrets["deleted:old/broker"]["settings"]);
+    assert_eq!(new_broker["tags"]["team"], "platform");
+    assert_eq!(new_broker["policy"], policy_for(&broker_arn));
+    assert_eq!(secrets["secretsmanager:new/token"]["value"], secrets["deleted:old/token"]["value"]);
+
+    // Only the password changes in the JSON text.
+    let new_json = new_broker["value"].as_str().unwrap();
+    let parsed: Value = serde_json::from_str(new_json).unwrap();
+    let password = parsed["password"].as_str().unwrap();
+    assert_eq!(password.len(), 32);
+    assert_eq!(new_json, BROKER_JSON.replace("first-password", password));
+
+    assert!(world.inputs("DeleteSecret").iter().all(|input| input["RecoveryWindowInDays"] == 30));
+    for value in [password, "first-password"] {
+        assert!(!output.all().contains(value));
+        assert!(!world.journals().contains(value));
     }
 
     world.on_latest("rollback --yes").await.exits(0);
-    let mut back = world.snapshot();
-    let (_, trashed) = back.parameters.iter().find(|(name, _)| name.contains("trash")).unwrap();
-    assert_eq!(trashed["policy"], policy(trashed["arn"].as_str().unwrap().into()));
-    assert_eq!(back.take_trash(), [text]);
-    assert_eq!((back, world.tally()), (before, IncidentCounters::default()));
+    let mut after = world.snapshot();
+    let (_, trashed) = after.parameters.iter().find(|(name, _)| name.contains("trash")).unwrap();
+    assert_eq!(trashed["policy"], policy_for(trashed["arn"].as_str().unwrap()));
+    assert_eq!(after.take_trash(), [new_json]);
+    assert_eq!(after, before);
+    assert_eq!(world.tally(), IncidentCounters::default());
 
-    // The names are free again, and nothing is generated twice.
+    // The new names can be used again, and the password is not generated a second time.
     world.on_latest("resume --forward --yes").await.exits(0);
-    assert_eq!(world.value("secretsmanager:new/broker").unwrap(), text);
+    assert_eq!(world.value("secretsmanager:new/broker").unwrap(), new_json);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_rollback_of_step_one_frees_the_name_for_another_rotation() {
     let world = mixed();
-    let line = "run --service prod/api --rename secretsmanager:old/token=secretsmanager:new/token --yes --until create";
     for _ in 0..2 {
-        world.run(line).await.exits(0);
+        world.run(CREATE_NEW_TOKEN).await.exits(0);
         world.run("rollback --yes").await.exits(0);
     }
     assert_eq!(world.inputs("CreateSecret").len(), 2);
@@ -117,107 +148,108 @@ async fn a_rollback_of_step_one_frees_the_name_for_another_rotation() {
 #[tokio::test(start_paused = true)]
 async fn a_value_moves_between_the_stores_in_both_directions() {
     let world = mixed();
-    let (before, db, token) =
-        (world.snapshot(), world.value("/old/db"), world.value("secretsmanager:old/token"));
-    let moves =
+    let before = world.snapshot();
+    let db_value = world.value("/old/db");
+    let token_value = world.value("secretsmanager:old/token");
+    let renames =
         "--rename /old/db=secretsmanager:new/db --rename secretsmanager:old/token=/new/token";
-    world.run(&format!("{RUN} {moves}")).await.exits(0);
-    assert_eq!((world.value("secretsmanager:new/db"), world.value("/new/token")), (db, token));
-    assert_eq!(reference(&world, "DB"), arn(&world, "new/db"));
+    world.run(&format!("{RUN} {renames}")).await.exits(0);
+    assert_eq!(world.value("secretsmanager:new/db"), db_value);
+    assert_eq!(world.value("/new/token"), token_value);
+    assert_eq!(reference_of(&world, "DB"), secret_arn(&world, "new/db"));
     assert_eq!(world.snapshot().parameters["/new/token"]["settings"]["Type"], "SecureString");
+
     world.on_latest("rollback --yes").await.exits(0);
-    assert_eq!((world.snapshot(), world.tally()), (before, IncidentCounters::default()));
+    assert_eq!(world.snapshot(), before);
+    assert_eq!(world.tally(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_key_moves_to_ssm_and_the_secret_stays_for_the_other() {
+async fn one_json_key_moves_to_ssm_and_the_secret_is_kept_for_the_other_key() {
     let world = mixed();
     world.run(&format!("{RUN} --name PASSWORD=/new/password")).await.exits(0).says("is kept");
     assert_eq!(world.value("/new/password").unwrap(), "first-password");
-    assert_eq!(world.value("secretsmanager:old/broker").unwrap(), BROKER);
+    assert_eq!(world.value("secretsmanager:old/broker").unwrap(), BROKER_JSON);
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_versions_that_references_select_are_copied() {
+async fn versions_that_are_referenced_by_id_or_staging_label_are_copied() {
     let world = mixed();
-    let put = |value| {
+    let put_version = |value| {
         world.call("PutSecretValue", json!({"SecretId": "old/token", "SecretString": value}))
     };
-    let (id, _, _) = (put("by-id")["VersionId"].take(), put("previous"), put("current"));
-    let from = |name, selectors: String| json!({"name": name, "valueFrom": format!("{}{selectors}", arn(&world, "old/token"))});
-    let secrets = [
-        from("A", format!(":::{}", id.as_str().unwrap())),
-        from("B", "::AWSPREVIOUS:".into()),
-        from("C", String::new()),
-    ];
-    redeploy(&world, &json!({"secrets": secrets}));
-    settle().await;
+    let first_version = put_version("by-id");
+    put_version("previous");
+    put_version("current");
+    let version_id = first_version["VersionId"].as_str().unwrap();
+    let old_arn = secret_arn(&world, "old/token");
+    let secrets = json!([
+        {"name": "A", "valueFrom": format!("{old_arn}:::{version_id}")},
+        {"name": "B", "valueFrom": format!("{old_arn}::AWSPREVIOUS:")},
+        {"name": "C", "valueFrom": old_arn},
+    ]);
+    deploy_with(&world, &json!({"secrets": secrets}));
+    wait_for_aws().await;
 
-    world
-        .run(&format!("{RUN} --rename secretsmanager:old/token=secretsmanager:new/token"))
-        .await
-        .exits(0);
-    let values = world.account(|it| it.services[0].tasks.last().unwrap().values.clone());
-    assert_eq!(values, ["by-id", "previous", "current"]);
-    assert_eq!(reference(&world, "B"), format!("{}::AWSPREVIOUS:", arn(&world, "new/token")));
+    let rename = "--rename secretsmanager:old/token=secretsmanager:new/token";
+    world.run(&format!("{RUN} {rename}")).await.exits(0);
+    assert_eq!(values_in_newest_task(&world), ["by-id", "previous", "current"]);
+    let new_arn = secret_arn(&world, "new/token");
+    assert_eq!(reference_of(&world, "B"), format!("{new_arn}::AWSPREVIOUS:"));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_key_changes_in_place_and_back() {
+async fn a_json_key_is_rotated_in_place_and_rolled_back() {
     let world = mixed();
-    let password =
-        |world: &World| world.account(|it| it.services[0].tasks.last().unwrap().values[2].clone());
-    world
-        .run(&format!("{RUN} --in-place --set PASSWORD=file:{}", world.file("value", "se\"cond")))
-        .await
-        .exits(0);
+    let password_in_task = || values_in_newest_task(&world)[2].clone();
+    let value_file = world.file("value", r#"se"cond"#);
+    world.run(&format!("{RUN} --in-place --set PASSWORD=file:{value_file}")).await.exits(0);
     assert_eq!(
         world.value("secretsmanager:old/broker").unwrap(),
-        BROKER.replace("first-password", "se\\\"cond")
+        BROKER_JSON.replace("first-password", r#"se\"cond"#)
     );
-    assert_eq!((password(&world), in_tasks(&world).len()), ("se\"cond".into(), 1));
+    assert_eq!(password_in_task(), r#"se"cond"#);
+    assert_eq!(in_tasks(&world).len(), 1);
+
     world.on_latest("rollback --yes").await.exits(0);
-    assert_eq!(world.value("secretsmanager:old/broker").unwrap(), BROKER);
-    assert_eq!(password(&world), "first-password");
+    assert_eq!(world.value("secretsmanager:old/broker").unwrap(), BROKER_JSON);
+    assert_eq!(password_in_task(), "first-password");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_secret_that_something_else_manages_is_refused_with_the_reason() {
-    for (setting, value, why) in [
+    for (setting, value, reason) in [
         ("RotationEnabled", json!(true), "rotates automatically"),
         ("ReplicationStatus", json!([{"Region": "us-east-1"}]), "is replicated"),
         ("PrimaryRegion", json!("us-east-1"), "is replicated"),
-        ("OwningService", json!("rds"), "rds owns it"),
+        ("OwningService", json!("rds"), "it is managed by rds"),
     ] {
         let world = mixed();
-        world.account(|it| {
-            it.resources.secrets.get_mut("old/token").unwrap().settings[setting] = value
+        world.account(|account| {
+            account.resources.secrets.get_mut("old/token").unwrap().settings[setting] = value;
         });
         for change in [
             "--set TOKEN=generate",
             "--set TOKEN=generate --in-place",
             "--rename secretsmanager:old/token=/new/token",
         ] {
-            world.run(&format!("{RUN} {change}")).await.exits(3).says(why);
+            world.run(&format!("{RUN} {change}")).await.exits(3).says(reason);
         }
         assert_eq!(world.aws_writes(), [""; 0]);
+        // The service's other secrets can still be rotated.
         world.run(&format!("{RUN} --set DB=generate")).await.exits(0);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_name_that_is_scheduled_for_deletion_is_explained_or_passed_over() {
+async fn a_name_that_is_scheduled_for_deletion_is_refused_if_chosen_and_skipped_by_default() {
     let world = mixed();
     world.call("CreateSecret", json!({"Name": "old/token-v2", "SecretString": "earlier"}));
     world.call("DeleteSecret", json!({"SecretId": "old/token-v2"}));
-    settle().await;
+    wait_for_aws().await;
     let rename = "--rename secretsmanager:old/token=secretsmanager:old/token-v2";
-    world
-        .run(&format!("{RUN} {rename}"))
-        .await
-        .exits(3)
-        .says("scheduled for deletion")
-        .says("restore-secret");
+    let output = world.run(&format!("{RUN} {rename}")).await;
+    output.exits(3).says("scheduled for deletion").says("restore-secret");
     world.run(&format!("{RUN} --set TOKEN=generate")).await.exits(0).says("old/token-v3");
 }
 
@@ -226,61 +258,56 @@ async fn a_rollback_after_the_recovery_window_is_refused_before_any_write() {
     let world = mixed();
     world.run(&format!("{RUN} --set TOKEN=generate")).await.exits(0);
     world.skip(Duration::from_hours(31 * 24)).await;
-    let writes = world.aws_writes();
-    world.on_latest("rollback --yes").await.exits(3).says("recovery window is over");
-    assert_eq!(world.aws_writes(), writes);
+    let writes_before = world.aws_writes();
+    world.on_latest("rollback --yes").await.exits(3).says("recovery window has ended");
+    assert_eq!(world.aws_writes(), writes_before);
 }
 
 #[tokio::test(start_paused = true)]
-async fn registry_credentials_move_and_are_a_reader() {
+async fn registry_credentials_are_rotated_and_another_user_of_them_blocks_the_deletion() {
     let world = mixed();
-    world.call(
-        "CreateSecret",
-        json!({"Name": "old/registry", "SecretString": r#"{"username":"a","password":"b"}"#}),
-    );
-    let credentials = json!({"credentialsParameter": arn(&world, "old/registry")});
-    redeploy(&world, &json!({"repositoryCredentials": credentials}));
-    world.account(|it| {
-        register(it, "job", json!({"name": "job", "repositoryCredentials": credentials}))
-    });
-    settle().await;
+    let login = r#"{"username":"a","password":"b"}"#;
+    world.call("CreateSecret", json!({"Name": "old/registry", "SecretString": login}));
+    let credentials = json!({"credentialsParameter": secret_arn(&world, "old/registry")});
+    deploy_with(&world, &json!({"repositoryCredentials": credentials}));
+    let container = json!({"name": "job", "repositoryCredentials": credentials});
+    world.account(|account| register(account, "job", container));
+    wait_for_aws().await;
 
+    // ECS cannot read registry credentials from SSM.
     world.run(&format!("{RUN} --rename secretsmanager:old/registry=/new/registry")).await.exits(2);
-    world
-        .run(&format!("{RUN} --rename secretsmanager:old/registry=secretsmanager:new/registry"))
-        .await
-        .exits(3)
-        .says("job");
+
+    let rename = "--rename secretsmanager:old/registry=secretsmanager:new/registry";
+    world.run(&format!("{RUN} {rename}")).await.exits(3).says("still used by task definition job");
     assert_eq!(
         world.containers(0)[0]["repositoryCredentials"]["credentialsParameter"],
-        arn(&world, "new/registry")
+        secret_arn(&world, "new/registry")
     );
     assert!(world.value("secretsmanager:old/registry").is_some());
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_preflight_and_the_surveys_cover_secrets() {
+async fn preflight_readers_inspect_and_audit_cover_secrets_manager() {
     let world = mixed();
-    world.account(|it| {
-        it.services[0].simulation.role.paths = Some(vec!["/".into(), "secretsmanager:old/".into()])
-    });
+    let readable_paths = vec!["/".into(), "secretsmanager:old/".into()];
+    world.account(|account| account.services[0].simulation.role.paths = Some(readable_paths));
     world.run(MIXED).await.exits(3).says("lacks secretsmanager:GetSecretValue");
-    for word in ["secretsmanager:old/broker", "secretsmanager:old/", &arn(&world, "old/broker")] {
-        world
-            .run(&format!("readers {word}"))
-            .await
-            .says("secretsmanager:old/broker")
-            .says("prod/api");
+
+    let broker_arn = secret_arn(&world, "old/broker");
+    for argument in ["secretsmanager:old/broker", "secretsmanager:old/", &broker_arn] {
+        let output = world.run(&format!("readers {argument}")).await;
+        output.says("secretsmanager:old/broker").says("prod/api");
     }
+
     world.call("DeleteSecret", json!({"SecretId": "old/token"}));
-    settle().await;
+    wait_for_aws().await;
     insta::assert_snapshot!(world.run("inspect --service prod/api").await.transcript());
     world.run("audit").await.exits(3).says("restore-secret --secret-id old/token");
     assert!(world.inputs("GetSecretValue").is_empty());
 }
 
 #[tokio::test(start_paused = true)]
-async fn rotating_parameters_takes_no_permission_in_secrets_manager() {
+async fn rotating_only_parameters_needs_no_secrets_manager_permission() {
     let world = mixed();
     world.tap.wiring().denial = Some(Box::new(|call| call.action.starts_with("secretsmanager:")));
     world.run(&format!("{RUN} --rename /old/=/new/")).await.exits(0);
@@ -288,74 +315,74 @@ async fn rotating_parameters_takes_no_permission_in_secrets_manager() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_share_holds_a_new_secret_unless_it_was_copied_from_the_old_one() {
-    for (shared, exit) in [("old/token", 0), ("new/token", 6)] {
+async fn a_share_of_a_new_secret_blocks_the_rollback_unless_it_was_copied_from_the_old_one() {
+    for (shared_secret, exit_code) in [("old/token", 0), ("new/token", 6)] {
         let world = mixed();
         let policy =
-            json!({"Statement": [{"Effect": "Allow", "Principal": {"AWS": "999999999999"}}]})
-                .to_string();
-        let share = || {
-            world.account(|it| {
-                it.call(
-                    "secretsmanager:PutResourcePolicy",
-                    &json!({"SecretId": shared, "ResourcePolicy": policy}),
-                )
-                .ok()
-            })
+            json!({"Statement": [{"Effect": "Allow", "Principal": {"AWS": "999999999999"}}]});
+        let input = json!({"SecretId": shared_secret, "ResourcePolicy": policy.to_string()});
+        let share_if_it_exists = || {
+            world.account(|account| account.call("secretsmanager:PutResourcePolicy", &input).ok());
         };
-        share();
-        settle().await;
-        world.run("run --service prod/api --rename secretsmanager:old/token=secretsmanager:new/token --yes --until create").await.exits(0);
-        share();
-        world.run("rollback --yes").await.exits(exit);
+        share_if_it_exists();
+        wait_for_aws().await;
+        world.run(CREATE_NEW_TOKEN).await.exits(0);
+        share_if_it_exists();
+        world.run("rollback --yes").await.exits(exit_code);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_undo_in_place_takes_back_our_key_and_keeps_one_that_someone_added() {
+async fn an_in_place_rollback_restores_the_rotated_key_and_keeps_other_peoples_edits() {
     let world = mixed();
-    world.run("run --service prod/api --in-place --set PASSWORD=generate --soak 0 --yes --until create").await.exits(0);
-    let with_host = |text: &str| text.replace("{ ", r#"{"host": "mq", "#);
-    let edited = with_host(&world.value("secretsmanager:old/broker").unwrap());
-    world.call("PutSecretValue", json!({"SecretId": "old/broker", "SecretString": edited}));
-    world.run("rollback --yes").await.exits(0).says("Every parameter has its earlier value");
-    assert_eq!(world.value("secretsmanager:old/broker").unwrap(), with_host(BROKER));
+    let edit_broker = |text: String| {
+        world.call("PutSecretValue", json!({"SecretId": "old/broker", "SecretString": text}));
+    };
+    let with_host_key = |text: &str| text.replace("{ ", r#"{"host": "mq", "#);
+    let rotate =
+        "run --service prod/api --in-place --set PASSWORD=generate --soak 0 --yes --until create";
 
+    // Someone adds another key.
+    world.run(rotate).await.exits(0);
+    edit_broker(with_host_key(&world.value("secretsmanager:old/broker").unwrap()));
+    world.run("rollback --yes").await.exits(0).says("Every secret has its previous value");
+    assert_eq!(world.value("secretsmanager:old/broker").unwrap(), with_host_key(BROKER_JSON));
+
+    // Someone changes the rotated key.
     world.on_latest("resume --forward --yes --until create").await.exits(0);
-    world.call(
-        "PutSecretValue",
-        json!({"SecretId": "old/broker", "SecretString": BROKER.replace("first", "their")}),
-    );
-    world.run("rollback --yes").await.exits(0).says("Someone else's later value stays");
+    edit_broker(BROKER_JSON.replace("first", "their"));
+    let output = world.run("rollback --yes").await;
+    output
+        .exits(0)
+        .says("Someone else wrote a later value to secretsmanager:old/broker, and it was kept");
+}
+
+/// Deletes `old/token` permanently and creates it again, which gives it a different ARN.
+async fn recreate_token(world: &World) {
+    let delete = json!({"SecretId": "old/token", "ForceDeleteWithoutRecovery": true});
+    world.call("DeleteSecret", delete);
+    wait_for_aws().await;
+    world.call("CreateSecret", json!({"Name": "old/token", "SecretString": "again"}));
+    wait_for_aws().await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_namesake_with_another_arn_counts_as_missing() {
-    let remake = async |world: &World| {
-        world.call(
-            "DeleteSecret",
-            json!({"SecretId": "old/token", "ForceDeleteWithoutRecovery": true}),
-        );
-        settle().await;
-        world.call("CreateSecret", json!({"Name": "old/token", "SecretString": "again"}));
-        settle().await;
-    };
+async fn a_secret_that_was_recreated_with_another_arn_counts_as_missing() {
     let world = mixed();
-    remake(&world).await;
+    recreate_token(&world).await;
     world.run(&format!("{RUN} --set DB=generate")).await.exits(3).says("secretsmanager:old/token");
     world.run("inspect --service prod/api").await.says("missing");
-    assert!(
-        !world.run("audit").await.exits(3).says("under another ARN").all().contains("force-new")
-    );
+    let audit = world.run("audit").await.exits(3).says("created again with a new ARN");
+    assert!(!audit.all().contains("--force-new-deployment"), "redeploying would not fix it");
 
     let world = mixed();
     world.run("run --service prod/api --set TOKEN=generate --soak 0 --yes").await.exits(0);
-    remake(&world).await;
-    world.run("rollback --yes").await.exits(3).says("under another ARN");
+    recreate_token(&world).await;
+    world.run("rollback --yes").await.exits(3).says("recreated with different ARNs");
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_audit_says_when_it_may_not_look_for_orphaned_secrets() {
+async fn an_audit_reports_that_it_is_not_allowed_to_search_for_orphaned_secrets() {
     let world = mixed();
     world.deny("secretsmanager:ListSecrets");
     world.run("audit").await.exits(0).says("denied secretsmanager:ListSecrets");

@@ -1,4 +1,4 @@
-//! Many services, rules and schedules as one rotation.
+//! Tests rotations that update many services, rules and schedules.
 
 use std::time::Duration;
 
@@ -9,96 +9,118 @@ use super::readers::{register, schedule};
 use super::world::World;
 use crate::sim::IncidentCounters;
 
+/// Gives `/old/db` a new value, for `prod/api` and for every other reader.
+// @rename ROTATE_WITH_READERS
 pub const SHARED: &str =
     "run --service prod/api --set DB=generate --include-readers --soak 1s --yes --delete-old";
 
-/// `api`, and further services in two clusters that read `/old/db` under a variable of their own.
-pub fn fleet(others: usize, failing: Option<usize>) -> World {
-    let service = |n: usize| {
-        let trouble = (Some(n) == failing).then(|| json!({"kind": "crash", "after": 0.2}));
-        let secrets = json!({"PGPASSWORD": "/old/db", "OWN": format!("/own/s{n}")});
-        json!({"cluster": if n < 9 { "prod" } else { "web" }, "name": format!("s{n:02}"), "desired": 1, "secrets": secrets, "behaviour": {"trouble": trouble}})
+/// Returns the small account with more readers of `/old/db`: the schedule `nightly`, and
+/// `extra_services` services that read it as `PGPASSWORD`.
+///
+/// The services are named `s02`, `s03` and so on. From `s09` they are in the cluster `web`. The
+/// new tasks of the service with the number `failing_service` crash.
+// @rename world_with_readers
+pub fn fleet(extra_services: usize, failing_service: Option<usize>) -> World {
+    let service = |number: usize| {
+        let fault = if failing_service == Some(number) {
+            json!({"kind": "crash", "after": 0.2})
+        } else {
+            Value::Null
+        };
+        json!({
+            "cluster": if number < 9 { "prod" } else { "web" },
+            "name": format!("s{number:02}"),
+            "desired": 1,
+            "secrets": {"PGPASSWORD": "/old/db", "OWN": format!("/own/s{number}")},
+            "behaviour": {"trouble": fault},
+        })
     };
-    let world = World::small_with(
-        &json!({"services": Vec::from_iter((2..2 + others).map(service))}),
-        &json!({}),
-    );
+    let services: Vec<_> = (2..2 + extra_services).map(service).collect();
+    let world = World::small_with(&json!({"services": services}), &json!({}));
     world.account(|account| schedule(account, "api:1"));
     world
 }
 
-fn updated(world: &World) -> Vec<String> {
-    world
-        .inputs("UpdateService")
-        .iter()
-        .map(|input| input["service"].as_str().unwrap().into())
-        .collect()
+/// Returns the service of each `UpdateService` call, in order.
+fn updated_services(world: &World) -> Vec<String> {
+    let inputs = world.inputs("UpdateService");
+    inputs.iter().map(|input| input["service"].as_str().unwrap().into()).collect()
 }
 
 #[tokio::test(start_paused = true)]
-async fn twenty_services_and_a_schedule_are_as_they_were_when_the_thirteenth_fails() {
+async fn twenty_services_and_a_schedule_are_rolled_back_when_the_thirteenth_fails() {
     let world = fleet(19, Some(13));
     let before = world.snapshot();
     world.run(SHARED).await.exits(4).says("web/s13: 2 new tasks crashed");
     let mut after = world.snapshot();
-    assert_eq!(
-        (after.take_trash().len(), after, world.tally()),
-        (1, before, IncidentCounters::default())
-    );
-    let updated = updated(&world);
-    assert_eq!((updated.len(), &*updated[12]), (26, "s13"), "later waves are never touched");
+    assert_eq!(after.take_trash().len(), 1);
+    assert_eq!(after, before);
+    assert_eq!(world.tally(), IncidentCounters::default());
+
+    let updated = updated_services(&world);
+    assert_eq!(updated.len(), 26, "13 services are updated and reverted, and no later one");
+    assert_eq!(updated[12], "s13");
 }
 
 #[tokio::test(start_paused = true)]
-async fn twenty_services_and_a_schedule_move_and_come_back() {
+async fn twenty_services_and_a_schedule_are_rotated_and_rolled_back() {
     let world = fleet(19, None);
     let before = world.snapshot();
-    world.run(SHARED).await.exits(0).says("Pointed schedule nightly at api:2");
-    assert_eq!((world.value("/old/db"), world.tally()), (None, IncidentCounters::default()));
+    world.run(SHARED).await.exits(0).says("Updated schedule nightly to api:2");
+    assert_eq!(world.value("/old/db"), None);
+    assert_eq!(world.tally(), IncidentCounters::default());
     assert_eq!(world.inputs("PutParameter").len(), 2, "the new parameter, and the trash");
     assert_eq!(world.inputs("RegisterTaskDefinition").len(), 20);
     assert_eq!(
         world.containers(19)[0]["secrets"][1],
         json!({"name": "PGPASSWORD", "valueFrom": "/old/db-v2"})
     );
+
     world.on_latest("rollback --yes").await.exits(0);
     let mut after = world.snapshot();
-    assert_eq!(
-        (after.take_trash().len(), after, world.tally()),
-        (1, before, IncidentCounters::default())
-    );
+    assert_eq!(after.take_trash().len(), 1);
+    assert_eq!(after, before);
+    assert_eq!(world.tally(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_wave_starts_only_when_the_one_before_is_healthy_and_a_stop_can_be_resumed() {
+async fn a_wave_starts_only_when_the_previous_one_is_healthy_and_a_failed_wave_can_be_resumed() {
     let world = fleet(5, Some(4));
-    let ran = world.run(&format!("{SHARED} --wave-size 2 --on-failure stop --json")).await.exits(5);
-    let told = |event: &Value| match (event["event"].as_str(), event["step"].as_str()) {
-        (Some("verdict"), _) => Some('v'),
-        (Some("done"), Some("update")) => Some('u'),
-        _ => None,
-    };
-    assert_eq!(String::from_iter(ran.events().iter().filter_map(told)), "uvuuvvuuv");
-    world.run("status").await.says("prod/s06 is untouched");
+    let command = format!("{SHARED} --wave-size 2 --on-failure stop --json");
+    let output = world.run(&command).await.exits(5);
+    let mut sequence = Vec::new();
+    for event in output.events() {
+        if event["event"] == "verdict" {
+            sequence.push("verdict");
+        } else if event["event"] == "done" && event["step"] == "update" {
+            sequence.push("update");
+        }
+    }
+    let canary: &[&str] = &["update", "verdict"];
+    let healthy_wave = &["update", "update", "verdict", "verdict"];
+    let failed_wave = &["update", "update", "verdict"];
+    assert_eq!(sequence, [canary, healthy_wave, failed_wave].concat());
+    world.run("status").await.says("prod/s06 is not changed by this rotation");
+
     world.account(|account| account.services[3].simulation.fault = None);
     sleep(Duration::from_secs(10)).await;
     world.run("resume --yes --delete-old").await.exits(0);
-    assert_eq!((updated(&world).len(), world.value("/old/db")), (6, None));
+    assert_eq!(updated_services(&world).len(), 6);
+    assert_eq!(world.value("/old/db"), None);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_shared_revision_is_copied_once_and_two_of_one_family_each() {
+async fn each_revision_is_copied_once_even_if_services_share_it_or_its_family() {
     let world = World::small_with(&json!({}), &json!({"revision": 10}));
     for (name, revision) in [("twin", "api:10"), ("older", "api:9")] {
-        world.call(
-            "CreateService",
-            json!({"cluster": "prod", "serviceName": name, "taskDefinition": revision}),
-        );
+        let service = json!({"cluster": "prod", "serviceName": name, "taskDefinition": revision});
+        world.call("CreateService", service);
     }
     sleep(Duration::from_secs(5)).await;
     let before = world.snapshot();
-    let run = "run --cluster prod --service api --service twin --service older --rename /old/=/new/ --soak 0 --yes";
-    world.kill_after(run, "RegisterTaskDefinition").await;
+    let command = "run --cluster prod --service api --service twin --service older \
+                   --rename /old/=/new/ --soak 0 --yes";
+    world.kill_after(command, "RegisterTaskDefinition").await;
     world.run("resume --yes").await.exits(0).says("Registered api:12, a copy of api:10");
     assert_eq!(world.snapshot().others[0], json!([["api:12"], ["api:11"]]));
     world.run("rollback --yes").await.exits(0);
@@ -106,27 +128,47 @@ async fn a_shared_revision_is_copied_once_and_two_of_one_family_each() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn rules_and_schedules_keep_every_other_field_and_their_own_spelling() {
+async fn updating_a_rule_or_a_schedule_changes_only_the_revision_number() {
     let world = World::small();
-    let arn = "arn:aws:ecs:eu-west-1:123456789012:task-definition/job:1";
-    let cluster = "arn:aws:ecs:eu-west-1:123456789012:cluster/prod";
-    world.account(|it| register(it, "job", json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/db"}, {"name": "Y", "valueFrom": "/old/unrelated"}]})));
+    let secrets = json!([
+        {"name": "X", "valueFrom": "/old/db"},
+        {"name": "Y", "valueFrom": "/old/unrelated"},
+    ]);
+    world.account(|account| register(account, "job", json!({"name": "job", "secrets": secrets})));
     world.put("/old/unrelated", "value");
-    let target = json!({"Id": "1", "Arn": cluster, "NewerThanTheSdk": [1], "EcsParameters": {"TaskDefinitionArn": arn, "TaskCount": 2}});
+
+    let ecs_target = json!({
+        "Id": "1",
+        "Arn": "arn:aws:ecs:eu-west-1:123456789012:cluster/prod",
+        "NewerThanTheSdk": [1],
+        "EcsParameters": {
+            "TaskDefinitionArn": "arn:aws:ecs:eu-west-1:123456789012:task-definition/job:1",
+            "TaskCount": 2,
+        },
+    });
+    let other_target = json!({"Id": "2", "Arn": "queue"});
     world.call("PutRule", json!({"Name": "hourly"}));
-    world.call(
-        "PutTargets",
-        json!({"Rule": "hourly", "Targets": [target, {"Id": "2", "Arn": "queue"}]}),
-    );
-    let target = json!({"Arn": "arn:aws:scheduler:::aws-sdk:ecs:runTask", "RoleArn": "r", "Input": "{ \"TaskDefinition\" : \"job:1\" }"});
-    world.call("CreateSchedule", json!({"Name": "any", "GroupName": "ops", "State": "DISABLED", "ScheduleExpression": "rate(1 day)", "Target": target}));
+    world.call("PutTargets", json!({"Rule": "hourly", "Targets": [ecs_target, other_target]}));
+    let universal_target_schedule = json!({
+        "Name": "any",
+        "GroupName": "ops",
+        "State": "DISABLED",
+        "ScheduleExpression": "rate(1 day)",
+        "Target": {
+            "Arn": "arn:aws:scheduler:::aws-sdk:ecs:runTask",
+            "RoleArn": "r",
+            "Input": r#"{ "TaskDefinition" : "job:1" }"#,
+        },
+    });
+    world.call("CreateSchedule", universal_target_schedule);
     sleep(Duration::from_secs(1)).await;
-    let (before, run) = (
-        world.snapshot(),
-        "run --service prod/api --rename /old/=/new/ --soak 0 --yes --delete-old --rule hourly",
-    );
-    world.run(&format!("{run} --schedule ops/anny")).await.exits(2).says("Did you mean ops/any?");
-    world.run(&format!("{run} --schedule ops/any")).await.exits(0);
+
+    let before = world.snapshot();
+    let command =
+        "run --service prod/api --rename /old/=/new/ --soak 0 --yes --delete-old --rule hourly";
+    let misspelled = format!("{command} --schedule ops/anny");
+    world.run(&misspelled).await.exits(2).says("Did you mean ops/any?");
+    world.run(&format!("{command} --schedule ops/any")).await.exits(0);
     assert_eq!(
         world.snapshot().others.to_string(),
         before.others.to_string().replace("job:1", "job:2")
@@ -134,71 +176,67 @@ async fn rules_and_schedules_keep_every_other_field_and_their_own_spelling() {
     assert_eq!(
         world.names(),
         ["/new/db", "/new/key", "/new/url", "/old/unrelated"],
-        "a follower widens nothing"
+        "a secret that only the rule and the schedule use is not renamed"
     );
     world.on_latest("rollback --yes").await.exits(0);
     assert_eq!(world.snapshot(), before);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_schedule_goes_back_to_a_stand_in_for_an_inactive_revision() {
+async fn a_schedule_is_rolled_back_to_a_copy_if_its_old_revision_is_inactive() {
     let world = World::small();
-    let reads = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/db"}]});
+    let container = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/db"}]});
     world.account(|account| {
-        register(account, "job", reads);
+        register(account, "job", container);
         schedule(account, "job:1");
     });
     world.run(&format!("{SHARED} --override role")).await.exits(0);
     world.call("DeregisterTaskDefinition", json!({"taskDefinition": "job:1"}));
-    world
-        .on_latest("rollback --yes")
-        .await
-        .exits(0)
-        .says("schedule nightly is pointed back at job:3");
-    assert_eq!(Vec::from_iter(world.snapshot().active_revisions), ["api:1", "job:3"]);
+    world.on_latest("rollback --yes").await.exits(0).says("Reverted schedule nightly to job:3");
+    let active_revisions: Vec<_> = world.snapshot().active_revisions.into_iter().collect();
+    assert_eq!(active_revisions, ["api:1", "job:3"]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn readers_follow_a_reference_and_a_service_that_lacks_it_gets_it() {
+async fn refer_updates_included_readers_and_adds_the_variable_to_a_service_that_lacks_it() {
     let world = fleet(1, None);
     world.put("/old/other", "other");
     sleep(Duration::from_secs(1)).await;
     world.run(&SHARED.replace("--set DB=generate", "--refer DB=/old/other")).await.exits(0);
-    assert_eq!((world.value("/old/db"), world.tally()), (None, IncidentCounters::default()));
-    let both = "run --service prod/api --service prod/s02 --refer URL=/old/url --soak 0 --yes --delete-old";
-    world.run(both).await.exits(0);
+    assert_eq!(world.value("/old/db"), None);
+    assert_eq!(world.tally(), IncidentCounters::default());
+
+    let add_url = "run --service prod/api --service prod/s02 --refer URL=/old/url --soak 0 --yes \
+                   --delete-old";
+    world.run(add_url).await.exits(0);
     assert_eq!(
         world.containers(1)[0]["secrets"][2],
         json!({"name": "URL", "valueFrom": "/old/url"})
     );
-    world.run(both).await.exits(0).says("in effect already");
+    world.run(add_url).await.exits(0).says("The plan is already applied");
 }
 
 #[tokio::test(start_paused = true)]
-async fn readers_that_are_asked_for_too_late_get_the_way_out() {
-    let (world, rename) =
-        (fleet(1, None), "run --service prod/api --rename /old/db=/new/db --soak 0 --yes");
+async fn including_readers_after_the_rotation_has_started_is_refused_with_a_next_step() {
+    let world = fleet(1, None);
+    let rename = "run --service prod/api --rename /old/db=/new/db --soak 0 --yes";
     world.run(&format!("{rename} --delete-old")).await.exits(3);
-    world
-        .run(&format!("{rename} --include-readers"))
-        .await
-        .exits(3)
-        .says("Roll it back and run this again");
+    let output = world.run(&format!("{rename} --include-readers")).await;
+    output.exits(3).says("Roll it back and run this again");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_past_start_is_dropped_only_if_scheduler_refuses_it() {
+async fn a_start_date_in_the_past_is_dropped_only_after_scheduler_rejects_it() {
     let world = fleet(0, None);
-    world.account(|it| {
-        it.other_workloads
-            .schedules
-            .values_mut()
-            .for_each(|it| it["StartDate"] = json!(1_700_000_000))
+    world.account(|account| {
+        for stored_schedule in account.other_workloads.schedules.values_mut() {
+            stored_schedule["StartDate"] = json!(1_700_000_000);
+        }
     });
     world.tap.wiring().forgery = Some(Box::new(|call| {
-        let refused = call.operation == "UpdateSchedule" && !call.input["StartDate"].is_null();
-        refused.then(|| (400, json!({"__type": "ValidationException"})))
+        let is_rejected = call.operation == "UpdateSchedule" && !call.input["StartDate"].is_null();
+        is_rejected.then(|| (400, json!({"__type": "ValidationException"})))
     }));
-    world.run(SHARED).await.exits(0).says("Pointed schedule nightly at api:2");
+    world.run(SHARED).await.exits(0).says("Updated schedule nightly to api:2");
     assert_eq!(world.inputs("UpdateSchedule").len(), 2);
 }

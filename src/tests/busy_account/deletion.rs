@@ -1,39 +1,42 @@
-//! Step 5, and the hooks that revoke the old value, after others have been at work.
-
-use serde_json::json;
+//! Tests step 5, and hooks that revoke the old value, after someone else has changed the account.
 
 use super::*;
 use crate::tests::world::{LOOK, RENAME};
 
-const NOTHING: [&str; 0] = [];
 const RENAME_FOR_WORKER: &str = "run --service prod/worker --rename /old/db=/worker/db --yes";
 
+/// Returns how often [`REVOKE_HOOK`] has run.
+fn revocations(world: &World) -> usize {
+    world.lines_of("revoked").len()
+}
+
 #[tokio::test(start_paused = true)]
-async fn nothing_is_deployed_once_the_old_value_is_back_in_place() {
+async fn an_in_place_rotation_deploys_nothing_after_someone_restores_the_old_value() {
     let world = api();
-    world.run(&format!("{} --in-place --until create", rotate(&world, REVOKE))).await.exits(0);
+    let command = format!("{} --in-place --until create", rotate(&world, REVOKE_HOOK));
+    world.run(&command).await.exits(0);
     world.put("/old/db", OLD_VALUE);
     settle().await;
-    world.run(FINISH).await.exits(5).says("/old/db no longer has the value");
+    world.run(DELETE_OLD).await.exits(5).says("/old/db no longer has the value");
     assert!(world.inputs("UpdateService").is_empty());
-    assert_eq!(world.lines_of("revoked"), NOTHING);
+    assert_eq!(revocations(&world), 0);
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_same_value_written_again_blocks_nothing() {
+async fn writing_the_same_new_value_again_blocks_nothing() {
     let world = api();
-    world.run(&format!("{} --until create", rotate(&world, REVOKE))).await.exits(0);
-    let new = world.value("/old/db-v2").unwrap();
-    world.put("/old/db-v2", &new);
+    world.run(&format!("{} --until create", rotate(&world, REVOKE_HOOK))).await.exits(0);
+    let new_value = world.value("/old/db-v2").unwrap();
+    world.put("/old/db-v2", &new_value);
     world.run("resume --yes").await.exits(0);
-    world.put("/old/db-v2", &new);
-    world.run(FINISH).await.exits(0);
-    assert_eq!(world.lines_of("revoked").len(), 1);
+    world.put("/old/db-v2", &new_value);
+    world.run(DELETE_OLD).await.exits(0);
+    assert_eq!(revocations(&world), 1);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_new_secret_that_has_the_old_value_again_blocks_step_five() {
-    for finish in [FINISH, "resume --yes --retain-old"] {
+async fn a_new_secret_that_was_given_the_old_value_blocks_step_5() {
+    for finish in [DELETE_OLD, "resume --yes --retain-old"] {
         let world = api();
         world.run(&rotate(&world, "")).await.exits(0);
         world.put("/old/db-v2", OLD_VALUE);
@@ -47,137 +50,140 @@ async fn a_new_secret_that_has_the_old_value_again_blocks_step_five() {
 #[tokio::test(start_paused = true)]
 async fn nothing_is_revoked_until_the_tasks_have_run_with_the_current_value() {
     let world = api();
-    world.run(&rotate(&world, REVOKE)).await.exits(0);
+    world.run(&rotate(&world, REVOKE_HOOK)).await.exits(0);
     world.put("/old/db-v2", "never tried");
     settle().await;
-    world.run(FINISH).await.exits(3).says("/old/db-v2 has changed");
-    assert_eq!(world.lines_of("revoked"), NOTHING);
+    world.run(DELETE_OLD).await.exits(3).says("/old/db-v2 has changed");
+    assert_eq!(revocations(&world), 0);
 
     world.account(|account| ship_new_image(account, "api"));
     settle().await;
-    world.run(FINISH).await.exits(0);
-    assert_eq!(world.lines_of("revoked").len(), 1);
+    world.run(DELETE_OLD).await.exits(0);
+    assert_eq!(revocations(&world), 1);
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_undo_of_a_hook_gets_the_value_that_we_wrote() {
+async fn the_undo_of_a_hook_gets_the_value_that_the_rotation_wrote() {
     let world = api();
-    let hooks = "after_create = [{ run = 'true', undo = 'cat >>dropped', values = true }]";
+    let hooks = "after_create = [{ run = 'true', undo = 'cat >>undo-input', values = true }]";
     world.run(&rotate(&world, hooks)).await.exits(0);
-    let new = world.value("/old/db-v2").unwrap();
+    let new_value = world.value("/old/db-v2").unwrap();
     world.put("/old/db-v2", OLD_VALUE);
     world.run("rollback --yes").await.exits(0);
-    assert_eq!(
-        world.lines_of("dropped"),
-        [json!({"DB": {"old": OLD_VALUE, "new": new}}).to_string()]
-    );
+    let expected = json!({"DB": {"old": OLD_VALUE, "new": new_value}});
+    assert_eq!(world.lines_of("undo-input"), [expected.to_string()]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_reader_still_blocks_after_someone_else_has_deleted_the_secret() {
-    for hooks in [REVOKE, ""] {
-        let world = api_and_worker(json!({}));
+async fn a_reader_still_blocks_step_5_after_someone_else_has_deleted_the_old_secret() {
+    for hooks in [REVOKE_HOOK, ""] {
+        let world = world_with_api_and_worker(json!({}));
         world.run(&format!("{} --delete-old", rotate(&world, hooks))).await.exits(3);
         world.call("DeleteParameter", json!({"Name": "/old/db"}));
         settle().await;
-        world.run(FINISH).await.exits(3).says("prod/worker (worker:1) cannot start tasks");
-        assert_eq!(world.lines_of("revoked"), NOTHING);
+        world.run(DELETE_OLD).await.exits(3).says("prod/worker (worker:1) cannot start tasks");
+        assert_eq!(revocations(&world), 0);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn with_nothing_to_delete_a_reverted_service_still_blocks_the_end() {
-    for hooks in [REVOKE, ""] {
+async fn a_reverted_service_blocks_step_5_even_if_there_is_nothing_to_delete() {
+    for hooks in [REVOKE_HOOK, ""] {
         let world = World::small_with(&json!({}), &json!({"environment": {"TOKEN": "plain-text"}}));
         let plan = format!(
-            "services = 'prod/api'\n[secrets]\nTOKEN = {{ value = 'generate', name = '/old/token' }}\n[hooks]\n{hooks}"
+            "services = 'prod/api'\n\
+             [secrets]\nTOKEN = {{ value = 'generate', name = '/old/token' }}\n\
+             [hooks]\n{hooks}"
         );
         world.run(&format!("run {} --soak 0 --yes", world.file("plan.toml", plan))).await.exits(0);
         world.account(|account| deploy(account, "api", "api:1"));
         settle().await;
-        world.run(FINISH).await.exits(3).says("prod/api is on api:1");
-        assert_eq!(world.lines_of("revoked"), NOTHING);
+        world.run(DELETE_OLD).await.exits(3).says("prod/api is on api:1");
+        assert_eq!(revocations(&world), 0);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_value_is_not_revoked_while_a_renamed_copy_of_it_is_in_use() {
     for rename_comes_first in [false, true] {
-        let world = api_and_worker(json!({}));
+        let world = world_with_api_and_worker(json!({}));
         let rename = format!("{RENAME_FOR_WORKER} --soak 0");
         if rename_comes_first {
             world.run(&rename).await.exits(0);
         }
-        world.run(&rotate(&world, REVOKE)).await.exits(0);
-        let ours = world.id().await;
+        world.run(&rotate(&world, REVOKE_HOOK)).await.exits(0);
+        let api_rotation = world.id().await;
         if !rename_comes_first {
             world.run(&rename).await.exits(0);
         }
-        let finish = format!("{FINISH} {ours}");
+        let finish = format!("{DELETE_OLD} {api_rotation}");
         world.run(&finish).await.exits(3).says("prod/worker").says("/worker/db");
-        assert_eq!(world.lines_of("revoked"), NOTHING);
+        assert_eq!(revocations(&world), 0);
 
         world.run("run --service prod/worker --set DB=generate --soak 0 --yes").await.exits(0);
         world.run(&finish).await.exits(0);
-        assert_eq!(world.lines_of("revoked").len(), 1);
+        assert_eq!(revocations(&world), 1);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_secret_is_kept_while_an_unverified_rotation_may_need_it() {
-    let world = api_and_worker(json!({}));
+async fn a_secret_is_kept_while_an_unverified_rotation_may_need_it_to_roll_back() {
+    let world = world_with_api_and_worker(json!({}));
     world.run(&rotate(&world, "")).await.exits(0);
-    let ours = world.id().await;
+    let api_rotation = world.id().await;
     world.kill_at(&format!("{RENAME_FOR_WORKER} --soak 1h"), LOOK, 1).await;
-    let theirs = world.id().await;
+    let worker_rotation = world.id().await;
     settle().await;
 
-    world.run(&format!("{FINISH} {ours}")).await.exits(3).says(&format!("rotation {theirs}"));
-    world.run(&format!("rollback --yes {theirs}")).await.exits(0);
-    assert_eq!(revision_of(&world, 1), "worker:1");
+    let refusal = world.run(&format!("{DELETE_OLD} {api_rotation}")).await;
+    refusal.exits(3).says(&format!("rotation {worker_rotation}"));
+    world.run(&format!("rollback --yes {worker_rotation}")).await.exits(0);
+    assert_eq!(revision_of(&world, WORKER), "worker:1");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_before_delete_hook_waits_for_readers_but_does_not_prevent_retaining() {
-    let world = api_and_worker(json!({}));
-    let hooks = REVOKE.replace("after_delete", "before_delete");
+    let world = world_with_api_and_worker(json!({}));
+    let hooks = REVOKE_HOOK.replace("after_delete", "before_delete");
     world.run(&format!("{} --delete-old", rotate(&world, &hooks))).await.exits(3);
-    world.run("resume --yes --retain-old").await.exits(0).says("before_delete has not run");
-    assert_eq!(world.lines_of("revoked"), NOTHING);
+    world.run("resume --yes --retain-old").await.exits(0).says("before_delete hook did not run");
+    assert_eq!(revocations(&world), 0);
 }
 
 #[tokio::test(start_paused = true)]
-async fn in_place_strict_mode_guards_the_revocation() {
+async fn in_strict_mode_an_incomplete_search_blocks_revoking_an_in_place_value() {
     let world = api();
     world.deny("scheduler:ListSchedules");
-    let run =
-        format!("{} --in-place --strict --delete-old --override operator", rotate(&world, REVOKE));
-    world.run(&run).await.exits(3).says("not checked: schedules");
-    assert_eq!(world.lines_of("revoked"), NOTHING);
-    world.run(&format!("{FINISH} --no-strict")).await.exits(0);
+    let flags = "--in-place --strict --delete-old --override operator";
+    let command = format!("{} {flags}", rotate(&world, REVOKE_HOOK));
+    world.run(&command).await.exits(3).says("could not be searched: schedules");
+    assert_eq!(revocations(&world), 0);
+    world.run(&format!("{DELETE_OLD} --no-strict")).await.exits(0);
 }
 
 #[tokio::test(start_paused = true)]
-async fn in_place_the_revocation_waits_until_other_services_have_restarted() {
-    let world = api_and_worker(json!({}));
-    let run = format!("{} --in-place --delete-old", rotate(&world, REVOKE));
-    world.run(&run).await.exits(3).says("prod/worker");
+async fn an_in_place_rotation_revokes_the_old_value_only_after_other_services_have_restarted() {
+    let world = world_with_api_and_worker(json!({}));
+    let command = format!("{} --in-place --delete-old", rotate(&world, REVOKE_HOOK));
+    world.run(&command).await.exits(3).says("prod/worker");
     world.account(|account| ship_new_image(account, "worker"));
     settle().await;
-    world.run(FINISH).await.exits(0);
-    assert_eq!(world.lines_of("revoked").len(), 1);
+    world.run(DELETE_OLD).await.exits(0);
+    assert_eq!(revocations(&world), 1);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_hook_gets_an_old_value_of_which_no_copy_is_kept() {
+async fn an_after_delete_hook_gets_the_old_value_even_if_no_copy_is_kept() {
     for flag in ["--emergency", "--no-trash"] {
-        for killed in [false, true] {
+        for is_killed in [false, true] {
             let world = api();
-            let run = format!("{} {flag} --delete-old", rotate(&world, REVOKE));
-            if killed {
-                world.kill_after(&run, "DeleteParameters").await;
+            let command = format!("{} {flag} --delete-old", rotate(&world, REVOKE_HOOK));
+            if is_killed {
+                world.kill_after(&command, "DeleteParameters").await;
+                world.run(DELETE_OLD).await.exits(0);
+            } else {
+                world.run(&command).await.exits(0);
             }
-            world.run(if killed { FINISH } else { &run }).await.exits(0);
             let values = json!({"DB": {"old": OLD_VALUE, "new": world.value("/old/db-v2")}});
             assert_eq!(world.lines_of("revoked"), [values.to_string()]);
             assert_eq!(world.names(), ["/old/db-v2", "/old/key", "/old/url"]);
@@ -201,12 +207,12 @@ async fn a_later_rotation_of_the_new_secret_does_not_block_the_earlier_deletion(
     world.run(RENAME).await.exits(0);
     let first = world.id().await;
     world.run(&format!("{} --delete-old", rotate(&world, ""))).await.exits(0);
-    world.run(&format!("{FINISH} {first}")).await.exits(0);
+    world.run(&format!("{DELETE_OLD} {first}")).await.exits(0);
     assert_eq!(world.value("/old/db"), None);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_newer_value_is_not_carried_into_a_secret_that_someone_else_made_again() {
+async fn a_newer_value_is_not_copied_to_a_secret_that_someone_else_recreated() {
     let world = api();
     world.run(RENAME).await.exits(0);
     world.call("DeleteParameter", json!({"Name": "/new/db"}));
@@ -214,8 +220,8 @@ async fn a_newer_value_is_not_carried_into_a_secret_that_someone_else_made_again
     world.put("/new/db", OLD_VALUE);
     world.put("/old/db", "newer");
     settle().await;
-    let carry = format!("{FINISH} --newer-value carry");
-    world.run(&carry).await.exits(3).says("and so has its successor's");
+    let copy_newer_value = format!("{DELETE_OLD} --newer-value carry");
+    world.run(&copy_newer_value).await.exits(3).says("and so has the new secret's");
     assert_eq!(world.value("/new/db").unwrap(), OLD_VALUE);
     assert_eq!(world.value("/old/db").unwrap(), "newer");
 }

@@ -1,4 +1,4 @@
-//! Rotations that meet pipelines, Terraform and each other.
+//! Tests rotations in an account that pipelines, Terraform and other rotations are also changing.
 
 mod decisions;
 mod deletion;
@@ -16,41 +16,51 @@ use tokio::time::sleep;
 use super::world::World;
 use crate::sim::Account;
 
+/// The value of `/old/db` at the start of a test.
 const OLD_VALUE: &str = "old-password";
-/// A hook that stands for revoking the old value.
-const REVOKE: &str = "after_delete = [{ run = 'cat >>revoked', undo = '', values = true }]";
-const FINISH: &str = "resume --yes --delete-old";
+/// A hook that simulates revoking the old value. It appends its input to the file `revoked`.
+const REVOKE_HOOK: &str = "after_delete = [{ run = 'cat >>revoked', undo = '', values = true }]";
+/// Resumes a rotation through step 5.
+const DELETE_OLD: &str = "resume --yes --delete-old";
 
-/// `api` alone, whose `DB` has [`OLD_VALUE`].
+/// The index of `prod/api` among the account's services.
+const API: usize = 0;
+/// The index of `prod/worker` among the account's services.
+const WORKER: usize = 1;
+
+/// Returns a world with one service, `prod/api`, whose `DB` has [`OLD_VALUE`].
+// @rename world_with_api
 fn api() -> World {
     World::small_with(&json!({"parameters": {"/old/db": {"Value": OLD_VALUE}}}), &json!({}))
 }
 
-/// `api` and `worker`, which share `/old/db`. `behaviour` is the worker's.
-fn api_and_worker(behaviour: Value) -> World {
-    let worker = json!({"cluster": "prod", "name": "worker", "desired": 1, "secrets": {"DB": "/old/db"}, "behaviour": behaviour});
-    World::small_with(
-        &json!({"parameters": {"/old/db": {"Value": OLD_VALUE}}, "services": [worker]}),
-        &json!({}),
-    )
+/// Returns a world in which `prod/api` and `prod/worker` share `/old/db`.
+fn world_with_api_and_worker(worker_behaviour: Value) -> World {
+    let worker = json!({
+        "cluster": "prod",
+        "name": "worker",
+        "desired": 1,
+        "secrets": {"DB": "/old/db"},
+        "behaviour": worker_behaviour,
+    });
+    let account = json!({"parameters": {"/old/db": {"Value": OLD_VALUE}}, "services": [worker]});
+    World::small_with(&account, &json!({}))
 }
 
-fn crashes() -> Value {
-    json!({"trouble": {"kind": "crash", "after": 0.2}})
-}
-
-/// The command that generates a new `DB` for `api`, with these hooks.
+/// Returns the command that generates a new `DB` for `prod/api`, with `hooks` in its plan.
+// @rename rotate_command
 fn rotate(world: &World, hooks: &str) -> String {
     let plan = format!("services = 'prod/api'\n[secrets]\nDB = 'generate'\n[hooks]\n{hooks}");
     format!("run {} --soak 0 --yes", world.file("plan.toml", plan))
 }
 
+/// Deploys `revision` to `service`, as someone else would. A family name means its latest revision.
 fn deploy(account: &mut Account, service: &str, revision: &str) {
     let input = json!({"cluster": "prod", "service": service, "taskDefinition": revision});
     account.call("UpdateService", &input).unwrap();
 }
 
-/// A pipeline copies the family's latest revision, changes the image and deploys that.
+/// Acts as a pipeline: copies the family's latest revision, changes its image and deploys it.
 fn ship_new_image(account: &mut Account, service: &str) {
     let (latest, _) = account.resources.resolve_revision(service).unwrap();
     let mut body = account.resources.revisions[&latest].body.clone();
@@ -59,19 +69,22 @@ fn ship_new_image(account: &mut Account, service: &str) {
     deploy(account, service, service);
 }
 
-/// Long enough for a deployment to finish, and for reads to show it.
+/// Returns `containers` with the image that [`ship_new_image`] deploys.
+fn with_new_image(mut containers: Value) -> Value {
+    containers[0]["image"] = json!("pipeline:2");
+    containers
+}
+
+/// Waits long enough for a deployment to finish, and for reads to show every earlier write.
+// @rename wait_for_aws
 async fn settle() {
     sleep(Duration::from_secs(30)).await;
 }
 
-/// `api:2`: the revision that a service is on.
-fn revision_of(world: &World, service: usize) -> String {
-    world.account(|it| it.services[service].primary().revision.rsplit('/').next().unwrap().into())
-}
-
-/// The `action` of each command that `status` offers for a rotation.
-async fn offered(world: &World, id: &str) -> Vec<String> {
-    let status = world.run(&format!("status {id} --json")).await.exits(0).json();
-    let next = status["next"].as_array().unwrap().iter();
-    next.map(|it| it["action"].as_str().unwrap_or_default().into()).collect()
+/// Returns the revision that a service is on, such as `api:2`.
+fn revision_of(world: &World, service_index: usize) -> String {
+    world.account(|account| {
+        let arn = &account.services[service_index].primary().revision;
+        arn.rsplit('/').next().unwrap().into()
+    })
 }

@@ -1,4 +1,4 @@
-//! No write is sent on an old check, whatever made it old.
+//! Tests that no write is sent after its safety checks have expired, whatever caused the delay.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -8,140 +8,172 @@ use crate::sim::IncidentCounters;
 use crate::tests::readers::{register, schedule};
 use crate::tests::world::RENAME;
 
+/// How long the process is suspended, which is long enough for its safety checks to expire.
 const SUSPENSION: Duration = Duration::from_secs(16);
 
-/// Runs `line` once for each of the last calls and journal writes before its first `write`. Each
-/// time, the process is suspended there while someone else does `act`.
-async fn suspend_before(
+/// Checks that `write` is never sent if someone else runs `interfere` while the process is
+/// suspended shortly before it.
+///
+/// `prepare` returns a new world and the command to run in it. The command runs once for each of
+/// the last AWS calls and journal writes before its first `write`, and is suspended after that
+/// event. `check` then makes further assertions.
+async fn assert_suspension_prevents_write(
     write: &'static str,
     prepare: impl AsyncFn() -> (World, String),
-    act: fn(&mut Account),
+    interfere: fn(&mut Account),
     check: impl Fn(&World),
 ) {
-    let (world, line) = prepare().await;
-    let events = Arc::new(AtomicUsize::new(0));
-    let (counter, mut written) = (events.clone(), false);
-    world.tap.wiring().suspension = Some(Box::new(move |what, _| {
-        written |= what == write;
-        counter.fetch_add(usize::from(!written), Ordering::Relaxed);
-        None
-    }));
-    world.run(&line).await.exits(0);
-
-    let last = events.load(Ordering::Relaxed);
-    for index in last.saturating_sub(16).max(1)..=last {
-        let (world, line) = prepare().await;
-        let mut seen = 0;
+    let (world, command) = prepare().await;
+    let event_count = count_events_before(write, &world, &command).await;
+    for suspend_after in event_count.saturating_sub(16).max(1)..=event_count {
+        let (world, command) = prepare().await;
+        let mut events_seen = 0;
         world.tap.wiring().suspension = Some(Box::new(move |_, account| {
-            seen += 1;
-            (seen == index).then(|| act(account)).map(|()| SUSPENSION)
+            events_seen += 1;
+            if events_seen != suspend_after {
+                return None;
+            }
+            interfere(account);
+            Some(SUSPENSION)
         }));
-        let ran = world.run(&line).await;
-        println!("suspended after event {index} of {last}:\n{}", ran.all());
+        let output = world.run(&command).await;
+        println!("suspended after event {suspend_after} of {event_count}:\n{}", output.all());
         assert!(!world.aws_writes().contains(&write.into()));
         check(&world);
     }
 }
 
-async fn awaiting_deletion() -> (World, String) {
-    let world = api_and_worker(json!({}));
-    world.run(&format!("{RENAME} --include-readers --rename /old/db=/new/db")).await.exits(0);
-    settle().await;
-    (world, FINISH.into())
+/// Runs `command` undisturbed, and counts its AWS calls and journal writes before the first
+/// `write`.
+async fn count_events_before(write: &'static str, world: &World, command: &str) -> usize {
+    let count = Arc::new(AtomicUsize::new(0));
+    let counter = count.clone();
+    let mut has_written = false;
+    world.tap.wiring().suspension = Some(Box::new(move |event, _| {
+        has_written |= event == write;
+        if !has_written {
+            counter.fetch_add(1, Ordering::Relaxed);
+        }
+        None
+    }));
+    world.run(command).await.exits(0);
+    count.load(Ordering::Relaxed)
 }
 
-fn nothing_was_missing(world: &World) {
-    assert_eq!(world.tally(), IncidentCounters::default());
+/// Checks that nothing is deleted if `add_reader` runs while the process is suspended in step 5.
+async fn assert_suspension_prevents_deletion(add_reader: fn(&mut Account)) {
+    let prepare = async || {
+        let world = world_with_api_and_worker(json!({}));
+        world.run(&format!("{RENAME} --include-readers --rename /old/db=/new/db")).await.exits(0);
+        settle().await;
+        (world, DELETE_OLD.into())
+    };
+    let check = |world: &World| assert_eq!(world.tally(), IncidentCounters::default());
+    assert_suspension_prevents_write("DeleteParameters", prepare, add_reader, check).await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_service_that_goes_back_during_a_suspension_blocks_the_deletion() {
-    let go_back = |account: &mut Account| deploy(account, "api", "api:1");
-    suspend_before("DeleteParameters", awaiting_deletion, go_back, nothing_was_missing).await;
+async fn a_service_that_is_reverted_during_a_suspension_blocks_the_deletion() {
+    assert_suspension_prevents_deletion(|account| deploy(account, "api", "api:1")).await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn so_does_another_service_or_a_schedule() {
+async fn a_service_or_schedule_that_is_created_during_a_suspension_blocks_the_deletion() {
     let add_service = |account: &mut Account| {
         let input = json!({"cluster": "prod", "serviceName": "late", "taskDefinition": "api:1"});
         account.call("CreateService", &input).unwrap();
     };
-    let add_schedule = |account: &mut Account| schedule(account, "api:1");
-    for act in [add_service, add_schedule] {
-        suspend_before("DeleteParameters", awaiting_deletion, act, nothing_was_missing).await;
-    }
+    assert_suspension_prevents_deletion(add_service).await;
+    assert_suspension_prevents_deletion(|account| schedule(account, "api:1")).await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_deployment_during_a_suspension_is_not_deployed_over() {
-    let registered = async || {
+async fn someone_elses_deployment_during_a_suspension_is_not_replaced() {
+    let prepare = async || {
         let world = api();
         world.run(&format!("{RENAME} --until register")).await.exits(0);
         settle().await;
         (world, "resume --yes".into())
     };
-    let ship = |account: &mut Account| ship_new_image(account, "api");
-    suspend_before("UpdateService", registered, ship, |world| {
-        assert_eq!(revision_of(world, 0), "api:3")
-    })
-    .await;
+    let interfere = |account: &mut Account| ship_new_image(account, "api");
+    let check = |world: &World| assert_eq!(revision_of(world, API), "api:3");
+    assert_suspension_prevents_write("UpdateService", prepare, interfere, check).await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_service_that_goes_back_during_a_slow_search_blocks_the_deletion() {
-    const FAMILIES: usize = 300;
+async fn a_service_that_is_reverted_during_a_slow_search_blocks_the_deletion() {
+    const FAMILY_COUNT: usize = 300;
+    const MIDDLE_FAMILY: &str = "idle150";
     let prepare = async || {
         let world = api();
         world.run(RENAME).await.exits(0);
-        for n in 0..FAMILIES {
+        for n in 0..FAMILY_COUNT {
             world.account(|account| register(account, &format!("idle{n}"), json!({"name": "job"})));
         }
         world
     };
-    let world = prepare().await;
-    world.run(FINISH).await.exits(0);
-    let calls = std::mem::take(&mut world.tap.wiring().calls);
-    let before_deletion = calls.iter().take_while(|it| it.operation != "DeleteParameters");
-    let described = before_deletion.filter(|it| it.input["taskDefinition"] == "idle150").count();
 
-    let (world, mut seen) = (prepare().await, 0);
+    // Count the searches that precede the deletion. Each one describes every family.
+    let world = prepare().await;
+    world.run(DELETE_OLD).await.exits(0);
+    let calls = std::mem::take(&mut world.tap.wiring().calls);
+    let search_count = calls
+        .iter()
+        .take_while(|call| call.operation != "DeleteParameters")
+        .filter(|call| call.input["taskDefinition"] == MIDDLE_FAMILY)
+        .count();
+
+    // Revert the service halfway through the last of those searches.
+    let world = prepare().await;
+    let mut searches_seen = 0;
     world.tap.wiring().hook = Some(Box::new(move |call, account| {
-        seen += usize::from(call.input["taskDefinition"] == "idle150");
-        if call.input["taskDefinition"] == "idle150" && seen == described {
-            deploy(account, "api", "api:1");
+        if call.input["taskDefinition"] == MIDDLE_FAMILY {
+            searches_seen += 1;
+            if searches_seen == search_count {
+                deploy(account, "api", "api:1");
+            }
         }
     }));
-    world.run(FINISH).await.exits(3);
-    assert!(!world.aws_writes().contains(&"DeleteParameters".into()));
+    world.run(DELETE_OLD).await.exits(3);
+    assert!(world.inputs("DeleteParameters").is_empty());
 }
 
 #[tokio::test(start_paused = true)]
-async fn slow_state_in_s3_does_not_starve_the_writes() {
+async fn a_slow_s3_state_store_does_not_make_the_safety_checks_expire() {
     let world = api().sharing("team");
     world.call("s3:CreateBucket", json!({"Bucket": "team", "Region": "eu-west-1"}));
     world.tap.wiring().suspension =
-        Some(Box::new(|what, _| (what == "PutObject").then_some(Duration::from_secs(6))));
+        Some(Box::new(
+            |event, _| {
+                if event == "PutObject" { Some(Duration::from_secs(6)) } else { None }
+            },
+        ));
     world.run(&format!("{RENAME} --delete-old")).await.exits(0);
 
     let calls = &world.tap.wiring().calls;
     for (write, check) in
         [("UpdateService", "DescribeServices"), ("DeleteParameters", "GetParameters")]
     {
-        let index = calls.iter().position(|it| it.operation == write).unwrap();
-        let checked = calls[..index].iter().rfind(|it| it.operation == check).unwrap();
-        assert!(calls[index].at - checked.at <= Duration::from_secs(3), "{write}");
+        let write_index = calls.iter().position(|call| call.operation == write).unwrap();
+        let last_check = calls[..write_index].iter().rfind(|call| call.operation == check).unwrap();
+        assert!(calls[write_index].at - last_check.at <= Duration::from_secs(3), "{write}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn evidence_that_keeps_expiring_pauses_the_rotation() {
+async fn safety_checks_that_keep_expiring_pause_the_rotation() {
     let world = api();
     world.run(RENAME).await.exits(0);
     world.tap.wiring().suspension =
-        Some(Box::new(|what, _| (what == "GetParameters").then_some(Duration::from_secs(4))));
-    world.run(FINISH).await.exits(5).says("too old");
-    assert_eq!((world.status().await["state"].take(), world.names().len()), (json!("paused"), 6));
+        Some(Box::new(
+            |event, _| {
+                if event == "GetParameters" { Some(Duration::from_secs(4)) } else { None }
+            },
+        ));
+    world.run(DELETE_OLD).await.exits(5).says("the safety checks keep expiring");
+    assert_eq!(world.status().await["state"], "paused");
+    assert_eq!(world.names().len(), 6);
 
     world.tap.wiring().suspension = None;
-    world.run(FINISH).await.exits(0);
+    world.run(DELETE_OLD).await.exits(0);
 }

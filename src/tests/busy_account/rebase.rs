@@ -1,37 +1,62 @@
-//! Rolling back on top of someone else's deployment.
+//! Tests `rollback --rebase`, which restores the old references on top of someone else's revision.
 
-use super::rollback::with_new_image;
 use super::*;
+use crate::sim::IncidentCounters;
 use crate::tests::fault_injector::InjectedFault;
 use crate::tests::world::{RENAME, ROTATE};
 
-#[tokio::test(start_paused = true)]
-async fn after_step_five_a_rebase_keeps_their_image_and_brings_back_the_old_references() {
-    let world = api();
-    let (before, containers) = (world.snapshot(), world.containers(0));
-    world.run(&format!("{ROTATE} --delete-old")).await.exits(0);
+const REBASE: &str = "rollback --yes --rebase";
+
+/// Runs `command`, then lets a pipeline deploy a new image on top of its revision, as `api:3`.
+async fn run_then_ship_new_image(world: &World, command: &str) {
+    world.run(command).await.exits(0);
     world.account(|account| ship_new_image(account, "api"));
     settle().await;
+}
 
-    let writes = world.aws_writes();
-    let refusal = world.on_latest("rollback --yes").await.exits(3).says("--rebase");
-    assert!(!refusal.all().contains("--adopt"));
-    assert_eq!(world.aws_writes(), writes, "a rebase is never automatic");
+/// Acts as someone else: copies the revision that `api` is on, applies `edit`, and deploys it.
+fn deploy_copy_of_current_revision(account: &mut Account, edit: fn(&mut Value)) {
+    let current = &account.services[API].primary().revision;
+    let mut body = account.resources.revisions[current].body.clone();
+    edit(&mut body);
+    account.call("RegisterTaskDefinition", &body).unwrap();
+    deploy(account, "api", "api");
+}
 
-    world.on_latest("rollback --yes --rebase").await.exits(0).says("prod/api is healthy");
-    let mut after = world.snapshot();
-    after.take_trash();
-    assert_eq!(
-        (world.containers(0), after.parameters),
-        (with_new_image(containers), before.parameters)
-    );
-    assert_eq!(world.tally(), Default::default());
+/// Sorts the secrets of the first container by name, so that their order does not matter.
+fn with_sorted_secrets(mut containers: Value) -> Value {
+    let secrets = containers[0]["secrets"].as_array_mut().unwrap();
+    secrets.sort_by_key(|secret| secret["name"].to_string());
+    containers
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rebase_takes_back_every_kind_of_change() {
+async fn a_rebase_after_step_5_keeps_their_image_and_restores_the_old_references() {
+    let world = api();
+    let before = world.snapshot();
+    let original_containers = world.containers(API);
+    run_then_ship_new_image(&world, &format!("{ROTATE} --delete-old")).await;
+
+    let writes_before = world.aws_writes();
+    let refusal = world.on_latest("rollback --yes").await.exits(3).says("--rebase");
+    assert!(!refusal.all().contains("--adopt"));
+    assert_eq!(world.aws_writes(), writes_before, "a rebase is never automatic");
+
+    world.on_latest(REBASE).await.exits(0).says("prod/api is healthy");
+    let mut after = world.snapshot();
+    after.take_trash();
+    assert_eq!(world.containers(API), with_new_image(original_containers));
+    assert_eq!(after.parameters, before.parameters);
+    assert_eq!(world.tally(), IncidentCounters::default());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rebase_undoes_every_kind_of_change() {
     let service = json!({
-        "secrets": {"USER": "secretsmanager:old/login:user::", "PASSWORD": "secretsmanager:old/login:password::"},
+        "secrets": {
+            "USER": "secretsmanager:old/login:user::",
+            "PASSWORD": "secretsmanager:old/login:password::",
+        },
         "environment": {"TOKEN": "plain-text"},
     });
     for change in [
@@ -43,119 +68,88 @@ async fn a_rebase_takes_back_every_kind_of_change() {
         "--refer DB=/old/url",
     ] {
         let world = World::small_with(&json!({}), &service);
-        let sorted = |mut containers: Value| {
-            containers[0]["secrets"]
-                .as_array_mut()
-                .unwrap()
-                .sort_by_key(|it| it["name"].to_string());
-            containers
-        };
-        let expected = sorted(with_new_image(world.containers(0)));
-        world
-            .run(&format!("run --service prod/api {change} --soak 0 --yes --delete-old"))
-            .await
-            .exits(0);
-        world.account(|account| ship_new_image(account, "api"));
-        settle().await;
+        let expected = with_sorted_secrets(with_new_image(world.containers(API)));
+        let command = format!("run --service prod/api {change} --soak 0 --yes --delete-old");
+        run_then_ship_new_image(&world, &command).await;
         world.on_latest("rollback --yes").await.exits(3);
-        world.on_latest("rollback --yes --rebase").await.exits(0);
-        assert_eq!(sorted(world.containers(0)), expected, "{change}");
+        world.on_latest(REBASE).await.exits(0);
+        assert_eq!(with_sorted_secrets(world.containers(API)), expected, "{change}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rebase_that_is_killed_at_any_write_resumes_with_one_copy() {
+async fn a_rebase_that_is_killed_after_any_write_resumes_without_a_duplicate_revision() {
     let prepare = async || {
         let world = api();
-        world.run(RENAME).await.exits(0);
-        world.account(|account| ship_new_image(account, "api"));
-        settle().await;
+        run_then_ship_new_image(&world, RENAME).await;
         world.tap.wiring().writes.clear();
         world
     };
-    let clean = prepare().await;
-    clean.run("rollback --yes --rebase").await.exits(0);
-    let writes = clean.tap.wiring().writes.len();
-    for index in 0..writes - 1 {
+    let uninterrupted = prepare().await;
+    uninterrupted.run(REBASE).await.exits(0);
+    let write_count = uninterrupted.tap.wiring().writes.len();
+    for index in 0..write_count - 1 {
         let world = prepare().await;
         world.tap.wiring().mishap = Some((index, InjectedFault::KilledAfter));
-        assert_eq!(world.run("rollback --yes --rebase").await.exit, None);
+        assert_eq!(world.run(REBASE).await.exit, None);
         world.run("resume --yes").await.exits(0);
-        assert_eq!(world.snapshot(), clean.snapshot(), "killed after write {index}");
+        assert_eq!(world.snapshot(), uninterrupted.snapshot(), "killed after write {index}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rebase_starts_over_if_they_deploy_again_and_leaves_no_unused_copy() {
+async fn a_rebase_starts_over_if_they_deploy_again_and_leaves_no_unused_revision() {
     let world = api();
-    world.run(RENAME).await.exits(0);
-    world.account(|account| ship_new_image(account, "api"));
-    settle().await;
+    run_then_ship_new_image(&world, RENAME).await;
     world.on_call("RegisterTaskDefinition", 1, |account| ship_new_image(account, "api"));
-    world.run("rollback --yes --rebase").await.exits(0);
-    let active = world.snapshot().active_revisions;
-    assert_eq!(Vec::from_iter(active), ["api:1", "api:3", "api:4", "api:6"]);
-    assert_eq!(revision_of(&world, 0), "api:6");
+    world.run(REBASE).await.exits(0);
+    let active_revisions: Vec<String> = world.snapshot().active_revisions.into_iter().collect();
+    assert_eq!(active_revisions, ["api:1", "api:3", "api:4", "api:6"]);
+    assert_eq!(revision_of(&world, API), "api:6");
 }
 
-/// A rotation of `api` that a pipeline has since deployed on top of, as `api:3`.
-async fn built_upon() -> World {
+#[tokio::test(start_paused = true)]
+async fn resuming_forward_after_a_failed_rebase_deploys_their_revision() {
     let world = api();
-    world.run(&rotate(&world, "")).await.exits(0);
-    world.account(|account| ship_new_image(account, "api"));
-    settle().await;
-    world
-}
-
-#[tokio::test(start_paused = true)]
-async fn after_a_rebase_that_fails_the_way_forward_is_their_revision() {
-    let world = built_upon().await;
+    run_then_ship_new_image(&world, &rotate(&world, "")).await;
     world.put("/old/db", "wrong-password");
-    world.run("rollback --yes --rebase").await.exits(6);
+    world.run(REBASE).await.exits(6);
     world.run("resume --yes --forward").await.exits(0);
-    assert_eq!(revision_of(&world, 0), "api:3");
+    assert_eq!(revision_of(&world, API), "api:3");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_resumed_rebase_does_not_cover_a_deployment_that_came_since() {
-    let world = built_upon().await;
-    world.kill_after("rollback --yes --rebase", "RegisterTaskDefinition").await;
-    world.account(|account| {
-        let mut body =
-            account.resources.revisions[&account.services[0].primary().revision].body.clone();
-        body["containerDefinitions"][0]["image"] = json!("hotfix");
-        account.call("RegisterTaskDefinition", &body).unwrap();
-        deploy(account, "api", "api");
-    });
+async fn a_resumed_rebase_needs_new_approval_if_someone_has_deployed_again() {
+    let world = api();
+    run_then_ship_new_image(&world, &rotate(&world, "")).await;
+    world.kill_after(REBASE, "RegisterTaskDefinition").await;
+    let apply_hotfix =
+        |body: &mut Value| body["containerDefinitions"][0]["image"] = json!("hotfix");
+    world.account(|account| deploy_copy_of_current_revision(account, apply_hotfix));
     settle().await;
     world.run("resume --yes").await.exits(3).says("--rebase");
-    assert_eq!(revision_of(&world, 0), "api:5");
+    assert_eq!(revision_of(&world, API), "api:5");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rebase_finishes_when_their_revision_only_repeats_ours() {
+async fn a_rebase_finishes_when_their_revision_is_identical_to_ours() {
     let world = api();
     world.run(&rotate(&world, "")).await.exits(0);
-    world.account(|account| {
-        let body =
-            account.resources.revisions[&account.services[0].primary().revision].body.clone();
-        account.call("RegisterTaskDefinition", &body).unwrap();
-        deploy(account, "api", "api");
-    });
+    world.account(|account| deploy_copy_of_current_revision(account, |_unchanged| {}));
     settle().await;
-    world.run("rollback --yes --rebase").await.exits(0);
+    world.run(REBASE).await.exits(0);
     assert_eq!(world.value("/old/db-v2"), None);
 }
 
 #[tokio::test(start_paused = true)]
-async fn in_place_a_rebase_moves_a_service_that_was_put_on_our_revision_after_it_went_back() {
+async fn an_in_place_rebase_reverts_a_service_that_was_put_on_our_revision_during_the_rollback() {
     let world = api();
     world.run(&format!("{} --in-place --until register", rotate(&world, ""))).await.exits(0);
     world.account(|account| account.consistency.lag = 0);
     world.on_call("ListClusters", 1, |account| deploy(account, "api", "api"));
     world.run("rollback --yes").await.exits(6).says("api:2 is not deregistered");
     settle().await;
-    world.run("rollback --yes --rebase").await.exits(0);
-    assert_eq!(revision_of(&world, 0), "api:1");
+    world.run(REBASE).await.exits(0);
+    assert_eq!(revision_of(&world, API), "api:1");
     assert_eq!(world.value("/old/db").as_deref(), Some(OLD_VALUE));
 }

@@ -1,91 +1,101 @@
-//! What the tool claims and offers after others have been at work.
+//! Tests the status and the next steps that are shown after someone else has changed the account.
 
 use super::*;
+use crate::sim::ExternalEvent;
 use crate::tests::code_deploy::waiting;
 use crate::tests::world::{LOOK, RENAME, ROTATE};
 
+/// Returns the `action` of each next step that `status` offers for a rotation.
+async fn offered_actions(world: &World, id: &str) -> Vec<String> {
+    let status = world.run(&format!("status {id} --json")).await.exits(0).json();
+    let next_steps = status["next"].as_array().unwrap();
+    next_steps.iter().map(|step| step["action"].as_str().unwrap_or_default().into()).collect()
+}
+
 #[tokio::test(start_paused = true)]
-async fn status_reads_the_service_or_says_that_it_did_not() {
+async fn status_checks_the_service_in_aws_or_says_that_it_did_not() {
     let world = api();
     world.run(&format!("{RENAME} --until register")).await.exits(0);
     world.account(|account| ship_new_image(account, "api"));
     settle().await;
-    let live = world.run("status --full").await.exits(0).says("prod/api is on api:3").all();
-    assert!(!live.contains("safe to roll back") && !live.contains("its old parameters"), "{live}");
+    let status = world.run("status --full").await.exits(0).says("prod/api is on api:3").all();
+    // The journal alone would suggest that the service is unchanged, and that all is well.
+    assert!(!status.contains("not changed by this rotation"), "{status}");
+    assert!(!status.contains("It is safe to quit"), "{status}");
 
-    world.account(|account| {
-        account.apply_event(crate::sim::ExternalEvent::NetworkLoss { seconds: 60.0 })
-    });
-    for line in ["status", "status --offline"] {
-        world.run(line).await.exits(0).says("AWS was not checked");
+    world.account(|account| account.apply_event(ExternalEvent::NetworkLoss { seconds: 60.0 }));
+    for command in ["status", "status --offline"] {
+        world.run(command).await.exits(0).says("AWS was not checked");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_what_would_be_accepted_is_offered() {
+async fn status_offers_only_next_steps_that_would_be_accepted() {
     let world = api();
     world.run(ROTATE).await.exits(0);
     let id = world.id().await;
     assert_eq!(
-        offered(&world, &id).await,
+        offered_actions(&world, &id).await,
         ["review-deletion", "delete", "retain", "rollback", "abandon"]
     );
 
     world.account(|account| ship_new_image(account, "api"));
     settle().await;
     assert_eq!(
-        offered(&world, &id).await,
+        offered_actions(&world, &id).await,
         ["review-deletion", "delete", "retain", "rebase", "abandon"]
     );
 
     world.account(|account| deploy(account, "api", "api:1"));
     settle().await;
-    assert_eq!(offered(&world, &id).await, ["rollback", "abandon"]);
+    assert_eq!(offered_actions(&world, &id).await, ["rollback", "abandon"]);
     let status = world.run("status").await.exits(0).says("does not reference /new/db");
     assert!(!status.out.contains("Healthy"), "{}", status.out);
 }
 
 #[tokio::test(start_paused = true)]
-async fn adopting_is_offered_only_for_a_deployment_that_has_our_references() {
-    for (from_current, expected) in
+async fn adopting_is_offered_only_for_a_deployment_that_uses_the_new_secrets() {
+    for (from_current, expected_actions) in
         [(true, ["adopt", "rebase", "abandon"].as_slice()), (false, &["rollback", "abandon"])]
     {
         let world = api();
         world.on_call(LOOK, 2, move |account| {
-            account.apply_event(crate::sim::ExternalEvent::SomeoneDeploys { from_current })
+            account.apply_event(ExternalEvent::SomeoneDeploys { from_current })
         });
         world.run(RENAME).await.exits(5);
-        assert_eq!(offered(&world, &world.id().await).await, expected);
+        assert_eq!(offered_actions(&world, &world.id().await).await, expected_actions);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rollback_names_its_target_before_anything_else() {
-    let world = api_and_worker(json!({}));
+async fn a_rollback_first_prints_its_rotation_service_and_account() {
+    let world = world_with_api_and_worker(json!({}));
     world.run(&rotate(&world, "")).await.exits(0);
-    let waiting = world.id().await;
-    world
-        .run("run --service prod/worker --set DB=generate --soak 0 --yes --retain-old")
-        .await
-        .exits(0);
-    let ran = world.run("rollback --yes").await.exits(0);
-    let first = ran.err.lines().next().unwrap();
-    assert!([&waiting, "prod/api", "123456789012"].iter().all(|it| first.contains(it)), "{first}");
+    let unfinished_id = world.id().await;
+    let rotate_worker = "run --service prod/worker --set DB=generate --soak 0 --yes --retain-old";
+    world.run(rotate_worker).await.exits(0);
+
+    let output = world.run("rollback --yes").await.exits(0);
+    let first_line = output.err.lines().next().unwrap();
+    for expected in [&unfinished_id, "prod/api", "123456789012"] {
+        assert!(first_line.contains(expected), "{first_line}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_request_to_continue_that_got_no_answer_is_sent_again() {
+async fn a_request_to_continue_a_code_deploy_deployment_is_retried_after_a_timeout() {
     let world = waiting();
-    let mut is_first = true;
+    let mut has_timed_out = false;
     world.tap.wiring().forgery = Some(Box::new(move |call| {
-        (call.operation == "ContinueDeployment" && std::mem::take(&mut is_first))
-            .then(|| (504, json!({})))
+        if call.operation != "ContinueDeployment" || has_timed_out {
+            return None;
+        }
+        has_timed_out = true;
+        Some((504, json!({})))
     }));
-    let ran = world.run(&format!("{RENAME} --continue reroute,termination")).await.exits(0);
-    assert_eq!(
-        (world.inputs("ContinueDeployment").len(), ran.err.matches("Told CodeDeploy").count()),
-        (3, 2)
-    );
+    let output = world.run(&format!("{RENAME} --continue reroute,termination")).await.exits(0);
+    assert_eq!(world.inputs("ContinueDeployment").len(), 3);
+    assert_eq!(output.err.matches("Told CodeDeploy").count(), 2);
 }
 
 #[tokio::test(start_paused = true)]

@@ -124,14 +124,21 @@ impl ReviewScreen {
 
     fn start_dialog(&self, cx: &ScreenContext) -> Dialog<ReviewPrompt> {
         let target = format!("{}, account {}", self.proposal.scope.title(), cx.context.account());
-        let explanation = if self.proposal.plan.in_place {
-            "Step 1 overwrites the secret values, and any task that starts after that gets the \
-             new values. Step 3 replaces the remaining tasks."
+        let steps: &[&str] = if self.proposal.plan.in_place {
+            &[
+                "Step 1 overwrites the secret values, and any task that starts after that gets \
+                 the new values.",
+                "Step 3 replaces the remaining tasks.",
+            ]
         } else {
-            "Step 1 creates the new secrets, which does not affect the service. Step 3 replaces \
-             its tasks. Step 5 deletes the old secrets, and always needs its own confirmation."
+            &[
+                "Step 1 creates the new secrets, which does not affect the service.",
+                "Step 3 replaces the service's tasks.",
+                "Step 5 deletes the old secrets, and always needs its own confirmation.",
+            ]
         };
-        let lines = vec![Tone::Heading.line(target), Tone::Plain.line(explanation)];
+        let mut lines = vec![Tone::Heading.line(target)];
+        lines.extend(steps.iter().map(|&step| Tone::Plain.line(step)));
         let choices = vec![
             Choice::new('y', "run step 1 only", ReviewPrompt::Start { last_step: Step::Create }),
             Choice::new('a', "run steps 1 to 4", ReviewPrompt::Start { last_step: Step::Watch }),

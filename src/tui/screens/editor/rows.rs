@@ -45,14 +45,14 @@ impl EditorScreen {
                 None => ("removed".into(), BAD),
             };
         }
-        if let Some(obstacle) = usage.reference.unsupported_reason() {
-            return (obstacle.into(), DIM);
+        if let Some(reason) = usage.reference.unsupported_reason() {
+            return (reason.into(), DIM);
         }
         if let Some(name) = usage.reference.name() {
             if let Some(listing) = self.lookup.listed.get(name)
-                && let Some(obstacle) = &listing.metadata.unsupported_reason
+                && let Some(reason) = &listing.metadata.unsupported_reason
             {
-                return (obstacle.clone(), DIM);
+                return (reason.clone(), DIM);
             }
             if self.lookup.is_missing(name) {
                 return ("✗ does not exist".into(), BAD);

@@ -49,7 +49,8 @@ impl RotationScreen {
                 goal_choice('y', "run this step", Goal::through(step)),
                 goal_choice('a', "run all steps up to 4", through_watch),
             ],
-            Step::Update | Step::Watch => vec![goal_choice('y', "resume", through_watch)],
+            Step::Update => vec![goal_choice('y', "deploy", through_watch)],
+            Step::Watch => vec![goal_choice('y', "resume", through_watch)],
             Step::Delete if self.is_at_deletion() => return self.deletion_dialog(),
             Step::Delete if rotation.remaining_old_secrets().next().is_none() => {
                 vec![goal_choice('y', "finish", Goal::through(step))]

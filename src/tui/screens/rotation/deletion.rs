@@ -109,10 +109,16 @@ impl RotationScreen {
             || (self.is_idle() && self.deletion.cleanup.strict && has_stopped)
     }
 
-    fn strict_mode_blocks_deletion(&self) -> bool {
+    /// Returns whether step 5 is next, the search was incomplete, and strict mode is on.
+    pub(super) fn strict_mode_blocks_deletion(&self) -> bool {
         self.deletion.cleanup.strict
             && self.is_at_deletion()
             && !self.deletion.unsearched().is_empty()
+    }
+
+    /// Returns whether the operator has turned strict mode off, but that is not journaled yet.
+    pub(super) fn is_turning_strict_mode_off(&self) -> bool {
+        self.rotation().cleanup().strict && !self.deletion.cleanup.strict
     }
 
     fn stop_problem(&self) -> Option<&Problem> {
@@ -156,9 +162,12 @@ impl RotationScreen {
         let has_blocked_secret = self.rotation().remaining_old_secrets().any(|old| {
             matches!(summary.decision(old), DeletionDecision::InUse(_) | DeletionDecision::Edited)
         });
+        let is_fixed = |problem: &Problem| {
+            problem.offers(Remedy::TurnStrictOff) && self.is_turning_strict_mode_off()
+        };
         match self.stop_problem() {
             // If a secret is blocked, the table already says why, from more recent results.
-            Some(problem) if !has_blocked_secret => {
+            Some(problem) if !has_blocked_secret && !is_fixed(problem) => {
                 vec![Tone::Bad.line(format!("The last attempt stopped: {}", problem.to_one_line()))]
             }
             Some(_) | None => Vec::new(),

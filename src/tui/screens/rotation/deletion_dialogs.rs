@@ -166,7 +166,7 @@ impl RotationScreen {
         let trash = self.rotation().in_trash();
         let mut lines = vec![
             self.target_line(),
-            Tone::Warning.line("These old values will be deleted permanently. There is no undo."),
+            Tone::Warning.line("The values below will be deleted permanently. There is no undo."),
             Tone::Plain.line(format!("To confirm, type the rotation ID: {id}")),
         ];
         for copy in trash.iter() {

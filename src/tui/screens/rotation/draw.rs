@@ -83,11 +83,13 @@ impl RotationScreen {
         let status = self.status();
         let mut lines = status.lines(Surface::Tui);
         if status.state == State::Done {
+            let mut renames = Vec::new();
             for change in &self.rotation().header.scope.changes {
                 if let Some(old) = &change.old {
-                    lines.push(Tone::Quiet.line(format!("{old} -> {}", change.new)));
+                    renames.push(format!("{old} -> {}", change.new));
                 }
             }
+            lines.extend(view::Line::labelled("Names", renames.iter().map(String::as_str)));
         }
         lines
     }
@@ -95,7 +97,7 @@ impl RotationScreen {
     /// Returns one line that says what is happening, or what the rotation is waiting for.
     pub(super) fn status_line(&self, cx: &ScreenContext) -> view::Line {
         if self.engine_state == EngineState::Stopped {
-            let text = "The journal is closed. Fix any error, then reopen the rotation from Home.";
+            let text = "This rotation is no longer open. Fix any error, then reopen it from Home.";
             return Tone::Bad.line(text);
         }
         if !self.required_values.is_empty() {
@@ -109,13 +111,20 @@ impl RotationScreen {
             let now = cx.settings.clock.now();
             return Tone::Plain.line(match activity.until {
                 Some(until) => {
-                    format!("{}: {}", activity.text, format_duration(duration_between(now, until)))
+                    let remaining = format_duration(duration_between(now, until));
+                    format!("{}: {remaining} left", activity.text)
                 }
                 None => format!("{}…{progress}", activity.text),
             });
         }
         if self.deletion.is_searching() {
             return Tone::Plain.line(format!("Searching for readers…{progress}"));
+        }
+        if self.strict_mode_blocks_deletion() {
+            return Tone::Warning.line("Nothing can be deleted in strict mode.");
+        }
+        if self.is_at_deletion() && self.is_turning_strict_mode_off() {
+            return Tone::Warning.line("Strict mode will be turned off when you run step 5.");
         }
         let status = self.status();
         if status.state == State::Done && self.is_at_deletion() {

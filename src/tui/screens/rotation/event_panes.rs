@@ -47,10 +47,11 @@ impl RotationScreen {
             && let Some(view) = &self.watches.current().view
         {
             let started_at = self.rotation().header.started_at;
-            let service_events = view.observation.service.events.iter().rev();
-            for event in service_events.filter(|event| event.at >= started_at) {
+            let service = &view.observation.service;
+            for event in service.events.iter().rev().filter(|event| event.at >= started_at) {
                 let message = cx.context.aws.mask.apply(without_service_prefix(&event.message));
-                events.push((event.at, Tone::Quiet.line(shorten_task_ids(&message))));
+                let text = format!("{} {}", service.id.name, shorten_task_ids(&message));
+                events.push((event.at, Tone::Quiet.line(text)));
             }
         }
         events.sort_by_key(|(at, _)| *at);

@@ -22,7 +22,7 @@ mod watch;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crossterm::event::KeyEvent;
+use crossterm::event::{KeyCode, KeyEvent};
 use futures::FutureExt;
 use futures::future::{BoxFuture, pending};
 use jiff::Timestamp;
@@ -39,7 +39,7 @@ use crate::plan::{EnteredValues, RequiredValue};
 use crate::tui::TuiOutcome;
 use crate::tui::dialog::Dialog;
 use crate::tui::keys::{self, InputMode, KeyHelp};
-use crate::tui::screen::{AppRequest, Screen, ScreenContext, Shutdown};
+use crate::tui::screen::{AppRequest, Hint, Screen, ScreenContext, Shutdown};
 use crate::tui::widgets::{Filter, Scroll};
 use crate::view::{self, StatusSummary, Tone, describe_history};
 
@@ -268,6 +268,14 @@ impl Screen for RotationScreen {
         let safety =
             if is_revisiting_deletion { "It is safe to quit." } else { self.status().safety() };
         [self.status_line(cx), Tone::Quiet.line(safety)]
+    }
+
+    fn hints(&self, _cx: &ScreenContext) -> [Option<Hint>; 2] {
+        if self.strict_mode_blocks_deletion() {
+            [Some(Hint { key: KeyCode::Char('S'), text: "Press S to turn it off." }), None]
+        } else {
+            [None, None]
+        }
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &ScreenContext) {

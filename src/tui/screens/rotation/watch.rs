@@ -154,8 +154,10 @@ impl ServiceWatch {
         let columns = Layout::horizontal(vec![Constraint::Fill(1); check_columns]);
         let checks = view.assessment.checklist.chunks(check_rows.max(1));
         for (column, items) in checks_area.layout_vec(&columns).into_iter().zip(checks) {
-            let text: Text =
-                items.iter().map(|item| check_line(item, &view, column.width)).collect();
+            // Each column but the last leaves a gap before the next one.
+            let is_last = column.right() == checks_area.right();
+            let width = if is_last { column.width } else { column.width - 1 };
+            let text: Text = items.iter().map(|item| check_line(item, &view, width)).collect();
             frame.render_widget(text, column);
         }
 
@@ -280,8 +282,8 @@ fn progress_rows(view: &WatchView) -> [ProgressRow; 2] {
 fn check_line(item: &ChecklistItem, view: &WatchView, width: u16) -> Line<'static> {
     let (symbol, style) = theme::for_check_status(item.status);
     let label = view.label(item.topic);
-    // The symbol, the space after it and the gap before the next column take three columns.
-    let detail_width = usize::from(width) - CHECK_LABEL_WIDTH - 3;
+    // The symbol and the space after it take two columns.
+    let detail_width = usize::from(width) - CHECK_LABEL_WIDTH - 2;
 
     let mut detail = item.detail.as_str();
     // A deployment's detail is "strategy: stage". If both do not fit, the stage matters more.

@@ -1,0 +1,50 @@
+//! The audit and inspect screens, and the sweep that starts from an audit.
+
+use std::time::Duration;
+
+use super::{FULL, Operator};
+use crate::sim::Scenario;
+use crate::tests::audit::orphaned;
+use crate::tests::secrecy::CANARY;
+use crate::tests::world::World;
+
+#[tokio::test(start_paused = true)]
+async fn audit_and_inspect_show_no_value_and_write_nothing() {
+    let world = World::of(&Scenario::demo());
+    world.put("/prod/shared/sentry_dsn", CANARY);
+    let mut operator = Operator::open(&world, FULL).await;
+    world.tap.wiring().latency = Duration::from_millis(200);
+    operator.press("a").await;
+    operator.wait_for("Auditing… █").await;
+    operator.wait_for("needing action").await;
+    operator.assert_snapshot("33_audit");
+    operator.press("\x1b\n").await;
+    operator.wait_for("checkout").await;
+    operator.press("jji").await;
+    operator.wait_for("Secrets of prod/web").await;
+    operator.press("jj").await;
+    operator.assert_snapshot("34_inspect");
+    assert!(!operator.all_frames.contains(CANARY));
+    assert!(world.tap.wiring().writes.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn orphans_can_be_swept_and_their_trash_purged() {
+    let world = orphaned().await;
+    let mut operator = Operator::open(&world, FULL).await;
+    operator.press("a").await;
+    operator.wait_for("3 needing action").await;
+    operator.press("S").await;
+    operator.wait_for("Delete 3 orphans").await;
+    operator.press("\n").await;
+    operator.wait_for("No reader was found").await;
+    operator.assert_snapshot("35_sweep");
+    operator.press("\norphans\n").await;
+    operator.wait_for("Summary").await;
+    operator.press("Pwrong\n").await;
+    operator.assert_snapshot("36_purge_with_a_wrong_id");
+    assert_eq!(world.snapshot().take_trash().len(), 3);
+    operator.press(&format!("\x15{}\n", world.id().await)).await;
+    operator.wait_for("Permanently deleted").await;
+    assert_eq!(world.names(), ["/old/db", "/old/key", "/old/url"]);
+}

@@ -1,0 +1,103 @@
+//! The step 5 screen, and the questions that come before any deletion.
+
+use serde_json::json;
+
+use super::{FULL, Operator};
+use crate::cli::Exit;
+use crate::tests::readers::register;
+use crate::tests::world::{RENAME, World};
+
+#[tokio::test(start_paused = true)]
+async fn the_deletion_screen_shows_what_is_blocked_and_applies_each_choice() {
+    let world = World::small_with(&json!({}), &json!({"secrets": {"ZED": "/old/zed"}}));
+    world.run(RENAME).await.exits(0);
+    world.put("/old/key", "newer");
+    let container = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/db"}]});
+    world.account(|account| register(account, "job", container));
+    world.deny("scheduler:ListSchedules");
+    let mut operator = Operator::open(&world, FULL).await;
+    operator.assert_snapshot("30_home_awaiting_a_deletion");
+    operator.press("\n").await;
+    operator.wait_for("blocked: changed").await;
+
+    // Retain `/old/url`.
+    operator.press("jj kk").await;
+    operator.assert_snapshot("31_deletion_with_blocked_secrets");
+
+    // Copy the newer value of `/old/key`, accept the incomplete search, and delete.
+    operator.press("jcc\n").await;
+    operator.assert_snapshot("32_confirm_incomplete_search");
+    operator.press("yy").await;
+    operator.wait_for("Delete 2 secrets?").await;
+    operator.press("api\n").await;
+    operator.wait_for("Step 5 cannot finish").await;
+    operator.wait_for("blocked: 1 reader").await;
+    assert_eq!(world.names()[4..], ["/old/db", "/old/url"]);
+    assert_eq!(world.value("/new/key").unwrap(), "newer");
+
+    // Retain the remaining old secrets, and finish.
+    operator.press("a\ny").await;
+    operator.wait_for("Summary").await;
+    assert_eq!(operator.quit().await, Exit::Done);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_asks_before_it_deletes_after_an_incomplete_search() {
+    let world = World::small();
+    world.run(RENAME).await.exits(0);
+    world.deny("events:ListEventBuses");
+    let mut operator = Operator::open(&world, FULL).await;
+    operator.press("u").await;
+    operator.wait_for("Roll back everything?").await;
+    operator.press("y").await;
+    operator.wait_for("could not be searched: rules").await;
+    assert_eq!(world.names().len(), 6);
+    operator.press("y").await;
+    operator.wait_for("Summary").await;
+    assert_eq!(world.names().len(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn strict_mode_blocks_the_deletion_until_the_operator_turns_it_off() {
+    const BLOCKED: &str = "Strict mode blocks the deletion";
+    const QUESTION: &str = "Turn strict mode off for this rotation?";
+    let world = World::small();
+    world.run(&format!("{RENAME} --strict")).await.exits(0);
+    world.deny("scheduler:ListSchedules");
+    let mut operator = Operator::open(&world, FULL).await;
+    operator.press("\n").await;
+    operator.wait_for(BLOCKED).await;
+    operator.assert_snapshot("44_deletion_blocked_by_strict_mode");
+
+    // Enter does not answer the question. After "no" or Esc, strict mode is still on.
+    for dismiss in ["n", "\x1b"] {
+        operator.press("S\n\n").await;
+        assert!(operator.frame().contains(QUESTION), "{}", operator.frame());
+        operator.press(dismiss).await;
+        let frame = operator.frame();
+        assert!(!frame.contains(QUESTION), "{frame}");
+        assert!(frame.contains(BLOCKED), "{frame}");
+    }
+
+    // The engine refuses a confirmed deletion too.
+    operator.press("\nyapi\n").await;
+    operator.wait_for("! Delete 0/3").await;
+    operator.wait_for(BLOCKED).await;
+    assert_eq!(world.names().len(), 6);
+
+    // "Yes" deletes nothing by itself.
+    operator.press("S").await;
+    operator.assert_snapshot("45_confirm_turning_strict_mode_off");
+    operator.press("y").await;
+    operator.wait_seconds(5.0).await;
+    operator.assert_snapshot("46_deletion_after_turning_strict_mode_off");
+    assert!(!operator.frame().contains(BLOCKED), "{}", operator.frame());
+    assert_eq!(world.names().len(), 6);
+
+    operator.press("\n").await;
+    operator.wait_for("Continue although the search was incomplete?").await;
+    operator.press("yyapi\n").await;
+    operator.wait_for("Summary").await;
+    assert_eq!(world.names(), ["/new/db", "/new/key", "/new/url"]);
+    assert_eq!(operator.quit().await, Exit::Done);
+}

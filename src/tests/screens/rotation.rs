@@ -1,0 +1,166 @@
+//! The rotation screen: running steps, undoing them, and recovering from a failure.
+
+use crossterm::event::Event;
+use serde_json::json;
+
+use super::{DEFAULT_SIZE, FULL, Operator};
+use crate::cli::Exit;
+use crate::sim::{Drill, Scenario};
+use crate::tests::secrecy::{CANARY, planted};
+use crate::tests::world::World;
+
+#[tokio::test(start_paused = true)]
+async fn each_screen_of_a_rotation_and_its_rollback() {
+    let world = World::of(&Scenario::demo());
+    let before = world.snapshot();
+    let mut operator = Operator::open(&world, FULL).await;
+
+    // Choose the service, rename a path, and paste a new value for one variable.
+    operator.assert_snapshot("01_clusters");
+    operator.press("/prd\n").await;
+    operator.assert_snapshot("02_services");
+    operator.press("\np\n\x15/prod//api\n").await;
+    operator.assert_snapshot("03_editor_with_an_invalid_name");
+    operator.press("\x15/prod/api\ngjjjt").await;
+    operator.app.handle_event(Event::Paste(format!("{CANARY}-typed\r")));
+    operator.assert_snapshot("04_editor_typing_a_value");
+    operator.press("\n").await;
+    operator.assert_snapshot("05_editor");
+    operator.press("?").await;
+    operator.assert_snapshot("06_help");
+
+    // Review the plan, and set the stability period.
+    operator.press("\x1b\n").await;
+    operator.wait_for("Read the plan").await;
+    operator.press("s\x1510s\n").await;
+    operator.assert_snapshot("07_review");
+    operator.press(&"j".repeat(17)).await;
+    operator.assert_snapshot("08_review_diff");
+    operator.press("\n\n\n").await;
+    operator.assert_snapshot("09_confirm_start");
+    assert_eq!(world.tap.wiring().writes.len(), 0, "holding Enter must not start anything");
+
+    // Run steps 1 to 4, one at a time.
+    operator.press("y").await;
+    operator.wait_seconds(2.0).await;
+    operator.assert_snapshot("10_creating_secrets");
+    operator.wait_for("Paused before step 2").await;
+    operator.assert_snapshot("11_paused_before_register");
+    operator.press("\ny").await;
+    operator.wait_for("Paused before step 3").await;
+    operator.press("\n").await;
+    operator.assert_snapshot("12_confirm_update");
+    operator.press("y").await;
+    operator.wait_for("4 draining").await;
+    operator.assert_snapshot("13_watch");
+    operator.size = (140, 40);
+    operator.assert_snapshot("14_watch_large");
+    operator.size = DEFAULT_SIZE;
+    operator.press("\n").await;
+    operator.assert_snapshot("15_task_details");
+    operator.press("\x1bl").await;
+    operator.assert_snapshot("16_task_logs");
+    operator.press("\x1b").await;
+    assert!(!operator.app.take_bell());
+    operator.wait_for("awaiting deletion").await;
+    assert!(operator.app.take_bell());
+
+    // Delete the old secrets. The service name is mistyped at first.
+    operator.wait_for("No reader was found").await;
+    operator.assert_snapshot("17_deletion");
+    operator.press("\ny").await;
+    operator.press("apx\n").await;
+    operator.assert_snapshot("18_deletion_with_a_wrong_name");
+    assert!(world.value("/legacy/api/db_url").is_some());
+    operator.press("\x15api\n").await;
+    operator.wait_for("Summary").await;
+    operator.assert_snapshot("19_summary");
+    assert_eq!(world.value("/prod/api/jwt_signing_key").unwrap(), format!("{CANARY}-typed"));
+    operator.press("\t\t\t").await;
+    operator.assert_snapshot("20_aws_calls");
+
+    // Roll back from the home screen.
+    operator.press("\x1b").await;
+    operator.wait_for("Start a new rotation").await;
+    operator.press("j").await;
+    operator.assert_snapshot("21_home");
+    operator.press("u").await;
+    operator.wait_for("Roll back everything?").await;
+    operator.assert_snapshot("22_confirm_rollback");
+    operator.press("y").await;
+    operator.wait_for("Waiting 30 s, as SSM requires").await;
+    operator.assert_snapshot("23_rolling_back");
+    operator.wait_for("Summary").await;
+    operator.assert_snapshot("24_rolled_back");
+
+    let mut after = world.snapshot();
+    assert_eq!(after.take_trash().len(), 2);
+    assert_eq!(after, before);
+    assert!(!operator.all_frames.contains(CANARY));
+    assert!(!world.journals().contains(CANARY));
+    assert_eq!(operator.quit().await, Exit::Done);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_is_explained_and_rolled_back_only_on_request() {
+    let drill = Drill::all().find(|drill| drill.name == "crash-loop").unwrap();
+    let world = World::of(&drill.scenario());
+    let mut operator = Operator::review_rename(&world, "/prod/api").await;
+    operator.press("\na").await;
+    operator.wait_for("Failed in step 4").await;
+    operator.wait_seconds(30.0).await;
+    operator.assert_snapshot("25_failure");
+    assert_eq!(world.inputs("UpdateService").len(), 1, "the TUI must ask before it rolls back");
+    operator.press("\t").await;
+    operator.assert_snapshot("26_failed_tasks");
+    operator.press("Ry").await;
+    operator.wait_for("Failed, and was rolled back").await;
+    assert_eq!(operator.quit().await, Exit::RolledBack);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_update_can_be_undone_during_the_watch_and_run_again() {
+    let world = World::small();
+    let mut operator = Operator::review_rename(&world, "/new").await;
+    operator.press("\na").await;
+    operator.wait_for("Health checks (timeout").await;
+    operator.press("uy").await;
+    operator.wait_for("Paused before step 3").await;
+    assert_eq!(world.snapshot().deployed, ["api:1"]);
+    operator.press("\ny").await;
+    operator.wait_for("Health checks (timeout").await;
+    assert_eq!(operator.quit().await, Exit::Interrupted);
+
+    let mut operator = Operator::open(&world, FULL).await;
+    operator.assert_snapshot("27_home_with_an_unfinished_rotation");
+    operator.press("\n\ny").await;
+    operator.wait_for("awaiting deletion").await;
+    assert_eq!(world.snapshot().deployed, ["api:2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_typed_value_that_never_reached_ssm_is_asked_for_again() {
+    let world = planted(json!({}));
+    world.deny_unseen("ssm:PutParameter");
+    let mut operator = Operator::open(&world, FULL).await;
+    operator.press("\n\nt{{x}}\n").await;
+    operator.wait_for("new value of DB cannot be stored").await;
+    operator.press(&format!("\x15{CANARY}-first\n\n")).await;
+    operator.press("\ny").await;
+    operator.wait_for("Failed in step 1").await;
+    let earlier_frames = std::mem::take(&mut operator.all_frames);
+    operator.quit().await;
+
+    world.allow_all();
+    world.run("resume --yes").await.exits(5).says("a value must be typed");
+    let mut operator = Operator::open(&world, FULL).await;
+    operator.press("\n\ny").await;
+    operator.wait_for("New value for DB").await;
+    // In a field, `q` and `?` are typed. They do not quit or open the help.
+    operator.press(&format!("q?{CANARY}\n")).await;
+    operator.wait_for("Paused before step 2").await;
+    assert_eq!(world.value("/old/db-v2").unwrap(), format!("q?{CANARY}"));
+    assert!(!earlier_frames.contains(CANARY));
+    assert!(!operator.all_frames.contains(CANARY));
+    assert!(!world.journals().contains(CANARY));
+}
