@@ -70,20 +70,28 @@ pub async fn run(
     }
 
     // These commands do not lock the account, so they work while the demo is open elsewhere.
-    let only_reads_journals = matches!(
+    let is_read_only = matches!(
         cli.command,
         Some(CliCommand::Status { .. } | CliCommand::List | CliCommand::Report { .. })
     );
-    let _account_lock = if only_reads_journals && !resets {
-        None
+    let may_change_account = resets || !is_read_only;
+    let _account_lock = if may_change_account { Some(lock_folder(&folder)?) } else { None };
+    if resets {
+        reset_folder(&folder)?;
+    }
+
+    // Every command gets a simulator. Without one, the host would connect to the real AWS.
+    let scenario = drill.as_ref().map_or_else(Scenario::demo, Drill::scenario);
+    let account_file = folder.join(ACCOUNT_FILE);
+    let clock = host.clock.0.clone();
+    let simulator = if may_change_account {
+        Simulator::load_or_create(&account_file, &scenario, clock)
     } else {
-        let lock = lock_folder(&folder)?;
-        if resets {
-            reset_folder(&folder)?;
-        }
-        attach_simulator(&mut host, &folder, drill.as_ref())?;
-        Some(lock)
+        Simulator::load_copy(&account_file, &scenario, clock)
     };
+    let simulator = simulator.map_err(|error| folder_problem(&folder, error))?;
+    host.simulator_config =
+        Some(offline_config(simulator.http_client(), &scenario.region, &host.clock));
     Ok(execute(&host, &cli, console).await)
 }
 
@@ -175,17 +183,6 @@ fn reset_folder(folder: &Path) -> Result<(), Problem> {
             return Err(folder_problem(folder, error));
         }
     }
-    Ok(())
-}
-
-/// Loads or creates the simulated account, and makes `host` send its AWS calls there.
-fn attach_simulator(host: &mut Host, folder: &Path, drill: Option<&Drill>) -> Result<(), Problem> {
-    let scenario = drill.map_or_else(Scenario::demo, Drill::scenario);
-    let simulator =
-        Simulator::load_or_create(&folder.join(ACCOUNT_FILE), &scenario, host.clock.0.clone())
-            .map_err(|error| folder_problem(folder, error))?;
-    host.simulator_config =
-        Some(offline_config(simulator.http_client(), &scenario.region, &host.clock));
     Ok(())
 }
 

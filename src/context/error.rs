@@ -63,7 +63,7 @@ impl From<LookupError> for Problem {
             }
             LookupError::UnsupportedController { .. } => ErrorKind::Refused
                 .problem(summary)
-                .because("another system creates its task sets, and would not know about ours")
+                .because("another system creates its task sets, so this tool cannot deploy it")
                 .next("Rotate its secrets through its own deployment pipeline."),
             LookupError::NoDeploymentGroup(_) => ErrorKind::Refused
                 .problem(summary)

@@ -299,7 +299,7 @@ pub enum ChangeError {
     #[error("{} is not a JSON object with the key {key}", list(.secret))]
     MissingJsonKey { secret: Option<SecretName>, key: String },
     /// A plain-text variable does not have exactly one value.
-    #[error("{variable} has different values in different containers")]
+    #[error("{variable} does not have the same plain-text value in every container")]
     AmbiguousPlainValue { variable: String },
 }
 

@@ -64,14 +64,20 @@ pub enum Remedy {
     /// Approve the commands that the plan runs on this machine.
     ApproveCommands,
     /// Roll back although an old value may have been revoked.
+    #[serde(rename = "allow-stale")]
+    // @rename AllowOutdatedValues
     AllowStale,
     /// Roll back past hooks that have no undo.
     AllowIrreversible,
     /// Delete although no task has run with the new secrets.
+    #[serde(rename = "allow-unproven")]
+    // @rename AllowUnverified
     AllowUnproven,
     /// Run a hook that was interrupted again, or treat it as finished.
     RerunOrSkipHook,
     /// Copy the newer value of an old secret to the secret that replaces it.
+    #[serde(rename = "carry-newer-value")]
+    // @rename CopyNewerValue
     CarryNewerValue,
     /// Delete an old secret although it has a newer value.
     DiscardNewerValue,

@@ -128,8 +128,12 @@ pub enum ValueOrigin {
 
 impl ValueOrigin {
     /// Returns a few words that describe the new value, to show next to the secret's name.
-    /// The JSON form of the audit trail contains these exact strings.
     pub fn describe(self) -> &'static str {
+        if self == Self::Extract { "one JSON key of the old secret" } else { self.json_name() }
+    }
+
+    /// Returns the value that stands for this origin in the JSON report. It must never change.
+    pub fn json_name(self) -> &'static str {
         match self {
             Self::Copy => "same value",
             Self::JsonKeys => "other keys unchanged",

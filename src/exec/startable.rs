@@ -33,7 +33,8 @@ impl From<TaskStartError> for Problem {
                 .next("Create the missing secrets, then try again."),
             TaskStartError::Recreated { secrets, .. } => refused
                 .because(format!("these secrets were recreated with different ARNs: {secrets}"))
-                .next("Take the rotation in the other direction instead, or abandon it."),
+                .next("That revision can no longer be deployed. Keep the service on its current revision, \
+ or abandon the rotation."),
         };
         problem.with_source(error)
     }

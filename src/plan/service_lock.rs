@@ -52,7 +52,7 @@ impl From<ServiceLockError> for Problem {
             ServiceLockError::Locked { rotation_id, state, owner, .. } => {
                 let owner = match owner.as_ref() {
                     LockOwner::Active(holder) => {
-                        format!("{holder} has it open (process {})", holder.pid)
+                        format!("it is locked by {holder} (process {})", holder.pid)
                     }
                     LockOwner::LastRunBy(operator) => format!("{operator} ran it last"),
                 };

@@ -148,8 +148,8 @@ fn write_handoff(page: &mut Markdown, rotation: &Rotation) {
             reference.variable.clone().unwrap_or("any".into()),
             name_or_blank(reference.old),
             name_or_blank(reference.new),
-            reference.value.into(),
-            reference.old_state.into(),
+            reference.value.text.into(),
+            reference.old_state.text.into(),
         ]
     });
     page.table(["Variable", "Old name", "New name", "Value", "Old secret"], references);

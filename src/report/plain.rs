@@ -117,11 +117,11 @@ pub fn short_status(
     let mut state_sentences = vec![
         format!("{headline}."),
         format!(
-            "Rotation {} of {}, account {}, has the state {}.",
+            "Rotation {} ({}) of {}, account {}.",
             header.id,
+            summary.state.word(),
             header.scope.title(),
-            header.account,
-            summary.state.word()
+            header.account
         ),
         summary.describe_last_activity(lock_holder, now),
     ];

@@ -82,14 +82,20 @@ impl Simulator {
         scenario: &Scenario,
         clock: SharedTimeSource,
     ) -> io::Result<Self> {
-        let mut simulator = match std::fs::read(file) {
-            Ok(bytes) => Self::from_account(serde_json::from_slice(&bytes)?, clock),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Self::new(scenario, clock)?,
-            Err(error) => return Err(error),
-        };
+        let mut simulator = Self::load_copy(file, scenario, clock)?;
         simulator.file = Some(file.to_owned());
         simulator.with_account(|account| simulator.save(account))?;
         Ok(simulator)
+    }
+
+    /// Loads the account saved in `file`, or builds it from `scenario` if there is no such file.
+    /// Nothing is saved, so another process may use the file at the same time.
+    pub fn load_copy(file: &Path, scenario: &Scenario, clock: SharedTimeSource) -> io::Result<Self> {
+        match std::fs::read(file) {
+            Ok(bytes) => Ok(Self::from_account(serde_json::from_slice(&bytes)?, clock)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Self::new(scenario, clock),
+            Err(error) => Err(error),
+        }
     }
 
     fn from_account(account: Account, clock: SharedTimeSource) -> Self {

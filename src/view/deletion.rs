@@ -119,9 +119,9 @@ impl DeletionSummary<'_> {
         if !lost.is_empty() {
             Tone::Warning.line(format!("This cannot be undone: no copy is kept of {lost}."))
         } else if self.rotation.remaining_old_secrets().any(SecretName::is_in_ssm) {
-            Tone::Quiet.line("To undo the deletion later, press u. SSM version history is lost.")
+            Tone::Quiet.line("You can roll back the deletion later, but SSM version history is lost.")
         } else {
-            Tone::Quiet.line("To undo the deletion later, press u.")
+            Tone::Quiet.line("You can roll back the deletion later.")
         }
     }
 

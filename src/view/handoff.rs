@@ -10,9 +10,23 @@ use crate::machine::{Effect, EffectId, Outcome, Rotation, Step};
 const TERRAFORM_TASK_DEFINITION: &str = "aws_ecs_task_definition";
 const PULUMI_TASK_DEFINITION: &str = "aws:ecs/taskDefinition:TaskDefinition";
 
+/// A few words about a reference, for people and for the JSON report.
+#[derive(Clone, Copy)]
+pub struct Description {
+    /// The words that people read.
+    pub text: &'static str,
+    /// The value in the JSON report, which must never change.
+    pub json: &'static str,
+}
+
+impl Description {
+    /// Creates a description that reads the same in text and in JSON.
+    fn new(text: &'static str) -> Self {
+        Self { text, json: text }
+    }
+}
+
 /// A secret reference that the rotation changes.
-///
-/// `value` and `old_state` are values in the JSON report, so their texts are fixed.
 pub struct MovedReference<'a> {
     /// The variable, or `None` if the change applies to every variable that references the secret.
     pub variable: Option<String>,
@@ -21,9 +35,9 @@ pub struct MovedReference<'a> {
     /// The secret that is referenced now, or `None` if the reference is removed.
     pub new: Option<&'a SecretName>,
     /// Where the new value came from.
-    pub value: &'static str,
+    pub value: Description,
     /// What has happened to the old secret so far.
-    pub old_state: &'static str,
+    pub old_state: Description,
 }
 
 /// What a rotation has changed, in the form that infrastructure code needs.
@@ -179,7 +193,7 @@ fn moved_references<'a>(rotation: &'a Rotation) -> Vec<MovedReference<'a>> {
     let scope = &rotation.header.scope;
     let mut moved = Vec::new();
     let mut add = |variable, old: Option<&'a SecretName>, new, value| {
-        let old_state = old.map_or("", |old| old_secret_state(rotation, old));
+        let old_state = old.map_or(Description::new(""), |old| old_secret_state(rotation, old));
         moved.push(MovedReference { variable, old, new, value, old_state });
     };
     for change in &scope.changes {
@@ -188,30 +202,31 @@ fn moved_references<'a>(rotation: &'a Rotation) -> Vec<MovedReference<'a>> {
             if change.origin == ValueOrigin::JsonKeys { &change.json_key_changes[..] } else { &[] };
         for part in json_keys.iter().chain([change]) {
             let variable = part.variable.is_some().then(|| part.label());
-            add(variable, change.old.as_ref(), Some(&change.new), part.origin.describe());
+            let value = Description { text: part.origin.describe(), json: part.origin.json_name() };
+            add(variable, change.old.as_ref(), Some(&change.new), value);
         }
     }
     for change in &scope.reference_changes {
-        let value = if change.to.is_some() { "of a parameter that existed" } else { "removed" };
+        let value = if change.to.is_some() { Description { text: "from an existing secret", json: "of a parameter that existed" } } else { Description::new("removed") };
         add(Some(change.label()), change.old.as_ref(), change.to.as_ref(), value);
     }
     if scope.is_sweep() {
         for orphan in &scope.to_clean_up {
-            add(None, Some(orphan), None, "an orphan");
+            add(None, Some(orphan), None, Description::new("an orphan"));
         }
     }
     moved
 }
 
-fn old_secret_state(rotation: &Rotation, old: &SecretName) -> &'static str {
+fn old_secret_state(rotation: &Rotation, old: &SecretName) -> Description {
     if rotation.header.plan.in_place && is_done(rotation, Step::Create.secret(old)) {
-        "overwritten"
+        Description::new("overwritten")
     } else if is_done(rotation, Step::Delete.secret(old)) {
-        "deleted"
+        Description::new("deleted")
     } else if is_done(rotation, Step::Delete.retained(old)) {
-        "retained"
+        Description::new("retained")
     } else {
-        "still there"
+        Description { text: "not deleted yet", json: "still there" }
     }
 }
 

@@ -96,7 +96,7 @@ fn cli_instruction(remedy: Remedy) -> String {
             "If you have undone the hook yourself, pass --interrupted-hook skip."
         }
         Remedy::RestoreDeletedSecrets => {
-            "To restore only the secrets that it deleted, run `changeover rollback ID --to delete`."
+            "To restore only those secrets, roll that rotation back with --to delete."
         }
         Remedy::ChooseProfile => "To use other credentials, pass --profile.",
         Remedy::ChooseRegion => "To choose the region, pass --region.",

@@ -84,7 +84,7 @@ fn describe_stop(reason: &StopReason) -> Line {
     match reason {
         StopReason::Interrupted => Tone::Warning.line("Interrupted"),
         StopReason::Paused(problem) => Tone::Warning.line(format!("Paused: {}", problem.summary)),
-        StopReason::Blocked(problem) => Tone::Warning.line(format!("Blocked: {}", problem.summary)),
+        StopReason::Blocked(problem) => Tone::Warning.line(format!("Stopped: {}", problem.summary)),
         StopReason::Failed(problem) => Tone::Bad.line(format!("Failed: {}", problem.summary)),
     }
 }

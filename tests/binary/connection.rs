@@ -108,6 +108,20 @@ fn the_demo_ignores_the_users_aws_settings() {
 }
 
 #[test]
+fn the_demos_status_checks_the_simulated_account_and_opens_no_connection() {
+    let endpoint = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    endpoint.set_nonblocking(true).unwrap();
+    let mut sandbox = Sandbox::new();
+    sandbox.set_env("AWS_ENDPOINT_URL", &format!("http://{}", endpoint.local_addr().unwrap()));
+    let run = PLAN.replace("plan", "run");
+    sandbox.assert_run(&format!("demo -- {run} --yes --until register"), 0, "Registered");
+
+    sandbox.assert_run("demo -- status", 0, "ECS was checked at");
+    let connection = endpoint.accept().map_err(|error| error.kind());
+    assert_eq!(connection.err(), Some(std::io::ErrorKind::WouldBlock));
+}
+
+#[test]
 fn an_unwritable_state_folder_stops_the_run_before_aws_is_changed() {
     let sandbox = Sandbox::with_simulator();
     sandbox.write_file("state/locks", "a file where the store needs a folder");

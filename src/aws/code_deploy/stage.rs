@@ -48,8 +48,11 @@ fn describe_stage(deployment: &DeploymentInfo, target: Option<&EcsTarget>) -> De
         ("ready to reroute".into(), Some(CodeDeployWait::Reroute))
     } else if has_shifted_traffic {
         let duration = termination_wait(deployment.blue_green_deployment_configuration());
-        let wait = if duration.is_zero() { None } else { Some(CodeDeployWait::Termination) };
-        (format!("keeps old tasks for {}", format_duration(duration)), wait)
+        if duration.is_zero() {
+            ("stopping old tasks".into(), None)
+        } else {
+            (format!("keeps old tasks for {}", format_duration(duration)), Some(CodeDeployWait::Termination))
+        }
     } else {
         (target.and_then(describe_current_event).unwrap_or_else(|| "starting".into()), None)
     };

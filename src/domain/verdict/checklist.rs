@@ -87,7 +87,7 @@ impl Checklist<'_> {
             (Waiting, "waiting for task details".into())
         } else if deployments.iter().any(|deployment| deployment.id != self.spec.deployment) {
             // A deployment that is still listed can start a task, even if it has none now.
-            (Waiting, "deployment still active".into())
+            (Waiting, "previous deployment still active".into())
         } else {
             (Passed, "all stopped".into())
         }

@@ -85,7 +85,7 @@ impl From<GuardError> for Problem {
                 .next("All ECS resources in the region must be readable. Fix that, then resume."),
             SearchIncomplete { places, .. } => refused
                 .because(format!("could not be searched: {places}"))
-                .next("Continue only if none of those starts a task that needs it."),
+                .next("Continue only if nothing there needs what will be deleted."),
             SearchIncompleteInStrictMode { places, .. } => refused
                 .because(format!("could not be searched: {places}"))
                 .next("Grant the missing permissions, then resume.")
@@ -94,7 +94,7 @@ impl From<GuardError> for Problem {
             ServiceChanged(_) => with_kind(ErrorKind::Unavailable)
                 .next("Resume once their deployments have finished."),
             NewReferencesRemoved { missing, .. } => refused
-                .because(format!("someone else deployed that, and it does not reference {missing}"))
+                .because(format!("someone else deployed that revision, and it does not reference {missing}"))
                 .next("Deploy the new references again and resume, or roll back."),
             NotVerified(_) => refused
                 .because("no task has verified that the new secrets work")
@@ -145,7 +145,7 @@ impl From<GuardError> for Problem {
 
             OldValueInUse(users) => refused
                 .because(users)
-                .next("Give those the new value and redeploy them, then resume."),
+                .next("Give these workloads the new value and redeploy them, then resume."),
             OldValueIsCurrent(_) => refused
                 .next("Revoke the old value by hand if necessary, then abandon the rotation."),
             NewValueInUse { users, .. } => {

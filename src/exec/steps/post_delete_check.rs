@@ -21,7 +21,7 @@ use crate::exec::{StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{Outcome, Step};
 
 /// The start of the message for a deletion whose follow-up search failed or was incomplete.
-const UNCONFIRMED: &str = "the deletion is done but not verified";
+const UNCONFIRMED: &str = "the secrets were deleted, but could not be confirmed as unused";
 
 /// Searches for readers of the secrets that were just deleted, restores those that have one, and
 /// journals the others as deleted. `step` is step 5, or step 1 if its undo deleted them.

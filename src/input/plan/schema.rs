@@ -4,7 +4,7 @@
 //! The reader does not deserialize into these types, because it underlines mistakes and accepts
 //! more spellings than the schema lists. A test checks that both have the same keys.
 //!
-//! To regenerate the file, run `UPDATE_SCHEMAS=1 cargo test --lib schema`.
+//! To regenerate the file, run `UPDATE_SCHEMAS=1 cargo test schema`.
 
 #![allow(dead_code, reason = "these types are only described, never constructed")]
 
@@ -260,7 +260,7 @@ mod tests {
             fs::write(SCHEMA_PATH, &generated).unwrap();
         }
         let is_up_to_date = fs::read_to_string(SCHEMA_PATH).unwrap() == generated;
-        assert!(is_up_to_date, "run `UPDATE_SCHEMAS=1 cargo test --lib schema`");
+        assert!(is_up_to_date, "run `UPDATE_SCHEMAS=1 cargo test schema`");
     }
 
     #[track_caller]

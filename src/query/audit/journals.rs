@@ -25,7 +25,7 @@ impl Auditor<'_> {
         self.covers_cluster(Some(&service.cluster))
     }
 
-    /// Finds rotations that are unfinished, have trash that is due to be purged, or cannot be read.
+    /// Finds rotations that are unfinished, have overdue trash, or cannot be read.
     pub(super) fn find_rotations_needing_attention(&self) -> Vec<Finding> {
         let now = self.context.clock.now();
         let mut findings = Vec::new();
@@ -57,7 +57,7 @@ impl Auditor<'_> {
                     needs_action: false,
                     subject: id.into(),
                     detail: format!(
-                        "The rotation of {title} has {} in the trash, due to be purged.",
+                        "The rotation of {title} has {} in the trash, past the retention period.",
                         count(rotation.in_trash().len(), "value")
                     ),
                     fix: FixCommand::PurgeTrash { rotation_id: id.into() },

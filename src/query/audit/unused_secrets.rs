@@ -127,7 +127,7 @@ fn used_orphan_findings(orphans: &[Orphan]) -> Vec<Finding> {
             needs_action: false,
             subject: rotation_id.clone(),
             detail: format!(
-                "This rotation is not in this state store. It created {} still in use: {}.",
+                "This rotation is not in this state store. It left {} in use: {}.",
                 count(names.len(), "secret"),
                 list(&names)
             ),

@@ -206,8 +206,8 @@ impl From<&MovedReference<'_>> for MovedReferenceJson {
             variable: reference.variable.clone(),
             old: reference.old.map(SecretName::to_string),
             new: reference.new.map(SecretName::to_string),
-            origin: reference.value,
-            old_secret_status: reference.old_state,
+            origin: reference.value.json,
+            old_secret_status: reference.old_state.json,
         }
     }
 }

@@ -230,7 +230,10 @@ impl<'a> StatusSummary<'a> {
         problem.remedies.retain(|remedy| match remedy {
             Remedy::Adopt => actions.contains(&NextAction::Adopt),
             Remedy::Rebase => actions.contains(&NextAction::Rebase),
-            _ => !self.state.is_finished(),
+            // These get a stopped rotation moving again, so a finished one has no use for them.
+            Remedy::ApproveCommands | Remedy::AllowStale | Remedy::AllowIrreversible | Remedy::AllowUnproven | Remedy::RerunOrSkipHook | Remedy::CarryNewerValue | Remedy::DiscardNewerValue | Remedy::RetainOld | Remedy::TurnStrictOff => !self.state.is_finished(),
+            // The others also help with the next attempt.
+            _ => true,
         });
         problem
     }

@@ -99,7 +99,7 @@ impl HealthEvaluator {
             return failed(Failure::RolledBack, summary, Some(diagnosis));
         }
         let diagnosis = Diagnosis::new(
-            format!("their deployment of {} replaced this rotation's", primary.revision),
+            format!("their deployment of {} replaced this rotation's deployment", primary.revision),
             "Their deployment was not changed. Adopt it if it references the new secrets. \
              Otherwise, roll back.",
         );

@@ -209,7 +209,7 @@ impl HealthEvaluator {
     fn stability_item(&self, now: Timestamp) -> ChecklistItem {
         let required = self.spec.soak;
         let Some(since) = self.stable_since else {
-            let detail = format!("{} after all checks pass", format_duration(required));
+            let detail = format!("{} after checks pass", format_duration(required));
             return ChecklistItem::new(Topic::Soak, CheckStatus::Waiting, detail);
         };
         let stable_for = duration_between(since, now).min(required);
