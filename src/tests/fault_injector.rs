@@ -1,207 +1,251 @@
-//! Sits between the product and both AWS and the disk, to record what passes and to break it.
+//! Records the product's AWS calls and journal writes, and makes chosen ones fail.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture};
-use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
+use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use crate::domain::{self, ErrorKind, Operator, Problem, ServiceRef};
 use crate::machine::{Header, Record, Rotation};
-use crate::sim::{Account, Request, Simulator, into_sdk_response};
+use crate::sim::{Account, Request, Response, Simulator, into_sdk_response};
 use crate::store::{Journal, JournalSummary, LocalStore, Replay, Store};
 
+/// A way in which an AWS write or a journal write goes wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InjectedFault {
+    /// The process is killed just before the write.
     KilledBefore,
+    /// The process is killed after the write, before it learns the result.
     KilledAfter,
-    /// AWS does the write, but the process never hears. The disk is full from here on.
+    /// AWS applies the write, but its reply is lost. For a journal write, the disk becomes full
+    /// and stays full.
     ReplyLost,
-    /// AWS never gets the request. The disk is full for this one write.
+    /// AWS never gets the request. For a journal write, the disk is full for this write only.
     RequestLost,
-    /// AWS does the write two seconds after the connection has broken.
+    /// AWS applies the write two seconds after the connection has broken.
+    // @rename AppliedLate
     LandsLate,
 }
 
+/// An AWS call that the product made.
 pub struct Call {
+    /// When the call reached AWS.
     pub at: Instant,
+    /// The API operation, such as `PutParameter`.
     pub operation: String,
-    /// As IAM names it.
+    /// The IAM action, such as `ssm:PutParameter`.
     pub action: String,
+    /// The request's parameters.
     pub input: Value,
 }
 
 impl Call {
+    fn from_request(request: &Request) -> Self {
+        let (operation, input) = request.decode();
+        let service = request.service().unwrap_or_default().replace("monitoring", "cloudwatch");
+        let action = format!("{service}:{operation}");
+        Self { at: Instant::now(), operation, action, input: input.unwrap_or_default() }
+    }
+
+    /// Returns whether the call can change something in AWS.
+    // @rename is_write
     pub fn writes(&self) -> bool {
         is_write(&self.operation)
     }
 }
 
+/// Returns whether an AWS operation can change something.
 pub fn is_write(operation: &str) -> bool {
     !["Get", "Describe", "List", "Simulate"].iter().any(|verb| operation.starts_with(verb))
 }
 
-type Hook = Box<dyn FnMut(&Call, &mut Account) + Send>;
-type Denial = Box<dyn Fn(&Call) -> bool + Send>;
-type Suspension = Box<dyn FnMut(&str, &mut Account) -> Option<Duration> + Send>;
-type Forgery = Box<dyn FnMut(&Call) -> Option<(u16, Value)> + Send>;
+type BeforeCallFn = Box<dyn FnMut(&Call, &mut Account) + Send>;
+type DenialFn = Box<dyn Fn(&Call) -> bool + Send>;
+type SuspensionFn = Box<dyn FnMut(&str, &mut Account) -> Option<Duration> + Send>;
+type FakeResponseFn = Box<dyn FnMut(&Call) -> Option<(u16, Value)> + Send>;
 
+/// What a [`FaultInjector`] has recorded, and the faults that it will inject.
 #[derive(Default)]
+// @rename InjectorState
 pub struct Wiring {
+    /// Every AWS call, in order.
     pub calls: Vec<Call>,
-    /// AWS writes and journal writes, in the order in which they were tried.
+    /// Every attempted write, in order: the name of an AWS operation, or `journal`.
     pub writes: Vec<String>,
-    /// What happens to the write with this index.
+    /// A fault to inject, and the index in `writes` of the write that gets it.
+    // @rename fault_at_write
     pub mishap: Option<(usize, InjectedFault)>,
-    /// The process dies once AWS has done the next write of this name.
-    pub fatal_write: Option<&'static str>,
+    /// Kills the process after the next write with this name.
+    pub kill_after_write: Option<&'static str>,
+    /// Makes every journal write fail.
     pub disk_is_full: bool,
+    /// The round-trip time of an AWS call.
     pub latency: Duration,
     /// Runs just before each call reaches AWS.
-    pub hook: Option<Hook>,
-    /// Answers a call in AWS's place.
-    pub forgery: Option<Forgery>,
-    /// Runs after each call and each journal write, and says for how long the process is then stopped.
-    pub suspension: Option<Suspension>,
-    /// Says which calls IAM denies.
-    pub denial: Option<Denial>,
+    // @rename before_call
+    pub hook: Option<BeforeCallFn>,
+    /// Can answer a call instead of AWS, with an HTTP status and a body.
+    // @rename fake_response
+    pub forgery: Option<FakeResponseFn>,
+    /// Runs after each call and journal write, and returns how long to suspend the process for.
+    pub suspension: Option<SuspensionFn>,
+    /// Returns whether IAM denies a call.
+    pub denial: Option<DenialFn>,
 }
 
+/// The HTTP connector and the state store of a test. It forwards to the simulator and to a local
+/// store. Its clones share their state.
 #[derive(Clone)]
 pub struct FaultInjector {
+    /// The simulated AWS account.
     pub simulator: Simulator,
+    /// The real store that journal writes are forwarded to.
     pub store: LocalStore,
+    /// Notified to kill the running command.
     pub killed: Arc<Notify>,
-    pub wiring: Arc<Mutex<Wiring>>,
+    shared_state: Arc<Mutex<Wiring>>,
 }
 
 impl FaultInjector {
+    /// Creates an injector with no faults planned.
+    pub fn new(simulator: Simulator, store: LocalStore) -> Self {
+        Self { simulator, store, killed: Arc::default(), shared_state: Arc::default() }
+    }
+
+    /// Locks and returns the recorded calls and the planned faults.
+    // @rename state
     pub fn wiring(&self) -> MutexGuard<'_, Wiring> {
-        self.wiring.lock().unwrap()
+        self.shared_state.lock().unwrap()
     }
 
     fn wrap(&self, journal: Box<dyn Journal>) -> Box<dyn Journal> {
-        Box::new(TappedJournal(self.clone(), journal))
+        Box::new(InjectedJournal { injector: self.clone(), journal })
     }
 
-    fn note_write(&self, what: &str) -> Option<InjectedFault> {
-        let mut wiring = self.wiring();
-        wiring.writes.push(what.into());
-        let index = wiring.writes.len() - 1;
-        let fatal =
-            wiring.fatal_write.take_if(|name| *name == what).map(|_| InjectedFault::KilledAfter);
-        wiring.mishap.take_if(|(at, _)| *at == index).map(|(_, mishap)| mishap).or(fatal)
+    /// Records a write, and returns the fault that is planned for it.
+    fn record_write(&self, write: &str) -> Option<InjectedFault> {
+        let mut state = self.wiring();
+        let index = state.writes.len();
+        state.writes.push(write.into());
+        let kill = state.kill_after_write.take_if(|name| *name == write);
+        match state.mishap.take_if(|(planned_index, _)| *planned_index == index) {
+            Some((_, fault)) => Some(fault),
+            None => kill.map(|_| InjectedFault::KilledAfter),
+        }
     }
 
-    async fn suspend_after(&self, what: &str) {
-        let pause = self
-            .wiring()
-            .suspension
-            .as_mut()
-            .and_then(|suspension| self.simulator.with_account(|it| suspension(what, it)));
+    /// Records a call and runs the test's callbacks. Returns the fake response, if there is one.
+    fn intercept(&self, call: Call) -> Option<(u16, Value)> {
+        let mut state = self.wiring();
+        if let Some(before_call) = &mut state.hook {
+            self.simulator.with_account(|account| before_call(&call, account));
+        }
+        let fake_response = state.forgery.as_mut().and_then(|respond| respond(&call));
+        if let Some(is_denied) = &state.denial {
+            self.simulator.with_account(|account| {
+                account.denied.clear();
+                if is_denied(&call) {
+                    account.denied.insert(call.action.clone());
+                }
+            });
+        }
+        state.calls.push(call);
+        fake_response
+    }
+
+    /// Sends a request to the simulator. Returns `None` if no reply comes back.
+    fn deliver(&self, request: Request, fault: Option<InjectedFault>) -> Option<Response> {
+        match fault {
+            Some(InjectedFault::RequestLost) => None,
+            Some(InjectedFault::ReplyLost) => {
+                self.simulator.handle(&request);
+                None
+            }
+            Some(InjectedFault::LandsLate) => {
+                let simulator = self.simulator.clone();
+                tokio::spawn(async move {
+                    sleep(Duration::from_secs(2)).await;
+                    simulator.handle(&request);
+                });
+                None
+            }
+            Some(InjectedFault::KilledBefore | InjectedFault::KilledAfter) | None => {
+                self.simulator.handle(&request)
+            }
+        }
+    }
+
+    /// Advances the clock if the test wants the process suspended after `operation`.
+    async fn suspend_after(&self, operation: &str) {
+        let pause = self.wiring().suspension.as_mut().and_then(|suspension| {
+            self.simulator.with_account(|account| suspension(operation, account))
+        });
         if let Some(pause) = pause {
             tokio::time::advance(pause).await;
         }
     }
 
-    async fn die_if(&self, dies: bool) {
-        if dies {
+    /// Kills the running command and never returns, if `condition` is true.
+    async fn kill_if(&self, condition: bool) {
+        if condition {
             self.killed.notify_one();
             std::future::pending().await
         }
     }
 
-    async fn journaling<T>(
+    /// Performs a journal write, with the fault that is planned for it.
+    async fn write_journal<T>(
         &self,
         write: impl Future<Output = Result<T, Problem>>,
     ) -> Result<T, Problem> {
-        let mishap = self.note_write("journal");
-        self.die_if(mishap == Some(InjectedFault::KilledBefore)).await;
-        self.wiring().disk_is_full |= mishap == Some(InjectedFault::ReplyLost);
-        if self.wiring().disk_is_full || mishap == Some(InjectedFault::RequestLost) {
+        let fault = self.record_write("journal");
+        self.kill_if(fault == Some(InjectedFault::KilledBefore)).await;
+        self.wiring().disk_is_full |= fault == Some(InjectedFault::ReplyLost);
+        if self.wiring().disk_is_full || fault == Some(InjectedFault::RequestLost) {
             return Err(ErrorKind::Unavailable
                 .problem("cannot write to the journal")
                 .because("No space left on device"));
         }
-        let written = write.await;
+        let result = write.await;
         self.suspend_after("journal").await;
-        self.die_if(mishap == Some(InjectedFault::KilledAfter)).await;
-        written
+        self.kill_if(fault == Some(InjectedFault::KilledAfter)).await;
+        result
     }
 }
 
 impl std::fmt::Debug for FaultInjector {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Tap")
+        f.write_str("FaultInjector")
     }
 }
 
 impl HttpConnector for FaultInjector {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let (tap, request) = (self.clone(), Request::from(&request));
+        let injector = self.clone();
+        let request = Request::from(&request);
         HttpConnectorFuture::new(async move {
-            let latency = tap.wiring().latency;
+            let latency = injector.wiring().latency;
             sleep(latency / 2).await;
-            let (operation, input) = request.decode();
-            let action = format!(
-                "{}:{operation}",
-                request.service().unwrap_or_default().replace("monitoring", "cloudwatch")
-            );
-            let call = Call {
-                at: Instant::now(),
-                operation: operation.clone(),
-                action,
-                input: input.unwrap_or_default(),
-            };
-            let mishap = call.writes().then(|| tap.note_write(&call.operation)).flatten();
-            tap.die_if(mishap == Some(InjectedFault::KilledBefore)).await;
-            let forged = {
-                let mut wiring = tap.wiring();
-                wiring
-                    .hook
-                    .iter_mut()
-                    .for_each(|hook| tap.simulator.with_account(|account| hook(&call, account)));
-                let forged = wiring.forgery.as_mut().and_then(|forgery| forgery(&call));
-                if let Some(denies) = &wiring.denial {
-                    tap.simulator.with_account(|it| {
-                        it.denied = denies(&call).then(|| call.action.clone()).into_iter().collect()
-                    });
-                }
-                wiring.calls.push(call);
-                forged
-            };
-            let response = match (mishap, forged) {
-                (_, Some((status, body))) => {
-                    return Ok(aws_smithy_runtime_api::http::Response::new(
-                        status.try_into().unwrap(),
-                        body.to_string().into(),
-                    ));
-                }
-                (Some(InjectedFault::RequestLost), _) => None,
-                (Some(InjectedFault::ReplyLost), _) => tap.simulator.handle(&request).and(None),
-                (Some(InjectedFault::LandsLate), _) => {
-                    let simulator = tap.simulator.clone();
-                    tokio::spawn(async move {
-                        sleep(Duration::from_secs(2)).await;
-                        simulator.handle(&request);
-                    });
-                    None
-                }
-                _ => tap.simulator.handle(&request),
-            };
-            tap.die_if(mishap == Some(InjectedFault::KilledAfter)).await;
+            let call = Call::from_request(&request);
+            let operation = call.operation.clone();
+            let fault = if call.writes() { injector.record_write(&operation) } else { None };
+            injector.kill_if(fault == Some(InjectedFault::KilledBefore)).await;
+            if let Some((status, body)) = injector.intercept(call) {
+                return Ok(HttpResponse::new(status.try_into().unwrap(), body.to_string().into()));
+            }
+            let response = injector.deliver(request, fault);
+            injector.kill_if(fault == Some(InjectedFault::KilledAfter)).await;
             sleep(latency / 2).await;
-            tap.suspend_after(&operation).await;
+            injector.suspend_after(&operation).await;
             into_sdk_response(response)
         })
     }
 }
-
-struct TappedJournal(FaultInjector, Box<dyn Journal>);
 
 #[async_trait]
 impl Store for FaultInjector {
@@ -211,7 +255,7 @@ impl Store for FaultInjector {
         records: &[Record],
         by: &Operator,
     ) -> Result<Box<dyn Journal>, Problem> {
-        Ok(self.wrap(self.journaling(self.store.create(header, records, by)).await?))
+        Ok(self.wrap(self.write_journal(self.store.create(header, records, by)).await?))
     }
 
     async fn open(&self, id: &str, by: &Operator) -> Result<(Box<dyn Journal>, Rotation), Problem> {
@@ -241,13 +285,19 @@ impl Store for FaultInjector {
     }
 }
 
+/// An open journal whose writes go through a [`FaultInjector`].
+struct InjectedJournal {
+    injector: FaultInjector,
+    journal: Box<dyn Journal>,
+}
+
 #[async_trait]
-impl Journal for TappedJournal {
+impl Journal for InjectedJournal {
     async fn append(&mut self, records: &[Record]) -> Result<(), Problem> {
-        self.0.journaling(self.1.append(records)).await
+        self.injector.write_journal(self.journal.append(records)).await
     }
 
     async fn confirm_lock(&self) -> Result<(), Problem> {
-        self.1.confirm_lock().await
+        self.journal.confirm_lock().await
     }
 }

@@ -1,5 +1,5 @@
-//! The real commands and the real SDK against the simulator, on a virtual clock. These are
-//! compiled into the library's tests, so that none of its insides has to be public.
+//! Tests that run the real commands and the real AWS SDK against the simulator, on a virtual clock.
+//! They are compiled into the library so that its internals do not have to be public.
 
 mod audit;
 mod busy_account;

@@ -1,4 +1,4 @@
-//! An account, a state folder and a clock, against which commands run.
+//! The test fixture: a simulated account, a state folder and a virtual clock to run commands with.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
@@ -25,53 +25,75 @@ use crate::report::{Console, GitHubActions};
 use crate::sim::{Account, IncidentCounters, Scenario, Simulator};
 use crate::store::{Approvals, LocalStore, S3Location, SharedStore};
 
-/// Renames all three parameters of the small account's `api`.
+/// A command that renames all three parameters of the service in [`World::small`].
 pub const RENAME: &str = "run --cluster prod --service api --rename /old/=/new/ --soak 1s --yes";
-/// Renames them too, but `/old/db` also gets a new value.
+/// A command that renames the same parameters, and also gives `/old/db` a new value.
 pub const ROTATE: &str =
     "run --cluster prod --service api --rename /old/=/new/ --set DB=generate --soak 1s --yes";
 
-/// A call that only the watch makes: once in each look at a deployment in progress.
+/// An AWS operation that only the watch calls, once each time it polls a deployment in progress.
+// @rename WATCH_POLL
 pub const LOOK: &str = "DescribeServiceDeployments";
 
+/// The IAM action that the preflight uses to check permissions.
+// @rename SIMULATE_POLICY
 pub const SIMULATE: &str = "iam:SimulatePrincipalPolicy";
 
-/// Its start, and how far it is ahead.
+/// A wall clock that starts at a fixed date and follows tokio's paused clock.
 #[derive(Clone, Copy, Debug)]
-struct VirtualTime(Instant, Duration);
+struct VirtualTime {
+    started: Instant,
+    /// How far this clock is ahead of the simulated account's.
+    skew: Duration,
+}
 
 impl TimeSource for VirtualTime {
     fn now(&self) -> SystemTime {
-        UNIX_EPOCH + Duration::from_secs(1_798_200_000) + self.0.elapsed() + self.1
+        UNIX_EPOCH + Duration::from_secs(1_798_200_000) + self.started.elapsed() + self.skew
     }
 }
 
+/// One operator's machine, connected to a simulated AWS account.
 pub struct World {
+    /// Records the AWS calls and journal writes, and can make them fail.
+    // @rename injector
     pub tap: FaultInjector,
+    /// The environment that commands run in.
     pub host: Host,
+    /// The state folder, which contains the local journals.
     pub folder: TempDir,
+    /// If set, commands behave as they do in GitHub Actions.
+    // @rename github_actions
     pub actions: Option<GitHubActions>,
     time: VirtualTime,
+    /// A folder for plan files, value files and whatever hooks write.
     files: TempDir,
 }
 
-/// What must be the same after a rollback. Versions are not in it: SSM cannot bring them back.
+/// The parts of the account that a rollback must restore. Version numbers are left out, because
+/// SSM cannot restore them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Snapshot {
+    /// The value and metadata of each SSM parameter and Secrets Manager secret, by name.
     pub parameters: BTreeMap<String, Value>,
+    /// The revisions that are not deregistered, as `family:number`.
     pub active_revisions: BTreeSet<String>,
+    /// The revision of each deployment of the first service.
     pub deployed: Vec<String>,
-    /// The other services' revisions, and the rules and schedules whole.
+    /// The revisions of the other services, and all rules and schedules.
+    // @rename other_workloads
     pub others: Value,
 }
 
 impl World {
-    /// One quick service, `prod/api`, with a variable each for `/old/db`, `/old/key` and `/old/url`.
+    /// Creates an account with one service that deploys quickly, `prod/api`. It references
+    /// `/old/db`, `/old/key` and `/old/url`.
     pub fn small() -> Self {
         Self::small_with(&json!({}), &json!({}))
     }
 
-    pub fn small_with(account: &Value, service: &Value) -> Self {
+    /// Creates the account of [`World::small`], with overrides for the scenario and its service.
+    pub fn small_with(account_overrides: &Value, service_overrides: &Value) -> Self {
         let mut api = json!({
             "cluster": "prod", "name": "api", "revision": 1, "desired": 2,
             "secrets": {"DB": "/old/db", "KEY": "arn:/old/key", "URL": "/old/url"},
@@ -81,38 +103,31 @@ impl World {
             "timing": {"start": 0.6, "health_check": 0.3, "drain": 0.3, "stop": 0.3},
             "parameter_defaults": {"Tags": [{"Key": "team", "Value": "platform"}]},
         });
-        crate::sim::merge(&mut api, service);
-        crate::sim::merge(&mut scenario, account);
-        let others = scenario["services"].as_array().cloned().unwrap_or_default();
-        scenario["services"] = [api].into_iter().chain(others).collect();
+        crate::sim::merge(&mut api, service_overrides);
+        crate::sim::merge(&mut scenario, account_overrides);
+        let other_services = scenario["services"].as_array().cloned().unwrap_or_default();
+        scenario["services"] = [api].into_iter().chain(other_services).collect();
         Self::of(&serde_json::from_value(scenario).unwrap())
     }
 
+    /// Creates the account that `scenario` describes.
+    // @rename from_scenario
     pub fn of(scenario: &Scenario) -> Self {
-        let time = VirtualTime(Instant::now(), Duration::ZERO);
-        Self::around(
-            Simulator::new(scenario, SharedTimeSource::new(time)).unwrap(),
-            time,
-            operator(),
-            7,
-        )
+        let time = VirtualTime { started: Instant::now(), skew: Duration::ZERO };
+        let simulator = Simulator::new(scenario, SharedTimeSource::new(time)).unwrap();
+        Self::connected_to(simulator, time, operator(), 7)
     }
 
-    /// Another machine, whose clock is `ahead` by some seconds, in the same account.
-    pub fn colleague(&self, user: &str, ahead: u64) -> Self {
-        let (time, seed) = (
-            VirtualTime(self.time.0, Duration::from_secs(ahead)),
-            user.bytes().map(u64::from).sum(),
-        );
-        Self::around(
-            self.tap.simulator.clone(),
-            time,
-            Operator { user: user.into(), ..operator() },
-            seed,
-        )
+    /// Creates another user's machine in the same account, with a clock that is `seconds_ahead`.
+    pub fn colleague(&self, user: &str, seconds_ahead: u64) -> Self {
+        let time = VirtualTime { skew: Duration::from_secs(seconds_ahead), ..self.time };
+        let seed = user.bytes().map(u64::from).sum();
+        let operator = Operator { user: user.into(), ..operator() };
+        Self::connected_to(self.tap.simulator.clone(), time, operator, seed)
     }
 
-    /// With its journals in `s3://BUCKET/state`.
+    /// Keeps the journals in `s3://BUCKET/state` instead of the state folder.
+    // @rename with_s3_state
     pub fn sharing(mut self, bucket: &str) -> Self {
         let Host { simulator_config, clock, store, s3_location, .. } = &mut self.host;
         *s3_location = Some(S3Location { bucket: bucket.into(), prefix: "state/".into() });
@@ -121,138 +136,151 @@ impl World {
         self
     }
 
-    /// It remembers only what is on its disk.
+    /// Forgets the approvals that are only in memory, as a new process does.
+    // @rename restarted
     pub fn afresh(mut self) -> Self {
         self.host.approvals = Approvals::in_folder(Some(self.folder.path().into()));
         self
     }
 
-    fn around(simulator: Simulator, time: VirtualTime, operator: Operator, seed: u64) -> Self {
-        let (clock, folder) = (Clock(SharedTimeSource::new(time)), tempfile::tempdir().unwrap());
+    /// Creates a machine with empty folders. `seed` determines the values that it generates.
+    fn connected_to(
+        simulator: Simulator,
+        time: VirtualTime,
+        operator: Operator,
+        seed: u64,
+    ) -> Self {
+        let clock = Clock(SharedTimeSource::new(time));
+        let folder = tempfile::tempdir().unwrap();
         let region = simulator.with_account(|account| account.resources.region.clone());
-        let tap = FaultInjector {
-            simulator,
-            store: LocalStore::new(folder.path().into()),
-            killed: Arc::default(),
-            wiring: Arc::default(),
-        };
-        let connector = SharedHttpConnector::new(tap.clone());
+        let injector = FaultInjector::new(simulator, LocalStore::new(folder.path().into()));
+        let connector = SharedHttpConnector::new(injector.clone());
+        let http_client = http_client_fn(move |_, _| connector.clone());
         let host = Host {
-            simulator_config: Some(offline_config(
-                http_client_fn(move |_, _| connector.clone()),
-                &region,
-                &clock,
-            )),
-            store: Arc::new(tap.clone()),
+            simulator_config: Some(offline_config(http_client, &region, &clock)),
+            store: Arc::new(injector.clone()),
             clock,
             random: Random::new(StdRng::seed_from_u64(seed)),
             operator,
             ..Host::with_local_store(folder.path().into(), Interrupts::default())
         };
-        Self { tap, host, folder, actions: None, time, files: tempfile::tempdir().unwrap() }
+        let files = tempfile::tempdir().unwrap();
+        Self { tap: injector, host, folder, actions: None, time, files }
     }
 
+    /// Runs a command line, which is given without the program's name.
     pub async fn run(&self, line: &str) -> RunOutput {
         self.run_words(shlex::split(line).unwrap(), Interrupts::default()).await
     }
 
-    pub async fn run_words(&self, words: Vec<String>, interrupts: Interrupts) -> RunOutput {
-        self.run_on(&Host { interrupts, ..self.host.clone() }, words, &self.tap.killed).await
+    /// Runs a command that the test can interrupt through `interrupts`.
+    // @rename run_args
+    pub async fn run_words(&self, args: Vec<String>, interrupts: Interrupts) -> RunOutput {
+        self.run_on(&Host { interrupts, ..self.host.clone() }, args, &self.tap.killed).await
     }
 
     /// Runs a command on `host`, until it ends or `killed` is notified.
-    pub async fn run_on(&self, host: &Host, words: Vec<String>, killed: &Notify) -> RunOutput {
-        let cli = Cli::parse_from(["changeover".into()].into_iter().chain(words));
-        let out = Captured::default();
-        let err = Captured::default();
-        let mut console = Console::piped(out.clone(), err.clone());
+    pub async fn run_on(&self, host: &Host, args: Vec<String>, killed: &Notify) -> RunOutput {
+        let cli = Cli::parse_from(["changeover".into()].into_iter().chain(args));
+        let stdout = CapturedStream::default();
+        let stderr = CapturedStream::default();
+        let mut console = Console::piped(stdout.clone(), stderr.clone());
         console.github_actions.clone_from(&self.actions);
         let exit = tokio::select! {
             exit = Box::pin(execute(host, &cli, &mut console)) => Some(exit as u8),
             () = killed.notified() => None,
         };
-        // An aborted task lets go of its journal only when the runtime gets to it.
+        // An aborted task releases its journal's lock only when the runtime next polls it.
         sleep(Duration::from_millis(10)).await;
-        RunOutput { exit, out: out.text(), err: err.text() }
+        RunOutput { exit, out: stdout.text(), err: stderr.text() }
     }
 
-    /// Runs `line` until it is about to make its `nth` call of `operation`, and kills it there.
+    /// Runs `line`, and kills it when it makes its `nth` call of `operation`.
     pub async fn kill_at(&self, line: &str, operation: &'static str, nth: usize) {
         let killed = self.tap.killed.clone();
         self.on_call(operation, nth, move |_| killed.notify_one());
         assert_eq!(self.run(line).await.exit, None, "{line} ended before it could be killed");
     }
 
-    /// Runs `line` until AWS has done its first `write`, and kills it before the reply.
+    /// Runs `line` until AWS has applied its first `write`, and kills it before the reply arrives.
     pub async fn kill_after(&self, line: &str, write: &'static str) {
-        self.tap.wiring().fatal_write = Some(write);
+        self.tap.wiring().kill_after_write = Some(write);
         assert_eq!(self.run(line).await.exit, None, "{line} ended before it could be killed");
     }
 
-    /// Lets someone else act just before the `nth` call of `operation` from now on.
+    /// Runs `action` just before the `nth` call of `operation`, counting from now and from 1.
     pub fn on_call(
         &self,
         operation: &'static str,
         nth: usize,
-        mut act: impl FnMut(&mut Account) + Send + 'static,
+        mut action: impl FnMut(&mut Account) + Send + 'static,
     ) {
-        let mut seen = 0;
+        let mut count = 0;
         self.tap.wiring().hook = Some(Box::new(move |call: &Call, account: &mut Account| {
-            seen += usize::from(call.operation == operation);
-            if call.operation == operation && seen == nth {
-                act(account);
+            if call.operation == operation {
+                count += 1;
+                if count == nth {
+                    action(account);
+                }
             }
         }));
     }
 
-    pub fn account<T>(&self, work: impl FnOnce(&mut Account) -> T) -> T {
-        self.tap.simulator.with_account(work)
+    /// Gives `access` the true state of the simulated account, to read or change.
+    pub fn account<T>(&self, access: impl FnOnce(&mut Account) -> T) -> T {
+        self.tap.simulator.with_account(access)
     }
 
-    /// Writes a file outside the state folder, and gives its path.
+    /// Writes a file outside the state folder, and returns its path.
     pub fn file(&self, name: &str, content: impl AsRef<[u8]>) -> String {
-        std::fs::write(self.files.path().join(name), content).unwrap();
-        self.files.path().join(name).display().to_string()
+        let path = self.files.path().join(name);
+        std::fs::write(&path, content).unwrap();
+        path.display().to_string()
     }
 
+    /// Returns the lines of a file in the folder that [`World::file`] writes to, if it exists.
     pub fn lines_of(&self, name: &str) -> Vec<String> {
-        std::fs::read_to_string(self.files.path().join(name))
-            .unwrap_or_default()
-            .lines()
-            .map(String::from)
-            .collect()
+        let text = std::fs::read_to_string(self.files.path().join(name)).unwrap_or_default();
+        text.lines().map(String::from).collect()
     }
 
-    /// The containers of the revision that a service is on.
-    pub fn containers(&self, service: usize) -> Value {
-        self.account(|it| it.resources.revisions[&it.services[service].primary().revision].body["containerDefinitions"].clone())
+    /// Returns the container definitions of a service's primary deployment.
+    pub fn containers(&self, service_index: usize) -> Value {
+        self.account(|account| {
+            let revision = &account.services[service_index].primary().revision;
+            account.resources.revisions[revision].body["containerDefinitions"].clone()
+        })
     }
 
-    /// Lets `time` pass without playing out every tick of it.
+    /// Advances the clock by `time` without simulating what happens meanwhile.
     pub async fn skip(&self, time: Duration) {
         self.account(|account| account.now += time.as_millis() as i64);
         sleep(time).await;
     }
 
-    /// A call by someone else.
+    /// Makes an AWS call as someone else. It is not recorded, and it must succeed.
     pub fn call(&self, operation: &str, input: Value) -> Value {
         self.account(|account| account.call(operation, &input)).unwrap()
     }
 
+    /// Makes IAM deny `action`.
     pub fn deny(&self, action: &str) {
         self.account(|account| account.denied.insert(action.into()));
     }
 
-    /// A denial that the preflight cannot see coming.
+    /// Makes IAM deny `action`, and also the policy simulation that would warn the preflight.
+    // @rename deny_without_warning
     pub fn deny_unseen(&self, action: &str) {
         self.deny(action);
         self.deny(SIMULATE);
     }
 
+    /// Removes every IAM denial.
     pub fn allow_all(&self) {
         self.account(|account| account.denied.clear());
     }
 
+    /// Creates or overwrites a SecureString parameter as someone else.
     pub fn put(&self, name: &str, value: &str) {
         self.call(
             "PutParameter",
@@ -260,103 +288,80 @@ impl World {
         );
     }
 
+    /// Returns the current value of a parameter or of `secretsmanager:NAME`, unless it is deleted.
     pub fn value(&self, name: &str) -> Option<String> {
-        self.account(|account| match name.strip_prefix("secretsmanager:") {
-            Some(name) => Some(
-                account
-                    .resources
-                    .secrets
-                    .get(name)
-                    .filter(|it| it.deletion.is_none())?
-                    .version(None, None)?
-                    .value
-                    .clone(),
-            ),
-            None => account
-                .resources
-                .parameters
-                .get(name.trim_start_matches('/'))?
-                .values
-                .last()
-                .cloned(),
+        self.account(|account| {
+            if let Some(name) = name.strip_prefix("secretsmanager:") {
+                let secret = account.resources.secrets.get(name)?;
+                if secret.deletion.is_some() {
+                    return None;
+                }
+                return Some(secret.version(None, None)?.value.clone());
+            }
+            let parameter = account.resources.parameters.get(name.trim_start_matches('/'))?;
+            parameter.values.last().cloned()
         })
     }
 
-    /// Every parameter's name, with the rotation's id in the trash as `ID`.
+    /// Returns the name of every parameter. In trash names, the rotation's id is replaced by `ID`.
+    // @rename parameter_names
     pub fn names(&self) -> Vec<String> {
-        let shown = |key: &String| match Vec::from_iter(key.split('/'))[..] {
-            [first, "trash", _, number] => format!("/{first}/trash/ID/{number}"),
-            _ => format!("/{key}"),
+        let display_name = |key: &String| {
+            let segments: Vec<_> = key.split('/').collect();
+            match segments[..] {
+                [prefix, "trash", _, number] => format!("/{prefix}/trash/ID/{number}"),
+                _ => format!("/{key}"),
+            }
         };
-        self.account(|account| account.resources.parameters.keys().map(shown).collect())
+        self.account(|account| account.resources.parameters.keys().map(display_name).collect())
     }
 
-    /// Without throttling, which is harmless: each process paces itself afresh.
+    /// Returns the simulator's counts of harmful events. Throttling is left out: it is harmless,
+    /// and likely because each process starts with a new rate limiter.
+    // @rename incidents
     pub fn tally(&self) -> IncidentCounters {
         self.account(|account| IncidentCounters { throttled: 0, ..account.resources.counters })
     }
 
+    /// Returns the current state of everything that a rollback must restore.
     pub fn snapshot(&self) -> Snapshot {
-        let short = |arn: &String| arn.rsplit('/').next().unwrap().to_owned();
-        self.account(|account| Snapshot {
-            parameters: (account.resources.parameters.iter())
-                .map(|(key, it)| {
-                    let labels = Vec::from_iter(it.labels.keys());
-                    (format!("/{key}"), json!({"value": it.values.last(), "settings": it.settings, "tags": it.tags, "labels": labels}))
-                })
-                .chain(account.resources.secrets.iter().map(|(name, it)| {
-                    let state = if it.deletion.is_some() { "deleted" } else { "secretsmanager" };
-                    let value = it.version(None, None).map(|it| &it.value);
-                    (format!("{state}:{name}"), json!({"value": value, "arn": it.arn, "settings": it.settings, "tags": it.tags, "policy": it.policy}))
-                }))
-                .collect(),
-            active_revisions: account.resources.revisions.iter().filter(|(_, it)| it.deregistered_at.is_none()).map(|(arn, _)| short(arn)).collect(),
-            others: json!([
-                Vec::from_iter(account.services[1..].iter().map(|it| Vec::from_iter(it.deployments.iter().map(|it| short(&it.revision))))),
-                account.other_workloads.rules,
-                account.other_workloads.schedules,
-            ]),
-            deployed: account.services[0].deployments.iter().map(|deployment| short(&deployment.revision)).collect(),
-        })
+        self.account(|account| Snapshot::of_account(account))
     }
 
+    /// Returns the operation of each AWS write that commands have sent, in order.
     pub fn aws_writes(&self) -> Vec<String> {
-        self.tap
-            .wiring()
-            .calls
-            .iter()
-            .filter(|call| call.writes())
-            .map(|call| call.operation.clone())
-            .collect()
+        let state = self.tap.wiring();
+        let writes = state.calls.iter().filter(|call| call.writes());
+        writes.map(|call| call.operation.clone()).collect()
     }
 
+    /// Returns the input of each call of `operation` that commands have sent, in order.
     pub fn inputs(&self, operation: &str) -> Vec<Value> {
-        self.tap
-            .wiring()
-            .calls
-            .iter()
-            .filter(|call| call.operation == operation)
-            .map(|call| call.input.clone())
-            .collect()
+        let state = self.tap.wiring();
+        let calls = state.calls.iter().filter(|call| call.operation == operation);
+        calls.map(|call| call.input.clone()).collect()
     }
 
-    /// Of the latest rotation.
+    /// Returns the latest rotation's entry in `list --json`, or null if there is no rotation.
     pub async fn status(&self) -> Value {
         self.run("list --json").await.json()[0].clone()
     }
 
+    /// Returns the id of the latest rotation.
     pub async fn id(&self) -> String {
         self.status().await["id"].as_str().unwrap().into()
     }
 
-    /// Runs `verb` on the latest rotation, by its id.
-    pub async fn on_latest(&self, verb: &str) -> RunOutput {
-        self.run(&format!("{verb} {}", self.id().await)).await
+    /// Runs `command` with the latest rotation's id as its last argument.
+    pub async fn on_latest(&self, command: &str) -> RunOutput {
+        self.run(&format!("{command} {}", self.id().await)).await
     }
 
+    /// Returns the contents of all files in the state folder, concatenated.
     pub fn journals(&self) -> String {
-        let files = std::fs::read_dir(self.folder.path()).unwrap().map(|file| file.unwrap().path());
-        files
+        std::fs::read_dir(self.folder.path())
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
             .filter(|path| path.is_file())
             .map(|path| std::fs::read_to_string(path).unwrap())
             .collect()
@@ -364,63 +369,126 @@ impl World {
 }
 
 impl Snapshot {
-    /// Takes the trash out, and gives its values.
+    fn of_account(account: &Account) -> Self {
+        let short_name = |arn: &String| arn.rsplit('/').next().unwrap().to_owned();
+        let mut active_revisions = BTreeSet::new();
+        for (arn, revision) in &account.resources.revisions {
+            if revision.deregistered_at.is_none() {
+                active_revisions.insert(short_name(arn));
+            }
+        }
+        let mut revisions_by_service: Vec<Vec<String>> = Vec::new();
+        for service in &account.services {
+            let revisions = service.deployments.iter().map(|deployment| &deployment.revision);
+            revisions_by_service.push(revisions.map(short_name).collect());
+        }
+        let deployed = revisions_by_service.remove(0);
+        let triggers = &account.other_workloads;
+        Self {
+            parameters: describe_secrets(account),
+            active_revisions,
+            deployed,
+            others: json!([revisions_by_service, triggers.rules, triggers.schedules]),
+        }
+    }
+
+    /// Removes the trash entries from the snapshot, and returns their values.
     pub fn take_trash(&mut self) -> Vec<Value> {
         self.parameters
             .extract_if(.., |name, _| name.contains("changeover/trash/"))
-            .map(|(_, it)| it["value"].clone())
+            .map(|(_, entry)| entry["value"].clone())
             .collect()
     }
 }
 
+/// Returns the value and metadata of each secret. The keys are `/NAME` for a parameter,
+/// `secretsmanager:NAME` for a secret, and `deleted:NAME` for one that is scheduled for deletion.
+fn describe_secrets(account: &Account) -> BTreeMap<String, Value> {
+    let mut descriptions = BTreeMap::new();
+    for (key, parameter) in &account.resources.parameters {
+        let labels: Vec<_> = parameter.labels.keys().collect();
+        let description = json!({
+            "value": parameter.values.last(),
+            "settings": parameter.settings,
+            "tags": parameter.tags,
+            "labels": labels,
+        });
+        descriptions.insert(format!("/{key}"), description);
+    }
+    for (name, secret) in &account.resources.secrets {
+        let prefix = if secret.deletion.is_some() { "deleted" } else { "secretsmanager" };
+        let description = json!({
+            "value": secret.version(None, None).map(|version| &version.value),
+            "arn": secret.arn,
+            "settings": secret.settings,
+            "tags": secret.tags,
+            "policy": secret.policy,
+        });
+        descriptions.insert(format!("{prefix}:{name}"), description);
+    }
+    descriptions
+}
+
+/// The exit code and output of one command.
 pub struct RunOutput {
-    /// `None` if it was killed.
+    /// The exit code, or `None` if the command was killed.
     pub exit: Option<u8>,
+    /// What the command wrote to standard output.
+    // @rename stdout
     pub out: String,
+    /// What the command wrote to standard error.
+    // @rename stderr
     pub err: String,
 }
 
 impl RunOutput {
+    /// Returns standard error followed by standard output.
+    // @rename combined
     pub fn all(&self) -> String {
         format!("{}{}", self.err, self.out)
     }
 
+    /// Asserts that the command exited with `code`.
     #[track_caller]
     pub fn exits(self, code: u8) -> Self {
         assert_eq!(self.exit, Some(code), "\n{}", self.all());
         self
     }
 
+    /// Asserts that the output contains `words`.
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
         assert!(self.all().contains(words), "no {words:?} in:\n{}", self.all());
         self
     }
 
+    /// Parses standard output as one JSON document.
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.out).unwrap()
     }
 
+    /// Parses standard output as one JSON event on each line.
     pub fn events(&self) -> Vec<Value> {
         self.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
-    /// For snapshots: the exit code and both streams together.
+    /// Returns the exit code and both streams as one text, for snapshots.
     pub fn transcript(&self) -> String {
         format!("exit: {}\n--- stderr\n{}--- stdout\n{}", self.exit.unwrap(), self.err, self.out)
     }
 }
 
+/// An output stream in memory. Its clones share one buffer.
 #[derive(Clone, Default)]
-struct Captured(Arc<Mutex<Vec<u8>>>);
+struct CapturedStream(Arc<Mutex<Vec<u8>>>);
 
-impl Captured {
+impl CapturedStream {
     fn text(&self) -> String {
         String::from_utf8(self.0.lock().unwrap().clone()).unwrap()
     }
 }
 
-impl Write for Captured {
+impl Write for CapturedStream {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         self.0.lock().unwrap().write(bytes)
     }

@@ -1,10 +1,10 @@
-//! Runs one command of an operator's as a process of its own, and judges how it ends.
+//! Runs each of an operator's commands as a separate simulated process, and checks how it ends.
 
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::operator::Shift;
+use super::operator::SeedRun;
 use super::process::{Process, USERS};
 use super::scenario::BUCKET;
 use crate::cli::Host;
@@ -14,185 +14,199 @@ use crate::machine::{Consent, Goal, Rotation, State, Step};
 use crate::store::format;
 use crate::tests::world::RunOutput;
 
-const LONGEST_COMMAND: Duration = Duration::from_hours(1);
-/// Longer than a lease lasts after its holder has died.
-pub const LEASE_LAPSE: Duration = Duration::from_secs(62);
+/// A command that runs longer than this counts as hanging.
+const COMMAND_TIMEOUT: Duration = Duration::from_hours(1);
+/// The time after which the lease of a killed process has certainly expired.
+pub const LEASE_EXPIRY: Duration = Duration::from_secs(62);
 
-/// What the operator does to a command while it runs.
+/// How the operator stops a command while it runs.
 #[derive(Clone, Copy)]
-pub enum Interference {
+pub enum Interruption {
+    /// The operator lets the command run.
     None,
+    /// The operator presses Ctrl-C after this time.
     InterruptAfter(Duration),
+    /// The operator kills the process after this time.
     KillAfter(Duration),
 }
 
-impl Shift {
+impl SeedRun {
+    /// Returns the operator's rotation, if it has a journal yet.
     pub fn rotation(&self, operator: usize) -> Option<Rotation> {
-        self.weather.sky().referee.rotation(operator).cloned()
+        self.shared.lock().checker.rotation(operator).cloned()
     }
 
-    pub fn state(&self, operator: usize) -> Option<State> {
-        self.weather.sky().referee.rotation(operator).map(Rotation::state)
+    /// Returns the state of the operator's rotation, if it has a journal yet.
+    pub fn rotation_state(&self, operator: usize) -> Option<State> {
+        self.shared.lock().checker.rotation(operator).map(Rotation::state)
     }
 
-    /// The text of each journal in S3, read without a call that could fail.
-    fn shared_journals(&self) -> Vec<String> {
-        self.plot.world.account(|account| {
-            let objects = account.s3_buckets.get(BUCKET).into_iter().flat_map(|it| &it.objects);
-            let parts = Vec::from_iter(objects.filter(|(key, _)| key.contains("journals/")));
-            let journals =
-                parts.chunk_by(|(a, _), (b, _)| a.split('/').nth(2) == b.split('/').nth(2));
-            journals
-                .map(|parts| parts.iter().map(|(_, (text, _))| text.as_str()).collect())
+    /// Returns the text of each journal in S3. It reads the simulator directly, so it cannot fail.
+    fn s3_journals(&self) -> Vec<String> {
+        fn rotation_id(key: &str) -> Option<&str> {
+            key.split('/').nth(2)
+        }
+        self.scenario.world.account(|account| {
+            let Some(bucket) = account.s3_buckets.get(BUCKET) else { return Vec::new() };
+            let parts: Vec<_> =
+                bucket.objects.iter().filter(|(key, _)| key.contains("journals/")).collect();
+            parts
+                .chunk_by(|(left, _), (right, _)| rotation_id(left) == rotation_id(right))
+                .map(|journal| journal.iter().map(|(_, (text, _))| text.as_str()).collect())
                 .collect()
         })
     }
 
-    /// Gives the referee the journal as it is stored, since a write may be torn or land late.
+    /// Gives the checker the operator's journal as it is stored. That can differ from what the
+    /// process appended, because a write may be partial or arrive late.
     pub async fn reread_journal(&self, operator: usize) {
-        let rotations: Vec<Result<Rotation, Problem>> = if self.plot.is_in_s3 {
-            let open =
+        let rotations: Vec<Result<Rotation, Problem>> = if self.scenario.uses_s3 {
+            let decode =
                 |text: String| Ok(format::decode_journal(text.as_bytes(), None, "S3")?.rotation);
-            self.shared_journals().into_iter().map(open).collect()
+            self.s3_journals().into_iter().map(decode).collect()
         } else {
-            let entries = self.plot.world.host.store.list().await.unwrap();
-            entries.into_iter().map(|entry| entry.rotation).collect()
+            let summaries = self.scenario.world.host.store.list().await.unwrap();
+            summaries.into_iter().map(|summary| summary.rotation).collect()
         };
-        self.weather.with(|sky, account| {
+        self.shared.with_account(|state, account| {
             for rotation in rotations {
-                sky.referee.require(4, rotation.is_ok(), || {
+                state.checker.require(4, rotation.is_ok(), || {
                     format!("the journal is unreadable: {rotation:?}")
                 });
-                if let Some(own) = rotation.ok().filter(|it| it.header.by.user == USERS[operator]) {
-                    sky.referee.follow(operator, own, account);
+                if let Ok(rotation) = rotation
+                    && rotation.header.by.user == USERS[operator]
+                {
+                    state.checker.set_rotation(operator, rotation, account);
                 }
             }
         });
     }
 
-    fn start(&self, operator: usize, what: &str) -> (Process, Host) {
-        let mut sky = self.weather.sky();
-        sky.referee.count("command");
-        sky.tell(format!("$$ {}: {what}", USERS[operator]));
-        let process = Process::new(&self.weather, operator);
-        let host = process.host(&self.plot);
+    /// Creates the process for a command, and the environment that it runs in.
+    fn start_process(&self, operator: usize, description: &str) -> (Process, Host) {
+        let mut state = self.shared.lock();
+        state.checker.count("command");
+        state.log(format!("$$ {}: {description}", USERS[operator]));
+        let process = Process::new(&self.shared, operator);
+        let host = process.host(&self.scenario);
         (process, host)
     }
 
-    async fn finish(&self, process: &Process, output: &str) {
+    /// Stops what is left of a process, and checks its output and the journals for secret values.
+    async fn finish_process(&self, process: &Process, output: &str) {
         let was_killed = process.state().is_dead;
         process.kill();
-        let sent = process.now();
-        self.weather.with(|sky, account| sky.apply_hooks(sent, account));
+        let attempt = process.attempt_now();
+        self.shared.with_account(|state, account| state.apply_hooks(attempt, account));
         self.reread_journal(process.operator).await;
-        let journals = self.plot.world.journals() + &self.shared_journals().concat();
-        let waits = self.weather.with(|sky, account| {
-            sky.referee.observe(account);
-            sky.referee.judge_text("the output", output);
-            sky.referee.judge_text("the journal", &journals);
-            // Most people wait for a dead process's lease to lapse.
-            was_killed && self.plot.is_in_s3 && !sky.luck.one_in(4)
+        let journals = self.scenario.world.journals() + &self.s3_journals().concat();
+        let waits_for_lease = self.shared.with_account(|state, account| {
+            state.checker.observe(account);
+            state.checker.check_no_leak("the output", output);
+            state.checker.check_no_leak("the journal", &journals);
+            // Most operators wait for the lease of a killed process to expire.
+            was_killed && self.scenario.uses_s3 && !state.rng.one_in(4)
         });
-        if waits {
-            sleep(LEASE_LAPSE).await;
+        if waits_for_lease {
+            sleep(LEASE_EXPIRY).await;
         }
     }
 
-    /// `ID` in `line` stands for the operator's rotation. Returns nothing if the command hangs.
+    /// Runs a command line, in which `ID` stands for the id of the operator's rotation. Returns
+    /// `None` if the command hangs.
     pub async fn command(&self, operator: usize, line: &str) -> Option<RunOutput> {
-        self.command_with(operator, line, Interference::None).await
+        self.command_with(operator, line, Interruption::None).await
     }
 
+    /// Runs a command like [`SeedRun::command`], and may interrupt or kill it.
     pub async fn command_with(
         &self,
         operator: usize,
         line: &str,
-        interference: Interference,
+        interruption: Interruption,
     ) -> Option<RunOutput> {
         let rotation = self.rotation(operator);
-        let line = line.replace(" ID", &format!(" {}", rotation.as_ref().map_or("", Rotation::id)));
-        let (process, host) = self.start(operator, &line);
-        let interfering = async {
-            match interference {
-                Interference::None => {}
-                Interference::InterruptAfter(delay) => {
+        let id = rotation.as_ref().map_or("", Rotation::id);
+        let line = line.replace(" ID", &format!(" {id}"));
+        let (process, host) = self.start_process(operator, &line);
+        let interrupt_then_time_out = async {
+            match interruption {
+                Interruption::None => {}
+                Interruption::InterruptAfter(delay) => {
                     sleep(delay).await;
-                    self.announce("interrupted");
+                    self.count_and_log("interrupted");
                     host.interrupts.raise();
                 }
-                Interference::KillAfter(delay) => {
+                Interruption::KillAfter(delay) => {
                     sleep(delay).await;
-                    self.announce("killed");
+                    self.count_and_log("killed");
                     process.kill();
                 }
             }
-            sleep(LONGEST_COMMAND).await;
+            sleep(COMMAND_TIMEOUT).await;
         };
-        let running = self.plot.world.run_on(&host, shlex::split(&line).unwrap(), &process.killed);
-        let ran = tokio::select! {
+        let args = shlex::split(&line).unwrap();
+        let running = self.scenario.world.run_on(&host, args, &process.killed);
+        let output = tokio::select! {
             biased;
-            ran = running => Some(ran),
-            () = interfering => None,
+            output = running => Some(output),
+            () = interrupt_then_time_out => None,
         };
-        self.weather.sky().referee.require(4, ran.is_some(), || format!("{line} never ends"));
-        let ran = ran?;
-        let output = ran.all();
-        self.weather.sky().tell(format!("$$ {}: exit {:?}\n{output}", USERS[operator], ran.exit));
-        if ran.exit.is_some() {
+        self.require(4, output.is_some(), || format!("`{line}` never ends"));
+        let output = output?;
+        let text = output.all();
+        self.shared.lock().log(format!("$$ {}: exit {:?}\n{text}", USERS[operator], output.exit));
+        if output.exit.is_some() {
             host.store.wait_for_lock_release().await;
         }
-        self.finish(&process, &output).await;
+        self.finish_process(&process, &text).await;
 
-        // A command that is refused leaves a journal that was cut off as it is.
-        let was_driven = matches!(ran.exit, Some(0 | 4 | 5 | 6))
+        // A command that drives the rotation must journal why it stopped. One that is refused, or
+        // finds the work already done, leaves an interrupted journal unchanged.
+        let drove_rotation = matches!(output.exit, Some(0 | 4 | 5 | 6))
             && !line.starts_with("status")
             && !process.state().journal_failed
-            && !output.contains("already");
-        let broke_down = was_driven && self.state(operator).is_some_and(State::is_in_progress);
-        self.weather.sky().referee.require(4, !broke_down && !output.contains("is a bug"), || {
-            format!("{line} broke down")
-        });
-        Some(ran)
+            && !text.contains("already");
+        let left_in_progress =
+            drove_rotation && self.rotation_state(operator).is_some_and(State::is_in_progress);
+        self.require(4, !left_in_progress, || format!("`{line}` left the rotation in progress"));
+        self.require(4, !text.contains("is a bug"), || format!("`{line}` reported a bug"));
+        Some(output)
     }
 
-    pub fn announce(&self, what: &'static str) {
-        let mut sky = self.weather.sky();
-        sky.referee.count(what);
-        sky.tell(format!("!! {what}"));
-    }
-
-    /// Goes forward as the TUI does, and after `delay` asks to go back to before `step`.
-    pub async fn turn_around(&self, operator: usize, delay: Duration, step: Step) {
+    /// Drives the rotation forward as the TUI does. After `delay`, requests a rollback to before
+    /// `step`, even if an action is in progress.
+    pub async fn forward_then_roll_back(&self, operator: usize, delay: Duration, step: Step) {
         let Some(rotation) = self.rotation(operator) else { return };
-        let (process, host) = self.start(operator, &format!("forward, then back to {step}"));
-        let order = |goal: Goal| GoalRequest { consent: Consent::unattended(), ..goal.into() };
-        let driving = async {
-            let context = host.connect().await.ok()?;
-            let mut session = Session::open(&context, rotation.id()).await.ok()?;
-            session.request_goal(order(Goal::through(Step::Delete)));
-            let forward =
+        let (process, host) =
+            self.start_process(operator, &format!("forward, then roll back to {step}"));
+        let request = |goal: Goal| GoalRequest { consent: Consent::unattended(), ..goal.into() };
+        let drive = async {
+            let Ok(context) = host.connect().await else { return };
+            let Ok(mut session) = Session::open(&context, rotation.id()).await else { return };
+            session.request_goal(request(Goal::through(Step::Delete)));
+            let until_idle =
                 async { while !matches!(session.next().await, None | Some(EngineEvent::Idle)) {} };
-            if timeout(delay, forward).await.is_err() {
-                self.announce("rollback requested during an action");
-                process.state().writes_after_request = Some(0);
+            if timeout(delay, until_idle).await.is_err() {
+                self.count_and_log("rollback requested during an action");
+                process.state().writes_since_rollback_request = Some(0);
             }
-            session.request_goal(order(Goal::roll_back_to(step)));
-            while let Some(update) = session.next().await {
-                if matches!(update, EngineEvent::Idle | EngineEvent::ValuesNeeded(_)) {
+            session.request_goal(request(Goal::roll_back_to(step)));
+            while let Some(event) = session.next().await {
+                if matches!(event, EngineEvent::Idle | EngineEvent::ValuesNeeded(_)) {
                     session.close();
                 }
             }
-            Some(())
         };
-        let ended = tokio::select! {
+        let has_ended = tokio::select! {
             biased;
-            ended = timeout(LONGEST_COMMAND, Box::pin(driving)) => ended.is_ok(),
+            result = timeout(COMMAND_TIMEOUT, Box::pin(drive)) => result.is_ok(),
             () = process.killed.notified() => true,
         };
-        self.weather.sky().referee.require(4, ended, || "a session never ends".into());
-        // An aborted task unlocks its journal only when the runtime gets to it.
+        self.require(4, has_ended, || "an interactive session never ends".into());
+        // An aborted task releases its journal's lock only when the runtime next polls it.
         sleep(Duration::from_millis(10)).await;
         host.store.wait_for_lock_release().await;
-        self.finish(&process, "").await;
+        self.finish_process(&process, "").await;
     }
 }

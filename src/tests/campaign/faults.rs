@@ -1,39 +1,48 @@
-//! What can go wrong, and the state that all processes of one seed share.
+//! The faults that the campaign injects, and when it injects them.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
 use Fault::*;
 use serde_json::Value;
-use tokio::time::Instant;
 
-use super::checker::{FIRST, Referee, Sent};
-use super::database::Database;
-use super::other_actors::{Interference, Stranger};
+use super::checker::Attempt;
+use super::state::SeedState;
 use crate::machine::Step;
-use crate::sim::{Account, ExternalEvent, Simulator};
+use crate::sim::{Account, ExternalEvent};
 use crate::tests::fault_injector::is_write;
-use crate::tests::rng::Rng;
 
+/// Something that goes wrong during an AWS call or a journal write.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {
+    /// The process is killed just before the call or write.
     KilledBefore,
+    /// The process is killed after the call or write, before it learns the result.
     KilledAfter,
+    /// AWS never gets the request.
     RequestLost,
+    /// AWS handles the request, but its reply is lost.
     ReplyLost,
+    /// The reply is delayed.
     ReplyLate,
-    /// After the connection has broken.
+    /// The request reaches AWS after the connection has broken.
     RequestLate,
+    /// AWS throttles calls for a while.
     Throttling,
+    /// The network is down for a while.
     NetworkLoss,
+    /// AWS rejects the credentials as expired for a while.
     CredentialsExpire,
-    TornWrite,
+    /// The machine loses power, and only a part of the journal write reaches the disk.
+    PartialWrite,
+    /// Every journal write of this process fails from now on.
     DiskFull,
     /// The whole process stops for a while, as on a laptop that sleeps.
     Suspended,
 }
 
 impl Fault {
+    /// Every fault. Changing the order changes what each seed does.
     pub const ALL: [Self; 12] = [
         KilledBefore,
         KilledAfter,
@@ -44,12 +53,13 @@ impl Fault {
         Throttling,
         NetworkLoss,
         CredentialsExpire,
-        TornWrite,
+        PartialWrite,
         DiskFull,
         Suspended,
     ];
 
-    fn words(self) -> &'static str {
+    /// Returns the name of the fault in the trace and in the totals.
+    fn label(self) -> &'static str {
         match self {
             KilledBefore | KilledAfter => "killed",
             RequestLost => "lost request",
@@ -59,170 +69,107 @@ impl Fault {
             Throttling => "throttling",
             NetworkLoss => "network loss",
             CredentialsExpire => "expired credentials",
-            TornWrite => "torn write",
+            PartialWrite => "partial write",
             DiskFull => "full disk",
             Suspended => "suspended",
         }
     }
 
-    fn can_strike(self, place: Place) -> bool {
+    fn can_occur_at(self, site: FaultSite) -> bool {
         match self {
             KilledBefore | KilledAfter => true,
-            TornWrite | DiskFull => place == Place::LocalJournal,
+            PartialWrite | DiskFull => site == FaultSite::LocalJournal,
             RequestLost | ReplyLost | ReplyLate | RequestLate | Throttling | NetworkLoss
-            | CredentialsExpire => place == Place::Network,
+            | CredentialsExpire => site == FaultSite::AwsCall,
+            // Suspensions are drawn separately, by `draw_suspension`.
             Suspended => false,
         }
     }
 }
 
+/// The kind of operation that a fault is injected into.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Place {
-    Network,
+pub enum FaultSite {
+    /// A call to AWS.
+    AwsCall,
+    /// A write to a journal on disk.
     LocalJournal,
-    SharedJournal,
+    /// A write to a journal in S3.
+    S3Journal,
 }
 
-pub struct Sky {
-    pub luck: Rng,
-    pub referee: Referee,
-    pub story: Vec<String>,
-    /// What can happen now. Each seed has its own choice, so that rare mixtures come up.
-    pub faults: Vec<Fault>,
-    pub interferences: Vec<Interference>,
-    /// The process is suspended once it has journaled its intent in this step, and this is done.
-    pub planned_suspension: Option<(Step, Interference)>,
-    /// Someone else has acted, so the first rotation may be unable to reach the end that is wanted.
-    pub is_disturbed: bool,
-    /// A suspension stops the clock of every process, so there is none while two are running.
-    pub is_concurrent: bool,
-    pub latency: Duration,
-    /// Each request has a clone of this until it is delivered.
-    pub undelivered: Arc<()>,
-    database: Option<Database>,
-    began: Instant,
-}
-
-impl Sky {
-    pub fn new(mut luck: Rng, database: Option<Database>) -> Self {
-        let mut referee = Referee::default();
-        referee.has_hooks = database.is_some();
-        Self {
-            latency: luck.time(1) / 40,
-            luck,
-            referee,
-            story: Vec::new(),
-            faults: Vec::new(),
-            interferences: Vec::new(),
-            planned_suspension: None,
-            is_disturbed: false,
-            is_concurrent: false,
-            undelivered: Arc::default(),
-            database,
-            began: Instant::now(),
+impl SeedState {
+    /// Draws one of the enabled faults, with a probability of 1 in `odds`. Returns it if it can
+    /// occur at `site`.
+    pub fn draw_fault(&mut self, odds: usize, site: FaultSite) -> Option<Fault> {
+        if !self.rng.one_in(odds) || self.enabled_faults.is_empty() {
+            return None;
         }
-    }
-
-    pub fn tell(&mut self, text: impl AsRef<str>) {
-        let mark = if self.referee.violation.is_some() { "BROKEN " } else { "" };
-        let mut text = text.as_ref().to_owned();
-        // The name of the temporary folder differs from run to run.
-        if let Some(database) = &self.database {
-            text = text.replace(database.plan.trim_end_matches("/plan.toml"), ".");
+        let fault = self.rng.pick(&self.enabled_faults);
+        if !fault.can_occur_at(site) {
+            return None;
         }
-        self.story.push(format!("{:8.3} {mark}{text}", self.began.elapsed().as_secs_f64()));
-    }
-
-    pub fn fault(&mut self, odds: usize, place: Place) -> Option<Fault> {
-        (self.luck.one_in(odds) && !self.faults.is_empty()).then_some(())?;
-        let fault = Some(self.luck.pick(&self.faults)).filter(|it| it.can_strike(place))?;
-        self.referee.count(fault.words());
-        self.tell(format!("!! {}", fault.words()));
+        self.count_and_log(fault.label());
         Some(fault)
     }
 
-    /// Says for how long the process is suspended now, if at all. `intent` is the step of a write
-    /// that it has just announced in its journal.
-    pub fn suspension(
+    /// Returns how long the process is suspended for now, if at all, and lets someone else change
+    /// the account meanwhile. `intent` is the step of a write that the process has just journaled
+    /// and is about to make.
+    pub fn draw_suspension(
         &mut self,
         odds: usize,
         intent: Option<Step>,
-        now: Sent,
+        attempt: Attempt,
         account: &mut Account,
     ) -> Option<Duration> {
-        if self.is_concurrent || Arc::strong_count(&self.undelivered) > 1 {
+        let has_requests_in_flight = Arc::strong_count(&self.in_flight_token) > 1;
+        if self.has_concurrent_commands || has_requests_in_flight {
             return None;
         }
         let planned = self.planned_suspension.take_if(|(step, _)| Some(*step) == intent);
-        if planned.is_none() && !(self.faults.contains(&Suspended) && self.luck.one_in(odds)) {
+        let is_suspended = planned.is_some()
+            || (self.enabled_faults.contains(&Suspended) && self.rng.one_in(odds));
+        if !is_suspended {
             return None;
         }
-        let pause =
-            Duration::from_secs(if planned.is_some() { 30 } else { 0 }).max(self.luck.time(40));
-        self.apply_hooks(now, account);
-        self.referee.count(Suspended.words());
-        self.tell(format!("!! suspended for {pause:?}"));
+        let minimum = if planned.is_some() { Duration::from_secs(30) } else { Duration::ZERO };
+        let pause = self.rng.duration(40).max(minimum);
+        self.apply_hooks(attempt, account);
+        self.checker.count(Suspended.label());
+        self.log(format!("!! suspended for {pause:?}"));
         match planned {
-            Some((_, interference)) => self.perform(interference, account),
-            None => self.let_strangers_in(1, account),
+            Some((_, change)) => self.apply_external_change(change, account),
+            None => self.maybe_apply_external_change(1, account),
         }
         Some(pause)
     }
 
-    /// Strangers wait for the first journal, so that the plan fits the account.
-    pub fn let_strangers_in(&mut self, odds: usize, account: &mut Account) {
-        let has_begun = self.referee.rotation(FIRST).is_some_and(|it| it.record_count() > 0);
-        if has_begun && !self.interferences.is_empty() && self.luck.one_in(odds) {
-            let interference = self.luck.pick(&self.interferences);
-            self.perform(interference, account);
-        }
-    }
-
-    pub fn perform(&mut self, (words, act): Interference, account: &mut Account) {
-        self.referee.observe(account);
-        let mut stranger = Stranger { account, referee: &mut self.referee, luck: &mut self.luck };
-        if let Some(detail) = act(&mut stranger) {
-            self.is_disturbed = true;
-            self.referee.count(words);
-            self.tell(format!("!! {words}: {detail}"));
-        }
-        self.referee.observe(account);
-    }
-
-    /// Applies what the first operator's hooks have done. Their process must not be in one.
-    pub fn apply_hooks(&mut self, sent: Sent, account: &mut Account) {
-        let Some(database) = self.database.as_mut().filter(|_| sent.operator == FIRST) else {
-            return;
-        };
-        let (done, breaks) = database.apply_log(sent, &mut self.referee, account);
-        self.is_disturbed |= breaks;
-        for action in done {
-            self.referee.count("hook action");
-            self.tell(format!("## {action}"));
-        }
-    }
-
-    /// Gives what befalls the call, and how long that lasts.
-    pub fn greet(
+    /// Logs and checks a call that is about to reach AWS. Someone else may change the account
+    /// first. Returns the call's fault, if any, and the delay of a late request or reply.
+    pub fn before_call(
         &mut self,
         operation: &str,
         input: &Value,
         account: &mut Account,
     ) -> (Option<Fault>, Duration) {
-        // Just before a write is where it hurts.
-        let odds = match operation {
-            "PutObject" => 40,
-            _ if is_write(operation) => 8,
-            _ => 120,
+        // Faults are most dangerous at a write, so they are most likely there.
+        let odds = if operation == "PutObject" {
+            40
+        } else if is_write(operation) {
+            8
+        } else {
+            120
         };
-        self.let_strangers_in(odds * 2, account);
-        let fault = self.fault(odds, Place::Network);
-        let long = self.luck.time(match fault {
+        self.maybe_apply_external_change(odds * 2, account);
+        let fault = self.draw_fault(odds, FaultSite::AwsCall);
+        let max_seconds = match fault {
             Some(ReplyLate | CredentialsExpire) => 20,
             Some(Throttling | NetworkLoss) => 8,
             _ => 2,
-        });
-        let seconds = long.as_secs_f64();
+        };
+        let duration = self.rng.duration(max_seconds);
+        let seconds = duration.as_secs_f64();
         match fault {
             Some(Throttling) => account.apply_event(ExternalEvent::Throttling { seconds }),
             Some(NetworkLoss) => account.apply_event(ExternalEvent::NetworkLoss { seconds }),
@@ -231,31 +178,15 @@ impl Sky {
             }
             _ => {}
         }
-        let subject = ["Name", "Names", "SecretId", "taskDefinition", "family", "Key"]
+
+        let resource = ["Name", "Names", "SecretId", "taskDefinition", "family", "Key"]
             .iter()
-            .find_map(|it| input.get(it));
-        self.tell(format!(
-            "{} {operation} {}",
-            if is_write(operation) { "=>" } else { "  " },
-            subject.map(Value::to_string).unwrap_or_default()
-        ));
-        self.referee.judge_request(input);
-        (fault, long)
-    }
-}
-
-#[derive(Clone)]
-pub struct Weather {
-    pub simulator: Simulator,
-    pub sky: Arc<Mutex<Sky>>,
-}
-
-impl Weather {
-    pub fn sky(&self) -> MutexGuard<'_, Sky> {
-        self.sky.lock().unwrap()
-    }
-
-    pub fn with<T>(&self, work: impl FnOnce(&mut Sky, &mut Account) -> T) -> T {
-        self.simulator.with_account(|account| work(&mut self.sky(), account))
+            .find_map(|field| input.get(field))
+            .map(Value::to_string)
+            .unwrap_or_default();
+        let marker = if is_write(operation) { "=>" } else { "  " };
+        self.log(format!("{marker} {operation} {resource}"));
+        self.checker.check_request(input);
+        (fault, duration)
     }
 }

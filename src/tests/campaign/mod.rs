@@ -1,114 +1,137 @@
-//! The fault campaign. From a seed come an account and a plan (`plot`), what goes wrong (`weather`),
-//! what other people do (`strangers`) and what the operators decide (`openings`, `shift`, `calm`).
-//! The `referee` holds every event to the six promises.
+//! The fault campaign, which runs random rotations and checks the six promises of `docs/safety.md`.
+//!
+//! Each seed generates an account and a plan (`scenario`), injected faults (`faults`), changes by
+//! other people (`other_actors`) and the operators' commands (`starting_situations`, `operator`,
+//! `recovery`). After every event, the `checker` compares the account with the promises.
+//!
+//! A seed replays exactly only while the random draws stay in the same order.
 
 mod checker;
 mod commands;
 mod database;
-mod ending;
 mod faults;
+mod final_state;
 mod guard_removal;
-mod openings;
 mod operator;
 mod other_actors;
 mod process;
 mod recovery;
 mod scenario;
+mod starting_situations;
+mod state;
 mod store;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::{env, thread};
 
-use self::operator::Played;
+use self::operator::SeedResult;
 use crate::exec::DISABLED_GUARD;
 
-/// Seeds that once found a fault. What a seed does changes when the product's calls do, so each
-/// fault also gets a scripted test where a script can bring it about.
-const ONCE_FAILED: &[u64] = &[276, 1144, 3398, 4574, 5766, 5773, 5983, 6096, 6211, 6651];
+/// Seeds that once found a bug. A seed's behaviour changes when the product's AWS calls change, so
+/// each of these bugs also has a scripted test, where a script can reproduce it.
+const REGRESSION_SEEDS: &[u64] = &[276, 1144, 3398, 4574, 5766, 5773, 5983, 6096, 6211, 6651];
 
-/// `WITHOUT` names a guard to disable.
-fn play(seed: u64) -> Played {
-    play_without(env::var("WITHOUT").ok(), seed)
+/// Events that must occur in any run of 100 seeds or more. Otherwise a campaign in which nothing
+/// happens would pass.
+const REQUIRED_EVENTS: [&str; 14] = [
+    "killed",
+    "partial write",
+    "lost reply",
+    "someone deploys",
+    "suspended",
+    "second rotation",
+    "revocation",
+    "offered action",
+    "rollback requested during an action",
+    "seed with state in S3",
+    "healthy result",
+    "deletion",
+    "ended done",
+    "ended rolled-back",
+];
+
+/// Runs one seed. If the environment variable `WITHOUT` is set, that guard is disabled.
+fn run_seed(seed: u64) -> SeedResult {
+    run_seed_without(env::var("WITHOUT").ok(), seed)
 }
 
-fn play_without(guard: Option<String>, seed: u64) -> Played {
-    DISABLED_GUARD.set(guard);
+/// Runs one seed on its own virtual clock, with the given guard disabled.
+fn run_seed_without(disabled_guard: Option<String>, seed: u64) -> SeedResult {
+    DISABLED_GUARD.set(disabled_guard);
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build();
-    runtime.unwrap().block_on(operator::work(seed))
+    runtime.unwrap().block_on(operator::simulate(seed))
 }
 
-fn hold_to_the_promises(seeds: impl Iterator<Item = u64> + Send) -> BTreeMap<&'static str, usize> {
-    let (seeds, counts, broken) =
-        (Mutex::new(seeds), Mutex::new(BTreeMap::new()), Mutex::new(BTreeMap::new()));
-    let next = || seeds.lock().unwrap().next();
-    let player = || {
-        for seed in std::iter::from_fn(next) {
-            let Ok(played) = std::panic::catch_unwind(|| play(seed)) else {
-                broken.lock().unwrap().insert(seed, "a panic".into());
+/// Runs `seeds` on all cores, and asserts that none breaks a promise. Prints and returns how often
+/// each kind of event occurred.
+fn assert_seeds_pass(seeds: impl Iterator<Item = u64> + Send) -> BTreeMap<&'static str, usize> {
+    let seeds = Mutex::new(seeds);
+    let totals = Mutex::new(BTreeMap::new());
+    let failures = Mutex::new(BTreeMap::new());
+    let next_seed = || seeds.lock().unwrap().next();
+    let worker = || {
+        while let Some(seed) = next_seed() {
+            let Ok(result) = std::panic::catch_unwind(|| run_seed(seed)) else {
+                failures.lock().unwrap().insert(seed, "panicked".into());
                 continue;
             };
-            let mut counts = counts.lock().unwrap();
-            played
-                .counts
-                .iter()
-                .for_each(|(what, times)| *counts.entry(*what).or_default() += times);
-            broken.lock().unwrap().extend(played.violation.map(|what| (seed, what)));
+            for (event, count) in result.counts {
+                *totals.lock().unwrap().entry(event).or_default() += count;
+            }
+            if let Some(violation) = result.violation {
+                failures.lock().unwrap().insert(seed, violation);
+            }
         }
     };
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(player);
+            scope.spawn(worker);
         }
     });
-    let (counts, broken) = (counts.into_inner().unwrap(), broken.into_inner().unwrap());
-    counts.iter().for_each(|(what, times)| println!("{times:>9}  {what}"));
-    broken.iter().for_each(|(seed, what)| println!("seed {seed}: {what}"));
-    assert!(broken.is_empty(), "{} seeds failed; SEEDS=N tells the story of one", broken.len());
-    counts
+
+    let totals = totals.into_inner().unwrap();
+    for (event, count) in &totals {
+        println!("{count:>9}  {event}");
+    }
+    let failures = failures.into_inner().unwrap();
+    for (seed, violation) in &failures {
+        // `.ci/sabotage` searches for lines in this format.
+        println!("seed {seed}: {violation}");
+    }
+    assert!(failures.is_empty(), "{} seeds failed; set SEEDS=N to trace one", failures.len());
+    totals
 }
 
-/// `SEEDS` is a range such as `0..10000`, or one seed, whose story is then told.
+/// Runs the seeds in the environment variable `SEEDS`. That is a range such as `0..10000`, or a
+/// single seed, whose trace is then printed.
 #[test]
 fn seeds() {
-    let wanted = env::var("SEEDS").unwrap_or("0..200".into());
-    let number = |text: &str| text.parse::<u64>().expect("SEEDS is N, or FIRST..END");
-    let Some((first, end)) = wanted.split_once("..") else {
-        let played = play(number(&wanted));
-        println!("{}", played.story.join("\n"));
-        return assert_eq!(played.violation, None);
+    let selection = env::var("SEEDS").unwrap_or("0..200".into());
+    let parse = |text: &str| text.parse::<u64>().expect("SEEDS must be N or FIRST..END");
+    let Some((first, end)) = selection.split_once("..") else {
+        let result = run_seed(parse(&selection));
+        println!("{}", result.trace.join("\n"));
+        assert_eq!(result.violation, None);
+        return;
     };
-    let counts = hold_to_the_promises(number(first)..number(end));
-    // A campaign in which nothing happens would pass too.
-    for what in [
-        "killed",
-        "torn write",
-        "lost reply",
-        "someone deploys",
-        "suspended",
-        "second rotation",
-        "revocation",
-        "offered action",
-        "rollback requested during an action",
-        "seed with state in S3",
-        "healthy verdict",
-        "deletion",
-        "ended done",
-        "ended rolled-back",
-    ] {
-        assert!(counts.contains_key(what) || counts["seed"] < 100, "no seed had: {what}");
+    let totals = assert_seeds_pass(parse(first)..parse(end));
+    if totals["seed"] >= 100 {
+        for event in REQUIRED_EVENTS {
+            assert!(totals.contains_key(event), "no seed had this event: {event}");
+        }
     }
 }
 
 #[test]
 fn seeds_that_once_failed() {
-    hold_to_the_promises(ONCE_FAILED.iter().copied());
+    assert_seeds_pass(REGRESSION_SEEDS.iter().copied());
 }
 
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..12 {
-        assert_eq!(play(seed).story, play(seed).story);
+        assert_eq!(run_seed(seed).trace, run_seed(seed).trace);
     }
 }

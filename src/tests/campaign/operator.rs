@@ -1,42 +1,50 @@
-//! The operators' shift: random decisions in bad weather, then a way to the end once it is calm.
+//! Runs one seed: its starting situation, then the operators' random commands while faults are
+//! injected, and finally the recovery without faults.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::sleep;
 
 use super::checker::{FIRST, SECOND};
-use super::commands::{Interference, LEASE_LAPSE};
-use super::faults::{Fault, Sky, Weather};
-use super::openings::{Move, OPENINGS, Opening};
-use super::other_actors::INTERFERENCES;
-use super::scenario::{Plot, Setup};
+use super::commands::{Interruption, LEASE_EXPIRY};
+use super::faults::Fault;
+use super::other_actors::EXTERNAL_CHANGES;
+use super::scenario::{Scenario, ScenarioOptions};
+use super::starting_situations::{STARTING_SITUATIONS, ScriptStep, StartingSituation};
+use super::state::{SeedState, SharedState};
 use crate::machine::Step;
 use crate::tests::rng::Rng;
 use crate::tests::world::Snapshot;
 
-pub const FORWARD: &str = "resume ID --forward --yes --delete-old";
-pub const BACK: &str = "rollback ID --yes";
-pub const BACK_STALE: &str = "rollback ID --yes --allow-stale";
-pub const REBASE: &str = "rollback ID --yes --allow-stale --rebase";
-const DECISIONS: [&str; 15] = [
+/// The command that finishes a rotation, even one that was rolling back.
+pub const FINISH: &str = "resume ID --forward --yes --delete-old";
+/// The command that rolls a rotation back completely.
+pub const ROLL_BACK: &str = "rollback ID --yes";
+/// The command that rolls back even if the old values may no longer work.
+pub const ROLL_BACK_OUTDATED: &str = "rollback ID --yes --allow-outdated-values";
+/// The command that also rolls back services that someone else has deployed since.
+pub const REBASE: &str = "rollback ID --yes --allow-outdated-values --rebase";
+
+/// The commands that an operator picks from once their rotation exists.
+const RANDOM_COMMANDS: [&str; 15] = [
     "resume ID --yes",
     "resume ID --yes --delete-old",
-    "resume ID --yes --delete-old --newer-value carry",
-    "resume ID --yes --delete-old --newer-value trash",
+    "resume ID --yes --delete-old --newer-value copy",
+    "resume ID --yes --delete-old --newer-value discard",
     "resume ID --yes --adopt",
     "resume ID --forward --yes --until update --on-failure stop",
-    FORWARD,
-    FORWARD,
-    BACK,
-    BACK_STALE,
+    FINISH,
+    FINISH,
+    ROLL_BACK,
+    ROLL_BACK_OUTDATED,
     "rollback ID --yes --to register",
     "rollback ID --yes --to update",
     "rollback ID --yes --to delete",
     "rollback ID --yes --rebase",
     REBASE,
 ];
+/// The flags that an operator picks from to start a rotation.
 const RUN_FLAGS: [&str; 7] = [
     "--until create",
     "--until register",
@@ -46,208 +54,265 @@ const RUN_FLAGS: [&str; 7] = [
     "--delete-old",
     "--delete-old",
 ];
-/// Longer than any check may be old.
+/// A pause after which a change can no longer be excused as a race.
 const LONG_PAUSE: Duration = Duration::from_secs(40);
 
-pub struct Played {
+/// The outcome of one seed.
+pub struct SeedResult {
+    /// The first promise that was broken, and how.
     pub violation: Option<String>,
+    /// How often each kind of event occurred.
     pub counts: BTreeMap<&'static str, usize>,
-    pub story: Vec<String>,
+    /// Everything that happened, in order.
+    pub trace: Vec<String>,
 }
 
-pub struct Shift {
-    pub plot: Plot,
-    pub weather: Weather,
-    pub before: Snapshot,
+/// A seed that is running. Its methods act as the two operators.
+pub struct SeedRun {
+    /// The account and the plans.
+    pub scenario: Scenario,
+    /// The state that the operators' processes share.
+    pub shared: SharedState,
+    /// The account before the first command.
+    pub initial_snapshot: Snapshot,
 }
 
-/// The first things that a seed decides.
-pub fn draw_start(luck: &mut Rng) -> (Setup, Option<Opening>) {
-    let mut setup = Setup::draw(luck);
-    let opening = luck.one_in(3).then(|| luck.pick(&OPENINGS));
-    opening.inspect(|it| (it.adjust)(&mut setup));
-    (setup, opening)
-}
-
-pub async fn work(seed: u64) -> Played {
-    let mut luck = Rng::new(seed);
-    let (setup, opening) = draw_start(&mut luck);
-    let shift = Shift::begin(&setup, luck);
-    for step in opening.map_or(&[][..], |it| it.moves) {
-        Box::pin(shift.play(*step)).await;
+/// Makes a seed's first random choices: the options of its scenario, and its starting situation.
+pub fn draw_options_and_situation(rng: &mut Rng) -> (ScenarioOptions, Option<StartingSituation>) {
+    let mut options = ScenarioOptions::draw(rng);
+    if !rng.one_in(3) {
+        return (options, None);
     }
-    Box::pin(shift.storm()).await;
-    Box::pin(shift.calm()).await;
-    let mut sky = shift.weather.sky();
-    sky.referee.count("seed");
-    Played {
-        violation: sky.referee.violation.take(),
-        counts: std::mem::take(&mut sky.referee.counts),
-        story: std::mem::take(&mut sky.story),
+    let situation = rng.pick(&STARTING_SITUATIONS);
+    (situation.adjust)(&mut options);
+    (options, Some(situation))
+}
+
+/// Runs one seed from start to end. The runtime's clock must be paused.
+pub async fn simulate(seed: u64) -> SeedResult {
+    let mut rng = Rng::new(seed);
+    let (options, situation) = draw_options_and_situation(&mut rng);
+    let run = SeedRun::new(&options, rng);
+    if let Some(situation) = situation {
+        for step in situation.script {
+            Box::pin(run.run_script_step(*step)).await;
+        }
+    }
+    Box::pin(run.run_commands_with_faults()).await;
+    Box::pin(run.recover()).await;
+    let mut state = run.shared.lock();
+    state.checker.count("seed");
+    SeedResult {
+        violation: state.checker.violation.take(),
+        counts: std::mem::take(&mut state.checker.counts),
+        trace: std::mem::take(&mut state.trace),
     }
 }
 
-impl Shift {
-    fn begin(setup: &Setup, mut luck: Rng) -> Self {
-        let (plot, database) = Plot::draw(setup, &mut luck);
-        let sky = Arc::new(Mutex::new(Sky::new(luck, database)));
-        let weather = Weather { simulator: plot.world.tap.simulator.clone(), sky };
-        weather.with(|sky, account| sky.referee.observe(account));
-        let shift = Self { before: plot.world.snapshot(), plot, weather };
+impl SeedRun {
+    fn new(options: &ScenarioOptions, mut rng: Rng) -> Self {
+        let (scenario, database) = Scenario::draw(options, &mut rng);
+        let simulator = scenario.world.tap.simulator.clone();
+        let shared = SharedState::new(simulator, SeedState::new(rng, database));
+        shared.with_account(|state, account| state.checker.observe(account));
+        let run = Self { initial_snapshot: scenario.world.snapshot(), scenario, shared };
         let features = [
-            (setup.is_in_s3, "seed with state in S3"),
-            (shift.plot.has_hooks, "seed with hooks"),
-            (!setup.risk.is_empty(), "seed that keeps no last copy"),
-            (setup.idle_families > 0, "seed with a large account"),
+            (options.uses_s3, "seed with state in S3"),
+            (run.scenario.has_hooks, "seed with hooks"),
+            (options.no_undo_flag.is_some(), "seed that keeps no copy of the old value"),
+            (options.unused_families > 0, "seed with a large account"),
         ];
-        features.into_iter().filter(|(has, _)| *has).for_each(|(_, what)| shift.announce(what));
-        shift
+        for (is_present, feature) in features {
+            if is_present {
+                run.count_and_log(feature);
+            }
+        }
+        run
     }
 
-    pub fn draw<T>(&self, draw: impl FnOnce(&mut Rng) -> T) -> T {
-        draw(&mut self.weather.sky().luck)
+    /// Makes a random choice with the seed's generator.
+    pub fn draw<T>(&self, choose: impl FnOnce(&mut Rng) -> T) -> T {
+        choose(&mut self.shared.lock().rng)
     }
 
-    /// Waits until every outage is over and every dead process's lease has lapsed.
-    pub async fn wait_out_faults(&self) {
-        let leases = if self.plot.is_in_s3 { LEASE_LAPSE } else { Duration::ZERO };
-        sleep(Duration::from_secs(20) + leases).await;
+    /// Adds an event to both the totals and the trace.
+    pub fn count_and_log(&self, event: &'static str) {
+        self.shared.lock().count_and_log(event);
+    }
+
+    /// Records a violation of `promise` unless `condition` is true.
+    pub fn require(&self, promise: u8, condition: bool, describe: impl FnOnce() -> String) {
+        self.shared.lock().checker.require(promise, condition, describe);
+    }
+
+    /// Waits until every outage is over and the lease of every killed process has expired.
+    pub async fn wait_for_faults_to_end(&self) {
+        let lease_expiry = if self.scenario.uses_s3 { LEASE_EXPIRY } else { Duration::ZERO };
+        sleep(Duration::from_secs(20) + lease_expiry).await;
         self.reread_journal(FIRST).await;
         self.reread_journal(SECOND).await;
     }
 
-    async fn play(&self, step: Move) {
+    async fn run_script_step(&self, step: ScriptStep) {
         match step {
-            Move::Run(flags) => self.run_first(flags).await,
-            Move::Decide(line) => _ = self.command(FIRST, line).await,
-            Move::Someone(interference) => {
-                self.weather.with(|sky, account| sky.perform(interference, account));
+            ScriptStep::Start(flags) => self.start_first_rotation(flags).await,
+            ScriptStep::Command(line) => {
+                self.command(FIRST, line).await;
+            }
+            ScriptStep::Someone(change) => {
+                self.shared
+                    .with_account(|state, account| state.apply_external_change(change, account));
                 sleep(LONG_PAUSE).await;
             }
-            Move::SuspendIn(step, interference) => {
-                self.weather.sky().planned_suspension = Some((step, interference))
+            ScriptStep::SuspendIn(step, change) => {
+                self.shared.lock().planned_suspension = Some((step, change));
             }
-            Move::SecondRuns(flags) => {
-                self.run_second(&format!("--soak 2s {flags}"), Interference::None).await;
+            ScriptStep::SecondStarts => {
+                self.start_second_rotation("--soak 2s", Interruption::None).await;
                 sleep(LONG_PAUSE).await;
             }
-            Move::SecondIsKilledInSoak => {
-                self.kill_second_in_soak().await;
+            ScriptStep::SecondIsKilledInSoak => {
+                self.kill_second_rotation_in_soak().await;
                 sleep(LONG_PAUSE).await;
             }
-            Move::SecondDecides(line) => self.second_decides(line).await,
-            Move::RollBackFailing => self.roll_back_failing_services().await,
+            ScriptStep::SecondCommand(line) => self.second_command(line).await,
+            ScriptStep::RollBackFailingServices => self.roll_back_failing_services().await,
         }
     }
 
-    async fn run_first(&self, flags: &str) {
-        self.command(FIRST, &format!("run {} --yes {flags}", self.plot.plan)).await;
+    async fn start_first_rotation(&self, flags: &str) {
+        self.command(FIRST, &format!("run {} --yes {flags}", self.scenario.plan_args)).await;
     }
 
-    async fn run_second(&self, flags: &str, interference: Interference) {
-        let Some(plan) = &self.plot.second_plan else { return };
-        self.command_with(SECOND, &format!("run {plan} --yes {flags}"), interference).await;
-        if self.plot.is_in_s3 && self.rotation(SECOND).is_none() {
-            // The request that creates its journal may still land.
+    /// Starts the second rotation, if the scenario has one.
+    async fn start_second_rotation(&self, flags: &str, interruption: Interruption) {
+        let Some(plan_args) = &self.scenario.second_plan_args else { return };
+        self.command_with(SECOND, &format!("run {plan_args} --yes {flags}"), interruption).await;
+        if self.scenario.uses_s3 && self.rotation(SECOND).is_none() {
+            // The request that creates its journal may still arrive late.
             sleep(Duration::from_secs(3)).await;
             self.reread_journal(SECOND).await;
         }
         if self.rotation(SECOND).is_some() {
-            self.announce("second rotation");
+            self.count_and_log("second rotation");
         }
     }
 
-    async fn kill_second_in_soak(&self) {
-        self.run_second("--soak 40s", Interference::KillAfter(Duration::from_secs(25))).await;
+    /// Starts the second rotation with a long stability period, and kills it before that ends.
+    async fn kill_second_rotation_in_soak(&self) {
+        let kill = Interruption::KillAfter(Duration::from_secs(25));
+        self.start_second_rotation("--soak 40s", kill).await;
     }
 
-    pub async fn second_decides(&self, line: &str) {
+    /// Runs a command on the second rotation, if that exists.
+    pub async fn second_command(&self, line: &str) {
         if self.rotation(SECOND).is_some() {
             self.command(SECOND, &format!("{line} --soak 2s")).await;
         }
     }
 
-    async fn second_acts(&self) {
+    /// Runs a random command as the second operator, or starts their rotation.
+    async fn random_second_command(&self) {
         if self.rotation(SECOND).is_some() {
-            self.second_decides(self.draw(|luck| luck.pick(&DECISIONS))).await;
-        } else if self.draw(|luck| luck.one_in(4)) {
-            self.kill_second_in_soak().await;
+            self.second_command(self.draw(|rng| rng.pick(&RANDOM_COMMANDS))).await;
+        } else if self.draw(|rng| rng.one_in(4)) {
+            self.kill_second_rotation_in_soak().await;
         } else {
-            let flags = self.draw(|luck| luck.pick(&RUN_FLAGS));
-            self.run_second(&format!("--soak 2s {flags}"), Interference::None).await;
+            let flags = self.draw(|rng| rng.pick(&RUN_FLAGS));
+            self.start_second_rotation(&format!("--soak 2s {flags}"), Interruption::None).await;
         }
     }
 
-    async fn first_acts(&self) {
-        let delay = self.draw(|luck| luck.time(12));
-        let decision = self.draw(|luck| luck.pick(&DECISIONS));
-        match self.draw(|luck| luck.below(10)) {
+    /// Runs a random command as the first operator, who sometimes interrupts it or rolls back.
+    async fn random_first_command(&self) {
+        let delay = self.draw(|rng| rng.duration(12));
+        let line = self.draw(|rng| rng.pick(&RANDOM_COMMANDS));
+        match self.draw(|rng| rng.below(10)) {
             0 => {
-                let step = self.draw(|luck| luck.pick(&[Step::Create, Step::Create, Step::Update]));
-                self.turn_around(FIRST, delay, step).await;
+                let step = self.draw(|rng| rng.pick(&[Step::Create, Step::Create, Step::Update]));
+                self.forward_then_roll_back(FIRST, delay, step).await;
             }
-            1 => _ = self.command_with(FIRST, decision, Interference::InterruptAfter(delay)).await,
-            _ => _ = self.command(FIRST, decision).await,
+            1 => {
+                self.command_with(FIRST, line, Interruption::InterruptAfter(delay)).await;
+            }
+            _ => {
+                self.command(FIRST, line).await;
+            }
         }
     }
 
-    async fn both_act(&self) {
-        self.announce("two commands at once");
-        self.weather.sky().is_concurrent = true;
-        let delay = self.draw(|luck| luck.time(8));
+    /// Runs a random command of each operator at the same time.
+    async fn random_concurrent_commands(&self) {
+        self.count_and_log("two commands at once");
+        self.shared.lock().has_concurrent_commands = true;
+        let delay = self.draw(|rng| rng.duration(8));
         let second = async {
             sleep(delay).await;
-            self.second_acts().await;
+            self.random_second_command().await;
         };
-        futures::join!(Box::pin(self.first_acts()), Box::pin(second));
-        self.weather.sky().is_concurrent = false;
+        futures::join!(Box::pin(self.random_first_command()), Box::pin(second));
+        self.shared.lock().has_concurrent_commands = false;
     }
 
-    async fn pause(&self) {
-        let pause = self.weather.with(|sky, account| {
-            sky.let_strangers_in(2, account);
-            let longest = sky.luck.pick(&[1, 1, 10, 60]);
-            sky.luck.time(longest)
+    /// Waits for a random time between two commands. Someone else may make a change first.
+    async fn random_pause(&self) {
+        let pause = self.shared.with_account(|state, account| {
+            state.maybe_apply_external_change(2, account);
+            let max_seconds = state.rng.pick(&[1, 1, 10, 60]);
+            state.rng.duration(max_seconds)
         });
         sleep(pause).await;
     }
 
-    async fn storm(&self) {
-        self.weather.with(|sky, _| {
-            sky.planned_suspension = None;
-            sky.faults = sky.luck.some(&Fault::ALL);
-            if sky.luck.one_in(2) {
-                let half = sky.luck.some(&INTERFERENCES);
-                sky.interferences = sky.luck.some(&half);
+    /// Enables about half of the faults and, in half of the seeds, a quarter of the changes.
+    fn enable_random_faults(&self) {
+        self.shared.with_account(|state, _| {
+            state.planned_suspension = None;
+            state.enabled_faults = state.rng.subset(&Fault::ALL);
+            if state.rng.one_in(2) {
+                let half = state.rng.subset(&EXTERNAL_CHANGES);
+                state.enabled_changes = state.rng.subset(&half);
             }
         });
-        let most_decisions = if self.rotation(FIRST).is_some() { 2 } else { 5 };
-        let flags = self.draw(|luck| luck.pick(&RUN_FLAGS));
+    }
+
+    /// Starts the first rotation unless it exists. If that fails, retries without faults.
+    async fn ensure_first_rotation(&self, flags: &str) {
         if self.rotation(FIRST).is_none() {
-            self.run_first(flags).await;
+            self.start_first_rotation(flags).await;
         }
         if self.rotation(FIRST).is_none() {
-            let faults = std::mem::take(&mut self.weather.sky().faults);
-            self.wait_out_faults().await;
+            let faults = std::mem::take(&mut self.shared.lock().enabled_faults);
+            self.wait_for_faults_to_end().await;
             if self.rotation(FIRST).is_none() {
-                self.run_first(flags).await;
+                self.start_first_rotation(flags).await;
             }
-            self.weather.sky().faults = faults;
+            self.shared.lock().enabled_faults = faults;
         }
-        for _ in 0..=self.draw(|luck| luck.below(most_decisions)) {
-            self.pause().await;
-            let has_second = self.plot.second_plan.is_some();
-            // Hooks and local files work in real time, so two processes would not replay exactly.
-            let can_overlap = self.plot.is_in_s3 && !self.plot.has_hooks;
-            if has_second && can_overlap && !self.draw(|luck| luck.one_in(3)) {
-                self.both_act().await;
+    }
+
+    /// Runs the random part of the seed: a few rounds of commands, with faults enabled.
+    async fn run_commands_with_faults(&self) {
+        self.enable_random_faults();
+        let max_rounds = if self.rotation(FIRST).is_some() { 2 } else { 5 };
+        let flags = self.draw(|rng| rng.pick(&RUN_FLAGS));
+        self.ensure_first_rotation(flags).await;
+
+        let has_second_plan = self.scenario.second_plan_args.is_some();
+        // Hooks and local files work in real time, so two processes would not replay exactly.
+        let can_overlap = self.scenario.uses_s3 && !self.scenario.has_hooks;
+        let rounds = 1 + self.draw(|rng| rng.below(max_rounds));
+        for _ in 0..rounds {
+            self.random_pause().await;
+            if has_second_plan && can_overlap && !self.draw(|rng| rng.one_in(3)) {
+                self.random_concurrent_commands().await;
                 continue;
             }
-            if has_second && !self.draw(|luck| luck.one_in(3)) {
-                Box::pin(self.second_acts()).await;
-                self.pause().await;
+            if has_second_plan && !self.draw(|rng| rng.one_in(3)) {
+                Box::pin(self.random_second_command()).await;
+                self.random_pause().await;
             }
-            Box::pin(self.first_acts()).await;
+            Box::pin(self.random_first_command()).await;
         }
     }
 }

@@ -1,37 +1,72 @@
-//! What other people do meanwhile. None of them deploys a revision whose secrets are missing.
+//! The changes that other people make to the account during a rotation. None of them deploys a
+//! revision whose secrets are missing.
 
 use serde_json::json;
 
 use super::checker::{
-    Act, Actor, FIRST, Referee, SECOND, can_start, contents, current_revision, new_keys, old_keys,
-    targets,
+    Activity, Actor, Checker, FIRST, SECOND, can_start, current_revision, new_keys, old_keys,
+    secret_versions, target_services,
 };
 use crate::machine::Rotation;
 use crate::sim::{Account, TaskFault, TaskStatus};
 use crate::tests::readers::schedule;
 use crate::tests::rng::Rng;
 
-/// Its name, and a function that returns the details if it could be done.
-pub type Interference = (&'static str, fn(&mut Stranger) -> Option<String>);
+/// Makes a change and returns its details for the trace, or `None` if it is not possible now.
+type ApplyFn = fn(&mut OtherActor) -> Option<String>;
 
-pub const DEPLOY: Interference = ("someone deploys", |it| it.deploy_from_any());
-pub const BUILD_ON_LATEST: Interference =
-    ("someone builds on the latest revision", |it| it.build_on_latest());
-pub const DEPLOY_OURS: Interference = ("someone deploys our revision", |it| it.deploy_ours());
-pub const DEPLOY_ORIGINAL: Interference =
-    ("someone redeploys the original", |it| it.deploy_original());
-pub const ADD_READER: Interference = ("someone adds a reader", |it| it.add_a_reader());
-pub const EDIT_OLD: Interference = ("someone edits an old secret", |it| it.edit_one(old_keys));
-pub const EDIT_NEW: Interference = ("someone edits a new secret", |it| it.edit_one(new_keys));
-pub const WRITE_BACK: Interference = ("someone writes the old value back", |it| it.write_back());
-pub const DELETE_OLD: Interference =
-    ("someone deletes an old secret", |it| it.delete_one(old_keys));
-pub const DELETE_NEW: Interference = ("someone deletes a new secret", |it| it.delete_one(new_keys));
-pub const REPLACE_NEW: Interference = ("someone replaces a new secret", |it| it.replace_new());
-pub const STRIP_TAGS: Interference = ("someone strips tags", |it| it.strip_tags());
-pub const BREAK_SERVICE: Interference = ("a service begins to crash", |it| it.break_service());
+/// A change to the account that the product does not make.
+#[derive(Clone, Copy)]
+pub struct ExternalChange {
+    /// The name of the change in the trace and in the totals.
+    pub label: &'static str,
+    /// Makes the change.
+    pub apply: ApplyFn,
+}
 
-pub const INTERFERENCES: [Interference; 17] = [
+const fn change(label: &'static str, apply: ApplyFn) -> ExternalChange {
+    ExternalChange { label, apply }
+}
+
+/// Deploys a new image to any service, based on any of its revisions.
+pub const DEPLOY: ExternalChange = change("someone deploys", |actor| actor.deploy_from_any());
+/// Deploys a new image to one of the rotation's services, based on its latest revision.
+pub const BUILD_ON_LATEST: ExternalChange =
+    change("someone builds on the latest revision", |actor| actor.build_on_latest());
+/// Deploys a revision that the rotation registered.
+pub const DEPLOY_OURS: ExternalChange =
+    change("someone deploys our revision", |actor| actor.deploy_ours());
+/// Deploys the revision that a service had before the rotation.
+pub const DEPLOY_ORIGINAL: ExternalChange =
+    change("someone redeploys the original", |actor| actor.deploy_original());
+/// Creates a service that references the secrets of some revision of the first service.
+pub const ADD_READER: ExternalChange = change("someone adds a reader", |actor| actor.add_reader());
+/// Overwrites one of the rotation's old secrets.
+pub const EDIT_OLD: ExternalChange =
+    change("someone edits an old secret", |actor| actor.edit_one(old_keys));
+/// Overwrites one of the rotation's new secrets.
+pub const EDIT_NEW: ExternalChange =
+    change("someone edits a new secret", |actor| actor.edit_one(new_keys));
+/// Writes the old value to a secret that the rotation gave a new value.
+pub const RESTORE_OLD_VALUE: ExternalChange =
+    change("someone writes the old value back", |actor| actor.restore_old_value());
+/// Deletes one of the rotation's old secrets.
+pub const DELETE_OLD: ExternalChange =
+    change("someone deletes an old secret", |actor| actor.delete_one(old_keys));
+/// Deletes one of the rotation's new secrets.
+pub const DELETE_NEW: ExternalChange =
+    change("someone deletes a new secret", |actor| actor.delete_one(new_keys));
+/// Deletes a parameter that the rotation created, and creates another with the same name.
+pub const REPLACE_NEW: ExternalChange =
+    change("someone replaces a new secret", |actor| actor.replace_new());
+/// Removes the product's tags from the secrets that the rotation created.
+pub const REMOVE_TAGS: ExternalChange = change("someone removes tags", |actor| actor.remove_tags());
+/// Makes every task of a service crash, if it has the new references.
+pub const BREAK_SERVICE: ExternalChange =
+    change("a service begins to crash", |actor| actor.break_service());
+
+/// Every change. Changing the order changes what each seed does.
+pub const EXTERNAL_CHANGES: [ExternalChange; 17] = [
     DEPLOY,
     BUILD_ON_LATEST,
     DEPLOY_OURS,
@@ -39,70 +74,83 @@ pub const INTERFERENCES: [Interference; 17] = [
     ADD_READER,
     EDIT_OLD,
     EDIT_NEW,
-    WRITE_BACK,
+    RESTORE_OLD_VALUE,
     DELETE_OLD,
     DELETE_NEW,
     REPLACE_NEW,
-    STRIP_TAGS,
+    REMOVE_TAGS,
     BREAK_SERVICE,
-    ("someone edits", |it| it.edit_any()),
-    ("someone takes a name", |it| it.take_a_name()),
-    ("someone adds a schedule", |it| it.add_a_schedule()),
-    ("someone deregisters", |it| it.deregister()),
+    change("someone edits", |actor| actor.edit_any()),
+    change("someone takes a name", |actor| actor.take_planned_name()),
+    change("someone adds a schedule", |actor| actor.add_schedule()),
+    change("someone deregisters", |actor| actor.deregister_original()),
 ];
 
-pub struct Stranger<'a> {
+/// Someone who changes the account directly, and tells the checker what they did.
+pub struct OtherActor<'a> {
+    /// The account to change.
     pub account: &'a mut Account,
-    pub referee: &'a mut Referee,
-    pub luck: &'a mut Rng,
+    /// Records the changes, and knows the rotations.
+    pub checker: &'a mut Checker,
+    /// The seed's generator.
+    pub rng: &'a mut Rng,
 }
 
-/// Deployments.
-impl Stranger<'_> {
-    fn note(&mut self, act: Act) {
-        self.referee.note(Actor::Stranger, act, self.account);
+/// Changes to services, task definitions and schedules.
+impl OtherActor<'_> {
+    fn record(&mut self, activity: Activity) {
+        self.checker.record(Actor::Other, activity, self.account);
     }
 
-    /// A service of the first rotation, and its original revision.
+    /// Picks a service of the first rotation, and returns its index and its original revision.
     fn pick_target(&mut self) -> Option<(usize, String)> {
-        Some(self.luck.pick(&targets(self.referee.rotation(FIRST)?, self.account)))
+        let rotation = self.checker.rotation(FIRST)?;
+        Some(self.rng.pick(&target_services(rotation, self.account)))
     }
 
-    /// Every revision of the service's family, oldest first.
+    /// Returns every revision of the service's family, oldest first.
     fn revisions_of(&self, service: usize) -> Vec<String> {
         let revisions = &self.account.resources.revisions;
         let family = &revisions[&self.account.services[service].first_revision].family;
-        let mut kin = Vec::from_iter(revisions.iter().filter(|(_, it)| it.family == *family));
-        kin.sort_by_key(|(_, it)| it.number);
-        kin.into_iter().map(|(arn, _)| arn.clone()).collect()
+        let mut in_family: Vec<_> =
+            revisions.iter().filter(|(_, revision)| revision.family == *family).collect();
+        in_family.sort_by_key(|(_, revision)| revision.number);
+        in_family.into_iter().map(|(arn, _)| arn.clone()).collect()
     }
 
-    /// Registers a copy of `from` with another image.
-    fn build(&mut self, from: &str, family: Option<&str>) -> Option<String> {
-        can_start(self.account, from).then_some(())?;
-        let revision = &self.account.resources.revisions[from];
+    /// Registers a copy of `base` with another image, in `family` if given. Returns its ARN.
+    fn register_copy(&mut self, base: &str, family: Option<&str>) -> Option<String> {
+        if !can_start(self.account, base) {
+            return None;
+        }
+        let revision = &self.account.resources.revisions[base];
         let mut body = revision.body.clone();
         body["family"] = json!(family.unwrap_or(&revision.family));
         body["containerDefinitions"][0]["image"] =
-            json!(format!("theirs:{}", self.luck.below(1 << 30)));
-        let registered = self.account.call("RegisterTaskDefinition", &body).unwrap();
-        registered["taskDefinition"]["taskDefinitionArn"].as_str().map(String::from)
+            json!(format!("theirs:{}", self.rng.below(1 << 30)));
+        let reply = self.account.call("RegisterTaskDefinition", &body).unwrap();
+        reply["taskDefinition"]["taskDefinitionArn"].as_str().map(String::from)
     }
 
-    /// It starts from any revision, as a pipeline with an old checkout does.
-    fn build_from_any(&mut self, service: usize, family: Option<&str>) -> Option<String> {
-        let from = self.luck.pick(&self.revisions_of(service));
-        self.build(&from, family)
+    /// Copies a random revision of the service, as a pipeline with an old checkout does.
+    fn register_copy_of_any(&mut self, service: usize, family: Option<&str>) -> Option<String> {
+        let base = self.rng.pick(&self.revisions_of(service));
+        self.register_copy(&base, family)
     }
 
+    /// Deploys `revision` through ECS or CodeDeploy, whichever the service uses.
     fn deploy(&mut self, service: usize, revision: &str) -> Option<String> {
-        let is_new = current_revision(self.account, service) != revision;
-        (is_new && can_start(self.account, revision)).then_some(())?;
+        let is_current = current_revision(self.account, service) == revision;
+        if is_current || !can_start(self.account, revision) {
+            return None;
+        }
         let name = self.account.services[service].name.clone();
-        let content = format!("TaskDefinition: {revision}");
         let reply = if self.account.services[service].deployment_group.is_some() {
-            let app_spec = json!({"appSpecContent": {"content": content}});
-            let input = json!({"applicationName": name, "deploymentGroupName": "prod", "revision": app_spec});
+            let input = json!({
+                "applicationName": name,
+                "deploymentGroupName": "prod",
+                "revision": {"appSpecContent": {"content": format!("TaskDefinition: {revision}")}},
+            });
             self.account.call("CreateDeployment", &input)
         } else {
             let input = json!({"cluster": "prod", "service": name, "taskDefinition": revision});
@@ -111,32 +159,33 @@ impl Stranger<'_> {
         if reply.is_err() {
             return Some(format!("{revision}, refused"));
         }
-        self.note(Act::Deployed(service));
-        Some(self.launched(revision))
+        self.record(Activity::Deployed(service));
+        Some(self.record_launch(revision))
     }
 
-    fn launched(&mut self, revision: &str) -> String {
-        self.note(Act::Launched(revision.into()));
+    /// Records that a workload now uses `revision`, and returns the details for the trace.
+    fn record_launch(&mut self, revision: &str) -> String {
+        self.record(Activity::Launched(revision.into()));
         format!("{revision} {:?}", self.account.resources.keys_referenced_by(revision))
     }
 
     fn deploy_from_any(&mut self) -> Option<String> {
-        let service = self.luck.below(self.account.services.len());
-        let revision = self.build_from_any(service, None)?;
+        let service = self.rng.below(self.account.services.len());
+        let revision = self.register_copy_of_any(service, None)?;
         self.deploy(service, &revision)
     }
 
     fn build_on_latest(&mut self) -> Option<String> {
         let (service, _) = self.pick_target()?;
         let latest = self.revisions_of(service).pop()?;
-        let revision = self.build(&latest, None)?;
+        let revision = self.register_copy(&latest, None)?;
         self.deploy(service, &revision)
     }
 
     fn deploy_ours(&mut self) -> Option<String> {
         let (service, _) = self.pick_target()?;
-        let ours = &self.referee.work[FIRST].revisions;
-        let revision = self.revisions_of(service).into_iter().rfind(|it| ours.contains(it))?;
+        let ours = &self.checker.tracked[FIRST].revisions;
+        let revision = self.revisions_of(service).into_iter().rfind(|arn| ours.contains(arn))?;
         self.deploy(service, &revision)
     }
 
@@ -145,34 +194,40 @@ impl Stranger<'_> {
         self.deploy(service, &original)
     }
 
-    fn add_a_reader(&mut self) -> Option<String> {
+    fn add_reader(&mut self) -> Option<String> {
         let name = format!("theirs{}", self.account.services.len());
-        let revision = self.build_from_any(0, Some(&name))?;
-        let service = json!({"cluster": "prod", "serviceName": name, "taskDefinition": revision, "desiredCount": 1});
-        self.account.call("CreateService", &service).unwrap();
-        Some(self.launched(&revision))
+        let revision = self.register_copy_of_any(0, Some(&name))?;
+        let input = json!({
+            "cluster": "prod", "serviceName": name, "taskDefinition": revision, "desiredCount": 1,
+        });
+        self.account.call("CreateService", &input).unwrap();
+        Some(self.record_launch(&revision))
     }
 
-    fn add_a_schedule(&mut self) -> Option<String> {
-        self.account.other_workloads.schedules.is_empty().then_some(())?;
-        let revision = self.build_from_any(0, Some("job"))?;
+    /// Adds a schedule that references the first service's secrets, unless a schedule exists.
+    fn add_schedule(&mut self) -> Option<String> {
+        if !self.account.other_workloads.schedules.is_empty() {
+            return None;
+        }
+        let revision = self.register_copy_of_any(0, Some("job"))?;
         schedule(self.account, &revision);
-        Some(self.launched(&revision))
+        Some(self.record_launch(&revision))
     }
 
-    fn deregister(&mut self) -> Option<String> {
-        let first = self.account.services[0].first_revision.clone();
-        let input = json!({"taskDefinition": first});
-        self.account.call("DeregisterTaskDefinition", &input).ok().map(|_| first)
+    fn deregister_original(&mut self) -> Option<String> {
+        let original = self.account.services[0].first_revision.clone();
+        self.account.call("DeregisterTaskDefinition", &json!({"taskDefinition": original})).ok()?;
+        Some(original)
     }
 
-    /// The new references prove wrong: every task that has them crashes from now on.
     fn break_service(&mut self) -> Option<String> {
         let (index, _) = self.pick_target()?;
         let Account { services, resources, .. } = &mut *self.account;
         let service = &mut services[index];
         let revision = service.primary().revision.clone();
-        service.has_changed_references(&revision, resources).then_some(())?;
+        if !service.has_changed_references(&revision, resources) {
+            return None;
+        }
         let crash = Some(TaskFault::Crash { after: 0.2 });
         service.simulation.fault = crash;
         for task in &mut service.tasks {
@@ -184,58 +239,70 @@ impl Stranger<'_> {
     }
 }
 
-/// Parameters and secrets.
-impl Stranger<'_> {
-    /// Those of the first rotation's `keys` that exist.
-    fn existing(&self, keys: fn(&Rotation) -> Vec<String>) -> Vec<String> {
-        let present = contents(self.account);
-        let mut keys = self.referee.rotation(FIRST).map(keys).unwrap_or_default();
-        keys.retain(|key| present.contains_key(key));
+/// Selects some of a rotation's secrets: [`old_keys`] or [`new_keys`].
+type KeySelector = fn(&Rotation) -> Vec<String>;
+
+/// Changes to secrets.
+impl OtherActor<'_> {
+    /// Returns the selected keys of the first rotation that exist.
+    fn existing_keys(&self, select: KeySelector) -> Vec<String> {
+        let existing = secret_versions(self.account);
+        let mut keys = self.checker.rotation(FIRST).map(select).unwrap_or_default();
+        keys.retain(|key| existing.contains_key(key));
         keys
     }
 
-    fn pick<T: Clone>(&mut self, items: &[T]) -> Option<T> {
-        (!items.is_empty()).then(|| self.luck.pick(items))
+    /// Returns the existing new secrets that the first rotation created.
+    fn keys_created_by_rotation(&self) -> Vec<String> {
+        let mut keys = self.existing_keys(new_keys);
+        keys.retain(|key| self.checker.creators.get(key) == Some(&Actor::Operator(FIRST)));
+        keys
     }
 
-    fn write(&mut self, key: &str, value: &str) -> Option<String> {
-        let reply = match key.strip_prefix("secretsmanager:") {
-            Some(name) => self
-                .account
-                .call("PutSecretValue", &json!({"SecretId": name, "SecretString": value})),
-            None => self.account.call(
-                "PutParameter",
-                &json!({"Name": format!("/{key}"), "Value": value, "Overwrite": true}),
-            ),
+    fn pick_key(&mut self, keys: &[String]) -> Option<String> {
+        if keys.is_empty() { None } else { Some(self.rng.pick(keys)) }
+    }
+
+    fn overwrite(&mut self, key: &str, value: &str) {
+        let reply = if let Some(name) = key.strip_prefix("secretsmanager:") {
+            self.account.call("PutSecretValue", &json!({"SecretId": name, "SecretString": value}))
+        } else {
+            let input = json!({"Name": format!("/{key}"), "Value": value, "Overwrite": true});
+            self.account.call("PutParameter", &input)
         };
         reply.unwrap();
-        self.note(Act::Wrote(key.into()));
-        Some(key.into())
+        self.record(Activity::Wrote(key.into()));
     }
 
+    /// Gives one of `keys` a random value. The `login` secret stays a JSON object.
     fn edit(&mut self, keys: &[String]) -> Option<String> {
-        let key = self.pick(keys)?;
+        let key = self.pick_key(keys)?;
         let value = if key.contains("login") {
-            json!({"user": self.luck.word(), "password": self.luck.word()}).to_string()
+            json!({"user": self.rng.hex_string(), "password": self.rng.hex_string()}).to_string()
         } else {
-            self.luck.word()
+            self.rng.hex_string()
         };
-        self.write(&key, &value)
+        self.overwrite(&key, &value);
+        Some(key)
     }
 
     fn edit_any(&mut self) -> Option<String> {
-        let keys = contents(self.account).into_keys().filter(|key| !key.contains("trash"));
-        self.edit(&Vec::from_iter(keys))
+        let mut keys: Vec<_> = secret_versions(self.account).into_keys().collect();
+        keys.retain(|key| !key.contains("trash"));
+        self.edit(&keys)
     }
 
-    fn edit_one(&mut self, keys: fn(&Rotation) -> Vec<String>) -> Option<String> {
-        self.edit(&self.existing(keys))
+    fn edit_one(&mut self, select: KeySelector) -> Option<String> {
+        self.edit(&self.existing_keys(select))
     }
 
-    fn write_back(&mut self) -> Option<String> {
-        let (key, old) = self.referee.work[FIRST].replaced.clone().pop_first()?;
-        self.existing(new_keys).contains(&key).then_some(())?;
-        self.write(&key, &old)
+    fn restore_old_value(&mut self) -> Option<String> {
+        let (key, old_value) = self.checker.tracked[FIRST].replaced_values.clone().pop_first()?;
+        if !self.existing_keys(new_keys).contains(&key) {
+            return None;
+        }
+        self.overwrite(&key, &old_value);
+        Some(key)
     }
 
     fn delete(&mut self, key: &str) {
@@ -244,58 +311,60 @@ impl Stranger<'_> {
             None => self.account.call("DeleteParameter", &json!({"Name": format!("/{key}")})),
         };
         reply.unwrap();
-        self.note(Act::Deleted(key.into()));
-        self.referee.excused_missing.insert(key.into());
+        self.record(Activity::Deleted(key.into()));
+        self.checker.excused_missing.insert(key.into());
     }
 
-    fn delete_one(&mut self, keys: fn(&Rotation) -> Vec<String>) -> Option<String> {
-        let key = self.pick(&self.existing(keys))?;
+    fn delete_one(&mut self, select: KeySelector) -> Option<String> {
+        let key = self.pick_key(&self.existing_keys(select))?;
         self.delete(&key);
         Some(key)
     }
 
+    /// Creates a parameter with a random value, unless the name is taken.
     fn create(&mut self, key: &str) -> Option<String> {
-        let input = json!({"Name": format!("/{key}"), "Value": self.luck.word(), "Type": "String"});
+        let value = self.rng.hex_string();
+        let input = json!({"Name": format!("/{key}"), "Value": value, "Type": "String"});
         self.account.call("PutParameter", &input).ok()?;
-        self.note(Act::Wrote(key.into()));
-        self.referee.creators.insert(key.into(), Actor::Stranger);
+        self.record(Activity::Wrote(key.into()));
+        self.checker.creators.insert(key.into(), Actor::Other);
         Some(key.into())
     }
 
-    fn take_a_name(&mut self) -> Option<String> {
-        let key = self.luck.pick(&["new/a", "new/b", "new/c", "old/a-v2", "old/b-v2"]);
+    /// Creates a parameter under a name that a rotation is likely to want.
+    fn take_planned_name(&mut self) -> Option<String> {
+        let key = self.rng.pick(&["new/a", "new/b", "new/c", "old/a-v2", "old/b-v2"]);
         self.create(key)
     }
 
-    /// The new keys that the first rotation has made.
-    fn made(&self) -> Vec<String> {
-        let mut keys = self.existing(new_keys);
-        keys.retain(|key| self.referee.creators.get(key) == Some(&Actor::Operator(FIRST)));
-        keys
-    }
-
-    /// Deletes a new parameter, and makes one of their own under its name.
     fn replace_new(&mut self) -> Option<String> {
-        let mut keys = self.made();
+        let mut keys = self.keys_created_by_rotation();
         keys.retain(|key| !key.starts_with("secretsmanager:"));
-        let key = self.pick(&keys)?;
+        let key = self.pick_key(&keys)?;
         self.delete(&key);
         self.create(&key)
     }
 
-    /// Nothing but its tags identifies a write whose outcome is not journaled, so those are spared.
-    fn strip_tags(&mut self) -> Option<String> {
-        let rotations = [FIRST, SECOND].into_iter().filter_map(|it| self.referee.rotation(it));
-        let is_settled = rotations.flat_map(Rotation::effects).all(|(_, it)| !it.is_in_progress());
-        let keys = Some(self.made()).filter(|keys| is_settled && !keys.is_empty())?;
+    /// Does nothing while a write is in progress: until its outcome is journaled, the product can
+    /// recognize that write only by its tags.
+    fn remove_tags(&mut self) -> Option<String> {
+        let has_write_in_progress = [FIRST, SECOND]
+            .into_iter()
+            .filter_map(|operator| self.checker.rotation(operator))
+            .flat_map(Rotation::effects)
+            .any(|(_, effect)| effect.is_in_progress());
+        let keys = self.keys_created_by_rotation();
+        if has_write_in_progress || keys.is_empty() {
+            return None;
+        }
         for key in &keys {
-            let world = &mut self.account.resources;
+            let resources = &mut self.account.resources;
             let tags = match key.strip_prefix("secretsmanager:") {
-                Some(name) => &mut world.secrets.get_mut(name)?.tags,
-                None => &mut world.parameters.get_mut(key)?.tags,
+                Some(name) => &mut resources.secrets.get_mut(name)?.tags,
+                None => &mut resources.parameters.get_mut(key)?.tags,
             };
             tags.retain(|tag, _| !tag.starts_with("changeover:"));
-            self.note(Act::StrippedTags(key.clone()));
+            self.record(Activity::RemovedTags(key.clone()));
         }
         Some(keys.join(" "))
     }

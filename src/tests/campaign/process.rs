@@ -1,4 +1,5 @@
-//! One run of the product, and its connection to AWS. Every call passes the referee here.
+//! One simulated process of the product, and its connection to AWS. This is where faults are
+//! injected into AWS calls, and where the checker sees each call.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -9,10 +10,10 @@ use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use tokio::sync::Notify;
 use tokio::time::{advance, sleep};
 
-use super::checker::Sent;
+use super::checker::Attempt;
 use super::faults::Fault::*;
-use super::faults::Weather;
-use super::scenario::{BUCKET, Plot};
+use super::scenario::{BUCKET, Scenario};
+use super::state::SharedState;
 use super::store::FaultyStore;
 use crate::aws::{Bucket, offline_config};
 use crate::cli::{Host, Interrupts};
@@ -25,82 +26,98 @@ use crate::tests::fault_injector::is_write;
 /// The user name of each operator.
 pub const USERS: [&str; 2] = ["ann", "bob"];
 
+/// What has happened to one process so far.
 #[derive(Default)]
 pub struct ProcessState {
+    /// The process was killed or has exited.
     pub is_dead: bool,
+    /// Every journal write fails.
     pub disk_is_full: bool,
     /// A record could not be appended, so the journal may not say why the process stopped.
     pub journal_failed: bool,
-    /// Once a rollback is requested: how many more forward writes it has announced.
-    pub writes_after_request: Option<usize>,
-    /// Its last record was an intent.
-    pub has_just_announced: bool,
-    searched_at: Option<i64>,
+    /// How many forward writes have started since a rollback was requested, until it starts.
+    pub writes_since_rollback_request: Option<usize>,
+    /// The last journal write recorded an intent, which is the start of a forward write.
+    pub last_append_was_intent: bool,
+    /// When the process last started to search the rules and schedules, in milliseconds.
+    last_search_at: Option<i64>,
 }
 
+/// One run of the product. Its clones share their state.
 #[derive(Clone)]
 pub struct Process {
-    pub weather: Weather,
+    /// The state of the seed that the process belongs to.
+    pub shared: SharedState,
+    /// The index of the operator who started the process.
     pub operator: usize,
+    /// Notified when the process is killed.
     pub killed: Arc<Notify>,
     state: Arc<Mutex<ProcessState>>,
 }
 
 impl Process {
-    pub fn new(weather: &Weather, operator: usize) -> Self {
-        Self { weather: weather.clone(), operator, killed: Arc::default(), state: Arc::default() }
+    /// Creates a process that has not done anything yet.
+    pub fn new(shared: &SharedState, operator: usize) -> Self {
+        Self { shared: shared.clone(), operator, killed: Arc::default(), state: Arc::default() }
     }
 
-    pub fn host(&self, plot: &Plot) -> Host {
-        let host = plot.world.host.clone();
+    /// Returns an environment in which all AWS calls and journal writes go through this process.
+    pub fn host(&self, scenario: &Scenario) -> Host {
+        let host = scenario.world.host.clone();
         let connector = SharedHttpConnector::new(self.clone());
         let client = http_client_fn(move |_, _| connector.clone());
         let config = offline_config(client, "eu-west-1", &host.clock);
-        let folder = plot.world.folder.path().to_owned();
-        let prefix = String::from("state/");
-        let store: Arc<dyn Store> = if plot.is_in_s3 {
+        let store: Arc<dyn Store>;
+        let mut s3_location = None;
+        let mut folder = None;
+        if scenario.uses_s3 {
+            let prefix = String::from("state/");
             let bucket = Bucket::new(config.clone(), BUCKET, host.clock.clone());
-            Arc::new(SharedStore::new(bucket, prefix.clone(), host.clock.clone()))
+            store = Arc::new(SharedStore::new(bucket, prefix.clone(), host.clock.clone()));
+            s3_location = Some(S3Location { bucket: BUCKET.into(), prefix });
         } else {
-            Arc::new(LocalStore::new(folder.clone()))
-        };
-        let folder = (!plot.is_in_s3).then_some(folder);
+            let path = scenario.world.folder.path();
+            store = Arc::new(LocalStore::new(path.into()));
+            folder = Some(path.into());
+        }
         Host {
             simulator_config: Some(config),
             store: Arc::new(FaultyStore { process: self.clone(), store, folder }),
-            s3_location: plot.is_in_s3.then(|| S3Location { bucket: BUCKET.into(), prefix }),
+            s3_location,
             operator: Operator { user: USERS[self.operator].into(), ..host.operator.clone() },
             interrupts: Interrupts::default(),
             ..host
         }
     }
 
+    /// Locks and returns the state of the process.
     pub fn state(&self) -> MutexGuard<'_, ProcessState> {
         self.state.lock().unwrap()
     }
 
-    /// Describes something that the process does at this moment.
-    pub fn now(&self) -> Sent {
-        let searched_at = self.state().searched_at;
-        self.weather.with(|sky, account| Sent {
-            operator: self.operator,
-            at: account.now,
-            searched_at,
-            is_going_back: sky
-                .referee
-                .rotation(self.operator)
-                .is_some_and(Rotation::has_rollback_goal),
+    /// Returns the context of an action that the process starts now.
+    pub fn attempt_now(&self) -> Attempt {
+        let last_search_at = self.state().last_search_at;
+        self.shared.with_account(|state, account| {
+            let rotation = state.checker.rotation(self.operator);
+            Attempt {
+                operator: self.operator,
+                at: account.now,
+                last_search_at,
+                is_rollback: rotation.is_some_and(Rotation::has_rollback_goal),
+            }
         })
     }
 
+    /// Stops the command, and prevents its background tasks from sending anything more.
     pub fn kill(&self) {
         self.state().is_dead = true;
         self.killed.notify_one();
     }
 
-    /// A process that is dead sends nothing more.
-    pub async fn die_if(&self, dies: bool) {
-        if dies {
+    /// Kills the process if `condition` is true. Never returns if the process is dead.
+    pub async fn kill_if(&self, condition: bool) {
+        if condition {
             self.kill();
         }
         if self.state().is_dead {
@@ -108,27 +125,31 @@ impl Process {
         }
     }
 
+    /// Suspends the process with a probability of 1 in `odds`, or if a suspension is planned for
+    /// `intent`, the step of the write that it has just journaled.
     pub async fn maybe_suspend(&self, odds: usize, intent: Option<Step>) {
-        let now = self.now();
-        if let Some(pause) =
-            self.weather.with(|sky, account| sky.suspension(odds, intent, now, account))
-        {
+        let attempt = self.attempt_now();
+        let pause = self
+            .shared
+            .with_account(|state, account| state.draw_suspension(odds, intent, attempt, account));
+        if let Some(pause) = pause {
             advance(pause).await;
         }
     }
 
-    fn deliver(&self, request: &Request, sent: Sent) -> Option<Response> {
-        let weather = &self.weather;
+    /// Sends a request to the simulator, and has the checker check its effect.
+    fn deliver(&self, request: &Request, attempt: Attempt) -> Option<Response> {
+        let shared = &self.shared;
         if request.service() == Some("s3") || !is_write(&request.decode().0) {
-            let response = weather.simulator.handle(request);
-            weather.with(|sky, account| sky.referee.observe_after_read(account));
+            let response = shared.simulator.handle(request);
+            shared.with_account(|state, account| state.checker.observe_after_read(account));
             return response;
         }
-        let before = weather.with(|sky, account| sky.referee.before_write(account));
-        let response = weather.simulator.handle(request);
-        weather.with(|sky, account| {
-            sky.referee.judge_write(sent, &before, account);
-            sky.referee.observe(account);
+        let before = shared.with_account(|state, account| state.checker.before_write(account));
+        let response = shared.simulator.handle(request);
+        shared.with_account(|state, account| {
+            state.checker.check_write(attempt, &before, account);
+            state.checker.observe(account);
         });
         response
     }
@@ -144,49 +165,53 @@ impl HttpConnector for Process {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let process = self.clone();
         let request = Request::from(&request);
-        let sent = self.now();
-        let latency = self.weather.sky().latency;
-        let undelivered = self.weather.sky().undelivered.clone();
+        let attempt = self.attempt_now();
+        let latency = self.shared.lock().latency;
+        let in_flight = self.shared.lock().in_flight_token.clone();
         HttpConnectorFuture::new(async move {
-            let weather = &process.weather;
+            let shared = &process.shared;
             let (operation, input) = request.decode();
             let input = input.unwrap_or_default();
             if operation == "ListSchedules" {
-                process.state().searched_at = Some(sent.at);
+                process.state().last_search_at = Some(attempt.at);
             }
             sleep(latency).await;
             if process.state().is_dead {
-                drop(undelivered);
+                drop(in_flight);
                 return std::future::pending().await;
             }
-            // Leases are renewed in the background, even while a hook runs in real time. They meet
-            // the outages, but draw no random numbers, or the seed would not replay.
+            // Leases are renewed in the background, even while a hook runs in real time. Outages
+            // affect them, but they must draw no random numbers, or the seed would not replay.
             if input["Key"].as_str().is_some_and(|key| key.contains("leases/")) {
-                let response = weather.simulator.handle(&request);
-                drop(undelivered);
+                let response = shared.simulator.handle(&request);
+                drop(in_flight);
                 sleep(latency).await;
                 return into_sdk_response(response);
             }
 
-            let (fault, long) = weather.with(|sky, account| sky.greet(&operation, &input, account));
+            let (fault, delay) = shared
+                .with_account(|state, account| state.before_call(&operation, &input, account));
             let response = match fault {
                 Some(KilledBefore | RequestLost) => None,
-                Some(ReplyLost) => process.deliver(&request, sent).and(None),
+                Some(ReplyLost) => {
+                    process.deliver(&request, attempt);
+                    None
+                }
                 Some(RequestLate) => {
                     let process = process.clone();
-                    let undelivered = undelivered.clone();
+                    let in_flight = in_flight.clone();
                     tokio::spawn(async move {
-                        sleep(long).await;
-                        process.deliver(&request, sent);
-                        drop(undelivered);
+                        sleep(delay).await;
+                        process.deliver(&request, attempt);
+                        drop(in_flight);
                     });
                     None
                 }
-                _ => process.deliver(&request, sent),
+                _ => process.deliver(&request, attempt),
             };
-            drop(undelivered);
-            process.die_if(matches!(fault, Some(KilledBefore | KilledAfter))).await;
-            sleep(if fault == Some(ReplyLate) { long } else { latency }).await;
+            drop(in_flight);
+            process.kill_if(matches!(fault, Some(KilledBefore | KilledAfter))).await;
+            sleep(if fault == Some(ReplyLate) { delay } else { latency }).await;
             process.maybe_suspend(150, None).await;
             into_sdk_response(response)
         })

@@ -1,5 +1,5 @@
-//! What has to work once the faults are over: the offered actions, a rollback of failing services,
-//! and a way to one of the two ends.
+//! The last part of a seed, without faults. The actions that `status` offers must work, failing
+//! services must roll back, and the rotation must be able to finish or to roll back.
 
 use std::time::Duration;
 
@@ -7,226 +7,264 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use super::checker::{
-    Act, FIRST, SECOND, can_start, current_revision, is_needed, new_keys, references, targets,
+    Activity, Checker, FIRST, SECOND, can_start, current_revision, is_needed, new_keys, references,
+    target_indexes, target_services,
 };
-use super::faults::Sky;
-use super::operator::{BACK, BACK_STALE, FORWARD, REBASE, Shift};
+use super::operator::{FINISH, REBASE, ROLL_BACK, ROLL_BACK_OUTDATED, SeedRun};
 use crate::machine::{Rotation, State, Step};
 use crate::sim::Account;
 
-/// A refusal that names one of these asks for consent, and does not turn the action down.
-const CONSENT_FLAGS: [&str; 4] =
-    ["--allow-stale", "--allow-irreversible", "--allow-unproven", "--newer-value"];
+/// A command whose output mentions one of these flags is asking for consent, not refusing.
+const CONSENT_FLAGS: [&str; 5] = [
+    "--allow-outdated-values",
+    "--allow-irreversible",
+    "--allow-unverified",
+    // The commands in the next steps use this alias of `--allow-unverified`.
+    "--allow-unproven",
+    "--newer-value",
+];
 
-impl Shift {
-    pub async fn calm(&self) {
-        self.weather.with(|sky, _| {
-            sky.faults.clear();
-            sky.interferences.clear();
+impl SeedRun {
+    /// Stops the faults, finishes or rolls back the rotations, and checks the final state.
+    pub async fn recover(&self) {
+        self.shared.with_account(|state, _| {
+            state.enabled_faults.clear();
+            state.enabled_changes.clear();
         });
-        self.wait_out_faults().await;
-        let forward = self.draw(|luck| luck.one_in(2));
-        if self.draw(|luck| luck.one_in(3)) {
-            self.take_an_offered_action().await;
+        self.wait_for_faults_to_end().await;
+        let wants_to_finish = self.draw(|rng| rng.one_in(2));
+        if self.draw(|rng| rng.one_in(3)) {
+            self.run_offered_action().await;
         }
-        if !forward {
+        if !wants_to_finish {
             self.roll_back_failing_services().await;
         }
-        let had_trouble = self.plot.world.account(|account| {
-            let each = account.services.iter_mut();
-            each.filter_map(|service| service.simulation.fault.take()).count() > 0
-        });
-        if had_trouble {
-            self.wait_out_faults().await;
+        if self.scenario.world.account(fix_task_faults) {
+            self.wait_for_faults_to_end().await;
         }
         if self.rotation(SECOND).is_some() {
-            self.weather.sky().is_disturbed = true;
-            self.second_decides(self.draw(|luck| luck.pick(&[FORWARD, BACK_STALE]))).await;
+            self.shared.lock().others_interfered = true;
+            self.second_command(self.draw(|rng| rng.pick(&[FINISH, ROLL_BACK_OUTDATED]))).await;
         }
 
-        if forward {
-            self.go_forward().await
+        if wants_to_finish {
+            self.finish_rotation().await;
         } else {
-            self.go_back().await
+            self.roll_back_rotation().await;
         }
-        self.judge_the_end();
-        if self.draw(|luck| luck.one_in(6)) {
-            self.take_an_offered_action().await;
+        self.check_final_state();
+        if self.draw(|rng| rng.one_in(6)) {
+            self.run_offered_action().await;
         }
         for operator in [SECOND, FIRST] {
-            if self.state(operator).is_some_and(|it| !it.is_finished()) {
-                let exit = self.command(operator, "abandon ID").await.and_then(|it| it.exit);
-                let referee = &mut self.weather.sky().referee;
-                referee.require(4, exit == Some(0), || "there is no way out".into());
+            if self.rotation_state(operator).is_some_and(|state| !state.is_finished()) {
+                let output = self.command(operator, "abandon ID").await;
+                let exit = output.and_then(|output| output.exit);
+                self.require(4, exit == Some(0), || "the rotation cannot be abandoned".into());
             }
         }
     }
 
-    /// Runs each of `lines` until the rotation is in the `wanted` state.
-    async fn try_to_reach(&self, wanted: State, lines: &[&str]) -> bool {
-        for line in lines {
+    /// Runs `commands` in order until the first rotation is in `state`. Returns whether it is.
+    async fn try_to_reach(&self, state: State, commands: &[&str]) -> bool {
+        for line in commands {
             self.command(FIRST, line).await;
-            if self.state(FIRST) == Some(wanted) {
+            if self.rotation_state(FIRST) == Some(state) {
                 return true;
             }
         }
         false
     }
 
-    async fn reach_either_end(&self) {
-        let adopt = "resume ID --yes --adopt --delete-old --newer-value trash";
+    /// Tries to finish by accepting other people's changes, and otherwise tries to roll back.
+    async fn adopt_or_roll_back(&self) {
+        let adopt = "resume ID --yes --adopt --delete-old --newer-value discard";
         if !self.try_to_reach(State::Done, &[adopt]).await {
-            self.command(FIRST, BACK_STALE).await;
+            self.command(FIRST, ROLL_BACK_OUTDATED).await;
         }
     }
 
-    /// The first try may still meet tasks from before the trouble was fixed.
-    async fn go_forward(&self) {
-        if self.try_to_reach(State::Done, &[FORWARD, FORWARD]).await {
+    /// Finishes the first rotation. Only someone else's change or a reader may prevent that.
+    async fn finish_rotation(&self) {
+        // The first attempt may still see tasks that started before their fault was fixed.
+        if self.try_to_reach(State::Done, &[FINISH, FINISH]).await {
             return;
         }
-        if self.weather.sky().is_disturbed {
-            return self.reach_either_end().await;
+        if self.shared.lock().others_interfered {
+            return self.adopt_or_roll_back().await;
         }
         // An emergency does not roll back by itself, so its broken tasks have not been replaced.
-        let is_stuck = |it: Rotation| it.header.plan.emergency && it.state() == State::Failed;
-        if self.rotation(FIRST).is_some_and(is_stuck)
-            && self.try_to_reach(State::Done, &[BACK_STALE, FORWARD]).await
+        let is_failed_emergency = self.rotation(FIRST).is_some_and(|rotation| {
+            rotation.header.plan.emergency && rotation.state() == State::Failed
+        });
+        if is_failed_emergency
+            && self.try_to_reach(State::Done, &[ROLL_BACK_OUTDATED, FINISH]).await
         {
             return;
         }
-        let state = self.state(FIRST);
-        let is_blocked = self.plot.has_outsiders && state == Some(State::AwaitingDeletion);
-        self.weather.sky().referee.require(4, is_blocked, || format!("forward ends as {state:?}"));
+        let state = self.rotation_state(FIRST);
+        let is_blocked =
+            self.scenario.may_have_outside_readers && state == Some(State::AwaitingDeletion);
+        self.require(4, is_blocked, || format!("resuming ends in the state {state:?}"));
     }
 
-    async fn go_back(&self) {
+    /// Rolls back the first rotation. Only someone else's change or a lost value may prevent that.
+    async fn roll_back_rotation(&self) {
         // The undo of a hook asks for consent when it cannot tell who has the new value.
-        let again = if self.plot.has_hooks { BACK_STALE } else { BACK };
-        if self.try_to_reach(State::RolledBack, &[BACK, again]).await {
+        let retry = if self.scenario.has_hooks { ROLL_BACK_OUTDATED } else { ROLL_BACK };
+        if self.try_to_reach(State::RolledBack, &[ROLL_BACK, retry]).await {
             return;
         }
-        if self.weather.sky().is_disturbed {
+        if self.shared.lock().others_interfered {
             if self.try_to_reach(State::RolledBack, &[REBASE, REBASE]).await {
                 return;
             }
-            let state = self.state(FIRST);
-            self.weather.with(|sky, account| {
-                let is_blocked = may_block_a_rebase(sky, account);
-                sky.referee.require(3, is_blocked, || format!("a rebase ends as {state:?}"));
-            });
-            return self.reach_either_end().await;
+            let state = self.rotation_state(FIRST);
+            let is_blocked =
+                self.shared.with_account(|seed, account| rebase_may_fail(&seed.checker, account));
+            self.require(3, is_blocked, || format!("a rebase ends in the state {state:?}"));
+            return self.adopt_or_roll_back().await;
         }
-        let state = self.state(FIRST);
-        let referee = &mut self.weather.sky().referee;
-        let is_excused = referee.has_given_up_undo(FIRST);
-        referee.require(3, is_excused, || format!("a rollback ends as {state:?}"));
+        let state = self.rotation_state(FIRST);
+        let is_excused = self.shared.lock().checker.has_waived_undo(FIRST);
+        self.require(3, is_excused, || format!("a rollback ends in the state {state:?}"));
     }
 
-    /// Runs one of the actions that `status` offers, which must not be refused before any change.
-    async fn take_an_offered_action(&self) {
+    /// Runs one of the actions that `status` offers. It must succeed, make progress or ask for
+    /// consent.
+    async fn run_offered_action(&self) {
         let Some(before) = self.rotation(FIRST) else { return };
-        // Until AWS shows the last write, `status` goes by the journal alone, and says so.
+        // Until AWS shows the last write, `status` relies on the journal alone, and says so.
         sleep(Duration::from_secs(6)).await;
         let Some(status) = self.command(FIRST, "status ID --json").await else { return };
         let status = status.json();
         let offers = status["next"].as_array().expect("a status lists the next steps");
-        let lines = Vec::from_iter(offers.iter().filter_map(unattended_command));
-        if lines.is_empty() {
+        let commands: Vec<_> = offers.iter().filter_map(unattended_command).collect();
+        if commands.is_empty() {
             return;
         }
-        let line = self.draw(|luck| luck.pick(&lines));
-        self.announce("offered action");
-        let Some(ran) = self.command(FIRST, &line).await else { return };
-        let has_moved =
-            self.rotation(FIRST).is_some_and(|it| it.record_count() > before.record_count());
-        let asks = CONSENT_FLAGS.iter().any(|flag| ran.all().contains(flag));
-        self.weather.sky().referee.require(4, has_moved || asks || ran.exit == Some(0), || {
+        let line = self.draw(|rng| rng.pick(&commands));
+        self.count_and_log("offered action");
+        let Some(output) = self.command(FIRST, &line).await else { return };
+        let made_progress =
+            self.rotation(FIRST).is_some_and(|after| after.record_count() > before.record_count());
+        let asks_for_consent = CONSENT_FLAGS.iter().any(|flag| output.all().contains(flag));
+        self.require(4, made_progress || asks_for_consent || output.exit == Some(0), || {
             format!("`{line}` was offered, and then refused")
         });
     }
 
-    /// A failing service on the rotation's revision goes back, whatever became of the others.
+    /// Rolls back if a service is failing on the rotation's revision. That service must get its
+    /// original references back, even if other services cannot be rolled back.
     pub async fn roll_back_failing_services(&self) {
         let Some(rotation) = self.rotation(FIRST) else { return };
         // A later rotation of one of its services has to be rolled back first.
         let shares_a_service = self.rotation(SECOND).is_some_and(|second| {
-            let own = rotation.header.scope.services();
-            second.targets().iter().any(|it| own.contains(&it.service))
+            let services = rotation.header.scope.services();
+            second.targets().iter().any(|target| services.contains(&target.service))
         });
-        let failing = self.plot.world.account(|account| failing_services(&rotation, account));
+        let failing = self.scenario.world.account(|account| failing_services(&rotation, account));
         if failing.is_empty() || shares_a_service {
             return;
         }
-        self.announce("rollback of a failing service");
-        self.command(FIRST, BACK_STALE).await;
-        self.weather.with(|sky, account| {
+        self.count_and_log("rollback of a failing service");
+        self.command(FIRST, ROLL_BACK_OUTDATED).await;
+        self.shared.with_account(|state, account| {
             for (index, original) in failing {
                 let keys = account.resources.keys_referenced_by(current_revision(account, index));
-                sky.referee.require(
-                    3,
-                    keys == account.resources.keys_referenced_by(&original),
-                    || format!("{} is failing, and did not go back", account.services[index].name),
-                );
+                let original_keys = account.resources.keys_referenced_by(&original);
+                state.checker.require(3, keys == original_keys, || {
+                    format!("{} is failing, and was not rolled back", account.services[index].name)
+                });
             }
         });
     }
 }
 
-/// The command line for an offered action, unless that action only shows something or abandons.
+/// Lets the new tasks of every service work. Returns whether any service had a fault.
+fn fix_task_faults(account: &mut Account) -> bool {
+    let mut had_fault = false;
+    for service in &mut account.services {
+        had_fault |= service.simulation.fault.take().is_some();
+    }
+    had_fault
+}
+
+/// Returns the command line of an offered action, with `--yes`. Returns `None` for an action that
+/// only shows something or that abandons the rotation.
 fn unattended_command(offer: &Value) -> Option<String> {
     let line = offer["command"].as_str()?.strip_prefix("changeover ")?;
-    let drives = ["resume ", "rollback ", "purge "].iter().any(|verb| line.starts_with(verb));
-    let is_review = offer["action"] == "review-deletion";
+    let changes_account =
+        ["resume ", "rollback ", "purge "].iter().any(|command| line.starts_with(command));
+    if !changes_account || offer["action"] == "review-deletion" {
+        return None;
+    }
     let approval = if line.contains("--yes") { "" } else { " --yes" };
-    (drives && !is_review).then(|| format!("{line}{approval}"))
+    Some(format!("{line}{approval}"))
 }
 
-/// Those that the rotation has moved to a revision whose tasks fail, and whose original can start.
+/// Returns the index and original revision of each service that fails on the rotation's revision
+/// and would work on its original one.
 fn failing_services(rotation: &Rotation, account: &Account) -> Vec<(usize, String)> {
-    let world = &account.resources;
-    let each = rotation.targets().iter().zip(targets(rotation, account));
-    let failing = each.filter(|(target, (index, original))| {
-        let revision = current_revision(account, *index);
-        let copy = rotation.copy_of(Step::Register, &target.revision);
-        rotation.active_effect(&Step::Update.service(&target.service)).is_some()
-            && copy.is_some_and(|copy| copy.0 == *revision)
-            && account.services[*index].fault_for(revision, world).is_some()
-            && can_start(account, original)
-            && world
-                .values_read_by(original)
-                .iter()
-                .all(|value| !world.revoked_passwords.contains(value))
-    });
-    failing.map(|(_, service)| service).collect()
+    let resources = &account.resources;
+    let mut failing = Vec::new();
+    for (target, (index, original)) in
+        rotation.targets().iter().zip(target_services(rotation, account))
+    {
+        let revision = current_revision(account, index);
+        let our_revision = rotation.copy_of(Step::Register, &target.revision);
+        let is_on_our_revision =
+            rotation.active_effect(&Step::Update.service(&target.service)).is_some()
+                && our_revision.is_some_and(|arn| arn.0 == *revision);
+        let is_failing = account.services[index].fault_for(revision, resources).is_some();
+        let original_has_revoked_value = resources
+            .values_read_by(&original)
+            .iter()
+            .any(|value| resources.revoked_passwords.contains(value));
+        let original_works = can_start(account, &original) && !original_has_revoked_value;
+        if is_on_our_revision && is_failing && original_works {
+            failing.push((index, original));
+        }
+    }
+    failing
 }
 
-/// Whether a reader, a deletion, a later rotation or a lost value may stop even a rebase.
-fn may_block_a_rebase(Sky { referee, .. }: &Sky, account: &Account) -> bool {
-    let Some(rotation) = referee.rotation(FIRST) else { return false };
-    let own = Vec::from_iter(targets(rotation, account).into_iter().map(|(index, _)| index));
-    // Someone else's latest revision of a family counts as a reader, since it may be deployed next.
-    let undeployed = own.iter().filter_map(|index| {
-        let family = &account.resources.revisions[current_revision(account, *index)].family;
-        let (latest, _) = account.resources.resolve_revision(family).ok()?;
-        let is_theirs = !referee.work[FIRST].revisions.contains(&latest);
-        (is_theirs && latest != *current_revision(account, *index)).then_some(latest)
-    });
-    let outsiders = (0..account.services.len()).filter(|index| !own.contains(index));
-    let mut launched = outsiders
-        .map(|index| current_revision(account, index).clone())
-        .chain(account.other_workloads.revisions(&account.resources))
-        .chain(undeployed);
-    let has_a_reader = launched
-        .any(|revision| new_keys(rotation).iter().any(|key| references(account, &revision, key)));
-    let lost_a_value = referee.acts_of_others(FIRST, 0).any(|act| match act {
-        Act::Deleted(_) => true,
+/// Returns whether even a rebase may be blocked: by a reader of the new secrets, a deleted or
+/// overwritten value, a second rotation, or the operator's choice to keep no old value.
+fn rebase_may_fail(checker: &Checker, account: &Account) -> bool {
+    let Some(rotation) = checker.rotation(FIRST) else { return false };
+    let targets = target_indexes(rotation, account);
+    let mut other_revisions: Vec<_> =
+        account.other_workloads.revisions(&account.resources).collect();
+    for index in 0..account.services.len() {
+        let current = current_revision(account, index);
+        if !targets.contains(&index) {
+            other_revisions.push(current.clone());
+            continue;
+        }
+        // Someone else's latest revision of the family is a reader too, as it may be deployed next.
+        let family = &account.resources.revisions[current].family;
+        if let Ok((latest, _)) = account.resources.resolve_revision(family)
+            && !checker.tracked[FIRST].revisions.contains(&latest)
+            && latest != *current
+        {
+            other_revisions.push(latest);
+        }
+    }
+    let has_reader = other_revisions
+        .iter()
+        .any(|revision| new_keys(rotation).iter().any(|key| references(account, revision, key)));
+    let lost_a_value = checker.activity_of_others(FIRST, 0).any(|activity| match activity {
+        Activity::Deleted(_) => true,
         // The hook may then be unable to tell which password to revoke.
-        Act::Wrote(key) => referee.has_hooks && is_needed(account, key),
-        Act::Deployed(_) | Act::Launched(_) | Act::Referenced(_) | Act::StrippedTags(_) => false,
+        Activity::Wrote(key) => checker.has_hooks && is_needed(account, key),
+        Activity::Deployed(_)
+        | Activity::Launched(_)
+        | Activity::Referenced(_)
+        | Activity::RemovedTags(_) => false,
     });
-    has_a_reader
+    has_reader
         || lost_a_value
-        || referee.rotation(SECOND).is_some()
-        || referee.has_given_up_undo(FIRST)
+        || checker.rotation(SECOND).is_some()
+        || checker.has_waived_undo(FIRST)
 }

@@ -1,4 +1,4 @@
-//! A random account, and a random plan for it.
+//! Generates a random account, and random plans for it.
 
 use serde_json::{Value, json};
 
@@ -9,209 +9,266 @@ use crate::tests::rng::Rng;
 use crate::tests::secrecy::CANARY;
 use crate::tests::world::World;
 
-const VARIABLES: [(&str, &str); 7] = [
+/// The name of an environment variable, and the secret that it references.
+type Variable = (&'static str, &'static str);
+
+/// The variables that a plan may change: three in SSM, then three in Secrets Manager.
+const VARIABLES: [Variable; 6] = [
     ("A", "/old/a"),
     ("B", "arn:/old/b"),
     ("C", "/old/c"),
     ("TOKEN", "secretsmanager:old/token"),
     ("USER", "secretsmanager:old/login:user::"),
     ("PASSWORD", "secretsmanager:old/login:password::"),
-    ("UNTOUCHED", "/other/untouched"),
 ];
+/// A variable that every service has and that no plan changes.
+const UNTOUCHED_VARIABLE: Variable = ("UNTOUCHED", "/other/untouched");
 
-/// The keys that no plan is about. Every service names the first, and none the second.
-pub const BYSTANDERS: [&str; 2] = ["other/untouched", "old/idle"];
+/// The secrets that no plan changes. Every service references the first, and none the second.
+pub const UNRELATED_KEYS: [&str; 2] = ["other/untouched", "old/idle"];
 
+/// The S3 bucket of the state store, in seeds that use one.
 pub const BUCKET: &str = "ops";
 
+/// What a plan changes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Change {
+pub enum PlanKind {
+    /// Gives a secret a new value under a new name.
     NewValue,
+    /// Gives a secret a new value under the same name.
     InPlace,
+    /// Moves a secret between SSM and Secrets Manager. Where the secret's kind of reference does
+    /// not allow that, this is the same as `RenameAndNewValue`.
     OtherStore,
+    /// Renames every secret under `old/`.
     Rename,
+    /// Renames every secret under `old/`, and gives one a new value.
     RenameAndNewValue,
-    /// A plain-text variable gets a secret, so there is nothing to delete.
+    /// Moves a plain-text variable into a secret, so there is nothing to delete.
     PlainText,
 }
 
-/// The choices that an opening may fix before the rest is drawn.
-pub struct Setup {
-    pub change: Change,
-    pub services: usize,
-    pub has_a_schedule: bool,
+/// The main choices of a scenario. A starting situation may override them before the rest is drawn.
+pub struct ScenarioOptions {
+    /// What the first rotation changes.
+    pub plan: PlanKind,
+    /// The number of services. It is raised to two if there is a second rotation.
+    pub service_count: usize,
+    /// A schedule runs the first service's original revision.
+    pub has_schedule: bool,
+    /// The first rotation also updates the other readers of its secrets.
     pub includes_readers: bool,
-    /// They only apply to a plan that gives a secret a new value.
+    /// The database hooks. They are used only if the plan gives an existing secret a new value.
     pub hooks: Option<Passwords>,
     /// What a second rotation, of the second service, does to the same secret.
-    pub second: Option<Change>,
-    /// A flag that discards the last copy of a value, if any.
-    pub risk: &'static str,
-    pub is_in_s3: bool,
-    pub idle_families: usize,
+    pub second_plan: Option<PlanKind>,
+    /// A flag that makes the first rotation keep no copy of the old value.
+    pub no_undo_flag: Option<&'static str>,
+    /// The state store is in S3, not in a folder.
+    pub uses_s3: bool,
+    /// The number of task definitions with no service, which make a search for readers slow.
+    pub unused_families: usize,
 }
 
-impl Setup {
-    pub fn draw(luck: &mut Rng) -> Self {
-        use Change::*;
-        let second = luck.one_in(5).then(|| luck.pick(&[Rename, NewValue, InPlace]));
-        let after = Passwords::Dual { revoke_at: "after_delete" };
-        let before = Passwords::Dual { revoke_at: "before_delete" };
-        let changes = [NewValue, InPlace, OtherStore, Rename, RenameAndNewValue, RenameAndNewValue];
+impl ScenarioOptions {
+    /// Draws random options.
+    pub fn draw(rng: &mut Rng) -> Self {
+        use PlanKind::*;
+        let plans = [NewValue, InPlace, OtherStore, Rename, RenameAndNewValue, RenameAndNewValue];
+        let revoke_after = Passwords::Dual { revoke_at: "after_delete" };
+        let revoke_before = Passwords::Dual { revoke_at: "before_delete" };
+        let hooks = [revoke_after, revoke_after, revoke_before, Passwords::Single];
+
+        let second_plan = maybe_pick(rng, 5, &[Rename, NewValue, InPlace]);
         Self {
-            change: if luck.one_in(20) { PlainText } else { luck.pick(&changes) },
-            services: luck.pick(&[1, 1, 2, 3]),
-            has_a_schedule: luck.one_in(4),
-            includes_readers: luck.one_in(4) == second.is_some(),
-            hooks: luck.one_in(2).then(|| luck.pick(&[after, after, before, Passwords::Single])),
-            second,
-            risk: if luck.one_in(8) { luck.pick(&["--no-trash", "--emergency"]) } else { "" },
-            is_in_s3: luck.one_in(if second.is_some() { 3 } else { 12 }),
-            idle_families: if luck.one_in(100) { 150 + luck.below(200) } else { 0 },
+            plan: if rng.one_in(20) { PlainText } else { rng.pick(&plans) },
+            service_count: rng.pick(&[1, 1, 2, 3]),
+            has_schedule: rng.one_in(4),
+            // A second rotation is most interesting if the first one leaves its service alone.
+            includes_readers: if second_plan.is_some() { rng.one_in(4) } else { !rng.one_in(4) },
+            hooks: maybe_pick(rng, 2, &hooks),
+            second_plan,
+            no_undo_flag: maybe_pick(rng, 8, &["--no-trash", "--emergency"]),
+            uses_s3: rng.one_in(if second_plan.is_some() { 3 } else { 12 }),
+            unused_families: if rng.one_in(100) { 150 + rng.below(200) } else { 0 },
         }
     }
 }
 
-pub struct Plot {
-    pub world: World,
-    /// The arguments that say what to rotate.
-    pub plan: String,
-    pub second_plan: Option<String>,
-    pub is_in_s3: bool,
-    pub has_hooks: bool,
-    /// Readers that the plan may leave out, which then hold step 5.
-    pub has_outsiders: bool,
+/// Returns one of `items` with a probability of 1 in `odds`.
+fn maybe_pick<T: Clone>(rng: &mut Rng, odds: usize, items: &[T]) -> Option<T> {
+    if rng.one_in(odds) { Some(rng.pick(items)) } else { None }
 }
 
-impl Plot {
-    pub fn draw(setup: &Setup, luck: &mut Rng) -> (Self, Option<Database>) {
-        let pool = if luck.one_in(3) { &VARIABLES[..6] } else { &VARIABLES[..3] };
-        let count = setup.services.max(if setup.second.is_some() { 2 } else { 1 });
-        let mut services = Vec::from_iter((0..count).map(|index| service(index, pool, luck)));
-        let own = Vec::from_iter(
-            pool.iter().filter(|(name, _)| !services[0]["secrets"][name].is_null()).copied(),
-        );
-        let (variable, reference) = luck.pick(&own);
-        if setup.second.is_some() {
+/// The account and the plans of one seed.
+pub struct Scenario {
+    /// The simulated account and the state folder.
+    pub world: World,
+    /// The arguments of `run` that describe the first rotation.
+    pub plan_args: String,
+    /// The arguments of `run` that describe the second rotation, if there is one.
+    pub second_plan_args: Option<String>,
+    /// The state store is in S3, not in a folder.
+    pub uses_s3: bool,
+    /// The first rotation has hooks that change a database password.
+    pub has_hooks: bool,
+    /// There may be readers that the first rotation does not update, which then block step 5.
+    pub may_have_outside_readers: bool,
+}
+
+impl Scenario {
+    /// Draws a scenario. Also returns the database, if the plan has hooks.
+    pub fn draw(options: &ScenarioOptions, rng: &mut Rng) -> (Self, Option<Database>) {
+        let uses_secrets_manager = rng.one_in(3);
+        let candidates = if uses_secrets_manager { &VARIABLES[..] } else { &VARIABLES[..3] };
+        let min_services = if options.second_plan.is_some() { 2 } else { 1 };
+        let service_count = options.service_count.max(min_services);
+        let mut services: Vec<_> =
+            (0..service_count).map(|index| draw_service(index, candidates, rng)).collect();
+        let mut service_variables = candidates.to_vec();
+        service_variables.retain(|(name, _)| !services[0]["secrets"][name].is_null());
+        let (variable, reference) = rng.pick(&service_variables);
+        if options.second_plan.is_some() {
             services[1]["secrets"][variable] = reference.into();
         }
-        let world = world(&services, setup, luck);
-        if setup.has_a_schedule {
+        let world = draw_world(&services, options, rng);
+        if options.has_schedule {
             world.account(|account| schedule(account, "s0:1"));
         }
 
-        let change = change_flags(setup.change, variable, reference, &own);
-        let sets_a_secret = change.contains(&format!("--set {variable}="));
-        let hooks = setup.hooks.filter(|_| sets_a_secret);
+        let change = change_flags(options.plan, (variable, reference), &service_variables);
+        let sets_new_value = change.contains(&format!("--set {variable}="));
+        let hooks = if sets_new_value { options.hooks } else { None };
         let database = hooks.map(|passwords| Database::new(passwords, variable, &world));
-        let file = database.as_ref().map_or("", |it| &it.plan);
-        let readers = if setup.includes_readers {
-            format!("--include-readers --canary {}", luck.below(2))
+        let plan_file = database.as_ref().map_or("", |database| &database.plan_path);
+        let readers = if options.includes_readers {
+            format!("--include-readers --canary {}", rng.below(2))
         } else {
             String::new()
         };
-        let second_plan = setup.second.map(|second| {
-            let change = if second == Change::Rename {
-                let old = name_of(reference);
-                format!("--rename {old}={}", old.replace("old/", "second/"))
+        let no_undo = options.no_undo_flag.unwrap_or_default();
+        let plan_args = format!(
+            "{plan_file} --service prod/s0 {change} {readers} {no_undo} --soak 2s --timeout 60s"
+        );
+        let second_plan_args = options.second_plan.map(|plan| {
+            let change = if plan == PlanKind::Rename {
+                let old_name = secret_name(reference);
+                format!("--rename {old_name}={}", old_name.replace("old/", "second/"))
             } else {
-                change_flags(second, variable, reference, &own)
+                change_flags(plan, (variable, reference), &service_variables)
             };
             format!("--service prod/s1 {change} --timeout 60s")
         });
-        let plot = Self {
+        let has_other_workloads = options.has_schedule || service_count > 1;
+        let scenario = Self {
             world,
-            plan: format!(
-                "{file} --service prod/s0 {change} {readers} {} --soak 2s --timeout 60s",
-                setup.risk
-            ),
-            second_plan,
-            is_in_s3: setup.is_in_s3,
+            plan_args,
+            second_plan_args,
+            uses_s3: options.uses_s3,
             has_hooks: database.is_some(),
-            has_outsiders: !setup.includes_readers && (setup.has_a_schedule || count > 1),
+            may_have_outside_readers: has_other_workloads && !options.includes_readers,
         };
-        (plot, database)
+        (scenario, database)
     }
 }
 
-fn world(services: &[Value], setup: &Setup, luck: &mut Rng) -> World {
-    let scenario = json!({
-        "account": "123456789012", "region": "eu-west-1", "seed": luck.below(1 << 30),
-        "read_lag": luck.pick(&[0.0, 0.5, 2.5]), "services": services,
-        "timing": {"start": 0.6, "health_check": 0.3, "drain": luck.pick(&[0.3, 2.0]), "stop": 0.3},
-        "parameters": {"secretsmanager:old/login": {"SecretString": json!({"user": luck.word(), "password": luck.word()}).to_string()}},
+/// Creates an account that has `services`, with random timing and secret values.
+fn draw_world(services: &[Value], options: &ScenarioOptions, rng: &mut Rng) -> World {
+    let simulator_seed = rng.below(1 << 30);
+    let read_lag = rng.pick(&[0.0, 0.5, 2.5]);
+    let drain_time = rng.pick(&[0.3, 2.0]);
+    let login = json!({"user": rng.hex_string(), "password": rng.hex_string()});
+    let account = json!({
+        "account": "123456789012", "region": "eu-west-1", "seed": simulator_seed,
+        "read_lag": read_lag, "services": services,
+        "timing": {"start": 0.6, "health_check": 0.3, "drain": drain_time, "stop": 0.3},
+        "parameters": {"secretsmanager:old/login": {"SecretString": login.to_string()}},
         "parameter_defaults": {"Tags": [{"Key": "team", "Value": "platform"}]},
     });
-    let world = World::of(&serde_json::from_value(scenario).unwrap());
-    world.put("/old/idle", &luck.word());
-    if setup.is_in_s3 {
+    let world = World::of(&serde_json::from_value(account).unwrap());
+    world.put("/old/idle", &rng.hex_string());
+    if options.uses_s3 {
         world.call("CreateBucket", json!({"Bucket": BUCKET, "Region": "eu-west-1"}));
     }
-    for index in 0..setup.idle_families {
+    for index in 0..options.unused_families {
         let containers = json!([{"name": "job", "image": "job:1", "memory": 128}]);
-        let family = json!({"family": format!("idle{index}"), "containerDefinitions": containers});
-        world.call("RegisterTaskDefinition", family);
+        let input = json!({"family": format!("idle{index}"), "containerDefinitions": containers});
+        world.call("RegisterTaskDefinition", input);
     }
     world
 }
 
-fn change_flags(change: Change, variable: &str, reference: &str, own: &[(&str, &str)]) -> String {
-    let mut paths =
-        Vec::from_iter(own.iter().map(|(_, it)| match it.starts_with("secretsmanager:") {
-            true => "--rename secretsmanager:old/=secretsmanager:new/",
-            false => "--rename /old/=/new/",
-        }));
-    paths.dedup();
-    match change {
-        Change::NewValue => format!("--set {variable}=generate"),
-        Change::InPlace => format!("--set {variable}=generate --in-place"),
-        Change::OtherStore if reference.starts_with('/') => {
+/// Returns the flags of `run` for a plan that changes one of the service's variables.
+fn change_flags(
+    plan: PlanKind,
+    (variable, reference): Variable,
+    service_variables: &[Variable],
+) -> String {
+    let mut renames = Vec::new();
+    for (_, reference) in service_variables {
+        renames.push(if reference.starts_with("secretsmanager:") {
+            "--rename secretsmanager:old/=secretsmanager:new/"
+        } else {
+            "--rename /old/=/new/"
+        });
+    }
+    renames.dedup();
+    let rename_all = renames.join(" ");
+    match plan {
+        PlanKind::NewValue => format!("--set {variable}=generate"),
+        PlanKind::InPlace => format!("--set {variable}=generate --in-place"),
+        PlanKind::OtherStore if reference.starts_with('/') => {
             format!("--rename {reference}=secretsmanager:new/moved")
         }
-        Change::OtherStore if variable == "TOKEN" => format!("--rename {reference}=/new/moved"),
-        Change::Rename => paths.join(" "),
-        Change::OtherStore | Change::RenameAndNewValue => {
-            format!("{} --set {variable}=generate", paths.join(" "))
+        PlanKind::OtherStore if variable == "TOKEN" => format!("--rename {reference}=/new/moved"),
+        PlanKind::Rename => rename_all,
+        PlanKind::OtherStore | PlanKind::RenameAndNewValue => {
+            format!("{rename_all} --set {variable}=generate")
         }
-        Change::PlainText => "--set PLAIN=generate --name PLAIN=/new/plain".into(),
+        PlanKind::PlainText => "--set PLAIN=generate --name PLAIN=/new/plain".into(),
     }
 }
 
-/// The name of the parameter or secret, as a flag takes it.
-fn name_of(reference: &str) -> String {
+/// Returns the name of the secret in `reference`, in the form that `--rename` takes.
+fn secret_name(reference: &str) -> String {
     match reference.strip_prefix("secretsmanager:") {
         Some(rest) => format!("secretsmanager:{}", rest.split(':').next().unwrap()),
         None => reference.trim_start_matches("arn:").into(),
     }
 }
 
-fn service(index: usize, pool: &[(&str, &str)], luck: &mut Rng) -> Value {
-    let secrets = luck.some(pool).into_iter().chain([luck.pick(pool), VARIABLES[6]]);
+/// Returns the simulator's description of a random service that has at least one of `candidates`.
+fn draw_service(index: usize, candidates: &[Variable], rng: &mut Rng) -> Value {
+    let mut variables = rng.subset(candidates);
+    variables.extend([rng.pick(candidates), UNTOUCHED_VARIABLE]);
+    let secrets: Value = variables.into_iter().collect();
     let mut service = json!({
-        "cluster": "prod", "name": format!("s{index}"), "desired": 1 + luck.below(3), "sidecar": true,
-        "balanced": true, "secrets": Value::from_iter(secrets), "environment": {"PLAIN": CANARY},
+        "cluster": "prod", "name": format!("s{index}"), "desired": 1 + rng.below(3),
+        "sidecar": true, "balanced": true, "secrets": secrets, "environment": {"PLAIN": CANARY},
     });
-    let scaling = json!({"behaviour": {"autoscaling": {"least": 1, "most": 3, "every": 3}}});
-    let config = |config| json!({"ecs": {"deploymentConfiguration": config}});
-    let controller = luck.pick(&[
+    let configured = |configuration| json!({"ecs": {"deploymentConfiguration": configuration}});
+    let deployment_type = rng.pick(&[
         json!({"balanced": false}),
         json!({}),
-        config(json!({"deploymentCircuitBreaker": {"enable": true, "rollback": true}})),
-        config(json!({"strategy": "BLUE_GREEN", "bakeTimeInMinutes": 0})),
-        json!({"ecs": {"deploymentController": {"type": "CODE_DEPLOY"}}, "app_spec_hooks": ["AfterAllowTraffic"]}),
+        configured(json!({"deploymentCircuitBreaker": {"enable": true, "rollback": true}})),
+        configured(json!({"strategy": "BLUE_GREEN", "bakeTimeInMinutes": 0})),
+        json!({
+            "ecs": {"deploymentController": {"type": "CODE_DEPLOY"}},
+            "app_spec_hooks": ["AfterAllowTraffic"],
+        }),
     ]);
-    let trouble = luck.pick(&[
+    let task_fault = rng.pick(&[
         json!({"kind": "crash", "after": 0.2}),
         json!({"kind": "crash", "after": 1.5}),
         json!({"kind": "sidecar-crash", "after": 0.2}),
         json!({"kind": "unhealthy", "after": 0.5}),
         json!({"kind": "no-image"}),
     ]);
-    for (layer, odds) in
-        [(controller, 1), (scaling, 3), (json!({"behaviour": {"trouble": trouble}}), 7)]
-    {
-        if luck.one_in(odds) {
-            merge(&mut service, &layer);
+    let autoscaling = json!({"behaviour": {"autoscaling": {"least": 1, "most": 3, "every": 3}}});
+    let failing_tasks = json!({"behaviour": {"trouble": task_fault}});
+    for (settings, odds) in [(deployment_type, 1), (autoscaling, 3), (failing_tasks, 7)] {
+        if rng.one_in(odds) {
+            merge(&mut service, &settings);
         }
     }
     service

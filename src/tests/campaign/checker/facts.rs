@@ -1,105 +1,114 @@
-//! The true state of the account over time, which tells a race from a check that was too old.
+//! The true state of the account over time. The checker uses it to tell an unavoidable race from a
+//! check that was too old.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::domain::SecretName;
 use crate::sim::{Account, TaskStatus};
 
-/// The simulator's key for a parameter or a secret.
+/// Returns the simulator's key for a secret, which is its name without a leading slash.
 pub fn key_of(name: &SecretName) -> String {
     name.as_str().trim_start_matches('/').into()
 }
 
-/// The versions of each parameter and secret that can be read, the current one last.
-pub fn contents(account: &Account) -> BTreeMap<String, Vec<String>> {
-    let parameters =
-        account.resources.parameters.iter().map(|(key, it)| (key.clone(), it.values.clone()));
-    let secrets = account.resources.secrets.iter().filter(|(_, it)| it.deletion.is_none()).map(
-        |(name, it)| {
-            let values =
-                it.versions.iter().chain(it.version(None, None)).map(|it| it.value.clone());
-            (format!("secretsmanager:{name}"), values.collect())
-        },
-    );
-    parameters.chain(secrets).collect()
-}
-
-/// The revision that a service is on, or on its way to.
-pub fn current_revision(account: &Account, service: usize) -> &String {
-    let service = &account.services[service];
-    match service
-        .deployment_group
-        .iter()
-        .flat_map(|it| it.deployments.last())
-        .find(|run| run.outcome.is_none())
-    {
-        Some(run) if run.rollback_of.is_none() => &run.revision,
-        Some(run) => {
-            let original = service.deployments.iter().find(|it| it.id == run.original_task_set);
-            &original.unwrap_or(service.primary()).revision
-        }
-        None => &service.primary().revision,
+/// Returns the values of all versions of each readable secret, by key. The current value is last.
+pub fn secret_versions(account: &Account) -> BTreeMap<String, Vec<String>> {
+    let mut values_by_key = BTreeMap::new();
+    for (key, parameter) in &account.resources.parameters {
+        values_by_key.insert(key.clone(), parameter.values.clone());
     }
+    for (name, secret) in &account.resources.secrets {
+        if secret.deletion.is_none() {
+            let versions = secret.versions.iter().chain(secret.version(None, None));
+            let values = versions.map(|version| version.value.clone()).collect();
+            values_by_key.insert(format!("secretsmanager:{name}"), values);
+        }
+    }
+    values_by_key
 }
 
+/// Returns the revision that a service runs, or that a deployment in progress is moving it to.
+pub fn current_revision(account: &Account, service_index: usize) -> &String {
+    let service = &account.services[service_index];
+    let latest = service.deployment_group.as_ref().and_then(|group| group.deployments.last());
+    let Some(in_progress) = latest.filter(|deployment| deployment.outcome.is_none()) else {
+        return &service.primary().revision;
+    };
+    if in_progress.rollback_of.is_none() {
+        return &in_progress.revision;
+    }
+    let mut task_sets = service.deployments.iter();
+    let original = task_sets.find(|task_set| task_set.id == in_progress.original_task_set);
+    &original.unwrap_or(service.primary()).revision
+}
+
+/// Returns whether `revision` references the secret with `key`.
 pub fn references(account: &Account, revision: &str, key: &str) -> bool {
-    account.resources.keys_referenced_by(revision).iter().any(|it| it == key)
+    account.resources.keys_referenced_by(revision).iter().any(|referenced| referenced == key)
 }
 
+/// Returns whether any workload, or any deployment in progress, references the secret with `key`.
 pub fn is_needed(account: &Account, key: &str) -> bool {
-    let mut services = 0..account.services.len();
+    let mut indexes = 0..account.services.len();
     account.is_referenced(key)
-        || services.any(|service| references(account, current_revision(account, service), key))
+        || indexes.any(|index| references(account, current_revision(account, index), key))
 }
 
-/// Whether every secret that `revision` references exists.
+/// Returns whether every secret that `revision` references exists.
 pub fn can_start(account: &Account, revision: &str) -> bool {
     account.resources.values_read_by(revision).len()
         == account.resources.references_of(revision).len()
 }
 
+/// The state of one service at one time.
 #[derive(Clone, Default, PartialEq)]
 pub struct ServiceFacts {
-    /// See [`current_revision`].
+    /// The service's [`current_revision`].
     pub revision: String,
     /// The id of its latest deployment, by ECS or by CodeDeploy.
-    pub deployment: String,
-    /// The revisions of all its deployments, and the current one.
-    pub deployed: BTreeSet<String>,
-    /// The revisions of its running tasks, and the values that those tasks hold.
-    pub running: BTreeSet<String>,
-    pub held: BTreeSet<String>,
-    /// What a new task would get. It is only filled in when a hook may revoke a value.
-    pub would_read: Vec<String>,
-    /// It has no task that is healthy and will stay so.
+    pub deployment_id: String,
+    /// The revisions of all its deployments, including the current revision.
+    pub deployed_revisions: BTreeSet<String>,
+    /// The revisions of its running tasks.
+    pub running_revisions: BTreeSet<String>,
+    /// The secret values that its running tasks were started with.
+    pub running_values: BTreeSet<String>,
+    /// The secret values that a new task would get. Empty unless a hook may revoke a value.
+    pub new_task_values: Vec<String>,
+    /// The service has no task that is healthy and will stay healthy.
     pub is_down: bool,
 }
 
+/// The state of the account at one time.
 #[derive(Clone, Default, PartialEq)]
 pub struct Facts {
-    /// The current value of each parameter and secret.
+    /// The current value of each secret, by key.
     pub values: BTreeMap<String, String>,
+    /// The services, in the same order as in the account.
     pub services: Vec<ServiceFacts>,
     /// The revisions that rules and schedules run.
-    pub scheduled: Vec<String>,
-    /// For each operator, the keys that their unverified rotation needs in order to roll back.
+    pub trigger_revisions: Vec<String>,
+    /// For each operator, the secrets that their unverified rotation needs in order to roll back.
     pub rollback_needs: [BTreeSet<String>; 2],
 }
 
 impl Facts {
+    /// Reads the account's current state. `rollback_needs` and `new_task_values` are left empty.
     pub fn of(account: &Account) -> Self {
-        let current = |(key, mut versions): (String, Vec<String>)| Some((key, versions.pop()?));
+        let values = secret_versions(account)
+            .into_iter()
+            .filter_map(|(key, mut versions)| Some((key, versions.pop()?)));
         let services = (0..account.services.len()).map(|index| service_facts(account, index));
         Self {
-            values: contents(account).into_iter().filter_map(current).collect(),
+            values: values.collect(),
             services: services.collect(),
-            scheduled: account.other_workloads.revisions(&account.resources).collect(),
+            trigger_revisions: account.other_workloads.revisions(&account.resources).collect(),
             rollback_needs: Default::default(),
         }
     }
 
-    /// False for a service that did not exist yet.
-    pub fn service_is(&self, index: usize, test: impl FnOnce(&ServiceFacts) -> bool) -> bool {
+    /// Returns whether the service with `index` existed at this time and satisfied `test`.
+    pub fn service_matches(&self, index: usize, test: impl FnOnce(&ServiceFacts) -> bool) -> bool {
         self.services.get(index).is_some_and(test)
     }
 }
@@ -107,37 +116,41 @@ impl Facts {
 fn service_facts(account: &Account, index: usize) -> ServiceFacts {
     let service = &account.services[index];
     let revision = current_revision(account, index);
-    let latest_run = service.deployment_group.as_ref().and_then(|it| it.deployments.last());
-    let running = || service.tasks.iter().filter(|it| it.status == TaskStatus::Running);
-    let deployed = service.deployments.iter().map(|it| &it.revision).chain([revision]);
+    let code_deploy = service.deployment_group.as_ref().and_then(|group| group.deployments.last());
+    let deployment_id = code_deploy.map_or(&service.primary().id, |deployment| &deployment.id);
+    let deployed = service.deployments.iter().map(|deployment| &deployment.revision);
+    let running_tasks = || service.tasks.iter().filter(|task| task.status == TaskStatus::Running);
+    let has_working_task = running_tasks()
+        .any(|task| task.fault.is_none() && task.is_healthy(&account.resources, account.now));
     ServiceFacts {
         revision: revision.clone(),
-        deployment: latest_run.map_or(&service.primary().id, |run| &run.id).clone(),
-        deployed: deployed.cloned().collect(),
-        running: running().map(|it| it.revision.clone()).collect(),
-        held: running().flat_map(|it| &it.values).cloned().collect(),
-        would_read: Vec::new(),
-        is_down: !running()
-            .any(|it| it.fault.is_none() && it.is_healthy(&account.resources, account.now)),
+        deployment_id: deployment_id.clone(),
+        deployed_revisions: deployed.chain([revision]).cloned().collect(),
+        running_revisions: running_tasks().map(|task| task.revision.clone()).collect(),
+        running_values: running_tasks().flat_map(|task| &task.values).cloned().collect(),
+        new_task_values: Vec::new(),
+        is_down: !has_working_task,
     }
 }
 
-/// Each state of the account, with the time at which it was first seen.
+/// Each state of the account, with the time at which it was first observed.
 #[derive(Default)]
 pub struct History(Vec<(i64, Facts)>);
 
 impl History {
-    pub fn note(&mut self, now: i64, facts: Facts) {
+    /// Adds `facts`, unless nothing has changed.
+    pub fn record(&mut self, now: i64, facts: Facts) {
         if self.0.last().is_none_or(|(_, last)| *last != facts) {
             self.0.push((now, facts));
         }
     }
 
+    /// Returns the most recently observed state.
     pub fn latest(&self) -> &Facts {
         &self.0.last().expect("the account is observed before the first command").1
     }
 
-    /// Every state from the one that was in force at `time`.
+    /// Returns the state that the account was in at `time`, and every later one.
     pub fn since(&self, time: i64) -> impl Iterator<Item = &Facts> {
         let first = self.0.partition_point(|(at, _)| *at < time).saturating_sub(1);
         self.0[first..].iter().map(|(_, facts)| facts)

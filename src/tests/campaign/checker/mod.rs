@@ -1,5 +1,8 @@
-//! The six promises, judged by what is true in the simulated account. Of the product it reads only
-//! what that claims: its journals and its output.
+//! Checks the six promises of `docs/safety.md` against the true state of the simulated account.
+//!
+//! The checker does not trust the product's own checks. It reads only what the product claims, in
+//! its journals and its output. Secrets are identified by their keys (see [`key_of`]), and times
+//! are milliseconds on the simulator's clock.
 
 mod facts;
 mod limits;
@@ -12,204 +15,293 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use self::facts::{Facts, History};
-pub use self::facts::{can_start, contents, current_revision, is_needed, key_of, references};
-pub use self::limits::Sent;
+pub use self::facts::{
+    can_start, current_revision, is_needed, key_of, references, secret_versions,
+};
+pub use self::limits::Attempt;
 use crate::machine::Rotation;
 use crate::sim::{Account, TaskStatus};
 use crate::tests::secrecy::CANARY;
 
-/// The operator whose rotation the seed is about.
+/// The index of the operator who runs the seed's main rotation.
 pub const FIRST: usize = 0;
-/// The operator of a later rotation in the same store.
+/// The index of the operator who runs a later rotation in the same state store.
 pub const SECOND: usize = 1;
 
+/// Returns [`SECOND`] for [`FIRST`], and the reverse.
+fn other_operator(operator: usize) -> usize {
+    1 - operator
+}
+
+/// Who changed the account.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Actor {
+    /// The product, run by the operator with this index.
     Operator(usize),
-    Stranger,
+    /// Someone who does not use the product.
+    Other,
 }
 
+/// A change that an [`Actor`] made to the account.
 #[derive(Clone, PartialEq)]
-pub enum Act {
+pub enum Activity {
     /// Deployed to the service with this index.
     Deployed(usize),
-    /// Made a service or a schedule use this revision, and so reference these keys.
+    /// Made a service or a schedule use the revision with this ARN.
     Launched(String),
+    /// Launched a revision that references the secret with this key.
     Referenced(String),
-    /// Wrote to the parameter or secret with this key.
+    /// Created or overwrote the secret with this key.
     Wrote(String),
+    /// Deleted the secret with this key.
     Deleted(String),
-    StrippedTags(String),
+    /// Removed the product's tags from the secret with this key.
+    RemovedTags(String),
 }
 
-/// What the referee knows of one operator's rotation.
-#[derive(Default)]
-pub struct Work {
-    rotation: Option<Rotation>,
-    /// The revisions that it has registered.
-    pub revisions: BTreeSet<String>,
-    /// By new key: the value that it wrote and when, until that is undone.
-    written: BTreeMap<String, (String, i64)>,
-    /// By new key: the old value, if the rotation replaces it with another.
-    pub replaced: BTreeMap<String, String>,
-    /// The values that it wrote in place and has since taken back.
-    withdrawn: BTreeSet<String>,
-    /// By key: its value at the latest healthy verdict.
-    verified: BTreeMap<String, String>,
-    /// The keys that it has made up a value for.
-    invented: BTreeSet<String>,
+/// One entry in the checker's log of changes.
+struct ActivityEntry {
+    actor: Actor,
+    activity: Activity,
+    at: i64,
+}
 
+/// A value that a rotation wrote to a new secret.
+#[derive(Clone)]
+struct WrittenValue {
+    value: String,
+    at: i64,
+}
+
+/// What the checker knows about one operator's rotation.
+#[derive(Default)]
+pub struct TrackedRotation {
+    /// The rotation as its journal describes it.
+    rotation: Option<Rotation>,
+    /// The ARNs of the revisions that the rotation has registered.
+    pub revisions: BTreeSet<String>,
+    /// The value that the rotation wrote to each new secret, until that write is undone.
+    written_values: BTreeMap<String, WrittenValue>,
+    /// The old value of each new secret whose value the rotation changes.
+    pub replaced_values: BTreeMap<String, String>,
+    /// The values that the rotation wrote in place and has since undone.
+    undone_values: BTreeSet<String>,
+    /// The value of each secret at the latest healthy result.
+    verified_values: BTreeMap<String, String>,
+    /// The secrets that the rotation has generated a value for.
+    generated_keys: BTreeSet<String>,
+    /// The secrets that the rotation needs in order to roll back its unverified services.
     rollback_needs: BTreeSet<String>,
+    /// The operator has asked to purge the rotation's trash.
     is_purged: bool,
 }
 
+/// Observes the account and the product during one seed, and records the first broken promise.
 #[derive(Default)]
-pub struct Referee {
+pub struct Checker {
     /// The first promise that was broken, and how.
     pub violation: Option<String>,
+    /// How often each kind of event occurred.
     pub counts: BTreeMap<&'static str, usize>,
+    /// The first rotation has hooks that change a database password.
     pub has_hooks: bool,
-    /// By operator.
-    pub work: [Work; 2],
-    /// Who made each key that was not there at the start.
+    /// Each operator's rotation.
+    pub tracked: [TrackedRotation; 2],
+    /// Who created each secret that did not exist at the start.
     pub creators: BTreeMap<String, Actor>,
-    /// Keys that are missing through no fault of the product's: someone else deleted them, or a
-    /// reader appeared in the one race that AWS leaves open.
+    /// The secrets that are missing through no fault of the product: someone else deleted them, or
+    /// a reader appeared in a race that AWS offers no way to prevent.
     pub excused_missing: BTreeSet<String>,
-    acts: Vec<(Actor, Act, i64)>,
+    activity_log: Vec<ActivityEntry>,
     history: History,
-    observed_at: i64,
-    excused_failures: u32,
-    /// Every value that the account has ever held.
-    values: BTreeSet<String>,
-    /// When each deployment was last truly healthy.
-    healthy_at: BTreeMap<String, i64>,
+    last_observed_at: i64,
+    /// How many tasks had failed because of a missing secret, as of the last observation.
+    known_task_failures: u32,
+    /// Every secret value that the account has ever contained.
+    known_values: BTreeSet<String>,
+    /// When each deployment was last really healthy, by its id.
+    last_healthy_at: BTreeMap<String, i64>,
 }
 
-/// The index of each service of `rotation`, with the revision that it was on at the start.
-pub fn targets(rotation: &Rotation, account: &Account) -> Vec<(usize, String)> {
-    let each = rotation.targets().iter().filter_map(|target| {
-        let index = account.services.iter().position(|it| it.name == target.service.name)?;
-        Some((index, target.revision.0.clone()))
-    });
-    each.collect()
+/// Returns the index of each service of `rotation`, with the revision that it had at the start.
+pub fn target_services(rotation: &Rotation, account: &Account) -> Vec<(usize, String)> {
+    let mut services = Vec::new();
+    for target in rotation.targets() {
+        let name = &target.service.name;
+        if let Some(index) = account.services.iter().position(|service| service.name == *name) {
+            services.push((index, target.revision.0.clone()));
+        }
+    }
+    services
 }
 
+/// Returns the index of each service of `rotation`.
+pub fn target_indexes(rotation: &Rotation, account: &Account) -> Vec<usize> {
+    target_services(rotation, account).into_iter().map(|(index, _)| index).collect()
+}
+
+/// Returns the keys of the rotation's new secrets.
 pub fn new_keys(rotation: &Rotation) -> Vec<String> {
     rotation.header.scope.changes.iter().map(|change| key_of(&change.new)).collect()
 }
 
+/// Returns the keys of the rotation's old secrets.
 pub fn old_keys(rotation: &Rotation) -> Vec<String> {
-    rotation.header.scope.changes.iter().filter_map(|it| it.old.as_ref()).map(key_of).collect()
+    let changes = rotation.header.scope.changes.iter();
+    changes.filter_map(|change| change.old.as_ref()).map(key_of).collect()
 }
 
-impl Referee {
-    pub fn count(&mut self, what: &'static str) {
-        *self.counts.entry(what).or_default() += 1;
+impl Checker {
+    /// Adds one occurrence of `event` to the totals.
+    pub fn count(&mut self, event: &'static str) {
+        *self.counts.entry(event).or_default() += 1;
     }
 
-    pub fn require(&mut self, promise: u8, holds: bool, otherwise: impl FnOnce() -> String) {
-        if !holds {
-            self.violation.get_or_insert_with(|| format!("promise {promise}: {}", otherwise()));
+    /// Records a violation of `promise` unless `condition` is true. Only the first one is kept.
+    pub fn require(&mut self, promise: u8, condition: bool, describe: impl FnOnce() -> String) {
+        if !condition && self.violation.is_none() {
+            self.violation = Some(format!("promise {promise}: {}", describe()));
         }
     }
 
+    /// Returns the operator's rotation, if it has a journal yet.
     pub fn rotation(&self, operator: usize) -> Option<&Rotation> {
-        self.work[operator].rotation.as_ref()
+        self.tracked[operator].rotation.as_ref()
     }
 
-    /// Whether the operator has chosen to lose the last copy of a value.
-    pub fn has_given_up_undo(&self, operator: usize) -> bool {
-        let chose = |it: &Rotation| it.header.plan.emergency || it.cleanup().trash.is_none();
-        self.work[operator].is_purged || self.rotation(operator).is_some_and(chose)
+    /// Returns whether the operator has chosen to lose the last copy of a value: by purging the
+    /// trash, by using none, or in an emergency.
+    pub fn has_waived_undo(&self, operator: usize) -> bool {
+        let keeps_no_copy = self.rotation(operator).is_some_and(|rotation| {
+            rotation.header.plan.emergency || rotation.cleanup().trash.is_none()
+        });
+        self.tracked[operator].is_purged || keeps_no_copy
     }
 
-    pub fn note(&mut self, actor: Actor, act: Act, account: &Account) {
-        if let Act::Launched(revision) = &act {
-            let keys = account.resources.keys_referenced_by(revision).into_iter();
-            self.acts.extend(keys.map(|key| (actor, Act::Referenced(key), account.now)));
+    /// Records that `actor` has just changed the account.
+    pub fn record(&mut self, actor: Actor, activity: Activity, account: &Account) {
+        let at = account.now;
+        if let Activity::Launched(revision) = &activity {
+            for key in account.resources.keys_referenced_by(revision) {
+                let activity = Activity::Referenced(key);
+                self.activity_log.push(ActivityEntry { actor, activity, at });
+            }
         }
-        if let Act::Deleted(key) = &act {
+        if let Activity::Deleted(key) = &activity {
             self.creators.remove(key);
         }
-        if let Act::Deleted(key) | Act::Wrote(key) = &act {
-            // Whoever made the value up cannot get it back from there.
-            for operator in [FIRST, SECOND].into_iter().filter(|it| actor != Actor::Operator(*it)) {
-                self.work[operator].invented.remove(key);
+        if let Activity::Deleted(key) | Activity::Wrote(key) = &activity {
+            // A rotation that generated the value can no longer read it back, so it may generate
+            // another.
+            for operator in [FIRST, SECOND] {
+                if actor != Actor::Operator(operator) {
+                    self.tracked[operator].generated_keys.remove(key);
+                }
             }
         }
-        self.acts.push((actor, act, account.now));
+        self.activity_log.push(ActivityEntry { actor, activity, at });
     }
 
-    /// What anyone but `operator` has done from `time` on.
-    pub fn acts_of_others(&self, operator: usize, time: i64) -> impl Iterator<Item = &Act> {
-        let others = self.acts.iter().filter(move |(by, ..)| *by != Actor::Operator(operator));
-        others.filter(move |(.., at)| *at >= time).map(|(_, act, _)| act)
+    /// Returns what anyone except `operator` has done at or after the time `since`.
+    pub fn activity_of_others(
+        &self,
+        operator: usize,
+        since: i64,
+    ) -> impl Iterator<Item = &Activity> {
+        self.activity_log
+            .iter()
+            .filter(move |entry| entry.actor != Actor::Operator(operator) && entry.at >= since)
+            .map(|entry| &entry.activity)
     }
 
-    pub fn others_did(&self, operator: usize, act: &Act, since: i64) -> bool {
-        self.acts_of_others(operator, since).any(|it| it == act)
+    /// Returns whether anyone except `operator` has done `activity` at or after the time `since`.
+    pub fn others_did(&self, operator: usize, activity: &Activity, since: i64) -> bool {
+        self.activity_of_others(operator, since).any(|done| done == activity)
     }
 
-    pub fn stranger_did(&self, act: &Act) -> bool {
-        self.acts.iter().any(|(by, it, _)| *by == Actor::Stranger && it == act)
+    /// Returns whether anyone except `operator` has deleted a secret at or after the time `since`.
+    fn others_deleted_a_secret(&self, operator: usize, since: i64) -> bool {
+        self.activity_of_others(operator, since).any(|done| matches!(done, Activity::Deleted(_)))
     }
 
-    /// A read changes nothing, and the account moves by itself only every tenth of a second.
+    /// Returns whether someone who is neither of the operators has ever done `activity`.
+    pub fn other_actor_did(&self, activity: &Activity) -> bool {
+        let mut entries = self.activity_log.iter();
+        entries.any(|entry| entry.actor == Actor::Other && entry.activity == *activity)
+    }
+
+    /// Observes the account after a read, unless it cannot have changed. A read changes nothing,
+    /// and the simulator advances only every 100 ms.
     pub fn observe_after_read(&mut self, account: &Account) {
-        if account.now / 100 == self.observed_at / 100 {
-            return self.count("event");
+        if account.now / 100 == self.last_observed_at / 100 {
+            self.count("event");
+        } else {
+            self.observe(account);
         }
-        self.observe(account);
     }
 
-    /// After any event.
+    /// Adds the account's current state to the history, and checks that no task has failed because
+    /// of a missing secret. Call this after every event.
     pub fn observe(&mut self, account: &Account) {
         self.count("event");
-        self.observed_at = account.now;
+        self.last_observed_at = account.now;
         let mut facts = Facts::of(account);
-        facts.rollback_needs = self.work.each_ref().map(|it| it.rollback_needs.clone());
-        for service in facts.services.iter_mut().filter(|_| self.has_hooks) {
-            service.would_read = account.resources.values_read_by(&service.revision);
+        facts.rollback_needs =
+            self.tracked.each_ref().map(|tracked| tracked.rollback_needs.clone());
+        if self.has_hooks {
+            for service in &mut facts.services {
+                service.new_task_values = account.resources.values_read_by(&service.revision);
+            }
         }
 
-        let failed = account.resources.counters.tasks_missing_a_secret;
-        let is_excused = failed == self.excused_failures || !self.excused_missing.is_empty();
-        self.require(1, is_excused, || "a task failed for a missing parameter".into());
-        self.excused_failures = failed;
+        let failures = account.resources.counters.tasks_missing_a_secret;
+        let is_excused = failures == self.known_task_failures || !self.excused_missing.is_empty();
+        self.require(1, is_excused, || "a task failed because a secret is missing".into());
+        self.known_task_failures = failures;
         self.excused_missing.retain(|key| !facts.values.contains_key(key));
-        self.values.extend(facts.values.values().cloned());
-        self.history.note(account.now, facts);
+        self.known_values.extend(facts.values.values().cloned());
+        self.history.record(account.now, facts);
+        self.record_healthy_deployments(account);
+    }
 
+    /// Records the time for each deployment that has replaced all others and has working tasks.
+    fn record_healthy_deployments(&mut self, account: &Account) {
         for service in &account.services {
             let primary = service.primary();
-            let alive = || service.tasks.iter().filter(|it| it.status != TaskStatus::Stopped);
-            let is_alone =
-                service.deployments.len() == 1 && alive().all(|it| it.deployment == primary.id);
-            let is_sound = alive().all(|it| it.fault.is_none())
-                && alive().any(|it| it.is_healthy(&account.resources, account.now));
-            if is_alone && is_sound {
-                self.healthy_at.insert(
-                    primary.code_deploy_id.as_ref().unwrap_or(&primary.id).clone(),
-                    account.now,
-                );
+            let tasks = || service.tasks.iter().filter(|task| task.status != TaskStatus::Stopped);
+            let is_only_deployment =
+                service.deployments.len() == 1 && tasks().all(|task| task.deployment == primary.id);
+            let is_healthy = tasks().all(|task| task.fault.is_none())
+                && tasks().any(|task| task.is_healthy(&account.resources, account.now));
+            if is_only_deployment && is_healthy {
+                let id = primary.code_deploy_id.as_ref().unwrap_or(&primary.id);
+                self.last_healthy_at.insert(id.clone(), account.now);
             }
         }
     }
 
-    pub fn judge_request(&mut self, input: &Value) {
+    /// Checks that a request has secret values only in the fields that are meant for them.
+    pub fn check_request(&mut self, input: &Value) {
         let mut input = input.clone();
-        // A journal's body is judged record by record.
-        for meant in ["Value", "SecretString", "containerDefinitions", "Body"] {
-            input.get_mut(meant).map(Value::take);
+        // `Body` is a part of a journal, whose records are checked one by one.
+        for field in ["Value", "SecretString", "containerDefinitions", "Body"] {
+            if let Some(value) = input.get_mut(field) {
+                *value = Value::Null;
+            }
         }
-        self.judge_text("a request's names or tags", &input.to_string());
+        self.check_no_leak("a request's names or tags", &input.to_string());
     }
 
-    pub fn judge_text(&mut self, place: &str, text: &str) {
-        let parts =
-            self.values.iter().flat_map(|value| value.split('"')).filter(|part| part.len() >= 16);
-        let leaks = parts.chain([CANARY]).any(|value| text.contains(value));
-        self.require(6, !leaks, || format!("a value is in {place}"));
+    /// Checks that `text` contains no secret value. `location` describes the text.
+    pub fn check_no_leak(&mut self, location: &str, text: &str) {
+        // Splitting at quotes finds the strings in a JSON secret. Short ones could match by chance.
+        let has_leak = self
+            .known_values
+            .iter()
+            .flat_map(|value| value.split('"'))
+            .filter(|part| part.len() >= 16)
+            .chain([CANARY])
+            .any(|secret| text.contains(secret));
+        self.require(6, !has_leak, || format!("a secret value is in {location}"));
     }
 }

@@ -1,32 +1,34 @@
-//! Follows each rotation's journal, and judges what its records claim.
+//! Follows each rotation's journal, and checks that what its records claim is true.
 
 use std::collections::BTreeSet;
 
 use super::facts::{Facts, is_needed, key_of};
-use super::limits::{Limit, Rule, Sent};
-use super::{Act, Referee, targets};
+use super::limits::{AgeLimit, Attempt, Hazard};
+use super::{Activity, Checker, target_indexes};
 use crate::domain::verdict::Verdict;
 use crate::machine::{Event, Outcome, Record, Resource, Rotation, State, Step};
 use crate::sim::Account;
 
-const KEEPS_NEW_VALUE: Rule = Rule {
+const TASK_HAS_NEW_VALUE: Hazard = Hazard {
     promise: 3,
-    limit: Limit::OtherFacts,
-    race: "race: rolled back as a task took the new value",
+    limit: AgeLimit::OtherFacts,
+    race_label: "race: rolled back as a task started with the new value",
 };
 
-impl Referee {
-    /// Takes `rotation` as what the operator's journal now holds.
-    pub fn follow(&mut self, operator: usize, rotation: Rotation, account: &Account) {
-        self.work[operator].rollback_needs = rollback_needs(&rotation, account);
-        self.work[operator].rotation = Some(rotation);
+impl Checker {
+    /// Tells the checker what the operator's journal contains now.
+    pub fn set_rotation(&mut self, operator: usize, rotation: Rotation, account: &Account) {
+        self.tracked[operator].rollback_needs = rollback_needs(&rotation, account);
+        self.tracked[operator].rotation = Some(rotation);
         self.observe(account);
     }
 
-    /// Judges a record that is about to be appended.
-    pub fn judge_record(&mut self, sent: Sent, record: &Record, account: &Account) {
-        self.judge_text("the journal", &serde_json::to_string(record).unwrap());
-        self.work[sent.operator].is_purged |= matches!(record.event, Event::PurgeRequested { .. });
+    /// Checks a record that is about to be appended. It must contain no secret value, a healthy
+    /// result must be true, and a secret that it reports as deleted must have no reader.
+    pub fn check_before_append(&mut self, attempt: Attempt, record: &Record, account: &Account) {
+        let operator = attempt.operator;
+        self.check_no_leak("the journal", &serde_json::to_string(record).unwrap());
+        self.tracked[operator].is_purged |= matches!(record.event, Event::PurgeRequested { .. });
         let (Event::EffectFinished { key, outcome } | Event::UndoFinished { key, outcome }) =
             &record.event
         else {
@@ -37,72 +39,86 @@ impl Referee {
                 Resource::Service(service) | Resource::RollbackWatch(service),
                 Outcome::Watched(Verdict::Healthy { .. }),
             ) => {
-                self.count("healthy verdict");
-                let is_return = matches!(key.id.resource, Resource::RollbackWatch(_));
-                let launch =
-                    if is_return { Rotation::rollback_deployment } else { Rotation::deployment };
-                let launch = self.rotation(sent.operator).and_then(|it| launch(it, service));
-                let healthy_at = launch.and_then(|it| self.healthy_at.get(&it.deployment.0));
-                let horizon = self.horizon(sent, Limit::Health, account);
-                let is_true = healthy_at.is_some_and(|at| *at >= horizon);
-                self.require(2, is_true, || format!("{service} was called healthy, and is not"));
-                self.work[sent.operator].verified = self.history.latest().values.clone();
+                self.count("healthy result");
+                let watched = self.rotation(operator).and_then(|rotation| {
+                    if matches!(key.id.resource, Resource::RollbackWatch(_)) {
+                        rotation.rollback_deployment(service)
+                    } else {
+                        rotation.deployment(service)
+                    }
+                });
+                let healthy_at =
+                    watched.and_then(|watched| self.last_healthy_at.get(&watched.deployment.0));
+                let window_start = self.race_window_start(attempt, AgeLimit::Health, account);
+                let was_healthy = healthy_at.is_some_and(|at| *at >= window_start);
+                self.require(2, was_healthy, || {
+                    format!("{service} was reported as healthy, but is not")
+                });
+                self.tracked[operator].verified_values = self.history.latest().values.clone();
             }
             (Resource::Secret(name), Outcome::Removed) => {
                 let key = key_of(name);
-                let is_missing = !self.history.latest().values.contains_key(&key);
-                let is_theirs = self.others_did(sent.operator, &Act::Deleted(key.clone()), 0);
-                self.require(1, !is_missing || is_theirs || !is_needed(account, &key), || {
-                    format!("{name} stays deleted, and has a reader")
+                let exists = self.history.latest().values.contains_key(&key);
+                let others_deleted = self.others_did(operator, &Activity::Deleted(key.clone()), 0);
+                self.require(1, exists || others_deleted || !is_needed(account, &key), || {
+                    format!("{name} stays deleted although it has a reader")
                 });
             }
             _ => {}
         }
     }
 
-    /// Judges where a record, which is now durable, has brought the rotation.
-    pub fn judge_appended(&mut self, sent: Sent, record: &Record, account: &Account) {
-        let Some(mut rotation) = self.work[sent.operator].rotation.clone() else { return };
-        let former = rotation.state();
-        let applied = rotation.apply(record);
-        self.require(4, applied.is_ok(), || format!("a record does not replay: {applied:?}"));
-        self.follow(sent.operator, rotation.clone(), account);
+    /// Applies a record that has been stored. If the rotation is now done or rolled back, checks
+    /// that the account agrees.
+    pub fn check_after_append(&mut self, attempt: Attempt, record: &Record, account: &Account) {
+        let operator = attempt.operator;
+        let Some(mut rotation) = self.rotation(operator).cloned() else { return };
+        let previous_state = rotation.state();
+        let result = rotation.apply(record);
+        self.require(4, result.is_ok(), || format!("a record does not replay: {result:?}"));
+        self.set_rotation(operator, rotation.clone(), account);
 
         if let Event::UndoFinished { key, .. } = &record.event
-            && let (Step::Create, Resource::Secret(name)) = (key.id.step, &key.id.resource)
+            && key.id.step == Step::Create
+            && let Resource::Secret(name) = &key.id.resource
         {
+            let key = key_of(name);
             if rotation.header.plan.in_place {
-                self.judge_restore_order(sent, &key_of(name), account);
+                self.check_restore_order(attempt, &key, account);
             }
-            self.work[sent.operator].written.remove(&key_of(name));
-            self.work[sent.operator].replaced.remove(&key_of(name));
+            self.tracked[operator].written_values.remove(&key);
+            self.tracked[operator].replaced_values.remove(&key);
+        }
+        if rotation.state() == previous_state {
+            return;
         }
         match rotation.state() {
-            state if state == former => {}
-            State::Done => self.judge_in_effect(sent, &rotation, "is done", account),
-            State::RolledBack => self.judge_rolled_back(sent, &rotation, account),
+            State::Done => self.check_plan_applied(attempt, &rotation, "reported done", account),
+            State::RolledBack => self.check_rolled_back(attempt, &rotation, account),
             _ => {}
         }
     }
 
-    /// After a rollback in place, no task of the rotation's services keeps the value that was undone.
-    fn judge_rolled_back(&mut self, sent: Sent, rotation: &Rotation, account: &Account) {
+    /// Checks that after an in-place rollback, no task of the services has the new value.
+    fn check_rolled_back(&mut self, attempt: Attempt, rotation: &Rotation, account: &Account) {
         if rotation.consent().allow_outdated_values {
             return;
         }
-        for value in std::mem::take(&mut self.work[sent.operator].withdrawn) {
-            for (index, _) in targets(rotation, account) {
-                let keeps_it = |facts: &Facts| facts.services[index].held.contains(&value);
-                self.forbid(KEEPS_NEW_VALUE, sent, account, keeps_it, || {
+        for value in std::mem::take(&mut self.tracked[attempt.operator].undone_values) {
+            for index in target_indexes(rotation, account) {
+                let has_value =
+                    |facts: &Facts| facts.services[index].running_values.contains(&value);
+                self.forbid(TASK_HAS_NEW_VALUE, attempt, account, has_value, || {
                     let service = &account.services[index].name;
-                    format!("it is rolled back, and a task of {service} keeps the new value")
+                    format!("rolled back, but a task of {service} still has the new value")
                 });
             }
         }
     }
 }
 
-/// The keys that the original revisions reference, of services that have moved and are not verified.
+/// Returns the secrets that a rollback needs: those of the original revision of each service that
+/// the rotation has updated but not verified.
 fn rollback_needs(rotation: &Rotation, account: &Account) -> BTreeSet<String> {
     let unverified = rotation.targets().iter().filter(|target| {
         !rotation.is_closed()

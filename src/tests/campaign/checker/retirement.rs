@@ -1,192 +1,209 @@
-//! What must be true when a rotation retires an old value: by deleting it, by revoking it in a hook,
-//! or by calling itself done. Also what must be true when a rollback revokes the new one.
+//! Checks what must be true when a rotation retires an old value: when it deletes the value,
+//! revokes it in a hook, or reports that it is done. Also checks a rollback that revokes the new
+//! value.
 
 use super::facts::{Facts, key_of, references};
-use super::limits::{Limit, Rule, Sent};
-use super::{Act, Referee, new_keys, old_keys, targets};
+use super::limits::{AgeLimit, Attempt, Hazard};
+use super::{Checker, new_keys, old_keys, other_operator, target_indexes};
 use crate::machine::{Rotation, Step};
 use crate::sim::Account;
 
-const SERVICE_MOVED: Rule = Rule {
+const NEW_REFERENCES_MISSING: Hazard = Hazard {
     promise: 2,
-    limit: Limit::OtherFacts,
-    race: "race: finished as a service left the new references",
+    limit: AgeLimit::OtherFacts,
+    race_label: "race: finished as a service stopped using the new secrets",
 };
-const VALUE_REVERTED: Rule = Rule {
+const VALUE_REVERTED: Hazard = Hazard {
     promise: 2,
-    limit: Limit::OtherFacts,
-    race: "race: finished as the old value was written back",
+    limit: AgeLimit::OtherFacts,
+    race_label: "race: finished as the old value was written back",
 };
-const NEW_SECRET_MISSING: Rule = Rule {
+const NEW_SECRET_MISSING: Hazard = Hazard {
     promise: 1,
-    limit: Limit::OtherFacts,
-    race: "race: retired the old value as a new secret was deleted",
+    limit: AgeLimit::OtherFacts,
+    race_label: "race: retired the old value as a new secret was deleted",
 };
-const SERVICE_DOWN: Rule = Rule {
+const SERVICE_DOWN: Hazard = Hazard {
     promise: 2,
-    limit: Limit::Health,
-    race: "race: retired the old value as a service went down",
+    limit: AgeLimit::Health,
+    race_label: "race: retired the old value as a service went down",
 };
-const ROLLBACK_NEEDS_IT: Rule = Rule {
+const NEEDED_FOR_ROLLBACK: Hazard = Hazard {
     promise: 3,
-    limit: Limit::OtherFacts,
-    race: "race: deleted as another rotation came to need it",
+    limit: AgeLimit::OtherFacts,
+    race_label: "race: deleted a secret as another rotation started to need it",
 };
-const VALUE_UNVERIFIED: Rule = Rule {
+const VALUE_UNVERIFIED: Hazard = Hazard {
     promise: 2,
-    limit: Limit::OtherFacts,
-    race: "race: revoked the old value as the new one changed",
+    limit: AgeLimit::OtherFacts,
+    race_label: "race: revoked the old value as the new one changed",
 };
-const VALUE_IN_USE: Rule = Rule {
+const VALUE_IN_USE: Hazard = Hazard {
     promise: 1,
-    limit: Limit::OtherFacts,
-    race: "race: revoked a value as a service began to use it",
+    limit: AgeLimit::OtherFacts,
+    race_label: "race: revoked a value as a service began to use it",
 };
 
-impl Referee {
-    /// Every service has the rotation's references, and no new secret has its old value.
-    /// `action` says what the product did.
-    pub(super) fn judge_in_effect(
+impl Checker {
+    /// Checks that every service has the rotation's references, and that no new secret has its old
+    /// value. `action` says what the product did, for the description of a violation.
+    pub(super) fn check_plan_applied(
         &mut self,
-        sent: Sent,
+        attempt: Attempt,
         rotation: &Rotation,
         action: &str,
         account: &Account,
     ) {
-        let other = &self.work[1 - sent.operator];
-        let later_revisions = other.revisions.clone();
-        let later_writes = other.written.clone();
-        for (target, (index, _)) in rotation.targets().iter().zip(targets(rotation, account)) {
-            let Some(copy) = rotation.copy_of(Step::Register, &target.revision) else { continue };
-            let mut wanted = new_keys(rotation);
-            wanted.retain(|key| references(account, &copy.0, key));
-            // A later rotation may move the service on, and others may build on its revision.
-            let may_have_moved_on = later_revisions.iter().any(|it| {
-                account.resources.revisions[it].family
-                    == account.resources.revisions[&copy.0].family
-            });
-            let has_left = |facts: &Facts| {
+        let other = &self.tracked[other_operator(attempt.operator)];
+        let other_revisions = other.revisions.clone();
+        let other_writes = other.written_values.clone();
+        let family_of = |arn: &String| &account.resources.revisions[arn].family;
+        for (target, index) in rotation.targets().iter().zip(target_indexes(rotation, account)) {
+            let Some(ours) = rotation.copy_of(Step::Register, &target.revision) else { continue };
+            // Another rotation may change the service's references again, and other people may
+            // build on its revision.
+            if other_revisions.iter().any(|arn| family_of(arn) == family_of(&ours.0)) {
+                continue;
+            }
+            let mut expected_keys = new_keys(rotation);
+            expected_keys.retain(|key| references(account, &ours.0, key));
+            let lacks_references = |facts: &Facts| {
                 let revision = &facts.services[index].revision;
-                !may_have_moved_on && !wanted.iter().all(|key| references(account, revision, key))
+                !expected_keys.iter().all(|key| references(account, revision, key))
             };
-            self.forbid(SERVICE_MOVED, sent, account, has_left, || {
-                format!("it {action}, and {} does not have the new references", target.service)
+            self.forbid(NEW_REFERENCES_MISSING, attempt, account, lacks_references, || {
+                format!("{action}, but {} does not have the new references", target.service)
             });
         }
-        for (key, old) in self.work[sent.operator].replaced.clone() {
-            let is_in_place = rotation.header.plan.in_place;
-            let old_keys = old_keys(rotation);
-            // The product can only tell while it has the old value to compare with.
-            let is_comparable = |facts: &Facts| {
-                let mut copies = facts.values.iter().filter(|(_, value)| **value == old);
-                is_in_place || copies.any(|(at, _)| old_keys.contains(at) || at.contains("trash"))
+
+        let old_keys = old_keys(rotation);
+        for (key, old_value) in self.tracked[attempt.operator].replaced_values.clone() {
+            // The product can detect the old value only while it has a copy to compare with.
+            let is_detectable = |facts: &Facts| {
+                rotation.header.plan.in_place
+                    || facts.values.iter().any(|(key, value)| {
+                        *value == old_value && (old_keys.contains(key) || key.contains("trash"))
+                    })
             };
             let is_reverted = |facts: &Facts| {
-                facts.values.get(&key) == Some(&old)
-                    && !later_writes.contains_key(&key)
-                    && is_comparable(facts)
+                facts.values.get(&key) == Some(&old_value)
+                    && !other_writes.contains_key(&key)
+                    && is_detectable(facts)
             };
-            self.forbid(VALUE_REVERTED, sent, account, is_reverted, || {
-                format!("it {action}, and {key} has the old value")
+            self.forbid(VALUE_REVERTED, attempt, account, is_reverted, || {
+                format!("{action}, but {key} has the old value")
             });
         }
     }
 
-    /// Judges the deletion or the revocation of an old value.
-    pub(super) fn judge_retirement(
+    /// Checks the deletion or revocation of an old value. The plan must be applied, the new secrets
+    /// must exist, and no service may be down.
+    pub(super) fn check_retirement(
         &mut self,
-        sent: Sent,
+        attempt: Attempt,
         rotation: &Rotation,
         action: &str,
         account: &Account,
     ) {
-        self.judge_in_effect(sent, rotation, action, account);
-        for (index, _) in targets(rotation, account) {
-            let name = &account.services[index].name;
+        self.check_plan_applied(attempt, rotation, action, account);
+        for index in target_indexes(rotation, account) {
             for key in new_keys(rotation) {
                 let is_missing = |facts: &Facts| {
                     !facts.values.contains_key(&key)
                         && references(account, &facts.services[index].revision, &key)
                 };
-                self.forbid(NEW_SECRET_MISSING, sent, account, is_missing, || {
-                    format!("it {action}, and the new secret {key} is missing")
+                self.forbid(NEW_SECRET_MISSING, attempt, account, is_missing, || {
+                    format!("{action}, but the new secret {key} is missing")
                 });
             }
             let is_down = |facts: &Facts| facts.services[index].is_down;
-            self.forbid(SERVICE_DOWN, sent, account, is_down, || {
-                format!("it {action} while {name} was unhealthy")
+            self.forbid(SERVICE_DOWN, attempt, account, is_down, || {
+                format!("{action} while {} was unhealthy", account.services[index].name)
             });
         }
     }
 
-    pub(super) fn judge_rollback_needs(&mut self, sent: Sent, key: &str, account: &Account) {
-        let is_needed = |facts: &Facts| facts.rollback_needs[1 - sent.operator].contains(key);
-        self.forbid(ROLLBACK_NEEDS_IT, sent, account, is_needed, || {
-            format!("it deleted {key}, which an unverified rotation needs in order to roll back")
+    /// Checks that the other rotation does not need a deleted secret in order to roll back.
+    pub(super) fn check_not_needed_for_rollback(
+        &mut self,
+        attempt: Attempt,
+        key: &str,
+        account: &Account,
+    ) {
+        let other = other_operator(attempt.operator);
+        let is_needed = |facts: &Facts| facts.rollback_needs[other].contains(key);
+        self.forbid(NEEDED_FOR_ROLLBACK, attempt, account, is_needed, || {
+            format!("deleted {key}, which an unverified rotation needs in order to roll back")
         });
     }
 
-    /// Judges a hook that revokes `value` in a database which accepts two passwords at a time.
+    /// Checks a hook that revokes `value` in a database that accepts two passwords at a time.
     /// Returns whether that breaks a service.
-    pub fn judge_revocation(&mut self, sent: Sent, value: &String, account: &Account) -> bool {
+    pub fn check_revocation(
+        &mut self,
+        attempt: Attempt,
+        value: &String,
+        account: &Account,
+    ) -> bool {
         self.count("revocation");
-        let Some(rotation) = self.rotation(sent.operator).cloned() else { return false };
-        let own = Vec::from_iter(targets(&rotation, account).into_iter().map(|(index, _)| index));
-        let mut breaks = false;
+        let Some(rotation) = self.rotation(attempt.operator).cloned() else { return false };
+        let targets = target_indexes(&rotation, account);
+        // With --allow-outdated-values, the operator accepts the risk to services outside the plan.
+        let may_break_others = attempt.is_rollback && rotation.consent().allow_outdated_values;
+        let old_or_new = if attempt.is_rollback { "new" } else { "old" };
+        let mut breaks_a_service = false;
         for (index, service) in account.services.iter().enumerate() {
-            let uses_it = |facts: &Facts| {
-                facts.service_is(index, |it| {
-                    it.held.contains(value) || it.would_read.contains(value)
+            let uses_value = |facts: &Facts| {
+                facts.service_matches(index, |service| {
+                    service.running_values.contains(value)
+                        || service.new_task_values.contains(value)
                 })
             };
-            breaks |= uses_it(self.history.latest());
-            // With --allow-stale the operator vouches for the services outside the rotation.
-            if sent.is_going_back
-                && rotation.consent().allow_outdated_values
-                && !own.contains(&index)
-            {
+            breaks_a_service |= uses_value(self.history.latest());
+            if may_break_others && !targets.contains(&index) {
                 continue;
             }
-            let side = if sent.is_going_back { "new" } else { "old" };
-            self.forbid(VALUE_IN_USE, sent, account, uses_it, || {
-                format!("a hook revoked the {side} value, which {} uses", service.name)
+            self.forbid(VALUE_IN_USE, attempt, account, uses_value, || {
+                format!("a hook revoked the {old_or_new} value, which {} uses", service.name)
             });
         }
-        if !sent.is_going_back {
-            self.judge_retirement(sent, &rotation, "revoked the old value", account);
-            self.judge_verified(sent, &rotation, account);
+        if !attempt.is_rollback {
+            self.check_retirement(attempt, &rotation, "revoked the old value", account);
+            self.check_values_verified(attempt, &rotation, account);
         }
-        breaks
+        breaks_a_service
     }
 
-    fn judge_verified(&mut self, sent: Sent, rotation: &Rotation, account: &Account) {
-        let own = targets(rotation, account);
+    /// Checks that each new value is one that the rotation wrote or that a watch verified.
+    fn check_values_verified(&mut self, attempt: Attempt, rotation: &Rotation, account: &Account) {
+        let targets = target_indexes(rotation, account);
         let changes = rotation.header.scope.changes.iter();
-        for key in changes.filter(|it| !it.inputs().is_empty()).map(|it| key_of(&it.new)) {
-            let work = &self.work[sent.operator];
-            let verified = work.verified.get(&key).cloned();
-            let written = work.written.get(&key).map(|(value, _)| value.clone());
+        for change in changes.filter(|change| !change.inputs().is_empty()) {
+            let key = key_of(&change.new);
+            let tracked = &self.tracked[attempt.operator];
+            let verified = tracked.verified_values.get(&key).cloned();
+            let written = tracked.written_values.get(&key).map(|written| written.value.clone());
             let is_unverified = |facts: &Facts| {
                 let value = facts.values.get(&key);
-                // Step 5 watches the services again, which verifies what all their tasks have.
-                let is_deployed = own.iter().all(|(index, _)| {
+                // Step 5 watches the services again, which verifies a value that all tasks have.
+                let all_tasks_have_value = targets.iter().all(|index| {
                     let service = &facts.services[*index];
+                    let current_values = service.new_task_values.iter().cloned().collect();
                     !references(account, &service.revision, &key)
-                        || service.held == service.would_read.iter().cloned().collect()
+                        || service.running_values == current_values
                 });
-                value != verified.as_ref() && value != written.as_ref() && !is_deployed
+                value != verified.as_ref() && value != written.as_ref() && !all_tasks_have_value
             };
-            self.forbid(VALUE_UNVERIFIED, sent, account, is_unverified, || {
-                format!("a hook revoked the old value, and no watch verified the value of {key}")
+            self.forbid(VALUE_UNVERIFIED, attempt, account, is_unverified, || {
+                format!("a hook revoked the old value, but no watch verified the value of {key}")
             });
         }
     }
 
-    /// Judges a hook that was to revoke the old value, and was not given it.
-    pub fn judge_missing_value(&mut self, sent: Sent) {
-        let is_deletion = |act: &Act| matches!(act, Act::Deleted(_));
-        let is_excused =
-            sent.is_going_back || self.acts_of_others(sent.operator, 0).any(is_deletion);
+    /// Checks a hook that should revoke a value but was not given it. Going forward, that is
+    /// allowed only if someone else has deleted a secret.
+    pub fn check_hook_without_value(&mut self, attempt: Attempt) {
+        let is_excused = attempt.is_rollback || self.others_deleted_a_secret(attempt.operator, 0);
         self.require(2, is_excused, || "the hook that revokes the old value did not get it".into());
     }
 }
