@@ -6,7 +6,7 @@ use std::path::{self, Path, PathBuf};
 use super::args::PlanArgs;
 use crate::domain::{ErrorKind, Plan, Problem, Rename, SecretEntry, SecretName, ValueSource};
 use crate::input::plan::{Config, PlanFile, settings_for_display};
-use crate::input::{ValueFile, is_standard_input};
+use crate::input::{ValuesFile, is_standard_input};
 use crate::plan::EnteredValues;
 use crate::report::json::SettingJson;
 
@@ -35,7 +35,7 @@ impl PlanArgs {
         let values_file = self.apply_values_file(&mut plan, &set_by_flag)?;
 
         let settings = describe_settings(&plan, &from_files);
-        Ok(PlanInput { plan, values: values_file.values, warnings: values_file.notices, settings })
+        Ok(PlanInput { plan, values: values_file.values, warnings: values_file.warnings, settings })
     }
 
     /// Applies the flags that concern the whole plan.
@@ -115,10 +115,10 @@ impl PlanArgs {
         &self,
         plan: &mut Plan,
         set_by_flag: &BTreeSet<String>,
-    ) -> Result<ValueFile, Problem> {
+    ) -> Result<ValuesFile, Problem> {
         let mut file = match &plan.values_file {
-            Some(path) => ValueFile::read(path)?,
-            None => ValueFile::default(),
+            Some(path) => ValuesFile::read(path)?,
+            None => ValuesFile::default(),
         };
         for variable in file.values.keys() {
             let replaced = plan.entry(variable).value.replace(ValueSource::ValuesFile);
@@ -129,7 +129,7 @@ impl PlanArgs {
                     .problem(format!("{variable} is set twice: it is also in the values file"))
                     .next("Remove one of the two."));
             }
-            file.notices.push(format!(
+            file.warnings.push(format!(
                 "{variable} gets its value from --values instead of the plan's source, \
                  {replaced_source}."
             ));

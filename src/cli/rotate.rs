@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::domain::verdict::CheckStatus;
 use crate::domain::{ErrorKind, Problem, Remedy, normalize_variable_name};
 use crate::exec::{GoalRequest, Session};
-use crate::input::{ValueFile, plan};
+use crate::input::{ValuesFile, plan};
 use crate::machine::{Consent, Goal, Rotation, State};
 use crate::plan::{EnteredValues, Proposal};
 use crate::report::json::{PlanJson, SettingJson};
@@ -267,7 +267,7 @@ fn resume_request(args: &ResumeArgs, rotation: &Rotation) -> Result<GoalRequest,
     request.consent.approve_commands = args.hooks.approve_commands;
     request.consent.rerun_interrupted_hook = args.hooks.rerun_interrupted_hook();
     if let Some(path) = &args.values {
-        request.values = match_values_to_variables(ValueFile::read(path)?, rotation)?;
+        request.values = match_values_to_variables(ValuesFile::read(path)?, rotation)?;
     }
     Ok(request)
 }
@@ -295,7 +295,7 @@ fn rollback_request(args: &RollbackArgs, rotation: &Rotation) -> Result<GoalRequ
 ///
 /// A key matches regardless of case, and `-` and `.` match `_`.
 fn match_values_to_variables(
-    file: ValueFile,
+    file: ValuesFile,
     rotation: &Rotation,
 ) -> Result<EnteredValues, Problem> {
     let variables: Vec<_> = rotation.header.scope.inputs().map(|change| change.label()).collect();

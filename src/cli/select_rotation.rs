@@ -158,7 +158,7 @@ fn ambiguous_problem(candidates: &[&JournalSummary]) -> Problem {
 fn describe_journal(journal: &JournalSummary) -> String {
     match (&journal.rotation, journal.state()) {
         (Ok(rotation), Some(state)) => {
-            format!("{}  {}  {}", journal.id, state.word(), rotation.header.scope.title())
+            format!("{}  {}  {}", journal.id, state.as_str(), rotation.header.scope.title())
         }
         _ => format!("{}  unreadable", journal.id),
     }

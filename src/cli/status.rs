@@ -67,7 +67,7 @@ impl Invocation<'_> {
             }
             match refresh_result {
                 Ok(()) => {
-                    if tail.holder.is_none() || tail.rotation.state().is_finished() {
+                    if tail.lock_holder.is_none() || tail.rotation.state().is_finished() {
                         break Exit::Done;
                     }
                     warned_of_outage = false;
@@ -87,7 +87,7 @@ impl Invocation<'_> {
             }
         };
         drop(printer);
-        self.print_summary(&StatusSummary::new(&tail.rotation, tail.holder.is_some()), exit);
+        self.print_summary(&StatusSummary::new(&tail.rotation, tail.lock_holder.is_some()), exit);
         Ok(exit)
     }
 

@@ -90,7 +90,7 @@ impl Invocation<'_> {
         let records = replay.map(|replay| replay.records).unwrap_or_default();
         let trail = AuditTrail::from_journal(&rotation.header, &records);
         let report = audit_trail::markdown(&summary, &trail, commands);
-        let outputs = [("id", rotation.id()), ("state", summary.state.word())];
+        let outputs = [("id", rotation.id()), ("state", summary.state.as_str())];
         if let Err(error) = github_actions.publish(&report, &outputs) {
             let warning = format!("Could not write the step summary or the step outputs: {error}");
             self.console.annotate(AnnotationLevel::Warning, &[warning]);

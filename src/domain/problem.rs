@@ -65,20 +65,17 @@ pub enum Remedy {
     ApproveCommands,
     /// Roll back although an old value may have been revoked.
     #[serde(rename = "allow-stale")]
-    // @rename AllowOutdatedValues
-    AllowStale,
+    AllowOutdatedValues,
     /// Roll back past hooks that have no undo.
     AllowIrreversible,
     /// Delete although no task has run with the new secrets.
     #[serde(rename = "allow-unproven")]
-    // @rename AllowUnverified
-    AllowUnproven,
+    AllowUnverified,
     /// Run a hook that was interrupted again, or treat it as finished.
     RerunOrSkipHook,
     /// Copy the newer value of an old secret to the secret that replaces it.
     #[serde(rename = "carry-newer-value")]
-    // @rename CopyNewerValue
-    CarryNewerValue,
+    CopyNewerValue,
     /// Delete an old secret although it has a newer value.
     DiscardNewerValue,
     /// Keep the old secrets, and finish.

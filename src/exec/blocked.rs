@@ -45,7 +45,7 @@ impl Blocker {
                 ),
                 &[],
             ),
-            Self::Edited => (None, &[Remedy::CarryNewerValue, Remedy::DiscardNewerValue]),
+            Self::Edited => (None, &[Remedy::CopyNewerValue, Remedy::DiscardNewerValue]),
             Self::BothEdited => (
                 Some("Write the correct value to the new secret yourself."),
                 &[Remedy::DiscardNewerValue],

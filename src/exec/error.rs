@@ -135,7 +135,7 @@ impl Question {
         match self {
             Self::ApproveCommands => Some(Remedy::ApproveCommands),
             Self::PassIrreversibleHooks => Some(Remedy::AllowIrreversible),
-            Self::AcceptOlderValue | Self::RevokeValueInUse => Some(Remedy::AllowStale),
+            Self::AcceptOlderValue | Self::RevokeValueInUse => Some(Remedy::AllowOutdatedValues),
             Self::RerunHook => Some(Remedy::RerunOrSkipHook),
             Self::Rebase => Some(Remedy::Rebase),
             // An unattended run accepts gaps by itself.

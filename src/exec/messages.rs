@@ -110,8 +110,7 @@ pub struct Activity {
 #[derive(Debug)]
 pub struct DeletionPreview {
     /// The readers of the old secrets.
-    // @rename reader_search
-    pub evidence: ReaderSearch,
+    pub reader_search: ReaderSearch,
     /// The old secrets whose values have changed since step 1.
     pub edited: BTreeSet<SecretName>,
 }

@@ -19,4 +19,4 @@ pub use keyboard::{Focus, Keyboard, discard_unread_input};
 pub use prompt::{confirm, prompt};
 pub use shell::{CommandOutcome, Shell, resolve_working_dir};
 pub use source::fetch_value;
-pub use values::ValueFile;
+pub use values::ValuesFile;

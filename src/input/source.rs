@@ -8,7 +8,7 @@ use zeroize::Zeroizing;
 
 use super::file::{self, DecodeError, FileError};
 use super::shell::{CommandError, Shell, resolve_working_dir};
-use super::values::{ValueFile, ValuesFileError};
+use super::values::{ValuesFile, ValuesFileError};
 use crate::domain::{ErrorKind, Plan, Problem, SecretValue, ValueSource, normalize_variable_name};
 
 /// How long a command may take to print a value.
@@ -122,7 +122,7 @@ fn find_in_values_file(label: &str, plan: &Plan) -> Result<Option<SecretValue>, 
     if file::is_standard_input(path) {
         return Ok(None);
     }
-    let values = ValueFile::read(path)?.values;
+    let values = ValuesFile::read(path)?.values;
     if let Some(value) = values.get(label) {
         return Ok(Some(value.clone()));
     }

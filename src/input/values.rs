@@ -12,13 +12,11 @@ use crate::domain::{ErrorKind, Problem, SecretValue, normalize_variable_name};
 
 /// The contents of a values file.
 #[derive(Default)]
-// @rename ValuesFile
-pub struct ValueFile {
+pub struct ValuesFile {
     /// The values, by their keys as the file spells them.
     pub values: BTreeMap<String, SecretValue>,
     /// Warnings about lines that may not have been read as the author intended.
-    // @rename warnings
-    pub notices: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 /// A values file could not be read or used. It never contains a value.
@@ -87,7 +85,7 @@ impl ContentError {
     }
 }
 
-impl ValueFile {
+impl ValuesFile {
     /// Reads the values file at `path`, or standard input if `path` is `-`.
     pub fn read(path: &Path) -> Result<Self, ValuesFileError> {
         let (text, name) = file::read_file_or_stdin(path)?;
@@ -99,7 +97,7 @@ impl ValueFile {
         let entries = if looks_like_json(text) {
             json_values::parse(text)?
         } else {
-            parse_dotenv(text, file_name, &mut file.notices)?
+            parse_dotenv(text, file_name, &mut file.warnings)?
         };
 
         let mut locations = BTreeMap::new();
@@ -156,7 +154,7 @@ mod tests {
 
     /// Returns why `text` is refused, after checking that the error does not contain the value.
     fn error_for(text: &str) -> ContentError {
-        let error = ValueFile::parse(text, "values").err().unwrap();
+        let error = ValuesFile::parse(text, "values").err().unwrap();
         assert!(!format!("{error} {error:?}").contains("canary"), "{error:?}");
         error
     }
@@ -165,7 +163,7 @@ mod tests {
     fn every_format_gives_the_same_values() {
         let listing = r#"{"Parameters": [{"Name": "/a/K", "Value": "é\"$x"}], "NextToken": null}"#;
         for text in ["K='é\"$x'\r\n", r#" {"K": "é\"$x"}"#, listing] {
-            let values = ValueFile::parse(text, "values").unwrap().values;
+            let values = ValuesFile::parse(text, "values").unwrap().values;
             assert_eq!(values.len(), 1);
             assert_eq!(values["K"].expose(), "é\"$x");
         }

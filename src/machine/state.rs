@@ -29,8 +29,7 @@ pub enum State {
 
 impl State {
     /// Returns the state's name as it appears in JSON and in lists.
-    // @rename as_str
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Running => "running",
             Self::RollingBack => "rolling-back",

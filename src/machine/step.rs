@@ -53,8 +53,7 @@ impl Step {
     }
 
     /// Returns the step's name as it appears in JSON and on the command line.
-    // @rename as_str
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Create => "create",
             Self::Register => "register",
@@ -67,6 +66,6 @@ impl Step {
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "step {} ({})", self.number(), self.word())
+        write!(f, "step {} ({})", self.number(), self.as_str())
     }
 }

@@ -57,7 +57,7 @@ impl From<ServiceLockError> for Problem {
                     LockOwner::LastRunBy(operator) => format!("{operator} ran it last"),
                 };
                 problem
-                    .because(format!("that rotation is {}; {owner}", state.word()))
+                    .because(format!("that rotation is {}; {owner}", state.as_str()))
                     .next(format!("Resume, roll back or abandon {rotation_id} first."))
             }
         };

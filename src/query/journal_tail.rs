@@ -14,8 +14,7 @@ pub struct JournalTail {
     /// The rotation as of the last record that was returned.
     pub rotation: Rotation,
     /// Who had the rotation locked at the last refresh, if anyone.
-    // @rename lock_holder
-    pub holder: Option<Operator>,
+    pub lock_holder: Option<Operator>,
     /// The records that have been fetched but not yet returned.
     unread: VecDeque<Record>,
 }
@@ -29,7 +28,7 @@ impl JournalTail {
         Self {
             store,
             rotation: Rotation::new((*rotation.header).clone()),
-            holder: None,
+            lock_holder: None,
             unread: VecDeque::new(),
         }
     }
@@ -41,7 +40,7 @@ impl JournalTail {
         let records = self.store.read(self.rotation.id()).await?.records;
         let applied = self.rotation.record_count();
         self.unread = records.into_iter().filter(|record| record.seq > applied).collect();
-        self.holder = lock_holder;
+        self.lock_holder = lock_holder;
         Ok(())
     }
 

@@ -46,7 +46,7 @@ fn format_time(time: Timestamp) -> String {
 /// Writes the title, the current status and, for an unfinished rotation, the next steps.
 fn write_status(page: &mut Markdown, summary: &StatusSummary, commands: &CommandBuilder) {
     let header = &summary.rotation.header;
-    let state = summary.state.word();
+    let state = summary.state.as_str();
     page.heading(1, &format!("Rotation {} of {}: {state}", header.id, header.scope.title()));
 
     let started = format_time(header.started_at);

@@ -83,7 +83,7 @@ pub fn full_status(summary: &StatusSummary, commands: &CommandBuilder) -> Vec<St
         header.id,
         header.scope.title(),
         header.account,
-        summary.state.word()
+        summary.state.as_str()
     );
     let next_commands = summary.next_commands(commands);
     let width = next_commands.iter().map(|next| next.purpose.len() + 1).max().unwrap_or(0);
@@ -119,7 +119,7 @@ pub fn short_status(
         format!(
             "Rotation {} ({}) of {}, account {}.",
             header.id,
-            summary.state.word(),
+            summary.state.as_str(),
             header.scope.title(),
             header.account
         ),
@@ -189,7 +189,7 @@ pub fn rotation_list(journals: &[JournalSummary], now: Timestamp) -> Vec<String>
         let age = format_duration(duration_between(rotation.changed_at(), now));
         vec![
             journal.id.clone(),
-            state.word().into(),
+            state.as_str().into(),
             StatusSummary::new(rotation, journal.lock_holder.is_some()).waiting_for(now),
             rotation.header.scope.title(),
             format!("{} {}", account.id, account.region),

@@ -90,7 +90,11 @@ impl Simulator {
 
     /// Loads the account saved in `file`, or builds it from `scenario` if there is no such file.
     /// Nothing is saved, so another process may use the file at the same time.
-    pub fn load_copy(file: &Path, scenario: &Scenario, clock: SharedTimeSource) -> io::Result<Self> {
+    pub fn load_copy(
+        file: &Path,
+        scenario: &Scenario,
+        clock: SharedTimeSource,
+    ) -> io::Result<Self> {
         match std::fs::read(file) {
             Ok(bytes) => Ok(Self::from_account(serde_json::from_slice(&bytes)?, clock)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Self::new(scenario, clock),

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::readers::{register, schedule};
-use super::secrecy::CANARY;
+use super::readers::{create_nightly_schedule, register_one_container};
+use super::secrecy::SECRET_MARKER;
 use super::world::{RENAME, ROTATE, World};
 use crate::sim::{ExternalEvent, IncidentCounters, Scenario};
 
@@ -18,13 +18,13 @@ const NO_FINDINGS: [&str; 0] = [];
 ///
 /// Also checks that the exit code matches the findings, and that the audit wrote nothing.
 async fn findings(world: &World, flags: &str) -> Vec<String> {
-    let writes_before = world.tap.wiring().writes.len();
+    let writes_before = world.injector.state().writes.len();
     let output = world.run(&format!("audit --json {flags}")).await;
     let findings = output.json()["findings"].as_array().unwrap().clone();
     let needs_action = |finding: &Value| finding["needs_action"] == true;
     let expected_exit = if findings.iter().any(needs_action) { 3 } else { 0 };
     assert_eq!(output.exit, Some(expected_exit));
-    assert_eq!(world.tap.wiring().writes.len(), writes_before);
+    assert_eq!(world.injector.state().writes.len(), writes_before);
 
     let summarize = |finding: &Value| {
         let kind = finding["kind"].as_str().unwrap();
@@ -54,10 +54,9 @@ fn delete_journals(world: &World) {
 
 /// Returns a world with three week-old orphans, from a rotation whose journal was lost after
 /// step 1.
-// @rename world_with_orphans
-pub async fn orphaned() -> World {
+pub async fn world_with_orphans() -> World {
     let world = World::small();
-    world.deny_unseen("ecs:RegisterTaskDefinition");
+    world.deny_without_warning("ecs:RegisterTaskDefinition");
     world.run(&format!("{ROTATE} --on-failure stop")).await.exits(5);
     world.allow_all();
     delete_journals(&world);
@@ -67,8 +66,8 @@ pub async fn orphaned() -> World {
 
 #[tokio::test(start_paused = true)]
 async fn inspect_shows_each_variable_and_reads_no_value() {
-    let world = World::of(&Scenario::demo());
-    world.put("/prod/shared/sentry_dsn", CANARY);
+    let world = World::from_scenario(&Scenario::demo());
+    world.put("/prod/shared/sentry_dsn", SECRET_MARKER);
     world.call("DeleteParameter", json!({"Name": "/prod/web/cookie_secret"}));
     sleep(Duration::from_secs(90)).await;
     let table = world.run("inspect --cluster prod --service web").await.transcript();
@@ -80,22 +79,22 @@ async fn inspect_shows_each_variable_and_reads_no_value() {
     let output = world.run("inspect --service prod/web").await;
     output.exits(0).says("Could not search for other readers");
     assert!(world.inputs("GetParameters").is_empty());
-    assert!(world.tap.wiring().writes.is_empty());
+    assert!(world.injector.state().writes.is_empty());
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_audit_suggests_a_command_for_each_finding() {
-    let world = World::of(&Scenario::demo());
+    let world = World::from_scenario(&Scenario::demo());
     assert_eq!(findings(&world, "").await, ["plain-text ADMIN_PASSWORD"]);
-    world.put("/prod/worker/db_password", CANARY);
-    world.put("/prod/worker/forgotten", CANARY);
+    world.put("/prod/worker/db_password", SECRET_MARKER);
+    world.put("/prod/worker/forgotten", SECRET_MARKER);
     for name in ["/prod/reports/warehouse_url", "/staging/api/stripe_key"] {
         world.call("DeleteParameter", json!({"Name": name}));
     }
     sleep(Duration::from_secs(1)).await;
 
     let transcript = world.run("audit --path /prod").await.transcript();
-    assert!(!transcript.contains(CANARY));
+    assert!(!transcript.contains(SECRET_MARKER));
     // This is the value of the demo's plain-text variable.
     assert!(!transcript.contains("left-in-plain-text"));
     insta::assert_snapshot!(transcript);
@@ -137,19 +136,19 @@ async fn drift_is_found_and_the_suggested_command_fixes_it() {
 async fn the_suggested_command_restores_secrets_that_a_rotation_deleted() {
     let world = World::small();
     world.run(&format!("{RENAME} --delete-old")).await.exits(0);
-    world.account(|account| schedule(account, "api:1"));
+    world.account(|account| create_nightly_schedule(account, "api:1"));
     sleep(Duration::from_secs(1)).await;
     assert_eq!(
         findings(&world, "").await,
         ["missing! /old/db", "missing! /old/key", "missing! /old/url"]
     );
     run_suggested_fix(&world, "--yes").await;
-    assert_eq!(world.names().len(), 6);
+    assert_eq!(world.parameter_names().len(), 6);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_sweep_deletes_only_orphans_without_readers_and_can_be_rolled_back() {
-    let world = orphaned().await;
+    let world = world_with_orphans().await;
     let before = world.snapshot();
     assert_eq!(
         findings(&world, "").await,
@@ -160,14 +159,14 @@ async fn a_sweep_deletes_only_orphans_without_readers_and_can_be_rolled_back() {
     // A reader appears after the sweep has started.
     world.on_call("GetParameterHistory", 1, |account| {
         let container = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/new/url"}]});
-        register(account, "job", container);
+        register_one_container(account, "job", container);
     });
     world.run("sweep --yes").await.exits(3).says("/new/url: still used by task definition job");
-    assert_eq!(world.names()[3..], ["/new/url", "/old/db", "/old/key", "/old/url"]);
+    assert_eq!(world.parameter_names()[3..], ["/new/url", "/old/db", "/old/key", "/old/url"]);
 
     world.run("rollback --yes").await.exits(0);
     assert_eq!(world.snapshot().parameters, before.parameters);
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.incidents(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
@@ -193,7 +192,7 @@ async fn a_sweep_refuses_secrets_that_are_recent_in_the_trash_in_use_or_in_a_jou
         world.run(&format!("sweep {name} --yes")).await.exits(3).says(reason);
     }
     world.run("sweep --yes").await.exits(0).says("no orphaned secrets that can be deleted");
-    assert_eq!(world.names().len(), 5);
+    assert_eq!(world.parameter_names().len(), 5);
 }
 
 #[tokio::test(start_paused = true)]

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::fault_injector::InjectedFault;
-use super::readers::register;
+use super::readers::register_one_container;
 use super::world::{RENAME, ROTATE, World};
 use crate::sim::IncidentCounters;
 
@@ -23,7 +23,7 @@ fn replaced_by_tag(world: &World, name: &str) -> Value {
 /// Registers a task definition `job`, with no service, that references `secret`.
 fn add_reader(world: &World, secret: &str) {
     let container = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": secret}]});
-    world.account(|account| register(account, "job", container));
+    world.account(|account| register_one_container(account, "job", container));
 }
 
 /// Runs `command` until the rotation is awaiting deletion, then writes a newer value to `/old/db`.
@@ -59,7 +59,7 @@ async fn one_secret_can_be_retained_and_deleted_later() {
     let retain_db = format!("{RENAME} --delete-old --retain /old/db");
     world.run(&retain_db).await.exits(0).says("--no-retain");
     world.on_latest(DELETE_OLD).await.exits(0);
-    assert_eq!(world.names(), ["/new/db", "/new/key", "/new/url", "/old/db"]);
+    assert_eq!(world.parameter_names(), ["/new/db", "/new/key", "/new/url", "/old/db"]);
 
     world.on_latest("resume --yes --delete-old --no-retain").await.exits(0).says("Deleted /old/db");
     world.on_latest("rollback --yes").await.exits(0);
@@ -89,7 +89,7 @@ async fn a_newer_value_blocks_the_deletion_until_it_is_copied_and_the_copy_can_b
         world.run(DELETE_OLD).await.exits(3).says("/old/db: its value has changed");
 
         world.run(COPY_NEWER_VALUE).await.exits(0).says("running tasks keep");
-        assert_eq!(world.names(), ["/new/db", "/new/key", "/new/url"]);
+        assert_eq!(world.parameter_names(), ["/new/db", "/new/key", "/new/url"]);
         let new_secret = &world.snapshot().parameters["/new/db"];
         assert_eq!(new_secret["value"], "newer");
         assert_eq!(new_secret["settings"]["KeyId"], "alias/data");
@@ -134,12 +134,12 @@ async fn retaining_and_copying_a_newer_value_recover_from_a_fault_at_any_aws_wri
     const FINISH: &str = "resume --yes --delete-old --newer-value carry --retain /old/url";
     const ROLL_BACK: &str = "rollback --yes --to delete";
     const FAULTS: [InjectedFault; 3] =
-        [InjectedFault::KilledBefore, InjectedFault::KilledAfter, InjectedFault::LandsLate];
+        [InjectedFault::KilledBefore, InjectedFault::KilledAfter, InjectedFault::AppliedLate];
 
     let without_faults = world_with_edited_old_secret(ROTATE).await;
-    without_faults.tap.wiring().writes.clear();
+    without_faults.injector.state().writes.clear();
     without_faults.run(FINISH).await.exits(0);
-    let writes = without_faults.tap.wiring().writes.clone();
+    let writes = without_faults.injector.state().writes.clone();
 
     for (index, write) in writes.iter().enumerate() {
         if write == "journal" {
@@ -149,13 +149,13 @@ async fn retaining_and_copying_a_newer_value_recover_from_a_fault_at_any_aws_wri
             for recovery in [FINISH, ROLL_BACK] {
                 let world = world_with_edited_old_secret(ROTATE).await;
                 let before = world.snapshot();
-                world.tap.wiring().writes.clear();
-                world.tap.wiring().mishap = Some((index, fault));
+                world.injector.state().writes.clear();
+                world.injector.state().fault_at_write = Some((index, fault));
                 world.run(FINISH).await;
                 world.on_latest(recovery).await.exits(0);
                 let expected = if recovery == FINISH { without_faults.snapshot() } else { before };
                 assert_eq!(world.snapshot(), expected, "{fault:?} at {index} of {writes:?}");
-                assert_eq!(world.tally(), IncidentCounters::default());
+                assert_eq!(world.incidents(), IncidentCounters::default());
             }
         }
     }
@@ -165,8 +165,8 @@ async fn retaining_and_copying_a_newer_value_recover_from_a_fault_at_any_aws_wri
 async fn the_old_secrets_can_still_be_retained_after_an_interrupted_deletion() {
     let world = World::small();
     world.kill_at(&format!("{RENAME} --delete-old"), "GetParameterHistory", 1).await;
-    let next_write = world.tap.wiring().writes.len();
-    world.tap.wiring().mishap = Some((next_write + 3, InjectedFault::KilledAfter));
+    let next_write = world.injector.state().writes.len();
+    world.injector.state().fault_at_write = Some((next_write + 3, InjectedFault::KilledAfter));
     assert_eq!(world.run(DELETE_OLD).await.exit, None);
     // The journal shows that the deletion had started.
     assert!(world.journals().contains("tombstone"));
@@ -194,7 +194,7 @@ async fn overdue_trash_is_reported_and_kept_until_it_is_purged() {
     let status = world.status().await;
     assert_eq!(status["state"], "done");
     assert_eq!(status["trash"], json!([]));
-    assert_eq!(world.names().len(), 3);
+    assert_eq!(world.parameter_names().len(), 3);
     world.on_latest("rollback --yes").await.exits(3).says("was purged");
 }
 
@@ -227,7 +227,7 @@ async fn a_newer_value_is_not_copied_if_the_new_secret_has_changed_too() {
 #[tokio::test(start_paused = true)]
 async fn the_trash_prefix_can_be_changed_when_writing_to_the_trash_is_denied() {
     let world = World::small();
-    world.deny_unseen("ssm:PutParameter on /changeover/");
+    world.deny_without_warning("ssm:PutParameter on /changeover/");
     world.run(&format!("{ROTATE} --delete-old")).await.exits(5).says("--trash-prefix");
     world.run("resume --yes --delete-old --trash-prefix /team/trash").await.exits(0);
     world.run("purge --yes").await.exits(0).says("Permanently deleted /team/trash/");

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::world::{LOOK, RENAME, ROTATE, World};
+use super::world::{RENAME, ROTATE, WATCH_POLL, World};
 use crate::sim::Scenario;
 
 #[tokio::test(start_paused = true)]
@@ -12,13 +12,13 @@ async fn plan_shows_the_change_and_writes_nothing() {
     insta::assert_snapshot!(world.run(plan).await.transcript());
     let json = world.run(&format!("{plan} --json")).await.exits(0).json();
     insta::assert_snapshot!("plan_as_json", format!("{json:#}"));
-    assert_eq!(world.tap.wiring().writes.len(), 0);
+    assert_eq!(world.injector.state().writes.len(), 0);
     assert_eq!(world.folder.path().read_dir().unwrap().count(), 0);
 }
 
 #[tokio::test(start_paused = true)]
 async fn mistakes_get_a_cause_and_a_next_step_before_any_write() {
-    let world = World::of(&Scenario::demo());
+    let world = World::from_scenario(&Scenario::demo());
     let external_service = json!({
         "cluster": "prod",
         "serviceName": "mesh",
@@ -48,10 +48,10 @@ async fn mistakes_get_a_cause_and_a_next_step_before_any_write() {
     ] {
         let output = world.run(command).await;
         let exit = output.exit.unwrap();
-        transcript += &format!("$ changeover {command}\n{}[exit {exit}]\n\n", output.all());
+        transcript += &format!("$ changeover {command}\n{}[exit {exit}]\n\n", output.combined());
     }
     insta::assert_snapshot!(transcript);
-    assert_eq!(world.tap.wiring().writes.len(), 0);
+    assert_eq!(world.injector.state().writes.len(), 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -70,7 +70,7 @@ async fn cluster_and_service_may_be_arns() {
 #[tokio::test(start_paused = true)]
 async fn status_and_list_show_a_killed_rotation_as_paused() {
     let world = World::small();
-    world.kill_at(ROTATE, LOOK, 2).await;
+    world.kill_at(ROTATE, WATCH_POLL, 2).await;
     let status = world.run("status").await.transcript();
     let list = world.run("list").await.transcript();
     let json = world.run("status --json").await.json();
@@ -112,13 +112,13 @@ async fn json_output_has_one_event_per_line_and_ends_with_the_status() {
     let last_event = events.last().unwrap();
     assert_eq!(last_event["state"], "done");
     assert_eq!(last_event["exit"], 0);
-    assert_eq!(output.err, "");
+    assert_eq!(output.stderr, "");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_truncated_journal_can_be_resumed_but_a_damaged_or_newer_one_is_not_touched() {
     let world = World::small();
-    world.kill_at(RENAME, LOOK, 1).await;
+    world.kill_at(RENAME, WATCH_POLL, 1).await;
     let path = world.folder.path().join(format!("{}.jsonl", world.id().await));
     let intact = std::fs::read_to_string(&path).unwrap();
     for (from, to, message) in [
@@ -160,7 +160,7 @@ async fn every_record_of_a_format_1_journal_is_read() {
 #[tokio::test(start_paused = true)]
 async fn repeating_an_interrupted_command_reports_the_rotation_that_it_started() {
     let world = World::small();
-    world.kill_at(RENAME, LOOK, 2).await;
+    world.kill_at(RENAME, WATCH_POLL, 2).await;
     let refusal = world.run(RENAME).await.exits(3);
     refusal.says(&format!("is locked by rotation {}", world.id().await));
     world.run("rollback --yes --to delete").await.exits(2).says("nothing to undo");

@@ -18,16 +18,16 @@ fn values_under(snapshot: &Snapshot, path: &str) -> Vec<Value> {
 
 /// Runs a drill, and checks its result, its output and the final state of the account.
 async fn run_and_check(drill: Drill) {
-    let world = World::of(&drill.scenario());
+    let world = World::from_scenario(&drill.scenario());
     let name = drill.name;
     let expected = &drill.expect;
     let before = world.snapshot();
     let arguments =
         unattended_demo_arguments(Some(&drill)).into_iter().chain(["--json".into()]).collect();
-    let output = world.run_words(arguments, Interrupts::default()).await;
+    let output = world.run_args(arguments, Interrupts::default()).await;
     let events = output.events();
     let after = world.snapshot();
-    let text = output.all();
+    let text = output.combined();
 
     let verdict_event = events.iter().find(|event| event["event"] == "verdict");
     let verdict = verdict_event.map_or(&Value::Null, |event| &event["verdict"]);
@@ -39,7 +39,7 @@ async fn run_and_check(drill: Drill) {
     }
 
     check_account(name, expected["account"].as_str().unwrap(), &before, &after);
-    let incidents = world.tally();
+    let incidents = world.incidents();
     assert_eq!(incidents.tasks_missing_a_secret, 0, "{name}");
     assert_eq!(incidents.deleted_while_referenced, 0, "{name}");
 }

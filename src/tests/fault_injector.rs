@@ -28,8 +28,7 @@ pub enum InjectedFault {
     /// AWS never gets the request. For a journal write, the disk is full for this write only.
     RequestLost,
     /// AWS applies the write two seconds after the connection has broken.
-    // @rename AppliedLate
-    LandsLate,
+    AppliedLate,
 }
 
 /// An AWS call that the product made.
@@ -53,8 +52,7 @@ impl Call {
     }
 
     /// Returns whether the call can change something in AWS.
-    // @rename is_write
-    pub fn writes(&self) -> bool {
+    pub fn is_write(&self) -> bool {
         is_write(&self.operation)
     }
 }
@@ -71,15 +69,13 @@ type FakeResponseFn = Box<dyn FnMut(&Call) -> Option<(u16, Value)> + Send>;
 
 /// What a [`FaultInjector`] has recorded, and the faults that it will inject.
 #[derive(Default)]
-// @rename InjectorState
-pub struct Wiring {
+pub struct InjectorState {
     /// Every AWS call, in order.
     pub calls: Vec<Call>,
     /// Every attempted write, in order: the name of an AWS operation, or `journal`.
     pub writes: Vec<String>,
     /// A fault to inject, and the index in `writes` of the write that gets it.
-    // @rename fault_at_write
-    pub mishap: Option<(usize, InjectedFault)>,
+    pub fault_at_write: Option<(usize, InjectedFault)>,
     /// Kills the process after the next write with this name.
     pub kill_after_write: Option<&'static str>,
     /// Makes every journal write fail.
@@ -87,11 +83,9 @@ pub struct Wiring {
     /// The round-trip time of an AWS call.
     pub latency: Duration,
     /// Runs just before each call reaches AWS.
-    // @rename before_call
-    pub hook: Option<BeforeCallFn>,
+    pub before_call: Option<BeforeCallFn>,
     /// Can answer a call instead of AWS, with an HTTP status and a body.
-    // @rename fake_response
-    pub forgery: Option<FakeResponseFn>,
+    pub fake_response: Option<FakeResponseFn>,
     /// Runs after each call and journal write, and returns how long to suspend the process for.
     pub suspension: Option<SuspensionFn>,
     /// Returns whether IAM denies a call.
@@ -108,7 +102,7 @@ pub struct FaultInjector {
     pub store: LocalStore,
     /// Notified to kill the running command.
     pub killed: Arc<Notify>,
-    shared_state: Arc<Mutex<Wiring>>,
+    shared_state: Arc<Mutex<InjectorState>>,
 }
 
 impl FaultInjector {
@@ -118,8 +112,7 @@ impl FaultInjector {
     }
 
     /// Locks and returns the recorded calls and the planned faults.
-    // @rename state
-    pub fn wiring(&self) -> MutexGuard<'_, Wiring> {
+    pub fn state(&self) -> MutexGuard<'_, InjectorState> {
         self.shared_state.lock().unwrap()
     }
 
@@ -129,11 +122,11 @@ impl FaultInjector {
 
     /// Records a write, and returns the fault that is planned for it.
     fn record_write(&self, write: &str) -> Option<InjectedFault> {
-        let mut state = self.wiring();
+        let mut state = self.state();
         let index = state.writes.len();
         state.writes.push(write.into());
         let kill = state.kill_after_write.take_if(|name| *name == write);
-        match state.mishap.take_if(|(planned_index, _)| *planned_index == index) {
+        match state.fault_at_write.take_if(|(planned_index, _)| *planned_index == index) {
             Some((_, fault)) => Some(fault),
             None => kill.map(|_| InjectedFault::KilledAfter),
         }
@@ -141,11 +134,11 @@ impl FaultInjector {
 
     /// Records a call and runs the test's callbacks. Returns the fake response, if there is one.
     fn intercept(&self, call: Call) -> Option<(u16, Value)> {
-        let mut state = self.wiring();
-        if let Some(before_call) = &mut state.hook {
+        let mut state = self.state();
+        if let Some(before_call) = &mut state.before_call {
             self.simulator.with_account(|account| before_call(&call, account));
         }
-        let fake_response = state.forgery.as_mut().and_then(|respond| respond(&call));
+        let fake_response = state.fake_response.as_mut().and_then(|respond| respond(&call));
         if let Some(is_denied) = &state.denial {
             self.simulator.with_account(|account| {
                 account.denied.clear();
@@ -166,7 +159,7 @@ impl FaultInjector {
                 self.simulator.handle(&request);
                 None
             }
-            Some(InjectedFault::LandsLate) => {
+            Some(InjectedFault::AppliedLate) => {
                 let simulator = self.simulator.clone();
                 tokio::spawn(async move {
                     sleep(Duration::from_secs(2)).await;
@@ -182,7 +175,7 @@ impl FaultInjector {
 
     /// Advances the clock if the test wants the process suspended after `operation`.
     async fn suspend_after(&self, operation: &str) {
-        let pause = self.wiring().suspension.as_mut().and_then(|suspension| {
+        let pause = self.state().suspension.as_mut().and_then(|suspension| {
             self.simulator.with_account(|account| suspension(operation, account))
         });
         if let Some(pause) = pause {
@@ -205,8 +198,8 @@ impl FaultInjector {
     ) -> Result<T, Problem> {
         let fault = self.record_write("journal");
         self.kill_if(fault == Some(InjectedFault::KilledBefore)).await;
-        self.wiring().disk_is_full |= fault == Some(InjectedFault::ReplyLost);
-        if self.wiring().disk_is_full || fault == Some(InjectedFault::RequestLost) {
+        self.state().disk_is_full |= fault == Some(InjectedFault::ReplyLost);
+        if self.state().disk_is_full || fault == Some(InjectedFault::RequestLost) {
             return Err(ErrorKind::Unavailable
                 .problem("cannot write to the journal")
                 .because("No space left on device"));
@@ -229,11 +222,11 @@ impl HttpConnector for FaultInjector {
         let injector = self.clone();
         let request = Request::from(&request);
         HttpConnectorFuture::new(async move {
-            let latency = injector.wiring().latency;
+            let latency = injector.state().latency;
             sleep(latency / 2).await;
             let call = Call::from_request(&request);
             let operation = call.operation.clone();
-            let fault = if call.writes() { injector.record_write(&operation) } else { None };
+            let fault = if call.is_write() { injector.record_write(&operation) } else { None };
             injector.kill_if(fault == Some(InjectedFault::KilledBefore)).await;
             if let Some((status, body)) = injector.intercept(call) {
                 return Ok(HttpResponse::new(status.try_into().unwrap(), body.to_string().into()));

@@ -106,8 +106,8 @@ async fn only_the_references_change_in_the_copy_of_a_complex_task_definition() {
     // The copy has the original's tag and the two that a rotation adds.
     assert!(copy.tags.contains(&expected.tags[0]));
     assert_eq!(copy.tags.len(), 3);
-    assert_eq!(world.names().iter().filter(|name| name.starts_with("/new/")).count(), 5);
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.parameter_names().iter().filter(|name| name.starts_with("/new/")).count(), 5);
+    assert_eq!(world.incidents(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::rng::Rng;
 use super::world::World;
 use crate::domain::{Account, AppSpec, Problem, Reference, RevisionArn, SecretName, SecretValue};
-use crate::input::ValueFile;
+use crate::input::ValuesFile;
 use crate::input::plan::Config;
 use crate::store::format;
 
@@ -105,10 +105,10 @@ fn errors_and_notices_about_a_value_file_never_contain_a_value() {
         let bytes = mutate(rng.pick(&SAMPLES), &mut rng);
         let pieces: Vec<&[u8]> = bytes.split(|byte| *byte == b'@').collect();
         std::fs::write(&file, pieces.join(VALUE.as_bytes())).unwrap();
-        let message = match ValueFile::read(file.path()) {
+        let message = match ValuesFile::read(file.path()) {
             Ok(values) => {
                 accepted += 1;
-                values.notices.concat()
+                values.warnings.concat()
             }
             Err(error) => {
                 rejected += 1;
@@ -219,7 +219,7 @@ async fn a_corrupt_journal_causes_no_panic_and_prints_no_escape_sequence() {
         }
         std::fs::write(world.folder.path().join("f25b35nj.jsonl"), journal).unwrap();
         for command in ["status --full f25b35nj", "report f25b35nj", "list --json"] {
-            assert!(!world.run(command).await.all().contains('\u{1b}'));
+            assert!(!world.run(command).await.combined().contains('\u{1b}'));
         }
     }
     assert!(accepted > 0);

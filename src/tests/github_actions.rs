@@ -9,22 +9,22 @@ use crate::report::GitHubActions;
 async fn a_failed_rotation_writes_annotations_a_job_summary_and_step_outputs() {
     let crashing = json!({"behaviour": {"trouble": {"kind": "crash", "after": 0.2}}});
     let mut world = World::small_with(&json!({}), &crashing);
-    world.actions = Some(GitHubActions {
+    world.github_actions = Some(GitHubActions {
         summary: Some(world.file("summary", "").into()),
         outputs: Some(world.file("outputs", "").into()),
     });
     let output = world.run(&format!("{ROTATE} --json --note '##[error]x'")).await.exits(4);
 
     let annotations: Vec<_> = output
-        .err
+        .stderr
         .lines()
         .filter_map(|line| line.split_once(" title=changeover::"))
         .map(|(level, _message)| level)
         .collect();
-    assert_eq!(annotations, ["::warning", "::error"], "{}", output.err);
+    assert_eq!(annotations, ["::warning", "::error"], "{}", output.stderr);
 
     // The note looks like a workflow command. It is escaped, but the JSON still decodes to it.
-    assert!(!output.all().contains("##["));
+    assert!(!output.combined().contains("##["));
     assert_eq!(output.events().pop().unwrap()["note"]["text"], "##[error]x");
 
     let id = world.id().await;

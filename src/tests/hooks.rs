@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::fault_injector::InjectedFault;
-use super::readers::{register, schedule};
-use super::secrecy::{CANARY, planted};
-use super::waves::fleet;
+use super::readers::{create_nightly_schedule, register_one_container};
+use super::secrecy::{SECRET_MARKER, world_with_marked_secrets};
+use super::waves::world_with_readers;
 use super::world::World;
 use crate::domain::HookPoint;
 
@@ -34,8 +34,7 @@ fn command_with_hooks(world: &World, hooks: &str) -> String {
 
 /// Returns TOML for a hook at each of `hook_points`. Each hook appends `+POINT` to the file `log`,
 /// and its undo appends `-POINT`. `extra_keys` is added to each hook's inline table.
-// @rename logging_hooks
-pub fn logging(hook_points: &[&str], extra_keys: &str) -> String {
+pub fn logging_hooks(hook_points: &[&str], extra_keys: &str) -> String {
     let hook = |point| {
         let commands = format!("run = 'echo +{point} >>log', undo = 'echo -{point} >>log'");
         format!("{point} = [{{ {commands}{extra_keys} }}]\n")
@@ -52,14 +51,14 @@ fn world_with_crashing_tasks() -> World {
 /// Registers a revision of the task definition `job`, with no service, that references `secret`.
 fn add_reader(world: &World, secret: &str) {
     let container = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": secret}]});
-    world.account(|account| register(account, "job", container));
+    world.account(|account| register_one_container(account, "job", container));
 }
 
 #[tokio::test(start_paused = true)]
 async fn hooks_run_once_in_order_and_are_undone_in_reverse() {
     let world = World::small();
     let hook_points = HookPoint::ALL.map(|(_, name)| name);
-    let plan = write_plan(&world, &logging(&hook_points, ""));
+    let plan = write_plan(&world, &logging_hooks(&hook_points, ""));
     let preview = world.run(&format!("plan {plan}")).await;
     preview.exits(0).says("undo of after_watch: echo -after_watch");
     assert_eq!(world.lines_of("log"), [""; 0]);
@@ -76,12 +75,12 @@ async fn hooks_run_once_in_order_and_are_undone_in_reverse() {
 
 #[tokio::test(start_paused = true)]
 async fn every_hook_gets_the_names_but_only_hooks_that_ask_get_the_values() {
-    let world = planted(json!({}));
+    let world = world_with_marked_secrets(json!({}));
     let hooks = "\
         after_create = [{ run = 'env >env; cp $CHANGEOVER_CONTEXT context; cat >unasked' }]\n\
         after_delete = [{ run = 'tee asked', values = true }]";
     let output = world.run(&command_with_hooks(&world, hooks)).await.exits(0).says("********");
-    let old_value = format!("{CANARY}\"-in-a-parameter");
+    let old_value = format!("{SECRET_MARKER}\"-in-a-parameter");
     let new_value = world.value("/old/db-v2").unwrap();
     let read_json = |file| serde_json::from_str::<Value>(&world.lines_of(file)[0]).unwrap();
     assert_eq!(read_json("asked"), json!({"DB": {"old": old_value, "new": new_value}}));
@@ -99,8 +98,9 @@ async fn every_hook_gets_the_names_but_only_hooks_that_ask_get_the_values() {
     }
 
     let context = world.lines_of("context").concat();
-    let visible_text = [output.all(), world.journals(), environment.concat(), context].concat();
-    assert!(!visible_text.contains(CANARY));
+    let visible_text =
+        [output.combined(), world.journals(), environment.concat(), context].concat();
+    assert!(!visible_text.contains(SECRET_MARKER));
     assert!(!visible_text.contains(&new_value));
     assert!(world.lines_of("unasked").is_empty());
 }
@@ -143,8 +143,8 @@ async fn an_interrupted_hook_runs_again_only_on_request_or_if_it_is_idempotent()
     ] {
         let world = World::small();
         // Write 3 is the hook's outcome. It follows the header, the approval and the hook's intent.
-        world.tap.wiring().mishap = Some((3, InjectedFault::KilledBefore));
-        let command = command_with_hooks(&world, &logging(&["before_create"], extra_keys));
+        world.injector.state().fault_at_write = Some((3, InjectedFault::KilledBefore));
+        let command = command_with_hooks(&world, &logging_hooks(&["before_create"], extra_keys));
         assert_eq!(world.run(&command).await.exit, None);
         if !flag.is_empty() {
             world.run("resume --yes").await.exits(5).says("a hook was interrupted");
@@ -167,7 +167,7 @@ async fn a_hook_that_times_out_is_stopped_and_counts_as_interrupted() {
 async fn no_hook_revokes_a_value_while_a_reader_may_still_use_it() {
     let world = World::small();
     add_reader(&world, "/old/db");
-    let hooks = logging(&["after_create", "after_delete"], "");
+    let hooks = logging_hooks(&["after_create", "after_delete"], "");
     world.run(&command_with_hooks(&world, &hooks)).await.exits(3);
     world.run("resume --yes --retain-old").await.exits(0).says("after_delete hook did not run");
     assert_eq!(world.lines_of("log"), ["+after_create"]);
@@ -181,7 +181,7 @@ async fn no_hook_revokes_a_value_while_a_reader_may_still_use_it() {
 #[tokio::test(start_paused = true)]
 async fn a_hook_of_a_later_step_is_not_undone_while_the_new_secret_has_other_readers() {
     let world = World::small();
-    world.run(&command_with_hooks(&world, &logging(&["before_update"], ""))).await.exits(0);
+    world.run(&command_with_hooks(&world, &logging_hooks(&["before_update"], ""))).await.exits(0);
     add_reader(&world, "/old/db-v2");
     world.on_latest("rollback --yes").await.exits(6).says("the before_update hook is not undone");
     assert_eq!(world.lines_of("log"), ["+before_update"]);
@@ -189,7 +189,7 @@ async fn a_hook_of_a_later_step_is_not_undone_while_the_new_secret_has_other_rea
 
 #[tokio::test(start_paused = true)]
 async fn an_in_place_rollback_revokes_the_new_value_only_once_no_task_has_it() {
-    let world = fleet(1, None);
+    let world = world_with_readers(1, None);
     let hooks = "\
         after_create = [{ run = 'cat >>log', undo = 'echo >>log; cat >>log', values = true }]\n\
         after_watch = [{ run = 'exit 1', undo = '' }]";
@@ -202,8 +202,8 @@ async fn an_in_place_rollback_revokes_the_new_value_only_once_no_task_has_it() {
     assert_eq!(log[0], log[1], "the undo gets the same values");
 
     // Here another service starts a task, which reads the new value.
-    let world = fleet(1, None);
-    let command = command_with_flags(&world, &logging(&["after_create"], ""), "--in-place");
+    let world = world_with_readers(1, None);
+    let command = command_with_flags(&world, &logging_hooks(&["after_create"], ""), "--in-place");
     world.run(&command).await.exits(0);
     world.call("UpdateService", json!({"cluster": "prod", "service": "s02", "desiredCount": 2}));
     world.run("rollback --yes").await.exits(6).says(UNDO_MAY_REVOKE).says("prod/s02");
@@ -214,7 +214,7 @@ async fn an_in_place_rollback_revokes_the_new_value_only_once_no_task_has_it() {
 #[tokio::test(start_paused = true)]
 async fn retaining_in_an_in_place_rotation_postpones_the_after_delete_hook() {
     let world = World::small();
-    let hooks = logging(&["after_delete"], "");
+    let hooks = logging_hooks(&["after_delete"], "");
     let command = command_with_flags(&world, &hooks, "--in-place --retain-old");
     world.run(&command).await.exits(0).says("after_delete hook did not run");
     assert_eq!(world.lines_of("log"), [""; 0]);
@@ -226,8 +226,8 @@ async fn retaining_in_an_in_place_rotation_postpones_the_after_delete_hook() {
 async fn a_partial_rollback_does_not_revoke_a_value_that_it_leaves_in_use() {
     for (flag, message) in [("--in-place", UNDO_MAY_REVOKE), ("", "schedule nightly")] {
         let world = World::small();
-        world.account(|account| schedule(account, "api"));
-        let command = command_with_flags(&world, &logging(&["before_update"], ""), flag);
+        world.account(|account| create_nightly_schedule(account, "api"));
+        let command = command_with_flags(&world, &logging_hooks(&["before_update"], ""), flag);
         world.run(&command).await.exits(0);
         world.run("rollback --yes --to update").await.exits(6).says(message);
         assert_eq!(world.lines_of("log"), ["+before_update"]);
@@ -244,5 +244,5 @@ async fn a_field_of_a_json_value_is_masked_in_hook_output_even_when_it_is_encode
     world.file("encodings", encodings.map(|encoded| format!("<{encoded}>\n")).concat());
     let command = command_with_hooks(&world, "after_create = ['cat encodings']");
     let output = world.run(&command).await.exits(0);
-    assert_eq!(output.err.matches("<********>").count(), encodings.len(), "{}", output.err);
+    assert_eq!(output.stderr.matches("<********>").count(), encodings.len(), "{}", output.stderr);
 }

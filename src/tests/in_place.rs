@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::waves::fleet;
+use super::waves::world_with_readers;
 use super::world::World;
 use crate::sim::ExternalEvent;
 
 /// Returns the command that sets `DB` of `prod/api` to `value` in place.
-// @rename in_place_command
-pub fn in_place(world: &World, value: &str) -> String {
+pub fn in_place_command(world: &World, value: &str) -> String {
     let path = world.file("value", value);
     format!("run --service prod/api --set DB=file:{path} --in-place --soak 1s --yes")
 }
@@ -18,8 +17,7 @@ pub fn in_place(world: &World, value: &str) -> String {
 /// Returns the values of `DB` that the first service's running tasks read when they started.
 ///
 /// Tasks that were already running when the test began have no recorded value.
-// @rename values_in_running_tasks
-pub fn in_tasks(world: &World) -> BTreeSet<String> {
+pub fn values_in_running_tasks(world: &World) -> BTreeSet<String> {
     world.account(|account| {
         let running_tasks = account.services[0].tasks.iter().filter(|task| task.stop.is_none());
         running_tasks.filter_map(|task| task.values.first().cloned()).collect()
@@ -32,16 +30,16 @@ async fn the_name_is_kept_and_a_rollback_restores_the_value_before_it_redeploys(
     let world = World::small_with(&account, &json!({}));
     let before = world.snapshot();
     let old_value = world.value("/old/db").unwrap();
-    let command = format!("{} --delete-old", in_place(&world, "fresh"));
+    let command = format!("{} --delete-old", in_place_command(&world, "fresh"));
     world.run(&command).await.exits(0).says("every task that starts gets the new value");
-    assert_eq!(world.names().len(), 3);
-    assert_eq!(in_tasks(&world), ["fresh".into()].into());
+    assert_eq!(world.parameter_names().len(), 3);
+    assert_eq!(values_in_running_tasks(&world), ["fresh".into()].into());
     assert_eq!(
         world.snapshot().parameters["/old/db"]["settings"],
         before.parameters["/old/db"]["settings"]
     );
 
-    world.tap.wiring().calls.clear();
+    world.injector.state().calls.clear();
     world.on_latest("rollback --yes").await.exits(0);
     assert_eq!(
         world.aws_writes(),
@@ -50,7 +48,7 @@ async fn the_name_is_kept_and_a_rollback_restores_the_value_before_it_redeploys(
     let mut after = world.snapshot();
     assert_eq!(after.take_trash(), [json!("fresh")]);
     assert_eq!(after, before);
-    assert_eq!(in_tasks(&world), [old_value].into());
+    assert_eq!(values_in_running_tasks(&world), [old_value].into());
 }
 
 #[tokio::test(start_paused = true)]
@@ -58,15 +56,15 @@ async fn a_failure_restores_the_value_even_without_a_rollback_and_resuming_deplo
     let behaviour = json!({"trouble": {"kind": "crash", "after": 0.2}, "trouble_everywhere": true});
     let world = World::small_with(&json!({}), &json!({"behaviour": behaviour}));
     let old_value = world.value("/old/db");
-    let command = format!("{} --on-failure stop", in_place(&world, "fresh"));
+    let command = format!("{} --on-failure stop", in_place_command(&world, "fresh"));
     world.run(&command).await.exits(5).says("has its previous value");
     assert_eq!(world.value("/old/db"), old_value);
     assert_eq!(world.status().await["state"], "failed");
 
     world.account(|account| account.services[0].simulation.fault = None);
     world.run("resume --yes").await.exits(0);
-    assert_eq!(world.names().len(), 3);
-    assert_eq!(in_tasks(&world), ["fresh".into()].into());
+    assert_eq!(world.parameter_names().len(), 3);
+    assert_eq!(values_in_running_tasks(&world), ["fresh".into()].into());
 }
 
 #[tokio::test(start_paused = true)]
@@ -79,9 +77,9 @@ async fn the_service_is_redeployed_with_the_old_value_even_if_ecs_has_already_ro
     let world = World::small_with(&json!({}), &service);
     let old_value = world.value("/old/db").unwrap();
     world.on_call("PutParameter", 2, |account| account.services[0].simulation.fault = None);
-    world.run(&in_place(&world, "wrong-password")).await.exits(4).says("ECS rolled back");
+    world.run(&in_place_command(&world, "wrong-password")).await.exits(4).says("ECS rolled back");
     assert_eq!(world.inputs("UpdateService")[1]["forceNewDeployment"], true);
-    assert_eq!(in_tasks(&world), [old_value].into());
+    assert_eq!(values_in_running_tasks(&world), [old_value].into());
 }
 
 #[tokio::test(start_paused = true)]
@@ -89,17 +87,17 @@ async fn a_service_that_was_never_updated_is_redeployed_only_if_a_task_may_have_
     // The service has two tasks, so only scaling to three starts a task.
     for (desired_count, expected_deployments) in [(2, 0), (3, 1)] {
         let world = World::small();
-        world.kill_after(&in_place(&world, "fresh"), "PutParameter").await;
+        world.kill_after(&in_place_command(&world, "fresh"), "PutParameter").await;
         world.account(|account| account.apply_event(ExternalEvent::Scale { to: desired_count }));
         world.run("rollback --yes").await.exits(0);
         assert_eq!(world.inputs("UpdateService").len(), expected_deployments);
-        assert!(!in_tasks(&world).contains("fresh"));
+        assert!(!values_in_running_tasks(&world).contains("fresh"));
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_plan_warns_about_other_readers_and_refuses_other_kinds_of_change() {
-    let world = fleet(1, None);
+    let world = world_with_readers(1, None);
     let plan = "plan --service prod/api --set DB=generate --in-place";
     let warning = "These also get the new value of /old/db, but are not watched: prod/s02";
     world.run(plan).await.exits(0).says(warning);
@@ -111,7 +109,7 @@ async fn the_plan_warns_about_other_readers_and_refuses_other_kinds_of_change() 
 #[tokio::test(start_paused = true)]
 async fn a_rollback_does_not_overwrite_a_value_that_someone_else_wrote_later() {
     let world = World::small();
-    world.run(&in_place(&world, "fresh")).await.exits(0);
+    world.run(&in_place_command(&world, "fresh")).await.exits(0);
     world.put("/old/db", "theirs");
     world.run("rollback --yes").await.exits(0).says("someone else has changed it");
     assert_eq!(world.value("/old/db").unwrap(), "theirs");
@@ -119,8 +117,8 @@ async fn a_rollback_does_not_overwrite_a_value_that_someone_else_wrote_later() {
 
 #[tokio::test(start_paused = true)]
 async fn a_value_counts_as_applied_only_for_services_that_were_deployed_after_it_was_written() {
-    let world = fleet(1, None);
-    let rotate_api = format!("{} --delete-old", in_place(&world, "fresh"));
+    let world = world_with_readers(1, None);
+    let rotate_api = format!("{} --delete-old", in_place_command(&world, "fresh"));
     world.run(&rotate_api).await.exits(0);
     world.run(&rotate_api).await.exits(0).says("already applied");
     let rotate_other = rotate_api.replace("prod/api --set DB", "prod/s02 --set PGPASSWORD");
@@ -130,7 +128,7 @@ async fn a_value_counts_as_applied_only_for_services_that_were_deployed_after_it
 #[tokio::test(start_paused = true)]
 async fn tasks_that_started_before_the_new_value_cannot_be_adopted() {
     let world = World::small();
-    world.run(&format!("{} --until create", in_place(&world, "fresh"))).await.exits(0);
+    world.run(&format!("{} --until create", in_place_command(&world, "fresh"))).await.exits(0);
     world.run("resume --yes --adopt").await.exits(3).says("nobody else has deployed");
 }
 
@@ -140,7 +138,7 @@ async fn a_service_is_checked_immediately_before_each_update() {
     world.run("run --service prod/api --set DB=generate --in-place --soak 0 --yes").await.exits(0);
     world.run("rollback --yes").await.exits(0);
 
-    let calls = &world.tap.wiring().calls;
+    let calls = &world.injector.state().calls;
     let mut seconds_since_check = Vec::new();
     for (index, call) in calls.iter().enumerate() {
         if call.operation == "UpdateService" {

@@ -15,8 +15,8 @@ async fn events_of_every_kind() -> Vec<Value> {
     for drill in Drill::all().filter(|drill| drill_names.contains(&drill.name)) {
         let mut arguments = unattended_demo_arguments(Some(&drill));
         arguments.push("--json".into());
-        let world = World::of(&drill.scenario());
-        events.extend(world.run_words(arguments, Interrupts::default()).await.events());
+        let world = World::from_scenario(&drill.scenario());
+        events.extend(world.run_args(arguments, Interrupts::default()).await.events());
     }
 
     let world = World::small();

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::fault_injector::InjectedFault;
-use super::secrecy::CANARY;
+use super::secrecy::SECRET_MARKER;
 use super::world::World;
 
 /// Runs all five steps on `prod/api`. Each test adds the changes to make.
@@ -21,7 +21,7 @@ async fn one_rotation_can_make_every_kind_of_change_and_be_repeated_and_rolled_b
     let service = json!({
         "sidecar": true,
         "secrets": {"GONE": "/old/gone"},
-        "environment": {"PLAIN": CANARY, "STAYS": "1"},
+        "environment": {"PLAIN": SECRET_MARKER, "STAYS": "1"},
     });
     let world = World::small_with(&json!({"read_lag": 0}), &service);
     world.put("/shared/url", "theirs");
@@ -36,8 +36,8 @@ async fn one_rotation_can_make_every_kind_of_change_and_be_repeated_and_rolled_b
          --set metrics/TOKEN=generate --name metrics/TOKEN=/new/token"
     );
     let output = world.run(&command).await.exits(0);
-    assert!(!output.all().contains(CANARY));
-    assert!(!world.journals().contains(CANARY));
+    assert!(!output.combined().contains(SECRET_MARKER));
+    assert!(!world.journals().contains(SECRET_MARKER));
     output.says("Old revisions still show the value of PLAIN");
 
     let key_arn = "arn:aws:ssm:eu-west-1:123456789012:parameter/old/key-v2";
@@ -54,13 +54,13 @@ async fn one_rotation_can_make_every_kind_of_change_and_be_repeated_and_rolled_b
     let generated = world.value("/new/db").unwrap();
     assert_eq!(generated.len(), 12);
     assert!(generated.parse::<u64>().is_ok());
-    assert_eq!(world.value("/old/plain").unwrap(), CANARY);
+    assert_eq!(world.value("/old/plain").unwrap(), SECRET_MARKER);
     assert_eq!(rotated.take_trash().len(), 3);
     assert_eq!(rotated.parameters.len(), 5);
 
-    let writes_before = world.tap.wiring().writes.len();
+    let writes_before = world.injector.state().writes.len();
     world.run(&command).await.exits(0).says("already applied");
-    assert_eq!(world.tap.wiring().writes.len(), writes_before);
+    assert_eq!(world.injector.state().writes.len(), writes_before);
 
     world.on_latest("rollback --yes").await.exits(0);
     let mut rolled_back = world.snapshot();
@@ -117,7 +117,7 @@ async fn a_value_command_runs_only_after_approval_and_resuming_rereads_only_unwr
     assert_eq!(world.lines_of("log").len(), 0);
 
     // The process is killed after it has written DB, and before it writes URL.
-    world.tap.wiring().mishap = Some((5, InjectedFault::KilledBefore));
+    world.injector.state().fault_at_write = Some((5, InjectedFault::KilledBefore));
     assert_eq!(world.run(&format!("{RUN} {plan}")).await.exit, None);
     world.file("url", "second");
     world.run("resume --yes").await.exits(0);
@@ -129,10 +129,11 @@ async fn a_value_command_runs_only_after_approval_and_resuming_rereads_only_unwr
 async fn a_value_file_is_matched_to_the_variables_and_only_the_size_of_each_value_is_shown() {
     let world = World::small();
     let current_url = world.value("/old/url").unwrap();
-    let contents = format!("db=\"{CANARY}$PATH\" # note\nKEY='a\nb'\nURL={current_url} # same");
+    let contents =
+        format!("db=\"{SECRET_MARKER}$PATH\" # note\nKEY='a\nb'\nURL={current_url} # same");
     let values = world.file("a.env", contents);
     let preview = world.run(&format!("plan --service prod/api --values {values}")).await.exits(0);
-    assert!(!preview.all().contains(CANARY));
+    assert!(!preview.combined().contains(SECRET_MARKER));
     preview
         .says("11 characters, 1 line")
         .says("3 characters, 2 lines")
@@ -142,7 +143,7 @@ async fn a_value_file_is_matched_to_the_variables_and_only_the_size_of_each_valu
     let conflicting = format!("{RUN} --values {values} --set KEY=generate");
     world.run(&conflicting).await.exits(2).says("KEY is set twice");
     world.run(&format!("{RUN} --values {values}")).await.exits(0);
-    assert_eq!(world.value("/old/db-v2").unwrap(), format!("{CANARY}$PATH"));
+    assert_eq!(world.value("/old/db-v2").unwrap(), format!("{SECRET_MARKER}$PATH"));
 
     let misspelled = world.file("b.json", r#"{"URLL": "x"}"#);
     world.run(&format!("{RUN} --values {misspelled}")).await.exits(2).says("Did you mean URL?");

@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::fault_injector::InjectedFault;
-use super::world::{LOOK, RENAME, ROTATE, World};
+use super::world::{RENAME, ROTATE, WATCH_POLL, World};
 use crate::sim::{Account, ExternalEvent, IncidentCounters};
 
 const DELETE_OLD: &str = "resume --yes --delete-old";
@@ -44,8 +44,8 @@ async fn a_reader_is_found_on_a_later_page_and_when_it_appears_at_the_last_momen
         account.call("CreateService", &service).unwrap();
     });
     world.run(&format!("{RENAME} --delete-old")).await.exits(3).says("prod/s119").says("prod/late");
-    assert_eq!(world.names().len(), 6);
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.parameter_names().len(), 6);
+    assert_eq!(world.incidents(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
@@ -57,7 +57,7 @@ async fn a_secret_in_the_services_own_service_connect_configuration_is_retained(
     let service = json!({"ecs": {"serviceConnectConfiguration": {"logConfiguration": logging}}});
     let world = World::small_with(&json!({}), &service);
     world.run(&format!("{RENAME} --delete-old")).await.exits(0).says("Service Connect");
-    assert_eq!(world.names(), ["/new/db", "/new/key", "/new/url", "/old/url"]);
+    assert_eq!(world.parameter_names(), ["/new/db", "/new/key", "/new/url", "/old/url"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -68,14 +68,14 @@ async fn a_secret_that_someone_else_creates_first_is_neither_overwritten_nor_del
         account.call("PutParameter", &parameter).unwrap();
     });
     world.run(RENAME).await.exits(4).says("the name is already in use");
-    assert_eq!(world.names(), ["/new/key", "/old/db", "/old/key", "/old/url"]);
+    assert_eq!(world.parameter_names(), ["/new/key", "/old/db", "/old/key", "/old/url"]);
     assert_eq!(world.value("/new/key").unwrap(), "theirs");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_secret_that_someone_else_creates_after_a_kill_is_not_mistaken_for_ours() {
     let world = World::small();
-    world.tap.wiring().mishap = Some((3, InjectedFault::KilledBefore));
+    world.injector.state().fault_at_write = Some((3, InjectedFault::KilledBefore));
     assert_eq!(world.run(RENAME).await.exit, None);
     world.put("/new/db", "theirs");
     world.run("resume --yes").await.says("someone else has created /new/db");
@@ -126,7 +126,7 @@ async fn someone_elses_deployment_before_step_3_is_not_replaced() {
     world.run("resume --adopt --yes").await.exits(3).says("does not reference /new/db");
     world.run("rollback --yes").await.exits(0);
     assert_eq!(world.snapshot().deployed, ["api:2"]);
-    assert_eq!(world.names().len(), 3);
+    assert_eq!(world.parameter_names().len(), 3);
 }
 
 #[tokio::test(start_paused = true)]
@@ -139,19 +139,19 @@ async fn a_rotation_does_not_start_while_a_deployment_is_in_progress() {
 #[tokio::test(start_paused = true)]
 async fn a_rollback_keeps_someone_elses_deployment_that_uses_the_old_secrets() {
     let world = World::small_with(&json!({"timing": {"stop": 20}}), &json!({}));
-    world.on_call(LOOK, 3, deploy_copy_of_original);
+    world.on_call(WATCH_POLL, 3, deploy_copy_of_original);
     world.run(RENAME).await.exits(5).says("someone else deployed");
     world.run("rollback --yes").await.exits(0).says("Did not revert prod/api");
     assert_eq!(world.inputs("UpdateService").len(), 1);
     assert_eq!(world.snapshot().deployed[0], "api:3");
-    assert_eq!(world.names().len(), 3);
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.parameter_names().len(), 3);
+    assert_eq!(world.incidents(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
 async fn someone_elses_deployment_that_uses_the_new_secrets_can_be_adopted_but_not_undone() {
     let world = World::small();
-    world.on_call(LOOK, 2, deploy_copy_of_current);
+    world.on_call(WATCH_POLL, 2, deploy_copy_of_current);
     world.run(RENAME).await.exits(5).says("--adopt");
     world.run("rollback --yes").await.exits(3).says("a plain rollback would undo their work");
     world.run("resume --yes --forward").await.exits(5);
@@ -162,7 +162,7 @@ async fn someone_elses_deployment_that_uses_the_new_secrets_can_be_adopted_but_n
     world.on_latest("rollback --to delete --yes").await.exits(0);
     assert_eq!(world.inputs("UpdateService").len(), 1);
     assert_eq!(world.snapshot().deployed, ["api:3"]);
-    assert_eq!(world.names().len(), 6);
+    assert_eq!(world.parameter_names().len(), 6);
 }
 
 #[tokio::test(start_paused = true)]
@@ -176,7 +176,7 @@ async fn a_later_deployment_blocks_the_deletion_only_if_it_uses_the_old_secrets(
         world.account(if from_current { deploy_copy_of_current } else { deploy_copy_of_original });
         sleep(Duration::from_hours(24 * 7)).await;
         world.run(DELETE_OLD).await.exits(expected_exit).says(message);
-        assert_eq!(world.names().len(), parameter_count);
+        assert_eq!(world.parameter_names().len(), parameter_count);
     }
 }
 
@@ -199,7 +199,7 @@ async fn a_later_rotation_has_to_be_rolled_back_first() {
     let after = world.snapshot();
     assert_eq!(after.parameters, before.parameters);
     assert_eq!(after.deployed, before.deployed);
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.incidents(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
@@ -307,7 +307,7 @@ async fn a_revision_that_lost_our_tags_is_still_deregistered() {
 #[tokio::test(start_paused = true)]
 async fn a_service_that_someone_else_reverted_is_deployed_again_only_on_request() {
     let world = World::small();
-    world.on_call(LOOK, 2, |account| {
+    world.on_call(WATCH_POLL, 2, |account| {
         let revert = json!({"cluster": "prod", "service": "api", "taskDefinition": "api:1"});
         account.call("UpdateService", &revert).unwrap();
     });

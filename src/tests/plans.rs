@@ -1,6 +1,6 @@
 //! Tests plan files, including the examples in `assets/examples`.
 
-use super::secrecy::CANARY;
+use super::secrecy::SECRET_MARKER;
 use super::world::World;
 use crate::domain::{Account, Plan};
 use crate::input::plan::{Config, save};
@@ -16,23 +16,23 @@ fn load(path: &str) -> Plan {
 #[tokio::test(start_paused = true)]
 async fn each_example_runs_and_rotates_again_only_on_request() {
     for example in ["prod", "staging", "shared"] {
-        let world = World::of(&Scenario::demo());
+        let world = World::from_scenario(&Scenario::demo());
         let command = format!("run {EXAMPLES}/{example}.toml --yes --delete-old");
         world.run(&command).await.exits(0);
         let after_first_run = world.snapshot();
         world.run(&command).await.exits(0).says("already applied").says("--rotate-again");
         assert_eq!(world.snapshot(), after_first_run);
         world.run(&format!("{command} --again")).await.exits(0).says("Created");
-        assert_eq!(world.tally(), IncidentCounters::default());
+        assert_eq!(world.incidents(), IncidentCounters::default());
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn plan_shows_the_merged_result_and_where_each_entry_came_from() {
-    let world = World::of(&Scenario::demo());
+    let world = World::from_scenario(&Scenario::demo());
     let command = format!("plan {EXAMPLES}/prod.toml --soak 1m --retain /legacy/api/db_url");
     let output = world.run(&command).await.exits(0);
-    let (before_the_diff, _) = output.out.split_once("Task definition").unwrap();
+    let (before_the_diff, _) = output.stdout.split_once("Task definition").unwrap();
     insta::assert_snapshot!(before_the_diff);
 }
 
@@ -61,10 +61,10 @@ async fn a_mistake_is_underlined_and_no_value_is_printed() {
         "region = 'us-east-1'\nservices = ['prod/api']",
     ] {
         let output = world.run(&format!("plan {}", world.file("plan.toml", plan))).await;
-        let message = output.all().replace(&folder, "");
+        let message = output.combined().replace(&folder, "");
         transcript += &format!("{message}[exit {}]\n\n", output.exit.unwrap());
     }
-    assert!(!transcript.contains(CANARY));
+    assert!(!transcript.contains(SECRET_MARKER));
     insta::assert_snapshot!(transcript);
 }
 

@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::secrets_manager::mixed;
+use super::secrets_manager::world_with_both_stores;
 use super::world::{ROTATE, World};
 use crate::sim::Account;
 
@@ -40,16 +40,17 @@ async fn old_secrets_are_restored_for_a_late_reader_even_if_the_process_is_kille
         let mut after = world.snapshot();
         after.take_trash();
         assert_eq!(after.parameters, before.parameters);
-        assert_eq!(world.tally().reused_within_30_seconds, 0);
+        assert_eq!(world.incidents().reused_within_30_seconds, 0);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_rollback_restores_new_secrets_for_a_late_reader_with_the_same_arn() {
     let rotate_token = "run --service prod/api --set TOKEN=generate --soak 0 --yes";
-    for (world, command, delete_operation) in
-        [(World::small(), ROTATE, "DeleteParameters"), (mixed(), rotate_token, "DeleteSecret")]
-    {
+    for (world, command, delete_operation) in [
+        (World::small(), ROTATE, "DeleteParameters"),
+        (world_with_both_stores(), rotate_token, "DeleteSecret"),
+    ] {
         world.run(command).await.exits(0);
         let before = world.snapshot();
         world.on_call(delete_operation, 1, add_late_reader(2));
@@ -91,7 +92,7 @@ async fn all_parameters_are_restored_together_as_soon_as_ssm_allows_reusing_thei
     let world = World::small();
     world.on_call("DeleteParameters", 1, add_late_reader(1));
     world.run(&format!("{ROTATE} --delete-old")).await.exits(3);
-    let calls = &world.tap.wiring().calls;
+    let calls = &world.injector.state().calls;
     let last_call = |operation| calls.iter().rfind(|call| call.operation == operation).unwrap();
     let downtime = last_call("PutParameter").at - last_call("DeleteParameters").at;
     assert!((31..34).contains(&downtime.as_secs()), "{downtime:?}");

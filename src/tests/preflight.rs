@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::readers::{register, schedule};
-use super::world::{ROTATE, SIMULATE, World};
+use super::readers::{create_nightly_schedule, register_one_container};
+use super::world::{ROTATE, SIMULATE_POLICY, World};
 use crate::sim::{Account, ExternalEvent};
 
 const PLAN: &str = "plan --service prod/api --rename /old/=/new/ --set DB=generate --json";
@@ -17,9 +17,9 @@ const IN_THREE_DAYS: &str = "2026-12-28T00:00:00Z";
 async fn preflight_issues(world: &World, flags: &str) -> Vec<String> {
     let output = world.run(&format!("{PLAN} {flags}")).await;
     let checks = output.json()["preflight"].take();
-    let checks = checks.as_array().unwrap_or_else(|| panic!("{}", output.all()));
+    let checks = checks.as_array().unwrap_or_else(|| panic!("{}", output.combined()));
     assert_eq!(checks.len(), 8);
-    assert_eq!(world.tap.wiring().writes.len(), 0);
+    assert_eq!(world.injector.state().writes.len(), 0);
     let is_refused =
         checks.iter().any(|check| check["result"] == "failed" && check["overridden"] == false);
     assert_eq!(output.exit, Some(if is_refused { 3 } else { 0 }));
@@ -192,7 +192,7 @@ async fn a_check_is_inconclusive_when_the_iam_simulator_cannot_decide() {
         ("kms:Encrypt", &["operator"][..]),
         ("iam:GetRole", &["operator"]),
         ("kms:DescribeKey", &["key", "role", "operator"]),
-        (SIMULATE, &["role", "operator"]),
+        (SIMULATE_POLICY, &["role", "operator"]),
     ] {
         let world = world_with_kms_key(json!({}));
         world.deny(denial);
@@ -237,10 +237,10 @@ async fn warnings_do_not_block() {
     world.account(|account| {
         let revision = account.resources.revisions.values_mut().next().unwrap();
         revision.body["containerDefinitions"][0]["image"] = json!("registry.example.com:5000/api");
-        register(account, "api", json!({"name": "unreleased"}));
+        register_one_container(account, "api", json!({"name": "unreleased"}));
         let reader = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/url"}]});
-        register(account, "job", reader);
-        schedule(account, "api");
+        register_one_container(account, "job", reader);
+        create_nightly_schedule(account, "api");
     });
     world.deny("events:ListEventBuses");
     let plan = world.run(PLAN).await.exits(0).json();

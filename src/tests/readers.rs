@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::secrecy::CANARY;
+use super::secrecy::SECRET_MARKER;
 use super::world::{RENAME, World};
 use crate::sim::{Account, IncidentCounters};
 
@@ -27,16 +27,14 @@ fn call(account: &mut Account, operation: &str, input: Value) -> Value {
 }
 
 /// Registers the next revision of `family`, with one container.
-// @rename register_one_container
-pub fn register(account: &mut Account, family: &str, container: Value) {
+pub fn register_one_container(account: &mut Account, family: &str, container: Value) {
     let input =
         json!({"family": family, "executionRoleArn": "run", "containerDefinitions": [container]});
     call(account, "RegisterTaskDefinition", input);
 }
 
 /// Creates the schedule `nightly`, which runs `task_definition` in the cluster `prod`.
-// @rename create_nightly_schedule
-pub fn schedule(account: &mut Account, task_definition: &str) {
+pub fn create_nightly_schedule(account: &mut Account, task_definition: &str) {
     let input = json!({
         "Name": "nightly",
         "ScheduleExpression": "rate(1 day)",
@@ -53,8 +51,8 @@ pub fn schedule(account: &mut Account, task_definition: &str) {
 /// Registers `job:1`, which uses `reference`, and `job:2`, which does not. The family is therefore
 /// a reader only if something runs `job:1`.
 fn register_outdated_job(account: &mut Account, reference: &str) {
-    register(account, "job", container_using(reference));
-    register(account, "job", json!({"name": "job"}));
+    register_one_container(account, "job", container_using(reference));
+    register_one_container(account, "job", json!({"name": "job"}));
 }
 
 /// Creates the service `batch/jobs` on a revision that uses `reference`. `overrides` is merged into
@@ -136,7 +134,7 @@ fn add_rule(account: &mut Account, name: &str) {
 /// Adds the schedule `nightly`, whose task uses the parameter `name`.
 fn add_schedule(account: &mut Account, name: &str) {
     register_outdated_job(account, name);
-    schedule(account, "job:1");
+    create_nightly_schedule(account, "job:1");
 }
 
 /// Adds the disabled schedule `ops/any`. It has a universal target, which calls `RunTask` for a
@@ -186,7 +184,7 @@ const READER_KINDS: &[(&str, AddReader)] = &[
     ("schedule nightly (job:1)", add_schedule),
     ("schedule ops/any (job:1)", add_universal_target_schedule),
     ("task definition job (job:1)", |account, name| {
-        register(account, "job", container_using(name));
+        register_one_container(account, "job", container_using(name));
     }),
     ("a resource share with 210987654321", add_resource_share),
     ("batch/jobs (job:1) in us-east-1", add_service_in_another_region),
@@ -219,7 +217,11 @@ async fn each_kind_of_reader_blocks_the_deletion() {
             .exits(3)
             .says(&format!("/old/db will not be deleted in step 5: still used by {label}"))
             .says(&format!("/old/db: still used by {label}"));
-        assert_eq!(world.names(), ["/new/db", "/new/key", "/new/url", "/old/db"], "{label}");
+        assert_eq!(
+            world.parameter_names(),
+            ["/new/db", "/new/key", "/new/url", "/old/db"],
+            "{label}"
+        );
         let status = world.status().await;
         assert_eq!(status["state"], "awaiting-deletion");
         let readers = status["readers"]["parameters"][0]["readers"].as_array().unwrap();
@@ -228,7 +230,7 @@ async fn each_kind_of_reader_blocks_the_deletion() {
         world.account(remove_other_readers);
         world.run("resume --yes --delete-old").await.exits(0);
         assert_eq!(world.value("/old/db"), None, "{label}");
-        assert_eq!(world.tally(), IncidentCounters::default(), "{label}");
+        assert_eq!(world.incidents(), IncidentCounters::default(), "{label}");
     }
 }
 
@@ -241,12 +243,16 @@ async fn each_kind_of_reader_stops_a_rollback_from_deleting_a_new_secret() {
         world.account(|account| add_reader(account, "/new/db"));
         let output = world.run("rollback --yes --search-region us-east-1").await;
         output.exits(6).says(&format!("/new/db: still used by {label}"));
-        assert_eq!(world.names(), ["/new/db", "/old/db", "/old/key", "/old/url"], "{label}");
+        assert_eq!(
+            world.parameter_names(),
+            ["/new/db", "/old/db", "/old/key", "/old/url"],
+            "{label}"
+        );
 
         world.account(remove_other_readers);
         world.run("resume --yes").await.exits(0);
         assert_eq!(world.snapshot(), before, "{label}");
-        assert_eq!(world.tally(), IncidentCounters::default(), "{label}");
+        assert_eq!(world.incidents(), IncidentCounters::default(), "{label}");
     }
 }
 
@@ -259,12 +265,16 @@ async fn a_resource_that_cannot_start_a_task_with_the_secret_is_not_a_reader() {
         let task = call(account, "RunTask", json!({"cluster": "prod", "taskDefinition": "job:1"}));
         call(account, "StopTask", json!({"cluster": "prod", "task": task["tasks"][0]["taskArn"]}));
         // A deregistered revision that nothing runs.
-        register(account, "retired", container_using("/old/db"));
+        register_one_container(account, "retired", container_using("/old/db"));
         call(account, "DeregisterTaskDefinition", json!({"taskDefinition": "retired:1"}));
         // A reference that only starts with the same name.
-        register(account, "longer", container_using("/old/db_read"));
+        register_one_container(account, "longer", container_using("/old/db_read"));
         // The name in a command line, which is only a hint.
-        register(account, "hinting", json!({"name": "job", "command": ["--from", "/old/db"]}));
+        register_one_container(
+            account,
+            "hinting",
+            json!({"name": "job", "command": ["--from", "/old/db"]}),
+        );
         // The same name in another region, where it means another parameter.
         add_service(account.in_region("us-east-1"), "/old/db", json!({}));
     });
@@ -277,27 +287,27 @@ async fn a_resource_that_cannot_start_a_task_with_the_secret_is_not_a_reader() {
 async fn a_schedule_that_runs_the_latest_revision_blocks_neither_deletion_nor_rollback() {
     let world = world_with_shareable_parameter();
     let family_arn = "arn:aws:ecs:eu-west-1:123456789012:task-definition/api";
-    world.account(|account| schedule(account, family_arn));
+    world.account(|account| create_nightly_schedule(account, family_arn));
     let before = world.snapshot();
     let output = world
         .run(&format!("{RENAME} --delete-old"))
         .await
         .exits(0)
         .says("schedule nightly (latest: api:1) always runs the latest revision");
-    assert!(!output.all().contains("will not be deleted"));
+    assert!(!output.combined().contains("will not be deleted"));
     world.on_latest("rollback --yes").await.exits(0);
     assert_eq!(world.snapshot(), before);
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.incidents(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_revision_that_a_schedule_is_pinned_to_is_not_deregistered() {
     let world = world_with_shareable_parameter();
     world.run(RENAME).await.exits(0);
-    world.account(|account| schedule(account, "api:2"));
+    world.account(|account| create_nightly_schedule(account, "api:2"));
     world.run("rollback --yes").await.exits(6).says("still used by schedule nightly (api:2)");
     assert!(world.snapshot().active_revisions.contains("api:2"));
-    assert_eq!(world.names().len(), 6);
+    assert_eq!(world.parameter_names().len(), 6);
 }
 
 #[tokio::test(start_paused = true)]
@@ -310,7 +320,7 @@ async fn a_failed_search_of_ecs_blocks_every_deletion() {
         let overridden = format!("{RENAME} --delete-old --override operator");
         world.run(&overridden).await.exits(3).says("nothing is deleted");
         world.run("rollback --yes").await.exits(6);
-        assert_eq!(world.names().len(), 6);
+        assert_eq!(world.parameter_names().len(), 6);
     }
 }
 
@@ -318,7 +328,7 @@ async fn a_failed_search_of_ecs_blocks_every_deletion() {
 async fn task_definition_families_are_found_without_the_permission_to_list_them() {
     let world = world_with_shareable_parameter();
     world.deny("ecs:ListTaskDefinitionFamilies");
-    world.account(|account| register(account, "job", container_using("/old/db")));
+    world.account(|account| register_one_container(account, "job", container_using("/old/db")));
     sleep(Duration::from_secs(1)).await;
     world.run("readers /old/db").await.exits(0).says("task definition job");
 }
@@ -338,7 +348,7 @@ async fn a_denied_search_outside_ecs_is_reported_and_blocks_only_in_strict_mode(
         world.run(&strict).await.exits(3).says(&warning).says(&cause);
         world.run("resume --yes --delete-old").await.exits(3);
         world.run("rollback --yes").await.exits(6).says(&cause);
-        assert_eq!(world.names().len(), 6);
+        assert_eq!(world.parameter_names().len(), 6);
 
         world.run("resume --forward --yes --delete-old --no-strict").await.exits(0).says(&warning);
         let status = world.status().await;
@@ -349,7 +359,7 @@ async fn a_denied_search_outside_ecs_is_reported_and_blocks_only_in_strict_mode(
 #[tokio::test(start_paused = true)]
 async fn an_endpoint_that_does_not_support_daemons_is_reported_and_does_not_block() {
     let world = world_with_shareable_parameter();
-    world.tap.wiring().forgery = Some(Box::new(|call| {
+    world.injector.state().fake_response = Some(Box::new(|call| {
         (call.operation == "ListDaemons")
             .then(|| (400, json!({"__type": "UnknownOperationException"})))
     }));
@@ -363,7 +373,7 @@ async fn the_readers_command_accepts_names_arns_and_paths_and_writes_nothing() {
     world.account(|account| {
         add_schedule(account, "/old/db");
         let loader = json!({"name": "job", "environment": [{"name": "FROM", "value": "/old/"}]});
-        register(account, "loader", loader);
+        register_one_container(account, "loader", loader);
     });
     world.deny("events:ListEventBuses");
     sleep(Duration::from_secs(1)).await;
@@ -376,7 +386,7 @@ async fn the_readers_command_accepts_names_arns_and_paths_and_writes_nothing() {
     world.run("readers /nowhere/").await.exits(2).says("no secrets under /nowhere/");
     let other_region = "readers arn:aws:ssm:us-east-1:123456789012:parameter/x";
     world.run(other_region).await.exits(2).says("another region");
-    assert_eq!(world.tap.wiring().writes.len(), 0);
+    assert_eq!(world.injector.state().writes.len(), 0);
     assert!(world.inputs("GetParameters").is_empty(), "no value is read");
 }
 
@@ -387,7 +397,7 @@ async fn the_search_describes_each_revision_once_and_runs_close_to_the_rate_limi
         .map(|number| json!({"cluster": format!("c{}", number % 3), "name": format!("s{number}")}))
         .collect();
     let world = World::small_with(&json!({"services": services}), &json!({}));
-    world.tap.wiring().latency = Duration::from_millis(50);
+    world.injector.state().latency = Duration::from_millis(50);
     let start = Instant::now();
     world.run("readers /old/db").await.exits(0).says("301 services");
 
@@ -402,12 +412,12 @@ async fn the_search_describes_each_revision_once_and_runs_close_to_the_rate_limi
 async fn an_incomplete_search_still_counts_readable_and_previously_found_readers() {
     let world = world_with_shareable_parameter();
     world.account(|account| add_universal_target_schedule(account, "/old/key"));
-    world.account(|account| schedule(account, "api:1"));
+    world.account(|account| create_nightly_schedule(account, "api:1"));
     world.deny("scheduler:GetSchedule on any");
     world.run(&format!("{RENAME} --delete-old")).await.exits(3).says("Not checked: schedules");
     world.deny("scheduler:ListSchedules");
     world.run("resume --yes --delete-old").await.exits(3).says("still used by schedule nightly");
-    assert_eq!(world.names().len(), 6);
+    assert_eq!(world.parameter_names().len(), 6);
 }
 
 #[tokio::test(start_paused = true)]
@@ -415,7 +425,7 @@ async fn a_revision_that_ecs_fails_to_describe_is_not_assumed_to_be_deleted() {
     let world = world_with_shareable_parameter();
     world.account(|account| add_schedule(account, "/old/db"));
     world.run(RENAME).await.exits(0);
-    world.tap.wiring().forgery = Some(Box::new(|call| {
+    world.injector.state().fake_response = Some(Box::new(|call| {
         (call.input["taskDefinition"] == "job:1")
             .then(|| (400, json!({"__type": "ClientException"})))
     }));
@@ -432,7 +442,7 @@ async fn a_revision_that_ecs_fails_to_describe_is_not_assumed_to_be_deleted() {
 async fn an_undeployed_revision_and_a_reader_in_a_previously_searched_region_block_the_deletion() {
     let world = world_with_shareable_parameter();
     world.run(&format!("{RENAME} --search-region us-east-1")).await.exits(0);
-    world.account(|account| register(account, "api", container_using("/old/db")));
+    world.account(|account| register_one_container(account, "api", container_using("/old/db")));
     world.account(|account| add_service_in_another_region(account, "/old/key"));
     sleep(Duration::from_secs(1)).await;
     let output = world.run("resume --yes --delete-old --search-region eu-north-1").await;
@@ -450,7 +460,7 @@ async fn a_rollback_keeps_the_value_if_the_old_secret_is_deleted_at_the_last_mom
     world.on_call("ListClusters", 2, |account| {
         call(account, "DeleteParameter", json!({"Name": "/old/key"}));
     });
-    world.tap.wiring().latency = Duration::from_millis(400);
+    world.injector.state().latency = Duration::from_millis(400);
     let output = world.run("rollback --yes").await;
     output.exits(6).says("/new/key: it, or the copy of its value, has just changed");
     world.run("resume --yes").await.exits(0);
@@ -459,14 +469,14 @@ async fn a_rollback_keeps_the_value_if_the_old_secret_is_deleted_at_the_last_mom
 
 /// Runs `readers` for `name`. Returns its JSON output, and how many revisions it described.
 async fn search(world: &World, name: &str) -> (Value, usize) {
-    world.tap.wiring().calls.clear();
+    world.injector.state().calls.clear();
     let result = world.run(&format!("readers {name} --json")).await.json();
     (result, world.inputs("DescribeTaskDefinition").len())
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_repeated_search_uses_the_cache_and_the_cache_contains_no_value() {
-    let environment = json!({"PLAIN": CANARY, "PREFIX": "/hinted/"});
+    let environment = json!({"PLAIN": SECRET_MARKER, "PREFIX": "/hinted/"});
     let world = World::small_with(&json!({}), &json!({"environment": environment}));
     let (first_result, described) = search(&world, "/old/db").await;
     assert_eq!(described, 1);
@@ -481,7 +491,7 @@ async fn a_repeated_search_uses_the_cache_and_the_cache_contains_no_value() {
     let cache_file = world.folder.path().join("cache/123456789012-eu-west-1");
     let cached = std::fs::read_to_string(&cache_file).unwrap();
     assert!(cached.contains("/old/key"));
-    assert!(!cached.contains(CANARY));
+    assert!(!cached.contains(SECRET_MARKER));
 
     // The cache is not used if it was edited, or if the service has a different deployment.
     std::fs::write(&cache_file, cached.replace("/old/db", "/old/xy")).unwrap();

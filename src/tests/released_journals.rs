@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::in_place::in_tasks;
+use super::in_place::values_in_running_tasks;
 use super::world::World;
 use crate::sim::{Account, IncidentCounters};
 
@@ -51,7 +51,7 @@ async fn restore_and_run(journal: &Path, command: &str) -> World {
     let id = first_line["header"]["id"].as_str().unwrap();
     fs::write(world.folder.path().join(format!("{id}.jsonl")), &text).unwrap();
     world.run(&format!("{command} {id} --yes --approve-commands")).await.exits(0);
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.incidents(), IncidentCounters::default());
     world
 }
 
@@ -87,9 +87,9 @@ async fn a_rotation_in_place_resumes_to_the_end() {
         let world = restore_and_run(&journal, "resume --forward --delete-old").await;
         assert_eq!(world.status().await["state"], "done");
         assert_eq!(referenced_parameters(&world), OLD_NAMES);
-        assert_eq!(world.names(), OLD_NAMES);
+        assert_eq!(world.parameter_names(), OLD_NAMES);
         assert_ne!(world.value("/old/db").unwrap(), OLD_VALUE);
-        assert_eq!(in_tasks(&world), [world.value("/old/db").unwrap()].into());
+        assert_eq!(values_in_running_tasks(&world), [world.value("/old/db").unwrap()].into());
     }
 }
 
@@ -102,6 +102,6 @@ async fn every_rotation_rolls_back_to_the_original_account() {
         // A rollback keeps the value that it rejects in the trash.
         assert!(after.take_trash().iter().all(|value| value != OLD_VALUE));
         assert_eq!(after, original_world().snapshot());
-        assert!(in_tasks(&world).iter().all(|value| value == OLD_VALUE));
+        assert!(values_in_running_tasks(&world).iter().all(|value| value == OLD_VALUE));
     }
 }

@@ -4,17 +4,19 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::code_deploy::deployed_with;
+use super::code_deploy::code_deploy_world;
 use super::fault_injector::Call;
-use super::secrecy::{CANARY, planted};
-use super::secrets_manager::{MIXED, mixed};
-use super::waves::{SHARED, fleet};
+use super::secrecy::{SECRET_MARKER, world_with_marked_secrets};
+use super::secrets_manager::{ROTATE_IN_BOTH_STORES, world_with_both_stores};
+use super::waves::{ROTATE_WITH_READERS, world_with_readers};
 use super::world::{ROTATE, World};
 use crate::sim::Scenario;
 
 #[tokio::test(start_paused = true)]
 async fn a_report_has_the_operators_the_checks_the_overrides_and_the_handoff() {
-    let world = planted(json!({"ecs": {"tags": [{"key": "ManagedBy", "value": "terraform"}]}}));
+    let world = world_with_marked_secrets(
+        json!({"ecs": {"tags": [{"key": "ManagedBy", "value": "terraform"}]}}),
+    );
     world.account(|account| {
         let parameter = account.resources.parameters.get_mut("old/url").unwrap();
         parameter.tags.insert("aws:cloudformation:stack-name".into(), "Api".into());
@@ -29,10 +31,10 @@ async fn a_report_has_the_operators_the_checks_the_overrides_and_the_handoff() {
         .says("CloudFormation stack Api manages /old/url");
     world.run("resume --yes --delete-old --soak 2s --retain /old/key").await.exits(0);
 
-    let markdown = world.run("report").await.exits(0).out;
+    let markdown = world.run("report").await.exits(0).stdout;
     let json_output = world.run("report --json").await.exits(0);
-    assert!(!markdown.contains(CANARY));
-    assert!(!json_output.out.contains(CANARY));
+    assert!(!markdown.contains(SECRET_MARKER));
+    assert!(!json_output.stdout.contains(SECRET_MARKER));
     insta::assert_snapshot!(markdown);
 
     let report = json_output.json();
@@ -174,9 +176,9 @@ const ACTIONS_WITHOUT_A_CALL: &[&str] = &[
 
 /// Returns an account with two services and a schedule, whose state store is in S3.
 fn world_with_s3_state() -> World {
-    let world = fleet(1, None);
+    let world = world_with_readers(1, None);
     world.call("CreateBucket", json!({"Bucket": "ops"}));
-    world.sharing("ops")
+    world.with_s3_state("ops")
 }
 
 /// A function that builds an account, and a `run` command for that account.
@@ -184,13 +186,16 @@ type PolicyCase = (fn() -> World, &'static str);
 
 /// The rotations whose generated policies are tested.
 const POLICY_CASES: [PolicyCase; 6] = [
-    (mixed, MIXED),
+    (world_with_both_stores, ROTATE_IN_BOTH_STORES),
     (
-        || deployed_with(&json!({})),
+        || code_deploy_world(&json!({})),
         "run --service prod/api --set DB=generate --soak 0 --yes --delete-old",
     ),
-    (|| World::of(&Scenario::demo()), "run assets/examples/prod.toml --soak 0 --yes --delete-old"),
-    (world_with_s3_state, SHARED),
+    (
+        || World::from_scenario(&Scenario::demo()),
+        "run assets/examples/prod.toml --soak 0 --yes --delete-old",
+    ),
+    (world_with_s3_state, ROTATE_WITH_READERS),
     (
         World::small,
         "run --service prod/api --set DB=generate --in-place --soak 0 --yes --delete-old",
@@ -213,9 +218,9 @@ async fn rotate_under_generated_policy(
     let policy = world.run(&format!("iam-policy {plan} {policy_flags}")).await.exits(0).json();
     let grants = grants_of(&policy);
 
-    world.tap.wiring().calls.clear();
+    world.injector.state().calls.clear();
     let enforced = grants.clone();
-    world.tap.wiring().denial = Some(Box::new(move |call| !is_allowed(&enforced, call)));
+    world.injector.state().denial = Some(Box::new(move |call| !is_allowed(&enforced, call)));
     world.run(run_command).await.exits(0);
     world.on_latest("rollback --yes").await.exits(0);
     world.on_latest("purge --yes").await.exits(0);
@@ -227,7 +232,7 @@ async fn the_full_policy_allows_every_call() {
     for (build_world, run_command) in POLICY_CASES {
         let world = build_world();
         let grants = rotate_under_generated_policy(&world, run_command, "").await;
-        let calls = &world.tap.wiring().calls;
+        let calls = &world.injector.state().calls;
         let denied: BTreeSet<_> = calls
             .iter()
             .filter(|call| !is_allowed(&grants, call))
@@ -242,7 +247,7 @@ async fn the_required_permissions_are_sufficient_and_all_of_them_are_used() {
     for (build_world, run_command) in POLICY_CASES {
         let world = build_world();
         let grants = rotate_under_generated_policy(&world, run_command, "--only required").await;
-        let calls = &world.tap.wiring().calls;
+        let calls = &world.injector.state().calls;
         let unused: Vec<_> = grants
             .iter()
             .map(|grant| grant.action.as_str())
@@ -261,7 +266,7 @@ async fn a_policy_lists_each_resource_unless_that_would_make_it_too_long() {
     let command = "iam-policy --service prod/api --rename /old/=/new/";
     let world =
         World::small_with(&json!({"parameters": {"/old/db": {"KeyId": "alias/data"}}}), &json!({}));
-    insta::assert_snapshot!(world.run(&format!("{command} --only required")).await.exits(0).out);
+    insta::assert_snapshot!(world.run(&format!("{command} --only required")).await.exits(0).stdout);
     world.run("iam-policy").await.exits(0).says("any rotation").says("parameter/*");
 
     let many_secrets: Value = (0..60)
@@ -270,5 +275,5 @@ async fn a_policy_lists_each_resource_unless_that_would_make_it_too_long() {
     let world = World::small_with(&json!({}), &json!({"secrets": many_secrets}));
     let output = world.run(command).await.exits(0).says("whole paths");
     assert!(output.json().to_string().len() <= MAX_POLICY_LENGTH);
-    assert!(output.out.contains("parameter/new/*"));
+    assert!(output.stdout.contains("parameter/new/*"));
 }

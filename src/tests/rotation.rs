@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::world::{LOOK, RENAME, ROTATE, World};
+use super::world::{RENAME, ROTATE, WATCH_POLL, World};
 use crate::cli::{Interrupts, unattended_demo_arguments};
 use crate::sim::{Account, ExternalEvent, IncidentCounters, Scenario};
 
@@ -25,10 +25,11 @@ fn original_task_definition(world: &World) -> Value {
 
 #[tokio::test(start_paused = true)]
 async fn deleting_first_fails_tasks_under_autoscaling() {
-    let world = World::of(&Scenario::demo());
+    let world = World::from_scenario(&Scenario::demo());
     let mut definition = original_task_definition(&world).to_string();
     // What an infrastructure tool does with a rename: destroy, create, and only then deploy.
-    for old_name in world.names().into_iter().filter(|name| name.starts_with("/legacy/")) {
+    for old_name in world.parameter_names().into_iter().filter(|name| name.starts_with("/legacy/"))
+    {
         let new_name = old_name.replace("/legacy/", "/prod/");
         let value = world.value(&old_name).unwrap();
         world.call("DeleteParameter", json!({"Name": old_name}));
@@ -41,12 +42,12 @@ async fn deleting_first_fails_tasks_under_autoscaling() {
     world.call("UpdateService", update);
     sleep(Duration::from_secs(60)).await;
     assert_eq!(world.snapshot().deployed, ["api:42"]);
-    assert!(world.tally().tasks_missing_a_secret > 0);
+    assert!(world.incidents().tasks_missing_a_secret > 0);
 }
 
 #[tokio::test(start_paused = true)]
 async fn deleting_last_fails_no_task_under_the_same_autoscaling() {
-    let world = World::of(&Scenario::demo());
+    let world = World::from_scenario(&Scenario::demo());
     let rename =
         "run --cluster prod --service api --rename /legacy/api/=/prod/api/ --yes --soak 0s";
     world.run(rename).await.exits(0);
@@ -60,16 +61,16 @@ async fn deleting_last_fails_no_task_under_the_same_autoscaling() {
 
     world.run("resume --yes --delete-old").await.exits(0);
     sleep(Duration::from_secs(120)).await;
-    assert_eq!(world.tally(), IncidentCounters::default());
-    assert!(world.names().iter().all(|name| !name.starts_with("/legacy/")));
+    assert_eq!(world.incidents(), IncidentCounters::default());
+    assert!(world.parameter_names().iter().all(|name| !name.starts_with("/legacy/")));
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_unattended_demo_prints_its_progress_as_plain_text() {
-    let world = World::of(&Scenario::demo());
-    let output = world.run_words(unattended_demo_arguments(None), Interrupts::default()).await;
+    let world = World::from_scenario(&Scenario::demo());
+    let output = world.run_args(unattended_demo_arguments(None), Interrupts::default()).await;
     insta::assert_snapshot!(output.transcript());
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.incidents(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
@@ -78,9 +79,9 @@ async fn run_and_resume_stop_before_the_deletion_without_delete_old() {
     world.run(RENAME).await.exits(0).says("--delete-old");
     world.run("resume --yes").await.exits(0);
     assert_eq!(world.status().await["state"], "awaiting-deletion");
-    assert_eq!(world.names(), [NEW_NAMES, OLD_NAMES].concat());
+    assert_eq!(world.parameter_names(), [NEW_NAMES, OLD_NAMES].concat());
     world.run("resume --yes --delete-old").await.exits(0);
-    assert_eq!(world.names(), NEW_NAMES);
+    assert_eq!(world.parameter_names(), NEW_NAMES);
 }
 
 #[tokio::test(start_paused = true)]
@@ -146,15 +147,15 @@ async fn each_step_can_be_rolled_back_and_run_again() {
         let generated = world.value("/new/db");
         world.on_latest(&format!("rollback --yes --to {step}")).await.exits(0);
         assert_eq!(world.status().await["state"], state);
-        assert_eq!(world.names(), [NEW_NAMES, OLD_NAMES].concat());
+        assert_eq!(world.parameter_names(), [NEW_NAMES, OLD_NAMES].concat());
         assert_eq!(world.snapshot().deployed, [deployed]);
         assert_eq!(world.snapshot().active_revisions.contains("api:2"), step != "REGISTER");
 
         world.run("resume --yes --delete-old").await.exits(0);
         // The first name is the copy of the old value in the trash.
-        assert_eq!(world.names()[1..], NEW_NAMES);
+        assert_eq!(world.parameter_names()[1..], NEW_NAMES);
         assert_eq!(world.value("/new/db"), generated);
-        assert_eq!(world.tally(), IncidentCounters::default());
+        assert_eq!(world.incidents(), IncidentCounters::default());
     }
 }
 
@@ -163,7 +164,7 @@ async fn a_rollback_after_step_five_waits_then_restores_parameters_before_the_se
     let world = World::small();
     let before = world.snapshot();
     world.run(&format!("{RENAME} --delete-old")).await.exits(0);
-    world.tap.wiring().calls.clear();
+    world.injector.state().calls.clear();
     world.on_latest("rollback --yes").await.exits(0).says("Waiting 30 s, as SSM requires");
     let expected_writes = [
         "PutParameter",
@@ -175,7 +176,7 @@ async fn a_rollback_after_step_five_waits_then_restores_parameters_before_the_se
     ];
     assert_eq!(world.aws_writes(), expected_writes);
     assert_eq!(world.snapshot(), before);
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.incidents(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
@@ -184,7 +185,7 @@ async fn resuming_a_finished_rollback_does_not_rotate_again_without_forward() {
     world.run(RENAME).await.exits(0);
     world.run("rollback --yes").await.exits(0);
     world.on_latest("resume --yes").await.exits(0).says("--forward");
-    assert_eq!(world.names(), OLD_NAMES);
+    assert_eq!(world.parameter_names(), OLD_NAMES);
 }
 
 #[tokio::test(start_paused = true)]
@@ -194,7 +195,7 @@ async fn a_new_run_waits_for_a_name_that_another_rotation_has_just_deleted() {
     world.run("rollback --yes").await.exits(0);
     sleep(Duration::from_secs(1)).await;
     world.run(RENAME).await.exits(0).says("Waiting 30 s, as SSM requires");
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.incidents(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
@@ -205,7 +206,7 @@ async fn default_names_skip_version_suffixes_that_are_taken() {
     world.run(ROTATE_TO_DEFAULT_NAME).await.exits(0);
     world.run(ROTATE_TO_DEFAULT_NAME).await.exits(0);
     // The first two names are the copies of the old values in the trash.
-    assert_eq!(world.names()[2..], ["/old/db-v2", "/old/db-v4", "/old/key", "/old/url"]);
+    assert_eq!(world.parameter_names()[2..], ["/old/db-v2", "/old/db-v4", "/old/key", "/old/url"]);
     let generated = world.value("/old/db-v4").unwrap();
     assert_eq!(generated.len(), 32);
     assert!(generated.chars().all(|character| character.is_ascii_alphanumeric()));
@@ -215,7 +216,7 @@ async fn default_names_skip_version_suffixes_that_are_taken() {
 async fn a_parameter_that_another_variable_still_uses_is_kept() {
     let world = World::small_with(&json!({}), &json!({"secrets": {"DB_TOO": "/old/db"}}));
     world.run(ROTATE_TO_DEFAULT_NAME).await.exits(0).says("/old/db is kept");
-    assert_eq!(world.names(), ["/old/db", "/old/db-v2", "/old/key", "/old/url"]);
+    assert_eq!(world.parameter_names(), ["/old/db", "/old/db-v2", "/old/key", "/old/url"]);
     assert_eq!(world.status().await["state"], "done");
 }
 
@@ -236,7 +237,7 @@ async fn use_existing_compares_the_new_parameters_and_never_writes_or_deletes_th
     }
     let before = world.snapshot();
     world.run(&use_existing).await.exits(0);
-    assert_eq!(world.names(), NEW_NAMES);
+    assert_eq!(world.parameter_names(), NEW_NAMES);
     world.on_latest("rollback --yes").await.exits(0);
     assert_eq!(world.snapshot(), before);
 }
@@ -262,8 +263,8 @@ async fn a_trash_copy_uses_the_chosen_prefix_and_keeps_the_kms_key_and_tags() {
 async fn without_trash_the_rollback_is_refused_before_its_first_write() {
     let world = World::small();
     world.run(&format!("{ROTATE} --delete-old --no-trash")).await.exits(0);
-    assert_eq!(world.names(), NEW_NAMES);
-    world.tap.wiring().calls.clear();
+    assert_eq!(world.parameter_names(), NEW_NAMES);
+    world.injector.state().calls.clear();
     world.on_latest("rollback --yes").await.exits(3).says("no copy was kept in the trash");
     assert_eq!(world.aws_writes(), [""; 0]);
     assert_eq!(world.status().await["state"], "done");
@@ -279,7 +280,7 @@ async fn an_emergency_rotation_fixes_a_service_whose_parameter_was_deleted() {
     world.run(command).await.exits(3).says("references a secret that does not exist: /old/db");
     let output = world.run(&format!("{command} --emergency")).await;
     output.exits(0).says("Deleting a secret does not revoke it");
-    assert_eq!(world.names(), ["/old/db-v2", "/old/key", "/old/url-v2"]);
+    assert_eq!(world.parameter_names(), ["/old/db-v2", "/old/key", "/old/url-v2"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -297,7 +298,7 @@ async fn each_denied_write_is_explained_and_can_be_rolled_back_or_resumed() {
     {
         let world = World::small();
         let before = world.snapshot();
-        world.deny_unseen(action);
+        world.deny_without_warning(action);
         world.run(RENAME).await.exits(exit_code).says(&format!("access was denied for {action}"));
         assert_eq!(world.snapshot(), before);
 
@@ -306,7 +307,7 @@ async fn each_denied_write_is_explained_and_can_be_rolled_back_or_resumed() {
         output.exits(5).says("prod/api is not changed by this rotation");
         world.allow_all();
         world.run("resume --yes --delete-old").await.exits(0);
-        assert_eq!(world.names(), NEW_NAMES);
+        assert_eq!(world.parameter_names(), NEW_NAMES);
     }
 }
 
@@ -314,7 +315,7 @@ async fn each_denied_write_is_explained_and_can_be_rolled_back_or_resumed() {
 async fn a_failure_in_step_five_stops_and_a_failed_rollback_can_be_retried() {
     let world = World::small();
     let before = world.snapshot();
-    world.deny_unseen("ssm:DeleteParameters");
+    world.deny_without_warning("ssm:DeleteParameters");
     world.run(&format!("{RENAME} --delete-old")).await.exits(5);
     assert_eq!(world.snapshot().deployed, ["api:2"]);
     world.run("rollback --yes").await.exits(6).says("needs attention");
@@ -330,9 +331,12 @@ fn expire_credentials(account: &mut Account) {
 
 #[tokio::test(start_paused = true)]
 async fn expired_credentials_pause_the_rotation_and_resuming_in_another_account_is_refused() {
-    for (operation, nth) in
-        [("PutParameter", 2), ("RegisterTaskDefinition", 1), (LOOK, 2), ("DeleteParameters", 1)]
-    {
+    for (operation, nth) in [
+        ("PutParameter", 2),
+        ("RegisterTaskDefinition", 1),
+        (WATCH_POLL, 2),
+        ("DeleteParameters", 1),
+    ] {
         let world = World::small();
         world.on_call(operation, nth, expire_credentials);
         world.run(&format!("{RENAME} --delete-old")).await.exits(5).says("aws sso login");
@@ -353,7 +357,7 @@ async fn expired_credentials_pause_the_rotation_and_resuming_in_another_account_
         world.on_latest("rollback --yes").await.exits(5);
         sleep(Duration::from_secs(60)).await;
         world.run("resume --yes").await.exits(0);
-        assert_eq!(world.names(), OLD_NAMES);
+        assert_eq!(world.parameter_names(), OLD_NAMES);
     }
 }
 
@@ -370,21 +374,25 @@ async fn resuming_in_another_region_is_refused() {
 
 #[tokio::test(start_paused = true)]
 async fn a_signal_at_each_step_pauses_and_prints_the_resume_command() {
-    for operation in
-        ["PutParameter", "RegisterTaskDefinition", "UpdateService", LOOK, "GetParameterHistory"]
-    {
+    for operation in [
+        "PutParameter",
+        "RegisterTaskDefinition",
+        "UpdateService",
+        WATCH_POLL,
+        "GetParameterHistory",
+    ] {
         let world = World::small();
         let interrupts = Interrupts::default();
         let signal = interrupts.clone();
-        world.tap.wiring().latency = Duration::from_millis(50);
+        world.injector.state().latency = Duration::from_millis(50);
         world.on_call(operation, 1, move |_| signal.raise());
         let arguments = shlex::split(&format!("{RENAME} --delete-old")).unwrap();
-        let output = world.run_words(arguments, interrupts).await;
+        let output = world.run_args(arguments, interrupts).await;
         output.exits(130).says(&format!("changeover resume {}", world.id().await));
         assert_eq!(world.status().await["state"], "paused");
 
         world.run("resume --yes --delete-old").await.exits(0);
-        assert_eq!(world.names(), NEW_NAMES);
+        assert_eq!(world.parameter_names(), NEW_NAMES);
         assert_eq!(world.snapshot().active_revisions.len(), 2);
     }
 }
@@ -395,7 +403,7 @@ async fn sixty_parameters_are_batched_and_paced_without_being_throttled() {
         (0..57).map(|number| (format!("V{number}"), json!(format!("/old/p{number}")))).collect();
     let world = World::small_with(&json!({"read_lag": 0}), &json!({"secrets": secrets}));
     world.run(&format!("{RENAME} --delete-old")).await.exits(0);
-    assert_eq!(world.names().len(), 60);
+    assert_eq!(world.parameter_names().len(), 60);
     assert_eq!(world.inputs("DeleteParameters").len(), 6);
     assert_eq!(world.account(|account| account.resources.counters), IncidentCounters::default());
 }
@@ -408,6 +416,6 @@ async fn an_immediate_rollback_restores_everything_even_when_reads_are_stale() {
         world.kill_after(RENAME, "UpdateService").await;
         world.run("rollback --yes").await.exits(0);
         assert_eq!(world.snapshot(), before);
-        assert_eq!(world.tally(), IncidentCounters::default());
+        assert_eq!(world.incidents(), IncidentCounters::default());
     }
 }

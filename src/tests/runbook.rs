@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::readers::register;
-use super::world::{LOOK, ROTATE, World};
+use super::readers::register_one_container;
+use super::world::{ROTATE, WATCH_POLL, World};
 use crate::sim::ExternalEvent;
 
 const RUNBOOK: &str = include_str!("../../docs/runbook.md");
@@ -28,7 +28,7 @@ fn initial_world(heading: &str) -> World {
             crashing["behaviour"]["trouble_everywhere"] = json!(true);
             World::small_with(&json!({}), &crashing)
         }
-        "CodeDeploy is waiting" => super::code_deploy::waiting(),
+        "CodeDeploy is waiting" => super::code_deploy::code_deploy_world_with_waits(),
         _ => World::small(),
     }
 }
@@ -56,7 +56,7 @@ async fn set_up_situation(heading: &str) -> World {
         "First steps"
         | "`running` or `rolling-back`"
         | "`paused`, exit 5 or 130"
-        | "Handing over to a colleague" => world.kill_at(ROTATE, LOOK, 1).await,
+        | "Handing over to a colleague" => world.kill_at(ROTATE, WATCH_POLL, 1).await,
         "`failed`, exit 5" => {
             world.run(&format!("{ROTATE} --on-failure stop")).await.exits(5);
         }
@@ -74,17 +74,17 @@ async fn set_up_situation(heading: &str) -> World {
         }
         "`awaiting-deletion`, exit 3" => {
             let reader = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/db"}]});
-            world.account(|account| register(account, "job", reader));
+            world.account(|account| register_one_container(account, "job", reader));
             world.run(&format!("{ROTATE} --delete-old")).await.exits(3);
             world.call("DeregisterTaskDefinition", json!({"taskDefinition": "job:1"}));
         }
         "CodeDeploy is waiting" => world.kill_at(ROTATE, "GetDeploymentTarget", 30).await,
         "`closed`" => {
-            world.kill_at(ROTATE, LOOK, 1).await;
+            world.kill_at(ROTATE, WATCH_POLL, 1).await;
             world.run("abandon").await.exits(0);
         }
         "Someone else deployed" => {
-            world.on_call(LOOK, 1, |account| {
+            world.on_call(WATCH_POLL, 1, |account| {
                 account.apply_event(ExternalEvent::SomeoneDeploys { from_current: true });
             });
             world.run(ROTATE).await.exits(5);
@@ -97,7 +97,7 @@ async fn set_up_situation(heading: &str) -> World {
         "A hook needs approval or has no undo command" => {
             world.run(&command_with_hook(&world, "'true'")).await.exits(0);
             std::fs::remove_dir_all(world.folder.path().join("trusted")).unwrap();
-            world = world.afresh();
+            world = world.restarted();
         }
         other => panic!("the runbook has a section that no test sets up: {other}"),
     }
@@ -134,7 +134,12 @@ async fn each_runbook_command_works_in_the_situation_that_it_is_for() {
                 // Finishing the rollback of a failed rotation still reports that failure.
                 let finishes_rollback = heading.contains("exit 6") && command == "resume ID --yes";
                 let exit_code = if finishes_rollback { 4 } else { 0 };
-                assert_eq!(output.exit, Some(exit_code), "{heading}: {command}\n{}", output.all());
+                assert_eq!(
+                    output.exit,
+                    Some(exit_code),
+                    "{heading}: {command}\n{}",
+                    output.combined()
+                );
                 commands_run += 1;
             }
         }
@@ -166,8 +171,8 @@ async fn status_has_five_lines_in_every_state() {
     // The headings that are about a state start with its name in backticks.
     for (heading, _) in sections().filter(|(heading, _)| heading.starts_with('`')) {
         let output = set_up_situation(heading).await.run("status").await.exits(0);
-        assert_eq!(output.out.lines().count(), 5, "{}", output.out);
-        transcript += &format!("{}\n", output.out);
+        assert_eq!(output.stdout.lines().count(), 5, "{}", output.stdout);
+        transcript += &format!("{}\n", output.stdout);
     }
     insta::assert_snapshot!(transcript);
 }

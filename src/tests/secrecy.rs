@@ -12,8 +12,7 @@ use super::world::{RENAME, ROTATE, RunOutput, World};
 use crate::cli::logging::file_subscriber;
 
 /// The text that tests put in secret values, and then search for wherever a value could leak.
-// @rename SECRET_MARKER
-pub const CANARY: &str = "c4nary";
+pub const SECRET_MARKER: &str = "c4nary";
 
 /// What a secret value is replaced with in output.
 const MASK: &str = "********";
@@ -24,11 +23,11 @@ const PRINT_VALUE: &str = r#"printf "c4%s\n" nary-in-the-environment"#;
 
 /// Returns the small account with the marker in every parameter and in the plain-text variable
 /// `PLAIN`. `service` is merged into the settings of its service.
-// @rename world_with_marked_secrets
-pub fn planted(service: Value) -> World {
-    let mut api = json!({"environment": {"PLAIN": format!("{CANARY}-in-the-environment")}});
+pub fn world_with_marked_secrets(service: Value) -> World {
+    let mut api = json!({"environment": {"PLAIN": format!("{SECRET_MARKER}-in-the-environment")}});
     crate::sim::merge(&mut api, &service);
-    let account = json!({"parameter_defaults": {"Value": format!("{CANARY}\"-in-a-parameter")}});
+    let account =
+        json!({"parameter_defaults": {"Value": format!("{SECRET_MARKER}\"-in-a-parameter")}});
     World::small_with(&account, &api)
 }
 
@@ -41,7 +40,7 @@ fn crashing_service() -> Value {
 /// to SSM, and that `output` contains no terminal escape.
 #[track_caller]
 fn assert_no_leak(world: &World, output: &str) {
-    let mut secrets = vec![CANARY.to_owned()];
+    let mut secrets = vec![SECRET_MARKER.to_owned()];
     for input in world.inputs("PutParameter") {
         secrets.push(input["Value"].as_str().unwrap().to_owned());
     }
@@ -76,12 +75,14 @@ async fn run_with_debug_log(world: &World, command: &str) -> (RunOutput, String)
 #[tokio::test(start_paused = true)]
 async fn no_command_shows_or_stores_a_value() {
     for format_flag in ["", "--json"] {
-        let world = planted(json!({}));
+        let world = world_with_marked_secrets(json!({}));
         let plan = format!("plan --service prod/api --rename /old/=/new/ {format_flag}");
-        let mut output = world.run(&plan).await.exits(0).all();
-        output += &world.run(&format!("{ROTATE} --delete-old {format_flag}")).await.exits(0).all();
+        let mut output = world.run(&plan).await.exits(0).combined();
+        output +=
+            &world.run(&format!("{ROTATE} --delete-old {format_flag}")).await.exits(0).combined();
         for command in ["status", "rollback --yes", "resume --forward --yes", "abandon"] {
-            output += &world.on_latest(&format!("{command} {format_flag}")).await.exits(0).all();
+            output +=
+                &world.on_latest(&format!("{command} {format_flag}")).await.exits(0).combined();
         }
         assert_no_leak(&world, &output);
     }
@@ -89,14 +90,14 @@ async fn no_command_shows_or_stores_a_value() {
 
 #[tokio::test(start_paused = true)]
 async fn task_logs_and_check_commands_that_print_a_value_are_masked() {
-    let world = planted(crashing_service());
+    let world = world_with_marked_secrets(crashing_service());
     let output = world.run(ROTATE).await.exits(4).says("credential ********");
-    assert_no_leak(&world, &output.all());
+    assert_no_leak(&world, &output.combined());
 
-    let world = planted(json!({}));
+    let world = world_with_marked_secrets(json!({}));
     let check = r#"--check 'printf "c4%s \033[2J\n" nary-in-the-environment'"#;
     let output = world.run(&format!("{RENAME} {check}")).await.exits(0).says("| ********");
-    assert_no_leak(&world, &output.all());
+    assert_no_leak(&world, &output.combined());
 }
 
 #[tokio::test(start_paused = true)]
@@ -109,7 +110,7 @@ async fn the_debug_log_has_no_value_even_if_hooks_and_check_commands_print_one()
     let check_fails = (json!({}), 0, 1, 6);
 
     for (service, hook_exit, check_exit, exit) in [succeeds, tasks_crash, hook_fails, check_fails] {
-        let world = planted(service);
+        let world = world_with_marked_secrets(service);
         // With `values = true`, a hook gets the old and the new value on its standard input.
         let plan = format!(
             "services = ['prod/api']
@@ -125,7 +126,7 @@ async fn the_debug_log_has_no_value_even_if_hooks_and_check_commands_print_one()
 
         let (output, log) = run_with_debug_log(&world, &command).await;
         let output = output.exits(exit).says(MASK);
-        assert_no_leak(&world, &output.all());
+        assert_no_leak(&world, &output.combined());
         assert_no_leak(&world, &log);
 
         let events =
@@ -139,10 +140,10 @@ async fn the_debug_log_has_no_value_even_if_hooks_and_check_commands_print_one()
 
 #[tokio::test(start_paused = true)]
 async fn a_task_log_never_shows_a_value_that_has_since_been_replaced_or_deleted() {
-    let world = planted(crashing_service());
+    let world = world_with_marked_secrets(crashing_service());
     world.run(&format!("{RENAME} --on-failure stop")).await.exits(5);
     let show_logs = crashed_task_logs_command(&world).await;
-    let mut new_names = world.names();
+    let mut new_names = world.parameter_names();
     new_names.retain(|name| name.starts_with("/new/"));
 
     for value in ["a-second-value", "a-third-value"] {
@@ -151,18 +152,19 @@ async fn a_task_log_never_shows_a_value_that_has_since_been_replaced_or_deleted(
         }
         world.skip(Duration::from_secs(6)).await;
         let output = world.run(&show_logs).await.exits(0).says(MASK);
-        assert!(!output.all().contains(CANARY));
+        assert!(!output.combined().contains(SECRET_MARKER));
     }
 
     world.call("DeleteParameters", json!({"Names": new_names}));
     world.skip(Duration::from_secs(6)).await;
     let output = world.run(&show_logs).await.exits(0).says("cannot be masked");
-    assert!(!output.all().contains(CANARY));
+    assert!(!output.combined().contains(SECRET_MARKER));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_task_log_is_masked_after_a_version_older_than_the_task_has_become_current() {
-    let secret = json!({"secretsmanager:token": {"SecretString": format!("{CANARY}-in-a-secret")}});
+    let secret =
+        json!({"secretsmanager:token": {"SecretString": format!("{SECRET_MARKER}-in-a-secret")}});
     let mut service = crashing_service();
     service["secrets"] = json!({"DB": "secretsmanager:token"});
     let world = World::small_with(&json!({"parameters": secret}), &service);
@@ -189,7 +191,7 @@ async fn a_task_log_is_masked_after_a_version_older_than_the_task_has_become_cur
 
     let show_logs = crashed_task_logs_command(&world).await;
     let output = world.run(&show_logs).await.exits(0).says(MASK);
-    assert!(!output.all().contains(CANARY));
+    assert!(!output.combined().contains(SECRET_MARKER));
 }
 
 #[tokio::test(start_paused = true)]
@@ -203,8 +205,8 @@ async fn an_aws_error_that_quotes_the_request_leaks_no_value() {
     ];
     for operation in ["PutParameter", "RegisterTaskDefinition"] {
         for (status, code) in replies {
-            let world = planted(json!({}));
-            world.tap.wiring().forgery = Some(Box::new(move |call| {
+            let world = world_with_marked_secrets(json!({}));
+            world.injector.state().fake_response = Some(Box::new(move |call| {
                 if call.operation != operation {
                     return None;
                 }
@@ -216,8 +218,9 @@ async fn an_aws_error_that_quotes_the_request_leaks_no_value() {
                 };
                 Some((status, body))
             }));
-            let mut output = world.run(&format!("{ROTATE} --on-failure stop")).await.exits(5).all();
-            output += &world.run("status --json").await.all();
+            let mut output =
+                world.run(&format!("{ROTATE} --on-failure stop")).await.exits(5).combined();
+            output += &world.run("status --json").await.combined();
             assert_no_leak(&world, &output);
         }
     }
@@ -229,15 +232,17 @@ async fn a_value_that_ssm_rejects_is_not_shown() {
     let world = World::small_with(&json!({"parameters": parameters}), &json!({}));
     let output = world.run(&format!("{ROTATE} --override values")).await;
     let output = output.exits(1).says("does not match the parameter's AllowedPattern");
-    assert_no_leak(&world, &output.all());
+    assert_no_leak(&world, &output.combined());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_value_given_as_an_argument_is_not_shown() {
-    for argument in [format!("DB={CANARY}"), CANARY.into(), format!("{CANARY}==")] {
+    for argument in
+        [format!("DB={SECRET_MARKER}"), SECRET_MARKER.into(), format!("{SECRET_MARKER}==")]
+    {
         let world = World::small();
         let output = world.run(&format!("plan --service prod/api --set {argument}")).await.exits(2);
-        assert_no_leak(&world, &output.all());
+        assert_no_leak(&world, &output.combined());
     }
 }
 
@@ -249,7 +254,7 @@ async fn no_empty_or_malformed_reply_causes_a_panic_or_an_unsafe_deletion() {
     let normal = new_world();
     normal.run(&format!("{ROTATE} --delete-old")).await.exits(0);
     let operations: BTreeSet<_> =
-        normal.tap.wiring().calls.iter().map(|call| call.operation.clone()).collect();
+        normal.injector.state().calls.iter().map(|call| call.operation.clone()).collect();
 
     let empty_objects = json!({
         "services": [{}],
@@ -263,12 +268,17 @@ async fn no_empty_or_malformed_reply_causes_a_panic_or_an_unsafe_deletion() {
         for reply in [json!({}), empty_objects.clone(), json!("text")] {
             let world = new_world();
             let faulty_operation = operation.clone();
-            world.tap.wiring().forgery = Some(Box::new(move |call| {
+            world.injector.state().fake_response = Some(Box::new(move |call| {
                 if call.operation == faulty_operation { Some((200, reply.clone())) } else { None }
             }));
             let output = world.run(&command).await;
-            assert_ne!(world.status().await["state"], "running", "{operation}: {}", output.all());
-            let incidents = world.tally();
+            assert_ne!(
+                world.status().await["state"],
+                "running",
+                "{operation}: {}",
+                output.combined()
+            );
+            let incidents = world.incidents();
             assert_eq!(incidents.deleted_while_referenced, 0, "{operation}");
             assert_eq!(incidents.tasks_missing_a_secret, 0, "{operation}");
         }

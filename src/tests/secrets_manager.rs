@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::in_place::in_tasks;
-use super::readers::register;
+use super::in_place::values_in_running_tasks;
+use super::readers::register_one_container;
 use super::world::World;
 use crate::sim::IncidentCounters;
 
@@ -13,8 +13,7 @@ use crate::sim::IncidentCounters;
 const RUN: &str = "run --service prod/api --soak 1s --yes --delete-old";
 
 /// Renames secrets in both SSM and Secrets Manager, and gives one key of a JSON secret a new value.
-// @rename ROTATE_IN_BOTH_STORES
-pub const MIXED: &str = "run --service prod/api --rename /old/db=/new/db \
+pub const ROTATE_IN_BOTH_STORES: &str = "run --service prod/api --rename /old/db=/new/db \
     --rename secretsmanager:old/=secretsmanager:new/ --set PASSWORD=generate \
     --soak 1s --yes --delete-old";
 
@@ -28,8 +27,7 @@ const BROKER_JSON: &str =
 
 /// Returns the small account, in which `prod/api` also uses Secrets Manager: the whole of
 /// `old/token`, and two JSON keys of `old/broker`.
-// @rename world_with_both_stores
-pub fn mixed() -> World {
+pub fn world_with_both_stores() -> World {
     let parameters = json!({
         "secretsmanager:old/broker": {
             "SecretString": BROKER_JSON,
@@ -81,7 +79,7 @@ async fn wait_for_aws() {
 
 #[tokio::test(start_paused = true)]
 async fn secrets_in_both_stores_rotate_in_one_run_and_roll_back() {
-    let world = mixed();
+    let world = world_with_both_stores();
     let policy_for = |arn: &str| {
         json!({"Statement": [{"Effect": "Deny", "Principal": "*", "Resource": arn}]}).to_string()
     };
@@ -92,7 +90,7 @@ async fn secrets_in_both_stores_rotate_in_one_run_and_roll_back() {
     );
     wait_for_aws().await;
     let before = world.snapshot();
-    let output = world.run(MIXED).await.exits(0);
+    let output = world.run(ROTATE_IN_BOTH_STORES).await.exits(0);
 
     // Each reference keeps its JSON key and its staging label.
     let broker_arn = secret_arn(&world, "new/broker");
@@ -118,7 +116,7 @@ async fn secrets_in_both_stores_rotate_in_one_run_and_roll_back() {
 
     assert!(world.inputs("DeleteSecret").iter().all(|input| input["RecoveryWindowInDays"] == 30));
     for value in [password, "first-password"] {
-        assert!(!output.all().contains(value));
+        assert!(!output.combined().contains(value));
         assert!(!world.journals().contains(value));
     }
 
@@ -128,7 +126,7 @@ async fn secrets_in_both_stores_rotate_in_one_run_and_roll_back() {
     assert_eq!(trashed["policy"], policy_for(trashed["arn"].as_str().unwrap()));
     assert_eq!(after.take_trash(), [new_json]);
     assert_eq!(after, before);
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.incidents(), IncidentCounters::default());
 
     // The new names can be used again, and the password is not generated a second time.
     world.on_latest("resume --forward --yes").await.exits(0);
@@ -137,7 +135,7 @@ async fn secrets_in_both_stores_rotate_in_one_run_and_roll_back() {
 
 #[tokio::test(start_paused = true)]
 async fn a_rollback_of_step_one_frees_the_name_for_another_rotation() {
-    let world = mixed();
+    let world = world_with_both_stores();
     for _ in 0..2 {
         world.run(CREATE_NEW_TOKEN).await.exits(0);
         world.run("rollback --yes").await.exits(0);
@@ -147,7 +145,7 @@ async fn a_rollback_of_step_one_frees_the_name_for_another_rotation() {
 
 #[tokio::test(start_paused = true)]
 async fn a_value_moves_between_the_stores_in_both_directions() {
-    let world = mixed();
+    let world = world_with_both_stores();
     let before = world.snapshot();
     let db_value = world.value("/old/db");
     let token_value = world.value("secretsmanager:old/token");
@@ -161,12 +159,12 @@ async fn a_value_moves_between_the_stores_in_both_directions() {
 
     world.on_latest("rollback --yes").await.exits(0);
     assert_eq!(world.snapshot(), before);
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.incidents(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
 async fn one_json_key_moves_to_ssm_and_the_secret_is_kept_for_the_other_key() {
-    let world = mixed();
+    let world = world_with_both_stores();
     world.run(&format!("{RUN} --name PASSWORD=/new/password")).await.exits(0).says("is kept");
     assert_eq!(world.value("/new/password").unwrap(), "first-password");
     assert_eq!(world.value("secretsmanager:old/broker").unwrap(), BROKER_JSON);
@@ -174,7 +172,7 @@ async fn one_json_key_moves_to_ssm_and_the_secret_is_kept_for_the_other_key() {
 
 #[tokio::test(start_paused = true)]
 async fn versions_that_are_referenced_by_id_or_staging_label_are_copied() {
-    let world = mixed();
+    let world = world_with_both_stores();
     let put_version = |value| {
         world.call("PutSecretValue", json!({"SecretId": "old/token", "SecretString": value}))
     };
@@ -200,7 +198,7 @@ async fn versions_that_are_referenced_by_id_or_staging_label_are_copied() {
 
 #[tokio::test(start_paused = true)]
 async fn a_json_key_is_rotated_in_place_and_rolled_back() {
-    let world = mixed();
+    let world = world_with_both_stores();
     let password_in_task = || values_in_newest_task(&world)[2].clone();
     let value_file = world.file("value", r#"se"cond"#);
     world.run(&format!("{RUN} --in-place --set PASSWORD=file:{value_file}")).await.exits(0);
@@ -209,7 +207,7 @@ async fn a_json_key_is_rotated_in_place_and_rolled_back() {
         BROKER_JSON.replace("first-password", r#"se\"cond"#)
     );
     assert_eq!(password_in_task(), r#"se"cond"#);
-    assert_eq!(in_tasks(&world).len(), 1);
+    assert_eq!(values_in_running_tasks(&world).len(), 1);
 
     world.on_latest("rollback --yes").await.exits(0);
     assert_eq!(world.value("secretsmanager:old/broker").unwrap(), BROKER_JSON);
@@ -224,7 +222,7 @@ async fn a_secret_that_something_else_manages_is_refused_with_the_reason() {
         ("PrimaryRegion", json!("us-east-1"), "is replicated"),
         ("OwningService", json!("rds"), "it is managed by rds"),
     ] {
-        let world = mixed();
+        let world = world_with_both_stores();
         world.account(|account| {
             account.resources.secrets.get_mut("old/token").unwrap().settings[setting] = value;
         });
@@ -243,7 +241,7 @@ async fn a_secret_that_something_else_manages_is_refused_with_the_reason() {
 
 #[tokio::test(start_paused = true)]
 async fn a_name_that_is_scheduled_for_deletion_is_refused_if_chosen_and_skipped_by_default() {
-    let world = mixed();
+    let world = world_with_both_stores();
     world.call("CreateSecret", json!({"Name": "old/token-v2", "SecretString": "earlier"}));
     world.call("DeleteSecret", json!({"SecretId": "old/token-v2"}));
     wait_for_aws().await;
@@ -255,7 +253,7 @@ async fn a_name_that_is_scheduled_for_deletion_is_refused_if_chosen_and_skipped_
 
 #[tokio::test(start_paused = true)]
 async fn a_rollback_after_the_recovery_window_is_refused_before_any_write() {
-    let world = mixed();
+    let world = world_with_both_stores();
     world.run(&format!("{RUN} --set TOKEN=generate")).await.exits(0);
     world.skip(Duration::from_hours(31 * 24)).await;
     let writes_before = world.aws_writes();
@@ -265,13 +263,13 @@ async fn a_rollback_after_the_recovery_window_is_refused_before_any_write() {
 
 #[tokio::test(start_paused = true)]
 async fn registry_credentials_are_rotated_and_another_user_of_them_blocks_the_deletion() {
-    let world = mixed();
+    let world = world_with_both_stores();
     let login = r#"{"username":"a","password":"b"}"#;
     world.call("CreateSecret", json!({"Name": "old/registry", "SecretString": login}));
     let credentials = json!({"credentialsParameter": secret_arn(&world, "old/registry")});
     deploy_with(&world, &json!({"repositoryCredentials": credentials}));
     let container = json!({"name": "job", "repositoryCredentials": credentials});
-    world.account(|account| register(account, "job", container));
+    world.account(|account| register_one_container(account, "job", container));
     wait_for_aws().await;
 
     // ECS cannot read registry credentials from SSM.
@@ -288,10 +286,10 @@ async fn registry_credentials_are_rotated_and_another_user_of_them_blocks_the_de
 
 #[tokio::test(start_paused = true)]
 async fn preflight_readers_inspect_and_audit_cover_secrets_manager() {
-    let world = mixed();
+    let world = world_with_both_stores();
     let readable_paths = vec!["/".into(), "secretsmanager:old/".into()];
     world.account(|account| account.services[0].simulation.role.paths = Some(readable_paths));
-    world.run(MIXED).await.exits(3).says("lacks secretsmanager:GetSecretValue");
+    world.run(ROTATE_IN_BOTH_STORES).await.exits(3).says("lacks secretsmanager:GetSecretValue");
 
     let broker_arn = secret_arn(&world, "old/broker");
     for argument in ["secretsmanager:old/broker", "secretsmanager:old/", &broker_arn] {
@@ -308,8 +306,9 @@ async fn preflight_readers_inspect_and_audit_cover_secrets_manager() {
 
 #[tokio::test(start_paused = true)]
 async fn rotating_only_parameters_needs_no_secrets_manager_permission() {
-    let world = mixed();
-    world.tap.wiring().denial = Some(Box::new(|call| call.action.starts_with("secretsmanager:")));
+    let world = world_with_both_stores();
+    world.injector.state().denial =
+        Some(Box::new(|call| call.action.starts_with("secretsmanager:")));
     world.run(&format!("{RUN} --rename /old/=/new/")).await.exits(0);
     world.on_latest("rollback --yes").await.exits(0);
 }
@@ -317,7 +316,7 @@ async fn rotating_only_parameters_needs_no_secrets_manager_permission() {
 #[tokio::test(start_paused = true)]
 async fn a_share_of_a_new_secret_blocks_the_rollback_unless_it_was_copied_from_the_old_one() {
     for (shared_secret, exit_code) in [("old/token", 0), ("new/token", 6)] {
-        let world = mixed();
+        let world = world_with_both_stores();
         let policy =
             json!({"Statement": [{"Effect": "Allow", "Principal": {"AWS": "999999999999"}}]});
         let input = json!({"SecretId": shared_secret, "ResourcePolicy": policy.to_string()});
@@ -334,7 +333,7 @@ async fn a_share_of_a_new_secret_blocks_the_rollback_unless_it_was_copied_from_t
 
 #[tokio::test(start_paused = true)]
 async fn an_in_place_rollback_restores_the_rotated_key_and_keeps_other_peoples_edits() {
-    let world = mixed();
+    let world = world_with_both_stores();
     let edit_broker = |text: String| {
         world.call("PutSecretValue", json!({"SecretId": "old/broker", "SecretString": text}));
     };
@@ -368,14 +367,14 @@ async fn recreate_token(world: &World) {
 
 #[tokio::test(start_paused = true)]
 async fn a_secret_that_was_recreated_with_another_arn_counts_as_missing() {
-    let world = mixed();
+    let world = world_with_both_stores();
     recreate_token(&world).await;
     world.run(&format!("{RUN} --set DB=generate")).await.exits(3).says("secretsmanager:old/token");
     world.run("inspect --service prod/api").await.says("missing");
     let audit = world.run("audit").await.exits(3).says("created again with a new ARN");
-    assert!(!audit.all().contains("--force-new-deployment"), "redeploying would not fix it");
+    assert!(!audit.combined().contains("--force-new-deployment"), "redeploying would not fix it");
 
-    let world = mixed();
+    let world = world_with_both_stores();
     world.run("run --service prod/api --set TOKEN=generate --soak 0 --yes").await.exits(0);
     recreate_token(&world).await;
     world.run("rollback --yes").await.exits(3).says("recreated with different ARNs");
@@ -383,7 +382,7 @@ async fn a_secret_that_was_recreated_with_another_arn_counts_as_missing() {
 
 #[tokio::test(start_paused = true)]
 async fn an_audit_reports_that_it_is_not_allowed_to_search_for_orphaned_secrets() {
-    let world = mixed();
+    let world = world_with_both_stores();
     world.deny("secretsmanager:ListSecrets");
     world.run("audit").await.exits(0).says("denied secretsmanager:ListSecrets");
 }

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::code_deploy::deployed_with;
+use super::code_deploy::code_deploy_world;
 use super::fault_injector::InjectedFault::{
-    KilledAfter, KilledBefore, LandsLate, ReplyLost, RequestLost,
+    AppliedLate, KilledAfter, KilledBefore, ReplyLost, RequestLost,
 };
-use super::hooks::logging;
-use super::in_place::{in_place, in_tasks};
-use super::secrets_manager::{MIXED, mixed};
-use super::waves::{SHARED, fleet};
+use super::hooks::logging_hooks;
+use super::in_place::{in_place_command, values_in_running_tasks};
+use super::secrets_manager::{ROTATE_IN_BOTH_STORES, world_with_both_stores};
+use super::waves::{ROTATE_WITH_READERS, world_with_readers};
 use super::world::{ROTATE, Snapshot, World};
 use crate::sim::{ExternalEvent, IncidentCounters};
 
@@ -69,14 +69,14 @@ impl Trial {
             world.run(&command).await.exits(0);
             command = format!("{RESUME_FORWARD} {}", world.id().await);
         }
-        world.tap.wiring().writes.clear();
+        world.injector.state().writes.clear();
         Self { world, before, phase, command }
     }
 
     /// Frees the disk, and finishes or rolls back the rotation with one command.
     async fn recover(&self, recovery: Recovery) {
         let world = &self.world;
-        world.tap.wiring().disk_is_full = false;
+        world.injector.state().disk_is_full = false;
         let status = world.status().await;
         let has_journal = !status.is_null();
         if !has_journal && recovery == Recovery::RollBack {
@@ -117,7 +117,7 @@ impl Trial {
     /// Asserts that the account is in the state that `recovery` should have left it in.
     fn assert_recovered(&self, recovery: Recovery) {
         let Self { world, before, .. } = self;
-        assert_eq!(world.tally(), IncidentCounters::default());
+        assert_eq!(world.incidents(), IncidentCounters::default());
         let mut after = world.snapshot();
         let trash = after.take_trash();
 
@@ -168,26 +168,26 @@ impl Drop for PrintOnPanic {
 async fn fail_each_write(phase: Phase, recovery: Recovery, is_selected: fn(&str) -> bool) {
     let baseline = Trial::prepare(phase).await;
     baseline.world.run(&baseline.command).await.exits(0);
-    let writes = baseline.world.tap.wiring().writes.clone();
+    let writes = baseline.world.injector.state().writes.clone();
     assert!(writes.iter().filter(|write| *write != "journal").count() >= 7, "{writes:?}");
 
     for (index, write) in writes.iter().enumerate().filter(|(_, write)| is_selected(write)) {
         let faults: &[_] = if write == "journal" {
             &[KilledBefore, KilledAfter, ReplyLost]
         } else {
-            &[KilledBefore, KilledAfter, ReplyLost, RequestLost, LandsLate]
+            &[KilledBefore, KilledAfter, ReplyLost, RequestLost, AppliedLate]
         };
         for &fault in faults {
             let _trial =
                 PrintOnPanic(format!("{fault:?} at write {index} ({write}) of {writes:?}"));
             let trial = Trial::prepare(phase).await;
-            trial.world.tap.wiring().mishap = Some((index, fault));
+            trial.world.injector.state().fault_at_write = Some((index, fault));
             let output = trial.world.run(&trial.command).await;
             if matches!(fault, KilledBefore | KilledAfter) {
                 assert_eq!(output.exit, None);
             } else if write == "journal" {
-                assert!(matches!(output.exit, Some(1 | 5)), "{}", output.all());
-                let later_writes = trial.world.tap.wiring().writes[index..].to_vec();
+                assert!(matches!(output.exit, Some(1 | 5)), "{}", output.combined());
+                let later_writes = trial.world.injector.state().writes[index..].to_vec();
                 assert!(
                     later_writes.iter().all(|write| write == "journal"),
                     "the command wrote to AWS while the disk was full"
@@ -294,14 +294,14 @@ async fn assert_faults_leave_no_trace(
     let before = AccountSummary::of(&baseline);
     baseline.run(&command).await.exits(0);
     let after = AccountSummary::of(&baseline);
-    let first_rollback_write = baseline.tap.wiring().writes.len();
+    let first_rollback_write = baseline.injector.state().writes.len();
     baseline.on_latest(ROLL_BACK).await.exits(0);
-    let writes = baseline.tap.wiring().writes.clone();
+    let writes = baseline.injector.state().writes.clone();
 
     // The first write creates the journal. Without it there is nothing to recover.
     for (index, write) in writes.iter().enumerate().skip(1) {
         let faults: &[_] = if write != "journal" {
-            &[KilledBefore, KilledAfter, LandsLate]
+            &[KilledBefore, KilledAfter, AppliedLate]
         } else if targets == FaultTargets::AwsAndJournalWrites {
             &[KilledBefore]
         } else {
@@ -312,7 +312,7 @@ async fn assert_faults_leave_no_trace(
                 let _trial =
                     PrintOnPanic(format!("{fault:?} at write {index} ({write}), {recovery:?}"));
                 let (world, command) = prepare();
-                world.tap.wiring().mishap = Some((index, fault));
+                world.injector.state().fault_at_write = Some((index, fault));
                 world.run(&command).await;
                 if index >= first_rollback_write {
                     world.on_latest(ROLL_BACK).await;
@@ -323,7 +323,7 @@ async fn assert_faults_leave_no_trace(
                 };
                 world.on_latest(recovery_command).await.exits(0);
                 assert_eq!(&AccountSummary::of(&world), expected);
-                assert_eq!(world.tally(), IncidentCounters::default());
+                assert_eq!(world.incidents(), IncidentCounters::default());
                 assert_more(&world, recovery);
             }
         }
@@ -332,7 +332,7 @@ async fn assert_faults_leave_no_trace(
 
 #[tokio::test(start_paused = true)]
 async fn a_rotation_with_waves_and_a_schedule_recovers() {
-    let prepare = || (fleet(2, None), SHARED.into());
+    let prepare = || (world_with_readers(2, None), ROTATE_WITH_READERS.into());
     assert_faults_leave_no_trace(prepare, FaultTargets::AwsWrites, |_, _| ()).await;
 }
 
@@ -342,13 +342,13 @@ async fn an_in_place_rotation_of_a_parameter_recovers() {
         let scaling = json!({"behaviour": {"autoscaling": {"least": 1, "most": 2, "every": 2}}});
         let world =
             World::small_with(&json!({"parameters": {"/old/db": {"Value": "earlier"}}}), &scaling);
-        let command = format!("{} --delete-old", in_place(&world, "fresh"));
+        let command = format!("{} --delete-old", in_place_command(&world, "fresh"));
         (world, command)
     };
     let assert_value = |world: &World, recovery| {
         let expected = if recovery == Recovery::Finish { "fresh" } else { "earlier" };
         assert_eq!(world.value("/old/db").unwrap(), expected);
-        let task_values = in_tasks(world);
+        let task_values = values_in_running_tasks(world);
         assert!(task_values.iter().all(|value| value == expected), "{task_values:?}");
     };
     assert_faults_leave_no_trace(prepare, FaultTargets::AwsAndJournalWrites, assert_value).await;
@@ -361,7 +361,7 @@ async fn a_rotation_with_hooks_recovers() {
         let world = World::small();
         let plan = format!(
             "services = 'prod/api'\n[secrets]\nDB = 'generate'\n[hooks]\n{}",
-            logging(&HOOK_POINTS, ", idempotent = true")
+            logging_hooks(&HOOK_POINTS, ", idempotent = true")
         );
         let command = format!("run {} --soak 0 --yes --delete-old", world.file("plan.toml", plan));
         (world, command)
@@ -381,7 +381,7 @@ async fn a_rotation_with_hooks_recovers() {
 
 #[tokio::test(start_paused = true)]
 async fn a_rotation_in_secrets_manager_recovers() {
-    let prepare = || (mixed(), MIXED.into());
+    let prepare = || (world_with_both_stores(), ROTATE_IN_BOTH_STORES.into());
     let assert_secrets = |world: &World, recovery| {
         let created_values: BTreeSet<_> = world
             .inputs("CreateSecret")
@@ -404,8 +404,9 @@ async fn a_rotation_in_secrets_manager_recovers() {
 #[tokio::test(start_paused = true)]
 async fn an_in_place_rotation_of_a_json_key_recovers() {
     let prepare = || {
-        let world = mixed();
-        let command = in_place(&world, "fresh").replace("DB=", "PASSWORD=") + " --delete-old";
+        let world = world_with_both_stores();
+        let command =
+            in_place_command(&world, "fresh").replace("DB=", "PASSWORD=") + " --delete-old";
         (world, command)
     };
     let assert_password = |world: &World, recovery| {
@@ -423,7 +424,7 @@ async fn an_in_place_rotation_of_a_json_key_recovers() {
 async fn a_rotation_with_code_deploy_recovers() {
     let prepare = || {
         let world =
-            deployed_with(&json!({"app_spec_hooks": ["AfterInstall", "AfterAllowTraffic"]}));
+            code_deploy_world(&json!({"app_spec_hooks": ["AfterInstall", "AfterAllowTraffic"]}));
         let command = "run --service prod/api --rename /old/db=/new/db --soak 0 --yes --delete-old";
         (world, command.into())
     };

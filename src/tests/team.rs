@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::fault_injector::{Call, InjectedFault};
-use super::world::{LOOK, RENAME, ROTATE, World};
+use super::world::{RENAME, ROTATE, WATCH_POLL, World};
 use crate::domain::Plan;
 use crate::input::resolve_working_dir;
 use crate::sim::IncidentCounters;
@@ -31,19 +31,18 @@ fn resource_writes(world: &World) -> Vec<String> {
 
 /// Returns the machines of Ann and Bob. They share an account, and a state store in an S3 bucket
 /// that is in another region.
-// @rename ann_and_bob
-pub fn team() -> (World, World) {
+pub fn ann_and_bob() -> (World, World) {
     let world = World::small();
     world.call("CreateBucket", json!({"Bucket": "ops", "Region": "us-east-2"}));
-    (world.colleague("ann", 0).sharing("ops"), world.colleague("bob", 0).sharing("ops"))
+    (world.colleague("ann", 0).with_s3_state("ops"), world.colleague("bob", 0).with_s3_state("ops"))
 }
 
 /// Runs `command` and kills it at its first call of `operation`. Every later call fails, so it
 /// cannot release its lock.
 async fn kill_with_lock_held(world: &World, command: &str, operation: &'static str) {
-    let kill_signal = world.tap.killed.clone();
+    let kill_signal = world.injector.killed.clone();
     let mut is_dead = false;
-    world.tap.wiring().forgery = Some(Box::new(move |call| {
+    world.injector.state().fake_response = Some(Box::new(move |call| {
         if call.operation == operation && !is_dead {
             is_dead = true;
             kill_signal.notify_one();
@@ -57,7 +56,7 @@ async fn kill_with_lock_held(world: &World, command: &str, operation: &'static s
 fn s3_outage_flag(world: &World) -> Arc<AtomicBool> {
     let flag = Arc::new(AtomicBool::new(false));
     let is_down = flag.clone();
-    world.tap.wiring().forgery = Some(Box::new(move |call| {
+    world.injector.state().fake_response = Some(Box::new(move |call| {
         (is_s3_call(call) && is_down.load(Ordering::Relaxed)).then(|| (503, json!({})))
     }));
     flag
@@ -65,10 +64,10 @@ fn s3_outage_flag(world: &World) -> Arc<AtomicBool> {
 
 #[tokio::test(start_paused = true)]
 async fn a_dead_process_is_taken_over_once_its_lock_expires_by_the_s3_clock() {
-    let (ann, bob) = team();
-    kill_with_lock_held(&ann, &format!("{ROTATE} --note OPS-1"), LOOK).await;
+    let (ann, bob) = ann_and_bob();
+    kill_with_lock_held(&ann, &format!("{ROTATE} --note OPS-1"), WATCH_POLL).await;
     // Cy's clock is an hour ahead, which must not make the lock look expired.
-    let cy = ann.colleague("cy", 3600).sharing("ops");
+    let cy = ann.colleague("cy", 3600).with_s3_state("ops");
     cy.run("resume --yes").await.exits(3).says("locked by ann@laptop").says("lock expires in");
     bob.run("status").await.exits(0).says("locked by ann@laptop").says("OPS-1");
 
@@ -77,13 +76,13 @@ async fn a_dead_process_is_taken_over_once_its_lock_expires_by_the_s3_clock() {
     bob.run(RENAME).await.exits(3).says("prod/api is locked by rotation");
     bob.run("resume --yes --delete-old").await.exits(0);
     assert_eq!(resource_writes(&bob), ["PutParameter", "DeleteParameters"]);
-    assert_eq!(bob.tally(), IncidentCounters::default());
+    assert_eq!(bob.incidents(), IncidentCounters::default());
     cy.on_latest("rollback --yes").await.exits(0);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_process_that_lost_its_connection_writes_nothing_after_it_is_taken_over() {
-    let (ann, bob) = team();
+    let (ann, bob) = ann_and_bob();
     let ann_has_no_s3 = s3_outage_flag(&ann);
     let slow_rename = format!("{} --delete-old", RENAME.replace("1s", "100s"));
     let takeover = async {
@@ -106,7 +105,7 @@ async fn a_process_that_lost_its_connection_writes_nothing_after_it_is_taken_ove
 
 #[tokio::test(start_paused = true)]
 async fn a_lease_is_renewed_during_a_long_watch_and_released_immediately_after_it() {
-    let (ann, bob) = team();
+    let (ann, bob) = ann_and_bob();
     let follow = async {
         sleep(3 * LEASE_EXPIRY).await;
         bob.run("rollback --yes").await.exits(3);
@@ -125,9 +124,9 @@ async fn a_lease_is_renewed_during_a_long_watch_and_released_immediately_after_i
 #[tokio::test(start_paused = true)]
 async fn one_of_two_simultaneous_rotations_of_a_service_is_refused() {
     for delay_millis in [0, 20, 60, 150, 400] {
-        let (ann, bob) = team();
-        ann.tap.wiring().latency = Duration::from_millis(40);
-        bob.tap.wiring().latency = Duration::from_millis(40);
+        let (ann, bob) = ann_and_bob();
+        ann.injector.state().latency = Duration::from_millis(40);
+        bob.injector.state().latency = Duration::from_millis(40);
         let delayed_run = async {
             sleep(Duration::from_millis(delay_millis)).await;
             bob.run(RENAME).await
@@ -135,14 +134,20 @@ async fn one_of_two_simultaneous_rotations_of_a_service_is_refused() {
         let (ann_output, bob_output) = tokio::join!(ann.run(RENAME), delayed_run);
         let mut exit_codes = [ann_output.exit, bob_output.exit];
         exit_codes.sort();
-        assert_eq!(exit_codes, [Some(0), Some(3)], "{}{}", ann_output.all(), bob_output.all());
+        assert_eq!(
+            exit_codes,
+            [Some(0), Some(3)],
+            "{}{}",
+            ann_output.combined(),
+            bob_output.combined()
+        );
         assert_eq!(ann.run("list --json").await.json().as_array().unwrap().len(), 1);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn nothing_is_written_while_s3_is_unavailable() {
-    let (ann, _) = team();
+    let (ann, _) = ann_and_bob();
     let s3_is_down = s3_outage_flag(&ann);
     s3_is_down.store(true, Ordering::Relaxed);
     ann.run(RENAME).await.exits(1).says("cannot use the state store in S3");
@@ -152,14 +157,14 @@ async fn nothing_is_written_while_s3_is_unavailable() {
     ann.run(RENAME).await.exits(5).says("cannot use the state store in S3");
     assert_eq!(resource_writes(&ann), ["PutParameter"]);
 
-    ann.colleague("cy", 0).sharing("typo").run("list").await.exits(1).says("NoSuchBucket");
+    ann.colleague("cy", 0).with_s3_state("typo").run("list").await.exits(1).says("NoSuchBucket");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_state_store_that_ignores_conditional_writes_is_refused() {
-    let (ann, _) = team();
+    let (ann, _) = ann_and_bob();
     // Removing the object first makes every `If-None-Match` write succeed.
-    ann.tap.wiring().hook = Some(Box::new(|call, account| {
+    ann.injector.state().before_call = Some(Box::new(|call, account| {
         if call.input["IfNoneMatch"].is_string() {
             let bucket = account.s3_buckets.get_mut("ops").unwrap();
             bucket.objects.remove(call.input["Key"].as_str().unwrap());
@@ -172,18 +177,18 @@ async fn a_state_store_that_ignores_conditional_writes_is_refused() {
 #[tokio::test(start_paused = true)]
 async fn a_rotation_survives_a_lost_reply_a_delay_or_a_crash_at_each_s3_write() {
     const COMMAND: &str = "run --service prod/api --set DB=generate --soak 0 --yes --delete-old";
-    let (without_faults, _) = team();
+    let (without_faults, _) = ann_and_bob();
     without_faults.run(COMMAND).await.exits(0);
-    let writes = without_faults.tap.wiring().writes.clone();
+    let writes = without_faults.injector.state().writes.clone();
     assert!(writes.len() > 25);
 
     // The last write is left out: it releases the lock, after the command has ended.
     for index in (0..writes.len() - 1).filter(|index| writes[*index] == "PutObject") {
         for fault in
-            [InjectedFault::ReplyLost, InjectedFault::LandsLate, InjectedFault::KilledAfter]
+            [InjectedFault::ReplyLost, InjectedFault::AppliedLate, InjectedFault::KilledAfter]
         {
-            let (ann, bob) = team();
-            ann.tap.wiring().mishap = Some((index, fault));
+            let (ann, bob) = ann_and_bob();
+            ann.injector.state().fault_at_write = Some((index, fault));
             let output = ann.run(COMMAND).await;
             if fault == InjectedFault::KilledAfter {
                 bob.skip(LEASE_EXPIRY).await;
@@ -198,14 +203,18 @@ async fn a_rotation_survives_a_lost_reply_a_delay_or_a_crash_at_each_s3_write() 
             }
             let all_writes = [resource_writes(&ann), resource_writes(&bob)].concat();
             assert_eq!(all_writes, resource_writes(&without_faults), "{fault:?} at {index}");
-            assert_eq!(bob.names().len(), without_faults.names().len(), "{fault:?} at {index}");
+            assert_eq!(
+                bob.parameter_names().len(),
+                without_faults.parameter_names().len(),
+                "{fault:?} at {index}"
+            );
         }
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_long_journal_is_stored_in_parts_and_a_missing_part_is_reported() {
-    let (ann, bob) = team();
+    let (ann, bob) = ann_and_bob();
     ann.run(&format!("{RENAME} --until create")).await.exits(0);
     for _ in 0..35 {
         bob.run(&format!("note {}", "x".repeat(2000))).await.exits(0);
@@ -223,7 +232,7 @@ async fn a_long_journal_is_stored_in_parts_and_a_missing_part_is_reported() {
 
 #[tokio::test(start_paused = true)]
 async fn someone_elses_commands_run_only_after_they_are_shown_and_approved() {
-    let (ann, bob) = team();
+    let (ann, bob) = ann_and_bob();
     let plan = ann.file(
         "plan.toml",
         "services = 'prod/api'\n\
@@ -292,7 +301,7 @@ async fn approvals_stored_by_release_0_1_0_are_still_accepted() {
     // Remove the approvals that starting the rotation gave, from the disk and from memory.
     let approvals_file = world.folder.path().join("trusted").join(&id);
     fs::remove_file(&approvals_file).unwrap();
-    let world = world.afresh();
+    let world = world.restarted();
     world.run("resume --yes").await.exits(3).says("--approve-commands");
 
     // Every line is needed.
@@ -340,24 +349,24 @@ async fn an_exported_rotation_can_be_resumed_in_only_one_state_store_at_a_time()
     bob.run(&format!("import {first_export}")).await.exits(0).says("awaiting-deletion");
 
     // Bob hands the rotation back, and Ann finishes it.
-    let second_export = ann.file("second", bob.run("export").await.exits(0).out);
+    let second_export = ann.file("second", bob.run("export").await.exits(0).stdout);
     ann.run(&format!("import {second_export}")).await.exits(0);
     ann.run("resume --yes --delete-old").await.exits(0);
     assert_eq!(ann.snapshot().active_revisions.len(), 2);
-    assert_eq!(ann.tally(), IncidentCounters::default());
+    assert_eq!(ann.incidents(), IncidentCounters::default());
 
     // Once both copies of the journal have changed, an import is refused.
     bob.run(&format!("abandon {id}")).await.exits(0).says("Exported");
     bob.run(&format!("import {second_export}")).await.exits(0);
     bob.run("note mine").await.exits(0);
-    let third_export = bob.file("third", ann.run(&format!("export {id}")).await.exits(0).out);
+    let third_export = bob.file("third", ann.run(&format!("export {id}")).await.exits(0).stdout);
     let output = bob.run(&format!("import {third_export}")).await;
     output.exits(3).says("its history differs from the file");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_hook_is_interrupted_before_its_lease_can_expire() {
-    let (ann, _) = team();
+    let (ann, _) = ann_and_bob();
     let plan = ann.file(
         "plan.toml",
         "[hooks]\n\
@@ -411,7 +420,7 @@ async fn a_missing_check_command_pauses_and_a_failed_undo_command_can_be_skipped
 
 #[tokio::test(start_paused = true)]
 async fn a_takeover_is_refused_before_any_write_if_a_hook_script_is_missing() {
-    let (ann, bob) = team();
+    let (ann, bob) = ann_and_bob();
     let plan = ann.file("plan.toml", "[hooks]\nafter_delete = ['./revoke.sh']");
     ann.run(&format!("{RENAME} {plan}")).await.exits(0);
     // This deletes Ann's files, including the plan's folder.

@@ -2,11 +2,13 @@
 
 use serde_json::json;
 
-use super::secrecy::{CANARY, planted};
+use super::secrecy::{SECRET_MARKER, world_with_marked_secrets};
 
 #[tokio::test(start_paused = true)]
 async fn commands_can_save_a_plan_and_show_aws_calls_services_tasks_and_logs() {
-    let world = planted(json!({"behaviour": {"trouble": {"kind": "crash", "after": 0.2}}}));
+    let world = world_with_marked_secrets(
+        json!({"behaviour": {"trouble": {"kind": "crash", "after": 0.2}}}),
+    );
     let unused_path = world.file("saved", "") + ".toml";
     let save = format!("plan --service prod/api --rename /old/=/new/ --save {unused_path}");
     world.run(&save).await.exits(0);
@@ -19,5 +21,5 @@ async fn commands_can_save_a_plan_and_show_aws_calls_services_tasks_and_logs() {
     let crashed = tasks.as_array().unwrap().iter().find(|task| task["reason"].is_string()).unwrap();
     let show_logs = format!("tasks --service prod/api --logs {}", crashed["id"]);
     let logs = world.run(&show_logs).await.exits(0).says("********");
-    assert!(!logs.all().contains(CANARY));
+    assert!(!logs.combined().contains(SECRET_MARKER));
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::world::{LOOK, RENAME, RunOutput, World};
+use super::world::{RENAME, RunOutput, WATCH_POLL, World};
 use crate::sim::{ExternalEvent, IncidentCounters};
 
 /// Returns the first `verdict` event in the output of a `--json` run.
@@ -55,7 +55,7 @@ async fn a_rotation_works_without_each_optional_permission_and_reports_what_is_u
         let world = World::small_with(&json!({}), &service_with_load_balancer_and_alarm());
         world.deny(denied_action);
         let output = world.run(&format!("{RENAME} --delete-old --json")).await.exits(0);
-        let stage_is_unknown = output.out.contains("stage unknown");
+        let stage_is_unknown = output.stdout.contains("stage unknown");
         assert_eq!(stage_is_unknown, denied_action == "ecs:DescribeServiceDeployments");
 
         let mut not_passed = health_checks(&world).await;
@@ -108,7 +108,7 @@ async fn a_service_behind_a_classic_load_balancer_passes_with_unknown_target_hea
 
 /// Returns how many calls a second were made to `operations`, from the start of the deployment.
 fn calls_per_second(world: &World, operations: &[&str]) -> f64 {
-    let calls = &world.tap.wiring().calls;
+    let calls = &world.injector.state().calls;
     let calls: Vec<_> = calls.iter().skip_while(|call| call.operation != "UpdateService").collect();
     let duration = calls.last().unwrap().at - calls[0].at;
     let count = calls.iter().filter(|call| operations.contains(&call.operation.as_str())).count();
@@ -127,7 +127,7 @@ async fn polling_gives_a_verdict_within_a_second_and_uses_under_a_quarter_of_the
         let timing = json!({"start": 6, "health_check": 4, "drain": 6, "stop": stop_seconds});
         let service = json!({"desired": tasks, "balanced": true});
         let world = World::small_with(&json!({"timing": timing}), &service);
-        world.tap.wiring().latency = Duration::from_millis(50);
+        world.injector.state().latency = Duration::from_millis(50);
         let command = "run --service prod/api --rename /old/=/new/ --soak 0 --yes --json";
         let output = world.run(command).await.exits(0);
 
@@ -185,7 +185,7 @@ async fn resuming_after_a_fix_finishes_the_deployment_with_any_circuit_breaker_s
         world.account(|account| account.services[0].simulation.role.paths = None);
         world.run("resume --yes --delete-old").await.exits(0);
         assert_eq!(world.snapshot().deployed, ["api:2"]);
-        assert_eq!(world.tally(), IncidentCounters::default());
+        assert_eq!(world.incidents(), IncidentCounters::default());
     }
 }
 
@@ -198,7 +198,7 @@ async fn a_rollback_that_trips_the_circuit_breaker_can_be_retried() {
     world.run(RENAME).await.exits(0);
     world.account(|account| account.services[0].simulation.role.paths = Some(vec!["/new/".into()]));
     world.run("rollback --yes").await.exits(6).says("is denied ssm:GetParameters");
-    assert_eq!(world.names().len(), 6);
+    assert_eq!(world.parameter_names().len(), 6);
 
     world.account(|account| account.services[0].simulation.role.paths = None);
     world.run("resume --yes").await.exits(0);
@@ -215,7 +215,7 @@ async fn resuming_detects_failures_that_happened_while_the_rotation_was_paused()
         [(crashing_sidecar, "crash-loop"), (rolled_back_by_ecs, "rolled-back")]
     {
         let world = World::small_with(&json!({}), &service);
-        world.kill_at(&format!("{RENAME} --override role"), LOOK, 1).await;
+        world.kill_at(&format!("{RENAME} --override role"), WATCH_POLL, 1).await;
         sleep(Duration::from_mins(5)).await;
         let output = world.run("resume --yes --delete-old --json").await.exits(4);
         assert_eq!(verdict_event(&output)["verdict"], verdict);
@@ -236,7 +236,7 @@ async fn the_stability_period_starts_again_on_resume() {
 #[tokio::test(start_paused = true)]
 async fn a_long_network_loss_pauses_and_does_not_roll_back() {
     let world = World::small();
-    world.on_call(LOOK, 2, |account| {
+    world.on_call(WATCH_POLL, 2, |account| {
         account.apply_event(ExternalEvent::NetworkLoss { seconds: 600.0 });
     });
     world.run(RENAME).await.exits(5).says("AWS did not answer");
@@ -250,7 +250,7 @@ async fn the_default_timeout_allows_for_bake_and_drain_times() {
     let service = json!({"balanced": true, "ecs": {"deploymentConfiguration": blue_green}});
     let world = World::small_with(&json!({"timing": {"drain": 120}}), &service);
     // Slow calls reduce the number of polls, but are still fast enough for a continuous watch.
-    world.tap.wiring().latency = Duration::from_secs(2);
+    world.injector.state().latency = Duration::from_secs(2);
     world.run(RENAME).await.exits(0).says("blue/green: bake time");
 }
 
@@ -261,11 +261,11 @@ async fn with_a_desired_count_of_zero_the_deletion_needs_an_override_or_a_task()
         let world = World::small_with(&json!({}), &json!({"desired": 0}));
         let output = world.run(&format!("{RENAME} --delete-old")).await;
         output.exits(3).says("no task has verified that the new secrets work");
-        assert_eq!(world.names().len(), 6);
+        assert_eq!(world.parameter_names().len(), 6);
 
         world.account(|account| account.apply_event(ExternalEvent::Scale { to: desired_count }));
         world.run(&format!("resume --yes --delete-old {override_flag}")).await.exits(0);
-        assert_eq!(world.names().len(), 3);
+        assert_eq!(world.parameter_names().len(), 3);
         let override_is_journaled = world.journals().contains(r#""unproven":true"#);
         assert_eq!(override_is_journaled, !override_flag.is_empty());
     }
@@ -314,7 +314,7 @@ async fn tasks_that_start_after_step_four_must_pass_the_stability_period_before_
 /// Answers target health requests with `reply` for `seconds`, counted from the first request.
 fn fail_target_health(world: &World, seconds: u64, reply: (u16, Value)) {
     let mut first_request = None;
-    world.tap.wiring().forgery = Some(Box::new(move |call| {
+    world.injector.state().fake_response = Some(Box::new(move |call| {
         if call.operation != "DescribeTargetHealth" {
             return None;
         }

@@ -5,13 +5,12 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::readers::{register, schedule};
+use super::readers::{create_nightly_schedule, register_one_container};
 use super::world::World;
 use crate::sim::IncidentCounters;
 
 /// Gives `/old/db` a new value, for `prod/api` and for every other reader.
-// @rename ROTATE_WITH_READERS
-pub const SHARED: &str =
+pub const ROTATE_WITH_READERS: &str =
     "run --service prod/api --set DB=generate --include-readers --soak 1s --yes --delete-old";
 
 /// Returns the small account with more readers of `/old/db`: the schedule `nightly`, and
@@ -19,8 +18,7 @@ pub const SHARED: &str =
 ///
 /// The services are named `s02`, `s03` and so on. From `s09` they are in the cluster `web`. The
 /// new tasks of the service with the number `failing_service` crash.
-// @rename world_with_readers
-pub fn fleet(extra_services: usize, failing_service: Option<usize>) -> World {
+pub fn world_with_readers(extra_services: usize, failing_service: Option<usize>) -> World {
     let service = |number: usize| {
         let fault = if failing_service == Some(number) {
             json!({"kind": "crash", "after": 0.2})
@@ -37,7 +35,7 @@ pub fn fleet(extra_services: usize, failing_service: Option<usize>) -> World {
     };
     let services: Vec<_> = (2..2 + extra_services).map(service).collect();
     let world = World::small_with(&json!({"services": services}), &json!({}));
-    world.account(|account| schedule(account, "api:1"));
+    world.account(|account| create_nightly_schedule(account, "api:1"));
     world
 }
 
@@ -49,13 +47,13 @@ fn updated_services(world: &World) -> Vec<String> {
 
 #[tokio::test(start_paused = true)]
 async fn twenty_services_and_a_schedule_are_rolled_back_when_the_thirteenth_fails() {
-    let world = fleet(19, Some(13));
+    let world = world_with_readers(19, Some(13));
     let before = world.snapshot();
-    world.run(SHARED).await.exits(4).says("web/s13: 2 new tasks crashed");
+    world.run(ROTATE_WITH_READERS).await.exits(4).says("web/s13: 2 new tasks crashed");
     let mut after = world.snapshot();
     assert_eq!(after.take_trash().len(), 1);
     assert_eq!(after, before);
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.incidents(), IncidentCounters::default());
 
     let updated = updated_services(&world);
     assert_eq!(updated.len(), 26, "13 services are updated and reverted, and no later one");
@@ -64,11 +62,11 @@ async fn twenty_services_and_a_schedule_are_rolled_back_when_the_thirteenth_fail
 
 #[tokio::test(start_paused = true)]
 async fn twenty_services_and_a_schedule_are_rotated_and_rolled_back() {
-    let world = fleet(19, None);
+    let world = world_with_readers(19, None);
     let before = world.snapshot();
-    world.run(SHARED).await.exits(0).says("Updated schedule nightly to api:2");
+    world.run(ROTATE_WITH_READERS).await.exits(0).says("Updated schedule nightly to api:2");
     assert_eq!(world.value("/old/db"), None);
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.incidents(), IncidentCounters::default());
     assert_eq!(world.inputs("PutParameter").len(), 2, "the new parameter, and the trash");
     assert_eq!(world.inputs("RegisterTaskDefinition").len(), 20);
     assert_eq!(
@@ -80,13 +78,13 @@ async fn twenty_services_and_a_schedule_are_rotated_and_rolled_back() {
     let mut after = world.snapshot();
     assert_eq!(after.take_trash().len(), 1);
     assert_eq!(after, before);
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.incidents(), IncidentCounters::default());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_wave_starts_only_when_the_previous_one_is_healthy_and_a_failed_wave_can_be_resumed() {
-    let world = fleet(5, Some(4));
-    let command = format!("{SHARED} --wave-size 2 --on-failure stop --json");
+    let world = world_with_readers(5, Some(4));
+    let command = format!("{ROTATE_WITH_READERS} --wave-size 2 --on-failure stop --json");
     let output = world.run(&command).await.exits(5);
     let mut sequence = Vec::new();
     for event in output.events() {
@@ -122,7 +120,7 @@ async fn each_revision_is_copied_once_even_if_services_share_it_or_its_family() 
                    --rename /old/=/new/ --soak 0 --yes";
     world.kill_after(command, "RegisterTaskDefinition").await;
     world.run("resume --yes").await.exits(0).says("Registered api:12, a copy of api:10");
-    assert_eq!(world.snapshot().others[0], json!([["api:12"], ["api:11"]]));
+    assert_eq!(world.snapshot().other_workloads[0], json!([["api:12"], ["api:11"]]));
     world.run("rollback --yes").await.exits(0);
     assert_eq!(world.snapshot(), before);
 }
@@ -134,7 +132,9 @@ async fn updating_a_rule_or_a_schedule_changes_only_the_revision_number() {
         {"name": "X", "valueFrom": "/old/db"},
         {"name": "Y", "valueFrom": "/old/unrelated"},
     ]);
-    world.account(|account| register(account, "job", json!({"name": "job", "secrets": secrets})));
+    world.account(|account| {
+        register_one_container(account, "job", json!({"name": "job", "secrets": secrets}))
+    });
     world.put("/old/unrelated", "value");
 
     let ecs_target = json!({
@@ -170,11 +170,11 @@ async fn updating_a_rule_or_a_schedule_changes_only_the_revision_number() {
     world.run(&misspelled).await.exits(2).says("Did you mean ops/any?");
     world.run(&format!("{command} --schedule ops/any")).await.exits(0);
     assert_eq!(
-        world.snapshot().others.to_string(),
-        before.others.to_string().replace("job:1", "job:2")
+        world.snapshot().other_workloads.to_string(),
+        before.other_workloads.to_string().replace("job:1", "job:2")
     );
     assert_eq!(
-        world.names(),
+        world.parameter_names(),
         ["/new/db", "/new/key", "/new/url", "/old/unrelated"],
         "a secret that only the rule and the schedule use is not renamed"
     );
@@ -187,10 +187,10 @@ async fn a_schedule_is_rolled_back_to_a_copy_if_its_old_revision_is_inactive() {
     let world = World::small();
     let container = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/db"}]});
     world.account(|account| {
-        register(account, "job", container);
-        schedule(account, "job:1");
+        register_one_container(account, "job", container);
+        create_nightly_schedule(account, "job:1");
     });
-    world.run(&format!("{SHARED} --override role")).await.exits(0);
+    world.run(&format!("{ROTATE_WITH_READERS} --override role")).await.exits(0);
     world.call("DeregisterTaskDefinition", json!({"taskDefinition": "job:1"}));
     world.on_latest("rollback --yes").await.exits(0).says("Reverted schedule nightly to job:3");
     let active_revisions: Vec<_> = world.snapshot().active_revisions.into_iter().collect();
@@ -199,12 +199,15 @@ async fn a_schedule_is_rolled_back_to_a_copy_if_its_old_revision_is_inactive() {
 
 #[tokio::test(start_paused = true)]
 async fn refer_updates_included_readers_and_adds_the_variable_to_a_service_that_lacks_it() {
-    let world = fleet(1, None);
+    let world = world_with_readers(1, None);
     world.put("/old/other", "other");
     sleep(Duration::from_secs(1)).await;
-    world.run(&SHARED.replace("--set DB=generate", "--refer DB=/old/other")).await.exits(0);
+    world
+        .run(&ROTATE_WITH_READERS.replace("--set DB=generate", "--refer DB=/old/other"))
+        .await
+        .exits(0);
     assert_eq!(world.value("/old/db"), None);
-    assert_eq!(world.tally(), IncidentCounters::default());
+    assert_eq!(world.incidents(), IncidentCounters::default());
 
     let add_url = "run --service prod/api --service prod/s02 --refer URL=/old/url --soak 0 --yes \
                    --delete-old";
@@ -218,7 +221,7 @@ async fn refer_updates_included_readers_and_adds_the_variable_to_a_service_that_
 
 #[tokio::test(start_paused = true)]
 async fn including_readers_after_the_rotation_has_started_is_refused_with_a_next_step() {
-    let world = fleet(1, None);
+    let world = world_with_readers(1, None);
     let rename = "run --service prod/api --rename /old/db=/new/db --soak 0 --yes";
     world.run(&format!("{rename} --delete-old")).await.exits(3);
     let output = world.run(&format!("{rename} --include-readers")).await;
@@ -227,16 +230,16 @@ async fn including_readers_after_the_rotation_has_started_is_refused_with_a_next
 
 #[tokio::test(start_paused = true)]
 async fn a_start_date_in_the_past_is_dropped_only_after_scheduler_rejects_it() {
-    let world = fleet(0, None);
+    let world = world_with_readers(0, None);
     world.account(|account| {
         for stored_schedule in account.other_workloads.schedules.values_mut() {
             stored_schedule["StartDate"] = json!(1_700_000_000);
         }
     });
-    world.tap.wiring().forgery = Some(Box::new(|call| {
+    world.injector.state().fake_response = Some(Box::new(|call| {
         let is_rejected = call.operation == "UpdateSchedule" && !call.input["StartDate"].is_null();
         is_rejected.then(|| (400, json!({"__type": "ValidationException"})))
     }));
-    world.run(SHARED).await.exits(0).says("Updated schedule nightly to api:2");
+    world.run(ROTATE_WITH_READERS).await.exits(0).says("Updated schedule nightly to api:2");
     assert_eq!(world.inputs("UpdateSchedule").len(), 2);
 }

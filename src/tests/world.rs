@@ -32,12 +32,10 @@ pub const ROTATE: &str =
     "run --cluster prod --service api --rename /old/=/new/ --set DB=generate --soak 1s --yes";
 
 /// An AWS operation that only the watch calls, once each time it polls a deployment in progress.
-// @rename WATCH_POLL
-pub const LOOK: &str = "DescribeServiceDeployments";
+pub const WATCH_POLL: &str = "DescribeServiceDeployments";
 
 /// The IAM action that the preflight uses to check permissions.
-// @rename SIMULATE_POLICY
-pub const SIMULATE: &str = "iam:SimulatePrincipalPolicy";
+pub const SIMULATE_POLICY: &str = "iam:SimulatePrincipalPolicy";
 
 /// A wall clock that starts at a fixed date and follows tokio's paused clock.
 #[derive(Clone, Copy, Debug)]
@@ -56,15 +54,13 @@ impl TimeSource for VirtualTime {
 /// One operator's machine, connected to a simulated AWS account.
 pub struct World {
     /// Records the AWS calls and journal writes, and can make them fail.
-    // @rename injector
-    pub tap: FaultInjector,
+    pub injector: FaultInjector,
     /// The environment that commands run in.
     pub host: Host,
     /// The state folder, which contains the local journals.
     pub folder: TempDir,
     /// If set, commands behave as they do in GitHub Actions.
-    // @rename github_actions
-    pub actions: Option<GitHubActions>,
+    pub github_actions: Option<GitHubActions>,
     time: VirtualTime,
     /// A folder for plan files, value files and whatever hooks write.
     files: TempDir,
@@ -81,8 +77,7 @@ pub struct Snapshot {
     /// The revision of each deployment of the first service.
     pub deployed: Vec<String>,
     /// The revisions of the other services, and all rules and schedules.
-    // @rename other_workloads
-    pub others: Value,
+    pub other_workloads: Value,
 }
 
 impl World {
@@ -107,12 +102,11 @@ impl World {
         crate::sim::merge(&mut scenario, account_overrides);
         let other_services = scenario["services"].as_array().cloned().unwrap_or_default();
         scenario["services"] = [api].into_iter().chain(other_services).collect();
-        Self::of(&serde_json::from_value(scenario).unwrap())
+        Self::from_scenario(&serde_json::from_value(scenario).unwrap())
     }
 
     /// Creates the account that `scenario` describes.
-    // @rename from_scenario
-    pub fn of(scenario: &Scenario) -> Self {
+    pub fn from_scenario(scenario: &Scenario) -> Self {
         let time = VirtualTime { started: Instant::now(), skew: Duration::ZERO };
         let simulator = Simulator::new(scenario, SharedTimeSource::new(time)).unwrap();
         Self::connected_to(simulator, time, operator(), 7)
@@ -123,12 +117,11 @@ impl World {
         let time = VirtualTime { skew: Duration::from_secs(seconds_ahead), ..self.time };
         let seed = user.bytes().map(u64::from).sum();
         let operator = Operator { user: user.into(), ..operator() };
-        Self::connected_to(self.tap.simulator.clone(), time, operator, seed)
+        Self::connected_to(self.injector.simulator.clone(), time, operator, seed)
     }
 
     /// Keeps the journals in `s3://BUCKET/state` instead of the state folder.
-    // @rename with_s3_state
-    pub fn sharing(mut self, bucket: &str) -> Self {
+    pub fn with_s3_state(mut self, bucket: &str) -> Self {
         let Host { simulator_config, clock, store, s3_location, .. } = &mut self.host;
         *s3_location = Some(S3Location { bucket: bucket.into(), prefix: "state/".into() });
         let bucket = Bucket::new(simulator_config.clone().unwrap(), bucket, clock.clone());
@@ -137,8 +130,7 @@ impl World {
     }
 
     /// Forgets the approvals that are only in memory, as a new process does.
-    // @rename restarted
-    pub fn afresh(mut self) -> Self {
+    pub fn restarted(mut self) -> Self {
         self.host.approvals = Approvals::in_folder(Some(self.folder.path().into()));
         self
     }
@@ -165,18 +157,17 @@ impl World {
             ..Host::with_local_store(folder.path().into(), Interrupts::default())
         };
         let files = tempfile::tempdir().unwrap();
-        Self { tap: injector, host, folder, actions: None, time, files }
+        Self { injector, host, folder, github_actions: None, time, files }
     }
 
     /// Runs a command line, which is given without the program's name.
     pub async fn run(&self, line: &str) -> RunOutput {
-        self.run_words(shlex::split(line).unwrap(), Interrupts::default()).await
+        self.run_args(shlex::split(line).unwrap(), Interrupts::default()).await
     }
 
     /// Runs a command that the test can interrupt through `interrupts`.
-    // @rename run_args
-    pub async fn run_words(&self, args: Vec<String>, interrupts: Interrupts) -> RunOutput {
-        self.run_on(&Host { interrupts, ..self.host.clone() }, args, &self.tap.killed).await
+    pub async fn run_args(&self, args: Vec<String>, interrupts: Interrupts) -> RunOutput {
+        self.run_on(&Host { interrupts, ..self.host.clone() }, args, &self.injector.killed).await
     }
 
     /// Runs a command on `host`, until it ends or `killed` is notified.
@@ -185,26 +176,26 @@ impl World {
         let stdout = CapturedStream::default();
         let stderr = CapturedStream::default();
         let mut console = Console::piped(stdout.clone(), stderr.clone());
-        console.github_actions.clone_from(&self.actions);
+        console.github_actions.clone_from(&self.github_actions);
         let exit = tokio::select! {
             exit = Box::pin(execute(host, &cli, &mut console)) => Some(exit as u8),
             () = killed.notified() => None,
         };
         // An aborted task releases its journal's lock only when the runtime next polls it.
         sleep(Duration::from_millis(10)).await;
-        RunOutput { exit, out: stdout.text(), err: stderr.text() }
+        RunOutput { exit, stdout: stdout.text(), stderr: stderr.text() }
     }
 
     /// Runs `line`, and kills it when it makes its `nth` call of `operation`.
     pub async fn kill_at(&self, line: &str, operation: &'static str, nth: usize) {
-        let killed = self.tap.killed.clone();
+        let killed = self.injector.killed.clone();
         self.on_call(operation, nth, move |_| killed.notify_one());
         assert_eq!(self.run(line).await.exit, None, "{line} ended before it could be killed");
     }
 
     /// Runs `line` until AWS has applied its first `write`, and kills it before the reply arrives.
     pub async fn kill_after(&self, line: &str, write: &'static str) {
-        self.tap.wiring().kill_after_write = Some(write);
+        self.injector.state().kill_after_write = Some(write);
         assert_eq!(self.run(line).await.exit, None, "{line} ended before it could be killed");
     }
 
@@ -216,19 +207,20 @@ impl World {
         mut action: impl FnMut(&mut Account) + Send + 'static,
     ) {
         let mut count = 0;
-        self.tap.wiring().hook = Some(Box::new(move |call: &Call, account: &mut Account| {
-            if call.operation == operation {
-                count += 1;
-                if count == nth {
-                    action(account);
+        self.injector.state().before_call =
+            Some(Box::new(move |call: &Call, account: &mut Account| {
+                if call.operation == operation {
+                    count += 1;
+                    if count == nth {
+                        action(account);
+                    }
                 }
-            }
-        }));
+            }));
     }
 
     /// Gives `access` the true state of the simulated account, to read or change.
     pub fn account<T>(&self, access: impl FnOnce(&mut Account) -> T) -> T {
-        self.tap.simulator.with_account(access)
+        self.injector.simulator.with_account(access)
     }
 
     /// Writes a file outside the state folder, and returns its path.
@@ -269,10 +261,9 @@ impl World {
     }
 
     /// Makes IAM deny `action`, and also the policy simulation that would warn the preflight.
-    // @rename deny_without_warning
-    pub fn deny_unseen(&self, action: &str) {
+    pub fn deny_without_warning(&self, action: &str) {
         self.deny(action);
-        self.deny(SIMULATE);
+        self.deny(SIMULATE_POLICY);
     }
 
     /// Removes every IAM denial.
@@ -304,8 +295,7 @@ impl World {
     }
 
     /// Returns the name of every parameter. In trash names, the rotation's id is replaced by `ID`.
-    // @rename parameter_names
-    pub fn names(&self) -> Vec<String> {
+    pub fn parameter_names(&self) -> Vec<String> {
         let display_name = |key: &String| {
             let segments: Vec<_> = key.split('/').collect();
             match segments[..] {
@@ -318,8 +308,7 @@ impl World {
 
     /// Returns the simulator's counts of harmful events. Throttling is left out: it is harmless,
     /// and likely because each process starts with a new rate limiter.
-    // @rename incidents
-    pub fn tally(&self) -> IncidentCounters {
+    pub fn incidents(&self) -> IncidentCounters {
         self.account(|account| IncidentCounters { throttled: 0, ..account.resources.counters })
     }
 
@@ -330,14 +319,14 @@ impl World {
 
     /// Returns the operation of each AWS write that commands have sent, in order.
     pub fn aws_writes(&self) -> Vec<String> {
-        let state = self.tap.wiring();
-        let writes = state.calls.iter().filter(|call| call.writes());
+        let state = self.injector.state();
+        let writes = state.calls.iter().filter(|call| call.is_write());
         writes.map(|call| call.operation.clone()).collect()
     }
 
     /// Returns the input of each call of `operation` that commands have sent, in order.
     pub fn inputs(&self, operation: &str) -> Vec<Value> {
-        let state = self.tap.wiring();
+        let state = self.injector.state();
         let calls = state.calls.iter().filter(|call| call.operation == operation);
         calls.map(|call| call.input.clone()).collect()
     }
@@ -388,7 +377,7 @@ impl Snapshot {
             parameters: describe_secrets(account),
             active_revisions,
             deployed,
-            others: json!([revisions_by_service, triggers.rules, triggers.schedules]),
+            other_workloads: json!([revisions_by_service, triggers.rules, triggers.schedules]),
         }
     }
 
@@ -434,47 +423,49 @@ pub struct RunOutput {
     /// The exit code, or `None` if the command was killed.
     pub exit: Option<u8>,
     /// What the command wrote to standard output.
-    // @rename stdout
-    pub out: String,
+    pub stdout: String,
     /// What the command wrote to standard error.
-    // @rename stderr
-    pub err: String,
+    pub stderr: String,
 }
 
 impl RunOutput {
     /// Returns standard error followed by standard output.
-    // @rename combined
-    pub fn all(&self) -> String {
-        format!("{}{}", self.err, self.out)
+    pub fn combined(&self) -> String {
+        format!("{}{}", self.stderr, self.stdout)
     }
 
     /// Asserts that the command exited with `code`.
     #[track_caller]
     pub fn exits(self, code: u8) -> Self {
-        assert_eq!(self.exit, Some(code), "\n{}", self.all());
+        assert_eq!(self.exit, Some(code), "\n{}", self.combined());
         self
     }
 
     /// Asserts that the output contains `words`.
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
-        assert!(self.all().contains(words), "no {words:?} in:\n{}", self.all());
+        assert!(self.combined().contains(words), "no {words:?} in:\n{}", self.combined());
         self
     }
 
     /// Parses standard output as one JSON document.
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.out).unwrap()
+        serde_json::from_str(&self.stdout).unwrap()
     }
 
     /// Parses standard output as one JSON event on each line.
     pub fn events(&self) -> Vec<Value> {
-        self.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     /// Returns the exit code and both streams as one text, for snapshots.
     pub fn transcript(&self) -> String {
-        format!("exit: {}\n--- stderr\n{}--- stdout\n{}", self.exit.unwrap(), self.err, self.out)
+        format!(
+            "exit: {}\n--- stderr\n{}--- stdout\n{}",
+            self.exit.unwrap(),
+            self.stderr,
+            self.stdout
+        )
     }
 }
 

@@ -97,7 +97,7 @@ impl DeletionSummary<'_> {
     pub fn table(&self) -> Table {
         let mut notes = Vec::new();
         if let Some(preview) = self.preview {
-            notes.extend(describe_coverage(&preview.evidence.coverage));
+            notes.extend(describe_coverage(&preview.reader_search.coverage));
         }
         notes.push(self.undo_note());
         if self.rotation.header.plan.emergency {
@@ -119,7 +119,8 @@ impl DeletionSummary<'_> {
         if !lost.is_empty() {
             Tone::Warning.line(format!("This cannot be undone: no copy is kept of {lost}."))
         } else if self.rotation.remaining_old_secrets().any(SecretName::is_in_ssm) {
-            Tone::Quiet.line("You can roll back the deletion later, but SSM version history is lost.")
+            Tone::Quiet
+                .line("You can roll back the deletion later, but SSM version history is lost.")
         } else {
             Tone::Quiet.line("You can roll back the deletion later.")
         }
@@ -161,7 +162,7 @@ impl DeletionSummary<'_> {
     }
 
     fn readers_of(&self, old: &SecretName) -> Option<&SecretReaders> {
-        self.preview?.evidence.for_secret(old)
+        self.preview?.reader_search.for_secret(old)
     }
 
     fn has_newer_value_choice(&self, old: &SecretName) -> bool {

@@ -207,7 +207,11 @@ fn moved_references<'a>(rotation: &'a Rotation) -> Vec<MovedReference<'a>> {
         }
     }
     for change in &scope.reference_changes {
-        let value = if change.to.is_some() { Description { text: "from an existing secret", json: "of a parameter that existed" } } else { Description::new("removed") };
+        let value = if change.to.is_some() {
+            Description { text: "from an existing secret", json: "of a parameter that existed" }
+        } else {
+            Description::new("removed")
+        };
         add(Some(change.label()), change.old.as_ref(), change.to.as_ref(), value);
     }
     if scope.is_sweep() {

@@ -46,18 +46,18 @@ fn cli_instruction(remedy: Remedy) -> String {
             "To deploy their revision with the old references, roll back with --rebase."
         }
         Remedy::ApproveCommands => "To approve these commands, pass --approve-commands.",
-        Remedy::AllowStale => {
+        Remedy::AllowOutdatedValues => {
             "If you are sure that the values still work, roll back with --allow-outdated-values."
         }
         Remedy::AllowIrreversible => {
             "To skip the hooks that have no undo command, roll back with --allow-irreversible."
         }
-        Remedy::AllowUnproven => "To delete anyway, pass --allow-unverified.",
+        Remedy::AllowUnverified => "To delete anyway, pass --allow-unverified.",
         Remedy::RerunOrSkipHook => {
             "To run the hook again, resume with --interrupted-hook rerun. If it finished its \
              work, resume with --interrupted-hook skip."
         }
-        Remedy::CarryNewerValue => {
+        Remedy::CopyNewerValue => {
             "To copy the newer value to the new name, pass --newer-value copy."
         }
         Remedy::DiscardNewerValue => "To discard the newer value, pass --newer-value discard.",
@@ -117,7 +117,7 @@ fn tui_instruction(remedy: Remedy) -> Option<&'static str> {
         Remedy::Adopt => "To watch their deployment instead of ours, press A.",
         Remedy::Rebase => "To deploy their revision with the old references, press B.",
         Remedy::ApproveCommands
-        | Remedy::AllowStale
+        | Remedy::AllowOutdatedValues
         | Remedy::AllowIrreversible
         | Remedy::RerunOrSkipHook => "Press Enter to see the question again.",
         Remedy::TurnStrictOff => {
@@ -148,8 +148,8 @@ fn tui_instruction(remedy: Remedy) -> Option<&'static str> {
         | Remedy::FollowRotation
         | Remedy::ListRotations
         | Remedy::ExportAgain
-        | Remedy::AllowUnproven
-        | Remedy::CarryNewerValue
+        | Remedy::AllowUnverified
+        | Remedy::CopyNewerValue
         | Remedy::DiscardNewerValue
         | Remedy::RetainOld => return None,
     })

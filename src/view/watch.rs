@@ -29,7 +29,11 @@ pub fn describe_wait(view: &WatchView) -> String {
             "All checks pass. Waiting for the stability period to end.".into()
         }
         (0, _, Some(check)) if counts.desired == 0 => {
-            format!("The desired count is 0. Waiting for {} ({}).", view.label(check.topic), check.detail)
+            format!(
+                "The desired count is 0. Waiting for {} ({}).",
+                view.label(check.topic),
+                check.detail
+            )
         }
         (0, 1.., _) if counts.old_running == 0 => {
             format!("The {incoming} tasks are healthy. Waiting for {outgoing_tasks} to drain.")

@@ -51,7 +51,10 @@ fn describe_stage(deployment: &DeploymentInfo, target: Option<&EcsTarget>) -> De
         if duration.is_zero() {
             ("stopping old tasks".into(), None)
         } else {
-            (format!("keeps old tasks for {}", format_duration(duration)), Some(CodeDeployWait::Termination))
+            (
+                format!("keeps old tasks for {}", format_duration(duration)),
+                Some(CodeDeployWait::Termination),
+            )
         }
     } else {
         (target.and_then(describe_current_event).unwrap_or_else(|| "starting".into()), None)

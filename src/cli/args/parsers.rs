@@ -22,10 +22,10 @@ pub enum InvalidValue {
 pub fn step() -> impl TypedValueParser<Value = Step> {
     const NUMBERS: [&str; 5] = ["1", "2", "3", "4", "5"];
     let values =
-        Step::ALL.map(|step| PossibleValue::new(step.word()).alias(NUMBERS[step.number() - 1]));
+        Step::ALL.map(|step| PossibleValue::new(step.as_str()).alias(NUMBERS[step.number() - 1]));
     PossibleValuesParser::new(values).map(|value| {
         let matches = |step: &Step| {
-            step.word().eq_ignore_ascii_case(&value) || step.number().to_string() == value
+            step.as_str().eq_ignore_ascii_case(&value) || step.number().to_string() == value
         };
         Step::ALL.into_iter().find(matches).expect("clap accepts only the possible values")
     })

@@ -130,7 +130,7 @@ impl RollbackPlan {
         } else {
             Question::RevokeValueInUse
         };
-        Err(StepError::needs_consent(question, problem.offering(Remedy::AllowStale)))
+        Err(StepError::needs_consent(question, problem.offering(Remedy::AllowOutdatedValues)))
     }
 }
 

@@ -94,12 +94,14 @@ impl From<GuardError> for Problem {
             ServiceChanged(_) => with_kind(ErrorKind::Unavailable)
                 .next("Resume once their deployments have finished."),
             NewReferencesRemoved { missing, .. } => refused
-                .because(format!("someone else deployed that revision, and it does not reference {missing}"))
+                .because(format!(
+                    "someone else deployed that revision, and it does not reference {missing}"
+                ))
                 .next("Deploy the new references again and resume, or roll back."),
             NotVerified(_) => refused
                 .because("no task has verified that the new secrets work")
                 .next("Scale it up, then resume.")
-                .offering(Remedy::AllowUnproven),
+                .offering(Remedy::AllowUnverified),
             Unhealthy { failure, .. } => refused
                 .because(failure.to_one_line())
                 .next("Resume once it is healthy again, or roll back."),

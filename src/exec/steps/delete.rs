@@ -147,7 +147,7 @@ pub async fn preview(cx: &ReadContext) -> StepResult<DeletionPreview> {
             edited.insert(name);
         }
     }
-    Ok(DeletionPreview { evidence: search, edited })
+    Ok(DeletionPreview { reader_search: search, edited })
 }
 
 /// Reads the old secrets `names`, and all the new secrets.

@@ -45,7 +45,7 @@ impl Auditor<'_> {
                     subject: id.into(),
                     detail: format!(
                         "The rotation of {title} has been {} for {}.",
-                        state.word(),
+                        state.as_str(),
                         format_age(rotation.changed_at(), now)
                     ),
                     fix,

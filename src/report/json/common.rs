@@ -190,7 +190,7 @@ mod tests {
         let problem = ErrorKind::Refused
             .problem("a preflight check failed")
             .offering(Remedy::OverrideCheck(CheckName::ALL[0]))
-            .offering(Remedy::AllowStale);
+            .offering(Remedy::AllowOutdatedValues);
         let document = serde_json::to_value(ProblemJson::from(&problem)).unwrap();
         assert_eq!(document["remedies"].to_string(), r#"["override-check","allow-stale"]"#);
     }

@@ -10,7 +10,7 @@ use crate::tests::world::RENAME;
 /// Requests a rollback while an `after_register` hook with no undo command is running. Returns once
 /// the engine has asked about that hook and become idle.
 async fn request_rollback_during_hook(world: &World, hook: &str) -> Session {
-    let command = rotate(world, &format!("after_register = ['echo ran >>log; {hook}']"));
+    let command = rotate_command(world, &format!("after_register = ['echo ran >>log; {hook}']"));
     world.run(&format!("{command} --until create")).await.exits(0);
     let context = world.host.connect().await.unwrap();
     let mut session = Session::open(&context, &world.id().await).await.unwrap();
@@ -27,13 +27,13 @@ async fn request_rollback_during_hook(world: &World, hook: &str) -> Session {
         }
     }
     assert_eq!(asked_question, Some(Question::PassIrreversibleHooks));
-    settle().await;
+    wait_for_aws().await;
     session
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_rollback_request_pauses_the_rotation_until_its_question_is_answered() {
-    let world = api();
+    let world = world_with_api();
     let session = request_rollback_during_hook(&world, "sleep 0.1").await;
     assert_eq!(session.rotation().state(), State::Paused);
     assert!(world.inputs("UpdateService").is_empty());
@@ -41,7 +41,7 @@ async fn a_rollback_request_pauses_the_rotation_until_its_question_is_answered()
 
 #[tokio::test(start_paused = true)]
 async fn a_hook_that_fails_after_a_rollback_request_is_journaled_and_not_run_again() {
-    let world = api();
+    let world = world_with_api();
     let session = request_rollback_during_hook(&world, "sleep 0.1; exit 1").await;
     assert_eq!(session.rotation().state(), State::Failed);
     assert_eq!(world.lines_of("log"), ["ran"]);
@@ -49,10 +49,10 @@ async fn a_hook_that_fails_after_a_rollback_request_is_journaled_and_not_run_aga
 
 #[tokio::test(start_paused = true)]
 async fn the_tui_offers_a_rebase_instead_of_a_rollback_that_would_be_refused() {
-    let world = api();
+    let world = world_with_api();
     world.run(RENAME).await.exits(0);
     world.account(|account| ship_new_image(account, "api"));
-    settle().await;
+    wait_for_aws().await;
 
     let mut operator = Operator::open(&world, FULL).await;
     operator.press("\n").await;
@@ -65,5 +65,5 @@ async fn the_tui_offers_a_rebase_instead_of_a_rollback_that_would_be_refused() {
     operator.wait_for("Rolled back").await;
     assert_eq!(operator.quit().await, Exit::Done);
     assert_eq!(world.containers(0)[0]["image"], "pipeline:2");
-    assert_eq!(world.names(), ["/old/db", "/old/key", "/old/url"]);
+    assert_eq!(world.parameter_names(), ["/old/db", "/old/key", "/old/url"]);
 }

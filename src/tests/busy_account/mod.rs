@@ -29,8 +29,7 @@ const API: usize = 0;
 const WORKER: usize = 1;
 
 /// Returns a world with one service, `prod/api`, whose `DB` has [`OLD_VALUE`].
-// @rename world_with_api
-fn api() -> World {
+fn world_with_api() -> World {
     World::small_with(&json!({"parameters": {"/old/db": {"Value": OLD_VALUE}}}), &json!({}))
 }
 
@@ -48,8 +47,7 @@ fn world_with_api_and_worker(worker_behaviour: Value) -> World {
 }
 
 /// Returns the command that generates a new `DB` for `prod/api`, with `hooks` in its plan.
-// @rename rotate_command
-fn rotate(world: &World, hooks: &str) -> String {
+fn rotate_command(world: &World, hooks: &str) -> String {
     let plan = format!("services = 'prod/api'\n[secrets]\nDB = 'generate'\n[hooks]\n{hooks}");
     format!("run {} --soak 0 --yes", world.file("plan.toml", plan))
 }
@@ -76,8 +74,7 @@ fn with_new_image(mut containers: Value) -> Value {
 }
 
 /// Waits long enough for a deployment to finish, and for reads to show every earlier write.
-// @rename wait_for_aws
-async fn settle() {
+async fn wait_for_aws() {
     sleep(Duration::from_secs(30)).await;
 }
 

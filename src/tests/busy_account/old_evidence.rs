@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::*;
 use crate::sim::IncidentCounters;
-use crate::tests::readers::{register, schedule};
+use crate::tests::readers::{create_nightly_schedule, register_one_container};
 use crate::tests::world::RENAME;
 
 /// How long the process is suspended, which is long enough for its safety checks to expire.
@@ -28,7 +28,7 @@ async fn assert_suspension_prevents_write(
     for suspend_after in event_count.saturating_sub(16).max(1)..=event_count {
         let (world, command) = prepare().await;
         let mut events_seen = 0;
-        world.tap.wiring().suspension = Some(Box::new(move |_, account| {
+        world.injector.state().suspension = Some(Box::new(move |_, account| {
             events_seen += 1;
             if events_seen != suspend_after {
                 return None;
@@ -37,7 +37,7 @@ async fn assert_suspension_prevents_write(
             Some(SUSPENSION)
         }));
         let output = world.run(&command).await;
-        println!("suspended after event {suspend_after} of {event_count}:\n{}", output.all());
+        println!("suspended after event {suspend_after} of {event_count}:\n{}", output.combined());
         assert!(!world.aws_writes().contains(&write.into()));
         check(&world);
     }
@@ -49,7 +49,7 @@ async fn count_events_before(write: &'static str, world: &World, command: &str) 
     let count = Arc::new(AtomicUsize::new(0));
     let counter = count.clone();
     let mut has_written = false;
-    world.tap.wiring().suspension = Some(Box::new(move |event, _| {
+    world.injector.state().suspension = Some(Box::new(move |event, _| {
         has_written |= event == write;
         if !has_written {
             counter.fetch_add(1, Ordering::Relaxed);
@@ -65,10 +65,10 @@ async fn assert_suspension_prevents_deletion(add_reader: fn(&mut Account)) {
     let prepare = async || {
         let world = world_with_api_and_worker(json!({}));
         world.run(&format!("{RENAME} --include-readers --rename /old/db=/new/db")).await.exits(0);
-        settle().await;
+        wait_for_aws().await;
         (world, DELETE_OLD.into())
     };
-    let check = |world: &World| assert_eq!(world.tally(), IncidentCounters::default());
+    let check = |world: &World| assert_eq!(world.incidents(), IncidentCounters::default());
     assert_suspension_prevents_write("DeleteParameters", prepare, add_reader, check).await;
 }
 
@@ -84,15 +84,15 @@ async fn a_service_or_schedule_that_is_created_during_a_suspension_blocks_the_de
         account.call("CreateService", &input).unwrap();
     };
     assert_suspension_prevents_deletion(add_service).await;
-    assert_suspension_prevents_deletion(|account| schedule(account, "api:1")).await;
+    assert_suspension_prevents_deletion(|account| create_nightly_schedule(account, "api:1")).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn someone_elses_deployment_during_a_suspension_is_not_replaced() {
     let prepare = async || {
-        let world = api();
+        let world = world_with_api();
         world.run(&format!("{RENAME} --until register")).await.exits(0);
-        settle().await;
+        wait_for_aws().await;
         (world, "resume --yes".into())
     };
     let interfere = |account: &mut Account| ship_new_image(account, "api");
@@ -105,10 +105,12 @@ async fn a_service_that_is_reverted_during_a_slow_search_blocks_the_deletion() {
     const FAMILY_COUNT: usize = 300;
     const MIDDLE_FAMILY: &str = "idle150";
     let prepare = async || {
-        let world = api();
+        let world = world_with_api();
         world.run(RENAME).await.exits(0);
         for n in 0..FAMILY_COUNT {
-            world.account(|account| register(account, &format!("idle{n}"), json!({"name": "job"})));
+            world.account(|account| {
+                register_one_container(account, &format!("idle{n}"), json!({"name": "job"}))
+            });
         }
         world
     };
@@ -116,7 +118,7 @@ async fn a_service_that_is_reverted_during_a_slow_search_blocks_the_deletion() {
     // Count the searches that precede the deletion. Each one describes every family.
     let world = prepare().await;
     world.run(DELETE_OLD).await.exits(0);
-    let calls = std::mem::take(&mut world.tap.wiring().calls);
+    let calls = std::mem::take(&mut world.injector.state().calls);
     let search_count = calls
         .iter()
         .take_while(|call| call.operation != "DeleteParameters")
@@ -126,7 +128,7 @@ async fn a_service_that_is_reverted_during_a_slow_search_blocks_the_deletion() {
     // Revert the service halfway through the last of those searches.
     let world = prepare().await;
     let mut searches_seen = 0;
-    world.tap.wiring().hook = Some(Box::new(move |call, account| {
+    world.injector.state().before_call = Some(Box::new(move |call, account| {
         if call.input["taskDefinition"] == MIDDLE_FAMILY {
             searches_seen += 1;
             if searches_seen == search_count {
@@ -140,9 +142,9 @@ async fn a_service_that_is_reverted_during_a_slow_search_blocks_the_deletion() {
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_s3_state_store_does_not_make_the_safety_checks_expire() {
-    let world = api().sharing("team");
+    let world = world_with_api().with_s3_state("team");
     world.call("s3:CreateBucket", json!({"Bucket": "team", "Region": "eu-west-1"}));
-    world.tap.wiring().suspension =
+    world.injector.state().suspension =
         Some(Box::new(
             |event, _| {
                 if event == "PutObject" { Some(Duration::from_secs(6)) } else { None }
@@ -150,7 +152,7 @@ async fn a_slow_s3_state_store_does_not_make_the_safety_checks_expire() {
         ));
     world.run(&format!("{RENAME} --delete-old")).await.exits(0);
 
-    let calls = &world.tap.wiring().calls;
+    let calls = &world.injector.state().calls;
     for (write, check) in
         [("UpdateService", "DescribeServices"), ("DeleteParameters", "GetParameters")]
     {
@@ -162,9 +164,9 @@ async fn a_slow_s3_state_store_does_not_make_the_safety_checks_expire() {
 
 #[tokio::test(start_paused = true)]
 async fn safety_checks_that_keep_expiring_pause_the_rotation() {
-    let world = api();
+    let world = world_with_api();
     world.run(RENAME).await.exits(0);
-    world.tap.wiring().suspension =
+    world.injector.state().suspension =
         Some(Box::new(
             |event, _| {
                 if event == "GetParameters" { Some(Duration::from_secs(4)) } else { None }
@@ -172,8 +174,8 @@ async fn safety_checks_that_keep_expiring_pause_the_rotation() {
         ));
     world.run(DELETE_OLD).await.exits(5).says("the safety checks keep expiring");
     assert_eq!(world.status().await["state"], "paused");
-    assert_eq!(world.names().len(), 6);
+    assert_eq!(world.parameter_names().len(), 6);
 
-    world.tap.wiring().suspension = None;
+    world.injector.state().suspension = None;
     world.run(DELETE_OLD).await.exits(0);
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::tests::readers::register;
+use crate::tests::readers::register_one_container;
 use crate::tests::world::{RENAME, World};
 
 /// Creates the service `prod/billing`, whose variable `X` has `reference`.
 fn add_billing_service(world: &World, reference: &str) {
     let container = json!({"name": "billing", "secrets": [{"name": "X", "valueFrom": reference}]});
-    world.account(|account| register(account, "billing", container));
+    world.account(|account| register_one_container(account, "billing", container));
     let service = json!({"cluster": "prod", "serviceName": "billing", "taskDefinition": "billing"});
     world.call("CreateService", service);
 }
@@ -55,7 +55,7 @@ async fn any_other_unrecognized_reference_is_reported_without_its_text() {
     assert!(world.value("/old/db").is_some());
     let lenient = world.run("resume --yes --delete-old --no-strict").await;
     let lenient = lenient.exits(0).says("X of prod/billing");
-    for text in [strict.all(), lenient.all(), world.journals()] {
+    for text in [strict.combined(), lenient.combined(), world.journals()] {
         assert!(!text.contains("pasted"), "{text}");
     }
 }
@@ -94,7 +94,7 @@ async fn an_incomplete_description_of_a_service_or_task_definition_blocks_the_de
         add_billing_service(&world, "/old/db");
         // After this, the task definition can be found only through the service.
         world.call("DeregisterTaskDefinition", json!({"taskDefinition": "billing:1"}));
-        world.tap.wiring().forgery = Some(Box::new(move |call| {
+        world.injector.state().fake_response = Some(Box::new(move |call| {
             if call.operation == operation && call.input.to_string().contains("billing") {
                 Some((200, reply.clone()))
             } else {
@@ -102,6 +102,6 @@ async fn an_incomplete_description_of_a_service_or_task_definition_blocks_the_de
             }
         }));
         world.run("resume --yes --delete-old").await.exits(5).says(&format!("ecs:{operation}"));
-        assert_eq!(world.names().len(), 6);
+        assert_eq!(world.parameter_names().len(), 6);
     }
 }

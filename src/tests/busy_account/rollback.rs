@@ -1,7 +1,7 @@
 //! Tests rolling back after other people's deployments, and after other rotations.
 
 use super::*;
-use crate::tests::in_place::in_tasks;
+use crate::tests::in_place::values_in_running_tasks;
 use crate::tests::world::{RENAME, ROTATE};
 
 /// A hook that simulates a database that accepts only one password at a time. It appends the
@@ -30,7 +30,7 @@ async fn a_failing_service_is_rolled_back_even_if_the_canary_cannot_be() {
         let world = world_with_api_and_worker(crashing_behaviour());
         let original_containers = world.containers(API);
         redeploy_canary_before_second_wave(&world);
-        let command = format!("{} --include-readers", rotate(&world, ""));
+        let command = format!("{} --include-readers", rotate_command(&world, ""));
         let rollback = if is_automatic {
             world.run(&command).await
         } else {
@@ -53,7 +53,8 @@ async fn an_in_place_rotation_rolls_back_a_failing_service_even_if_the_canary_ca
     always_crashing["trouble_everywhere"] = json!(true);
     let world = world_with_api_and_worker(always_crashing);
     redeploy_canary_before_second_wave(&world);
-    let command = format!("{} --include-readers --in-place --on-failure stop", rotate(&world, ""));
+    let command =
+        format!("{} --include-readers --in-place --on-failure stop", rotate_command(&world, ""));
     world.run(&command).await.exits(5);
     world.account(|account| account.services[WORKER].simulation.fault = None);
     world.run("rollback --yes").await.exits(6);
@@ -61,16 +62,16 @@ async fn an_in_place_rotation_rolls_back_a_failing_service_even_if_the_canary_ca
     assert_eq!(world.value("/old/db").unwrap(), OLD_VALUE);
 
     world.run("rollback --yes --rebase").await.exits(0);
-    assert_eq!(in_tasks(&world), [OLD_VALUE.into()].into());
+    assert_eq!(values_in_running_tasks(&world), [OLD_VALUE.into()].into());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_service_is_rolled_back_even_if_another_service_has_lost_an_old_secret() {
     let world = world_with_api_and_worker(crashing_behaviour());
-    let command = format!("{} --include-readers --on-failure stop", rotate(&world, ""));
+    let command = format!("{} --include-readers --on-failure stop", rotate_command(&world, ""));
     world.run(&command).await.exits(5);
     world.call("DeleteParameter", json!({"Name": "/old/url"}));
-    settle().await;
+    wait_for_aws().await;
     world.run("rollback --yes").await.exits(6).says("/old/url");
     assert_eq!(deployed_revisions(&world), ["api:2", "worker:1"]);
 }
@@ -78,25 +79,31 @@ async fn a_service_is_rolled_back_even_if_another_service_has_lost_an_old_secret
 #[tokio::test(start_paused = true)]
 async fn the_password_is_not_switched_back_while_someone_elses_deployment_uses_the_new_one() {
     for flags in ["--in-place", ""] {
-        let world = api();
-        world.run(&format!("{} {flags}", rotate(&world, SWITCH_PASSWORD_HOOK))).await.exits(0);
+        let world = world_with_api();
+        world
+            .run(&format!("{} {flags}", rotate_command(&world, SWITCH_PASSWORD_HOOK)))
+            .await
+            .exits(0);
         world.account(|account| ship_new_image(account, "api"));
-        settle().await;
+        wait_for_aws().await;
         world.run("rollback --yes").await.exits(3).says("--rebase");
         assert_eq!(world.lines_of("password"), ["new"]);
 
         world.run("rollback --yes --rebase").await.exits(0);
         assert_eq!(world.lines_of("password"), ["new", "old"]);
-        assert_eq!(in_tasks(&world), [OLD_VALUE.into()].into());
+        assert_eq!(values_in_running_tasks(&world), [OLD_VALUE.into()].into());
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_password_is_not_switched_back_while_another_service_uses_the_new_one() {
     let world = world_with_api_and_worker(json!({}));
-    world.run(&format!("{} --in-place", rotate(&world, SWITCH_PASSWORD_HOOK))).await.exits(0);
+    world
+        .run(&format!("{} --in-place", rotate_command(&world, SWITCH_PASSWORD_HOOK)))
+        .await
+        .exits(0);
     world.account(|account| ship_new_image(account, "worker"));
-    settle().await;
+    wait_for_aws().await;
     world.run("rollback --yes").await.exits(6).says("prod/worker");
     assert_eq!(world.lines_of("password"), ["new"]);
     assert_ne!(world.value("/old/db").unwrap(), OLD_VALUE);
@@ -105,10 +112,10 @@ async fn the_password_is_not_switched_back_while_another_service_uses_the_new_on
 #[tokio::test(start_paused = true)]
 async fn the_password_is_not_switched_back_while_a_service_cannot_be_rolled_back() {
     let world = world_with_api_and_worker(json!({}));
-    let command = format!("{} --include-readers", rotate(&world, SWITCH_PASSWORD_HOOK));
+    let command = format!("{} --include-readers", rotate_command(&world, SWITCH_PASSWORD_HOOK));
     world.run(&command).await.exits(0);
     world.call("DeleteParameter", json!({"Name": "/old/url"}));
-    settle().await;
+    wait_for_aws().await;
     world.run("rollback --yes").await.exits(3).says("/old/url").says("--allow-outdated-values");
     assert_eq!(world.lines_of("password"), ["new"]);
 }
@@ -117,9 +124,9 @@ async fn the_password_is_not_switched_back_while_a_service_cannot_be_rolled_back
 async fn in_place_rotations_roll_back_in_version_order_even_if_the_clocks_disagree() {
     let world = world_with_api_and_worker(json!({}));
     world.call("s3:CreateBucket", json!({"Bucket": "team", "Region": "eu-west-1"}));
-    let second_machine = world.colleague("second", 0).sharing("team");
+    let second_machine = world.colleague("second", 0).with_s3_state("team");
     // This clock is an hour ahead, so the earlier rotation has the later timestamps.
-    let first_machine = world.colleague("first", 3600).sharing("team");
+    let first_machine = world.colleague("first", 3600).with_s3_state("team");
     let rotate_in_place = async |machine: &World, service| {
         let command = format!(
             "run --service prod/{service} --set DB=generate --in-place --soak 0 --yes --json"
@@ -139,7 +146,7 @@ async fn in_place_rotations_roll_back_in_version_order_even_if_the_clocks_disagr
 #[tokio::test(start_paused = true)]
 async fn rolling_back_to_a_value_that_another_rotation_may_have_revoked_has_to_be_allowed() {
     let world = world_with_api_and_worker(json!({}));
-    world.run(&rotate(&world, REVOKE_HOOK)).await.exits(0);
+    world.run(&rotate_command(&world, REVOKE_HOOK)).await.exits(0);
     let api_rotation = world.id().await;
     let rotate_worker = "run --service prod/worker --set DB=generate --soak 0 --yes --delete-old";
     world.run(rotate_worker).await.exits(0);
@@ -162,7 +169,8 @@ async fn a_value_that_an_earlier_rotation_revoked_does_not_block_rolling_back_a_
         (&with_parameter, "--in-place"),
     ] {
         let world = World::small_with(&json!({}), service);
-        let first_rotation = format!("{} {first_flag} --delete-old", rotate(&world, REVOKE_HOOK));
+        let first_rotation =
+            format!("{} {first_flag} --delete-old", rotate_command(&world, REVOKE_HOOK));
         world.run(&first_rotation).await.exits(0);
         world.run(ROTATE_AGAIN).await.exits(0);
         world.run(ROTATE_AGAIN).await.exits(0);
@@ -173,7 +181,7 @@ async fn a_value_that_an_earlier_rotation_revoked_does_not_block_rolling_back_a_
 #[tokio::test(start_paused = true)]
 async fn a_rollback_that_waits_for_a_later_rotation_does_not_block_rolling_that_one_back() {
     let world = world_with_api_and_worker(json!({}));
-    world.run(&format!("{} --include-readers", rotate(&world, ""))).await.exits(0);
+    world.run(&format!("{} --include-readers", rotate_command(&world, ""))).await.exits(0);
     let earlier = world.id().await;
     world.run("run --service prod/api --set KEY=generate --soak 0 --yes").await.exits(0);
     let later = world.id().await;
@@ -185,16 +193,16 @@ async fn a_rollback_that_waits_for_a_later_rotation_does_not_block_rolling_that_
 
 #[tokio::test(start_paused = true)]
 async fn our_revision_is_not_deregistered_after_someone_else_deploys_it_to_our_service() {
-    let world = api();
+    let world = world_with_api();
     world.run(&format!("{RENAME} --until register")).await.exits(0);
     world.account(|account| deploy(account, "api", "api"));
-    settle().await;
+    wait_for_aws().await;
     world.run("rollback --yes --to register").await.exits(3).says("api:2");
     assert!(world.snapshot().active_revisions.contains("api:2"));
 
     world.run("rollback --yes --rebase").await.exits(0);
     assert_eq!(revision_of(&world, API), "api:1");
-    assert_eq!(world.names().len(), 3);
+    assert_eq!(world.parameter_names().len(), 3);
 }
 
 #[tokio::test(start_paused = true)]
@@ -222,24 +230,24 @@ async fn our_secrets_are_recognized_by_their_versions_after_their_tags_are_remov
 
 #[tokio::test(start_paused = true)]
 async fn an_in_place_rollback_does_not_restore_a_version_of_a_recreated_parameter() {
-    let world = api();
-    world.run(&format!("{} --in-place", rotate(&world, ""))).await.exits(0);
+    let world = world_with_api();
+    world.run(&format!("{} --in-place", rotate_command(&world, ""))).await.exits(0);
     let new_value = world.value("/old/db").unwrap();
     world.call("DeleteParameter", json!({"Name": "/old/db"}));
     sleep(Duration::from_secs(60)).await;
     world.put("/old/db", "placeholder");
     world.put("/old/db", &new_value);
-    settle().await;
+    wait_for_aws().await;
     world.run("rollback --yes").await.says("version 1 of /old/db no longer exists");
     assert_eq!(world.value("/old/db").unwrap(), new_value);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_value_that_someone_wrote_over_ours_after_a_kill_is_not_mistaken_for_ours() {
-    let world = api();
-    world.kill_after(&rotate(&world, ""), "PutParameter").await;
+    let world = world_with_api();
+    world.kill_after(&rotate_command(&world, ""), "PutParameter").await;
     world.put("/old/db-v2", OLD_VALUE);
-    settle().await;
+    wait_for_aws().await;
     world.run("resume --yes --on-failure stop").await.says("/old/db-v2 no longer has the value");
     assert!(world.inputs("UpdateService").is_empty());
 }
@@ -248,13 +256,13 @@ async fn a_value_that_someone_wrote_over_ours_after_a_kill_is_not_mistaken_for_o
 /// again.
 #[tokio::test(start_paused = true)]
 async fn resuming_forward_from_a_failed_rollback_deploys_nothing_that_cannot_start() {
-    let world = api();
-    world.run(&format!("{} --in-place", rotate(&world, ""))).await.exits(0);
+    let world = world_with_api();
+    world.run(&format!("{} --in-place", rotate_command(&world, ""))).await.exits(0);
     world.on_call("UpdateService", 1, |account| {
         account.call("DeleteParameter", &json!({"Name": "/old/db"})).unwrap();
     });
     world.run("rollback --yes --to update").await.exits(6);
-    settle().await;
+    wait_for_aws().await;
     let deployments_before = world.inputs("UpdateService").len();
     world.run("resume --yes --forward").await.says("/old/db");
     assert_eq!(world.inputs("UpdateService").len(), deployments_before);

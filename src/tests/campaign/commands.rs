@@ -154,7 +154,7 @@ impl SeedRun {
         };
         self.require(4, output.is_some(), || format!("`{line}` never ends"));
         let output = output?;
-        let text = output.all();
+        let text = output.combined();
         self.shared.lock().log(format!("$$ {}: exit {:?}\n{text}", USERS[operator], output.exit));
         if output.exit.is_some() {
             host.store.wait_for_lock_release().await;

@@ -112,7 +112,7 @@ pub async fn simulate(seed: u64) -> SeedResult {
 impl SeedRun {
     fn new(options: &ScenarioOptions, mut rng: Rng) -> Self {
         let (scenario, database) = Scenario::draw(options, &mut rng);
-        let simulator = scenario.world.tap.simulator.clone();
+        let simulator = scenario.world.injector.simulator.clone();
         let shared = SharedState::new(simulator, SeedState::new(rng, database));
         shared.with_account(|state, account| state.checker.observe(account));
         let run = Self { initial_snapshot: scenario.world.snapshot(), scenario, shared };

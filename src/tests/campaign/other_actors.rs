@@ -9,7 +9,7 @@ use super::checker::{
 };
 use crate::machine::Rotation;
 use crate::sim::{Account, TaskFault, TaskStatus};
-use crate::tests::readers::schedule;
+use crate::tests::readers::create_nightly_schedule;
 use crate::tests::rng::Rng;
 
 /// Makes a change and returns its details for the trace, or `None` if it is not possible now.
@@ -210,7 +210,7 @@ impl OtherActor<'_> {
             return None;
         }
         let revision = self.register_copy_of_any(0, Some("job"))?;
-        schedule(self.account, &revision);
+        create_nightly_schedule(self.account, &revision);
         Some(self.record_launch(&revision))
     }
 

@@ -148,7 +148,7 @@ impl SeedRun {
         let Some(output) = self.command(FIRST, &line).await else { return };
         let made_progress =
             self.rotation(FIRST).is_some_and(|after| after.record_count() > before.record_count());
-        let asks_for_consent = CONSENT_FLAGS.iter().any(|flag| output.all().contains(flag));
+        let asks_for_consent = CONSENT_FLAGS.iter().any(|flag| output.combined().contains(flag));
         self.require(4, made_progress || asks_for_consent || output.exit == Some(0), || {
             format!("`{line}` was offered, and then refused")
         });

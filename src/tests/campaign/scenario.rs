@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::database::{Database, Passwords};
 use crate::sim::merge;
-use crate::tests::readers::schedule;
+use crate::tests::readers::create_nightly_schedule;
 use crate::tests::rng::Rng;
-use crate::tests::secrecy::CANARY;
+use crate::tests::secrecy::SECRET_MARKER;
 use crate::tests::world::World;
 
 /// The name of an environment variable, and the secret that it references.
@@ -133,7 +133,7 @@ impl Scenario {
         }
         let world = draw_world(&services, options, rng);
         if options.has_schedule {
-            world.account(|account| schedule(account, "s0:1"));
+            world.account(|account| create_nightly_schedule(account, "s0:1"));
         }
 
         let change = change_flags(options.plan, (variable, reference), &service_variables);
@@ -185,7 +185,7 @@ fn draw_world(services: &[Value], options: &ScenarioOptions, rng: &mut Rng) -> W
         "parameters": {"secretsmanager:old/login": {"SecretString": login.to_string()}},
         "parameter_defaults": {"Tags": [{"Key": "team", "Value": "platform"}]},
     });
-    let world = World::of(&serde_json::from_value(account).unwrap());
+    let world = World::from_scenario(&serde_json::from_value(account).unwrap());
     world.put("/old/idle", &rng.hex_string());
     if options.uses_s3 {
         world.call("CreateBucket", json!({"Bucket": BUCKET, "Region": "eu-west-1"}));
@@ -244,7 +244,7 @@ fn draw_service(index: usize, candidates: &[Variable], rng: &mut Rng) -> Value {
     let secrets: Value = variables.into_iter().collect();
     let mut service = json!({
         "cluster": "prod", "name": format!("s{index}"), "desired": 1 + rng.below(3),
-        "sidecar": true, "balanced": true, "secrets": secrets, "environment": {"PLAIN": CANARY},
+        "sidecar": true, "balanced": true, "secrets": secrets, "environment": {"PLAIN": SECRET_MARKER},
     });
     let configured = |configuration| json!({"ecs": {"deploymentConfiguration": configuration}});
     let deployment_type = rng.pick(&[

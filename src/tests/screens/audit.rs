@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use super::{FULL, Operator};
 use crate::sim::Scenario;
-use crate::tests::audit::orphaned;
-use crate::tests::secrecy::CANARY;
+use crate::tests::audit::world_with_orphans;
+use crate::tests::secrecy::SECRET_MARKER;
 use crate::tests::world::World;
 
 #[tokio::test(start_paused = true)]
 async fn audit_and_inspect_show_no_value_and_write_nothing() {
-    let world = World::of(&Scenario::demo());
-    world.put("/prod/shared/sentry_dsn", CANARY);
+    let world = World::from_scenario(&Scenario::demo());
+    world.put("/prod/shared/sentry_dsn", SECRET_MARKER);
     let mut operator = Operator::open(&world, FULL).await;
-    world.tap.wiring().latency = Duration::from_millis(200);
+    world.injector.state().latency = Duration::from_millis(200);
     operator.press("a").await;
     operator.wait_for("Auditing… █").await;
     operator.wait_for("needing action").await;
@@ -24,13 +24,13 @@ async fn audit_and_inspect_show_no_value_and_write_nothing() {
     operator.wait_for("Secrets of prod/web").await;
     operator.press("jj").await;
     operator.assert_snapshot("34_inspect");
-    assert!(!operator.all_frames.contains(CANARY));
-    assert!(world.tap.wiring().writes.is_empty());
+    assert!(!operator.all_frames.contains(SECRET_MARKER));
+    assert!(world.injector.state().writes.is_empty());
 }
 
 #[tokio::test(start_paused = true)]
 async fn orphans_can_be_swept_and_their_trash_purged() {
-    let world = orphaned().await;
+    let world = world_with_orphans().await;
     let mut operator = Operator::open(&world, FULL).await;
     operator.press("a").await;
     operator.wait_for("3 needing action").await;
@@ -46,5 +46,5 @@ async fn orphans_can_be_swept_and_their_trash_purged() {
     assert_eq!(world.snapshot().take_trash().len(), 3);
     operator.press(&format!("\x15{}\n", world.id().await)).await;
     operator.wait_for("Permanently deleted").await;
-    assert_eq!(world.names(), ["/old/db", "/old/key", "/old/url"]);
+    assert_eq!(world.parameter_names(), ["/old/db", "/old/key", "/old/url"]);
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{FULL, Operator};
 use crate::cli::Exit;
-use crate::tests::readers::register;
+use crate::tests::readers::register_one_container;
 use crate::tests::world::{RENAME, World};
 
 #[tokio::test(start_paused = true)]
@@ -13,7 +13,7 @@ async fn the_deletion_screen_shows_what_is_blocked_and_applies_each_choice() {
     world.run(RENAME).await.exits(0);
     world.put("/old/key", "newer");
     let container = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/db"}]});
-    world.account(|account| register(account, "job", container));
+    world.account(|account| register_one_container(account, "job", container));
     world.deny("scheduler:ListSchedules");
     let mut operator = Operator::open(&world, FULL).await;
     operator.assert_snapshot("30_home_awaiting_a_deletion");
@@ -32,7 +32,7 @@ async fn the_deletion_screen_shows_what_is_blocked_and_applies_each_choice() {
     operator.press("api\n").await;
     operator.wait_for("Step 5 cannot finish").await;
     operator.wait_for("blocked: 1 reader").await;
-    assert_eq!(world.names()[4..], ["/old/db", "/old/url"]);
+    assert_eq!(world.parameter_names()[4..], ["/old/db", "/old/url"]);
     assert_eq!(world.value("/new/key").unwrap(), "newer");
 
     // Retain the remaining old secrets, and finish.
@@ -51,10 +51,10 @@ async fn a_rollback_asks_before_it_deletes_after_an_incomplete_search() {
     operator.wait_for("Roll back everything?").await;
     operator.press("y").await;
     operator.wait_for("could not be searched: rules").await;
-    assert_eq!(world.names().len(), 6);
+    assert_eq!(world.parameter_names().len(), 6);
     operator.press("y").await;
     operator.wait_for("Summary").await;
-    assert_eq!(world.names().len(), 3);
+    assert_eq!(world.parameter_names().len(), 3);
 }
 
 #[tokio::test(start_paused = true)]
@@ -83,7 +83,7 @@ async fn strict_mode_blocks_the_deletion_until_the_operator_turns_it_off() {
     operator.press("\nyapi\n").await;
     operator.wait_for("! Delete 0/3").await;
     operator.wait_for(BLOCKED).await;
-    assert_eq!(world.names().len(), 6);
+    assert_eq!(world.parameter_names().len(), 6);
 
     // "Yes" deletes nothing by itself.
     operator.press("S").await;
@@ -92,12 +92,12 @@ async fn strict_mode_blocks_the_deletion_until_the_operator_turns_it_off() {
     operator.wait_seconds(5.0).await;
     operator.assert_snapshot("46_deletion_after_turning_strict_mode_off");
     assert!(!operator.frame().contains(BLOCKED), "{}", operator.frame());
-    assert_eq!(world.names().len(), 6);
+    assert_eq!(world.parameter_names().len(), 6);
 
     operator.press("\n").await;
     operator.wait_for("Continue although the search was incomplete?").await;
     operator.press("yyapi\n").await;
     operator.wait_for("Summary").await;
-    assert_eq!(world.names(), ["/new/db", "/new/key", "/new/url"]);
+    assert_eq!(world.parameter_names(), ["/new/db", "/new/key", "/new/url"]);
     assert_eq!(operator.quit().await, Exit::Done);
 }

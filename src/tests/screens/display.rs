@@ -6,15 +6,15 @@ use ratatui::style::Color;
 use serde_json::json;
 
 use super::{FULL, Operator};
-use crate::tests::waves::fleet;
-use crate::tests::world::{LOOK, RENAME, World};
+use crate::tests::waves::world_with_readers;
+use crate::tests::world::{RENAME, WATCH_POLL, World};
 use crate::tui::Theme;
 
 #[tokio::test(start_paused = true)]
 async fn the_tui_responds_to_keys_while_aws_is_slow() {
     let world = World::small();
     let mut operator = Operator::open(&world, FULL).await;
-    world.tap.wiring().latency = Duration::from_secs(10);
+    world.injector.state().latency = Duration::from_secs(10);
     operator.press("\n").await;
     assert!(operator.frame().contains("Listing services…"));
     operator.press("\x1b?").await;
@@ -24,7 +24,7 @@ async fn the_tui_responds_to_keys_while_aws_is_slow() {
 #[tokio::test(start_paused = true)]
 async fn a_plain_terminal_gets_only_ascii_and_no_colour() {
     let world = World::small_with(&json!({"timing": {"stop": 9}}), &json!({}));
-    world.kill_at(RENAME, LOOK, 1).await;
+    world.kill_at(RENAME, WATCH_POLL, 1).await;
     let plain = Theme::from_environment(|name| match name {
         "NO_COLOR" | "LANG" => Some("C".into()),
         _ => None,
@@ -42,7 +42,7 @@ async fn a_plain_terminal_gets_only_ascii_and_no_colour() {
 
 #[tokio::test(start_paused = true)]
 async fn a_key_hint_is_hidden_while_a_dialog_or_the_help_is_open() {
-    let world = fleet(2, None);
+    let world = world_with_readers(2, None);
     let mut operator = Operator::open(&world, FULL).await;
     // The keys that lead to a screen, its hint, and the keys that open its dialogs.
     let editor = ("\n\ng", "Press Enter to review", "p?");

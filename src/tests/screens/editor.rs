@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{FULL, Operator};
-use crate::tests::secrecy::CANARY;
+use crate::tests::secrecy::SECRET_MARKER;
 use crate::tests::world::World;
 
 #[tokio::test(start_paused = true)]
@@ -29,7 +29,7 @@ async fn rows_can_be_selected_and_reset_and_an_edit_can_be_undone() {
 
 #[tokio::test(start_paused = true)]
 async fn the_editor_makes_every_kind_of_change_and_its_plan_can_be_saved_and_run() {
-    let world = World::small_with(&json!({}), &json!({"environment": {"PLAIN": CANARY}}));
+    let world = World::small_with(&json!({}), &json!({"environment": {"PLAIN": SECRET_MARKER}}));
     // The plan cannot be saved over an existing file, so its path is derived from another one.
     let path = world.file("other", "").replace("other", "saved.toml");
     let mut operator = Operator::open(&world, FULL).await;
@@ -45,6 +45,6 @@ async fn the_editor_makes_every_kind_of_change_and_its_plan_can_be_saved_and_run
     operator.press(&format!("w\x15{path}\n")).await;
     insta::assert_snapshot!("saved_plan", world.lines_of("saved.toml").join("\n"));
     world.run(&format!("run {path} --soak 0 --yes")).await.exits(0);
-    assert_eq!(world.value("/old/plain").unwrap(), CANARY);
-    assert!(!operator.all_frames.contains(CANARY));
+    assert_eq!(world.value("/old/plain").unwrap(), SECRET_MARKER);
+    assert!(!operator.all_frames.contains(SECRET_MARKER));
 }

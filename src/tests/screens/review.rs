@@ -17,7 +17,7 @@ async fn a_failed_check_blocks_the_review_until_it_is_overridden() {
     operator.wait_for("cannot start").await;
     operator.press("\ny").await;
     operator.assert_snapshot("29_review_with_a_failed_check");
-    assert_eq!(world.tap.wiring().writes.len(), 0);
+    assert_eq!(world.injector.state().writes.len(), 0);
     operator.press("o1\ny").await;
     operator.wait_for("Paused before step 2").await;
     assert!(world.journals().contains(r#""overrides":["role"]"#));

@@ -6,12 +6,12 @@ use serde_json::json;
 use super::{DEFAULT_SIZE, FULL, Operator};
 use crate::cli::Exit;
 use crate::sim::{Drill, Scenario};
-use crate::tests::secrecy::{CANARY, planted};
+use crate::tests::secrecy::{SECRET_MARKER, world_with_marked_secrets};
 use crate::tests::world::World;
 
 #[tokio::test(start_paused = true)]
 async fn each_screen_of_a_rotation_and_its_rollback() {
-    let world = World::of(&Scenario::demo());
+    let world = World::from_scenario(&Scenario::demo());
     let before = world.snapshot();
     let mut operator = Operator::open(&world, FULL).await;
 
@@ -22,7 +22,7 @@ async fn each_screen_of_a_rotation_and_its_rollback() {
     operator.press("\np\n\x15/prod//api\n").await;
     operator.assert_snapshot("03_editor_with_an_invalid_name");
     operator.press("\x15/prod/api\ngjjjt").await;
-    operator.app.handle_event(Event::Paste(format!("{CANARY}-typed\r")));
+    operator.app.handle_event(Event::Paste(format!("{SECRET_MARKER}-typed\r")));
     operator.assert_snapshot("04_editor_typing_a_value");
     operator.press("\n").await;
     operator.assert_snapshot("05_editor");
@@ -38,7 +38,7 @@ async fn each_screen_of_a_rotation_and_its_rollback() {
     operator.assert_snapshot("08_review_diff");
     operator.press("\n\n\n").await;
     operator.assert_snapshot("09_confirm_start");
-    assert_eq!(world.tap.wiring().writes.len(), 0, "holding Enter must not start anything");
+    assert_eq!(world.injector.state().writes.len(), 0, "holding Enter must not start anything");
 
     // Run steps 1 to 4, one at a time.
     operator.press("y").await;
@@ -75,7 +75,7 @@ async fn each_screen_of_a_rotation_and_its_rollback() {
     operator.press("\x15api\n").await;
     operator.wait_for("Summary").await;
     operator.assert_snapshot("19_summary");
-    assert_eq!(world.value("/prod/api/jwt_signing_key").unwrap(), format!("{CANARY}-typed"));
+    assert_eq!(world.value("/prod/api/jwt_signing_key").unwrap(), format!("{SECRET_MARKER}-typed"));
     operator.press("\t\t\t").await;
     operator.assert_snapshot("20_aws_calls");
 
@@ -96,15 +96,15 @@ async fn each_screen_of_a_rotation_and_its_rollback() {
     let mut after = world.snapshot();
     assert_eq!(after.take_trash().len(), 2);
     assert_eq!(after, before);
-    assert!(!operator.all_frames.contains(CANARY));
-    assert!(!world.journals().contains(CANARY));
+    assert!(!operator.all_frames.contains(SECRET_MARKER));
+    assert!(!world.journals().contains(SECRET_MARKER));
     assert_eq!(operator.quit().await, Exit::Done);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_failure_is_explained_and_rolled_back_only_on_request() {
     let drill = Drill::all().find(|drill| drill.name == "crash-loop").unwrap();
-    let world = World::of(&drill.scenario());
+    let world = World::from_scenario(&drill.scenario());
     let mut operator = Operator::review_rename(&world, "/prod/api").await;
     operator.press("\na").await;
     operator.wait_for("Failed in step 4").await;
@@ -140,12 +140,12 @@ async fn the_update_can_be_undone_during_the_watch_and_run_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_typed_value_that_never_reached_ssm_is_asked_for_again() {
-    let world = planted(json!({}));
-    world.deny_unseen("ssm:PutParameter");
+    let world = world_with_marked_secrets(json!({}));
+    world.deny_without_warning("ssm:PutParameter");
     let mut operator = Operator::open(&world, FULL).await;
     operator.press("\n\nt{{x}}\n").await;
     operator.wait_for("new value of DB cannot be stored").await;
-    operator.press(&format!("\x15{CANARY}-first\n\n")).await;
+    operator.press(&format!("\x15{SECRET_MARKER}-first\n\n")).await;
     operator.press("\ny").await;
     operator.wait_for("Failed in step 1").await;
     let earlier_frames = std::mem::take(&mut operator.all_frames);
@@ -157,10 +157,10 @@ async fn a_typed_value_that_never_reached_ssm_is_asked_for_again() {
     operator.press("\n\ny").await;
     operator.wait_for("New value for DB").await;
     // In a field, `q` and `?` are typed. They do not quit or open the help.
-    operator.press(&format!("q?{CANARY}\n")).await;
+    operator.press(&format!("q?{SECRET_MARKER}\n")).await;
     operator.wait_for("Paused before step 2").await;
-    assert_eq!(world.value("/old/db-v2").unwrap(), format!("q?{CANARY}"));
-    assert!(!earlier_frames.contains(CANARY));
-    assert!(!operator.all_frames.contains(CANARY));
-    assert!(!world.journals().contains(CANARY));
+    assert_eq!(world.value("/old/db-v2").unwrap(), format!("q?{SECRET_MARKER}"));
+    assert!(!earlier_frames.contains(SECRET_MARKER));
+    assert!(!operator.all_frames.contains(SECRET_MARKER));
+    assert!(!world.journals().contains(SECRET_MARKER));
 }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::{FULL, Operator};
-use crate::tests::team::team;
-use crate::tests::world::{LOOK, RENAME};
+use crate::tests::team::ann_and_bob;
+use crate::tests::world::{RENAME, WATCH_POLL};
 
 #[tokio::test(start_paused = true)]
 async fn a_colleague_follows_read_only_and_then_takes_over_after_approving_the_commands() {
-    let (ann, bob) = team();
+    let (ann, bob) = ann_and_bob();
     let bob_watches = async {
         tokio::time::sleep(Duration::from_secs(8)).await;
         let mut operator = Operator::open(&bob, FULL).await;
@@ -40,8 +40,8 @@ async fn a_colleague_follows_read_only_and_then_takes_over_after_approving_the_c
 
 #[tokio::test(start_paused = true)]
 async fn an_idle_screen_shows_as_paused_and_releases_its_lock() {
-    let (ann, bob) = team();
-    ann.kill_at(RENAME, LOOK, 1).await;
+    let (ann, bob) = ann_and_bob();
+    ann.kill_at(RENAME, WATCH_POLL, 1).await;
     let mut operator = Operator::open(&bob, FULL).await;
     operator.press("\n").await;
     let status = ann.status().await;

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{FULL, Operator};
 use crate::cli::Exit;
 use crate::tests::code_deploy;
-use crate::tests::waves::fleet;
+use crate::tests::waves::world_with_readers;
 use crate::tests::world::World;
 
 #[tokio::test(start_paused = true)]
@@ -34,7 +34,7 @@ async fn the_task_table_filters_sorts_and_scrolls_thousands_of_tasks() {
 
 #[tokio::test(start_paused = true)]
 async fn readers_can_be_added_to_the_plan_and_each_service_shows_its_tasks() {
-    let world = fleet(5, Some(4));
+    let world = world_with_readers(5, Some(4));
     let mut operator = Operator::open(&world, FULL).await;
     operator.press("\n\ng\n").await;
     operator.wait_for("Press a to include").await;
@@ -59,7 +59,7 @@ async fn readers_can_be_added_to_the_plan_and_each_service_shows_its_tasks() {
 
 #[tokio::test(start_paused = true)]
 async fn a_waiting_code_deploy_deployment_is_continued_with_a_key() {
-    let world = code_deploy::waiting();
+    let world = code_deploy::code_deploy_world_with_waits();
     let mut operator = Operator::review_rename(&world, "/new/").await;
     operator.press("\na").await;
     operator.wait_for("C continue").await;

@@ -194,7 +194,7 @@ fn journal_row(
     let changed = format_age(rotation.changed_at(), now);
     vec![
         id,
-        Span::styled(format!("{symbol:<2}{:<18}", status.state.word()), style),
+        Span::styled(format!("{symbol:<2}{:<18}", status.state.as_str()), style),
         Span::raw(format!("{:<14}{service} {changed} ago", status.waiting_for(now))),
     ]
 }

@@ -108,7 +108,7 @@ async fn read_update(tail: &mut JournalTail) -> Result<JournalUpdate, Problem> {
             .extend(describe_event(&tail.rotation, &record.event).map(|line| (record.at, line)));
     }
     let rotation = tail.rotation.clone();
-    Ok(JournalUpdate { rotation, lock_holder: tail.holder.clone(), new_events })
+    Ok(JournalUpdate { rotation, lock_holder: tail.lock_holder.clone(), new_events })
 }
 
 impl Screen for ReadOnlyScreen {

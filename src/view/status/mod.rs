@@ -197,7 +197,7 @@ impl<'a> StatusSummary<'a> {
             }
         } else if !self.state.is_finished() {
             let activity = if rotation.has_unfinished_rollback() { "undoing" } else { "at" };
-            format!("{activity} {}", rotation.step().word())
+            format!("{activity} {}", rotation.step().as_str())
         } else if rotation.has_overdue_trash(now) {
             "trash overdue".into()
         } else {
@@ -231,7 +231,15 @@ impl<'a> StatusSummary<'a> {
             Remedy::Adopt => actions.contains(&NextAction::Adopt),
             Remedy::Rebase => actions.contains(&NextAction::Rebase),
             // These get a stopped rotation moving again, so a finished one has no use for them.
-            Remedy::ApproveCommands | Remedy::AllowStale | Remedy::AllowIrreversible | Remedy::AllowUnproven | Remedy::RerunOrSkipHook | Remedy::CarryNewerValue | Remedy::DiscardNewerValue | Remedy::RetainOld | Remedy::TurnStrictOff => !self.state.is_finished(),
+            Remedy::ApproveCommands
+            | Remedy::AllowOutdatedValues
+            | Remedy::AllowIrreversible
+            | Remedy::AllowUnverified
+            | Remedy::RerunOrSkipHook
+            | Remedy::CopyNewerValue
+            | Remedy::DiscardNewerValue
+            | Remedy::RetainOld
+            | Remedy::TurnStrictOff => !self.state.is_finished(),
             // The others also help with the next attempt.
             _ => true,
         });

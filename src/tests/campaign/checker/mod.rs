@@ -21,7 +21,7 @@ pub use self::facts::{
 pub use self::limits::Attempt;
 use crate::machine::Rotation;
 use crate::sim::{Account, TaskStatus};
-use crate::tests::secrecy::CANARY;
+use crate::tests::secrecy::SECRET_MARKER;
 
 /// The index of the operator who runs the seed's main rotation.
 pub const FIRST: usize = 0;
@@ -300,7 +300,7 @@ impl Checker {
             .iter()
             .flat_map(|value| value.split('"'))
             .filter(|part| part.len() >= 16)
-            .chain([CANARY])
+            .chain([SECRET_MARKER])
             .any(|secret| text.contains(secret));
         self.require(6, !has_leak, || format!("a secret value is in {location}"));
     }

@@ -97,7 +97,7 @@ impl RotationScreen {
         for step in Step::ALL {
             if self.rotation().progress(step).has_changes {
                 let digit = char::from(b'0' + step.number() as u8);
-                choices.push(Choice::new(digit, step.word(), RotationPrompt::RollbackStep(step)));
+                choices.push(Choice::new(digit, step.as_str(), RotationPrompt::RollbackStep(step)));
             }
         }
         let text = "The step that you choose and all later steps are undone. You can run them \

@@ -57,13 +57,13 @@ impl DeletionState {
 
     /// Describes everything that could not be searched. It is empty if there are no results.
     pub(super) fn unsearched(&self) -> Vec<String> {
-        self.preview().map(|preview| preview.evidence.coverage.unchecked()).unwrap_or_default()
+        self.preview().map(|preview| preview.reader_search.coverage.unchecked()).unwrap_or_default()
     }
 
     /// Records that the operator accepts the gaps in the current search results.
     pub(super) fn accept_search_gaps(&mut self) {
         if let Some(preview) = self.preview() {
-            let gaps = &preview.evidence.coverage.gaps;
+            let gaps = &preview.reader_search.coverage.gaps;
             let areas: Vec<_> = gaps.iter().map(|gap| gap.area).collect();
             self.consent.allow_unsearched.extend(areas);
         }

@@ -22,7 +22,7 @@ impl RotationScreen {
                 continue;
             }
             let (symbol, style) = self.step_symbol(step, now);
-            let (initial, rest) = step.word().split_at(1);
+            let (initial, rest) = step.as_str().split_at(1);
             let mut text = format!(" {symbol} {}{rest} ", initial.to_uppercase());
             if let Some(detail) = self.step_detail(step) {
                 text += &format!("{} ", sanitize(&detail));
