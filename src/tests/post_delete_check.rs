@@ -80,7 +80,7 @@ async fn a_failed_or_incomplete_search_leaves_the_deletion_unverified() {
             account.denied.insert(action.into());
         });
         let output = world.run(&format!("{ROTATE} --strict --delete-old")).await;
-        output.says("the deletion is done but not verified");
+        output.says("could not be confirmed as unused");
         assert_eq!(world.status().await["state"], "paused");
         world.allow_all();
         world.run("resume --yes --delete-old").await.exits(0);

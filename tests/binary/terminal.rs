@@ -179,7 +179,7 @@ fn a_rollback_without_an_id_asks_for_confirmation_if_another_rotation_changed_mo
 
     let mut terminal = sandbox.start_in_terminal("rollback --yes");
     terminal.wait_for("[y/N]").press(ENTER).assert_exit(INTERRUPTED, &first_id);
-    sandbox.assert_run("status", 0, "has the state paused");
+    sandbox.assert_run("status", 0, "(paused)");
 
     let mut terminal = sandbox.start_in_terminal("rollback --yes");
     terminal.wait_for("[y/N]").press(&format!("y{ENTER}")).assert_exit(0, "rolled-back");
