@@ -75,3 +75,40 @@ pub fn account_for_panics(console: &mut Console, format: OutputFormat, exit: Exi
         .next("Check the rotation with `changeover status`, and report the crash shown above.");
     report_failure(console, format, &problem)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+    use std::{env, fs};
+
+    use super::install_hooks;
+    use crate::cli::logging::file_subscriber;
+
+    /// Runs this test again as a child process, where it panics.
+    #[test]
+    fn a_panic_is_reported_with_its_location_and_logged_without_its_formatted_message() {
+        const CHILD_LOG_FILE: &str = "CHANGEOVER_TEST_CRASH_LOG";
+        const MARKER: &str = "could-be-a-secret";
+        if let Some(path) = env::var_os(CHILD_LOG_FILE) {
+            let _logging =
+                tracing::subscriber::set_default(file_subscriber(path.as_ref()).unwrap());
+            install_hooks();
+            panic!("unexpected {}", MARKER.to_owned());
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let log_file = folder.path().join("log");
+        let child = Command::new(env::current_exe().unwrap())
+            .args(["a_panic_is_reported_with_its_location", "--nocapture"])
+            .env(CHILD_LOG_FILE, &log_file)
+            .env("RUST_BACKTRACE", "0")
+            .output()
+            .unwrap();
+
+        let report = String::from_utf8(child.stderr).unwrap();
+        assert!(report.contains(&format!("Location: {}:", file!())), "{report}");
+        assert!(report.contains("This is a bug in changeover"), "{report}");
+        assert!(!report.contains('\x1b'), "colors were written to a pipe: {report:?}");
+        let log = fs::read_to_string(log_file).unwrap();
+        assert!(log.contains(file!()) && !log.contains(MARKER), "{log}");
+    }
+}

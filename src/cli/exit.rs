@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use super::logging;
 use crate::domain::{ErrorKind, Problem};
 use crate::machine::{Goal, Rotation, State, StopReason};
-use crate::report::json::{Event, ExitCodeJson};
+use crate::report::json::{EventJson, ExitCodeJson};
 use crate::report::{AnnotationLevel, Console, OutputFormat, plain};
 
 /// The exit code of a command. Scripts depend on these numbers.
@@ -102,6 +102,6 @@ pub fn report_failure(console: &mut Console, format: OutputFormat, problem: &Pro
 pub fn print_error_event(console: &mut Console, format: OutputFormat, problem: &Problem) {
     if format == OutputFormat::Json {
         let exit = Exit::for_problem(problem);
-        console.print_event(Event::Error { error: problem.into(), exit: exit.into() });
+        console.print_event(EventJson::Error { error: problem.into(), exit: exit.into() });
     }
 }

@@ -50,7 +50,7 @@ impl Invocation<'_> {
         connect: impl Future<Output = Result<Context, Problem>> + Send + 'static,
     ) -> Result<Exit, Problem> {
         let host = self.host;
-        let settings = tui::Settings {
+        let settings = tui::TuiSettings {
             commands: host.commands.clone(),
             clock: host.clock.clone(),
             simulated: host.simulator_config.is_some(),

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 use super::{Exit, Invocation, logging};
 use crate::exec::LiveState;
 use crate::machine::Rotation;
-use crate::report::json::{Event, StatusJson};
+use crate::report::json::{EventJson, StatusJson};
 use crate::report::{AnnotationLevel, OutputFormat, audit_trail, plain};
 use crate::view::{AuditTrail, StatusSummary};
 
@@ -53,7 +53,7 @@ impl Invocation<'_> {
         let message = message.to_owned();
         match self.format {
             OutputFormat::Json => {
-                self.console.print_event(Event::Unchanged { message, exit: exit.into() });
+                self.console.print_event(EventJson::Unchanged { message, exit: exit.into() });
             }
             OutputFormat::Text => self.console.print([message]),
         }
@@ -64,7 +64,7 @@ impl Invocation<'_> {
     pub fn print_summary(&mut self, summary: &StatusSummary, exit: Exit) {
         let commands = &self.host.commands;
         match self.format {
-            OutputFormat::Json => self.console.print_event(Event::End {
+            OutputFormat::Json => self.console.print_event(EventJson::End {
                 at: self.host.clock.now().into(),
                 exit: exit.into(),
                 status: Box::new(StatusJson::new(summary, commands)),

@@ -33,8 +33,10 @@ impl From<TaskStartError> for Problem {
                 .next("Create the missing secrets, then try again."),
             TaskStartError::Recreated { secrets, .. } => refused
                 .because(format!("these secrets were recreated with different ARNs: {secrets}"))
-                .next("That revision can no longer be deployed. Keep the service on its current revision, \
- or abandon the rotation."),
+                .next(
+                    "That revision can no longer be deployed. Keep the service on its current \
+                     revision, or abandon the rotation.",
+                ),
         };
         problem.with_source(error)
     }

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::github_actions::{
     AnnotationLevel, GitHubActions, escape_workflow_commands, format_annotation,
 };
-use super::json::{Event, EventLine};
+use super::json::{EventJson, EventLine};
 use crate::domain::text::{is_unprintable, sanitize};
 
 /// The format in which a command prints its results.
@@ -89,7 +89,7 @@ impl Console {
     }
 
     /// Prints an event to standard output as one line of JSON.
-    pub fn print_event(&mut self, event: Event) {
+    pub fn print_event(&mut self, event: EventJson) {
         self.print_json(&EventLine::from(event));
     }
 

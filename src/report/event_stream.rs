@@ -48,7 +48,7 @@ impl<'a> EventPrinter<'a> {
                 let mut text = vec![title.clone()];
                 text.extend(lines.iter().map(|line| format!("  | {line}")));
                 let progress = ProgressFields::new(rotation, now, title);
-                self.emit(now, &text, json::Event::Output { progress, lines: lines.clone() });
+                self.emit(now, &text, json::EventJson::Output { progress, lines: lines.clone() });
             }
             EngineEvent::ActivityChanged(activity) => self.print_activity(rotation, activity, now),
             EngineEvent::Observed(watch) => self.print_watch(rotation, watch),
@@ -65,7 +65,7 @@ impl<'a> EventPrinter<'a> {
         let text = [plain::line(&Tone::Warning.line(warning))];
         self.console.annotate(AnnotationLevel::Warning, &text);
         let progress = ProgressFields::new(rotation, now, warning);
-        self.emit(now, &text, json::Event::Notice { progress });
+        self.emit(now, &text, json::EventJson::Notice { progress });
     }
 
     /// Prints an event from the journal, unless it is one that the timeline leaves out.
@@ -81,15 +81,15 @@ impl<'a> EventPrinter<'a> {
                 return self.print_verdict(rotation, &key.id.resource, verdict, message, now);
             }
             Event::EffectFinished { key, .. } => {
-                json::Event::Done { progress: progress.with_step(key.id.step) }
+                json::EventJson::Done { progress: progress.with_step(key.id.step) }
             }
             Event::UndoFinished { key, .. } => {
-                json::Event::Undone { progress: progress.with_step(key.id.step) }
+                json::EventJson::Undone { progress: progress.with_step(key.id.step) }
             }
             Event::ReadersSearched { evidence: search } => {
-                json::Event::Searched { progress, search: search.into() }
+                json::EventJson::Searched { progress, search: search.into() }
             }
-            _ => json::Event::State { progress },
+            _ => json::EventJson::State { progress },
         };
         self.emit(now, &[message], json_event);
     }
@@ -113,7 +113,7 @@ impl<'a> EventPrinter<'a> {
             Some(stop) if verdict.has_failed() => stop.problem(),
             _ => None,
         };
-        let json_event = json::Event::Verdict {
+        let json_event = json::EventJson::Verdict {
             progress: ProgressFields::new(rotation, now, &message).with_step(Step::Watch),
             service,
             verdict: verdict.as_str(),
@@ -133,7 +133,7 @@ impl<'a> EventPrinter<'a> {
             let remaining = duration_between(now, until) + Duration::from_millis(999);
             let message = format!("{} ({} left)", activity.text, format_duration(remaining));
             let progress = ProgressFields::new(rotation, now, &message);
-            self.emit(now, &[message], json::Event::Waiting { progress, until: until.into() });
+            self.emit(now, &[message], json::EventJson::Waiting { progress, until: until.into() });
         }
         self.spinner.show(&activity.text);
     }
@@ -164,7 +164,7 @@ impl<'a> EventPrinter<'a> {
         if is_due && assessment.verdict.is_none() {
             let printed = PrintedStatus { text: message.clone(), at: now };
             self.last_watch_status.insert(service.clone(), printed);
-            let json_event = json::Event::Watch {
+            let json_event = json::EventJson::Watch {
                 progress: ProgressFields::new(rotation, now, &message),
                 service: service.to_string(),
                 checklist: json::checklist(&assessment.checklist),
@@ -174,7 +174,7 @@ impl<'a> EventPrinter<'a> {
     }
 
     /// Prints either `text` or `json_event`, depending on the output format.
-    fn emit(&mut self, now: Timestamp, text: &[String], json_event: json::Event) {
+    fn emit(&mut self, now: Timestamp, text: &[String], json_event: json::EventJson) {
         self.spinner.suspend(|| match self.format {
             OutputFormat::Json => self.console.print_event(json_event),
             OutputFormat::Text => {

@@ -11,7 +11,7 @@ use super::keys::{self, InputMode, KeyHelp};
 use super::screen::{AppRequest, Screen, ScreenContext, Shutdown};
 use super::theme::ACCENT;
 use super::widgets::{spinner, truncate_line};
-use super::{Settings, StartScreen, TuiOutcome, bars, screens};
+use super::{StartScreen, TuiOutcome, TuiSettings, bars, screens};
 use crate::context::Context;
 use crate::domain::{ErrorKind, Problem};
 use crate::input::Focus;
@@ -22,7 +22,7 @@ const MIN_SIZE: Size = Size::new(72, 20);
 
 /// The whole state of the TUI. It does not use the terminal itself, so tests can drive it.
 pub struct App {
-    settings: Settings,
+    settings: TuiSettings,
     /// The connection to AWS, or `None` while connecting.
     context: Option<Context>,
     /// The screen to open once connected.
@@ -43,7 +43,7 @@ pub struct App {
 impl App {
     /// Creates the app and runs `connect` in the background. `start` opens once that succeeds.
     pub fn new(
-        settings: Settings,
+        settings: TuiSettings,
         start: StartScreen,
         connect: impl Future<Output = Result<Context, Problem>> + Send + 'static,
     ) -> Self {

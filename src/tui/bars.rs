@@ -3,7 +3,7 @@
 use ratatui::prelude::*;
 use unicode_width::UnicodeWidthStr;
 
-use super::Settings;
+use super::TuiSettings;
 use super::keys::KeyHelp;
 use super::theme::{ACCENT, BOLD, DIM, WARNING};
 use super::widgets::fit;
@@ -20,7 +20,7 @@ const KEY_GAP: &str = "  ";
 pub fn header(
     title: &str,
     account: Option<&Account>,
-    settings: &Settings,
+    settings: &TuiSettings,
     width: u16,
 ) -> Line<'static> {
     let account = match account {

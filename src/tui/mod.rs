@@ -52,7 +52,7 @@ pub enum StartScreen {
 }
 
 /// The settings that all screens share.
-pub struct Settings {
+pub struct TuiSettings {
     /// Builds the command lines that screens suggest.
     pub commands: CommandBuilder,
     /// The source of the current time.
@@ -82,7 +82,7 @@ pub struct TuiOutcome {
 ///
 /// `connect` runs in the background while the first frame is shown.
 pub async fn run(
-    settings: Settings,
+    settings: TuiSettings,
     start: StartScreen,
     connect: impl Future<Output = Result<Context, Problem>> + Send + 'static,
     signal: impl Future<Output = ()>,

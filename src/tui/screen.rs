@@ -8,7 +8,7 @@ use ratatui::layout::Rect;
 
 use super::dialog::Dialog;
 use super::keys::{InputMode, KeyHelp};
-use super::{Settings, TuiOutcome};
+use super::{TuiOutcome, TuiSettings};
 use crate::context::Context;
 use crate::domain::Problem;
 use crate::machine::Rotation;
@@ -81,7 +81,7 @@ pub struct ScreenContext<'a> {
     /// The connection to AWS and the state store.
     pub context: &'a Context,
     /// The settings that all screens share.
-    pub settings: &'a Settings,
+    pub settings: &'a TuiSettings,
 }
 
 /// A sentence about a key. It is appended to a line of advice only while that key works.

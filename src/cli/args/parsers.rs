@@ -9,7 +9,7 @@ const MAX_NOTE_CHARACTERS: usize = 2000;
 
 /// Why the value of a flag is not valid.
 #[derive(Debug, thiserror::Error)]
-pub enum InvalidValue {
+pub enum InvalidArgument {
     /// The value is not an HTTP or HTTPS URL.
     #[error("expected a URL such as http://127.0.0.1:4599")]
     Url,
@@ -51,19 +51,19 @@ pub fn code_deploy_wait() -> impl TypedValueParser<Value = CodeDeployWait> {
 }
 
 /// Trims a note, and checks its length.
-pub fn note(text: &str) -> Result<String, InvalidValue> {
+pub fn note(text: &str) -> Result<String, InvalidArgument> {
     let text = text.trim();
     if (1..=MAX_NOTE_CHARACTERS).contains(&text.chars().count()) {
         Ok(text.into())
     } else {
-        Err(InvalidValue::NoteLength)
+        Err(InvalidArgument::NoteLength)
     }
 }
 
 /// Checks that `text` is an HTTP or HTTPS URL with a host.
-pub fn url(text: &str) -> Result<String, InvalidValue> {
+pub fn url(text: &str) -> Result<String, InvalidArgument> {
     match text.split_once("://") {
         Some(("http" | "https", host)) if !host.is_empty() => Ok(text.into()),
-        _ => Err(InvalidValue::Url),
+        _ => Err(InvalidArgument::Url),
     }
 }

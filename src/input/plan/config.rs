@@ -5,7 +5,7 @@ use std::path::{self, Path, PathBuf};
 
 use super::error::PlanFileError;
 use super::keys::{CONFIG_KEYS, PLAN_KEYS, SettingKey, TOP_LEVEL};
-use super::layers::{self, Settings};
+use super::layers::{self, PlanSettings};
 use super::node::Node;
 use super::read::read_plan;
 use crate::domain::{Plan, Problem, parse_region};
@@ -21,7 +21,7 @@ pub struct Config {
     /// The AWS region to use.
     pub region: Option<String>,
     /// The settings that apply unless a plan file overrides them.
-    plan_defaults: Settings,
+    plan_defaults: PlanSettings,
 }
 
 /// A plan that was read from a plan file and the config file's defaults.
@@ -83,7 +83,7 @@ impl Config {
     }
 }
 
-fn take_top_level(settings: &mut Settings, key: &str) -> Option<Node> {
+fn take_top_level(settings: &mut PlanSettings, key: &str) -> Option<Node> {
     settings.remove(&(TOP_LEVEL, key.into()))
 }
 

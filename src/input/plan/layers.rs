@@ -13,12 +13,12 @@ use crate::input::file;
 const MAX_CHAIN_LENGTH: usize = 16;
 
 /// Settings that have been merged but not yet interpreted.
-pub type Settings = BTreeMap<SettingKey, Node>;
+pub type PlanSettings = BTreeMap<SettingKey, Node>;
 
 /// Reads the settings of the file at `path` and of every file that it extends. Each file may have
 /// only the given top-level keys.
-pub fn load(path: &Path, top_level_keys: &[&'static str]) -> Result<Settings, PlanFileError> {
-    let mut settings = Settings::new();
+pub fn load(path: &Path, top_level_keys: &[&'static str]) -> Result<PlanSettings, PlanFileError> {
+    let mut settings = PlanSettings::new();
     let mut chain = Vec::new();
     let mut path = path.to_path_buf();
     loop {
@@ -47,7 +47,7 @@ fn parse_file(path: &Path) -> Result<Node, PlanFileError> {
 
 /// Adds the settings under the top-level `key`, except those that are already set.
 fn add_missing_settings(
-    settings: &mut Settings,
+    settings: &mut PlanSettings,
     key: &'static str,
     node: Node,
 ) -> Result<(), PlanFileError> {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::error::{PlanFileError, SettingError};
 use super::keys::{HOOK_KEYS, SECRET_KEYS, TOP_LEVEL};
-use super::layers::Settings;
+use super::layers::PlanSettings;
 use super::node::{Fields, Node};
 use crate::domain::{
     Cleanup, Hook, HookPoint, Plan, Rename, SecretEntry, SecretName, ServiceRef, ValueSource,
@@ -18,7 +18,7 @@ const RETAIN_CHOICES: [(&str, bool); 2] = [("delete", false), ("retain", true)];
 const STOP_CHOICES: [(&str, bool); 2] = [("rollback", false), ("stop", true)];
 
 /// Returns the plan that `settings` describe. `cluster` applies to services given without one.
-pub fn read_plan(settings: &Settings, cluster: Option<&str>) -> Result<Plan, PlanFileError> {
+pub fn read_plan(settings: &PlanSettings, cluster: Option<&str>) -> Result<Plan, PlanFileError> {
     let mut plan = Plan::default();
     for ((section, key), node) in settings {
         match *section {

@@ -24,11 +24,11 @@ pub struct EventLine {
     #[schemars(extend("const" = SCHEMA_VERSION))]
     schema: u32,
     #[serde(flatten)]
-    event: Event,
+    event: EventJson,
 }
 
-impl From<Event> for EventLine {
-    fn from(event: Event) -> Self {
+impl From<EventJson> for EventLine {
+    fn from(event: EventJson) -> Self {
         Self { schema: SCHEMA_VERSION, event }
     }
 }
@@ -36,7 +36,7 @@ impl From<Event> for EventLine {
 /// Something that happened while a command ran.
 #[derive(Serialize, JsonSchema)]
 #[serde(tag = "event", rename_all = "lowercase")]
-pub enum Event {
+pub enum EventJson {
     /// The journal recorded something that no other event covers, such as an approval or a pause.
     State {
         #[serde(flatten)]

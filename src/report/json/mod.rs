@@ -16,7 +16,7 @@ mod status;
 
 pub use audit_trail::AuditTrailJson;
 pub use common::{ProblemJson, checklist};
-pub use events::{Event, EventLine, ExitCodeJson, ProgressFields};
+pub use events::{EventJson, EventLine, ExitCodeJson, ProgressFields};
 pub use plan::{PlanJson, SettingJson};
 pub use queries::{AuditJson, ContainerLogJson, InspectionJson, ServiceJson, TaskJson};
 pub use readers::ReadersJson;

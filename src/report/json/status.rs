@@ -25,7 +25,7 @@ pub struct StatusJson {
     /// The current step.
     step: StepJson,
     /// Whether the rotation is going forward or being rolled back.
-    direction: Direction,
+    direction: DirectionJson,
     /// The 12-digit AWS account ID.
     account: String,
     /// The AWS region.
@@ -80,7 +80,7 @@ impl StatusJson {
         let header = &rotation.header;
         let resources = summary.resources();
         let direction =
-            if rotation.has_rollback_goal() { Direction::Back } else { Direction::Forward };
+            if rotation.has_rollback_goal() { DirectionJson::Back } else { DirectionJson::Forward };
         let note = rotation
             .note()
             .map(|(author, text)| NoteJson { by: author.to_string(), text: text.clone() });
@@ -126,7 +126,7 @@ impl StatusJson {
 /// The direction in which a rotation is moving.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Direction {
+enum DirectionJson {
     /// The steps are being run.
     Forward,
     /// The steps are being rolled back.

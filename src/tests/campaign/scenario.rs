@@ -244,7 +244,8 @@ fn draw_service(index: usize, candidates: &[Variable], rng: &mut Rng) -> Value {
     let secrets: Value = variables.into_iter().collect();
     let mut service = json!({
         "cluster": "prod", "name": format!("s{index}"), "desired": 1 + rng.below(3),
-        "sidecar": true, "balanced": true, "secrets": secrets, "environment": {"PLAIN": SECRET_MARKER},
+        "sidecar": true, "balanced": true, "secrets": secrets,
+        "environment": {"PLAIN": SECRET_MARKER},
     });
     let configured = |configuration| json!({"ecs": {"deploymentConfiguration": configuration}});
     let deployment_type = rng.pick(&[

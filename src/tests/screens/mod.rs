@@ -22,7 +22,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::world::World;
 use crate::cli::Exit;
-use crate::tui::{App, Settings, StartScreen, Theme};
+use crate::tui::{App, StartScreen, Theme, TuiSettings};
 
 /// The theme of a terminal that has both colour and Unicode.
 pub const FULL: Theme = Theme { colour: true, unicode: true };
@@ -48,7 +48,7 @@ impl Operator {
     /// Opens the TUI at the screen `start`.
     async fn open_at(world: &World, theme: Theme, start: StartScreen) -> Self {
         let host = world.host.clone();
-        let settings = Settings {
+        let settings = TuiSettings {
             commands: host.commands.clone(),
             clock: host.clock.clone(),
             time_zone: TimeZone::UTC,
