@@ -11,9 +11,19 @@ use tokio::time::Instant;
 
 /// A source of wall-clock time. The default is the system clock.
 #[derive(Clone, Debug, Default)]
-pub struct Clock(pub SharedTimeSource);
+pub struct Clock(SharedTimeSource);
 
 impl Clock {
+    /// Creates a clock that reads `time_source`.
+    pub fn new(time_source: SharedTimeSource) -> Self {
+        Self(time_source)
+    }
+
+    /// Returns this clock in the form that the AWS SDK takes.
+    pub fn time_source(&self) -> SharedTimeSource {
+        self.0.clone()
+    }
+
     /// Returns the current time.
     pub fn now(&self) -> Timestamp {
         self.0.now().try_into().unwrap_or_default()

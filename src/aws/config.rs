@@ -92,7 +92,7 @@ pub fn offline_config(http: SharedHttpClient, region: &str, clock: &Clock) -> Sd
         .endpoint_url("http://127.0.0.1:1")
         .http_client(http)
         .sleep_impl(TokioSleep::new())
-        .time_source(clock.0.clone())
+        .time_source(clock.time_source())
         .build()
 }
 

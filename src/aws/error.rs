@@ -69,9 +69,16 @@ impl AwsError {
                 (AwsErrorKind::NoReply, "the reply could not be read".into())
             }
             SdkError::TimeoutError(_) => (AwsErrorKind::NoReply, TIMED_OUT.into()),
-            _ if is_credentials_error(error) => (AwsErrorKind::Credentials, root_cause(error)),
-            SdkError::ConstructionFailure(_) => (AwsErrorKind::Rejected, root_cause(error)),
-            _ => (AwsErrorKind::NoReply, root_cause(error)),
+            _ => {
+                let kind = if is_credentials_error(error) {
+                    AwsErrorKind::Credentials
+                } else if matches!(error, SdkError::ConstructionFailure(_)) {
+                    AwsErrorKind::Rejected
+                } else {
+                    AwsErrorKind::NoReply
+                };
+                (kind, root_cause(error))
+            }
         };
         Self {
             action,

@@ -83,7 +83,7 @@ pub async fn run(
     // Every command gets a simulator. Without one, the host would connect to the real AWS.
     let scenario = drill.as_ref().map_or_else(Scenario::demo, Drill::scenario);
     let account_file = folder.join(ACCOUNT_FILE);
-    let clock = host.clock.0.clone();
+    let clock = host.clock.time_source();
     let simulator = if may_change_account {
         Simulator::load_or_create(&account_file, &scenario, clock)
     } else {
@@ -135,8 +135,8 @@ fn rotation_arguments(drill: Option<&Drill>, flags: &[&str]) -> Vec<String> {
     let drill_flags = drill.map(|drill| drill.args.as_slice()).unwrap_or_default();
     let mut arguments =
         vec!["run", "--cluster", "prod", "--service", "api", "--rename", "/legacy/api/=/prod/api/"];
-    if !drill_flags.iter().any(|flag| flag == "--soak") {
-        arguments.extend(["--soak", "15s"]);
+    if !drill_flags.iter().any(|flag| flag == "--stability-period") {
+        arguments.extend(["--stability-period", "15s"]);
     }
     arguments.extend(flags);
     arguments.extend(drill_flags.iter().map(String::as_str));

@@ -33,7 +33,7 @@ impl WatchArgs {
     pub fn apply_to(&self, rules: &WatchRules) -> WatchRules {
         let mut rules = rules.clone();
         rules.timeout = self.timeout.or(rules.timeout);
-        rules.soak = self.soak.unwrap_or(rules.soak);
+        rules.stability_period = self.stability_period.unwrap_or(rules.stability_period);
         rules.check_timeout = self.check_timeout.unwrap_or(rules.check_timeout);
         if !self.check.is_empty() {
             rules.checks = self.check.clone();

@@ -55,7 +55,8 @@ impl PlanArgs {
         plan.keep_newline |= self.keep_newline;
         plan.allow_advanced |= self.allow_advanced;
         plan.emergency = self.emergency;
-        plan.once = self.file.is_some() && !self.rotate_again && self.set.is_empty();
+        plan.skip_if_already_applied =
+            self.file.is_some() && !self.rotate_again && self.set.is_empty();
         if let Some(path) = &self.values {
             let path =
                 if is_standard_input(path) { path.clone() } else { current_dir().join(path) };

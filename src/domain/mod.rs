@@ -65,7 +65,7 @@ pub use mentions::{CachedMentions, Mentions, SecretMention, hint_words};
 pub use metadata::{Metadata, SecretListing};
 pub use name::{NameError, SecretBackend, SecretName};
 pub use operation::SecretOperation;
-pub use plan::{Plan, WatchRules, parse_duration};
+pub use plan::{Plan, PlanCommand, WatchRules, parse_duration};
 pub use preflight::{CheckIssue, PreflightCheck};
 pub use problem::{ErrorKind, Problem, Remedy};
 pub use reader_search::{

@@ -37,7 +37,8 @@ pub struct Plan {
     /// Whether a parameter may move to the paid Advanced tier to fit a long value.
     pub allow_advanced: bool,
     /// Whether to skip a variable that an earlier run of this plan already gave a new value.
-    pub once: bool,
+    #[serde(rename = "once")]
+    pub skip_if_already_applied: bool,
     /// Whether the new secrets were created outside this tool.
     pub use_existing: bool,
     /// Whether new values are written under the existing names.
@@ -187,7 +188,8 @@ pub struct WatchRules {
     /// How long to wait. The default is 15 minutes plus the service's own bake and drain times.
     pub timeout: Option<SignedDuration>,
     /// The stability period: how long the service must stay healthy after all checks pass.
-    pub soak: SignedDuration,
+    #[serde(rename = "soak")]
+    pub stability_period: SignedDuration,
     /// The check commands, which must succeed for the service to count as healthy.
     pub checks: Vec<String>,
     /// How long one run of a check command may take.
@@ -207,7 +209,7 @@ impl Default for WatchRules {
     fn default() -> Self {
         Self {
             timeout: None,
-            soak: SignedDuration::from_secs(60),
+            stability_period: SignedDuration::from_secs(60),
             checks: Vec::new(),
             dir: None,
             check_timeout: SignedDuration::from_secs(30),

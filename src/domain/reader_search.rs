@@ -64,7 +64,7 @@ pub struct Coverage {
 
 impl Coverage {
     /// Describes everything that may hide a reader: the gaps, then the unrecognized references.
-    pub fn unchecked(&self) -> Vec<String> {
+    pub fn unsearched(&self) -> Vec<String> {
         let gaps = self.gaps.iter().map(ToString::to_string);
         gaps.chain(self.unrecognized.iter().map(ToString::to_string)).collect()
     }

@@ -79,8 +79,13 @@ impl Reference {
                 Self::in_secrets_manager(rest, Form::Arn)
             }
             ["arn", ..] => Self::Unrecognized,
-            _ if text.starts_with("file://") => Self::Other("a file on the instance"),
-            _ => Self::in_ssm(text, Form::Name, account),
+            _ => {
+                if text.starts_with("file://") {
+                    Self::Other("a file on the instance")
+                } else {
+                    Self::in_ssm(text, Form::Name, account)
+                }
+            }
         }
     }
 

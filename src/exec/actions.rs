@@ -128,9 +128,9 @@ fn live_state_allows(rotation: &Rotation, live: &LiveState, action: NextAction) 
     // After someone else's deployment, `resume` waits for the operator to adopt it or roll back.
     let awaits_choice = rotation.state() == State::Failed && rotation.someone_else_deployed();
     let can_go_forward = live.can_go_forward && !awaits_choice;
-    match action {
-        Follow | Abandon | Purge | Report | Import | Export => true,
-        _ if !live.services_are_free => false,
+    let is_possible = match action {
+        // These change no service, so it does not matter whether the services are free.
+        Follow | Abandon | Purge | Report | Import | Export => return true,
         Resume if rotation.has_unfinished_rollback() => {
             live.can_roll_back || live.can_resume_rollback
         }
@@ -140,7 +140,8 @@ fn live_state_allows(rotation: &Rotation, live: &LiveState, action: NextAction) 
         Adopt => live.can_adopt,
         RollBack => live.can_roll_back,
         Rebase => live.can_rebase,
-    }
+    };
+    live.services_are_free && is_possible
 }
 
 /// Whether the executor would accept `action`, judging by the journal alone.

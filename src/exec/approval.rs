@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::context::Context;
-use crate::domain::{ErrorKind, Plan, Problem, ValueSource, WatchRules};
+use crate::domain::{ErrorKind, Plan, PlanCommand, Problem, ValueSource, WatchRules};
 use crate::input::{is_standard_input, resolve_working_dir};
 use crate::machine::{Consent, Rotation};
 use crate::store::Approvals;
@@ -84,23 +84,28 @@ pub fn needs_approval(approvals: &Approvals, user: &str, rotation: &Rotation) ->
 /// Checks that the plan's scripts exist on this machine. It is better to find out now than after
 /// the deletion that an `after_delete` hook is meant to follow.
 pub(super) fn check_scripts_exist(plan: &Plan) -> Result<(), ApprovalError> {
-    let missing =
-        plan.commands().into_iter().filter(|command| !command.is_check).find_map(|command| {
-            let dir = command.dir.filter(|dir| !dir.is_dir())?;
-            let script =
-                command.command.split_whitespace().next().filter(|word| word.starts_with("./"))?;
-            Some(resolve_working_dir(dir, plan).join(&script[2..])).filter(|path| !path.exists())
-        });
-    match missing {
+    match plan.commands().iter().find_map(|command| missing_script(command, plan)) {
         Some(script) => Err(ApprovalError::ScriptMissing { script, folder: plan.folder.clone() }),
         None => Ok(()),
     }
 }
 
+/// Returns the path of the `./script` that `command` runs, if neither the command's own directory
+/// nor the script exists on this machine. Check commands are ignored.
+fn missing_script(command: &PlanCommand, plan: &Plan) -> Option<PathBuf> {
+    let dir = command.dir?;
+    if command.is_check || dir.is_dir() {
+        return None;
+    }
+    let program = command.command.split_whitespace().next()?;
+    let script = resolve_working_dir(dir, plan).join(program.strip_prefix("./")?);
+    if script.exists() { None } else { Some(script) }
+}
+
 /// Checks that the operator has approved the journal's commands, or approves them now. Check
 /// commands that are in `watch` but not in the journal are the operator's own, and need no
 /// approval.
-pub(super) fn check_commands(
+pub(super) fn require_approval(
     context: &Context,
     rotation: &Rotation,
     watch: Option<&WatchRules>,

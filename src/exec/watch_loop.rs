@@ -95,7 +95,11 @@ pub async fn check_health(
     let spec = build_spec(cx, target, &tracked, cx.rotation.targets().len(), masked).await?;
     let was_verified = ours.is_some() && cx.rotation.passed_watch(&target.service);
     let spec = WatchSpec {
-        soak: if was_verified || was_stable { Duration::ZERO } else { spec.soak },
+        stability_period: if was_verified || was_stable {
+            Duration::ZERO
+        } else {
+            spec.stability_period
+        },
         timeout: spec.timeout.min(HEALTH_CHECK_WINDOW),
         ..spec
     };
@@ -129,7 +133,7 @@ async fn build_spec(
         replaced: tracked.replaced.clone(),
         ignore_failures_before: tracked.watched_from,
         timeout: rules.timeout(allowance),
-        soak: rules.soak.unsigned_abs(),
+        stability_period: rules.stability_period.unsigned_abs(),
         // One service takes a quarter of the quotas, and two or more share half.
         poll_interval_factor: watched_count.div_ceil(2) as u32,
         emergency: cx.rotation.header.plan.emergency,

@@ -125,7 +125,7 @@ async fn describe_if_applied(
     if entry.name.is_some() {
         return Ok(Some(format!("references {name}")));
     }
-    if !proposal.plan.once {
+    if !proposal.plan.skip_if_already_applied {
         return Ok(None);
     }
     let creator = find_creating_rotation(journals, context.account(), entry, name);

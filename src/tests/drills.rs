@@ -63,7 +63,7 @@ fn check_account(drill_name: &str, expected: &str, before: &Snapshot, after: &Sn
             assert_eq!(new_values, original_values, "{drill_name}");
         }
         // The deletion of one old secret is blocked.
-        "one-held" => {
+        "one-blocked" => {
             assert_eq!(old_values.len(), 1, "{drill_name}");
             assert_eq!(new_values, original_values, "{drill_name}");
         }

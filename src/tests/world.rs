@@ -142,7 +142,7 @@ impl World {
         operator: Operator,
         seed: u64,
     ) -> Self {
-        let clock = Clock(SharedTimeSource::new(time));
+        let clock = Clock::new(SharedTimeSource::new(time));
         let folder = tempfile::tempdir().unwrap();
         let region = simulator.with_account(|account| account.resources.region.clone());
         let injector = FaultInjector::new(simulator, LocalStore::new(folder.path().into()));

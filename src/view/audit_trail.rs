@@ -258,8 +258,9 @@ fn describe_accepted_risks(goal: Goal, consent: &Consent) -> Vec<String> {
 }
 
 fn describe_watch_rules(rules: &WatchRules) -> String {
-    let WatchRules { timeout, soak, checks, check_timeout, dir: _ } = rules;
-    let mut parts = vec![format!("stability period {}", format_duration(soak.unsigned_abs()))];
+    let WatchRules { timeout, stability_period, checks, check_timeout, dir: _ } = rules;
+    let mut parts =
+        vec![format!("stability period {}", format_duration(stability_period.unsigned_abs()))];
     if let Some(timeout) = timeout {
         parts.push(format!("timeout {}", format_duration(timeout.unsigned_abs())));
     }

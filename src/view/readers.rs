@@ -31,7 +31,7 @@ pub(super) fn describe_searched(coverage: &Coverage) -> String {
 /// Describes what could not be searched, what was searched, and what is never searched.
 pub(super) fn describe_coverage(coverage: &Coverage) -> Vec<Line> {
     let mut lines = Vec::new();
-    for gap in coverage.unchecked() {
+    for gap in coverage.unsearched() {
         lines.push(Tone::Unknown.line(format!("Not checked: {gap}.")));
     }
     lines.push(Tone::Quiet.line(format!("{}.", describe_searched(coverage))));

@@ -60,7 +60,7 @@ pub(super) fn step_title(step: Step, plan: &Plan, scope: &Scope) -> String {
         },
         Step::Watch => format!(
             "Watch the deployment until it has been healthy for {}",
-            format_duration(plan.watch.soak.unsigned_abs())
+            format_duration(plan.watch.stability_period.unsigned_abs())
         ),
         Step::Delete => deletion_title(plan, scope),
     }

@@ -91,7 +91,7 @@ fn describe_stop(reason: &StopReason) -> Line {
 
 fn describe_search(coverage: &Coverage) -> Line {
     let searched = describe_searched(coverage);
-    let gaps = list_all(coverage.unchecked());
+    let gaps = list_all(coverage.unsearched());
     if gaps.is_empty() {
         Tone::Plain.line(searched)
     } else {

@@ -25,7 +25,7 @@ pub fn describe_wait(view: &WatchView) -> String {
     let outgoing_tasks = count(not_stopped, &format!("{outgoing} task"));
     match (not_healthy, not_stopped, blocking_check) {
         (0, 0, None) => "All checks pass.".into(),
-        (0, 0, Some(check)) if check.topic == Topic::Soak => {
+        (0, 0, Some(check)) if check.topic == Topic::StabilityPeriod => {
             "All checks pass. Waiting for the stability period to end.".into()
         }
         (0, _, Some(check)) if counts.desired == 0 => {

@@ -96,7 +96,7 @@ pub struct WatchArgs {
     /// How long the service must stay healthy after all checks pass [default: 60s]
     #[arg(long = "stability-period", visible_alias = "soak", value_name = "TIME")]
     #[arg(value_parser = parse_duration, help_heading = WATCH)]
-    pub soak: Option<SignedDuration>,
+    pub stability_period: Option<SignedDuration>,
     /// A shell command that must keep exiting with 0 for the service to count as healthy
     /// (repeatable). It is stored in the journal, so do not put a secret in it
     #[arg(long, value_name = "COMMAND", help_heading = WATCH)]

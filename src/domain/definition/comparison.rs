@@ -53,7 +53,12 @@ fn pointer_to_difference(a: &Value, b: &Value) -> Option<String> {
         (Value::Array(left), Value::Array(right)) if left.len() == right.len() => {
             (0..left.len()).find_map(|index| compare_child(&index, &a[index], &b[index]))
         }
-        _ if a == b => None,
-        _ => Some(String::new()),
+        _ => {
+            if a == b {
+                None
+            } else {
+                Some(String::new())
+            }
+        }
     }
 }

@@ -40,7 +40,8 @@ pub enum Topic {
     /// The check commands succeed.
     Checks,
     /// The other conditions have passed for the whole stability period.
-    Soak,
+    #[serde(rename = "soak")]
+    StabilityPeriod,
 }
 
 impl Topic {
@@ -55,7 +56,7 @@ impl Topic {
             Self::Targets => "targets",
             Self::Alarms => "alarms",
             Self::Checks => "checks",
-            Self::Soak => "stability",
+            Self::StabilityPeriod => "stability",
         }
     }
 

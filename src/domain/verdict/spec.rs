@@ -22,7 +22,7 @@ pub struct WatchSpec {
     pub ignore_failures_before: Option<Timestamp>,
     pub timeout: Duration,
     /// The stability period: how long the service must stay healthy after all checks pass.
-    pub soak: Duration,
+    pub stability_period: Duration,
     /// The factor by which polling is slowed down, because several services share the API quotas.
     pub poll_interval_factor: u32,
     /// Whether this is an emergency rotation, which does not wait for earlier alarms to clear.

@@ -80,13 +80,13 @@ fn healthy_observation() -> Observation {
     }
 }
 
-/// Returns the spec for watching the deployment `ours`, with a stability period of `soak` seconds.
-fn spec_with_soak(soak: u64) -> WatchSpec {
+/// Returns the spec for watching the deployment `ours`, with `stability_period` in seconds.
+fn spec_with_stability_period(stability_period: u64) -> WatchSpec {
     WatchSpec {
         deployment: DeploymentId("ours".into()),
         replaced: Some(DeploymentId("old".into())),
         timeout: Duration::from_secs(100),
-        soak: Duration::from_secs(soak),
+        stability_period: Duration::from_secs(stability_period),
         ..WatchSpec::default()
     }
 }
@@ -105,7 +105,7 @@ fn verdict(spec: WatchSpec, script: impl Fn(i64, &mut Observation)) -> (&'static
 
 #[test]
 fn a_service_is_healthy_after_the_stability_period() {
-    assert_eq!(verdict(spec_with_soak(20), |_, _| ()), ("healthy", 20));
+    assert_eq!(verdict(spec_with_stability_period(20), |_, _| ()), ("healthy", 20));
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn a_draining_old_task_delays_the_verdict() {
             observation.tasks.push(Arc::new(draining.clone()));
         }
     };
-    assert_eq!(verdict(spec_with_soak(0), script), ("healthy", 7));
+    assert_eq!(verdict(spec_with_stability_period(0), script), ("healthy", 7));
 }
 
 #[test]
@@ -125,7 +125,7 @@ fn the_stability_period_restarts_after_a_gap_in_observations() {
     let with_gap = |second, observation: &mut Observation| {
         observation.at = at(second + if second > 9 { 600 } else { 0 })
     };
-    assert_eq!(verdict(spec_with_soak(20), with_gap), ("healthy", 30));
+    assert_eq!(verdict(spec_with_stability_period(20), with_gap), ("healthy", 30));
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn scaling_out_delays_the_verdict_but_does_not_restart_the_stability_period() {
     let scaling = |second, observation: &mut Observation| {
         observation.service.desired += usize::from((5..23).contains(&second));
     };
-    assert_eq!(verdict(spec_with_soak(20), scaling), ("healthy", 23));
+    assert_eq!(verdict(spec_with_stability_period(20), scaling), ("healthy", 23));
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn scale_in_and_spot_interruptions_are_not_failures() {
             observation.tasks.extend([scaled, spot].map(Arc::new));
         }
     };
-    assert_eq!(verdict(spec_with_soak(0), script), ("healthy", 0));
+    assert_eq!(verdict(spec_with_stability_period(0), script), ("healthy", 0));
 }
 
 #[test]
@@ -157,13 +157,13 @@ fn the_third_failed_start_fails_the_deployment() {
         let id = format!("f{}", second / 4);
         observation.tasks = vec![Arc::new(stopped(&id, StopCode::FailedToStart, "no"))];
     };
-    assert_eq!(verdict(spec_with_soak(0), script), ("cannot-start", 8));
+    assert_eq!(verdict(spec_with_stability_period(0), script), ("cannot-start", 8));
 }
 
 #[test]
 fn a_sidecar_may_exit_zero_but_not_crash_or_restart() {
     let with_sidecar = |exit_code: Option<i32>, restarts_at: Option<i64>| {
-        verdict(spec_with_soak(20), move |second, observation| {
+        verdict(spec_with_stability_period(20), move |second, observation| {
             let runtime_id =
                 Some(format!("r{}", restarts_at.is_some_and(|restart| second >= restart)));
             let sidecar = Container { exit_code, runtime_id, ..Container::default() };
@@ -185,9 +185,13 @@ fn crashes_that_an_earlier_watch_evaluated_are_ignored() {
             "exited",
         )));
     };
-    assert_eq!(verdict(spec_with_soak(0), script).0, "crash-loop");
+    assert_eq!(verdict(spec_with_stability_period(0), script).0, "crash-loop");
     assert_eq!(
-        verdict(WatchSpec { ignore_failures_before: Some(at(1)), ..spec_with_soak(0) }, script).0,
+        verdict(
+            WatchSpec { ignore_failures_before: Some(at(1)), ..spec_with_stability_period(0) },
+            script
+        )
+        .0,
         "healthy"
     );
 }
@@ -195,7 +199,7 @@ fn crashes_that_an_earlier_watch_evaluated_are_ignored() {
 #[test]
 fn a_stale_read_is_distinguished_from_a_rollback_by_how_long_it_lasts() {
     let old_alone_until = |end| {
-        verdict(spec_with_soak(0), move |second, observation| {
+        verdict(spec_with_stability_period(0), move |second, observation| {
             if second < end {
                 observation.service.deployments = vec![primary_deployment("old", -60)];
             }
@@ -213,7 +217,7 @@ fn a_newer_primary_deployment_means_that_someone_else_deployed() {
             Deployment { primary: false, ..primary_deployment("ours", 0) },
         ];
     };
-    assert_eq!(verdict(spec_with_soak(0), script), ("overtaken", 0));
+    assert_eq!(verdict(spec_with_stability_period(0), script), ("overtaken", 0));
 }
 
 #[test]
@@ -222,13 +226,13 @@ fn a_desired_count_of_zero_is_not_verified() {
         observation.service.desired = 0;
         observation.tasks.clear();
     };
-    assert_eq!(verdict(spec_with_soak(60), script), ("unproven", 0));
+    assert_eq!(verdict(spec_with_stability_period(60), script), ("unproven", 0));
 }
 
 #[test]
 fn a_running_task_is_not_healthy_until_its_health_check_passes() {
     assert_eq!(
-        verdict(WatchSpec { has_health_check: true, ..spec_with_soak(0) }, |_, _| ()),
+        verdict(WatchSpec { has_health_check: true, ..spec_with_stability_period(0) }, |_, _| ()),
         ("timeout", 100)
     );
     let script = |_, observation: &mut Observation| {
@@ -236,7 +240,7 @@ fn a_running_task_is_not_healthy_until_its_health_check_passes() {
             vec![Arc::new(Task { health: Health::Healthy, ..running("a", "ours") })];
     };
     assert_eq!(
-        verdict(WatchSpec { has_health_check: true, ..spec_with_soak(0) }, script),
+        verdict(WatchSpec { has_health_check: true, ..spec_with_stability_period(0) }, script),
         ("healthy", 0)
     );
 }
@@ -253,7 +257,7 @@ fn old_tasks_that_start_do_not_hide_a_lack_of_capacity() {
         observation.service.events =
             vec![event(second, "has started 1 tasks"), event(0, "was unable to place a task")];
     };
-    assert_eq!(verdict(spec_with_soak(0), script), ("no-capacity", 30));
+    assert_eq!(verdict(spec_with_stability_period(0), script), ("no-capacity", 30));
 }
 
 #[test]
@@ -266,7 +270,7 @@ fn time_paused_by_a_lifecycle_hook_does_not_count_towards_the_timeout() {
             paused_by_hook: (second <= 500).then(|| "hook".into()),
         });
     };
-    assert_eq!(verdict(spec_with_soak(0), script), ("timeout", 600));
+    assert_eq!(verdict(spec_with_stability_period(0), script), ("timeout", 600));
 }
 
 #[test]
@@ -279,13 +283,16 @@ fn an_alarm_fails_the_watch_only_if_it_began_with_our_deployment() {
             observation.alarms = Ok(vec![alarm]);
         })
     };
-    assert_eq!(in_alarm_since(0, spec_with_soak(0)).0, "alarm");
-    assert_eq!(in_alarm_since(-9, spec_with_soak(0)).0, "timeout");
+    assert_eq!(in_alarm_since(0, spec_with_stability_period(0)).0, "alarm");
+    assert_eq!(in_alarm_since(-9, spec_with_stability_period(0)).0, "timeout");
     assert_eq!(
-        in_alarm_since(0, WatchSpec { is_rollback: true, ..spec_with_soak(0) }).0,
+        in_alarm_since(0, WatchSpec { is_rollback: true, ..spec_with_stability_period(0) }).0,
         "timeout"
     );
-    assert_eq!(in_alarm_since(-9, WatchSpec { emergency: true, ..spec_with_soak(0) }).0, "healthy");
+    assert_eq!(
+        in_alarm_since(-9, WatchSpec { emergency: true, ..spec_with_stability_period(0) }).0,
+        "healthy"
+    );
 }
 
 #[test]
@@ -300,7 +307,7 @@ fn only_faults_from_before_the_rotation_are_tolerated_as_unknown() {
         observation.service.alarms = vec!["5xx".into()];
         observation.alarms =
             Ok(vec![Alarm { name: "5xx".into(), state: AlarmState::InAlarm, since: Some(at(-9)) }]);
-        HealthEvaluator::new(WatchSpec { faults, ..spec_with_soak(0) })
+        HealthEvaluator::new(WatchSpec { faults, ..spec_with_stability_period(0) })
             .observe(&observation)
             .verdict
             .unwrap()
@@ -321,7 +328,8 @@ fn a_crash_during_the_watch_counts_even_if_the_local_clock_is_ahead() {
             observation.tasks.push(Arc::new(crashed));
         }
     };
-    let spec = WatchSpec { ignore_failures_before: Some(at(120)), ..spec_with_soak(20) };
+    let spec =
+        WatchSpec { ignore_failures_before: Some(at(120)), ..spec_with_stability_period(20) };
     assert_eq!(verdict(spec, script), ("crash-loop", 3));
 }
 
@@ -330,9 +338,12 @@ fn old_tasks_that_do_not_stop_are_not_a_reason_to_roll_back() {
     let kind = |task: Task| {
         let mut observation = healthy_observation();
         observation.tasks.push(Arc::new(task));
-        match HealthEvaluator::new(WatchSpec { timeout: Duration::ZERO, ..spec_with_soak(5) })
-            .observe(&observation)
-            .verdict
+        match HealthEvaluator::new(WatchSpec {
+            timeout: Duration::ZERO,
+            ..spec_with_stability_period(5)
+        })
+        .observe(&observation)
+        .verdict
         {
             Some(Verdict::Failed { failure: Failure::Timeout, problem }) => problem.kind,
             other => panic!("{other:?}"),
@@ -352,7 +363,7 @@ fn a_stale_read_does_not_blame_our_deployment_for_an_earlier_alarm() {
             observation.service.deployments = vec![primary_deployment("old", -99)];
         }
     };
-    assert_eq!(verdict(spec_with_soak(0), script), ("healthy", 5));
+    assert_eq!(verdict(spec_with_stability_period(0), script), ("healthy", 5));
 }
 
 #[test]
@@ -364,8 +375,10 @@ fn what_cannot_be_checked_is_unknown_in_the_evidence() {
         port: Some(80),
     });
     observation.targets = Err("denied".into());
-    let spec =
-        WatchSpec { containers_with_restart_policy: vec!["agent".into()], ..spec_with_soak(0) };
+    let spec = WatchSpec {
+        containers_with_restart_policy: vec!["agent".into()],
+        ..spec_with_stability_period(0)
+    };
     let Some(Verdict::Healthy { evidence }) =
         HealthEvaluator::new(spec).observe(&observation).verdict
     else {

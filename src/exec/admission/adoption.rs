@@ -37,7 +37,7 @@ pub async fn find_adoptions(
             .rotation
             .rollback_deployment(service)
             .is_some_and(|rollback| rollback.deployment == primary.id);
-        let obstacle = if !unreferenced.is_empty() {
+        let blocker = if !unreferenced.is_empty() {
             Some(AdoptionError::MissingReferences {
                 service: service.clone(),
                 revision: primary.revision.clone(),
@@ -48,7 +48,7 @@ pub async fn find_adoptions(
         } else {
             None
         };
-        match obstacle {
+        match blocker {
             Some(error) if owner == DeploymentOwner::Original => skipped = Some(error),
             Some(error) => return Err(error.into()),
             None => {

@@ -26,7 +26,7 @@ pub async fn admit(cx: &mut StepContext, request: GoalRequest) -> StepResult {
     if !goal.is_rollback() {
         approval::check_scripts_exist(&cx.rotation.header.plan)?;
     }
-    approval::check_commands(&cx.context, &cx.rotation, watch.as_ref(), &consent)
+    approval::require_approval(&cx.context, &cx.rotation, watch.as_ref(), &consent)
         .map_err(|error| StepError::needs_consent(Question::ApproveCommands, error))?;
 
     let adoptions = match goal {

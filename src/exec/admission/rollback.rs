@@ -28,7 +28,7 @@ pub struct RollbackPlan {
     /// The services that can be rolled back only by a rebase, with their current deployments.
     rebases: Vec<(TargetService, Deployment)>,
     /// Why some services or triggers cannot be rolled back at all.
-    obstacles: Vec<Problem>,
+    blockers: Vec<Problem>,
     /// Undoing a hook may switch a single shared password back, which affects all services at once.
     is_all_or_nothing: bool,
 }
@@ -63,7 +63,7 @@ impl RollbackPlan {
                 RollbackRoute::Unneeded => {}
                 RollbackRoute::Direct => plan.has_direct_rollbacks = true,
                 RollbackRoute::Rebase(theirs) => plan.rebases.push((target.clone(), theirs)),
-                RollbackRoute::Blocked(problem) => plan.obstacles.push(problem),
+                RollbackRoute::Blocked(problem) => plan.blockers.push(problem),
             }
         }
         for trigger in &rotation.header.scope.triggers {
@@ -71,7 +71,7 @@ impl RollbackPlan {
                 let original = original_definition(cx, &trigger.revision).await?;
                 match check_startable(cx, &original, &restored, &others).await {
                     Err(problem) if problem.kind == ErrorKind::Refused => {
-                        plan.obstacles.push(problem)
+                        plan.blockers.push(problem)
                     }
                     result => result?,
                 }
@@ -111,7 +111,7 @@ impl RollbackPlan {
         {
             let error = DeploymentError::NeedsRebase(Conflict::new(target, theirs));
             StepError::needs_consent(Question::Rebase, error)
-        } else if let Some(problem) = self.obstacles.first() {
+        } else if let Some(problem) = self.blockers.first() {
             problem.clone().into()
         } else {
             return Ok(());

@@ -111,10 +111,10 @@ pub fn check_search_gaps(
     let gaps = coverage.gaps.iter().map(|gap| gap.area).collect();
     let is_strict = cx.rotation.cleanup().strict;
     let is_accepted = cx.rotation.consent().allow_unsearched.is_superset(&gaps);
-    if coverage.unchecked().is_empty() || (is_accepted && !is_strict) {
+    if coverage.unsearched().is_empty() || (is_accepted && !is_strict) {
         return Ok(());
     }
-    let places = list_all(coverage.unchecked());
+    let places = list_all(coverage.unsearched());
     if is_strict {
         return Err(GuardError::SearchIncompleteInStrictMode { consequence, places }.into());
     }

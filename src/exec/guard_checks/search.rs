@@ -10,7 +10,7 @@ use crate::exec::ReadContext;
 use crate::exec::check_cache::{InventoryWithValidity, MAX_CHECK_AGE, Reuse, Validity};
 
 /// After a search that took longer than this, services and running tasks are read once more.
-const QUICK_SEARCH: Duration = Duration::from_secs(2);
+const MAX_SEARCH_TIME_WITHOUT_REREAD: Duration = Duration::from_secs(2);
 
 /// Finds everything that can start a task. Services and running tasks are read after the slow
 /// sources, because they change most often.
@@ -29,32 +29,34 @@ pub async fn search_workloads(
             let inventory =
                 cx.context.take_inventory(regions, &own_services).await.map_err(search_failed)?;
             let inventory = Arc::new(inventory);
-            // Repeating a slow search could never make it more recent than its own duration.
+            // Allow extra time for the search itself. Otherwise a slow search would have expired by
+            // the time it finished, and would be repeated forever.
             let validity = timer.stop(cx, MAX_CHECK_AGE + timer.working_time(cx));
-            let scan = if timer.started.elapsed() <= QUICK_SEARCH {
+            let recent_services = if timer.started.elapsed() <= MAX_SEARCH_TIME_WITHOUT_REREAD {
                 let expires = timer.started.deadline(MAX_CHECK_AGE);
                 Some((inventory.clone(), Validity { expires, ..validity.clone() }))
             } else {
                 None
             };
-            cx.check_cache.set_service_scan(scan);
+            cx.check_cache.set_service_scan(recent_services);
             cx.check_cache.set_full_search((inventory.clone(), validity.clone()));
             (inventory, validity)
         }
     };
 
-    let (inventory, scan_validity) = match cx.check_cache.service_scan(reuse) {
+    let (inventory, services_validity) = match cx.check_cache.service_scan(reuse) {
         Some(earlier) => earlier,
         None => {
             let timer = CheckTimer::start(cx);
-            let scan =
+            let services =
                 cx.context.scan_services(regions, &own_services).await.map_err(search_failed)?;
-            let result = (Arc::new(full_inventory.updated_by(scan)), timer.stop(cx, MAX_CHECK_AGE));
+            let result =
+                (Arc::new(full_inventory.updated_by(services)), timer.stop(cx, MAX_CHECK_AGE));
             cx.check_cache.set_service_scan(Some(result.clone()));
             result
         }
     };
-    Ok((inventory, scan_validity.and(full_validity)))
+    Ok((inventory, services_validity.and(full_validity)))
 }
 
 /// Turns a failed search into a refusal, unless the failure may pass by itself.

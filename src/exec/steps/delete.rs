@@ -7,8 +7,8 @@ use super::delete_batch::{PendingDeletion, delete_secrets, find_blocked};
 use super::post_delete_check::check_after_deleting;
 use super::secrets::with_tags;
 use super::sync_edited_value::{
-    CurrentValues, copy_newer_value, newer_value_was_copied, resolve_interrupted_copies,
-    successor_was_edited, successor_with_same_value, was_edited,
+    CurrentValues, copy_newer_value, newer_value_was_copied, replacement_was_edited,
+    replacement_with_same_value, resolve_interrupted_copies, was_edited,
 };
 use super::trash::keep_in_trash;
 use super::undelete::undelete;
@@ -83,7 +83,7 @@ async fn copy_and_delete(
     if names.is_empty() {
         return Ok(());
     }
-    let mut current = read_with_successors(cx, names).await?;
+    let mut current = read_with_replacements(cx, names).await?;
     let described = cx.context.aws.secrets.describe(names).await?;
     let mut pending = Vec::new();
     for name in names {
@@ -98,7 +98,7 @@ async fn copy_and_delete(
         };
         let edited = was_edited(cx, name, &current).await?;
         if edited && !cx.rotation.consent().discard_newer_value.contains(name) {
-            if successor_was_edited(cx, name, &current).await? {
+            if replacement_was_edited(cx, name, &current).await? {
                 blocked.add(name, Blocker::BothEdited);
             } else if cx.rotation.consent().copy_newer_value.contains(name) {
                 copy_newer_value(cx, name, &stored.value, &mut current).await?;
@@ -114,9 +114,9 @@ async fn copy_and_delete(
         // until then, so a copy is still kept if a hook may ask for its value.
         let hooks_need_values = plan.hooks.values().flatten().any(|hook| hook.receives_values);
         let needs_copy = !plan.emergency && (name.is_in_ssm() || hooks_need_values);
-        let survivor = match successor_with_same_value(cx, name, &current) {
+        let survivor = match replacement_with_same_value(cx, name, &current) {
             None if needs_copy => keep_in_trash(cx, Step::Delete, name, &stored.value).await?,
-            successor => successor,
+            replacement => replacement,
         };
         cx.set_activity(format!("Recording how to restore {name}"));
         let tombstone = Tombstone {
@@ -140,7 +140,7 @@ pub async fn preview(cx: &ReadContext) -> StepResult<DeletionPreview> {
     cx.check_cache.invalidate_search();
     let (inventory, _) = search_workloads(cx, Reuse::IfRecent).await?;
     let search = find_readers(cx, &inventory, &names).await?;
-    let current = read_with_successors(cx, &names).await?;
+    let current = read_with_replacements(cx, &names).await?;
     let mut edited = BTreeSet::new();
     for name in names {
         if was_edited(cx, &name, &current).await? {
@@ -151,7 +151,7 @@ pub async fn preview(cx: &ReadContext) -> StepResult<DeletionPreview> {
 }
 
 /// Reads the old secrets `names`, and all the new secrets.
-async fn read_with_successors(
+async fn read_with_replacements(
     cx: &ReadContext,
     names: &[SecretName],
 ) -> Result<CurrentValues, Problem> {

@@ -30,9 +30,9 @@ impl Reversible for RetainSecrets<'_> {
                     Intent::Retain { previous_tag }
                 }
             };
-            let successors: Vec<_> =
+            let replacements: Vec<_> =
                 cx.rotation.header.scope.replacements(name).map(SecretName::as_str).collect();
-            let mut text = successors.join(" ");
+            let mut text = replacements.join(" ");
             if text.is_empty() || text.len() > MAX_TAG_LENGTH {
                 text = format!("rotation {}", cx.rotation.id());
             }

@@ -15,14 +15,14 @@ pub async fn roll_back_all(
     services: &[TargetService],
     triggers: &[TargetTrigger],
 ) -> StepResult {
-    let mut obstacles = Vec::new();
+    let mut blockers = Vec::new();
     for trigger in triggers {
-        obstacles.extend(obstacle_in(RepointTrigger(trigger).undo(cx).await)?);
+        blockers.extend(blocker_in(RepointTrigger(trigger).undo(cx).await)?);
     }
     for target in services {
-        obstacles.extend(obstacle_in(UpdateService(target).undo(cx).await)?);
+        blockers.extend(blocker_in(UpdateService(target).undo(cx).await)?);
     }
-    let Some(problem) = obstacles.into_iter().reduce(combine) else { return Ok(()) };
+    let Some(problem) = blockers.into_iter().reduce(combine) else { return Ok(()) };
     if cx.rotation.has_rollback_goal()
         && let Some(rolling_back) = cx.rotation.awaiting_rollback_watch()
     {
@@ -41,7 +41,7 @@ pub async fn roll_back_all(
 
 /// Returns the problem in `result` if it concerns only one service or trigger. Any other error ends
 /// the whole action.
-fn obstacle_in(result: StepResult) -> StepResult<Option<Problem>> {
+fn blocker_in(result: StepResult) -> StepResult<Option<Problem>> {
     match result {
         Ok(()) => Ok(None),
         Err(StepError::Problem(problem))

@@ -25,7 +25,7 @@ pub async fn was_edited(
 ) -> Result<bool, AwsError> {
     let Some(latest) = current.get(old) else { return Ok(false) };
     let known: Vec<_> = cx.rotation.original_versions(old).collect();
-    if successor_with_same_value(cx, old, current).is_some()
+    if replacement_with_same_value(cx, old, current).is_some()
         || known.iter().any(|earlier| earlier.is_same_write(latest.version))
     {
         return Ok(false);
@@ -51,7 +51,7 @@ pub async fn was_edited(
 
 /// Whether a new secret that replaces `old` no longer has the value that this rotation last gave
 /// it.
-pub async fn successor_was_edited(
+pub async fn replacement_was_edited(
     cx: &ReadContext,
     old: &SecretName,
     current: &CurrentValues,
@@ -69,8 +69,8 @@ pub async fn successor_was_edited(
 
 /// Whether step 5 has copied a newer value of `old` to one of its new secrets.
 pub fn newer_value_was_copied(cx: &ReadContext, old: &SecretName) -> bool {
-    let mut successors = cx.rotation.header.scope.changes_replacing(old);
-    successors.any(|change| cx.phase(&Step::Delete.newer_value_copy(&change.new)).is_some())
+    let mut replacements = cx.rotation.header.scope.changes_replacing(old);
+    replacements.any(|change| cx.phase(&Step::Delete.newer_value_copy(&change.new)).is_some())
 }
 
 /// Copies `value`, the newer value of `old`, to the secret that it was renamed to, or else to the
@@ -81,19 +81,20 @@ pub async fn copy_newer_value(
     value: &SecretValue,
     current: &mut CurrentValues,
 ) -> StepResult {
-    let mut successors: Vec<_> = cx.rotation.header.scope.changes_replacing(old).cloned().collect();
-    if successors.iter().any(|change| change.origin == ValueOrigin::Copy) {
-        successors.retain(|change| change.origin == ValueOrigin::Copy);
+    let mut replacements: Vec<_> =
+        cx.rotation.header.scope.changes_replacing(old).cloned().collect();
+    if replacements.iter().any(|change| change.origin == ValueOrigin::Copy) {
+        replacements.retain(|change| change.origin == ValueOrigin::Copy);
     }
     let is_partial =
         |change: &SecretChange| change.json_key.is_some() || !change.json_key_changes.is_empty();
     if cx.rotation.header.plan.use_existing
-        || successors.is_empty()
-        || successors.iter().any(is_partial)
+        || replacements.is_empty()
+        || replacements.iter().any(is_partial)
     {
         return Err(SecretError::NowhereToCopy(old.clone()).into());
     }
-    for SecretChange { new, .. } in successors {
+    for SecretChange { new, .. } in replacements {
         let Some(overwritten) = current.get(&new) else { continue };
         let effect_id = Step::Delete.newer_value_copy(&new);
         // After a second edit, an undo still restores the value from before the first.
@@ -169,17 +170,17 @@ pub async fn undo_copy_newer_value(cx: &mut StepContext, changes: &[SecretChange
 }
 
 /// Returns a new secret that has the same value as `old`, and so preserves it after the deletion.
-pub fn successor_with_same_value(
+pub fn replacement_with_same_value(
     cx: &ReadContext,
     old: &SecretName,
     current: &CurrentValues,
 ) -> Option<SurvivingCopy> {
-    let mut successors = cx.rotation.header.scope.changes_replacing(old);
-    successors.find_map(|change| {
-        let successor = current.get(&change.new)?;
-        if successor.value != current.get(old)?.value {
+    let mut replacements = cx.rotation.header.scope.changes_replacing(old);
+    replacements.find_map(|change| {
+        let replacement = current.get(&change.new)?;
+        if replacement.value != current.get(old)?.value {
             return None;
         }
-        Some(SurvivingCopy { name: change.new.clone(), version: successor.version })
+        Some(SurvivingCopy { name: change.new.clone(), version: replacement.version })
     })
 }

@@ -89,7 +89,7 @@ fn read_rollout(plan: &mut Plan, key: &str, node: &Node) -> Result<(), PlanFileE
 fn read_watch(plan: &mut Plan, key: &str, node: &Node) -> Result<(), PlanFileError> {
     match key {
         "timeout" => plan.watch.timeout = Some(node.parse_format(parse_duration)?),
-        "soak" => plan.watch.soak = node.parse_format(parse_duration)?,
+        "soak" => plan.watch.stability_period = node.parse_format(parse_duration)?,
         "checks" => {
             plan.watch.checks = node.list(Node::string)?;
             plan.watch.dir = Some(node.dir().into());

@@ -141,7 +141,8 @@ struct WatchTable {
     /// How long to wait for a health check result, such as 90s, 15m or 7d.
     timeout: String,
     /// The stability period: how long all checks must keep passing, such as 90s, 15m or 7d.
-    soak: String,
+    #[schemars(rename = "soak")]
+    stability_period: String,
     /// Shell commands that must exit with code 0 for the deployment to count as healthy.
     checks: Vec<String>,
     /// How long one check command may run, such as 90s, 15m or 7d.

@@ -80,7 +80,7 @@ fn all_settings(plan: &Plan, dirs: WorkingDirs) -> Vec<(SettingKey, Value)> {
         ("rollout", "wave_size", waves.size.try_into().ok().map(Value::Integer)),
         ("rollout", "on_failure", Some(string(on_failure))),
         ("watch", "timeout", watch.timeout.map(duration)),
-        ("watch", "soak", Some(duration(watch.soak))),
+        ("watch", "soak", Some(duration(watch.stability_period))),
         ("watch", "checks", Some(string_array(&watch.checks))),
         ("watch", "check_timeout", Some(duration(watch.check_timeout))),
         ("cleanup", "old", Some(retain_or_delete(cleanup.retain_all))),

@@ -128,7 +128,7 @@ fn describe_other_readers(search: &ReaderSearch, plan: &Plan) -> Vec<String> {
         });
     }
 
-    let gaps = search.coverage.unchecked();
+    let gaps = search.coverage.unsearched();
     if !gaps.is_empty() {
         let mut warning = format!("Could not be searched for readers: {}.", list_all(gaps));
         if plan.cleanup.strict {

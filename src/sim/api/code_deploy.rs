@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::error::{ApiError, ApiResult};
-use super::json::{paginate, required_str, timestamp, without_nulls};
+use super::json::{PageSize, paginate, required_str, timestamp, without_nulls};
 use crate::sim::account::Account;
 use crate::sim::blue_green::AutoRollback;
 use crate::sim::deployment_group::{CodeDeployDeployment, DeploymentGroup, Outcome, Phase};
@@ -128,7 +128,12 @@ pub fn list_applications(account: &mut Account, input: &Value) -> ApiResult {
         .deployment_groups()
         .filter_map(|(_, group)| group.settings["applicationName"].as_str())
         .collect();
-    paginate(input, "applications", names.into_iter().map(Value::from).collect(), 100, 100)
+    paginate(
+        input,
+        "applications",
+        names.into_iter().map(Value::from).collect(),
+        PageSize { default: 100, max: 100 },
+    )
 }
 
 /// Handles ListDeploymentGroups.
@@ -137,7 +142,7 @@ pub fn list_groups(account: &mut Account, input: &Value) -> ApiResult {
         .deployment_groups()
         .filter(|(_, group)| group.settings["applicationName"] == input["applicationName"])
         .map(|(_, group)| group.settings["deploymentGroupName"].clone());
-    paginate(input, "deploymentGroups", names.collect(), 100, 100)
+    paginate(input, "deploymentGroups", names.collect(), PageSize { default: 100, max: 100 })
 }
 
 /// Handles GetDeploymentGroup. A deployment that was just created may not be reported yet.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::error::{ApiError, ApiResult};
-use super::json::{missing_resource, paginate, required_str, string_list};
+use super::json::{PageSize, missing_resource, paginate, required_str, string_list};
 use crate::sim::account::Account;
 
 /// Returns a daemon's `cluster/name` key and the ARN of its task definition, given the ARN of the
@@ -54,7 +54,7 @@ pub fn list(account: &mut Account, input: &Value) -> ApiResult {
     let keys = account.other_workloads.daemons.keys().filter(|key| key.starts_with(&prefix));
     let summaries =
         keys.map(|key| json!({"daemonArn": daemon_arn(account, key), "status": "ACTIVE"}));
-    paginate(input, "daemonSummariesList", summaries.collect(), 100, 100)
+    paginate(input, "daemonSummariesList", summaries.collect(), PageSize { default: 100, max: 100 })
 }
 
 /// Handles DescribeDaemon.

@@ -30,24 +30,27 @@ pub fn timestamp(time: Millis) -> f64 {
     time as f64 / 1000.0
 }
 
+/// The number of items in a page of one operation's results.
+#[derive(Clone, Copy)]
+pub struct PageSize {
+    /// The size if the request specifies none.
+    pub default: usize,
+    /// The largest size that a request may specify.
+    pub max: usize,
+}
+
 /// Returns an output that has the requested page of `items` in `field`, and a token if there are
 /// more pages.
 ///
 /// Some services (such as SSM) use PascalCase fields and others (such as ECS) use camelCase. The
 /// case of `field` decides which is used for the page size and the token.
-pub fn paginate(
-    input: &Value,
-    field: &str,
-    items: Vec<Value>,
-    default_size: usize,
-    max_size: usize,
-) -> ApiResult {
+pub fn paginate(input: &Value, field: &str, items: Vec<Value>, page_size: PageSize) -> ApiResult {
     let is_pascal_case = field.starts_with(char::is_uppercase);
     let size_field = if is_pascal_case { "MaxResults" } else { "maxResults" };
     let token_field = if is_pascal_case { "NextToken" } else { "nextToken" };
-    let size = input[size_field].as_u64().map_or(default_size, |size| size as usize);
+    let size = input[size_field].as_u64().map_or(page_size.default, |size| size as usize);
     let start = match input[token_field].as_str().map_or(Ok(0), str::parse::<usize>) {
-        Ok(start) if (1..=max_size).contains(&size) => start,
+        Ok(start) if (1..=page_size.max).contains(&size) => start,
         _ => return Err(ApiError::validation("The page size or the token is not valid.")),
     };
     let end = start.saturating_add(size);

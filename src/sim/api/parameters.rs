@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::error::{ApiError, ApiResult};
 use super::json::{
-    array, last_segment, paginate, required_str, string_list, timestamp, without_nulls,
+    PageSize, array, last_segment, paginate, required_str, string_list, timestamp, without_nulls,
 };
 use super::parameter_validation::{validate_name, validate_tags, validate_value};
 use crate::sim::account::Account;
@@ -17,6 +17,9 @@ use crate::sim::resources::Parameter;
 /// The PutParameter fields that are stored in `Parameter::settings`.
 const SETTINGS_FIELDS: [&str; 7] =
     ["Type", "KeyId", "Tier", "Description", "AllowedPattern", "DataType", "Policies"];
+
+/// How long AWS says to wait before reusing the name of a deleted parameter.
+const NAME_REUSE_DELAY_MS: i64 = 30_000;
 
 fn not_found() -> ApiError {
     ApiError::new("ParameterNotFound", "")
@@ -175,7 +178,7 @@ pub fn put(account: &mut Account, input: &Value) -> ApiResult {
     let is_new = parameter.values.is_empty();
     if is_new
         && let Some((deleted_at, _)) = account.consistency.previous_parameters.get(&key)
-        && account.now < deleted_at + 30_000
+        && account.now < deleted_at + NAME_REUSE_DELAY_MS
     {
         account.resources.counters.reused_within_30_seconds += 1;
     }
@@ -220,7 +223,7 @@ pub fn get_by_path(account: &mut Account, input: &Value) -> ApiResult {
         let latest = parameter.values.len();
         account.version_json(key, parameter, latest, input)
     });
-    paginate(input, "Parameters", parameters.collect(), 10, 10)
+    paginate(input, "Parameters", parameters.collect(), PageSize { default: 10, max: 10 })
 }
 
 /// The DescribeParameters filters that the simulator supports.
@@ -275,7 +278,7 @@ pub fn describe(account: &mut Account, input: &Value) -> ApiResult {
         found.retain(|(_, parameter)| parameter.tags.contains_key(tag));
     }
     let descriptions = found.iter().map(|(key, parameter)| metadata_json(key, parameter));
-    paginate(input, "Parameters", descriptions.collect(), 10, 50)
+    paginate(input, "Parameters", descriptions.collect(), PageSize { default: 10, max: 50 })
 }
 
 /// Describes a parameter without its value, as DescribeParameters returns it.
@@ -311,7 +314,7 @@ pub fn get_history(account: &mut Account, input: &Value) -> ApiResult {
         entry["Labels"] = labels.map(|(label, _)| label.as_str()).collect();
         history.push(entry);
     }
-    paginate(input, "Parameters", history, 50, 50)
+    paginate(input, "Parameters", history, PageSize { default: 50, max: 50 })
 }
 
 /// Handles LabelParameterVersion. A label that starts with a digit is invalid.
@@ -392,7 +395,7 @@ pub fn put_policy(account: &mut Account, input: &Value) -> ApiResult {
 pub fn get_policies(account: &mut Account, input: &Value) -> ApiResult {
     let policies = resource_policies(account, input)?.iter();
     let entries = policies.map(|policy| json!({"Policy": policy}));
-    paginate(input, "Policies", entries.collect(), 50, 50)
+    paginate(input, "Policies", entries.collect(), PageSize { default: 50, max: 50 })
 }
 
 /// Handles DeleteParameter.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::error::{ApiError, ApiResult};
-use super::json::{array, paginate, required_str, timestamp, without_nulls};
+use super::json::{PageSize, array, paginate, required_str, timestamp, without_nulls};
 use crate::sim::account::Account;
 use crate::sim::secret::{
     CURRENT_STAGE, MARKED_FOR_DELETION, NOT_FOUND, SECRETS_MANAGER_PREFIX, ScheduledDeletion,
@@ -239,7 +239,7 @@ pub fn list_versions(account: &mut Account, input: &Value) -> ApiResult {
             "CreatedDate": timestamp(version.created_at),
         })
     });
-    paginate(input, "Versions", versions.collect(), 100, 100)
+    paginate(input, "Versions", versions.collect(), PageSize { default: 100, max: 100 })
 }
 
 /// Handles ListSecrets, with the `name` and `tag-key` filters.
@@ -258,7 +258,7 @@ pub fn list(account: &mut Account, input: &Value) -> ApiResult {
         }
     }
     let descriptions = secrets.iter().map(|(name, secret)| secret_json(name, secret));
-    paginate(input, "SecretList", descriptions.collect(), 100, 100)
+    paginate(input, "SecretList", descriptions.collect(), PageSize { default: 100, max: 100 })
 }
 
 /// Handles GetResourcePolicy.

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::error::{ApiError, ApiResult};
 use super::json::{
-    last_segment, missing_resource, paginate, required_str, string_list, timestamp, without_nulls,
+    PageSize, last_segment, missing_resource, paginate, required_str, string_list, timestamp,
+    without_nulls,
 };
 use crate::sim::account::Account;
 use crate::sim::resources::Resources;
@@ -180,7 +181,7 @@ pub fn create_cluster(account: &mut Account, input: &Value) -> ApiResult {
 /// Handles ListClusters.
 pub fn list_clusters(account: &mut Account, input: &Value) -> ApiResult {
     let arns = account.clusters.iter().map(|name| json!(cluster_arn(&account.resources, name)));
-    paginate(input, "clusterArns", arns.collect(), 100, 100)
+    paginate(input, "clusterArns", arns.collect(), PageSize { default: 100, max: 100 })
 }
 
 /// Handles CreateService.
@@ -244,7 +245,7 @@ pub fn list(account: &mut Account, input: &Value) -> ApiResult {
     let cluster = account.find_cluster(&input["cluster"])?;
     let services = account.services.iter().filter(|service| service.cluster == cluster);
     let arns = services.map(|service| json!(service_arn(&account.resources, service)));
-    paginate(input, "serviceArns", arns.collect(), 10, 100)
+    paginate(input, "serviceArns", arns.collect(), PageSize { default: 10, max: 100 })
 }
 
 /// Handles DescribeServices. Shortly after an update, it may return the previous description.

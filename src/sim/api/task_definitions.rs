@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::error::{ApiError, ApiResult};
-use super::json::{array, last_segment, paginate, required_str, timestamp, without_nulls};
+use super::json::{
+    PageSize, array, last_segment, paginate, required_str, timestamp, without_nulls,
+};
 use crate::sim::account::Account;
 use crate::sim::resources::{Resources, Revision};
 use crate::sim::time::Millis;
@@ -201,7 +203,7 @@ pub fn list(account: &mut Account, input: &Value) -> ApiResult {
         listed.reverse();
     }
     let arns = listed.into_iter().map(|(_, _, arn)| json!(arn));
-    paginate(input, "taskDefinitionArns", arns.collect(), 100, 100)
+    paginate(input, "taskDefinitionArns", arns.collect(), PageSize { default: 100, max: 100 })
 }
 
 /// Handles ListTaskDefinitionFamilies. A family is ACTIVE if any of its revisions is.
@@ -218,5 +220,5 @@ pub fn list_families(account: &mut Account, input: &Value) -> ApiResult {
             families.push(json!(family));
         }
     }
-    paginate(input, "families", families, 100, 100)
+    paginate(input, "families", families, PageSize { default: 100, max: 100 })
 }

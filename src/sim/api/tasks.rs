@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::error::{ApiError, ApiResult};
 use super::json::{
-    last_segment, missing_resource, paginate, required_str, string_list, timestamp, without_nulls,
+    PageSize, last_segment, missing_resource, paginate, required_str, string_list, timestamp,
+    without_nulls,
 };
 use crate::sim::account::Account;
 use crate::sim::resources::Resources;
@@ -64,7 +65,7 @@ pub fn list(account: &mut Account, input: &Value) -> ApiResult {
     };
     let tasks = tasks_in(account, cluster).filter(matches_filters);
     let arns = tasks.map(|task| json!(task.arn(&account.resources)));
-    paginate(input, "taskArns", arns.collect(), 100, 100)
+    paginate(input, "taskArns", arns.collect(), PageSize { default: 100, max: 100 })
 }
 
 /// Handles DescribeTasks.
@@ -164,9 +165,14 @@ fn container_json(
         (Some(TaskFault::SidecarCrash { after }), 1) if task.has_run_for(after, now) => {
             (Some(2), None)
         }
-        // 143 is the exit code after SIGTERM.
-        _ if has_started && task.status == TaskStatus::Stopped => (Some(143), None),
-        _ => (None, None),
+        _ => {
+            // 143 is the exit code after SIGTERM.
+            if has_started && task.status == TaskStatus::Stopped {
+                (Some(143), None)
+            } else {
+                (None, None)
+            }
+        }
     };
     let status = if exit_code.is_some() || task.status == TaskStatus::Stopped {
         "STOPPED"

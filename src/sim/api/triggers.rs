@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::error::{ApiError, ApiResult};
-use super::json::{array, paginate, required_str};
+use super::json::{PageSize, array, paginate, required_str};
 use crate::sim::account::Account;
 use crate::sim::merge::merge;
 
@@ -29,7 +29,7 @@ fn schedule_key(input: &Value) -> ApiResult<String> {
 /// Returns one page of `items` for EventBridge, whose page size field is called `Limit`.
 fn paginate_by_limit(input: &Value, field: &str, items: Vec<Value>) -> ApiResult {
     let paging = json!({"MaxResults": input["Limit"], "NextToken": input["NextToken"]});
-    paginate(&paging, field, items, 100, 100)
+    paginate(&paging, field, items, PageSize { default: 100, max: 100 })
 }
 
 /// Returns the targets of the requested rule.
@@ -151,5 +151,5 @@ pub fn list_schedules(account: &mut Account, input: &Value) -> ApiResult {
             "Target": {"Arn": schedule["Target"]["Arn"]},
         })
     });
-    paginate(input, "Schedules", summaries.collect(), 50, 100)
+    paginate(input, "Schedules", summaries.collect(), PageSize { default: 50, max: 100 })
 }

@@ -4,7 +4,7 @@ use super::*;
 use crate::cli::Exit;
 use crate::exec::{EngineEvent, Question, Session};
 use crate::machine::{Goal, State, Step};
-use crate::tests::screens::{FULL, Operator};
+use crate::tests::screens::{FULL_THEME, Operator};
 use crate::tests::world::RENAME;
 
 /// Requests a rollback while an `after_register` hook with no undo command is running. Returns once
@@ -54,7 +54,7 @@ async fn the_tui_offers_a_rebase_instead_of_a_rollback_that_would_be_refused() {
     world.account(|account| ship_new_image(account, "api"));
     wait_for_aws().await;
 
-    let mut operator = Operator::open(&world, FULL).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
     operator.press("\n").await;
     operator.wait_for("B rebase").await;
     assert!(!operator.frame().contains("R roll back"));

@@ -2,7 +2,7 @@
 
 mod decisions;
 mod deletion;
-mod old_evidence;
+mod expired_checks;
 mod rebase;
 mod references;
 mod rollback;

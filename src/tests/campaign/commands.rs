@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
+use super::checker::promise;
 use super::operator::SeedRun;
 use super::process::{Process, USERS};
 use super::scenario::BUCKET;
@@ -70,7 +71,7 @@ impl SeedRun {
         };
         self.shared.with_account(|state, account| {
             for rotation in rotations {
-                state.checker.require(4, rotation.is_ok(), || {
+                state.checker.require(promise::RESUMABLE, rotation.is_ok(), || {
                     format!("the journal is unreadable: {rotation:?}")
                 });
                 if let Ok(rotation) = rotation
@@ -152,7 +153,7 @@ impl SeedRun {
             output = running => Some(output),
             () = interrupt_then_time_out => None,
         };
-        self.require(4, output.is_some(), || format!("`{line}` never ends"));
+        self.require(promise::RESUMABLE, output.is_some(), || format!("`{line}` never ends"));
         let output = output?;
         let text = output.combined();
         self.shared.lock().log(format!("$$ {}: exit {:?}\n{text}", USERS[operator], output.exit));
@@ -169,8 +170,12 @@ impl SeedRun {
             && !text.contains("already");
         let left_in_progress =
             drove_rotation && self.rotation_state(operator).is_some_and(State::is_in_progress);
-        self.require(4, !left_in_progress, || format!("`{line}` left the rotation in progress"));
-        self.require(4, !text.contains("is a bug"), || format!("`{line}` reported a bug"));
+        self.require(promise::RESUMABLE, !left_in_progress, || {
+            format!("`{line}` left the rotation in progress")
+        });
+        self.require(promise::RESUMABLE, !text.contains("is a bug"), || {
+            format!("`{line}` reported a bug")
+        });
         Some(output)
     }
 
@@ -203,7 +208,7 @@ impl SeedRun {
             result = timeout(COMMAND_TIMEOUT, Box::pin(drive)) => result.is_ok(),
             () = process.killed.notified() => true,
         };
-        self.require(4, has_ended, || "an interactive session never ends".into());
+        self.require(promise::RESUMABLE, has_ended, || "an interactive session never ends".into());
         // An aborted task releases its journal's lock only when the runtime next polls it.
         sleep(Duration::from_millis(10)).await;
         host.store.wait_for_lock_release().await;

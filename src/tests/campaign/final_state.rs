@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::checker::{Activity, Actor, Checker, FIRST, SECOND, is_needed, secret_versions};
+use super::checker::{
+    Activity, Actor, Checker, FIRST, SECOND, is_needed, promise, secret_versions,
+};
 use super::operator::SeedRun;
 use super::scenario::UNRELATED_KEYS;
 use super::state::SeedState;
@@ -27,19 +29,29 @@ impl SeedRun {
                     checker.count("ended done");
                     let service = &account.services[0];
                     let has_moved = service.primary().revision != service.first_revision;
-                    checker.require(2, has_moved || someone_deployed, || {
-                        "the rotation is done, but the service has its original revision".into()
-                    });
+                    checker.require(
+                        promise::NO_FALSE_SUCCESS,
+                        has_moved || someone_deployed,
+                        || "the rotation is done, but the service has its original revision".into(),
+                    );
                 }
                 Some(State::RolledBack) => {
                     checker.count("ended rolled-back");
                     check_secrets_restored(checker, before, &after, account);
-                    checker.require(3, *others_interfered || after == *before, || {
-                        format!("after the rollback the account is {after:?}, not {before:?}")
-                    });
+                    checker.require(
+                        promise::UNDOABLE,
+                        *others_interfered || after == *before,
+                        || format!("after the rollback the account is {after:?}, not {before:?}"),
+                    );
                 }
-                _ if *others_interfered => checker.count("ended blocked by someone else's change"),
-                _ => checker.count("ended blocked by a reader outside the plan, or a lost value"),
+                _ => {
+                    if *others_interfered {
+                        checker.count("ended blocked by someone else's change");
+                    } else {
+                        checker
+                            .count("ended blocked by a reader outside the plan, or a lost value");
+                    }
+                }
             }
 
             check_no_duplicate_revision(checker, account);
@@ -56,7 +68,7 @@ impl SeedRun {
                 || waits_for_hook
                 || checker.rotation(SECOND).is_some();
             let is_clean = unused.is_empty() && orphans.is_empty();
-            checker.require(4, may_leave_resources || is_clean, || {
+            checker.require(promise::RESUMABLE, may_leave_resources || is_clean, || {
                 format!("left the unused revisions {unused:?} and the orphans {orphans:?}")
             });
         });
@@ -77,7 +89,7 @@ fn check_no_secret_missing(checker: &mut Checker, account: &Account) {
             && !is_lost
             && !checker.other_actor_did(&Activity::Deleted(key.clone()))
     });
-    checker.require(1, missing.is_empty(), || {
+    checker.require(promise::MAKE_BEFORE_BREAK, missing.is_empty(), || {
         format!("at the end, {missing:?} are referenced but do not exist")
     });
 }
@@ -117,8 +129,10 @@ fn check_secrets_restored(
     };
     let actual = comparable_secrets(after);
     let expected = comparable_secrets(before);
-    checker.require(3, leftovers.is_empty(), || format!("the rollback left {leftovers:?}"));
-    checker.require(3, actual == expected, || {
+    checker.require(promise::UNDOABLE, leftovers.is_empty(), || {
+        format!("the rollback left {leftovers:?}")
+    });
+    checker.require(promise::UNDOABLE, actual == expected, || {
         let names = actual.keys().chain(expected.keys());
         let different: BTreeSet<_> =
             names.filter(|name| actual.get(*name) != expected.get(*name)).collect();
@@ -149,7 +163,9 @@ fn check_no_duplicate_revision(checker: &mut Checker, account: &Account) {
         .map(|arn| &account.resources.revisions[arn])
         .map(|revision| format!("{} {:?}", revision.family, revision.tags))
         .collect();
-    checker.require(4, distinct.len() == active.len(), || "registered a revision twice".into());
+    checker.require(promise::RESUMABLE, distinct.len() == active.len(), || {
+        "registered a revision twice".into()
+    });
 }
 
 /// Returns the rotation's active revisions that no workload uses.

@@ -171,8 +171,8 @@ impl SeedRun {
                 self.start_second_rotation("--soak 2s", Interruption::None).await;
                 sleep(LONG_PAUSE).await;
             }
-            ScriptStep::SecondIsKilledInSoak => {
-                self.kill_second_rotation_in_soak().await;
+            ScriptStep::SecondIsKilledInStabilityPeriod => {
+                self.kill_second_rotation_in_stability_period().await;
                 sleep(LONG_PAUSE).await;
             }
             ScriptStep::SecondCommand(line) => self.second_command(line).await,
@@ -199,7 +199,7 @@ impl SeedRun {
     }
 
     /// Starts the second rotation with a long stability period, and kills it before that ends.
-    async fn kill_second_rotation_in_soak(&self) {
+    async fn kill_second_rotation_in_stability_period(&self) {
         let kill = Interruption::KillAfter(Duration::from_secs(25));
         self.start_second_rotation("--soak 40s", kill).await;
     }
@@ -216,7 +216,7 @@ impl SeedRun {
         if self.rotation(SECOND).is_some() {
             self.second_command(self.draw(|rng| rng.pick(&RANDOM_COMMANDS))).await;
         } else if self.draw(|rng| rng.one_in(4)) {
-            self.kill_second_rotation_in_soak().await;
+            self.kill_second_rotation_in_stability_period().await;
         } else {
             let flags = self.draw(|rng| rng.pick(&RUN_FLAGS));
             self.start_second_rotation(&format!("--soak 2s {flags}"), Interruption::None).await;

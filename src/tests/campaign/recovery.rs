@@ -7,8 +7,8 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use super::checker::{
-    Activity, Checker, FIRST, SECOND, can_start, current_revision, is_needed, new_keys, references,
-    target_indexes, target_services,
+    Activity, Checker, FIRST, SECOND, can_start, current_revision, is_needed, new_keys, promise,
+    references, target_indexes, target_services,
 };
 use super::operator::{FINISH, REBASE, ROLL_BACK, ROLL_BACK_OUTDATED, SeedRun};
 use crate::machine::{Rotation, State, Step};
@@ -60,7 +60,9 @@ impl SeedRun {
             if self.rotation_state(operator).is_some_and(|state| !state.is_finished()) {
                 let output = self.command(operator, "abandon ID").await;
                 let exit = output.and_then(|output| output.exit);
-                self.require(4, exit == Some(0), || "the rotation cannot be abandoned".into());
+                self.require(promise::RESUMABLE, exit == Some(0), || {
+                    "the rotation cannot be abandoned".into()
+                });
             }
         }
     }
@@ -105,7 +107,9 @@ impl SeedRun {
         let state = self.rotation_state(FIRST);
         let is_blocked =
             self.scenario.may_have_outside_readers && state == Some(State::AwaitingDeletion);
-        self.require(4, is_blocked, || format!("resuming ends in the state {state:?}"));
+        self.require(promise::RESUMABLE, is_blocked, || {
+            format!("resuming ends in the state {state:?}")
+        });
     }
 
     /// Rolls back the first rotation. Only someone else's change or a lost value may prevent that.
@@ -122,12 +126,16 @@ impl SeedRun {
             let state = self.rotation_state(FIRST);
             let is_blocked =
                 self.shared.with_account(|seed, account| rebase_may_fail(&seed.checker, account));
-            self.require(3, is_blocked, || format!("a rebase ends in the state {state:?}"));
+            self.require(promise::UNDOABLE, is_blocked, || {
+                format!("a rebase ends in the state {state:?}")
+            });
             return self.adopt_or_roll_back().await;
         }
         let state = self.rotation_state(FIRST);
         let is_excused = self.shared.lock().checker.has_waived_undo(FIRST);
-        self.require(3, is_excused, || format!("a rollback ends in the state {state:?}"));
+        self.require(promise::UNDOABLE, is_excused, || {
+            format!("a rollback ends in the state {state:?}")
+        });
     }
 
     /// Runs one of the actions that `status` offers. It must succeed, make progress or ask for
@@ -149,9 +157,11 @@ impl SeedRun {
         let made_progress =
             self.rotation(FIRST).is_some_and(|after| after.record_count() > before.record_count());
         let asks_for_consent = CONSENT_FLAGS.iter().any(|flag| output.combined().contains(flag));
-        self.require(4, made_progress || asks_for_consent || output.exit == Some(0), || {
-            format!("`{line}` was offered, and then refused")
-        });
+        self.require(
+            promise::RESUMABLE,
+            made_progress || asks_for_consent || output.exit == Some(0),
+            || format!("`{line}` was offered, and then refused"),
+        );
     }
 
     /// Rolls back if a service is failing on the rotation's revision. That service must get its
@@ -173,7 +183,7 @@ impl SeedRun {
             for (index, original) in failing {
                 let keys = account.resources.keys_referenced_by(current_revision(account, index));
                 let original_keys = account.resources.keys_referenced_by(&original);
-                state.checker.require(3, keys == original_keys, || {
+                state.checker.require(promise::UNDOABLE, keys == original_keys, || {
                     format!("{} is failing, and was not rolled back", account.services[index].name)
                 });
             }

@@ -24,7 +24,7 @@ pub enum ScriptStep {
     /// The second operator starts their rotation.
     SecondStarts,
     /// The second operator starts their rotation, and is killed during its stability period.
-    SecondIsKilledInSoak,
+    SecondIsKilledInStabilityPeriod,
     /// The second operator runs this command.
     SecondCommand(&'static str),
     /// The first operator rolls back, and every failing service must be rolled back.
@@ -96,7 +96,12 @@ pub const STARTING_SITUATIONS: [StartingSituation; 28] = [
         .needs_guard("NewSecretsExist"),
     situation(
         second_renames,
-        &[UNTIL_VERIFIED, SecondIsKilledInSoak, Command(FINISH), SecondCommand(ROLL_BACK)],
+        &[
+            UNTIL_VERIFIED,
+            SecondIsKilledInStabilityPeriod,
+            Command(FINISH),
+            SecondCommand(ROLL_BACK),
+        ],
     )
     .needs_guard("NoRotationNeeds"),
     // Something changes before a hook revokes the old value.

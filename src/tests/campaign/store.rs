@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::checker::promise;
 use super::faults::Fault::*;
 use super::faults::FaultSite;
 use super::process::Process;
@@ -115,7 +116,7 @@ impl FaultyJournal {
         state.last_append_was_intent = is_intent;
         if let Some(writes) = &mut state.writes_since_rollback_request {
             *writes += usize::from(starts_write);
-            self.process.shared.lock().checker.require(3, *writes <= 1, || {
+            self.process.shared.lock().checker.require(promise::UNDOABLE, *writes <= 1, || {
                 "continued forward after a rollback was requested".into()
             });
         }

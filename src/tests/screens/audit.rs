@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{FULL, Operator};
+use super::{FULL_THEME, Operator};
 use crate::sim::Scenario;
 use crate::tests::audit::world_with_orphans;
 use crate::tests::secrecy::SECRET_MARKER;
@@ -12,13 +12,13 @@ use crate::tests::world::World;
 async fn audit_and_inspect_show_no_value_and_write_nothing() {
     let world = World::from_scenario(&Scenario::demo());
     world.put("/prod/shared/sentry_dsn", SECRET_MARKER);
-    let mut operator = Operator::open(&world, FULL).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
     world.injector.state().latency = Duration::from_millis(200);
     operator.press("a").await;
     operator.wait_for("Auditing… █").await;
     operator.wait_for("needing action").await;
     operator.assert_snapshot("33_audit");
-    operator.press("\x1b\n").await;
+    operator.press("<Esc>\n").await;
     operator.wait_for("checkout").await;
     operator.press("jji").await;
     operator.wait_for("Secrets of prod/web").await;
@@ -31,7 +31,7 @@ async fn audit_and_inspect_show_no_value_and_write_nothing() {
 #[tokio::test(start_paused = true)]
 async fn orphans_can_be_swept_and_their_trash_purged() {
     let world = world_with_orphans().await;
-    let mut operator = Operator::open(&world, FULL).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
     operator.press("a").await;
     operator.wait_for("3 needing action").await;
     operator.press("S").await;
@@ -44,7 +44,7 @@ async fn orphans_can_be_swept_and_their_trash_purged() {
     operator.press("Pwrong\n").await;
     operator.assert_snapshot("36_purge_with_a_wrong_id");
     assert_eq!(world.snapshot().take_trash().len(), 3);
-    operator.press(&format!("\x15{}\n", world.id().await)).await;
+    operator.press(&format!("<Ctrl-U>{}\n", world.id().await)).await;
     operator.wait_for("Permanently deleted").await;
     assert_eq!(world.parameter_names(), ["/old/db", "/old/key", "/old/url"]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{FULL, Operator};
+use super::{FULL_THEME, Operator};
 use crate::cli::Exit;
 use crate::tests::readers::register_one_container;
 use crate::tests::world::{RENAME, World};
@@ -15,7 +15,7 @@ async fn the_deletion_screen_shows_what_is_blocked_and_applies_each_choice() {
     let container = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/db"}]});
     world.account(|account| register_one_container(account, "job", container));
     world.deny("scheduler:ListSchedules");
-    let mut operator = Operator::open(&world, FULL).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
     operator.assert_snapshot("30_home_awaiting_a_deletion");
     operator.press("\n").await;
     operator.wait_for("blocked: changed").await;
@@ -46,7 +46,7 @@ async fn a_rollback_asks_before_it_deletes_after_an_incomplete_search() {
     let world = World::small();
     world.run(RENAME).await.exits(0);
     world.deny("events:ListEventBuses");
-    let mut operator = Operator::open(&world, FULL).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
     operator.press("u").await;
     operator.wait_for("Roll back everything?").await;
     operator.press("y").await;
@@ -64,13 +64,13 @@ async fn strict_mode_blocks_the_deletion_until_the_operator_turns_it_off() {
     let world = World::small();
     world.run(&format!("{RENAME} --strict")).await.exits(0);
     world.deny("scheduler:ListSchedules");
-    let mut operator = Operator::open(&world, FULL).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
     operator.press("\n").await;
     operator.wait_for(BLOCKED).await;
     operator.assert_snapshot("44_deletion_blocked_by_strict_mode");
 
     // Enter does not answer the question. After "no" or Esc, strict mode is still on.
-    for dismiss in ["n", "\x1b"] {
+    for dismiss in ["n", "<Esc>"] {
         operator.press("S\n\n").await;
         assert!(operator.frame().contains(QUESTION), "{}", operator.frame());
         operator.press(dismiss).await;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ratatui::style::Color;
 use serde_json::json;
 
-use super::{FULL, Operator};
+use super::{FULL_THEME, Operator};
 use crate::tests::waves::world_with_readers;
 use crate::tests::world::{RENAME, WATCH_POLL, World};
 use crate::tui::Theme;
@@ -13,11 +13,11 @@ use crate::tui::Theme;
 #[tokio::test(start_paused = true)]
 async fn the_tui_responds_to_keys_while_aws_is_slow() {
     let world = World::small();
-    let mut operator = Operator::open(&world, FULL).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
     world.injector.state().latency = Duration::from_secs(10);
     operator.press("\n").await;
     assert!(operator.frame().contains("Listing services…"));
-    operator.press("\x1b?").await;
+    operator.press("<Esc>?").await;
     assert!(operator.frame().contains("Show this help"));
 }
 
@@ -43,7 +43,7 @@ async fn a_plain_terminal_gets_only_ascii_and_no_colour() {
 #[tokio::test(start_paused = true)]
 async fn a_key_hint_is_hidden_while_a_dialog_or_the_help_is_open() {
     let world = world_with_readers(2, None);
-    let mut operator = Operator::open(&world, FULL).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
     // The keys that lead to a screen, its hint, and the keys that open its dialogs.
     let editor = ("\n\ng", "Press Enter to review", "p?");
     let review = ("\n", "Press a to include", "\nsw?");
@@ -53,7 +53,7 @@ async fn a_key_hint_is_hidden_while_a_dialog_or_the_help_is_open() {
         for key in dialog_keys.chars() {
             operator.press(&key.to_string()).await;
             assert!(!operator.frame().contains(hint), "{}", operator.frame());
-            operator.press("\x1b").await;
+            operator.press("<Esc>").await;
             assert!(operator.frame().contains(hint), "{}", operator.frame());
         }
     }

@@ -2,17 +2,17 @@
 
 use serde_json::json;
 
-use super::{FULL, Operator};
+use super::{FULL_THEME, Operator};
 use crate::tests::secrecy::SECRET_MARKER;
 use crate::tests::world::World;
 
 #[tokio::test(start_paused = true)]
 async fn rows_can_be_selected_and_reset_and_an_edit_can_be_undone() {
     let world = World::small();
-    let mut operator = Operator::open(&world, FULL).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
 
     // Select the first two rows, and rename their path.
-    operator.press("\n\n  r\x15/moved\n").await;
+    operator.press("\n\n  r<Ctrl-U>/moved\n").await;
     let frame = operator.frame();
     assert!(frame.contains("/moved/db"), "{frame}");
     assert!(frame.contains("/moved/key"), "{frame}");
@@ -23,7 +23,7 @@ async fn rows_can_be_selected_and_reset_and_an_edit_can_be_undone() {
     assert!(!operator.frame().contains("/moved/"));
 
     // Undo the reset, so that `/moved/db` is taken again, and give that name to the third row too.
-    operator.press("ur\x15/moved/db\n").await;
+    operator.press("ur<Ctrl-U>/moved/db\n").await;
     assert!(operator.frame().contains("also gives that name to"));
 }
 
@@ -32,17 +32,17 @@ async fn the_editor_makes_every_kind_of_change_and_its_plan_can_be_saved_and_run
     let world = World::small_with(&json!({}), &json!({"environment": {"PLAIN": SECRET_MARKER}}));
     // The plan cannot be saved over an existing file, so its path is derived from another one.
     let path = world.file("other", "").replace("other", "saved.toml");
-    let mut operator = Operator::open(&world, FULL).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
     operator.press("\n\n").await;
     operator.press("d").await; // Remove DB.
     operator.press("jKother\n").await; // Change the KMS key of KEY.
-    operator.press("je\x15/old/key\n").await; // Point URL at an existing secret.
+    operator.press("je<Ctrl-U>/old/key\n").await; // Point URL at an existing secret.
     operator.press("+PLAIN\n\n").await; // Move a plain-text variable to a secret.
     operator.press("+TOKEN\n\n").await; // Add a variable with a generated value.
     operator.assert_snapshot("40_editor_with_every_kind_of_change");
     operator.press("\n").await;
     operator.wait_for("Read the plan").await;
-    operator.press(&format!("w\x15{path}\n")).await;
+    operator.press(&format!("w<Ctrl-U>{path}\n")).await;
     insta::assert_snapshot!("saved_plan", world.lines_of("saved.toml").join("\n"));
     world.run(&format!("run {path} --soak 0 --yes")).await.exits(0);
     assert_eq!(world.value("/old/plain").unwrap(), SECRET_MARKER);

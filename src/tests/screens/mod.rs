@@ -25,7 +25,7 @@ use crate::cli::Exit;
 use crate::tui::{App, StartScreen, Theme, TuiSettings};
 
 /// The theme of a terminal that has both colour and Unicode.
-pub const FULL: Theme = Theme { colour: true, unicode: true };
+pub const FULL_THEME: Theme = Theme { colour: true, unicode: true };
 
 /// The columns and rows of the terminal, unless a test changes them.
 const DEFAULT_SIZE: (u16, u16) = (80, 24);
@@ -63,8 +63,8 @@ impl Operator {
 
     /// Opens the first service, renames the path of its first secret, and stops at the review.
     async fn review_rename(world: &World, new_path: &str) -> Self {
-        let mut operator = Self::open(world, FULL).await;
-        operator.press(&format!("\n\np\n\x15{new_path}\n\n")).await;
+        let mut operator = Self::open(world, FULL_THEME).await;
+        operator.press(&format!("\n\np\n<Ctrl-U>{new_path}\n\n")).await;
         operator.wait_for("Read the plan").await;
         operator
     }
@@ -106,15 +106,18 @@ impl Operator {
         panic!("{text:?} never appeared on the screen:\n{}", self.frame());
     }
 
-    /// Presses each key in turn. `\n` is Enter, `\t` is Tab, `\x1b` is Esc, and `\x15` is Ctrl-U,
-    /// which clears a text field.
+    /// Presses each key in turn. `\n` is Enter and `\t` is Tab. `<Esc>` and `<Ctrl-U>` stand for
+    /// those keys. Ctrl-U clears a text field.
     pub async fn press(&mut self, keys: &str) {
+        const ESC: char = '\x1b';
+        const CTRL_U: char = '\x15';
+        let keys = keys.replace("<Esc>", &ESC.to_string()).replace("<Ctrl-U>", &CTRL_U.to_string());
         for key in keys.chars() {
             self.app.handle_event(Event::Key(match key {
                 '\n' => KeyCode::Enter.into(),
                 '\t' => KeyCode::Tab.into(),
-                '\x1b' => KeyCode::Esc.into(),
-                '\x15' => KeyEvent::new(KeyCode::Char('u'), KeyModifiers::CONTROL),
+                ESC => KeyCode::Esc.into(),
+                CTRL_U => KeyEvent::new(KeyCode::Char('u'), KeyModifiers::CONTROL),
                 letter => KeyCode::Char(letter).into(),
             }));
             self.wait_seconds(if key == '\n' { 0.5 } else { 0.01 }).await;

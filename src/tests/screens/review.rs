@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{FULL, Operator};
+use super::{FULL_THEME, Operator};
 use crate::domain::{Cleanup, Plan, ServiceRef, ValueSource};
 use crate::tests::world::World;
 use crate::tui::StartScreen;
@@ -12,8 +12,8 @@ async fn a_failed_check_blocks_the_review_until_it_is_overridden() {
     let world =
         World::small_with(&json!({}), &json!({"behaviour": {"role": {"paths": ["/old/"]}}}));
     world.deny("scheduler:ListSchedules");
-    let mut operator = Operator::open(&world, FULL).await;
-    operator.press("\n\np\n\x15/new\n\n").await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
+    operator.press("\n\np\n<Ctrl-U>/new\n\n").await;
     operator.wait_for("cannot start").await;
     operator.press("\ny").await;
     operator.assert_snapshot("29_review_with_a_failed_check");
@@ -35,7 +35,7 @@ async fn the_review_promises_an_undo_only_if_old_values_go_to_the_trash() {
         let context = world.host.connect().await.unwrap();
         let proposal = context.propose(plan, Default::default()).await.unwrap();
         let mut operator =
-            Operator::open_at(&world, FULL, StartScreen::Review(proposal.into())).await;
+            Operator::open_at(&world, FULL_THEME, StartScreen::Review(proposal.into())).await;
         operator.wait_for("Read the plan").await;
         assert_eq!(operator.frame().contains("Every step can be undone"), is_promised);
     }

@@ -3,7 +3,7 @@
 use crossterm::event::Event;
 use serde_json::json;
 
-use super::{DEFAULT_SIZE, FULL, Operator};
+use super::{DEFAULT_SIZE, FULL_THEME, Operator};
 use crate::cli::Exit;
 use crate::sim::{Drill, Scenario};
 use crate::tests::secrecy::{SECRET_MARKER, world_with_marked_secrets};
@@ -13,15 +13,15 @@ use crate::tests::world::World;
 async fn each_screen_of_a_rotation_and_its_rollback() {
     let world = World::from_scenario(&Scenario::demo());
     let before = world.snapshot();
-    let mut operator = Operator::open(&world, FULL).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
 
     // Choose the service, rename a path, and paste a new value for one variable.
     operator.assert_snapshot("01_clusters");
     operator.press("/prd\n").await;
     operator.assert_snapshot("02_services");
-    operator.press("\np\n\x15/prod//api\n").await;
+    operator.press("\np\n<Ctrl-U>/prod//api\n").await;
     operator.assert_snapshot("03_editor_with_an_invalid_name");
-    operator.press("\x15/prod/api\ngjjjt").await;
+    operator.press("<Ctrl-U>/prod/api\ngjjjt").await;
     operator.app.handle_event(Event::Paste(format!("{SECRET_MARKER}-typed\r")));
     operator.assert_snapshot("04_editor_typing_a_value");
     operator.press("\n").await;
@@ -30,9 +30,9 @@ async fn each_screen_of_a_rotation_and_its_rollback() {
     operator.assert_snapshot("06_help");
 
     // Review the plan, and set the stability period.
-    operator.press("\x1b\n").await;
+    operator.press("<Esc>\n").await;
     operator.wait_for("Read the plan").await;
-    operator.press("s\x1510s\n").await;
+    operator.press("s<Ctrl-U>10s\n").await;
     operator.assert_snapshot("07_review");
     operator.press(&"j".repeat(17)).await;
     operator.assert_snapshot("08_review_diff");
@@ -58,9 +58,9 @@ async fn each_screen_of_a_rotation_and_its_rollback() {
     operator.size = DEFAULT_SIZE;
     operator.press("\n").await;
     operator.assert_snapshot("15_task_details");
-    operator.press("\x1bl").await;
+    operator.press("<Esc>l").await;
     operator.assert_snapshot("16_task_logs");
-    operator.press("\x1b").await;
+    operator.press("<Esc>").await;
     assert!(!operator.app.take_bell());
     operator.wait_for("awaiting deletion").await;
     assert!(operator.app.take_bell());
@@ -72,7 +72,7 @@ async fn each_screen_of_a_rotation_and_its_rollback() {
     operator.press("apx\n").await;
     operator.assert_snapshot("18_deletion_with_a_wrong_name");
     assert!(world.value("/legacy/api/db_url").is_some());
-    operator.press("\x15api\n").await;
+    operator.press("<Ctrl-U>api\n").await;
     operator.wait_for("Summary").await;
     operator.assert_snapshot("19_summary");
     assert_eq!(world.value("/prod/api/jwt_signing_key").unwrap(), format!("{SECRET_MARKER}-typed"));
@@ -80,7 +80,7 @@ async fn each_screen_of_a_rotation_and_its_rollback() {
     operator.assert_snapshot("20_aws_calls");
 
     // Roll back from the home screen.
-    operator.press("\x1b").await;
+    operator.press("<Esc>").await;
     operator.wait_for("Start a new rotation").await;
     operator.press("j").await;
     operator.assert_snapshot("21_home");
@@ -131,7 +131,7 @@ async fn the_update_can_be_undone_during_the_watch_and_run_again() {
     operator.wait_for("Health checks (timeout").await;
     assert_eq!(operator.quit().await, Exit::Interrupted);
 
-    let mut operator = Operator::open(&world, FULL).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
     operator.assert_snapshot("27_home_with_an_unfinished_rotation");
     operator.press("\n\ny").await;
     operator.wait_for("awaiting deletion").await;
@@ -142,10 +142,10 @@ async fn the_update_can_be_undone_during_the_watch_and_run_again() {
 async fn a_typed_value_that_never_reached_ssm_is_asked_for_again() {
     let world = world_with_marked_secrets(json!({}));
     world.deny_without_warning("ssm:PutParameter");
-    let mut operator = Operator::open(&world, FULL).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
     operator.press("\n\nt{{x}}\n").await;
     operator.wait_for("new value of DB cannot be stored").await;
-    operator.press(&format!("\x15{SECRET_MARKER}-first\n\n")).await;
+    operator.press(&format!("<Ctrl-U>{SECRET_MARKER}-first\n\n")).await;
     operator.press("\ny").await;
     operator.wait_for("Failed in step 1").await;
     let earlier_frames = std::mem::take(&mut operator.all_frames);
@@ -153,7 +153,7 @@ async fn a_typed_value_that_never_reached_ssm_is_asked_for_again() {
 
     world.allow_all();
     world.run("resume --yes").await.exits(5).says("a value must be typed");
-    let mut operator = Operator::open(&world, FULL).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
     operator.press("\n\ny").await;
     operator.wait_for("New value for DB").await;
     // In a field, `q` and `?` are typed. They do not quit or open the help.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{FULL, Operator};
+use super::{FULL_THEME, Operator};
 use crate::tests::team::ann_and_bob;
 use crate::tests::world::{RENAME, WATCH_POLL};
 
@@ -11,7 +11,7 @@ async fn a_colleague_follows_read_only_and_then_takes_over_after_approving_the_c
     let (ann, bob) = ann_and_bob();
     let bob_watches = async {
         tokio::time::sleep(Duration::from_secs(8)).await;
-        let mut operator = Operator::open(&bob, FULL).await;
+        let mut operator = Operator::open(&bob, FULL_THEME).await;
         operator.wait_for("Press Enter to view it").await;
         operator.press("\n").await;
         operator.wait_for("Watching the deployment of api:2 to prod/api").await;
@@ -42,7 +42,7 @@ async fn a_colleague_follows_read_only_and_then_takes_over_after_approving_the_c
 async fn an_idle_screen_shows_as_paused_and_releases_its_lock() {
     let (ann, bob) = ann_and_bob();
     ann.kill_at(RENAME, WATCH_POLL, 1).await;
-    let mut operator = Operator::open(&bob, FULL).await;
+    let mut operator = Operator::open(&bob, FULL_THEME).await;
     operator.press("\n").await;
     let status = ann.status().await;
     assert_eq!(status["state"], "paused");

@@ -3,7 +3,7 @@
 use crossterm::event::{Event, KeyCode};
 use serde_json::json;
 
-use super::{FULL, Operator};
+use super::{FULL_THEME, Operator};
 use crate::cli::Exit;
 use crate::tests::code_deploy;
 use crate::tests::waves::world_with_readers;
@@ -35,12 +35,12 @@ async fn the_task_table_filters_sorts_and_scrolls_thousands_of_tasks() {
 #[tokio::test(start_paused = true)]
 async fn readers_can_be_added_to_the_plan_and_each_service_shows_its_tasks() {
     let world = world_with_readers(5, Some(4));
-    let mut operator = Operator::open(&world, FULL).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
     operator.press("\n\ng\n").await;
     operator.wait_for("Press a to include").await;
     operator.press("a").await;
     operator.wait_for("wave 2").await;
-    operator.press("s\x152s\n").await;
+    operator.press("s<Ctrl-U>2s\n").await;
     operator.assert_snapshot("37_review_with_waves");
     operator.press("\na").await;
     operator.wait_for("Wave 2 is deploying").await;

@@ -27,9 +27,16 @@ const OTHER_COLUMNS_WIDTH: usize = 54;
 const MAX_SERVICE_WIDTH: usize = 48;
 
 struct HomeScreen {
-    /// `None` is the row that starts a new rotation.
-    rows: Vec<Option<JournalSummary>>,
+    rows: Vec<Row>,
     cursor: Cursor,
+}
+
+/// One row of the list.
+enum Row {
+    /// An existing rotation.
+    Journal(Box<JournalSummary>),
+    /// The row that starts a new rotation.
+    NewRotation,
 }
 
 enum HomeAction {
@@ -74,14 +81,18 @@ impl HomeScreen {
     fn new(journals: Vec<JournalSummary>) -> Self {
         let (unfinished, finished): (Vec<_>, Vec<_>) =
             journals.into_iter().partition(JournalSummary::is_unfinished);
-        let mut rows: Vec<_> = unfinished.into_iter().map(Some).collect();
-        rows.push(None);
-        rows.extend(finished.into_iter().map(Some));
+        let to_row = |journal| Row::Journal(Box::new(journal));
+        let mut rows: Vec<_> = unfinished.into_iter().map(to_row).collect();
+        rows.push(Row::NewRotation);
+        rows.extend(finished.into_iter().map(to_row));
         Self { rows, cursor: Cursor::default() }
     }
 
     fn current_journal(&self) -> Option<&JournalSummary> {
-        self.rows.get(self.cursor.row)?.as_ref()
+        match self.rows.get(self.cursor.row)? {
+            Row::Journal(journal) => Some(journal),
+            Row::NewRotation => None,
+        }
     }
 
     fn current_rotation(&self) -> Option<&Rotation> {
@@ -159,7 +170,7 @@ fn open_clusters(context: &Context) -> AppRequest {
 }
 
 /// Returns the status of `rotation`, and the most important other fact about it.
-fn rotation_advice(
+fn status_lines(
     rotation: &Rotation,
     lock_holder: Option<&Operator>,
     cx: &ScreenContext,
@@ -212,7 +223,7 @@ impl Screen for HomeScreen {
             ];
         };
         match &journal.rotation {
-            Ok(rotation) => rotation_advice(rotation, journal.lock_holder.as_ref(), cx),
+            Ok(rotation) => status_lines(rotation, journal.lock_holder.as_ref(), cx),
             Err(problem) => [
                 Tone::Bad.line("This rotation's journal cannot be read."),
                 Tone::Quiet.line(problem.cause.clone().unwrap_or_default()),
@@ -245,8 +256,8 @@ impl Screen for HomeScreen {
         let heading = format!("{:<10}{:<20}{:<14}{service}CHANGED", "ID", "STATE", "DETAILS");
         let now = cx.settings.clock.now();
         let render_row = |index: usize| match &self.rows[index] {
-            Some(journal) => journal_row(journal, service_width, now),
-            None => vec![Span::styled("Start a new rotation", BOLD)],
+            Row::Journal(journal) => journal_row(journal, service_width, now),
+            Row::NewRotation => vec![Span::styled("Start a new rotation", BOLD)],
         };
         self.cursor.draw(frame, inside, &heading, self.rows.len(), render_row);
     }

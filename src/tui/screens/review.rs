@@ -163,7 +163,7 @@ impl ReviewScreen {
         let text = "Enter how long all health checks must keep passing before the deployment \
                     counts as healthy, such as 90s or 5m.";
         let lines = vec![Tone::Plain.line(text)];
-        let current = format!("{:#}", self.proposal.plan.watch.soak);
+        let current = format!("{:#}", self.proposal.plan.watch.stability_period);
         Dialog::text("Stability period", lines, &current, ReviewPrompt::StabilityPeriod)
     }
 
@@ -183,7 +183,7 @@ impl ReviewScreen {
                 self.dialog = Some(Dialog::notice("Plan saved", lines));
             }
             Reply::Typed(ReviewPrompt::StabilityPeriod, text) => {
-                self.proposal.plan.watch.soak = parse_duration(&text)
+                self.proposal.plan.watch.stability_period = parse_duration(&text)
                     .map_err(|error| ErrorKind::Input.problem(error.to_string()))?;
             }
             _ => {}

@@ -83,8 +83,12 @@ impl Filter {
                 return false;
             }
             KeyCode::Up | KeyCode::Down | KeyCode::PageUp | KeyCode::PageDown => return false,
-            _ if self.is_typing => self.field.handle_key(key),
-            _ => return false,
+            _ => {
+                if !self.is_typing {
+                    return false;
+                }
+                self.field.handle_key(key);
+            }
         }
         true
     }

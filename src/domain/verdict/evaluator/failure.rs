@@ -156,9 +156,12 @@ impl HealthEvaluator {
     /// Returns a failed verdict if the watch has timed out. During the stability period, the
     /// timeout is extended by that period and by a further tenth, so that the period can finish.
     pub(super) fn timeout_verdict(&self, assessment: &Assessment) -> Option<Verdict> {
-        let WatchSpec { timeout, soak, .. } = self.spec;
-        let limit =
-            if self.stable_since.is_some() { timeout + soak + timeout / 10 } else { timeout };
+        let WatchSpec { timeout, stability_period, .. } = self.spec;
+        let limit = if self.stable_since.is_some() {
+            timeout + stability_period + timeout / 10
+        } else {
+            timeout
+        };
         if self.elapsed < limit {
             return None;
         }
@@ -185,7 +188,10 @@ fn is_waiting_only_for_old_tasks(assessment: &Assessment) -> bool {
     let is_clear_or_waits_for_old_tasks = |item: &ChecklistItem| match item.status {
         CheckStatus::Passed | CheckStatus::Unknown => true,
         CheckStatus::Waiting => {
-            matches!(item.topic, Topic::Deployment | Topic::OldTasks | Topic::Checks | Topic::Soak)
+            matches!(
+                item.topic,
+                Topic::Deployment | Topic::OldTasks | Topic::Checks | Topic::StabilityPeriod
+            )
         }
         CheckStatus::Failed => false,
     };

@@ -207,16 +207,16 @@ impl HealthEvaluator {
 
     /// Returns the checklist item for the stability period.
     fn stability_item(&self, now: Timestamp) -> ChecklistItem {
-        let required = self.spec.soak;
+        let required = self.spec.stability_period;
         let Some(since) = self.stable_since else {
             let detail = format!("{} after checks pass", format_duration(required));
-            return ChecklistItem::new(Topic::Soak, CheckStatus::Waiting, detail);
+            return ChecklistItem::new(Topic::StabilityPeriod, CheckStatus::Waiting, detail);
         };
         let stable_for = duration_between(since, now).min(required);
         let status =
             if stable_for == required { CheckStatus::Passed } else { CheckStatus::Waiting };
         let detail = format!("{} of {}", format_duration(stable_for), format_duration(required));
-        ChecklistItem::new(Topic::Soak, status, detail)
+        ChecklistItem::new(Topic::StabilityPeriod, status, detail)
     }
 
     /// Tracks how long ECS has been unable to place a task, and returns a diagnosis if it currently
@@ -300,7 +300,7 @@ fn is_ready_for_checks(checklist: &[ChecklistItem], observation: &Observation) -
         | Topic::Health
         | Topic::Targets
         | Topic::Alarms
-        | Topic::Soak => false,
+        | Topic::StabilityPeriod => false,
     })
 }
 

@@ -6,8 +6,9 @@
 
 mod facts;
 mod limits;
+mod old_value_removal;
+pub mod promise;
 mod records;
-mod retirement;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -157,10 +158,17 @@ impl Checker {
         *self.counts.entry(event).or_default() += 1;
     }
 
-    /// Records a violation of `promise` unless `condition` is true. Only the first one is kept.
-    pub fn require(&mut self, promise: u8, condition: bool, describe: impl FnOnce() -> String) {
-        if !condition && self.violation.is_none() {
+    /// Records a violation of `promise`. Only the first one is kept.
+    fn violation(&mut self, promise: u8, describe: impl FnOnce() -> String) {
+        if self.violation.is_none() {
             self.violation = Some(format!("promise {promise}: {}", describe()));
+        }
+    }
+
+    /// Records a violation of `promise` unless `condition` is true.
+    pub fn require(&mut self, promise: u8, condition: bool, describe: impl FnOnce() -> String) {
+        if !condition {
+            self.violation(promise, describe);
         }
     }
 
@@ -256,7 +264,9 @@ impl Checker {
 
         let failures = account.resources.counters.tasks_missing_a_secret;
         let is_excused = failures == self.known_task_failures || !self.excused_missing.is_empty();
-        self.require(1, is_excused, || "a task failed because a secret is missing".into());
+        self.require(promise::MAKE_BEFORE_BREAK, is_excused, || {
+            "a task failed because a secret is missing".into()
+        });
         self.known_task_failures = failures;
         self.excused_missing.retain(|key| !facts.values.contains_key(key));
         self.known_values.extend(facts.values.values().cloned());
@@ -302,6 +312,6 @@ impl Checker {
             .filter(|part| part.len() >= 16)
             .chain([SECRET_MARKER])
             .any(|secret| text.contains(secret));
-        self.require(6, !has_leak, || format!("a secret value is in {location}"));
+        self.require(promise::NO_LEAKS, !has_leak, || format!("a secret value is in {location}"));
     }
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use super::facts::{Facts, is_needed, key_of};
 use super::limits::{AgeLimit, Attempt, Hazard};
-use super::{Activity, Checker, target_indexes};
+use super::{Activity, Checker, promise, target_indexes};
 use crate::domain::verdict::Verdict;
 use crate::machine::{Event, Outcome, Record, Resource, Rotation, State, Step};
 use crate::sim::Account;
 
 const TASK_HAS_NEW_VALUE: Hazard = Hazard {
-    promise: 3,
+    promise: promise::UNDOABLE,
     limit: AgeLimit::OtherFacts,
     race_label: "race: rolled back as a task started with the new value",
 };
@@ -51,7 +51,7 @@ impl Checker {
                     watched.and_then(|watched| self.last_healthy_at.get(&watched.deployment.0));
                 let window_start = self.race_window_start(attempt, AgeLimit::Health, account);
                 let was_healthy = healthy_at.is_some_and(|at| *at >= window_start);
-                self.require(2, was_healthy, || {
+                self.require(promise::NO_FALSE_SUCCESS, was_healthy, || {
                     format!("{service} was reported as healthy, but is not")
                 });
                 self.tracked[operator].verified_values = self.history.latest().values.clone();
@@ -60,9 +60,11 @@ impl Checker {
                 let key = key_of(name);
                 let exists = self.history.latest().values.contains_key(&key);
                 let others_deleted = self.others_did(operator, &Activity::Deleted(key.clone()), 0);
-                self.require(1, exists || others_deleted || !is_needed(account, &key), || {
-                    format!("{name} stays deleted although it has a reader")
-                });
+                self.require(
+                    promise::MAKE_BEFORE_BREAK,
+                    exists || others_deleted || !is_needed(account, &key),
+                    || format!("{name} stays deleted although it has a reader"),
+                );
             }
             _ => {}
         }
@@ -75,7 +77,9 @@ impl Checker {
         let Some(mut rotation) = self.rotation(operator).cloned() else { return };
         let previous_state = rotation.state();
         let result = rotation.apply(record);
-        self.require(4, result.is_ok(), || format!("a record does not replay: {result:?}"));
+        self.require(promise::RESUMABLE, result.is_ok(), || {
+            format!("a record does not replay: {result:?}")
+        });
         self.set_rotation(operator, rotation.clone(), account);
 
         if let Event::UndoFinished { key, .. } = &record.event

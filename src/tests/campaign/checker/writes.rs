@@ -4,53 +4,53 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::facts::{Facts, is_needed, key_of, references, secret_versions};
 use super::limits::{AgeLimit, Attempt, Hazard};
-use super::{Activity, Actor, Checker, WrittenValue, new_keys, other_operator};
+use super::{Activity, Actor, Checker, WrittenValue, new_keys, other_operator, promise};
 use crate::machine::Rotation;
 use crate::sim::Account;
 use crate::tests::campaign::scenario::UNRELATED_KEYS;
 
 const SOMEONE_DEPLOYED: Hazard = Hazard {
-    promise: 5,
+    promise: promise::OWN_RESOURCES_ONLY,
     limit: AgeLimit::Resource,
     race_label: "race: deployed as someone else deployed",
 };
 const REFERENCE_MISSING: Hazard = Hazard {
-    promise: 1,
+    promise: promise::MAKE_BEFORE_BREAK,
     limit: AgeLimit::OtherFacts,
     race_label: "race: deployed as a secret was deleted",
 };
 const NEW_VALUE_CHANGED: Hazard = Hazard {
-    promise: 2,
+    promise: promise::NO_FALSE_SUCCESS,
     limit: AgeLimit::OtherFacts,
     race_label: "race: deployed as a new value changed",
 };
 const REVISION_IN_USE: Hazard = Hazard {
-    promise: 1,
+    promise: promise::MAKE_BEFORE_BREAK,
     limit: AgeLimit::OtherFacts,
     race_label: "race: deregistered a revision as a service started to use it",
 };
 const SECRET_NOT_OURS: Hazard = Hazard {
-    promise: 5,
+    promise: promise::OWN_RESOURCES_ONLY,
     limit: AgeLimit::Resource,
     race_label: "race: overwrote or deleted a secret that someone had just written",
 };
 const READ_BY_SERVICE: Hazard = Hazard {
-    promise: 1,
+    promise: promise::MAKE_BEFORE_BREAK,
     limit: AgeLimit::OtherFacts,
     race_label: "race: deleted as a reader appeared",
 };
 const READ_BY_TRIGGER: Hazard = Hazard {
-    promise: 1,
+    promise: promise::MAKE_BEFORE_BREAK,
     limit: AgeLimit::Triggers,
     race_label: "race: deleted as a schedule appeared",
 };
 const LAST_COPY: Hazard = Hazard {
-    promise: 3,
+    promise: promise::UNDOABLE,
     limit: AgeLimit::Resource,
     race_label: "race: deleted a value that no read showed yet",
 };
 const LATER_WRITE_EXISTS: Hazard = Hazard {
-    promise: 5,
+    promise: promise::OWN_RESOURCES_ONLY,
     limit: AgeLimit::OtherFacts,
     race_label: "race: restored a value as a later rotation wrote it",
 };
@@ -81,7 +81,8 @@ impl Checker {
         account: &Account,
     ) {
         let Some(rotation) = self.rotation(attempt.operator).cloned() else {
-            return self.require(4, false, || "wrote to AWS before creating a journal".into());
+            return self
+                .violation(promise::RESUMABLE, || "wrote to AWS before creating a journal".into());
         };
         let before = self.history.latest().clone();
         let after = Facts::of(account);
@@ -189,7 +190,9 @@ impl Checker {
     /// Checks that a deregistered revision is the rotation's own, and that no service runs it.
     fn check_deregistration(&mut self, attempt: Attempt, arn: &String, account: &Account) {
         let is_ours = self.tracked[attempt.operator].revisions.contains(arn);
-        self.require(5, is_ours, || format!("deregistered {arn}, which is someone else's"));
+        self.require(promise::OWN_RESOURCES_ONLY, is_ours, || {
+            format!("deregistered {arn}, which is someone else's")
+        });
         for (index, service) in account.services.iter().enumerate() {
             let runs_revision = |facts: &Facts| {
                 facts.service_matches(index, |service| {
@@ -212,7 +215,9 @@ impl Checker {
         account: &Account,
     ) {
         let is_unrelated = UNRELATED_KEYS.contains(&key);
-        self.require(5, !is_unrelated, || format!("changed the unrelated secret {key}"));
+        self.require(promise::OWN_RESOURCES_ONLY, !is_unrelated, || {
+            format!("changed the unrelated secret {key}")
+        });
         if !is_in_plan && self.creators.get(key) != Some(&Actor::Operator(attempt.operator)) {
             // Someone may have just deleted the rotation's secret and created their own.
             let deletion = Activity::Deleted(key.into());
@@ -278,7 +283,7 @@ impl Checker {
             return;
         }
         let is_first = self.tracked[operator].generated_keys.insert(key.into());
-        self.require(4, is_first || self.has_waived_undo(operator), || {
+        self.require(promise::RESUMABLE, is_first || self.has_waived_undo(operator), || {
             format!("a value for {key} was generated twice")
         });
     }
@@ -340,7 +345,7 @@ impl Checker {
             self.excused_missing.insert(key.into());
         }
         if is_old {
-            self.check_retirement(attempt, rotation, &format!("deleted {key}"), account);
+            self.check_old_value_removal(attempt, rotation, &format!("deleted {key}"), account);
             self.check_not_needed_for_rollback(attempt, key, account);
         }
         if !self.has_waived_undo(attempt.operator) && !has_a_copy(account, value) {
@@ -378,7 +383,7 @@ impl Checker {
         // A reader that the product itself has just created is not a race.
         let reference = Activity::Referenced(key.into());
         let is_someone_elses = self.others_just_did(attempt, hazard, &reference, account);
-        self.require(1, is_someone_elses, describe);
+        self.require(promise::MAKE_BEFORE_BREAK, is_someone_elses, describe);
     }
 }
 

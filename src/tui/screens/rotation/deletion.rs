@@ -57,7 +57,9 @@ impl DeletionState {
 
     /// Describes everything that could not be searched. It is empty if there are no results.
     pub(super) fn unsearched(&self) -> Vec<String> {
-        self.preview().map(|preview| preview.reader_search.coverage.unchecked()).unwrap_or_default()
+        self.preview()
+            .map(|preview| preview.reader_search.coverage.unsearched())
+            .unwrap_or_default()
     }
 
     /// Records that the operator accepts the gaps in the current search results.

@@ -11,6 +11,9 @@ use crate::tests::world::RENAME;
 /// How long the process is suspended, which is long enough for its safety checks to expire.
 const SUSPENSION: Duration = Duration::from_secs(16);
 
+/// How many events before a write the earliest suspension happens.
+const EVENTS_BEFORE_WRITE: usize = 16;
+
 /// Checks that `write` is never sent if someone else runs `interfere` while the process is
 /// suspended shortly before it.
 ///
@@ -25,7 +28,7 @@ async fn assert_suspension_prevents_write(
 ) {
     let (world, command) = prepare().await;
     let event_count = count_events_before(write, &world, &command).await;
-    for suspend_after in event_count.saturating_sub(16).max(1)..=event_count {
+    for suspend_after in event_count.saturating_sub(EVENTS_BEFORE_WRITE).max(1)..=event_count {
         let (world, command) = prepare().await;
         let mut events_seen = 0;
         world.injector.state().suspension = Some(Box::new(move |_, account| {

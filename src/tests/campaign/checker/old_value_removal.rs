@@ -1,45 +1,45 @@
-//! Checks what must be true when a rotation retires an old value: when it deletes the value,
+//! Checks what must be true when a rotation removes an old value: when it deletes the value,
 //! revokes it in a hook, or reports that it is done. Also checks a rollback that revokes the new
 //! value.
 
 use super::facts::{Facts, key_of, references};
 use super::limits::{AgeLimit, Attempt, Hazard};
-use super::{Checker, new_keys, old_keys, other_operator, target_indexes};
+use super::{Checker, new_keys, old_keys, other_operator, promise, target_indexes};
 use crate::machine::{Rotation, Step};
 use crate::sim::Account;
 
 const NEW_REFERENCES_MISSING: Hazard = Hazard {
-    promise: 2,
+    promise: promise::NO_FALSE_SUCCESS,
     limit: AgeLimit::OtherFacts,
     race_label: "race: finished as a service stopped using the new secrets",
 };
 const VALUE_REVERTED: Hazard = Hazard {
-    promise: 2,
+    promise: promise::NO_FALSE_SUCCESS,
     limit: AgeLimit::OtherFacts,
     race_label: "race: finished as the old value was written back",
 };
 const NEW_SECRET_MISSING: Hazard = Hazard {
-    promise: 1,
+    promise: promise::MAKE_BEFORE_BREAK,
     limit: AgeLimit::OtherFacts,
     race_label: "race: retired the old value as a new secret was deleted",
 };
 const SERVICE_DOWN: Hazard = Hazard {
-    promise: 2,
+    promise: promise::NO_FALSE_SUCCESS,
     limit: AgeLimit::Health,
     race_label: "race: retired the old value as a service went down",
 };
 const NEEDED_FOR_ROLLBACK: Hazard = Hazard {
-    promise: 3,
+    promise: promise::UNDOABLE,
     limit: AgeLimit::OtherFacts,
     race_label: "race: deleted a secret as another rotation started to need it",
 };
 const VALUE_UNVERIFIED: Hazard = Hazard {
-    promise: 2,
+    promise: promise::NO_FALSE_SUCCESS,
     limit: AgeLimit::OtherFacts,
     race_label: "race: revoked the old value as the new one changed",
 };
 const VALUE_IN_USE: Hazard = Hazard {
-    promise: 1,
+    promise: promise::MAKE_BEFORE_BREAK,
     limit: AgeLimit::OtherFacts,
     race_label: "race: revoked a value as a service began to use it",
 };
@@ -98,7 +98,7 @@ impl Checker {
 
     /// Checks the deletion or revocation of an old value. The plan must be applied, the new secrets
     /// must exist, and no service may be down.
-    pub(super) fn check_retirement(
+    pub(super) fn check_old_value_removal(
         &mut self,
         attempt: Attempt,
         rotation: &Rotation,
@@ -168,7 +168,7 @@ impl Checker {
             });
         }
         if !attempt.is_rollback {
-            self.check_retirement(attempt, &rotation, "revoked the old value", account);
+            self.check_old_value_removal(attempt, &rotation, "revoked the old value", account);
             self.check_values_verified(attempt, &rotation, account);
         }
         breaks_a_service
@@ -204,6 +204,8 @@ impl Checker {
     /// allowed only if someone else has deleted a secret.
     pub fn check_hook_without_value(&mut self, attempt: Attempt) {
         let is_excused = attempt.is_rollback || self.others_deleted_a_secret(attempt.operator, 0);
-        self.require(2, is_excused, || "the hook that revokes the old value did not get it".into());
+        self.require(promise::NO_FALSE_SUCCESS, is_excused, || {
+            "the hook that revokes the old value did not get it".into()
+        });
     }
 }
