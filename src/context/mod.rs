@@ -56,10 +56,12 @@ pub struct ContextParts {
     pub store: Arc<dyn Store>,
     pub approvals: Approvals,
     pub cache: Cache,
+    /// A folder for files that concern only this machine, even when the journals are in S3.
     pub local_folder: Option<PathBuf>,
     pub clock: Clock,
     pub random: Random,
     pub operator: Operator,
+    /// The settings from the config file, as a plan that changes no secret.
     pub defaults: Plan,
 }
 

@@ -59,6 +59,7 @@ pub fn parse_region(text: &str) -> Result<String, RegionError> {
 #[derive(Clone, Debug)]
 pub struct Identity {
     pub account: Account,
+    /// The ARN of the IAM principal that the credentials belong to.
     pub arn: String,
 }
 

@@ -16,6 +16,7 @@ pub struct Hook {
     pub undo: Option<String>,
     /// The directory that both commands run in.
     pub dir: PathBuf,
+    /// How long one run of the command may take.
     pub timeout: SignedDuration,
     /// Whether the hook receives the old and new secret values on standard input.
     #[serde(rename = "values")]

@@ -23,6 +23,7 @@ pub struct SecretMention {
 
 /// A reference that could not be parsed.
 pub(super) struct Unrecognized {
+    /// The variable that the reference sets, or `None` if it is a credential.
     pub variable: Option<String>,
     /// This is never shown or stored, because it may be a value that was pasted in the wrong place.
     text: String,
@@ -47,6 +48,7 @@ pub struct Mentions {
     /// Whether a rollback registered this revision to replace an INACTIVE one. If so, no pipeline
     /// is about to deploy it.
     pub is_rollback_copy: bool,
+    /// The references that could not be parsed.
     pub(super) unrecognized: Vec<Unrecognized>,
     /// The words in `environment` values and commands. One that matches a secret's name is a hint
     /// that the application reads the secret itself.

@@ -20,6 +20,7 @@ pub struct Plan {
     /// The ID of the only AWS account that the plan may run in.
     pub account: Option<String>,
     pub region: Option<String>,
+    /// The services to update.
     pub services: Vec<ServiceRef>,
     /// The EventBridge rules to update, as `BUS/NAME`, or as `NAME` on the default bus.
     pub rules: BTreeSet<String>,
@@ -27,6 +28,7 @@ pub struct Plan {
     pub schedules: BTreeSet<String>,
     /// Whether to also update the other services and triggers that reference an old secret.
     pub include_readers: bool,
+    /// The secrets and paths to rename.
     pub renames: Vec<Rename>,
     /// The changes to individual variables.
     pub secrets: Vec<SecretEntry>,
@@ -45,10 +47,13 @@ pub struct Plan {
     pub in_place: bool,
     /// Whether to rotate even if a service is unhealthy or an old secret is missing.
     pub emergency: bool,
+    /// How the services are divided into waves.
     pub waves: Waves,
     /// Whether an unattended rotation stops after a failure, instead of rolling back.
     pub stop_on_failure: bool,
+    /// The settings for step 4, which watches each deployment.
     pub watch: WatchRules,
+    /// The settings for step 5, which deletes or retains the old secrets.
     pub cleanup: Cleanup,
     pub hooks: BTreeMap<HookPoint, Vec<Hook>>,
     /// The preflight checks that do not block the rotation if they fail.

@@ -14,6 +14,7 @@ pub const NEVER_SEARCHED: [&str; 5] =
 /// An area that could not be searched.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SearchGap {
+    /// The kind of resource that could not be searched.
     #[serde(rename = "place")]
     pub area: SearchArea,
     /// The region, or `None` for the rotation's own region.
@@ -37,7 +38,9 @@ impl fmt::Display for SearchGap {
 /// A reference that a search could not parse, so it may refer to any secret.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct UnrecognizedReference {
+    /// The workload that has the reference.
     pub reader: Reader,
+    /// The variable that it sets, or `None` if it is a credential.
     pub variable: Option<String>,
 }
 
@@ -78,7 +81,9 @@ impl Coverage {
 /// The readers that were found for one secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SecretReaders {
+    /// The secret that was searched for.
     pub name: SecretName,
+    /// The workloads that reference the secret. Each of them blocks its deletion.
     pub readers: BTreeSet<Reader>,
     /// The workloads whose `environment` or `command` contains the secret's name or a parent path.
     /// They may read the secret themselves, but they do not block its deletion.
@@ -91,6 +96,7 @@ pub struct ReaderSearch {
     /// The result for each secret, sorted by name.
     #[serde(rename = "parameters")]
     pub secrets: Vec<SecretReaders>,
+    /// What was searched, and what could not be searched.
     pub coverage: Coverage,
 }
 

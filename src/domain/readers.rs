@@ -133,6 +133,7 @@ impl ReaderKind {
 pub struct Reader {
     #[serde(rename = "launcher")]
     pub kind: ReaderKind,
+    /// The task definition revision that it runs, if it has one.
     pub revision: Option<RevisionArn>,
     /// Whether it specifies only a family, and so always runs the latest revision.
     #[serde(rename = "floating")]

@@ -225,6 +225,8 @@ pub struct LoadBalancerPort {
     /// The target groups that a task may be registered in. Strategies that shift traffic alternate
     /// between two. A Classic Load Balancer has none.
     pub target_groups: Vec<String>,
+    /// The name of the container that receives the traffic.
     pub container: String,
+    /// The container's port.
     pub port: Option<i32>,
 }

@@ -94,7 +94,9 @@ pub struct Endpoint {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PortBinding {
     pub container: String,
+    /// The port inside the container.
     pub port: i32,
+    /// The port on the instance that it is mapped to.
     pub host_port: i32,
 }
 

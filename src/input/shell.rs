@@ -69,6 +69,7 @@ pub struct CommandOutcome {
     pub result: Result<(), CommandError>,
     /// Whether the command was stopped before it finished, by the timeout or by a signal.
     pub interrupted: bool,
+    /// The end of what the command printed.
     pub(super) output: OutputTail,
 }
 

@@ -216,7 +216,8 @@ pub enum Outcome {
     Removed,
     /// There was nothing to do.
     Unneeded,
-    /// The resource was not changed, because it is someone else's or the only copy of a value.
+    /// The resource was left in place: it is someone else's, it is the only copy of a value, or it
+    /// is an old secret that the operator chose to retain.
     LeftAlone,
 }
 

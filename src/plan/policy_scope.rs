@@ -16,6 +16,7 @@ pub(super) type Arns = BTreeSet<String>;
 /// The resources that a rotation touches, grouped by what it does to them.
 #[derive(Clone, Default)]
 pub struct PolicyScope {
+    /// The AWS partition in ARNs, such as `aws` or `aws-cn`.
     pub(super) partition: String,
     /// The regions that are searched for readers. Empty means any region.
     pub(super) regions: BTreeSet<String>,

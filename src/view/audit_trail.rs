@@ -12,6 +12,7 @@ use crate::machine::{Consent, Event, Goal, Header, Outcome, Record, Resource, Ro
 /// Something that an operator decided or allowed.
 pub struct AuditEntry {
     pub at: Timestamp,
+    /// The operator who acted.
     pub by: Operator,
     /// What the operator did, in one line.
     pub what: String,

@@ -36,6 +36,7 @@ pub struct TaskDefinition {
     pub tags: Tags,
     /// The infrastructure tool that manages it, according to its tags.
     pub managed_by: Option<IacTool>,
+    /// Its contents, as JSON with the field names of the ECS API.
     pub(super) body: Value,
 }
 

@@ -21,8 +21,11 @@ pub struct Resolved {
 
 /// The inputs of one call to [`super::resolve`], and its result so far.
 pub(super) struct Resolver<'a> {
+    /// The plan to resolve.
     pub plan: &'a Plan,
+    /// The task definitions that the plan applies to.
     pub definitions: &'a [&'a TaskDefinition],
+    /// The account and region in which references are interpreted.
     pub account: &'a Account,
     /// Every reference in `definitions`.
     pub usages: Vec<Usage>,
@@ -30,6 +33,7 @@ pub(super) struct Resolver<'a> {
     pub in_use: BTreeSet<SecretName>,
     /// Other names that an automatically chosen name must avoid.
     pub taken: &'a BTreeSet<SecretName>,
+    /// The changes that have been found so far.
     pub resolved: Resolved,
 }
 

@@ -11,7 +11,9 @@ use crate::domain::text::list;
 pub struct TaskCounts {
     /// The service's desired count.
     pub desired: usize,
+    /// The tasks that are not running yet.
     pub starting: usize,
+    /// The tasks that are running and are not being stopped, healthy or not.
     pub running: usize,
     /// The running tasks that pass their container and load balancer health checks.
     pub healthy: usize,
@@ -34,6 +36,7 @@ pub struct Assessment {
     pub warnings: Vec<String>,
     /// The time spent watching, not counting interruptions and pauses.
     pub elapsed: Duration,
+    /// How long the watch waits for the service to become healthy.
     pub timeout: Duration,
     /// Whether the other conditions pass, so that it is now meaningful to run the check commands.
     pub ready_for_checks: bool,

@@ -16,7 +16,9 @@ pub(super) const CHECK_LOG_AND_VALUES: &str = "Read the task's log. If a secret'
 /// Why a deployment is failing, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnosis {
+    /// What went wrong.
     pub cause: String,
+    /// What the operator can do about it.
     pub fix: String,
     /// The task ID and the name of the container whose log may have more details.
     pub log_source: Option<(String, String)>,

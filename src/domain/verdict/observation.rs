@@ -22,7 +22,9 @@ pub struct Observation {
     pub undescribed_tasks: usize,
     /// The load balancer health of each task, by task ID.
     pub targets: OptionalSignal<BTreeMap<String, TargetHealth>>,
+    /// The state of each deployment alarm.
     pub alarms: OptionalSignal<Vec<Alarm>>,
+    /// The stage that the deployment has reached, and whether it is paused.
     pub stage: OptionalSignal<DeploymentStage>,
     /// The status of each check command.
     pub checks: Vec<CheckRun>,

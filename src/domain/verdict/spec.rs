@@ -13,6 +13,7 @@ use crate::domain::{DeploymentId, ExistingFaults, Mask, RevisionArn, Task};
 pub struct WatchSpec {
     /// The watched deployment, which this module calls "ours".
     pub deployment: DeploymentId,
+    /// The revision that the watched deployment runs.
     pub revision: RevisionArn,
     /// The deployment that ours replaced, which ECS would roll back to.
     pub replaced: Option<DeploymentId>,
@@ -20,6 +21,7 @@ pub struct WatchSpec {
     /// time is from the local clock and not from AWS, so it applies only to tasks that had already
     /// ended at the first observation.
     pub ignore_failures_before: Option<Timestamp>,
+    /// How long to wait for the service to become healthy.
     pub timeout: Duration,
     /// The stability period: how long the service must stay healthy after all checks pass.
     pub stability_period: Duration,
@@ -35,6 +37,7 @@ pub struct WatchSpec {
     pub has_health_check: bool,
     /// The containers that have a restart policy. ECS does not report their restarts.
     pub containers_with_restart_policy: Vec<String>,
+    /// The task execution role, for diagnosing a task that cannot read a secret.
     pub role: ExecutionRole,
     /// Hides secret values in the text that AWS returns.
     pub mask: Mask,
