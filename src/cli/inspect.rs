@@ -11,7 +11,7 @@ use crate::query::AuditScope;
 use crate::report::OutputFormat;
 use crate::report::json::{AuditJson, InspectionJson, ReadersJson};
 use crate::report::plain::{self, RowDetails};
-use crate::view::{describe_audit, describe_inspection, describe_readers};
+use crate::view::{SeveralReaders, describe_audit, describe_inspection, describe_readers};
 
 impl Invocation<'_> {
     /// Runs `changeover inspect`: shows the secrets that one service references.
@@ -30,7 +30,8 @@ impl Invocation<'_> {
         match self.format {
             OutputFormat::Json => self.console.print_json(&InspectionJson::from(&inspection)),
             OutputFormat::Text => {
-                let table = describe_inspection(&inspection, self.host.clock.now());
+                let table =
+                    describe_inspection(&inspection, SeveralReaders::List, self.host.clock.now());
                 self.console.print(plain::titled_table(&table, RowDetails::Hide));
             }
         }

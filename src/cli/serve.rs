@@ -28,7 +28,8 @@ pub async fn run(
             .next("Choose another port with --port.")
             .with_source(error)
     };
-    let simulator = Simulator::new(&scenario, Clock::default().0).map_err(to_problem)?;
+    let simulator =
+        Simulator::new(&scenario, Clock::default().time_source()).map_err(to_problem)?;
     let listener = Simulator::bind(*port).await.map_err(to_problem)?;
     let endpoint = format!("http://{}", listener.local_addr().map_err(to_problem)?);
     match options.output_format() {

@@ -89,6 +89,22 @@ pub fn shell_quote(word: &str) -> String {
     shlex::try_quote(&word).map(String::from).unwrap_or_default()
 }
 
+/// Capitalizes `text` if it starts with an ordinary word, which is one that has only lower-case
+/// letters. Resource names are case-sensitive, and usually contain a slash, colon, digit, hyphen,
+/// period or underscore, so they are left unchanged. So is the name of this program.
+pub fn capitalize(text: &str) -> String {
+    let first_word = text.split(' ').next().unwrap_or_default().trim_end_matches([',', ';']);
+    let is_ordinary_word = first_word.chars().all(|c| c.is_ascii_lowercase() || c == '\'');
+    let mut text = text.to_owned();
+    if is_ordinary_word
+        && first_word != "changeover"
+        && let Some(first_letter) = text.get_mut(..1)
+    {
+        first_letter.make_ascii_uppercase();
+    }
+    text
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -109,5 +125,35 @@ mod tests {
     fn shell_syntax_is_quoted() {
         assert_eq!(shell_quote("/tmp/state"), "/tmp/state");
         assert_eq!(shell_quote("a $(b)"), "'a $(b)'");
+    }
+
+    #[test]
+    fn an_ordinary_first_word_is_capitalized() {
+        for (text, expected) in [
+            ("access was denied", "Access was denied"),
+            ("interrupted", "Interrupted"),
+            ("someone's deployment replaced ours", "Someone's deployment replaced ours"),
+            ("meanwhile, it was deleted", "Meanwhile, it was deleted"),
+        ] {
+            assert_eq!(capitalize(text), expected);
+        }
+    }
+
+    #[test]
+    fn a_name_is_not_capitalized() {
+        for name in [
+            "prod/api",
+            "api:41",
+            "web2",
+            "my-rule",
+            "after_delete",
+            "plan.toml",
+            "é",
+            "changeover",
+        ] {
+            let text = format!("{name} failed");
+            assert_eq!(capitalize(&text), text);
+        }
+        assert_eq!(capitalize(""), "");
     }
 }

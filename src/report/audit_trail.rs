@@ -145,7 +145,7 @@ fn write_handoff(page: &mut Markdown, rotation: &Rotation) {
         |name: Option<&SecretName>| name.map(ToString::to_string).unwrap_or_default();
     let references = handoff.moved.iter().map(|reference| {
         [
-            reference.variable.clone().unwrap_or("any".into()),
+            reference.variable.clone().unwrap_or("(all that use it)".into()),
             name_or_blank(reference.old),
             name_or_blank(reference.new),
             reference.value.text.into(),

@@ -93,7 +93,7 @@ pub fn full_status(summary: &StatusSummary, commands: &CommandBuilder) -> Vec<St
         .collect();
 
     let mut body = summary.lines(Surface::Cli);
-    body.extend(Line::labelled("Risk", [summary.safety()]));
+    body.extend(Line::labelled("Risk", [summary.risk()]));
     body.extend(Line::labelled("Next", next_steps.iter().map(String::as_str)));
     let mut lines = vec![title];
     lines.extend(body.into_iter().map(|line| line.text));
@@ -136,7 +136,7 @@ pub fn short_status(
     let mut lines = vec![
         format!("State: {}", state_sentences.join(" ")),
         format!("Live:  {}", summary.describe_aws_state().join(" ")),
-        format!("Risk:  {}{approval_notice}", summary.safety()),
+        format!("Risk:  {}{approval_notice}", summary.risk()),
     ];
     for (label, next_step) in ["Next:", "Or:"].into_iter().zip(next_steps(summary, commands)) {
         lines.push(format!("{label:<7}{next_step}"));
@@ -196,7 +196,7 @@ pub fn rotation_list(journals: &[JournalSummary], now: Timestamp) -> Vec<String>
             format!("{age} ago by {}", rotation.last_operator()),
         ]
     });
-    table_with_headings(&["ID", "STATE", "PENDING", "SERVICE", "ACCOUNT", "CHANGED"], rows)
+    table_with_headings(&["ID", "STATE", "DETAILS", "SERVICE", "ACCOUNT", "CHANGED"], rows)
 }
 
 /// Formats `rows` in aligned columns under a row of `headings`.

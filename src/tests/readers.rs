@@ -341,7 +341,7 @@ async fn a_denied_search_outside_ecs_is_reported_and_blocks_only_in_strict_mode(
         ("ssm:GetResourcePolicies", "shares", "resource shares"),
     ] {
         let world = world_with_shareable_parameter();
-        let warning = format!("Not checked: {label} (denied {action})");
+        let warning = format!("Could not be searched: {label} (denied {action})");
         let cause = format!("could not be searched: {label} (denied {action})");
         world.deny(action);
         let strict = format!("{RENAME} --delete-old --strict");
@@ -414,7 +414,11 @@ async fn an_incomplete_search_still_counts_readable_and_previously_found_readers
     world.account(|account| add_universal_target_schedule(account, "/old/key"));
     world.account(|account| create_nightly_schedule(account, "api:1"));
     world.deny("scheduler:GetSchedule on any");
-    world.run(&format!("{RENAME} --delete-old")).await.exits(3).says("Not checked: schedules");
+    world
+        .run(&format!("{RENAME} --delete-old"))
+        .await
+        .exits(3)
+        .says("Could not be searched: schedules");
     world.deny("scheduler:ListSchedules");
     world.run("resume --yes --delete-old").await.exits(3).says("still used by schedule nightly");
     assert_eq!(world.parameter_names().len(), 6);

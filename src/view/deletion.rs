@@ -108,7 +108,11 @@ impl DeletionSummary<'_> {
         }
         Table {
             title: "Step 5: delete or retain".into(),
-            heading: &["OLD NAME", "NEW NAME", "ACTION"],
+            heading: if self.rotation.header.scope.is_sweep() {
+                &["OLD NAME", "ACTION"]
+            } else {
+                &["OLD NAME", "NEW NAME", "ACTION"]
+            },
             rows: self.rotation.remaining_old_secrets().map(|old| self.row(old)).collect(),
             notes,
         }
@@ -157,8 +161,13 @@ impl DeletionSummary<'_> {
         if let Some(found) = found {
             details.extend(describe_secret_readers(found));
         }
-        let new_names = list(self.rotation.header.scope.replacements(old));
-        Row { tone, cells: vec![old.to_string(), new_names, action], details }
+        let scope = &self.rotation.header.scope;
+        let cells = if scope.is_sweep() {
+            vec![old.to_string(), action]
+        } else {
+            vec![old.to_string(), list(scope.replacements(old)), action]
+        };
+        Row { tone, cells, details }
     }
 
     fn readers_of(&self, old: &SecretName) -> Option<&SecretReaders> {

@@ -2,6 +2,7 @@
 
 use super::remedies::{Surface, describe_fix};
 use crate::domain::Problem;
+use crate::domain::text::capitalize;
 
 /// One line of text, with a tone that decides its color and symbol.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,56 +88,5 @@ impl Line {
             lines.extend(Self::labelled("Fix", fix.lines()));
         }
         lines
-    }
-}
-
-/// Capitalizes `text` if it starts with an ordinary word, which is one that has only lower-case
-/// letters. Resource names are case-sensitive, and usually contain a slash, colon, digit, hyphen,
-/// period or underscore, so they are left unchanged. So is the name of this program.
-pub(super) fn capitalize(text: &str) -> String {
-    let first_word = text.split(' ').next().unwrap_or_default().trim_end_matches([',', ';']);
-    let is_ordinary_word = first_word.chars().all(|c| c.is_ascii_lowercase() || c == '\'');
-    let mut text = text.to_owned();
-    if is_ordinary_word
-        && first_word != "changeover"
-        && let Some(first_letter) = text.get_mut(..1)
-    {
-        first_letter.make_ascii_uppercase();
-    }
-    text
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_ordinary_first_word_is_capitalized() {
-        for (text, expected) in [
-            ("access was denied", "Access was denied"),
-            ("interrupted", "Interrupted"),
-            ("someone's deployment replaced ours", "Someone's deployment replaced ours"),
-            ("meanwhile, it was deleted", "Meanwhile, it was deleted"),
-        ] {
-            assert_eq!(capitalize(text), expected);
-        }
-    }
-
-    #[test]
-    fn a_name_is_not_capitalized() {
-        for name in [
-            "prod/api",
-            "api:41",
-            "web2",
-            "my-rule",
-            "after_delete",
-            "plan.toml",
-            "é",
-            "changeover",
-        ] {
-            let text = format!("{name} failed");
-            assert_eq!(capitalize(&text), text);
-        }
-        assert_eq!(capitalize(""), "");
     }
 }

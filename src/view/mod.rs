@@ -29,6 +29,6 @@ pub use remedies::{Surface, describe_check_fix, describe_fix, describe_remedy};
 pub use rollback::describe_undo;
 pub use status::StatusSummary;
 pub use steps::describe_step;
-pub use tables::{describe_audit, describe_inspection};
+pub use tables::{SeveralReaders, describe_audit, describe_inspection};
 pub use timeline::{describe_event, describe_history};
 pub use watch::describe_wait;

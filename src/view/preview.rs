@@ -1,11 +1,10 @@
 //! Describes a plan before it starts, for the `plan` command and the TUI's review screen.
 
-use super::line::capitalize;
 use super::readers::describe_coverage;
 use super::remedies::describe_remedy;
 use super::steps::{step_details, step_title};
 use super::{Line, Surface, Tone, describe_check_fix};
-use crate::domain::text::count;
+use crate::domain::text::{capitalize, count};
 use crate::domain::verdict::CheckStatus;
 use crate::domain::{DiffLine, Plan, PreflightCheck};
 use crate::machine::Step;

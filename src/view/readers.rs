@@ -32,7 +32,7 @@ pub(super) fn describe_searched(coverage: &Coverage) -> String {
 pub(super) fn describe_coverage(coverage: &Coverage) -> Vec<Line> {
     let mut lines = Vec::new();
     for gap in coverage.unsearched() {
-        lines.push(Tone::Unknown.line(format!("Not checked: {gap}.")));
+        lines.push(Tone::Unknown.line(format!("Could not be searched: {gap}.")));
     }
     lines.push(Tone::Quiet.line(format!("{}.", describe_searched(coverage))));
     lines.push(Tone::Quiet.line(format!("Never searched: {}.", NEVER_SEARCHED.join(", "))));

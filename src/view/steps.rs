@@ -41,15 +41,7 @@ pub(super) fn step_title(step: Step, plan: &Plan, scope: &Scope) -> String {
         }
         Step::Create if plan.in_place => format!("Write a new version of {}", secrets("secret")),
         Step::Create => format!("Create {}", secrets("new secret")),
-        Step::Register if plan.in_place => {
-            format!("Register a copy of {}", list(scope.source_revisions()))
-        }
-        Step::Register => {
-            format!(
-                "Register a copy of {} that uses the new secrets",
-                list(scope.source_revisions())
-            )
-        }
+        Step::Register => registration_title(plan, scope),
         Step::Update => match &scope.targets[..] {
             [_, .., last] => format!(
                 "Update {} to their new revisions, in {}",
@@ -64,6 +56,13 @@ pub(super) fn step_title(step: Step, plan: &Plan, scope: &Scope) -> String {
         ),
         Step::Delete => deletion_title(plan, scope),
     }
+}
+
+fn registration_title(plan: &Plan, scope: &Scope) -> String {
+    let revisions = scope.source_revisions();
+    let (copies, verb) = if revisions.len() > 1 { ("copies", "use") } else { ("a copy", "uses") };
+    let title = format!("Register {copies} of {}", list(revisions));
+    if plan.in_place { title } else { format!("{title} that {verb} the new secrets") }
 }
 
 fn deletion_title(plan: &Plan, scope: &Scope) -> String {

@@ -11,8 +11,21 @@ use crate::query::{Audit, Finding, Inspection, Variable};
 /// The text of a cell that has no value.
 const NO_VALUE: &str = "-";
 
+/// What the OTHER READERS column shows for a secret that has several.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SeveralReaders {
+    /// Their names, for output that omits the details of each row.
+    List,
+    /// Their number, for a narrow table whose row details list them.
+    Count,
+}
+
 /// Returns a table with a row for each secret that a service references.
-pub fn describe_inspection(inspection: &Inspection, now: Timestamp) -> Table {
+pub fn describe_inspection(
+    inspection: &Inspection,
+    several: SeveralReaders,
+    now: Timestamp,
+) -> Table {
     let notes = match &inspection.coverage {
         Ok(coverage) => describe_coverage(coverage),
         Err(problem) => {
@@ -23,12 +36,16 @@ pub fn describe_inspection(inspection: &Inspection, now: Timestamp) -> Table {
     Table {
         title: format!("Secrets of {} ({})", inspection.service, inspection.revision),
         heading: &["VARIABLE", "SECRET", "STATE", "OTHER READERS", "VERSION", "AGE", "KMS KEY"],
-        rows: inspection.variables.iter().map(|variable| variable_row(variable, now)).collect(),
+        rows: inspection
+            .variables
+            .iter()
+            .map(|variable| variable_row(variable, several, now))
+            .collect(),
         notes,
     }
 }
 
-fn variable_row(variable: &Variable, now: Timestamp) -> Row {
+fn variable_row(variable: &Variable, several: SeveralReaders, now: Timestamp) -> Row {
     let usage = &variable.usage;
     let listing = variable.listing.as_ref();
     let name = usage.reference.name().map_or(usage.text.as_str(), SecretName::as_str);
@@ -49,6 +66,9 @@ fn variable_row(variable: &Variable, now: Timestamp) -> Row {
 
     let other_readers = match &variable.other_readers {
         Some(found) if found.readers.is_empty() => "none".into(),
+        Some(found) if found.readers.len() > 1 && several == SeveralReaders::Count => {
+            count(found.readers.len(), "reader")
+        }
         Some(found) => list(&found.readers),
         None if usage.reference.name().is_some() => "unknown".into(),
         None => NO_VALUE.into(),

@@ -95,7 +95,7 @@ fn describe_search(coverage: &Coverage) -> Line {
     if gaps.is_empty() {
         Tone::Plain.line(searched)
     } else {
-        Tone::Warning.line(format!("{searched}. Not checked: {gaps}"))
+        Tone::Warning.line(format!("{searched}. Could not be searched: {gaps}"))
     }
 }
 

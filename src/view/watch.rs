@@ -19,6 +19,8 @@ pub fn describe_wait(view: &WatchView) -> String {
     let not_healthy = counts.desired.saturating_sub(counts.healthy);
     let not_stopped = counts.old_running + counts.old_draining;
     let blocking_check = view.assessment.checklist.iter().find(|item| item.status.blocks());
+    let awaits_termination =
+        view.observation.code_deploy_wait() == Some(CodeDeployWait::Termination);
     // In a rollback, the incoming tasks are the "old" ones.
     let [incoming, outgoing] = view.task_labels();
     let incoming_tasks = count(not_healthy, &format!("{incoming} task"));
@@ -37,6 +39,9 @@ pub fn describe_wait(view: &WatchView) -> String {
         }
         (0, 1.., _) if counts.old_running == 0 => {
             format!("The {incoming} tasks are healthy. Waiting for {outgoing_tasks} to drain.")
+        }
+        (0, _, Some(check)) if check.topic == Topic::Deployment && awaits_termination => {
+            "Waiting for CodeDeploy to terminate the old tasks.".into()
         }
         (0, _, Some(check)) => format!(
             "Tasks are healthy. Waiting for {} ({}).",

@@ -34,7 +34,8 @@ pub async fn check_after_deleting(
     if deleted.is_empty() {
         return Ok(());
     }
-    cx.wait_for_step_writes_showing(step, "Deleted. Waiting to search for readers once more").await;
+    let activity = "The deletion is done. Waiting to search for readers once more";
+    cx.wait_for_step_writes_showing(step, activity).await;
     cx.check_cache.invalidate_search();
     let (inventory, _) = search_workloads(cx, Reuse::IfRecent).await.map_err(|problem| {
         let summary = format!("{UNCONFIRMED}, because the search for readers failed");

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use thiserror::Error;
 
-use crate::domain::text::did_you_mean;
+use crate::domain::text::{capitalize, did_you_mean};
 use crate::domain::{ErrorKind, Problem};
 use crate::input::file::FileError;
 
@@ -150,7 +150,7 @@ impl SettingError {
             Self::UnknownChoice { allowed: [first, second] } => {
                 format!("Write \"{first}\" or \"{second}\".")
             }
-            Self::WrongFormat(advice) => format!("Please {advice}."),
+            Self::WrongFormat(advice) => capitalize(&format!("{advice}.")),
             Self::InvalidName(problem) => {
                 problem.next.clone().unwrap_or_else(|| "Correct it.".into())
             }

@@ -12,7 +12,7 @@ use crate::tui::keys::{self, Bindings, InputMode, KeyHelp};
 use crate::tui::screen::{AppRequest, Screen, ScreenContext};
 use crate::tui::table;
 use crate::tui::widgets::Cursor;
-use crate::view::{self, Table, Tone, describe_audit, describe_inspection};
+use crate::view::{self, SeveralReaders, Table, Tone, describe_audit, describe_inspection};
 
 struct FindingsScreen {
     title: String,
@@ -36,7 +36,7 @@ pub fn open_inspection(service: ServiceRef, cx: &ScreenContext) -> AppRequest {
     AppRequest::load("Searching for other readers", async move {
         let inspection = context.inspect(&service, &context.defaults.cleanup.regions).await?;
         let title = format!("{} / {}", service.cluster, service.name);
-        let table = describe_inspection(&inspection, context.clock.now());
+        let table = describe_inspection(&inspection, SeveralReaders::Count, context.clock.now());
         Ok(AppRequest::Push(Box::new(FindingsScreen::new(title, table))))
     })
 }

@@ -7,7 +7,17 @@ use crate::machine::{Resource, State, Step};
 impl StatusSummary<'_> {
     /// Says whether it is safe to quit, and what risk remains, in one line.
     pub fn safety(&self) -> &'static str {
-        match self.state {
+        self.remaining_risk().unwrap_or("Nothing is left to do.")
+    }
+
+    /// Returns the same as [`Self::safety`], worded to follow the label "Risk".
+    pub fn risk(&self) -> &'static str {
+        self.remaining_risk().unwrap_or("None. Nothing is left to do.")
+    }
+
+    /// Describes the risk that remains. Returns `None` if the rotation has finished with none.
+    fn remaining_risk(&self) -> Option<&'static str> {
+        let risk = match self.state {
             State::Done if self.has_copied_a_newer_value() => {
                 "Redeploy tasks that started before the newer value was copied. An audit shows how."
             }
@@ -17,7 +27,7 @@ impl StatusSummary<'_> {
             State::RolledBack if self.rotation.header.plan.in_place => {
                 "Tasks that were not replaced may have the new value. An audit finds them."
             }
-            State::Done | State::RolledBack => "Nothing is left to do.",
+            State::Done | State::RolledBack => return None,
             State::Closed if self.rotation.is_exported() => {
                 "This copy of the journal may be out of date."
             }
@@ -28,7 +38,8 @@ impl StatusSummary<'_> {
             | State::Failed
             | State::AwaitingDeletion
             | State::RollbackFailed => self.unfinished_safety(),
-        }
+        };
+        Some(risk)
     }
 
     /// Says whether it is safe to leave an unfinished rotation. The first case that applies wins.

@@ -165,8 +165,8 @@ impl RotationScreen {
 
     /// Returns the dialog for a question from the engine. `request` contains the answer "yes".
     ///
-    /// An answer that cannot be undone never uses `y`, because the operator has just pressed `y`
-    /// in the previous dialog.
+    /// Approving commands and skipping hooks that cannot be undone use `G`, so that an operator who
+    /// has just pressed `y` in the previous dialog cannot accept them by pressing it twice.
     pub(super) fn engine_question_dialog(
         &self,
         question: &Question,
@@ -177,11 +177,11 @@ impl RotationScreen {
         let (title, choices) = match question {
             Question::ApproveCommands => (
                 "Run these commands with your credentials?",
-                vec![goal_choice('G', "go ahead", request)],
+                vec![goal_choice('G', "run them", request)],
             ),
             Question::PassIrreversibleHooks => (
                 "Roll back although some hooks cannot be undone?",
-                vec![goal_choice('G', "go ahead", request)],
+                vec![goal_choice('G', "roll back anyway", request)],
             ),
             Question::AcceptOlderValue => (
                 "Roll back to a value that may be revoked?",

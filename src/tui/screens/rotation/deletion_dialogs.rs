@@ -148,7 +148,7 @@ impl RotationScreen {
         );
         let choices = vec![
             Choice::new('c', "copy it", RotationPrompt::CopyNewerValue(old.clone())),
-            Choice::new('t', "trash it", RotationPrompt::DiscardNewerValue(old)),
+            Choice::new('t', "discard it", RotationPrompt::DiscardNewerValue(old)),
         ];
         let title = "Copy the newer value to the new secret?";
         Some(self.confirmation(title, [Tone::Plain.line(text)], choices))
