@@ -126,6 +126,7 @@ impl StatusJson {
 /// The direction in which a rotation is moving.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "Direction")]
 enum DirectionJson {
     /// The steps are being run.
     Forward,
