@@ -15,6 +15,7 @@ pub struct Clock(SharedTimeSource);
 
 impl Clock {
     /// Creates a clock that reads `time_source`.
+    #[cfg(test)]
     pub fn new(time_source: SharedTimeSource) -> Self {
         Self(time_source)
     }
