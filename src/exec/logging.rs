@@ -47,7 +47,7 @@ pub fn action_ended(rotation: &str, action: &str, result: Option<&StepResult>, d
     let duration_ms = millis(duration);
     match result {
         None => info!(rotation, action, outcome = "cancelled", duration_ms, "action ended"),
-        Some(Ok(())) => info!(rotation, action, outcome = "ok", duration_ms, "action ended"),
+        Some(Ok(())) => info!(rotation, action, outcome = "completed", duration_ms, "action ended"),
         Some(Err(error)) => {
             let outcome = error.name();
             let problem = error.summary();

@@ -48,8 +48,9 @@ fn command_with_hook(world: &World, hook: &str) -> String {
 }
 
 /// Returns an account in the situation that a runbook heading describes. The cause of any failure
-/// has already been fixed.
-async fn set_up_situation(heading: &str) -> World {
+/// has already been fixed. Where the table rows of a section need different situations, `row`
+/// selects one.
+async fn set_up_situation(heading: &str, row: &str) -> World {
     let mut world = initial_world(heading);
     match heading {
         "Exit 1 or 2" | "Exit 3 before the rotation starts" | "A secret has leaked" => {}
@@ -72,7 +73,7 @@ async fn set_up_situation(heading: &str) -> World {
         "`done`, exit 0" => {
             world.run(&format!("{ROTATE} --delete-old")).await.exits(0);
         }
-        "`awaiting-deletion`, exit 3" => {
+        "`awaiting-deletion` with the deletion blocked, exit 3" => {
             let reader = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/db"}]});
             world.account(|account| register_one_container(account, "job", reader));
             world.run(&format!("{ROTATE} --delete-old")).await.exits(3);
@@ -84,8 +85,9 @@ async fn set_up_situation(heading: &str) -> World {
             world.run("abandon").await.exits(0);
         }
         "Someone else deployed" => {
-            world.on_call(WATCH_POLL, 1, |account| {
-                account.apply_event(ExternalEvent::SomeoneDeploys { from_current: true });
+            let from_current = !row.contains("Their revision uses the old secrets");
+            world.on_call(WATCH_POLL, 1, move |account| {
+                account.apply_event(ExternalEvent::SomeoneDeploys { from_current });
             });
             world.run(ROTATE).await.exits(5);
         }
@@ -124,7 +126,7 @@ async fn each_runbook_command_works_in_the_situation_that_it_is_for() {
     for (heading, text) in sections() {
         for row in text.lines().filter(|line| line.contains("`changeover ")) {
             // Each table row gets a new account, in which its commands run in order.
-            let world = set_up_situation(heading).await;
+            let world = set_up_situation(heading, row).await;
             let status = world.status().await;
             let rotation_id = status["id"].as_str().unwrap_or_default();
             let unused_path = world.file("export", "") + ".jsonl";
@@ -170,7 +172,7 @@ async fn status_has_five_lines_in_every_state() {
     let mut transcript = String::new();
     // The headings that are about a state start with its name in backticks.
     for (heading, _) in sections().filter(|(heading, _)| heading.starts_with('`')) {
-        let output = set_up_situation(heading).await.run("status").await.exits(0);
+        let output = set_up_situation(heading, "").await.run("status").await.exits(0);
         assert_eq!(output.stdout.lines().count(), 5, "{}", output.stdout);
         transcript += &format!("{}\n", output.stdout);
     }

@@ -47,7 +47,7 @@ fn the_demo_can_be_completed_with_the_keyboard_even_if_it_is_killed_in_step_1() 
     let mut terminal = sandbox.start_in_terminal("demo");
     terminal.wait_for("paused").press(ENTER);
     terminal.wait_for("enter resume").press(ENTER);
-    terminal.wait_for("Resume at step 1").press("a");
+    terminal.wait_for("Run step 1").press("a");
     terminal.wait_for(WATCH_PANE);
     terminal.resize(10, 40).wait_for("too small");
     terminal.resize(40, 140).wait_for("AWS calls");
@@ -76,7 +76,7 @@ fn a_rotation_can_be_resumed_after_quitting_a_signal_or_a_closed_terminal() {
 
     let mut terminal = sandbox.start_in_terminal("resume");
     terminal.wait_for("enter resume").press(ENTER);
-    terminal.wait_for("Resume at step 2").press("a");
+    terminal.wait_for("Run step 2").press("a");
     terminal.wait_for(WATCH_PANE).press(CTRL_C).assert_exit(INTERRUPTED, RESUME_COMMAND);
 
     // The long stability period keeps the rotation in step 4 for all of the following runs.

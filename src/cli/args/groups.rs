@@ -119,7 +119,8 @@ pub struct WatchArgs {
 pub struct ApprovalArgs {
     /// Run steps 1 to 4 without asking
     ///
-    /// This alone never approves step 5, which deletes the old secrets.
+    /// With resume, it also finishes an interrupted rollback. This alone never approves step 5,
+    /// which deletes the old secrets.
     #[arg(long, short, help_heading = APPROVAL)]
     pub yes: bool,
     /// With --yes, also run step 5: delete the old secrets

@@ -28,7 +28,7 @@ pub struct PlanArgs {
     /// renamed. Repeatable.
     #[arg(long, value_name = "OLD=NEW", help_heading = SECRETS)]
     pub rename: Vec<String>,
-    /// Give a variable a new value: generate, prompt, ...
+    /// Give a variable a new value, such as VAR=generate
     ///
     /// The value is stored in a new secret. SOURCE says where it comes from:
     /// generate[:LENGTH[:ALPHABET]], prompt, file:PATH, env:NAME, exec:COMMAND, or environment (the

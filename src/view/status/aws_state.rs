@@ -153,7 +153,7 @@ impl StatusSummary<'_> {
         let updated = list(
             triggers.filter(|id| self.rotation.active_effect(&Step::Update.trigger(id)).is_some()),
         );
-        if updated.is_empty() { None } else { Some(format!("Updated triggers: {updated}.")) }
+        if updated.is_empty() { None } else { Some(format!("Also updated: {updated}.")) }
     }
 
     fn describe_secrets(&self, resources: &ChangedResources) -> String {
@@ -253,7 +253,7 @@ impl StatusSummary<'_> {
         match self.aws {
             Some(aws) => format!("ECS was checked at {}.", aws.checked_at.strftime("%H:%M:%SZ")),
             None => format!(
-                "AWS was not checked: this is from the journal, as of {}.",
+                "This is from the journal. AWS was not checked after {}.",
                 self.rotation.changed_at().strftime("%F %H:%M:%SZ")
             ),
         }

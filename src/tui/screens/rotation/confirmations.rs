@@ -4,7 +4,7 @@ use super::RotationScreen;
 use super::actions::RotationPrompt;
 use crate::domain::{CodeDeployWait, Problem};
 use crate::exec::{GoalRequest, Question};
-use crate::machine::{Goal, Step};
+use crate::machine::{Goal, State, Step};
 use crate::tui::dialog::{Choice, Dialog};
 use crate::view::{Line, Surface, Tone, describe_step, describe_undo};
 
@@ -59,8 +59,12 @@ impl RotationScreen {
             // before step 5, where the table of old secrets is shown.
             Step::Delete => vec![goal_choice('y', "review the deletion", through_watch)],
         };
-        let summary = describe_step(rotation, step).into_iter().take(2);
-        self.confirmation(format!("Resume at {step}?"), summary, choices)
+        let mut lines: Vec<_> = describe_step(rotation, step).into_iter().take(2).collect();
+        if rotation.state() == State::Failed {
+            let warning = "The last attempt failed. Fix the cause first, or roll back instead.";
+            lines.push(Tone::Warning.line(warning));
+        }
+        self.confirmation(format!("Run {step}?"), lines, choices)
     }
 
     /// Returns the step that the "undo step" key undoes.
