@@ -190,6 +190,11 @@ impl Problem {
         self
     }
 
+    /// Adds each of `remedies` that the problem does not offer already.
+    pub fn offering_all(self, remedies: impl IntoIterator<Item = Remedy>) -> Self {
+        remedies.into_iter().fold(self, Self::offering)
+    }
+
     /// Returns whether `remedy` is one of this problem's remedies.
     pub fn offers(&self, remedy: Remedy) -> bool {
         self.remedies.contains(&remedy)

@@ -144,7 +144,7 @@ impl Blocked {
             {
                 fixes.push(fix);
             }
-            problem = remedies.iter().copied().fold(problem, Problem::offering);
+            problem = problem.offering_all(remedies.iter().copied());
         }
         if fixes.is_empty() { problem } else { problem.next(fixes.join("\n")) }
     }

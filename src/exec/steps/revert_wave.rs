@@ -61,5 +61,5 @@ fn combine(mut first: Problem, other: Problem) -> Problem {
     let causes: Vec<_> = first.cause.into_iter().chain([other.to_one_line()]).collect();
     first.cause = Some(causes.join("\n"));
     first.next = first.next.or(other.next);
-    other.remedies.into_iter().fold(first, Problem::offering)
+    first.offering_all(other.remedies)
 }

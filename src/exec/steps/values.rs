@@ -7,7 +7,7 @@ use super::trash_lookup::find_in_trash;
 use crate::aws::concurrently;
 use crate::domain::verdict::CheckStatus;
 use crate::domain::{
-    CheckName, ErrorKind, Problem, SecretChange, SecretValue, StoredValue, ValueOrigin, ValueSource,
+    CheckName, ErrorKind, SecretChange, SecretValue, StoredValue, ValueOrigin, ValueSource,
 };
 use crate::exec::{ReadContext, StepContext, StepError, StepResult};
 use crate::input::fetch_value;
@@ -60,7 +60,7 @@ pub async fn gather_values(
     cx.values_mut().clear();
     let problem = ErrorKind::Input.problem("a new value cannot be used").because(check.detail);
     let problem = problem.next(check.fix.unwrap_or_default());
-    Err(check.remedies.into_iter().fold(problem, Problem::offering).into())
+    Err(problem.offering_all(check.remedies).into())
 }
 
 /// Gets the value for `change` from its source in the plan. Returns `None` if only the operator can

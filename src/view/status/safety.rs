@@ -10,7 +10,7 @@ impl StatusSummary<'_> {
         self.remaining_risk().unwrap_or("Nothing is left to do.")
     }
 
-    /// Returns the same as [`Self::safety`], worded to follow the label "Risk".
+    /// Says what is at risk if the operator leaves now, for the "Risk:" line of `status`.
     pub fn risk(&self) -> &'static str {
         self.remaining_risk().unwrap_or("None. Nothing is left to do.")
     }
