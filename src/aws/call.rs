@@ -65,7 +65,10 @@ impl Operation {
         match kind {
             AwsErrorKind::Throttled => attempt < self.max_attempts_when_throttled,
             AwsErrorKind::NoReply => !self.is_write && attempt < MAX_ATTEMPTS_WITHOUT_REPLY,
-            AwsErrorKind::Credentials | AwsErrorKind::Denied | AwsErrorKind::Rejected => false,
+            AwsErrorKind::NotSent
+            | AwsErrorKind::Credentials
+            | AwsErrorKind::Denied
+            | AwsErrorKind::Rejected => false,
         }
     }
 }
@@ -248,5 +251,31 @@ impl<T> From<AwsResult<Vec<T>>> for PartialResult<T> {
             Ok(found) => Self { found, failure: None },
             Err(error) => Self { found: Vec::new(), failure: Some(error) },
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_sdk_ssm::operation::put_parameter::{PutParameterError, PutParameterOutput};
+
+    use super::*;
+    use crate::domain::{ErrorKind, Problem};
+
+    #[tokio::test]
+    async fn a_write_past_its_deadline_is_not_sent_and_not_reported_as_throttled() {
+        let caller = Caller::new(Clock::default());
+        let deadline = caller.clock.stopwatch().deadline(Duration::ZERO);
+        let operation = Operation::write("ssm:PutParameter", Quota::ParameterWrite);
+        let succeed = || async {
+            Ok::<_, SdkError<PutParameterError, HttpResponse>>(
+                PutParameterOutput::builder().build(),
+            )
+        };
+
+        let write = caller.call(operation, "/app/key", succeed);
+        let error = WRITE_DEADLINE.scope(deadline, write).await.unwrap_err();
+
+        assert_eq!(error.kind, AwsErrorKind::NotSent);
+        assert_eq!(Problem::from(error).kind, ErrorKind::Unreachable);
     }
 }

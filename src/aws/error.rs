@@ -37,8 +37,10 @@ pub struct AwsError {
 /// The category of a failed AWS call. It decides whether the call is retried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AwsErrorKind {
-    /// AWS throttled the request, or it was never sent. A write was not applied.
+    /// AWS throttled the request. A write was not applied.
     Throttled,
+    /// A write was delayed until its safety checks had expired, so it was never sent.
+    NotSent,
     /// No usable reply arrived. A write may or may not have been applied.
     NoReply,
     /// The credentials are missing, invalid or expired.
@@ -127,8 +129,8 @@ impl AwsError {
 
     /// Creates the error for a write that was not sent, because it was delayed past its deadline.
     pub(super) fn deadline_passed(action: &'static str, resource: impl ToString) -> Self {
-        let message = "the request was not sent, because its safety checks expired while it waited";
-        Self::without_code(AwsErrorKind::Throttled, action, resource, message)
+        let message = "its safety checks expired while it waited to be sent";
+        Self::without_code(AwsErrorKind::NotSent, action, resource, message)
     }
 
     /// Returns whether AWS sent exactly this error code.
@@ -171,7 +173,7 @@ impl AwsError {
 
     /// Returns whether the same call may well succeed later.
     pub(super) fn is_transient(&self) -> bool {
-        matches!(self.kind, AwsErrorKind::Throttled | AwsErrorKind::NoReply)
+        matches!(self.kind, AwsErrorKind::Throttled | AwsErrorKind::NotSent | AwsErrorKind::NoReply)
     }
 
     /// Returns whether the call was denied or rejected, so that repeating it would not help.
@@ -248,6 +250,9 @@ impl From<AwsError> for Problem {
             AwsErrorKind::Throttled => ErrorKind::Unreachable
                 .problem(format!("AWS keeps throttling {call}"))
                 .next("Wait a minute, then try again."),
+            AwsErrorKind::NotSent => ErrorKind::Unreachable
+                .problem(format!("{call} was not sent"))
+                .next("AWS or this machine is responding slowly. Wait a minute, then try again."),
             AwsErrorKind::NoReply => ErrorKind::Unreachable
                 .problem(format!("AWS did not answer {call}"))
                 .next("Check the network and the endpoint, then try again."),

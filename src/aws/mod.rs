@@ -82,7 +82,7 @@ impl Aws {
     /// Runs `write` with the clients that can write.
     ///
     /// A write request that has not been sent by `deadline` is never sent. It fails with
-    /// [`AwsErrorKind::Throttled`].
+    /// [`AwsErrorKind::NotSent`].
     pub async fn write_before<T>(
         &self,
         deadline: Deadline,

@@ -210,11 +210,9 @@ impl StepContext {
         }
         let is_outdated = error.has_code("DeploymentLimitExceededException")
             || error.has_code("DeploymentAlreadyCompletedException");
-        let error = if is_outdated || error.kind == AwsErrorKind::Throttled {
-            StepError::Retry(error.into())
-        } else {
-            error.into()
-        };
+        let was_delayed = matches!(error.kind, AwsErrorKind::Throttled | AwsErrorKind::NotSent);
+        let error =
+            if is_outdated || was_delayed { StepError::Retry(error.into()) } else { error.into() };
         self.mark_not_applied_on_error(Err(error), &first_tries).await
     }
 

@@ -6,7 +6,7 @@ mod journal_tail;
 mod logs;
 mod orphans;
 
-pub use audit::{Audit, AuditScope, Finding, FixCommand};
+pub use audit::{Audit, AuditScope, Finding, FindingKind, FixCommand};
 pub use inspect::{Inspection, Variable};
 pub use journal_tail::JournalTail;
 pub use logs::MaskedReferences;

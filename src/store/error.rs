@@ -148,7 +148,7 @@ fn explain_s3_error(summary: String, error: &AwsError) -> Problem {
         AwsErrorKind::Rejected => problem
             .next(format!("Check the bucket and the prefix. {NO_UNRECORDED_CHANGES}"))
             .offering(Remedy::ChooseStateStore),
-        AwsErrorKind::NoReply | AwsErrorKind::Throttled => {
+        AwsErrorKind::NoReply | AwsErrorKind::Throttled | AwsErrorKind::NotSent => {
             problem.next(format!("Check the network, then try again. {NO_UNRECORDED_CHANGES}"))
         }
     }

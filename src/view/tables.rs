@@ -127,7 +127,7 @@ pub fn describe_audit(audit: &Audit, account: &Account, commands: &CommandBuilde
         let command = commands.for_fix(&finding.fix, account);
         let mut details = vec![Tone::Plain.line(&finding.detail)];
         details.extend(Line::labelled("Fix", [command.as_str()]));
-        let cells = vec![level.into(), finding.kind.into(), finding.subject.clone()];
+        let cells = vec![level.into(), finding.kind.as_str().into(), finding.subject.clone()];
         Row { tone, cells, details }
     };
     let needing_action = audit.findings.iter().filter(|finding| finding.needs_action).count();

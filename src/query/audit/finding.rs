@@ -4,8 +4,8 @@ use crate::domain::{RevisionArn, SecretName, ServiceRef};
 
 /// One problem that an audit found.
 pub struct Finding {
-    /// The category, as a stable word that scripts can rely on.
-    pub kind: &'static str,
+    /// The category of the problem.
+    pub kind: FindingKind,
     /// Whether the finding needs action. Otherwise it is advice.
     pub needs_action: bool,
     /// The secret, service, variable or rotation that the finding is about.
@@ -14,6 +14,46 @@ pub struct Finding {
     pub detail: String,
     /// What the operator can do about it.
     pub fix: FixCommand,
+}
+
+/// The category of an audit finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FindingKind {
+    /// Something references a secret that does not exist.
+    MissingSecret,
+    /// A rotation has not finished, or its journal cannot be read.
+    UnfinishedRotation,
+    /// A service again uses a secret that a finished rotation replaced.
+    Drift,
+    /// Some tasks started before their secret last changed.
+    StaleTasks,
+    /// Secrets Manager could not be searched for orphans.
+    NotChecked,
+    /// A secret has this tool's tags, but belongs to no rotation in the state store.
+    Orphan,
+    /// An environment variable looks like a secret.
+    PlainTextSecret,
+    /// No reader was found for a secret under an audited path.
+    NoReaders,
+    /// A rotation's trash is older than its retention period.
+    OldTrash,
+}
+
+impl FindingKind {
+    /// Returns the stable name that tables and JSON output use for this kind.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::MissingSecret => "missing",
+            Self::UnfinishedRotation => "unfinished",
+            Self::Drift => "drift",
+            Self::StaleTasks => "stale",
+            Self::NotChecked => "unchecked",
+            Self::Orphan => "orphan",
+            Self::PlainTextSecret => "plain-text",
+            Self::NoReaders => "unread",
+            Self::OldTrash => "old-trash",
+        }
+    }
 }
 
 /// Something the operator can do about a finding. The view layer turns it into a command line.

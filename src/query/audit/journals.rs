@@ -1,6 +1,6 @@
 //! Audit findings that come from the journals of this account's rotations.
 
-use super::{Auditor, Finding, FixCommand};
+use super::{Auditor, Finding, FindingKind, FixCommand};
 use crate::domain::text::{count, format_age, list};
 use crate::domain::{SecretChange, SecretMention, ServiceRef};
 use crate::machine::{Rotation, State};
@@ -39,7 +39,7 @@ impl Auditor<'_> {
                     FixCommand::Resume { rotation_id: id.into() }
                 };
                 findings.push(Finding {
-                    kind: "unfinished",
+                    kind: FindingKind::UnfinishedRotation,
                     // A rotation in progress has an operator, and step 5 may be left for later.
                     needs_action: !state.is_in_progress() && state != State::AwaitingDeletion,
                     subject: id.into(),
@@ -53,7 +53,7 @@ impl Auditor<'_> {
             }
             if rotation.has_overdue_trash(now) {
                 findings.push(Finding {
-                    kind: "old-trash",
+                    kind: FindingKind::OldTrash,
                     needs_action: false,
                     subject: id.into(),
                     detail: format!(
@@ -68,7 +68,7 @@ impl Auditor<'_> {
             if let Err(problem) = &journal.rotation {
                 let cause = problem.cause.as_deref().unwrap_or_default();
                 findings.push(Finding {
-                    kind: "unfinished",
+                    kind: FindingKind::UnfinishedRotation,
                     needs_action: true,
                     subject: journal.id.clone(),
                     detail: format!("Its journal cannot be read: {cause}."),
@@ -111,7 +111,7 @@ impl Auditor<'_> {
         }
         let is_emergency = old_names.iter().any(|name| self.secrets.is_missing(name));
         Some(Finding {
-            kind: "drift",
+            kind: FindingKind::Drift,
             needs_action: true,
             subject: service.to_string(),
             detail: format!(

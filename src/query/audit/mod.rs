@@ -9,7 +9,7 @@ mod workloads;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub use self::finding::{Finding, FixCommand};
+pub use self::finding::{Finding, FindingKind, FixCommand};
 use crate::context::{Context, SecretLookup};
 use crate::domain::{Coverage, Inventory, Mentions, Problem, Reader};
 use crate::store::JournalSummary;

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Auditor, Finding, FixCommand};
+use super::{Auditor, Finding, FindingKind, FixCommand};
 use crate::aws::SecretFilter;
 use crate::domain::text::{count, list};
 use crate::domain::{Problem, SecretName, SecretReaders, TRASH_DESCRIPTION_PREFIX};
@@ -17,7 +17,7 @@ impl Auditor<'_> {
             search.orphans.iter().filter_map(unused_orphan_finding).collect();
         if let Some(denial) = &search.secrets_manager_denial {
             findings.push(Finding {
-                kind: "unchecked",
+                kind: FindingKind::NotChecked,
                 needs_action: false,
                 subject: "Secrets Manager".into(),
                 detail: format!("It could not be searched for orphans: {}.", denial.short_reason()),
@@ -56,8 +56,13 @@ impl Auditor<'_> {
 
         let name = secret.name;
         let subject = name.to_string();
-        let finding =
-            |detail, fix| Finding { kind: "unread", needs_action: false, subject, detail, fix };
+        let finding = |detail, fix| Finding {
+            kind: FindingKind::NoReaders,
+            needs_action: false,
+            subject,
+            detail,
+            fix,
+        };
         if let Some(rotation) = find_rotation_needing(&name, self.context.account(), &self.journals)
         {
             let id = rotation.id();
@@ -102,7 +107,7 @@ fn unused_orphan_finding(orphan: &Orphan) -> Option<Finding> {
         None => "no reader was found".into(),
     };
     Some(Finding {
-        kind: "orphan",
+        kind: FindingKind::Orphan,
         needs_action: matches!(orphan.keep_reason, None | Some(KeepReason::UsedByNewerRevision(_))),
         subject: orphan.name.to_string(),
         detail: format!(
@@ -123,7 +128,7 @@ fn used_orphan_findings(orphans: &[Orphan]) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (rotation_id, names) in names_by_rotation {
         findings.push(Finding {
-            kind: "orphan",
+            kind: FindingKind::Orphan,
             needs_action: false,
             subject: rotation_id.clone(),
             detail: format!(

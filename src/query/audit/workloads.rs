@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Auditor, Finding, FixCommand};
+use super::{Auditor, Finding, FindingKind, FixCommand};
 use crate::domain::text::{count, list_all};
 use crate::domain::{Mentions, Reader, ReaderKind, SecretMention, SecretName};
 use crate::machine::{Effect, Rotation, Step};
@@ -28,7 +28,7 @@ impl Auditor<'_> {
                     "It was deleted and created again with a new ARN"
                 };
                 findings.push(Finding {
-                    kind: "missing",
+                    kind: FindingKind::MissingSecret,
                     needs_action: starts_tasks,
                     subject: mention.name.to_string(),
                     detail: format!("{cause}, so {reader} cannot start a task."),
@@ -115,7 +115,7 @@ impl Auditor<'_> {
             FixCommand::ForceNewDeployment { service: service.clone() }
         };
         Some(Finding {
-            kind: "stale",
+            kind: FindingKind::StaleTasks,
             needs_action: true,
             subject: service.to_string(),
             detail: format!(
@@ -140,7 +140,7 @@ impl Auditor<'_> {
                     None => FixCommand::CreateParameter { name: None },
                 };
                 findings.push(Finding {
-                    kind: "plain-text",
+                    kind: FindingKind::PlainTextSecret,
                     needs_action: false,
                     subject: variable.clone(),
                     detail: format!("It looks like a secret, but {reader} sets it in plain text."),

@@ -110,7 +110,7 @@ impl AuditJson {
     /// Converts the audit of `account` to JSON. `commands` builds the suggested command lines.
     pub fn new(audit: &Audit, account: &Account, commands: &CommandBuilder) -> Self {
         let findings = audit.findings.iter().map(|finding| FindingJson {
-            kind: finding.kind,
+            kind: finding.kind.as_str(),
             needs_action: finding.needs_action,
             subject: finding.subject.clone(),
             detail: finding.detail.clone(),

@@ -6,7 +6,7 @@ use ratatui::prelude::*;
 use super::review::ReviewScreen;
 use crate::context::Context;
 use crate::domain::ServiceRef;
-use crate::query::AuditScope;
+use crate::query::{AuditScope, FindingKind};
 use crate::tui::dialog::Dialog;
 use crate::tui::keys::{self, Bindings, InputMode, KeyHelp};
 use crate::tui::screen::{AppRequest, Screen, ScreenContext};
@@ -51,8 +51,10 @@ pub fn open_audit(cluster: Option<String>, cx: &ScreenContext) -> AppRequest {
         let audit = context.audit(&AuditScope { cluster, regions, ..Default::default() }).await?;
         let table = describe_audit(&audit, context.account(), &commands);
         let mut screen = FindingsScreen::new(title, table);
-        screen.has_orphans =
-            audit.findings.iter().any(|finding| finding.kind == "orphan" && finding.needs_action);
+        screen.has_orphans = audit
+            .findings
+            .iter()
+            .any(|finding| finding.kind == FindingKind::Orphan && finding.needs_action);
         Ok(AppRequest::Push(Box::new(screen)))
     })
 }
