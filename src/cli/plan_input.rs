@@ -177,7 +177,7 @@ fn merge_entry(from_file: &SecretEntry, from_flags: SecretEntry) -> SecretEntry 
 fn parse_value_source(source: &str, position: usize) -> Result<ValueSource, Problem> {
     ValueSource::parse(source, &current_dir()).map_err(|error| {
         ErrorKind::Input
-            .problem(format!("--set number {position} does not have a valid source"))
+            .problem(format!("--set argument {position} has no valid value source"))
             .because(error.to_string())
             .next(
                 "Never pass a secret value as an argument. If you typed one, it is now in your \

@@ -158,9 +158,9 @@ fn ambiguous_problem(candidates: &[&JournalSummary]) -> Problem {
 fn describe_journal(journal: &JournalSummary) -> String {
     match (&journal.rotation, journal.state()) {
         (Ok(rotation), Some(state)) => {
-            format!("{}  {}  {}", journal.id, state.as_str(), rotation.header.scope.title())
+            format!("{} of {} ({})", journal.id, rotation.header.scope.title(), state.as_str())
         }
-        _ => format!("{}  unreadable", journal.id),
+        _ => format!("{} (unreadable)", journal.id),
     }
 }
 

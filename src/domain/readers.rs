@@ -223,7 +223,7 @@ impl SearchArea {
             Self::Services => ["service", "services"],
             Self::Daemons => ["daemon", "daemons"],
             Self::Tasks => ["standalone task", "standalone tasks"],
-            Self::Rules => ["rule", "rules"],
+            Self::Rules => ["EventBridge rule", "EventBridge rules"],
             Self::Schedules => ["schedule", "schedules"],
             Self::Families => {
                 ["task definition with no service", "task definitions with no service"]

@@ -47,10 +47,10 @@ impl Scope {
         self.targets.iter().map(|target| target.service.clone()).collect()
     }
 
-    /// Describes the scope in a few words, such as `prod/api and 2 more` or `3 orphans`.
+    /// Describes the scope in a few words, such as `prod/api and 2 more` or `3 unused secrets`.
     pub fn title(&self) -> String {
         match &self.targets[..] {
-            [] => count(self.to_clean_up.len(), "orphan"),
+            [] => count(self.to_clean_up.len(), "unused secret"),
             [first, others @ ..] if others.len() > 1 => {
                 format!("{} and {} more", first.service, others.len())
             }

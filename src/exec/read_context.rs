@@ -15,7 +15,7 @@ use crate::domain::text::duration_between;
 use crate::domain::{OwnerTag, Problem, RevisionArn, SecretName, StoredValue};
 use crate::machine::{EffectId, EffectPhase, Resource, Rotation, Step};
 
-const WAITING_FOR_AWS: &str = "Waiting for AWS to show the last change";
+const WAITING_FOR_AWS: &str = "Waiting for AWS reads to reflect the last write";
 
 /// Read-only access to one rotation and its account. It can neither journal nor write.
 pub struct ReadContext {

@@ -219,7 +219,7 @@ async fn watch_until_verdict(
                 assessment = reassessment;
             }
         }
-        if assessment.ready_for_checks {
+        if assessment.ready_for_check_commands {
             checks.start_due(observation.at);
         }
 

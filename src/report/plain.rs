@@ -112,7 +112,7 @@ pub fn short_status(
     let header = &summary.rotation.header;
     let mut headline = summary.headline().text;
     if let Some(problem) = summary.problem() {
-        headline += &format!(": {} (--full shows the fix)", problem.to_one_line());
+        headline += &format!(": {}", short_problem(problem));
     }
     let mut state_sentences = vec![
         format!("{headline}."),
@@ -142,6 +142,16 @@ pub fn short_status(
         lines.push(format!("{label:<7}{next_step}"));
     }
     lines
+}
+
+/// Describes a problem for the short status. A cause can have a line for each secret, so only its
+/// first line is included.
+fn short_problem(problem: &Problem) -> String {
+    let text = problem.to_one_line();
+    match text.split_once('\n') {
+        Some((first_line, _)) => format!("{first_line} (--full shows the rest, and the fix)"),
+        None => format!("{text} (--full shows the fix)"),
+    }
 }
 
 /// Returns the commands that the operator can run next, each with its purpose.

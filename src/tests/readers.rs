@@ -336,7 +336,7 @@ async fn task_definition_families_are_found_without_the_permission_to_list_them(
 #[tokio::test(start_paused = true)]
 async fn a_denied_search_outside_ecs_is_reported_and_blocks_only_in_strict_mode() {
     for (action, json_name, label) in [
-        ("events:ListRuleNamesByTarget", "rules", "rules"),
+        ("events:ListRuleNamesByTarget", "rules", "EventBridge rules"),
         ("scheduler:ListSchedules", "schedules", "schedules"),
         ("ssm:GetResourcePolicies", "shares", "resource shares"),
     ] {

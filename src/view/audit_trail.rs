@@ -154,10 +154,10 @@ impl AuditTrail {
 fn describe_goal(goal: Goal) -> String {
     match goal {
         Goal::Forward { through, .. } => format!("Approved everything up to {through}"),
-        Goal::Rollback { to, after_failure: true } => {
-            format!("Rolled back to just before {to}, after a failure")
+        Goal::Rollback { to, after_failure } => {
+            let reason = if after_failure { ", after a failure" } else { "" };
+            format!("Requested a rollback of {to} and all later steps{reason}")
         }
-        Goal::Rollback { to, after_failure: false } => format!("Rolled back to just before {to}"),
     }
 }
 

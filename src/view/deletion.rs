@@ -106,10 +106,12 @@ impl DeletionSummary<'_> {
                  accepts it.",
             ));
         }
+        let is_sweep = self.rotation.header.scope.is_sweep();
+        let title = if is_sweep { "Delete unused secrets" } else { "Step 5: delete or retain" };
         Table {
-            title: "Step 5: delete or retain".into(),
-            heading: if self.rotation.header.scope.is_sweep() {
-                &["OLD NAME", "ACTION"]
+            title: title.into(),
+            heading: if is_sweep {
+                &["SECRET", "ACTION"]
             } else {
                 &["OLD NAME", "NEW NAME", "ACTION"]
             },
@@ -140,7 +142,7 @@ impl DeletionSummary<'_> {
             DeletionDecision::InUse(readers) => {
                 (Tone::Warning, format!("blocked: {}", count(readers, "reader")))
             }
-            DeletionDecision::Edited => (Tone::Warning, "blocked: changed".into()),
+            DeletionDecision::Edited => (Tone::Warning, "blocked: value changed".into()),
             DeletionDecision::Delete if is_mentioned => {
                 (Tone::Unknown, "delete (may be used)".into())
             }

@@ -122,8 +122,11 @@ fn short_version(listing: &SecretListing) -> String {
 /// Returns a table with a row for each finding of an audit, and the command that fixes it.
 pub fn describe_audit(audit: &Audit, account: &Account, commands: &CommandBuilder) -> Table {
     let finding_row = |finding: &Finding| {
-        let (tone, level) =
-            if finding.needs_action { (Tone::Bad, "action") } else { (Tone::Plain, "advice") };
+        let (tone, level) = if finding.needs_action {
+            (Tone::Bad, "needs action")
+        } else {
+            (Tone::Plain, "advice")
+        };
         let command = commands.for_fix(&finding.fix, account);
         let mut details = vec![Tone::Plain.line(&finding.detail)];
         details.extend(Line::labelled("Fix", [command.as_str()]));

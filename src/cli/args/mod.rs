@@ -193,7 +193,7 @@ pub enum CliCommand {
         #[command(flatten)]
         regions: RegionArgs,
     },
-    /// Find missing, unused and plain-text secrets, and drift
+    /// Find missing, unused, outdated and plain-text secrets
     Audit(AuditArgs),
     /// Delete unused secrets left by earlier rotations (recoverable)
     ///

@@ -33,7 +33,8 @@ pub fn step() -> impl TypedValueParser<Value = Step> {
 
 /// Returns a parser that accepts the name of a preflight check.
 pub fn check_name() -> impl TypedValueParser<Value = CheckName> {
-    PossibleValuesParser::new(CheckName::ALL.map(CheckName::as_str)).map(|value| {
+    let values = CheckName::ALL.map(|name| PossibleValue::new(name.as_str()).help(name.claim()));
+    PossibleValuesParser::new(values).map(|value| {
         let matches = |name: &CheckName| name.as_str().eq_ignore_ascii_case(&value);
         CheckName::ALL.into_iter().find(matches).expect("clap accepts only the possible values")
     })

@@ -39,7 +39,7 @@ pub struct Assessment {
     /// How long the watch waits for the service to become healthy.
     pub timeout: Duration,
     /// Whether the other conditions pass, so that it is now meaningful to run the check commands.
-    pub ready_for_checks: bool,
+    pub ready_for_check_commands: bool,
     /// The final result, once there is one.
     pub verdict: Option<Verdict>,
 }

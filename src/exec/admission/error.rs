@@ -86,10 +86,10 @@ impl From<RollbackError> for Problem {
                     "its recovery window has ended, and a new secret with that name would not \
                      have the ARN that the old revision references",
                 )
-                .next("Rotate forward to a new secret instead."),
+                .next("Start a new rotation to a new secret instead."),
             NoCopyKept(_) => refused
                 .because("no copy was kept in the trash")
-                .next("Create it by hand and then roll back, or rotate forward to a new value."),
+                .next("Create it by hand and then roll back, or start a new rotation."),
             CopyLost(_) => refused
                 .because("the copy of its value was purged, deleted or replaced")
                 .next("Create it by hand, then roll back."),

@@ -1,7 +1,7 @@
 //! Tests step 5, and hooks that revoke the old value, after someone else has changed the account.
 
 use super::*;
-use crate::tests::world::{RENAME, WATCH_POLL};
+use crate::tests::world::{RENAME, RunOutput, WATCH_POLL};
 
 const RENAME_FOR_WORKER: &str = "run --service prod/worker --rename /old/db=/worker/db --yes";
 
@@ -139,6 +139,17 @@ async fn a_secret_is_kept_while_an_unverified_rotation_may_need_it_to_roll_back(
     refusal.exits(3).says(&format!("rotation {worker_rotation}"));
     world.run(&format!("rollback --yes {worker_rotation}")).await.exits(0);
     assert_eq!(revision_of(&world, WORKER), "worker:1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_short_status_gives_only_the_first_of_several_blocked_secrets() {
+    let secrets = json!({"DB": "/old/db", "KEY": "/old/key"});
+    let worker = json!({"cluster": "prod", "name": "worker", "desired": 1, "secrets": secrets});
+    let world = World::small_with(&json!({"services": [worker]}), &json!({}));
+    world.run(&format!("{RENAME} --delete-old")).await.exits(3);
+    let mentions = |output: RunOutput| output.stdout.matches("still used by").count();
+    assert_eq!(mentions(world.run("status").await.exits(0)), 1);
+    assert_eq!(mentions(world.run("status --full").await.exits(0)), 2);
 }
 
 #[tokio::test(start_paused = true)]

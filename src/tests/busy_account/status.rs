@@ -25,7 +25,7 @@ async fn status_checks_the_service_in_aws_or_says_that_it_did_not() {
 
     world.account(|account| account.apply_event(ExternalEvent::NetworkLoss { seconds: 60.0 }));
     for command in ["status", "status --offline"] {
-        world.run(command).await.exits(0).says("AWS was not checked");
+        world.run(command).await.exits(0).says("last known state");
     }
 }
 

@@ -35,7 +35,7 @@ async fn orphans_can_be_swept_and_their_trash_purged() {
     operator.press("a").await;
     operator.wait_for("3 needing action").await;
     operator.press("S").await;
-    operator.wait_for("Delete 3 orphans").await;
+    operator.wait_for("Delete 3 unused secrets").await;
     operator.press("\n").await;
     operator.wait_for("No reader was found").await;
     operator.assert_snapshot("35_sweep");

@@ -18,7 +18,7 @@ async fn the_deletion_screen_shows_what_is_blocked_and_applies_each_choice() {
     let mut operator = Operator::open(&world, FULL_THEME).await;
     operator.assert_snapshot("30_home_awaiting_a_deletion");
     operator.press("\n").await;
-    operator.wait_for("blocked: changed").await;
+    operator.wait_for("blocked: value changed").await;
 
     // Retain `/old/url`.
     operator.press("jj kk").await;
@@ -47,10 +47,10 @@ async fn a_rollback_asks_before_it_deletes_after_an_incomplete_search() {
     world.run(RENAME).await.exits(0);
     world.deny("events:ListEventBuses");
     let mut operator = Operator::open(&world, FULL_THEME).await;
-    operator.press("u").await;
+    operator.press("R").await;
     operator.wait_for("Roll back everything?").await;
     operator.press("y").await;
-    operator.wait_for("could not be searched: rules").await;
+    operator.wait_for("could not be searched: EventBridge").await;
     assert_eq!(world.parameter_names().len(), 6);
     operator.press("y").await;
     operator.wait_for("Summary").await;

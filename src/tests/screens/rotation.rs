@@ -84,7 +84,7 @@ async fn each_screen_of_a_rotation_and_its_rollback() {
     operator.wait_for("Start a new rotation").await;
     operator.press("j").await;
     operator.assert_snapshot("21_home");
-    operator.press("u").await;
+    operator.press("R").await;
     operator.wait_for("Roll back everything?").await;
     operator.assert_snapshot("22_confirm_rollback");
     operator.press("y").await;

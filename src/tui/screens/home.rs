@@ -106,7 +106,7 @@ impl HomeScreen {
         if let Some(rotation) = self.current_rotation() {
             if rotation.next_step_to_undo().is_some() {
                 let description = "Roll back this rotation (asks first)";
-                keys.letter('u', HomeAction::RollBack, "roll back", description);
+                keys.letter('R', HomeAction::RollBack, "roll back", description);
             }
             if !rotation.in_trash().is_empty() {
                 let description = "Permanently delete this rotation's trash (asks first)";

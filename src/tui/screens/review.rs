@@ -78,7 +78,7 @@ impl ReviewScreen {
         if !self.proposal.scope.is_sweep() {
             keys.letter('w', ReviewAction::SavePlan, "save", "Save this plan to a file");
             let description = "Set the stability period: how long to stay healthy in step 4";
-            keys.letter('s', ReviewAction::SetStabilityPeriod, "stability", description);
+            keys.letter('s', ReviewAction::SetStabilityPeriod, "stability period", description);
         }
         keys.back(ReviewAction::Back);
         keys

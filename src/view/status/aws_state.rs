@@ -160,7 +160,7 @@ impl StatusSummary<'_> {
         let header = &self.rotation.header;
         if !header.plan.in_place {
             return format!(
-                "Secrets: {} created, {} old remaining, {} old deleted.",
+                "Secrets now: {} new, {} old ({} old deleted).",
                 resources.created.len(),
                 resources.remaining_old.len(),
                 resources.deleted.len()
@@ -253,7 +253,7 @@ impl StatusSummary<'_> {
         match self.aws {
             Some(aws) => format!("ECS was checked at {}.", aws.checked_at.strftime("%H:%M:%SZ")),
             None => format!(
-                "This is from the journal. AWS was not checked after {}.",
+                "This is the last known state, as of {}.",
                 self.rotation.changed_at().strftime("%F %H:%M:%SZ")
             ),
         }

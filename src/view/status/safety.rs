@@ -1,4 +1,4 @@
-//! The "Safe" part of a rotation's status: whether the operator can quit and leave it as it is.
+//! The "Risk" part of a rotation's status: whether the operator can quit and leave it as it is.
 
 use super::StatusSummary;
 use crate::exec::DeploymentOwner;
@@ -23,6 +23,9 @@ impl StatusSummary<'_> {
             }
             State::Done if self.a_service_lacks_the_new_references() => {
                 "A service no longer uses the new secrets. Run an audit to see if it can start."
+            }
+            State::Done if !self.rotation.header.scope.old_secrets().is_empty() => {
+                "Make sure that your infrastructure code no longer uses the old names."
             }
             State::RolledBack if self.rotation.header.plan.in_place => {
                 "Tasks that were not replaced may have the new value. An audit finds them."

@@ -85,7 +85,7 @@ impl HealthEvaluator {
         let mut checklist =
             Checklist { spec: &self.spec, observation, counts, serving: &serving, crash_count }
                 .items();
-        let ready_for_checks = is_ready_for_checks(&checklist, observation);
+        let ready_for_check_commands = is_ready_for_check_commands(&checklist, observation);
         let nothing_blocks = checklist.iter().all(|item| !item.status.blocks());
 
         let has_new_failure = self.failures.len() > earlier_failures;
@@ -108,7 +108,7 @@ impl HealthEvaluator {
             warnings: self.image_change_warnings(&serving, &old_tasks),
             elapsed: self.elapsed,
             timeout: self.spec.timeout,
-            ready_for_checks,
+            ready_for_check_commands,
             verdict: None,
         };
         assessment.verdict = if let Some(failed) = self.failure_verdict(observation, &assessment) {
@@ -288,7 +288,7 @@ impl HealthEvaluator {
 }
 
 /// Returns whether the deployment is far enough along to run the check commands.
-fn is_ready_for_checks(checklist: &[ChecklistItem], observation: &Observation) -> bool {
+fn is_ready_for_check_commands(checklist: &[ChecklistItem], observation: &Observation) -> bool {
     // While CodeDeploy waits to terminate the old task set, the new tasks have the traffic, and it
     // can still be moved back immediately. That is the best time to run the checks.
     let awaits_termination = observation.code_deploy_wait() == Some(CodeDeployWait::Termination);

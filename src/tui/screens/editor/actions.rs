@@ -59,7 +59,7 @@ impl EditorScreen {
         }
         if !self.rows.is_empty() {
             let undo_label = if self.undo_stack.is_empty() { NOT_IN_FOOTER } else { "undo" };
-            keys.letter('p', RenamePath, "path", "Rename all secrets under a path");
+            keys.letter('p', RenamePath, "rename path", "Rename all secrets under a path");
             keys.letter('r', Rename, "rename", "Rename this secret, or the selected secrets");
             keys.letter('g', GenerateValue, "generate", "Generate a value for a new secret");
             keys.letter('t', TypeValue, "type", "Type or paste a value for a new secret");

@@ -175,7 +175,7 @@ impl RotationScreen {
         let rotation = self.rotation();
         if self.can_undo_a_step() {
             let description = "Choose how many steps to roll back";
-            keys.letter('b', RotationAction::ChooseRollbackStep, "undo to", description);
+            keys.letter('b', RotationAction::ChooseRollbackStep, "undo more", description);
         }
         if self.accepts_commands()
             && rotation.has_unfinished_rollback()
