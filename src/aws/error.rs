@@ -172,7 +172,7 @@ impl AwsError {
     }
 
     /// Returns whether the same call may well succeed later.
-    pub(super) fn is_transient(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self.kind, AwsErrorKind::Throttled | AwsErrorKind::NotSent | AwsErrorKind::NoReply)
     }
 

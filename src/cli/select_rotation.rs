@@ -154,7 +154,7 @@ fn ambiguous_problem(candidates: &[&JournalSummary]) -> Problem {
         .next("Add the ID of the one that you mean to the command.")
 }
 
-/// Returns the ID, the state and the services of a rotation on one line.
+/// Returns the ID, the services and the state of a rotation on one line.
 fn describe_journal(journal: &JournalSummary) -> String {
     match (&journal.rotation, journal.state()) {
         (Ok(rotation), Some(state)) => {

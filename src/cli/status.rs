@@ -74,7 +74,8 @@ impl Invocation<'_> {
                 }
                 Err(problem) if problem.kind == ErrorKind::Unavailable => {
                     if !warned_of_outage {
-                        let warning = format!("Retrying after an error: {}", problem.to_one_line());
+                        let warning =
+                            format!("Retrying after an error: {}", problem.summary_and_cause());
                         printer.warn(&tail.rotation, &warning, host.clock.now());
                         warned_of_outage = true;
                     }

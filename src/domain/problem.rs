@@ -200,8 +200,8 @@ impl Problem {
         self.remedies.contains(&remedy)
     }
 
-    /// Returns the summary and the cause on one line.
-    pub fn to_one_line(&self) -> String {
+    /// Returns the summary and the cause, joined by a colon. The cause may have several lines.
+    pub fn summary_and_cause(&self) -> String {
         match &self.cause {
             Some(cause) => format!("{}: {cause}", self.summary),
             None => self.summary.clone(),

@@ -210,9 +210,11 @@ impl StepContext {
         }
         let is_outdated = error.has_code("DeploymentLimitExceededException")
             || error.has_code("DeploymentAlreadyCompletedException");
-        let was_delayed = matches!(error.kind, AwsErrorKind::Throttled | AwsErrorKind::NotSent);
-        let error =
-            if is_outdated || was_delayed { StepError::Retry(error.into()) } else { error.into() };
+        let error = if is_outdated || error.is_transient() {
+            StepError::Retry(error.into())
+        } else {
+            error.into()
+        };
         self.mark_not_applied_on_error(Err(error), &first_tries).await
     }
 

@@ -284,7 +284,7 @@ async fn handle_code_deploy_wait(
             continued.insert(wait);
             format!("Told CodeDeploy to {next_action} now.")
         }
-        Err(error) => Problem::from(error).to_one_line(),
+        Err(error) => Problem::from(error).summary_and_cause(),
     }))
 }
 

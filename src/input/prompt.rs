@@ -53,7 +53,7 @@ pub async fn prompt(variable: &str, tier: Tier) -> io::Result<Option<SecretValue
                 let Some(value) = field.handle_key(key) else { continue };
                 let Err(error) = value.validate(variable, tier) else { return Ok(Some(value)) };
                 let problem = Problem::from(error);
-                write!(screen, "\r\n{}\r\n", sanitize(&problem.to_one_line()))?;
+                write!(screen, "\r\n{}\r\n", sanitize(&problem.summary_and_cause()))?;
                 field = SecretField::default();
             }
             Some(_) => {}

@@ -39,7 +39,7 @@ impl Context {
 
         for journal in &journals {
             if let Err(problem) = &journal.rotation {
-                let cause = problem.to_one_line();
+                let cause = problem.summary_and_cause();
                 let warning = format!("Another rotation may be using the service: {cause}.");
                 proposal.warnings.push(warning);
             }

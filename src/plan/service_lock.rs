@@ -47,7 +47,7 @@ impl From<ServiceLockError> for Problem {
                 .offering(Remedy::ChooseProfile)
                 .offering(Remedy::ChooseRegion),
             ServiceLockError::UnreadableJournal { source, .. } => problem
-                .because(source.to_one_line())
+                .because(source.summary_and_cause())
                 .next("Upgrade changeover, or wait for them to finish."),
             ServiceLockError::Locked { rotation_id, state, owner, .. } => {
                 let owner = match owner.as_ref() {

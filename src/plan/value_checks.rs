@@ -61,7 +61,8 @@ fn check_known_value(
 ) -> Result<(), CheckIssue> {
     if let Err(error) = value.validate(variable, tier) {
         let problem = Problem::from(error);
-        let issue = CheckIssue::failed(problem.to_one_line(), problem.next.unwrap_or_default());
+        let issue =
+            CheckIssue::failed(problem.summary_and_cause(), problem.next.unwrap_or_default());
         return Err(problem.remedies.into_iter().fold(issue, CheckIssue::offering));
     }
     if let Some(pattern) = compile_pattern(variable, metadata)?

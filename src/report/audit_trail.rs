@@ -56,7 +56,7 @@ fn write_status(page: &mut Markdown, summary: &StatusSummary, commands: &Command
         format!("{}.", summary.headline().text),
     ];
     if let Some(problem) = summary.problem() {
-        facts.push(format!("Problem: {}.", problem.to_one_line()));
+        facts.push(format!("Problem: {}.", problem.summary_and_cause()));
     }
     facts.extend(summary.describe_aws_state());
     page.list(facts);
@@ -115,7 +115,7 @@ fn write_health_check(page: &mut Markdown, entry: &VerdictEntry) {
             page.table(CHECK_COLUMNS, rows);
         }
         Verdict::NotVerified => page.paragraph("The desired count of the service was 0."),
-        Verdict::Failed { problem, .. } => page.paragraph(&problem.to_one_line()),
+        Verdict::Failed { problem, .. } => page.paragraph(&problem.summary_and_cause()),
     }
 }
 

@@ -147,7 +147,7 @@ pub fn short_status(
 /// Describes a problem for the short status. A cause can have a line for each secret, so only its
 /// first line is included.
 fn short_problem(problem: &Problem) -> String {
-    let text = problem.to_one_line();
+    let text = problem.summary_and_cause();
     match text.split_once('\n') {
         Some((first_line, _)) => format!("{first_line} (--full shows the rest, and the fix)"),
         None => format!("{text} (--full shows the fix)"),

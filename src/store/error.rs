@@ -139,7 +139,7 @@ impl From<StoreError> for Problem {
 /// pauses the rotation and does not fail it.
 fn explain_s3_error(summary: String, error: &AwsError) -> Problem {
     let aws_problem = Problem::from(error.clone());
-    let problem = ErrorKind::Unavailable.problem(summary).because(aws_problem.to_one_line());
+    let problem = ErrorKind::Unavailable.problem(summary).because(aws_problem.summary_and_cause());
     match error.kind {
         AwsErrorKind::Credentials => aws_problem,
         AwsErrorKind::Denied => problem

@@ -53,7 +53,8 @@ async fn a_mistake_in_the_config_file_is_explained() {
     ] {
         let error = Config::load(world.file("bad.toml", config).as_ref()).err().unwrap();
         let problem = Problem::from(error);
-        let message = format!("{} {}", problem.to_one_line(), problem.next.unwrap_or_default());
+        let message =
+            format!("{} {}", problem.summary_and_cause(), problem.next.unwrap_or_default());
         assert!(message.contains(explanation), "{message}");
     }
 }

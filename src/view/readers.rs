@@ -35,8 +35,8 @@ pub(super) fn describe_coverage(coverage: &Coverage) -> Vec<Line> {
         lines.push(Tone::Unknown.line(format!("Could not be searched: {gap}.")));
     }
     lines.push(Tone::Quiet.line(format!("{}.", describe_searched(coverage))));
-    lines
-        .push(Tone::Quiet.line(format!("This tool cannot search: {}.", NEVER_SEARCHED.join(", "))));
+    let unsupported = NEVER_SEARCHED.join(", ");
+    lines.push(Tone::Quiet.line(format!("This tool cannot search: {unsupported}.")));
     lines
 }
 

@@ -62,7 +62,7 @@ fn describe_goal(rotation: &Rotation, goal: Goal, by: &Operator) -> Option<Strin
         Goal::Forward { through: Step::Watch, .. } if rotation.header.scope.is_sweep() => None,
         Goal::Forward { through, .. } => Some(format!("{by} approved everything up to {through}")),
         Goal::Rollback { to: Step::Create, .. } => Some("Rolling back all steps".into()),
-        Goal::Rollback { to, .. } => Some(format!("Rolling back to just before {to}")),
+        Goal::Rollback { to, .. } => Some(format!("Rolling back {to} and all later steps")),
     }
 }
 

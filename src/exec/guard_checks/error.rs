@@ -81,7 +81,7 @@ impl From<GuardError> for Problem {
                 .because("AWS, the state store or this machine is responding very slowly")
                 .next("The write was not sent. Resume once the connection is better."),
             SearchFailed(failure) => refused
-                .because(failure.to_one_line())
+                .because(failure.summary_and_cause())
                 .next("All ECS resources in the region must be readable. Fix that, then resume."),
             SearchIncomplete { places, .. } => refused
                 .because(format!("could not be searched: {places}"))
@@ -103,7 +103,7 @@ impl From<GuardError> for Problem {
                 .next("Scale it up, then resume.")
                 .offering(Remedy::AllowUnverified),
             Unhealthy { failure, .. } => refused
-                .because(failure.to_one_line())
+                .because(failure.summary_and_cause())
                 .next("Resume once it is healthy again, or roll back."),
             RevisionInUse { users, .. } => refused
                 .because(format!("still used by {users}"))

@@ -151,7 +151,7 @@ fn hook_context<'a>(cx: &'a ReadContext, id: HookId, direction: HookDirection) -
     HookContext {
         account: &account.id,
         direction: direction.as_str(),
-        failure: failure.map(Problem::to_one_line),
+        failure: failure.map(Problem::summary_and_cause),
         hook: id.point,
         region: &account.region,
         rotation: rotation.id(),

@@ -60,7 +60,9 @@ impl Reversible for RunHook {
         };
         match failure(&exit) {
             // A failing `on_failure` hook must not hide the failure that it was run for.
-            Some(problem) if id.point == HookPoint::OnFailure => cx.notice(problem.to_one_line()),
+            Some(problem) if id.point == HookPoint::OnFailure => {
+                cx.notice(problem.summary_and_cause())
+            }
             Some(problem) => return Err(problem.into()),
             None => {}
         }

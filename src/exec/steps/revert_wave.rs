@@ -29,7 +29,7 @@ pub async fn roll_back_all(
         watch_rollback(cx, &rolling_back).await?;
     }
     if cx.rotation.stop_reason().is_some() {
-        cx.notice(problem.to_one_line());
+        cx.notice(problem.summary_and_cause());
         return Ok(());
     }
     Err(if problem.offers(Remedy::Rebase) {
@@ -58,7 +58,7 @@ fn blocker_in(result: StepResult) -> StepResult<Option<Problem>> {
 
 /// Merges two problems into one that has the summary of the first.
 fn combine(mut first: Problem, other: Problem) -> Problem {
-    let causes: Vec<_> = first.cause.into_iter().chain([other.to_one_line()]).collect();
+    let causes: Vec<_> = first.cause.into_iter().chain([other.summary_and_cause()]).collect();
     first.cause = Some(causes.join("\n"));
     first.next = first.next.or(other.next);
     first.offering_all(other.remedies)

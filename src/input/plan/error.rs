@@ -75,7 +75,7 @@ pub enum SettingError {
     #[error("this value has the wrong format")]
     WrongFormat(#[source] ParseError),
     /// A name or path is not valid.
-    #[error("{}", .0.to_one_line())]
+    #[error("{}", .0.summary_and_cause())]
     InvalidName(#[source] Problem),
     /// The `value` of a secret is not a source, so it may be the secret itself.
     #[error("this is not a value source: {0}")]
@@ -87,7 +87,7 @@ pub enum SettingError {
     #[error("this key applies only to a generated value")]
     NotGenerated,
     /// An entry in `[secrets]` is not valid as a whole, for example because its keys conflict.
-    #[error("{}", .0.to_one_line())]
+    #[error("{}", .0.summary_and_cause())]
     InvalidEntry(#[source] Problem),
     /// `wave_size` is 0.
     #[error("a wave must contain at least one service")]

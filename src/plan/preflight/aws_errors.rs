@@ -17,7 +17,10 @@ pub fn abort_on_bad_credentials<T>(
 /// Returns the issue for a check whose result is unknown because of `error`.
 pub fn unknown_because(error: &AwsError) -> CheckIssue {
     if error.kind == AwsErrorKind::Rejected && !error.is_unsupported() {
-        CheckIssue::unknown(Problem::from(error.clone()).to_one_line(), "Check this manually.")
+        CheckIssue::unknown(
+            Problem::from(error.clone()).summary_and_cause(),
+            "Check this manually.",
+        )
     } else {
         CheckIssue::unknown(error.short_reason(), format!("This check needs {}.", error.action))
     }

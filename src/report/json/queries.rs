@@ -209,7 +209,7 @@ impl ContainerLogJson {
         Self {
             container: container.into(),
             lines: log.as_ref().ok().cloned(),
-            problem: log.as_ref().err().map(Problem::to_one_line),
+            problem: log.as_ref().err().map(Problem::summary_and_cause),
         }
     }
 }

@@ -50,7 +50,7 @@ async fn a_rollback_asks_before_it_deletes_after_an_incomplete_search() {
     operator.press("R").await;
     operator.wait_for("Roll back everything?").await;
     operator.press("y").await;
-    operator.wait_for("could not be searched: EventBridge").await;
+    operator.wait_for("could not be searched: EventBridge rules").await;
     assert_eq!(world.parameter_names().len(), 6);
     operator.press("y").await;
     operator.wait_for("Summary").await;

@@ -118,7 +118,7 @@ impl Screen for ReadOnlyScreen {
 
     fn advice(&self, _cx: &ScreenContext) -> [view::Line; 2] {
         let lock_status = if let Some(problem) = &self.poll_error {
-            Tone::Bad.line(format!("This view is out of date: {}", problem.to_one_line()))
+            Tone::Bad.line(format!("This view is out of date: {}", problem.summary_and_cause()))
         } else if let Some(holder) = &self.lock_holder {
             Tone::Plain.line(format!("Locked by {holder}. You can take over once it is unlocked."))
         } else {

@@ -32,7 +32,10 @@ impl StatusSummary<'_> {
         }
         for refusal in self.aws.iter().flat_map(|aws| &aws.refusals) {
             if self.problem() != Some(refusal) {
-                sentences.push(format!("Some actions are unavailable: {}.", refusal.to_one_line()));
+                sentences.push(format!(
+                    "Some actions are unavailable: {}.",
+                    refusal.summary_and_cause()
+                ));
             }
         }
         if !self.state.is_in_progress() && !self.rotation.header.scope.is_sweep() {

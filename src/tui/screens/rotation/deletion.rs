@@ -170,7 +170,10 @@ impl RotationScreen {
         match self.stop_problem() {
             // If a secret is blocked, the table already says why, from more recent results.
             Some(problem) if !has_blocked_secret && !is_fixed(problem) => {
-                vec![Tone::Bad.line(format!("The last attempt stopped: {}", problem.to_one_line()))]
+                vec![
+                    Tone::Bad
+                        .line(format!("The last attempt stopped: {}", problem.summary_and_cause())),
+                ]
             }
             Some(_) | None => Vec::new(),
         }
