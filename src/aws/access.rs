@@ -16,6 +16,7 @@ use crate::domain::text::sanitize;
 
 const SIMULATE: Operation = Operation::read("iam:SimulatePrincipalPolicy", Quota::Policies);
 const GET_ROLE: Operation = Operation::read("iam:GetRole", Quota::Policies);
+const LIST_ALIASES: Operation = Operation::read("iam:ListAccountAliases", Quota::Policies);
 const DESCRIBE_KEY: Operation = Operation::read("kms:DescribeKey", Quota::Unpublished);
 
 /// The most pairs of action and resource to simulate in one call. AWS documents no limit, but this
@@ -119,6 +120,13 @@ impl Access {
         let send = || self.iam.get_role().role_name(name).send();
         let role = self.caller.call(GET_ROLE, name, send).await?.role;
         role.map(|role| role.arn).ok_or_else(|| AwsError::incomplete_reply(GET_ROLE.action, name))
+    }
+
+    /// Returns the account's alias, if it has one. An account can have at most one.
+    pub async fn account_alias(&self) -> AwsResult<Option<String>> {
+        let send = || self.iam.list_account_aliases().send();
+        let reply = self.caller.call(LIST_ALIASES, "", send).await?;
+        Ok(reply.account_aliases.first().map(|alias| sanitize(alias)))
     }
 
     /// Returns the KMS key with this ID, ARN or alias, or `None` if it does not exist.

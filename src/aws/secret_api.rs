@@ -24,6 +24,9 @@ pub enum SecretFilter<'a> {
     Tagged(SecretBackend, &'a str),
 }
 
+/// Receives the items of each page of a listing as it arrives.
+pub type OnPage<'a, T> = &'a (dyn Fn(&[T]) + Sync);
+
 /// Selects which statements of a resource policy to copy.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum PolicyStatements {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use aws_config::SdkConfig;
 
 use super::call::Caller;
-use super::secret_api::SecretApi;
+use super::secret_api::{OnPage, SecretApi};
 use super::secrets_manager::SecretsManager;
 use super::ssm::Ssm;
 use super::{AwsError, AwsResult, DeletionMode, PolicyStatements, SecretFilter};
@@ -101,6 +101,22 @@ impl SecretStores {
             SecretFilter::Tagged(backend, _) => listings = self.api(backend).list(filter).await?,
         }
         Ok(listings)
+    }
+
+    /// Returns every parameter in the region, and passes each page to `on_page` as it arrives.
+    pub async fn all_parameters(
+        &self,
+        on_page: OnPage<'_, (SecretName, SecretListing)>,
+    ) -> AwsResult<Vec<(SecretName, SecretListing)>> {
+        self.ssm.all(on_page).await
+    }
+
+    /// Returns every name in Secrets Manager, and passes each page to `on_page` as it arrives.
+    pub async fn all_secret_names(
+        &self,
+        on_page: OnPage<'_, SecretName>,
+    ) -> AwsResult<Vec<SecretName>> {
+        self.secrets_manager.all_names(on_page).await
     }
 
     /// Returns the names of the Secrets Manager secrets that may match `filter`. Unlike

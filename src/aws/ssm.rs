@@ -17,7 +17,7 @@ use super::call::{Caller, Operation, concurrently};
 use super::convert::timestamp;
 use super::error::none_if_missing;
 use super::rate_limit::Quota;
-use super::secret_api::{SecretApi, non_empty};
+use super::secret_api::{OnPage, SecretApi, non_empty};
 use super::sharing::external_principals;
 use super::{AwsError, AwsResult, DeletionMode, SecretFilter};
 use crate::domain::text::list;
@@ -56,6 +56,23 @@ impl Ssm {
     /// Creates a client that sends its calls through `caller`.
     pub fn new(config: &SdkConfig, caller: &Caller) -> Self {
         Self { client: Client::new(config), caller: caller.clone() }
+    }
+
+    /// Returns every parameter in the region, and passes each page to `on_page` as it arrives. A
+    /// parameter whose name ECS could not reference is left out.
+    pub async fn all(
+        &self,
+        on_page: OnPage<'_, (SecretName, SecretListing)>,
+    ) -> AwsResult<Vec<(SecretName, SecretListing)>> {
+        let request = self.client.describe_parameters().max_results(PAGE_SIZE);
+        let send = |token| request.clone().set_next_token(token).send();
+        let listing = self.caller.paginate(DESCRIBE, "", send, |page| {
+            let parameters = page.parameters.into_iter().flatten();
+            let listings: Vec<_> = parameters.filter_map(to_listing).collect();
+            on_page(&listings);
+            (Some(listings), page.next_token)
+        });
+        listing.await
     }
 
     /// Returns the labels of one version of a parameter.

@@ -4,6 +4,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
+use std::time::Duration;
 
 use clap::CommandFactory;
 
@@ -23,6 +24,8 @@ use crate::view::CommandBuilder;
 const JOURNALS_FOLDER: &str = "journals";
 /// The file that stores the simulated account, inside the folder of a demo.
 const ACCOUNT_FILE: &str = "account.json";
+/// The age above which the demo reports a value as too old.
+const MAX_AGE: Duration = Duration::from_hours(90 * 24);
 /// The flags that approve all five steps of a rotation.
 const UNATTENDED_FLAGS: [&str; 2] = ["--yes", "--delete-old"];
 
@@ -41,6 +44,7 @@ pub async fn run(
     let folder = demo_folder(options)?.join(drill.as_ref().map_or("default", |drill| drill.name));
     let mut host = Host::with_local_store(folder.join(JOURNALS_FOLDER), interrupts);
     host.commands = command_builder(options, drill.as_ref());
+    host.config.max_age = Some(MAX_AGE);
 
     // A drill that has finished starts again from the beginning. An interrupted one is resumed.
     let has_unfinished = host.store.list().await?.iter().any(JournalSummary::is_unfinished);
@@ -63,6 +67,7 @@ pub async fn run(
     }
     let mut cli = Cli::parse_or_exit(arguments);
     cli.options.json |= options.json;
+    cli.options.read_only |= options.read_only;
     cli.options.show_calls |= options.show_calls;
     // `--log-file` may also come after the `--`.
     if options.log_file.is_none() {

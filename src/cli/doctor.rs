@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::host::config_path;
+use super::host::{Prompts, config_path};
 use super::invocation::execute_with_setup;
 use super::{Cli, Exit, Host, Interrupts, Invocation};
 use crate::aws::first_env_var;
@@ -36,15 +36,18 @@ pub async fn run(
         Err(error) => (Config::default(), Some(error.into())),
     };
     let mut setup = Setup { config: ConfigCheck { path, problem }, state_problem: None };
-    let host = match Host::with_config(&cli.options, config.clone(), interrupts.clone()).await {
-        Ok(host) => host,
-        Err(problem) => {
-            setup.state_problem = Some(problem);
-            let mut options = cli.options.clone();
-            options.state = Some(PathBuf::new());
-            Host::with_config(&options, config, interrupts).await?
-        }
-    };
+    let host =
+        match Host::with_config(&cli.options, config.clone(), Prompts::Allowed, interrupts.clone())
+            .await
+        {
+            Ok(host) => host,
+            Err(problem) => {
+                setup.state_problem = Some(problem);
+                let mut options = cli.options.clone();
+                options.state = Some(PathBuf::new());
+                Host::with_config(&options, config, Prompts::Allowed, interrupts).await?
+            }
+        };
     Ok(execute_with_setup(&host, &setup, cli, console).await)
 }
 

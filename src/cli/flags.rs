@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::args::{
     ApprovalArgs, GlobalArgs, HookArgs, InterruptedHook, NewerValue, OnFailure, RegionArgs,
-    RetentionArgs, SearchArgs, ServiceArgs, TrashArgs, WatchArgs,
+    RetentionArgs, SearchArgs, ServiceArgs, SettingArgs, TrashArgs, WatchArgs,
 };
 use crate::domain::{
     Account, Cleanup, ErrorKind, Plan, Problem, Scope, SecretName, ServiceRef, WatchRules,
@@ -15,7 +15,7 @@ use crate::report::OutputFormat;
 
 /// The flags of `status`.
 pub struct StatusFlags {
-    /// Print the fix and every next step, instead of five lines.
+    /// Print the fix and every next step, instead of six lines.
     pub full: bool,
     /// Read only the journal, and do not check the services in AWS.
     pub offline: bool,
@@ -25,6 +25,24 @@ impl GlobalArgs {
     /// Returns the output format that these flags select.
     pub fn output_format(&self) -> OutputFormat {
         if self.json { OutputFormat::Json } else { OutputFormat::Text }
+    }
+}
+
+impl SettingArgs {
+    /// Returns `plan` with the settings that these flags override replaced.
+    pub fn apply_to(&self, mut plan: Plan) -> Result<Plan, Problem> {
+        plan.cleanup = self.trash.apply_to(plan.cleanup)?;
+        plan.cleanup = self.search.apply_to(plan.cleanup);
+        plan.cleanup = self.retention.apply_to(plan.cleanup)?;
+        plan.watch = self.watch.apply_to(&plan.watch);
+        plan.waves.canary = self.canary.unwrap_or(plan.waves.canary);
+        plan.waves.size = self.wave_size.map_or(plan.waves.size, Into::into);
+        plan.overrides.extend(&self.overrides);
+        plan.in_place |= self.in_place;
+        plan.keep_newline |= self.keep_newline;
+        plan.allow_advanced |= self.allow_advanced;
+        plan.emergency = self.emergency;
+        Ok(plan)
     }
 }
 

@@ -11,22 +11,30 @@ use rand::rand_core::UnwrapErr;
 use rand::rngs::SysRng;
 use tokio::time::timeout;
 
-use super::Interrupts;
-use super::args::GlobalArgs;
+use super::args::{CliCommand, GlobalArgs};
+use super::{Cli, Interrupts};
 use crate::aws::{
     Aws, Bucket, Clock, ConnectError, Connection, ConnectionSettings, Encryption, SignIn,
-    SignInError, first_env_var,
+    SignInError, Terminal, first_env_var,
 };
 use crate::context::{Context, ContextParts, Random};
 use crate::domain::text::capitalize;
 use crate::domain::{ErrorKind, Operator, Problem};
 use crate::input::plan::Config;
 use crate::input::sign_in_terminal;
-use crate::store::{Approvals, Cache, LocalStore, S3Location, SharedStore, Store};
+use crate::store::{Approvals, Cache, LocalStore, ReadOnlyStore, S3Location, SharedStore, Store};
 use crate::view::CommandBuilder;
 
 /// How long a command waits for an answer from AWS that it can do without.
 pub const OPTIONAL_CALL_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Whether signing in may use the terminal, for example to ask for an MFA code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Prompts {
+    Allowed,
+    /// A sign-in that needs the operator fails instead.
+    Forbidden,
+}
 
 /// The environment in which a command runs. The demo and the tests replace parts of it.
 #[derive(Clone)]
@@ -62,6 +70,10 @@ pub struct Host {
     pub commands: CommandBuilder,
     /// The signals that the process has received.
     pub interrupts: Interrupts,
+    /// Whether signing in may use the terminal.
+    pub prompts: Prompts,
+    /// Whether `store` refuses every change, which also prevents every write to AWS.
+    pub is_read_only: bool,
 }
 
 impl Host {
@@ -83,18 +95,19 @@ impl Host {
             operator: current_operator(),
             commands: CommandBuilder::default(),
             interrupts,
+            prompts: Prompts::Allowed,
+            is_read_only: false,
         }
     }
 
     /// Creates the host for real AWS. Flags override environment variables, and environment
     /// variables override the config file.
-    pub async fn from_options(
-        options: &GlobalArgs,
-        interrupts: Interrupts,
-    ) -> Result<Self, Problem> {
-        let load_config = || config_path(options).as_deref().map(Config::load).transpose();
+    pub async fn from_command_line(cli: &Cli, interrupts: Interrupts) -> Result<Self, Problem> {
+        let load_config = || config_path(&cli.options).as_deref().map(Config::load).transpose();
         let config = interrupts.exit_if_interrupted_during(load_config)?;
-        Self::with_config(options, config.unwrap_or_default(), interrupts).await
+        let is_status = matches!(cli.command, Some(CliCommand::Status { .. }));
+        let prompts = if is_status { Prompts::Forbidden } else { Prompts::Allowed };
+        Self::with_config(&cli.options, config.unwrap_or_default(), prompts, interrupts).await
     }
 
     /// Creates the host for real AWS from a config file that is already loaded. Fails only if the
@@ -102,6 +115,7 @@ impl Host {
     pub async fn with_config(
         options: &GlobalArgs,
         config: Config,
+        prompts: Prompts,
         interrupts: Interrupts,
     ) -> Result<Self, Problem> {
         let connection = connection_settings(options, &config);
@@ -122,6 +136,7 @@ impl Host {
             approvals: Approvals::in_folder(local_folder.clone()),
             cache: Cache::in_folder(local_folder.clone()),
             local_folder: local_folder.clone(),
+            prompts,
             ..Self::with_local_store(local_folder.unwrap_or_default(), interrupts)
         };
         if let Some(location) = s3_location {
@@ -135,7 +150,7 @@ impl Host {
         self.state_encryption = state_encryption(&self.config)?;
         let connection = self.sign_in.connection(self.select_region(None)).await?;
         // A failure is kept, and is reported by the first call that needs the credentials.
-        let sign_in = self.sign_in.start(sign_in_terminal());
+        let sign_in = self.sign_in.start(self.terminal());
         if self.interrupts.run_unless_interrupted(sign_in).await.is_none() {
             return Err(SignInError::Cancelled.into());
         }
@@ -145,6 +160,47 @@ impl Host {
             Arc::new(SharedStore::new(bucket, location.prefix.clone(), self.clock.clone()));
         self.s3_location = Some(location);
         Ok(())
+    }
+
+    /// Returns this host with a state store that refuses every change.
+    pub fn read_only(&self) -> Self {
+        let store = Arc::new(ReadOnlyStore(self.store.clone()));
+        Self { store, is_read_only: true, ..self.clone() }
+    }
+
+    /// Returns the name of the AWS profile that supplies the credentials, if one does.
+    pub fn profile_name(&self) -> Option<String> {
+        let uses_exported_keys =
+            self.connection.profile.is_none() && first_env_var(&["AWS_ACCESS_KEY_ID"]).is_some();
+        if self.simulator_config.is_some() || uses_exported_keys {
+            return None;
+        }
+        self.connection.profile_name()
+    }
+
+    /// Makes later connections use `profile`. They stay in the current region, unless the profile
+    /// has its own and no flag or variable overrides that. The state store does not change.
+    pub async fn use_profile(&mut self, profile: String) -> Result<(), Problem> {
+        let current_region = self.sign_in.connection(self.select_region(None)).await?.region();
+        self.commands.set_global_flag("--profile", &profile);
+        self.connection.profile = Some(profile);
+        self.sign_in = SignIn::new(self.connection.clone(), self.clock.clone());
+        if self.sign_in.connection(self.select_region(None)).await?.region().is_none()
+            && let Some(region) = current_region
+        {
+            self.use_region(region);
+        }
+        Ok(())
+    }
+
+    /// Makes later connections use `region`.
+    pub fn use_region(&mut self, region: String) {
+        self.connection.region = Some(region);
+        self.commands.needs_region_flag = true;
+    }
+
+    fn terminal(&self) -> Option<&'static dyn Terminal> {
+        if self.prompts == Prompts::Allowed { sign_in_terminal() } else { None }
     }
 
     /// Returns the region that the settings select, given the `region` of a plan or rotation.
@@ -166,7 +222,7 @@ impl Host {
             self.sign_in.find_source().await?;
             return Err(ConnectError::NoRegion.into());
         }
-        self.sign_in.start(sign_in_terminal()).await?;
+        self.sign_in.start(self.terminal()).await?;
         Ok(connection)
     }
 

@@ -114,8 +114,8 @@ impl Invocation<'_> {
         rotation: &Rotation,
         flags: &PlanArgs,
     ) -> Result<PolicyScope, Problem> {
-        let cleanup = flags.trash.apply_to(rotation.cleanup().clone())?;
-        let cleanup = flags.retention.apply_to(flags.search.apply_to(cleanup))?;
+        let cleanup = flags.settings.trash.apply_to(rotation.cleanup().clone())?;
+        let cleanup = flags.settings.retention.apply_to(flags.settings.search.apply_to(cleanup))?;
         self.default_region = Some(rotation.header.account.region.clone());
         let collect = async |context: &Context| {
             check_can_run_here(context, rotation)?;

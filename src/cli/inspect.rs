@@ -66,6 +66,7 @@ impl Invocation<'_> {
             cluster: args.cluster.as_deref().map(cluster_name),
             paths,
             regions: args.regions.combined_with(&defaults.cleanup.regions),
+            max_age: args.max_age.or(self.host.config.max_age),
         };
         let run_audit = async |context: &Context| {
             if let Some(cluster) = &args.cluster {

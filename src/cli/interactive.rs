@@ -1,6 +1,7 @@
 //! Starts the TUI, and converts its result to an exit code.
 
-use super::args::WatchArgs;
+use super::args::{ServiceArgs, WatchArgs};
+use super::tui_host::TuiHost;
 use super::{Exit, Invocation, logging};
 use crate::context::Context;
 use crate::domain::{ErrorKind, Problem};
@@ -32,15 +33,24 @@ impl Invocation<'_> {
         self.require_tui()
     }
 
-    /// Signs in, then runs the TUI from its home screen, which appears while it connects to AWS.
-    pub async fn run_home_screen(&mut self) -> Result<Exit, Problem> {
+    /// Signs in, then opens the TUI at `services`, or at its list views if there are none. The TUI
+    /// appears while it connects to AWS.
+    pub async fn open_console(&mut self, services: &[String]) -> Result<Exit, Problem> {
         self.require_tui()?;
+        let services = ServiceArgs { cluster: None, service: services.to_vec() };
+        let ids = services.parse_all(self.host.config.cluster().as_deref())?;
+        let start = if ids.is_empty() { StartScreen::Console } else { StartScreen::Editor(ids) };
         let host = self.host.clone();
         match host.interrupts.run_unless_interrupted(host.sign_in(None)).await {
             Some(result) => result?,
             None => return Ok(Exit::Interrupted),
         };
-        self.connect_and_run_tui(StartScreen::Home, async move { host.connect().await }).await
+        let connect = async move {
+            let context = host.connect().await?;
+            services.check_arn_accounts(context.account())?;
+            Ok(context)
+        };
+        self.connect_and_run_tui(start, connect).await
     }
 
     /// Runs the TUI from the screen `start`, with an existing connection to AWS.
@@ -53,15 +63,9 @@ impl Invocation<'_> {
         start: StartScreen,
         connect: impl Future<Output = Result<Context, Problem>> + Send + 'static,
     ) -> Result<Exit, Problem> {
-        let host = self.host;
-        let settings = tui::TuiSettings {
-            commands: host.commands.clone(),
-            clock: host.clock.clone(),
-            simulated: host.simulator_config.is_some(),
-            theme: tui::Theme::from_environment(|name| std::env::var(name).ok()),
-            time_zone: jiff::tz::TimeZone::system(),
-        };
-        let outcome = tui::run(settings, start, connect, host.interrupts.wait_for(1)).await?;
+        let tui_host = TuiHost::new(self.host.clone());
+        let signal = self.host.interrupts.wait_for(1);
+        let outcome = tui::run(tui_host.settings(), start, connect, signal).await?;
         let exit = if let Some(rotation) = &outcome.rotation
             && outcome.acted_on_rotation
         {
@@ -74,9 +78,10 @@ impl Invocation<'_> {
         } else {
             Exit::Done
         };
-        match outcome.rotation {
-            Some(rotation) => Ok(self.finish_with_summary(&rotation, exit).await),
-            None => Ok(exit),
-        }
+        let Some(rotation) = outcome.rotation else { return Ok(exit) };
+        // The operator may have switched to another profile or region.
+        let host = tui_host.current();
+        let mut summary = Invocation::new(&host, self.console, self.format);
+        Ok(summary.finish_with_summary(&rotation, exit).await)
     }
 }

@@ -27,15 +27,9 @@ pub async fn execute_with_setup(
     console: &mut Console,
 ) -> Exit {
     let format = cli.options.output_format();
-    let mut invocation = Invocation {
-        host,
-        console,
-        format,
-        default_region: None,
-        first_context: OnceLock::new(),
-        final_rotation: None,
-    };
-    let result = invocation.dispatch(cli.command.as_ref(), setup).await;
+    let host = &if cli.options.read_only { host.read_only() } else { host.clone() };
+    let mut invocation = Invocation::new(host, console, format);
+    let result = invocation.dispatch(cli, setup).await;
     invocation.publish_to_github_actions().await;
     if cli.options.show_calls
         && let Some(context) = invocation.first_context.get()
@@ -63,18 +57,28 @@ pub struct Invocation<'a> {
     pub final_rotation: Option<(Rotation, Exit)>,
 }
 
+impl<'a> Invocation<'a> {
+    /// Creates the state of a command that has not connected to AWS yet.
+    pub fn new(host: &'a Host, console: &'a mut Console, format: OutputFormat) -> Self {
+        let first_context = OnceLock::new();
+        Self { host, console, format, default_region: None, first_context, final_rotation: None }
+    }
+}
+
 impl Invocation<'_> {
-    /// Returns the future that runs `command`. Awaiting each command here would keep room for all
+    /// Returns the future that runs the command. Awaiting each command here would keep room for all
     /// of them on the stack of a debug build.
     fn dispatch<'a>(
         &'a mut self,
-        command: Option<&'a CliCommand>,
+        cli: &'a Cli,
         setup: &'a Setup,
     ) -> LocalBoxFuture<'a, Result<Exit, Problem>> {
-        let Some(command) = command else { return Box::pin(self.run_home_screen()) };
+        let Some(command) = &cli.command else { return Box::pin(self.open_console(&cli.services)) };
         match command {
             CliCommand::Plan { plan, save } => Box::pin(self.plan(plan, save.as_deref())),
             CliCommand::Run(args) => Box::pin(self.run(args)),
+            CliCommand::Rotate(args) => Box::pin(self.rotate(args)),
+            CliCommand::Secrets(args) => Box::pin(self.secrets(args)),
             CliCommand::Resume(args) => Box::pin(self.resume(args)),
             CliCommand::Rollback(args) => Box::pin(self.rollback(args)),
             CliCommand::Abandon { id, note, .. } => Box::pin(self.abandon(id.as_deref(), note)),
@@ -85,7 +89,10 @@ impl Invocation<'_> {
             CliCommand::Status { id, full, offline, .. } => {
                 Box::pin(self.status(id.as_deref(), StatusFlags { full: *full, offline: *offline }))
             }
-            CliCommand::Report { id } => Box::pin(self.report(id.as_deref())),
+            CliCommand::Report { since: Some(since), csv, .. } => {
+                Box::pin(self.report_changes(since, *csv))
+            }
+            CliCommand::Report { id, .. } => Box::pin(self.report(id.as_deref())),
             CliCommand::Export { id, output } => {
                 Box::pin(self.export(id.as_deref(), output.as_deref()))
             }
@@ -122,15 +129,30 @@ impl Invocation<'_> {
         message: &str,
         read: impl AsyncFnOnce(&Context) -> Result<T, Problem>,
     ) -> Result<(Context, T), Problem> {
-        let work = async {
-            let context = self.host.connect_with_region(self.default_region.clone()).await?;
-            self.first_context.get_or_init(|| context.clone());
-            let spinner = Spinner::new(self.console, &context.progress);
-            spinner.show(message);
-            let result = read(&context).await?;
-            Ok((context, result))
-        };
-        match self.host.interrupts.run_unless_interrupted(work).await {
+        let connect = self.host.connect_with_region(self.default_region.clone());
+        let context = self.unless_interrupted(connect).await?;
+        self.first_context.get_or_init(|| context.clone());
+        let result = self.read(&context, message, read(&context)).await?;
+        Ok((context, result))
+    }
+
+    /// Runs `read` on an existing connection, in the same way as [`Self::connect_and_read`].
+    pub async fn read<T>(
+        &self,
+        context: &Context,
+        message: &str,
+        read: impl Future<Output = Result<T, Problem>>,
+    ) -> Result<T, Problem> {
+        let spinner = Spinner::new(self.console, &context.progress);
+        spinner.show(message);
+        self.unless_interrupted(read).await
+    }
+
+    async fn unless_interrupted<T>(
+        &self,
+        work: impl Future<Output = Result<T, Problem>>,
+    ) -> Result<T, Problem> {
+        match self.host.interrupts.run_unless_interrupted(Box::pin(work)).await {
             Some(result) => result,
             None => Err(ErrorKind::Interrupted.problem("interrupted before anything was changed")),
         }

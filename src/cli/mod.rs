@@ -17,12 +17,14 @@ mod journal_admin;
 pub mod logging;
 mod plan_input;
 mod rotate;
+mod secrets;
 mod select_rotation;
 mod serve;
 mod services;
 mod signals;
 mod status;
 mod summary;
+mod tui_host;
 mod unattended;
 mod value_issues;
 
@@ -39,6 +41,8 @@ pub use host::Host;
 use invocation::Invocation;
 pub use invocation::execute;
 pub use signals::Interrupts;
+#[cfg(test)]
+pub use tui_host::TuiHost;
 
 use crate::domain::Problem;
 use crate::report::Console;
@@ -109,7 +113,7 @@ async fn run_command(
         Some(CliCommand::Completions { shell }) => Ok(generated_docs::completions(*shell, console)),
         Some(CliCommand::Man { into }) => generated_docs::man(into.as_deref(), console),
         _ => {
-            let host = Host::from_options(&cli.options, interrupts).await?;
+            let host = Host::from_command_line(cli, interrupts).await?;
             Ok(execute(&host, cli, console).await)
         }
     }

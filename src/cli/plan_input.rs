@@ -33,7 +33,8 @@ impl PlanArgs {
         host.interrupts.exit_if_interrupted_during(|| self.read_input(&host.config))
     }
 
-    fn read_input(&self, config: &Config) -> Result<PlanInput, Problem> {
+    /// Reads the input as [`Self::to_plan_input`] does, but without watching for signals.
+    pub fn read_input(&self, config: &Config) -> Result<PlanInput, Problem> {
         let from_files =
             config.load_plan(self.file.as_deref(), self.services.cluster.as_deref())?;
         let mut plan = self.apply_plan_flags(from_files.plan.clone())?;
@@ -53,23 +54,13 @@ impl PlanArgs {
     }
 
     /// Applies the flags that concern the whole plan.
-    fn apply_plan_flags(&self, mut plan: Plan) -> Result<Plan, Problem> {
-        plan.cleanup = self.trash.apply_to(plan.cleanup)?;
-        plan.cleanup = self.search.apply_to(plan.cleanup);
-        plan.cleanup = self.retention.apply_to(plan.cleanup)?;
-        plan.watch = self.watch.apply_to(&plan.watch);
-        plan.waves.canary = self.canary.unwrap_or(plan.waves.canary);
-        plan.waves.size = self.wave_size.map_or(plan.waves.size, Into::into);
+    fn apply_plan_flags(&self, plan: Plan) -> Result<Plan, Problem> {
+        let mut plan = self.settings.apply_to(plan)?;
         plan.rules.extend(self.rule.iter().cloned());
         plan.schedules.extend(self.schedule.iter().cloned());
-        plan.overrides.extend(&self.overrides);
         plan.include_readers |= self.include_readers;
-        plan.in_place |= self.in_place;
         plan.use_existing |= self.use_existing;
         plan.only_known |= self.only_known;
-        plan.keep_newline |= self.keep_newline;
-        plan.allow_advanced |= self.allow_advanced;
-        plan.emergency = self.emergency;
         plan.skip_if_already_applied =
             self.file.is_some() && !self.rotate_again && self.set.is_empty();
         if let Some(path) = &self.values {
@@ -96,7 +87,7 @@ impl PlanArgs {
         let mut set_by_flag = BTreeSet::new();
         let assignments = split_pairs("set", "VAR=SOURCE", &self.set)?;
         for (index, (variable, source)) in assignments.into_iter().enumerate() {
-            let source = parse_value_source(source, index + 1)?;
+            let source = parse_value_source(source, &format!("--set argument {}", index + 1))?;
             let earlier_source = flags.entry(variable).value.replace(source.clone());
             if earlier_source.is_some_and(|earlier| earlier != source) {
                 return Err(ErrorKind::Input
@@ -191,11 +182,11 @@ fn merge_entry(from_file: &SecretEntry, from_flags: SecretEntry) -> SecretEntry 
     merged
 }
 
-/// Parses the source in the `--set` flag at `position`, counted from 1.
-fn parse_value_source(source: &str, position: usize) -> Result<ValueSource, Problem> {
+/// Parses the source in the flag that `argument` describes.
+pub fn parse_value_source(source: &str, argument: &str) -> Result<ValueSource, Problem> {
     ValueSource::parse(source, &current_dir()).map_err(|error| {
         ErrorKind::Input
-            .problem(format!("--set argument {position} has no valid value source"))
+            .problem(format!("{argument} has no valid value source"))
             .because(error.to_string())
             .next(
                 "Never pass a secret value as an argument. If you typed one, it is now in your \

@@ -4,18 +4,20 @@
 
 use std::path::Path;
 
-use super::args::{OnFailure, PlanArgs, ResumeArgs, RollbackArgs, RunArgs};
+use super::args::{
+    ApprovalArgs, OnFailure, PlanArgs, ResumeArgs, RollbackArgs, RunArgs, SettingArgs,
+};
 use super::plan_input::PlanInput;
 use super::value_issues::ValueIssues;
 use super::{Exit, Invocation};
 use crate::context::Context;
 use crate::domain::text::count;
 use crate::domain::verdict::CheckStatus;
-use crate::domain::{ErrorKind, Problem, Remedy};
+use crate::domain::{Account, ErrorKind, PreflightCheck, Problem, Remedy};
 use crate::exec::{GoalRequest, Session};
 use crate::input::{ValuesFile, plan};
 use crate::machine::{Consent, Goal, Header, Rotation, State};
-use crate::plan::{Proposal, ResuppliedValues};
+use crate::plan::{Proposal, ResuppliedValues, check_readers_can_join};
 use crate::report::json::{PlanJson, SettingJson};
 use crate::report::{OutputFormat, plain};
 use crate::tui::StartScreen;
@@ -36,16 +38,26 @@ impl Invocation<'_> {
             plan::save(&proposal.plan, account, path)?;
             self.console.eprint([format!("Saved the plan as {}.", path.display())]);
         }
+        Ok(self.print_plan(&proposal, account, settings))
+    }
+
+    /// Prints `proposal` after the `settings` that it came from. Returns whether it could start.
+    pub fn print_plan(
+        &mut self,
+        proposal: &Proposal,
+        account: &Account,
+        settings: Vec<SettingJson>,
+    ) -> Exit {
         match self.format {
             OutputFormat::Json => {
-                self.console.print_json(&PlanJson::new(&proposal, account, settings));
+                self.console.print_json(&PlanJson::new(proposal, account, settings));
             }
             OutputFormat::Text => {
                 self.console.print(format_settings(settings));
-                self.console.print(plain::proposal(&proposal, account));
+                self.console.print(plain::proposal(proposal, account));
             }
         }
-        Ok(if proposal.check_can_start().is_ok() { Exit::Done } else { Exit::Refused })
+        if proposal.check_can_start().is_ok() { Exit::Done } else { Exit::Refused }
     }
 
     /// Runs `changeover run`: starts a new rotation.
@@ -55,9 +67,20 @@ impl Invocation<'_> {
         let mut input = plan_args.to_plan_input(self.host)?;
         input.plan.note.clone_from(&note.note);
         if !approval.yes {
-            self.require_tui_with_flags(&plan_args.watch)?;
+            self.require_tui_with_flags(&plan_args.settings.watch)?;
         }
         let (context, proposal) = self.run_preflight(plan_args, input).await?;
+        self.start(context, proposal, &plan_args.settings, approval).await
+    }
+
+    /// Starts the rotation of `proposal`, or without `--yes`, opens its review in the TUI.
+    pub async fn start(
+        &mut self,
+        context: Context,
+        proposal: Proposal,
+        settings: &SettingArgs,
+        approval: &ApprovalArgs,
+    ) -> Result<Exit, Problem> {
         if proposal.changes_nothing() {
             let warnings = proposal.warnings.iter();
             self.console.eprint(warnings.map(|warning| format!("Warning: {warning}")));
@@ -82,8 +105,8 @@ impl Invocation<'_> {
         let proposal = proposal.with_values(values);
         let session = Session::start(&context, &proposal).await?;
 
-        let mut request = approval.goal_request(&plan_args.retention, &proposal.scope);
-        request.consent.continue_at.extend(&plan_args.watch.continue_at);
+        let mut request = approval.goal_request(&settings.retention, &proposal.scope);
+        request.consent.continue_at.extend(&settings.watch.continue_at);
         let on_failure = approval.failure_policy(&proposal.plan);
         let warnings = preflight_warnings(&proposal);
         self.run_unattended(&context, session, request, on_failure, &warnings).await
@@ -115,6 +138,10 @@ impl Invocation<'_> {
             request.values = supplied.values;
         }
 
+        if args.include_readers {
+            check_readers_can_join(&rotation)?;
+        }
+
         let state = rotation.state();
         if state == State::Done {
             // A finished rotation is resumed only to delete the old secrets that it retained.
@@ -139,6 +166,7 @@ impl Invocation<'_> {
                 request.goal = goal;
                 request.consent = request.consent.inheriting_from(rotation.consent());
             } else if let Some(last_step) = approval.until
+                && !args.include_readers
                 && last_step < rotation.next_forward_step()
             {
                 let message = format!("Rotation {} is already past {last_step}.", rotation.id());
@@ -147,6 +175,17 @@ impl Invocation<'_> {
         }
 
         let (context, session) = self.open_session(&rotation).await?;
+        if args.include_readers {
+            let propose = context.propose_readers(&rotation, &args.overrides);
+            request.added_readers = self.read(&context, "Searching for readers", propose).await?;
+            match &request.added_readers {
+                Some(added) => {
+                    warnings.extend(doubtful_checks(&added.checks));
+                    warnings.extend(added.warnings.iter().cloned());
+                }
+                None => warnings.push("No other service, rule or schedule can be moved.".into()),
+            }
+        }
         if approval.yes {
             let on_failure = approval.failure_policy(&rotation.header.plan);
             self.run_unattended(&context, session, request, on_failure, &warnings).await
@@ -253,14 +292,7 @@ fn already_applied_message(proposal: &Proposal) -> String {
 /// Returns a line for each preflight check that did not pass, then the plan's warnings, and then
 /// the flags that resolve those warnings.
 fn preflight_warnings(proposal: &Proposal) -> Vec<String> {
-    let mut warnings = Vec::new();
-    for check in &proposal.checks {
-        if check.status != CheckStatus::Passed
-            && let Some(first_line) = describe_check(check, Surface::Cli).into_iter().next()
-        {
-            warnings.push(first_line.text);
-        }
-    }
+    let mut warnings = doubtful_checks(&proposal.checks);
     warnings.extend(proposal.warnings.iter().cloned());
     for &remedy in &proposal.remedies {
         // `RotateAgain` refers to an entry that is already applied, and those are not printed here.
@@ -269,6 +301,13 @@ fn preflight_warnings(proposal: &Proposal) -> Vec<String> {
         }
     }
     warnings
+}
+
+/// Returns a line for each of `checks` that did not pass.
+fn doubtful_checks(checks: &[PreflightCheck]) -> Vec<String> {
+    let doubtful = checks.iter().filter(|check| check.status != CheckStatus::Passed);
+    let lines = doubtful.filter_map(|check| describe_check(check, Surface::Cli).into_iter().next());
+    lines.map(|line| line.text).collect()
 }
 
 /// Returns the request that runs `rotation` forward with the flags of `resume`.

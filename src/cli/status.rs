@@ -3,16 +3,18 @@
 use tokio::time::sleep;
 
 use super::flags::StatusFlags;
+use super::summary::LiveFacts;
 use super::{Exit, Invocation};
 use crate::context::Progress;
+use crate::domain::text::capitalize;
 use crate::domain::{ErrorKind, Problem};
 use crate::exec::{EngineEvent, needs_approval};
 use crate::machine::State;
 use crate::query::JournalTail;
-use crate::report::json::{AuditTrailJson, JournalJson};
+use crate::report::json::{AuditTrailJson, ChangeLogJson, JournalJson};
 use crate::report::plain::{self, CommandApproval};
-use crate::report::{EventPrinter, OutputFormat, audit_trail};
-use crate::view::{AuditTrail, StatusSummary};
+use crate::report::{EventPrinter, OutputFormat, audit_trail, change_log};
+use crate::view::{AuditTrail, ChangeLog, StatusSummary, parse_since};
 
 impl Invocation<'_> {
     /// Runs `changeover status`: prints the status of a rotation and the next steps.
@@ -21,21 +23,24 @@ impl Invocation<'_> {
         let rotation = journal.rotation.clone()?;
         let lock_holder = journal.lock_holder.as_ref();
         let commands = &self.host.commands;
-        let now = self.host.clock.now();
         let is_in_progress = journal.state().is_some_and(State::is_in_progress);
-        let live_state = if flags.offline || is_in_progress {
-            None
+        let live = if flags.offline {
+            LiveFacts::default()
         } else {
-            self.read_live_state(&rotation).await
+            self.read_live_facts(&rotation, is_in_progress).await
         };
+        let live_state = live.state.as_ref();
+        let health = live.health.as_ref();
+        let now = self.host.clock.now();
 
         if self.format == OutputFormat::Json {
-            let document = JournalJson::new(&journal, live_state.as_ref(), commands, now);
+            let document = JournalJson::new(&journal, live_state, health, commands, now);
             self.console.print_json(&document);
             return Ok(Exit::Done);
         }
         let summary = StatusSummary::new(&rotation, lock_holder.is_some())
-            .with_live_state(live_state.as_ref());
+            .with_live_state(live_state)
+            .with_health(health);
         if flags.full {
             self.console.print(plain::full_status(&summary, commands));
             let last_activity = summary.describe_last_activity(lock_holder, now);
@@ -97,7 +102,7 @@ impl Invocation<'_> {
         let journal = self.find_journal_or_latest(id, "report").await?;
         let replay = self.host.store.read(&journal.id).await?;
         let summary = StatusSummary::new(&replay.rotation, journal.lock_holder.is_some());
-        let trail = AuditTrail::from_journal(&replay.rotation.header, &replay.records);
+        let trail = AuditTrail::from_journal(&replay.rotation.stored_header, &replay.records);
         let commands = &self.host.commands;
         match self.format {
             OutputFormat::Json => {
@@ -110,6 +115,26 @@ impl Invocation<'_> {
         Ok(Exit::Done)
     }
 
+    /// Runs `changeover report --since`: prints a row for each secret that a rotation has changed.
+    pub async fn report_changes(&mut self, since: &str, as_csv: bool) -> Result<Exit, Problem> {
+        let since = parse_since(since, self.host.clock.now()).map_err(|error| {
+            ErrorKind::Input
+                .problem("--since is not a date")
+                .next(format!("{}.", capitalize(&error.to_string())))
+        })?;
+        let journals = self.host.store.list().await?;
+        let log = ChangeLog::new(&journals, since);
+        if self.format == OutputFormat::Json {
+            self.console.print_json(&ChangeLogJson::from(&log));
+        } else if as_csv {
+            self.console.print(change_log::csv(&log));
+            self.console.eprint(change_log::incomplete_warning(&log));
+        } else {
+            self.console.print(change_log::markdown(&log));
+        }
+        Ok(Exit::Done)
+    }
+
     /// Runs `changeover list`: lists every rotation, and explains each unreadable journal.
     pub async fn list(&mut self) -> Result<Exit, Problem> {
         let journals = self.host.store.list().await?;
@@ -117,7 +142,7 @@ impl Invocation<'_> {
         if self.format == OutputFormat::Json {
             let document: Vec<_> = journals
                 .iter()
-                .map(|journal| JournalJson::new(journal, None, &self.host.commands, now))
+                .map(|journal| JournalJson::new(journal, None, None, &self.host.commands, now))
                 .collect();
             self.console.print_json(&document);
         } else if journals.is_empty() {

@@ -2,32 +2,63 @@
 
 use tokio::time::timeout;
 
-use super::host::OPTIONAL_CALL_TIMEOUT;
-use super::{Exit, Invocation, logging};
+use super::host::{OPTIONAL_CALL_TIMEOUT, Prompts};
+use super::{Exit, Host, Invocation, logging};
 use crate::exec::LiveState;
 use crate::machine::Rotation;
+use crate::query::{HealthMonitor, LiveHealth};
 use crate::report::json::{EventJson, StatusJson};
 use crate::report::{AnnotationLevel, OutputFormat, audit_trail, plain};
 use crate::view::{AuditTrail, StatusSummary};
 
+/// What AWS shows about a rotation now. Each part is `None` if it could not be read in time.
+#[derive(Default)]
+pub struct LiveFacts {
+    pub state: Option<LiveState>,
+    pub health: Option<LiveHealth>,
+}
+
 impl Invocation<'_> {
-    /// Reads the current state of the rotation's services from AWS. Returns `None` if that fails,
-    /// times out or is interrupted.
-    pub async fn read_live_state(&self, rotation: &Rotation) -> Option<LiveState> {
-        let context = match self.first_context.get() {
-            Some(context) => context.clone(),
-            None => self.host.connect_if_possible(&rotation.header.account.region).await?,
+    /// Reads the state and the health of the rotation's services. It never prompts, and gives up
+    /// after [`OPTIONAL_CALL_TIMEOUT`] or a signal. The state of a rotation that another process
+    /// `is_running` is not read, because it is about to change.
+    pub async fn read_live_facts(&self, rotation: &Rotation, is_running: bool) -> LiveFacts {
+        let mut facts = LiveFacts::default();
+        let read = async {
+            let context = match self.first_context.get() {
+                Some(context) => context.clone(),
+                None => {
+                    let host = Host { prompts: Prompts::Forbidden, ..self.host.clone() };
+                    let region = rotation.header.account.region.clone();
+                    let Ok(context) = host.connect_with_region(Some(region)).await else { return };
+                    context
+                }
+            };
+            let read_state = async {
+                if !is_running {
+                    facts.state = LiveState::check(&context, rotation).await;
+                }
+            };
+            let read_health = async {
+                if let Some(mut monitor) = HealthMonitor::new(&context, rotation) {
+                    facts.health = monitor.poll().await.ok();
+                }
+            };
+            futures::join!(read_state, read_health);
         };
-        let read_in_time = timeout(OPTIONAL_CALL_TIMEOUT, LiveState::check(&context, rotation));
-        self.host.interrupts.run_unless_interrupted(read_in_time).await?.ok()?
+        let read_in_time = timeout(OPTIONAL_CALL_TIMEOUT, Box::pin(read));
+        self.host.interrupts.run_unless_interrupted(read_in_time).await;
+        facts
     }
 
     /// Ends a command that worked on `rotation`: checks AWS, prints the summary and returns `exit`.
     pub async fn finish_with_summary(&mut self, rotation: &Rotation, exit: Exit) -> Exit {
         self.final_rotation = Some((rotation.clone(), exit));
-        let live_state = self.read_live_state(rotation).await;
         let is_locked = false;
-        let summary = StatusSummary::new(rotation, is_locked).with_live_state(live_state.as_ref());
+        let live = self.read_live_facts(rotation, is_locked).await;
+        let summary = StatusSummary::new(rotation, is_locked)
+            .with_live_state(live.state.as_ref())
+            .with_health(live.health.as_ref());
         if exit != Exit::Done
             && let Some(problem) = summary.problem()
         {
@@ -78,7 +109,7 @@ impl Invocation<'_> {
 
         let replay = self.host.store.read(rotation.id()).await;
         let records = replay.map(|replay| replay.records).unwrap_or_default();
-        let trail = AuditTrail::from_journal(&rotation.header, &records);
+        let trail = AuditTrail::from_journal(&rotation.stored_header, &records);
         let report = audit_trail::markdown(&summary, &trail, commands);
         let outputs = [("id", rotation.id()), ("state", summary.state.as_str())];
         if let Err(error) = github_actions.publish(&report, &outputs) {

@@ -8,7 +8,6 @@ use crate::context::Context;
 use crate::domain::{ErrorKind, Problem};
 use crate::exec::{EngineCommand, EngineEvent, GoalRequest, Session};
 use crate::input::prompt;
-use crate::machine::{Consent, Goal, Rotation, Step};
 use crate::plan::{EnteredValues, RequiredValue};
 use crate::report::{EventPrinter, plain};
 
@@ -56,7 +55,7 @@ impl Invocation<'_> {
                 EngineEvent::Idle => {
                     if may_roll_back && session.rotation().may_roll_back_automatically() {
                         may_roll_back = false;
-                        session.request_goal(automatic_rollback(session.rotation()));
+                        session.request_goal(GoalRequest::automatic_rollback(session.rotation()));
                     } else {
                         session.close();
                     }
@@ -126,15 +125,6 @@ impl Invocation<'_> {
         let answers = self.host.interrupts.run_unless_interrupted(prompt_for_each(required)).await;
         answers.unwrap_or(Ok(None))
     }
-}
-
-/// Returns the request that undoes all of `rotation` after a failure.
-fn automatic_rollback(rotation: &Rotation) -> GoalRequest {
-    let goal = Goal::Rollback { to: Step::Create, after_failure: true };
-    // `--continue` also applies to the CodeDeploy deployments of the rollback.
-    let consent =
-        Consent { continue_at: rotation.consent().continue_at.clone(), ..Consent::unattended() };
-    GoalRequest { consent, ..goal.into() }
 }
 
 /// Prompts for each value in turn. Returns `None` if the operator cancels.

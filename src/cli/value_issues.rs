@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use crate::context::Context;
 use crate::domain::{ErrorKind, Plan, Problem, normalize_variable_name};
 use crate::input::KeyIssues;
 use crate::plan::Proposal;
@@ -26,10 +25,10 @@ impl ValueIssues {
     }
 
     /// Adds the issues to the result of the preflight, which fails if a used key has a mistake.
-    pub fn report(
+    pub fn report<C>(
         self,
-        preflight: Result<(Context, Proposal), Problem>,
-    ) -> Result<(Context, Proposal), Problem> {
+        preflight: Result<(C, Proposal), Problem>,
+    ) -> Result<(C, Proposal), Problem> {
         match preflight {
             Ok((context, mut proposal)) => {
                 proposal.warnings.extend(self.check(&proposal.plan)?);

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::text::list;
 use super::{
-    ErrorKind, Metadata, Problem, SecretName, SecretValue, SecretVersion, ServiceFilter,
-    TaskDefinition, Usage, ValueOrigin, VersionSelector,
+    ErrorKind, Metadata, Problem, SecretName, SecretSelector, SecretValue, SecretVersion,
+    ServiceFilter, TaskDefinition, Usage, ValueOrigin, VersionSelector,
 };
 
 /// One secret that a rotation writes.
@@ -172,7 +172,13 @@ impl SecretChange {
     pub fn label(&self) -> String {
         match &self.variable {
             Some(variable) => self.services.label(self.container.as_deref(), variable),
-            None => self.old.as_ref().unwrap_or(&self.new).to_string(),
+            None if self.inputs().is_empty() || self.origin == ValueOrigin::JsonKeys => {
+                self.old.as_ref().unwrap_or(&self.new).to_string()
+            }
+            None => {
+                let name = self.old.as_ref().unwrap_or(&self.new).clone();
+                SecretSelector { name, json_key: self.json_key.clone() }.to_string()
+            }
         }
     }
 

@@ -1,17 +1,17 @@
-//! What a plan asks for one variable.
+//! What a plan asks for one variable, or for everything that uses one secret.
 
 use serde::{Deserialize, Serialize};
 
-use super::{ErrorKind, Problem, SecretName, ServiceFilter, Usage, ValueSource};
+use super::{ErrorKind, Problem, SecretName, SecretSelector, ServiceFilter, Usage, ValueSource};
 
 /// A name within this many edits of another may be a typo.
 const MAX_TYPO_DISTANCE: usize = 2;
 
-/// A plan's entry for one variable.
+/// A plan's entry for one variable, or for every reference to one secret.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SecretEntry {
-    /// The name of the environment variable in the container.
+    /// The name of the environment variable in the container, or a [`SecretSelector`].
     pub variable: String,
     /// The only container that the entry applies to. If `None`, it applies to all of them.
     pub container: Option<String>,
@@ -36,8 +36,11 @@ pub struct SecretEntry {
 }
 
 impl SecretEntry {
-    /// Creates an entry that changes nothing, for `VAR` or `CONTAINER/VAR`.
+    /// Creates an entry that changes nothing, for `VAR`, `CONTAINER/VAR` or a secret's name.
     pub fn from_label(label: &str) -> Self {
+        if let Some(selector) = selector_in(label.trim()) {
+            return Self { variable: selector.to_string(), ..Self::default() };
+        }
         let (container, variable) = match label.split_once('/') {
             Some((container, variable)) => (Some(container.to_owned()), variable),
             None => (None, label),
@@ -50,6 +53,11 @@ impl SecretEntry {
         self.services.label(self.container.as_deref(), &self.variable)
     }
 
+    /// Returns the secret that the entry is for, or `None` if it is for a variable.
+    pub fn secret(&self) -> Option<SecretSelector> {
+        selector_in(&self.variable)
+    }
+
     /// Returns whether the entry asks for a secret to be written.
     pub fn writes_secret(&self) -> bool {
         self.value.is_some() || self.name.is_some() || self.kms_key.is_some()
@@ -60,8 +68,11 @@ impl SecretEntry {
         self.writes_secret() || self.existing_secret.is_some() || self.remove
     }
 
-    /// Returns whether `usage` is this entry's variable.
+    /// Returns whether `usage` is this entry's variable, or references its secret.
     pub fn applies_to(&self, usage: &Usage) -> bool {
+        if let Some(selector) = self.secret() {
+            return usage.reference.name() == Some(&selector.name);
+        }
         usage.is_for(&self.variable, self.container.as_deref())
             && self.services.includes(&usage.revision)
     }
@@ -81,6 +92,12 @@ impl SecretEntry {
         if self.variable.is_empty() || self.variable.contains(['=', '\0']) {
             return Err(EntryError::InvalidVariableName { label: self.label() });
         }
+        let only_sets_value = self.value.as_ref().is_some_and(|it| *it != ValueSource::PlainText)
+            && self.name.is_none()
+            && self.container.is_none();
+        if self.secret().is_some() && !only_sets_value {
+            return Err(EntryError::NotAValueForSecret { label: self.label() });
+        }
         let actions = [self.writes_secret(), self.existing_secret.is_some(), self.remove];
         if actions.into_iter().filter(|is_requested| *is_requested).count() > 1 {
             return Err(EntryError::ConflictingActions { label: self.label() });
@@ -89,12 +106,19 @@ impl SecretEntry {
     }
 }
 
+fn selector_in(label: &str) -> Option<SecretSelector> {
+    if SecretSelector::matches(label) { SecretSelector::parse(label).ok() } else { None }
+}
+
 /// An invalid [`SecretEntry`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EntryError {
     /// The variable's name is empty, or contains `=` or NUL.
     #[error("\"{label}\" is not a valid variable name")]
     InvalidVariableName { label: String },
+    /// The entry is for a secret, but has a setting that applies only to a variable.
+    #[error("\"{label}\" is a secret, and not a variable")]
+    NotAValueForSecret { label: String },
     /// The entry asks for actions that exclude each other.
     #[error("the plan has conflicting settings for \"{label}\"")]
     ConflictingActions { label: String },
@@ -104,6 +128,9 @@ impl From<EntryError> for Problem {
     fn from(error: EntryError) -> Self {
         let cause = match error {
             EntryError::InvalidVariableName { .. } => "it is empty, or contains = or NUL",
+            EntryError::NotAValueForSecret { .. } => {
+                "its entry must give it a new value, and can give it no name or container"
+            }
             EntryError::ConflictingActions { .. } => {
                 "a variable can get a new secret, reference an existing one, or be removed, but \
                  only one of these"

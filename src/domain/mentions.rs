@@ -21,6 +21,9 @@ pub struct SecretMention {
     pub alias: Option<SecretName>,
     /// The variable that receives the value, if there is one.
     pub variable: Option<String>,
+    /// The key of a JSON secret that the reference reads. It is not cached on disk.
+    #[serde(skip)]
+    pub json_key: Option<String>,
     /// The version or label that the reference selects, or `None` if it reads the current value.
     pub version: Option<VersionSelector>,
     /// The account and region of the secret, or `None` if they are the rotation's own.
@@ -148,7 +151,8 @@ impl Mentions {
             let is_home = address.location(home) == Location::Home;
             let SecretAddress { account, name, alias } = address;
             let version = reference.pinned_version();
-            let mention = SecretMention { name, alias, variable, version, account: None };
+            let json_key = reference.json_key().map(String::from);
+            let mention = SecretMention { name, alias, variable, json_key, version, account: None };
             if is_home {
                 mentions.secrets.push(mention);
             } else {

@@ -25,6 +25,14 @@ pub enum SecretBackend {
 }
 
 impl SecretBackend {
+    /// Returns the stable name that JSON and CSV output use for this backend.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ssm => "ssm",
+            Self::SecretsManager => "secretsmanager",
+        }
+    }
+
     /// The prefix that marks a name or a path as being in Secrets Manager.
     pub const PREFIX: &str = "secretsmanager:";
 
@@ -310,6 +318,15 @@ impl From<NameError> for Problem {
         };
         problem.with_source(error)
     }
+}
+
+/// Returns the longest path that contains all of `names`. It ends with `/`.
+pub fn common_path<'a>(names: impl IntoIterator<Item = &'a SecretName>) -> String {
+    let paths: Vec<_> = names.into_iter().map(SecretName::path).collect();
+    let first = paths.first().map_or("/", String::as_str);
+    let mut prefixes = first.rmatch_indices('/').map(|(slash, _)| &first[..=slash]);
+    let shared = prefixes.find(|prefix| paths.iter().all(|path| path.starts_with(prefix)));
+    shared.unwrap_or("/").into()
 }
 
 #[cfg(test)]

@@ -4,14 +4,35 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use super::text::list;
 use super::{
-    CheckName, Cleanup, Hook, HookId, HookPoint, Rename, SecretChange, SecretEntry, ServiceRef,
-    ValueSource,
+    CheckName, Cleanup, ErrorKind, Hook, HookId, HookPoint, Problem, Rename, SecretChange,
+    SecretEntry, ServiceRef, ValueSource,
 };
+
+/// The length of the longest note that a rotation can have.
+const MAX_NOTE_CHARACTERS: usize = 2000;
+
+/// A note is empty or too long.
+#[derive(Debug, thiserror::Error)]
+#[error("a note must have 1 to {MAX_NOTE_CHARACTERS} characters")]
+pub struct InvalidNote;
+
+impl From<InvalidNote> for Problem {
+    fn from(error: InvalidNote) -> Self {
+        ErrorKind::Input.problem(error.to_string())
+    }
+}
+
+/// Trims a note, and checks its length.
+pub fn validate_note(text: &str) -> Result<String, InvalidNote> {
+    let text = text.trim();
+    let has_valid_length = (1..=MAX_NOTE_CHARACTERS).contains(&text.chars().count());
+    if has_valid_length { Ok(text.into()) } else { Err(InvalidNote) }
+}
 
 /// What the operator asks for. The command line, plan files and the TUI's editor all build one.
 /// It never contains a secret value.
@@ -138,6 +159,10 @@ impl Plan {
     /// Returns the source that the plan gives for the new value of `change`: that of the entry for
     /// its services, or else that of the entry for all services.
     pub fn value_source(&self, change: &SecretChange) -> Option<&ValueSource> {
+        if change.variable.is_none() {
+            let label = change.label();
+            return self.secrets.iter().find(|entry| entry.label() == label)?.value.as_ref();
+        }
         let source_for = |services: Option<&String>| {
             let entry = self.secrets.iter().find(|entry| {
                 change.variable.as_ref() == Some(&entry.variable)
@@ -158,6 +183,12 @@ impl Plan {
     /// Returns the hook with the given ID.
     pub fn hook(&self, id: HookId) -> Option<&Hook> {
         self.hooks.get(&id.point)?.get(id.index)
+    }
+
+    /// Returns whether a hook gets the new values in time to tell another system about them.
+    pub fn hooks_get_new_values(&self) -> bool {
+        let before_step_5 = self.hooks.range(..HookPoint::BeforeDelete);
+        before_step_5.flat_map(|(_, hooks)| hooks).any(|hook| hook.receives_values)
     }
 
     /// Returns the first hook point that has a hook that cannot be undone.
@@ -279,21 +310,5 @@ impl Default for WatchRules {
             dir: None,
             check_timeout: SignedDuration::from_secs(30),
         }
-    }
-}
-
-/// Text that is not a duration, or a duration that is out of range.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("use a duration with a unit, from 0s to 365d, such as 90s, 1h30m or 7d")]
-pub struct DurationError;
-
-/// Parses a duration of up to 365 days, such as `90s`, `1h30m` or `7d`. Only `0` needs no unit.
-pub fn parse_duration(text: &str) -> Result<SignedDuration, DurationError> {
-    const MAX: SignedDuration = SignedDuration::from_hours(365 * 24);
-    let text = text.trim().to_lowercase();
-    let parsed: Result<Span, _> = if text == "0" { Ok(Span::new()) } else { text.parse() };
-    match parsed.and_then(|parsed| parsed.to_duration(SpanRelativeTo::days_are_24_hours())) {
-        Ok(duration) if !duration.is_negative() && duration <= MAX => Ok(duration),
-        _ => Err(DurationError),
     }
 }

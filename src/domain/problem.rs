@@ -78,6 +78,10 @@ pub enum Remedy {
     CopyNewerValue,
     /// Delete an old secret although it has a newer value.
     DiscardNewerValue,
+    /// Move the other readers of the old secrets to the new secrets too.
+    IncludeReaders,
+    /// Run again without read-only mode.
+    LeaveReadOnlyMode,
     /// Keep the old secrets, and finish.
     RetainOld,
     /// Delete although some areas could not be searched for readers.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Reader, SearchArea, SecretName};
+use super::{Reader, SearchArea, SecretName, Workload};
 
 /// The possible readers that are never searched. JSON output contains these exact strings.
 pub const NEVER_SEARCHED: [&str; 5] =
@@ -142,6 +142,12 @@ impl ReaderSearch {
     /// Returns the readers of all the secrets. A reader of several secrets is repeated.
     pub fn readers(&self) -> impl Iterator<Item = &Reader> {
         self.secrets.iter().flat_map(|secret| &secret.readers)
+    }
+
+    /// Returns the readers that a rotation could update, other than those that are `included`.
+    pub fn movable_workloads(&self, included: &[Workload]) -> BTreeSet<Workload> {
+        let updatable = self.readers().filter(|reader| reader.can_be_updated());
+        updatable.filter_map(Reader::workload).filter(|found| !included.contains(found)).collect()
     }
 
     /// Removes the readers for which `is_ignored` returns true.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Account, RevisionArn, ServiceRef};
+use super::{Account, RevisionArn, ServiceRef, Workload};
 
 /// Identifies a trigger: an EventBridge rule or schedule that runs an ECS task.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -158,6 +158,22 @@ impl From<ReaderKind> for Reader {
 }
 
 impl Reader {
+    /// Returns whether a rotation can update this reader: it is a service or a trigger in the
+    /// secret's own region, and it references a specific revision.
+    pub fn can_be_updated(&self) -> bool {
+        self.workload().is_some() && !self.uses_latest_revision
+    }
+
+    /// Returns the service, rule or schedule that this is, if it is in the secret's own region.
+    pub fn workload(&self) -> Option<Workload> {
+        match &self.kind {
+            _ if self.region.is_some() => None,
+            ReaderKind::Service(service) => Some(Workload::Service(service.clone())),
+            ReaderKind::Trigger { id, .. } => Some(Workload::Trigger(id.clone())),
+            _ => None,
+        }
+    }
+
     /// Returns the service, if this is a service in the secret's own region that references the
     /// secret through its task definition.
     pub fn service(&self) -> Option<&ServiceRef> {

@@ -2,8 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::VALUE_CHANGED_TAG;
+
 /// The tags of an AWS resource, by key.
 pub type Tags = BTreeMap<String, String>;
+
+/// AWS's limit on the number of tags on a resource.
+pub(super) const MAX_TAGS: usize = 50;
 
 /// The key of the tag on a retained secret that lists the secrets that replaced it.
 pub const REPLACED_BY_TAG: &str = "changeover:replaced-by";
@@ -29,8 +34,6 @@ impl OwnerTag {
     pub const ROTATION_KEY: &str = "changeover:rotation";
     /// The key of the tag that identifies the attempt within the rotation.
     const ATTEMPT_KEY: &str = "changeover:attempt";
-    /// AWS's limit on the number of tags on a resource.
-    const MAX_TAGS: usize = 50;
     /// The start of the attempt tag on a revision that replaces an INACTIVE one.
     const ROLLBACK_COPY_PREFIX: &str = "undo-";
 
@@ -71,6 +74,7 @@ impl OwnerTag {
     pub fn added_to(&self, tags: &Tags) -> Tags {
         let mut tags = tags.clone();
         tags.remove(REPLACED_BY_TAG);
+        tags.remove(VALUE_CHANGED_TAG);
         tags.insert(Self::ROTATION_KEY.into(), self.rotation.clone());
         tags.insert(Self::ATTEMPT_KEY.into(), self.attempt.clone());
         tags
@@ -89,8 +93,6 @@ impl OwnerTag {
 
     /// Returns whether the two owner tags can be added to `tags` within AWS's limit.
     pub fn fits_in(tags: &Tags) -> bool {
-        let others =
-            tags.keys().filter(|key| *key != Self::ROTATION_KEY && *key != Self::ATTEMPT_KEY);
-        others.count() + 2 <= Self::MAX_TAGS
+        Self::new("", 0).added_to(tags).len() <= MAX_TAGS
     }
 }

@@ -35,7 +35,7 @@ pub fn list_all<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 
 /// Formats the time from `then` to `now` in its largest unit, such as `3d`.
 pub fn format_age(then: Timestamp, now: Timestamp) -> String {
-    format_duration(duration_between(then, now)).split(' ').take(1).collect()
+    format_days(duration_between(then, now))
 }
 
 /// Joins the first four items and counts the rest, as in `a, b, c, d and 2 more`.
@@ -64,6 +64,11 @@ pub fn format_duration(duration: Duration) -> String {
     }
 }
 
+/// Formats the age of a secret in whole days, such as `412d`. Less than a day is in a smaller unit.
+pub fn format_days(age: Duration) -> String {
+    format_duration(age).split(' ').take(1).collect()
+}
+
 /// Returns the time from `earlier` to `later`, or zero if a clock went backwards.
 pub fn duration_between(earlier: Timestamp, later: Timestamp) -> Duration {
     later.duration_since(earlier).try_into().unwrap_or_default()
@@ -81,6 +86,27 @@ pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, closest)| format!(" Did you mean {closest}?"))
         .unwrap_or_default()
+}
+
+/// Returns up to three of the `known` names that contain `typed` or are a few edits away from it,
+/// the closest first. Paths often share a long prefix, so a common start counts for nothing.
+pub fn similar_names<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    const MAX_SUGGESTIONS: usize = 3;
+    const MAX_EDITS: usize = 3;
+    let typed = typed.to_lowercase();
+    let last_segment = |name: &str| name.rsplit('/').next().unwrap_or_default().to_owned();
+    let mut similar = Vec::new();
+    for name in known {
+        let lower = name.to_lowercase();
+        let edits = strsim::damerau_levenshtein(&typed, &lower);
+        let segment_edits =
+            strsim::damerau_levenshtein(&last_segment(&typed), &last_segment(&lower));
+        if edits <= MAX_EDITS || segment_edits <= 1 || lower.contains(&typed) {
+            similar.push((edits, name));
+        }
+    }
+    similar.sort();
+    similar.into_iter().take(MAX_SUGGESTIONS).map(|(_, name)| name.into()).collect()
 }
 
 /// Quotes `word` as one argument of a command that someone will paste into a shell.

@@ -46,6 +46,14 @@ impl ValueSource {
         }
     }
 
+    /// Returns whether this source gives another value each time that it is used.
+    pub fn gives_separate_values(&self) -> bool {
+        match self {
+            Self::Generate(_) | Self::Prompt | Self::PlainText => true,
+            Self::File(_) | Self::Env(_) | Self::Exec { .. } | Self::ValuesFile => false,
+        }
+    }
+
     /// Returns the kind of this source, without its details.
     pub fn origin(&self) -> ValueOrigin {
         match self {

@@ -64,6 +64,11 @@ pub enum VersionId {
 }
 
 impl VersionId {
+    /// Returns the ID that the first version of `name` gets, if it is created with `token`.
+    pub fn first_of(name: &SecretName, token: &str) -> Self {
+        if name.is_in_ssm() { Self::Number(1) } else { Self::Id(token.parse().unwrap_or_default()) }
+    }
+
     /// Returns the ID that the next write will create, if it uses the request token `token`.
     pub fn after_write(self, token: &str) -> Self {
         match self {

@@ -21,6 +21,8 @@ pub enum NextAction {
     ReviewDeletion,
     /// Run step 5, which deletes the old secrets.
     Delete,
+    /// Move the readers that block step 5 to the new secrets too.
+    IncludeReaders,
     /// Finish the rotation, but keep the old secrets.
     Retain,
     /// Delete the old secrets that step 5 kept.
@@ -52,6 +54,7 @@ impl NextAction {
             Self::Adopt => "adopt",
             Self::ReviewDeletion => "review-deletion",
             Self::Delete => "delete",
+            Self::IncludeReaders => "include-readers",
             Self::Retain => "retain",
             Self::DeleteRetained => "delete-retained",
             Self::RollBack => "rollback",
@@ -105,6 +108,9 @@ fn candidates(rotation: &Rotation, state: State) -> Vec<NextAction> {
         {
             vec![Resume, Rebase, Forward, Adopt, Abandon]
         }
+        State::AwaitingDeletion if offers(rotation, Remedy::IncludeReaders) => {
+            vec![ReviewDeletion, IncludeReaders, Retain, RollBack, Rebase, Abandon]
+        }
         State::AwaitingDeletion if is_blocked => {
             vec![ReviewDeletion, Retain, RollBack, Rebase, Abandon]
         }
@@ -134,9 +140,8 @@ fn live_state_allows(rotation: &Rotation, live: &LiveState, action: NextAction) 
         Resume if rotation.has_unfinished_rollback() => {
             live.can_roll_back || live.can_resume_rollback
         }
-        Resume | Continue | Forward | ReviewDeletion | Delete | Retain | DeleteRetained => {
-            can_go_forward
-        }
+        Resume | Continue | Forward | ReviewDeletion | Delete | IncludeReaders | Retain
+        | DeleteRetained => can_go_forward,
         Adopt => live.can_adopt,
         RollBack => live.can_roll_back,
         Rebase => live.can_rebase,
@@ -148,7 +153,7 @@ fn live_state_allows(rotation: &Rotation, live: &LiveState, action: NextAction) 
 fn journal_allows(rotation: &Rotation, action: NextAction) -> bool {
     use NextAction::*;
     let problem = rotation.stop_reason().and_then(StopReason::problem);
-    let offers = |remedy| problem.is_some_and(|problem| problem.offers(remedy));
+    let offers = |remedy| offers(rotation, remedy);
     let someone_else_deployed =
         problem.is_some_and(|problem| problem.kind == ErrorKind::ExternalDeployment);
     match action {
@@ -160,7 +165,9 @@ fn journal_allows(rotation: &Rotation, action: NextAction) -> bool {
         {
             false
         }
-        Resume | Continue | Forward | ReviewDeletion | Delete | Retain => !someone_else_deployed,
+        Resume | Continue | Forward | ReviewDeletion | Delete | IncludeReaders | Retain => {
+            !someone_else_deployed
+        }
         Adopt => offers(Remedy::Adopt),
         RollBack => {
             let is_stuck = offers(Remedy::Rebase) && rotation.targets().len() == 1;
@@ -168,4 +175,10 @@ fn journal_allows(rotation: &Rotation, action: NextAction) -> bool {
         }
         Rebase => offers(Remedy::Rebase),
     }
+}
+
+/// Whether the problem that stopped `rotation` offers `remedy`.
+fn offers(rotation: &Rotation, remedy: Remedy) -> bool {
+    let problem = rotation.stop_reason().and_then(StopReason::problem);
+    problem.is_some_and(|problem| problem.offers(remedy))
 }

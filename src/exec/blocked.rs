@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::domain::text::{count, list};
-use crate::domain::{ErrorKind, Problem, Reader, Remedy, SecretName, UnsupportedReason};
+use crate::domain::{ErrorKind, Problem, Reader, Remedy, SecretName, UnsupportedReason, Workload};
 
 /// Why one secret is not deleted.
 #[derive(Debug, PartialEq)]
@@ -123,6 +123,17 @@ impl Blocked {
     /// Whether something references a secret that no longer exists.
     pub fn has_deleted_secret_in_use(&self) -> bool {
         self.0.values().any(|blocker| matches!(blocker, Blocker::Missing(_) | Blocker::Lost(_)))
+    }
+
+    /// Whether a secret is blocked by a reader that could be updated, and is not in `included`.
+    pub fn has_movable_reader(&self, included: &[Workload]) -> bool {
+        let is_movable = |reader: &Reader| {
+            reader.can_be_updated() && reader.workload().is_some_and(|it| !included.contains(&it))
+        };
+        self.0.values().any(|blocker| match blocker {
+            Blocker::InUse(readers) | Blocker::Restored(readers) => readers.iter().any(is_movable),
+            _ => false,
+        })
     }
 
     /// Whether no secret is blocked.

@@ -187,7 +187,7 @@ impl Driver {
                     self.ask(
                         question,
                         (*problem).clone(),
-                        GoalRequest { adopt: false, ..*request },
+                        GoalRequest { adopt: false, added_readers: None, ..*request },
                     );
                 }
                 return self.stop(StopReason::Blocked(*problem)).await;
@@ -236,6 +236,12 @@ impl Driver {
             EngineCommand::PreviewDeletion => self.side_tasks.push_back(SideTask::Preview),
             EngineCommand::Refresh => self.side_tasks.push_back(SideTask::Refresh),
             EngineCommand::Purge => self.side_tasks = [SideTask::Purge].into(),
+            EngineCommand::AddNote(text) => {
+                let note = Event::NoteAdded { by: self.cx.context.operator.clone(), text };
+                if let Err(problem) = self.cx.record(note).await {
+                    self.refuse(problem.into());
+                }
+            }
             EngineCommand::Abandon => {
                 self.side_tasks.clear();
                 self.state = DriverState::Idle;

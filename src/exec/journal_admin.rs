@@ -71,7 +71,7 @@ impl JournalAdmin<'_> {
         if !rotation.state().is_finished() {
             records.push(self.apply_event(&mut rotation, Event::Exported { by: self.by.clone() }));
         }
-        deliver(&format::encode_journal(&rotation.header, &records)?)?;
+        deliver(&format::encode_journal(&rotation.stored_header, &records)?)?;
         if records.len() > before {
             journal.append(&records[before..]).await?;
         }
@@ -84,12 +84,12 @@ impl JournalAdmin<'_> {
         &self,
         Replay { mut rotation, mut records, .. }: Replay,
     ) -> Result<Rotation, Problem> {
-        let header = rotation.header.clone();
+        let header = rotation.stored_header.clone();
         let exported_count = records.len();
         if rotation.is_exported() {
             records.push(self.apply_event(&mut rotation, Event::Imported { by: self.by.clone() }));
         }
-        let services = header.scope.workloads();
+        let services = rotation.header.scope.workloads();
         let _services_lock = self.store.lock_services(&header.account, &services, &self.by).await?;
         let (same, others): (Vec<_>, Vec<_>) =
             self.store.list().await?.into_iter().partition(|entry| entry.id == header.id);
@@ -103,11 +103,11 @@ impl JournalAdmin<'_> {
         let (mut journal, existing) = self.store.open(&header.id, &self.by).await?;
         let known = self.store.read(&header.id).await?.records;
         let exported = &records[..exported_count];
-        if existing.header == header && known.starts_with(exported) && known.len() >= records.len()
-        {
+        let is_same = existing.stored_header == header;
+        if is_same && known.starts_with(exported) && known.len() >= records.len() {
             return Ok(existing);
         }
-        if existing.header != header || !exported.starts_with(&known) {
+        if !is_same || !exported.starts_with(&known) {
             return Err(JournalsDiverge { id: header.id.clone() }.into());
         }
         journal.append(&records[known.len()..]).await?;

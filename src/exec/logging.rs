@@ -27,6 +27,7 @@ pub fn command_received(rotation: &str, command: &EngineCommand) {
         EngineCommand::Refresh => "refresh",
         EngineCommand::MarkInterrupted => "mark-interrupted",
         EngineCommand::Purge => "purge",
+        EngineCommand::AddNote(_) => "add-note",
         EngineCommand::Abandon => "abandon",
     };
     info!(rotation, command, "command received");

@@ -10,8 +10,8 @@ use crate::domain::verdict::{Assessment, ExecutionRole, Observation, Topic};
 use crate::domain::{
     Cleanup, DeploymentId, Mask, Problem, ReaderSearch, RevisionArn, SecretName, Task, WatchRules,
 };
-use crate::machine::{Consent, Goal, Record};
-use crate::plan::{EnteredValues, RequiredValue};
+use crate::machine::{Consent, Goal, Record, Rotation, Step};
+use crate::plan::{EnteredValues, ReaderProposal, RequiredValue};
 
 /// A request from a front end to the engine.
 #[derive(Debug)]
@@ -27,6 +27,8 @@ pub enum EngineCommand {
     /// Journals that a rotation whose process was killed is interrupted, so that it does not look
     /// as if it were running while someone merely has it open.
     MarkInterrupted,
+    /// Adds a note to the journal.
+    AddNote(String),
     /// Empties the rotation's trash permanently.
     Purge,
     /// Closes the rotation as it is, without changing anything in AWS.
@@ -40,6 +42,8 @@ pub struct GoalRequest {
     pub goal: Goal,
     /// Whether to first adopt someone else's deployment as the result of step 3.
     pub adopt: bool,
+    /// Readers of the old secrets to add to the rotation first.
+    pub added_readers: Option<ReaderProposal>,
     /// New rules for the watch, or `None` to keep the current ones.
     pub watch: Option<WatchRules>,
     /// New settings for step 5, or `None` to keep the current ones.
@@ -50,11 +54,22 @@ pub struct GoalRequest {
     pub values: EnteredValues,
 }
 
+impl GoalRequest {
+    /// Returns the request that undoes all of `rotation` after a failure, without asking anyone.
+    pub fn automatic_rollback(rotation: &Rotation) -> Self {
+        let goal = Goal::Rollback { to: Step::Create, after_failure: true };
+        // The consent to continue also applies to the CodeDeploy deployments of the rollback.
+        let continue_at = rotation.consent().continue_at.clone();
+        Self { consent: Consent { continue_at, ..Consent::unattended() }, ..goal.into() }
+    }
+}
+
 impl From<Goal> for GoalRequest {
     fn from(goal: Goal) -> Self {
         Self {
             goal,
             adopt: false,
+            added_readers: None,
             watch: None,
             cleanup: None,
             values: EnteredValues::new(),
@@ -116,7 +131,7 @@ pub struct DeletionPreview {
 }
 
 /// One observation of a watched deployment, with all that a front end needs to show it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct WatchView {
     /// Hides secret values in the observation, whose text is exactly as AWS sent it.
     pub mask: Mask,

@@ -78,8 +78,11 @@ impl ReadContext {
     pub fn owner_tag(&self, effect_id: &EffectId) -> OwnerTag {
         let tag = OwnerTag::new(self.rotation.id(), self.rotation.effect_key(effect_id).attempt);
         let sources = self.rotation.header.scope.source_revisions();
+        // Readers that are added later must not change the tag of a copy that exists by then.
+        let planned = self.rotation.stored_header.scope.source_revisions();
         let shares_family = |revision: &RevisionArn| {
-            sources.iter().filter(|source| source.family() == revision.family()).count() > 1
+            !planned.contains(&revision)
+                || planned.iter().filter(|source| source.family() == revision.family()).count() > 1
         };
         match &effect_id.resource {
             Resource::Revision(theirs) if !sources.contains(&theirs) => {

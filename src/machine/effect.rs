@@ -177,6 +177,9 @@ pub struct Tombstone {
     /// Whether its value had changed since step 1.
     #[serde(default)]
     pub edited: bool,
+    /// When its value had last changed, so that restoring it does not make the value look new.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_changed_at: Option<Timestamp>,
 }
 
 /// A copy of a deleted secret's value: either the new secret, or a copy in the trash.

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{EffectKey, Intent, Outcome, Step};
 use crate::domain::{
-    Account, Cleanup, CodeDeployWait, Operator, Plan, PreflightCheck, Problem, ReaderSearch,
-    RevisionArn, Scope, SearchArea, SecretName, WatchRules,
+    Account, AddedReaders, Cleanup, CodeDeployWait, Operator, Plan, PreflightCheck, Problem,
+    ReaderSearch, RevisionArn, Scope, SearchArea, SecretName, WatchRules,
 };
 
 /// The first entry of a journal: everything that is fixed when a rotation starts.
@@ -67,6 +67,9 @@ pub enum Event {
     /// The operator changed how the old secrets are deleted or retained.
     #[serde(rename = "reconsidered")]
     CleanupChanged { cleanup: Cleanup },
+    /// The operator added readers of the old secrets to the rotation. Journal format 1 has no such
+    /// record.
+    ReadersAdded { by: Operator, readers: AddedReaders, preflight: Vec<PreflightCheck> },
     /// The deletion check searched for readers, and found this.
     #[serde(rename = "searched")]
     ReadersSearched { evidence: ReaderSearch },

@@ -15,6 +15,7 @@ mod secrets;
 mod select;
 mod state;
 mod step;
+mod value_history;
 
 pub use action::Action;
 pub use effect::{
@@ -25,6 +26,7 @@ pub use event::{Consent, Event, Goal, Header, Record, StopReason};
 pub use rotation::Rotation;
 pub use state::State;
 pub use step::Step;
+pub use value_history::first_written_at;
 
 #[cfg(test)]
 pub mod tests;

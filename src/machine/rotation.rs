@@ -20,8 +20,12 @@ use crate::domain::{
 /// The state of one rotation: its header, with every journal record so far applied to it.
 #[derive(Clone, Debug)]
 pub struct Rotation {
-    /// What was fixed when the rotation started.
+    /// What was fixed when the rotation started, with the readers that have been added since.
     pub header: Arc<Header>,
+    /// The header as the journal stores it. A replay of the records must start from this one.
+    pub stored_header: Arc<Header>,
+    /// Whether the journal is in format 1, so that only that format's records may be appended.
+    pub is_in_format_1: bool,
     /// The latest attempt at each effect.
     pub(super) effects: BTreeMap<EffectId, Effect>,
     /// The current watch rules, which start as those of the plan.
@@ -85,6 +89,7 @@ pub enum IllegalEvent {
 impl Rotation {
     /// Returns a rotation that has no records yet.
     pub fn new(header: Header) -> Self {
+        let header = Arc::new(header);
         Self {
             effects: BTreeMap::new(),
             watch: header.plan.watch.clone(),
@@ -105,7 +110,9 @@ impl Rotation {
             last_operator: header.by.clone(),
             record_count: 0,
             changed_at: header.started_at,
-            header: Arc::new(header),
+            stored_header: header.clone(),
+            is_in_format_1: false,
+            header,
         }
     }
 
@@ -128,6 +135,10 @@ impl Rotation {
             }
             Event::WatchRulesChanged { watch } => self.watch = watch.clone(),
             Event::CleanupChanged { cleanup } => self.cleanup = cleanup.clone(),
+            Event::ReadersAdded { readers, .. } => {
+                readers.add_to(&mut Arc::make_mut(&mut self.header).scope);
+                self.stop_reason = None;
+            }
             Event::ReadersSearched { evidence } => {
                 self.last_search = Some(Arc::new(evidence.clone()))
             }
@@ -181,6 +192,7 @@ impl Rotation {
             Event::GoalSet { .. }
             | Event::WatchRulesChanged { .. }
             | Event::CleanupChanged { .. }
+            | Event::ReadersAdded { .. }
             | Event::ReadersSearched { .. }
             | Event::Stopped(_)
             | Event::Abandoned { .. }

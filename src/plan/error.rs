@@ -68,8 +68,8 @@ impl From<PlanError> for Problem {
                 .offering(Remedy::OverwriteInPlace),
             PlanError::ReadersAddedTooLate { .. } => ErrorKind::Refused
                 .problem(summary)
-                .next("Roll it back and run this again, or update the other services separately.")
-                .offering(Remedy::ReferenceExistingSecret),
+                .next("Add the readers to that rotation instead.")
+                .offering(Remedy::IncludeReaders),
         };
         problem.with_source(error)
     }

@@ -306,6 +306,7 @@ impl PolicyScope {
         }
         statements.extend([
             self.allow_in_regions("Evidence", EXTRA_CHECK_ACTIONS),
+            allow("AccountAlias", &["iam:ListAccountAliases"], &any_resource()),
             allow("Preflight", &["iam:SimulatePrincipalPolicy", "iam:GetRole"], &any_resource()),
             allow(
                 "Labels",

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::error::PlanError;
-use super::proposal::{Proposal, can_be_included};
+use super::proposal::Proposal;
 use super::service_lock::find_shared_workload;
 use super::split_secrets::check_replacement_is_clear;
 use super::targets::explain_unaffected;
@@ -12,25 +12,53 @@ use super::triggers::{PlannedTrigger, find_listed_triggers};
 use crate::aws::concurrently;
 use crate::context::{Context, ServiceSecrets};
 use crate::domain::{
-    Account, ErrorKind, Plan, Problem, ReaderKind, ServiceRef, TaskDefinition, TriggerRef, Workload,
+    Account, ErrorKind, Plan, Problem, ReaderSearch, ServiceRef, TaskDefinition, TriggerRef,
+    Workload,
 };
 use crate::machine::State;
 use crate::store::JournalSummary;
 
 /// The readers of the old secrets that a rotation can update, other than the plan's own services.
 #[derive(Default)]
-struct IncludableReaders {
+pub(super) struct IncludableReaders {
     services: BTreeSet<ServiceRef>,
     triggers: BTreeSet<TriggerRef>,
 }
 
-/// Adds the included services to `services`, and `own_triggers` and the included triggers to the
+impl IncludableReaders {
+    /// Searches for the readers of the proposal's old secrets, if its plan includes them.
+    pub async fn find(context: &Context, proposal: &Proposal) -> Result<Self, Problem> {
+        if !proposal.plan.include_readers {
+            return Ok(Self::default());
+        }
+        let changes = proposal.scope.changes_for_readers().into_iter();
+        let old_names: Vec<_> = changes.filter_map(|change| change.old).collect();
+        let search = context.take_inventory(&BTreeSet::new(), &[]).await?.find_readers(&old_names);
+        let own: Vec<_> = proposal.plan.services.iter().cloned().map(Workload::Service).collect();
+        Ok(Self::in_search(&search, &own))
+    }
+
+    /// Returns the readers in `search` that can be updated, and are not already `included`.
+    pub fn in_search(search: &ReaderSearch, included: &[Workload]) -> Self {
+        let mut readers = Self::default();
+        for workload in search.movable_workloads(included) {
+            match workload {
+                Workload::Service(id) => readers.services.insert(id),
+                Workload::Trigger(id) => readers.triggers.insert(id),
+            };
+        }
+        readers
+    }
+}
+
+/// Adds the services of `readers` to `services`, and `own_triggers` and the included triggers to the
 /// proposal's scope. Returns the task definitions that those triggers run.
 pub(super) async fn add_included_readers(
     context: &Context,
     proposal: &mut Proposal,
     services: &mut Vec<ServiceSecrets>,
     own_triggers: Vec<PlannedTrigger>,
+    mut readers: IncludableReaders,
 ) -> Result<Vec<TaskDefinition>, Problem> {
     let account = context.account();
     let mut own_revisions: BTreeSet<_> =
@@ -41,11 +69,6 @@ pub(super) async fn add_included_readers(
         listed.into_iter().map(|trigger| trigger.id).collect()
     } else {
         own_triggers.iter().map(|trigger| trigger.target.id.clone()).collect()
-    };
-    let mut readers = if proposal.plan.include_readers {
-        find_includable_readers(context, proposal).await?
-    } else {
-        IncludableReaders::default()
     };
     readers.triggers.extend(listed_triggers.iter().cloned());
     readers.triggers.retain(|id| own_triggers.iter().all(|own| own.target.id != *id));
@@ -105,28 +128,6 @@ pub(super) async fn add_included_readers(
         }
     }
     Ok(definitions)
-}
-
-async fn find_includable_readers(
-    context: &Context,
-    proposal: &Proposal,
-) -> Result<IncludableReaders, Problem> {
-    let old_names: Vec<_> =
-        proposal.scope.changes_for_readers().into_iter().filter_map(|change| change.old).collect();
-    let search = context.take_inventory(&BTreeSet::new(), &[]).await?.find_readers(&old_names);
-    let mut readers = IncludableReaders::default();
-    for reader in search.readers().filter(|reader| can_be_included(reader)) {
-        match &reader.kind {
-            ReaderKind::Service(id) if !proposal.plan.services.contains(id) => {
-                readers.services.insert(id.clone());
-            }
-            ReaderKind::Trigger { id, .. } => {
-                readers.triggers.insert(id.clone());
-            }
-            _ => {}
-        }
-    }
-    Ok(readers)
 }
 
 /// Fails if `plan` includes readers, but an earlier rotation has already updated its services

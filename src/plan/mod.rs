@@ -2,9 +2,11 @@
 //! Nothing here writes to AWS.
 
 mod already_applied;
+mod by_secret;
 mod error;
 mod iam_policy;
 mod included_readers;
+mod late_readers;
 mod metadata;
 mod old_secrets;
 mod permission_table;
@@ -26,6 +28,7 @@ mod values;
 mod workload_arns;
 
 pub use iam_policy::Statement;
+pub use late_readers::{ReaderProposal, check_readers_can_join};
 pub use metadata::MetadataByName;
 pub use permission_table::{ABILITIES, Ability, Feature, Need, ResourceKind};
 pub use policy_scope::PolicyScope;

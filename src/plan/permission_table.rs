@@ -198,6 +198,7 @@ pub const ABILITIES: &[Ability] = &[
         (On::Everything, &["secretsmanager:ListSecrets"]),
         (On::Secret, &["secretsmanager:ListSecretVersionIds"]),
     ]),
+    ability(Optional, "no account alias", &[(On::Everything, &["iam:ListAccountAliases"])]),
     ability(Optional, "searches are slower", &[
         (On::Everything, &["ecs:ListTaskDefinitionFamilies"]),
     ]),

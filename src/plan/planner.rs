@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::error::PlanError;
-use super::included_readers::{add_included_readers, check_readers_not_added_too_late};
+use super::included_readers::{
+    IncludableReaders, add_included_readers, check_readers_not_added_too_late,
+};
 use super::metadata::{MetadataByName, find_service_tools, load_secret_tags};
 use super::old_secrets::plan_cleanup;
 use super::preflight::{Preflight, SecretFacts};
@@ -19,6 +21,7 @@ use crate::domain::{
     Account, CheckName, DiffLine, Plan, PlanWorkloads, Problem, Scope, TaskDefinition, ValueOrigin,
     Workload, masked_diff,
 };
+use crate::store::JournalSummary;
 
 impl Context {
     /// Works out exactly what `plan` would change in this account, and runs the preflight checks.
@@ -81,38 +84,58 @@ impl Context {
             ..Scope::default()
         };
 
+        let readers = IncludableReaders::find(self, &proposal).await?;
         let trigger_definitions =
-            add_included_readers(self, &mut proposal, &mut services, triggers).await?;
+            add_included_readers(self, &mut proposal, &mut services, triggers, readers).await?;
         select_targets(self, &mut proposal, &mut services).await?;
         let definitions = distinct_definitions(&services, &trigger_definitions);
-        let to_lock = proposal.scope.workloads();
-        proposal.lock_conflict =
-            check_services_unlocked(&journals, account, &to_lock).err().map(Problem::from);
         proposal.diff = diff_definitions(&proposal.scope, account, &definitions);
         plan_cleanup(&mut proposal, account, &services, &definitions)?;
-
-        let mut facts = look_up_secrets(self, &mut proposal, &definitions, existing).await?;
-        record_managing_tools(self, &mut proposal.scope, &definitions, &mut facts.involved).await?;
-        if proposal.plan.use_existing {
-            load_secret_tags(self, &mut facts.existing_new).await?;
-        }
-        proposal.new_metadata = predict_new_metadata(&proposal, &facts);
-
-        let preflight = Preflight {
-            context: self,
-            proposal: &proposal,
-            services: &services,
-            definitions: &definitions,
-            secrets: &facts,
-        };
-        let report = preflight.run().await?;
-        proposal.checks = report.checks;
-        proposal.checks.retain(|check| check.name != CheckName::Steady || !services.is_empty());
-        proposal.warnings.extend(report.warnings);
-        proposal.other_readers = report.other_readers;
-        proposal.mark_overrides();
+        check_against_aws(
+            self,
+            &mut proposal,
+            &services,
+            &trigger_definitions,
+            existing,
+            &journals,
+        )
+        .await?;
         Ok(proposal)
     }
+}
+
+/// Completes a proposal whose workloads are chosen: checks that no rotation in `journals` has locked
+/// them, looks up their secrets, and runs the preflight checks. `existing` has those of the new
+/// secrets that exist.
+pub(super) async fn check_against_aws(
+    context: &Context,
+    proposal: &mut Proposal,
+    services: &[ServiceSecrets],
+    trigger_definitions: &[TaskDefinition],
+    existing: MetadataByName,
+    journals: &[JournalSummary],
+) -> Result<(), Problem> {
+    let definitions = distinct_definitions(services, trigger_definitions);
+    let lock_check =
+        check_services_unlocked(journals, context.account(), &proposal.scope.workloads());
+    proposal.lock_conflict = lock_check.err().map(Problem::from);
+
+    let mut facts = look_up_secrets(context, proposal, &definitions, existing).await?;
+    record_managing_tools(context, &mut proposal.scope, &definitions, &mut facts.involved).await?;
+    if proposal.plan.use_existing {
+        load_secret_tags(context, &mut facts.existing_new).await?;
+    }
+    proposal.new_metadata = predict_new_metadata(proposal, &facts);
+
+    let preflight =
+        Preflight { context, proposal, services, definitions: &definitions, secrets: &facts };
+    let report = preflight.run().await?;
+    proposal.checks = report.checks;
+    proposal.checks.retain(|check| check.name != CheckName::Steady || !services.is_empty());
+    proposal.warnings.extend(report.warnings);
+    proposal.other_readers = report.other_readers;
+    proposal.mark_overrides();
+    Ok(())
 }
 
 /// Checks that `plan` is meant for `account`, and has a workload and something to change.

@@ -7,8 +7,8 @@ use super::value_checks::check_values;
 use super::values::{EnteredValues, RequiredValue};
 use crate::domain::verdict::CheckStatus;
 use crate::domain::{
-    CheckName, DiffLine, Plan, PreflightCheck, Problem, Reader, ReaderKind, ReaderSearch, Remedy,
-    Scope, ValueOrigin,
+    CheckName, DiffLine, Plan, PreflightCheck, Problem, Reader, ReaderSearch, Remedy, Scope,
+    SecretChange, ValueOrigin,
 };
 
 /// A plan that has been resolved against an account, ready for the operator to review.
@@ -111,19 +111,20 @@ impl Proposal {
     pub fn includable_readers(&self) -> impl Iterator<Item = &Reader> {
         self.other_readers
             .readers()
-            .filter(|reader| can_be_included(reader) && !self.plan.include_readers)
+            .filter(|reader| reader.can_be_updated() && !self.plan.include_readers)
+    }
+
+    /// Returns the labels of the generated values that no hook will tell another system about.
+    pub fn unshared_generated_values(&self) -> Vec<String> {
+        if self.plan.hooks_get_new_values() || self.plan.use_existing {
+            return Vec::new();
+        }
+        let generated = self.scope.inputs().filter(|change| change.origin == ValueOrigin::Generate);
+        generated.map(SecretChange::label).collect()
     }
 
     /// Returns whether the whole plan is already applied.
     pub fn changes_nothing(&self) -> bool {
         self.scope == Scope::default()
     }
-}
-
-/// Returns whether a rotation can update `reader`: it is a service or a trigger in this region, and
-/// it references a specific revision.
-pub(super) fn can_be_included(reader: &Reader) -> bool {
-    matches!(reader.kind, ReaderKind::Service(_) | ReaderKind::Trigger { .. })
-        && reader.region.is_none()
-        && !reader.uses_latest_revision
 }

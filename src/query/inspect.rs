@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
+
 use super::secret_state::{Absence, SecretState, Selection};
 use crate::context::Context;
 use crate::domain::{
@@ -27,6 +29,8 @@ pub struct Variable {
     pub usage: Usage,
     /// What is known about the secret, or `None` if the reference is not to a secret.
     pub secret: Option<SecretState>,
+    /// When the value that a new task would get last changed. A rename does not count.
+    pub value_changed_at: Option<Timestamp>,
     /// How many running tasks started before the value that a new task would get was written.
     pub stale_tasks: usize,
     /// What else uses the secret, or `None` if that is unknown.
@@ -133,6 +137,12 @@ impl Context {
         let addresses = states.values().map(|state| state.address.clone()).collect();
         let search = self.find_readers(&addresses, regions).await;
 
+        let at_home = states.values().filter(|state| state.address.account == *account);
+        let versions = at_home.filter_map(|state| {
+            Some((state.address.name.clone(), state.listing.as_ref()?.version))
+        });
+        let times = self.value_times(versions.collect(), &self.store.list().await?).await?;
+
         let mut variables = Vec::new();
         for usage in Usage::distinct(usages) {
             let secret = selection_of(&usage).and_then(|selection| states.get(&selection));
@@ -148,7 +158,19 @@ impl Context {
             if let Some(found) = &mut other_readers {
                 found.readers.retain(|reader| !is_own_reference(reader, id, &usage));
             }
-            variables.push(Variable { usage, secret: secret.cloned(), stale_tasks, other_readers });
+            let reads_current = usage.reference.pinned_version().is_none();
+            let value_changed_at = match usage.reference.name().and_then(|name| times.get(name)) {
+                Some(time) if reads_current => *time,
+                Some(_) | None => secret.and_then(|it| it.selected_version()?.written_at),
+            };
+            let secret = secret.cloned();
+            variables.push(Variable {
+                usage,
+                secret,
+                value_changed_at,
+                stale_tasks,
+                other_readers,
+            });
         }
         let coverage = search.map(|(_, coverage)| coverage);
         Ok(Inspection {

@@ -27,7 +27,7 @@ impl JournalTail {
     pub fn new(store: Arc<dyn Store>, rotation: &Rotation) -> Self {
         Self {
             store,
-            rotation: Rotation::new((*rotation.header).clone()),
+            rotation: Rotation::new((*rotation.stored_header).clone()),
             lock_holder: None,
             unread: VecDeque::new(),
         }

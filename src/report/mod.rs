@@ -1,9 +1,11 @@
-//! Output for commands that run without the TUI, as plain text, Markdown or JSON.
+//! Output for commands that run without the TUI, as plain text, Markdown, CSV or JSON.
 //!
 //! Results go to standard output. Progress, warnings and errors go to standard error.
 
 pub mod audit_trail;
+pub mod change_log;
 mod console;
+pub mod csv;
 mod doctor;
 mod event_stream;
 mod github_actions;

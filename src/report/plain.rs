@@ -8,7 +8,9 @@ use crate::domain::{Account, Operator, Problem};
 use crate::exec::NextAction;
 use crate::plan::Proposal;
 use crate::store::JournalSummary;
-use crate::view::{CommandBuilder, Line, StatusSummary, Surface, Table, Tone, describe_proposal};
+use crate::view::{
+    CommandBuilder, Line, StatusSummary, Surface, Table, Tone, describe_diff, describe_proposal,
+};
 
 /// Whether a table shows the details of each row.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +55,11 @@ pub fn proposal(proposal: &Proposal, account: &Account) -> Vec<String> {
     let title = format!("Plan for {}, account {account}", proposal.plan.title());
     let mut lines = vec![title, String::new()];
     lines.extend(describe_proposal(proposal, Surface::Cli).iter().map(line));
+    if !proposal.diff.is_empty() {
+        lines.push(String::new());
+        lines.push("Task definition changes (only names and references are shown)".into());
+        lines.extend(describe_diff(proposal).iter().map(line));
+    }
     lines
 }
 
@@ -92,7 +99,9 @@ pub fn full_status(summary: &StatusSummary, commands: &CommandBuilder) -> Vec<St
         .map(|next| format!("{:width$} {}", format!("{}:", next.purpose), next.command))
         .collect();
 
-    let mut body = summary.lines(Surface::Cli);
+    let mut body = Vec::new();
+    body.extend(summary.health.map(|health| health.headline(health.health.checked_at)));
+    body.extend(summary.lines(Surface::Cli));
     body.extend(Line::labelled("Risk", [summary.risk()]));
     body.extend(Line::labelled("Next", next_steps.iter().map(String::as_str)));
     let mut lines = vec![title];
@@ -100,8 +109,8 @@ pub fn full_status(summary: &StatusSummary, commands: &CommandBuilder) -> Vec<St
     lines
 }
 
-/// Formats the status of a rotation in at most five lines: its state, what is live in AWS, the
-/// risk of leaving it as it is, and two commands to run next.
+/// Formats the status of a rotation in at most six lines: whether its services are up, its state,
+/// what is live in AWS, the risk of leaving it as it is, and two commands to run next.
 pub fn short_status(
     summary: &StatusSummary,
     lock_holder: Option<&Operator>,
@@ -133,11 +142,13 @@ pub fn short_status(
         CommandApproval::NotRequired => "",
     };
 
-    let mut lines = vec![
+    let mut lines = Vec::new();
+    lines.extend(summary.describe_health(now).map(|health| format!("Now:   {health}")));
+    lines.extend([
         format!("State: {}", state_sentences.join(" ")),
         format!("Live:  {}", summary.describe_aws_state().join(" ")),
         format!("Risk:  {}{approval_notice}", summary.risk()),
-    ];
+    ]);
     for (label, next_step) in ["Next:", "Or:"].into_iter().zip(next_steps(summary, commands)) {
         lines.push(format!("{label:<7}{next_step}"));
     }

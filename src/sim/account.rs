@@ -26,6 +26,9 @@ pub struct Account {
     /// Secrets, task definitions and keys.
     #[serde(rename = "world")]
     pub resources: Resources,
+    /// The account's alias in IAM.
+    #[serde(default)]
+    pub alias: Option<String>,
     /// The names of the ECS clusters.
     pub clusters: BTreeSet<String>,
     pub services: Vec<Service>,

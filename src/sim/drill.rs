@@ -22,6 +22,7 @@ const DRILLS: &[(&str, &str)] = drills![
     "no-route",
     "image-pull",
     "crash-loop",
+    "outage",
     "sidecar-crash",
     "out-of-memory",
     "turns-unhealthy",

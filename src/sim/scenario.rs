@@ -29,6 +29,8 @@ const FLEET_SERVICES_PER_CLUSTER: usize = 250;
 pub struct Scenario {
     /// The 12-digit AWS account ID.
     pub account: String,
+    /// The account's alias in IAM.
+    pub alias: Option<String>,
     pub region: String,
     /// The seed for all of the simulator's random numbers.
     pub seed: u64,
@@ -42,6 +44,8 @@ pub struct Scenario {
     pub parameter_defaults: Value,
     /// PutParameter or CreateSecret fields for individual secrets, by name.
     pub parameters: BTreeMap<String, Value>,
+    /// Parameters that are created this many days ago, by name. Nothing needs to reference them.
+    pub days_old: BTreeMap<String, u16>,
     /// The services to create. External events and a drill's overrides apply to the first one.
     pub services: Vec<ServiceSpec>,
     /// API calls to make after the services are created, each as an operation and its input.
@@ -122,7 +126,12 @@ impl Scenario {
             rng: SplitMix64(self.seed),
             ..Resources::default()
         };
-        let mut account = Account { now: now - INITIAL_AGE, resources, ..Account::default() };
+        let mut account = Account { alias: self.alias.clone(), resources, ..Account::default() };
+        for (name, days) in &self.days_old {
+            account.now = now - Millis::from(*days) * DAY;
+            self.create_parameter(&mut account, name)?;
+        }
+        account.now = now - INITIAL_AGE;
         for spec in &self.services {
             self.create_parameters(&mut account, spec)?;
             self.create_secrets(&mut account, spec)?;
@@ -146,14 +155,19 @@ impl Scenario {
             let is_plain_name = !name.contains(':') && !name.starts_with("/aws/");
             let key = name.trim_start_matches('/');
             if is_plain_name && !account.resources.parameters.contains_key(key) {
-                let value = account.resources.rng.hex();
-                let mut input = json!({"Name": name, "Value": value, "Type": "SecureString"});
-                merge(&mut input, &self.parameter_defaults);
-                merge(&mut input, self.parameters.get(name).unwrap_or(&Value::Null));
-                account.call("PutParameter", &input)?;
+                self.create_parameter(account, name)?;
             }
         }
         Ok(())
+    }
+
+    /// Creates an SSM parameter with a random value.
+    fn create_parameter(&self, account: &mut Account, name: &str) -> ApiResult<()> {
+        let value = account.resources.rng.hex();
+        let mut input = json!({"Name": name, "Value": value, "Type": "SecureString"});
+        merge(&mut input, &self.parameter_defaults);
+        merge(&mut input, self.parameters.get(name).unwrap_or(&Value::Null));
+        account.call("PutParameter", &input).map(drop)
     }
 
     /// Creates the Secrets Manager secrets that `spec` references and that do not exist yet.

@@ -116,7 +116,7 @@ fn replay(bytes: &[u8]) -> Result<Replay, UnreadableReason> {
     let Some(first_line) = lines.next() else {
         return Err(UnreadableReason::Damaged { line: 1, damage: Damage::EmptyFile });
     };
-    let mut rotation = Rotation::new(decode_header(&first_line)?);
+    let mut rotation = decode_header(&first_line)?;
     let mut records = Vec::new();
     let mut valid_length = first_line.end_offset;
     while let Some(line) = lines.next() {
@@ -146,14 +146,15 @@ fn non_blank_lines(bytes: &[u8]) -> impl Iterator<Item = RawLine<'_>> {
     lines.filter(|line| !line.bytes.trim_ascii().is_empty())
 }
 
-fn decode_header(line: &RawLine<'_>) -> Result<Header, UnreadableReason> {
-    match serde_json::from_slice(line.bytes) {
-        Ok(FormatVersion { format: 1..=FORMAT_VERSION }) => {}
+/// Decodes the first line, and returns the rotation as it was before its first record.
+fn decode_header(line: &RawLine<'_>) -> Result<Rotation, UnreadableReason> {
+    let format = match serde_json::from_slice(line.bytes) {
+        Ok(FormatVersion { format: format @ 1..=FORMAT_VERSION }) => format,
         Ok(FormatVersion { format }) if format > FORMAT_VERSION => {
             return Err(UnreadableReason::NewerFormat { found: format, supported: FORMAT_VERSION });
         }
         _ => return Err(line.damaged(Damage::NotAHeader)),
-    }
+    };
     let header: Header = decode_line(line.bytes).map_err(|damage| line.damaged(damage))?;
     // The ID is used as a file name, and as an argument in the commands that are suggested.
     let is_valid_id = (1..=32).contains(&header.id.len())
@@ -161,7 +162,9 @@ fn decode_header(line: &RawLine<'_>) -> Result<Header, UnreadableReason> {
     if !is_valid_id {
         return Err(line.damaged(Damage::InvalidId));
     }
-    Ok(header)
+    let mut rotation = Rotation::new(header);
+    rotation.is_in_format_1 = format == 1;
+    Ok(rotation)
 }
 
 /// Checks a line's checksum, and parses its content.

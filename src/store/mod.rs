@@ -6,6 +6,7 @@ mod error;
 pub mod format;
 mod local;
 mod lock;
+mod read_only;
 mod shared;
 
 use std::cmp::Reverse;
@@ -16,6 +17,7 @@ use async_trait::async_trait;
 pub use cache::{Cache, CachedRevisions};
 pub use format::Replay;
 pub use local::{LOCKS_FOLDER, LocalStore};
+pub use read_only::ReadOnlyStore;
 pub use shared::{S3Location, SharedStore};
 
 use crate::domain::{Account, Operator, Problem, Workload};

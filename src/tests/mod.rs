@@ -3,9 +3,11 @@
 
 mod access_checks;
 mod account_setups;
+mod added_readers;
 mod audit;
 mod busy_account;
 mod campaign;
+mod change_log;
 mod cleanup;
 mod code_deploy;
 mod code_deploy_alarms;
@@ -24,6 +26,8 @@ mod input_files;
 mod json_events;
 mod kinds;
 mod label_mistakes;
+mod live_health;
+mod named_secrets;
 mod other_deployments;
 mod plans;
 mod post_delete_check;
@@ -46,6 +50,7 @@ mod team;
 mod trigger_updates;
 mod tui_equivalents;
 mod unverified;
+mod value_age;
 mod value_files;
 mod watch;
 mod waves;

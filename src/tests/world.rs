@@ -406,7 +406,7 @@ fn describe_secrets(account: &Account) -> BTreeMap<String, Value> {
         let description = json!({
             "value": parameter.values.last(),
             "settings": parameter.settings,
-            "tags": parameter.tags,
+            "tags": without_value_age(&parameter.tags),
             "labels": labels,
         });
         descriptions.insert(format!("/{key}"), description);
@@ -417,12 +417,17 @@ fn describe_secrets(account: &Account) -> BTreeMap<String, Value> {
             "value": secret.version(None, None).map(|version| &version.value),
             "arn": secret.arn,
             "settings": secret.settings,
-            "tags": secret.tags,
+            "tags": without_value_age(&secret.tags),
             "policy": secret.policy,
         });
         descriptions.insert(format!("{prefix}:{name}"), description);
     }
     descriptions
+}
+
+/// Leaves out the tag that a restored secret gains so that its value keeps its age.
+fn without_value_age(tags: &BTreeMap<String, String>) -> BTreeMap<&String, &String> {
+    tags.iter().filter(|(key, _)| *key != crate::domain::VALUE_CHANGED_TAG).collect()
 }
 
 /// The exit code and output of one command.

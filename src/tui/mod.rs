@@ -9,28 +9,36 @@
 mod app;
 mod bars;
 mod dialog;
+mod environment;
+mod feed;
 mod keys;
+mod live_impact;
+mod palette;
 mod screen;
 mod screens;
 mod table;
+mod table_view;
 mod terminal;
 mod theme;
 mod widgets;
 
 use std::io;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use app::App;
+use crossterm::event::Event;
+pub use environment::{AccountChange, Connected, Environment};
 use futures::FutureExt;
 use jiff::tz::TimeZone;
 pub use theme::Theme;
 
 use crate::aws::Clock;
 use crate::context::Context;
-use crate::domain::{ErrorKind, Problem};
+use crate::domain::{ErrorKind, Problem, ServiceRef};
 use crate::exec::{GoalRequest, Session};
-use crate::input::{Keyboard, sign_in_terminal};
+use crate::input::Keyboard;
 use crate::machine::Rotation;
 use crate::plan::Proposal;
 use crate::view::CommandBuilder;
@@ -40,8 +48,10 @@ const TICK_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The screen that the TUI opens with.
 pub enum StartScreen {
-    /// The list of rotations, or the list of clusters if there are no rotations.
-    Home,
+    /// The four list views, at the rotations if one needs attention and otherwise at the secrets.
+    Console,
+    /// The editor of the secrets of these services.
+    Editor(Vec<ServiceRef>),
     /// The review of a plan that has not been started.
     Review(Box<Proposal>),
     /// An existing rotation, and the goal from the command line. The operator still has to confirm
@@ -63,6 +73,14 @@ pub struct TuiSettings {
     pub theme: Theme,
     /// Whether the AWS account is simulated. If so, the header says so.
     pub simulated: bool,
+    /// Whether every change is refused. If so, the keys that make changes are not offered.
+    pub read_only: bool,
+    /// The name of the AWS profile, if one supplies the credentials.
+    pub profile: Option<String>,
+    /// The age above which a value is marked as too old.
+    pub max_age: Option<Duration>,
+    /// Switches accounts, and reads plan files.
+    pub environment: Arc<dyn Environment>,
 }
 
 /// What happened while the TUI was open. The CLI derives the exit code and the summary from it.
@@ -98,17 +116,17 @@ pub async fn run(
     let mut has_terminal = true;
     let mut needed_sign_in = false;
     while !app.has_ended() {
-        if let Some(sign_in) = app.take_sign_in_request() {
+        if let Some(task) = app.take_terminal_task() {
             // Two readers would each get some of the keys.
             drop(keyboard);
             let attempt = async {
                 tokio::select! {
-                    result = sign_in.repeat(sign_in_terminal()) => Some(result),
+                    result = task => Some(result),
                     () = &mut signal => None,
                 }
             };
             match terminal.suspend_during(attempt).await {
-                Ok(Some(result)) => app.show_sign_in_result(result),
+                Ok(Some(result)) => app.finish_task(result),
                 Ok(None) | Err(_) => app.interrupt(),
             }
             keyboard = Keyboard::from_terminal();
@@ -127,6 +145,7 @@ pub async fn run(
         let focus = app.focus();
         tokio::select! {
             event = keyboard.next(focus), if has_terminal => match event {
+                Some(Ok(Event::Mouse(mouse))) if mouse.kind.is_moved() => needs_redraw = false,
                 Some(Ok(event)) => app.handle_event(event),
                 Some(Err(_)) | None => has_terminal = false,
             },

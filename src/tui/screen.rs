@@ -1,14 +1,15 @@
 //! The trait that every screen implements, and the types that screens exchange with the app.
 
-use crossterm::event::{KeyCode, KeyEvent};
+use crossterm::event::KeyEvent;
 use futures::FutureExt;
 use futures::future::{BoxFuture, pending};
 use ratatui::Frame;
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect};
 
 use super::dialog::Dialog;
-use super::keys::{InputMode, KeyHelp};
-use super::{TuiOutcome, TuiSettings};
+use super::keys::{InputMode, Key, KeyHelp};
+use super::palette::Command;
+use super::{Connected, TuiOutcome, TuiSettings};
 use crate::context::Context;
 use crate::domain::Problem;
 use crate::machine::Rotation;
@@ -16,11 +17,16 @@ use crate::view::Line;
 
 /// One screen of the TUI. It owns its dialog and its filter, if it has them.
 ///
-/// The app draws the header, the advice and the footer around the screen, and handles `q`, `?` and
-/// Ctrl-C itself.
+/// The app draws the header, the banner, the advice and the footer around the screen, and handles
+/// the keys that work everywhere.
 pub trait Screen: Send {
     /// Returns the title for the header.
     fn title(&self) -> String;
+
+    /// Returns the line that says whether the services are up, and the key to press if they are not.
+    fn banner(&self, _cx: &ScreenContext) -> Option<(Line, Option<Hint>)> {
+        None
+    }
 
     /// Returns the two lines above the footer: what happens next, and whether it is safe to quit.
     ///
@@ -37,7 +43,22 @@ pub trait Screen: Send {
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &ScreenContext);
 
     /// Describes the screen's own keys. Only those that currently apply are included.
-    fn key_help(&self) -> Vec<KeyHelp>;
+    fn key_help(&self, cx: &ScreenContext) -> Vec<KeyHelp>;
+
+    /// Returns the commands that the palette offers besides the screen's keys.
+    fn commands(&self) -> Vec<Command> {
+        Vec::new()
+    }
+
+    /// Runs one of [`Screen::commands`]. `argument` is empty if the operator typed none.
+    fn run_command(&mut self, _name: &str, _argument: &str, _cx: &ScreenContext) -> AppRequest {
+        AppRequest::Nothing
+    }
+
+    /// Returns what the copy key copies. It must never be a secret value.
+    fn text_to_copy(&self) -> Option<String> {
+        None
+    }
 
     /// Returns which part of the screen currently receives key presses.
     fn input_mode(&self) -> InputMode {
@@ -48,7 +69,10 @@ pub trait Screen: Send {
     fn handle_key(&mut self, key: KeyEvent, cx: &ScreenContext) -> AppRequest;
 
     /// Handles pasted text, which may be a secret.
-    fn handle_paste(&mut self, _text: &str) {}
+    fn handle_paste(&mut self, _text: &str, _cx: &ScreenContext) {}
+
+    /// Handles a click, while no dialog is open.
+    fn handle_click(&mut self, _position: Position, _cx: &ScreenContext) {}
 
     /// Waits for the next update from the screen's background work, and applies it.
     ///
@@ -87,7 +111,7 @@ pub struct ScreenContext<'a> {
 /// A sentence about a key. It is appended to a line of advice only while that key works.
 pub struct Hint {
     /// The key that the sentence is about.
-    pub key: KeyCode,
+    pub key: Key,
     /// The sentence, such as "Press Enter to start."
     pub text: &'static str,
 }
@@ -101,27 +125,32 @@ pub enum Shutdown {
     InProgress,
 }
 
+/// Work that ends with a request to the app.
+pub type AppTask = BoxFuture<'static, Result<AppRequest, Problem>>;
+
 /// What a screen or a background task asks the app to do.
 pub enum AppRequest {
     /// Do nothing.
     Nothing,
-    /// Store the new connection to AWS, and open the start screen.
-    Connected(Box<Context>),
+    /// Store the new connection to AWS, and open the start screen or else the console.
+    Connected(Box<Connected>),
     /// Open a screen on top of the current one.
     Push(Box<dyn Screen>),
     /// Replace the current screen.
     Replace(Box<dyn Screen>),
     /// Close all screens, and open this one.
     ReplaceAll(Box<dyn Screen>),
-    /// Go to the previous screen, or to the home screen if there is none.
+    /// Go to the previous screen, or to the console if there is none.
     Back,
     /// Run a task in the background, and then carry out the request that it returns.
     Load {
         /// What the task does, which is shown next to a spinner.
         description: String,
         /// The task to run.
-        task: BoxFuture<'static, Result<AppRequest, Problem>>,
+        task: AppTask,
     },
+    /// Leave full-screen mode while this task runs, so that it can prompt.
+    WithTerminal(AppTask),
     /// Show a notice on top of the screen.
     ShowNotice(Box<Dialog<()>>),
     /// Ring the terminal bell.

@@ -1,11 +1,13 @@
-//! Draws a table, with a panel under it that shows the details of the current row.
+//! Draws a table, with a panel under or beside it that shows the details of the current row.
 
 use ratatui::prelude::*;
 use unicode_width::UnicodeWidthStr;
 
 use super::dialog::Dialog;
 use super::theme;
-use super::widgets::{Cursor, PANEL_MARGIN, Scroll, fit, panel, stack_panels, wrap};
+use super::widgets::{
+    Cursor, PANEL_MARGIN, Scroll, WIDE_SCREEN, fit, panel, panels_side_by_side, stack_panels, wrap,
+};
 use crate::view::{self, Row, Table};
 
 /// Columns are not narrowed below this width. The rightmost columns are dropped instead.
@@ -24,18 +26,10 @@ pub fn draw(
     cursor: &mut Cursor,
     alerts: &[view::Line],
 ) {
-    let wrap_details = |row| wrap(&detail_lines(table, row, alerts), area.width - PANEL_MARGIN);
-
-    // The heights do not depend on the current row, so they do not jump as the cursor moves.
-    let full_height = (table.rows.len() + 3).min(area.height.into()) as u16;
-    let details_height = (wrap_details(None).len() + 4).min(area.height.into()) as u16;
-    let available_height = area.height.saturating_sub(details_height - 1);
-    let table_height = full_height.min(available_height.max(MIN_TABLE_HEIGHT));
-
-    let [upper, lower] = stack_panels(area, table_height);
-    let rows_area = panel(frame, upper, &table.title);
-    let details_area = panel(frame, lower, "Details");
-    Scroll::default().draw(frame, details_area, wrap_details(table.rows.get(cursor.row)));
+    let current = table.rows.get(cursor.row);
+    let [list, details] = split(area, table, &detail_lines(table, None, alerts));
+    let rows_area = panel(frame, list, &table.title);
+    draw_details(frame, details, "Details", &detail_lines(table, current, alerts));
 
     let widths = column_widths(table, usize::from(rows_area.width) - ROW_PREFIX_WIDTH);
     let heading = format!("  {}", align(table.heading, &widths));
@@ -44,6 +38,28 @@ pub fn draw(
         let (symbol, style) = theme::for_tone(row.tone);
         vec![Span::styled(format!("{symbol:<2}{}", align(&row.cells, &widths)), style)]
     });
+}
+
+/// Draws a panel that shows as many of `lines` as fit.
+pub fn draw_details(frame: &mut Frame, area: Rect, title: &str, lines: &[view::Line]) {
+    let inside = panel(frame, area, title);
+    Scroll::default().draw(frame, inside, wrap(lines, inside.width));
+}
+
+/// Returns the areas for `table` and for its details, which always include `common_lines`.
+///
+/// They do not depend on the current row, so they do not jump as the cursor moves.
+fn split(area: Rect, table: &Table, common_lines: &[view::Line]) -> [Rect; 2] {
+    let cells_width = total_width(&column_widths(table, usize::from(area.width)), usize::MAX);
+    let table_width = (cells_width + ROW_PREFIX_WIDTH) as u16 + PANEL_MARGIN;
+    if area.width >= WIDE_SCREEN && table_width <= area.width * 2 / 3 {
+        return panels_side_by_side(area, table_width.max(area.width / 2));
+    }
+    let full_height = (table.rows.len() + 3).min(area.height.into()) as u16;
+    let common_height = wrap(common_lines, area.width - PANEL_MARGIN).len();
+    let details_height = (common_height + 4).min(area.height.into()) as u16;
+    let available_height = area.height.saturating_sub(details_height.max(area.height / 3) - 1);
+    stack_panels(area, full_height.min(available_height.max(MIN_TABLE_HEIGHT)))
 }
 
 /// Returns a dialog with the full text of the details panel, which may not fit on the screen.

@@ -5,7 +5,10 @@ use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
+use crossterm::clipboard::CopyToClipboard;
+use crossterm::event::{
+    DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture,
+};
 use crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, execute};
 use ratatui::backend::CrosstermBackend;
@@ -24,13 +27,16 @@ static RESUME_COMMAND: Mutex<Option<String>> = Mutex::new(None);
 pub struct Terminal {
     /// Never dropped: if the terminal has closed, ratatui's `Drop` prints an error, which panics.
     inner: ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+    /// Whether the terminal has been told to report the mouse.
+    reports_mouse: bool,
 }
 
 impl Terminal {
     /// Switches to raw mode and the alternate screen, and installs a panic hook that undoes this.
     pub fn enter() -> io::Result<Self> {
         let backend = CrosstermBackend::new(BufWriter::new(io::stdout()));
-        let terminal = Self { inner: ManuallyDrop::new(ratatui::Terminal::new(backend)?) };
+        let inner = ManuallyDrop::new(ratatui::Terminal::new(backend)?);
+        let terminal = Self { inner, reports_mouse: false };
         install_panic_hook();
         enter_full_screen()?;
         Ok(terminal)
@@ -39,6 +45,7 @@ impl Terminal {
     /// Leaves full-screen mode while `work` uses the terminal.
     pub async fn suspend_during<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
         restore();
+        self.reports_mouse = false;
         let output = work.await;
         enter_full_screen()?;
         self.repaint()?;
@@ -51,13 +58,25 @@ impl Terminal {
         self.inner.resize(area)
     }
 
-    /// Draws one frame of `app`, and rings the bell if the app has asked for that.
+    /// Draws one frame of `app`, after sending the bell, the clipboard and the mouse mode if the app
+    /// has asked for those.
     pub fn draw(&mut self, app: &mut App) -> io::Result<()> {
         if !IS_FULL_SCREEN.load(Ordering::SeqCst) {
             return Err(io::Error::other("the terminal was restored after a panic"));
         }
         if app.take_bell() {
             self.inner.backend_mut().write_all(BELL)?;
+        }
+        if let Some(text) = app.take_clipboard() {
+            execute!(self.inner.backend_mut(), CopyToClipboard::to_clipboard_from(text))?;
+        }
+        if self.reports_mouse != app.uses_mouse() {
+            self.reports_mouse = app.uses_mouse();
+            if self.reports_mouse {
+                execute!(self.inner.backend_mut(), EnableMouseCapture)?;
+            } else {
+                execute!(self.inner.backend_mut(), DisableMouseCapture)?;
+            }
         }
         self.inner.draw(|frame| app.draw(frame))?;
         Ok(())
@@ -93,7 +112,8 @@ fn enter_full_screen() -> io::Result<()> {
 /// Leaves full-screen mode. A second call does nothing.
 fn restore() {
     if IS_FULL_SCREEN.swap(false, Ordering::SeqCst) {
-        execute!(io::stdout(), DisableBracketedPaste, LeaveAlternateScreen, cursor::Show).ok();
+        execute!(io::stdout(), DisableMouseCapture, DisableBracketedPaste).ok();
+        execute!(io::stdout(), LeaveAlternateScreen, cursor::Show).ok();
         discard_unread_input();
         terminal::disable_raw_mode().ok();
     }

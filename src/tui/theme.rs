@@ -37,6 +37,8 @@ pub fn for_tone(tone: Tone) -> (&'static str, Style) {
         Tone::Good => ("✓ ", GOOD),
         Tone::Undone => ("↩ ", ACCENT),
         Tone::Warning => ("! ", WARNING),
+        Tone::Waiting => ("▸ ", ACCENT.reversed().bold()),
+        Tone::Selected => ("● ", ACCENT),
         Tone::Unknown => ("? ", WARNING),
         Tone::Bad => ("✗ ", BAD),
         Tone::Added => ("", GOOD),
@@ -96,7 +98,9 @@ impl Theme {
 fn ascii_replacement(character: char) -> char {
     match character {
         '─' => '-',
-        '│' => '|',
+        '═' => '=',
+        '│' | '║' => '|',
+        '╔' | '╗' | '╚' | '╝' => '#',
         '✓' | '┌' | '┐' | '└' | '┘' | '├' | '┤' | '┬' | '┴' | '┼' => '+',
         '✗' => 'x',
         '↩' | '←' => '<',

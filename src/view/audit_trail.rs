@@ -102,6 +102,14 @@ impl AuditTrail {
             Event::PurgeRequested { by } => self.add_decision(at, by, "Asked to empty the trash"),
             Event::Exported { by } => self.add_decision(at, by, "Exported the rotation"),
             Event::Imported { by } => self.add_decision(at, by, "Imported the rotation"),
+            Event::ReadersAdded { by, readers, preflight } => {
+                let workloads = list_all(readers.workloads());
+                self.add_decision(at, by, format!("Added the readers {workloads}"));
+                for check in preflight.iter().filter(|check| check.overridden) {
+                    let what = format!("Overrode the \"{}\" check of {workloads}", check.name);
+                    self.add_override(at, by, what);
+                }
+            }
             Event::ReadersSearched { evidence } => self.add_search(at, rotation, evidence),
             Event::EffectFinished { key, outcome: Outcome::Watched(verdict) } => {
                 self.add_verdict(at, &key.id.resource, verdict);

@@ -21,6 +21,12 @@ pub struct CommandBuilder {
 }
 
 impl CommandBuilder {
+    /// Makes every command pass `value` for the global `flag`, instead of any earlier value.
+    pub fn set_global_flag(&mut self, flag: &str, value: &str) {
+        let others = self.global_flags.chunks(2).filter(|pair| pair[0] != flag).flatten();
+        self.global_flags = others.cloned().chain([flag.into(), value.into()]).collect();
+    }
+
     /// Returns the command that runs `subcommand` on `rotation`.
     pub fn for_rotation(&self, subcommand: &str, rotation: &Rotation, flags: &[&str]) -> String {
         let mut arguments = vec![subcommand, rotation.id()];

@@ -153,7 +153,7 @@ impl DeletionSummary<'_> {
             DeletionDecision::Unknown => "The search for its readers has not finished.".into(),
             DeletionDecision::InUse(_) => "It will not be deleted while something uses it.".into(),
             DeletionDecision::Edited => {
-                "Its value changed after step 1. Press c to copy or discard the newer value.".into()
+                "Its value changed after step 1. Press V to copy or discard the newer value.".into()
             }
             DeletionDecision::Delete => {
                 format!("No reader was found. {}", self.value_after_deletion(old).describe())

@@ -71,6 +71,7 @@ pub fn fix_arguments(fix: &FixCommand) -> FixArguments {
             let setting = format!("{variable}=environment");
             changeover(&["run", "--service", &service.to_string(), "--set", &setting])
         }
+        FixCommand::Rotate { name } => changeover(&["rotate", name.as_str(), "--value", "prompt"]),
         FixCommand::ListReaders { secrets } => {
             let mut arguments = to_strings(&["readers"]);
             arguments.extend(secrets.iter().cloned());

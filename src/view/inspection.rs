@@ -62,8 +62,7 @@ fn variable_row(
     let kms_key = listing.map_or(NO_VALUE.into(), describe_kms_key);
     let selected = secret.and_then(SecretState::selected_version);
     let version = selected.map_or(NO_VALUE.into(), short_version);
-    let written_at = selected.and_then(|version| version.written_at);
-    let age = written_at.map_or(NO_VALUE.into(), |written_at| format_age(written_at, now));
+    let age = variable.value_changed_at.map_or(NO_VALUE.into(), |time| format_age(time, now));
 
     let mut details = vec![Tone::Plain.line(format!("{}  {}", usage.text, explain(variable)))];
     if let Some(listing) = listing {

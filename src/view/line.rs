@@ -26,6 +26,10 @@ pub enum Tone {
     Undone,
     /// Something needs attention.
     Warning,
+    /// Something is waiting for the operator.
+    Waiting,
+    /// A row that the operator has selected.
+    Selected,
     /// Something could not be checked.
     Unknown,
     /// Something failed.
@@ -47,6 +51,7 @@ pub struct Table {
 }
 
 /// One row of a [`Table`].
+#[derive(Clone)]
 pub struct Row {
     pub tone: Tone,
     /// The text of each column.

@@ -3,10 +3,13 @@
 //! Text that the TUI shows never tells its user to pass a flag. See [`Surface`].
 
 mod audit_trail;
+mod catalog;
+mod change_log;
 mod commands;
 mod deletion;
 mod fix_commands;
 mod handoff;
+mod health;
 mod inspection;
 mod line;
 mod preview;
@@ -20,12 +23,15 @@ mod timeline;
 mod watch;
 
 pub use audit_trail::{AuditEntry, AuditTrail, VerdictEntry};
+pub use catalog::CatalogView;
+pub use change_log::{ChangeEntry, ChangeLog, parse_since};
 pub use commands::CommandBuilder;
 pub use deletion::{DeletionDecision, DeletionSummary};
 pub use handoff::{Handoff, MovedReference};
+pub use health::HealthSummary;
 pub use inspection::{SeveralReaders, describe_inspection};
 pub use line::{Line, Row, Table, Tone};
-pub use preview::{describe_check, describe_proposal};
+pub use preview::{describe_check, describe_commands, describe_diff, describe_proposal};
 pub use readers::{describe_readers, progress_bar};
 pub use remedies::{Surface, describe_check_fix, describe_fix, describe_remedy};
 pub use rollback::describe_undo;

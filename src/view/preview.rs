@@ -10,10 +10,10 @@ use crate::domain::{DiffLine, Plan, PreflightCheck};
 use crate::machine::Step;
 use crate::plan::Proposal;
 
-/// Describes everything that a proposed rotation would do.
+/// Describes what a proposed rotation would do, apart from the changes to its task definitions.
 ///
-/// Problems and the five steps come first, so that they are visible on a small screen. The checks
-/// that passed, the plan's shell commands and the task definition diff follow.
+/// Whatever prevents the start comes first, then the five steps and the warnings, so that those are
+/// visible on a small screen. The resources, the checks and the plan's shell commands follow.
 pub fn describe_proposal(proposal: &Proposal, surface: Surface) -> Vec<Line> {
     if proposal.changes_nothing() {
         let mut lines = vec![Tone::Good.line("Nothing to change: the plan is already applied.")];
@@ -30,9 +30,21 @@ pub fn describe_proposal(proposal: &Proposal, surface: Surface) -> Vec<Line> {
     if let Some(conflict) = &proposal.lock_conflict {
         lines.extend(Line::from_problem(conflict, surface));
     }
-    let (passed, not_passed): (Vec<_>, Vec<_>) =
-        proposal.checks.iter().partition(|check| check.status == CheckStatus::Passed);
-    lines.extend(not_passed.into_iter().flat_map(|check| describe_check(check, surface)));
+    let (blocking, others): (Vec<_>, Vec<_>) =
+        proposal.checks.iter().partition(|check| check.blocks());
+    let (passed, doubtful): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|check| check.status == CheckStatus::Passed);
+    lines.extend(blocking.into_iter().flat_map(|check| describe_check(check, surface)));
+    if !lines.is_empty() {
+        lines.push(Line::blank());
+    }
+    for step in Step::ALL {
+        let title = step_title(step, &proposal.plan, &proposal.scope);
+        lines.push(Tone::Heading.line(format!("{}. {title}", step.number())));
+    }
+
+    lines.push(Line::blank());
+    lines.extend(doubtful.into_iter().flat_map(|check| describe_check(check, surface)));
     if !passed.is_empty() {
         lines.push(Tone::Good.line(format!("{} passed", count(passed.len(), "preflight check"))));
     }
@@ -40,18 +52,18 @@ pub fn describe_proposal(proposal: &Proposal, surface: Surface) -> Vec<Line> {
     lines.extend(describe_already_applied(proposal));
     lines.extend(describe_remedies(proposal, surface));
 
-    lines.push(Line::blank());
     for step in Step::ALL {
-        let title = step_title(step, &proposal.plan, &proposal.scope);
-        lines.push(Tone::Heading.line(format!("{}. {title}", step.number())));
-        lines.extend(step_details(step, &proposal.scope, &proposal.values));
+        let details = step_details(step, &proposal.scope, &proposal.values);
+        lines.extend(section(&format!("Details of {step}"), details));
     }
-    lines.extend(section("Preflight checks that passed", describe_passed_checks(&passed)));
     lines.extend(section("Commands that this plan runs", describe_commands(&proposal.plan)));
-    lines.push(Line::blank());
-    lines.push(Tone::Heading.line("Task definition changes (only names and references are shown)"));
-    lines.extend(proposal.diff.iter().map(describe_diff_line));
+    lines.extend(section("Preflight checks that passed", describe_passed_checks(&passed)));
     lines
+}
+
+/// Describes the changes to the task definitions. They show only names and references.
+pub fn describe_diff(proposal: &Proposal) -> Vec<Line> {
+    proposal.diff.iter().map(describe_diff_line).collect()
 }
 
 /// Describes a preflight check that did not pass, and how to fix it.
@@ -92,7 +104,8 @@ fn describe_passed_checks(checks: &[&PreflightCheck]) -> Vec<Line> {
     claims.map(|claim| Tone::Plain.line(format!("   {claim}."))).collect()
 }
 
-fn describe_commands(plan: &Plan) -> Vec<Line> {
+/// Describes each shell command that `plan` may run.
+pub fn describe_commands(plan: &Plan) -> Vec<Line> {
     plan.commands()
         .iter()
         .map(|command| Tone::Plain.line(format!("   {}: {}", command.when, command.command)))

@@ -61,6 +61,10 @@ fn cli_instruction(remedy: Remedy) -> String {
             "To copy the newer value to the new name, pass --newer-value copy."
         }
         Remedy::DiscardNewerValue => "To discard the newer value, pass --newer-value discard.",
+        Remedy::IncludeReaders => {
+            "To move the other readers to the new secrets too, resume with --include-readers."
+        }
+        Remedy::LeaveReadOnlyMode => "To make changes, run this without --read-only.",
         Remedy::RetainOld => "To keep the old secrets and finish, pass --retain-old.",
         Remedy::TurnStrictOff => "To continue without that search, pass --no-strict.",
         Remedy::OverrideCheck(name) => {
@@ -120,7 +124,7 @@ fn cli_instruction(remedy: Remedy) -> String {
 fn tui_instruction(remedy: Remedy) -> Option<&'static str> {
     Some(match remedy {
         Remedy::Adopt => "To watch their deployment instead of ours, press A.",
-        Remedy::Rebase => "To deploy their revision with the old references, press B.",
+        Remedy::Rebase => "To deploy their revision with the old references, press R.",
         Remedy::ApproveCommands
         | Remedy::AllowOutdatedValues
         | Remedy::AllowIrreversible
@@ -128,22 +132,24 @@ fn tui_instruction(remedy: Remedy) -> Option<&'static str> {
         Remedy::TurnStrictOff => {
             "To continue without that search, press S to turn strict mode off."
         }
-        Remedy::OverrideCheck(_) => "If the check is wrong, press o to override it.",
+        Remedy::OverrideCheck(_) => "If the check is wrong, press O to override it.",
         Remedy::SetValue => "To give a variable a value, select it in the editor.",
         Remedy::ExtendTimeout => "If the deployment is only slow, press Enter to keep watching.",
         Remedy::SignIn => "To sign in again, press L.",
+        Remedy::IncludeReaders => "To move the other readers to the new secrets too, press I.",
+        Remedy::LeaveReadOnlyMode => "To make changes, restart changeover in its normal mode.",
         Remedy::AllowExitZero => {
             "If the tasks are meant to exit, quit and run `changeover resume --allow-exit-zero`."
         }
-        Remedy::ChooseProfile => {
-            "To use other credentials, restart changeover with another AWS profile."
-        }
-        Remedy::ChooseRegion => "To choose the region, restart changeover with AWS_REGION set.",
+        Remedy::ChooseProfile => "To use other credentials, go to the lists and type :profile.",
+        Remedy::ChooseRegion => "To choose the region, go to the lists and type :region.",
         Remedy::PrintIamPolicy => "To print the required policy, run `changeover iam-policy`.",
-        Remedy::AllowAdvancedTier
-        | Remedy::OverwriteInPlace
-        | Remedy::UseExistingSecrets
-        | Remedy::UseEmergencyMode
+        Remedy::AllowAdvancedTier => "To allow the Advanced tier, press o for the plan's options.",
+        Remedy::UseExistingSecrets => "To use the existing secret, press o for the plan's options.",
+        Remedy::UseEmergencyMode => {
+            "If this rotation is meant to fix that, press o for emergency mode."
+        }
+        Remedy::OverwriteInPlace
         | Remedy::RenameSecret
         | Remedy::ChooseService
         | Remedy::ReferenceExistingSecret

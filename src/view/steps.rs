@@ -186,7 +186,8 @@ fn change_notes(change: &SecretChange, values: &EnteredValues) -> Vec<String> {
 fn describe_json_key(change: &SecretChange, values: &EnteredValues) -> String {
     let variable = change.label();
     let origin = change.origin.describe();
-    let mut line = format!("  JSON key {} for {variable}: {origin}", list(&change.json_key));
+    let reader = if change.variable.is_some() { format!(" for {variable}") } else { String::new() };
+    let mut line = format!("  JSON key {}{reader}: {origin}", list(&change.json_key));
     if let Some(value) = values.get(&variable) {
         line += &format!(", {}", value.describe_size());
     }

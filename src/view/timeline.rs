@@ -40,6 +40,9 @@ pub fn describe_event(rotation: &Rotation, event: &Event) -> Option<Line> {
         }
         Event::Stopped(reason) => describe_stop(reason),
         Event::ReadersSearched { evidence } => describe_search(&evidence.coverage),
+        Event::ReadersAdded { by, readers, .. } => {
+            Tone::Heading.line(format!("{by} added {} to the rotation", list(readers.workloads())))
+        }
         Event::Abandoned { by } => Tone::Warning.line(format!("{by} abandoned the rotation")),
         Event::NoteAdded { by, text } => Tone::Plain.line(format!("Note from {by}: {text}")),
         Event::PurgeRequested { by } => {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The folders of `src/`, from the bottom layer up. A folder may import only from earlier layers.
-const LAYERS: [&[&str]; 13] = [
+const LAYERS: [&[&str]; 14] = [
     &["domain"],
     &["machine"],
     &["aws"],
@@ -16,7 +16,8 @@ const LAYERS: [&[&str]; 13] = [
     &["query"],
     &["exec"],
     &["view"],
-    &["tui", "report"],
+    &["report"],
+    &["tui"],
     &["cli"],
 ];
 

@@ -1,6 +1,7 @@
 //! Tests that run the real binary, in real time, against `sim serve` on a loopback port.
 
 mod connection;
+mod console;
 mod doctor;
 mod gateway;
 // These tests need `/proc`, `timeout` and `setsid`.

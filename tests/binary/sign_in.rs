@@ -289,7 +289,7 @@ fn the_tui_reloads_rewritten_keys_but_only_those_of_the_same_account() {
         ("account 999999999999", "new-key"),
         ("Paused before step 3", "new-key"),
     ] {
-        terminal.wait_for("enter resume").press(ENTER).wait_for("Run step 2").press("y");
+        terminal.wait_for("enter resume").press(ENTER).wait_for("Run step 2").press("2");
         terminal.wait_for(result);
         write_keys(&sandbox, "ops", next_key);
     }
@@ -306,7 +306,7 @@ fn a_lock_in_s3_is_released_once_the_operator_has_signed_in_again() {
     write_keys(&sandbox, "ops", "user-key");
     gateway.expire_at("user-key", "RegisterTaskDefinition");
     let mut terminal = sandbox.start_in_terminal(&format!("{RUN} --state s3://team"));
-    terminal.wait_for("Read the plan").press(ENTER).wait_for("Start the rotation?").press("a");
+    terminal.wait_for("Read the plan").press(ENTER).wait_for("Start the rotation?").press("1");
     terminal.wait_for("no longer open");
 
     write_keys(&sandbox, "ops", "new-key");
@@ -321,11 +321,14 @@ fn a_lock_in_s3_is_released_once_the_operator_has_signed_in_again() {
 fn the_tui_lends_the_terminal_for_a_new_mfa_code() {
     let (sandbox, gateway) = with_profile(MFA_PROFILE);
     let mut terminal = sandbox.start_in_terminal("--profile ops");
-    terminal.wait_for("MFA code:").press(MFA_CODE).press(ENTER).wait_for("prod");
+    terminal.wait_for("MFA code:").press(MFA_CODE).press(ENTER).wait_for(" running");
     gateway.expire_at("role-key-1", "ListServices");
-    terminal.press(ENTER).wait_for("Press L to sign in again");
-    sign_in_again(&mut terminal).wait_for("prod");
-    terminal.press(ENTER).wait_for("worker").press("q").assert_exit(0, "");
+    terminal.press("2").wait_for("Press L to sign in again");
+    sign_in_again(&mut terminal).wait_for("[2 Services]").press("12");
+    terminal.wait_until("a list with the new session", |_| {
+        gateway.operations_of("role-key-2").iter().any(|name| name == "ListServices")
+    });
+    terminal.press("q").assert_exit(0, "");
     assert_eq!(gateway.keys_that_called("ListServices").last().unwrap(), "role-key-2");
 }
 
@@ -335,7 +338,7 @@ fn a_watch_continues_while_the_tui_warns_that_an_mfa_session_will_expire() {
     gateway.set_role_expiry(Timestamp::now() + SignedDuration::from_mins(5));
     let mut terminal = sandbox.start_in_terminal(&RUN.replace("--soak 0", "--soak 1h"));
     terminal.wait_for("MFA code:").press(MFA_CODE).press(ENTER);
-    terminal.wait_for("Read the plan").press(ENTER).wait_for("Start the rotation?").press("a");
+    terminal.wait_for("Read the plan").press(ENTER).wait_for("Start the rotation?").press("1");
     terminal.wait_for("Health checks").wait_for("The AWS session expires in");
 
     gateway.set_role_expiry(Timestamp::now() + SignedDuration::from_hours(1));
@@ -365,4 +368,17 @@ fn no_key_or_token_reaches_the_log_file() {
     sandbox.run_successfully(&format!("{SERVICES} --log-file {}", path.display()));
     let log = fs::read_to_string(path).unwrap();
     assert!(log.contains("credential_process") && !log.contains("hunter2"), "{log}");
+}
+
+#[test]
+fn the_tui_switches_to_another_profile_and_keeps_the_old_one_if_that_fails() {
+    let (sandbox, gateway) = with_profile(MFA_PROFILE);
+    let mut terminal = sandbox.start_in_terminal("");
+    terminal.wait_for("[1 Secrets]").press(&format!(":profile nonesuch{ENTER}"));
+    terminal.wait_for("Cannot continue").wait_for("nonesuch").press(ENTER);
+    terminal.press(&format!(":profile ops{ENTER}"));
+    terminal.wait_for("MFA code:").press(MFA_CODE).press(ENTER).wait_for(" running");
+    assert!(terminal.text().lines().next().unwrap().contains("ops"), "{}", terminal.text());
+    assert_eq!(gateway.keys_that_called("DescribeParameters").last().unwrap(), "role-key-1");
+    terminal.press("q").assert_exit(0, "");
 }

@@ -30,16 +30,16 @@ fn bracketed_paste(text: &str) -> String {
 fn the_demo_can_be_completed_with_the_keyboard_even_if_it_is_killed_in_step_1() {
     let sandbox = Sandbox::new();
     let mut terminal = sandbox.start_in_terminal("demo");
-    terminal.wait_for("Clusters").wait_for("staging").press(ENTER);
-    terminal.wait_for("checkout").press(&format!("/api{ENTER}"));
+    terminal.wait_for("[1 Secrets]").press("2");
+    terminal.wait_for("prod/checkout").press(ENTER);
     terminal.wait_for("Secrets of api:41").press("p");
     terminal.wait_for("Rename a path: from").press(ENTER);
     terminal.wait_for("Rename a path: to").press(&format!("{CTRL_U}/prod/api/{ENTER}"));
     terminal.wait_for("12 changes planned").press(ENTER);
-    terminal.wait_for("Read the plan").press("s");
-    terminal.wait_for("Stability period").press(&format!("{CTRL_U}1s{ENTER}"));
+    terminal.wait_for("Read the plan").press("o3");
+    terminal.wait_for("must keep passing").press(&format!("{CTRL_U}1s{ENTER}"));
     terminal.wait_for("healthy for 1s").press(ENTER);
-    terminal.wait_for("Start the rotation?").press("a");
+    terminal.wait_for("Start the rotation?").press("y");
     terminal.wait_for("Create 4/12").send_signal(Signal::KILL);
     assert_eq!(terminal.wait_for_exit(), None);
     sandbox.assert_run("demo -- status", 0, "Paused in step 1");
@@ -47,10 +47,10 @@ fn the_demo_can_be_completed_with_the_keyboard_even_if_it_is_killed_in_step_1() 
     let mut terminal = sandbox.start_in_terminal("demo");
     terminal.wait_for("paused").press(ENTER);
     terminal.wait_for("enter resume").press(ENTER);
-    terminal.wait_for("Run step 1").press("a");
+    terminal.wait_for("Run step 1").press("y");
     terminal.wait_for(WATCH_PANE);
     terminal.resize(10, 40).wait_for("too small");
-    terminal.resize(40, 140).wait_for("AWS calls");
+    terminal.resize(40, 140).wait_for("Events");
     terminal.wait_for("No reader was found").press(ENTER);
     terminal.wait_for("use the new secret names?").press("y");
     terminal.wait_for("type the service name").press(&format!("api{ENTER}"));
@@ -69,14 +69,14 @@ fn a_rotation_can_be_resumed_after_quitting_a_signal_or_a_closed_terminal() {
     let sandbox = Sandbox::with_simulator();
     let mut terminal = sandbox.start_in_terminal(RUN);
     terminal.wait_for("Read the plan").press(ENTER);
-    terminal.wait_for("Start the rotation?").press("y");
+    terminal.wait_for("Start the rotation?").press("2");
     terminal.wait_for("Paused before step 2");
     sandbox.assert_run("resume --yes", 3, "is locked by ops@");
     terminal.send_signal(Signal::TERM).assert_exit(0, RESUME_COMMAND);
 
     let mut terminal = sandbox.start_in_terminal("resume");
     terminal.wait_for("enter resume").press(ENTER);
-    terminal.wait_for("Run step 2").press("a");
+    terminal.wait_for("Run step 2").press("y");
     terminal.wait_for(WATCH_PANE).press(CTRL_C).assert_exit(INTERRUPTED, RESUME_COMMAND);
 
     // The long stability period keeps the rotation in step 4 for all of the following runs.
@@ -133,12 +133,11 @@ fn a_multi_line_value_is_read_in_full_when_the_terminal_has_no_bracketed_paste()
     // The dialog in the TUI.
     let mut terminal = sandbox.start_in_terminal(args);
     terminal.wait_for("Read the plan").press(ENTER);
-    terminal.wait_for("Start the rotation?").press("y");
     terminal.wait_for(VALUE_PROMPT).press("{\rq\recho c4nary\r}");
     terminal.wait_for("17 characters, 4 lines");
     // An Enter that follows immediately would count as part of the paste.
     sleep(Duration::from_secs(1));
-    terminal.press(ENTER);
+    terminal.press(ENTER).wait_for("Start the rotation?").press("2");
     terminal.wait_for("Paused before step 2").press("q").assert_exit(0, RESUME_COMMAND);
     assert!(!terminal.has_printed("c4nary"));
 }

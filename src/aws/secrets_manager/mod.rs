@@ -15,7 +15,7 @@ use super::call::{Caller, Operation, concurrently};
 use super::convert::timestamp;
 use super::error::none_if_missing;
 use super::rate_limit::Quota;
-use super::secret_api::{SecretApi, non_empty};
+use super::secret_api::{OnPage, SecretApi, non_empty};
 use super::sharing::{external_principals, only_deny_statements};
 use super::{AwsError, AwsResult, DeletionMode, PolicyStatements, SecretFilter};
 use crate::domain::text::sanitize;
@@ -163,14 +163,30 @@ impl SecretsManager {
             SecretFilter::Tagged(_, key) => (FilterNameStringType::TagKey, key),
         };
         let filter = Filter::builder().key(field).values(prefix).build();
-        let request = self.client.list_secrets().filters(filter).max_results(PAGE_SIZE);
+        self.list_pages(Some(vec![filter]), prefix, &|_| {}).await
+    }
+
+    /// Returns the name of every secret, and passes each page to `on_page` as it arrives.
+    pub async fn all_names(&self, on_page: OnPage<'_, SecretName>) -> AwsResult<Vec<SecretName>> {
+        self.list_pages(None, "", on_page).await
+    }
+
+    async fn list_pages(
+        &self,
+        filters: Option<Vec<Filter>>,
+        resource: &str,
+        on_page: OnPage<'_, SecretName>,
+    ) -> AwsResult<Vec<SecretName>> {
+        let request = self.client.list_secrets().set_filters(filters).max_results(PAGE_SIZE);
         let send = |token| request.clone().set_next_token(token).send();
-        let secrets = self
-            .caller
-            .paginate(LIST, prefix, send, |page| (page.secret_list, page.next_token))
-            .await?;
-        let names = secrets.iter().filter_map(|secret| secret.name());
-        Ok(names.filter_map(|name| SecretName::in_secrets_manager(name).ok()).collect())
+        let listing = self.caller.paginate(LIST, resource, send, |page| {
+            let names = page.secret_list().iter().filter_map(|secret| secret.name());
+            let names: Vec<_> =
+                names.filter_map(|name| SecretName::in_secrets_manager(name).ok()).collect();
+            on_page(&names);
+            (Some(names), page.next_token)
+        });
+        listing.await
     }
 
     async fn get_policy(&self, name: &SecretName) -> AwsResult<Option<ResourcePolicy>> {

@@ -12,12 +12,12 @@ use crate::machine::Step;
 #[derive(Debug, Args)]
 pub struct NoteArgs {
     /// Record a reason or ticket number in the journal
-    #[arg(long, value_name = "TEXT", value_parser = parsers::note)]
+    #[arg(long, value_name = "TEXT", value_parser = crate::domain::validate_note)]
     pub note: Option<String>,
 }
 
 /// The flags that choose ECS services.
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 pub struct ServiceArgs {
     /// The ECS cluster, by name or ARN
     #[arg(long, help_heading = SERVICES)]
@@ -30,7 +30,7 @@ pub struct ServiceArgs {
 }
 
 /// The flags that configure the trash, which keeps copies of deleted values.
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 pub struct TrashArgs {
     /// The SSM path of the trash, where a value with no other copy is saved before it is deleted
     /// [default: /changeover/trash]
@@ -46,7 +46,7 @@ pub struct TrashArgs {
 }
 
 /// The flags that keep old secrets instead of deleting them.
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 pub struct RetentionArgs {
     /// Keep all old secrets, and tag each with its replacement. With --yes, this also approves
     /// step 5
@@ -61,7 +61,7 @@ pub struct RetentionArgs {
 }
 
 /// The flag that adds regions to a search for readers.
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 pub struct RegionArgs {
     /// Also search this region (repeatable)
     #[arg(long, value_name = "REGION", value_delimiter = ',')]
@@ -70,7 +70,7 @@ pub struct RegionArgs {
 }
 
 /// The flags that configure the search for readers before a deletion.
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 pub struct SearchArgs {
     #[command(flatten)]
     pub regions: RegionArgs,
@@ -87,7 +87,7 @@ pub struct SearchArgs {
 }
 
 /// The flags that configure the watch of a deployment.
-#[derive(Clone, Debug, Args)]
+#[derive(Clone, Debug, Default, Args)]
 pub struct WatchArgs {
     /// How long to wait for the service to become healthy, such as 90s or 1h30m [default: 15m plus
     /// the time that the service's settings allow for its rollout]

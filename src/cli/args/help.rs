@@ -8,23 +8,28 @@ use super::examples::examples_of;
 /// The headings of `changeover --help`, each with its commands. clap cannot group commands, so
 /// the list is built here from each command's own description.
 pub const COMMAND_GROUPS: &[(&str, &[&str])] = &[
-    ("Rotate secrets", &["plan", "run", "resume", "rollback", "abandon"]),
+    ("Rotate secrets", &["rotate", "plan", "run", "resume", "rollback", "abandon"]),
     ("Track and share rotations", &["status", "list", "report", "note", "export", "import"]),
-    ("Examine an account (read-only)", &["services", "tasks", "inspect", "readers", "audit"]),
+    (
+        "Examine an account (read-only)",
+        &["secrets", "services", "tasks", "inspect", "readers", "audit"],
+    ),
     ("Clean up", &["sweep", "purge"]),
     ("Practice without AWS", &["demo", "sim"]),
     ("Set up", &["doctor", "iam-policy", "completions", "man"]),
 ];
 
 /// The commands that `changeover -h` lists.
-const COMMON_COMMANDS: &[&str] =
-    &["demo", "doctor", "plan", "run", "status", "resume", "rollback", "list", "inspect", "audit"];
+const COMMON_COMMANDS: &[&str] = &[
+    "demo", "doctor", "secrets", "rotate", "plan", "run", "status", "resume", "rollback", "audit",
+];
 
 /// The flags that `-h` shows for each command that has too many to show them all.
 pub const COMMON_FLAGS: &[(&str, &[&str])] = &[
     ("demo", &["list", "reset", "yes"]),
     ("plan", &["save", "service", "rename", "set"]),
     ("run", &["service", "rename", "set", "yes", "delete-old"]),
+    ("rotate", &["value", "emergency", "yes"]),
     ("resume", &["forward", "note", "yes", "delete-old"]),
     ("rollback", &["to", "rebase", "note", "yes"]),
     ("sweep", &["yes", "note"]),
@@ -33,7 +38,7 @@ pub const COMMON_FLAGS: &[(&str, &[&str])] = &[
 ];
 
 /// The commands whose examples `changeover --help` shows.
-const TOP_LEVEL_EXAMPLES: &[&str] = &["demo", "run", "status", "resume", "rollback"];
+const TOP_LEVEL_EXAMPLES: &[&str] = &["demo", "rotate", "run", "status", "resume", "rollback"];
 
 const EXIT_CODES: &str = "  0    Success
   1    An error, before anything was changed

@@ -10,17 +10,21 @@ mod headings;
 mod help;
 mod parsers;
 mod rotation;
+mod secrets;
 #[cfg(test)]
 mod tests;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, value_parser};
 
 pub use self::groups::*;
 use self::headings::{CONNECTION, OUTPUT, STATE};
 pub use self::rotation::*;
+pub use self::secrets::*;
+use crate::domain::parse_age;
 
 /// Rotate and rename the secrets of Amazon ECS services without an outage.
 ///
@@ -35,6 +39,9 @@ pub struct Cli {
     /// The command to run, or `None` to open the TUI.
     #[command(subcommand)]
     pub command: Option<CliCommand>,
+    /// With no command, open the TUI at this service: NAME, CLUSTER/NAME or ARN (repeatable)
+    #[arg(long = "service", value_name = "SERVICE")]
+    pub services: Vec<String>,
     #[command(flatten)]
     pub options: GlobalArgs,
 }
@@ -50,7 +57,17 @@ impl Cli {
         Self::command_with_help()
             .try_get_matches_from(arguments)
             .and_then(|matches| Self::from_arg_matches(&matches))
+            .and_then(Self::reject_service_before_command)
             .unwrap_or_else(|message| super::exit::print_and_exit(&message))
+    }
+
+    /// Fails if `--service` comes before a command, which would not see it.
+    fn reject_service_before_command(self) -> Result<Self, clap::Error> {
+        if self.command.is_none() || self.services.is_empty() {
+            return Ok(self);
+        }
+        let message = "--service must come after the name of the command";
+        Err(Self::command().error(clap::error::ErrorKind::ArgumentConflict, message))
     }
 }
 
@@ -75,6 +92,9 @@ pub struct GlobalArgs {
     /// [default: ~/.config/changeover/config.toml]
     #[arg(long, global = true, value_name = "FILE", help_heading = STATE)]
     pub config: Option<PathBuf>,
+    /// Refuse every change to AWS and to the journals
+    #[arg(long, global = true, help_heading = STATE)]
+    pub read_only: bool,
     /// Print JSON to standard output: one document, or one event per line while a rotation runs
     #[arg(long, global = true, help_heading = OUTPUT)]
     pub json: bool,
@@ -101,6 +121,8 @@ pub enum CliCommand {
     },
     /// Start a rotation
     Run(Box<RunArgs>),
+    /// Give a secret a new value or name, in everything that uses it
+    Rotate(Box<RotateArgs>),
     /// Resume a rotation from where it stopped
     Resume(ResumeArgs),
     /// Undo a rotation, or only its later steps
@@ -118,7 +140,7 @@ pub enum CliCommand {
     /// Add a note to a rotation's journal
     Note {
         /// The note, of up to 2000 characters
-        #[arg(value_parser = parsers::note)]
+        #[arg(value_parser = crate::domain::validate_note)]
         text: String,
         /// The rotation's ID or a unique prefix [default: the only unfinished one]
         id: Option<String>,
@@ -150,6 +172,14 @@ pub enum CliCommand {
         /// The rotation's ID or a unique prefix [default: the only unfinished one, or else the
         /// latest]
         id: Option<String>,
+        /// Instead, list each secret that any rotation has changed since then
+        ///
+        /// Give a date in UTC such as 2026-10-01, a time, or an age such as 90d.
+        #[arg(long, value_name = "DATE", conflicts_with = "id")]
+        since: Option<String>,
+        /// With --since, print CSV
+        #[arg(long, requires = "since", conflicts_with = "json")]
+        csv: bool,
     },
     /// Export a rotation's journal, to resume it on another machine
     ///
@@ -166,6 +196,8 @@ pub enum CliCommand {
         /// The exported file, or - for standard input
         file: PathBuf,
     },
+    /// List secrets with the age of their values and what uses them
+    Secrets(SecretsArgs),
     /// List ECS services
     Services {
         /// List only this cluster, given by name or ARN
@@ -286,6 +318,11 @@ pub struct AuditArgs {
     /// Also list the secrets under this path that have no known reader (repeatable)
     #[arg(long)]
     pub path: Vec<String>,
+    /// Report values in use that are older than this, such as 90d
+    ///
+    /// The default is max_age in the config file.
+    #[arg(long, value_name = "AGE", value_parser = parse_age)]
+    pub max_age: Option<Duration>,
     #[command(flatten)]
     pub regions: RegionArgs,
 }

@@ -5,17 +5,12 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use crate::domain::{CheckName, CodeDeployWait};
 use crate::machine::Step;
 
-const MAX_NOTE_CHARACTERS: usize = 2000;
-
 /// Why the value of a flag is not valid.
 #[derive(Debug, thiserror::Error)]
 pub enum InvalidArgument {
     /// The value is not an HTTP or HTTPS URL.
     #[error("expected a URL such as http://127.0.0.1:4599")]
     Url,
-    /// The note is empty or too long.
-    #[error("a note must have 1 to {MAX_NOTE_CHARACTERS} characters")]
-    NoteLength,
 }
 
 /// Returns a parser that accepts a step by name or by number.
@@ -49,16 +44,6 @@ pub fn code_deploy_wait() -> impl TypedValueParser<Value = CodeDeployWait> {
             CodeDeployWait::Termination
         }
     })
-}
-
-/// Trims a note, and checks its length.
-pub fn note(text: &str) -> Result<String, InvalidArgument> {
-    let text = text.trim();
-    if (1..=MAX_NOTE_CHARACTERS).contains(&text.chars().count()) {
-        Ok(text.into())
-    } else {
-        Err(InvalidArgument::NoteLength)
-    }
 }
 
 /// Checks that `text` is an HTTP or HTTPS URL with a host.

@@ -14,7 +14,7 @@ use crate::domain::CheckName;
 use crate::machine::Step;
 
 /// The arguments that define a plan. They are shared by `plan`, `run` and `iam-policy`.
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 pub struct PlanArgs {
     /// A plan file. Flags override its settings
     #[arg(value_name = "PLAN.toml")]
@@ -59,25 +59,11 @@ pub struct PlanArgs {
     /// Remove the variable from the task definition (repeatable)
     #[arg(long, value_name = "VAR", help_heading = SECRETS)]
     pub remove: Vec<String>,
-    /// Keep the line ending of a one-line value that is read from a file or a command
-    #[arg(long, help_heading = SECRETS)]
-    pub keep_newline: bool,
-    /// If a value is too long for SSM's Standard tier, use the Advanced tier, which AWS charges for
-    #[arg(long = "allow-advanced-tier", visible_alias = "allow-advanced", help_heading = SECRETS)]
-    pub allow_advanced: bool,
 
-    /// Keep the existing names: write each value as a new version of its secret, then redeploy
-    #[arg(long, help_heading = MODE)]
-    pub in_place: bool,
     /// Use new secrets that were created outside changeover. Their values are checked, but they are
     /// never written or deleted
     #[arg(long, help_heading = MODE)]
     pub use_existing: bool,
-    /// Replace a leaked or missing secret. Existing problems with the service do not block the
-    /// rotation, a failure is not rolled back automatically, and old values are not kept in the
-    /// trash
-    #[arg(long, help_heading = MODE)]
-    pub emergency: bool,
     /// Set new values even if an earlier run of this plan file has already set them
     #[arg(long = "rotate-again", visible_alias = "again", help_heading = MODE)]
     pub rotate_again: bool,
@@ -95,6 +81,27 @@ pub struct PlanArgs {
     /// With no --service, the rotation is for the tasks of the rules and schedules.
     #[arg(long, help_heading = ROLLOUT)]
     pub schedule: Vec<String>,
+    #[command(flatten)]
+    pub settings: SettingArgs,
+}
+
+/// The flags that say how a rotation runs, whatever it changes.
+#[derive(Debug, Default, Args)]
+pub struct SettingArgs {
+    /// Keep the line ending of a one-line value that is read from a file or a command
+    #[arg(long, help_heading = SECRETS)]
+    pub keep_newline: bool,
+    /// If a value is too long for SSM's Standard tier, use the Advanced tier, which AWS charges for
+    #[arg(long = "allow-advanced-tier", visible_alias = "allow-advanced", help_heading = SECRETS)]
+    pub allow_advanced: bool,
+    /// Keep the existing names: write each value as a new version of its secret, then redeploy
+    #[arg(long, help_heading = MODE)]
+    pub in_place: bool,
+    /// Replace a leaked or missing secret. Existing problems with the service do not block the
+    /// rotation, a failure is not rolled back automatically, and old values are not kept in the
+    /// trash
+    #[arg(long, help_heading = MODE)]
+    pub emergency: bool,
     /// How many services are deployed in the first wave [default: 1]
     #[arg(long, value_name = "N", help_heading = ROLLOUT)]
     pub canary: Option<usize>,
@@ -142,6 +149,20 @@ pub struct ResumeArgs {
     /// This also cancels a rollback that is in progress, and performs the steps again.
     #[arg(long)]
     pub forward: bool,
+    /// First move the services, rules and schedules that still use an old secret
+    ///
+    /// They get the same new secrets, and become part of the rotation and of its rollback.
+    #[arg(long, conflicts_with = "adopt")]
+    pub include_readers: bool,
+    /// With --include-readers, move them even if this preflight check fails (repeatable)
+    #[arg(
+        long = "override",
+        value_name = "CHECK",
+        ignore_case = true,
+        requires = "include_readers"
+    )]
+    #[arg(value_parser = parsers::check_name(), help_heading = OVERRIDES)]
+    pub overrides: Vec<CheckName>,
     #[command(flatten)]
     pub note: NoteArgs,
     #[command(flatten)]

@@ -70,6 +70,9 @@ pub enum ResolveError {
     /// A variable reads several keys of a JSON secret.
     #[error("{label} reads different JSON keys in different containers")]
     AmbiguousJsonKey { label: String },
+    /// A secret gets a new value, but its readers select these keys of it.
+    #[error("{secret} is a JSON secret, and its readers select keys of it")]
+    JsonKeyNeeded { secret: SecretName, keys: Vec<String> },
     /// A new variable could be added to several containers, or to none.
     #[error("it is not clear which container of {revision} should get {label}")]
     AmbiguousContainer {
@@ -192,6 +195,10 @@ impl From<ResolveError> for Problem {
                 .next("First give each target its own rule, or its own container name."),
             ResolveError::AmbiguousJsonKey { .. } => {
                 problem.next("Specify one container, as CONTAINER/VAR.")
+            }
+            ResolveError::JsonKeyNeeded { secret, keys } => {
+                let choices = list(keys.iter().map(|key| format!("{secret}:{key}")));
+                problem.next(format!("Name each key that gets a new value: {choices}."))
             }
             ResolveError::AmbiguousContainer { variable, containers, .. } => problem
                 .next(format!("Specify one of {} as CONTAINER/{variable}.", list(containers))),

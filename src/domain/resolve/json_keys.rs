@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::ResolveError;
 use super::resolver::{Resolver, change_for_entry};
-use crate::domain::{SecretChange, SecretEntry, SecretName, Usage, ValueOrigin};
+use crate::domain::{SecretChange, SecretEntry, SecretName, SecretSelector, Usage, ValueOrigin};
 
 /// Returns the JSON key that the entry's variable reads, given the `usages` of that variable.
 pub(super) fn json_key_of(
@@ -17,6 +17,13 @@ pub(super) fn json_key_of(
         return Err(ResolveError::PinnedVersion { label: entry.label() });
     }
     let keys: BTreeSet<_> = usages.iter().map(|usage| usage.reference.json_key()).collect();
+    if let Some(SecretSelector { name, json_key }) = entry.secret() {
+        let keys: Vec<_> = keys.into_iter().flatten().map(String::from).collect();
+        if json_key.is_none() && !keys.is_empty() {
+            return Err(ResolveError::JsonKeyNeeded { secret: name, keys });
+        }
+        return Ok(json_key);
+    }
     match keys.first() {
         Some(key) if keys.len() == 1 => Ok(key.map(String::from)),
         _ => Err(ResolveError::AmbiguousJsonKey { label: entry.label() }),
@@ -33,11 +40,10 @@ impl Resolver<'_> {
         renamed: Option<SecretName>,
         json_key: Option<String>,
     ) -> Result<(), ResolveError> {
-        let existing = self
-            .resolved
-            .changes
-            .iter()
-            .position(|change| change.old.as_ref() == Some(old) && change.variable.is_none());
+        let existing = self.resolved.changes.iter().position(|change| {
+            let keeps_keys = matches!(change.origin, ValueOrigin::Copy | ValueOrigin::JsonKeys);
+            change.old.as_ref() == Some(old) && change.variable.is_none() && keeps_keys
+        });
         let mut secret_change = if let Some(index) = existing {
             self.resolved.changes.remove(index)
         } else if self.plan.in_place {

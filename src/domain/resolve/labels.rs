@@ -61,6 +61,9 @@ impl PlanWorkloads<'_> {
     /// Reads the entry's label as `SERVICES:REST`. Returns those services, and the entry for the
     /// rest of the label.
     pub(super) fn with_services(&self, entry: &SecretEntry) -> Option<(String, SecretEntry)> {
+        if entry.secret().is_some() {
+            return None;
+        }
         if let Some(names) = &entry.services.names {
             return Some((names.clone(), entry.clone()));
         }

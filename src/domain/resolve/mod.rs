@@ -108,6 +108,10 @@ impl Resolver<'_> {
         if !entry.writes_secret() {
             return self.change_reference(entry, &usages);
         }
+        if usages.is_empty() && entry.secret().is_some() {
+            let in_use = self.in_use.clone();
+            return Err(ResolveError::UnknownSecret { old: entry.label(), in_use });
+        }
         let moves_plain_text = entry.value == Some(ValueSource::PlainText);
         if usages.is_empty() || (moves_plain_text && self.is_plain_text(entry)) {
             return self.add_variable(entry);

@@ -112,7 +112,7 @@ pub(super) fn change_for_entry(
     SecretChange {
         old,
         origin: entry.value.as_ref().map_or(ValueOrigin::Copy, ValueSource::origin),
-        variable: Some(entry.variable.clone()),
+        variable: entry.secret().is_none().then(|| entry.variable.clone()),
         container: entry.container.clone(),
         services: entry.services.clone(),
         kms_key: entry.kms_key.clone(),

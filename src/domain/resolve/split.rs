@@ -16,17 +16,6 @@ fn value_id(usage: &Usage) -> ValueId<'_> {
     (usage.reference.name(), usage.reference.json_key())
 }
 
-/// Returns whether `source` gives another value each time that it is used.
-fn gives_separate_values(source: &ValueSource) -> bool {
-    match source {
-        ValueSource::Generate(_) | ValueSource::Prompt | ValueSource::PlainText => true,
-        ValueSource::File(_)
-        | ValueSource::Env(_)
-        | ValueSource::Exec { .. }
-        | ValueSource::ValuesFile => false,
-    }
-}
-
 impl PlanWorkloads<'_> {
     /// Returns the entries to resolve in place of those of `plan`, and the errors of the others.
     ///
@@ -125,7 +114,7 @@ impl PlanWorkloads<'_> {
         // An entry that names its services asks for one secret for all of them.
         if entry.services.names.is_none()
             && entry.name.is_none()
-            && entry.value.as_ref().is_none_or(gives_separate_values)
+            && entry.value.as_ref().is_none_or(ValueSource::gives_separate_values)
         {
             return Ok(parts);
         }
@@ -217,7 +206,9 @@ fn inherit(entry: &SecretEntry, general: &[&SecretEntry]) -> Result<SecretEntry,
     let mut entry = entry.clone();
     let parent = general.iter().find(|other| other.has_same_variable(&entry));
     let Some(parent) = parent.filter(|_| entry.writes_secret()) else { return Ok(entry) };
-    if entry.value.is_none() && !parent.value.as_ref().is_none_or(gives_separate_values) {
+    if entry.value.is_none()
+        && !parent.value.as_ref().is_none_or(ValueSource::gives_separate_values)
+    {
         return Err(ResolveError::ValueNotInherited { label: entry.label(), from: parent.label() });
     }
     entry.value = entry.value.or_else(|| parent.value.clone());

@@ -31,4 +31,4 @@ pub use outcome::{Failure, Verdict};
 pub use rollout_time::RolloutTime;
 pub use spec::WatchSpec;
 pub use targets::{TargetHealth, TargetState};
-pub use task_failure::task_has_failed;
+pub use task_failure::{is_essential, task_has_failed};

@@ -15,12 +15,12 @@ use super::{
 };
 use crate::domain::Problem;
 use crate::machine::{Event, Goal, Step};
-use crate::plan::service_lock;
+use crate::plan::{ReaderProposal, check_readers_can_join, service_lock};
 use crate::store::JournalSummary;
 
 /// Checks `request`, locks the rotation's services, and journals the new goal.
 pub async fn admit(cx: &mut StepContext, request: GoalRequest) -> StepResult {
-    let GoalRequest { goal, adopt, watch, cleanup, mut consent, values } = request;
+    let GoalRequest { goal, adopt, added_readers, watch, cleanup, mut consent, values } = request;
     cx.values_mut().extend(values);
     cx.check_cache.clear();
     if !goal.is_rollback() {
@@ -39,10 +39,18 @@ pub async fn admit(cx: &mut StepContext, request: GoalRequest) -> StepResult {
 
     // No other rotation can claim the services until the record that claims them is written.
     let context = cx.context.clone();
-    let services = cx.rotation.header.scope.workloads();
+    let added = added_readers.iter().flat_map(|proposal| proposal.readers.workloads());
+    let added: Vec<_> = added.collect();
+    let services = [&cx.rotation.header.scope.workloads()[..], &added].concat();
     let _services_lock =
         context.store.lock_services(context.account(), &services, &context.operator).await?;
     let others = check_services_are_free(cx).await?;
+    if let Some(ReaderProposal { readers, checks, .. }) = added_readers {
+        check_readers_can_join(&cx.rotation)?;
+        service_lock::check_services_unlocked(&others, context.account(), &added)?;
+        let by = context.operator.clone();
+        cx.record(Event::ReadersAdded { by, readers, preflight: checks }).await?;
+    }
     let others = others.iter().filter_map(|entry| entry.rotation.as_ref().ok());
     cx.note_deletions_by(others.filter(|other| other.header.account == *context.account()));
 

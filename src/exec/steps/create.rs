@@ -15,7 +15,10 @@ use super::trash::keep_in_trash;
 use super::values::{forget_values, gather_values, value_for};
 use crate::aws::PolicyStatements;
 use crate::domain::text::list;
-use crate::domain::{Metadata, SecretChange, SecretName, StoredValue, ValueOrigin, VersionId};
+use crate::domain::{
+    Metadata, SecretChange, SecretName, StoredValue, ValueOrigin, VersionId, record_value_change,
+    value_changed_at,
+};
 use crate::exec::blocked::Blocked;
 use crate::exec::guards::{ExpectedVersion, Write};
 use crate::exec::history::is_ours;
@@ -131,10 +134,7 @@ async fn resolve_interrupted_creation(
     }
     copy_policy_and_versions(cx, change).await?;
     // Someone may have overwritten it since, so the version that we wrote is the first one.
-    let first = match version.id {
-        VersionId::Number(_) => VersionId::Number(1),
-        id @ VersionId::Id(_) => id.after_write(&cx.owner_tag(&effect_id).request_token()),
-    };
+    let first = VersionId::first_of(&change.new, &cx.owner_tag(&effect_id).request_token());
     let ours = if first == version.id {
         None
     } else {
@@ -168,13 +168,20 @@ async fn create_one(
     if !is_copied_from_ssm {
         value.validate(&change.label(), tier)?;
     }
-    let metadata = metadata_for(cx, &effect_id, metadata, &value);
+    let mut metadata = metadata_for(cx, &effect_id, metadata, &value);
 
     // An exact copy of a secret keeps its version's id, which a reference may select.
     let token = match old.as_ref().map(|old| old.version.id) {
         Some(id @ VersionId::Id(_)) if change.origin == ValueOrigin::Copy => id.to_string(),
         Some(_) | None => cx.owner_tag(&effect_id).request_token(),
     };
+    if let Some((old, old_metadata)) = old.as_ref().zip(old_metadata)
+        && !change.changes_value()
+    {
+        let changed_at = value_changed_at(old.version, &old_metadata.tags);
+        let first_version = VersionId::first_of(&change.new, &token);
+        record_value_change(&mut metadata.tags, first_version, changed_at);
+    }
     let intent =
         WriteIntent::Apply(effect_id.clone(), Intent::Create { old: old.map(|old| old.version) });
     let written = create_secret(cx, intent, &change.new, &value, &metadata, &token).await;

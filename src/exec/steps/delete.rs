@@ -13,13 +13,14 @@ use super::sync_edited_value::{
 use super::trash::keep_in_trash;
 use super::undelete::undelete;
 use crate::aws::AwsErrorKind;
-use crate::domain::{Problem, Remedy, SecretName, VersionId};
+use crate::domain::{Problem, Remedy, SecretName, VersionId, value_changed_at};
 use crate::exec::blocked::{Blocked, Blocker};
 use crate::exec::check_cache::Reuse;
 use crate::exec::guard_checks::{find_readers, search_workloads};
 use crate::exec::guards::{ExpectedVersion, Write};
 use crate::exec::{DeletionPreview, ReadContext, StepContext, StepResult, WriteIntent};
 use crate::machine::{EffectPhase, Intent, Outcome, Step, Tombstone};
+use crate::plan::check_readers_can_join;
 
 /// Step 5: deletes the old secrets. Its undo restores them.
 pub struct DeleteSecrets<'a>(pub &'a [SecretName]);
@@ -53,7 +54,12 @@ impl Reversible for DeleteSecrets<'_> {
             return Ok(());
         }
         let may_retain = !blocked.has_deleted_secret_in_use();
+        let may_include_readers = check_readers_can_join(&cx.rotation).is_ok()
+            && blocked.has_movable_reader(&cx.rotation.header.scope.workloads());
         let mut problem = blocked.into_problem();
+        if may_include_readers {
+            problem = problem.offering(Remedy::IncludeReaders);
+        }
         if may_retain {
             problem = problem.offering(Remedy::RetainOld);
         }
@@ -119,8 +125,10 @@ async fn copy_and_delete(
             replacement => replacement,
         };
         cx.set_activity(format!("Recording how to restore {name}"));
+        let metadata = with_tags(cx, name, &described).await?;
         let tombstone = Tombstone {
-            metadata: with_tags(cx, name, &described).await?,
+            value_changed_at: value_changed_at(stored.version, &metadata.tags),
+            metadata,
             labels: read_labels(cx, name, stored.version.id).await?,
             survivor: survivor.clone(),
             recoverable: if name.is_in_ssm() { None } else { Some(stored.version) },

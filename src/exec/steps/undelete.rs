@@ -4,7 +4,7 @@ use super::error::SecretError;
 use super::secrets::{create_secret, wait_for_name_reuse};
 use crate::aws::{AwsErrorKind, Writers};
 use crate::domain::text::list;
-use crate::domain::{SecretName, SecretVersion};
+use crate::domain::{SecretName, SecretVersion, VersionId, record_value_change};
 use crate::exec::guards::Write;
 use crate::exec::history::surviving_value;
 use crate::exec::{StepContext, StepResult, WriteIntent};
@@ -88,7 +88,8 @@ async fn restore(
     cx.set_activity(format!("Restoring {name}"));
     let value =
         surviving_value(cx, tombstone).await?.ok_or_else(|| SecretError::NoCopy(name.clone()))?;
-    let metadata = tombstone.metadata.clone().without_expired_policies(cx.now());
+    let mut metadata = tombstone.metadata.clone().without_expired_policies(cx.now());
+    record_value_change(&mut metadata.tags, VersionId::Number(1), tombstone.value_changed_at);
     create_secret(cx, WriteIntent::Undo(Step::Delete.secret(name)), name, &value, &metadata, "")
         .await
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{self, Path, PathBuf};
+use std::time::Duration;
 
 use super::document::Mistakes;
 use super::error::PlanFileError;
@@ -10,7 +11,7 @@ use super::layers::{self, PlanSettings};
 use super::node::Node;
 use super::read::read_plan;
 use crate::aws::Encryption;
-use crate::domain::{Plan, parse_region};
+use crate::domain::{Plan, parse_age, parse_region};
 use crate::store::S3Location;
 
 /// The contents of a config file. The default value sets nothing.
@@ -24,6 +25,8 @@ pub struct Config {
     pub profile: Option<String>,
     /// The AWS region to use.
     pub region: Option<String>,
+    /// The age above which an audit reports the value of a secret.
+    pub max_age: Option<Duration>,
     /// The settings that apply unless a plan file overrides them.
     plan_defaults: PlanSettings,
 }
@@ -50,9 +53,11 @@ impl Config {
             .and_then(|node| mistakes.record(node.string()));
         let region = take_top_level(&mut settings, "region")
             .and_then(|node| mistakes.record(node.parse_format(parse_region)));
+        let max_age = take_top_level(&mut settings, "max_age")
+            .and_then(|node| mistakes.record(node.parse_format(parse_age)));
         // Report a mistake in the defaults now, and not only when some plan first relies on them.
         interpret(settings.clone(), None, mistakes)?;
-        Ok(Self { state, state_encryption, profile, region, plan_defaults: settings })
+        Ok(Self { state, state_encryption, profile, region, max_age, plan_defaults: settings })
     }
 
     /// Returns the default cluster, if the config file sets one.

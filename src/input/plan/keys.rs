@@ -35,6 +35,7 @@ pub const CONFIG_KEYS: &[&str] = &[
     "state",
     "state_encryption",
     "profile",
+    "max_age",
     "region",
     "account",
     "cluster",

@@ -135,6 +135,11 @@ fn describe_other_readers(search: &ReaderSearch, plan: &Plan) -> Vec<String> {
         let names = list(names);
         warnings.push(if plan.in_place {
             format!("These also get the new value of {names}, but are not watched: {readers}.")
+        } else if plan.emergency {
+            format!(
+                "These keep using the old value of {names}, which may have leaked: {readers}. It \
+                 will not be deleted in step 5."
+            )
         } else {
             format!("{names} will not be deleted in step 5: still used by {readers}.")
         });

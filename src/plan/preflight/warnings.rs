@@ -23,6 +23,14 @@ impl Preflight<'_> {
                 self.warn_about_new_secret(change, &mut warnings);
             }
         }
+        let unshared = self.proposal.unshared_generated_values();
+        if !unshared.is_empty() {
+            warnings.push(format!(
+                "No other system will know the generated value of {}, because no hook gets it. \
+                 That suits a session key, but a database or an API will reject it.",
+                list(unshared)
+            ));
+        }
         warn_about_managed_resources(scope, &mut warnings);
         warn_about_hooks_and_triggers(plan, scope, &mut warnings);
         warn_about_modes(plan, &mut warnings);

@@ -27,6 +27,8 @@ pub enum FindingKind {
     Drift,
     /// Some tasks started before their secret last changed.
     StaleTasks,
+    /// The value of a secret in use is older than the team allows.
+    OldValue,
     /// A secret could not be checked, or Secrets Manager could not be searched for orphans.
     NotChecked,
     /// A secret has this tool's tags, but belongs to no rotation in the state store.
@@ -47,6 +49,7 @@ impl FindingKind {
             Self::UnfinishedRotation => "unfinished",
             Self::Drift => "drift",
             Self::StaleTasks => "stale",
+            Self::OldValue => "old-value",
             Self::NotChecked => "unchecked",
             Self::Orphan => "orphan",
             Self::PlainTextSecret => "plain-text",
@@ -79,6 +82,8 @@ pub enum FixCommand {
     },
     /// Type new values for variables whose secrets do not exist, in an emergency rotation.
     ReplaceMissingSecrets { service: ServiceRef, variables: Vec<String> },
+    /// Give a secret a new value, in everything that uses it.
+    Rotate { name: SecretName },
     /// Move a plain-text environment variable of a service into a secret.
     MoveToSecret { service: ServiceRef, variable: String },
     /// List everything that uses these secrets, each given as a name or an ARN.

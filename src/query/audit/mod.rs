@@ -3,12 +3,14 @@
 
 mod finding;
 mod journals;
+mod old_values;
 mod references;
 mod unused_secrets;
 mod workloads;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use self::finding::{Finding, FindingKind, FixCommand};
 use super::secret_state::{SecretState, SecretStates, Selection};
@@ -25,6 +27,8 @@ pub struct AuditScope {
     pub paths: Vec<String>,
     /// Other regions to search for readers.
     pub regions: BTreeSet<String>,
+    /// The age above which the value of a secret in use is reported.
+    pub max_age: Option<Duration>,
 }
 
 /// The result of an audit.
@@ -110,6 +114,7 @@ impl Context {
         findings.extend(auditor.find_missing_secrets());
         findings.extend(auditor.find_rotations_needing_attention());
         findings.extend(auditor.find_stale_tasks());
+        findings.extend(auditor.find_old_values().await?);
         findings.extend(auditor.find_unchecked_secrets());
         findings.extend(auditor.find_unused_secrets().await?);
         findings.extend(auditor.find_plain_text_secrets());

@@ -7,11 +7,13 @@ mod audit_trail;
 mod common;
 mod doctor;
 mod events;
+mod health;
 mod plan;
 mod queries;
 mod readers;
 #[cfg(test)]
 mod schema;
+mod secrets;
 mod simulator;
 mod status;
 
@@ -22,5 +24,6 @@ pub use events::{EventJson, EventLine, ExitCodeJson, ProgressFields};
 pub use plan::{PlanJson, SettingJson};
 pub use queries::{AuditJson, ContainerLogJson, InspectionJson, ServiceJson, TaskJson};
 pub use readers::ReadersJson;
+pub use secrets::{ChangeLogJson, SecretsJson};
 pub use simulator::{DrillJson, SimulatorJson};
 pub use status::{JournalJson, StatusJson};

@@ -87,6 +87,8 @@ struct VariableJson {
     pinned: Option<VersionSelector>,
     /// The version that a new task would get.
     selected_version: Option<VersionId>,
+    /// When the value last changed. Unlike `changed_at`, a rename does not reset this.
+    value_changed_at: Option<Timestamp>,
 }
 
 impl From<&Variable> for VariableJson {
@@ -106,6 +108,7 @@ impl From<&Variable> for VariableJson {
             denied: metadata.is_none() && matches!(unchecked, Some(Unchecked::Denied(_))),
             obstacle: secret.and_then(SecretState::unsupported_reason).map(ToString::to_string),
             version: version.map(|version| version.id),
+            value_changed_at: variable.value_changed_at,
             changed_at: version.and_then(|version| version.written_at),
             secret_type: metadata.map(|metadata| metadata.kind.clone()),
             tier: metadata.map(|metadata| metadata.tier),

@@ -8,10 +8,12 @@ use super::common::{
     ChecklistItemJson, PreflightCheckJson, ProblemJson, StateJson, StepJson, TimeJson, checklist,
     secret_names,
 };
+use super::health::HealthJson;
 use super::readers::ReaderSearchJson;
 use crate::domain::verdict::Verdict;
 use crate::domain::{RevisionArn, TargetService};
 use crate::exec::LiveState;
+use crate::query::LiveHealth;
 use crate::store::JournalSummary;
 use crate::view::{CommandBuilder, StatusSummary};
 
@@ -48,6 +50,8 @@ pub struct StatusJson {
     safety: &'static str,
     /// When the services were read from AWS, or null if they were not.
     checked_at: Option<TimeJson>,
+    /// Whether the services are up, or null if that was not checked.
+    health: Option<HealthJson>,
     /// The services that the rotation updates.
     services: Vec<ServiceStatusJson>,
     /// The new secrets that exist.
@@ -108,6 +112,7 @@ impl StatusJson {
             live: summary.describe_aws_state(),
             safety: summary.safety(),
             checked_at: summary.aws.map(|live_state| live_state.checked_at.into()),
+            health: summary.health.map(Into::into),
             services: services.collect(),
             created: secret_names(resources.created),
             deleted: secret_names(resources.deleted),
@@ -218,17 +223,20 @@ enum JournalContents {
 }
 
 impl JournalJson {
-    /// Converts `journal` to JSON. `live_state` is what AWS reports now, if it was read.
+    /// Converts `journal` to JSON. `live_state` and `health` are what AWS reports now, if it was read.
     pub fn new(
         journal: &JournalSummary,
         live_state: Option<&LiveState>,
+        health: Option<&LiveHealth>,
         commands: &CommandBuilder,
         now: Timestamp,
     ) -> Self {
         let contents = match &journal.rotation {
             Ok(rotation) => {
                 let is_locked = journal.lock_holder.is_some();
-                let summary = StatusSummary::new(rotation, is_locked).with_live_state(live_state);
+                let summary = StatusSummary::new(rotation, is_locked)
+                    .with_live_state(live_state)
+                    .with_health(health);
                 JournalContents::Readable(Box::new(StatusJson::new(&summary, commands)))
             }
             Err(problem) => {

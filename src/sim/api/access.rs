@@ -87,6 +87,12 @@ pub fn caller_identity(account: &mut Account, _: &Value) -> ApiResult {
     }))
 }
 
+/// Handles ListAccountAliases.
+pub fn list_account_aliases(account: &mut Account, _input: &Value) -> ApiResult {
+    let aliases: Vec<_> = account.alias.iter().collect();
+    Ok(json!({"AccountAliases": aliases, "IsTruncated": false}))
+}
+
 /// Handles GetRole. Only the operator's role can be found.
 pub fn get_role(account: &mut Account, input: &Value) -> ApiResult {
     let name = required_str(input, "RoleName")?;

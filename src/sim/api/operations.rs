@@ -133,6 +133,7 @@ const OPERATIONS: &[Operation] = &[
     // GetObject with a version ID. Only the current version of an object is modelled.
     operation("s3:GetObjectVersion", DEFAULT_QUOTA, s3::get),
     operation("s3:PutObject", DEFAULT_QUOTA, s3::put),
+    operation("iam:ListAccountAliases", DEFAULT_QUOTA, access::list_account_aliases),
     operation("iam:GetRole", DEFAULT_QUOTA, access::get_role),
     operation("iam:SimulatePrincipalPolicy", DEFAULT_QUOTA, access::simulate),
     operation("kms:DescribeKey", DEFAULT_QUOTA, access::describe_key),

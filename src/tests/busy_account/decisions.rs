@@ -56,9 +56,8 @@ async fn the_tui_offers_a_rebase_instead_of_a_rollback_that_would_be_refused() {
 
     let mut operator = Operator::open(&world, FULL_THEME).await;
     operator.press("\n").await;
-    operator.wait_for("B rebase").await;
-    assert!(!operator.frame().contains("R roll back"));
-    operator.press("B").await;
+    operator.wait_for("cannot be deleted right now").await;
+    operator.press("R").await;
     operator.wait_for("Roll back on top of someone else's deployment?").await;
     assert_eq!(revision_of(&world, 0), "api:3");
     operator.press("y").await;

@@ -35,7 +35,7 @@ const REGRESSION_SEEDS: &[u64] =
 
 /// Events that must occur in any run of 100 seeds or more. Otherwise a campaign in which nothing
 /// happens would pass.
-const REQUIRED_EVENTS: [&str; 16] = [
+const REQUIRED_EVENTS: [&str; 18] = [
     "killed",
     "partial write",
     "lost reply",
@@ -48,6 +48,8 @@ const REQUIRED_EVENTS: [&str; 16] = [
     "seed with state in S3",
     "seed with no service",
     "seed with separate secrets",
+    "seed that starts from a secret",
+    "readers added later",
     "healthy result",
     "deletion",
     "ended done",

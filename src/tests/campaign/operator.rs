@@ -13,7 +13,7 @@ use super::other_actors::EXTERNAL_CHANGES;
 use super::scenario::{Scenario, ScenarioOptions, Subject};
 use super::starting_situations::{STARTING_SITUATIONS, ScriptStep, StartingSituation};
 use super::state::{SeedState, SharedState};
-use crate::machine::Step;
+use crate::machine::{Rotation, Step};
 use crate::tests::rng::Rng;
 use crate::tests::world::Snapshot;
 
@@ -43,6 +43,12 @@ const RANDOM_COMMANDS: [&str; 15] = [
     "rollback ID --yes --to delete",
     "rollback ID --yes --rebase",
     REBASE,
+];
+/// The commands that add the other readers of the old secrets to a rotation.
+const ADD_READERS: [&str; 3] = [
+    "resume ID --yes --include-readers",
+    "resume ID --yes --include-readers --delete-old",
+    "resume ID --yes --include-readers --until update --on-failure stop",
 ];
 /// The flags that an operator picks from to start a rotation.
 const RUN_FLAGS: [&str; 7] = [
@@ -92,7 +98,8 @@ pub fn draw_options_and_situation(rng: &mut Rng) -> (ScenarioOptions, Option<Sta
 pub async fn simulate(seed: u64) -> SeedResult {
     let mut rng = Rng::new(seed);
     let (options, situation) = draw_options_and_situation(&mut rng);
-    let options = ScenarioOptions { subject: Subject::of_seed(seed), ..options };
+    let options =
+        ScenarioOptions { subject: Subject::of_seed(seed, situation.is_some()), ..options };
     let run = SeedRun::new(&options, rng);
     if options.subject == Subject::Schedule {
         // Its task definition and secrets were only just created.
@@ -105,6 +112,10 @@ pub async fn simulate(seed: u64) -> SeedResult {
     }
     Box::pin(run.run_commands_with_faults()).await;
     Box::pin(run.recover()).await;
+    let has_grown = |rotation: Rotation| rotation.header.scope != rotation.stored_header.scope;
+    if run.rotation(FIRST).is_some_and(has_grown) {
+        run.count_and_log("readers added later");
+    }
     let mut state = run.shared.lock();
     state.checker.count("seed");
     SeedResult {
@@ -124,6 +135,7 @@ impl SeedRun {
         let features = [
             (options.subject == Subject::Schedule, "seed with no service"),
             (options.subject == Subject::SeparateSecrets, "seed with separate secrets"),
+            (options.subject == Subject::NamedSecret, "seed that starts from a secret"),
             (options.uses_s3, "seed with state in S3"),
             (run.scenario.has_hooks, "seed with hooks"),
             (options.no_undo_flag.is_some(), "seed that keeps no copy of the old value"),
@@ -188,7 +200,7 @@ impl SeedRun {
     }
 
     async fn start_first_rotation(&self, flags: &str) {
-        self.command(FIRST, &format!("run {} --yes {flags}", self.scenario.plan_args)).await;
+        self.command(FIRST, &format!("{} --yes {flags}", self.scenario.start_command)).await;
     }
 
     /// Starts the second rotation, if the scenario has one.
@@ -233,7 +245,10 @@ impl SeedRun {
     /// Runs a random command as the first operator, who sometimes interrupts it or rolls back.
     async fn random_first_command(&self) {
         let delay = self.draw(|rng| rng.duration(12));
-        let line = self.draw(|rng| rng.pick(&RANDOM_COMMANDS));
+        let mut line = self.draw(|rng| rng.pick(&RANDOM_COMMANDS));
+        if self.scenario.subject == Subject::LateReaders && self.draw(|rng| rng.one_in(2)) {
+            line = self.draw(|rng| rng.pick(&ADD_READERS));
+        }
         match self.draw(|rng| rng.below(10)) {
             0 => {
                 let step = self.draw(|rng| rng.pick(&[Step::Create, Step::Create, Step::Update]));

@@ -60,14 +60,22 @@ pub enum Subject {
     Schedule,
     /// Two services, in which one variable references different secrets.
     SeparateSecrets,
+    /// The first service. Another one shares its secret, and joins when the rotation is resumed.
+    LateReaders,
+    /// A secret, which `rotate` changes in everything that uses it.
+    NamedSecret,
 }
 
 impl Subject {
     /// Returns the subject of `seed`. It is not drawn, so that the other seeds keep their draws.
-    pub fn of_seed(seed: u64) -> Self {
+    ///
+    /// The script of a starting situation may rely on which services are in the rotation.
+    pub fn of_seed(seed: u64, has_script: bool) -> Self {
         match seed % 20 {
             5 | 17 => Self::Schedule,
             9 => Self::SeparateSecrets,
+            1 | 7 | 12 if !has_script => Self::LateReaders,
+            10 | 19 if !has_script => Self::NamedSecret,
             _ => Self::Service,
         }
     }
@@ -132,8 +140,8 @@ fn maybe_pick<T: Clone>(rng: &mut Rng, odds: usize, items: &[T]) -> Option<T> {
 pub struct Scenario {
     /// The simulated account and the state folder.
     pub world: World,
-    /// The arguments of `run` that describe the first rotation.
-    pub plan_args: String,
+    /// The command that starts the first rotation, without its approval.
+    pub start_command: String,
     /// The arguments of `run` that describe the second rotation, if there is one.
     pub second_plan_args: Option<String>,
     /// The state store is in S3, not in a folder.
@@ -152,8 +160,10 @@ impl Scenario {
         let uses_secrets_manager = rng.one_in(3);
         let candidates = if uses_secrets_manager { &VARIABLES[..] } else { &VARIABLES[..3] };
         let has_separate_secrets = options.subject == Subject::SeparateSecrets;
-        let min_services =
-            if options.second_plan.is_some() || has_separate_secrets { 2 } else { 1 };
+        let shares_secret = matches!(options.subject, Subject::LateReaders | Subject::NamedSecret)
+            || (options.second_plan.is_some() && options.subject == Subject::Service);
+        let needs_two = options.second_plan.is_some() || has_separate_secrets || shares_secret;
+        let min_services = if needs_two { 2 } else { 1 };
         let service_count = options.service_count.max(min_services);
         let mut services: Vec<_> =
             (0..service_count).map(|index| draw_service(index, candidates, rng)).collect();
@@ -164,7 +174,9 @@ impl Scenario {
         }
         let (variable, reference) = rng.pick(&service_variables);
         let (first_workloads, second_workload) = match options.subject {
-            Subject::Service => ("--service prod/s0", "--service prod/s1"),
+            Subject::Service | Subject::LateReaders | Subject::NamedSecret => {
+                ("--service prod/s0", "--service prod/s1")
+            }
             Subject::Schedule => ("--schedule nightly", "--schedule nightly"),
             Subject::SeparateSecrets => {
                 ("--service prod/s0 --service prod/s1", "--service prod/s1")
@@ -172,7 +184,7 @@ impl Scenario {
         };
         if has_separate_secrets {
             services[1]["secrets"][variable] = "/old/separate".into();
-        } else if options.second_plan.is_some() && options.subject == Subject::Service {
+        } else if shares_secret {
             services[1]["secrets"][variable] = reference.into();
         }
         let world = draw_world(&services, options, rng);
@@ -185,18 +197,25 @@ impl Scenario {
         let change = change_flags(options.plan, (variable, reference), &service_variables);
         let sets_new_value = change.contains(&format!("--set {variable}="));
         // The database knows the password under only one label.
-        let hooks = if sets_new_value && !has_separate_secrets { options.hooks } else { None };
+        let is_named = options.subject == Subject::NamedSecret;
+        let hooks = options.hooks.filter(|_| sets_new_value && !has_separate_secrets && !is_named);
         let database = hooks.map(|passwords| Database::new(passwords, variable, &world));
         let plan_file = database.as_ref().map_or("", |database| &database.plan_path);
-        let readers = if options.includes_readers {
+        let includes_readers = options.includes_readers && options.subject != Subject::LateReaders;
+        let readers = if includes_readers {
             format!("--include-readers --canary {}", rng.below(2))
         } else {
             String::new()
         };
         let no_undo = options.no_undo_flag.unwrap_or_default();
-        let plan_args = format!(
-            "{plan_file} {first_workloads} {change} {readers} {no_undo} --soak 2s --timeout 60s"
-        );
+        let changes = if is_named {
+            let in_place = if options.plan == PlanKind::InPlace { "--in-place" } else { "" };
+            let secret = reference.trim_start_matches("arn:").trim_end_matches(':');
+            format!("rotate {secret} --value generate {in_place}")
+        } else {
+            format!("run {plan_file} {first_workloads} {change} {readers}")
+        };
+        let start_command = format!("{changes} {no_undo} --soak 2s --timeout 60s");
         let second_plan_args = options.second_plan.map(|plan| {
             let change = if plan == PlanKind::Rename {
                 let old_name = secret_name(reference);
@@ -209,12 +228,12 @@ impl Scenario {
         let has_other_workloads = options.has_schedule || service_count > 1;
         let scenario = Self {
             world,
-            plan_args,
+            start_command,
             second_plan_args,
             uses_s3: options.uses_s3,
             subject: options.subject,
             has_hooks: database.is_some(),
-            may_have_outside_readers: has_other_workloads && !options.includes_readers,
+            may_have_outside_readers: has_other_workloads && !includes_readers && !is_named,
         };
         (scenario, database)
     }

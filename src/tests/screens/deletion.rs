@@ -5,7 +5,8 @@ use serde_json::json;
 use super::{FULL_THEME, Operator};
 use crate::cli::Exit;
 use crate::tests::readers::register_one_container;
-use crate::tests::world::{RENAME, World};
+use crate::tests::waves::world_with_readers;
+use crate::tests::world::{RENAME, ROTATE, World};
 
 #[tokio::test(start_paused = true)]
 async fn the_deletion_screen_shows_what_is_blocked_and_applies_each_choice() {
@@ -16,7 +17,7 @@ async fn the_deletion_screen_shows_what_is_blocked_and_applies_each_choice() {
     world.account(|account| register_one_container(account, "job", container));
     world.deny("scheduler:ListSchedules");
     let mut operator = Operator::open(&world, FULL_THEME).await;
-    operator.assert_snapshot("30_home_awaiting_a_deletion");
+    operator.assert_snapshot("30_rotations_awaiting_a_deletion");
     operator.press("\n").await;
     operator.wait_for("blocked: value changed").await;
 
@@ -25,7 +26,7 @@ async fn the_deletion_screen_shows_what_is_blocked_and_applies_each_choice() {
     operator.assert_snapshot("31_deletion_with_blocked_secrets");
 
     // Copy the newer value of `/old/key`, accept the incomplete search, and delete.
-    operator.press("jcc\n").await;
+    operator.press("jV1\n").await;
     operator.assert_snapshot("32_confirm_incomplete_search");
     operator.press("yy").await;
     operator.wait_for("Delete 2 secrets?").await;
@@ -53,6 +54,8 @@ async fn a_rollback_asks_before_it_deletes_after_an_incomplete_search() {
     operator.wait_for("could not be searched: EventBridge rules").await;
     assert_eq!(world.parameter_names().len(), 6);
     operator.press("y").await;
+    operator.sees("Continue anyway");
+    operator.press("1").await;
     operator.wait_for("Summary").await;
     assert_eq!(world.parameter_names().len(), 3);
 }
@@ -100,4 +103,25 @@ async fn strict_mode_blocks_the_deletion_until_the_operator_turns_it_off() {
     operator.wait_for("Summary").await;
     assert_eq!(world.parameter_names(), ["/new/db", "/new/key", "/new/url"]);
     assert_eq!(operator.quit().await, Exit::Done);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_key_moves_the_readers_that_block_the_deletion() {
+    let world = world_with_readers(2, None);
+    world.run(ROTATE).await.exits(0);
+    let mut operator = Operator::open(&world, FULL_THEME).await;
+    operator.press("\n").await;
+    operator.wait_for("I move readers").await;
+    operator.press("I").await;
+    operator.wait_for("Move 3 readers to the new secrets?").await;
+    operator.assert_snapshot("48_confirm_moving_readers");
+    assert_eq!(world.inputs("UpdateService").len(), 1);
+
+    operator.press("y").await;
+    operator.wait_for("in 3 services").await;
+    operator.wait_for("No reader was found").await;
+    operator.press("\nyapi\n").await;
+    operator.wait_for("Summary").await;
+    assert_eq!(world.value("/old/db"), None);
+    assert_eq!(world.incidents(), Default::default());
 }

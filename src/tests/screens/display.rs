@@ -15,8 +15,8 @@ async fn the_tui_responds_to_keys_while_aws_is_slow() {
     let world = World::small();
     let mut operator = Operator::open(&world, FULL_THEME).await;
     world.injector.state().latency = Duration::from_secs(10);
-    operator.press("\n").await;
-    assert!(operator.frame().contains("Listing services…"));
+    operator.press("r2").await;
+    operator.sees("Running the preflight checks…");
     operator.press("<Esc>?").await;
     assert!(operator.frame().contains("Show this help"));
 }
@@ -43,10 +43,10 @@ async fn a_plain_terminal_gets_only_ascii_and_no_colour() {
 #[tokio::test(start_paused = true)]
 async fn a_key_hint_is_hidden_while_a_dialog_or_the_help_is_open() {
     let world = world_with_readers(2, None);
-    let mut operator = Operator::open(&world, FULL_THEME).await;
+    let mut operator = Operator::edit_api(&world).await;
     // The keys that lead to a screen, its hint, and the keys that open its dialogs.
-    let editor = ("\n\ng", "Press Enter to review", "p?");
-    let review = ("\n", "Press a to include", "\nsw?");
+    let editor = ("r2", "Press Enter to review", "p?");
+    let review = ("\n", "Press I to include", "\now?:");
     for (keys, hint, dialog_keys) in [editor, review] {
         operator.press(keys).await;
         operator.wait_for(hint).await;

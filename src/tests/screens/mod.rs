@@ -3,18 +3,23 @@
 //! The snapshots show each screen, and are numbered so that they can be read in order.
 
 mod audit;
+mod console;
 mod deletion;
 mod display;
 mod editor;
+mod impact;
 mod review;
 mod rotation;
 mod schedule;
+mod secrets;
 mod shared_state;
 mod watch;
 
 use std::time::Duration;
 
-use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use crossterm::event::{
+    Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
+};
 use jiff::tz::TimeZone;
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
@@ -22,7 +27,8 @@ use ratatui::buffer::Buffer;
 use tokio::time::{Instant, timeout_at};
 
 use super::world::World;
-use crate::cli::Exit;
+use crate::cli::{Exit, TuiHost};
+use crate::domain::ServiceRef;
 use crate::tui::{App, StartScreen, Theme, TuiSettings};
 
 /// The theme of a terminal that has both colour and Unicode.
@@ -41,31 +47,32 @@ pub struct Operator {
 }
 
 impl Operator {
-    /// Opens the TUI at the home screen, or at the list of clusters if there are no rotations.
+    /// Opens the TUI at the console.
     pub async fn open(world: &World, theme: Theme) -> Self {
-        Self::open_at(world, theme, StartScreen::Home).await
+        Self::open_at(world, theme, StartScreen::Console).await
+    }
+
+    /// Opens the TUI at the editor of `prod/api`.
+    async fn edit_api(world: &World) -> Self {
+        let api = ServiceRef { cluster: "prod".into(), name: "api".into() };
+        Self::open_at(world, FULL_THEME, StartScreen::Editor(vec![api])).await
     }
 
     /// Opens the TUI at the screen `start`.
     async fn open_at(world: &World, theme: Theme, start: StartScreen) -> Self {
         let host = world.host.clone();
-        let settings = TuiSettings {
-            commands: host.commands.clone(),
-            clock: host.clock.clone(),
-            time_zone: TimeZone::UTC,
-            theme,
-            simulated: true,
-        };
+        let settings = TuiHost::new(host.clone()).settings();
+        let settings = TuiSettings { time_zone: TimeZone::UTC, theme, simulated: true, ..settings };
         let app = App::new(settings, start, async move { host.connect().await });
         let mut operator = Self { app, size: DEFAULT_SIZE, all_frames: String::new() };
         operator.wait_seconds(0.5).await;
         operator
     }
 
-    /// Opens the first service, renames the path of its first secret, and stops at the review.
+    /// Opens `prod/api`, renames the path of its first secret, and stops at the review.
     async fn review_rename(world: &World, new_path: &str) -> Self {
-        let mut operator = Self::open(world, FULL_THEME).await;
-        operator.press(&format!("\n\np\n<Ctrl-U>{new_path}\n\n")).await;
+        let mut operator = Self::edit_api(world).await;
+        operator.press(&format!("p\n<Ctrl-U>{new_path}\n\n")).await;
         operator.wait_for("Read the plan").await;
         operator
     }
@@ -126,12 +133,39 @@ impl Operator {
         }
     }
 
+    /// Clicks the first place on the screen that shows `text`.
+    async fn click(&mut self, text: &str) {
+        let frame = self.frame();
+        let position = frame.lines().enumerate().find_map(|(row, line)| {
+            Some((line[..line.find(text)?].chars().count() as u16, row as u16))
+        });
+        let (column, row) = position.unwrap_or_else(|| panic!("no {text:?} in:\n{frame}"));
+        let kind = MouseEventKind::Down(MouseButton::Left);
+        let modifiers = KeyModifiers::NONE;
+        self.app.handle_event(Event::Mouse(MouseEvent { kind, column, row, modifiers }));
+        self.wait_seconds(0.5).await;
+    }
+
+    /// Asserts that `text` is on the screen now.
+    #[track_caller]
+    fn sees(&mut self, text: &str) {
+        let frame = self.frame();
+        assert!(frame.contains(text), "no {text:?} in:\n{frame}");
+    }
+
+    /// Asserts that `text` is not on the screen now.
+    #[track_caller]
+    fn does_not_see(&mut self, text: &str) {
+        let frame = self.frame();
+        assert!(!frame.contains(text), "{text:?} is in:\n{frame}");
+    }
+
     /// Compares the screen with the snapshot `name`. Also checks that drawing it does not panic at
     /// other sizes, from empty to very large.
     fn assert_snapshot(&mut self, name: &str) {
         insta::assert_snapshot!(name, self.frame());
         let original_size = self.size;
-        for size in [(0, 0), (1, 1), (71, 24), (72, 20), (119, 21), (300, 90)] {
+        for size in [(0, 0), (1, 1), (71, 24), (72, 20), (119, 21), (120, 20), (300, 90)] {
             self.size = size;
             self.draw();
         }

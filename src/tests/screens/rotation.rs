@@ -16,12 +16,11 @@ async fn each_screen_of_a_rotation_and_its_rollback() {
     let mut operator = Operator::open(&world, FULL_THEME).await;
 
     // Choose the service, rename a path, and paste a new value for one variable.
-    operator.assert_snapshot("01_clusters");
-    operator.press("/prd\n").await;
-    operator.assert_snapshot("02_services");
+    operator.press("2").await;
+    operator.wait_for("prod/api").await;
     operator.press("\np\n<Ctrl-U>/prod//api\n").await;
     operator.assert_snapshot("03_editor_with_an_invalid_name");
-    operator.press("<Ctrl-U>/prod/api\ngjjjt").await;
+    operator.press("<Ctrl-U>/prod/api\nr2jjjr1").await;
     operator.app.handle_event(Event::Paste(format!("{SECRET_MARKER}-typed\r")));
     operator.assert_snapshot("04_editor_typing_a_value");
     operator.press("\n").await;
@@ -32,21 +31,21 @@ async fn each_screen_of_a_rotation_and_its_rollback() {
     // Review the plan, and set the stability period.
     operator.press("<Esc>\n").await;
     operator.wait_for("Read the plan").await;
-    operator.press("s<Ctrl-U>10s\n").await;
+    operator.press("o3<Ctrl-U>10s\n").await;
     operator.assert_snapshot("07_review");
-    operator.press(&"j".repeat(17)).await;
+    operator.press("d/jwt\n").await;
     operator.assert_snapshot("08_review_diff");
-    operator.press("\n\n\n").await;
+    operator.press("d\n\n1\n\n").await;
     operator.assert_snapshot("09_confirm_start");
     assert_eq!(world.injector.state().writes.len(), 0, "holding Enter must not start anything");
 
     // Run steps 1 to 4, one at a time.
-    operator.press("y").await;
+    operator.press("2").await;
     operator.wait_seconds(2.0).await;
     operator.assert_snapshot("10_creating_secrets");
     operator.wait_for("Paused before step 2").await;
     operator.assert_snapshot("11_paused_before_register");
-    operator.press("\ny").await;
+    operator.press("\n2").await;
     operator.wait_for("Paused before step 3").await;
     operator.press("\n").await;
     operator.assert_snapshot("12_confirm_update");
@@ -76,14 +75,13 @@ async fn each_screen_of_a_rotation_and_its_rollback() {
     operator.wait_for("Summary").await;
     operator.assert_snapshot("19_summary");
     assert_eq!(world.value("/prod/api/jwt_signing_key").unwrap(), format!("{SECRET_MARKER}-typed"));
-    operator.press("\t\t\t").await;
+    operator.press("@").await;
     operator.assert_snapshot("20_aws_calls");
 
-    // Roll back from the home screen.
-    operator.press("<Esc>").await;
-    operator.wait_for("Start a new rotation").await;
-    operator.press("j").await;
-    operator.assert_snapshot("21_home");
+    // Roll back from the list of rotations.
+    operator.press("<Esc><Esc>").await;
+    operator.wait_for("Rotations: 1").await;
+    operator.assert_snapshot("21_rotations");
     operator.press("R").await;
     operator.wait_for("Roll back everything?").await;
     operator.assert_snapshot("22_confirm_rollback");
@@ -106,7 +104,7 @@ async fn a_failure_is_explained_and_rolled_back_only_on_request() {
     let drill = Drill::all().find(|drill| drill.name == "crash-loop").unwrap();
     let world = World::from_scenario(&drill.scenario());
     let mut operator = Operator::review_rename(&world, "/prod/api").await;
-    operator.press("\na").await;
+    operator.press("\n1").await;
     operator.wait_for("Failed in step 4").await;
     operator.wait_seconds(30.0).await;
     operator.assert_snapshot("25_failure");
@@ -122,9 +120,9 @@ async fn a_failure_is_explained_and_rolled_back_only_on_request() {
 async fn the_update_can_be_undone_during_the_watch_and_run_again() {
     let world = World::small();
     let mut operator = Operator::review_rename(&world, "/new").await;
-    operator.press("\na").await;
+    operator.press("\n1").await;
     operator.wait_for("Health checks (timeout").await;
-    operator.press("uy").await;
+    operator.press("R3y").await;
     operator.wait_for("Paused before step 3").await;
     assert_eq!(world.snapshot().deployed, ["api:1"]);
     operator.press("\ny").await;
@@ -132,7 +130,7 @@ async fn the_update_can_be_undone_during_the_watch_and_run_again() {
     assert_eq!(operator.quit().await, Exit::Interrupted);
 
     let mut operator = Operator::open(&world, FULL_THEME).await;
-    operator.assert_snapshot("27_home_with_an_unfinished_rotation");
+    operator.assert_snapshot("27_rotations_with_an_unfinished_one");
     operator.press("\n\ny").await;
     operator.wait_for("awaiting deletion").await;
     assert_eq!(world.snapshot().deployed, ["api:2"]);
@@ -142,11 +140,11 @@ async fn the_update_can_be_undone_during_the_watch_and_run_again() {
 async fn a_typed_value_that_never_reached_ssm_is_asked_for_again() {
     let world = world_with_marked_secrets(json!({}));
     world.deny_without_warning("ssm:PutParameter");
-    let mut operator = Operator::open(&world, FULL_THEME).await;
-    operator.press("\n\nt{{x}}\n").await;
+    let mut operator = Operator::edit_api(&world).await;
+    operator.press("r1{{x}}\n").await;
     operator.wait_for("new value of DB cannot be stored").await;
     operator.press(&format!("<Ctrl-U>{SECRET_MARKER}-first\n\n")).await;
-    operator.press("\ny").await;
+    operator.press("\n2").await;
     operator.wait_for("Failed in step 1").await;
     let earlier_frames = std::mem::take(&mut operator.all_frames);
     operator.quit().await;
@@ -154,7 +152,7 @@ async fn a_typed_value_that_never_reached_ssm_is_asked_for_again() {
     world.allow_all();
     world.run("resume --yes").await.exits(5).says("a value must be typed");
     let mut operator = Operator::open(&world, FULL_THEME).await;
-    operator.press("\n\ny").await;
+    operator.press("\n\n2").await;
     operator.wait_for("New value for DB").await;
     // In a field, `q` and `?` are typed. They do not quit or open the help.
     operator.press(&format!("q?{SECRET_MARKER}\n")).await;

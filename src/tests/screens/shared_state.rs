@@ -31,10 +31,10 @@ async fn a_colleague_follows_read_only_and_then_takes_over_after_approving_the_c
     operator.press("Ry").await;
     operator.wait_for("not approved").await;
     // There is no snapshot, because the dialog shows the folder in which the tests run.
-    for text in ["Run these commands with your credentials?", "check: true", "G run them"] {
+    for text in ["Run these commands with your credentials?", "check: true", "Run them"] {
         operator.wait_for(text).await;
     }
-    operator.press("G").await;
+    operator.press("1").await;
     operator.wait_for("Rolled back").await;
 }
 

@@ -3,7 +3,7 @@
 use crossterm::event::{Event, KeyCode};
 use serde_json::json;
 
-use super::{FULL_THEME, Operator};
+use super::Operator;
 use crate::cli::Exit;
 use crate::tests::code_deploy;
 use crate::tests::waves::world_with_readers;
@@ -13,7 +13,7 @@ use crate::tests::world::World;
 async fn the_task_table_filters_sorts_and_scrolls_thousands_of_tasks() {
     let world = World::small_with(&json!({"timing": {"start": 600}}), &json!({"desired": 1100}));
     let mut operator = Operator::review_rename(&world, "/new").await;
-    operator.press("\na").await;
+    operator.press("\n1").await;
     operator.wait_for("1 of 2200").await;
     operator.app.handle_event(Event::Key(KeyCode::End.into()));
     assert!(operator.frame().contains("2200 of 2200"));
@@ -35,14 +35,14 @@ async fn the_task_table_filters_sorts_and_scrolls_thousands_of_tasks() {
 #[tokio::test(start_paused = true)]
 async fn readers_can_be_added_to_the_plan_and_each_service_shows_its_tasks() {
     let world = world_with_readers(5, Some(4));
-    let mut operator = Operator::open(&world, FULL_THEME).await;
-    operator.press("\n\ng\n").await;
-    operator.wait_for("Press a to include").await;
-    operator.press("a").await;
+    let mut operator = Operator::edit_api(&world).await;
+    operator.press("r2\n").await;
+    operator.wait_for("Press I to include").await;
+    operator.press("I").await;
     operator.wait_for("wave 2").await;
-    operator.press("s<Ctrl-U>2s\n").await;
+    operator.press("o3<Ctrl-U>2s\n").await;
     operator.assert_snapshot("37_review_with_waves");
-    operator.press("\na").await;
+    operator.press("\n11").await;
     operator.wait_for("Wave 2 is deploying").await;
     operator.press("j").await;
     operator.wait_for("0 of 1 healthy").await;
@@ -61,7 +61,7 @@ async fn readers_can_be_added_to_the_plan_and_each_service_shows_its_tasks() {
 async fn a_waiting_code_deploy_deployment_is_continued_with_a_key() {
     let world = code_deploy::code_deploy_world_with_waits();
     let mut operator = Operator::review_rename(&world, "/new/").await;
-    operator.press("\na").await;
+    operator.press("\n1").await;
     operator.wait_for("C continue").await;
     operator.assert_snapshot("42_ready_to_reroute");
     operator.press("Cy").await;

@@ -1,15 +1,14 @@
 //! Warns when the AWS session ends, and lets the operator sign in again from any screen.
 
-use crossterm::event::KeyCode;
+use futures::FutureExt;
 
 use super::App;
 use crate::aws::{SignIn, SignInError, SignInNeed};
 use crate::domain::text::format_duration;
-use crate::tui::dialog::Dialog;
-use crate::tui::keys::KeyHelp;
+use crate::input::sign_in_terminal;
+use crate::tui::keys::{Key, KeyHelp};
+use crate::tui::screen::AppRequest;
 use crate::view::{self, Tone};
-
-const SIGN_IN_KEY: KeyCode = KeyCode::Char('L');
 
 impl App {
     /// Returns whether the AWS credentials can be renewed only with the operator's help.
@@ -17,17 +16,17 @@ impl App {
         self.sign_in().and_then(SignIn::need).is_some()
     }
 
-    /// Returns the sign-in to repeat if the operator has asked for that, and clears the request.
-    pub fn take_sign_in_request(&mut self) -> Option<SignIn> {
-        if std::mem::take(&mut self.should_sign_in) { self.sign_in().cloned() } else { None }
-    }
-
-    /// Shows why the sign-in that the operator asked for failed, if it did.
-    pub fn show_sign_in_result(&mut self, result: Result<(), SignInError>) {
-        self.notice = match result {
-            Ok(()) | Err(SignInError::Cancelled) => None,
-            Err(error) => Some(Dialog::problem(&error.into())),
+    /// Signs in again, outside full-screen mode.
+    pub(super) fn start_sign_in(&mut self) {
+        let Some(sign_in) = self.sign_in().cloned() else { return };
+        self.notice = None;
+        let task = async move {
+            match sign_in.repeat(sign_in_terminal()).await {
+                Ok(()) | Err(SignInError::Cancelled) => Ok(AppRequest::Nothing),
+                Err(error) => Err(error.into()),
+            }
         };
+        self.handle_request(AppRequest::WithTerminal(task.boxed()));
     }
 
     fn sign_in(&self) -> Option<&SignIn> {
@@ -55,16 +54,14 @@ impl App {
 
     /// Describes the key that signs in again, while it works.
     pub(super) fn sign_in_key_help(&self) -> Option<KeyHelp> {
-        self.offers_sign_in().then(|| KeyHelp::new(SIGN_IN_KEY, "sign in", "Sign in to AWS again"))
+        self.offers_sign_in().then(|| KeyHelp::new(Key::SignIn, "sign in", "Sign in to AWS again"))
     }
 
-    /// Returns whether `key` asks to sign in. Any key allows another silent attempt, because the
-    /// operator may have signed in from another terminal.
-    pub(super) fn handle_sign_in_key(&mut self, key: Option<KeyCode>) -> bool {
+    /// Allows another silent attempt after any key, because the operator may have signed in from
+    /// another terminal.
+    pub(super) fn allow_sign_in_retry(&self) {
         if let Some(sign_in) = self.sign_in() {
             sign_in.allow_retry();
         }
-        self.should_sign_in = key == Some(SIGN_IN_KEY) && self.offers_sign_in();
-        self.should_sign_in
     }
 }

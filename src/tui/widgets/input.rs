@@ -10,7 +10,7 @@ use ratatui::widgets::Paragraph;
 use tui_input::{Input, InputRequest};
 
 use crate::domain::text::sanitize;
-use crate::tui::keys::InputMode;
+use crate::tui::keys::{InputMode, Key, KeyHelp};
 
 const MAX_PASTED_CHARACTERS: usize = 2048;
 
@@ -71,24 +71,25 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// The description of the key that starts typing a filter.
+    pub const KEY_HELP: KeyHelp = KeyHelp::new(Key::Search, "filter", "Filter the rows");
+
+    /// Creates a filter that is already set to `text`.
+    pub fn new(text: &str) -> Self {
+        Self { field: TextField::new(text), is_typing: false }
+    }
+
     /// Handles a key press, and returns whether the filter consumed it.
-    ///
-    /// Enter and Tab end the typing but are not consumed, so they act on the screen too.
     pub fn handle_key(&mut self, key: KeyEvent) -> bool {
         match key.code {
             KeyCode::Esc if self.is_typing || !self.text().is_empty() => *self = Self::default(),
-            KeyCode::Char('/') if !self.is_typing => self.is_typing = true,
-            KeyCode::Enter | KeyCode::Tab => {
-                self.is_typing = false;
-                return false;
+            _ if !self.is_typing => {
+                self.is_typing = Key::Search.is(key);
+                return self.is_typing;
             }
+            KeyCode::Enter => self.is_typing = false,
             KeyCode::Up | KeyCode::Down | KeyCode::PageUp | KeyCode::PageDown => return false,
-            _ => {
-                if !self.is_typing {
-                    return false;
-                }
-                self.field.handle_key(key);
-            }
+            _ => self.field.handle_key(key),
         }
         true
     }
@@ -115,27 +116,35 @@ impl Filter {
         self.field.text()
     }
 
-    /// Returns the indices of the `names` that fuzzily match the filter, the best match first.
-    pub fn matching_indices<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<usize> {
-        let pattern = Pattern::parse(self.text(), CaseMatching::Ignore, Normalization::Smart);
-        let mut matcher = Matcher::default();
-        let mut buffer = Vec::new();
-        let mut matches = Vec::new();
-        for (index, name) in names.enumerate() {
-            if let Some(score) = pattern.score(Utf32Str::new(name, &mut buffer), &mut matcher) {
-                matches.push((Reverse(score), index));
-            }
-        }
-        matches.sort();
-        matches.into_iter().map(|(_, index)| index).collect()
+    /// Returns whether `row` contains every word of the filter, in any case.
+    pub fn matches(&self, row: &str) -> bool {
+        let row = row.to_lowercase();
+        self.text().to_lowercase().split_whitespace().all(|word| row.contains(word))
+    }
+
+    /// Returns the filter as it is shown, such as `/api`, or `None` if it is not in use.
+    pub fn shown_text(&self) -> Option<String> {
+        let cursor = if self.is_typing { "█" } else { "" };
+        (self.is_typing || !self.text().is_empty()).then(|| format!("/{}{cursor}", self.text()))
     }
 
     /// Returns `title` followed by the filter's text, if the filter is in use.
     pub fn append_to_title(&self, title: &str) -> String {
-        if self.text().is_empty() && !self.is_typing {
-            return title.into();
-        }
-        let cursor = if self.is_typing { "█" } else { "" };
-        format!("{title}  /{}{cursor}", self.text())
+        self.shown_text().map_or(title.into(), |filter| format!("{title}  {filter}"))
     }
+}
+
+/// Returns the indices of the `texts` that fuzzily match `pattern`, the best match first.
+pub fn fuzzy_matches<'a>(pattern: &str, texts: impl Iterator<Item = &'a str>) -> Vec<usize> {
+    let pattern = Pattern::parse(pattern, CaseMatching::Ignore, Normalization::Smart);
+    let mut matcher = Matcher::default();
+    let mut buffer = Vec::new();
+    let mut matches = Vec::new();
+    for (index, text) in texts.enumerate() {
+        if let Some(score) = pattern.score(Utf32Str::new(text, &mut buffer), &mut matcher) {
+            matches.push((Reverse(score), index));
+        }
+    }
+    matches.sort();
+    matches.into_iter().map(|(_, index)| index).collect()
 }

@@ -1,117 +1,143 @@
-//! Scrolling text, and scrolling lists with a cursor.
+//! A text that can be scrolled and searched.
 
-use std::ops::Range;
-
+use crossterm::event::KeyEvent;
 use ratatui::prelude::*;
 use ratatui::widgets::Paragraph;
 use unicode_width::UnicodeWidthStr;
 
-use crate::tui::theme::{DIM, SELECTED};
+use super::{Filter, draw_position, row_above};
+use crate::tui::keys::{InputMode, Key, KeyHelp, Motion, NOT_IN_FOOTER};
+use crate::tui::theme::SELECTED;
 
-/// The scroll position of a text. Once scrolled to the end, it stays there as the text grows.
+/// The scroll position of a text, and the search in it. Once scrolled to the end, it stays there as
+/// the text grows.
 #[derive(Default)]
 pub struct Scroll {
     /// The first visible row, or `usize::MAX` to stay at the end.
     top: usize,
     /// The highest useful value of `top`, as of the last draw.
     max_top: usize,
+    /// The number of visible rows, as of the last draw.
+    height: u16,
+    search: Filter,
+    /// Which of the matching rows is current, counted from the first. It wraps around.
+    current_match: isize,
+    /// Whether the next draw scrolls to the current match.
+    should_show_match: bool,
 }
 
 impl Scroll {
     /// Returns a position at the end of the text.
-    pub const fn at_end() -> Self {
-        Self { top: usize::MAX, max_top: 0 }
+    pub fn at_end() -> Self {
+        Self { top: usize::MAX, ..Self::default() }
     }
 
-    /// Scrolls down by `rows`, or up if it is negative.
-    pub fn move_by(&mut self, rows: isize) {
+    /// Scrolls by `motion`.
+    pub fn move_by(&mut self, motion: Motion) {
+        let rows = motion.rows(self.height);
         let top = self.top.min(self.max_top).saturating_add_signed(rows);
         self.top = if top >= self.max_top && rows > 0 { usize::MAX } else { top };
     }
 
+    /// Handles a key that scrolls or searches, and returns whether `key` was one.
+    pub fn handle_key(&mut self, key: KeyEvent) -> bool {
+        let has_search = !self.search.text().is_empty();
+        if self.search.handle_key(key) {
+            self.current_match = 0;
+        } else if has_search && Key::NextMatch.is(key) {
+            self.current_match += 1;
+        } else if has_search && Key::PreviousMatch.is(key) {
+            self.current_match -= 1;
+        } else {
+            return Motion::of(key).map(|motion| self.move_by(motion)).is_some();
+        }
+        self.should_show_match = true;
+        true
+    }
+
+    /// Inserts pasted text, if the search is being typed.
+    pub fn handle_paste(&mut self, text: &str) {
+        self.search.handle_paste(text);
+        self.should_show_match = true;
+    }
+
+    /// Returns whether the operator is typing the search.
+    pub fn is_typing(&self) -> bool {
+        self.search.is_typing()
+    }
+
+    /// Returns the input mode of a screen that shows this text and has no open dialog.
+    pub fn input_mode(&self) -> InputMode {
+        self.search.input_mode()
+    }
+
+    /// Describes the keys of the search. The footer shows them only if the text does not fit.
+    pub fn key_help(&self) -> Vec<KeyHelp> {
+        let label = if self.max_top > 0 { "search" } else { NOT_IN_FOOTER };
+        let mut keys = vec![KeyHelp::new(Key::Search, label, "Search this text")];
+        if !self.search.text().is_empty() {
+            keys.push(KeyHelp::new(Key::NextMatch, "next", "Go to the next match"));
+            keys.push(KeyHelp::new(Key::PreviousMatch, "previous", "Go to the previous match"));
+        }
+        keys
+    }
+
     /// Draws the visible `rows` in `area`, which is the inside of a panel. The panel's top border
-    /// shows how many more rows there are below.
+    /// shows the search, or how many more rows there are below.
     pub fn draw(&mut self, frame: &mut Frame, area: Rect, rows: Vec<Line>) {
+        self.height = area.height;
         let height = usize::from(area.height);
         self.max_top = rows.len().saturating_sub(height);
+        let needle = self.search.text().to_ascii_lowercase();
+        let search_status = self.follow_search(&rows, &needle);
+
         let top = self.top.min(self.max_top);
         let visible: Vec<_> = rows.into_iter().skip(top).take(height).collect();
+        let highlights: Vec<_> = visible
+            .iter()
+            .zip(area.rows())
+            .flat_map(|(row, row_area)| match_areas(row, &needle, row_area))
+            .collect();
         frame.render_widget(Paragraph::new(visible), area);
-        if top < self.max_top {
-            // The bottom border is not used, because it may be the top border of another panel.
+        for highlight in highlights {
+            frame.buffer_mut().set_style(highlight, SELECTED.not_dim());
+        }
+        // The bottom border is not used, because it may be the top border of another panel.
+        if let Some(status) = search_status {
+            draw_position(frame, row_above(area), &status);
+        } else if top < self.max_top {
             draw_position(frame, row_above(area), &format!("↓ {} more", self.max_top - top));
         }
     }
-}
 
-/// The current row of a list, and how far the list is scrolled.
-#[derive(Default)]
-pub struct Cursor {
-    /// The index of the current row.
-    pub row: usize,
-    /// The index of the first visible row.
-    top: usize,
-}
-
-impl Cursor {
-    /// Moves down by `rows`, or up if it is negative, within a list of `row_count` rows.
-    pub fn move_by(&mut self, rows: isize, row_count: usize) {
-        self.row = self.row.saturating_add_signed(rows);
-        self.keep_within(row_count);
-    }
-
-    /// Moves to the last row if the cursor is past the end of a list of `row_count` rows.
-    pub fn keep_within(&mut self, row_count: usize) {
-        self.row = self.row.min(row_count.saturating_sub(1));
-    }
-
-    /// Scrolls so that the current row is visible, and returns the indices of the visible rows.
-    fn scroll_into_view(&mut self, row_count: usize, height: usize) -> Range<usize> {
-        self.keep_within(row_count);
-        let min_top = (self.row + 1).saturating_sub(height.max(1));
-        self.top = self.top.min(row_count.saturating_sub(height)).clamp(min_top, self.row);
-        self.top..row_count.min(self.top + height)
-    }
-
-    /// Draws a list under `heading`. `render_row` is called only for the rows that are visible.
-    pub fn draw<'a>(
-        &mut self,
-        frame: &mut Frame,
-        area: Rect,
-        heading: &str,
-        row_count: usize,
-        render_row: impl Fn(usize) -> Vec<Span<'a>>,
-    ) {
-        let visible = self.scroll_into_view(row_count, usize::from(area.height).saturating_sub(1));
-        let has_hidden_rows = visible.len() < row_count;
-
-        let mut lines = vec![Line::styled(format!("  {heading}"), DIM)];
-        for index in visible {
-            let is_current = index == self.row;
-            let mut line = Line::from(if is_current { "▸ " } else { "  " });
-            for span in render_row(index) {
-                line.push_span(if is_current { span.style(SELECTED) } else { span });
-            }
-            lines.push(line);
+    /// Scrolls to the current match if that is due. Returns the search and its position as text, or
+    /// `None` if there is no search.
+    fn follow_search(&mut self, rows: &[Line], needle: &str) -> Option<String> {
+        let typed = self.search.shown_text()?;
+        if needle.is_empty() {
+            return Some(typed);
         }
-        frame.render_widget(Paragraph::new(lines), area);
-
-        if has_hidden_rows {
-            let position = format!("{} of {row_count}", self.row + 1);
-            let needed_width = heading.trim_end().width() + position.len() + 4;
-            let fits_beside_heading = needed_width <= usize::from(area.width);
-            let area = if fits_beside_heading { area } else { row_above(area) };
-            draw_position(frame, area, &position);
+        let has_match = |row: &Line| row.to_string().to_ascii_lowercase().contains(needle);
+        let matches: Vec<_> = (0..rows.len()).filter(|index| has_match(&rows[*index])).collect();
+        let Some(current) = self.current_match.checked_rem_euclid(matches.len() as isize) else {
+            return Some(format!("{typed}  no match"));
+        };
+        if std::mem::take(&mut self.should_show_match) {
+            self.top = matches[current as usize].saturating_sub(usize::from(self.height / 3));
         }
+        Some(format!("{typed}  {} of {}", current + 1, matches.len()))
     }
 }
 
-fn row_above(area: Rect) -> Rect {
-    Rect { y: area.y.saturating_sub(1), height: 1, ..area }
-}
-
-/// Draws `position` at the right end of the first row of `area`.
-fn draw_position(frame: &mut Frame, area: Rect, position: &str) {
-    let line = Line::from(Span::styled(format!(" {position} "), Style::new().not_dim()));
-    frame.render_widget(line.right_aligned(), Rect { height: 1, ..area });
+/// Returns the cells in which `row`, drawn in `area`, contains `needle`.
+fn match_areas(row: &Line, needle: &str, area: Rect) -> Vec<Rect> {
+    if needle.is_empty() {
+        return Vec::new();
+    }
+    let text = row.to_string().to_ascii_lowercase();
+    let to_area = |(offset, _)| {
+        let x = area.x.saturating_add(text[..offset].width() as u16);
+        Rect::new(x, area.y, needle.width() as u16, 1).intersection(area)
+    };
+    text.match_indices(needle).map(to_area).collect()
 }

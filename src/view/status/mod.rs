@@ -8,12 +8,15 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Line, Surface, Tone};
+use super::{HealthSummary, Line, Surface, Tone};
 use crate::domain::text::format_age;
 use crate::domain::verdict::Verdict;
-use crate::domain::{ErrorKind, HookPoint, Operator, Problem, Remedy, RevisionArn, SecretName};
+use crate::domain::{
+    ErrorKind, HookPoint, Impact, Operator, Problem, Remedy, RevisionArn, SecretName,
+};
 use crate::exec::{LiveState, NextAction, available_actions};
 use crate::machine::{Outcome, Resource, Rotation, State, Step, StopReason};
+use crate::query::LiveHealth;
 
 /// Describes a rotation's status: what happened, what is in AWS, whether it is safe to quit, and
 /// the next steps.
@@ -24,6 +27,8 @@ pub struct StatusSummary<'a> {
     pub state: State,
     /// What AWS shows now, if it was checked.
     pub aws: Option<&'a LiveState>,
+    /// Whether the services are up, if that was checked.
+    pub health: Option<HealthSummary<'a>>,
 }
 
 /// The resources that a rotation has changed, according to its journal. A write that started but
@@ -49,12 +54,36 @@ impl<'a> StatusSummary<'a> {
     pub fn new(rotation: &'a Rotation, is_locked: bool) -> Self {
         let state = rotation.state();
         let state = if state.is_in_progress() && !is_locked { State::Paused } else { state };
-        Self { rotation, state, aws: None }
+        Self { rotation, state, aws: None, health: None }
     }
 
     /// Adds what AWS shows now, if it was checked.
     pub fn with_live_state(self, aws: Option<&'a LiveState>) -> Self {
         Self { aws, ..self }
+    }
+
+    /// Adds whether the services are up, if that was checked.
+    pub fn with_health(self, health: Option<&'a LiveHealth>) -> Self {
+        let health = health.map(|health| HealthSummary { rotation: self.rotation, health });
+        Self { health, ..self }
+    }
+
+    /// Says whether the services are up or, if that was not checked, how old the journal's view is.
+    /// Returns `None` if the rotation has no service.
+    pub fn describe_health(&self, now: Timestamp) -> Option<String> {
+        if let Some(health) = self.health {
+            return Some(health.headline(now).text);
+        }
+        if self.rotation.targets().is_empty() {
+            return None;
+        }
+        let age = format_age(self.rotation.changed_at(), now);
+        Some(format!("Health was not checked in AWS. This is the journal's view, from {age} ago."))
+    }
+
+    /// Returns whether a service is known to be down or degraded.
+    fn has_impact(&self) -> bool {
+        self.health.is_some_and(|summary| summary.health.impact() != Impact::None)
     }
 
     /// Returns the status in one line, without a final period.
@@ -97,6 +126,8 @@ impl<'a> StatusSummary<'a> {
             Tone::Warning.line("Step 5 cannot finish")
         } else if !self.actions().contains(&NextAction::ReviewDeletion) {
             Tone::Warning.line("The old secrets cannot be deleted right now")
+        } else if self.has_impact() {
+            Tone::Warning.line("Step 4 passed, but a service is not healthy now")
         } else if self.rotation.header.scope.is_sweep() {
             Tone::Heading.line("The unused secrets are awaiting deletion")
         } else {
@@ -151,9 +182,13 @@ impl<'a> StatusSummary<'a> {
         self.rotation.stop_reason().and_then(StopReason::problem).or(self.rotation.failure())
     }
 
-    /// Returns what the operator can do next.
+    /// Returns what the operator can do next. In an outage that a rollback would end, that is first.
     pub fn actions(&self) -> Vec<NextAction> {
-        available_actions(self.rotation, self.state, self.aws)
+        let mut actions = available_actions(self.rotation, self.state, self.aws);
+        if self.health.is_some_and(HealthSummary::rollback_would_help) {
+            actions.sort_by_key(|it| !matches!(it, NextAction::RollBack | NextAction::Rebase));
+        }
+        actions
     }
 
     /// Returns the resources that the rotation has changed, according to its journal.
@@ -244,6 +279,7 @@ impl<'a> StatusSummary<'a> {
             | Remedy::RerunOrSkipHook
             | Remedy::CopyNewerValue
             | Remedy::DiscardNewerValue
+            | Remedy::IncludeReaders
             | Remedy::RetainOld
             | Remedy::TurnStrictOff => !self.state.is_finished(),
             // The others also help with the next attempt.

@@ -46,6 +46,7 @@ impl StatusSummary<'_> {
             (NextAction::ReviewDeletion, _) => "review and delete",
             (NextAction::Delete, State::AwaitingDeletion) => "delete now",
             (NextAction::Delete, _) => "resume and delete",
+            (NextAction::IncludeReaders, _) => "move the other readers too",
             (NextAction::Retain, _) => "keep the old secrets",
             (NextAction::DeleteRetained, _) => "delete the retained secrets",
             (NextAction::RollBack, State::Done) => "roll back everything",
@@ -76,6 +77,7 @@ impl StatusSummary<'_> {
                 command("resume", &["--yes", "--delete-old", "--allow-unproven"])
             }
             NextAction::Delete => command("resume", &["--yes", "--delete-old"]),
+            NextAction::IncludeReaders => command("resume", &["--include-readers"]),
             NextAction::Retain => command("resume", &["--yes", "--retain-old"]),
             NextAction::DeleteRetained => command("resume", &["--no-retain"]),
             NextAction::RollBack => command("rollback", &[]),

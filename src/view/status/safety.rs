@@ -18,6 +18,12 @@ impl StatusSummary<'_> {
     /// Describes the risk that remains. Returns `None` if the rotation has finished with none.
     fn remaining_risk(&self) -> Option<&'static str> {
         let risk = match self.state {
+            State::Done | State::AwaitingDeletion if self.leaked_value_is_still_in_use() => {
+                "NOT SAFE: other readers still use the old value, which may have leaked."
+            }
+            State::AwaitingDeletion if self.rotation.header.plan.emergency => {
+                "The old value may have leaked, and has not been deleted or revoked."
+            }
             State::Done if self.has_copied_a_newer_value() => {
                 "Redeploy tasks that started before the newer value was copied. An audit shows how."
             }
@@ -57,10 +63,15 @@ impl StatusSummary<'_> {
             "A hook is running. Quit once to wait for it, or twice to interrupt it."
         } else if self.someone_else_has_deployed_since() {
             "Someone else has deployed since this rotation ran. Quitting changes nothing."
+        } else if self.has_impact() && !self.state.is_in_progress() {
+            "A service is not healthy. Quitting does not fix that."
         } else if rotation.header.plan.in_place && rotation.next_step_to_undo().is_some() {
             self.in_place_safety()
         } else if matches!(self.state, State::Failed | State::RollbackFailed) && is_deploying {
-            "This rotation has deleted nothing. The service may be unhealthy."
+            match self.health {
+                Some(_) => "This rotation has deleted nothing. Its deployment is still in ECS.",
+                None => "This rotation has deleted nothing. The service may be unhealthy.",
+            }
         } else if rotation.header.scope.is_sweep() {
             "This sweep does not change any service. It is safe to quit."
         } else if self.has_deleted_an_old_secret() {
@@ -89,6 +100,16 @@ impl StatusSummary<'_> {
         } else {
             "Every task that starts gets the new value. A rollback restores the old one."
         }
+    }
+
+    /// Returns whether this is an emergency, and the last search found a reader of an old secret.
+    fn leaked_value_is_still_in_use(&self) -> bool {
+        let rotation = self.rotation;
+        let has_reader = |old| {
+            let found = rotation.last_reader_search().and_then(|search| search.for_secret(old));
+            found.is_some_and(|found| !found.readers.is_empty())
+        };
+        rotation.header.plan.emergency && rotation.remaining_old_secrets().any(has_reader)
     }
 
     fn has_copied_a_newer_value(&self) -> bool {

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::rows::Row;
 use crate::context::ServiceSecrets;
 use crate::domain::{
-    Account, ErrorKind, Plan, Problem, Rename, Resolved, SecretEntry, SecretName, Usage,
-    combine_problems, resolve,
+    Account, ErrorKind, Plan, PlanWorkloads, Problem, Rename, Resolved, SecretEntry, SecretName,
+    Usage, Workload, combine_problems, resolve,
 };
 use crate::plan::EnteredValues;
 
@@ -14,18 +15,18 @@ use crate::plan::EnteredValues;
 pub struct Draft {
     /// The new name of each renamed secret, by its old name.
     pub renames: BTreeMap<SecretName, SecretName>,
-    /// The plan entry of each edited variable, by the variable's name.
+    /// The plan entry of each edited variable, by its label: `VAR` or `SERVICE:VAR`.
     pub entries: BTreeMap<String, SecretEntry>,
-    /// The values that the operator has typed, by the variable's name.
+    /// The values that the operator has typed, by the variable's label.
     pub typed_values: EnteredValues,
 }
 
 impl Draft {
     /// Returns the plan that makes these edits. All its other settings come from `defaults`.
-    pub fn to_plan(&self, service_secrets: &ServiceSecrets, defaults: &Plan) -> Plan {
+    pub fn to_plan(&self, services: &[ServiceSecrets], defaults: &Plan) -> Plan {
         let renames = self.renames.clone().into_iter().map(|(old, new)| Rename::One { old, new });
         Plan {
-            services: vec![service_secrets.service.id.clone()],
+            services: services.iter().map(|secrets| secrets.service.id.clone()).collect(),
             renames: renames.collect(),
             secrets: self.entries.values().cloned().collect(),
             ..defaults.clone()
@@ -37,11 +38,21 @@ impl Draft {
     /// A default name for a new secret can still change in the review, if that name is taken.
     pub fn resolve(
         &self,
-        service_secrets: &ServiceSecrets,
+        services: &[ServiceSecrets],
         account: &Account,
     ) -> Result<Resolved, Problem> {
-        let plan = self.to_plan(service_secrets, &Plan::default());
-        resolve(&plan, &[&service_secrets.definition], account, &BTreeSet::new())
+        let members = services
+            .iter()
+            .map(|secrets| (Workload::Service(secrets.service.id.clone()), &secrets.definition));
+        let workloads = PlanWorkloads::new(members, account);
+        let mut plan = self.to_plan(services, &Plan::default());
+        let mut errors = workloads.read_labels(&mut plan);
+        let (secrets, split_errors) = workloads.split_entries(&plan);
+        errors.extend(split_errors);
+        if !errors.is_empty() {
+            return Err(combine_problems(errors));
+        }
+        resolve(&Plan { secrets, ..plan }, &workloads.definitions(), account, &BTreeSet::new())
             .map_err(combine_problems)
     }
 
@@ -99,12 +110,12 @@ impl Draft {
         Ok(())
     }
 
-    /// Discards all edits to the variable and the secret of `usage`.
-    pub fn reset(&mut self, usage: &Usage) {
-        if let Some(name) = usage.reference.name() {
+    /// Discards all edits to the variable and the secret of `row`.
+    pub fn reset(&mut self, row: &Row) {
+        if let Some(name) = row.usage.reference.name() {
             self.renames.remove(name);
         }
-        self.entries.remove(usage.label());
-        self.typed_values.remove(usage.label());
+        self.entries.remove(&row.label);
+        self.typed_values.remove(&row.label);
     }
 }

@@ -3,33 +3,35 @@
 mod actions;
 mod dialogs;
 mod draft;
+mod draw;
 mod rows;
 
 use std::collections::BTreeSet;
 
-use crossterm::event::{KeyCode, KeyEvent};
+use crossterm::event::KeyEvent;
 use ratatui::prelude::*;
 
 use self::dialogs::EditorPrompt;
 use self::draft::Draft;
+use self::rows::Row;
 use super::NOTHING_CHANGES_YET;
+use crate::aws::concurrently;
 use crate::context::{Context, SecretLookup, ServiceSecrets};
-use crate::domain::text::count;
-use crate::domain::{Account, Problem, Resolved, ServiceRef, Usage};
-use crate::tui::dialog::Dialog;
-use crate::tui::keys::{self, InputMode, KeyHelp};
+use crate::domain::text::{count, list};
+use crate::domain::{Account, Problem, Resolved, ServiceRef};
+use crate::tui::dialog::{Dialog, HasDialog};
+use crate::tui::keys::{InputMode, Key, KeyHelp, Motion};
 use crate::tui::screen::{AppRequest, Hint, Screen, ScreenContext};
 use crate::tui::widgets::{Cursor, Filter};
 use crate::view::{self, Tone};
 
-/// Lists the secrets of one service, and collects the operator's changes to them.
+/// Lists the secrets of some services, and collects the operator's changes to them.
 pub struct EditorScreen {
-    service_secrets: ServiceSecrets,
+    services: Vec<ServiceSecrets>,
     account: Account,
-    /// The metadata of the secrets that the service references.
+    /// The metadata of the secrets that the services reference.
     lookup: SecretLookup,
-    /// One row for each variable, even if several containers have it.
-    rows: Vec<Usage>,
+    rows: Vec<Row>,
     /// The indices of the rows that match the filter, in display order.
     visible: Vec<usize>,
     /// The indices of the rows that the operator has selected.
@@ -45,15 +47,25 @@ pub struct EditorScreen {
 }
 
 impl EditorScreen {
-    /// Reads the task definition of `service` and the metadata of its secrets.
-    pub async fn open(context: &Context, service: &ServiceRef) -> Result<Self, Problem> {
-        let service_secrets = context.service_secrets(service).await?;
+    /// Returns the request that opens the editor of `services`.
+    pub fn open(context: &Context, services: Vec<ServiceRef>) -> AppRequest {
+        let context = context.clone();
+        AppRequest::load(format!("Listing the secrets of {}", list(&services)), async move {
+            Ok(AppRequest::Push(Box::new(Self::read(&context, &services).await?)))
+        })
+    }
+
+    /// Reads the task definitions of the services `ids`, and the metadata of their secrets.
+    async fn read(context: &Context, ids: &[ServiceRef]) -> Result<Self, Problem> {
+        let reads: Vec<_> = ids.iter().map(|id| context.service_secrets(id)).collect();
+        let services = concurrently(reads).await?;
         let account = context.account().clone();
-        let definition = &service_secrets.definition;
-        let names = definition.referenced_secrets(&account);
-        let lookup = context.look_up_referenced(names, &[definition]).await?;
+        let definitions: Vec<_> = services.iter().map(|secrets| &secrets.definition).collect();
+        let names: BTreeSet<_> =
+            definitions.iter().flat_map(|it| it.referenced_secrets(&account)).collect();
+        let lookup = context.look_up_referenced(names, &definitions).await?;
         let mut editor = Self {
-            service_secrets,
+            services,
             account,
             lookup,
             rows: Vec::new(),
@@ -73,17 +85,9 @@ impl EditorScreen {
     /// Makes `draft` the current draft and returns the previous one. If `draft` is not a valid
     /// plan, nothing changes.
     fn replace_draft(&mut self, draft: Draft) -> Result<Draft, Problem> {
-        self.resolved = draft.resolve(&self.service_secrets, &self.account)?;
-
-        let existing = &self.service_secrets.usages;
-        let mut usages = existing.clone();
-        for variable in draft.entries.keys() {
-            if !existing.iter().any(|usage| usage.is_for(variable, None)) {
-                usages.push(Usage::for_new_variable(variable));
-            }
-        }
-        self.rows = Usage::distinct(usages);
-        self.visible = self.filter.matching_indices(self.rows.iter().map(Usage::label));
+        self.resolved = draft.resolve(&self.services, &self.account)?;
+        self.rows = Row::all(&self.services, draft.entries.keys());
+        self.apply_filter();
         self.selected.clear();
         Ok(std::mem::replace(&mut self.draft, draft))
     }
@@ -105,13 +109,13 @@ impl EditorScreen {
         self.resolved.changes.len() + self.resolved.reference_changes.len()
     }
 
-    fn current_row(&self) -> Option<&Usage> {
+    fn current_row(&self) -> Option<&Row> {
         let index = *self.visible.get(self.cursor.row)?;
         Some(&self.rows[index])
     }
 
     /// Returns the rows that an edit applies to: the selected rows, or else the current row.
-    fn rows_to_edit(&self) -> Vec<&Usage> {
+    fn rows_to_edit(&self) -> Vec<&Row> {
         if self.selected.is_empty() {
             self.current_row().into_iter().collect()
         } else {
@@ -120,13 +124,18 @@ impl EditorScreen {
     }
 
     fn apply_filter(&mut self) {
-        self.visible = self.filter.matching_indices(self.rows.iter().map(Usage::label));
-        self.cursor = Cursor::default();
+        let matches = |index: &usize| {
+            let Row { usage, label, .. } = &self.rows[*index];
+            let secret = usage.reference.name().map_or("", |name| name.as_str());
+            self.filter.matches(&format!("{label} {secret}"))
+        };
+        self.visible = (0..self.rows.len()).filter(matches).collect();
+        self.cursor.keep_within(self.visible.len());
     }
 
     /// Returns the full name of the current row's secret, with its new name or else its metadata.
     fn describe_current_secret(&self) -> Option<String> {
-        let usage = self.current_row()?;
+        let usage = &self.current_row()?.usage;
         let name = usage.reference.name()?;
         let metadata = &self.lookup.listed.get(name)?.metadata;
         if let Some(change) = self.change_for(usage) {
@@ -142,15 +151,14 @@ impl EditorScreen {
 
 impl Screen for EditorScreen {
     fn title(&self) -> String {
-        let service = &self.service_secrets.service.id;
-        format!("{} / {}", service.cluster, service.name)
+        list(self.services.iter().map(|secrets| &secrets.service.id)).replace('/', " / ")
     }
 
     fn advice(&self, _cx: &ScreenContext) -> [view::Line; 2] {
         let next = if self.rows.is_empty() {
-            Tone::Warning.line("This service's task definition references no secrets.")
+            Tone::Warning.line("No task definition here references a secret.")
         } else if self.change_count() == 0 {
-            Tone::Plain.line("Rename a secret or a whole path, or give a variable a new value.")
+            Tone::Plain.line("Give a variable a new value, or rename a secret or a whole path.")
         } else {
             Tone::Plain.line(format!("{} planned.", count(self.change_count(), "change")))
         };
@@ -159,7 +167,7 @@ impl Screen for EditorScreen {
     }
 
     fn hints(&self, _cx: &ScreenContext) -> [Option<Hint>; 2] {
-        [Some(Hint { key: KeyCode::Enter, text: "Press Enter to review the plan." }), None]
+        [Some(Hint { key: Key::Enter, text: "Press Enter to review the plan." }), None]
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, _cx: &ScreenContext) {
@@ -169,8 +177,12 @@ impl Screen for EditorScreen {
         }
     }
 
-    fn key_help(&self) -> Vec<KeyHelp> {
+    fn key_help(&self, _cx: &ScreenContext) -> Vec<KeyHelp> {
         self.bindings().help()
+    }
+
+    fn text_to_copy(&self) -> Option<String> {
+        self.current_row()?.usage.reference.name().map(ToString::to_string)
     }
 
     fn input_mode(&self) -> InputMode {
@@ -181,16 +193,13 @@ impl Screen for EditorScreen {
     }
 
     fn handle_key(&mut self, key: KeyEvent, cx: &ScreenContext) -> AppRequest {
-        if let Some(mut dialog) = self.dialog.take() {
-            match dialog.handle_key(key).map(|reply| self.handle_reply(reply)) {
-                Some(Ok(request)) => return request,
-                Some(Err(problem)) => self.dialog = Some(dialog.with_error(problem)),
-                None => self.dialog = Some(dialog),
-            }
-        } else if self.filter.handle_key(key) {
+        if let Some(request) = self.pass_key_to_dialog(key, cx) {
+            return request;
+        }
+        if self.filter.handle_key(key) {
             self.apply_filter();
-        } else if let Some(rows) = keys::scroll_distance(key) {
-            self.cursor.move_by(rows, self.visible.len());
+        } else if let Some(motion) = Motion::of(key) {
+            self.cursor.move_by(motion, self.visible.len());
         } else if let Some(action) = self.bindings().action_for(key) {
             match self.run_action(action, cx) {
                 Ok(request) => return request,
@@ -200,7 +209,11 @@ impl Screen for EditorScreen {
         AppRequest::Nothing
     }
 
-    fn handle_paste(&mut self, text: &str) {
+    fn handle_click(&mut self, position: Position, _cx: &ScreenContext) {
+        self.cursor.click(position);
+    }
+
+    fn handle_paste(&mut self, text: &str, _cx: &ScreenContext) {
         if let Some(dialog) = &mut self.dialog {
             dialog.handle_paste(text);
         } else {

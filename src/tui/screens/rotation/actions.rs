@@ -1,9 +1,10 @@
 //! The panes of the rotation screen, what its keys do, and what its dialogs ask.
 
-use crate::domain::{CodeDeployWait, SecretName};
+use crate::domain::{CheckName, CodeDeployWait, SecretName};
 use crate::exec::GoalRequest;
 use crate::machine::Step;
 use crate::plan::RequiredValue;
+use crate::tui::screens::run_choices::Run;
 
 /// What the rotation screen shows under the steps bar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,24 +17,14 @@ pub(super) enum Pane {
     Tasks,
     /// The events of the rotation and of the service.
     Events,
-    /// The recent AWS API calls.
-    AwsCalls,
 }
 
 /// What a key does on the rotation screen.
 pub(super) enum RotationAction {
     /// Asks whether to resume the rotation, or its rollback if one is in progress.
     Resume,
-    /// Asks whether to cancel the rollback and resume the rotation.
-    ResumeForward,
-    /// Asks whether to undo the last step.
-    UndoLastStep,
-    /// Asks which step to roll back to.
-    ChooseRollbackStep,
-    /// Asks whether to undo all steps.
+    /// Asks whether to roll back, and how far.
     RollBack,
-    /// Asks whether to roll back on top of someone else's deployment.
-    Rebase,
     /// Asks whether to watch someone else's deployment instead of ours.
     Adopt,
     /// Asks whether CodeDeploy should continue from the point where it is waiting.
@@ -50,6 +41,12 @@ pub(super) enum RotationAction {
     ToggleRetainAll,
     /// Asks what to do with the value of an old secret that has changed since step 1.
     DecideNewerValue,
+    /// Plans to move the other readers of the old secrets, and asks whether to.
+    IncludeReaders,
+    /// Asks for a note.
+    AddNote,
+    /// Shows the report.
+    ShowReport,
     /// Repeats the search for readers of the old secrets.
     SearchAgain,
     /// Shows all search results for the current old secret.
@@ -64,17 +61,25 @@ pub(super) enum RotationAction {
     ShowTaskLogs,
     /// Changes the order of the tasks.
     SortTasks,
-    /// Only listed for the footer and the help. The filter handles its key itself.
-    FilterTasks,
-    /// Releases the lock and goes to the home screen.
-    GoHome,
+    /// Releases the lock and goes to the list of rotations.
+    Leave,
 }
 
 /// What a dialog on the rotation screen asks for.
 #[derive(Clone)]
-pub(super) enum RotationPrompt {
+pub enum RotationPrompt {
     /// Confirmation to send this request to the engine.
     SendGoal(Box<GoalRequest>),
+    /// Confirmation to run the steps before step 5.
+    Run(Run),
+    /// A consent that lets the current run go on. The request includes it.
+    Proceed(Box<GoalRequest>),
+    /// The choice to cancel the rollback.
+    ResumeForward,
+    /// The choice to include the other readers although these preflight checks failed.
+    OverrideChecks(Vec<CheckName>),
+    /// The text of a note.
+    Note,
     /// The earliest step to undo.
     RollbackStep(Step),
     /// Confirmation to abandon the rotation.

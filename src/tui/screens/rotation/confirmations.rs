@@ -1,24 +1,18 @@
-//! The dialogs that confirm running, rolling back or abandoning a rotation.
+//! The dialogs that confirm running or abandoning a rotation, and the engine's questions.
 
 use super::RotationScreen;
 use super::actions::RotationPrompt;
+use super::rollback_dialog::{REBASE_EXPLANATION, REBASE_TITLE};
 use crate::domain::{CodeDeployWait, Problem};
 use crate::exec::{GoalRequest, Question};
 use crate::machine::{Goal, State, Step};
 use crate::tui::dialog::{Choice, Dialog};
-use crate::view::{Line, Surface, Tone, describe_step, describe_undo};
+use crate::tui::screens::run_choices::run_choices;
+use crate::view::{Line, Surface, Tone, describe_step};
 
-const REBASE_TITLE: &str = "Roll back on top of someone else's deployment?";
-const REBASE_EXPLANATION: &str = "This copies the task definition that is running now, restores \
-    the old secret references in the copy, and deploys it. Nothing else in it changes.";
-
-/// Returns a choice that sends `request` to the engine.
-fn goal_choice(
-    letter: char,
-    label: &'static str,
-    request: impl Into<GoalRequest>,
-) -> Choice<RotationPrompt> {
-    Choice::new(letter, label, RotationPrompt::send_goal(request))
+/// Returns the usual answer of a dialog, which sends `request` to the engine.
+fn yes_to(label: &str, request: impl Into<GoalRequest>) -> Choice<RotationPrompt> {
+    Choice::yes(label, RotationPrompt::send_goal(request))
 }
 
 impl RotationScreen {
@@ -45,19 +39,16 @@ impl RotationScreen {
         let step = rotation.next_forward_step();
         let through_watch = Goal::through(Step::Watch);
         let choices = match step {
-            Step::Create | Step::Register => vec![
-                goal_choice('y', "run this step", Goal::through(step)),
-                goal_choice('a', "run all steps up to 4", through_watch),
-            ],
-            Step::Update => vec![goal_choice('y', "deploy", through_watch)],
-            Step::Watch => vec![goal_choice('y', "resume", through_watch)],
+            Step::Create | Step::Register | Step::Update | Step::Watch => {
+                run_choices(&rotation.header.plan, step, RotationPrompt::Run)
+            }
             Step::Delete if self.is_at_deletion() => return self.deletion_dialog(),
             Step::Delete if rotation.remaining_old_secrets().next().is_none() => {
-                vec![goal_choice('y', "finish", self.step_5_goal())]
+                vec![yes_to("Finish", self.step_5_goal())]
             }
             // The rotation is abandoned or rolling back. It first has to return to the point just
             // before step 5, where the table of old secrets is shown.
-            Step::Delete => vec![goal_choice('y', "review the deletion", through_watch)],
+            Step::Delete => vec![yes_to("Review the deletion", through_watch)],
         };
         let mut lines: Vec<_> = describe_step(rotation, step).into_iter().take(2).collect();
         lines.extend(self.unverified_warning().filter(|_| step == Step::Delete));
@@ -65,60 +56,8 @@ impl RotationScreen {
             let warning = "The last attempt failed. Fix the cause first, or roll back instead.";
             lines.push(Tone::Warning.line(warning));
         }
-        self.confirmation(format!("Run {step}?"), lines, choices)
-    }
-
-    /// Returns the step that the "undo step" key undoes.
-    pub(super) fn last_undoable_step(&self) -> Step {
-        let step = self.rotation().next_step_to_undo().unwrap_or(Step::Create);
-        // A watch that has no result yet has nothing to undo, so the update before it is undone.
-        if step == Step::Watch && !self.rotation().progress(Step::Watch).complete {
-            return Step::Update;
-        }
-        step
-    }
-
-    /// Returns the goal that undoes the step `to` and all later steps.
-    fn rollback_goal(&self, to: Step) -> Goal {
-        Goal::Rollback { to, after_failure: self.rotation().failure().is_some() }
-    }
-
-    /// Returns the dialog that confirms undoing the step `to` and all later steps.
-    pub(super) fn rollback_dialog(&self, to: Step) -> Dialog<RotationPrompt> {
-        let title = if to == self.last_undoable_step() {
-            format!("Undo {to}?")
-        } else if to == Step::Create {
-            "Roll back everything?".into()
-        } else {
-            format!("Roll back {to} and all later steps?")
-        };
-        let choices = vec![goal_choice('y', "roll back", self.rollback_goal(to))];
-        self.confirmation(title, describe_undo(self.rotation(), to), choices)
-    }
-
-    /// Returns the dialog that asks how far to roll back.
-    pub(super) fn rollback_step_dialog(&self) -> Dialog<RotationPrompt> {
-        let mut choices = Vec::new();
-        for step in Step::ALL {
-            if self.rotation().progress(step).has_changes {
-                let digit = char::from(b'0' + step.number() as u8);
-                choices.push(Choice::new(digit, step.as_str(), RotationPrompt::RollbackStep(step)));
-            }
-        }
-        let text = "The step that you choose and all later steps are undone. You can run them \
-                    again afterwards.";
-        self.confirmation("Roll back to before which step?", [Tone::Plain.line(text)], choices)
-    }
-
-    /// Returns the dialog that confirms a rollback which keeps what someone else has deployed.
-    pub(super) fn rebase_dialog(&self, to: Step) -> Dialog<RotationPrompt> {
-        let lines = [
-            Tone::Plain.line(REBASE_EXPLANATION),
-            Tone::Plain.line("The rest of the rollback runs once that deployment is healthy."),
-        ];
-        let mut request = GoalRequest::from(self.rollback_goal(to));
-        request.consent.rebase = true;
-        self.confirmation(REBASE_TITLE, lines, vec![goal_choice('y', "rebase", request)])
+        let dialog = self.confirmation(format!("Run {step}?"), lines, choices);
+        if step <= Step::Update { dialog.dangerous() } else { dialog }
     }
 
     /// Returns the dialog that confirms watching someone else's deployment instead of ours.
@@ -127,7 +66,7 @@ impl RotationScreen {
                     ours. A later rollback then needs a rebase, which deploys a copy of their \
                     task definition with the old references.";
         let request = GoalRequest { adopt: true, ..Goal::through(Step::Watch).into() };
-        let choices = vec![goal_choice('y', "adopt", request)];
+        let choices = vec![yes_to("Adopt it", request)];
         self.confirmation("Adopt someone else's deployment?", [Tone::Plain.line(text)], choices)
     }
 
@@ -153,8 +92,9 @@ impl RotationScreen {
         }
         let mut consent = self.rotation().consent().clone();
         consent.continue_at.insert(wait);
-        let choices = vec![goal_choice('y', "continue", GoalRequest { consent, ..goal.into() })];
-        Some(self.confirmation(title, lines, choices))
+        let request = Box::new(GoalRequest { consent, ..goal.into() });
+        let choices = vec![Choice::yes("Continue", RotationPrompt::Proceed(request))];
+        Some(self.confirmation(title, lines, choices).dangerous())
     }
 
     /// Returns the dialog that confirms abandoning the rotation.
@@ -164,54 +104,49 @@ impl RotationScreen {
         lines.extend(
             self.status().describe_aws_state().into_iter().map(|fact| Tone::Plain.line(fact)),
         );
-        let choices = vec![Choice::new('y', "abandon", RotationPrompt::Abandon)];
+        let choices = vec![Choice::yes("Abandon it", RotationPrompt::Abandon)];
         self.confirmation("Abandon the rotation?", lines, choices)
     }
 
     /// Returns the dialog for a question from the engine. `request` contains the answer "yes".
     ///
-    /// Approving commands and skipping hooks that cannot be undone use `G`, so that an operator who
-    /// has just pressed `y` in the previous dialog cannot accept them by pressing it twice.
+    /// Its answers are digits, so that an operator who has just pressed `y` in the previous dialog
+    /// cannot accept a risk by pressing it twice.
     pub(super) fn engine_question_dialog(
         &self,
         question: &Question,
         problem: &Problem,
-        request: GoalRequest,
+        mut request: GoalRequest,
     ) -> Dialog<RotationPrompt> {
         let mut lines = Line::from_problem(problem, Surface::Dialog);
-        let (title, choices) = match question {
-            Question::ApproveCommands => (
-                "Run these commands with your credentials?",
-                vec![goal_choice('G', "run them", request)],
-            ),
-            Question::PassIrreversibleHooks => (
-                "Roll back although some hooks cannot be undone?",
-                vec![goal_choice('G', "roll back anyway", request)],
-            ),
-            Question::AcceptOlderValue => (
-                "Roll back to a value that may be revoked?",
-                vec![goal_choice('y', "roll back anyway", request)],
-            ),
-            Question::RevokeValueInUse => (
-                "Risk revoking a value that tasks still use?",
-                vec![goal_choice('y', "roll back anyway", request)],
-            ),
-            Question::AcceptSearchGaps(_) => (
-                "Continue although the search was incomplete?",
-                vec![goal_choice('y', "continue anyway", request)],
-            ),
-            Question::RerunHook => {
-                let mut skip_request = request.clone();
-                skip_request.consent.rerun_interrupted_hook = Some(false);
-                let rerun = goal_choice('r', "run it again", request);
-                let skip = goal_choice('s', "skip it", skip_request);
-                ("Run the interrupted hook again?", vec![rerun, skip])
+        let (title, label) = match question {
+            Question::ApproveCommands => ("Run these commands with your credentials?", "Run them"),
+            Question::PassIrreversibleHooks => {
+                ("Roll back although some hooks cannot be undone?", "Roll back anyway")
             }
+            Question::AcceptOlderValue => {
+                ("Roll back to a value that may be revoked?", "Roll back anyway")
+            }
+            Question::RevokeValueInUse => {
+                ("Risk revoking a value that tasks still use?", "Roll back anyway")
+            }
+            Question::AcceptSearchGaps(_) => {
+                ("Continue although the search was incomplete?", "Continue anyway")
+            }
+            Question::RerunHook => ("Run the interrupted hook again?", "Run it again"),
             Question::Rebase => {
                 lines.push(Tone::Plain.line(REBASE_EXPLANATION));
-                (REBASE_TITLE, vec![goal_choice('B', "rebase", request)])
+                (REBASE_TITLE, "Roll back")
             }
         };
-        self.confirmation(title, lines, choices)
+        let answer = |number, label, request: &GoalRequest| {
+            Choice::numbered(number, label, RotationPrompt::Proceed(Box::new(request.clone())))
+        };
+        let mut choices = vec![answer(1, label, &request)];
+        if matches!(question, Question::RerunHook) {
+            request.consent.rerun_interrupted_hook = Some(false);
+            choices.push(answer(2, "Skip it", &request));
+        }
+        self.confirmation(title, lines, choices).dangerous()
     }
 }

@@ -48,7 +48,8 @@ impl DeletionState {
         matches!(self.search, ReaderSearchState::Running)
     }
 
-    fn preview(&self) -> Option<&DeletionPreview> {
+    /// Returns the results of the search, if it has succeeded.
+    pub(super) fn preview(&self) -> Option<&DeletionPreview> {
         match &self.search {
             ReaderSearchState::Finished(result) => result.as_deref().ok(),
             ReaderSearchState::Due | ReaderSearchState::Running => None,

@@ -29,7 +29,11 @@ impl RotationScreen {
         if self.deletion_count() == 0 {
             let lines = [
                 "Every old secret that is not retained is blocked. Close this dialog, and then:",
-                "- switch each reader to the new secret, and press r to search again; or",
+                if self.can_add_readers() {
+                    "- press I to move the other readers to the new secrets; or"
+                } else {
+                    "- switch each reader to the new secret, and press Ctrl-R to search again; or"
+                },
                 "- press a to retain all the old secrets, and finish; or",
                 "- quit, and resume later.",
             ];
@@ -45,7 +49,7 @@ impl RotationScreen {
             "Could not be searched: {}. Something there may start a task that needs an old secret.",
             list_all(unsearched)
         );
-        let choices = vec![Choice::new('y', "continue anyway", RotationPrompt::AcceptSearchGaps)];
+        let choices = vec![Choice::yes("Continue anyway", RotationPrompt::AcceptSearchGaps)];
         let title = "Continue although the search was incomplete?";
         self.confirmation(title, [Tone::Plain.line(text)], choices)
     }
@@ -53,8 +57,7 @@ impl RotationScreen {
     fn finish_without_deleting_dialog(&self) -> Dialog<RotationPrompt> {
         let retained = count(self.rotation().remaining_old_secrets().count(), "old secret");
         let text = format!("Nothing will be deleted, and {retained} will be retained.");
-        let choices =
-            vec![Choice::new('y', "finish", RotationPrompt::send_goal(self.step_5_goal()))];
+        let choices = vec![Choice::yes("Finish", RotationPrompt::send_goal(self.step_5_goal()))];
         let lines = self.unverified_warning().into_iter().chain([Tone::Plain.line(text)]);
         self.confirmation("Finish the rotation?", lines, choices)
     }
@@ -79,9 +82,9 @@ impl RotationScreen {
         }
         let text = "If a pipeline, Terraform or Pulumi still uses the old secret names, it will \
                     deploy tasks that cannot start. If that code is not updated yet, answer no: \
-                    the deletion can safely wait for days. `changeover report` lists what to \
-                    change.";
-        let choices = vec![Choice::new('y', "yes", RotationPrompt::DeploymentCodeUpdated)];
+                    the deletion can safely wait for days. The report (t) lists what to change.";
+        let choices =
+            vec![Choice::yes("Yes, it is updated", RotationPrompt::DeploymentCodeUpdated)];
         let title = "Does your deployment code use the new secret names?";
         self.confirmation(title, [Tone::Plain.line(text)], choices)
     }
@@ -119,7 +122,7 @@ impl RotationScreen {
         lines.push(Tone::Plain.line(format!("To confirm, type {description}: {word}")));
 
         let title = format!("Delete {}?", count(self.deletion_count(), "secret"));
-        Dialog::text(title, lines, "", RotationPrompt::ConfirmDeletion)
+        Dialog::text(title, lines, "", RotationPrompt::ConfirmDeletion).dangerous()
     }
 
     /// Starts step 5 if `typed` is the word that the final dialog asked for.
@@ -147,7 +150,7 @@ impl RotationScreen {
             lines.push(Tone::Warning.line(warning));
         }
         lines.push(Tone::Plain.line("Nothing is deleted until you confirm that separately."));
-        let choices = vec![Choice::new('y', "turn it off", RotationPrompt::TurnStrictOff)];
+        let choices = vec![Choice::yes("Turn it off", RotationPrompt::TurnStrictOff)];
         self.confirmation("Turn strict mode off for this rotation?", lines, choices)
     }
 
@@ -159,8 +162,8 @@ impl RotationScreen {
              secret. Running tasks get that value only when they are replaced."
         );
         let choices = vec![
-            Choice::new('c', "copy it", RotationPrompt::CopyNewerValue(old.clone())),
-            Choice::new('t', "discard it", RotationPrompt::DiscardNewerValue(old)),
+            Choice::numbered(1, "Copy it", RotationPrompt::CopyNewerValue(old.clone())),
+            Choice::numbered(2, "Discard it", RotationPrompt::DiscardNewerValue(old)),
         ];
         let title = "Copy the newer value to the new secret?";
         Some(self.confirmation(title, [Tone::Plain.line(text)], choices))
@@ -185,6 +188,6 @@ impl RotationScreen {
             lines.push(Tone::Quiet.line(format!("  the value of {}", copy.original)));
         }
         let title = format!("Purge {} from the trash?", count(trash.len(), "value"));
-        Dialog::text(title, lines, "", RotationPrompt::ConfirmPurge)
+        Dialog::text(title, lines, "", RotationPrompt::ConfirmPurge).dangerous()
     }
 }

@@ -3,8 +3,8 @@
 use ratatui::prelude::*;
 
 use super::actions::Pane;
-use super::event_panes::draw_aws_calls;
 use super::{EngineState, RotationScreen};
+use crate::domain::Impact;
 use crate::domain::text::{duration_between, format_duration};
 use crate::machine::{Goal, State};
 use crate::tui::screen::ScreenContext;
@@ -13,7 +13,9 @@ use crate::tui::widgets::{PANEL_MARGIN, panel, stack_panels, wrap};
 use crate::view::{self, Surface, Tone, describe_step, describe_undo, progress_bar};
 
 /// The number of rows that the overview always leaves for the recent events.
-const MIN_EVENTS_HEIGHT: usize = 4;
+const MIN_EVENTS_HEIGHT: usize = 3;
+/// The most rows of healthy tasks that the overview shows for the affected services.
+const MAX_TASK_BARS: usize = 4;
 
 impl RotationScreen {
     /// Draws the steps bar and the current pane in `area`.
@@ -34,11 +36,14 @@ impl RotationScreen {
                 self.draw_recent_events(frame, lower, cx);
             }
             Pane::Tasks => {
-                self.watches.current_mut().draw(frame, upper, now);
+                let current = self.rotation().targets().get(self.watches.cursor.row);
+                let bars = self.impact.task_bars(self.rotation(), |health| {
+                    current.is_some_and(|target| target.service == health.service.id)
+                });
+                self.watches.current_mut().draw(frame, upper, bars, now);
                 self.draw_recent_events(frame, lower, cx);
             }
             Pane::Events => self.draw_all_events(frame, body, cx),
-            Pane::AwsCalls => draw_aws_calls(frame, body, &mut self.scroll, cx),
         }
     }
 
@@ -52,9 +57,18 @@ impl RotationScreen {
     fn draw_overview(&mut self, frame: &mut Frame, area: Rect, cx: &ScreenContext) {
         let (title, lines) = self.overview();
         let rows = wrap(&lines, area.width - PANEL_MARGIN);
-        let height = (rows.len() + 2).min(usize::from(area.height) - MIN_EVENTS_HEIGHT);
-        let [upper, lower] = stack_panels(area, height as u16);
+        let mut bars = self.impact.task_bars(self.rotation(), |it| it.impact() != Impact::None);
+        bars.truncate(MAX_TASK_BARS);
+        let bars_height = if bars.is_empty() { 0 } else { bars.len() + 1 };
+        let available = usize::from(area.height) - MIN_EVENTS_HEIGHT - bars_height;
+        let [upper, mut lower] = stack_panels(area, (rows.len() + 2).min(available) as u16);
         let inside = panel(frame, upper, title);
+        if !bars.is_empty() {
+            let [bars_area, rest] = stack_panels(lower, bars_height as u16 + 1);
+            let bars_inside = panel(frame, bars_area, "Tasks, live");
+            frame.render_widget(Text::from(bars), bars_inside);
+            lower = rest;
+        }
         self.draw_recent_events(frame, lower, cx);
         self.scroll.draw(frame, inside, rows);
     }
@@ -72,7 +86,11 @@ impl RotationScreen {
         } else if matches!(status.state, State::Done | State::RolledBack | State::Closed) {
             ("Summary", self.final_summary())
         } else if rotation.pending_action().is_some() || rotation.stop_reason().is_some() {
-            ("Stopped", status.lines(Surface::Tui))
+            let mut lines = status.lines(Surface::Tui);
+            if status.state == State::Failed {
+                lines.extend(self.last_output.iter().cloned());
+            }
+            ("Stopped", lines)
         } else {
             ("Next step", describe_step(rotation, rotation.next_forward_step()))
         }
@@ -97,11 +115,11 @@ impl RotationScreen {
     /// Returns one line that says what is happening, or what the rotation is waiting for.
     pub(super) fn status_line(&self, cx: &ScreenContext) -> view::Line {
         if self.engine_state == EngineState::Stopped {
-            let text = "This rotation is no longer open. Fix any error, then reopen it from Home.";
+            let text = "This rotation is no longer open. Fix any error, then open it again.";
             return Tone::Bad.line(text);
         }
         if !self.required_values.is_empty() {
-            return Tone::Warning
+            return Tone::Waiting
                 .line("A new value was not stored in AWS, so you need to type it.");
         }
         let progress = progress_bar(&cx.context.progress);
@@ -117,7 +135,7 @@ impl RotationScreen {
                 None => format!("{}…{progress}", activity.text),
             });
         }
-        if self.deletion.is_searching() {
+        if self.is_searching() {
             return Tone::Plain.line(format!("Searching for readers…{progress}"));
         }
         if self.strict_mode_blocks_deletion() {
@@ -142,6 +160,7 @@ impl RotationScreen {
     /// Returns the status of the current wave or of the current service, if it is being deployed.
     fn deployment_status_line(&self) -> Option<view::Line> {
         if self.pane != Pane::Tasks
+            && !self.watches.current().waits_for_operator()
             && self.watches.has_several()
             && !self.rotation().has_rollback_goal()
             && let Some(wave) = self.rotation().current_wave()

@@ -2,30 +2,34 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use super::actions::Pane;
 use super::deletion::ReaderSearchState;
-use super::{EngineState, RotationScreen};
-use crate::exec::{EngineEvent, WatchView};
-use crate::machine::{Event, Outcome, Record};
+use super::{AutomaticRollback, EngineState, RotationScreen};
+use crate::exec::{EngineEvent, GoalRequest, WatchView};
+use crate::machine::{Event, Goal, Outcome, Record};
 use crate::tui::dialog::Dialog;
-use crate::tui::screen::AppRequest;
+use crate::tui::live_impact::LiveImpact;
+use crate::tui::screen::{AppRequest, ScreenContext};
 use crate::view::{Tone, describe_event};
 
 impl RotationScreen {
-    /// Applies an event that the engine sent at the time `now`.
-    pub(super) fn handle_engine_event(&mut self, event: EngineEvent, now: Timestamp) -> AppRequest {
+    /// Applies an event that the engine has just sent.
+    pub(super) fn handle_engine_event(
+        &mut self,
+        event: EngineEvent,
+        cx: &ScreenContext,
+    ) -> AppRequest {
+        let now = cx.settings.clock.now();
         match event {
-            EngineEvent::Recorded(record) => return self.handle_journal_record(record),
+            EngineEvent::Recorded(record) => return self.handle_journal_record(record, cx),
             EngineEvent::ActivityChanged(activity) => self.activity = Some(activity),
             EngineEvent::Notice(text) => self.add_events(now, [Tone::Warning.line(text)]),
             EngineEvent::Output { title, lines } => {
-                self.add_events(now, [Tone::Plain.line(title)]);
-                let quoted = lines.into_iter().map(|line| Tone::Quiet.line(format!("| {line}")));
-                self.add_events(now, quoted);
+                let quoted = lines.into_iter().map(|line| Tone::Plain.line(format!("| {line}")));
+                self.last_output = std::iter::once(Tone::Plain.line(title)).chain(quoted).collect();
+                self.add_events(now, self.last_output.clone());
             }
-            EngineEvent::Observed(view) => self.handle_watch_update(view),
+            EngineEvent::Observed(view) => return self.handle_watch_update(view),
             EngineEvent::Refused(problem) => {
                 self.dialog = Some(Dialog::problem(&problem));
                 self.refusal = Some(problem);
@@ -33,6 +37,7 @@ impl RotationScreen {
             EngineEvent::ConsentNeeded { question, problem, request } => {
                 self.dialog = Some(self.engine_question_dialog(&question, &problem, *request));
                 self.refusal = Some(problem);
+                return AppRequest::RingBell;
             }
             EngineEvent::ValuesNeeded(required_values) => {
                 self.required_values = required_values;
@@ -47,6 +52,12 @@ impl RotationScreen {
             EngineEvent::DeletionPreviewed(result) => {
                 self.deletion.search = ReaderSearchState::Finished(result);
             }
+            EngineEvent::Idle if self.should_roll_back_automatically() => {
+                self.add_events(now, [Tone::Warning.line("Rolling back automatically")]);
+                // A dialog that was opened before the failure no longer describes the rotation.
+                self.dialog = None;
+                self.send_goal(GoalRequest::automatic_rollback(self.rotation()));
+            }
             EngineEvent::Idle => {
                 if self.is_busy() && self.watches.has_several() {
                     self.auto_switch_pane(Pane::Overview);
@@ -57,6 +68,13 @@ impl RotationScreen {
             }
         }
         AppRequest::Nothing
+    }
+
+    fn should_roll_back_automatically(&self) -> bool {
+        self.automatic_rollback == AutomaticRollback::On
+            && self.is_busy()
+            && !self.is_quitting
+            && self.rotation().may_roll_back_automatically()
     }
 
     /// Handles the end of the engine, which has released its lock on the rotation.
@@ -70,7 +88,7 @@ impl RotationScreen {
         if was_asked_to_stop { AppRequest::Back } else { AppRequest::RingBell }
     }
 
-    fn handle_journal_record(&mut self, record: Record) -> AppRequest {
+    fn handle_journal_record(&mut self, record: Record, cx: &ScreenContext) -> AppRequest {
         self.add_events(record.at, describe_event(self.rotation(), &record.event));
         match record.event {
             Event::EffectFinished { outcome: Outcome::Watched(_), .. } => {
@@ -85,12 +103,20 @@ impl RotationScreen {
             Event::Stopped(_) => return self.alert_operator(),
             Event::GoalSet { .. } => {
                 self.acted_on_rotation = true;
+                let goes_forward = matches!(self.rotation().goal(), Some(Goal::Forward { .. }));
+                if self.automatic_rollback == AutomaticRollback::Requested && goes_forward {
+                    self.automatic_rollback = AutomaticRollback::On;
+                }
                 // An earlier `Idle` event may have arrived after the goal was sent.
                 if self.engine_state != EngineState::Stopping {
                     self.engine_state = EngineState::Busy;
                     self.is_refresh_due = true;
                     self.watches.mark_all_inactive();
                 }
+            }
+            Event::ReadersAdded { .. } => {
+                self.watches.add_joined_services(self.session.rotation());
+                self.impact = LiveImpact::new(cx.context, self.rotation());
             }
             Event::Abandoned { .. } => self.acted_on_rotation = true,
             _ => {}
@@ -105,7 +131,8 @@ impl RotationScreen {
         AppRequest::RingBell
     }
 
-    fn handle_watch_update(&mut self, view: Arc<WatchView>) {
+    fn handle_watch_update(&mut self, view: Arc<WatchView>) -> AppRequest {
+        let was_waiting = self.watches.current().waits_for_operator();
         let was_watching = self.watches.is_any_active();
         self.activity = None;
         self.watches.update(view, self.session.rotation());
@@ -122,6 +149,8 @@ impl RotationScreen {
         } else if has_ended {
             self.auto_switch_pane(Pane::Overview);
         }
+        let has_begun_to_wait = self.watches.current().waits_for_operator() && !was_waiting;
+        if has_begun_to_wait { AppRequest::RingBell } else { AppRequest::Nothing }
     }
 
     fn mark_engine_idle(&mut self) {
@@ -131,10 +160,11 @@ impl RotationScreen {
         self.activity = None;
     }
 
-    /// Shows `pane`, unless the operator is reading the events or AWS calls, or typing a filter.
+    /// Shows `pane`, unless the operator is reading the events, or typing.
     fn auto_switch_pane(&mut self, pane: Pane) {
         let shows_progress = matches!(self.pane, Pane::Overview | Pane::Services | Pane::Tasks);
-        if shows_progress && !self.watches.current().tasks.filter.is_typing() {
+        let is_typing = self.scroll.is_typing() || self.watches.current().tasks.filter.is_typing();
+        if shows_progress && !is_typing {
             self.show_pane(pane);
         }
     }

@@ -1,7 +1,6 @@
-//! Draws the Events pane and the AWS calls pane.
+//! Draws the Events pane.
 
 use jiff::Timestamp;
-use ratatui::layout::Spacing;
 use ratatui::prelude::*;
 
 use super::RotationScreen;
@@ -10,8 +9,6 @@ use crate::tui::screen::ScreenContext;
 use crate::tui::widgets::{Scroll, panel, wrap_with_times};
 use crate::view::{self, Tone};
 
-/// The width from which the recent AWS calls are shown beside the recent events.
-const SIDE_BY_SIDE_WIDTH: u16 = 120;
 /// How many characters of a task ID are shown.
 const SHORT_TASK_ID_LENGTH: usize = 8;
 
@@ -23,20 +20,13 @@ impl RotationScreen {
         self.scroll.draw(frame, inside, rows);
     }
 
-    /// Draws the most recent events, and the most recent AWS calls if there is room for them.
+    /// Draws the most recent events.
     pub(super) fn draw_recent_events(&self, frame: &mut Frame, area: Rect, cx: &ScreenContext) {
-        let layout = Layout::horizontal([Constraint::Fill(3), Constraint::Fill(2)]);
-        let [left, right] = area.layout(&layout.spacing(Spacing::Overlap(1)));
-        let shows_calls = area.width >= SIDE_BY_SIDE_WIDTH;
-
-        let inside = panel(frame, if shows_calls { left } else { area }, "Events");
+        let inside = panel(frame, area, "Events");
         let events = self.merged_events(cx);
         let first_visible = events.len().saturating_sub(inside.height.into());
         let rows = wrap_with_times(&events[first_visible..], inside.width, &cx.settings.time_zone);
         Scroll::at_end().draw(frame, inside, rows);
-        if shows_calls {
-            draw_aws_calls(frame, right, &mut Scroll::at_end(), cx);
-        }
     }
 
     /// Returns the rotation's events and the current ECS service's events, the oldest first. The
@@ -57,31 +47,6 @@ impl RotationScreen {
         events.sort_by_key(|(at, _)| *at);
         events
     }
-}
-
-/// Draws the recent AWS API calls. Writes are bold, and failed calls show their error.
-pub(super) fn draw_aws_calls(
-    frame: &mut Frame,
-    area: Rect,
-    scroll: &mut Scroll,
-    cx: &ScreenContext,
-) {
-    let inside = panel(frame, area, "AWS calls");
-    let mut lines = Vec::new();
-    for call in cx.context.aws.call_log.recent() {
-        let operation = call.action.rsplit(':').next().unwrap_or_default();
-        let mut text = format!("{operation} {}", call.resource);
-        if call.times > 1 {
-            text += &format!(" (x{})", call.times);
-        }
-        let line = match call.failure {
-            Some(failure) => Tone::Bad.line(format!("{text}: {failure}")),
-            None if call.is_write => Tone::Heading.line(text),
-            None => Tone::Quiet.line(text),
-        };
-        lines.push((call.at, line));
-    }
-    scroll.draw(frame, inside, wrap_with_times(&lines, inside.width, &cx.settings.time_zone));
 }
 
 /// Removes the `(service NAME) ` that ECS puts at the start of a service event.

@@ -1,12 +1,16 @@
 //! Acts on the keys and the dialog replies of the rotation screen.
 
+use std::sync::Arc;
+
 use super::actions::{Pane, RotationAction, RotationPrompt};
+use super::task_details::open_logs;
 use super::{EngineState, RotationScreen};
-use crate::domain::{ErrorKind, Problem};
-use crate::exec::EngineCommand;
-use crate::machine::{Goal, Step};
-use crate::tui::dialog::{Dialog, Reply};
+use crate::domain::{ErrorKind, Problem, ServiceHealth, Task, validate_note};
+use crate::exec::{EngineCommand, NextAction};
+use crate::machine::Step;
+use crate::tui::dialog::{Dialog, HasDialog, Reply};
 use crate::tui::screen::{AppRequest, ScreenContext};
+use crate::tui::screens::reports::open_report;
 use crate::view::Tone;
 
 impl RotationScreen {
@@ -15,13 +19,9 @@ impl RotationScreen {
         use RotationAction::*;
         match action {
             Resume => self.offer_to_resume(),
-            ResumeForward => self.dialog = Some(self.forward_dialog()),
-            UndoLastStep => self.dialog = Some(self.rollback_dialog(self.last_undoable_step())),
-            ChooseRollbackStep => self.dialog = Some(self.rollback_step_dialog()),
-            RollBack => self.dialog = Some(self.rollback_dialog(Step::Create)),
-            Rebase => {
+            RollBack => {
                 let to = self.unfinished_rollback_step().unwrap_or(Step::Create);
-                self.dialog = Some(self.rebase_dialog(to));
+                self.dialog = Some(self.rollback_dialog(to, false));
             }
             Adopt => self.dialog = Some(self.adopt_dialog()),
             ContinueCodeDeploy(wait) => self.dialog = self.code_deploy_dialog(wait),
@@ -31,20 +31,28 @@ impl RotationScreen {
             ToggleRetain => self.toggle_retain(),
             ToggleRetainAll => self.toggle_retain_all(),
             DecideNewerValue => self.dialog = self.newer_value_dialog(),
+            IncludeReaders => self.plan_readers(Vec::new(), cx.context),
+            AddNote => {
+                let text = "Enter a note for whoever opens this rotation next.";
+                self.dialog = Some(Dialog::ask("Add a note", text, "", RotationPrompt::Note));
+            }
+            ShowReport => return open_report(self.rotation().id(), self.is_busy(), cx),
             SearchAgain => self.search_readers_again(),
             ShowSecretDetails => self.dialog = Some(self.secret_details_dialog()),
             NextPane => self.show_pane(self.next_pane()),
             ShowPane(pane) => self.show_pane(pane),
             ShowTaskDetails => return self.watches.current().open_task_details(),
-            ShowTaskLogs => return self.watches.current().open_task_logs(cx.context),
+            ShowTaskLogs => {
+                let task = self.task_for_logs().cloned();
+                return task.map_or(AppRequest::Nothing, |task| open_logs(task, cx.context));
+            }
             SortTasks => {
                 let watch = self.watches.current_mut();
                 watch.tasks.cycle_sort_order();
                 watch.refresh_tasks();
             }
-            FilterTasks => {}
-            GoHome if self.engine_state == EngineState::Stopped => return AppRequest::Back,
-            GoHome => {
+            Leave if self.engine_state == EngineState::Stopped => return AppRequest::Back,
+            Leave => {
                 self.session.close();
                 self.engine_state = EngineState::Stopping;
             }
@@ -58,21 +66,30 @@ impl RotationScreen {
         } else if self.is_at_deletion() && !self.shows_deletion_table() {
             // The operator has to see the search results before confirming the deletion.
             self.show_pane(Pane::Overview);
-        } else if let Some(to) = self.unfinished_rollback_step() {
-            self.dialog = Some(self.rollback_dialog(to));
+        } else if let Some(to) = self.rollback_to_resume() {
+            self.dialog = Some(self.resume_rollback_dialog(to));
         } else {
             self.dialog = Some(self.forward_dialog());
         }
     }
 
-    /// Returns the earliest step that the unfinished rollback undoes, if there is such a rollback.
-    fn unfinished_rollback_step(&self) -> Option<Step> {
-        match self.rotation().goal() {
-            Some(Goal::Rollback { to, .. }) if self.rotation().has_unfinished_rollback() => {
-                Some(to)
-            }
-            Some(Goal::Rollback { .. } | Goal::Forward { .. }) | None => None,
+    /// Returns how far the unfinished rollback goes, if it has stopped and can be resumed.
+    pub(super) fn rollback_to_resume(&self) -> Option<Step> {
+        let can_resume = self.is_idle() && self.is_available(NextAction::Resume);
+        self.unfinished_rollback_step().filter(|_| can_resume)
+    }
+
+    /// Returns the task whose logs the logs key shows: the current one, or the latest that failed.
+    pub(super) fn task_for_logs(&self) -> Option<&Arc<Task>> {
+        let watch = self.watches.current();
+        if self.pane == Pane::Tasks {
+            return watch.tasks.current_task();
         }
+        let services = self.impact.health().into_iter().flat_map(|health| &health.services);
+        let latest =
+            services.filter_map(ServiceHealth::latest_failure).max_by_key(|it| it.ended_at);
+        let of_stopped_watch = self.rotation().stop_reason().and(watch.tasks.current_task());
+        latest.or(of_stopped_watch)
     }
 
     fn next_pane(&self) -> Pane {
@@ -80,8 +97,7 @@ impl RotationScreen {
             Pane::Overview if self.watches.has_several() => Pane::Services,
             Pane::Overview if self.watches.current().view.is_some() => Pane::Tasks,
             Pane::Overview | Pane::Services | Pane::Tasks => Pane::Events,
-            Pane::Events => Pane::AwsCalls,
-            Pane::AwsCalls => Pane::Overview,
+            Pane::Events => Pane::Overview,
         }
     }
 
@@ -101,38 +117,16 @@ impl RotationScreen {
         }
     }
 
-    /// Acts on the reply to a dialog. If this fails, the dialog stays open and shows the error.
-    pub(super) fn handle_reply(
-        &mut self,
-        reply: Reply<RotationPrompt>,
-        cx: &ScreenContext,
-    ) -> Result<(), Problem> {
-        if self.engine_state == EngineState::Stopped {
-            return Ok(());
-        }
-        match reply {
-            Reply::Chose(prompt) => self.handle_choice(prompt, cx),
-            Reply::Typed(RotationPrompt::ConfirmDeletion, word) => self.confirm_deletion(&word)?,
-            Reply::Typed(RotationPrompt::ConfirmPurge, id) => {
-                if id != self.rotation().id() {
-                    return Err(ErrorKind::Input.problem("this is not the rotation's ID"));
-                }
-                self.send_command(EngineCommand::Purge);
-            }
-            Reply::TypedSecret(RotationPrompt::Value(required), value) => {
-                value.validate(&required.variable, required.tier)?;
-                self.typed_values.insert(required.variable, value);
-                self.ask_for_next_value();
-            }
-            Reply::Dismissed | Reply::Typed(..) | Reply::TypedSecret(..) => {}
-        }
-        Ok(())
-    }
-
     fn handle_choice(&mut self, prompt: RotationPrompt, cx: &ScreenContext) {
         match prompt {
             RotationPrompt::SendGoal(request) => self.send_goal(*request),
-            RotationPrompt::RollbackStep(step) => self.dialog = Some(self.rollback_dialog(step)),
+            RotationPrompt::Run(run) => self.start_run(run),
+            RotationPrompt::Proceed(request) => self.proceed(*request),
+            RotationPrompt::ResumeForward => self.dialog = Some(self.forward_dialog()),
+            RotationPrompt::OverrideChecks(names) => self.plan_readers(names, cx.context),
+            RotationPrompt::RollbackStep(step) => {
+                self.dialog = Some(self.rollback_dialog(step, false));
+            }
             RotationPrompt::Abandon => {
                 self.required_values.clear();
                 self.send_command(EngineCommand::Abandon);
@@ -153,8 +147,47 @@ impl RotationScreen {
             }
             // These are answered by typing.
             RotationPrompt::Value(_)
+            | RotationPrompt::Note
             | RotationPrompt::ConfirmDeletion
             | RotationPrompt::ConfirmPurge => {}
         }
+    }
+}
+
+impl HasDialog for RotationScreen {
+    type Prompt = RotationPrompt;
+
+    fn dialog(&mut self) -> &mut Option<Dialog<RotationPrompt>> {
+        &mut self.dialog
+    }
+
+    fn handle_reply(
+        &mut self,
+        reply: Reply<RotationPrompt>,
+        cx: &ScreenContext,
+    ) -> Result<AppRequest, Problem> {
+        if self.engine_state == EngineState::Stopped {
+            return Ok(AppRequest::Nothing);
+        }
+        match reply {
+            Reply::Chose(prompt) => self.handle_choice(prompt, cx),
+            Reply::Typed(RotationPrompt::ConfirmDeletion, word) => self.confirm_deletion(&word)?,
+            Reply::Typed(RotationPrompt::ConfirmPurge, id) => {
+                if id != self.rotation().id() {
+                    return Err(ErrorKind::Input.problem("this is not the rotation's ID"));
+                }
+                self.send_command(EngineCommand::Purge);
+            }
+            Reply::Typed(RotationPrompt::Note, text) => {
+                self.session.send(EngineCommand::AddNote(validate_note(&text)?));
+            }
+            Reply::TypedSecret(RotationPrompt::Value(required), value) => {
+                value.validate(&required.variable, required.tier)?;
+                self.typed_values.insert(required.variable, value);
+                self.ask_for_next_value();
+            }
+            Reply::Dismissed | Reply::Typed(..) | Reply::TypedSecret(..) => {}
+        }
+        Ok(AppRequest::Nothing)
     }
 }

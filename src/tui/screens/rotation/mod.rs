@@ -5,6 +5,7 @@
 //! dialog from `confirmations` or `deletion_dialogs`. `engine_events` applies the results.
 
 mod actions;
+mod added_readers;
 mod bindings;
 mod confirmations;
 mod deletion;
@@ -13,6 +14,7 @@ mod draw;
 mod engine_events;
 mod event_panes;
 mod input;
+mod rollback_dialog;
 mod services;
 mod steps_bar;
 mod task_details;
@@ -22,23 +24,27 @@ mod watch;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crossterm::event::{KeyCode, KeyEvent};
-use futures::FutureExt;
-use futures::future::{BoxFuture, pending};
+use crossterm::event::KeyEvent;
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 use ratatui::prelude::*;
 
 use self::actions::{Pane, RotationPrompt};
+use self::added_readers::ReaderPlanning;
 use self::deletion::{DeletionState, ReaderSearchState};
 use self::services::ServiceWatches;
 use super::rotation_title;
-use crate::domain::{Problem, WatchRules};
+use super::run_choices::Run;
+use crate::context::Context;
+use crate::domain::{CodeDeployWait, Problem, WatchRules};
 use crate::exec::{Activity, EngineCommand, GoalRequest, LiveState, NextAction, Session};
 use crate::machine::{Action, Goal, Rotation, Step};
 use crate::plan::{EnteredValues, RequiredValue};
 use crate::tui::TuiOutcome;
-use crate::tui::dialog::Dialog;
-use crate::tui::keys::{self, InputMode, KeyHelp};
+use crate::tui::dialog::{Dialog, HasDialog};
+use crate::tui::feed::Feed;
+use crate::tui::keys::{InputMode, Key, KeyHelp, Motion};
+use crate::tui::live_impact::LiveImpact;
 use crate::tui::screen::{AppRequest, Hint, Screen, ScreenContext, Shutdown};
 use crate::tui::widgets::{Filter, Scroll};
 use crate::view::{self, StatusSummary, Tone, describe_history};
@@ -53,10 +59,19 @@ enum EngineState {
     Idle,
     /// It is carrying out a command.
     Busy,
-    /// It has been asked to stop and release the lock, so that the home screen can open.
+    /// It has been asked to stop and release the lock, so that the console can open.
     Stopping,
     /// It has stopped, and accepts no more commands.
     Stopped,
+}
+
+/// Whether a failure starts the rollback without a question.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum AutomaticRollback {
+    Off,
+    /// It does once the engine has accepted the goal. Until then, any failure is an earlier one.
+    Requested,
+    On,
 }
 
 /// Shows a rotation that this process has locked, and lets the operator run or roll back its steps.
@@ -71,6 +86,13 @@ pub struct RotationScreen {
     refusal: Option<Problem>,
     /// Watch settings from the command line. They are sent with every goal.
     watch_rules: Option<WatchRules>,
+    automatic_rollback: AutomaticRollback,
+    /// Whether the services are up.
+    impact: LiveImpact,
+    /// The latest output of a failed task, a hook or a check command in the current run.
+    last_output: Vec<view::Line>,
+    /// The search for readers to add to the rotation, while it runs.
+    reader_planning: Feed<ReaderPlanning>,
     /// What the engine is working on.
     activity: Option<Activity>,
     /// The lines of the Events pane, the oldest first.
@@ -91,17 +113,17 @@ pub struct RotationScreen {
 }
 
 impl RotationScreen {
-    /// Creates the screen for a new rotation, and runs the rotation up to `last_step`.
-    pub fn start(session: Session, last_step: Step) -> Self {
-        let mut screen = Self::new(session);
-        screen.send_goal(Goal::through(last_step).into());
+    /// Creates the screen for a new rotation, and starts `run`.
+    pub fn start(session: Session, run: Run, context: &Context) -> Self {
+        let mut screen = Self::new(session, context);
+        screen.start_run(run);
         screen
     }
 
     /// Creates the screen for an existing rotation. `request` is the goal that the operator has
-    /// asked for, on the command line or on the home screen.
-    pub fn open(session: Session, request: Option<GoalRequest>) -> Self {
-        let mut screen = Self::new(session);
+    /// asked for, on the command line or in the console.
+    pub fn open(session: Session, request: Option<GoalRequest>, context: &Context) -> Self {
+        let mut screen = Self::new(session, context);
         if let Some(request) = request {
             screen.apply_initial_request(request);
         }
@@ -115,19 +137,23 @@ impl RotationScreen {
     }
 
     /// Creates the screen for an existing rotation, and asks whether to purge its trash.
-    pub fn open_for_purge(session: Session) -> Self {
-        let mut screen = Self::new(session);
+    pub fn open_for_purge(session: Session, context: &Context) -> Self {
+        let mut screen = Self::new(session, context);
         screen.search_readers_if_due();
         screen.dialog = Some(screen.purge_dialog());
         screen
     }
 
-    fn new(session: Session) -> Self {
+    fn new(session: Session, context: &Context) -> Self {
         let rotation = session.rotation();
         Self {
-            events: describe_history(&rotation.header, &session.earlier_records).into(),
+            events: describe_history(&rotation.stored_header, &session.earlier_records).into(),
             watches: ServiceWatches::new(rotation),
             deletion: DeletionState::new(rotation.cleanup().clone()),
+            impact: LiveImpact::new(context, rotation),
+            automatic_rollback: AutomaticRollback::Off,
+            last_output: Vec::new(),
+            reader_planning: Feed::default(),
             session,
             engine_state: EngineState::Idle,
             is_quitting: false,
@@ -154,12 +180,10 @@ impl RotationScreen {
         }
         if request.adopt {
             self.dialog = Some(self.adopt_dialog());
+        } else if let Some(readers) = request.added_readers {
+            self.dialog = Some(self.added_readers_dialog(readers));
         } else if let Goal::Rollback { to, .. } = request.goal {
-            if request.consent.rebase {
-                self.dialog = Some(self.rebase_dialog(to));
-            } else {
-                self.dialog = Some(self.rollback_dialog(to));
-            }
+            self.dialog = Some(self.rollback_dialog(to, request.consent.rebase));
         } else if matches!(self.rotation().pending_action(), Some(Action::Watch(_))) {
             self.send_goal(Goal::through(Step::Watch).into());
         } else if self.rotation().has_unfinished_rollback() {
@@ -174,6 +198,7 @@ impl RotationScreen {
     fn status(&self) -> StatusSummary<'_> {
         StatusSummary::new(self.rotation(), self.is_busy())
             .with_live_state(self.live_state.as_deref())
+            .with_health(self.impact.health())
     }
 
     fn is_idle(&self) -> bool {
@@ -182,6 +207,10 @@ impl RotationScreen {
 
     fn is_busy(&self) -> bool {
         self.engine_state == EngineState::Busy
+    }
+
+    fn is_searching(&self) -> bool {
+        self.deletion.is_searching() || self.reader_planning.is_running()
     }
 
     /// Returns whether the engine would accept `action`.
@@ -212,6 +241,7 @@ impl RotationScreen {
         self.session.send(command);
         self.engine_state = EngineState::Busy;
         self.refusal = None;
+        self.reader_planning = Feed::default();
         self.deletion.search = ReaderSearchState::Due;
         self.live_state = None;
         self.is_refresh_due = true;
@@ -222,8 +252,26 @@ impl RotationScreen {
         request.watch = self.watch_rules.clone();
         request.cleanup = Some(self.deletion.cleanup.clone());
         self.send_command(EngineCommand::SetGoal(Box::new(request)));
+        self.automatic_rollback = AutomaticRollback::Off;
         self.required_values.clear();
+        self.last_output.clear();
         self.show_pane(Pane::Overview);
+    }
+
+    fn start_run(&mut self, run: Run) {
+        self.send_goal(Goal::through(run.last_step).into());
+        if run.rolls_back_on_failure {
+            self.automatic_rollback = AutomaticRollback::Requested;
+        }
+    }
+
+    /// Sends `request`, which continues the current run and keeps its automatic rollback.
+    fn proceed(&mut self, request: GoalRequest) {
+        let was_automatic = self.automatic_rollback != AutomaticRollback::Off;
+        self.send_goal(request);
+        if was_automatic {
+            self.automatic_rollback = AutomaticRollback::Requested;
+        }
     }
 
     fn show_pane(&mut self, pane: Pane) {
@@ -245,15 +293,19 @@ impl RotationScreen {
         Some(&mut self.watches.current_mut().tasks.filter)
     }
 
-    fn scroll_pane(&mut self, rows: isize) {
+    /// Returns whether the pane is a text that scrolls and can be searched, and not a table.
+    fn shows_text(&self) -> bool {
+        self.pane == Pane::Events || (self.pane == Pane::Overview && !self.is_at_deletion())
+    }
+
+    fn move_table_cursor(&mut self, motion: Motion) {
         match self.pane {
-            Pane::Tasks => self.watches.current_mut().tasks.move_cursor(rows),
-            Pane::Services => self.watches.move_cursor(rows),
-            Pane::Overview if self.shows_deletion_table() => {
+            Pane::Tasks => self.watches.current_mut().tasks.move_cursor(motion),
+            Pane::Services => self.watches.move_cursor(motion),
+            Pane::Overview | Pane::Events => {
                 let row_count = self.rotation().remaining_old_secrets().count();
-                self.deletion.cursor.move_by(rows, row_count);
+                self.deletion.cursor.move_by(motion, row_count);
             }
-            Pane::Overview | Pane::Events | Pane::AwsCalls => self.scroll.move_by(rows),
         }
     }
 }
@@ -263,19 +315,31 @@ impl Screen for RotationScreen {
         rotation_title(self.rotation())
     }
 
+    fn banner(&self, cx: &ScreenContext) -> Option<(view::Line, Option<Hint>)> {
+        self.impact.banner(self.rotation(), cx.settings.clock.now())
+    }
+
     fn advice(&self, cx: &ScreenContext) -> [view::Line; 2] {
         let is_revisiting_deletion = self.is_at_deletion() && self.rotation().state().is_finished();
-        let safety =
-            if is_revisiting_deletion { "It is safe to quit." } else { self.status().safety() };
+        let safety = if is_revisiting_deletion {
+            "It is safe to quit."
+        } else if self.is_busy() && self.automatic_rollback == AutomaticRollback::On {
+            "A failure is rolled back automatically. If you quit, nothing watches for one."
+        } else {
+            self.status().safety()
+        };
         [self.status_line(cx), Tone::Quiet.line(safety)]
     }
 
     fn hints(&self, _cx: &ScreenContext) -> [Option<Hint>; 2] {
-        if self.strict_mode_blocks_deletion() {
-            [Some(Hint { key: KeyCode::Char('S'), text: "Press S to turn it off." }), None]
+        let hint = if self.strict_mode_blocks_deletion() {
+            Some(Hint { key: Key::StrictOff, text: "Press S to turn it off." })
+        } else if self.watches.current().code_deploy_wait() == Some(CodeDeployWait::Reroute) {
+            Some(Hint { key: Key::Continue, text: "Press C." })
         } else {
-            [None, None]
-        }
+            None
+        };
+        [hint, None]
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, cx: &ScreenContext) {
@@ -285,8 +349,18 @@ impl Screen for RotationScreen {
         }
     }
 
-    fn key_help(&self) -> Vec<KeyHelp> {
+    fn key_help(&self, _cx: &ScreenContext) -> Vec<KeyHelp> {
         self.bindings().help()
+    }
+
+    fn text_to_copy(&self) -> Option<String> {
+        match self.pane {
+            Pane::Tasks => self.watches.current().tasks.current_task().map(|task| task.id.clone()),
+            Pane::Overview if self.is_at_deletion() => {
+                self.current_old_secret().map(|it| it.to_string())
+            }
+            Pane::Overview | Pane::Services | Pane::Events => Some(self.rotation().id().into()),
+        }
     }
 
     fn input_mode(&self) -> InputMode {
@@ -295,50 +369,68 @@ impl Screen for RotationScreen {
         } else if self.pane == Pane::Tasks {
             self.watches.current().tasks.filter.input_mode()
         } else {
-            InputMode::Bindings
+            self.scroll.input_mode()
         }
     }
 
     fn handle_key(&mut self, key: KeyEvent, cx: &ScreenContext) -> AppRequest {
-        if let Some(mut dialog) = self.dialog.take() {
-            match dialog.handle_key(key).map(|reply| self.handle_reply(reply, cx)) {
-                Some(Ok(())) => {}
-                Some(Err(problem)) => self.dialog = Some(dialog.with_error(problem)),
-                None => self.dialog = Some(dialog),
-            }
-        } else if self.task_filter().is_some_and(|filter| filter.handle_key(key)) {
+        if let Some(request) = self.pass_key_to_dialog(key, cx) {
+            return request;
+        }
+        if (self.shows_text() || self.scroll.is_typing()) && self.scroll.handle_key(key) {
+            return AppRequest::Nothing;
+        }
+        if self.task_filter().is_some_and(|filter| filter.handle_key(key)) {
             self.watches.current_mut().refresh_tasks();
-        } else if let Some(rows) = keys::scroll_distance(key) {
-            self.scroll_pane(rows);
+        } else if let Some(motion) = Motion::of(key) {
+            self.move_table_cursor(motion);
         } else if let Some(action) = self.bindings().action_for(key) {
             return self.run_action(action, cx);
         }
         AppRequest::Nothing
     }
 
-    fn handle_paste(&mut self, text: &str) {
+    fn handle_paste(&mut self, text: &str, _cx: &ScreenContext) {
         if let Some(dialog) = &mut self.dialog {
             dialog.handle_paste(text);
         } else if let Some(filter) = self.task_filter() {
             filter.handle_paste(text);
             self.watches.current_mut().refresh_tasks();
+        } else {
+            self.scroll.handle_paste(text);
+        }
+    }
+
+    fn handle_click(&mut self, position: Position, _cx: &ScreenContext) {
+        match self.pane {
+            Pane::Tasks => self.watches.current_mut().tasks.click(position),
+            Pane::Services => self.watches.cursor.click(position),
+            Pane::Overview | Pane::Events => self.deletion.cursor.click(position),
         }
     }
 
     fn wait_for_update<'a>(&'a mut self, cx: &'a ScreenContext) -> BoxFuture<'a, AppRequest> {
-        if self.engine_state == EngineState::Stopped {
-            return pending().boxed();
-        }
         Box::pin(async move {
-            match self.session.next().await {
-                Some(event) => self.handle_engine_event(event, cx.settings.clock.now()),
-                None => self.handle_engine_stopped(),
+            let has_engine = self.engine_state != EngineState::Stopped;
+            tokio::select! {
+                biased;
+                event = self.session.next(), if has_engine => match event {
+                    Some(event) => self.handle_engine_event(event, cx),
+                    None => self.handle_engine_stopped(),
+                },
+                request = self.impact.wait_for_update() => {
+                    if let Some(health) = self.impact.health() {
+                        self.watches.show_live_tasks(health);
+                    }
+                    request
+                }
+                planning = self.reader_planning.next() => self.handle_planned_readers(planning),
             }
         })
     }
 
     fn is_animated(&self) -> bool {
-        self.is_busy() || self.deletion.is_searching()
+        self.is_busy() || self.is_searching() || self.impact.is_polling()
     }
 
     fn shown_rotation(&self) -> Option<&Rotation> {

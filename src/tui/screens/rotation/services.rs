@@ -7,6 +7,8 @@ use crate::domain::TargetService;
 use crate::domain::verdict::Verdict;
 use crate::exec::WatchView;
 use crate::machine::Rotation;
+use crate::query::LiveHealth;
+use crate::tui::keys::Motion;
 use crate::tui::widgets::Cursor;
 use crate::view::{Line, Row, StatusSummary, Surface, Table, Tone, describe_wait};
 
@@ -46,9 +48,21 @@ impl ServiceWatches {
         &mut self.watches[self.cursor.row]
     }
 
-    /// Moves the cursor down by `rows`, or up if it is negative.
-    pub fn move_cursor(&mut self, rows: isize) {
-        self.cursor.move_by(rows, self.watches.len());
+    /// Moves the cursor by `motion`.
+    pub fn move_cursor(&mut self, motion: Motion) {
+        self.cursor.move_by(motion, self.watches.len());
+    }
+
+    /// Adds an empty watch for each service that has joined `rotation`.
+    pub fn add_joined_services(&mut self, rotation: &Rotation) {
+        self.watches.resize_with(rotation.targets().len().max(1), ServiceWatch::default);
+    }
+
+    /// Keeps the tasks of the services up to date after their watches have ended.
+    pub fn show_live_tasks(&mut self, health: &LiveHealth) {
+        for watch in &mut self.watches {
+            watch.show_live_tasks(health);
+        }
     }
 
     /// Records that no service is being watched now.
@@ -105,9 +119,16 @@ fn service_row(target: &TargetService, watch: &ServiceWatch, status: &StatusSumm
             None => (Tone::Quiet, "not updated"),
         }
     };
-    let tasks = match view.map(|view| view.assessment.counts) {
-        Some(counts) => format!("{} of {} healthy", counts.healthy, counts.desired),
-        None => String::new(),
+    let live = status.health.and_then(|summary| summary.health.of(&target.service));
+    let tasks = match (view.filter(|_| watch.is_active), live) {
+        (Some(view), _) => {
+            let counts = view.assessment.counts;
+            format!("{} of {} healthy", counts.healthy, counts.desired)
+        }
+        (None, Some(live)) => {
+            format!("{} of {} healthy", live.healthy_tasks().count(), live.service.desired)
+        }
+        (None, None) => String::new(),
     };
 
     let summary = format!("{} is {}.", target.service, status.describe_service(target));

@@ -1,10 +1,13 @@
 //! The dialogs that show the details and the logs of one task.
 
+use std::sync::Arc;
+
 use crate::context::Context;
 use crate::domain::verdict::Diagnosis;
 use crate::domain::{Health, Task};
 use crate::exec::WatchView;
 use crate::tui::dialog::Dialog;
+use crate::tui::screen::AppRequest;
 use crate::view::{Line, Tone};
 
 /// How many log lines are read for each container.
@@ -61,8 +64,15 @@ fn container_lines(task: &Task, view: &WatchView) -> Vec<Line> {
     lines
 }
 
-/// Reads the last log lines of each container of `task`, and returns a dialog that shows them.
-pub async fn logs_dialog(task: &Task, context: &Context) -> Dialog<()> {
+/// Returns the request that reads and shows the last log lines of each container of `task`.
+pub fn open_logs(task: Arc<Task>, context: &Context) -> AppRequest {
+    let context = context.clone();
+    AppRequest::load("Reading the logs", async move {
+        Ok(AppRequest::show_notice(logs_dialog(&task, &context).await))
+    })
+}
+
+async fn logs_dialog(task: &Task, context: &Context) -> Dialog<()> {
     // The dialog opens scrolled to its end, so the most important container comes last.
     let mut containers: Vec<_> = task.containers.iter().rev().collect();
     containers.sort_by_key(|container| task.is_serving() && container.has_failed());

@@ -11,6 +11,7 @@ use crate::domain::text::{duration_between, format_duration};
 use crate::domain::verdict::{Diagnosis, TargetState, task_has_failed};
 use crate::domain::{Health, Task};
 use crate::exec::WatchView;
+use crate::tui::keys::Motion;
 use crate::tui::theme::{ACCENT, BAD, DIM, GOOD, PLAIN};
 use crate::tui::widgets::{Cursor, Filter, fit};
 
@@ -45,9 +46,15 @@ impl TaskTable {
         self.rows.get(self.cursor.row)
     }
 
-    /// Moves the cursor down by `rows`, or up if it is negative.
-    pub fn move_cursor(&mut self, rows: isize) {
-        self.cursor.move_by(rows, self.rows.len());
+    /// Moves the cursor by `motion`.
+    pub fn move_cursor(&mut self, motion: Motion) {
+        self.cursor.move_by(motion, self.rows.len());
+        self.has_moved_cursor = true;
+    }
+
+    /// Moves the cursor to the row at `position`.
+    pub fn click(&mut self, position: Position) {
+        self.cursor.click(position);
         self.has_moved_cursor = true;
     }
 

@@ -9,11 +9,11 @@ use ratatui::prelude::*;
 
 use super::task_details;
 use super::tasks::TaskTable;
-use crate::context::Context;
 use crate::domain::CodeDeployWait;
 use crate::domain::text::{duration_between, format_duration, list};
 use crate::domain::verdict::{CheckStatus, ChecklistItem, TaskCounts, Topic};
 use crate::exec::WatchView;
+use crate::query::LiveHealth;
 use crate::tui::screen::AppRequest;
 use crate::tui::theme::{self, ACCENT, DIM, GOOD};
 use crate::tui::widgets::{fit, panel};
@@ -86,6 +86,25 @@ impl ServiceWatch {
         self.view = Some(view);
     }
 
+    /// Replaces the tasks of a watch that has ended with those in `health`, if those are newer.
+    pub fn show_live_tasks(&mut self, health: &LiveHealth) {
+        if let Some(view) = self.view.as_mut().filter(|_| !self.is_active)
+            && let Some(live) = health.of(&view.observation.service.id)
+            && live.checked_at >= view.observation.at
+        {
+            let observation = &mut Arc::make_mut(view).observation;
+            observation.at = live.checked_at;
+            observation.tasks.clone_from(&live.tasks);
+            observation.targets.clone_from(&live.targets);
+            self.refresh_tasks();
+        }
+    }
+
+    /// Returns whether the deployment goes no further until someone continues it.
+    pub fn waits_for_operator(&self) -> bool {
+        self.active_view().is_some_and(WatchView::is_paused)
+    }
+
     /// Rebuilds the task table after its filter or its sort order has changed.
     pub fn refresh_tasks(&mut self) {
         if let Some(view) = &self.view {
@@ -109,6 +128,7 @@ impl ServiceWatch {
         let view = self.active_view()?;
         match &view.assessment.diagnosis {
             Some(diagnosis) => Some(Tone::Bad.line(&diagnosis.cause)),
+            None if view.is_paused() => Some(Tone::Waiting.line(describe_wait(view))),
             None => Some(Tone::Plain.line(describe_wait(view))),
         }
     }
@@ -127,19 +147,9 @@ impl ServiceWatch {
         AppRequest::show_notice(task_details::details_dialog(task, view))
     }
 
-    /// Returns the request that reads and shows the logs of the current task.
-    pub fn open_task_logs(&self, context: &Context) -> AppRequest {
-        let Some(task) = self.tasks.current_task().cloned() else {
-            return AppRequest::Nothing;
-        };
-        let context = context.clone();
-        AppRequest::load("Reading the logs", async move {
-            Ok(AppRequest::show_notice(task_details::logs_dialog(&task, &context).await))
-        })
-    }
-
-    /// Draws the pane in `area`. It draws nothing if the service has not been watched.
-    pub fn draw(&mut self, frame: &mut Frame, area: Rect, now: Timestamp) {
+    /// Draws the pane in `area`. It draws nothing if the service has not been watched. Once the
+    /// watch has ended, `live_bars` replace its progress.
+    pub fn draw(&mut self, frame: &mut Frame, area: Rect, live_bars: Vec<Line>, now: Timestamp) {
         let Some(view) = self.view.clone() else { return };
         let check_columns = usize::from(area.width / CHECK_COLUMN_WIDTH).clamp(2, 3);
         let check_rows = view.assessment.checklist.len().div_ceil(check_columns);
@@ -165,17 +175,20 @@ impl ServiceWatch {
         let progress_height = if tasks_area.height > 12 { 3 } else { 2 };
         let layout = Layout::vertical([Constraint::Length(progress_height), Constraint::Fill(1)]);
         let [progress_area, table_area] = tasks_area.layout(&layout);
-        frame.render_widget(self.progress_text(&view, progress_area.width.into()), progress_area);
+        let progress = if self.is_active {
+            self.progress_text(&view, progress_area.width.into())
+        } else {
+            Text::from(live_bars)
+        };
+        frame.render_widget(progress, progress_area);
         self.tasks.draw(frame, table_area, &view);
     }
 
     fn tasks_title(&self, view: &WatchView, now: Timestamp) -> String {
         let age = duration_between(view.observation.at, now);
-        if !self.is_active {
-            "Tasks at the last check".into()
-        } else if age >= STALE_AFTER {
+        if age >= STALE_AFTER {
             format!("Tasks as of {} ago", format_duration(age))
-        } else if view.is_rollback {
+        } else if view.is_rollback && self.is_active {
             format!("Tasks, rolling back to {}", view.revision)
         } else {
             format!("Tasks of {}", view.observation.service.id)
@@ -184,7 +197,7 @@ impl ServiceWatch {
 
     fn checks_title(&self, view: &WatchView) -> String {
         if !self.is_active {
-            "Health checks".into()
+            "Health checks when the watch ended".into()
         } else if view.assessment.is_timeout_suspended {
             "Health checks (the timeout is paused)".into()
         } else {

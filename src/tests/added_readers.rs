@@ -1,0 +1,73 @@
+//! `resume --include-readers`, which moves the readers that block a deletion.
+
+use super::waves::world_with_readers;
+use super::world::{ROTATE, World};
+
+const INCLUDE: &str = "resume --yes --include-readers --delete-old";
+
+/// Returns an account in which two services and a schedule block the deletion of `/old/db`.
+async fn blocked_rotation(failing_service: Option<usize>) -> World {
+    let world = world_with_readers(2, failing_service);
+    world.run(&format!("{ROTATE} --delete-old")).await.exits(3).says("--include-readers");
+    world
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_other_readers_get_the_same_new_secret_and_then_the_old_one_is_deleted() {
+    let world = blocked_rotation(None).await;
+    let new_value = world.value("/old/db-v2").unwrap();
+    world.run(INCLUDE).await.exits(0);
+
+    assert_eq!(world.value("/old/db"), None);
+    assert_eq!(world.value("/old/db-v2").unwrap(), new_value);
+    for service in 0..3 {
+        assert!(world.containers(service).to_string().contains("/old/db-v2"), "{service}");
+    }
+    // The first service is not deployed a second time.
+    assert_eq!(world.inputs("UpdateService").len(), 3);
+    assert_eq!(world.incidents(), Default::default());
+    world.on_latest("report").await.exits(0).says("prod/s03");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_undoes_the_added_readers_too_wherever_the_move_was_killed() {
+    for operation in ["RegisterTaskDefinition", "UpdateService", "UpdateSchedule"] {
+        let world = world_with_readers(2, None);
+        let before = world.snapshot();
+        world.run(ROTATE).await.exits(0);
+        world.kill_after(INCLUDE, operation).await;
+        world.run("rollback --yes").await.exits(0);
+        assert_eq!(world.snapshot(), before, "{operation}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_killed_move_is_finished_by_a_plain_resume_even_on_another_machine() {
+    let world = blocked_rotation(None).await;
+    world.kill_after(INCLUDE, "UpdateService").await;
+    let file = world.file("export", "") + ".jsonl";
+    world.run(&format!("export --output {file}")).await.exits(0);
+
+    let colleague = world.colleague("bob", 0);
+    colleague.run(&format!("import {file}")).await.exits(0);
+    colleague.run("resume --yes --delete-old").await.exits(0);
+    assert_eq!(world.value("/old/db"), None);
+    assert_eq!(world.incidents(), Default::default());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_old_secret_stays_if_an_added_reader_fails() {
+    let world = blocked_rotation(Some(3)).await;
+    world.run(&format!("{INCLUDE} --on-failure stop")).await.exits(5).says("prod/s03");
+    assert!(world.value("/old/db").is_some());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_that_another_rotation_has_locked_is_not_added() {
+    let world = blocked_rotation(None).await;
+    let id = world.id().await;
+    world.run("run --service prod/s02 --set OWN=generate --yes --until register").await.exits(0);
+    let writes = world.aws_writes();
+    world.run(&format!("resume {id} --yes --include-readers")).await.exits(3).says("prod/s02");
+    assert_eq!(world.aws_writes(), writes);
+}

@@ -1,0 +1,42 @@
+//! The choices of how far to run a rotation, and of what to do if it fails.
+
+use crate::domain::{HookPoint, Plan};
+use crate::machine::Step;
+use crate::tui::dialog::Choice;
+
+/// How the operator wants a rotation to run.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub last_step: Step,
+    /// Whether a failure starts the rollback without a question.
+    pub rolls_back_on_failure: bool,
+}
+
+/// Returns the ways to run `plan` from the step `first`, which comes before step 5.
+///
+/// Automatic rollback is the usual answer, unless the plan rules it out.
+pub fn run_choices<P>(plan: &Plan, first: Step, answer: impl Fn(Run) -> P) -> Vec<Choice<P>> {
+    let steps = match first {
+        Step::Create | Step::Register => format!("Run steps {} to 4", first.number()),
+        Step::Update => "Run steps 3 and 4".into(),
+        Step::Watch | Step::Delete => "Run step 4".into(),
+    };
+    let run = |last_step, rolls_back_on_failure| answer(Run { last_step, rolls_back_on_failure });
+    let asking = format!("{steps}, and stop if one fails");
+    let can_be_undone =
+        plan.first_irreversible_hook_point().is_none_or(|point| point >= HookPoint::BeforeDelete);
+    let mut choices = if can_be_undone && !plan.emergency && !plan.stop_on_failure {
+        let automatic = format!("{steps}, and roll back automatically if one fails");
+        vec![
+            Choice::yes(automatic, run(Step::Watch, true)),
+            Choice::numbered(1, asking, run(Step::Watch, false)),
+        ]
+    } else {
+        vec![Choice::yes(asking, run(Step::Watch, false))]
+    };
+    if first < Step::Update {
+        let label = format!("Run step {} only", first.number());
+        choices.push(Choice::numbered(2, label, run(first, false)));
+    }
+    choices
+}
