@@ -15,10 +15,11 @@ mod support;
 mod verdict;
 
 /// Each benchmark's name, and the function that runs it and prints its results.
-const BENCHMARKS: [(&str, fn()); 6] = [
+const BENCHMARKS: [(&str, fn()); 7] = [
     ("rotation", rotation::run),
     ("verdict", verdict::run),
     ("screen", screen::run),
+    ("console", screen::run_console),
     ("growth", growth::run),
     ("readers", readers::run),
     ("draining", rotation::run_with_draining),

@@ -17,7 +17,7 @@ pub fn run() {
     let simulator = Simulator::start("");
     let samples = (0..SAMPLES).map(|_| measure_first_frame(&simulator));
     print_latency("first frame", summarize(samples));
-    print_resource_use("idle", start_tui(&simulator, "").wait_for("staging"));
+    print_resource_use("idle", start_tui(&simulator, "").wait_for("Rotate or rename a secret"));
 
     let (_simulator, mut terminal) = start_watching(500);
     print_resource_use("watching 500 tasks", &mut terminal);
@@ -26,6 +26,42 @@ pub fn run() {
     let (_simulator, mut terminal) = start_watching(5000);
     let samples = (0..SAMPLES).map(|_| measure_sort(&mut terminal));
     print_latency("key to frame, 5,000 tasks", summarize(samples));
+}
+
+/// Measures the console in an account with 10,000 secrets, and prints the results.
+pub fn run_console() {
+    let simulator = Simulator::start("--empty --extra-parameters 10000");
+    let samples = (0..SAMPLES).map(|_| measure_first_frame(&simulator));
+    print_latency("first frame", summarize(samples));
+
+    let start = Instant::now();
+    let mut terminal = start_tui(&simulator, "");
+    terminal.wait_for("/fleet/shared/");
+    println!("first rows: {:.0} ms", milliseconds_since(start));
+    terminal.wait_for("Secrets: 10000");
+    println!("all rows: {:.1} s", start.elapsed().as_secs_f64());
+    terminal.wait_for("Rotate or rename a secret");
+
+    for (label, key) in [("move", "j"), ("sort", "s")] {
+        let samples = (0..SAMPLES).map(|_| measure_key(&mut terminal, key));
+        print_latency(&format!("key to frame, {label}"), summarize(samples));
+    }
+    // Each letter and its removal filter all the secrets again.
+    terminal.press("/flee").wait_for("/flee█");
+    let keys = ["t", "\x7f"].into_iter().cycle().take(SAMPLES);
+    print_latency(
+        "key to frame, filter",
+        summarize(keys.map(|key| measure_key(&mut terminal, key))),
+    );
+}
+
+/// Returns the milliseconds from pressing `key` until the screen has changed.
+fn measure_key(terminal: &mut Terminal, key: &str) -> f64 {
+    read_output_for(terminal, Duration::from_millis(170));
+    let old_text = terminal.text();
+    let start = Instant::now();
+    terminal.press(key).wait_until("a new frame", |terminal| terminal.text() != old_text);
+    milliseconds_since(start)
 }
 
 /// Starts changeover in a pseudo-terminal.

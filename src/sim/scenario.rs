@@ -103,6 +103,10 @@ impl Scenario {
         let shared: BTreeMap<_, _> = (0..shared_parameters)
             .map(|index| (format!("SHARED_{index}"), format!("/fleet/shared/p{index}")))
             .collect();
+        if services == 0 {
+            // No service would cause them to be created. Their ages vary, as in a real account.
+            self.days_old.extend(shared.values().cloned().zip((1..400).cycle()));
+        }
         for index in 0..services {
             let mut secrets = shared.clone();
             secrets.insert("TOKEN".into(), format!("/fleet/service-{index}/token"));

@@ -15,13 +15,13 @@ async fn blocked_rotation(failing_service: Option<usize>) -> World {
 #[tokio::test(start_paused = true)]
 async fn the_other_readers_get_the_same_new_secret_and_then_the_old_one_is_deleted() {
     let world = blocked_rotation(None).await;
-    let new_value = world.value("/old/db-v2").unwrap();
+    let new_value = world.value("/new/db").unwrap();
     world.run(INCLUDE).await.exits(0);
 
     assert_eq!(world.value("/old/db"), None);
-    assert_eq!(world.value("/old/db-v2").unwrap(), new_value);
+    assert_eq!(world.value("/new/db").unwrap(), new_value);
     for service in 0..3 {
-        assert!(world.containers(service).to_string().contains("/old/db-v2"), "{service}");
+        assert!(world.containers(service).to_string().contains("/new/db"), "{service}");
     }
     // The first service is not deployed a second time.
     assert_eq!(world.inputs("UpdateService").len(), 3);
@@ -37,7 +37,9 @@ async fn a_rollback_undoes_the_added_readers_too_wherever_the_move_was_killed() 
         world.run(ROTATE).await.exits(0);
         world.kill_after(INCLUDE, operation).await;
         world.run("rollback --yes").await.exits(0);
-        assert_eq!(world.snapshot(), before, "{operation}");
+        let mut after = world.snapshot();
+        assert_eq!(after.take_trash().len(), 1);
+        assert_eq!(after, before, "{operation}");
     }
 }
 

@@ -21,7 +21,7 @@ async fn a_failed_rotation_writes_annotations_a_job_summary_and_step_outputs() {
         .filter_map(|line| line.split_once(" title=changeover::"))
         .map(|(level, _message)| level)
         .collect();
-    assert_eq!(annotations, ["::warning", "::error"], "{}", output.stderr);
+    assert_eq!(annotations, ["::warning", "::warning", "::error"], "{}", output.stderr);
 
     // The note looks like a workflow command. It is escaped, but the JSON still decodes to it.
     assert!(!output.combined().contains("##["));

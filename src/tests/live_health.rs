@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::world::{ROTATE, World};
 
@@ -18,16 +18,20 @@ pub fn world_with_outage() -> World {
     )
 }
 
+async fn health_json(world: &World) -> Value {
+    world.run("status --json").await.json()["health"].clone()
+}
+
 #[tokio::test(start_paused = true)]
 async fn status_says_that_the_service_is_down_until_it_is_rolled_back() {
     let world = world_with_outage();
     world.run(&format!("{ROTATE} --on-failure stop")).await.exits(5);
     world.run("status").await.exits(0).says("DOWN: 0 of 2 tasks healthy").says("rollback");
-    assert_eq!(world.status().await["health"]["impact"], "down");
+    assert_eq!(health_json(&world).await["impact"], "down");
 
     world.run("rollback --yes").await;
     world.run("status").await.exits(0).says("No impact: 2 old tasks are serving");
-    assert_eq!(world.status().await["health"]["impact"], "none");
+    assert_eq!(health_json(&world).await["impact"], "none");
 }
 
 #[tokio::test(start_paused = true)]
@@ -35,7 +39,8 @@ async fn a_failed_deployment_has_no_impact_while_the_old_tasks_serve() {
     let crashing = json!({"behaviour": {"trouble": {"kind": "crash", "after": 0.2}}});
     let world = World::small_with(&json!({}), &crashing);
     world.run(&format!("{ROTATE} --on-failure stop")).await.exits(5);
-    world.run("status").await.exits(0).says("No impact: 2 old tasks are serving");
+    let status = world.run("status").await.exits(0);
+    status.says("No impact now: 2 old tasks are serving, but others have failed");
 }
 
 #[tokio::test(start_paused = true)]
@@ -50,5 +55,5 @@ async fn status_gives_the_age_of_the_journal_if_aws_is_not_asked_or_does_not_ans
     let output = world.run("status").await.exits(0).says("2h ago");
     assert_eq!(start.elapsed().as_secs(), 3, "in virtual time");
     assert!(!output.combined().contains("No impact"));
-    assert!(world.status().await["health"].is_null());
+    assert!(health_json(&world).await.is_null());
 }

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::busy_account::wait_for_aws;
 use super::waves::world_with_readers;
 use super::world::World;
 
@@ -29,7 +30,9 @@ async fn a_rotation_by_name_can_be_rolled_back_exactly() {
     world.run("rotate /old/db /own/s2 --value generate --soak 0 --yes").await.exits(0);
     assert_ne!(world.value("/old/db-v2").unwrap(), world.value("/own/s2-v2").unwrap());
     world.run("rollback --yes").await.exits(0);
-    assert_eq!(world.snapshot(), before);
+    let mut after = world.snapshot();
+    assert_eq!(after.take_trash().len(), 2);
+    assert_eq!(after, before);
 }
 
 #[tokio::test(start_paused = true)]
@@ -56,6 +59,7 @@ async fn one_key_of_a_json_secret_gets_a_new_value_and_the_others_keep_theirs() 
 async fn mistakes_are_explained_before_any_write() {
     let world = World::small();
     world.put("/unused", "value");
+    wait_for_aws().await;
     let writes_before = world.aws_writes();
     let mut transcript = String::new();
     for args in [

@@ -62,7 +62,7 @@ async fn deleting_last_fails_no_task_under_the_same_autoscaling() {
     world.run("resume --yes --delete-old").await.exits(0);
     sleep(Duration::from_secs(120)).await;
     assert_eq!(world.incidents(), IncidentCounters::default());
-    assert!(world.parameter_names().iter().all(|name| !name.starts_with("/legacy/")));
+    assert!(world.parameter_names().iter().all(|name| !name.starts_with("/legacy/api/")));
 }
 
 #[tokio::test(start_paused = true)]

@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
+use super::live_health::world_with_outage;
 use super::readers::register_one_container;
+use super::waves::world_with_readers;
 use super::world::{ROTATE, WATCH_POLL, World};
 use crate::sim::ExternalEvent;
 
@@ -19,7 +21,7 @@ fn commands_in(line: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Returns the account that the section with this heading starts from.
-fn initial_world(heading: &str) -> World {
+fn initial_world(heading: &str, row: &str) -> World {
     let mut crashing = json!({"behaviour": {"trouble": {"kind": "crash", "after": 0.2}}});
     match heading {
         "`failed`, exit 5" | "`rolled-back`, exit 4" => World::small_with(&json!({}), &crashing),
@@ -27,6 +29,11 @@ fn initial_world(heading: &str) -> World {
             // The old revision's tasks crash too.
             crashing["behaviour"]["trouble_everywhere"] = json!(true);
             World::small_with(&json!({}), &crashing)
+        }
+        "The service is down" => world_with_outage(),
+        "A secret has leaked" => world_with_readers(2, None),
+        "The deletion is blocked" if row.contains("--include-readers") => {
+            world_with_readers(2, None)
         }
         "CodeDeploy is waiting" => super::code_deploy::code_deploy_world_with_waits(),
         _ => World::small(),
@@ -51,14 +58,14 @@ fn command_with_hook(world: &World, hook: &str) -> String {
 /// has already been fixed. Where the table rows of a section need different situations, `row`
 /// selects one.
 async fn set_up_situation(heading: &str, row: &str) -> World {
-    let mut world = initial_world(heading);
+    let mut world = initial_world(heading, row);
     match heading {
         "Exit 1 or 2" | "Exit 3 before the rotation starts" | "A secret has leaked" => {}
-        "First steps"
+        "Anything else"
         | "`running` or `rolling-back`"
         | "`paused`, exit 5 or 130"
-        | "Handing over to a colleague" => world.kill_at(ROTATE, WATCH_POLL, 1).await,
-        "`failed`, exit 5" => {
+        | "The journal is on someone else's laptop" => world.kill_at(ROTATE, WATCH_POLL, 1).await,
+        "The service is down" | "`failed`, exit 5" => {
             world.run(&format!("{ROTATE} --on-failure stop")).await.exits(5);
         }
         "`rolled-back`, exit 4" => {
@@ -73,7 +80,7 @@ async fn set_up_situation(heading: &str, row: &str) -> World {
         "`done`, exit 0" => {
             world.run(&format!("{ROTATE} --delete-old")).await.exits(0);
         }
-        "`awaiting-deletion` with the deletion blocked, exit 3" => {
+        "The deletion is blocked" => {
             let reader = json!({"name": "job", "secrets": [{"name": "X", "valueFrom": "/old/db"}]});
             world.account(|account| register_one_container(account, "job", reader));
             world.run(&format!("{ROTATE} --delete-old")).await.exits(3);
@@ -116,8 +123,9 @@ fn fill_placeholders(command: &str, world: &World, rotation_id: &str, file: &str
         .replace("NAME", "/old/db")
         .replace("TASK", &task_id)
         .replace("VAR", "DB")
-        // This is last, because a random path could contain another placeholder.
+        // These are last, because a random path could contain another placeholder.
         .replace("FILE", file)
+        .replace("file:VALUE", &format!("file:{}", world.file("value", "new value")))
 }
 
 #[tokio::test(start_paused = true)]
@@ -168,12 +176,12 @@ fn the_runbook_has_a_section_for_every_state() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn status_has_five_lines_in_every_state() {
+async fn status_has_six_lines_in_every_state() {
     let mut transcript = String::new();
     // The headings that are about a state start with its name in backticks.
     for (heading, _) in sections().filter(|(heading, _)| heading.starts_with('`')) {
         let output = set_up_situation(heading, "").await.run("status").await.exits(0);
-        assert_eq!(output.stdout.lines().count(), 5, "{}", output.stdout);
+        assert_eq!(output.stdout.lines().count(), 6, "{}", output.stdout);
         transcript += &format!("{}\n", output.stdout);
     }
     insta::assert_snapshot!(transcript);

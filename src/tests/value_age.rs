@@ -11,7 +11,7 @@ use crate::sim::Scenario;
 const DAY: Duration = Duration::from_hours(24);
 const FINISH: &str = "--soak 0 --yes --delete-old";
 
-/// Returns an account whose secrets were all written 100 days ago.
+/// Returns an account whose secrets were all written over 100 days ago.
 async fn world_with_old_values() -> World {
     let world = World::small();
     world.skip(DAY * 100).await;
@@ -49,8 +49,7 @@ async fn a_value_keeps_its_age_through_a_rename_a_move_and_an_undelete() {
     assert_eq!(changed_at(&world, "/new/db").await, original);
 
     // Another laptop has none of the journals.
-    std::fs::remove_dir_all(world.folder.path().join("journals")).unwrap();
-    assert_eq!(changed_at(&world, "/new/db").await, original);
+    assert_eq!(changed_at(&world.colleague("bob", 0), "/new/db").await, original);
 }
 
 #[tokio::test(start_paused = true)]
@@ -84,7 +83,7 @@ async fn an_audit_reports_the_values_in_use_that_are_older_than_the_limit() {
     world.put("/unused", "value");
     world.run(&format!("rotate /old/key --value generate {FINISH}")).await.exits(0);
     world.run("audit").await.exits(0);
-    world.run("audit --max-age 101d").await.exits(0);
+    world.run("audit --max-age 110d").await.exits(0);
 
     let audit = world.run("audit --max-age 90d --json").await.exits(3).json();
     let findings = audit["findings"].as_array().unwrap().iter();

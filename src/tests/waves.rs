@@ -225,5 +225,5 @@ async fn including_readers_after_the_rotation_has_started_is_refused_with_a_next
     let rename = "run --service prod/api --rename /old/db=/new/db --soak 0 --yes";
     world.run(&format!("{rename} --delete-old")).await.exits(3);
     let output = world.run(&format!("{rename} --include-readers")).await;
-    output.exits(3).says("Roll it back and run this again");
+    output.exits(3).says("resume with --include-readers");
 }

@@ -26,6 +26,10 @@ impl HealthSummary<'_> {
             Impact::None if self.health.services.is_empty() => {
                 Tone::Unknown.line("Health unknown.")
             }
+            Impact::None if self.has_failing_tasks() => {
+                let serving = self.describe_serving();
+                Tone::Warning.line(format!("No impact now: {serving}, but others have failed."))
+            }
             Impact::None => Tone::Good.line(format!("No impact: {}.", self.describe_serving())),
         };
         if !self.health.deleted.is_empty() {
@@ -73,6 +77,14 @@ impl HealthSummary<'_> {
         } else {
             "other"
         }
+    }
+
+    /// Returns whether a task has recently failed with a revision that is still deployed.
+    fn has_failing_tasks(self) -> bool {
+        self.health.services.iter().any(|health| {
+            let failed = health.latest_failure().map(|task| &task.revision);
+            health.service.revisions().any(|revision| Some(revision) == failed)
+        })
     }
 
     fn describe_loss(self, now: Timestamp) -> String {

@@ -30,7 +30,7 @@ impl CountingOperator {
 fn a_leaked_shared_secret_is_replaced_everywhere_in_ten_keys() {
     let sandbox = Sandbox::new();
     let readers = sandbox.run_successfully("demo -- readers /prod/shared/sentry_dsn");
-    assert!(readers.contains("prod/api") && readers.contains("prod/web"), "{readers}");
+    assert!(readers.contains("prod/worker") && readers.contains("prod/web"), "{readers}");
 
     let mut operator = CountingOperator { terminal: sandbox.start_in_terminal("demo"), keys: 0 };
     operator.after(LOADED, "", "/");
@@ -42,15 +42,15 @@ fn a_leaked_shared_secret_is_replaced_everywhere_in_ten_keys() {
     operator.after("Start the rotation?", "", "y");
     operator.after("No reader was found", "", ENTER);
     operator.after("use the new secret names?", "", "y");
-    operator.after("type the service name", "api", ENTER);
+    operator.after("type the service name", "web", ENTER);
     operator.terminal.wait_for("1 old deleted").press("q").assert_exit(0, "");
     assert_eq!(operator.keys, 10);
     assert!(!operator.terminal.has_printed("c4nary"));
 
     let remaining = sandbox.run_successfully("demo -- secrets sentry_dsn --csv");
     let [_heading, only] = remaining.lines().collect::<Vec<_>>()[..] else { panic!("{remaining}") };
-    assert!(only.starts_with("/prod/shared/sentry_dsn-v2,"), "{only}");
-    assert!(only.contains("prod/api") && only.contains("prod/web"), "{only}");
+    assert!(only.contains("/prod/shared/sentry_dsn-v2"), "{only}");
+    assert!(only.contains("prod/worker") && only.contains("prod/web"), "{only}");
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn the_old_secrets_of_three_services_are_saved_as_csv() {
     terminal.press(ENTER).press("q").assert_exit(0, "");
 
     let csv = sandbox.read_file("old.csv");
-    let names: Vec<_> = csv.lines().skip(1).filter_map(|row| row.split(',').next()).collect();
+    let names: Vec<_> = csv.lines().skip(1).filter_map(|row| row.split('"').nth(1)).collect();
     let expected =
         ["/legacy/api/session_secret", "/prod/shared/sentry_dsn", "/prod/web/cookie_secret"];
     assert_eq!(names, expected);

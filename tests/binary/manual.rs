@@ -143,7 +143,7 @@ fn every_command_in_the_readme_works() {
         let args = args.trim();
         let opens_the_tui = args.is_empty() || args == "demo";
         if opens_the_tui {
-            sandbox.start_in_terminal(args).wait_for("staging").press("q").assert_exit(0, "");
+            sandbox.start_in_terminal(args).wait_for("/legacy/api/").press("q").assert_exit(0, "");
             continue;
         }
         let id = sandbox.latest_rotation_id().unwrap_or_default();

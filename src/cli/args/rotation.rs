@@ -97,9 +97,10 @@ pub struct SettingArgs {
     /// Keep the existing names: write each value as a new version of its secret, then redeploy
     #[arg(long, help_heading = MODE)]
     pub in_place: bool,
-    /// Replace a leaked or missing secret. Existing problems with the service do not block the
-    /// rotation, a failure is not rolled back automatically, and old values are not kept in the
-    /// trash
+    /// Replace a leaked or missing secret, and keep no copy of it
+    ///
+    /// Existing problems with the service do not block the rotation, a failure is not rolled back
+    /// automatically, and old values are not kept in the trash.
     #[arg(long, help_heading = MODE)]
     pub emergency: bool,
     /// How many services are deployed in the first wave [default: 1]

@@ -56,7 +56,7 @@ async fn the_tui_offers_a_rebase_instead_of_a_rollback_that_would_be_refused() {
 
     let mut operator = Operator::open(&world, FULL_THEME).await;
     operator.press("\n").await;
-    operator.wait_for("cannot be deleted right now").await;
+    operator.wait_for("Someone else has deployed").await;
     operator.press("R").await;
     operator.wait_for("Roll back on top of someone else's deployment?").await;
     assert_eq!(revision_of(&world, 0), "api:3");

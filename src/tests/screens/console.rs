@@ -45,7 +45,7 @@ async fn a_saved_plan_can_be_opened_and_a_finished_one_repeated_in_another_envir
     let world =
         World::small_with(&json!({"services": [staging]}), &json!({"secrets": {"DB": "/prod/db"}}));
     let plan = "services = 'staging/api'\n[rename]\n'/staging/db' = '/staging/api/db'\n\
-                [watch]\nsoak = '0s'\n[cleanup]\nretain_old = true";
+                [watch]\nsoak = '0s'\n[cleanup]\nold = 'retain'";
     let path = world.file("plan.toml", plan);
     let mut operator = Operator::open(&world, FULL_THEME).await;
     operator.press(":open missing.toml\n").await;

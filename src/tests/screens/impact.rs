@@ -8,15 +8,13 @@ use crate::sim::ExternalEvent;
 use crate::tests::live_health::world_with_outage;
 use crate::tests::world::{ROTATE, WATCH_POLL, World};
 
+/// Returns whether ECS still means to run a task of the original revision.
 fn has_serving_task(world: &World) -> bool {
-    let service = json!({"cluster": "prod", "serviceName": "api"});
-    let input = json!({"cluster": "prod", "tasks": world.call("ListTasks", service)["taskArns"]});
-    input["tasks"] != json!([]) && {
-        let tasks = world.call("DescribeTasks", input)["tasks"].as_array().unwrap().clone();
-        let is_old =
-            |task: &&serde_json::Value| task["taskDefinitionArn"].to_string().contains("api:1");
-        tasks.iter().filter(is_old).any(|task| task["lastStatus"] == "RUNNING")
-    }
+    let running = world.call("ListTasks", json!({"cluster": "prod", "serviceName": "api"}));
+    running["taskArns"].as_array().unwrap().iter().any(|arn| {
+        let described = world.call("DescribeTasks", json!({"cluster": "prod", "tasks": [arn]}));
+        described["tasks"][0]["taskDefinitionArn"].as_str().unwrap().ends_with("/api:1")
+    })
 }
 
 #[tokio::test(start_paused = true)]

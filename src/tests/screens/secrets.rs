@@ -36,7 +36,7 @@ async fn rows_appear_before_their_readers_and_can_be_filtered_sorted_and_saved()
     let path = world.file("other", "").replace("other", "old.csv");
     operator.press(&format!("w<Ctrl-U>{path}\n")).await;
     operator.sees("Saved 3 rows");
-    assert!(world.lines_of("old.csv")[1].starts_with("/prod/shared/sentry_dsn,"));
+    assert!(world.lines_of("old.csv")[1].contains("/prod/shared/sentry_dsn"));
 
     // An existing file is never overwritten.
     operator.press(&format!("<Esc>w<Ctrl-U>{path}\n")).await;

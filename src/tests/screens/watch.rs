@@ -39,7 +39,7 @@ async fn readers_can_be_added_to_the_plan_and_each_service_shows_its_tasks() {
     operator.press("r2\n").await;
     operator.wait_for("Press I to include").await;
     operator.press("I").await;
-    operator.wait_for("wave 2").await;
+    operator.wait_for("in 3 waves").await;
     operator.press("o3<Ctrl-U>2s\n").await;
     operator.assert_snapshot("37_review_with_waves");
     operator.press("\n11").await;

@@ -213,9 +213,9 @@ fn journal_row(journal: &JournalSummary, now: Timestamp) -> Row {
         if waiting.is_empty() { scope.title() } else { format!("{}: {waiting}", scope.title()) };
     let mut details = vec![Tone::Heading.line(summary)];
     details.extend(status.lines(Surface::Dialog).into_iter().skip(1));
-    details.extend(Line::labelled("Names", secrets.iter().copied()));
     details
         .push(Tone::Quiet.line(status.describe_last_activity(journal.lock_holder.as_ref(), now)));
+    details.extend(Line::labelled("Names", secrets.iter().copied()));
 
     let age = format!("{} ago", format_age(rotation.changed_at(), now));
     let cells = vec![id, status.state.as_str().into(), list(secrets), note, scope.title(), age];

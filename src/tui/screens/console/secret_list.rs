@@ -301,15 +301,29 @@ impl SecretList {
             let Some(secret) = view.catalog.get(name) else { return Vec::new() };
             let marker = if self.selected.contains(name) { "● " } else { "  " };
             let age_style = if view.is_too_old(secret) { WARNING } else { PLAIN };
-            let used_by = if is_searching { "…".into() } else { view.used_by(secret) };
+            let readers_width = available - name_width;
+            let used_by =
+                if is_searching { "…".into() } else { used_by(view, secret, readers_width) };
             let has_readers = view.catalog.uses(name).is_some_and(|uses| !uses.is_empty());
             let readers_style = if has_readers { PLAIN } else { DIM };
             vec![
                 Span::styled(marker, ACCENT),
                 Span::raw(fit(name.as_str(), name_width) + "  "),
                 Span::styled(fit(&view.age(secret), AGE_WIDTH), age_style),
-                Span::styled(fit(&used_by, available - name_width), readers_style),
+                Span::styled(fit(&used_by, readers_width), readers_style),
             ]
         });
+    }
+}
+
+/// Says what uses `secret`. If that needs more than `width` columns, only one reader is named.
+fn used_by(view: CatalogView, secret: &CatalogSecret, width: usize) -> String {
+    let text = view.used_by(secret);
+    let readers = view.reader_names(secret);
+    match readers.first() {
+        Some(first) if readers.len() > 1 && text.len() > width => {
+            format!("{first} and {} more", readers.len() - 1)
+        }
+        Some(_) | None => text,
     }
 }

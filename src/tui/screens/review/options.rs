@@ -117,7 +117,7 @@ impl PlanOption {
 
     /// Returns whether the plan has to be checked again after this option has changed.
     pub fn affects_preflight(self) -> bool {
-        !matches!(self, Self::Note)
+        !matches!(self, Self::Note | Self::StabilityPeriod | Self::AllowExitZero)
     }
 
     /// Sets the option to `text` in `plan`, or switches it on or off if it takes no text.

@@ -16,6 +16,8 @@ use crate::view::{self, Surface, Tone, describe_step, describe_undo, progress_ba
 const MIN_EVENTS_HEIGHT: usize = 3;
 /// The most rows of healthy tasks that the overview shows for the affected services.
 const MAX_TASK_BARS: usize = 4;
+/// How many of the last lines of output the overview shows after a failure.
+const LOG_LINES: usize = 2;
 
 impl RotationScreen {
     /// Draws the steps bar and the current pane in `area`.
@@ -88,7 +90,10 @@ impl RotationScreen {
         } else if rotation.pending_action().is_some() || rotation.stop_reason().is_some() {
             let mut lines = status.lines(Surface::Tui);
             if status.state == State::Failed {
-                lines.extend(self.last_output.iter().cloned());
+                let first_shown = self.last_output.len().saturating_sub(LOG_LINES);
+                let quoted = self.last_output[first_shown..].iter().map(|line| format!("| {line}"));
+                let quoted: Vec<_> = quoted.collect();
+                lines.extend(view::Line::labelled("Log", quoted.iter().map(String::as_str)));
             }
             ("Stopped", lines)
         } else {

@@ -25,9 +25,12 @@ impl RotationScreen {
             EngineEvent::ActivityChanged(activity) => self.activity = Some(activity),
             EngineEvent::Notice(text) => self.add_events(now, [Tone::Warning.line(text)]),
             EngineEvent::Output { title, lines } => {
-                let quoted = lines.into_iter().map(|line| Tone::Plain.line(format!("| {line}")));
-                self.last_output = std::iter::once(Tone::Plain.line(title)).chain(quoted).collect();
-                self.add_events(now, self.last_output.clone());
+                self.add_events(now, [Tone::Plain.line(title)]);
+                self.add_events(
+                    now,
+                    lines.iter().map(|line| Tone::Plain.line(format!("| {line}"))),
+                );
+                self.last_output = lines;
             }
             EngineEvent::Observed(view) => return self.handle_watch_update(view),
             EngineEvent::Refused(problem) => {

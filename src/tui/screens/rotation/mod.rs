@@ -90,7 +90,7 @@ pub struct RotationScreen {
     /// Whether the services are up.
     impact: LiveImpact,
     /// The latest output of a failed task, a hook or a check command in the current run.
-    last_output: Vec<view::Line>,
+    last_output: Vec<String>,
     /// The search for readers to add to the rotation, while it runs.
     reader_planning: Feed<ReaderPlanning>,
     /// What the engine is working on.
