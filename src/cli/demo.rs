@@ -13,7 +13,7 @@ use super::host::demo_folder;
 use super::{Cli, Exit, Host, Interrupts, execute, logging};
 use crate::aws::offline_config;
 use crate::domain::text::did_you_mean;
-use crate::domain::{ErrorKind, Problem};
+use crate::domain::{ErrorKind, Problem, Remedy};
 use crate::report::json::DrillJson;
 use crate::report::{Console, OutputFormat, plain};
 use crate::sim::{Drill, Scenario, Simulator};
@@ -72,6 +72,11 @@ pub async fn run(
     // `--log-file` may also come after the `--`.
     if options.log_file.is_none() {
         logging::start(&cli)?;
+    }
+
+    if resets && cli.options.read_only {
+        let problem = ErrorKind::Refused.problem("the demo is not reset in read-only mode");
+        return Err(problem.offering(Remedy::LeaveReadOnlyMode));
     }
 
     // These commands do not lock the account, so they work while the demo is open elsewhere.

@@ -46,8 +46,8 @@ impl Invocation<'_> {
         approval.validate()?;
         let source = match (&args.value, &args.new_name) {
             (Some(source), _) => Some(parse_value_source(source, "--value")?),
-            (None, Some(_)) => None,
-            (None, None) => Some(ValueSource::Prompt),
+            (None, Some(_)) if !settings.emergency => None,
+            (None, _) => Some(ValueSource::Prompt),
         };
         let new_name = args.new_name.as_deref().map(SecretName::parse).transpose()?;
         let mut plan = settings.apply_to(self.host.config.load_plan(None, None)?.plan)?;

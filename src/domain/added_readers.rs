@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{IacTool, RevisionArn, Scope, TargetService, TargetTrigger, Workload};
 
-/// Services, rules and schedules that get a rotation's new secrets, although its plan left them out.
+/// Services, rules and schedules that join a rotation whose plan left them out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AddedReaders {
     /// The services, whose waves follow those that the rotation already has.

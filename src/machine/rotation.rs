@@ -36,6 +36,8 @@ pub struct Rotation {
     pub(super) consent: Consent,
     /// The result of the latest search for readers.
     pub(super) last_search: Option<Arc<ReaderSearch>>,
+    /// Whether `last_search` lists readers that have joined the rotation since.
+    has_added_readers_since_search: bool,
     /// Old secrets that an undo has recreated with the value that they had in step 1.
     pub(super) restored: BTreeMap<SecretName, SecretVersion>,
     /// Services whose tasks may have read a value that was written in place.
@@ -96,6 +98,7 @@ impl Rotation {
             cleanup: header.plan.cleanup.clone(),
             consent: Consent::default(),
             last_search: None,
+            has_added_readers_since_search: false,
             restored: BTreeMap::new(),
             may_have_new_value: BTreeSet::new(),
             first_overwritten_at: None,
@@ -114,6 +117,16 @@ impl Rotation {
             is_in_format_1: false,
             header,
         }
+    }
+
+    /// Returns whether a service, rule or schedule has joined the rotation after it started.
+    pub fn has_added_readers(&self) -> bool {
+        self.header.scope != self.stored_header.scope
+    }
+
+    /// Returns whether readers have joined the rotation since the last search for readers.
+    pub fn has_added_readers_since_search(&self) -> bool {
+        self.has_added_readers_since_search
     }
 
     /// Applies the next record. If the record is illegal, the rotation is left unchanged.
@@ -138,9 +151,11 @@ impl Rotation {
             Event::ReadersAdded { readers, .. } => {
                 readers.add_to(&mut Arc::make_mut(&mut self.header).scope);
                 self.stop_reason = None;
+                self.has_added_readers_since_search = true;
             }
             Event::ReadersSearched { evidence } => {
-                self.last_search = Some(Arc::new(evidence.clone()))
+                self.last_search = Some(Arc::new(evidence.clone()));
+                self.has_added_readers_since_search = false;
             }
             Event::EffectStarted { key, intent } => self.start_effect(key, intent, at),
             Event::EffectFinished { key, outcome } => self.finish_effect(key, outcome, at),

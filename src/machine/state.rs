@@ -194,6 +194,8 @@ impl Rotation {
     /// - step 5 has started;
     /// - someone else deployed, because a rollback would overwrite their deployment;
     /// - the rotation is an emergency, because the old value may have leaked;
+    /// - readers were added later, because the first services may have relied on the new value for
+    ///   days;
     /// - a hook that has no undo command has run;
     /// - the failure is a refusal, as when the new tasks are healthy but the old ones do not stop.
     pub fn may_roll_back_automatically(&self) -> bool {
@@ -205,6 +207,7 @@ impl Rotation {
             })
             && !self.header.plan.emergency
             && !is_deleting
+            && !self.has_added_readers()
             && self.irreversible_hooks(Step::Create).next().is_none()
             && !self.progress(Step::Delete).has_changes
     }

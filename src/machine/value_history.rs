@@ -34,7 +34,10 @@ impl Rotation {
         name: &'a SecretName,
         version: SecretVersion,
     ) -> Option<(&'a SecretName, SecretVersion)> {
-        let wrote_it = |outcome: &Option<Outcome>| matches!(outcome, Some(Outcome::Written(written)) if written.is_same_write(version));
+        let wrote_it = |outcome: &Option<Outcome>| match outcome {
+            Some(Outcome::Written(written)) => written.is_same_write(version),
+            _ => false,
+        };
         if let Some(deletion) = self.effect(&Step::Delete.secret(name))
             && wrote_it(&deletion.undo_outcome)
             && deletion.tombstone().is_some_and(|tombstone| !tombstone.edited)

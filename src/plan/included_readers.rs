@@ -51,8 +51,8 @@ impl IncludableReaders {
     }
 }
 
-/// Adds the services of `readers` to `services`, and `own_triggers` and the included triggers to the
-/// proposal's scope. Returns the task definitions that those triggers run.
+/// Adds the services of `readers` to `services`, and `own_triggers` and the included triggers to
+/// the proposal's scope. Returns the task definitions that those triggers run.
 pub(super) async fn add_included_readers(
     context: &Context,
     proposal: &mut Proposal,

@@ -46,7 +46,7 @@ impl From<CannotAddReaders> for Problem {
                 .next("To replace the running tasks of a reader, redeploy it."),
             CannotAddReaders::NoNewSecrets => problem
                 .because("it has finished, is rolling back, or has not finished step 1")
-                .next("Check its status."),
+                .next("To change the secret in its remaining readers, rotate it by its name."),
             CannotAddReaders::OldJournal => problem
                 .because("version 0.1.0 started it, and its journal cannot record more readers")
                 .next("Move each reader in a rotation of its own.")

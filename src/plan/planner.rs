@@ -70,6 +70,10 @@ impl Context {
         if resolved.changes.is_empty() && resolved.reference_changes.is_empty() {
             check_readers_not_added_too_late(&proposal.plan, &workloads.ids(), account, &journals)?;
             lock_check?;
+            if proposal.plan.emergency {
+                let warning = "No value is replaced. If the current one has leaked, give another.";
+                proposal.warnings.push(warning.into());
+            }
             return Ok(proposal);
         }
         for change in &resolved.changes {
@@ -104,9 +108,9 @@ impl Context {
     }
 }
 
-/// Completes a proposal whose workloads are chosen: checks that no rotation in `journals` has locked
-/// them, looks up their secrets, and runs the preflight checks. `existing` has those of the new
-/// secrets that exist.
+/// Completes a proposal whose workloads are chosen: checks that no rotation in `journals` has
+/// locked them, looks up their secrets, and runs the preflight checks. `existing` has those of the
+/// new secrets that exist.
 pub(super) async fn check_against_aws(
     context: &Context,
     proposal: &mut Proposal,

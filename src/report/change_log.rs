@@ -21,11 +21,10 @@ pub fn markdown(log: &ChangeLog) -> Vec<String> {
         let header = &entry.rotation.header;
         let mut names: Vec<_> = entry.old.iter().chain(&entry.new).map(|it| it.as_str()).collect();
         names.dedup();
-        let undone = if entry.is_undone { ", then rolled back" } else { "" };
         [
             format!("{:.0}", entry.at),
             names.join(" to "),
-            format!("{}{undone}", entry.kind.as_str()),
+            entry.describe_change(),
             old_secret(entry),
             header.by.to_string(),
             entry.notes(),
@@ -46,6 +45,7 @@ pub fn csv(log: &ChangeLog) -> Vec<String> {
             name(entry.old),
             name(entry.new),
             entry.kind.as_str().into(),
+            entry.is_deployed().to_string(),
             entry.is_undone.to_string(),
             old_secret(entry),
             entry.old_secret.map(|old| old.is_gone().to_string()).unwrap_or_default(),
@@ -64,6 +64,7 @@ pub fn csv(log: &ChangeLog) -> Vec<String> {
         "old_name",
         "new_name",
         "change",
+        "deployed",
         "rolled_back",
         "old_secret",
         "old_secret_gone",

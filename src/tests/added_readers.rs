@@ -1,5 +1,6 @@
 //! `resume --include-readers`, which moves the readers that block a deletion.
 
+use super::secrets_manager::wait_for_aws;
 use super::waves::world_with_readers;
 use super::world::{ROTATE, World};
 
@@ -58,9 +59,10 @@ async fn a_killed_move_is_finished_by_a_plain_resume_even_on_another_machine() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_old_secret_stays_if_an_added_reader_fails() {
+async fn nothing_is_deleted_or_rolled_back_if_an_added_reader_fails() {
     let world = blocked_rotation(Some(3)).await;
-    world.run(&format!("{INCLUDE} --on-failure stop")).await.exits(5).says("prod/s03");
+    world.run(INCLUDE).await.exits(5).says("prod/s03");
+    assert!(world.containers(0).to_string().contains("/new/db"), "it was verified, and stays");
     assert!(world.value("/old/db").is_some());
 }
 
@@ -72,4 +74,23 @@ async fn a_reader_that_another_rotation_has_locked_is_not_added() {
     let writes = world.aws_writes();
     world.run(&format!("resume {id} --yes --include-readers")).await.exits(3).says("prod/s02");
     assert_eq!(world.aws_writes(), writes);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_reader_is_added_if_the_new_secret_has_been_replaced_or_overwritten() {
+    for is_replaced in [true, false] {
+        let world = blocked_rotation(None).await;
+        let id = world.id().await;
+        if is_replaced {
+            world.run("rotate /new/db --value generate --emergency --soak 0 --yes").await.exits(0);
+        } else {
+            world.put("/new/db", "written by hand");
+        }
+        wait_for_aws().await;
+        let journals = world.journals();
+        let output = world.run(&format!("resume {id} --yes --include-readers")).await;
+        assert_ne!(output.exit, Some(0));
+        output.says(if is_replaced { "replaces that secret" } else { "/new/db" });
+        assert_eq!(world.journals(), journals);
+    }
 }

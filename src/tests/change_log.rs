@@ -15,6 +15,7 @@ async fn each_changed_secret_has_a_row_in_every_format() {
     world.run("rotate /old/key --new-name /new/key --soak 0 --yes --note 'a | b'").await.exits(0);
     world.run("rollback --yes").await.exits(0);
     world.run(&format!("rotate /new/url --value generate --emergency {FINISH}")).await.exits(0);
+    world.run("rotate /old/key --value generate --yes --until create").await.exits(0);
 
     let mut transcript = String::new();
     for flags in ["", "--csv", "--json"] {

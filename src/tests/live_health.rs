@@ -57,3 +57,12 @@ async fn status_gives_the_age_of_the_journal_if_aws_is_not_asked_or_does_not_ans
     assert!(!output.combined().contains("No impact"));
     assert!(health_json(&world).await.is_null());
 }
+
+#[tokio::test(start_paused = true)]
+async fn scaling_a_service_that_is_down_to_zero_is_not_reported_as_no_impact() {
+    let world = world_with_outage();
+    world.run(&format!("{ROTATE} --on-failure stop")).await.exits(5);
+    world.call("UpdateService", json!({"cluster": "prod", "service": "api", "desiredCount": 0}));
+    world.skip(Duration::from_secs(10)).await;
+    world.run("status").await.exits(0).says("Scaled to 0: no task of prod/api is serving");
+}

@@ -26,6 +26,7 @@ mod input_files;
 mod json_events;
 mod kinds;
 mod label_mistakes;
+mod leaks;
 mod live_health;
 mod named_secrets;
 mod other_deployments;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::busy_account::wait_for_aws;
+use super::secrets_manager::wait_for_aws;
 use super::waves::world_with_readers;
 use super::world::World;
 

@@ -89,7 +89,7 @@ async fn an_audit_reports_the_values_in_use_that_are_older_than_the_limit() {
     let findings = audit["findings"].as_array().unwrap().iter();
     let old: Vec<_> = findings.filter(|finding| finding["kind"] == "old-value").collect();
     assert_eq!(Vec::from_iter(old.iter().map(|it| &it["subject"])), ["/old/db", "/old/url"]);
-    assert!(old[0]["fix"].as_str().unwrap().contains("rotate /old/db"), "{old:?}");
+    assert!(old[0]["command"].as_str().unwrap().contains("rotate /old/db"), "{old:?}");
 }
 
 #[tokio::test(start_paused = true)]

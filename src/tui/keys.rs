@@ -41,6 +41,10 @@ keys! {
     Next = KeyCode::Tab.into(),
     /// Answers yes.
     Yes = letter('y'),
+    /// Accepts a risk. No other dialog has this key, so a double press cannot reach it.
+    AcceptRisk = letter('Y'),
+    /// Skips a hook.
+    Skip = letter('>'),
     Quit = letter('q'),
     Help = letter('?'),
     /// Opens the command palette.

@@ -23,7 +23,7 @@ pub trait Screen: Send {
     /// Returns the title for the header.
     fn title(&self) -> String;
 
-    /// Returns the line that says whether the services are up, and the key to press if they are not.
+    /// Returns the line that says whether the services are up, and what to press if they are not.
     fn banner(&self, _cx: &ScreenContext) -> Option<(Line, Option<Hint>)> {
         None
     }

@@ -58,8 +58,8 @@ impl Terminal {
         self.inner.resize(area)
     }
 
-    /// Draws one frame of `app`, after sending the bell, the clipboard and the mouse mode if the app
-    /// has asked for those.
+    /// Draws one frame of `app`, after sending the bell, the clipboard and the mouse mode if the
+    /// app has asked for those.
     pub fn draw(&mut self, app: &mut App) -> io::Result<()> {
         if !IS_FULL_SCREEN.load(Ordering::SeqCst) {
             return Err(io::Error::other("the terminal was restored after a panic"));

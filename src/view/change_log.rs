@@ -195,6 +195,22 @@ impl<'a> ChangeLog<'a> {
 }
 
 impl ChangeEntry<'_> {
+    /// Returns whether every workload of the rotation has been given the change. One that stopped
+    /// earlier has written its new secret, but has replaced nothing yet.
+    pub fn is_deployed(&self) -> bool {
+        self.kind == ChangeKind::Swept || self.rotation.progress(Step::Update).complete
+    }
+
+    /// Says what changed in a few words, including whether it has taken effect.
+    pub fn describe_change(&self) -> String {
+        let outcome = match (self.is_undone, self.is_deployed()) {
+            (true, _) => ", then rolled back",
+            (false, false) => ", not deployed",
+            (false, true) => "",
+        };
+        format!("{}{outcome}", self.kind.as_str())
+    }
+
     /// Returns the note that the rotation started with, and the latest one if that is another.
     pub fn notes(&self) -> String {
         let first = self.rotation.header.plan.note.as_deref();

@@ -18,6 +18,8 @@ pub struct HealthSummary<'a> {
 impl HealthSummary<'_> {
     /// Returns the impact at the time `now`, such as `DOWN: 0 of 3 tasks healthy, for 42s.`
     pub fn headline(self, now: Timestamp) -> Line {
+        let services = self.health.services.iter().map(|health| &health.service);
+        let scaled_to_zero = list(services.filter(|it| it.desired == 0).map(|it| &it.id));
         let mut line = match self.health.impact() {
             Impact::Down => Tone::Bad.line(format!("DOWN: {}.", self.describe_loss(now))),
             Impact::Degraded => {
@@ -25,6 +27,9 @@ impl HealthSummary<'_> {
             }
             Impact::None if self.health.services.is_empty() => {
                 Tone::Unknown.line("Health unknown.")
+            }
+            Impact::None if !scaled_to_zero.is_empty() => {
+                Tone::Warning.line(format!("Scaled to 0: no task of {scaled_to_zero} is serving."))
             }
             Impact::None if self.has_failing_tasks() => {
                 let serving = self.describe_serving();
@@ -111,9 +116,6 @@ impl HealthSummary<'_> {
             let tasks = health.healthy_tasks();
             labels
                 .extend(tasks.map(|task| self.revision_label(&health.service.id, &task.revision)));
-        }
-        if labels.is_empty() {
-            return "the desired count is 0".into();
         }
         let mut groups = Vec::new();
         for label in ["old", "new", "other"] {

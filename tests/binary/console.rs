@@ -48,7 +48,8 @@ fn a_leaked_shared_secret_is_replaced_everywhere_in_ten_keys() {
     assert!(!operator.terminal.has_printed("c4nary"));
 
     let remaining = sandbox.run_successfully("demo -- secrets sentry_dsn --csv");
-    let [_heading, only] = remaining.lines().collect::<Vec<_>>()[..] else { panic!("{remaining}") };
+    let rows: Vec<_> = remaining.lines().filter(|line| line.contains("sentry_dsn")).collect();
+    let [only] = rows[..] else { panic!("{remaining}") };
     assert!(only.contains("/prod/shared/sentry_dsn-v2"), "{only}");
     assert!(only.contains("prod/worker") && only.contains("prod/web"), "{only}");
 }

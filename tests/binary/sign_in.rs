@@ -306,7 +306,8 @@ fn a_lock_in_s3_is_released_once_the_operator_has_signed_in_again() {
     write_keys(&sandbox, "ops", "user-key");
     gateway.expire_at("user-key", "RegisterTaskDefinition");
     let mut terminal = sandbox.start_in_terminal(&format!("{RUN} --state s3://team"));
-    terminal.wait_for("Read the plan").press(ENTER).wait_for("Start the rotation?").press("1");
+    terminal.wait_for("Read the plan").press(ENTER).wait_for("nothing else will know").press("Y");
+    terminal.wait_for("Start the rotation?").press("1");
     terminal.wait_for("no longer open");
 
     write_keys(&sandbox, "ops", "new-key");
@@ -338,7 +339,8 @@ fn a_watch_continues_while_the_tui_warns_that_an_mfa_session_will_expire() {
     gateway.set_role_expiry(Timestamp::now() + SignedDuration::from_mins(5));
     let mut terminal = sandbox.start_in_terminal(&RUN.replace("--soak 0", "--soak 1h"));
     terminal.wait_for("MFA code:").press(MFA_CODE).press(ENTER);
-    terminal.wait_for("Read the plan").press(ENTER).wait_for("Start the rotation?").press("1");
+    terminal.wait_for("Read the plan").press(ENTER).wait_for("nothing else will know").press("Y");
+    terminal.wait_for("Start the rotation?").press("1");
     terminal.wait_for("Health checks").wait_for("The AWS session expires in");
 
     gateway.set_role_expiry(Timestamp::now() + SignedDuration::from_hours(1));
@@ -373,7 +375,7 @@ fn no_key_or_token_reaches_the_log_file() {
 #[test]
 fn the_tui_switches_to_another_profile_and_keeps_the_old_one_if_that_fails() {
     let (sandbox, gateway) = with_profile(MFA_PROFILE);
-    let mut terminal = sandbox.start_in_terminal("");
+    let mut terminal = sandbox.start_in_terminal("--profile user --region eu-west-1");
     terminal.wait_for("[1 Secrets]").press(&format!(":profile nonesuch{ENTER}"));
     terminal.wait_for("Cannot continue").wait_for("nonesuch").press(ENTER);
     terminal.press(&format!(":profile ops{ENTER}"));

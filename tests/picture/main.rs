@@ -100,8 +100,12 @@ fn save_each_view() {
     ];
     for (rows, columns) in VIEW_SIZES {
         let sandbox = new_sandbox();
-        let mut terminal = sandbox.start_in_terminal("demo outage");
-        terminal.wait_for(SECRETS_LOADED).resize(rows, columns);
+        let mut terminal = sandbox.start_in_terminal("demo outage -- --service prod/api");
+        terminal
+            .wait_for("Secrets of api:41")
+            .press(ESC)
+            .wait_for(SECRETS_LOADED)
+            .resize(rows, columns);
         for (name, keys, text) in script {
             terminal.press(keys).wait_for(text);
             std::thread::sleep(Duration::from_millis(700));

@@ -41,7 +41,8 @@ pub struct RotateArgs {
     /// Where the new value comes from [default: prompt]
     ///
     /// SOURCE is generate[:LENGTH[:ALPHABET]], prompt, file:PATH, env:NAME or exec:COMMAND. Never
-    /// pass the value itself. With --new-name and no --value, the secret keeps its value.
+    /// pass the value itself. With only --new-name, the secret keeps its value, except in an
+    /// emergency.
     #[arg(long, value_name = "SOURCE", help_heading = SECRETS)]
     pub value: Option<String>,
     /// The name of the new secret [default: NAME-v2]

@@ -1,5 +1,6 @@
 //! Admission: decides whether a goal can be reached, before anything is journaled or written.
 
+mod added_readers;
 mod adoption;
 mod error;
 mod rollback;
@@ -15,7 +16,7 @@ use super::{
 };
 use crate::domain::Problem;
 use crate::machine::{Event, Goal, Step};
-use crate::plan::{ReaderProposal, check_readers_can_join, service_lock};
+use crate::plan::{ReaderProposal, service_lock};
 use crate::store::JournalSummary;
 
 /// Checks `request`, locks the rotation's services, and journals the new goal.
@@ -46,8 +47,7 @@ pub async fn admit(cx: &mut StepContext, request: GoalRequest) -> StepResult {
         context.store.lock_services(context.account(), &services, &context.operator).await?;
     let others = check_services_are_free(cx).await?;
     if let Some(ReaderProposal { readers, checks, .. }) = added_readers {
-        check_readers_can_join(&cx.rotation)?;
-        service_lock::check_services_unlocked(&others, context.account(), &added)?;
+        added_readers::check(cx, &readers, &others).await?;
         let by = context.operator.clone();
         cx.record(Event::ReadersAdded { by, readers, preflight: checks }).await?;
     }

@@ -1,4 +1,4 @@
-//! Checks the guards on who has a value, for hooks that may revoke it.
+//! Checks the guards on who has a value, for hooks that may revoke it and for emergencies.
 //!
 //! A value is used under its own name, under every name that a rotation in the same state store has
 //! copied it to, and by running tasks that read it when they started.

@@ -77,7 +77,7 @@ pub enum GuardError {
     WrittenByLaterRotation { rotation: String, secret: SecretName },
 
     /// These workloads may still have the old value.
-    #[error("the hooks of step 5 do not run, because the old value may still be in use")]
+    #[error("step 5 cannot finish, because the old value may still be in use")]
     OldValueInUse(String),
     /// A hook would be told to revoke the value that the new secret has.
     #[error("nothing is revoked, because {0} has the same value as the old secret")]
@@ -180,9 +180,9 @@ impl From<GuardError> for Problem {
                 )
                 .next(format!("Roll back {rotation} first.")),
 
-            OldValueInUse(users) => refused
-                .because(users)
-                .next("Give these workloads the new value and redeploy them, then resume."),
+            OldValueInUse(users) => refused.because(users).next(
+                "Give these workloads the new value and redeploy them, or stop them. Then resume.",
+            ),
             OldValueIsCurrent(_) => refused
                 .next("Revoke the old value by hand if necessary, then abandon the rotation."),
             NewValueInUse { users, .. } => {

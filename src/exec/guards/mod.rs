@@ -88,6 +88,10 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
             Step::Delete => vec![],
         },
 
+        // "Done" must not be said of an emergency while something may have the leaked value.
+        Write::Finish if rotation.header.plan.emergency => {
+            [runs_our_values(), vec![OldValueNotInUse]].concat()
+        }
         Write::Finish => runs_our_values(),
     }
 }

@@ -134,7 +134,10 @@ fn describe_other_readers(search: &ReaderSearch, plan: &Plan) -> Vec<String> {
         let readers = list(readers);
         let names = list(names);
         warnings.push(if plan.in_place {
-            format!("These also get the new value of {names}, but are not watched: {readers}.")
+            format!(
+                "These also get the new value of {names}, but are not watched: {readers}. A task \
+                 that is running keeps the old value until it is replaced."
+            )
         } else if plan.emergency {
             format!(
                 "These keep using the old value of {names}, which may have leaked: {readers}. It \

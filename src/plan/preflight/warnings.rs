@@ -34,6 +34,13 @@ impl Preflight<'_> {
         warn_about_managed_resources(scope, &mut warnings);
         warn_about_hooks_and_triggers(plan, scope, &mut warnings);
         warn_about_modes(plan, &mut warnings);
+        let kept = scope.changes.iter().filter(|change| change.origin == ValueOrigin::Copy);
+        let kept = list(kept.map(|change| &change.new));
+        if plan.emergency && !kept.is_empty() {
+            warnings.push(format!(
+                "A rename does not replace a leaked value, which {kept} would keep."
+            ));
+        }
         warnings
     }
 

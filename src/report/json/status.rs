@@ -223,7 +223,7 @@ enum JournalContents {
 }
 
 impl JournalJson {
-    /// Converts `journal` to JSON. `live_state` and `health` are what AWS reports now, if it was read.
+    /// Converts `journal` to JSON. `live_state` and `health` are from AWS, if it was read.
     pub fn new(
         journal: &JournalSummary,
         live_state: Option<&LiveState>,

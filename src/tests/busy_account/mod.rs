@@ -74,7 +74,7 @@ fn with_new_image(mut containers: Value) -> Value {
 }
 
 /// Waits long enough for a deployment to finish, and for reads to show every earlier write.
-pub async fn wait_for_aws() {
+async fn wait_for_aws() {
     sleep(Duration::from_secs(30)).await;
 }
 

@@ -13,7 +13,7 @@ use super::other_actors::EXTERNAL_CHANGES;
 use super::scenario::{Scenario, ScenarioOptions, Subject};
 use super::starting_situations::{STARTING_SITUATIONS, ScriptStep, StartingSituation};
 use super::state::{SeedState, SharedState};
-use crate::machine::{Rotation, Step};
+use crate::machine::Step;
 use crate::tests::rng::Rng;
 use crate::tests::world::Snapshot;
 
@@ -112,8 +112,7 @@ pub async fn simulate(seed: u64) -> SeedResult {
     }
     Box::pin(run.run_commands_with_faults()).await;
     Box::pin(run.recover()).await;
-    let has_grown = |rotation: Rotation| rotation.header.scope != rotation.stored_header.scope;
-    if run.rotation(FIRST).is_some_and(has_grown) {
+    if run.rotation(FIRST).is_some_and(|rotation| rotation.has_added_readers()) {
         run.count_and_log("readers added later");
     }
     let mut state = run.shared.lock();

@@ -16,6 +16,9 @@ async fn the_palette_finds_commands_and_keys_by_their_descriptions() {
     operator.sees("Replace a leaked value: where");
     operator.press("<Esc>:rotate /old/dbb\n2").await;
     operator.wait_for("Did you mean /old/db").await;
+    operator.press("<Esc>:region example.com/\n").await;
+    operator.sees("Cannot continue");
+    assert!(operator.app.take_terminal_task().is_none());
     operator.press("<Esc>:services\n").await;
     operator.sees("[2 Services]");
 }
@@ -41,7 +44,7 @@ async fn the_mouse_picks_views_rows_and_footer_keys_but_answers_no_dialog() {
 
 #[tokio::test(start_paused = true)]
 async fn a_saved_plan_can_be_opened_and_a_finished_one_repeated_in_another_environment() {
-    let staging = json!({"cluster": "staging", "name": "api", "desired": 1, "secrets": {"DB": "/staging/db"}});
+    let staging = json!({"cluster": "staging", "name": "api", "secrets": {"DB": "/staging/db"}});
     let world =
         World::small_with(&json!({"services": [staging]}), &json!({"secrets": {"DB": "/prod/db"}}));
     let plan = "services = 'staging/api'\n[rename]\n'/staging/db' = '/staging/api/db'\n\
@@ -102,6 +105,6 @@ async fn in_read_only_mode_no_key_changes_anything() {
     operator.wait_for("Rotations: 1").await;
     operator.press("1/url\nr2").await;
     operator.wait_seconds(2.0).await;
-    operator.press("\n1y").await;
+    operator.press("\nYy").await;
     assert_eq!((world.aws_writes(), world.journals()), (writes, journals));
 }

@@ -55,7 +55,7 @@ async fn a_rollback_asks_before_it_deletes_after_an_incomplete_search() {
     assert_eq!(world.parameter_names().len(), 6);
     operator.press("y").await;
     operator.sees("Continue anyway");
-    operator.press("1").await;
+    operator.press("Y").await;
     operator.wait_for("Summary").await;
     assert_eq!(world.parameter_names().len(), 3);
 }

@@ -63,7 +63,7 @@ async fn several_services_share_a_row_only_where_they_share_a_secret() {
     // Generate the first service's own secret with other settings, and type the shared one.
     operator.press("r3<Ctrl-U>20:hex\njjr1typed\n").await;
     operator.assert_snapshot("47_editor_of_several_services");
-    operator.press("\n\n1y").await;
+    operator.press("\n\nYy").await;
     operator.wait_for("Step 5").await;
     assert_eq!(world.value("/own/s2-v2").unwrap().len(), 20);
     assert_eq!(world.value("/own/s3-v2"), None);

@@ -47,7 +47,7 @@ async fn a_generated_value_needs_an_answer_and_can_be_typed_instead() {
     let mut operator = Operator::edit_api(&world).await;
     operator.press("r2\n\nyy").await;
     operator.assert_snapshot("49_question_about_a_generated_value");
-    operator.press("2").await;
+    operator.press("1").await;
     operator.wait_seconds(1.0).await;
     operator.press("\nfrom the database\n2").await;
     operator.wait_for("Paused before step 2").await;

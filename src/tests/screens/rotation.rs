@@ -35,7 +35,7 @@ async fn each_screen_of_a_rotation_and_its_rollback() {
     operator.assert_snapshot("07_review");
     operator.press("d/jwt\n").await;
     operator.assert_snapshot("08_review_diff");
-    operator.press("d\n\n1\n\n").await;
+    operator.press("d\n\nYY\n\n").await;
     operator.assert_snapshot("09_confirm_start");
     assert_eq!(world.injector.state().writes.len(), 0, "holding Enter must not start anything");
 

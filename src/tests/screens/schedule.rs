@@ -17,7 +17,7 @@ async fn a_schedule_is_rotated_and_the_deletion_says_that_it_is_not_verified() {
         Operator::open_at(&world, FULL_THEME, StartScreen::Review(proposal.into())).await;
     operator.wait_for("Read the plan").await;
     operator.assert_snapshot("70_review_of_a_schedule");
-    operator.press("\n1y").await;
+    operator.press("\nYy").await;
     operator.wait_for("No reader was found").await;
     operator.assert_snapshot("71_schedule_awaiting_deletion");
     operator.press("\ny").await;

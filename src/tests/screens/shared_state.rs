@@ -34,7 +34,7 @@ async fn a_colleague_follows_read_only_and_then_takes_over_after_approving_the_c
     for text in ["Run these commands with your credentials?", "check: true", "Run them"] {
         operator.wait_for(text).await;
     }
-    operator.press("1").await;
+    operator.press("Y").await;
     operator.wait_for("Rolled back").await;
 }
 

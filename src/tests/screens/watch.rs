@@ -42,7 +42,7 @@ async fn readers_can_be_added_to_the_plan_and_each_service_shows_its_tasks() {
     operator.wait_for("in 3 waves").await;
     operator.press("o3<Ctrl-U>2s\n").await;
     operator.assert_snapshot("37_review_with_waves");
-    operator.press("\n11").await;
+    operator.press("\nY1").await;
     operator.wait_for("Wave 2 is deploying").await;
     operator.press("j").await;
     operator.wait_for("0 of 1 healthy").await;

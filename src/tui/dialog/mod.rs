@@ -42,14 +42,19 @@ pub struct Choice<P> {
 }
 
 impl<P> Choice<P> {
+    /// Creates an answer that the operator picks with `key`.
+    pub fn new(key: Key, label: impl Into<String>, answer: P) -> Self {
+        Self { key, label: label.into(), answer }
+    }
+
     /// Creates the usual answer, which the operator picks with `y`.
     pub fn yes(label: impl Into<String>, answer: P) -> Self {
-        Self { key: Key::Yes, label: label.into(), answer }
+        Self::new(Key::Yes, label, answer)
     }
 
     /// Creates an answer that the operator picks with the digit `number`.
     pub fn numbered(number: u8, label: impl Into<String>, answer: P) -> Self {
-        Self { key: Key::Number(number), label: label.into(), answer }
+        Self::new(Key::Number(number), label, answer)
     }
 }
 

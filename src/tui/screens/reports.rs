@@ -85,7 +85,7 @@ fn change_row(entry: &ChangeEntry) -> Row {
     let details = known.flat_map(|(label, text)| view::Line::labelled(label, [text.as_str()]));
     Row {
         tone: if entry.is_undone { Tone::Undone } else { Tone::Plain },
-        cells: vec![date(entry.at), name, entry.kind.as_str().into(), old_secret.into()],
+        cells: vec![date(entry.at), name, entry.describe_change(), old_secret.into()],
         details: details.collect(),
     }
 }

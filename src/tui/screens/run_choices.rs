@@ -12,10 +12,16 @@ pub struct Run {
     pub rolls_back_on_failure: bool,
 }
 
-/// Returns the ways to run `plan` from the step `first`, which comes before step 5.
-///
-/// Automatic rollback is the usual answer, unless the plan rules it out.
-pub fn run_choices<P>(plan: &Plan, first: Step, answer: impl Fn(Run) -> P) -> Vec<Choice<P>> {
+/// Returns whether `plan` lets a failure before step 5 be rolled back without a question.
+pub fn allows_automatic_rollback(plan: &Plan) -> bool {
+    let can_be_undone =
+        plan.first_irreversible_hook_point().is_none_or(|point| point >= HookPoint::BeforeDelete);
+    can_be_undone && !plan.emergency && !plan.stop_on_failure
+}
+
+/// Returns the ways to run a rotation from the step `first`, which comes before step 5. Automatic
+/// rollback is the usual answer, if it `is_allowed`.
+pub fn run_choices<P>(first: Step, is_allowed: bool, answer: impl Fn(Run) -> P) -> Vec<Choice<P>> {
     let steps = match first {
         Step::Create | Step::Register => format!("Run steps {} to 4", first.number()),
         Step::Update => "Run steps 3 and 4".into(),
@@ -23,9 +29,7 @@ pub fn run_choices<P>(plan: &Plan, first: Step, answer: impl Fn(Run) -> P) -> Ve
     };
     let run = |last_step, rolls_back_on_failure| answer(Run { last_step, rolls_back_on_failure });
     let asking = format!("{steps}, and stop if one fails");
-    let can_be_undone =
-        plan.first_irreversible_hook_point().is_none_or(|point| point >= HookPoint::BeforeDelete);
-    let mut choices = if can_be_undone && !plan.emergency && !plan.stop_on_failure {
+    let mut choices = if is_allowed {
         let automatic = format!("{steps}, and roll back automatically if one fails");
         vec![
             Choice::yes(automatic, run(Step::Watch, true)),

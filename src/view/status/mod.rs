@@ -182,7 +182,7 @@ impl<'a> StatusSummary<'a> {
         self.rotation.stop_reason().and_then(StopReason::problem).or(self.rotation.failure())
     }
 
-    /// Returns what the operator can do next. In an outage that a rollback would end, that is first.
+    /// Returns what the operator can do next. A rollback that would end an outage comes first.
     pub fn actions(&self) -> Vec<NextAction> {
         let mut actions = available_actions(self.rotation, self.state, self.aws);
         if self.health.is_some_and(HealthSummary::rollback_would_help) {

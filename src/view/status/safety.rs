@@ -17,12 +17,21 @@ impl StatusSummary<'_> {
 
     /// Describes the risk that remains. Returns `None` if the rotation has finished with none.
     fn remaining_risk(&self) -> Option<&'static str> {
+        let is_emergency = self.rotation.header.plan.emergency;
         let risk = match self.state {
             State::Done | State::AwaitingDeletion if self.leaked_value_is_still_in_use() => {
                 "NOT SAFE: other readers still use the old value, which may have leaked."
             }
-            State::AwaitingDeletion if self.rotation.header.plan.emergency => {
+            State::AwaitingDeletion if is_emergency => {
                 "The old value may have leaked, and has not been deleted or revoked."
+            }
+            State::Done
+                if is_emergency && self.rotation.remaining_old_secrets().next().is_some() =>
+            {
+                "The old secret was kept. If its value has leaked, rotate it in its other readers."
+            }
+            State::RolledBack if is_emergency => {
+                "The old value is in use again. If it has leaked, it still has to be replaced."
             }
             State::Done if self.has_copied_a_newer_value() => {
                 "Redeploy tasks that started before the newer value was copied. An audit shows how."
@@ -72,6 +81,8 @@ impl StatusSummary<'_> {
                 Some(_) => "This rotation has deleted nothing. Its deployment is still in ECS.",
                 None => "This rotation has deleted nothing. The service may be unhealthy.",
             }
+        } else if rotation.header.plan.emergency && !self.state.is_in_progress() && !is_deploying {
+            "The old value may have leaked, and this rotation has not finished replacing it."
         } else if rotation.header.scope.is_sweep() {
             "This sweep does not change any service. It is safe to quit."
         } else if self.has_deleted_an_old_secret() {
@@ -109,7 +120,9 @@ impl StatusSummary<'_> {
             let found = rotation.last_reader_search().and_then(|search| search.for_secret(old));
             found.is_some_and(|found| !found.readers.is_empty())
         };
-        rotation.header.plan.emergency && rotation.remaining_old_secrets().any(has_reader)
+        rotation.header.plan.emergency
+            && !rotation.has_added_readers_since_search()
+            && rotation.remaining_old_secrets().any(has_reader)
     }
 
     fn has_copied_a_newer_value(&self) -> bool {

@@ -9,7 +9,7 @@ use super::new_rotation::Urgency;
 use super::tabs::View;
 use super::{ConsolePrompt, ConsoleScreen};
 use crate::domain::text::capitalize;
-use crate::domain::{ErrorKind, Problem, SecretSelector, Substitution};
+use crate::domain::{ErrorKind, Problem, SecretSelector, Substitution, parse_region};
 use crate::plan::EnteredValues;
 use crate::tui::AccountChange;
 use crate::tui::dialog::Dialog;
@@ -139,7 +139,11 @@ impl ConsoleScreen {
             }
             ConsoleCommand::Sweep => open_sweep(Vec::new(), cx.context),
             ConsoleCommand::Profile => switch_account(AccountChange::Profile(argument.into()), cx),
-            ConsoleCommand::Region => switch_account(AccountChange::Region(argument.into()), cx),
+            ConsoleCommand::Region => {
+                let region = parse_region(argument)
+                    .map_err(|error| ErrorKind::Input.problem(error.to_string()))?;
+                switch_account(AccountChange::Region(region), cx)
+            }
         })
     }
 

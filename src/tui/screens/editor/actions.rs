@@ -75,7 +75,7 @@ impl EditorScreen {
         }
         let description = "Add a variable, or make a plain-text one a secret";
         keys.bind(Key::AddVariable, AddVariable, "add", description);
-        keys.bind(Key::Back, Back, "back", "Go to the list of services");
+        keys.bind(Key::Back, Back, "back", "Leave the editor");
         keys
     }
 

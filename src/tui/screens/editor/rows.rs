@@ -14,7 +14,7 @@ pub struct Row {
 }
 
 impl Row {
-    /// Returns the rows of `services`, and one for each of the `edited` labels that none of them has.
+    /// Returns the rows of `services`, and one for each `edited` label that none of them has.
     pub fn all<'a>(
         services: &[ServiceSecrets],
         edited: impl Iterator<Item = &'a String>,

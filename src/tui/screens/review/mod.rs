@@ -158,8 +158,8 @@ impl ReviewScreen {
             ReviewAction::ShowOptions => self.dialog = Some(options::menu(plan)),
             ReviewAction::AddNote => self.dialog = PlanOption::Note.dialog(plan),
             ReviewAction::SavePlan => {
-                let text = "Enter a file name. The file contains no secret values, so it is safe to \
-                            share and commit.";
+                let text = "Enter a file name. The file contains no secret values, so it is safe \
+                            to share and commit.";
                 let prompt = ReviewPrompt::PlanPath;
                 self.dialog = Some(Dialog::ask("Save the plan", text, "plan.toml", prompt));
             }

@@ -6,9 +6,10 @@ use crate::domain::text::list;
 use crate::exec::Session;
 use crate::machine::Step;
 use crate::tui::dialog::{Choice, Dialog};
+use crate::tui::keys::Key;
 use crate::tui::screen::{AppRequest, ScreenContext};
 use crate::tui::screens::rotation::RotationScreen;
-use crate::tui::screens::run_choices::{Run, run_choices};
+use crate::tui::screens::run_choices::{Run, allows_automatic_rollback, run_choices};
 use crate::view::{Tone, describe_commands};
 
 impl ReviewScreen {
@@ -87,12 +88,12 @@ impl ReviewScreen {
             lines.push(Tone::Warning.line("The plan runs these commands with your credentials:"));
             lines.extend(commands);
         }
-        let choices = run_choices(plan, Step::Create, ReviewPrompt::Start);
+        let choices =
+            run_choices(Step::Create, allows_automatic_rollback(plan), ReviewPrompt::Start);
         Dialog::choice("Start the rotation?", lines, choices).dangerous()
     }
 }
 
-/// Its answers are digits, so that pressing `y` twice cannot also start the rotation.
 fn generated_values_dialog(labels: &[String]) -> Dialog<ReviewPrompt> {
     let lines = vec![
         Tone::Heading.line(list(labels)),
@@ -103,8 +104,12 @@ fn generated_values_dialog(labels: &[String]) -> Dialog<ReviewPrompt> {
         ),
     ];
     let choices = vec![
-        Choice::numbered(1, "Only these services use it: generate it", ReviewPrompt::KeepGenerated),
-        Choice::numbered(2, "Another system checks it: let me type it", ReviewPrompt::TypeInstead),
+        Choice::numbered(1, "Another system checks it: let me type it", ReviewPrompt::TypeInstead),
+        Choice::new(
+            Key::AcceptRisk,
+            "Only these services use it: generate it",
+            ReviewPrompt::KeepGenerated,
+        ),
     ];
-    Dialog::choice("Does anything else need to know this value?", lines, choices)
+    Dialog::choice("Generate a value that nothing else will know?", lines, choices)
 }

@@ -7,7 +7,8 @@ use crate::domain::{CodeDeployWait, Problem};
 use crate::exec::{GoalRequest, Question};
 use crate::machine::{Goal, State, Step};
 use crate::tui::dialog::{Choice, Dialog};
-use crate::tui::screens::run_choices::run_choices;
+use crate::tui::keys::Key;
+use crate::tui::screens::run_choices::{allows_automatic_rollback, run_choices};
 use crate::view::{Line, Surface, Tone, describe_step};
 
 /// Returns the usual answer of a dialog, which sends `request` to the engine.
@@ -40,7 +41,9 @@ impl RotationScreen {
         let through_watch = Goal::through(Step::Watch);
         let choices = match step {
             Step::Create | Step::Register | Step::Update | Step::Watch => {
-                run_choices(&rotation.header.plan, step, RotationPrompt::Run)
+                let may_be_automatic = allows_automatic_rollback(&rotation.header.plan)
+                    && !rotation.has_added_readers();
+                run_choices(step, may_be_automatic, RotationPrompt::Run)
             }
             Step::Delete if self.is_at_deletion() => return self.deletion_dialog(),
             Step::Delete if rotation.remaining_old_secrets().next().is_none() => {
@@ -110,8 +113,7 @@ impl RotationScreen {
 
     /// Returns the dialog for a question from the engine. `request` contains the answer "yes".
     ///
-    /// Its answers are digits, so that an operator who has just pressed `y` in the previous dialog
-    /// cannot accept a risk by pressing it twice.
+    /// It appears just after another dialog, so it must share no key with any.
     pub(super) fn engine_question_dialog(
         &self,
         question: &Question,
@@ -139,13 +141,13 @@ impl RotationScreen {
                 (REBASE_TITLE, "Roll back")
             }
         };
-        let answer = |number, label, request: &GoalRequest| {
-            Choice::numbered(number, label, RotationPrompt::Proceed(Box::new(request.clone())))
+        let answer = |key, label, request: &GoalRequest| {
+            Choice::new(key, label, RotationPrompt::Proceed(Box::new(request.clone())))
         };
-        let mut choices = vec![answer(1, label, &request)];
+        let mut choices = vec![answer(Key::AcceptRisk, label, &request)];
         if matches!(question, Question::RerunHook) {
             request.consent.rerun_interrupted_hook = Some(false);
-            choices.push(answer(2, "Skip it", &request));
+            choices.push(answer(Key::Skip, "Skip it", &request));
         }
         self.confirmation(title, lines, choices).dangerous()
     }
