@@ -378,6 +378,8 @@ fn the_tui_switches_to_another_profile_and_keeps_the_old_one_if_that_fails() {
     let mut terminal = sandbox.start_in_terminal("--profile user --region eu-west-1");
     terminal.wait_for("[1 Secrets]").press(&format!(":profile nonesuch{ENTER}"));
     terminal.wait_for("Cannot continue").wait_for("nonesuch").press(ENTER);
+    // crossterm notices a key that comes just as it starts to read again only with the next key.
+    terminal.wait_until("the list", |terminal| !terminal.press("k").text().contains("nonesuch"));
     terminal.press(&format!(":profile ops{ENTER}"));
     terminal.wait_for("MFA code:").press(MFA_CODE).press(ENTER).wait_for(" running");
     assert!(terminal.text().lines().next().unwrap().contains("ops"), "{}", terminal.text());

@@ -59,7 +59,7 @@ fn record_a_rotation() {
         (ENTER, "Read the plan", 0.0),
         (&stability_period, "healthy for 3s", 4.0),
         (ENTER, "Start the rotation?", 3.0),
-        ("y", "Wave 1 is deploying", 1.5),
+        ("y", "deploying  ", 1.5),
         (ENTER, "Health checks", 1.0),
         ("", "old tasks to drain", 3.0),
         (ESC, "Wave 2 is deploying", 2.0),
