@@ -37,6 +37,9 @@ impl Invocation<'_> {
         if let Some(path) = save_to {
             plan::save(&proposal.plan, account, path)?;
             self.console.eprint([format!("Saved the plan as {}.", path.display())]);
+            if proposal.plan.emergency {
+                self.console.eprint(["When you run it, pass --emergency again.".into()]);
+            }
         }
         Ok(self.print_plan(&proposal, account, settings))
     }

@@ -19,6 +19,12 @@ pub fn markdown(
 ) -> Vec<String> {
     let mut page = Markdown::default();
     write_status(&mut page, summary, commands);
+    if summary.rotation.header.plan.emergency {
+        page.paragraph(
+            "This was an emergency. Deleting a secret does not revoke it: if the old value has \
+             leaked, revoke it in the system that accepts it.",
+        );
+    }
 
     page.heading(2, "Operator actions");
     write_operator_actions(&mut page, &trail.decisions);

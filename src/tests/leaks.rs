@@ -39,6 +39,7 @@ async fn it_does_not_finish_while_the_value_is_used_under_an_earlier_name() {
 async fn the_status_keeps_warning_until_the_old_secret_is_gone() {
     for (commands, risk) in [
         (&["resume --yes --retain-old"][..], "The old secret was kept"),
+        (&["resume --yes --include-readers --delete-old"], "revoke it"),
         (&["rollback --yes"], "The old value is in use again"),
         (&["rollback --yes --to update"], "has not finished replacing it"),
         (&["resume --yes --delete-old"], "NOT SAFE"),

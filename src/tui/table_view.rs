@@ -95,12 +95,23 @@ impl<T> TableView<T> {
         Some(&self.table.rows[*self.visible.get(self.cursor.row)?].cells)
     }
 
-    /// Returns the selected items, even those that the filter hides, or else the current one.
+    /// Returns the selected items, or the current one if the filter shows none of those.
     pub fn chosen(&self) -> Vec<&T> {
-        let is_selected = |index: &usize| self.selected.contains(self.id_of(*index));
-        let selected: Vec<_> =
-            (0..self.items.len()).filter(is_selected).map(|index| &self.items[index]).collect();
-        if selected.is_empty() { self.current().into_iter().collect() } else { selected }
+        if self.hidden_count() == self.selected.len() {
+            return self.current().into_iter().collect();
+        }
+        let selected = (0..self.items.len()).filter(|index| self.is_selected(*index));
+        selected.map(|index| &self.items[index]).collect()
+    }
+
+    fn is_selected(&self, index: usize) -> bool {
+        self.selected.contains(self.id_of(index))
+    }
+
+    /// Returns how many of the selected rows the filter hides.
+    fn hidden_count(&self) -> usize {
+        let shown = self.visible.iter().filter(|index| self.is_selected(**index)).count();
+        self.selected.len().saturating_sub(shown)
     }
 
     /// Selects or deselects the current row, and moves to the next one.
@@ -162,18 +173,24 @@ impl<T> TableView<T> {
     fn shown_table(&self) -> Table {
         let shown_row = |&index: &usize| {
             let row = self.table.rows[index].clone();
-            let is_selected = self.selected.contains(self.id_of(index));
-            Row { tone: if is_selected { Tone::Selected } else { row.tone }, ..row }
+            Row { tone: if self.is_selected(index) { Tone::Selected } else { row.tone }, ..row }
         };
-        let mut title = self.table.title.clone();
-        if !self.selected.is_empty() {
-            title += &format!(", {} selected", self.selected.len());
-        }
+        let selection = describe_selection(self.selected.len(), self.hidden_count());
+        let title = format!("{}{selection}", self.table.title);
         Table {
             title: self.filter.append_to_title(&title),
             heading: self.table.heading,
             rows: self.visible.iter().map(shown_row).collect(),
             notes: self.table.notes.clone(),
         }
+    }
+}
+
+/// Returns what a list's title says about its `selected` rows, some of which may be `hidden`.
+pub fn describe_selection(selected: usize, hidden: usize) -> String {
+    match (selected, hidden) {
+        (0, _) => String::new(),
+        (_, 0) => format!(", {selected} selected"),
+        _ => format!(", {selected} selected ({hidden} hidden)"),
     }
 }

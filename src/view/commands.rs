@@ -2,6 +2,7 @@
 
 use super::fix_commands::{FixArguments, fix_arguments};
 use crate::domain::Account;
+use crate::domain::Plan;
 use crate::domain::text::shell_quote;
 use crate::machine::Rotation;
 use crate::query::FixCommand;
@@ -35,6 +36,12 @@ impl CommandBuilder {
             arguments.extend(["--region", &rotation.header.account.region]);
         }
         self.line(arguments)
+    }
+
+    /// Returns the command line that runs `plan` once it is saved at `path`. A plan file does not
+    /// record that it is for an emergency.
+    pub fn for_saved_plan(&self, plan: &Plan, path: &str) -> String {
+        self.line(["run", path].into_iter().chain(plan.emergency.then_some("--emergency")))
     }
 
     /// Returns the `changeover` or `aws` command that fixes an audit finding.

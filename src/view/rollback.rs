@@ -57,6 +57,8 @@ fn describe_deletion_undo(rotation: &Rotation) -> &'static str {
     let old_secrets = &rotation.header.scope.to_clean_up;
     if rotation.remaining_old_secrets().count() == old_secrets.len() {
         "Undo the tags and values that step 5 has written so far"
+    } else if rotation.header.plan.emergency || rotation.cleanup().trash.is_none() {
+        "No copies were kept. Unless each old value exists under another name, this is refused"
     } else if old_secrets.iter().any(SecretName::is_in_ssm) {
         "Restore the deleted secrets (SSM requires a 30s wait to reuse a name)"
     } else {
@@ -77,7 +79,11 @@ fn describe_update_undo(rotation: &Rotation) -> String {
         .filter(|target| rotation.active_effect(&Step::Update.service(&target.service)).is_some());
     let reverts = list(updated.map(|target| format!("{} to {}", target.service, target.revision)));
     let reverts = if reverts.is_empty() { "the service" } else { &reverts };
-    format!("Revert {reverts}, and watch until it is healthy")
+    let triggers = rotation.header.scope.triggers.iter().map(|trigger| &trigger.id);
+    let moved =
+        list(triggers.filter(|id| rotation.active_effect(&Step::Update.trigger(id)).is_some()));
+    let also = if moved.is_empty() { String::new() } else { format!(". Also revert {moved}") };
+    format!("Revert {reverts}, and watch until it is healthy{also}")
 }
 
 fn describe_creation_undo(rotation: &Rotation) -> &'static str {

@@ -2,7 +2,9 @@
 
 use super::{Line, Tone};
 use crate::domain::text::{count, format_duration, list, list_all};
-use crate::domain::{Plan, ReferenceChange, Scope, SecretChange, SecretValue, ValueOrigin};
+use crate::domain::{
+    Plan, ReferenceChange, Scope, SecretChange, SecretValue, ValueOrigin, Workload,
+};
 use crate::machine::{Rotation, Step};
 use crate::plan::EnteredValues;
 
@@ -20,7 +22,15 @@ pub fn describe_step(rotation: &Rotation, step: Step) -> Vec<Line> {
     let scope = &rotation.header.scope;
     let title = format!("Step {}: {}", step.number(), step_title(step, &plan, scope));
     let mut lines = vec![Tone::Heading.line(title)];
-    if let Some(explanation) = step_explanation(step, &plan, scope) {
+    let is_updated = |workload: &Workload| match workload {
+        Workload::Service(id) => rotation.active_effect(&Step::Update.service(id)).is_some(),
+        Workload::Trigger(id) => rotation.active_effect(&Step::Update.trigger(id)).is_some(),
+    };
+    let later = list(scope.workloads().iter().filter(|workload| !is_updated(workload)));
+    if step == Step::Watch && !later.is_empty() && !rotation.progress(Step::Update).complete {
+        let text = format!("Once this wave is healthy, step 3 goes on to update {later}.");
+        lines.push(Tone::Plain.line(text));
+    } else if let Some(explanation) = step_explanation(step, &plan, scope) {
         lines.push(Tone::Plain.line(explanation));
     }
     lines.extend(step_details(step, scope, &EnteredValues::new()));

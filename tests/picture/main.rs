@@ -76,7 +76,8 @@ fn record_a_rotation() {
     }
     frames.retain(|frame| frame.seconds > 0.0);
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/assets/demo.svg");
-    fs::write(path, svg::render(&frames, &DARK)).unwrap();
+    let host = format!("@{}", gethostname::gethostname().display());
+    fs::write(path, svg::render(&frames, &DARK).replace(&host, "@laptop")).unwrap();
 }
 
 fn save_each_view() {

@@ -392,7 +392,7 @@ pub enum SimCommand {
         extra_tasks: u16,
         /// Add this many parameters under /fleet/shared/, which every extra service references
         #[arg(long, value_name = "N", default_value_t = 0)]
-        #[arg(value_parser = value_parser!(u16).range(..=500))]
+        #[arg(value_parser = value_parser!(u16).range(..=10_000))]
         extra_parameters: u16,
         /// Put every service behind a load balancer with this deregistration delay
         #[arg(long, value_name = "SECONDS")]

@@ -34,7 +34,11 @@ pub async fn check_after_deleting(
     if deleted.is_empty() {
         return Ok(());
     }
-    let activity = "The deletion is done. Waiting to search for readers once more";
+    let activity = if step == Step::Create {
+        "The new secrets are deleted. Waiting to search for readers once more"
+    } else {
+        "The deletion is done. Waiting to search for readers once more"
+    };
     cx.wait_for_step_writes_showing(step, activity).await;
     cx.check_cache.invalidate_search();
     let (inventory, _) = search_workloads(cx, Reuse::IfRecent).await.map_err(|problem| {

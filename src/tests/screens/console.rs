@@ -14,7 +14,7 @@ async fn the_palette_finds_commands_and_keys_by_their_descriptions() {
     operator.assert_snapshot("57_palette");
     operator.press("leaked\n").await;
     operator.sees("Replace a leaked value: where");
-    operator.press("<Esc>:rotate /old/dbb\n2").await;
+    operator.press("<Esc>:rotate /old/dbb\n").await;
     operator.wait_for("Did you mean /old/db").await;
     operator.press("<Esc>:region example.com/\n").await;
     operator.sees("Cannot continue");
@@ -62,7 +62,9 @@ async fn a_saved_plan_can_be_opened_and_a_finished_one_repeated_in_another_envir
 
     operator.press("<Esc>").await;
     operator.wait_for("Rotations: 1").await;
-    operator.press(":rerun\n\n").await;
+    operator.press(":rerun stagign=prod\n").await;
+    operator.sees("changes no name of this rotation");
+    operator.press("<Esc>:rerun\n\n").await;
     operator.wait_for("Read the plan").await;
     operator.press("\n2").await;
     operator.wait_for("Paused before step 2").await;

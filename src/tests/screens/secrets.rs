@@ -105,3 +105,35 @@ async fn a_json_secret_asks_which_key_gets_the_value() {
         r#"{"user":"app","password":"new"}"#
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_key_acts_on_the_visible_row_if_the_filter_hides_the_whole_selection() {
+    let world = World::small();
+    let mut operator = Operator::open(&world, FULL_THEME).await;
+    operator.wait_for(LOADED).await;
+    operator.press(" /url\n").await;
+    operator.sees("1 selected (1 hidden)");
+    operator.press("!1").await;
+    operator.sees("New value for /old/url");
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_value_is_asked_for_if_nothing_uses_the_secret() {
+    let world = demo_world();
+    let mut operator = Operator::open(&world, FULL_THEME).await;
+    operator.wait_for(LOADED).await;
+    operator.press("/is:unused\nr").await;
+    operator.wait_for("no reader was found").await;
+    assert!(!operator.all_frames.contains("Type or paste"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_saved_emergency_is_run_as_one() {
+    let world = World::small();
+    let path = world.file("other", "").replace("other", "plan.toml");
+    let mut operator = Operator::open(&world, FULL_THEME).await;
+    operator.press("!2").await;
+    operator.wait_for("Read the plan").await;
+    operator.press(&format!("w<Ctrl-U>{path}\nc")).await;
+    assert!(operator.app.take_clipboard().unwrap().ends_with("plan.toml --emergency"));
+}

@@ -3,11 +3,11 @@
 use crossterm::event::{Event, KeyCode};
 use serde_json::json;
 
-use super::Operator;
+use super::{FULL_THEME, Operator};
 use crate::cli::Exit;
 use crate::tests::code_deploy;
 use crate::tests::waves::world_with_readers;
-use crate::tests::world::World;
+use crate::tests::world::{RENAME, WATCH_POLL, World};
 
 #[tokio::test(start_paused = true)]
 async fn the_task_table_filters_sorts_and_scrolls_thousands_of_tasks() {
@@ -45,7 +45,7 @@ async fn readers_can_be_added_to_the_plan_and_each_service_shows_its_tasks() {
     operator.press("\nY1").await;
     operator.wait_for("Wave 2 is deploying").await;
     operator.press("j").await;
-    operator.wait_for("0 of 1 healthy").await;
+    operator.wait_for("0 of 1 new tasks healthy").await;
     operator.assert_snapshot("38_services");
     operator.app.handle_event(Event::Key(KeyCode::Enter.into()));
     assert!(operator.frame().contains("┌ Tasks"));
@@ -72,4 +72,14 @@ async fn a_waiting_code_deploy_deployment_is_continued_with_a_key() {
     operator.press("y").await;
     operator.wait_for("Step 5").await;
     assert_eq!(world.inputs("ContinueDeployment").len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn resuming_a_watch_names_what_the_later_waves_will_update() {
+    let world = world_with_readers(1, None);
+    world.kill_at(&format!("{RENAME} --include-readers"), WATCH_POLL, 1).await;
+    let mut operator = Operator::open(&world, FULL_THEME).await;
+    operator.press("\n\n").await;
+    operator.sees("goes on to update prod/s02");
+    operator.does_not_see("changes nothing");
 }

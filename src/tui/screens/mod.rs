@@ -3,12 +3,12 @@
 
 mod console;
 mod editor;
+mod files;
 mod follow;
 mod reports;
 mod review;
 mod rotation;
 mod run_choices;
-mod save;
 mod value_menu;
 
 use self::console::ConsoleScreen;

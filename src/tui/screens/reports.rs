@@ -4,7 +4,7 @@ use crossterm::event::KeyEvent;
 use jiff::Timestamp;
 use ratatui::prelude::*;
 
-use super::save::{csv_dialog, save_csv};
+use super::files::{csv_dialog, save_csv};
 use crate::context::Context;
 use crate::domain::text::{count, list};
 use crate::domain::{Problem, ServiceRef};
@@ -28,13 +28,36 @@ pub fn open_report(id: &str, is_running: bool, cx: &ScreenContext) -> AppRequest
         let summary = StatusSummary::new(&replay.rotation, is_running);
         let trail = AuditTrail::from_journal(&replay.rotation.stored_header, &replay.records);
         let markdown = audit_trail::markdown(&summary, &trail, &commands);
-        let lines = markdown.iter().map(|line| match line.strip_prefix('#') {
-            Some(heading) => Tone::Heading.line(heading.trim_start_matches(['#', ' '])),
-            None => Tone::Plain.line(line),
-        });
         let title = format!("Report of rotation {id}");
-        Ok(AppRequest::show_notice(Dialog::copyable(title, lines.collect(), markdown.join("\n"))))
+        Ok(AppRequest::show_notice(Dialog::copyable(
+            title,
+            display_markdown(&markdown),
+            markdown.join("\n"),
+        )))
     })
+}
+
+/// Returns the lines of a report without the markup that only a Markdown renderer needs.
+fn display_markdown(markdown: &[String]) -> Vec<view::Line> {
+    let mut is_code = false;
+    let mut lines = Vec::new();
+    for line in markdown {
+        if line.starts_with("```") {
+            is_code = !is_code;
+        } else if is_code {
+            lines.push(Tone::Plain.line(line));
+        } else if let Some(heading) = line.strip_prefix('#') {
+            lines.push(Tone::Heading.line(unescape(heading.trim_start_matches(['#', ' ']))));
+        } else if !line.starts_with("|--") {
+            lines.push(Tone::Plain.line(unescape(line)));
+        }
+    }
+    lines
+}
+
+fn unescape(markdown: &str) -> String {
+    let parts: Vec<_> = markdown.split("\\\\").map(|part| part.replace('\\', "")).collect();
+    parts.join("\\")
 }
 
 /// Returns the request that inspects the secrets of `service` and shows the results.
@@ -72,10 +95,19 @@ fn date(time: Timestamp) -> String {
 fn change_row(entry: &ChangeEntry) -> Row {
     let header = &entry.rotation.header;
     let name = entry.new.or(entry.old).map(ToString::to_string).unwrap_or_default();
-    let old_secret = entry.old_secret.map_or("", |state| state.as_str());
+    let old_secret =
+        entry.old_secret.map_or("", |state| if state.is_gone() { "gone" } else { "exists" });
+    let old =
+        entry.old.zip(entry.old_secret).map(|(name, state)| format!("{name} ({})", state.as_str()));
+    let change = match (entry.is_undone, entry.is_deployed()) {
+        (true, _) => "rolled back",
+        (false, false) => "not deployed",
+        (false, true) => entry.kind.as_str(),
+    };
     let rotation = format!("{} ({}), {}", header.id, entry.state.as_str(), list(entry.workloads()));
     let facts = [
-        ("Old", entry.old.map(ToString::to_string).unwrap_or_default()),
+        ("What", entry.describe_change()),
+        ("Old", old.unwrap_or_default()),
         ("When", format!("{:.0}", entry.at)),
         ("By", header.by.to_string()),
         ("In", rotation),
@@ -85,7 +117,7 @@ fn change_row(entry: &ChangeEntry) -> Row {
     let details = known.flat_map(|(label, text)| view::Line::labelled(label, [text.as_str()]));
     Row {
         tone: if entry.is_undone { Tone::Undone } else { Tone::Plain },
-        cells: vec![date(entry.at), name, entry.describe_change(), old_secret.into()],
+        cells: vec![date(entry.at), name, change.into(), old_secret.into()],
         details: details.collect(),
     }
 }
@@ -147,7 +179,10 @@ impl Screen for TableScreen {
 
     fn advice(&self, _cx: &ScreenContext) -> [view::Line; 2] {
         [
-            Tone::Plain.line("Move to a row to see its details."),
+            Tone::Plain.line(match self.table.current() {
+                Some(()) => "Move to a row to see its details.",
+                None => "There is nothing to list.",
+            }),
             Tone::Quiet.line("This screen reads no secret values and changes nothing."),
         ]
     }

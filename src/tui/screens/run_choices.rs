@@ -28,9 +28,9 @@ pub fn run_choices<P>(first: Step, is_allowed: bool, answer: impl Fn(Run) -> P) 
         Step::Watch | Step::Delete => "Run step 4".into(),
     };
     let run = |last_step, rolls_back_on_failure| answer(Run { last_step, rolls_back_on_failure });
-    let asking = format!("{steps}, and stop if one fails");
+    let asking = format!("{steps}, and stop on a failure");
     let mut choices = if is_allowed {
-        let automatic = format!("{steps}, and roll back automatically if one fails");
+        let automatic = format!("{steps}, and roll back automatically on a failure");
         vec![
             Choice::yes(automatic, run(Step::Watch, true)),
             Choice::numbered(1, asking, run(Step::Watch, false)),

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::files::expand_home;
 use crate::domain::{ErrorKind, Generator, Problem, ValueSource};
 use crate::tui::dialog::Dialog;
 use crate::view::{Line, Tone};
@@ -73,7 +74,10 @@ impl ValueChoice {
         let folder = std::env::current_dir().unwrap_or_else(|_| Path::new(".").into());
         let source = match self {
             Self::GenerateWith => ValueSource::parse(&format!("generate:{text}"), &folder),
-            Self::Type | Self::Generate | Self::Read => ValueSource::parse(text, &folder),
+            Self::Type | Self::Generate | Self::Read => match text.strip_prefix("file:") {
+                Some(path) => ValueSource::parse(&format!("file:{}", expand_home(path)), &folder),
+                None => ValueSource::parse(text, &folder),
+            },
         };
         source.map_err(|error| ErrorKind::Input.problem(error.to_string()))
     }

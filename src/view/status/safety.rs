@@ -39,6 +39,12 @@ impl StatusSummary<'_> {
             State::Done if self.a_service_lacks_the_new_references() => {
                 "A service no longer uses the new secrets. Run an audit to see if it can start."
             }
+            State::Done if is_emergency && self.rotation.header.plan.in_place => {
+                "If the old value has leaked, revoke it in the system that accepts it."
+            }
+            State::Done if is_emergency => {
+                "If the old value has leaked, revoke it. Also update your infrastructure code."
+            }
             State::Done if !self.rotation.header.scope.old_secrets().is_empty() => {
                 "Make sure that your infrastructure code no longer uses the old names."
             }
@@ -72,7 +78,9 @@ impl StatusSummary<'_> {
             "A hook is running. Quit once to wait for it, or twice to interrupt it."
         } else if self.someone_else_has_deployed_since() {
             "Someone else has deployed since this rotation ran. Quitting changes nothing."
-        } else if self.has_impact() && !self.state.is_in_progress() {
+        } else if self.has_impact() && self.state.is_in_progress() {
+            "A service is not healthy. If you quit, nothing watches its deployment."
+        } else if self.has_impact() {
             "A service is not healthy. Quitting does not fix that."
         } else if rotation.header.plan.in_place && rotation.next_step_to_undo().is_some() {
             self.in_place_safety()

@@ -15,6 +15,7 @@ use crate::tui::AccountChange;
 use crate::tui::dialog::Dialog;
 use crate::tui::palette::Command;
 use crate::tui::screen::{AppRequest, ScreenContext};
+use crate::tui::screens::files::expand_home;
 use crate::tui::screens::reports::open_change_log;
 use crate::tui::screens::review::ReviewScreen;
 use crate::view::parse_since;
@@ -120,11 +121,11 @@ impl ConsoleScreen {
         Ok(match command {
             ConsoleCommand::Show(view) => self.switch_to(view, cx),
             ConsoleCommand::Rotate => {
-                self.ask_how_to_rotate(vec![SecretSelector::parse(argument)?], Urgency::Routine)
+                self.ask_how_to_rotate(vec![SecretSelector::parse(argument)?], Urgency::Routine, cx)
             }
             ConsoleCommand::Open => {
                 let (environment, path) =
-                    (cx.settings.environment.clone(), PathBuf::from(argument));
+                    (cx.settings.environment.clone(), PathBuf::from(expand_home(argument)));
                 ReviewScreen::open(cx, async move |context| {
                     environment.propose_file(&context, &path).await
                 })
@@ -164,6 +165,15 @@ impl ConsoleScreen {
         let names = Substitution { from: from.trim().into(), to: to.trim().into() };
         let original = &rotation.header.plan;
         let plan = original.for_environment(&names, &cx.context.defaults)?;
+        let unchanged = Substitution { from: String::new(), to: String::new() };
+        if !names.from.is_empty()
+            && plan == original.for_environment(&unchanged, &cx.context.defaults)?
+        {
+            let summary = format!("replacing \"{}\" changes no name of this rotation", names.from);
+            return Err(ErrorKind::Input
+                .problem(summary)
+                .next("To keep every name, enter only =."));
+        }
         let has_lost_commands = original.commands().len() > plan.commands().len();
         let warning =
             format!("The hooks and commands of rotation {} were not copied.", rotation.id());

@@ -107,7 +107,7 @@ impl ConsoleScreen {
                 plan.entry(variable).value = Some(ValueSource::PlainText);
             }),
             FixCommand::Rotate { name } => {
-                self.ask_how_to_rotate(vec![name.clone().into()], Urgency::Routine)
+                self.ask_how_to_rotate(vec![name.clone().into()], Urgency::Routine, cx)
             }
             FixCommand::Sweep { name } => open_sweep(vec![name.clone()], cx.context),
             FixCommand::ListReaders { secrets }

@@ -22,7 +22,7 @@ use self::new_rotation::SecretPrompt;
 use self::secret_list::SecretList;
 use self::tabs::{Tabs, View};
 use super::NOTHING_CHANGES_YET;
-use super::save::save_csv;
+use super::files::save_csv;
 use crate::context::Context;
 use crate::domain::{Problem, Service};
 use crate::query::{Audit, Finding};

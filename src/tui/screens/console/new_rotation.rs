@@ -45,6 +45,16 @@ pub enum SecretPrompt {
 }
 
 impl NewValues {
+    /// Returns the request that reviews the plan in which each value comes from `source`.
+    fn review(self, source: &ValueSource, cx: &ScreenContext) -> AppRequest {
+        let mut plan = Plan::clone(&cx.context.defaults);
+        plan.emergency |= self.urgency == Urgency::Emergency;
+        for secret in &self.secrets {
+            plan.entry(&secret.to_string()).value = Some(source.clone());
+        }
+        review_for_all_users(plan, self.typed, cx)
+    }
+
     fn next_to_type(&self) -> Option<String> {
         let mut labels = self.secrets.iter().map(ToString::to_string);
         labels.find(|label| !self.typed.contains_key(label))
@@ -53,9 +63,13 @@ impl NewValues {
 
 impl ConsoleScreen {
     /// Asks where the new values of the selected secrets, or of the current one, come from.
-    pub(super) fn ask_how_to_rotate_chosen(&mut self, urgency: Urgency) -> AppRequest {
+    pub(super) fn ask_how_to_rotate_chosen(
+        &mut self,
+        urgency: Urgency,
+        cx: &ScreenContext,
+    ) -> AppRequest {
         let chosen = self.secrets.chosen().into_iter().cloned().map(SecretSelector::from);
-        self.ask_how_to_rotate(chosen.collect(), urgency)
+        self.ask_how_to_rotate(chosen.collect(), urgency, cx)
     }
 
     /// Asks where the new values of `secrets` come from, after which key is meant if that is open.
@@ -63,8 +77,16 @@ impl ConsoleScreen {
         &mut self,
         secrets: Vec<SecretSelector>,
         urgency: Urgency,
+        cx: &ScreenContext,
     ) -> AppRequest {
+        let catalog = &self.secrets.catalog;
+        let has_no_reader =
+            |secret: &SecretSelector| catalog.uses(&secret.name).is_some_and(<[_]>::is_empty);
         let values = NewValues { secrets, urgency, typed: EnteredValues::new() };
+        if values.secrets.iter().any(has_no_reader) {
+            // The planner explains why this cannot work, before anyone has typed a value for it.
+            return values.review(&ValueSource::Prompt, cx);
+        }
         let dialog = self.json_key_menu(&values).unwrap_or_else(|| self.source_menu(&values));
         self.ask(dialog)
     }
@@ -193,12 +215,7 @@ impl ConsoleScreen {
             let prompt = ConsolePrompt::Secret(SecretPrompt::Value(values));
             return self.ask(Dialog::secret(&label, prompt));
         }
-        let mut plan = Plan::clone(&cx.context.defaults);
-        plan.emergency |= values.urgency == Urgency::Emergency;
-        for secret in &values.secrets {
-            plan.entry(&secret.to_string()).value = Some(source.clone());
-        }
-        review_for_all_users(plan, values.typed, cx)
+        values.review(source, cx)
     }
 }
 

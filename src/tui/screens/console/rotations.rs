@@ -31,7 +31,7 @@ pub fn poll(context: &Context) -> Feed<Result<Vec<JournalSummary>, Problem>> {
     let store = context.store.clone();
     Feed::every(POLL_INTERVAL, move || {
         let store = store.clone();
-        async move { Ok(store.list().await?) }
+        async move { store.list().await }
     })
 }
 
@@ -163,7 +163,9 @@ impl ConsoleScreen {
                 return [Tone::Bad.line("This rotation's journal cannot be read."), cause];
             }
         };
-        let status = StatusSummary::new(rotation, journal.lock_holder.is_some());
+        let impact = self.impact.as_ref().filter(|(id, _)| id == rotation.id());
+        let status = StatusSummary::new(rotation, journal.lock_holder.is_some())
+            .with_health(impact.and_then(|(_, impact)| impact.health()));
         let account = &rotation.header.account;
         let detail = if let Some(holder) = &journal.lock_holder {
             Tone::Warning.line(format!("Locked by {holder} (process {}).", holder.pid))
@@ -174,8 +176,7 @@ impl ConsoleScreen {
         } else {
             Tone::Quiet.line(status.safety())
         };
-        let impact = self.impact.as_ref().filter(|(id, _)| id == rotation.id());
-        [status.with_health(impact.and_then(|(_, impact)| impact.health())).headline(), detail]
+        [status.headline(), detail]
     }
 
     /// Returns the hint for the second line of [`ConsoleScreen::rotation_advice`].

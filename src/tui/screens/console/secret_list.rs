@@ -21,6 +21,7 @@ use crate::tui::feed::Feed;
 use crate::tui::keys::Motion;
 use crate::tui::screen::ScreenContext;
 use crate::tui::table::draw_details;
+use crate::tui::table_view::describe_selection;
 use crate::tui::theme::{ACCENT, DIM, PLAIN, WARNING};
 use crate::tui::widgets::{
     Cursor, Filter, WIDE_SCREEN, fit, panel, panels_side_by_side, stack_panels,
@@ -197,13 +198,19 @@ impl SecretList {
         self.catalog.get(self.visible.get(self.cursor.row)?)
     }
 
-    /// Returns the selected secrets, even those that the filter hides, or else the current one.
+    /// Returns the selected secrets, or the current one if the filter shows none of those.
     pub fn chosen(&self) -> Vec<&SecretName> {
-        if self.selected.is_empty() {
+        if self.hidden_count() == self.selected.len() {
             self.visible.get(self.cursor.row).into_iter().collect()
         } else {
             self.selected.iter().collect()
         }
+    }
+
+    /// Returns how many of the selected secrets the filter hides.
+    fn hidden_count(&self) -> usize {
+        self.selected.len()
+            - self.visible.iter().filter(|name| self.selected.contains(name)).count()
     }
 
     /// Returns how many secrets are selected.
@@ -276,9 +283,7 @@ impl SecretList {
         };
         let view = self.view(cx);
         let mut title = format!("Secrets: {}", view.describe_counts(self.visible_secrets()));
-        if !self.selected.is_empty() {
-            title += &format!(", {} selected", self.selected.len());
-        }
+        title += &describe_selection(self.selected.len(), self.hidden_count());
         let inside = panel(frame, list, &self.filter.append_to_title(&title));
         let details_title = self.current().map_or("Details", |secret| secret.name.as_str());
         draw_details(frame, details, details_title, &self.details(services, cx));

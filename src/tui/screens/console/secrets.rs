@@ -6,7 +6,7 @@ use crate::domain::text::count;
 use crate::tui::dialog::Dialog;
 use crate::tui::keys::{Bindings, Key, KeyHelp, NOT_IN_FOOTER};
 use crate::tui::screen::{AppRequest, ScreenContext};
-use crate::tui::screens::save::csv_dialog;
+use crate::tui::screens::files::csv_dialog;
 use crate::tui::widgets::spinner;
 use crate::view::{Line, Tone, progress_bar};
 
@@ -20,9 +20,10 @@ impl ConsoleScreen {
         if self.secrets.chosen().is_empty() {
             return;
         }
-        let rotate: Action = |console, _| console.ask_how_to_rotate_chosen(Urgency::Routine);
+        let rotate: Action = |console, cx| console.ask_how_to_rotate_chosen(Urgency::Routine, cx);
         keys.bind(Key::Rotate, rotate, "rotate", "Give it a new value in everything that uses it");
-        let replace: Action = |console, _| console.ask_how_to_rotate_chosen(Urgency::Emergency);
+        let replace: Action =
+            |console, cx| console.ask_how_to_rotate_chosen(Urgency::Emergency, cx);
         keys.bind(Key::Leaked, replace, "leaked", "Replace a leaked value, and keep no copy of it");
         let rename: Action = |console, _| console.ask_for_new_name();
         keys.bind(Key::Rename, rename, "rename", "Rename it in everything that uses it");
@@ -84,8 +85,8 @@ impl ConsoleScreen {
             Tone::Plain.line(format!("{spinner} Listing secrets and their readers…{progress}"))
         } else if !secrets.is_complete() {
             Tone::Bad.line("This list is incomplete. To read it again, press Ctrl-R.")
-        } else if secrets.selected_count() > 0 {
-            let selected = count(secrets.selected_count(), "secret");
+        } else if secrets.chosen().len() > 1 {
+            let selected = count(secrets.chosen().len(), "secret");
             Tone::Plain.line(format!("{selected} selected. They are changed in one rotation."))
         } else if secrets.catalog.secrets().len() == 0 {
             Tone::Warning.line("No secrets were found. Check the account and region in the header.")

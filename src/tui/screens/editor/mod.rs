@@ -114,9 +114,10 @@ impl EditorScreen {
         Some(&self.rows[index])
     }
 
-    /// Returns the rows that an edit applies to: the selected rows, or else the current row.
+    /// Returns the rows that an edit applies to: the selected rows, or the current row if the
+    /// filter shows none of those.
     fn rows_to_edit(&self) -> Vec<&Row> {
-        if self.selected.is_empty() {
+        if !self.visible.iter().any(|index| self.selected.contains(index)) {
             self.current_row().into_iter().collect()
         } else {
             self.selected.iter().map(|&index| &self.rows[index]).collect()

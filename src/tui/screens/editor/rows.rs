@@ -47,7 +47,7 @@ impl Row {
             let name =
                 |id: &ServiceRef| if shares_name(id) { id.to_string() } else { id.name.clone() };
             let names: Vec<_> = services.iter().map(name).collect();
-            label = format!("{}:{label}", names.join(&ServiceFilter::NAME_SEPARATOR.to_string()));
+            label = format!("{}:{label}", names.join(ServiceFilter::NAME_SEPARATOR));
         }
         Self { usage, label, services }
     }

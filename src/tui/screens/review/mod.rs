@@ -7,6 +7,7 @@ use crossterm::event::KeyEvent;
 use ratatui::prelude::*;
 
 use self::options::PlanOption;
+use super::files::expand_home;
 use super::run_choices::Run;
 use crate::context::Context;
 use crate::domain::{CheckName, Plan, Problem};
@@ -221,9 +222,16 @@ impl HasDialog for ReviewScreen {
                 return self.change_option(option, &text, cx);
             }
             Reply::Typed(ReviewPrompt::PlanPath, path) => {
-                save(&self.proposal.plan, cx.context.account(), path.as_ref())?;
-                let command = cx.settings.commands.line(["run", &path]);
-                let lines = vec![Tone::Plain.line(format!("To run it later: {command}"))];
+                let (plan, path) = (&self.proposal.plan, expand_home(&path));
+                save(plan, cx.context.account(), path.as_ref())?;
+                let command = cx.settings.commands.for_saved_plan(plan, &path);
+                let mut lines = vec![Tone::Plain.line(format!("To run it later: {command}"))];
+                if plan.emergency {
+                    lines.push(Tone::Warning.line(
+                        "The file does not say that this is an emergency. If you open it here, \
+                         turn that option on again.",
+                    ));
+                }
                 return Ok(AppRequest::show_notice(Dialog::copyable("Plan saved", lines, command)));
             }
             Reply::TypedSecret(ReviewPrompt::Value(required), value) => {
@@ -273,7 +281,7 @@ impl Screen for ReviewScreen {
 
     fn hints(&self, _cx: &ScreenContext) -> [Option<Hint>; 2] {
         let text = if self.can_add_readers() {
-            "Press I to include the other readers, or Enter to start."
+            "Press I to include other readers, or Enter to start."
         } else {
             "Press Enter to start."
         };

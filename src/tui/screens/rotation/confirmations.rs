@@ -60,7 +60,7 @@ impl RotationScreen {
             lines.push(Tone::Warning.line(warning));
         }
         let dialog = self.confirmation(format!("Run {step}?"), lines, choices);
-        if step <= Step::Update { dialog.dangerous() } else { dialog }
+        if rotation.progress(Step::Update).complete { dialog } else { dialog.dangerous() }
     }
 
     /// Returns the dialog that confirms watching someone else's deployment instead of ours.

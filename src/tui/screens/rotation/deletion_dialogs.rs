@@ -80,9 +80,16 @@ impl RotationScreen {
         if self.rotation().header.scope.is_sweep() {
             return self.final_deletion_dialog();
         }
-        let text = "If a pipeline, Terraform or Pulumi still uses the old secret names, it will \
-                    deploy tasks that cannot start. If that code is not updated yet, answer no: \
-                    the deletion can safely wait for days. The report (t) lists what to change.";
+        let advice = if self.rotation().header.plan.emergency {
+            "But if the old value has leaked, revoke it now."
+        } else {
+            "The deletion can safely wait for days."
+        };
+        let text = format!(
+            "If a pipeline, Terraform or Pulumi still uses the old secret names, it will deploy \
+             tasks that cannot start. If that code is not updated yet, answer no. {advice} The \
+             report (t) lists what to change."
+        );
         let choices =
             vec![Choice::yes("Yes, it is updated", RotationPrompt::DeploymentCodeUpdated)];
         let title = "Does your deployment code use the new secret names?";

@@ -123,7 +123,8 @@ fn service_row(target: &TargetService, watch: &ServiceWatch, status: &StatusSumm
     let tasks = match (view.filter(|_| watch.is_active), live) {
         (Some(view), _) => {
             let counts = view.assessment.counts;
-            format!("{} of {} healthy", counts.healthy, counts.desired)
+            let [incoming, _] = view.task_labels();
+            format!("{} of {} {incoming} tasks healthy", counts.healthy, counts.desired)
         }
         (None, Some(live)) => {
             format!("{} of {} healthy", live.healthy_tasks().count(), live.service.desired)

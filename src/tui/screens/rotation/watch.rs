@@ -274,6 +274,11 @@ fn progress_rows(view: &WatchView) -> [ProgressRow; 2] {
 
     let deployments = view.observation.service.deployments.iter();
     let others = deployments.filter(|deployment| deployment.id != view.deployment);
+    let mut revisions: Vec<_> = others.map(|deployment| &deployment.revision).collect();
+    // A rollback also replaces the tasks that were left of the revision that it restores.
+    if revisions.iter().any(|revision| **revision != view.revision) {
+        revisions.retain(|revision| **revision != view.revision);
+    }
     let description = match (counts.old_running, counts.old_draining) {
         (0, 0) => "none left".into(),
         (running, 0) => format!("{running} running"),
@@ -282,7 +287,7 @@ fn progress_rows(view: &WatchView) -> [ProgressRow; 2] {
     };
     let outgoing = ProgressRow {
         label: outgoing_label,
-        revisions: list(others.map(|deployment| &deployment.revision)),
+        revisions: list(revisions),
         count: counts.old_running + counts.old_draining,
         description,
         style: ACCENT,

@@ -1,4 +1,4 @@
-//! Saves a list or a report as a CSV file.
+//! The files whose names the operator types.
 
 use std::fs::File;
 use std::io::Write;
@@ -9,6 +9,14 @@ use crate::tui::dialog::Dialog;
 use crate::tui::screen::AppRequest;
 use crate::view::Tone;
 
+/// Replaces `~/` at the start of `path` with the home folder, as a shell would have.
+pub fn expand_home(path: &str) -> String {
+    match path.strip_prefix("~/").zip(std::env::home_dir()) {
+        Some((rest, home)) => home.join(rest).display().to_string(),
+        None => path.into(),
+    }
+}
+
 /// Returns the dialog that asks for the name of the file.
 pub fn csv_dialog<P: Clone>(suggested_name: &str, prompt: P) -> Dialog<P> {
     let text = "Enter a file name. The file contains no secret values.";
@@ -17,6 +25,7 @@ pub fn csv_dialog<P: Clone>(suggested_name: &str, prompt: P) -> Dialog<P> {
 
 /// Writes `lines`, the first of which is the heading, to a new file. Returns the notice of that.
 pub fn save_csv(path: &str, lines: &[String]) -> Result<AppRequest, Problem> {
+    let path = &expand_home(path);
     let text: String = lines.iter().map(|line| sanitize(line) + "\n").collect();
     File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(
         |error| {
