@@ -140,8 +140,10 @@ fn live_state_allows(rotation: &Rotation, live: &LiveState, action: NextAction) 
         Resume if rotation.has_unfinished_rollback() => {
             live.can_roll_back || live.can_resume_rollback
         }
-        Resume | Continue | Forward | ReviewDeletion | Delete | IncludeReaders | Retain
-        | DeleteRetained => can_go_forward,
+        Resume | Continue | Forward | ReviewDeletion | Delete | Retain | DeleteRetained => {
+            can_go_forward
+        }
+        IncludeReaders => can_go_forward && live.can_include_readers,
         Adopt => live.can_adopt,
         RollBack => live.can_roll_back,
         Rebase => live.can_rebase,

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::admission::{RollbackPlan, check_services_are_free, find_adoptions};
+use super::admission::{RollbackPlan, check_can_move, check_services_are_free, find_adoptions};
 use super::deployments::find_owner;
 use super::guards::Guard;
 use super::{DeploymentOwner, LiveState, ReadContext, StepError, StepResult, guard_checks};
 use crate::context::Context;
-use crate::domain::{ErrorKind, Problem, TargetTrigger};
-use crate::machine::{Consent, Goal, Outcome, Rotation, State, Step};
+use crate::domain::{ErrorKind, Problem, Remedy, TargetTrigger};
+use crate::machine::{Consent, Goal, Outcome, Rotation, State, Step, StopReason};
 
 impl LiveState {
     /// Reads the live state. Returns `None` if AWS cannot be read, or may not show the rotation's
@@ -80,6 +80,8 @@ impl LiveState {
         let services_are_free =
             is_accepted(check_services_are_free(cx).await.map(drop).map_err(Into::into))?;
         let can_go_forward = can_deploy && is_accepted(forward_check)?;
+        let can_include_readers =
+            can_go_forward && refusal_in(check_blocking_readers(cx).await)?.is_none();
         let may_adopt =
             (!can_deploy || rotation.someone_else_deployed()) && !is_at_step_five(rotation);
         let can_adopt = may_adopt
@@ -112,6 +114,7 @@ impl LiveState {
             refusals,
             services_are_free,
             can_go_forward,
+            can_include_readers,
             can_adopt,
             can_roll_back,
             can_rebase,
@@ -138,6 +141,18 @@ async fn check_next_step(cx: &ReadContext) -> StepResult {
         guard_checks::check(cx, guard).await?;
     }
     Ok(())
+}
+
+/// Checks that the readers which blocked step 5, if any did, could be added to the rotation.
+async fn check_blocking_readers(cx: &ReadContext) -> StepResult {
+    let rotation = &cx.rotation;
+    let problem = rotation.stop_reason().and_then(StopReason::problem);
+    let is_blocked = problem.is_some_and(|problem| problem.offers(Remedy::IncludeReaders));
+    let Some(search) = rotation.last_reader_search().filter(|_| is_blocked) else { return Ok(()) };
+    let readers = Vec::from_iter(search.movable_workloads(&rotation.header.scope.workloads()));
+    let mut others = cx.context.store.list().await?;
+    others.retain(|journal| journal.id != rotation.id());
+    check_can_move(cx, &readers, &others).await
 }
 
 /// Returns the refusal in `check`, if there is one. A check that could not run, for example for

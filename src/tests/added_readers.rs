@@ -70,7 +70,13 @@ async fn nothing_is_deleted_or_rolled_back_if_an_added_reader_fails() {
 async fn a_reader_that_another_rotation_has_locked_is_not_added() {
     let world = blocked_rotation(None).await;
     let id = world.id().await;
+    let next_steps = async || {
+        wait_for_aws().await;
+        world.run(&format!("status {id} --json")).await.json()["next"].to_string()
+    };
+    assert!(next_steps().await.contains("--include-readers"));
     world.run("run --service prod/s02 --set OWN=generate --yes --until register").await.exits(0);
+    assert!(!next_steps().await.contains("--include-readers"));
     let writes = world.aws_writes();
     world.run(&format!("resume {id} --yes --include-readers")).await.exits(3).says("prod/s02");
     assert_eq!(world.aws_writes(), writes);

@@ -3,7 +3,7 @@
 
 use thiserror::Error;
 
-use crate::domain::{AddedReaders, ErrorKind, Problem, SecretName, ServiceRef};
+use crate::domain::{AddedReaders, ErrorKind, Problem, SecretName, ServiceRef, Workload};
 use crate::exec::guards::Guard;
 use crate::exec::{ReadContext, StepResult, guard_checks};
 use crate::machine::{Rotation, State};
@@ -39,12 +39,7 @@ pub async fn check(
     readers: &AddedReaders,
     others: &[JournalSummary],
 ) -> StepResult {
-    check_readers_can_join(&cx.rotation)?;
-    service_lock::check_services_unlocked(others, cx.context.account(), &readers.workloads())?;
-    for other in others.iter().filter_map(|journal| journal.rotation.as_ref().ok()) {
-        check_not_replaced(&cx.rotation, other).map_err(Problem::from)?;
-    }
-    guard_checks::check(cx, &Guard::NewValuesIntact).await?;
+    check_can_move(cx, &readers.workloads(), others).await?;
     for target in &readers.targets {
         let (_, primary) = cx.context.service_and_primary(&target.service).await?;
         if primary.id != target.deployment {
@@ -52,6 +47,20 @@ pub async fn check(
         }
     }
     Ok(())
+}
+
+/// Checks that `workloads` are not locked, and that the new secrets are still the ones to move to.
+pub async fn check_can_move(
+    cx: &ReadContext,
+    workloads: &[Workload],
+    others: &[JournalSummary],
+) -> StepResult {
+    check_readers_can_join(&cx.rotation)?;
+    service_lock::check_services_unlocked(others, cx.context.account(), workloads)?;
+    for other in others.iter().filter_map(|journal| journal.rotation.as_ref().ok()) {
+        check_not_replaced(&cx.rotation, other).map_err(Problem::from)?;
+    }
+    guard_checks::check(cx, &Guard::NewValuesIntact).await
 }
 
 fn check_not_replaced(ours: &Rotation, other: &Rotation) -> Result<(), JoinError> {

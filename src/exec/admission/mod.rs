@@ -5,6 +5,7 @@ mod adoption;
 mod error;
 mod rollback;
 
+pub use added_readers::check_can_move;
 pub use adoption::{find_adoptions, record_deployment};
 pub use rollback::RollbackPlan;
 
