@@ -34,17 +34,13 @@ impl Invocation<'_> {
                     context
                 }
             };
-            let read_state = async {
-                if !is_running {
-                    facts.state = LiveState::check(&context, rotation).await;
-                }
-            };
-            let read_health = async {
-                if let Some(mut monitor) = HealthMonitor::new(&context, rotation) {
-                    facts.health = monitor.poll().await.ok();
-                }
-            };
-            futures::join!(read_state, read_health);
+            // Whether the services are up matters most, so it gets the time first.
+            if let Some(mut monitor) = HealthMonitor::new(&context, rotation) {
+                facts.health = monitor.poll().await.ok();
+            }
+            if !is_running {
+                facts.state = LiveState::check(&context, rotation).await;
+            }
         };
         let read_in_time = timeout(OPTIONAL_CALL_TIMEOUT, Box::pin(read));
         self.host.interrupts.run_unless_interrupted(read_in_time).await;

@@ -156,7 +156,11 @@ impl SeedRun {
         let Some(output) = self.command(FIRST, &line).await else { return };
         let made_progress =
             self.rotation(FIRST).is_some_and(|after| after.record_count() > before.record_count());
-        let asks_for_consent = CONSENT_FLAGS.iter().any(|flag| output.combined().contains(flag));
+        // `status` does not run the preflight checks of readers that would be added.
+        let offers_override =
+            line.contains("--include-readers") && output.combined().contains("--override");
+        let asks_for_consent =
+            offers_override || CONSENT_FLAGS.iter().any(|flag| output.combined().contains(flag));
         self.require(
             promise::RESUMABLE,
             made_progress || asks_for_consent || output.exit == Some(0),
