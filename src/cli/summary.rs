@@ -20,8 +20,8 @@ pub struct LiveFacts {
 
 impl Invocation<'_> {
     /// Reads the state and the health of the rotation's services. It never prompts, and gives up
-    /// after [`OPTIONAL_CALL_TIMEOUT`] or a signal. The state of a rotation that another process
-    /// `is_running` is not read, because it is about to change.
+    /// after [`OPTIONAL_CALL_TIMEOUT`] or a signal. `is_running` means that another process is
+    /// working on the rotation. Only the health is read then, because the state is about to change.
     pub async fn read_live_facts(&self, rotation: &Rotation, is_running: bool) -> LiveFacts {
         let mut facts = LiveFacts::default();
         let read = async {

@@ -23,7 +23,7 @@ pub struct LiveState {
     pub(super) services_are_free: bool,
     /// The next step forward would be accepted.
     pub(super) can_go_forward: bool,
-    /// Nothing but their preflight checks could keep the readers that block step 5 from joining.
+    /// The readers that block step 5 could be added, provided that their preflight checks pass.
     pub(super) can_include_readers: bool,
     /// Someone else's deployment could be adopted.
     pub(super) can_adopt: bool,

@@ -20,7 +20,7 @@ pub fn allows_automatic_rollback(plan: &Plan) -> bool {
 }
 
 /// Returns the ways to run a rotation from the step `first`, which comes before step 5. Automatic
-/// rollback is the usual answer, if it `is_allowed`.
+/// rollback is offered, on `y`, only if `is_allowed` is set.
 pub fn run_choices<P>(first: Step, is_allowed: bool, answer: impl Fn(Run) -> P) -> Vec<Choice<P>> {
     let steps = match first {
         Step::Create | Step::Register => format!("Run steps {} to 4", first.number()),

@@ -72,7 +72,8 @@ impl ConsoleScreen {
         self.ask_how_to_rotate(chosen.collect(), urgency, cx)
     }
 
-    /// Asks where the new values of `secrets` come from, after which key is meant if that is open.
+    /// Asks where the new values of `secrets` come from. For a JSON secret, it first asks for the
+    /// key to change.
     pub(super) fn ask_how_to_rotate(
         &mut self,
         secrets: Vec<SecretSelector>,

@@ -25,7 +25,8 @@ impl RotationScreen {
     }
 
     /// Returns the dialog that confirms undoing the step `to` and all later steps. A step's number
-    /// switches it to that step. It confirms a rebase if that is `wanted`, or is what it takes.
+    /// switches it to that step. It confirms a rebase if `wants_rebase` is set, or if someone
+    /// else has deployed and a plain rollback would be refused.
     pub(super) fn rollback_dialog(&self, to: Step, wants_rebase: bool) -> Dialog<RotationPrompt> {
         let steps = self.undoable_steps();
         let switch_to = |&step: &Step| {
