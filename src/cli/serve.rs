@@ -58,6 +58,7 @@ fn build_scenario(options: &GlobalArgs, args: &SimCommand) -> Result<Scenario, P
         extra_tasks,
         extra_parameters,
         drain,
+        no_read_lag,
     } = args;
     let mut scenario = match drill {
         Some(name) => find_drill(name)?.scenario(),
@@ -73,6 +74,9 @@ fn build_scenario(options: &GlobalArgs, args: &SimCommand) -> Result<Scenario, P
         for service in &mut scenario.services {
             service.load_balanced = true;
         }
+    }
+    if *no_read_lag {
+        scenario.read_lag = 0.0;
     }
     scenario.account = account.clone().unwrap_or(scenario.account);
     scenario.region = options.region.clone().unwrap_or(scenario.region);

@@ -31,6 +31,9 @@ pub struct Account {
     pub alias: Option<String>,
     /// The names of the ECS clusters.
     pub clusters: BTreeSet<String>,
+    /// The tags of each cluster that has any, by the cluster's name.
+    #[serde(default)]
+    pub cluster_tags: BTreeMap<String, Vec<Value>>,
     pub services: Vec<Service>,
     /// Standalone tasks, managed daemons, rules and schedules.
     #[serde(rename = "launchers")]

@@ -397,5 +397,8 @@ pub enum SimCommand {
         /// Put every service behind a load balancer with this deregistration delay
         #[arg(long, value_name = "SECONDS")]
         drain: Option<u16>,
+        /// Make every read return the latest write, which Terraform's AWS provider relies on
+        #[arg(long)]
+        no_read_lag: bool,
     },
 }

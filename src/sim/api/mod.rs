@@ -4,8 +4,10 @@
 //! `operations` lists the handlers and applies credentials, permissions and rate limits.
 
 mod access;
+mod clusters;
 mod code_deploy;
 mod daemons;
+mod ecs_tags;
 mod error;
 mod json;
 mod monitoring;

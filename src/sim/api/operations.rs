@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::error::{ApiError, ApiResult};
 use super::json::array;
 use super::{
-    access, code_deploy, daemons, monitoring, parameters, s3, secrets, services, task_definitions,
-    tasks, triggers,
+    access, clusters, code_deploy, daemons, ecs_tags, monitoring, parameters, s3, secrets,
+    services, task_definitions, tasks, triggers,
 };
 use crate::sim::account::{Account, TokenBucket};
 
@@ -68,11 +68,14 @@ const OPERATIONS: &[Operation] = &[
     operation("ecs:DeregisterTaskDefinition", REVISION_WRITES, task_definitions::deregister),
     operation("ecs:DescribeTaskDefinition", REVISION_READS, task_definitions::describe),
     operation("ecs:ListTaskDefinitions", REVISION_READS, task_definitions::list),
-    operation("ecs:CreateCluster", DEFAULT_QUOTA, services::create_cluster),
-    operation("ecs:ListClusters", CLUSTER_READS, services::list_clusters),
+    operation("ecs:CreateCluster", DEFAULT_QUOTA, clusters::create),
+    operation("ecs:DescribeClusters", CLUSTER_READS, clusters::describe),
+    operation("ecs:DeleteCluster", DEFAULT_QUOTA, clusters::delete),
+    operation("ecs:ListClusters", CLUSTER_READS, clusters::list),
     operation("ecs:CreateService", SERVICE_WRITES, services::create),
     operation("ecs:UpdateService", SERVICE_WRITES, services::update),
-    operation("ecs:ListTagsForResource", DEFAULT_QUOTA, services::list_tags),
+    operation("ecs:DeleteService", SERVICE_WRITES, services::delete),
+    operation("ecs:ListTagsForResource", DEFAULT_QUOTA, ecs_tags::list),
     operation("ecs:ListServices", SERVICE_READS, services::list),
     operation("ecs:DescribeServices", SERVICE_READS, services::describe),
     operation("ecs:DescribeServiceDeployments", DEPLOYMENT_READS, services::describe_deployments),
@@ -115,6 +118,9 @@ const OPERATIONS: &[Operation] = &[
     operation("secretsmanager:RotateSecret", SECRET_CALLS, secrets::rotate),
     operation("secretsmanager:DeleteSecret", SECRET_CALLS, secrets::delete),
     operation("secretsmanager:RestoreSecret", SECRET_CALLS, secrets::restore),
+    // These follow Secrets Manager's, which a call without a service prefix means.
+    operation("ecs:TagResource", DEFAULT_QUOTA, ecs_tags::add),
+    operation("ecs:UntagResource", DEFAULT_QUOTA, ecs_tags::remove),
     operation("codedeploy:CreateDeploymentGroup", DEFAULT_QUOTA, code_deploy::create_group),
     operation("codedeploy:CreateDeploymentConfig", DEFAULT_QUOTA, code_deploy::create_config),
     operation("codedeploy:GetDeploymentConfig", DEFAULT_QUOTA, code_deploy::get_config),

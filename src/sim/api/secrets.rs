@@ -115,13 +115,14 @@ fn add_tags(secret: &mut Secret, input: &Value) -> ApiResult<()> {
     Ok(())
 }
 
-/// Handles CreateSecret. Repeating a request with the same token and value succeeds.
+/// Handles CreateSecret, with or without a value. Repeating a request with the same token and
+/// value succeeds.
 ///
 /// A scenario may add the field `OwningService`, which AWS does not have, to act as that service.
 /// Only such a secret may have a `!` in its name.
 pub fn create(account: &mut Account, input: &Value) -> ApiResult {
     let name = required_str(input, "Name")?;
-    let version = account.new_version(input)?;
+    let version = input.get("SecretString").map(|_| account.new_version(input)).transpose()?;
     let punctuation = if input["OwningService"].is_string() { "/_+=.@-!" } else { "/_+=.@-" };
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
     if name.is_empty() || !name.chars().all(is_allowed) {
@@ -133,8 +134,10 @@ pub fn create(account: &mut Account, input: &Value) -> ApiResult {
                            already scheduled for deletion.";
             return Err(ApiError::new("InvalidRequestException", message));
         }
-        let same_token = existing.version(None, Some(&version.id));
-        if same_token.is_some_and(|stored| stored.value == version.value) {
+        if let Some(version) = &version
+            && let Some(same_token) = existing.version(None, Some(&version.id))
+            && same_token.value == version.value
+        {
             return Ok(json!({"ARN": existing.arn, "Name": name, "VersionId": version.id}));
         }
         let message = format!("The operation failed because the secret {name} already exists.");
@@ -142,6 +145,7 @@ pub fn create(account: &mut Account, input: &Value) -> ApiResult {
     }
     account.check_secret_key(input, "EncryptionFailure")?;
     let suffix = account.resources.rng.hex();
+    let current = |version| Version { stages: [CURRENT_STAGE.into()].into(), ..version };
     let mut secret = Secret {
         arn: account.resources.arn("secretsmanager", &format!("secret:{name}-{}", &suffix[..6])),
         settings: without_nulls(json!({
@@ -150,7 +154,7 @@ pub fn create(account: &mut Account, input: &Value) -> ApiResult {
             "ReplicationStatus": input["AddReplicaRegions"],
             "OwningService": input["OwningService"],
         })),
-        versions: vec![Version { stages: [CURRENT_STAGE.into()].into(), ..version }],
+        versions: Vec::from_iter(version.map(current)),
         tags: [].into(),
         policy: None,
         deletion: None,

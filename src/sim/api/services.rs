@@ -1,7 +1,8 @@
-//! ECS operations on clusters, services and service deployments.
+//! ECS operations on services and service deployments.
 
 use serde_json::{Value, json};
 
+use super::clusters::cluster_arn;
 use super::error::{ApiError, ApiResult};
 use super::json::{
     PageSize, last_segment, missing_resource, paginate, required_str, string_list, timestamp,
@@ -20,17 +21,6 @@ const UPDATE_FIELDS: [&str; 5] =
     ["cluster", "service", "taskDefinition", "desiredCount", "forceNewDeployment"];
 
 impl Account {
-    /// Returns the name of an existing cluster, given its name or ARN. A null value means the
-    /// cluster `default`.
-    pub(super) fn find_cluster<'a>(&self, name_or_arn: &'a Value) -> ApiResult<&'a str> {
-        let name = last_segment(name_or_arn.as_str().unwrap_or("default"));
-        if self.clusters.contains(name) {
-            Ok(name)
-        } else {
-            Err(ApiError::new("ClusterNotFoundException", "Cluster not found."))
-        }
-    }
-
     /// Returns the index in `services` of the service with this name or ARN.
     pub(super) fn service_index(&self, cluster: &str, name_or_arn: &str) -> ApiResult<usize> {
         let name = last_segment(name_or_arn);
@@ -50,11 +40,8 @@ fn desired_count(input: &Value) -> ApiResult<Option<usize>> {
     }
 }
 
-fn cluster_arn(resources: &Resources, name: &str) -> String {
-    resources.arn("ecs", &format!("cluster/{name}"))
-}
-
-fn service_arn(resources: &Resources, service: &Service) -> String {
+/// Returns the ARN of `service`.
+pub(super) fn service_arn(resources: &Resources, service: &Service) -> String {
     if service.simulation.short_arn {
         return resources.arn("ecs", &format!("service/{}", service.name));
     }
@@ -158,6 +145,8 @@ fn service_json(resources: &Resources, service: &Service) -> Value {
         "pendingCount": counts.pending,
         "deploymentController": {"type": service.controller()},
         "schedulingStrategy": if service.is_daemon() { "DAEMON" } else { "REPLICA" },
+        "launchType": service.settings["launchType"],
+        "tags": service.settings["tags"],
         "resourceManagementType": service.settings["resourceManagementType"],
         "deploymentConfiguration": service.deployment_config(),
         "healthCheckGracePeriodSeconds": service.settings["healthCheckGracePeriodSeconds"],
@@ -173,20 +162,6 @@ fn service_json(resources: &Resources, service: &Service) -> Value {
         output["taskSets"] = deployments.map(|task_set| task_set_json(service, task_set)).collect();
     }
     without_nulls(output)
-}
-
-/// Handles CreateCluster.
-pub fn create_cluster(account: &mut Account, input: &Value) -> ApiResult {
-    let name = input["clusterName"].as_str().unwrap_or("default");
-    account.clusters.insert(name.into());
-    let arn = cluster_arn(&account.resources, name);
-    Ok(json!({"cluster": {"clusterName": name, "clusterArn": arn, "status": "ACTIVE"}}))
-}
-
-/// Handles ListClusters.
-pub fn list_clusters(account: &mut Account, input: &Value) -> ApiResult {
-    let arns = account.clusters.iter().map(|name| json!(cluster_arn(&account.resources, name)));
-    paginate(input, "clusterArns", arns.collect(), PageSize { default: 100, max: 100 })
 }
 
 /// Handles CreateService.
@@ -243,6 +218,21 @@ pub fn update(account: &mut Account, input: &Value) -> ApiResult {
         account.first_deployment_at.get_or_insert(now);
     }
     Ok(json!({"service": service_json(resources, service)}))
+}
+
+/// Handles DeleteService. The service and its tasks disappear at once, without draining.
+pub fn delete(account: &mut Account, input: &Value) -> ApiResult {
+    let cluster = account.find_cluster(&input["cluster"])?;
+    let index = account.service_index(cluster, required_str(input, "service")?)?;
+    let service = &account.services[index];
+    if service.desired > 0 && !service.is_daemon() && input["force"] != true {
+        let message = "The service cannot be stopped while it is scaled above 0.";
+        return Err(ApiError::invalid_parameter(message));
+    }
+    let mut description = service_json(&account.resources, service);
+    description["status"] = json!("DRAINING");
+    account.services.remove(index);
+    Ok(json!({"service": description}))
 }
 
 /// Handles ListServices.
@@ -338,17 +328,6 @@ pub fn continue_deployment(account: &mut Account, input: &Value) -> ApiResult {
         _ => return Err(ApiError::invalid_parameter("No such hook is waiting.")),
     }
     Ok(json!({"serviceDeploymentArn": arn}))
-}
-
-/// Handles ECS's ListTagsForResource, for services only.
-pub fn list_tags(account: &mut Account, input: &Value) -> ApiResult {
-    let arn = required_str(input, "resourceArn")?;
-    let service = account
-        .services
-        .iter()
-        .find(|service| service_arn(&account.resources, service) == arn)
-        .ok_or_else(|| ApiError::not_modelled("the tags of anything but a service"))?;
-    Ok(without_nulls(json!({"tags": service.settings["tags"]})))
 }
 
 /// Handles DescribeExpressGatewayService, for a service in ECS Express Mode.
