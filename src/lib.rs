@@ -8,6 +8,7 @@ mod cli;
 mod context;
 mod domain;
 mod exec;
+mod iac;
 mod input;
 mod machine;
 mod plan;

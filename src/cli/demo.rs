@@ -82,7 +82,12 @@ pub async fn run(
     // These commands do not lock the account, so they work while the demo is open elsewhere.
     let is_read_only = matches!(
         cli.command,
-        Some(CliCommand::Status { .. } | CliCommand::List | CliCommand::Report { .. })
+        Some(
+            CliCommand::Status { .. }
+                | CliCommand::List
+                | CliCommand::Report { .. }
+                | CliCommand::Handoff(_)
+        )
     );
     let may_change_account = resets || !is_read_only;
     let _account_lock = if may_change_account { Some(lock_folder(&folder)?) } else { None };

@@ -71,7 +71,9 @@ impl Invocation<'_> {
     async fn scope_of_plan(&mut self, plan_args: &PlanArgs) -> Result<PolicyScope, Problem> {
         let input = plan_args.to_plan_input(self.host)?;
         let plan = &input.plan;
-        if plan.services.is_empty() && plan.secrets.is_empty() && plan.renames.is_empty() {
+        let is_empty =
+            plan.services.is_empty() && plan.secrets.is_empty() && plan.renames.is_empty();
+        if is_empty && input.iac_plan.is_none() {
             let partition = Box::pin(self.partition(plan)).await;
             self.console.eprint([
                 format!("This policy allows any rotation in the {partition} partition."),

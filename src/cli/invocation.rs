@@ -37,7 +37,7 @@ pub async fn execute_with_setup(
         invocation.console.eprint(plain::aws_calls(&context.aws.call_log.recent()));
     }
     host.store.wait_for_lock_release().await;
-    let result = result.map_err(|problem| host.commands.add_redeployments(problem));
+    let result = result.map_err(|problem| host.commands.complete_advice(problem));
     result.unwrap_or_else(|problem| report_failure(console, format, &problem))
 }
 
@@ -93,6 +93,8 @@ impl Invocation<'_> {
                 Box::pin(self.report_changes(since, *csv))
             }
             CliCommand::Report { id, .. } => Box::pin(self.report(id.as_deref())),
+            CliCommand::Handoff(args) => Box::pin(self.handoff(args)),
+            CliCommand::CheckPlan(args) => Box::pin(self.check_plan(args)),
             CliCommand::Export { id, output } => {
                 Box::pin(self.export(id.as_deref(), output.as_deref()))
             }

@@ -92,6 +92,8 @@ fn command_name(command: Option<&CliCommand>) -> &'static str {
         CliCommand::Completions { .. } => "completions",
         CliCommand::Demo(_) => "demo",
         CliCommand::Doctor => "doctor",
+        CliCommand::Handoff(_) => "handoff",
+        CliCommand::CheckPlan(_) => "check-plan",
         CliCommand::Export { .. } => "export",
         CliCommand::IamPolicy { .. } => "iam-policy",
         CliCommand::Import { .. } => "import",

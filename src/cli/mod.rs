@@ -9,6 +9,7 @@ mod exit;
 mod flags;
 mod generated_docs;
 mod host;
+mod iac;
 mod iam_policy;
 mod inspect;
 mod interactive;

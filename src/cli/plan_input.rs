@@ -6,10 +6,11 @@ use std::path::{self, Path, PathBuf};
 use super::Host;
 use super::args::PlanArgs;
 use super::value_issues::ValueIssues;
+use crate::domain::iac::IacPlan;
 use crate::domain::text::list_all;
 use crate::domain::{ErrorKind, Plan, Problem, Rename, SecretEntry, SecretName, ValueSource};
 use crate::input::plan::{Config, PlanFile, settings_for_display};
-use crate::input::{ValuesFile, is_standard_input};
+use crate::input::{ValuesFile, is_standard_input, read_iac_plan};
 use crate::plan::EnteredValues;
 use crate::report::json::SettingJson;
 
@@ -17,6 +18,8 @@ use crate::report::json::SettingJson;
 pub struct PlanInput {
     /// The plan, with the flags applied.
     pub plan: Plan,
+    /// The Terraform plan or the Pulumi preview that the plan is to be completed from.
+    pub iac_plan: Option<IacPlan>,
     /// The secret values from the values file.
     pub values: EnteredValues,
     /// What is wrong with individual keys of the values file.
@@ -42,6 +45,7 @@ impl PlanArgs {
             plan.services = self.services.parse_all(from_files.cluster.as_deref())?;
         }
         let set_by_flag = self.apply_variable_flags(&mut plan)?;
+        let iac_plan = self.read_iac_plan(&plan)?;
         let values_file = match &plan.values_file {
             Some(path) => ValuesFile::read(path)?,
             None => ValuesFile::default(),
@@ -50,7 +54,18 @@ impl PlanArgs {
         let value_issues = ValueIssues { issues: values_file.issues, only_known: plan.only_known };
 
         let settings = describe_settings(&plan, &from_files);
-        Ok(PlanInput { plan, values: values_file.values, value_issues, warnings, settings })
+        let values = values_file.values;
+        Ok(PlanInput { plan, iac_plan, values, value_issues, warnings, settings })
+    }
+
+    fn read_iac_plan(&self, plan: &Plan) -> Result<Option<IacPlan>, Problem> {
+        let Some(path) = &self.from_plan else { return Ok(None) };
+        if is_standard_input(path) && plan.values_file.as_deref().is_some_and(is_standard_input) {
+            return Err(ErrorKind::Input
+                .problem("--from-plan and --values cannot both read standard input")
+                .next("Pass one of them as a file."));
+        }
+        read_iac_plan(path).map(Some)
     }
 
     /// Applies the flags that concern the whole plan.

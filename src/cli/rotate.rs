@@ -11,6 +11,7 @@ use super::plan_input::PlanInput;
 use super::value_issues::ValueIssues;
 use super::{Exit, Invocation};
 use crate::context::Context;
+use crate::domain::iac::IacPlan;
 use crate::domain::text::count;
 use crate::domain::verdict::CheckStatus;
 use crate::domain::{Account, ErrorKind, PreflightCheck, Problem, Remedy};
@@ -21,7 +22,9 @@ use crate::plan::{Proposal, ResuppliedValues, check_readers_can_join};
 use crate::report::json::{PlanJson, SettingJson};
 use crate::report::{OutputFormat, plain};
 use crate::tui::StartScreen;
-use crate::view::{Surface, describe_check, describe_remedy};
+use crate::view::{
+    Line, Surface, describe_check, describe_plan_review, describe_remedy, summarize_plan_review,
+};
 
 impl Invocation<'_> {
     /// Runs `changeover plan`: shows what a rotation would change, and optionally saves the plan.
@@ -37,6 +40,10 @@ impl Invocation<'_> {
         if let Some(path) = save_to {
             plan::save(&proposal.plan, account, path)?;
             self.console.eprint([format!("Saved the plan as {}.", path.display())]);
+            if proposal.plan_review.is_some() {
+                let note = "It has no resource addresses, so its handoff will need --from-plan.";
+                self.console.eprint([note.into()]);
+            }
             if proposal.plan.emergency {
                 self.console.eprint(["When you run it, pass --emergency again.".into()]);
             }
@@ -97,6 +104,11 @@ impl Invocation<'_> {
         if let Some((first, others)) = proposal.blockers().split_first() {
             self.console.eprint(others.iter().flat_map(plain::problem));
             return Err(first.clone());
+        }
+        if let Some(review) = &proposal.plan_review {
+            let lines = describe_plan_review(review).into_iter().chain([Line::blank()]);
+            let lines = summarize_plan_review(review).into_iter().chain(lines);
+            self.console.eprint(lines.map(|line| line.text));
         }
         let required_values = proposal.required_values();
         if !required_values.is_empty() {
@@ -245,7 +257,7 @@ impl Invocation<'_> {
         plan_args: &PlanArgs,
         input: PlanInput,
     ) -> Result<(Context, Proposal), Problem> {
-        let PlanInput { mut plan, values, value_issues, mut warnings, .. } = input;
+        let PlanInput { mut plan, iac_plan, values, value_issues, mut warnings, .. } = input;
         if let Some(plan_region) = &mut plan.region
             && let Some(selected_region) = &self.host.connection.region
             && plan_region != selected_region
@@ -256,10 +268,16 @@ impl Invocation<'_> {
             ));
             plan_region.clone_from(selected_region);
         }
-        self.default_region.clone_from(&plan.region);
+        let region_of_resources = iac_plan.as_ref().and_then(IacPlan::only_region);
+        self.default_region = region_of_resources.or(plan.region.clone());
         let propose = async |context: &Context| {
             plan_args.services.check_arn_accounts(context.account())?;
-            let mut proposal = context.propose(plan, values).await?;
+            let mut proposal = match iac_plan {
+                Some(iac_plan) => {
+                    Box::pin(context.propose_from_plan(iac_plan, plan, values)).await?
+                }
+                None => context.propose(plan, values).await?,
+            };
             plan_args.services.check_trigger_clusters(&proposal.scope)?;
             proposal.warnings.extend(warnings);
             Ok(proposal)

@@ -18,6 +18,7 @@ mod duration;
 mod entry;
 mod generator;
 mod hook;
+pub mod iac;
 mod iac_tool;
 mod inventory;
 mod json_secret;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
+use super::iac::ManagedResources;
 use super::text::list;
 use super::{
     CheckName, Cleanup, ErrorKind, Hook, HookId, HookPoint, Problem, Rename, SecretChange,
@@ -86,6 +87,9 @@ pub struct Plan {
     pub folder: PathBuf,
     /// The reason for the rotation, such as a ticket number.
     pub note: Option<String>,
+    /// The resources in the Terraform plan or the Pulumi preview that this plan was derived from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub managed_resources: Option<ManagedResources>,
 }
 
 /// A shell command that a plan may run.

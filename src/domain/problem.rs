@@ -138,6 +138,8 @@ pub enum Remedy {
     PrintIamPolicy,
     /// Write the export file of a rotation again.
     ExportAgain,
+    /// Take the addresses for a handoff from a Terraform plan or a Pulumi preview.
+    SupplyIacPlan,
 }
 
 /// The category of a [`Problem`]. It decides the exit code, and whether a rotation is paused,

@@ -178,6 +178,11 @@ impl Scope {
         self.changes.iter().map(|change| &change.new).chain(existing)
     }
 
+    /// Returns whether the rotation replaces, writes or starts to reference the secret `name`.
+    pub fn involves(&self, name: &SecretName) -> bool {
+        self.required_secrets().any(|new| new == name) || self.old_secrets().contains(name)
+    }
+
     /// Checks that every secret that `cleanup` retains is one of the old secrets. Otherwise a
     /// misspelled name would cause the deletion of a secret that the operator meant to keep.
     pub fn check_retained(&self, cleanup: &Cleanup) -> Result<(), RetainError> {

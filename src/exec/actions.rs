@@ -37,6 +37,8 @@ pub enum NextAction {
     Purge,
     /// Show the audit trail.
     Report,
+    /// Write the files that let Terraform or Pulumi adopt the result.
+    HandOff,
     /// Import the exported journal into a state store.
     Import,
     /// Write the export file again.
@@ -62,6 +64,7 @@ impl NextAction {
             Self::Abandon => "abandon",
             Self::Purge => "purge",
             Self::Report => "report",
+            Self::HandOff => "handoff",
             Self::Import => "import",
             Self::Export => "export",
         }
@@ -80,6 +83,13 @@ pub fn available_actions(
     let mut actions = candidates(rotation, state);
     if state.is_finished() && !rotation.is_exported() && !rotation.in_trash().is_empty() {
         actions.push(NextAction::Purge);
+    }
+    let is_settled = matches!(state, State::AwaitingDeletion | State::Done | State::RolledBack);
+    if is_settled && rotation.header.plan.managed_resources.is_some() {
+        actions.retain(|action| *action != NextAction::Report);
+        if rotation.is_verified() || rotation.is_reverted() {
+            actions.insert(0, NextAction::HandOff);
+        }
     }
     actions.retain(|action| match live {
         Some(live) => live_state_allows(rotation, live, *action),
@@ -136,7 +146,7 @@ fn live_state_allows(rotation: &Rotation, live: &LiveState, action: NextAction) 
     let can_go_forward = live.can_go_forward && !awaits_choice;
     let is_possible = match action {
         // These change no service, so it does not matter whether the services are free.
-        Follow | Abandon | Purge | Report | Import | Export => return true,
+        Follow | Abandon | Purge | Report | HandOff | Import | Export => return true,
         Resume if rotation.has_unfinished_rollback() => {
             live.can_roll_back || live.can_resume_rollback
         }
@@ -159,7 +169,7 @@ fn journal_allows(rotation: &Rotation, action: NextAction) -> bool {
     let someone_else_deployed =
         problem.is_some_and(|problem| problem.kind == ErrorKind::ExternalDeployment);
     match action {
-        Follow | Abandon | Purge | Report | Import | Export | DeleteRetained => true,
+        Follow | Abandon | Purge | Report | HandOff | Import | Export | DeleteRetained => true,
         Resume if rotation.has_unfinished_rollback() => !offers(Remedy::Rebase),
         Forward
             if rotation.next_step_to_undo().is_none()

@@ -14,7 +14,6 @@ use crate::domain::{ErrorKind, Problem};
 
 /// The size limit of an input file. A thousand values of the largest size take 8 MiB.
 const MAX_FILE_MIB: u64 = 16;
-const MAX_FILE_BYTES: u64 = MAX_FILE_MIB * 1024 * 1024;
 
 /// What messages call standard input, in place of a file name.
 const STANDARD_INPUT: &str = "standard input";
@@ -27,7 +26,7 @@ pub enum FileError {
     Io { name: String, source: io::Error },
     /// The file is over the size limit.
     #[error("cannot read {name}")]
-    TooLarge { name: String },
+    TooLarge { name: String, max_mib: u64 },
     /// The file's contents are not valid text.
     #[error("cannot read {name}")]
     NotText { name: String, source: DecodeError },
@@ -40,8 +39,8 @@ impl From<FileError> for Problem {
             FileError::Io { source, .. } => {
                 problem.because(source.to_string()).next("Check the path and its permissions.")
             }
-            FileError::TooLarge { .. } => problem
-                .because(format!("it is larger than {MAX_FILE_MIB} MiB"))
+            FileError::TooLarge { max_mib, .. } => problem
+                .because(format!("it is larger than {max_mib} MiB"))
                 .next("Check that it is the right file."),
             FileError::NotText { source, .. } => problem
                 .because(source.to_string())
@@ -67,9 +66,13 @@ pub enum DecodeError {
 
 /// Reads the text of the file at `path`.
 pub fn read(path: &Path) -> Result<Zeroizing<String>, FileError> {
+    read_file(path, MAX_FILE_MIB)
+}
+
+fn read_file(path: &Path, max_mib: u64) -> Result<Zeroizing<String>, FileError> {
     let name = path.display().to_string();
     match File::open(path) {
-        Ok(file) => read_text(file, name),
+        Ok(file) => read_text(file, name, max_mib),
         Err(source) => Err(FileError::Io { name, source }),
     }
 }
@@ -93,21 +96,34 @@ pub fn is_standard_input(path: &Path) -> bool {
 /// Reads the file at `path`, or standard input if `path` is `-`. Returns the text, and the name to
 /// use for it in messages.
 pub fn read_file_or_stdin(path: &Path) -> Result<(Zeroizing<String>, String), FileError> {
+    read_with_limit(path, MAX_FILE_MIB)
+}
+
+/// Reads as [`read_file_or_stdin`] does, but up to `max_mib` MiB.
+pub fn read_with_limit(
+    path: &Path,
+    max_mib: u64,
+) -> Result<(Zeroizing<String>, String), FileError> {
     if is_standard_input(path) {
-        let text = read_text(io::stdin().lock(), STANDARD_INPUT.into())?;
+        let text = read_text(io::stdin().lock(), STANDARD_INPUT.into(), max_mib)?;
         Ok((text, STANDARD_INPUT.into()))
     } else {
-        Ok((read(path)?, path.display().to_string()))
+        Ok((read_file(path, max_mib)?, path.display().to_string()))
     }
 }
 
-fn read_text(reader: impl Read, name: String) -> Result<Zeroizing<String>, FileError> {
+fn read_text(
+    reader: impl Read,
+    name: String,
+    max_mib: u64,
+) -> Result<Zeroizing<String>, FileError> {
+    let max_bytes = max_mib * 1024 * 1024;
     let mut bytes = Zeroizing::new(Vec::new());
-    if let Err(source) = reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes) {
+    if let Err(source) = reader.take(max_bytes + 1).read_to_end(&mut bytes) {
         return Err(FileError::Io { name, source });
     }
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(FileError::TooLarge { name });
+    if bytes.len() as u64 > max_bytes {
+        return Err(FileError::TooLarge { name, max_mib });
     }
     decode(&bytes).map_err(|source| FileError::NotText { name, source })
 }

@@ -229,6 +229,19 @@ impl Rotation {
         matches!(self.verdict(service), Some(Verdict::Healthy { .. }))
     }
 
+    /// Returns whether every workload has passed step 4, and no rollback is under way.
+    pub fn is_verified(&self) -> bool {
+        let is_sweep = self.header.scope.is_sweep();
+        !is_sweep && self.progress(Step::Watch).complete && !self.has_unfinished_rollback()
+    }
+
+    /// Returns whether a rollback has put every workload back on its old references.
+    pub fn is_reverted(&self) -> bool {
+        self.has_rollback_goal()
+            && !self.header.scope.is_sweep()
+            && self.next_step_to_undo().is_none_or(|step| step < Step::Update)
+    }
+
     /// Returns whether this is a rotation of scheduled tasks that has passed step 4. That step
     /// watches only services, so it has not verified them.
     pub fn has_unverified_triggers(&self) -> bool {

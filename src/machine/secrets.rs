@@ -149,6 +149,16 @@ impl Rotation {
         read_in_step_1.chain(read_while_planning).chain(self.restored.get(old).copied())
     }
 
+    /// Returns the version that `old` had when step 1 last read it, even if that step is undone.
+    pub fn version_before_rotation(&self, old: &SecretName) -> Option<SecretVersion> {
+        self.header.scope.changes_replacing(old).find_map(|change| {
+            match self.effect(&Step::Create.secret(&change.new))?.intent {
+                Intent::Create { old } => old,
+                _ => None,
+            }
+        })
+    }
+
     /// Returns the ARN of a secret. For Secrets Manager it includes the random suffix, if the
     /// journal has recorded that.
     pub fn arn_of(&self, name: &SecretName) -> String {

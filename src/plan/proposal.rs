@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::metadata::MetadataByName;
 use super::value_checks::check_values;
 use super::values::{EnteredValues, RequiredValue};
+use crate::domain::iac::PlanReview;
 use crate::domain::verdict::CheckStatus;
 use crate::domain::{
     CheckName, DiffLine, Plan, PreflightCheck, Problem, Reader, ReaderSearch, Remedy, Scope,
@@ -36,6 +37,8 @@ pub struct Proposal {
     pub other_readers: ReaderSearch,
     /// Set if another rotation has locked one of the services. This cannot be overridden.
     pub lock_conflict: Option<Problem>,
+    /// The review of the Terraform plan or the Pulumi preview that the plan was derived from.
+    pub plan_review: Option<PlanReview>,
 }
 
 impl Proposal {
@@ -53,6 +56,7 @@ impl Proposal {
             remedies: BTreeSet::new(),
             other_readers: ReaderSearch::default(),
             lock_conflict: None,
+            plan_review: None,
         }
     }
 
@@ -89,6 +93,12 @@ impl Proposal {
         }
         self.mark_overrides();
         self
+    }
+
+    /// Adds `review`, if there is one, and puts its warnings first.
+    pub fn with_plan_review(mut self, review: Option<PlanReview>) -> Self {
+        self.warnings.splice(..0, review.iter().flat_map(|review| review.warnings.clone()));
+        Self { plan_review: review, ..self }
     }
 
     /// Lets the rotation start even if the preflight check `name` failed.

@@ -6,7 +6,9 @@ use super::markdown::Markdown;
 use crate::domain::SecretName;
 use crate::domain::verdict::Verdict;
 use crate::machine::Rotation;
-use crate::view::{AuditEntry, AuditTrail, CommandBuilder, Handoff, StatusSummary, VerdictEntry};
+use crate::view::{
+    AuditEntry, AuditTrail, CodeChanges, CommandBuilder, StatusSummary, VerdictEntry,
+};
 
 /// The columns of a table of preflight checks or health checks.
 const CHECK_COLUMNS: [&str; 3] = ["Check", "Result", "Detail"];
@@ -41,7 +43,7 @@ pub fn markdown(
     page.code("text", timeline.map(|(at, line)| format!("{}  {}", format_time(*at), line.text)));
 
     write_checks(&mut page, summary.rotation, trail);
-    write_handoff(&mut page, summary.rotation);
+    write_handoff(&mut page, summary.rotation, commands);
     page.into_lines()
 }
 
@@ -126,10 +128,18 @@ fn write_health_check(page: &mut Markdown, entry: &VerdictEntry) {
 }
 
 /// Writes the changes that infrastructure code needs, so that it does not undo the rotation.
-fn write_handoff(page: &mut Markdown, rotation: &Rotation) {
-    let handoff = Handoff::new(rotation);
+fn write_handoff(page: &mut Markdown, rotation: &Rotation, commands: &CommandBuilder) {
+    let changes = CodeChanges::new(rotation);
     page.heading(2, "Handoff to infrastructure code");
-    if !handoff.is_ready() {
+    if rotation.is_reverted() {
+        page.paragraph(
+            "The rotation was rolled back, so your infrastructure code must have the old names. If \
+             Terraform or Pulumi has adopted the new resources, this gives the way back:",
+        );
+        page.code("sh", [commands.for_handoff(rotation)]);
+        return;
+    }
+    if !changes.is_ready() {
         page.paragraph(
             "Your infrastructure code needs no change until every service is healthy on a new \
              revision.",
@@ -149,7 +159,7 @@ fn write_handoff(page: &mut Markdown, rotation: &Rotation) {
 
     let name_or_blank =
         |name: Option<&SecretName>| name.map(ToString::to_string).unwrap_or_default();
-    let references = handoff.moved.iter().map(|reference| {
+    let references = changes.moved.iter().map(|reference| {
         [
             reference.variable.clone().unwrap_or("(all that use it)".into()),
             name_or_blank(reference.old),
@@ -159,40 +169,31 @@ fn write_handoff(page: &mut Markdown, rotation: &Rotation) {
         ]
     });
     page.table(["Variable", "Old name", "New name", "Value", "Old secret"], references);
-    let revisions = handoff.revisions.iter().map(|(old, new)| [old.to_string(), new.to_string()]);
+    let revisions = changes.revisions.iter().map(|(old, new)| [old.to_string(), new.to_string()]);
     page.table(["Old revision", "New revision"], revisions);
 
-    let triggers = handoff.triggers();
+    let triggers = changes.triggers();
     if !triggers.is_empty() {
         page.list(triggers.iter().map(|(trigger, revision)| {
             format!("Whichever tool you use, also update {trigger} to run {revision}.")
         }));
     }
-    write_tool_instructions(page, &handoff);
-}
 
-fn write_tool_instructions(page: &mut Markdown, handoff: &Handoff) {
-    page.heading(3, "Terraform 1.7 or later");
-    page.paragraph(
-        "The resource addresses below are derived from the AWS names, so replace them with your \
-         own. Write a resource block for each import, and point the service at the new task \
-         definition. Importing a parameter copies its value into the Terraform state; to avoid \
-         that, only reference its name in the task definition. If your code sets a value that \
-         has changed, add it to ignore_changes.",
-    );
-    page.code("hcl", handoff.terraform());
-
-    page.heading(3, "Pulumi");
-    page.paragraph(
-        "Fill in the URNs from your stack, and add the code that each import prints to your \
-         program.",
-    );
-    page.code("sh", handoff.pulumi());
+    page.heading(3, "Terraform and Pulumi");
+    let about_file = match rotation.header.plan.managed_resources {
+        Some(_) => "",
+        None => " FILE is the JSON of a new plan or preview, which has the resource addresses.",
+    };
+    page.paragraph(&format!(
+        "Run this in the folder of your code. It writes the imports, and lists the remaining edits \
+         and steps.{about_file}"
+    ));
+    page.code("sh", [commands.for_handoff(rotation)]);
 
     page.heading(3, "CloudFormation and the CDK");
     page.paragraph(
-        "A stack cannot create a SecureString parameter, so reference it by name. The stack \
-         update then registers its own task definition revision.",
+        "A stack cannot create a SecureString parameter, so reference it by name. The stack update \
+         registers its own task definition revision, and deploys the service again.",
     );
-    page.list(handoff.cloudformation());
+    page.list(changes.cloudformation());
 }

@@ -9,6 +9,7 @@ pub mod csv;
 mod doctor;
 mod event_stream;
 mod github_actions;
+pub mod handoff_files;
 pub mod json;
 mod markdown;
 pub mod plain;

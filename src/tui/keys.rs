@@ -105,6 +105,8 @@ keys! {
     StrictOff = letter('S'),
     /// Overrides a preflight check.
     Override = letter('O'),
+    /// Hands a rotation off to Terraform or Pulumi.
+    HandOff = letter('H'),
     Purge = letter('P'),
     Abandon = letter('X'),
     SignIn = letter('L'),

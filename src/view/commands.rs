@@ -38,6 +38,16 @@ impl CommandBuilder {
         self.line(arguments)
     }
 
+    /// Returns the command that hands `rotation` off. It has a placeholder for a plan's JSON if the
+    /// rotation did not start from one.
+    pub fn for_handoff(&self, rotation: &Rotation) -> String {
+        let flags: &[_] = match rotation.header.plan.managed_resources {
+            Some(_) => &["--out", "."],
+            None => &["--from-plan", "FILE", "--out", "."],
+        };
+        self.for_rotation("handoff", rotation, flags)
+    }
+
     /// Returns the command line that runs `plan` once it is saved at `path`. A plan file does not
     /// record that it is for an emergency.
     pub fn for_saved_plan(&self, plan: &Plan, path: &str) -> String {

@@ -4,14 +4,45 @@ use std::collections::BTreeSet;
 use std::error::Error;
 
 use super::CommandBuilder;
+use crate::domain::text::shell_quote;
 use crate::domain::{Problem, SecretName};
+use crate::iac::{UnpairedSecret, UnpairedSecrets};
 use crate::plan::UnsupportedSecret;
 use crate::query::FixCommand;
 
+/// The most new names that are suggested for one secret.
+const MAX_CHOICES: usize = 4;
+
 impl CommandBuilder {
+    /// Returns `problem` with the commands or flags that settle it, if it is of a kind whose advice
+    /// depends on the names of resources.
+    pub fn complete_advice(&self, problem: Problem) -> Problem {
+        self.add_pairing_flags(self.add_redeployments(problem))
+    }
+
+    /// Adds the flags that say what replaces each secret, if a plan does not show that.
+    fn add_pairing_flags(&self, problem: Problem) -> Problem {
+        let refusal = problem.source().and_then(|source| source.downcast_ref::<UnpairedSecrets>());
+        let Some(UnpairedSecrets(secrets)) = refusal else { return problem };
+        let command = self.line(["run", "--from-plan", "FILE"]);
+        let mut lines = vec![format!("Add one choice from each line to `{command}`:")];
+        for UnpairedSecret { old, candidates, variables } in secrets {
+            let renames = candidates.iter().take(MAX_CHOICES);
+            let mut choices: Vec<_> = renames.map(|new| format!("--rename {old}={new}")).collect();
+            if candidates.is_empty() {
+                let flags = variables.iter().map(|name| format!("--remove {}", shell_quote(name)));
+                choices.push(Vec::from_iter(flags).join(" "));
+                choices.push(format!("--use-existing --rename {old}=NEW"));
+            }
+            choices.retain(|choice| !choice.is_empty());
+            lines.push(choices.join("  or  "));
+        }
+        problem.next(lines.join("\n"))
+    }
+
     /// Returns `problem` with the commands that redeploy its services added to its advice, if it
     /// refuses to rotate a secret that something else is in charge of.
-    pub fn add_redeployments(&self, problem: Problem) -> Problem {
+    fn add_redeployments(&self, problem: Problem) -> Problem {
         let refusal =
             problem.source().and_then(|source| source.downcast_ref::<UnsupportedSecret>());
         let Some(UnsupportedSecret { account, services, .. }) = refusal else { return problem };

@@ -5,11 +5,12 @@
 mod audit_trail;
 mod catalog;
 mod change_log;
+mod code_changes;
 mod commands;
 mod deletion;
 mod fix_commands;
-mod handoff;
 mod health;
+mod iac;
 mod inspection;
 mod line;
 mod preview;
@@ -25,10 +26,14 @@ mod watch;
 pub use audit_trail::{AuditEntry, AuditTrail, VerdictEntry};
 pub use catalog::CatalogView;
 pub use change_log::{ChangeEntry, ChangeLog, parse_since};
+pub use code_changes::{CodeChanges, MovedReference};
 pub use commands::CommandBuilder;
 pub use deletion::{DeletionDecision, DeletionSummary};
-pub use handoff::{Handoff, MovedReference};
 pub use health::HealthSummary;
+pub use iac::{
+    IMPORTS_FILE, SCRIPT_FILE, describe_edit, describe_handoff, describe_hazard_fix,
+    describe_plan_check, describe_plan_review, handoff_steps, summarize_plan_review,
+};
 pub use inspection::{SeveralReaders, describe_inspection};
 pub use line::{Line, Row, Table, Tone};
 pub use preview::{describe_check, describe_commands, describe_diff, describe_proposal};

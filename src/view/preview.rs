@@ -3,7 +3,7 @@
 use super::readers::describe_coverage;
 use super::remedies::describe_remedy;
 use super::steps::{step_details, step_title};
-use super::{Line, Surface, Tone, describe_check_fix};
+use super::{Line, Surface, Tone, describe_check_fix, describe_plan_review, summarize_plan_review};
 use crate::domain::text::{capitalize, count};
 use crate::domain::verdict::CheckStatus;
 use crate::domain::{DiffLine, Plan, PreflightCheck};
@@ -35,6 +35,7 @@ pub fn describe_proposal(proposal: &Proposal, surface: Surface) -> Vec<Line> {
     let (passed, doubtful): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|check| check.status == CheckStatus::Passed);
     lines.extend(blocking.into_iter().flat_map(|check| describe_check(check, surface)));
+    lines.extend(proposal.plan_review.iter().flat_map(summarize_plan_review));
     if !lines.is_empty() {
         lines.push(Line::blank());
     }
@@ -52,6 +53,7 @@ pub fn describe_proposal(proposal: &Proposal, surface: Surface) -> Vec<Line> {
     lines.extend(describe_already_applied(proposal));
     lines.extend(describe_remedies(proposal, surface));
 
+    lines.extend(proposal.plan_review.iter().flat_map(describe_plan_review));
     for step in Step::ALL {
         let details = step_details(step, &proposal.scope, &proposal.values);
         lines.extend(section(&format!("Details of {step}"), details));
@@ -90,7 +92,7 @@ pub fn describe_check(check: &PreflightCheck, surface: Surface) -> Vec<Line> {
 }
 
 /// Returns `body` under a heading, or nothing if `body` is empty.
-fn section(heading: &str, body: Vec<Line>) -> Vec<Line> {
+pub(super) fn section(heading: &str, body: Vec<Line>) -> Vec<Line> {
     if body.is_empty() {
         return body;
     }

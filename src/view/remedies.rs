@@ -113,6 +113,10 @@ fn cli_instruction(remedy: Remedy) -> String {
         Remedy::FollowRotation => "To watch it, run `changeover status --follow`.",
         Remedy::ListRotations => "To see all rotations, run `changeover list`.",
         Remedy::PrintIamPolicy => "To print the required policy, run `changeover iam-policy`.",
+        Remedy::SupplyIacPlan => {
+            "Pass --from-plan with the output of `terraform show -json PLAN`, or of `pulumi preview \
+             --json --show-sames`."
+        }
         Remedy::ExportAgain => {
             "If nobody has imported it, run `changeover export` to write the file again."
         }
@@ -123,6 +127,7 @@ fn cli_instruction(remedy: Remedy) -> String {
 /// Returns `None` if the TUI does not offer the remedy, or if the step 5 screen already shows it.
 fn tui_instruction(remedy: Remedy) -> Option<&'static str> {
     Some(match remedy {
+        Remedy::SupplyIacPlan => "The rotation's report has a command that reads them from a plan.",
         Remedy::Adopt => "To watch their deployment instead of ours, press A.",
         Remedy::Rebase => "To deploy their revision with the old references, press R.",
         Remedy::ApproveCommands

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The folders of `src/`, from the bottom layer up. A folder may import only from earlier layers.
-const LAYERS: [&[&str]; 14] = [
+const LAYERS: [&[&str]; 15] = [
     &["domain"],
     &["machine"],
     &["aws"],
@@ -13,6 +13,7 @@ const LAYERS: [&[&str]; 14] = [
     &["context"],
     &["readers"],
     &["plan"],
+    &["iac"],
     &["query"],
     &["exec"],
     &["view"],

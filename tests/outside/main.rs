@@ -3,12 +3,15 @@
 //! Run them with `.ci/outside`, which installs those programs and starts the servers.
 
 mod helpers;
+mod iac_project;
 mod moto;
 mod moto_account;
 mod parity;
 mod postgres;
+mod pulumi;
 mod s3;
 mod secrets_manager;
 #[path = "../../benches/support/mod.rs"]
 mod support;
+mod terraform;
 mod third_party_clients;

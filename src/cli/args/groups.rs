@@ -127,7 +127,9 @@ pub struct ApprovalArgs {
     #[arg(long, short, help_heading = APPROVAL)]
     pub yes: bool,
     /// With --yes, also run step 5: delete the old secrets
-    #[arg(long, requires = "yes", conflicts_with = "retain_old", help_heading = APPROVAL)]
+    ///
+    /// Without --yes, the TUI opens, and asks before it deletes anything.
+    #[arg(long, conflicts_with = "retain_old", help_heading = APPROVAL)]
     pub delete_old: bool,
     /// With --yes, stop after this step, given by name or number
     #[arg(long, value_name = "STEP", requires = "yes", conflicts_with = "retain_old")]
@@ -138,12 +140,12 @@ pub struct ApprovalArgs {
     pub on_failure: Option<OnFailure>,
     /// With --delete-old, what to do if the value of an old secret has changed since step 1. By
     /// default, that secret is not deleted
-    #[arg(long, value_name = "ACTION", requires = "delete_old", help_heading = DELETION)]
+    #[arg(long, value_name = "ACTION", requires_all = ["delete_old", "yes"], help_heading = DELETION)]
     pub newer_value: Option<NewerValue>,
     /// With --delete-old, delete even if no task has verified the new secrets, because a service
     /// has a desired count of 0 or the rotation is for scheduled tasks
     #[arg(long = "allow-unverified", visible_alias = "allow-unproven")]
-    #[arg(requires = "delete_old", help_heading = OVERRIDES)]
+    #[arg(requires_all = ["delete_old", "yes"], help_heading = OVERRIDES)]
     pub allow_unverified: bool,
 }
 

@@ -14,6 +14,7 @@ pub const COMMAND_GROUPS: &[(&str, &[&str])] = &[
         "Examine an account (read-only)",
         &["secrets", "services", "tasks", "inspect", "readers", "audit"],
     ),
+    ("Work with Terraform and Pulumi", &["handoff", "check-plan"]),
     ("Clean up", &["sweep", "purge"]),
     ("Practice without AWS", &["demo", "sim"]),
     ("Set up", &["doctor", "iam-policy", "completions", "man"]),
@@ -43,7 +44,7 @@ const TOP_LEVEL_EXAMPLES: &[&str] = &["demo", "rotate", "run", "status", "resume
 const EXIT_CODES: &str = "  0    Success
   1    An error, before anything was changed
   2    Invalid arguments or input
-  3    Refused for safety, or audit or doctor found something that needs action
+  3    Refused for safety, or audit, check-plan or doctor found a problem
   4    The rotation failed and was rolled back
   5    The rotation stopped before it finished
   6    The rollback did not finish and needs attention

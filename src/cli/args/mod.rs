@@ -8,6 +8,7 @@ mod examples;
 mod groups;
 mod headings;
 mod help;
+mod iac;
 mod parsers;
 mod rotation;
 mod secrets;
@@ -22,6 +23,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, 
 
 pub use self::groups::*;
 use self::headings::{CONNECTION, OUTPUT, STATE};
+pub use self::iac::*;
 pub use self::rotation::*;
 pub use self::secrets::*;
 use crate::domain::parse_age;
@@ -181,6 +183,17 @@ pub enum CliCommand {
         #[arg(long, requires = "since", conflicts_with = "json")]
         csv: bool,
     },
+    /// Write the files that let Terraform or Pulumi adopt a rotation
+    ///
+    /// It also lists the edits that remain in your code. After a rollback, it gives the way back.
+    /// It never runs Terraform or Pulumi, and never edits your code.
+    Handoff(HandoffArgs),
+    /// Check that a Terraform or Pulumi plan breaks no service or rotation
+    ///
+    /// It exits with 3 if the plan would delete a secret that is still needed, revert a rotation,
+    /// miss one of its imports, overwrite a rotated value, or deregister a revision that stays in
+    /// use. It changes nothing, and shows no value from the plan.
+    CheckPlan(CheckPlanArgs),
     /// Export a rotation's journal, to resume it on another machine
     ///
     /// The rotation is closed in this state store until it is imported here again.
@@ -283,8 +296,9 @@ pub enum CliCommand {
 }
 
 /// The arguments of a plan that say what to change, which is fixed once a rotation has started.
-const CHANGE_ARGUMENTS: [&str; 14] = [
+const CHANGE_ARGUMENTS: [&str; 15] = [
     "file",
+    "from_plan",
     "service",
     "rename",
     "set",

@@ -22,6 +22,12 @@ pub struct PlanArgs {
     #[command(flatten)]
     pub services: ServiceArgs,
 
+    /// Take the renames and the services from a Terraform plan or a Pulumi preview
+    ///
+    /// Edit the names in your code, do not apply it, and pass the output of `terraform show -json
+    /// PLAN` or `pulumi preview --json`, or - for standard input. No value is taken from it.
+    #[arg(long, value_name = "FILE", help_heading = SECRETS)]
+    pub from_plan: Option<PathBuf>,
     /// Give a secret a new name, and keep its value
     ///
     /// If OLD and NEW both end with /, every secret that the service uses under that path is

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Preflight;
 use crate::context::ServiceSecrets;
+use crate::domain::iac::PlanTool;
 use crate::domain::text::list;
 use crate::domain::{
-    HookPoint, Inventory, Plan, ReaderSearch, Scope, SecretChange, Service, ValueOrigin,
+    HookPoint, IacTool, Inventory, Plan, ReaderSearch, Scope, SecretChange, Service, ValueOrigin,
 };
 
 impl Preflight<'_> {
@@ -31,7 +32,7 @@ impl Preflight<'_> {
                 list(unshared)
             ));
         }
-        warn_about_managed_resources(scope, &mut warnings);
+        warn_about_managed_resources(plan, scope, &mut warnings);
         warn_about_hooks_and_triggers(plan, scope, &mut warnings);
         warn_about_modes(plan, &mut warnings);
         let kept = scope.changes.iter().filter(|change| change.origin == ValueOrigin::Copy);
@@ -162,15 +163,21 @@ fn rollout_warning(service: &Service) -> Option<String> {
 }
 
 /// Warns about the resources that an infrastructure tool, such as Terraform, manages.
-fn warn_about_managed_resources(scope: &Scope, warnings: &mut Vec<String>) {
+fn warn_about_managed_resources(plan: &Plan, scope: &Scope, warnings: &mut Vec<String>) {
     let mut resources_by_tool: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (resource, tool) in &scope.managed_by {
         resources_by_tool.entry(tool).or_default().push(resource);
     }
+    // The review of the tool's plan says more precisely what that tool would do.
+    match plan.managed_resources.as_ref().map(|resources| resources.tool) {
+        Some(PlanTool::Terraform) => resources_by_tool.remove(&IacTool::Terraform),
+        Some(PlanTool::Pulumi) => resources_by_tool.remove(&IacTool::Pulumi),
+        None => None,
+    };
     for (tool, resources) in resources_by_tool {
         warnings.push(format!(
             "Tags show that {tool} manages {}. Its next run will revert this rotation, unless \
-             you first update its code with the changes in the rotation's report.",
+             you first make the changes that the rotation's report lists.",
             list(resources)
         ));
     }

@@ -23,7 +23,7 @@ pub enum FindingKind {
     MissingSecret,
     /// A rotation has not finished, or its journal cannot be read.
     UnfinishedRotation,
-    /// A service again uses a secret that a finished rotation replaced.
+    /// A service again uses a secret that a rotation replaced.
     Drift,
     /// Some tasks started before their secret last changed.
     StaleTasks,

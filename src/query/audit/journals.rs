@@ -81,10 +81,13 @@ impl Auditor<'_> {
         findings
     }
 
-    /// Finds services that use an old secret again after a finished rotation replaced it.
+    /// Finds services that use an old secret again after a rotation verified its replacement.
     pub(super) fn find_drift(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
-        for (_, rotation) in self.rotations_in_scope().filter(|(state, _)| *state == State::Done) {
+        for (state, rotation) in self.rotations_in_scope() {
+            if !matches!(state, State::Done | State::AwaitingDeletion) {
+                continue;
+            }
             for target in rotation.targets() {
                 if self.covers_service(&target.service) {
                     findings.extend(self.drift_of_service(rotation, target));

@@ -9,9 +9,12 @@ use super::readers::ReaderSearchJson;
 use super::status::StatusJson;
 use crate::domain::verdict::Verdict;
 use crate::domain::{RevisionArn, SecretName};
+use crate::iac::Handoff;
 use crate::machine::Rotation;
+use crate::report::handoff_files::import_blocks;
 use crate::view::{
-    AuditEntry, AuditTrail, CommandBuilder, Handoff, MovedReference, StatusSummary, VerdictEntry,
+    AuditEntry, AuditTrail, CodeChanges, CommandBuilder, MovedReference, StatusSummary,
+    VerdictEntry,
 };
 
 /// The status and the full history of a rotation.
@@ -30,7 +33,7 @@ pub struct AuditTrailJson {
     timeline: Vec<TimelineEntryJson>,
     /// The changes to make in infrastructure code, or null until step 4 is complete.
     #[serde(rename = "hand_back")]
-    handoff: Option<HandoffJson>,
+    handoff: Option<CodeChangesJson>,
 }
 
 impl AuditTrailJson {
@@ -51,7 +54,7 @@ impl AuditTrailJson {
             verdicts: trail.verdicts.iter().map(VerdictJson::from).collect(),
             searches: searches.collect(),
             timeline: timeline.collect(),
-            handoff: HandoffJson::new(summary.rotation),
+            handoff: CodeChangesJson::new(summary.rotation, commands),
         }
     }
 }
@@ -130,7 +133,7 @@ struct TimelineEntryJson {
 
 /// The changes that infrastructure code needs, so that its next run does not undo the rotation.
 #[derive(Serialize)]
-struct HandoffJson {
+struct CodeChangesJson {
     /// The resources whose tags show that an infrastructure tool manages them.
     owners: Vec<OwnerJson>,
     /// The references that changed.
@@ -139,41 +142,47 @@ struct HandoffJson {
     revisions: Vec<RevisionChangeJson>,
     /// The rules and schedules that were updated.
     triggers: Vec<TriggerJson>,
-    /// Terraform blocks.
+    /// HCL: a comment with the `handoff` command, and the `import` blocks if their addresses are
+    /// known.
     terraform: String,
-    /// Pulumi commands.
+    /// The command that prints the steps for Pulumi.
     pulumi: Vec<String>,
     /// Instructions for CloudFormation and the CDK.
     cloudformation: Vec<String>,
 }
 
-impl HandoffJson {
+impl CodeChangesJson {
     /// Returns `None` if infrastructure code needs no change yet.
-    fn new(rotation: &Rotation) -> Option<Self> {
-        let handoff = Handoff::new(rotation);
-        if !handoff.is_ready() {
+    fn new(rotation: &Rotation, commands: &CommandBuilder) -> Option<Self> {
+        let changes = CodeChanges::new(rotation);
+        if !changes.is_ready() {
             return None;
         }
         let owners = rotation.header.scope.managed_by.iter().map(|(resource, tool)| OwnerJson {
             resource: resource.clone(),
             owner: tool.to_string(),
         });
-        let revisions = handoff
+        let revisions = changes
             .revisions
             .iter()
             .map(|&(old, new)| RevisionChangeJson { old: old.clone(), new: new.clone() });
-        let triggers = handoff
+        let triggers = changes
             .triggers()
             .into_iter()
             .map(|(trigger, revision)| TriggerJson::new(trigger, revision));
+        let command = commands.for_handoff(rotation);
+        let mut terraform = vec![format!("# Run: {command}")];
+        if let Ok(handoff) = Handoff::from_journal(rotation) {
+            terraform.extend(import_blocks(&handoff));
+        }
         Some(Self {
             owners: owners.collect(),
-            names: handoff.moved.iter().map(MovedReferenceJson::from).collect(),
+            names: changes.moved.iter().map(MovedReferenceJson::from).collect(),
             revisions: revisions.collect(),
             triggers: triggers.collect(),
-            terraform: handoff.terraform().join("\n"),
-            pulumi: handoff.pulumi(),
-            cloudformation: handoff.cloudformation(),
+            terraform: terraform.join("\n"),
+            pulumi: vec![command],
+            cloudformation: changes.cloudformation(),
         })
     }
 }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::common::{PreflightCheckJson, ProblemJson, secret_names};
+use super::iac::PlanReviewJson;
 use super::readers::ReaderSearchJson;
 use crate::domain::{
     Account, ReferenceChange, RevisionArn, SecretChange, SecretName, TargetService, TriggerRef,
@@ -41,6 +42,9 @@ pub struct PlanJson {
     refusals: Vec<ProblemJson>,
     /// The settings of the plan, if a plan file or a config file was used.
     settings: Vec<SettingJson>,
+    /// How the rotation was derived from a Terraform plan or a Pulumi preview, if it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    from_plan: Option<PlanReviewJson>,
 }
 
 impl PlanJson {
@@ -72,6 +76,7 @@ impl PlanJson {
             other_readers: ReaderSearchJson::from(&proposal.other_readers),
             refusals: proposal.blockers().iter().map(ProblemJson::from).collect(),
             settings,
+            from_plan: proposal.plan_review.as_ref().map(PlanReviewJson::from),
         }
     }
 }

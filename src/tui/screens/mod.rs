@@ -5,6 +5,7 @@ mod console;
 mod editor;
 mod files;
 mod follow;
+mod iac;
 mod reports;
 mod review;
 mod rotation;

@@ -123,7 +123,7 @@ fn change_row(entry: &ChangeEntry) -> Row {
 }
 
 /// A table, with the details of its current row.
-struct TableScreen {
+pub struct TableScreen {
     title: String,
     table: TableView<()>,
     /// The table as lines of CSV, if it can be saved.
@@ -138,7 +138,8 @@ enum TableAction {
 }
 
 impl TableScreen {
-    fn push(title: String, rows: Table, csv: Option<Vec<String>>) -> AppRequest {
+    /// Returns the request that shows `rows`. With `csv`, the screen offers to save those lines.
+    pub fn push(title: String, rows: Table, csv: Option<Vec<String>>) -> AppRequest {
         let mut table = TableView::new("");
         table.replace(rows, std::iter::repeat(()));
         AppRequest::Push(Box::new(Self { title, table, csv, dialog: None }))

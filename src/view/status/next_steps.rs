@@ -55,6 +55,7 @@ impl StatusSummary<'_> {
             (NextAction::Abandon, _) => "abandon",
             (NextAction::Purge, _) => "empty the trash",
             (NextAction::Report, _) => "update your infrastructure code",
+            (NextAction::HandOff, _) => "hand off to your code, if not done yet",
             (NextAction::Import, _) => "import it on the other machine",
             (NextAction::Export, _) => "export it again",
         }
@@ -85,6 +86,7 @@ impl StatusSummary<'_> {
             NextAction::Abandon => command("abandon", &[]),
             NextAction::Purge => command("purge", &[]),
             NextAction::Report => command("report", &[]),
+            NextAction::HandOff => commands.for_handoff(self.rotation),
             NextAction::Import => commands.line(["import", "FILE"]),
             NextAction::Export => command("export", &["--output", "FILE"]),
         }

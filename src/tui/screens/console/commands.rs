@@ -10,12 +10,14 @@ use super::tabs::View;
 use super::{ConsolePrompt, ConsoleScreen};
 use crate::domain::text::capitalize;
 use crate::domain::{ErrorKind, Problem, SecretSelector, Substitution, parse_region};
+use crate::machine::Rotation;
 use crate::plan::EnteredValues;
 use crate::tui::AccountChange;
 use crate::tui::dialog::Dialog;
 use crate::tui::palette::Command;
 use crate::tui::screen::{AppRequest, ScreenContext};
 use crate::tui::screens::files::expand_home;
+use crate::tui::screens::iac::{HANDOFF_QUESTION, check_iac_plan, hand_off, review_iac_plan};
 use crate::tui::screens::reports::open_change_log;
 use crate::tui::screens::review::ReviewScreen;
 use crate::view::parse_since;
@@ -26,6 +28,9 @@ pub enum ConsoleCommand {
     Show(View),
     Rotate,
     Open,
+    FromPlan,
+    CheckPlan,
+    HandOff,
     Rerun,
     Report,
     Sweep,
@@ -35,9 +40,12 @@ pub enum ConsoleCommand {
 
 impl ConsoleCommand {
     /// Every command, in the order in which the palette lists them.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 14] = [
         Self::Rotate,
         Self::Open,
+        Self::FromPlan,
+        Self::CheckPlan,
+        Self::HandOff,
         Self::Rerun,
         Self::Report,
         Self::Sweep,
@@ -54,6 +62,11 @@ impl ConsoleCommand {
         let (usage, description) = match self {
             Self::Rotate => ("rotate NAME", "Give a secret a new value in everything that uses it"),
             Self::Open => ("open FILE", "Review a saved plan"),
+            Self::FromPlan => {
+                ("from-plan FILE", "Review the renames in a Terraform or Pulumi plan")
+            }
+            Self::CheckPlan => ("check-plan FILE", "Check a Terraform or Pulumi plan"),
+            Self::HandOff => ("handoff DIR", "Let Terraform or Pulumi adopt a rotation"),
             Self::Rerun => ("rerun OLD=NEW", "Repeat a rotation in another environment"),
             Self::Report => ("report SINCE", "List the secrets that changed since a date"),
             Self::Sweep => ("sweep", "Review deleting what earlier rotations left behind"),
@@ -72,6 +85,10 @@ impl ConsoleCommand {
         Some(match self {
             Self::Rotate => ("Enter the name of the secret.", ""),
             Self::Open => ("Enter the path of the plan file.", "plan.toml"),
+            Self::FromPlan | Self::CheckPlan => {
+                ("Enter the path of the JSON of the plan or the preview.", "plan.json")
+            }
+            Self::HandOff => (HANDOFF_QUESTION, "."),
             Self::Rerun => (
                 "Enter the text to replace in every name, and its replacement. Hooks, check \
                  commands and the note are not copied, and values are asked for again.",
@@ -130,6 +147,9 @@ impl ConsoleScreen {
                     environment.propose_file(&context, &path).await
                 })
             }
+            ConsoleCommand::FromPlan => review_iac_plan(argument, cx),
+            ConsoleCommand::CheckPlan => check_iac_plan(argument, cx),
+            ConsoleCommand::HandOff => hand_off(self.chosen_rotation()?, argument, cx)?,
             ConsoleCommand::Rerun => self.rerun(argument, cx)?,
             ConsoleCommand::Report => {
                 let since = parse_since(argument, cx.settings.clock.now()).map_err(|error| {
@@ -148,16 +168,21 @@ impl ConsoleScreen {
         })
     }
 
-    /// Returns the request that reviews the current rotation's plan, with names replaced as `text`
-    /// says. The rotation may be of another account, if both accounts share the state store.
-    fn rerun(&self, text: &str, cx: &ScreenContext) -> Result<AppRequest, Problem> {
+    /// Returns the rotation that the cursor is on, unless it is a sweep.
+    fn chosen_rotation(&self) -> Result<&Rotation, Problem> {
         let rotation = self.current_rotation().filter(|rotation| {
             self.tabs.current == View::Rotations && !rotation.header.scope.is_sweep()
         });
-        let rotation = rotation.ok_or_else(|| {
+        rotation.ok_or_else(|| {
             let problem = ErrorKind::Input.problem("no rotation is chosen");
-            problem.next("Go to Rotations, and move to the one to repeat.")
-        })?;
+            problem.next("Go to Rotations, and move to the one that you mean.")
+        })
+    }
+
+    /// Returns the request that reviews the current rotation's plan, with names replaced as `text`
+    /// says. The rotation may be of another account, if both accounts share the state store.
+    fn rerun(&self, text: &str, cx: &ScreenContext) -> Result<AppRequest, Problem> {
+        let rotation = self.chosen_rotation()?;
         let (from, to) = text.split_once('=').ok_or_else(|| {
             let problem = ErrorKind::Input.problem("the replacement has no =");
             problem.next("Enter OLD=NEW, such as staging=prod. To keep every name, enter only =.")

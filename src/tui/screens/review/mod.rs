@@ -71,7 +71,7 @@ impl ReviewScreen {
         let commands = cx.settings.commands.clone();
         let proposal = propose(cx.context.clone());
         AppRequest::load("Running the preflight checks", async move {
-            let proposal = proposal.await.map_err(|problem| commands.add_redeployments(problem))?;
+            let proposal = proposal.await.map_err(|problem| commands.complete_advice(problem))?;
             Ok(AppRequest::Push(Box::new(Self::new(proposal))))
         })
     }
@@ -85,8 +85,9 @@ impl ReviewScreen {
     /// this review stays.
     fn replan(&self, plan: Plan, cx: &ScreenContext) -> AppRequest {
         let (context, values) = (cx.context.clone(), self.proposal.values.clone());
+        let plan_review = self.proposal.plan_review.clone();
         AppRequest::load("Running the preflight checks", async move {
-            let proposal = context.propose(plan, values).await?;
+            let proposal = context.propose(plan, values).await?.with_plan_review(plan_review);
             Ok(AppRequest::Replace(Box::new(Self::new(proposal))))
         })
     }

@@ -47,6 +47,8 @@ pub(super) enum RotationAction {
     AddNote,
     /// Shows the report.
     ShowReport,
+    /// Asks where to write the files for Terraform or Pulumi.
+    HandOff,
     /// Repeats the search for readers of the old secrets.
     SearchAgain,
     /// Shows all search results for the current old secret.
@@ -80,6 +82,8 @@ pub enum RotationPrompt {
     OverrideChecks(Vec<CheckName>),
     /// The text of a note.
     Note,
+    /// The folder for the files of the handoff.
+    HandoffFolder,
     /// The earliest step to undo.
     RollbackStep(Step),
     /// Confirmation to abandon the rotation.

@@ -13,6 +13,10 @@ impl RotationScreen {
     /// Returns the keys that currently work.
     pub(super) fn bindings(&self) -> Keys {
         let mut keys = Keys::default();
+        if self.is_idle() && self.is_available(NextAction::HandOff) {
+            let description = "Write the files that let Terraform or Pulumi adopt this rotation";
+            keys.bind(Key::HandOff, RotationAction::HandOff, "hand off", description);
+        }
         if self.shows_deletion_table() {
             self.bind_deletion_keys(&mut keys);
         }

@@ -85,10 +85,12 @@ impl RotationScreen {
         } else {
             "The deletion can safely wait for days."
         };
+        let is_from_plan = self.rotation().header.plan.managed_resources.is_some();
+        let where_to_look = if is_from_plan { "The handoff (H)" } else { "The report (t)" };
         let text = format!(
             "If a pipeline, Terraform or Pulumi still uses the old secret names, it will deploy \
-             tasks that cannot start. If that code is not updated yet, answer no. {advice} The \
-             report (t) lists what to change."
+             tasks that cannot start. If that code is not updated yet, answer no. {advice} \
+             {where_to_look} lists what to change."
         );
         let choices =
             vec![Choice::yes("Yes, it is updated", RotationPrompt::DeploymentCodeUpdated)];

@@ -10,6 +10,7 @@ use crate::exec::{EngineCommand, NextAction};
 use crate::machine::Step;
 use crate::tui::dialog::{Dialog, HasDialog, Reply};
 use crate::tui::screen::{AppRequest, ScreenContext};
+use crate::tui::screens::iac::{HANDOFF_QUESTION, hand_off};
 use crate::tui::screens::reports::open_report;
 use crate::view::Tone;
 
@@ -37,6 +38,10 @@ impl RotationScreen {
                 self.dialog = Some(Dialog::ask("Add a note", text, "", RotationPrompt::Note));
             }
             ShowReport => return open_report(self.rotation().id(), self.is_busy(), cx),
+            HandOff => {
+                let prompt = RotationPrompt::HandoffFolder;
+                self.dialog = Some(Dialog::ask("Hand off", HANDOFF_QUESTION, ".", prompt));
+            }
             SearchAgain => self.search_readers_again(),
             ShowSecretDetails => self.dialog = Some(self.secret_details_dialog()),
             NextPane => self.show_pane(self.next_pane()),
@@ -148,6 +153,7 @@ impl RotationScreen {
             // These are answered by typing.
             RotationPrompt::Value(_)
             | RotationPrompt::Note
+            | RotationPrompt::HandoffFolder
             | RotationPrompt::ConfirmDeletion
             | RotationPrompt::ConfirmPurge => {}
         }
@@ -180,6 +186,9 @@ impl HasDialog for RotationScreen {
             }
             Reply::Typed(RotationPrompt::Note, text) => {
                 self.session.send(EngineCommand::AddNote(validate_note(&text)?));
+            }
+            Reply::Typed(RotationPrompt::HandoffFolder, folder) => {
+                return hand_off(self.rotation(), &folder, cx);
             }
             Reply::TypedSecret(RotationPrompt::Value(required), value) => {
                 value.validate(&required.variable, required.tier)?;

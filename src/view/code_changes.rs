@@ -1,14 +1,7 @@
-//! The handoff: the changes that Terraform, Pulumi or CloudFormation code needs after a rotation,
-//! so that its next run does not undo the rotation.
+//! What a rotation has changed, in the form that whoever edits infrastructure code needs.
 
-use std::collections::BTreeSet;
-
-use crate::domain::text::{sanitize, shell_quote};
 use crate::domain::{RevisionArn, SecretName, TriggerRef, ValueOrigin};
 use crate::machine::{Effect, EffectId, Outcome, Rotation, Step};
-
-const TERRAFORM_TASK_DEFINITION: &str = "aws_ecs_task_definition";
-const PULUMI_TASK_DEFINITION: &str = "aws:ecs/taskDefinition:TaskDefinition";
 
 /// A few words about a reference, for people and for the JSON report.
 #[derive(Clone, Copy)]
@@ -41,7 +34,7 @@ pub struct MovedReference<'a> {
 }
 
 /// What a rotation has changed, in the form that infrastructure code needs.
-pub struct Handoff<'a> {
+pub struct CodeChanges<'a> {
     /// The references that change.
     pub moved: Vec<MovedReference<'a>>,
     /// Each original task definition revision, and its new copy.
@@ -53,7 +46,7 @@ pub struct Handoff<'a> {
     rotation: &'a Rotation,
 }
 
-impl<'a> Handoff<'a> {
+impl<'a> CodeChanges<'a> {
     /// Collects what `rotation` has changed so far.
     pub fn new(rotation: &'a Rotation) -> Self {
         let plan = &rotation.header.plan;
@@ -95,63 +88,24 @@ impl<'a> Handoff<'a> {
         updated
     }
 
-    /// Returns the lines of Terraform `import` and `removed` blocks. The real resource addresses
-    /// are not known, so each is derived from the name of the resource.
-    pub fn terraform(&self) -> Vec<String> {
-        let mut identifiers = Identifiers::default();
-        let mut address = |kind: &str, name: &str| format!("{kind}.{}", identifiers.unique(name));
-        let mut blocks = Vec::new();
-        for secret in &self.created {
-            let to = address(terraform_type(secret), secret.without_prefix());
-            blocks.push(terraform_import(&to, &self.import_id(secret)));
-        }
-        for (_, copy) in &self.revisions {
-            let to = address(TERRAFORM_TASK_DEFINITION, copy.short());
-            blocks.push(terraform_import(&to, &copy.0));
-        }
-        for secret in &self.deleted {
-            blocks
-                .push(terraform_removed(&address(terraform_type(secret), secret.without_prefix())));
-        }
-        for (source, _) in &self.revisions {
-            blocks.push(terraform_removed(&address(TERRAFORM_TASK_DEFINITION, source.family())));
-        }
-        blocks.join(&String::new())
-    }
-
-    /// Returns the Pulumi commands that import the new resources and forget the old ones.
-    pub fn pulumi(&self) -> Vec<String> {
-        let mut identifiers = Identifiers::default();
-        let mut commands = Vec::new();
-        let mut import = |kind: &str, name: &str, id: &str| {
-            let name = identifiers.unique(name);
-            commands.push(format!("pulumi import {kind} {name} {}", shell_quote(id)));
-        };
-        for secret in &self.created {
-            import(pulumi_type(secret), secret.without_prefix(), &self.import_id(secret));
-        }
-        for (_, copy) in &self.revisions {
-            import(PULUMI_TASK_DEFINITION, copy.short(), &copy.0);
-        }
-        commands.push("pulumi stack --show-urns".into());
-        let old_secrets = self.deleted.iter().map(|secret| secret.without_prefix());
-        let old_families = self.revisions.iter().map(|(source, _)| source.family());
-        for name in old_secrets.chain(old_families) {
-            commands.push(format!("pulumi state delete URN_OF_{}", identifiers.unique(name)));
-        }
-        commands.push("pulumi refresh".into());
-        commands.push("pulumi preview".into());
-        commands
-    }
-
     /// Returns instructions for editing a CloudFormation template.
     pub fn cloudformation(&self) -> Vec<String> {
-        let mut edits: Vec<_> =
-            self.moved.iter().map(|reference| self.cloudformation_edit(reference)).collect();
+        let mut edits = vec![
+            "Deploy UpdateReplacePolicy: Retain on the task definition first, in an update of its \
+             own. Otherwise the stack deregisters the old revision."
+                .to_owned(),
+        ];
+        edits.extend(self.moved.iter().map(|reference| self.cloudformation_edit(reference)));
+        for new in &self.created {
+            edits.push(format!(
+                "If the stack is to own {new}, bring it in with a resource import. Creating it \
+                 would fail, because it exists."
+            ));
+        }
         for old in &self.deleted {
             edits.push(format!(
-                "Remove any resource for {old}. If the secret still exists, deploy \
-                 DeletionPolicy: Retain on the resource first."
+                "If the stack owns {old}, deploy DeletionPolicy: Retain on that resource first, \
+                 and then remove it."
             ));
         }
         edits.dedup();
@@ -231,61 +185,5 @@ fn old_secret_state(rotation: &Rotation, old: &SecretName) -> Description {
         Description::new("retained")
     } else {
         Description { text: "not deleted yet", json: "still there" }
-    }
-}
-
-fn terraform_import(address: &str, id: &str) -> Vec<String> {
-    // An HCL string is quoted like a JSON string, but also treats `${` and `%{` as templates.
-    let quoted = serde_json::Value::from(sanitize(id)).to_string();
-    let id = quoted.replace("${", "$${").replace("%{", "%%{");
-    vec!["import {".into(), format!("  to = {address}"), format!("  id = {id}"), "}".into()]
-}
-
-fn terraform_removed(address: &str) -> Vec<String> {
-    let from = format!("  from = {address}");
-    let lines = ["removed {", &from, "  lifecycle {", "    destroy = false", "  }", "}"];
-    lines.map(String::from).into()
-}
-
-fn terraform_type(secret: &SecretName) -> &'static str {
-    if secret.is_in_ssm() { "aws_ssm_parameter" } else { "aws_secretsmanager_secret" }
-}
-
-fn pulumi_type(secret: &SecretName) -> &'static str {
-    if secret.is_in_ssm() {
-        "aws:ssm/parameter:Parameter"
-    } else {
-        "aws:secretsmanager/secret:Secret"
-    }
-}
-
-/// Turns resource names into identifiers for code. It remembers the identifiers that it has
-/// returned, because different names such as `/a/b` and `/a_b` would otherwise get the same one.
-#[derive(Default)]
-struct Identifiers(BTreeSet<String>);
-
-impl Identifiers {
-    fn unique(&mut self, name: &str) -> String {
-        let mut identifier =
-            name.trim_start_matches('/').replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        if !identifier.starts_with(|c: char| c.is_ascii_alphabetic()) {
-            identifier.insert(0, '_');
-        }
-        while !self.0.insert(identifier.clone()) {
-            identifier.push('_');
-        }
-        identifier
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn identifiers_are_valid_and_distinct() {
-        let mut identifiers = Identifiers::default();
-        let generated = ["/a/b", "/a.b", "/2fa"].map(|name| identifiers.unique(name));
-        assert_eq!(generated, ["a_b", "a_b_", "_2fa"]);
     }
 }

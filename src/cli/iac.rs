@@ -1,0 +1,87 @@
+//! The commands `handoff` and `check-plan`, for Terraform and Pulumi.
+
+use std::path::Path;
+
+use super::args::{CheckPlanArgs, HandoffArgs};
+use super::{Exit, Invocation};
+use crate::context::Context;
+use crate::domain::Problem;
+use crate::domain::iac::IacPlan;
+use crate::domain::text::list_all;
+use crate::iac::{Handoff, PlanCheck};
+use crate::input::read_iac_plan;
+use crate::report::json::{HandoffJson, PlanCheckJson};
+use crate::report::plain::{self, RowDetails};
+use crate::report::{AnnotationLevel, OutputFormat, handoff_files};
+use crate::view::{describe_handoff, describe_hazard_fix, describe_plan_check};
+
+impl Invocation<'_> {
+    /// Runs `changeover handoff`. It reads only the journal, and the plan if one is given.
+    pub async fn handoff(&mut self, args: &HandoffArgs) -> Result<Exit, Problem> {
+        let plan = args.from_plan.as_deref().map(|path| self.read_iac_plan(path)).transpose()?;
+        let rotation = self.find_journal_or_latest(args.id.as_deref(), "handoff").await?.rotation?;
+        let handoff = match plan {
+            Some(plan) => Handoff::from_plan(&rotation, plan)?,
+            None => Handoff::from_journal(&rotation)?,
+        };
+        let commands = &self.host.commands;
+        let folder = args.out.as_deref();
+        let write = |folder| handoff_files::write_files(&handoff, &rotation, folder, commands);
+        let files = folder.map(write).transpose()?.unwrap_or_default();
+        match self.format {
+            OutputFormat::Json => {
+                let document = HandoffJson::new(&handoff, &rotation, folder, &files, commands);
+                self.console.print_json(&document);
+            }
+            OutputFormat::Text => {
+                if !files.is_empty() {
+                    let paths = list_all(files.iter().map(|path| path.display()));
+                    self.console.eprint([format!("Wrote {paths}.")]);
+                }
+                let lines = describe_handoff(&handoff, &rotation, folder, commands);
+                self.console.print(lines.iter().map(plain::line));
+            }
+        }
+        Ok(Exit::Done)
+    }
+
+    /// Runs `changeover check-plan`. It exits with [`Exit::Refused`] if the plan is not safe.
+    pub async fn check_plan(&mut self, args: &CheckPlanArgs) -> Result<Exit, Problem> {
+        let plan = self.read_iac_plan(&args.file)?;
+        self.default_region = plan.only_region();
+        let run_check = async |context: &Context| {
+            let regions = args.regions.combined_with(&context.defaults.cleanup.regions);
+            context.check_plan(plan, &regions).await
+        };
+        let (context, check) = self.connect_and_read("Checking the plan", run_check).await?;
+        let commands = &self.host.commands;
+        match self.format {
+            OutputFormat::Json => self.console.print_json(&PlanCheckJson::new(&check, commands)),
+            OutputFormat::Text => {
+                let table = describe_plan_check(&check, context.account(), commands);
+                self.console.print(plain::titled_table(&table, RowDetails::Show));
+            }
+        }
+        self.annotate_plan_check(&check);
+        Ok(if check.is_safe() { Exit::Done } else { Exit::Refused })
+    }
+
+    fn read_iac_plan(&self, path: &Path) -> Result<IacPlan, Problem> {
+        self.host.interrupts.exit_if_interrupted_during(|| read_iac_plan(path))
+    }
+
+    fn annotate_plan_check(&mut self, check: &PlanCheck) {
+        for hazard in &check.hazards {
+            let level =
+                if hazard.is_blocking { AnnotationLevel::Error } else { AnnotationLevel::Warning };
+            let fix = describe_hazard_fix(hazard, check.tool, &self.host.commands);
+            self.console
+                .annotate(level, &[hazard.resource.to_string(), hazard.detail.clone(), fix]);
+        }
+        let gaps = check.coverage.unsearched().into_iter();
+        let gaps = gaps.map(|gap| format!("Could not be searched: {gap}."));
+        for unknown in check.unknowns.iter().cloned().chain(gaps) {
+            self.console.annotate(AnnotationLevel::Warning, &[unknown]);
+        }
+    }
+}

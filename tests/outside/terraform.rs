@@ -1,0 +1,304 @@
+//! Tests that run OpenTofu and the real AWS provider against `sim serve`.
+
+use serde_json::{Value, json};
+
+use crate::helpers::retry;
+use crate::iac_project::{Project, setting};
+
+const MODULE: &str = "service/main.tf";
+const STEPS_1_TO_4: &str = "changeover run --from-plan plan.json --yes --stability-period 0";
+const HAND_OFF: &str = "changeover handoff --out . --json";
+const SCRIPT: &str = "sh changeover_handoff.sh";
+const STEP_5: &str = "changeover resume --yes --delete-old";
+
+/// A project for OpenTofu.
+struct Terraform(Project);
+
+impl std::ops::Deref for Terraform {
+    type Target = Project;
+
+    fn deref(&self) -> &Project {
+        &self.0
+    }
+}
+
+impl Terraform {
+    /// Applies the project with `edits` to its module, and waits for the service.
+    fn deploy(edits: &[(&str, &str)]) -> Self {
+        let mut project = Project::new("terraform");
+        let provider =
+            format!(r#""registry.terraform.io/hashicorp/aws" = "{}""#, setting("AWS_PROVIDER"));
+        project.write(
+            "tofurc",
+            &format!("provider_installation {{\ndev_overrides {{\n{provider}\n}}\n}}"),
+        );
+        project.set_env("TF_CLI_CONFIG_FILE", "tofurc");
+        project.set_env("CHECKPOINT_DISABLE", "1");
+        project.set_env("TERRAFORM", "tofu");
+        for (old, new) in edits {
+            project.edit(MODULE, old, new);
+        }
+        project.run("tofu get && tofu apply -no-color -auto-approve");
+        project.wait_until_stable();
+        Self(project)
+    }
+
+    /// Edits the names, and makes a plan.
+    fn rename(&self) {
+        self.edit("main.tf", "old/api", "new/api");
+        self.plan();
+    }
+
+    /// Saves a plan as `p` and as `plan.json`, and returns the changes in it.
+    fn plan(&self) -> Vec<Value> {
+        let mut plan =
+            self.json("tofu plan -no-color -out=p >&2 && tofu show -json p | tee plan.json");
+        let mut changes: Vec<Value> =
+            serde_json::from_value(plan["resource_changes"].take()).unwrap();
+        changes.retain(|it| {
+            it["change"]["actions"] != json!(["no-op"]) || it["change"]["importing"].is_object()
+        });
+        changes
+    }
+
+    /// Makes a plan, checks it and applies it. Returns the addresses of what it did not import.
+    #[track_caller]
+    fn check_and_apply(&self) -> Vec<Value> {
+        let changes = self.plan();
+        self.assert_check_finds(&[]);
+        self.run("tofu apply -no-color p");
+        let others = changes.into_iter().filter(|it| it["change"]["importing"].is_null());
+        others.map(|mut change| change["address"].take()).collect()
+    }
+
+    /// Writes the handoff's files, and runs its script. Returns the kinds of the remaining edits.
+    #[track_caller]
+    fn hand_off(&self, flags: &str) -> Vec<Value> {
+        let mut handoff = self.json(&format!("{HAND_OFF} {flags}"));
+        self.run(SCRIPT);
+        serde_json::from_value(handoff["edits"].take()).unwrap()
+    }
+
+    /// Makes `resource`, which ends with the line `last_line`, ignore changes to `attribute`.
+    fn ignore_changes(&self, last_line: &str, attribute: &str) {
+        let ignoring = format!("{last_line}\n lifecycle {{ ignore_changes = [{attribute}] }}");
+        self.edit(MODULE, last_line, &ignoring);
+    }
+
+    /// Asserts that no task has failed, that the plan is empty, and the number of deployments.
+    #[track_caller]
+    fn assert_clean(&self, deployments: usize) {
+        assert_eq!(self.failed_tasks(), 0);
+        assert_eq!(self.later_deployments(), deployments);
+        assert_eq!(self.plan(), Vec::<Value>::new());
+        self.assert_check_finds(&[]);
+        self.assert_no_value_is_stored();
+    }
+}
+
+const NOTHING: [Value; 0] = [];
+
+#[test]
+fn a_plain_apply_under_autoscaling_fails_tasks() {
+    let project = Terraform::deploy(&[]);
+    project.rename();
+    project.assert_check_finds(&["deletes-secret-in-use"]);
+
+    project.with_autoscaling(|| {
+        project.run("tofu apply -no-color p");
+        retry(|| {
+            (project.failed_tasks() > 0 || project.service()["deployments"][1].is_null())
+                .then_some(())
+        });
+    });
+    assert!(project.failed_tasks() > 0);
+}
+
+/// The project has a module, `count`, `for_each` with stable and with changed keys, and both stores.
+#[test]
+fn a_rename_needs_no_other_edit_and_the_script_can_run_again() {
+    let project = Terraform::deploy(&[]);
+    project.rename();
+    project.with_autoscaling(|| {
+        project.run(STEPS_1_TO_4);
+        assert_eq!(project.hand_off(""), NOTHING);
+        project.run(SCRIPT);
+        assert_eq!(project.check_and_apply(), NOTHING);
+        assert!(project.run(SCRIPT).contains("nothing to drop"));
+        assert!(project.value("/old/api/salt").is_some() && project.is_active("api:1"));
+        project.run(STEP_5);
+    });
+
+    project.run("rm changeover_imports.tf");
+    project.assert_clean(1);
+    assert_eq!(project.value("/old/api/salt"), None);
+    assert_eq!(project.value("secretsmanager:old/api/login"), None);
+    assert_eq!(project.value("/new/api/salt").unwrap(), "marker-SALT");
+    assert_eq!(project.value("secretsmanager:new/api/login").unwrap(), "marker-LOGIN");
+}
+
+#[test]
+fn check_plan_catches_each_way_to_get_the_handoff_wrong() {
+    let project = Terraform::deploy(&[]);
+    project.rename();
+    project.run(&format!("{STEPS_1_TO_4} --set LOGIN=generate"));
+
+    // The code is not edited, as on the main branch.
+    project.edit("main.tf", "new/api", "old/api");
+    project.plan();
+    project.assert_check_finds(&["reverts-rotation"]);
+    project.edit("main.tf", "old/api", "new/api");
+
+    // The imports are to addresses that the state has, and `removed` matches nothing.
+    project.run(HAND_OFF);
+    project.write(
+        "removed.tf",
+        "removed {\n from = aws_ssm_parameter.typo\n lifecycle { destroy = false }\n}",
+    );
+    project.plan();
+    project.assert_check_finds(&["deletes-secret-of-rotation", "misses-import"]);
+
+    // A secret is imported without its version.
+    project.run(SCRIPT);
+    project.run("sed -zi 's/import {[^}]*secret_version[^}]*}//' changeover_imports.tf");
+    project.plan();
+    project.assert_check_finds(&["overwrites-value"]);
+}
+
+#[test]
+fn new_values_survive_once_the_printed_edits_are_made() {
+    let write_only = "value_wo = \"marker-TOKEN\"\n value_wo_version = 1";
+    let project = Terraform::deploy(&[("value = \"marker-TOKEN\"", write_only)]);
+    project.rename();
+    project.run(&format!(
+        "{STEPS_1_TO_4} --set TOKEN=generate --set LOGIN=generate --set SALT=generate"
+    ));
+    let names = ["/new/api/token", "/new/api/salt", "secretsmanager:new/api/login"];
+    let generated = names.map(|name| project.value(name).unwrap());
+    assert!(generated.iter().all(|value| !value.starts_with("marker")));
+
+    let edits = project.hand_off("");
+    let attributes: Vec<_> = edits.iter().map(|edit| &edit["attribute"]).collect();
+    assert_eq!(attributes, ["value", "value_wo_version", "secret_string"]);
+    project.ignore_changes("  name     = each.key", "value");
+    project.ignore_changes("secret_string = \"marker-LOGIN\"", "secret_string");
+    // Ignoring `value` does not protect a write-only value.
+    project.ignore_changes("value_wo_version = 1", "value ");
+    project.plan();
+    project.assert_check_finds(&["overwrites-value"]);
+    project.edit(MODULE, "[value ]", "[value_wo_version]");
+
+    assert_eq!(project.check_and_apply(), NOTHING);
+    project.run(STEP_5);
+    project.assert_clean(1);
+    assert_eq!(names.map(|name| project.value(name).unwrap()), generated);
+}
+
+#[test]
+fn a_revision_that_terraform_tracks_is_not_imported() {
+    let tracks_latest = ("family             = \"api\"", "family = \"api\"\n track_latest = true");
+    let write_only =
+        ("value = \"marker-TOKEN\"", "value_wo = \"marker-TOKEN\"\n value_wo_version = 1");
+    let project = Terraform::deploy(&[tracks_latest, write_only]);
+    project.rename();
+    project.run(STEPS_1_TO_4);
+    let edits = project.hand_off("");
+    assert_eq!(
+        edits.iter().map(|edit| &edit["kind"]).collect::<Vec<_>>(),
+        ["check-write-only-value"]
+    );
+    project.expect(1, "grep task_definition changeover_imports.tf");
+    // The tracked revision only loses our tags.
+    assert_eq!(project.check_and_apply(), ["module.api.aws_ecs_task_definition.this"]);
+    project.run(STEP_5);
+    project.assert_clean(1);
+}
+
+#[test]
+fn a_revision_that_a_pipeline_owns_is_not_imported() {
+    let project = Terraform::deploy(&[("[desired_count]", "[desired_count, task_definition]")]);
+    let deployed = project.simulator.third_party_client("ecs deploy prod api --tag next").status();
+    assert!(deployed.unwrap().success());
+    project.wait_until_stable();
+    project.rename();
+    project.run(STEPS_1_TO_4);
+    assert_eq!(project.hand_off("")[0]["kind"], "update-pipeline");
+
+    let live = project.service()["taskDefinition"].take();
+    let import =
+        format!("import {{\n to = module.api.aws_ecs_task_definition.this\n id = {live}\n}}");
+    project.write("trap.tf", &import);
+    project.plan();
+    project.assert_check_finds(&["deregisters-revision"]);
+    project.run("rm trap.tf");
+
+    assert_eq!(project.check_and_apply(), ["module.api.aws_ecs_task_definition.this"]);
+    project.run(STEP_5);
+    // The pipeline made the other deployment.
+    project.assert_clean(2);
+    assert_eq!(project.service()["taskDefinition"], live);
+    assert!(project.is_active(live.as_str().unwrap()));
+}
+
+#[test]
+fn a_rotation_in_place_needs_no_handoff_if_the_code_ignores_it() {
+    let project = Terraform::deploy(&[
+        ("[desired_count]", "[desired_count, task_definition]"),
+        (
+            "value = \"marker-TOKEN\"",
+            "value = \"marker-TOKEN\"\n lifecycle { ignore_changes = [value] }",
+        ),
+    ]);
+    project.run(
+        "changeover rotate /old/api/token --value generate --in-place --yes --delete-old --soak 0",
+    );
+    project.assert_clean(1);
+    assert_ne!(project.value("/old/api/token").unwrap(), "marker-TOKEN");
+}
+
+#[test]
+fn a_rotation_that_did_not_start_from_a_plan_gets_its_addresses_from_one() {
+    let project = Terraform::deploy(&[]);
+    project.run("changeover rotate /old/api/token --value generate --yes --soak 0");
+    project.expect(2, HAND_OFF);
+    project.plan();
+    let edits = project.hand_off("--from-plan plan.json");
+    assert_eq!(
+        edits.iter().map(|edit| &edit["kind"]).collect::<Vec<_>>(),
+        ["set-name", "ignore-value"]
+    );
+
+    project.edit(MODULE, "/token\"", "/token-v2\"");
+    project.ignore_changes("value = \"marker-TOKEN\"", "value");
+    assert_eq!(project.check_and_apply(), NOTHING);
+    project.run(STEP_5);
+    project.assert_clean(1);
+}
+
+#[test]
+fn after_a_rollback_the_handoff_gives_the_way_back() {
+    let project = Terraform::deploy(&[]);
+    project.rename();
+    project.run(STEPS_1_TO_4);
+    project.hand_off("");
+    project.check_and_apply();
+    project.run(STEP_5);
+    let id = project.json("changeover list --json")[0]["id"].take();
+    project.run(&format!("changeover rollback {id} --yes"));
+
+    assert_eq!(project.json(HAND_OFF)["direction"], "back");
+    project.edit("main.tf", "new/api", "old/api");
+    project.run(SCRIPT);
+    assert_eq!(project.check_and_apply(), NOTHING);
+    project.assert_clean(2);
+    assert_eq!(project.value("/old/api/salt").unwrap(), "marker-SALT");
+    assert_eq!(project.value("/new/api/salt"), None);
+}
+
+#[test]
+fn terraform_can_destroy_what_it_created() {
+    let project = Terraform::deploy(&[]);
+    project.run("tofu destroy -no-color -auto-approve");
+    assert_eq!(project.simulator.call("ListClusters", &json!({}))["clusterArns"], json!([]));
+    assert_eq!(project.value("/old/api/salt"), None);
+}
