@@ -35,6 +35,9 @@ pub struct Account {
     #[serde(default)]
     pub cluster_tags: BTreeMap<String, Vec<Value>>,
     pub services: Vec<Service>,
+    /// The last description of each service that was deleted, by `CLUSTER/NAME`.
+    #[serde(default)]
+    pub deleted_services: BTreeMap<String, Value>,
     /// Standalone tasks, managed daemons, rules and schedules.
     #[serde(rename = "launchers")]
     pub other_workloads: OtherWorkloads,

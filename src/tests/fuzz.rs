@@ -4,11 +4,13 @@
 
 use serde_json::{Value, json};
 
+use super::iac::plans;
 use super::rng::Rng;
+use super::secrecy::SECRET_MARKER;
 use super::world::World;
 use crate::domain::{Account, AppSpec, Problem, Reference, RevisionArn, SecretName, SecretValue};
-use crate::input::ValuesFile;
 use crate::input::plan::Config;
+use crate::input::{ValuesFile, read_iac_plan};
 use crate::store::format;
 
 /// Text that is likely to confuse a parser. Mutations insert it at random positions.
@@ -118,6 +120,34 @@ fn errors_and_notices_about_a_value_file_never_contain_a_value() {
             }
         };
         assert!(!message.contains(VALUE), "{:?}: {message}", String::from_utf8_lossy(&bytes));
+    }
+    assert!(accepted > 0 && rejected > 0, "{accepted} accepted, {rejected} rejected");
+}
+
+#[test]
+fn errors_about_a_terraform_plan_or_a_pulumi_preview_never_contain_a_value() {
+    let inputs = plans::parameter("/a", "value");
+    let step = plans::step("update", "aws:ssm/parameter:Parameter", "a", [inputs.clone(), inputs]);
+    let samples = [plans::terraform(&plans::rename_changes()), json!({"steps": [step]})];
+    let replacements =
+        [json!(null), json!([]), json!({}), json!(1), json!(format!("{SECRET_MARKER} !"))];
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut accepted = 0;
+    let mut rejected = 0;
+    for mut rng in cases() {
+        let mut plan = rng.pick(&samples);
+        *random_node(&mut plan, &mut rng) = rng.pick(&replacements);
+        let text = plan.to_string();
+        let bytes = if rng.one_in(3) { mutate(&text, &mut rng) } else { text.into_bytes() };
+        std::fs::write(&file, bytes).unwrap();
+        match read_iac_plan(file.path()) {
+            Ok(_) => accepted += 1,
+            Err(problem) => {
+                rejected += 1;
+                assert!(!format!("{problem:?}").contains(SECRET_MARKER), "{problem:?}");
+                assert!(problem.next.is_some(), "{problem:?}");
+            }
+        }
     }
     assert!(accepted > 0 && rejected > 0, "{accepted} accepted, {rejected} rejected");
 }

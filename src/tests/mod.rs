@@ -20,6 +20,7 @@ mod fidelity;
 mod fuzz;
 mod github_actions;
 mod hooks;
+mod iac;
 mod iam_policy;
 mod in_place;
 mod input_files;

@@ -217,7 +217,10 @@ fn a_revision_that_terraform_tracks_is_not_imported() {
 #[test]
 fn a_revision_that_a_pipeline_owns_is_not_imported() {
     let project = Terraform::deploy(&[("[desired_count]", "[desired_count, task_definition]")]);
-    let deployed = project.simulator.third_party_client("ecs deploy prod api --tag next").status();
+    let deployed = project
+        .simulator
+        .third_party_client("ecs deploy prod api --tag next --no-deregister")
+        .status();
     assert!(deployed.unwrap().success());
     project.wait_until_stable();
     project.rename();
@@ -277,6 +280,16 @@ fn a_rotation_that_did_not_start_from_a_plan_gets_its_addresses_from_one() {
 
 #[test]
 fn after_a_rollback_the_handoff_gives_the_way_back() {
+    roll_back_and_hand_off("");
+}
+
+/// That plan does not show the deleted secrets, although the state still has them.
+#[test]
+fn the_way_back_can_take_its_addresses_from_a_new_plan() {
+    roll_back_and_hand_off("--from-plan plan.json");
+}
+
+fn roll_back_and_hand_off(flags: &str) {
     let project = Terraform::deploy(&[]);
     project.rename();
     project.run(STEPS_1_TO_4);
@@ -286,9 +299,10 @@ fn after_a_rollback_the_handoff_gives_the_way_back() {
     let id = project.json("changeover list --json")[0]["id"].take();
     project.run(&format!("changeover rollback {id} --yes"));
 
-    assert_eq!(project.json(HAND_OFF)["direction"], "back");
     project.edit("main.tf", "new/api", "old/api");
-    project.run(SCRIPT);
+    project.plan();
+    project.assert_check_finds(&["misses-import"]);
+    project.hand_off(flags);
     assert_eq!(project.check_and_apply(), NOTHING);
     project.assert_clean(2);
     assert_eq!(project.value("/old/api/salt").unwrap(), "marker-SALT");

@@ -68,6 +68,18 @@ pub enum RevisionOwner {
     Pipeline,
 }
 
+impl ManagedResources {
+    /// Returns whether the code declares the secret `name`.
+    pub fn declares(&self, name: &SecretName) -> bool {
+        self.secrets.iter().any(|secret| secret.code_name.as_ref() == Some(name))
+    }
+
+    /// Returns whether the code or the state has the secret `name`.
+    pub fn has_secret(&self, name: &SecretName) -> bool {
+        self.declares(name) || self.secrets.iter().any(|it| it.state_name.as_ref() == Some(name))
+    }
+}
+
 impl IacPlan {
     /// Returns all the secrets and task definitions in the plan.
     pub fn managed_resources(&self) -> ManagedResources {

@@ -11,7 +11,7 @@ use thiserror::Error;
 use super::survey::limit_to_account;
 use crate::domain::iac::{Address, IacPlan, ManagedResources, PlanTool};
 use crate::domain::{ErrorKind, Problem, Remedy, RevisionArn, SecretName, TriggerRef};
-use crate::machine::{Rotation, Step};
+use crate::machine::Rotation;
 
 /// What an infrastructure tool has to do to match AWS.
 #[derive(Debug)]
@@ -175,11 +175,11 @@ impl Handoff {
             return Err(HandoffError::OmitsUnchanged.into());
         }
         let resources = plan.managed_resources();
-        let mut names = resources.secrets.iter().flat_map(|it| [&it.state_name, &it.code_name]);
         let has_family = |source: &&RevisionArn| {
             resources.revisions.iter().any(|managed| managed.family == source.family())
         };
-        let is_related = names.any(|name| name.as_ref().is_some_and(|name| scope.involves(name)))
+        let mut names = scope.old_secrets().into_iter().chain(scope.required_secrets());
+        let is_related = names.any(|name| resources.has_secret(name))
             || scope.source_revisions().iter().any(has_family);
         if !is_related {
             return Err(HandoffError::Unrelated(rotation.id().into()).into());
@@ -201,9 +201,4 @@ impl Handoff {
     fn imports_to(&self, address: &Address) -> bool {
         self.imports.iter().any(|import| import.address == *address)
     }
-}
-
-/// Returns whether `rotation` itself has written the secret `name`, even if it has undone that.
-fn has_written(rotation: &Rotation, name: &SecretName) -> bool {
-    !rotation.header.plan.use_existing && rotation.effect(&Step::Create.secret(name)).is_some()
 }

@@ -1,7 +1,7 @@
 //! The part of a handoff that concerns secrets.
 
-use super::{CodeEdit, Direction, Handoff, Import, Removal, StateEntry, has_written};
-use crate::domain::iac::{ManagedResources, ManagedSecret, SecretKind};
+use super::{CodeEdit, Direction, Handoff, Import, Removal, StateEntry};
+use crate::domain::iac::{Address, ManagedResources, ManagedSecret, PlanTool, SecretKind};
 use crate::domain::{SecretChange, SecretName};
 use crate::machine::{Effect, Rotation, Step};
 
@@ -13,6 +13,16 @@ struct SameKind<'a> {
 }
 
 impl<'a> SameKind<'a> {
+    /// Returns each kind of resource that the secret `name` has. The last one has its value.
+    fn of(name: &SecretName, rotation: &'a Rotation, resources: &'a ManagedResources) -> Vec<Self> {
+        let kinds: &[_] = if name.is_in_ssm() {
+            &[SecretKind::Parameter]
+        } else {
+            &[SecretKind::Secret, SecretKind::Version]
+        };
+        kinds.iter().map(|&kind| Self { rotation, resources, kind }).collect()
+    }
+
     fn find(&self, has: impl Fn(&ManagedSecret) -> bool) -> Option<&'a ManagedSecret> {
         self.resources.secrets.iter().find(|secret| secret.kind == self.kind && has(secret))
     }
@@ -31,28 +41,20 @@ impl<'a> SameKind<'a> {
             return known.state_id.clone();
         }
         let rotation = self.rotation;
-        let created =
-            || rotation.effect(&Step::Create.secret(name)).and_then(Effect::written_version);
-        let version = rotation.last_written_version(name).or_else(created);
-        let version = version.or_else(|| rotation.version_before_rotation(name));
-        let arn = || Some(version?.arn(name, &rotation.header.account));
+        let creation = rotation.effect(&Step::Create.secret(name));
+        let written = rotation.last_written_version(name);
+        let written = written.or(creation.and_then(Effect::written_version));
+        let version = written.or(rotation.version_before_rotation(name));
+        let arn = version.map(|version| version.arn(name, &rotation.header.account));
         match self.kind {
             // The ID keeps the code's spelling, with or without a leading slash.
             SecretKind::Parameter => {
                 let spelled = self.in_code(name).and_then(|secret| secret.code_name.as_ref());
                 Some(spelled.unwrap_or(name).to_string())
             }
-            SecretKind::Secret => arn(),
-            SecretKind::Version => Some(format!("{}|{}", arn()?, version?.id)),
+            SecretKind::Secret => arn,
+            SecretKind::Version => Some(format!("{}|{}", arn?, version?.id)),
         }
-    }
-}
-
-fn kinds_of(name: &SecretName) -> &'static [SecretKind] {
-    if name.is_in_ssm() {
-        &[SecretKind::Parameter]
-    } else {
-        &[SecretKind::Secret, SecretKind::Version]
     }
 }
 
@@ -60,47 +62,66 @@ impl Handoff {
     /// Adds what each change to a secret or to a reference needs.
     pub(super) fn add_secrets(&mut self, rotation: &Rotation, resources: &ManagedResources) {
         let scope = &rotation.header.scope;
+        let mut given_up = Vec::new();
         for change in &scope.changes {
-            let [from, to] = self.direction.order(change.old.as_ref(), Some(&change.new));
-            let mut resource_of_value = None;
-            for &kind in to.map(kinds_of).unwrap_or_default() {
-                let same_kind = SameKind { rotation, resources, kind };
-                resource_of_value = match to {
-                    Some(to) if !change.is_in_place() => self.adopt(&same_kind, from, to),
-                    _ => same_kind.in_code(&change.new),
-                };
-            }
-            if let Some(resource) =
-                resource_of_value.filter(|_| self.direction == Direction::Forward)
-            {
-                self.edits.extend(value_edit(resource, change));
-            }
-            if !change.is_in_place() {
-                self.add_reference_edit(
-                    resources,
-                    change.variable.is_some().then(|| change.label()),
-                    from,
-                    to,
-                );
+            if change.is_in_place() {
+                self.protect_value_in_place(change, rotation, resources);
+            } else {
+                given_up.extend(self.add_replacement(change, rotation, resources));
             }
         }
         for change in &scope.reference_changes {
             let [from, to] = self.direction.order(change.old.as_ref(), change.to.as_ref());
             self.add_reference_edit(resources, Some(change.label()), from, to);
+            given_up.extend(from.filter(|_| self.direction == Direction::Forward));
         }
-
-        let given_up: Vec<_> = match self.direction {
-            Direction::Forward => scope.old_secrets().into_iter().collect(),
-            Direction::Back => {
-                let created = scope.changes.iter().filter(|change| !change.is_in_place());
-                created.map(|change| &change.new).filter(|new| has_written(rotation, new)).collect()
-            }
-        };
         for name in given_up {
-            for &kind in kinds_of(name) {
-                self.give_up(&SameKind { rotation, resources, kind }, name);
+            for same_kind in SameKind::of(name, rotation, resources) {
+                self.give_up(&same_kind, name);
             }
         }
+    }
+
+    /// Only an ordinary `value` is compared with AWS. The state keeps its write-only version, or
+    /// its own version of a Secrets Manager secret, so that those show no difference.
+    fn protect_value_in_place(
+        &mut self,
+        change: &SecretChange,
+        rotation: &Rotation,
+        resources: &ManagedResources,
+    ) {
+        let parameters = SameKind { rotation, resources, kind: SecretKind::Parameter };
+        if let Some(resource) = parameters.in_code(&change.new)
+            && !resource.is_write_only
+        {
+            self.protect_value(resource, change);
+        }
+    }
+
+    /// Adopts the secret that `change` leads to. Returns the one that it leads away from.
+    fn add_replacement<'a>(
+        &mut self,
+        change: &'a SecretChange,
+        rotation: &Rotation,
+        resources: &ManagedResources,
+    ) -> Option<&'a SecretName> {
+        let [from, to] = self.direction.order(change.old.as_ref(), Some(&change.new));
+        if let Some(to) = to {
+            for same_kind in SameKind::of(to, rotation, resources) {
+                if let Some(resource) = self.adopt(&same_kind, from, to)
+                    && resource.kind != SecretKind::Secret
+                {
+                    self.protect_value(resource, change);
+                }
+            }
+        }
+        self.add_reference_edit(
+            resources,
+            change.variable.is_some().then(|| change.label()),
+            from,
+            to,
+        );
+        from
     }
 
     /// Imports `to`, which takes the place of `from`. Returns its resource, if there is one.
@@ -110,49 +131,68 @@ impl Handoff {
         from: Option<&SecretName>,
         to: &SecretName,
     ) -> Option<&'a ManagedSecret> {
-        // After a rollback, the code goes back to the addresses that the plan's state had.
-        let original = same_kind.in_state(to).filter(|_| self.direction == Direction::Back);
-        let unedited = from
-            .filter(|from| !self.keeps(same_kind.rotation, from))
-            .and_then(|from| same_kind.in_code(from))
-            .filter(|resource| !self.imports_to(&resource.address));
-        let (resource, address) = match (same_kind.in_code(to), original, unedited) {
-            (Some(resource), ..) | (None, None, Some(resource)) => (resource, &resource.address),
-            (None, Some(resource), _) => (resource, &resource.state_address),
-            (None, None, None) => {
-                let is_managed = |secret: &ManagedSecret| {
-                    from.is_some()
-                        && [&secret.state_name, &secret.code_name]
-                            .map(Option::as_ref)
-                            .contains(&from)
-                };
-                if same_kind.resources.secrets.iter().any(is_managed)
-                    && same_kind.kind != SecretKind::Version
-                {
-                    self.add_edit(CodeEdit::AddResource { name: to.clone() });
-                }
-                return None;
+        // A version follows its secret, so only the secret needs an edit.
+        let has_own_name = same_kind.kind != SecretKind::Version;
+        let replaced = from.filter(|from| !self.keeps(same_kind.rotation, from));
+        let Some((resource, address)) = self.find_destination(same_kind, replaced, to) else {
+            if has_own_name && from.is_some_and(|from| same_kind.resources.has_secret(from)) {
+                self.add_edit(CodeEdit::AddResource { name: to.clone() });
             }
+            return None;
         };
-        let address = address.clone();
-        if resource.code_name.as_ref() != Some(to) && same_kind.kind != SecretKind::Version {
+        if has_own_name && resource.code_name.as_ref() != Some(to) {
             self.add_edit(CodeEdit::SetName { address: address.clone(), name: to.clone() });
         }
         let is_adopted =
             self.direction == Direction::Forward && resource.state_name.as_ref() == Some(to);
+        if is_adopted || self.imports_to(address) {
+            return Some(resource);
+        }
         match same_kind.id_of(to) {
-            _ if is_adopted || self.imports_to(&address) => {}
-            Some(id) => self.imports.push(Import { address, id }),
-            None => self.add_edit(CodeEdit::ImportByHand { address, name: to.clone() }),
+            Some(id) => self.imports.push(Import { address: address.clone(), id }),
+            None => {
+                self.add_edit(CodeEdit::ImportByHand {
+                    address: address.clone(),
+                    name: to.clone(),
+                });
+            }
+        }
+        // A plan does not show a secret that has been deleted. Terraform's state has it until the
+        // next apply, and that is enough for the import to be ignored.
+        if let Some(replaced) = replaced
+            && replaced.backend() == to.backend()
+            && self.tool == PlanTool::Terraform
+            && !same_kind.resources.has_secret(replaced)
+        {
+            self.remove_secret(same_kind, resource, address, replaced);
         }
         Some(resource)
     }
 
-    /// Returns whether the secret `name` stays in use, although some reference to it changes.
+    /// Returns the resource that is to have the secret `to`, and its address once it does.
+    fn find_destination<'a>(
+        &self,
+        same_kind: &SameKind<'a>,
+        replaced: Option<&SecretName>,
+        to: &SecretName,
+    ) -> Option<(&'a ManagedSecret, &'a Address)> {
+        if let Some(edited) = same_kind.in_code(to) {
+            return Some((edited, &edited.address));
+        }
+        // After a rollback, the code goes back to the address that it had before the rotation.
+        if let Some(original) = same_kind.in_state(to).filter(|_| self.direction == Direction::Back)
+        {
+            return Some((original, &original.state_address));
+        }
+        let unedited = same_kind.in_code(replaced?).filter(|it| !self.imports_to(&it.address))?;
+        Some((unedited, &unedited.address))
+    }
+
+    /// Returns whether the secret `name` stays, although some reference to it changes.
     fn keeps(&self, rotation: &Rotation, name: &SecretName) -> bool {
         match self.direction {
             Direction::Forward => !rotation.header.scope.to_clean_up.contains(name),
-            Direction::Back => !has_written(rotation, name),
+            Direction::Back => rotation.header.plan.use_existing,
         }
     }
 
@@ -162,22 +202,38 @@ impl Handoff {
         if declared.is_some() && self.keeps(same_kind.rotation, name) {
             return;
         }
-        // The state may have the secret by now, even if it did not when the plan was made.
-        let in_state = same_kind.in_state(name).map(|resource| (resource, &resource.state_address));
-        let Some((resource, address)) = in_state.or(declared.map(|it| (it, &it.address))) else {
-            return;
-        };
-        self.removals.extend(same_kind.id_of(name).map(|id| Removal {
-            address: address.clone(),
-            entry: StateEntry::Id(id),
-            is_retained: resource.is_retained,
-        }));
+        // The state may have a declared secret by now, even if it did not when the plan was made.
+        match (same_kind.in_state(name), declared) {
+            (Some(resource), _) => {
+                self.remove_secret(same_kind, resource, &resource.state_address, name)
+            }
+            (None, Some(resource)) => {
+                self.remove_secret(same_kind, resource, &resource.address, name)
+            }
+            (None, None) => {}
+        }
         if let Some(resource) = declared.filter(|resource| !self.imports_to(&resource.address)) {
             self.add_edit(CodeEdit::RemoveResource { address: resource.address.clone() });
         }
     }
 
-    /// Asks for a reference to be changed, unless the code has been edited for it already.
+    fn remove_secret(
+        &mut self,
+        same_kind: &SameKind,
+        resource: &ManagedSecret,
+        address: &Address,
+        name: &SecretName,
+    ) {
+        let Some(id) = same_kind.id_of(name) else { return };
+        let entry = StateEntry::Id(id);
+        let removal =
+            Removal { address: address.clone(), entry, is_retained: resource.is_retained };
+        if !self.removals.contains(&removal) {
+            self.removals.push(removal);
+        }
+    }
+
+    /// Asks for a reference to be changed, unless that follows from a name in the code.
     fn add_reference_edit(
         &mut self,
         resources: &ManagedResources,
@@ -185,37 +241,32 @@ impl Handoff {
         from: Option<&SecretName>,
         to: Option<&SecretName>,
     ) {
-        let is_declared = |name: Option<&SecretName>| {
-            name.is_some() && resources.secrets.iter().any(|it| it.code_name.as_ref() == name)
-        };
-        let is_renamed_in_code = is_declared(to) && !is_declared(from);
-        let follows_name = self
-            .edits
-            .iter()
-            .any(|it| matches!(it, CodeEdit::SetName { name, .. } if Some(name) == to));
-        if !is_renamed_in_code && !follows_name {
+        let is_declared = |name: Option<&SecretName>| name.is_some_and(|it| resources.declares(it));
+        let is_renamed_already = is_declared(to) && !is_declared(from);
+        let sets_name =
+            |edit: &CodeEdit| matches!(edit, CodeEdit::SetName { name, .. } if Some(name) == to);
+        if !is_renamed_already && !self.edits.iter().any(sets_name) {
             let [from, to] = [from, to].map(Option::<&SecretName>::cloned);
             self.add_edit(CodeEdit::ChangeReference { variable, from, to });
         }
     }
-}
 
-/// Returns what keeps `resource` from writing the code's value over that of `change`, if it would.
-fn value_edit(resource: &ManagedSecret, change: &SecretChange) -> Option<CodeEdit> {
-    let attribute = match (resource.kind, resource.is_write_only) {
-        (SecretKind::Parameter, false) => "value",
-        (SecretKind::Parameter, true) => "value_wo_version",
-        (SecretKind::Version | SecretKind::Secret, false) => "secret_string",
-        (SecretKind::Version | SecretKind::Secret, true) => "secret_string_wo_version",
-    };
-    let address = resource.address.clone();
-    // In place, the state keeps its write-only version or its old secret version, so nothing differs.
-    let is_unnoticed = change.is_in_place() && attribute != "value";
-    if is_unnoticed {
-        None
-    } else if change.changes_value() || resource.has_other_value {
-        Some(CodeEdit::IgnoreValue { address, attribute })
-    } else {
-        resource.is_write_only.then_some(CodeEdit::CheckWriteOnlyValue { address, attribute })
+    /// Asks for what keeps `resource` from writing the code's value over that of `change`.
+    fn protect_value(&mut self, resource: &ManagedSecret, change: &SecretChange) {
+        if self.direction == Direction::Back {
+            return;
+        }
+        let attribute = match (resource.kind, resource.is_write_only) {
+            (SecretKind::Parameter, false) => "value",
+            (SecretKind::Parameter, true) => "value_wo_version",
+            (SecretKind::Version | SecretKind::Secret, false) => "secret_string",
+            (SecretKind::Version | SecretKind::Secret, true) => "secret_string_wo_version",
+        };
+        let address = resource.address.clone();
+        if change.changes_value() || resource.has_other_value {
+            self.add_edit(CodeEdit::IgnoreValue { address, attribute });
+        } else if resource.is_write_only {
+            self.add_edit(CodeEdit::CheckWriteOnlyValue { address, attribute });
+        }
     }
 }

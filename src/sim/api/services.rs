@@ -220,7 +220,7 @@ pub fn update(account: &mut Account, input: &Value) -> ApiResult {
     Ok(json!({"service": service_json(resources, service)}))
 }
 
-/// Handles DeleteService. The service and its tasks disappear at once, without draining.
+/// Handles DeleteService. The service becomes INACTIVE at once, without draining its tasks.
 pub fn delete(account: &mut Account, input: &Value) -> ApiResult {
     let cluster = account.find_cluster(&input["cluster"])?;
     let index = account.service_index(cluster, required_str(input, "service")?)?;
@@ -230,8 +230,9 @@ pub fn delete(account: &mut Account, input: &Value) -> ApiResult {
         return Err(ApiError::invalid_parameter(message));
     }
     let mut description = service_json(&account.resources, service);
-    description["status"] = json!("DRAINING");
-    account.services.remove(index);
+    description["status"] = json!("INACTIVE");
+    let deleted = account.services.remove(index);
+    account.deleted_services.insert(format!("{cluster}/{}", deleted.name), description.clone());
     Ok(json!({"service": description}))
 }
 
@@ -250,7 +251,10 @@ pub fn describe(account: &mut Account, input: &Value) -> ApiResult {
     let mut failures = Vec::new();
     for name in string_list(input, "services", 10)? {
         let Ok(index) = account.service_index(cluster, name) else {
-            failures.push(missing_resource(name));
+            match account.deleted_services.get(&format!("{cluster}/{}", last_segment(name))) {
+                Some(deleted) => services.push(deleted.clone()),
+                None => failures.push(missing_resource(name)),
+            }
             continue;
         };
         let updated_at = account.services[index].previous_description.as_ref().map(|(at, _)| *at);

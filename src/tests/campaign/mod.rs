@@ -12,6 +12,7 @@ mod database;
 mod faults;
 mod final_state;
 mod guard_removal;
+mod iac;
 mod operator;
 mod other_actors;
 mod process;
@@ -35,7 +36,7 @@ const REGRESSION_SEEDS: &[u64] =
 
 /// Events that must occur in any run of 100 seeds or more. Otherwise a campaign in which nothing
 /// happens would pass.
-const REQUIRED_EVENTS: [&str; 18] = [
+const REQUIRED_EVENTS: [&str; 19] = [
     "killed",
     "partial write",
     "lost reply",
@@ -50,6 +51,7 @@ const REQUIRED_EVENTS: [&str; 18] = [
     "seed with separate secrets",
     "seed that starts from a secret",
     "readers added later",
+    "handoff",
     "healthy result",
     "deletion",
     "ended done",

@@ -112,6 +112,9 @@ pub async fn simulate(seed: u64) -> SeedResult {
     }
     Box::pin(run.run_commands_with_faults()).await;
     Box::pin(run.recover()).await;
+    if options.subject == Subject::TerraformPlan {
+        Box::pin(run.check_handoff()).await;
+    }
     if run.rotation(FIRST).is_some_and(|rotation| rotation.has_added_readers()) {
         run.count_and_log("readers added later");
     }
@@ -135,6 +138,7 @@ impl SeedRun {
             (options.subject == Subject::Schedule, "seed with no service"),
             (options.subject == Subject::SeparateSecrets, "seed with separate secrets"),
             (options.subject == Subject::NamedSecret, "seed that starts from a secret"),
+            (options.subject == Subject::TerraformPlan, "seed that starts from a Terraform plan"),
             (options.uses_s3, "seed with state in S3"),
             (run.scenario.has_hooks, "seed with hooks"),
             (options.no_undo_flag.is_some(), "seed that keeps no copy of the old value"),

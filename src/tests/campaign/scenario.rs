@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::database::{Database, Passwords};
+use super::iac::save_plan;
 use crate::sim::merge;
 use crate::tests::readers::{create_nightly_schedule, register_one_container};
 use crate::tests::rng::Rng;
@@ -64,6 +65,8 @@ pub enum Subject {
     LateReaders,
     /// A secret, which `rotate` changes in everything that uses it.
     NamedSecret,
+    /// The renames in a Terraform plan for the first service.
+    TerraformPlan,
 }
 
 impl Subject {
@@ -76,6 +79,7 @@ impl Subject {
             9 => Self::SeparateSecrets,
             1 | 7 | 12 if !has_script => Self::LateReaders,
             10 | 19 if !has_script => Self::NamedSecret,
+            3 | 14 if !has_script => Self::TerraformPlan,
             _ => Self::Service,
         }
     }
@@ -161,7 +165,8 @@ impl Scenario {
         let candidates = if uses_secrets_manager { &VARIABLES[..] } else { &VARIABLES[..3] };
         let has_separate_secrets = options.subject == Subject::SeparateSecrets;
         let shares_secret = matches!(options.subject, Subject::LateReaders | Subject::NamedSecret)
-            || (options.second_plan.is_some() && options.subject == Subject::Service);
+            || (options.second_plan.is_some()
+                && matches!(options.subject, Subject::Service | Subject::TerraformPlan));
         let needs_two = options.second_plan.is_some() || has_separate_secrets || shares_secret;
         let min_services = if needs_two { 2 } else { 1 };
         let service_count = options.service_count.max(min_services);
@@ -177,6 +182,7 @@ impl Scenario {
             Subject::Service | Subject::LateReaders | Subject::NamedSecret => {
                 ("--service prod/s0", "--service prod/s1")
             }
+            Subject::TerraformPlan => ("", "--service prod/s1"),
             Subject::Schedule => ("--schedule nightly", "--schedule nightly"),
             Subject::SeparateSecrets => {
                 ("--service prod/s0 --service prod/s1", "--service prod/s1")
@@ -194,7 +200,16 @@ impl Scenario {
             world.account(|account| create_nightly_schedule(account, "s0:1"));
         }
 
-        let change = change_flags(options.plan, (variable, reference), &service_variables);
+        let change = if options.subject == Subject::TerraformPlan {
+            let names = service_variables.iter().map(|(_, reference)| secret_name(reference));
+            let from_plan = format!("--from-plan {}", save_plan(&world, &names.collect()));
+            match options.plan {
+                PlanKind::Rename => from_plan,
+                _ => format!("{from_plan} --set {variable}=generate"),
+            }
+        } else {
+            change_flags(options.plan, (variable, reference), &service_variables)
+        };
         let sets_new_value = change.contains(&format!("--set {variable}="));
         // The database knows the password under only one label.
         let is_named = options.subject == Subject::NamedSecret;

@@ -7,6 +7,7 @@ mod console;
 mod deletion;
 mod display;
 mod editor;
+mod iac;
 mod impact;
 mod review;
 mod rotation;

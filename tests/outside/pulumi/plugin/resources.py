@@ -9,7 +9,7 @@ from typing import Any
 Properties = dict[str, Any]
 
 
-def call(service: str, operation: str, **fields: Any) -> Properties:
+def call(service: str, operation: str, /, **fields: Any) -> Properties:
     """Calls the simulator, which does not check signatures."""
     endpoint = os.environ["AWS_ENDPOINT_URL"]
     if not endpoint.startswith("http://127.0.0.1:"):
