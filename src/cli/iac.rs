@@ -13,7 +13,7 @@ use crate::input::read_iac_plan;
 use crate::report::json::{HandoffJson, PlanCheckJson};
 use crate::report::plain::{self, RowDetails};
 use crate::report::{AnnotationLevel, OutputFormat, handoff_files};
-use crate::view::{describe_handoff, describe_hazard_fix, describe_plan_check};
+use crate::view::{Row, describe_handoff, describe_hazard_fix, describe_plan_check};
 
 impl Invocation<'_> {
     /// Runs `changeover handoff`. It reads only the journal, and the plan if one is given.
@@ -58,7 +58,8 @@ impl Invocation<'_> {
         match self.format {
             OutputFormat::Json => self.console.print_json(&PlanCheckJson::new(&check, commands)),
             OutputFormat::Text => {
-                let table = describe_plan_check(&check, context.account(), commands);
+                let mut table = describe_plan_check(&check, context.account(), commands);
+                omit_repeated_fixes(&mut table.rows);
                 self.console.print(plain::titled_table(&table, RowDetails::Show));
             }
         }
@@ -82,6 +83,15 @@ impl Invocation<'_> {
         let gaps = gaps.map(|gap| format!("Could not be searched: {gap}."));
         for unknown in check.unknowns.iter().cloned().chain(gaps) {
             self.console.annotate(AnnotationLevel::Warning, &[unknown]);
+        }
+    }
+}
+
+/// Leaves the fix only on the last of each run of findings that have the same one.
+fn omit_repeated_fixes(findings: &mut [Row]) {
+    for run in findings.chunk_by_mut(|one, next| one.details.last() == next.details.last()) {
+        for finding in run.iter_mut().rev().skip(1) {
+            finding.details.pop();
         }
     }
 }

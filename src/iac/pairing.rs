@@ -53,9 +53,10 @@ pub fn pair_secrets(plan: &IacPlan, rules: &[Rename]) -> Pairs {
             _ => unsure.push((old, guess)),
         }
     }
+    let taken: BTreeSet<_> = pairs.paired.iter().map(|pair| &pair.new).collect();
     for (old, guess) in unsure {
         let is_linked = |new: &&Side| guess.linked.is_empty() || guess.linked.contains(new.name);
-        let is_free = |name: &&SecretName| pairs.paired.iter().all(|pair| pair.new != **name);
+        let is_free = |name: &&SecretName| !taken.contains(name);
         let candidates = added.iter().filter(is_linked).map(|new| new.name).filter(is_free);
         pairs.unpaired.insert(old.name.clone(), candidates.cloned().collect());
     }

@@ -1,6 +1,6 @@
 # Drops resources from Terraform's state, so that changeover_imports.tf can import others in their
 # place. It changes nothing in AWS. Run it with sh. For OpenTofu, set TERRAFORM=tofu.
-# shellcheck shell=sh disable=SC2016
+# shellcheck shell=sh disable=SC2016,SC2154,SC2317
 set -eu
 TERRAFORM=${TERRAFORM:-terraform}
 
@@ -22,7 +22,6 @@ has_revision() {
 }
 
 set --
-address=
 # RESOURCES
 
 if [ "$#" -eq 0 ]; then

@@ -9,6 +9,7 @@ const UP: &str = "pulumi up --yes --skip-preview";
 const STEPS_1_TO_4: &str = "changeover run --from-plan plan.json --yes --stability-period 0";
 const STEP_5: &str = "changeover resume --yes --delete-old";
 const NO_IMPORTS: &str = "IMPORTS: dict[str, str] = {}";
+const NOTHING_IGNORED: &str = "IGNORED_CHANGES: dict[str, list[str]] = {}";
 
 /// Deploys the project, and waits for its service.
 fn deploy() -> Project {
@@ -89,7 +90,7 @@ fn the_recipe_ends_with_one_deployment_and_an_empty_preview() {
         let edit = &handoff["edits"][0];
         let ignored =
             format!("IGNORED_CHANGES = {{{}: [{}]}}", edit["resource"], edit["attribute"]);
-        project.edit(PROGRAM, "IGNORED_CHANGES: dict[str, list[str]] = {}", &ignored);
+        project.edit(PROGRAM, NOTHING_IGNORED, &ignored);
         check_and_up(&project);
         assert!(project.value("/old/api/api_key").is_some() && project.is_active("api:1"));
         project.run(STEP_5);
@@ -142,4 +143,21 @@ fn after_a_rollback_the_handoff_gives_the_way_back() {
     check_and_up(&project);
     assert_clean(&project, 2);
     assert_eq!(project.value("/old/api/api_key").unwrap(), "marker-API_KEY");
+}
+
+#[test]
+fn a_rotation_in_place_leaves_the_preview_empty() {
+    let project = deploy();
+    let urn = "urn:pulumi:prod::shop::aws:ssm/parameter:Parameter::api_key";
+    project.edit(PROGRAM, NOTHING_IGNORED, &format!("IGNORED_CHANGES = {{'{urn}': ['value']}}"));
+    project.run("changeover rotate /old/api/api_key --value generate --in-place --yes --soak 0");
+    project.run(STEP_5);
+    let generated = project.value("/old/api/api_key");
+    assert_eq!(preview(&project, ""), json!({"same": 5}));
+
+    project.run("pulumi refresh --yes");
+    check_and_up(&project);
+    project.wait_until_stable();
+    assert_eq!(project.failed_tasks(), 0);
+    assert_eq!(project.value("/old/api/api_key"), generated);
 }

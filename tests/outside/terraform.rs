@@ -10,6 +10,9 @@ const STEPS_1_TO_4: &str = "changeover run --from-plan plan.json --yes --stabili
 const HAND_OFF: &str = "changeover handoff --out . --json";
 const SCRIPT: &str = "sh changeover_handoff.sh";
 const STEP_5: &str = "changeover resume --yes --delete-old";
+const TRACK_LATEST: (&str, &str) =
+    ("family             = \"api\"", "family = \"api\"\n track_latest = true");
+const NOTHING: [Value; 0] = [];
 
 /// A project for OpenTofu.
 struct Terraform(Project);
@@ -95,8 +98,6 @@ impl Terraform {
         self.assert_no_value_is_stored();
     }
 }
-
-const NOTHING: [Value; 0] = [];
 
 #[test]
 fn a_plain_apply_under_autoscaling_fails_tasks() {
@@ -196,10 +197,9 @@ fn new_values_survive_once_the_printed_edits_are_made() {
 
 #[test]
 fn a_revision_that_terraform_tracks_is_not_imported() {
-    let tracks_latest = ("family             = \"api\"", "family = \"api\"\n track_latest = true");
     let write_only =
         ("value = \"marker-TOKEN\"", "value_wo = \"marker-TOKEN\"\n value_wo_version = 1");
-    let project = Terraform::deploy(&[tracks_latest, write_only]);
+    let project = Terraform::deploy(&[TRACK_LATEST, write_only]);
     project.rename();
     project.run(STEPS_1_TO_4);
     let edits = project.hand_off("");
@@ -244,17 +244,22 @@ fn a_revision_that_a_pipeline_owns_is_not_imported() {
 }
 
 #[test]
-fn a_rotation_in_place_needs_no_handoff_if_the_code_ignores_it() {
-    let project = Terraform::deploy(&[
-        ("[desired_count]", "[desired_count, task_definition]"),
-        (
-            "value = \"marker-TOKEN\"",
-            "value = \"marker-TOKEN\"\n lifecycle { ignore_changes = [value] }",
-        ),
-    ]);
-    project.run(
-        "changeover rotate /old/api/token --value generate --in-place --yes --delete-old --soak 0",
-    );
+fn a_rotation_in_place_needs_no_handoff_if_the_service_ignores_its_revision() {
+    rotate_in_place(("[desired_count]", "[desired_count, task_definition]"));
+}
+
+#[test]
+fn a_rotation_in_place_needs_no_handoff_if_terraform_tracks_the_revision() {
+    rotate_in_place(TRACK_LATEST);
+}
+
+fn rotate_in_place(setup: (&str, &str)) {
+    let project = Terraform::deploy(&[setup]);
+    project.ignore_changes("value = \"marker-TOKEN\"", "value");
+    let ignore_tags = "ignore_tags { key_prefixes = [\"changeover:\"] }\n default_tags {";
+    project.edit("main.tf", "default_tags {", ignore_tags);
+    project.run("changeover rotate /old/api/token --value generate --in-place --yes --soak 0");
+    project.run(STEP_5);
     project.assert_clean(1);
     assert_ne!(project.value("/old/api/token").unwrap(), "marker-TOKEN");
 }
@@ -295,6 +300,7 @@ fn roll_back_and_hand_off(flags: &str) {
     project.run(STEPS_1_TO_4);
     project.hand_off("");
     project.check_and_apply();
+    project.run("rm changeover_imports.tf changeover_handoff.sh");
     project.run(STEP_5);
     let id = project.json("changeover list --json")[0]["id"].take();
     project.run(&format!("changeover rollback {id} --yes"));

@@ -13,11 +13,11 @@ async fn a_plan_is_checked_reviewed_run_and_handed_off() {
     let mut operator = Operator::open(&world, FULL_THEME).await;
     operator.press(&format!(":check-plan {plan}\n")).await;
     operator.wait_for("deletes-secret-in-use").await;
-    operator.assert_snapshot("70_plan_check");
+    operator.assert_snapshot("80_plan_check");
 
     operator.press(&format!("<Esc>:from-plan {plan}\n")).await;
     operator.wait_for("Read the plan").await;
-    operator.assert_snapshot("71_review_from_plan");
+    operator.assert_snapshot("81_review_from_plan");
     operator.press("\ny").await;
     operator.wait_for("H hand off").await;
     let folder = Path::new(&plan).parent().unwrap().display();

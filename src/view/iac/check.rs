@@ -7,22 +7,19 @@ use crate::iac::PlanCheck;
 use crate::view::readers::describe_coverage;
 use crate::view::{CommandBuilder, Line, Row, Table, Tone};
 
-/// Returns a table with a row for each hazard. Hazards in a row that have the same fix share it.
+/// Returns a table with a row for each hazard. The last line of its details is the fix.
 pub fn describe_plan_check(
     check: &PlanCheck,
     account: &Account,
     commands: &CommandBuilder,
 ) -> Table {
-    let fixes: Vec<_> =
-        check.hazards.iter().map(|it| describe_hazard_fix(it, check.tool, commands)).collect();
     let mut rows = Vec::new();
-    for (index, (hazard, fix)) in check.hazards.iter().zip(&fixes).enumerate() {
+    for hazard in &check.hazards {
         let (tone, level) =
             if hazard.is_blocking { (Tone::Bad, "problem") } else { (Tone::Warning, "warning") };
         let mut details = vec![Tone::Plain.line(&hazard.detail)];
-        if fixes.get(index + 1) != Some(fix) {
-            details.extend(Line::labelled("Fix", [fix.as_str()]));
-        }
+        let fix = describe_hazard_fix(hazard, check.tool, commands);
+        details.extend(Line::labelled("Fix", [fix.as_str()]));
         let cells = vec![level.into(), hazard.kind.as_str().into(), hazard.resource.to_string()];
         rows.push(Row { tone, cells, details });
     }
@@ -50,13 +47,13 @@ pub fn describe_hazard_fix(hazard: &Hazard, tool: PlanTool, commands: &CommandBu
     let handoff = commands.line(["handoff", id, "--from-plan", "FILE", "--out", "."]);
     let [retain, ignore] = match tool {
         PlanTool::Terraform => [
-            "Apply skip_destroy = true to the task definition first.",
+            "first apply skip_destroy = true to the task definition",
             "Add value to ignore_changes. For a write-only value add value_wo_version instead, \
              and in Secrets Manager, secret_string or secret_string_wo_version. A secret's version \
              must be imported with the secret.",
         ],
         PlanTool::Pulumi => [
-            "Deploy retainOnDelete on the task definition first.",
+            "first deploy retainOnDelete on the task definition",
             "Add value, or in Secrets Manager secretString, to ignoreChanges, and run `pulumi \
              refresh`.",
         ],
@@ -81,9 +78,9 @@ pub fn describe_hazard_fix(hazard: &Hazard, tool: PlanTool, commands: &CommandBu
         }
         HazardKind::OverwritesValue => ignore.into(),
         HazardKind::DeregistersRevision if hazard.is_blocking => {
-            format!("Do not import a revision that differs from your code. Otherwise: {retain}")
+            format!("If the plan imports the revision, remove that import. Otherwise, {retain}.")
         }
-        HazardKind::DeregistersRevision => format!("To keep that revision: {retain}"),
+        HazardKind::DeregistersRevision => format!("To keep that revision, {retain}."),
         HazardKind::RevokesAccess => {
             "Allow both the old and the new names until step 5 is done.".into()
         }

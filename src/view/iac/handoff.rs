@@ -94,8 +94,8 @@ pub fn handoff_steps(
                     )
                 }
                 None => format!(
-                    "In your root module, run: {} && sh {SCRIPT_FILE}",
-                    commands.for_handoff(rotation)
+                    "In your root module, repeat this command with `--out .`, and run: sh \
+                     {SCRIPT_FILE}"
                 ),
             });
             steps.push(format!("Check: terraform plan -out=p && terraform show -json p | {check}"));
