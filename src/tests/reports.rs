@@ -55,7 +55,7 @@ async fn a_report_has_the_operators_the_checks_the_overrides_and_the_handoff() {
         .run("report")
         .await
         .says("Health check of prod/api during the rollback")
-        .says("Your infrastructure code needs no change");
+        .says("your infrastructure code must have the old names");
 }
 
 /// Returns whether `text` matches an IAM pattern, in which `*` and `?` are wildcards.

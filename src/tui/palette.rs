@@ -10,7 +10,7 @@ use super::widgets::{Cursor, PANEL_MARGIN, TextField, fit, fuzzy_matches, panel}
 
 const MAX_WIDTH: u16 = 90;
 const MAX_HEIGHT: u16 = 18;
-const NAME_WIDTH: usize = 15;
+const NAME_WIDTH: usize = 17;
 
 /// A command that has a name instead of a key.
 #[derive(Clone, Copy)]

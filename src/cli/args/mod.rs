@@ -188,7 +188,7 @@ pub enum CliCommand {
     /// It also lists the edits that remain in your code. After a rollback, it gives the way back.
     /// It never runs Terraform or Pulumi, and never edits your code.
     Handoff(HandoffArgs),
-    /// Check that a Terraform or Pulumi plan breaks no service or rotation
+    /// Check that a Terraform or Pulumi plan is safe to apply
     ///
     /// It exits with 3 if the plan would delete a secret that is still needed, revert a rotation,
     /// miss one of its imports, overwrite a rotated value, or deregister a revision that stays in
