@@ -7,13 +7,12 @@ use super::{Exit, Invocation};
 use crate::context::Context;
 use crate::domain::Problem;
 use crate::domain::iac::IacPlan;
-use crate::domain::text::list_all;
 use crate::iac::{Handoff, PlanCheck};
 use crate::input::read_iac_plan;
 use crate::report::json::{HandoffJson, PlanCheckJson};
 use crate::report::plain::{self, RowDetails};
 use crate::report::{AnnotationLevel, OutputFormat, handoff_files};
-use crate::view::{Row, describe_handoff, describe_hazard_fix, describe_plan_check};
+use crate::view::{HandoffView, Row, Surface, describe_hazard_fix, describe_plan_check};
 
 impl Invocation<'_> {
     /// Runs `changeover handoff`. It reads only the journal, and the plan if one is given.
@@ -24,24 +23,19 @@ impl Invocation<'_> {
             Some(plan) => Handoff::from_plan(&rotation, plan)?,
             None => Handoff::from_journal(&rotation)?,
         };
-        let commands = &self.host.commands;
-        let folder = args.out.as_deref();
-        let write = |folder| handoff_files::write_files(&handoff, &rotation, folder, commands);
-        let files = folder.map(write).transpose()?.unwrap_or_default();
+        let view = HandoffView {
+            handoff: &handoff,
+            rotation: &rotation,
+            folder: args.out.as_deref(),
+            commands: &self.host.commands,
+            surface: Surface::Cli,
+        };
+        let files = handoff_files::write_files(&view)?;
         match self.format {
-            OutputFormat::Json => {
-                let document = HandoffJson::new(&handoff, &rotation, folder, &files, commands);
-                self.console.print_json(&document);
-            }
-            OutputFormat::Text => {
-                if !files.is_empty() {
-                    let paths = list_all(files.iter().map(|path| path.display()));
-                    self.console.eprint([format!("Wrote {paths}.")]);
-                }
-                let lines = describe_handoff(&handoff, &rotation, folder, commands);
-                self.console.print(lines.iter().map(plain::line));
-            }
+            OutputFormat::Json => self.console.print_json(&HandoffJson::new(&view, &files)),
+            OutputFormat::Text => self.console.print(view.lines().iter().map(plain::line)),
         }
+        self.console.eprint(handoff_files::describe_written(&files).iter().map(plain::line));
         Ok(Exit::Done)
     }
 

@@ -12,10 +12,10 @@ use crate::domain::{Account, ErrorKind, Problem, Remedy, SecretName};
 #[derive(Debug, Error)]
 pub enum IacError {
     /// None of the plan's resources is where the credentials and settings point.
-    #[error("the {tool} plan is for {}", list(.places))]
+    #[error("the {} is for {}", .tool.plan_name(), list(.places))]
     Elsewhere { tool: PlanTool, places: Vec<Place>, actual: Account },
     /// The plan gives no reason for a rotation.
-    #[error("the {0} plan renames no secret that a service, rule or schedule references")]
+    #[error("the {} renames no secret that a service, rule or schedule references", .0.plan_name())]
     NoRenames(PlanTool),
     /// The operator paired a secret with a name that the code does not have.
     #[error("the plan declares no secret {new} to take the place of {old}")]

@@ -11,7 +11,9 @@ use super::pairing::{Pairs, pair_secrets};
 use super::review::review_plan;
 use super::survey::Survey;
 use crate::context::Context;
-use crate::domain::iac::{Action, IacPlan, ManagedResources, Pairing, SecretKind};
+use crate::domain::iac::{
+    Action, IacPlan, ManagedResources, Pairing, SECRET_VARIABLES, SecretKind,
+};
 use crate::domain::{Plan, Problem, Reader, Rename, SecretName, TriggerRef, Workload};
 use crate::plan::{EnteredValues, Proposal};
 
@@ -27,12 +29,18 @@ impl Context {
     /// Adds the renames and the workloads of `iac_plan` to `plan`, and proposes the result.
     pub async fn propose_from_plan(
         &self,
-        iac_plan: IacPlan,
+        mut iac_plan: IacPlan,
         mut plan: Plan,
         values: EnteredValues,
     ) -> Result<Proposal, Problem> {
+        if plan.secrets.iter().any(|entry| entry.remove || entry.can_add_variable()) {
+            // The operator has told the rotation to add or remove variables, as the code does.
+            for change in &mut iac_plan.revisions {
+                change.changed_settings.retain(|setting| *setting != SECRET_VARIABLES);
+            }
+        }
         let survey = Survey::take(self, iac_plan, &BTreeSet::new()).await?;
-        let pairs = pair_secrets(&survey.plan, &plan.renames);
+        let pairs = pair_secrets(&survey.plan, &survey.account, &plan.renames);
         if !plan.use_existing {
             pairs.check_declared(&survey.plan)?;
         }

@@ -6,8 +6,8 @@ use super::from_plan::Selection;
 use super::survey::Survey;
 use crate::domain::SecretName;
 use crate::domain::iac::{
-    Action, Change, Hazard, OtherChange, Pairing, PlanReview, PlanTool, PolicyState, RevisionState,
-    SecretState,
+    Action, Address, Change, Hazard, OtherChange, Pairing, PlanReview, PlanTool, PolicyState,
+    RevisionState, SecretState,
 };
 use crate::domain::text::list;
 
@@ -116,6 +116,7 @@ impl Reviewer<'_> {
     fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::from_iter(self.warn_about_retention());
         warnings.extend(self.warn_about_policies());
+        warnings.extend(self.warn_about_later_deployments());
         let differing = list(self.pairings().filter(|it| it.has_other_value).map(|it| &it.new));
         if !differing.is_empty() {
             warnings.push(format!(
@@ -145,29 +146,50 @@ impl Reviewer<'_> {
     fn warn_about_retention(&self) -> Option<String> {
         let secrets = self.renamed_secrets().filter(|change| change.destroyed().is_some());
         let revisions = self.copied_revisions().filter(|change| change.destroyed().is_some());
-        let urns = list(secrets.map(|it| &it.address).chain(revisions.map(|it| &it.address)));
-        (self.survey.plan.tool == PlanTool::Pulumi && !urns.is_empty()).then(|| {
+        let urns = secrets.map(|it| &it.address).chain(revisions.map(|it| &it.address));
+        let names = list(urns.map(Address::short));
+        (self.survey.plan.tool == PlanTool::Pulumi && !names.is_empty()).then(|| {
             format!(
-                "retainOnDelete has not been deployed on {urns}. Without it, the next `pulumi up` \
-                 deletes the old resources, with no search, no trash and no rollback. Deploy it \
-                 with the old names first, or let nobody run `pulumi up` until step 5 is done."
+                "Deploy retainOnDelete on {names} first, with the old names. Otherwise nobody may \
+                 run `pulumi up` until step 5 is done, because it would delete what a rollback \
+                 needs."
             )
         })
     }
 
+    /// Warns if a workload that the code deploys no longer runs the revision that the plan saw.
+    fn warn_about_later_deployments(&self) -> Vec<String> {
+        let users = self.pairings().flat_map(|pair| self.survey.users_of(&pair.old));
+        let warnings = BTreeSet::from_iter(users).into_iter().filter_map(|reader| {
+            let workload = reader.workload()?;
+            let change =
+                self.survey.plan.change_of(&workload).filter(|it| it.changes_revision())?;
+            let seen = change.before.as_ref()?.revision.as_ref()?;
+            let current = reader.revision.as_ref()?;
+            (!seen.is_family_only() && seen.short() != current.short()).then(|| {
+                format!(
+                    "The plan is out of date: it shows {workload} on {seen}, not on {current}. \
+                     Make a new one, now or for the handoff."
+                )
+            })
+        });
+        warnings.collect()
+    }
+
     fn warn_about_policies(&self) -> Vec<String> {
         let Survey { plan, account, .. } = self.survey;
-        let allows = |policy: &Change<PolicyState>, name: &SecretName| {
-            policy
-                .before
-                .as_ref()
-                .is_some_and(|state| state.allows_reading(name, account) == Some(true))
+        let current = || plan.policies.iter().filter_map(|it| Some((it, it.before.as_ref()?)));
+        let allows = |state: &PolicyState, name: &SecretName| {
+            state.allows_reading(name, account) == Some(true)
         };
         let mut warnings = Vec::new();
-        for policy in &plan.policies {
+        for (policy, state) in current() {
+            let of_same_role = || {
+                let others = current().map(|(_, other)| other);
+                others.filter(|other| !other.roles.is_disjoint(&state.roles)).chain([state])
+            };
             let is_missing = |pair: &&Pairing| {
-                allows(policy, &pair.old)
-                    && !plan.policies_of_same_role(policy).any(|other| allows(other, &pair.new))
+                allows(state, &pair.old) && !of_same_role().any(|other| allows(other, &pair.new))
             };
             let missing = list(self.pairings().filter(is_missing).map(|pair| &pair.new));
             if !missing.is_empty() {

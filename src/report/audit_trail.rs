@@ -189,6 +189,9 @@ fn write_handoff(page: &mut Markdown, rotation: &Rotation, commands: &CommandBui
          and steps.{about_file}"
     ));
     page.code("sh", [commands.for_handoff(rotation)]);
+    if rotation.header.plan.managed_resources.is_some() {
+        return;
+    }
 
     page.heading(3, "CloudFormation and the CDK");
     page.paragraph(

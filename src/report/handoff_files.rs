@@ -8,11 +8,10 @@ use std::{fs, iter};
 use thiserror::Error;
 
 use crate::domain::iac::PlanTool;
-use crate::domain::text::sanitize;
+use crate::domain::text::{list_all, sanitize};
 use crate::domain::{ErrorKind, Problem};
 use crate::iac::{Handoff, Import, Removal, StateEntry};
-use crate::machine::Rotation;
-use crate::view::{CommandBuilder, IMPORTS_FILE, SCRIPT_FILE, describe_handoff};
+use crate::view::{HandoffView, IMPORTS_FILE, Line, SCRIPT_FILE, Tone};
 
 const INSTRUCTIONS_FILE: &str = "changeover_handoff.txt";
 /// The script, in which a line is to be replaced by the resources.
@@ -44,21 +43,18 @@ impl From<WriteError> for Problem {
     }
 }
 
-/// Writes the files of `handoff` to `folder`, and returns their paths. It replaces only files that
-/// an earlier handoff of the same rotation wrote.
-pub fn write_files(
-    handoff: &Handoff,
-    rotation: &Rotation,
-    folder: &Path,
-    commands: &CommandBuilder,
-) -> Result<Vec<PathBuf>, Problem> {
+/// Writes the files of a handoff, if it has a folder, and returns their paths. It replaces only
+/// files that an earlier handoff of the same rotation wrote.
+pub fn write_files(view: &HandoffView) -> Result<Vec<PathBuf>, Problem> {
+    let HandoffView { handoff, rotation, folder: Some(folder), .. } = *view else {
+        return Ok(Vec::new());
+    };
     let files = match handoff.tool {
         PlanTool::Terraform => {
             vec![(IMPORTS_FILE, import_blocks(handoff)), (SCRIPT_FILE, script(handoff))]
         }
         PlanTool::Pulumi => {
-            let lines = describe_handoff(handoff, rotation, Some(folder), commands);
-            vec![(INSTRUCTIONS_FILE, lines.into_iter().map(|line| line.text).collect())]
+            vec![(INSTRUCTIONS_FILE, view.lines().into_iter().map(|line| line.text).collect())]
         }
     };
     let header = format!("# Written by changeover for rotation {}.", rotation.id());
@@ -72,6 +68,23 @@ pub fn write_files(
         fs::write(path, text).map_err(|source| WriteError::Io { path: path.clone(), source })?;
     }
     Ok(paths)
+}
+
+/// Says which `files` were written, and warns if they seem to be in the wrong folder.
+pub fn describe_written(files: &[PathBuf]) -> Vec<Line> {
+    let Some(first) = files.first() else { return Vec::new() };
+    let paths = list_all(files.iter().map(|path| path.display()));
+    let mut lines = vec![Tone::Good.line(format!("Wrote {paths}."))];
+    let entries = first.parent().into_iter().flat_map(fs::read_dir).flatten().flatten();
+    let mut names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
+    let is_code = |name: String| {
+        name != IMPORTS_FILE
+            && [".tf", ".tf.json", ".tofu", ".hcl"].iter().any(|it| name.ends_with(it))
+    };
+    if first.ends_with(IMPORTS_FILE) && !names.any(is_code) {
+        lines.push(Tone::Warning.line("That folder has no other .tf file. Is it the root module?"));
+    }
+    lines
 }
 
 fn check_can_replace(path: &Path, header: &str) -> Result<(), WriteError> {

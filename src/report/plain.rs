@@ -168,6 +168,13 @@ fn short_problem(problem: &Problem) -> String {
 /// Returns the commands that the operator can run next, each with its purpose.
 fn next_steps(summary: &StatusSummary, commands: &CommandBuilder) -> Vec<String> {
     let mut next_commands = summary.next_commands(commands);
+    // Nothing shows whether the handoff is done, so step 5 shares its line.
+    let starts_with_handoff =
+        next_commands.first().is_some_and(|it| it.action == NextAction::HandOff);
+    let deletion = next_commands.iter().find(|it| it.action == NextAction::ReviewDeletion);
+    let then_delete = deletion
+        .filter(|_| starts_with_handoff)
+        .map(|it| format!("  # then {}: {}", it.purpose, it.command));
     // The short status has room for two commands. If a rollback is possible, it is one of them.
     let rollback_index = next_commands
         .iter()
@@ -179,6 +186,9 @@ fn next_steps(summary: &StatusSummary, commands: &CommandBuilder) -> Vec<String>
     }
     let mut steps: Vec<_> =
         next_commands.iter().map(|next| format!("{}: {}", next.purpose, next.command)).collect();
+    if let Some((first, then_delete)) = steps.first_mut().zip(then_delete) {
+        *first += &then_delete;
+    }
     steps.push(format!(
         "print a report: {}",
         commands.for_rotation("report", summary.rotation, &[])

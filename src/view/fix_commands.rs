@@ -30,10 +30,10 @@ impl CommandBuilder {
             let renames = candidates.iter().take(MAX_CHOICES);
             let mut choices: Vec<_> = renames.map(|new| format!("--rename {old}={new}")).collect();
             if candidates.is_empty() {
-                let flags = variables.iter().map(|name| format!("--remove {}", shell_quote(name)));
-                choices.push(Vec::from_iter(flags).join(" "));
                 choices.push(format!("--use-existing --rename {old}=NEW"));
             }
+            let flags = variables.iter().map(|name| format!("--remove {}", shell_quote(name)));
+            choices.push(Vec::from_iter(flags).join(" "));
             choices.retain(|choice| !choice.is_empty());
             lines.push(choices.join("  or  "));
         }

@@ -31,8 +31,8 @@ pub use commands::CommandBuilder;
 pub use deletion::{DeletionDecision, DeletionSummary};
 pub use health::HealthSummary;
 pub use iac::{
-    IMPORTS_FILE, SCRIPT_FILE, describe_edit, describe_handoff, describe_hazard_fix,
-    describe_plan_check, describe_plan_review, handoff_steps, summarize_plan_review,
+    HandoffView, IMPORTS_FILE, SCRIPT_FILE, describe_edit, describe_hazard_fix,
+    describe_plan_check, describe_plan_review, summarize_plan_review,
 };
 pub use inspection::{SeveralReaders, describe_inspection};
 pub use line::{Line, Row, Table, Tone};

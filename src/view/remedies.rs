@@ -114,8 +114,8 @@ fn cli_instruction(remedy: Remedy) -> String {
         Remedy::ListRotations => "To see all rotations, run `changeover list`.",
         Remedy::PrintIamPolicy => "To print the required policy, run `changeover iam-policy`.",
         Remedy::SupplyIacPlan => {
-            "Pass --from-plan with the output of `terraform show -json PLAN`, or of `pulumi preview \
-             --json --show-sames`."
+            "Pass --from-plan with the output of `terraform show -json PLAN`, or of `pulumi \
+             preview --json --show-sames`."
         }
         Remedy::ExportAgain => {
             "If nobody has imported it, run `changeover export` to write the file again."

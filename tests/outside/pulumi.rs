@@ -87,6 +87,8 @@ fn the_recipe_ends_with_one_deployment_and_an_empty_preview() {
         project.assert_check_finds(&["misses-import"]);
 
         let (handoff, imports) = set_imports(&project, NO_IMPORTS);
+        preview(&project, "");
+        project.assert_check_finds(&["misses-import"]);
         let edit = &handoff["edits"][0];
         let ignored =
             format!("IGNORED_CHANGES = {{{}: [{}]}}", edit["resource"], edit["attribute"]);
@@ -115,7 +117,7 @@ fn without_retention_step_5_comes_before_the_import() {
     project.run(STEPS_1_TO_4);
 
     let (handoff, _) = set_imports(&project, NO_IMPORTS);
-    assert!(handoff["steps"][0].as_str().unwrap().contains("--delete-old"), "{handoff}");
+    assert!(handoff["steps"][1].as_str().unwrap().contains("--delete-old"), "{handoff}");
     // It is too late for the option: Pulumi goes by the one in its state.
     set_retain_on_delete(&project);
     preview(&project, "");

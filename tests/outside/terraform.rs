@@ -115,7 +115,7 @@ fn a_plain_apply_under_autoscaling_fails_tasks() {
     assert!(project.failed_tasks() > 0);
 }
 
-/// The project has a module, `count`, `for_each` with stable and with changed keys, and both stores.
+/// The project has a module, `count`, `for_each` with stable and changed keys, and both stores.
 #[test]
 fn a_rename_needs_no_other_edit_and_the_script_can_run_again() {
     let project = Terraform::deploy(&[]);
@@ -136,6 +136,30 @@ fn a_rename_needs_no_other_edit_and_the_script_can_run_again() {
     assert_eq!(project.value("secretsmanager:old/api/login"), None);
     assert_eq!(project.value("/new/api/salt").unwrap(), "marker-SALT");
     assert_eq!(project.value("secretsmanager:new/api/login").unwrap(), "marker-LOGIN");
+}
+
+/// With references by name, the plan shows the new containers, without the defaults that ECS adds.
+#[test]
+fn a_rename_whose_containers_are_known_imports_the_revision_too() {
+    let project = Terraform::deploy(&[
+        ("stable[key].arn", "stable[key].name"),
+        ("counted[0].arn", "counted[0].name"),
+        ("aws_secretsmanager_secret_version.login.secret_id", "aws_ssm_parameter.counted[0].name"),
+        ("memory      = 128", "memory = 128\n portMappings = [{ containerPort = 80 }]"),
+    ]);
+    project.rename();
+    let review = project.json("changeover plan --from-plan plan.json --json")["from_plan"].take();
+    assert_eq!(review["unknowns"], json!([]));
+    project.run(STEPS_1_TO_4);
+    assert_eq!(project.hand_off(""), NOTHING);
+    // No task uses the Secrets Manager secret now, so Terraform replaces that by itself.
+    let unused = [
+        "module.api.aws_secretsmanager_secret.login",
+        "module.api.aws_secretsmanager_secret_version.login",
+    ];
+    assert_eq!(project.check_and_apply(), unused);
+    project.run(STEP_5);
+    project.assert_clean(1);
 }
 
 #[test]
@@ -305,6 +329,8 @@ fn roll_back_and_hand_off(flags: &str) {
     let id = project.json("changeover list --json")[0]["id"].take();
     project.run(&format!("changeover rollback {id} --yes"));
 
+    project.plan();
+    project.assert_check_finds(&["reverts-rotation"]);
     project.edit("main.tf", "new/api", "old/api");
     project.plan();
     project.assert_check_finds(&["misses-import"]);

@@ -140,7 +140,8 @@ pub struct ApprovalArgs {
     pub on_failure: Option<OnFailure>,
     /// With --delete-old, what to do if the value of an old secret has changed since step 1. By
     /// default, that secret is not deleted
-    #[arg(long, value_name = "ACTION", requires_all = ["delete_old", "yes"], help_heading = DELETION)]
+    #[arg(long, value_name = "ACTION", requires_all = ["delete_old", "yes"])]
+    #[arg(help_heading = DELETION)]
     pub newer_value: Option<NewerValue>,
     /// With --delete-old, delete even if no task has verified the new secrets, because a service
     /// has a desired count of 0 or the rotation is for scheduled tasks

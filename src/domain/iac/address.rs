@@ -1,15 +1,15 @@
 //! The identifier of a resource in infrastructure code.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::LazyLock;
 
-use regex_lite::Regex;
+use regex_lite::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use crate::domain::text::is_unprintable;
 
 const URN_PREFIX: &str = "urn:pulumi:";
-const MAX_LENGTH: usize = 4096;
 
 /// Matches the key of a resource or a module: `[0]` or `["name"]`.
 static INSTANCE_KEY: LazyLock<Regex> = LazyLock::new(|| {
@@ -38,14 +38,25 @@ impl Address {
     pub fn as_hcl(&self) -> Option<&str> {
         (!self.0.starts_with(URN_PREFIX)).then_some(&self.0)
     }
+
+    /// Returns the address without the numbers that `count` gives to resources and modules.
+    pub fn without_indexes(&self) -> Cow<'_, str> {
+        INSTANCE_KEY.replace_all(&self.0, |key: &Captures| {
+            if key[1].starts_with('"') { key[0].to_owned() } else { String::new() }
+        })
+    }
+
+    /// Returns the name that the program gives to a Pulumi resource, or a whole Terraform address.
+    pub fn short(&self) -> &str {
+        self.as_hcl().or(self.0.splitn(4, "::").nth(3)).unwrap_or(&self.0)
+    }
 }
 
 impl TryFrom<String> for Address {
     type Error = InvalidAddress;
 
     fn try_from(text: String) -> Result<Self, InvalidAddress> {
-        let is_valid = text.len() <= MAX_LENGTH
-            && !text.chars().any(is_unprintable)
+        let is_valid = !text.chars().any(is_unprintable)
             && (text.starts_with(URN_PREFIX) || is_resource_address(&text));
         if is_valid { Ok(Self(text)) } else { Err(InvalidAddress) }
     }

@@ -9,8 +9,8 @@ mod review;
 
 pub use address::Address;
 pub use plan::{
-    Action, Change, IacPlan, OtherChange, Place, PlanTool, RevisionState, SecretKind, SecretState,
-    ValueWrite, WorkloadState,
+    Action, Change, IacPlan, OtherChange, Place, PlanTool, RevisionState, SECRET_VARIABLES,
+    SecretKind, SecretState, ValueWrite, WorkloadState,
 };
 pub use policy::PolicyState;
 pub use resources::{ManagedResources, ManagedRevision, ManagedSecret, RevisionOwner};

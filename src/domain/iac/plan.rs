@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{Address, PolicyState};
 use crate::domain::{Account, RevisionArn, SecretName, SecretValue, TaskDefinition, Workload};
 
+/// The changed setting that stands for a secret variable that is added or removed.
+pub const SECRET_VARIABLES: &str = "secrets";
+
 /// The tool that made a plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -16,6 +19,16 @@ pub enum PlanTool {
     Terraform,
     /// Pulumi.
     Pulumi,
+}
+
+impl PlanTool {
+    /// Returns what the tool's plans are called.
+    pub fn plan_name(self) -> &'static str {
+        match self {
+            Self::Terraform => "Terraform plan",
+            Self::Pulumi => "Pulumi preview",
+        }
+    }
 }
 
 impl fmt::Display for PlanTool {
@@ -41,6 +54,8 @@ pub struct IacPlan {
     pub policies: Vec<Change<PolicyState>>,
     /// The changes to resources of any other type.
     pub other_changes: Vec<OtherChange>,
+    /// The resources whose import the tool has said will fail, because the code differs from AWS.
+    pub failing_imports: BTreeSet<Address>,
     /// Whether the tool left out some changes, as it does when a plan has targets.
     pub is_partial: bool,
     /// Whether the resources that do not change are left out, as Pulumi does by default.
@@ -279,20 +294,6 @@ impl IacPlan {
     pub fn declares(&self, name: &SecretName) -> bool {
         let mut declared = self.secrets_without_versions().filter_map(|it| it.after.as_ref());
         declared.any(|state| state.name.as_ref() == Some(name))
-    }
-
-    /// Returns `policy`, and the other policies that one of its roles has.
-    pub fn policies_of_same_role<'a>(
-        &'a self,
-        policy: &'a Change<PolicyState>,
-    ) -> impl Iterator<Item = &'a Change<PolicyState>> {
-        let roles = |change: &'a Change<PolicyState>| {
-            change.before.iter().chain(&change.after).flat_map(|state| &state.roles)
-        };
-        self.policies.iter().filter(move |other| {
-            other.address == policy.address
-                || roles(other).any(|role| roles(policy).any(|own| own == role))
-        })
     }
 
     /// Returns the change to `workload`, if the plan shows it.

@@ -38,6 +38,11 @@ impl PolicyState {
         Self { roles, grants }
     }
 
+    /// Returns whether the plan shows the policy's document.
+    pub fn is_shown(&self) -> bool {
+        self.grants.is_some()
+    }
+
     /// Returns whether the policy lets ECS read the secret `name`, if the plan shows that.
     /// Conditions and `Deny` statements are not considered.
     pub fn allows_reading(&self, name: &SecretName, account: &Account) -> Option<bool> {

@@ -106,7 +106,8 @@ impl IacPlan {
             state_revision: current.in_state().and_then(|state| state.arn.clone()),
             owner: self.owner_of(change),
             is_replaced: change.created().is_some(),
-            has_other_changes: !change.changed_settings.is_empty(),
+            has_other_changes: !change.changed_settings.is_empty()
+                || (change.is_import && change.action == Action::Replace),
             is_retained: current.is_retained,
         })
     }

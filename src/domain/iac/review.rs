@@ -38,6 +38,8 @@ pub struct Pairing {
 /// Why two secrets were paired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PairedBy {
+    /// The same variable references first one, and then the other.
+    Variable,
     /// One resource has both names.
     Resource,
     /// They have the same value.
@@ -52,6 +54,7 @@ impl PairedBy {
     /// Returns the stable name that JSON output uses.
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::Variable => "variable",
             Self::Resource => "resource",
             Self::Value => "value",
             Self::LastSegment => "last-segment",

@@ -19,12 +19,13 @@ pub async fn find_revoked_access(
 ) -> Result<Vec<Hazard>, Problem> {
     let mut hazards = Vec::new();
     for policy in survey.plan.policies.iter().filter(|policy| policy.action != Action::Keep) {
-        let Some(PolicyState { roles, .. }) = &policy.before else { continue };
+        let Some(current) = &policy.before else { continue };
+        let roles = &current.roles;
         let mut names = BTreeSet::new();
         let mut readers = Vec::new();
         for (reader, name) in needed_secrets(survey) {
-            if is_revoked(survey, policy, name)
-                && (roles.is_empty() || has_execution_role(context, reader, roles).await?)
+            if current.allows_reading(name, &survey.account) == Some(true)
+                && is_revoked(context, survey, policy, reader, name).await?
             {
                 names.insert(name);
                 readers.push(reader);
@@ -67,21 +68,27 @@ fn needed_secrets(survey: &Survey) -> Vec<(&Reader, &SecretName)> {
     needed
 }
 
-/// Returns whether `policy` allows `name` now, and no policy of its role is planned to.
-fn is_revoked(survey: &Survey, policy: &Change<PolicyState>, name: &SecretName) -> bool {
-    let allows = |state: &PolicyState| state.allows_reading(name, &survey.account);
-    let mut planned = survey.plan.policies_of_same_role(policy).filter_map(|it| it.after.as_ref());
-    policy.before.as_ref().and_then(allows) == Some(true)
-        && planned.all(|state| allows(state) == Some(false))
-}
-
-async fn has_execution_role(
+/// Returns whether `reader` is known to lose the access to `name` that `policy` gives now.
+async fn is_revoked(
     context: &Context,
+    survey: &Survey,
+    policy: &Change<PolicyState>,
     reader: &Reader,
-    roles: &BTreeSet<String>,
+    name: &SecretName,
 ) -> Result<bool, Problem> {
-    let Some(revision) = &reader.revision else { return Ok(false) };
+    let does_not_allow =
+        |state: &PolicyState| state.allows_reading(name, &survey.account) == Some(false);
+    let Some((current, revision)) = policy.before.as_ref().zip(reader.revision.as_ref()) else {
+        return Ok(false);
+    };
+    let is_no_longer_allowed = policy.after.as_ref().is_none_or(does_not_allow);
+    let keeps_roles = policy.after.as_ref().is_some_and(|it| it.roles.is_superset(&current.roles));
+    if current.roles.is_empty() || (keeps_roles && !is_no_longer_allowed) {
+        return Ok(is_no_longer_allowed);
+    }
     let definition = context.task_definition(revision).await?;
     let role = definition.execution_role().and_then(|arn| arn.rsplit('/').next());
-    Ok(role.is_some_and(|role| roles.contains(role)))
+    let has_role = |state: &&PolicyState| role.is_some_and(|role| state.roles.contains(role));
+    let planned = survey.plan.policies.iter().filter_map(|change| change.after.as_ref());
+    Ok(has_role(&current) && planned.filter(has_role).all(does_not_allow))
 }

@@ -8,7 +8,7 @@ use crate::context::Context;
 use crate::domain::iac::{Hazard, HazardKind, RevisionOwner};
 use crate::domain::{Problem, SecretName};
 use crate::iac::survey::Survey;
-use crate::machine::Step;
+use crate::machine::{Rotation, Step};
 
 /// Finds the secrets and the revisions that should be imported.
 pub async fn find_missed_imports(
@@ -17,6 +17,7 @@ pub async fn find_missed_imports(
 ) -> Result<Vec<Hazard>, Problem> {
     let mut hazards = find_missed_secrets(context, survey).await?;
     hazards.extend(find_missed_revisions(survey));
+    hazards.extend(find_failing_imports(survey));
     Ok(hazards)
 }
 
@@ -67,4 +68,33 @@ fn find_missed_revisions(survey: &Survey) -> Vec<Hazard> {
         }
     }
     hazards
+}
+
+/// Finds the imports of a rotation's secrets and revisions that the tool has said will fail.
+fn find_failing_imports(survey: &Survey) -> Vec<Hazard> {
+    let Survey { plan, rotations, .. } = survey;
+    let of_secrets = plan.secrets.iter().filter(|it| it.is_import).filter_map(|change| {
+        let name = change.after.as_ref()?.name.as_ref()?;
+        Some((&change.address, rotations.iter().find(|it| it.header.scope.involves(name))?))
+    });
+    let of_revisions = plan.revisions.iter().filter(|it| it.is_import).filter_map(|change| {
+        let has_family = |rotation: &&Rotation| {
+            rotation
+                .header
+                .scope
+                .source_revisions()
+                .iter()
+                .any(|it| Some(it.family()) == change.family())
+        };
+        Some((&change.address, rotations.iter().find(has_family)?))
+    });
+    let detail = "Its import will fail, because the code differs from what is in AWS. For a secret \
+                  with a new value, ignoreChanges is probably missing.";
+    of_secrets
+        .chain(of_revisions)
+        .filter(|(address, _)| plan.failing_imports.contains(address))
+        .map(|(address, rotation)| {
+            hazard_to(rotation, HazardKind::MissesImport, address, detail.into())
+        })
+        .collect()
 }

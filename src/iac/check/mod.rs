@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 use super::survey::Survey;
 use crate::context::Context;
-use crate::domain::iac::{Address, Hazard, HazardKind, IacPlan, PlanTool};
+use crate::domain::iac::{Action, Address, Hazard, HazardKind, IacPlan, PlanTool};
 use crate::domain::{Coverage, Problem, SecretName};
 use crate::machine::Rotation;
 
@@ -46,7 +46,7 @@ impl Context {
         Ok(PlanCheck {
             tool: survey.plan.tool,
             hazards: find_hazards(self, &survey).await?,
-            unknowns: survey.unexamined(),
+            unknowns: [survey.unexamined(), find_unknowns(&survey)].concat(),
             coverage: survey.inventory.coverage(),
             rotation_count: survey.rotations.len(),
         })
@@ -59,10 +59,30 @@ pub async fn find_hazards(context: &Context, survey: &Survey) -> Result<Vec<Haza
     hazards.extend(imports::find_missed_imports(context, survey).await?);
     hazards.extend(reverts::find_reverts(context, survey).await?);
     hazards.extend(values::find_overwritten_values(context, survey).await?);
+    hazards.extend(values::find_renames_without_rotation(survey));
     hazards.extend(deletions::find_deregistered_revisions(survey));
     hazards.extend(access::find_revoked_access(context, survey).await?);
     hazards.sort_by_key(|hazard| !hazard.is_blocking);
     Ok(hazards)
+}
+
+/// Returns a sentence for each resource that could hide a hazard, because the plan does not show
+/// what it will contain.
+fn find_unknowns(survey: &Survey) -> Vec<String> {
+    let sources = || survey.rotations.iter().flat_map(|it| it.header.scope.source_revisions());
+    let mut sentences = Vec::new();
+    for change in &survey.plan.revisions {
+        let is_rotated = sources().any(|source| Some(source.family()) == change.family());
+        if is_rotated && change.created().is_some_and(|state| state.containers.is_none()) {
+            sentences.push(format!("The new references of {} are not shown.", change.address));
+        }
+    }
+    for change in survey.plan.policies.iter().filter(|change| change.action != Action::Keep) {
+        if change.after.as_ref().is_some_and(|state| !state.is_shown()) {
+            sentences.push(format!("What {} will allow is not shown.", change.address));
+        }
+    }
+    sentences
 }
 
 /// Returns a blocking hazard that concerns no rotation.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::{hazard, hazard_to};
 use crate::context::Context;
-use crate::domain::iac::{Address, Hazard, HazardKind};
+use crate::domain::iac::{Action, Address, Hazard, HazardKind, PlanTool, RevisionState};
 use crate::domain::text::list;
-use crate::domain::{Mentions, Problem, Reader, SecretChange, SecretName, Workload};
+use crate::domain::{Mentions, Problem, Reader, SecretChange, Workload};
 use crate::iac::survey::Survey;
 use crate::machine::{Rotation, Step};
 
@@ -16,6 +16,8 @@ struct PlannedRevision<'a> {
     address: &'a Address,
     /// What it references, if the plan shows that.
     mentions: Option<Arc<Mentions>>,
+    /// What the tool's own previous revision referenced, if the plan shows that.
+    previous: Option<Arc<Mentions>>,
 }
 
 /// Finds the old references that the plan restores, and the old secrets that it creates again.
@@ -52,14 +54,23 @@ async fn planned_revisions<'a>(
         && let Some(revision) = change.after.as_ref().and_then(|state| state.revision.as_ref())
     {
         let mentions = context.revision_mentions(revision).await?;
-        planned.push(PlannedRevision { address: &change.address, mentions });
+        planned.push(PlannedRevision { address: &change.address, mentions, previous: None });
     }
     let family = reader.revision.as_ref().map(|revision| revision.family());
     for change in plan.revisions.iter().filter(|change| change.family() == family) {
         if let Some(created) = change.created() {
-            let summarize = |containers| Mentions::from_definition(containers, account, account);
-            let mentions = created.containers.as_ref().map(summarize).map(Arc::new);
-            planned.push(PlannedRevision { address: &change.address, mentions });
+            let summarize = |state: &RevisionState| {
+                Some(Arc::new(Mentions::from_definition(
+                    state.containers.as_ref()?,
+                    account,
+                    account,
+                )))
+            };
+            planned.push(PlannedRevision {
+                address: &change.address,
+                mentions: summarize(created),
+                previous: change.before.as_ref().and_then(summarize),
+            });
         }
     }
     Ok(planned)
@@ -78,8 +89,11 @@ impl PlannedRevision<'_> {
         let is_reverted = |change: &&SecretChange| {
             let is_planned = match (&self.mentions, &change.old) {
                 (Some(mentions), _) => has_old_reference(mentions, change),
+                // Nothing in the code is known to have the new name, and something had the old one.
                 (None, Some(old)) => {
-                    survey.plan.declares(old) && !survey.plan.declares(&change.new)
+                    let had_it =
+                        self.previous.as_ref().is_some_and(|it| has_old_reference(it, change));
+                    (had_it || survey.plan.declares(old)) && !survey.plan.declares(&change.new)
                 }
                 (None, None) => false,
             };
@@ -88,8 +102,9 @@ impl PlannedRevision<'_> {
         let changes = rotation.header.scope.changes_for_readers();
         let old_names: BTreeSet<_> =
             changes.iter().filter(is_reverted).filter_map(|change| change.old.as_ref()).collect();
+        let verb = if self.mentions.is_some() { "makes" } else { "probably makes" };
         let detail = format!(
-            "It makes {workload} use {} again, which rotation {} replaced.",
+            "It {verb} {workload} use {} again, which rotation {} replaced.",
             list(&old_names),
             rotation.id()
         );
@@ -108,16 +123,34 @@ fn has_old_reference(mentions: &Mentions, change: &SecretChange) -> bool {
     })
 }
 
+/// Finds the secrets that the code still declares, although step 5 or a rollback has deleted them.
 fn find_recreated_secrets(survey: &Survey) -> Vec<Hazard> {
-    let deleted_by = |name: &SecretName| {
-        let latest = survey.rotations.iter().find(|it| it.header.scope.involves(name));
-        latest.filter(|rotation| rotation.tombstone(name).is_some())
-    };
     let hazards = survey.plan.secrets_without_versions().filter_map(|change| {
-        let name = change.created()?.name.as_ref()?;
-        let rotation = deleted_by(name)?;
-        let detail = format!("It creates {name} again, which rotation {} deleted.", rotation.id());
-        Some(hazard_to(rotation, HazardKind::RevertsRotation, &change.address, detail))
+        let name = change.after.as_ref().filter(|_| !change.is_import)?.name.as_ref()?;
+        let rotation = survey.rotations.iter().find(|it| it.header.scope.involves(name))?;
+        rotation.deleted_at(name)?;
+        let is_rolled_back = rotation.tombstone(name).is_none();
+        let deleter = if is_rolled_back { "the rollback of rotation" } else { "rotation" };
+        let deleter = format!("{deleter} {}", rotation.id());
+        let (is_blocking, detail) = match change.action {
+            // This is the same rename again, and is judged as any other.
+            Action::Replace if is_rolled_back => return None,
+            Action::Create | Action::Replace => (
+                true,
+                format!("It creates {name} with the code's value, after {deleter} deleted it."),
+            ),
+            // Terraform has just read the secret, so someone has created it again.
+            Action::Keep | Action::Update | Action::Delete
+                if survey.plan.tool == PlanTool::Terraform =>
+            {
+                return None;
+            }
+            Action::Keep | Action::Update | Action::Delete => {
+                (false, format!("The code still declares {name}, which {deleter} deleted."))
+            }
+        };
+        let found = hazard_to(rotation, HazardKind::RevertsRotation, &change.address, detail);
+        Some(Hazard { is_blocking, ..found })
     });
     hazards.collect()
 }

@@ -1,8 +1,10 @@
 //! Finds the values that a plan writes over those that a rotation wrote.
 
-use super::hazard_to;
+use super::deletions::reader_names;
+use super::{hazard, hazard_to};
 use crate::context::{Context, SecretLookup};
 use crate::domain::iac::{Change, Hazard, HazardKind, SecretKind, SecretState, ValueWrite};
+use crate::domain::text::list;
 use crate::domain::{Problem, SecretChange, SecretName};
 use crate::iac::survey::Survey;
 use crate::machine::{Rotation, Step};
@@ -26,6 +28,26 @@ pub async fn find_overwritten_values(
     let names: Vec<_> = overwrites.iter().map(|overwrite| overwrite.name.clone()).collect();
     let lookup = context.look_up_secrets(names).await?;
     Ok(overwrites.iter().filter_map(|overwrite| overwrite.judge(survey, &lookup)).collect())
+}
+
+/// Finds each secret in use that the plan renames without deleting it, as `retainOnDelete` makes
+/// Pulumi do. No task fails to start then, but the new secret gets the code's value.
+pub fn find_renames_without_rotation(survey: &Survey) -> Vec<Hazard> {
+    let hazards = survey.plan.secrets_without_versions().filter_map(|change| {
+        let old = change.dropped().filter(|_| change.is_retained)?.name.as_ref()?;
+        let new = change.created()?.name.as_ref()?;
+        let affected = reader_names(survey.users_of(old));
+        let detail = format!(
+            "It replaces {old}, which {} uses, with {new}. That gets the code's value instead of \
+             the live one.",
+            list(&affected)
+        );
+        (old != new && !affected.is_empty()).then(|| Hazard {
+            is_blocking: has_rotated_value(&survey.rotations, old),
+            ..hazard(HazardKind::OverwritesValue, &change.address, affected, detail)
+        })
+    });
+    hazards.collect()
 }
 
 impl<'a> Overwrite<'a> {
@@ -60,8 +82,8 @@ impl<'a> Overwrite<'a> {
         let value = if is_different { "another value" } else { "the code's value" };
         let detail =
             format!("It writes {value} to {name}, over the one from rotation {}.", rotation.id());
-        let hazard = hazard_to(rotation, HazardKind::OverwritesValue, &change.address, detail);
-        Some(Hazard { is_blocking, ..hazard })
+        let found = hazard_to(rotation, HazardKind::OverwritesValue, &change.address, detail);
+        Some(Hazard { is_blocking, ..found })
     }
 }
 

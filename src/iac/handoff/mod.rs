@@ -167,7 +167,7 @@ impl Handoff {
         Ok(handoff)
     }
 
-    /// Returns the handoff of `rotation` with the addresses in `plan`, instead of any in its journal.
+    /// Returns the handoff of `rotation` with the addresses in `plan`, not those in its journal.
     pub fn from_plan(rotation: &Rotation, mut plan: IacPlan) -> Result<Self, Problem> {
         let scope = &rotation.header.scope;
         limit_to_account(&mut plan, &rotation.header.account)?;
@@ -185,11 +185,6 @@ impl Handoff {
             return Err(HandoffError::Unrelated(rotation.id().into()).into());
         }
         Self::new(rotation, &resources)
-    }
-
-    /// Returns whether Pulumi would delete something that it drops.
-    pub fn needs_retention(&self) -> bool {
-        self.tool == PlanTool::Pulumi && self.removals.iter().any(|removal| !removal.is_retained)
     }
 
     fn add_edit(&mut self, edit: CodeEdit) {

@@ -80,7 +80,10 @@ impl From<IacFileError> for Problem {
 /// Returns the problem for `error`. A file that is not text is most likely a binary plan.
 pub fn explain_unreadable(error: FileError) -> Problem {
     match error {
-        FileError::NotText { .. } => Problem::from(error).next(HOW_TO_WRITE_A_PLAN),
+        FileError::NotText { .. } => Problem::from(error).next(
+            "If it is the file that `terraform plan -out=PLAN` wrote, convert it first: terraform \
+             show -json PLAN > plan.json",
+        ),
         FileError::Io { .. } | FileError::TooLarge { .. } => error.into(),
     }
 }

@@ -5,9 +5,11 @@
 
 mod attributes;
 mod error;
+mod policies;
 mod pulumi;
 mod resource;
 mod secrets;
+mod task_definitions;
 mod terraform;
 
 use std::path::Path;

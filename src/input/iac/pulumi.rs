@@ -14,6 +14,8 @@ use crate::domain::iac::{Action, Address, IacPlan, PlanTool, ValueWrite};
 
 /// What Pulumi writes in place of a value that is not known yet, and of one that is secret.
 const PLACEHOLDERS: [&str; 2] = ["04da6b54-80e4-46f7-96ec-b56ff0331ba9", "[secret]"];
+/// The warning with which Pulumi predicts that an import will fail. No field says so.
+const IMPORT_MISMATCH: &str = "inputs to import do not match";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,6 +29,8 @@ struct PreviewJson<'a> {
 #[derive(Deserialize)]
 struct DiagnosticJson {
     severity: Option<String>,
+    urn: Option<String>,
+    message: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -58,8 +62,8 @@ struct StateJson<'a> {
 /// Parses a preview.
 pub fn parse(text: &str) -> Result<IacPlan, Reason> {
     let preview: PreviewJson = serde_json::from_str(text)?;
-    let mut diagnostics = preview.diagnostics.iter().flatten();
-    if diagnostics.any(|diagnostic| diagnostic.severity.as_deref() == Some("error")) {
+    let diagnostics = preview.diagnostics.unwrap_or_default();
+    if diagnostics.iter().any(|diagnostic| diagnostic.severity.as_deref() == Some("error")) {
         return Err(Reason::Failed(PlanTool::Pulumi));
     }
     let steps = preview.steps.unwrap_or_default();
@@ -71,7 +75,12 @@ pub fn parse(text: &str) -> Result<IacPlan, Reason> {
     let shown = steps.iter().filter(|step| step.op == "same").count();
     let unchanged = preview.change_summary.and_then(|summary| summary.get("same").copied());
     let omits_unchanged = unchanged.is_some_and(|unchanged| unchanged > shown);
-    Ok(IacPlan { omits_unchanged, ..build_plan(PlanTool::Pulumi, &resources)? })
+    let failing_imports = diagnostics
+        .into_iter()
+        .filter(|it| it.message.as_ref().is_some_and(|text| text.contains(IMPORT_MISMATCH)))
+        .filter_map(|diagnostic| Address::try_from(diagnostic.urn?).ok())
+        .collect();
+    Ok(IacPlan { omits_unchanged, failing_imports, ..build_plan(PlanTool::Pulumi, &resources)? })
 }
 
 impl StepJson<'_> {

@@ -2,23 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
-use super::attributes::{Attributes, differs};
+use super::attributes::Attributes;
 use super::error::Reason;
+use super::policies::{policy_change, unknown_policy};
 use super::secrets::secret_change;
+use super::task_definitions::revision_change;
 use crate::domain::iac::{
-    Action, Address, Change, IacPlan, OtherChange, Place, PlanTool, PolicyState, RevisionState,
-    SecretKind, ValueWrite, WorkloadState,
+    Action, Address, Change, IacPlan, OtherChange, Place, PlanTool, SecretKind, ValueWrite,
+    WorkloadState,
 };
-use crate::domain::{RevisionArn, ServiceRef, TaskDefinition, TriggerRef, Workload, parse_region};
+use crate::domain::{RevisionArn, ServiceRef, TriggerRef, Workload, parse_region};
 
-/// The settings of a task definition that are compared.
-const REVISION_SETTINGS: [&str; 6] =
-    ["family", "cpu", "memory", "execution_role_arn", "task_role_arn", "network_mode"];
-/// The settings of a container that are compared. ECS adds defaults to most of the others.
-const CONTAINER_SETTINGS: [&str; 6] =
-    ["image", "command", "entryPoint", "environment", "cpu", "memory"];
 /// The settings of a workload that are compared.
 const WORKLOAD_SETTINGS: [&str; 3] = ["desired_count", "launch_type", "schedule_expression"];
 
@@ -108,8 +102,20 @@ impl Resource {
         }
     }
 
-    fn convert<T>(&self, read: impl Fn(&Attributes) -> T, settings: &[&'static str]) -> Change<T> {
+    /// Returns the change to this resource, whose attributes `read` converts.
+    pub fn convert<T>(
+        &self,
+        read: impl Fn(&Attributes) -> T,
+        settings: &[&'static str],
+    ) -> Change<T> {
         self.change(self.before.as_ref().map(&read), self.after.as_ref().map(&read), settings)
+    }
+
+    fn as_other_change(&self) -> Option<OtherChange> {
+        let Self { address, action, .. } = self;
+        let change =
+            OtherChange { address: address.clone(), action: *action, settings: Vec::new() };
+        (*action != Action::Keep).then_some(change)
     }
 
     /// Fails unless the resource has the attributes that its action implies. Without them, a
@@ -131,6 +137,7 @@ pub fn build_plan(tool: PlanTool, resources: &[Resource]) -> Result<IacPlan, Rea
         workloads: Vec::new(),
         policies: Vec::new(),
         other_changes: Vec::new(),
+        failing_imports: BTreeSet::new(),
         is_partial: false,
         omits_unchanged: false,
     };
@@ -151,12 +158,11 @@ pub fn build_plan(tool: PlanTool, resources: &[Resource]) -> Result<IacPlan, Rea
                 plan.workloads.push(resource.convert(schedule, &WORKLOAD_SETTINGS));
             }
             Some(Kind::Policy) => plan.policies.push(policy_change(resource, resources)),
-            Some(Kind::PolicyAttachment) | None if resource.action == Action::Keep => {}
-            Some(Kind::PolicyAttachment) | None => plan.other_changes.push(OtherChange {
-                address: resource.address.clone(),
-                action: resource.action,
-                settings: Vec::new(),
-            }),
+            Some(Kind::PolicyAttachment) => match unknown_policy(resource, resources) {
+                Some(policy) => plan.policies.push(policy),
+                None => plan.other_changes.extend(resource.as_other_change()),
+            },
+            None => plan.other_changes.extend(resource.as_other_change()),
         }
     }
     Ok(plan)
@@ -171,48 +177,6 @@ fn place_of(attributes: &Attributes) -> Place {
         account_id: field(4).filter(is_account_id).map(String::from),
         region: field(3).or(attributes.text("region")).and_then(|name| parse_region(name).ok()),
     }
-}
-
-fn revision_change(resource: &Resource) -> Result<Change<RevisionState>, Reason> {
-    let read = |attributes: &Attributes| RevisionState {
-        family: attributes.text("family").map(String::from),
-        arn: attributes.text("arn").map(|arn| RevisionArn(arn.into())),
-        containers: containers(attributes).and_then(|it| TaskDefinition::from_containers("", it)),
-        tracks_latest: attributes.is_set("track_latest"),
-    };
-    let mut change = resource.convert(read, &REVISION_SETTINGS);
-    if change.dropped().is_some_and(|state| state.arn.is_none()) {
-        return Err(Reason::Attributes(resource.address.clone()));
-    }
-    let [before, after] = [&resource.before, &resource.after].map(|it| containers(it.as_ref()?));
-    if let Some((before, after)) = before.zip(after) {
-        change.changed_settings.extend(changed_container_settings(&before, &after));
-    }
-    Ok(change)
-}
-
-fn containers(attributes: &Attributes) -> Option<Vec<Value>> {
-    serde_json::from_str(attributes.text("container_definitions")?).ok()
-}
-
-fn changed_container_settings(before: &[Value], after: &[Value]) -> Vec<&'static str> {
-    let same_name = |old: &Value| after.iter().find(|new| new["name"] == old["name"]);
-    let pairs: Vec<_> = before.iter().filter_map(|old| Some((old, same_name(old)?))).collect();
-    if pairs.len() != before.len().max(after.len()) {
-        return vec!["containers"];
-    }
-    let setting_of = |container: &Value, setting: &str| {
-        let mut value = container[setting].clone();
-        // ECS does not preserve the order of environment variables.
-        if let Some(variables) = value.as_array_mut().filter(|_| setting == "environment") {
-            variables.sort_by_key(|variable| variable["name"].to_string());
-        }
-        value
-    };
-    let is_changed = |setting: &&str| {
-        pairs.iter().any(|(old, new)| differs(&setting_of(old, setting), &setting_of(new, setting)))
-    };
-    CONTAINER_SETTINGS.into_iter().filter(is_changed).collect()
 }
 
 /// Returns the name in an attribute that has a name or an ARN. AWS's default is `default`.
@@ -246,16 +210,4 @@ fn schedule(attributes: &Attributes) -> WorkloadState {
     let id = attributes.text("name").map(|name| TriggerRef::Schedule { group, name: name.into() });
     let revision = attributes.text("target.ecs_parameters.task_definition_arn");
     workload(id.map(Workload::Trigger), revision)
-}
-
-fn policy_change(policy: &Resource, resources: &[Resource]) -> Change<PolicyState> {
-    let arn = policy.before.as_ref().and_then(|attributes| attributes.text("arn"));
-    let attachments = resources
-        .iter()
-        .filter(|other| other.kind == Some(Kind::PolicyAttachment))
-        .filter_map(|other| other.before.as_ref())
-        .filter(|attachment| arn.is_some() && attachment.text("policy_arn") == arn);
-    let with_role = policy.before.iter().chain(&policy.after).chain(attachments);
-    let roles: BTreeSet<_> = with_role.filter_map(|it| it.text("role")).map(String::from).collect();
-    policy.convert(|attributes| PolicyState::new(roles.clone(), attributes.text("policy")), &[])
 }

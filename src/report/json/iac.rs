@@ -1,15 +1,14 @@
 //! JSON for `changeover check-plan` and `handoff`, and for the `from_plan` field of `plan`.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
 use super::readers::CoverageJson;
 use crate::domain::iac::{Address, Hazard, PlanReview, PlanTool};
-use crate::iac::{CodeEdit, Direction, Handoff, PlanCheck};
-use crate::machine::Rotation;
-use crate::view::{CommandBuilder, describe_edit, describe_hazard_fix, handoff_steps};
+use crate::iac::{CodeEdit, Direction, PlanCheck};
+use crate::view::{CommandBuilder, HandoffView, describe_edit, describe_hazard_fix};
 
 /// What applying a plan would do to services and rotations.
 #[derive(Serialize)]
@@ -156,14 +155,9 @@ struct EditJson {
 }
 
 impl HandoffJson {
-    /// Converts the `handoff` of `rotation` to JSON. Its `files` are in `folder`.
-    pub fn new(
-        handoff: &Handoff,
-        rotation: &Rotation,
-        folder: Option<&Path>,
-        files: &[PathBuf],
-        commands: &CommandBuilder,
-    ) -> Self {
+    /// Converts a handoff, for which `files` were written, to JSON.
+    pub fn new(view: &HandoffView, files: &[PathBuf]) -> Self {
+        let HandoffView { handoff, rotation, .. } = view;
         let imports = handoff
             .imports
             .iter()
@@ -178,7 +172,7 @@ impl HandoffJson {
             removals: handoff.removals.iter().map(|removal| removal.address.clone()).collect(),
             imports: imports.collect(),
             edits: handoff.edits.iter().map(|edit| EditJson::new(edit, handoff.tool)).collect(),
-            steps: handoff_steps(handoff, rotation, folder, commands),
+            steps: view.steps(),
             files: files.iter().map(|path| path.display().to_string()).collect(),
         }
     }

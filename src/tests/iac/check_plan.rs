@@ -111,6 +111,16 @@ async fn old_code_reverts_a_rotation_before_and_after_step_5() {
     };
     assert_eq!(check(&world, &register("/old/db")).await, ["reverts-rotation"]);
     assert_eq!(check(&world, &register("/new/db")).await, NOTHING);
+
+    let hide_containers = |secret| {
+        [with(
+            replace_revision("api:1"),
+            json!({"change": {"before": containers("app:1", secret)}}),
+        )]
+    };
+    assert_eq!(check(&world, &hide_containers("/old/db")).await, ["reverts-rotation"]);
+    let plan = world.terraform_plan(&hide_containers("/new/db"));
+    world.run(&format!("check-plan {plan}")).await.exits(0).says("references of aws_ecs");
 }
 
 #[tokio::test(start_paused = true)]
@@ -119,6 +129,8 @@ async fn after_a_rollback_the_old_code_passes_and_the_new_code_does_not() {
     world.run("rollback --yes").await.exits(0);
     assert_eq!(check(&world, &[point_service("api:1", Some("api:1"))]).await, NOTHING);
     assert_eq!(check(&world, &rename_changes()[..1]).await, ["deletes-secret-in-use"]);
+    // If the state had adopted the new secrets, the plan only creates them.
+    assert_eq!(check(&world, &[create("/new/db", "placeholder")]).await, ["reverts-rotation"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -209,6 +221,22 @@ async fn the_execution_role_must_keep_the_old_names_until_step_5() {
     };
     assert_eq!(check(&world, &narrow(&own_role)).await, ["revokes-access"]);
     assert_eq!(check(&world, &narrow("another-role")).await, NOTHING);
+
+    let [inline] = narrow(&own_role);
+    let broad = &inline["change"]["before"];
+    let managed = json!({"arn": "arn:policy", "policy": broad["policy"]});
+    let policy = change("aws_iam_policy.read", "no-op", managed.clone(), managed);
+    let attachment = json!({"role": own_role, "policy_arn": "arn:policy"});
+    let address = "aws_iam_role_policy_attachment.read";
+    let detach = change(address, "delete", attachment.clone(), json!(null));
+    assert_eq!(check(&world, &[policy.clone(), detach]).await, ["revokes-access"]);
+    let other_role = with(broad.clone(), json!({"role": "another-role"}));
+    let moved = change("aws_iam_role_policy.read", "delete,create", broad.clone(), other_role);
+    assert_eq!(check(&world, &[moved]).await, ["revokes-access"]);
+    let attach = change(address, "create", json!(null), attachment);
+    assert_eq!(check(&world, &[inline.clone(), attach.clone(), policy]).await, NOTHING);
+    assert_eq!(check(&world, &[inline, attach]).await, NOTHING);
+
     world.run("resume --yes --delete-old").await.exits(0);
     assert_eq!(check(&world, &narrow(&own_role)).await, NOTHING);
 }
@@ -223,4 +251,16 @@ async fn what_was_not_examined_is_reported() {
     let check = world.run(&format!("check-plan {path} --json")).await.exits(0).json();
     let unknowns = check["unknowns"].to_string();
     assert!(unknowns.contains("partial") && unknowns.contains("us-east-1"), "{unknowns}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rename_that_retains_the_old_secret_must_not_lose_a_rotated_value() {
+    let world = World::small();
+    let names = [json!({"name": "/old/db"}), json!({"name": "/new/db"})];
+    let replace = step("replace", "aws:ssm/parameter:Parameter", "db", names);
+    let preview =
+        world.pulumi_preview(&[with(replace, json!({"oldState": {"retainOnDelete": true}}))]);
+    assert_eq!(check_file(&world, &preview).await, ["overwrites-value?"]);
+    world.run("rotate /old/db --value generate --in-place --yes --soak 1s").await.exits(0);
+    assert_eq!(check_file(&world, &preview).await, ["overwrites-value"]);
 }

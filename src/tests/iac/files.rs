@@ -32,7 +32,7 @@ async fn a_file_that_is_no_usable_plan_is_refused_without_quoting_it() {
         json!({"steps": [], "diagnostics": [{"severity": "error", "message": SECRET_MARKER}]});
     for (text, cause) in [
         (" \n".into(), "it is empty"),
-        (format!("PK\u{3}\u{4}\0{SECRET_MARKER}"), "terraform show -json"),
+        (format!("PK\u{3}\u{4}\0{SECRET_MARKER}"), "convert it first"),
         (format!("  + value = \"{SECRET_MARKER}\""), "something else"),
         (json!({"format_version": "1.0", "values": SECRET_MARKER}).to_string(), "state file"),
         (plan[..plan.len() - 9].into(), "ends before"),

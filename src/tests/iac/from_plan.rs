@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::plans::*;
 use crate::tests::readers::{create_nightly_schedule, register_one_container};
 use crate::tests::secrecy::SECRET_MARKER;
-use crate::tests::secrets_manager::wait_for_aws;
+use crate::tests::secrets_manager::{deploy_with, wait_for_aws};
 use crate::tests::world::World;
 
 async fn propose(world: &World, changes: &[Value], flags: &str) -> Value {
@@ -112,7 +112,10 @@ async fn a_plan_for_another_account_or_with_no_rename_is_refused() {
 async fn a_policy_that_lists_the_old_names_must_allow_the_new_ones_first() {
     let statement =
         |name| json!({"Effect": "Allow", "Action": "ssm:*", "Resource": arn("ssm", name)});
-    let policy = |statements| json!({"role": "execution", "policy": json!({"Statement": statements}).to_string()});
+    let policy = |statements| {
+        let document = json!({"Statement": statements});
+        json!({"role": "execution", "policy": document.to_string()})
+    };
     let world = World::small();
     for (allowed, warns) in [("parameter/old/db", true), ("parameter/*/db", false)] {
         let mut changes = rename_changes();
@@ -160,4 +163,13 @@ async fn audit_reports_drift_while_a_rotation_awaits_deletion() {
     let audit = world.run("audit --json").await.exits(3).json();
     assert_eq!(audit["findings"][0]["kind"], "drift");
     assert_eq!(audit["findings"][0]["subject"], "prod/api");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_from_before_the_last_deployment_gets_a_warning() {
+    let world = World::small();
+    deploy_with(&world, &json!({"image": "app:2"}));
+    wait_for_aws().await;
+    let warnings = propose(&world, &rename_changes(), "").await["warnings"].to_string();
+    assert!(warnings.contains("shows prod/api on api:1, not on api:2"), "{warnings}");
 }

@@ -118,6 +118,15 @@ async fn a_revision_is_imported_only_if_it_is_known_to_match_the_code() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_revision_that_a_plan_imports_and_replaces_is_not_imported_again() {
+    let world = World::small();
+    world.run_from_plan(&rename_changes(), "").await;
+    let changes = [importing(replace_revision("api:2")), point_service("api:2", None)];
+    let flags = format!("--from-plan {}", world.terraform_plan(&changes));
+    assert_eq!(handoff(&world, &flags).await["imports"], json!([]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_moved_resource_is_dropped_at_its_old_address_and_imported_at_its_new_one() {
     let world = World::small();
     let moved = with(

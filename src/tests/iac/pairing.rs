@@ -132,3 +132,46 @@ async fn a_secret_with_a_changed_key_is_paired_by_the_value_of_its_version() {
     assert_eq!(handoff["imports"], expected);
     assert_eq!(handoff["removals"].as_array().unwrap().len(), 2);
 }
+
+/// Returns the change that makes the variable `DB` of `api` reference `secret`, or that replaces it
+/// with `variable`.
+fn show_containers(variable: &str, secret: &str) -> Value {
+    let after = containers("app:1", secret).to_string().replace("DB", variable);
+    let after: Value = serde_json::from_str(&after).unwrap();
+    with(
+        replace_revision("api:1"),
+        json!({"change": {"before": containers("app:1", "/old/db"), "after": after}}),
+    )
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_position_in_a_list_is_not_enough_but_the_variables_are() {
+    let at = |index: usize, old, new| {
+        let [before, after] = [parameter(old, old), new_parameter(new, "placeholder")];
+        change(&format!("aws_ssm_parameter.this[{index}]"), "delete,create", before, after)
+    };
+    assert_eq!(pairs(&[at(0, "/old/db", "/new/a")], "").await, ["/old/db /new/a resource"]);
+    let mut changes = vec![at(0, "/old/db", "/new/a"), at(1, "/old/unused", "/new/b")];
+    plan(&changes, "").await.exits(2).says("/old/db=/new/b");
+    changes.push(show_containers("DB", "/new/b"));
+    assert_eq!(pairs(&changes, "").await, ["/old/db /new/b variable"]);
+
+    let other_case = [at(0, "/old/db", "/new/KEY"), at(1, "/old/key", "/new/DB")];
+    plan(&other_case, "").await.exits(2).says("/old/db=/new/DB");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_secret_whose_variable_is_removed_is_not_paired() {
+    let changes =
+        [delete("/old/db", "a"), create("/redis/db", "b"), show_containers("REDIS", "/redis/db")];
+    plan(&changes, "").await.exits(2).says("--remove DB");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_moved_resource_still_links_its_two_names() {
+    let moved =
+        json!({"previous_address": "aws_ssm_parameter.db", "change": {"after": {"value": "x"}}});
+    let moved = with(rename("db", "/old/db", "/new/password"), moved);
+    assert_eq!(pairs(std::slice::from_ref(&moved), "").await, ["/old/db /new/password resource"]);
+    plan(&[moved, create("/redis/db", "b")], "").await.exits(2).says("/old/db=/new/password");
+}

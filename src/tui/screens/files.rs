@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::path::Path;
 
 use crate::domain::text::{count, sanitize};
 use crate::domain::{ErrorKind, Problem};
@@ -9,9 +10,9 @@ use crate::tui::dialog::Dialog;
 use crate::tui::screen::AppRequest;
 use crate::view::Tone;
 
-/// Replaces `~/` at the start of `path` with the home folder, as a shell would have.
+/// Replaces `~` at the start of `path` with the home folder, as a shell would have.
 pub fn expand_home(path: &str) -> String {
-    match path.strip_prefix("~/").zip(std::env::home_dir()) {
+    match Path::new(path).strip_prefix("~").ok().zip(std::env::home_dir()) {
         Some((rest, home)) => home.join(rest).display().to_string(),
         None => path.into(),
     }

@@ -6,20 +6,19 @@ use super::files::expand_home;
 use super::reports::TableScreen;
 use super::review::ReviewScreen;
 use crate::domain::iac::IacPlan;
-use crate::domain::text::list_all;
 use crate::domain::{ErrorKind, Plan, Problem};
 use crate::iac::Handoff;
 use crate::input::{is_standard_input, read_iac_plan, read_in_background};
 use crate::machine::Rotation;
 use crate::plan::EnteredValues;
-use crate::report::handoff_files::write_files;
+use crate::report::handoff_files::{describe_written, write_files};
 use crate::tui::dialog::Dialog;
 use crate::tui::screen::{AppRequest, ScreenContext};
-use crate::view::{Tone, describe_handoff, describe_plan_check};
+use crate::view::{HandoffView, Surface, describe_plan_check};
 
 /// The question for the folder that a handoff writes to.
-pub const HANDOFF_QUESTION: &str = "Enter the folder of your code. For Terraform, that is the root module. Your own files are not \
-     changed.";
+pub const HANDOFF_QUESTION: &str = "Enter the folder of your code. For Terraform, that is the \
+                                    root module. Your own files are not changed.";
 
 /// Returns the request that reviews the rotation for the plan in the file `path`.
 pub fn review_iac_plan(path: &str, cx: &ScreenContext) -> AppRequest {
@@ -49,13 +48,14 @@ pub fn hand_off(
     folder: &str,
     cx: &ScreenContext,
 ) -> Result<AppRequest, Problem> {
+    // The TUI shows no current folder, so the instructions have the whole path.
     let folder = PathBuf::from(expand_home(folder));
+    let folder = std::path::absolute(&folder).unwrap_or(folder);
     let commands = &cx.settings.commands;
     let handoff = Handoff::from_journal(rotation)?;
-    let files = write_files(&handoff, rotation, &folder, commands)?;
-    let paths = list_all(files.iter().map(|path| path.display()));
-    let mut lines = vec![Tone::Good.line(format!("Wrote {paths}."))];
-    lines.extend(describe_handoff(&handoff, rotation, Some(&folder), commands));
+    let folder = Some(folder.as_path());
+    let view = HandoffView { handoff: &handoff, rotation, folder, commands, surface: Surface::Tui };
+    let lines = [describe_written(&write_files(&view)?), view.lines()].concat();
     let text: Vec<_> = lines.iter().map(|line| line.text.as_str()).collect();
     let text = text.join("\n");
     Ok(AppRequest::show_notice(Dialog::copyable("Handoff", lines, text)))

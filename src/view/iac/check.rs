@@ -5,7 +5,7 @@ use crate::domain::iac::{Hazard, HazardKind, PlanTool};
 use crate::domain::text::count;
 use crate::iac::PlanCheck;
 use crate::view::readers::describe_coverage;
-use crate::view::{CommandBuilder, Line, Row, Table, Tone};
+use crate::view::{CommandBuilder, Line, Row, SCRIPT_FILE, Table, Tone};
 
 /// Returns a table with a row for each hazard. The last line of its details is the fix.
 pub fn describe_plan_check(
@@ -37,7 +37,7 @@ pub fn describe_plan_check(
         total => Tone::Quiet.line(format!("Compared with {}.", count(total, "rotation"))),
     });
     notes.push(verdict);
-    let title = format!("{} plan, account {account}", check.tool);
+    let title = format!("{}, account {account}", check.tool.plan_name());
     Table { title, heading: &["LEVEL", "FINDING", "RESOURCE"], rows, notes }
 }
 
@@ -70,11 +70,21 @@ pub fn describe_hazard_fix(hazard: &Hazard, tool: PlanTool, commands: &CommandBu
             "Deploy retainOnDelete first, or finish the rotation first: {}",
             commands.line(["resume", id])
         ),
-        HazardKind::DeletesSecretOfRotation | HazardKind::MissesImport => {
-            format!("Follow every step of the handoff, and make a new plan: {handoff}")
+        HazardKind::MissesImport if tool == PlanTool::Pulumi => {
+            format!("Set all the options that this lists: {}", commands.line(["handoff", id]))
         }
+        HazardKind::DeletesSecretOfRotation | HazardKind::MissesImport => format!(
+            "Run `sh {SCRIPT_FILE}`, and plan again. Until then, Terraform ignores the imports. To \
+             write the files anew: {handoff}"
+        ),
         HazardKind::RevertsRotation => {
-            format!("Give your code the new names. This lists the edits: {handoff}")
+            format!("Give your code the names that are in use. This lists the steps: {handoff}")
+        }
+        HazardKind::OverwritesValue if hazard.rotation.is_none() => {
+            format!(
+                "To copy the live value, run: {}",
+                commands.line(["run", "--from-plan", "FILE"])
+            )
         }
         HazardKind::OverwritesValue => ignore.into(),
         HazardKind::DeregistersRevision if hazard.is_blocking => {

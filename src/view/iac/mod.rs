@@ -5,5 +5,5 @@ mod handoff;
 mod review;
 
 pub use check::{describe_hazard_fix, describe_plan_check};
-pub use handoff::{IMPORTS_FILE, SCRIPT_FILE, describe_edit, describe_handoff, handoff_steps};
+pub use handoff::{HandoffView, IMPORTS_FILE, SCRIPT_FILE, describe_edit};
 pub use review::{describe_plan_review, summarize_plan_review};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::iac::{Hazard, HazardKind, OtherChange, PairedBy, Pairing, PlanReview};
+use crate::domain::iac::{HazardKind, OtherChange, PairedBy, Pairing, PlanReview};
 use crate::domain::text::{count, list};
 use crate::view::preview::section;
 use crate::view::{Line, Tone};
@@ -12,12 +12,13 @@ const MAX_OTHER_CHANGES: usize = 20;
 
 /// Says what applying the plan would break, and what to do instead.
 pub fn summarize_plan_review(review: &PlanReview) -> Vec<Line> {
-    let tool = review.tool;
     let blocking = review.hazards.iter().filter(|hazard| hazard.is_blocking);
-    let (deletions, others): (Vec<&Hazard>, Vec<_>) =
-        blocking.partition(|hazard| hazard.kind == HazardKind::DeletesSecretInUse);
-    let mut sentences = Vec::new();
-    if !deletions.is_empty() {
+    let deletions: Vec<_> =
+        blocking.filter(|it| it.kind == HazardKind::DeletesSecretInUse).collect();
+    let mut sentences = vec![format!("Do not apply this {}.", review.tool.plan_name())];
+    if deletions.is_empty() {
+        sentences.extend(review.hazards.first().map(|hazard| hazard.detail.clone()));
+    } else {
         let affected: BTreeSet<_> = deletions.iter().flat_map(|hazard| &hazard.affected).collect();
         sentences.push(format!(
             "It deletes {} that {} still uses, so new tasks would fail to start.",
@@ -25,9 +26,8 @@ pub fn summarize_plan_review(review: &PlanReview) -> Vec<Line> {
             list(affected)
         ));
     }
-    sentences.extend(others.iter().take(1).map(|hazard| hazard.detail.clone()));
     sentences.push("Apply your code only after step 4 and the handoff.".into());
-    vec![Tone::Waiting.line(format!("Do not apply this {tool} plan. {}", sentences.join(" ")))]
+    vec![Tone::Waiting.line(sentences.join(" "))]
 }
 
 /// Lists the renames, the plan's other changes, and what it does not show.
@@ -40,7 +40,7 @@ pub fn describe_plan_review(review: &PlanReview) -> Vec<Line> {
     if review.other_changes.len() > MAX_OTHER_CHANGES {
         other_changes.push(format!("and {} more", review.other_changes.len() - MAX_OTHER_CHANGES));
     }
-    let mut lines = section(&format!("Renames in the {tool} plan"), renames);
+    let mut lines = section(&format!("Renames in the {}", tool.plan_name()), renames);
     lines.extend(section(
         &format!("Other changes, which are left to {tool}"),
         other_changes.iter().map(indented).collect(),
@@ -56,6 +56,7 @@ fn describe_pairing(pairing: &Pairing) -> [Line; 2] {
     let Pairing { old, new, old_address, new_address, paired_by, .. } = pairing;
     let reason = match paired_by {
         PairedBy::Resource => "",
+        PairedBy::Variable => ", paired by their variable",
         PairedBy::Value => ", paired by their equal values",
         PairedBy::LastSegment => ", paired by their last segment",
         PairedBy::Operator => ", paired by you",

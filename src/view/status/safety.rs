@@ -33,6 +33,9 @@ impl StatusSummary<'_> {
             State::RolledBack if is_emergency => {
                 "The old value is in use again. If it has leaked, it still has to be replaced."
             }
+            State::RolledBack if self.rotation.header.plan.managed_resources.is_some() => {
+                "Your code must have the old names again before anyone applies it."
+            }
             State::Done if self.has_copied_a_newer_value() => {
                 "Redeploy tasks that started before the newer value was copied. An audit shows how."
             }
