@@ -73,7 +73,9 @@ fn check_all_are_paired(
     plan: &Plan,
 ) -> Result<(), UnpairedSecrets> {
     let has_entry = |variable: &String| {
-        let mut entries = plan.secrets.iter().filter(|entry| entry.is_change());
+        let mut entries = plan.secrets.iter().filter(|entry| {
+            entry.remove || entry.name.is_some() || entry.existing_secret.is_some()
+        });
         entries.any(|entry| entry.variable.rsplit(':').next() == Some(variable))
     };
     let mut unpaired = Vec::new();

@@ -8,6 +8,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::plans::*;
+use crate::tests::readers::create_nightly_schedule;
 use crate::tests::secrets_manager::{deploy_with, wait_for_aws};
 use crate::tests::world::{RENAME, World};
 
@@ -124,6 +125,22 @@ async fn a_revision_that_a_plan_imports_and_replaces_is_not_imported_again() {
     let changes = [importing(replace_revision("api:2")), point_service("api:2", None)];
     let flags = format!("--from-plan {}", world.terraform_plan(&changes));
     assert_eq!(handoff(&world, &flags).await["imports"], json!([]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_family_gets_its_own_revision_and_a_schedule_moves_with_its_family() {
+    let worker =
+        json!({"cluster": "prod", "name": "worker", "revision": 7, "secrets": {"DB": "/old/db"}});
+    let world = World::small_with(&json!({"services": [worker]}), &json!({}));
+    world.account(|account| create_nightly_schedule(account, "worker:7"));
+    let mut changes = rename_changes();
+    changes.extend([replace_revision("worker:7"), point_service("worker:7", None)]);
+    world.run_from_plan(&changes, "--delete-old").await;
+
+    let handoff = handoff(&world, "").await;
+    let revisions = &each(&handoff["imports"], "id")[3..];
+    assert_eq!(revisions, [&json!(revision_arn("api:2")), &json!(revision_arn("worker:8"))]);
+    assert_eq!(world.value("/old/db"), None);
 }
 
 #[tokio::test(start_paused = true)]

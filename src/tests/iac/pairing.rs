@@ -42,6 +42,7 @@ async fn an_ambiguous_pairing_is_refused_with_the_flags_that_settle_it() {
     let changes =
         [delete("/old/db", "x"), delete("/old/key", "x"), create("/a", "x"), create("/b", "x")];
     insta::assert_snapshot!(plan(&changes, "").await.exits(2).stderr);
+    plan(&changes, "--set DB=generate --set KEY=generate").await.exits(2);
     let settled = pairs(&changes, "--rename /old/db=/b").await;
     assert_eq!(settled, ["/old/db /b operator", "/old/key /a value"]);
     plan(&changes, "--rename /old/db=/typo").await.exits(2).says("declares no secret /typo");
