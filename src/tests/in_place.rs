@@ -1,5 +1,7 @@
 //! Tests in-place rotations, which write new values under the existing names.
 
+use std::time::Duration;
+
 use std::collections::BTreeSet;
 
 use serde_json::json;
@@ -148,4 +150,25 @@ async fn a_service_is_checked_immediately_before_each_update() {
         }
     }
     assert_eq!(seconds_since_check, [0, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_interrupted_undo_does_not_end_while_a_later_rotation_has_written_the_secret() {
+    let worker =
+        json!({"cluster": "prod", "name": "worker", "desired": 1, "secrets": {"DB": "/old/db"}});
+    let world = World::small_with(&json!({"services": [worker]}), &json!({}));
+    let rotate =
+        |service| format!("run --service {service} --set DB=generate --in-place --soak 1s --yes");
+    world.run(&rotate("prod/api")).await.exits(0);
+    let first = world.id().await;
+    world.deny("ssm:PutParameter");
+    world.kill_at(&format!("rollback {first} --yes"), "PutParameter", 1).await;
+    world.skip(Duration::from_secs(60)).await;
+    world.allow_all();
+    world.run(&rotate("prod/worker")).await.exits(0);
+    let later_value = world.value("/old/db");
+
+    let output = world.run(&format!("resume {first} --forward --yes")).await;
+    assert_eq!(world.value("/old/db"), later_value, "{}", output.combined());
+    output.says("the later rotation");
 }

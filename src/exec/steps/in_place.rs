@@ -6,8 +6,8 @@ use super::overwrite::overwrite;
 use super::trash::keep_in_trash;
 use super::values::{forget_values, gather_values, value_for};
 use crate::domain::{SecretChange, SecretName, SecretVersion, StoredValue, VersionId};
-use crate::exec::guards::Write;
-use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
+use crate::exec::guards::{Guard, Write};
+use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent, guard_checks};
 use crate::machine::{EffectPhase, Intent, Outcome, Step};
 
 /// Step 1 in place: writes new versions. Its undo writes the earlier values again.
@@ -97,6 +97,8 @@ async fn restore_earlier_value(
         _ => return Err(SecretError::VersionLost { name: name.clone(), version }.into()),
     };
     let Some(value) = change.value_after_undo(&earlier.value, &ours.value, &current.value) else {
+        // If a later rotation changed it, that one's rollback would bring our value back.
+        guard_checks::check(cx, &Guard::NoLaterWrite).await?;
         return Ok(Outcome::LeftAlone);
     };
     if value == current.value {

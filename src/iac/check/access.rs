@@ -36,7 +36,7 @@ pub async fn find_revoked_access(
         }
         let affected = reader_names(readers);
         let detail = format!(
-            "It stops allowing {}, which {} needs to start tasks or to roll back.",
+            "It takes away the access to {} that is needed to start or roll back {}.",
             list(&names),
             list(&affected)
         );

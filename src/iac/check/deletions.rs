@@ -36,7 +36,7 @@ fn judge_deletion(survey: &Survey, address: &Address, found: &SecretReaders) -> 
     if !readers.is_empty() {
         let affected = reader_names(readers);
         let detail = format!(
-            "It deletes {name}, which {} still uses. New tasks would fail to start.",
+            "It deletes {name}, which is still used by {}. New tasks would fail to start.",
             list(&affected)
         );
         return Some(hazard(HazardKind::DeletesSecretInUse, address, affected, detail));
@@ -98,8 +98,10 @@ pub fn find_deregistered_revisions(survey: &Survey) -> Vec<Hazard> {
             "The same plan deploys another revision, but could not return to this one."
         };
         let affected = reader_names(users);
-        let detail =
-            format!("It deregisters {revision}, which {} runs. {consequence}", list(&affected));
+        let detail = format!(
+            "It deregisters {revision}, which is run by {}. {consequence}",
+            list(&affected)
+        );
         hazards.push(Hazard {
             is_blocking: stays || change.is_import,
             ..hazard(HazardKind::DeregistersRevision, &change.address, affected, detail)

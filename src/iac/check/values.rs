@@ -38,8 +38,8 @@ pub fn find_renames_without_rotation(survey: &Survey) -> Vec<Hazard> {
         let new = change.created()?.name.as_ref()?;
         let affected = reader_names(survey.users_of(old));
         let detail = format!(
-            "It replaces {old}, which {} uses, with {new}. That gets the code's value instead of \
-             the live one.",
+            "It replaces {old}, which is used by {}, with {new}. That gets the code's value \
+             instead of the live one.",
             list(&affected)
         );
         (old != new && !affected.is_empty()).then(|| Hazard {

@@ -129,8 +129,10 @@ async fn a_revision_that_a_plan_imports_and_replaces_is_not_imported_again() {
 
 #[tokio::test(start_paused = true)]
 async fn each_family_gets_its_own_revision_and_a_schedule_moves_with_its_family() {
-    let worker =
-        json!({"cluster": "prod", "name": "worker", "revision": 7, "secrets": {"DB": "/old/db"}});
+    let worker = json!({
+        "cluster": "prod", "name": "worker", "revision": 7, "desired": 1,
+        "secrets": {"DB": "/old/db"},
+    });
     let world = World::small_with(&json!({"services": [worker]}), &json!({}));
     world.account(|account| create_nightly_schedule(account, "worker:7"));
     let mut changes = rename_changes();

@@ -21,7 +21,7 @@ pub fn summarize_plan_review(review: &PlanReview) -> Vec<Line> {
     } else {
         let affected: BTreeSet<_> = deletions.iter().flat_map(|hazard| &hazard.affected).collect();
         sentences.push(format!(
-            "It deletes {} that {} still uses, so new tasks would fail to start.",
+            "It deletes {} still used by {}, so new tasks would fail to start.",
             count(deletions.len(), "secret"),
             list(affected)
         ));
