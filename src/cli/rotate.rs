@@ -16,7 +16,7 @@ use crate::domain::text::count;
 use crate::domain::verdict::CheckStatus;
 use crate::domain::{Account, ErrorKind, PreflightCheck, Problem, Remedy};
 use crate::exec::{GoalRequest, Session};
-use crate::input::{ValuesFile, plan};
+use crate::input::{ValuesFile, is_standard_input, plan};
 use crate::machine::{Consent, Goal, Header, Rotation, State};
 use crate::plan::{Proposal, ResuppliedValues, check_readers_can_join};
 use crate::report::json::{PlanJson, SettingJson};
@@ -77,6 +77,9 @@ impl Invocation<'_> {
         let mut input = plan_args.to_plan_input(self.host)?;
         input.plan.note.clone_from(&note.note);
         if !approval.yes {
+            if plan_args.from_plan.as_deref().is_some_and(is_standard_input) {
+                self.console.reattach_keyboard();
+            }
             self.require_tui_with_flags(&plan_args.settings.watch)?;
         }
         let (context, proposal) = self.run_preflight(plan_args, input).await?;

@@ -65,6 +65,18 @@ impl Console {
         }
     }
 
+    /// Makes the terminal standard input again, after a file has been read from there. Does nothing
+    /// unless both output streams are a terminal that can show the TUI.
+    pub fn reattach_keyboard(&mut self) {
+        if self.supports_spinner
+            && io::stdout().is_terminal()
+            && rustix::stdio::dup2_stdin(io::stdout()).is_ok()
+        {
+            self.can_prompt = true;
+            self.supports_tui = true;
+        }
+    }
+
     /// Prints the result of a command to standard output.
     pub fn print(&mut self, lines: impl IntoIterator<Item = String>) {
         let text = self.sanitize(lines);

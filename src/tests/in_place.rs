@@ -161,14 +161,14 @@ async fn an_interrupted_undo_does_not_end_while_a_later_rotation_has_written_the
         |service| format!("run --service {service} --set DB=generate --in-place --soak 1s --yes");
     world.run(&rotate("prod/api")).await.exits(0);
     let first = world.id().await;
-    world.deny("ssm:PutParameter");
-    world.kill_at(&format!("rollback {first} --yes"), "PutParameter", 1).await;
-    world.skip(Duration::from_secs(60)).await;
-    world.allow_all();
+    world
+        .on_call("PutParameter", 1, |account| account.outages.network_until = account.now + 60_000);
+    world.run(&format!("rollback {first} --yes")).await.exits(5);
+    tokio::time::sleep(Duration::from_secs(60)).await;
     world.run(&rotate("prod/worker")).await.exits(0);
     let later_value = world.value("/old/db");
 
     let output = world.run(&format!("resume {first} --forward --yes")).await;
     assert_eq!(world.value("/old/db"), later_value, "{}", output.combined());
-    output.says("the later rotation");
+    output.exits(5).says("the later rotation");
 }

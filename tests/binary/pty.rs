@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io::{Read, Write};
+use std::path::Path;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -46,10 +47,30 @@ impl Terminal {
         environment: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
         args: &str,
     ) -> Self {
-        let pty = native_pty_system().openpty(PtySize::default()).unwrap();
-        let initial_modes = terminal_modes(&*pty.master);
         let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_changeover"));
         command.args(args.split_whitespace());
+        Self::start_command(environment, command)
+    }
+
+    /// Starts the binary as [`Self::start`] does, with the file `input` piped to it.
+    pub fn start_with_input(
+        environment: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+        args: &str,
+        input: &Path,
+    ) -> Self {
+        let mut command = CommandBuilder::new("/bin/sh");
+        command.args(["-c", r#"cat "$0" | "$@""#]);
+        command.args([input, Path::new(env!("CARGO_BIN_EXE_changeover"))]);
+        command.args(args.split_whitespace());
+        Self::start_command(environment, command)
+    }
+
+    fn start_command(
+        environment: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+        mut command: CommandBuilder,
+    ) -> Self {
+        let pty = native_pty_system().openpty(PtySize::default()).unwrap();
+        let initial_modes = terminal_modes(&*pty.master);
         command.set_controlling_tty(false);
         command.env_clear();
         for (name, value) in environment {

@@ -118,6 +118,11 @@ impl Sandbox {
         Terminal::start(&self.environment, args)
     }
 
+    /// Starts the binary in a pseudo-terminal, with `input` piped to it.
+    pub fn start_in_terminal_with_input(&self, args: &str, input: &str) -> Terminal {
+        Terminal::start_with_input(&self.environment, args, &self.write_file("input", input))
+    }
+
     /// Runs the binary without a terminal, and waits for it to exit.
     pub fn run(&self, args: &str) -> CommandResult {
         let result = self.command(args).output().unwrap();

@@ -183,3 +183,19 @@ fn a_rollback_without_an_id_asks_for_confirmation_if_another_rotation_changed_mo
     let mut terminal = sandbox.start_in_terminal("rollback --yes");
     terminal.wait_for("[y/N]").press(&format!("y{ENTER}")).assert_exit(0, "rolled-back");
 }
+
+#[test]
+fn a_piped_terraform_plan_is_reviewed_in_the_tui() {
+    let sandbox = Sandbox::with_simulator();
+    let change = serde_json::json!({
+        "address": "aws_ssm_parameter.db", "type": "aws_ssm_parameter",
+        "change": {
+            "actions": ["delete", "create"],
+            "before": {"name": "/legacy/api/db_password"},
+            "after": {"name": "/prod/api/db_password"},
+        },
+    });
+    let plan = serde_json::json!({"format_version": "1.2", "resource_changes": [change]});
+    let mut terminal = sandbox.start_in_terminal_with_input("run --from-plan -", &plan.to_string());
+    terminal.wait_for("Do not apply this Terraform plan").press("q").assert_exit(0, "");
+}
