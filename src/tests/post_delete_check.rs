@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::secrets_manager::world_with_both_stores;
 use super::world::{ROTATE, World};
+use crate::context::READ_LAG;
 use crate::sim::Account;
 
 /// Returns an action that creates the service `prod/late` on a copy of revision `revision_number`.
@@ -59,6 +60,18 @@ async fn a_rollback_restores_new_secrets_for_a_late_reader_with_the_same_arn() {
         after.take_trash();
         assert_eq!(after.parameters, before.parameters);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_restores_a_generated_secret_that_was_overwritten_with_the_old_value() {
+    let world = World::small();
+    world.run(ROTATE).await.exits(0);
+    let old_value = world.value("/old/db").unwrap();
+    world.put("/new/db", &old_value);
+    tokio::time::sleep(READ_LAG).await;
+    world.on_call("DeleteParameters", 1, add_late_reader(2));
+    world.run("rollback --yes").await.exits(6).says("deleted and then restored");
+    assert_eq!(world.value("/new/db"), Some(old_value));
 }
 
 #[tokio::test(start_paused = true)]

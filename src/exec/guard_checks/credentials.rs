@@ -15,7 +15,7 @@ use crate::context::READ_LAG;
 use crate::domain::text::{duration_between, list};
 use crate::domain::{
     HookPoint, Inventory, Problem, Reader, ReaderKind, Remedy, SecretChange, SecretName,
-    SecretValue,
+    SecretValue, VersionId,
 };
 use crate::exec::history::{
     copies_of, exposure_window, has_exposed_tasks, old_value, old_value_for_hooks, written_value,
@@ -38,7 +38,9 @@ pub async fn check_old_value_unused(cx: &ReadContext, inventory: &Inventory) -> 
         let parts = old_value(cx, change).await?.map(|value| change.affected_old_parts(&value));
         users.extend(users_of_copies(cx, inventory, old, change, parts).await?);
         if change.is_in_place() {
-            users.extend(readers_of_earlier_version(cx, inventory, old).map(ToString::to_string));
+            let written_at = cx.rotation.last_written_version(old).and_then(|ours| ours.written_at);
+            let readers = readers_of_earlier_version(inventory, old, written_at);
+            users.extend(readers.map(ToString::to_string));
         }
     }
     if users.is_empty() {
@@ -60,8 +62,9 @@ async fn check_old_is_not_new(cx: &ReadContext, change: &SecretChange) -> StepRe
     Ok(())
 }
 
-/// Describes everything that references a copy of `name` which still contains one of `parts`, or
-/// may roll back to such a copy. If the parts are no longer known, any copy counts.
+/// Describes everything that references a copy of `name` which still contains one of `parts`, may
+/// roll back to such a copy, or read the copy before it was overwritten. If the parts are no longer
+/// known, any copy counts.
 async fn users_of_copies(
     cx: &ReadContext,
     inventory: &Inventory,
@@ -90,7 +93,7 @@ async fn users_of_copies(
             Err(error) if error.kind == AwsErrorKind::Denied => None,
             read => read?.remove(&found.name),
         };
-        let has_a_part = match (&parts, current) {
+        let has_a_part = match (&parts, &current) {
             // Assume the worst if either value is unknown. Even if the copy was deleted, running
             // tasks still have its value.
             (None, _) | (_, None) => true,
@@ -100,19 +103,27 @@ async fn users_of_copies(
         };
         if has_a_part {
             users.push(format!("{} through {}", list(readers), found.name));
+        } else if let Some(current) = current
+            && current.version.id != VersionId::Number(1)
+        {
+            let written_at = current.version.written_at;
+            let readers = readers_of_earlier_version(inventory, &found.name, written_at);
+            users
+                .extend(readers.map(|reader| {
+                    format!("{reader} through an earlier version of {}", found.name)
+                }));
         }
     }
     Ok(users)
 }
 
-/// Returns the readers of a secret that was rotated in place which select an earlier version, or
-/// have a task that started before reads were sure to show our write.
+/// Returns the readers of a secret that was overwritten at `written_at` which select a version, or
+/// have a task that started before reads were sure to show that write.
 fn readers_of_earlier_version<'a>(
-    cx: &'a ReadContext,
     inventory: &'a Inventory,
     name: &'a SecretName,
+    written_at: Option<Timestamp>,
 ) -> impl Iterator<Item = &'a Reader> {
-    let written_at = cx.rotation.last_written_version(name).and_then(|version| version.written_at);
     let is_older = move |created_at: Option<Timestamp>| {
         let times = written_at.zip(created_at);
         times.is_none_or(|(written, created)| duration_between(written, created) < READ_LAG)

@@ -94,10 +94,11 @@ impl Reversible for CreateSecrets<'_> {
         ours.retain(|(change, _)| !blocked.contains(&change.new));
 
         let mut pending = Vec::new();
-        for (SecretChange { old, new, .. }, stored) in ours {
+        for (change @ SecretChange { old, new, .. }, stored) in ours {
             let old = old.as_ref().and_then(|old| current.get_key_value(old));
             let survivor = match old {
-                Some((old, copy)) if copy.value == stored.value => {
+                // Only a value that was copied from the old secret is restored from there.
+                Some((old, copy)) if copy.value == stored.value && change.inputs().is_empty() => {
                     Some(SurvivingCopy { name: old.clone(), version: copy.version })
                 }
                 Some(_) | None => keep_in_trash(cx, Step::Create, new, &stored.value).await?,

@@ -9,6 +9,7 @@ use crate::domain::verdict::CheckStatus;
 use crate::domain::{
     CheckName, ErrorKind, SecretChange, SecretValue, StoredValue, ValueOrigin, ValueSource,
 };
+use crate::exec::history::old_value;
 use crate::exec::{ReadContext, StepContext, StepError, StepResult};
 use crate::input::ValueFetcher;
 use crate::machine::Step;
@@ -28,8 +29,7 @@ pub async fn gather_values(
     for &change in changes.iter().filter(|change| !change.inputs().is_empty()) {
         let metadata =
             change.new_metadata(change.old.as_ref().and_then(|old| old_metadata.get(old)));
-        let trashed =
-            find_in_trash(cx, Step::Create, &change.new).await?.map(|(_, stored)| stored.value);
+        let trashed = new_value_in_trash(cx, change).await?;
         for input in change.inputs() {
             let value = match (&trashed, &input.json_key) {
                 (Some(whole), Some(key)) if change.origin == ValueOrigin::JsonKeys => {
@@ -62,6 +62,22 @@ pub async fn gather_values(
     let problem = ErrorKind::Input.problem("a new value cannot be used").because(check.detail);
     let problem = problem.next(check.fix.unwrap_or_default());
     Err(problem.offering_all(check.remedies).into())
+}
+
+/// Returns the value that an undo of `change` put in the trash, unless it is the old value. Someone
+/// may have written that to the new secret before the undo, as Terraform does after an import.
+async fn new_value_in_trash(
+    cx: &mut StepContext,
+    change: &SecretChange,
+) -> StepResult<Option<SecretValue>> {
+    let Some((_, trashed)) = find_in_trash(cx, Step::Create, &change.new).await? else {
+        return Ok(None);
+    };
+    let old = old_value(cx, change).await?;
+    let is_old = old.is_some_and(|old| {
+        change.affected_old_parts(&old) == change.affected_parts(&trashed.value)
+    });
+    Ok((!is_old).then_some(trashed.value))
 }
 
 /// Gets the value for `change` from its source in the plan. Returns `None` if only the operator can

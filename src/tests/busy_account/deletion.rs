@@ -140,6 +140,23 @@ async fn a_value_is_not_revoked_while_a_renamed_copy_of_it_is_in_use() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_value_is_not_revoked_while_tasks_have_it_from_a_copy_that_was_edited_since() {
+    let world = world_with_api_and_worker(json!({}));
+    world.run(&format!("{RENAME_FOR_WORKER} --soak 0")).await.exits(0);
+    world.run(&rotate_command(&world, REVOKE_HOOK)).await.exits(0);
+    let finish = format!("{DELETE_OLD} {}", world.id().await);
+    world.put("/worker/db", "edited by hand");
+    wait_for_aws().await;
+    world.run(&finish).await.exits(3).says("prod/worker").says("earlier version of /worker/db");
+    assert_eq!(revocations(&world), 0);
+
+    world.account(|account| ship_new_image(account, "worker"));
+    wait_for_aws().await;
+    world.run(&finish).await.exits(0);
+    assert_eq!(revocations(&world), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_secret_is_kept_while_an_unverified_rotation_may_need_it_to_roll_back() {
     let world = world_with_api_and_worker(json!({}));
     world.run(&rotate_command(&world, "")).await.exits(0);

@@ -25,6 +25,19 @@ fn deployed_revisions(world: &World) -> [String; 2] {
 }
 
 #[tokio::test(start_paused = true)]
+async fn going_forward_again_does_not_reuse_an_old_value_that_someone_wrote_to_the_new_secret() {
+    let world = World::small();
+    world.run(ROTATE).await.exits(0);
+    let old_value = world.value("/old/db").unwrap();
+    world.put("/new/db", &old_value);
+    wait_for_aws().await;
+    world.run("rollback --yes").await.exits(0);
+    let id = world.id().await;
+    world.run(&format!("resume {id} --forward --yes --delete-old")).await.exits(0);
+    assert_ne!(world.value("/new/db").unwrap(), old_value);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_failing_service_is_rolled_back_even_if_the_canary_cannot_be() {
     for is_automatic in [true, false] {
         let world = world_with_api_and_worker(crashing_behaviour());

@@ -32,7 +32,7 @@ use crate::exec::DISABLED_GUARD;
 /// Seeds that once found a bug. A seed's behaviour changes when the product's AWS calls change, so
 /// each of these bugs also has a scripted test, where a script can reproduce it.
 const REGRESSION_SEEDS: &[u64] =
-    &[178, 236, 276, 618, 842, 1144, 3398, 4574, 5766, 5773, 5983, 6096, 6211, 6651];
+    &[178, 236, 276, 618, 787, 842, 1016, 1144, 3398, 4574, 5766, 5773, 5983, 6096, 6211, 6651];
 
 /// Events that must occur in any run of 100 seeds or more. Otherwise a campaign in which nothing
 /// happens would pass.

@@ -25,6 +25,7 @@ async fn handoff(world: &World, flags: &str) -> Value {
 async fn the_files_and_the_instructions_have_the_real_addresses() {
     let world = World::small();
     world.run_from_plan(&rename_changes(), "--set DB=generate").await;
+    world.run("status").await.exits(0).says("Let nobody apply the code until the handoff");
     let instructions = world.run("handoff").await.exits(0).stdout;
     handoff(&world, &format!("--out {}", folder(&world))).await;
     let files =

@@ -96,6 +96,10 @@ impl StatusSummary<'_> {
             "The old value may have leaked, and this rotation has not finished replacing it."
         } else if rotation.header.scope.is_sweep() {
             "This sweep does not change any service. It is safe to quit."
+        } else if self.state == State::AwaitingDeletion
+            && rotation.header.plan.managed_resources.is_some()
+        {
+            "It is safe to quit. Let nobody apply the code until the handoff is done."
         } else if self.has_deleted_an_old_secret() {
             "This rotation has deleted only secrets with no readers. It is safe to quit."
         } else if matches!(self.state, State::RollingBack | State::RollbackFailed) {
