@@ -232,6 +232,11 @@ impl World {
         path.display().to_string()
     }
 
+    /// Returns the path of the folder that [`World::file`] writes to.
+    pub fn files_folder(&self) -> String {
+        self.files.path().display().to_string()
+    }
+
     /// Returns the lines of a file in the folder that [`World::file`] writes to, if it exists.
     pub fn lines_of(&self, name: &str) -> Vec<String> {
         let text = std::fs::read_to_string(self.files.path().join(name)).unwrap_or_default();

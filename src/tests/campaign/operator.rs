@@ -131,7 +131,8 @@ impl SeedRun {
     fn new(options: &ScenarioOptions, mut rng: Rng) -> Self {
         let (scenario, database) = Scenario::draw(options, &mut rng);
         let simulator = scenario.world.injector.simulator.clone();
-        let shared = SharedState::new(simulator, SeedState::new(rng, database));
+        let state = SeedState::new(rng, database, scenario.world.files_folder());
+        let shared = SharedState::new(simulator, state);
         shared.with_account(|state, account| state.checker.observe(account));
         let run = Self { initial_snapshot: scenario.world.snapshot(), scenario, shared };
         let features = [

@@ -40,12 +40,14 @@ pub struct SeedState {
     /// whether any is in flight.
     pub in_flight_token: Arc<()>,
     database: Option<Database>,
+    /// The temporary folder that has the seed's input files.
+    files_folder: String,
     started: Instant,
 }
 
 impl SeedState {
     /// Creates the state with no faults or changes enabled, and draws the network latency.
-    pub fn new(mut rng: Rng, database: Option<Database>) -> Self {
+    pub fn new(mut rng: Rng, database: Option<Database>, files_folder: String) -> Self {
         let mut checker = Checker::default();
         checker.has_hooks = database.is_some();
         Self {
@@ -60,17 +62,16 @@ impl SeedState {
             has_concurrent_commands: false,
             in_flight_token: Arc::default(),
             database,
+            files_folder,
             started: Instant::now(),
         }
     }
 
     /// Adds an entry to the trace. Every entry after a violation is marked `BROKEN`.
-    pub fn log(&mut self, mut text: String) {
+    pub fn log(&mut self, text: String) {
         let marker = if self.checker.violation.is_some() { "BROKEN " } else { "" };
         // The name of the temporary folder differs from run to run, and traces must be comparable.
-        if let Some(database) = &self.database {
-            text = text.replace(database.plan_path.trim_end_matches("/plan.toml"), ".");
-        }
+        let text = text.replace(&self.files_folder, ".");
         self.trace.push(format!("{:8.3} {marker}{text}", self.started.elapsed().as_secs_f64()));
     }
 

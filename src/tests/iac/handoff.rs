@@ -12,11 +12,6 @@ use crate::tests::readers::create_nightly_schedule;
 use crate::tests::secrets_manager::{deploy_with, wait_for_aws};
 use crate::tests::world::{RENAME, World};
 
-/// Returns the folder that [`World::file`] writes to.
-fn folder(world: &World) -> String {
-    Path::new(&world.file("main.tf", "")).parent().unwrap().display().to_string()
-}
-
 async fn handoff(world: &World, flags: &str) -> Value {
     world.run(&format!("handoff --json {flags}")).await.exits(0).json()
 }
@@ -27,7 +22,7 @@ async fn the_files_and_the_instructions_have_the_real_addresses() {
     world.run_from_plan(&rename_changes(), "--set DB=generate").await;
     world.run("status").await.exits(0).says("Let nobody apply the code until the handoff");
     let instructions = world.run("handoff").await.exits(0).stdout;
-    handoff(&world, &format!("--out {}", folder(&world))).await;
+    handoff(&world, &format!("--out {}", world.files_folder())).await;
     let files =
         ["changeover_imports.tf", "changeover_handoff.sh"].map(|it| world.lines_of(it).join("\n"));
     insta::assert_snapshot!(format!("{instructions}\n{}", files.join("\n\n")));
@@ -43,7 +38,7 @@ async fn the_script_passes_each_address_as_one_word_and_stops_if_terraform_fails
     let key = r#"it's $(touch pwned) `id` \" * $${x}"#;
     let address = format!("aws_ssm_parameter.this[\"{key}\"]");
     world.run_from_plan(&[rename(key, "/old/db", "/new/db")], "").await;
-    let folder = folder(&world);
+    let folder = world.files_folder();
     handoff(&world, &format!("--out {folder}")).await;
 
     world.file("listed", &address);
@@ -67,7 +62,7 @@ async fn the_script_passes_each_address_as_one_word_and_stops_if_terraform_fails
 async fn only_the_files_of_the_same_rotation_are_replaced() {
     let world = World::small();
     world.run_from_plan(&rename_changes(), "").await;
-    let command = format!("handoff --out {}", folder(&world));
+    let command = format!("handoff --out {}", world.files_folder());
     world.file("changeover_handoff.sh", "mine");
     world.run(&command).await.exits(2).says("is not from this rotation");
     assert_eq!(world.lines_of("changeover_handoff.sh"), ["mine"]);
@@ -187,7 +182,7 @@ async fn the_way_back_has_the_old_addresses_and_the_revision_of_a_rebase() {
     wait_for_aws().await;
     world.on_latest("rollback --yes --rebase").await.exits(0);
 
-    let handoff = handoff(&world, &format!("--out {}", folder(&world))).await;
+    let handoff = handoff(&world, &format!("--out {}", world.files_folder())).await;
     let live = world.account(|account| account.services[0].primary().revision.clone());
     let expected = json!([
         {"resource": "aws_ssm_parameter.this[\"/old/db\"]", "id": "/old/db"},
@@ -222,7 +217,7 @@ async fn pulumi_gets_the_options_for_each_urn() {
         .run(&format!("run --from-plan {preview} --set DB=generate --yes --soak 1s"))
         .await
         .exits(0);
-    let output = world.run(&format!("handoff --out {}", folder(&world))).await.exits(0);
+    let output = world.run(&format!("handoff --out {}", world.files_folder())).await.exits(0);
     assert_eq!(
         world.lines_of("changeover_handoff.txt")[1..],
         *Vec::from_iter(output.stdout.lines())
