@@ -1,6 +1,7 @@
 //! Tests each way of signing in, and what happens when the credentials expire.
 
-use std::fs;
+use std::time::Duration;
+use std::{fs, thread};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -71,7 +72,11 @@ fn wait_for_second_prompt(terminal: &mut Terminal) -> &mut Terminal {
 
 /// Presses the TUI's key for signing in, and answers the second MFA prompt.
 fn sign_in_again(terminal: &mut Terminal) -> &mut Terminal {
-    wait_for_second_prompt(terminal.press("L")).press(MFA_CODE).press(ENTER)
+    wait_for_second_prompt(terminal.press("L"));
+    // The TUI's keyboard thread stops in the background. Keys that arrive before it has stopped,
+    // sooner than a person could type them, may not be read until the next key.
+    thread::sleep(Duration::from_millis(500));
+    terminal.press(MFA_CODE).press(ENTER)
 }
 
 fn process_runs(sandbox: &Sandbox) -> usize {
