@@ -217,6 +217,11 @@ impl SecretChange {
         }
     }
 
+    /// Returns whether the parts that this change sets are the same in `new` as they were in `old`.
+    pub fn has_same_parts(&self, old: &SecretValue, new: &SecretValue) -> bool {
+        self.affected_old_parts(old) == self.affected_parts(new)
+    }
+
     /// Returns whether the new value is written under the old name.
     pub fn is_in_place(&self) -> bool {
         self.old.as_ref() == Some(&self.new)

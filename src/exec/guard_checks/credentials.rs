@@ -55,7 +55,7 @@ async fn check_old_is_not_new(cx: &ReadContext, change: &SecretChange) -> StepRe
     let old = old_value_for_hooks(cx, change).await?;
     let new = cx.read_one(&change.new).await?;
     if let Some((old, new)) = old.zip(new)
-        && change.affected_old_parts(&old) == change.affected_parts(&new.value)
+        && change.has_same_parts(&old, &new.value)
     {
         return Err(GuardError::OldValueIsCurrent(change.new.clone()).into());
     }
@@ -104,6 +104,7 @@ async fn users_of_copies(
         if has_a_part {
             users.push(format!("{} through {}", list(readers), found.name));
         } else if let Some(current) = current
+            // A parameter at version 1 has never been overwritten.
             && current.version.id != VersionId::Number(1)
         {
             let written_at = current.version.written_at;

@@ -97,7 +97,8 @@ impl Reversible for CreateSecrets<'_> {
         for (change @ SecretChange { old, new, .. }, stored) in ours {
             let old = old.as_ref().and_then(|old| current.get_key_value(old));
             let survivor = match old {
-                // Only a value that was copied from the old secret is restored from there.
+                // A generated or entered value always goes to the trash, even if it equals the old
+                // one, because a restore looks for it only there.
                 Some((old, copy)) if copy.value == stored.value && change.inputs().is_empty() => {
                     Some(SurvivingCopy { name: old.clone(), version: copy.version })
                 }

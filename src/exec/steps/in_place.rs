@@ -97,7 +97,7 @@ async fn restore_earlier_value(
         _ => return Err(SecretError::VersionLost { name: name.clone(), version }.into()),
     };
     let Some(value) = change.value_after_undo(&earlier.value, &ours.value, &current.value) else {
-        // If a later rotation changed it, that one's rollback would bring our value back.
+        // If a later rotation overwrote the secret, rolling that one back would restore our value.
         guard_checks::check(cx, &Guard::NoLaterWrite).await?;
         return Ok(Outcome::LeftAlone);
     };

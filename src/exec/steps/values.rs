@@ -74,9 +74,7 @@ async fn new_value_in_trash(
         return Ok(None);
     };
     let old = old_value(cx, change).await?;
-    let is_old = old.is_some_and(|old| {
-        change.affected_old_parts(&old) == change.affected_parts(&trashed.value)
-    });
+    let is_old = old.is_some_and(|old| change.has_same_parts(&old, &trashed.value));
     Ok((!is_old).then_some(trashed.value))
 }
 

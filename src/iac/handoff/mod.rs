@@ -72,7 +72,7 @@ pub enum CodeEdit {
     ImportByHand { address: Address, name: SecretName },
     /// Ignore changes to `attribute`, or the code's value is written over the rotated one.
     IgnoreValue { address: Address, attribute: &'static str },
-    /// The code writes its value again unless it ignores `attribute`. Both may well be the same.
+    /// Check that the code's write-only value is the one in AWS, or else ignore `attribute`.
     CheckWriteOnlyValue { address: Address, attribute: &'static str },
     /// Reference `to` instead of `from`, in `variable` or else everywhere.
     ChangeReference { variable: Option<String>, from: Option<SecretName>, to: Option<SecretName> },

@@ -82,8 +82,9 @@ impl Handoff {
         }
     }
 
-    /// Only an ordinary `value` is compared with AWS. The state keeps its write-only version, or
-    /// its own version of a Secrets Manager secret, so that those show no difference.
+    /// Asks for the edit that keeps the tool from overwriting a value that was rotated in place.
+    /// Only a parameter's ordinary `value` needs one. The tool sees no difference in a write-only
+    /// value, or in the version of a Secrets Manager secret that it wrote itself.
     fn protect_value_in_place(
         &mut self,
         change: &SecretChange,
@@ -98,7 +99,8 @@ impl Handoff {
         }
     }
 
-    /// Adopts the secret that `change` leads to. Returns the one that it leads away from.
+    /// Imports the new secret of `change`, or its old one after a rollback. Returns the other one,
+    /// which the tool is to stop managing.
     fn add_replacement<'a>(
         &mut self,
         change: &'a SecretChange,
