@@ -28,6 +28,8 @@ pub struct RecordedCall {
     /// The name of the operation, such as `PutParameter`. It is empty for APIs that do not send
     /// an `x-amz-target` header.
     pub operation: String,
+    /// The method and the path of the request.
+    pub request_line: String,
 }
 
 type CallLog = Arc<Mutex<Vec<RecordedCall>>>;
@@ -110,19 +112,23 @@ impl Simulator {
     /// `operation` may have a service prefix, as in `ssm:PutParameter`.
     pub fn try_call(&self, operation: &str, input: &Value) -> Value {
         let (service, operation) = operation.split_once(':').unwrap_or(("", operation));
-        let body = input.to_string();
+        let request_line = format!("POST / HTTP/1.0\r\nx-amz-target: Bench.{operation}");
+        serde_json::from_str(&self.send(service, &request_line, &input.to_string())).unwrap()
+    }
+
+    /// Sends a request for `service` directly to the simulator, and returns the response body.
+    /// `head` is the request line, followed by any headers.
+    pub fn send(&self, service: &str, head: &str, body: &str) -> String {
         let request = format!(
-            "POST / HTTP/1.0\r\n\
+            "{head}\r\n\
              authorization: Credential=dummy/20260101/eu-west-1/{service}/\r\n\
-             x-amz-target: Bench.{operation}\r\n\
              content-length: {}\r\n\r\n{body}",
             body.len()
         );
         let mut connection = TcpStream::connect(&self.server_address).unwrap();
         connection.write_all(request.as_bytes()).unwrap();
         let response = io::read_to_string(connection).unwrap();
-        let (_, response_body) = response.split_once("\r\n\r\n").unwrap();
-        serde_json::from_str(response_body).unwrap()
+        response.split_once("\r\n\r\n").unwrap().1.into()
     }
 }
 
@@ -184,11 +190,14 @@ fn proxy_connection(
             return server.shutdown(Shutdown::Both);
         }
         let text = String::from_utf8_lossy(&buffer[..length]);
-        let starts_a_request = text.starts_with("POST ") || text.starts_with("GET ");
+        let starts_a_request =
+            ["POST ", "GET ", "PUT "].iter().any(|method| text.starts_with(method));
         if starts_a_request {
             let target = text.lines().find_map(|line| line.strip_prefix("x-amz-target: "));
             let operation = target.and_then(|target| target.rsplit('.').next()).unwrap_or_default();
-            let call = RecordedCall { at: Instant::now(), operation: operation.to_owned() };
+            let request_line = text.lines().next().unwrap_or_default().into();
+            let call =
+                RecordedCall { at: Instant::now(), operation: operation.into(), request_line };
             calls.lock().unwrap().push(call);
             thread::sleep(LATENCY);
         }

@@ -3,6 +3,8 @@
 //! Run it with `benches/run`. Arguments select benchmarks by name, and the default is all of them.
 
 mod growth;
+mod history;
+mod large_account;
 mod measure;
 #[allow(dead_code, reason = "the binary tests use the other items")]
 #[path = "../../tests/binary/pty.rs"]
@@ -15,13 +17,17 @@ mod support;
 mod verdict;
 
 /// Each benchmark's name, and the function that runs it and prints its results.
-const BENCHMARKS: [(&str, fn()); 7] = [
+const BENCHMARKS: [(&str, fn()); 11] = [
     ("rotation", rotation::run),
     ("verdict", verdict::run),
     ("screen", screen::run),
     ("console", screen::run_console),
     ("growth", growth::run),
     ("readers", readers::run),
+    ("families", large_account::run_families),
+    ("emergency", large_account::run_emergency),
+    ("fleet", large_account::run_fleet),
+    ("history", history::run),
     ("draining", rotation::run_with_draining),
 ];
 

@@ -9,7 +9,7 @@ use crate::support::Simulator;
 /// The number of services in each wave after the canary.
 const WAVE_SIZE: usize = 10;
 /// The wait before the check after a deletion, which lets eventually consistent reads catch up.
-const POST_DELETE_WAIT_SECONDS: f64 = 5.0;
+pub const POST_DELETE_WAIT_SECONDS: f64 = 5.0;
 
 /// The size of a rotation.
 #[derive(Clone, Copy)]
@@ -96,7 +96,7 @@ fn seconds_spent_deploying(simulator: &Simulator, services: usize) -> f64 {
 }
 
 /// Returns how long the latest deployment of a service took, according to ECS.
-fn deployment_seconds(simulator: &Simulator, service_index: usize) -> f64 {
+pub fn deployment_seconds(simulator: &Simulator, service_index: usize) -> f64 {
     let input = json!({"cluster": "fleet-1", "services": [format!("service-{service_index}")]});
     let response = simulator.call("DescribeServices", &input);
     let deployment = &response["services"][0]["deployments"][0];

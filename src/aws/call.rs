@@ -28,6 +28,8 @@ tokio::task_local! {
     /// When the checks that allow the current write expire. Rate limiting and retries can delay a
     /// request beyond that.
     pub(super) static WRITE_DEADLINE: Deadline;
+    /// Set for work that nothing is waiting for yet.
+    static BACKGROUND: ();
 }
 
 /// An AWS API operation, with the rules for rate limiting and retrying it.
@@ -52,12 +54,12 @@ impl Operation {
     }
 
     /// Defines a write, which is retried only after throttling.
-    pub const fn write(action: &'static str, quota: Quota) -> Self {
+    pub(super) const fn write(action: &'static str, quota: Quota) -> Self {
         Self { is_write: true, ..Self::read(action, quota) }
     }
 
     /// Defines a write that is never retried, because it is safe only right after a check.
-    pub const fn write_without_retry(action: &'static str, quota: Quota) -> Self {
+    pub(super) const fn write_without_retry(action: &'static str, quota: Quota) -> Self {
         Self { max_attempts_when_throttled: 1, ..Self::write(action, quota) }
     }
 
@@ -150,6 +152,9 @@ impl Caller {
         let action = operation.action;
         let mut attempt = 1;
         loop {
+            if is_in_background() {
+                self.rate_limiter.wait_until_idle(operation.quota).await;
+            }
             self.rate_limiter.wait_for(operation.quota).await;
             if operation.is_write && has_write_deadline_passed() {
                 tracing::debug!(action, resource, attempt, "AWS call not sent: deadline passed");
@@ -203,7 +208,7 @@ impl Caller {
             failure: failure.map(String::from),
             times: 1,
         });
-        if !outcome.is_err_and(AwsError::is_transient) {
+        if !outcome.is_err_and(AwsError::is_transient) && !is_in_background() {
             self.log.count_answer();
         }
     }
@@ -217,7 +222,7 @@ impl Caller {
         operation: Operation,
         resource: impl Display,
         send: impl Fn(Option<String>) -> F,
-        split: impl Fn(Page) -> (Option<Vec<Item>>, Option<String>),
+        mut split: impl FnMut(Page) -> (Option<Vec<Item>>, Option<String>),
     ) -> AwsResult<Vec<Item>>
     where
         F: Future<Output = Result<Page, SdkError<E, HttpResponse>>>,
@@ -244,6 +249,16 @@ impl Caller {
         let reason = format!("the listing has more than {MAX_PAGES} pages");
         Err(AwsError::malformed_reply(operation.action, resource, &reason))
     }
+}
+
+/// Runs `work` so that its calls use only the part of each quota that other calls leave. They are
+/// also not counted as answers, because they explain no other work's duration.
+pub async fn in_background<F: Future>(work: F) -> F::Output {
+    BACKGROUND.scope((), work).await
+}
+
+fn is_in_background() -> bool {
+    BACKGROUND.try_with(|()| ()).is_ok()
 }
 
 fn has_write_deadline_passed() -> bool {
@@ -282,10 +297,16 @@ impl<T> PartialResult<T> {
     }
 }
 
+impl<T> From<Vec<T>> for PartialResult<T> {
+    fn from(found: Vec<T>) -> Self {
+        Self { found, failure: None }
+    }
+}
+
 impl<T> From<AwsResult<Vec<T>>> for PartialResult<T> {
     fn from(reply: AwsResult<Vec<T>>) -> Self {
         match reply {
-            Ok(found) => Self { found, failure: None },
+            Ok(found) => found.into(),
             Err(error) => Self { found: Vec::new(), failure: Some(error) },
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
-use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_config::{AppName, BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
 use aws_smithy_async::rt::sleep::TokioSleep;
@@ -94,7 +94,8 @@ pub fn offline_config(http: SharedHttpClient, region: &str, clock: &Clock) -> Sd
         .build()
 }
 
-/// Turns off the SDK's retries, and sets short timeouts.
+/// Turns off the SDK's retries, sets short timeouts, and names this tool in the user agent, by
+/// which its own reads are recognized in CloudTrail.
 ///
 /// The SDK would repeat a write whose reply was lost, and AWS cannot deduplicate our writes.
 pub(super) fn without_sdk_retries(config: SdkConfig) -> SdkConfig {
@@ -104,5 +105,6 @@ pub(super) fn without_sdk_retries(config: SdkConfig) -> SdkConfig {
         .into_builder()
         .retry_config(RetryConfig::disabled())
         .timeout_config(timeouts.build())
+        .app_name(AppName::new(env!("CARGO_PKG_NAME")).expect("the name is valid"))
         .build()
 }

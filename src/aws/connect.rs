@@ -25,18 +25,24 @@ use crate::domain::{Account, ErrorKind, Identity, Problem, Remedy};
 const GET_CALLER_IDENTITY: Operation = Operation::read("sts:GetCallerIdentity", Quota::Unpublished);
 
 /// The SDK's name for each service that changeover calls.
-const SERVICE_IDS: [&str; 13] = [
+const SERVICE_IDS: [&str; 19] = [
+    "Batch",
+    "CloudTrail",
     "CloudWatch",
     "CloudWatch Logs",
+    "CodeBuild",
     "CodeDeploy",
     "ECS",
     "Elastic Load Balancing v2",
     "EventBridge",
     "IAM",
     "KMS",
+    "Lambda",
+    "Pipes",
     "S3",
     "Scheduler",
     "Secrets Manager",
+    "SFN",
     "SSM",
     "STS",
 ];
@@ -109,8 +115,8 @@ impl From<ConnectError> for Problem {
 /// The clients for other regions, created on first use. They are kept so that each region has only
 /// one rate limiter.
 pub(super) struct RegionalClients {
-    config: SdkConfig,
-    caller: Caller,
+    pub config: SdkConfig,
+    pub caller: Caller,
     by_region: Mutex<BTreeMap<String, Aws>>,
 }
 

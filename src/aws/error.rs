@@ -122,7 +122,7 @@ impl AwsError {
     }
 
     /// Creates the error for a successful reply that lacks a required field.
-    pub(super) fn incomplete_reply(action: &'static str, resource: impl ToString) -> Self {
+    pub fn incomplete_reply(action: &'static str, resource: impl ToString) -> Self {
         Self::malformed_reply(action, resource, "the reply was incomplete")
     }
 
@@ -321,10 +321,7 @@ impl From<AwsError> for Problem {
 }
 
 /// Turns the error whose code is `not_found_code` into `None`.
-pub(super) fn none_if_missing<T>(
-    reply: AwsResult<T>,
-    not_found_code: &str,
-) -> AwsResult<Option<T>> {
+pub fn none_if_missing<T>(reply: AwsResult<T>, not_found_code: &str) -> AwsResult<Option<T>> {
     match reply {
         Ok(value) => Ok(Some(value)),
         Err(error) if error.has_code(not_found_code) && error.kind == AwsErrorKind::Rejected => {

@@ -34,19 +34,23 @@ mod writers;
 use std::sync::Arc;
 
 pub use access::{KmsKey, PolicyDecision};
-pub use call::{PartialResult, concurrently};
+use aws_config::SdkConfig;
+pub use call::{Caller, Operation, PartialResult, concurrently, in_background};
 pub use call_log::{CallLog, CallRecord};
 pub use clock::{Clock, Deadline, Stopwatch};
 pub use code_deploy::GroupAlarms;
 pub use config::{ConnectionSettings, first_env_var, offline_config};
 pub use connect::{ConnectError, Connection};
-pub use error::{AwsError, AwsErrorKind};
+pub use error::{AwsError, AwsErrorKind, none_if_missing};
+pub use rate_limit::Quota;
+pub use raw::RawReply;
+pub use revisions::ActiveRevisions;
 pub use s3::{Bucket, ETag, Encryption, ObjectSummary};
 pub use secret_api::{DeletionMode, PolicyStatements, SecretFilter};
 pub use secrets_manager::{LIST_VERSIONS_ACTION, RECOVERY_DAYS};
 pub use sign_in::{SignIn, SignInError, SignInNeed, Terminal};
 pub use ssm::{DELETE_BATCH, KEPT_VERSIONS};
-pub use triggers::Trigger;
+pub use triggers::{ListedSchedule, Trigger};
 pub use writers::Writers;
 
 use crate::domain::{Identity, Mask};
@@ -88,6 +92,12 @@ pub struct Aws {
 }
 
 impl Aws {
+    /// Creates an SDK client for a service that is only read, and returns it with the caller that
+    /// must send its calls. Outside this module, only a read can be defined as an [`Operation`].
+    pub fn read_only_client<C>(&self, new: impl FnOnce(&SdkConfig) -> C) -> (C, &Caller) {
+        (new(&self.other_regions.config), &self.other_regions.caller)
+    }
+
     /// Runs `write` with the clients that can write.
     ///
     /// A write request that has not been sent by `deadline` is never sent. It fails with

@@ -33,8 +33,10 @@ pub enum Quota {
     DeploymentRead,
     /// All EventBridge calls.
     Rules,
-    /// All EventBridge Scheduler calls.
+    /// Listing and updating EventBridge Scheduler schedules.
     Schedules,
+    /// Reading one schedule.
+    ScheduleRead,
     /// All IAM calls.
     Policies,
     /// All S3 calls.
@@ -45,6 +47,8 @@ pub enum Quota {
     SecretWrite,
     /// All CodeDeploy calls.
     CodeDeploy,
+    /// A rate limit that a source of readers defines for its own calls.
+    Named { name: &'static str, per_second: u32, burst: u32 },
     /// All other calls, for which no quota is known.
     Unpublished,
 }
@@ -71,6 +75,9 @@ impl Quota {
             // Secrets Manager's lowest quota for any of these calls is 50 per second.
             Self::SecretRead | Self::SecretWrite => (25, 25),
             Self::CodeDeploy => (8, 10),
+            // AWS allows 250 per second in the smallest regions.
+            Self::ScheduleRead => (200, 100),
+            Self::Named { per_second, burst, .. } => (per_second, burst),
         }
     }
 }
@@ -80,6 +87,16 @@ impl Quota {
 pub struct RateLimiter(Mutex<HashMap<Quota, Instant>>);
 
 impl RateLimiter {
+    /// Waits until at least half of the burst of `quota` is unused.
+    pub async fn wait_until_idle(&self, quota: Quota) {
+        let (rate, burst) = quota.rate_and_burst();
+        let half_burst = Duration::from_secs(1) / rate * burst / 2;
+        let full_at = || self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&quota).copied();
+        while let Some(full_at) = full_at().filter(|time| *time > Instant::now() + half_burst) {
+            sleep_until(full_at - half_burst).await;
+        }
+    }
+
     /// Waits until `quota` allows one more call.
     pub async fn wait_for(&self, quota: Quota) {
         let (rate, burst) = quota.rate_and_burst();

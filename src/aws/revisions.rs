@@ -3,7 +3,7 @@
 //! The SDK signs and sends the requests, but a task definition is passed as raw JSON. The SDK's
 //! types would drop every field that is newer than the SDK.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use aws_sdk_ecs::Client;
@@ -28,6 +28,28 @@ const LIST_FAMILIES: Operation =
 const REGISTER: Operation = Operation::write("ecs:RegisterTaskDefinition", Quota::RevisionWrite);
 const DEREGISTER: Operation =
     Operation::write("ecs:DeregisterTaskDefinition", Quota::RevisionWrite);
+
+/// The ACTIVE revisions of some or all families.
+#[derive(Default)]
+pub struct ActiveRevisions {
+    by_family: BTreeMap<String, Vec<RevisionArn>>,
+    is_complete: bool,
+}
+
+impl ActiveRevisions {
+    /// Returns the ARN of the listed revision that `revision` stands for, if there is one.
+    pub fn find(&self, revision: &RevisionArn) -> Option<&RevisionArn> {
+        let listed = self.by_family.get(revision.family())?.iter();
+        listed
+            .filter(|listed| revision.is_family_only() || listed.number() == revision.number())
+            .max_by_key(|listed| listed.number())
+    }
+
+    /// Returns the names of all families, or `None` if the listing was cut short.
+    pub fn all_families(&self) -> Option<BTreeSet<String>> {
+        self.is_complete.then(|| self.by_family.keys().cloned().collect())
+    }
+}
 
 /// Reads task definition revisions.
 pub struct Revisions {
@@ -75,6 +97,31 @@ impl Revisions {
             (Some(arns), next_token)
         });
         Ok(listing.await?.into_iter().filter(is_newer).collect())
+    }
+
+    /// Lists the ACTIVE revisions of all families, for as long as `is_worthwhile` returns true. It
+    /// is given the number of pages and the number of families so far.
+    pub async fn active(
+        &self,
+        is_worthwhile: impl Fn(usize, usize) -> bool,
+    ) -> AwsResult<ActiveRevisions> {
+        let request = self.client.list_task_definitions().status(TaskDefinitionStatus::Active);
+        // In this order, even a listing that is cut short has the latest revision of each family.
+        let request = request.sort(SortOrder::Desc).max_results(PAGE_SIZE);
+        let mut active = ActiveRevisions::default();
+        let mut pages = 0;
+        let send = |token| request.clone().set_next_token(token).send();
+        let listing = self.caller.paginate(LIST, "", send, |page| {
+            for arn in page.task_definition_arns.into_iter().flatten().map(RevisionArn) {
+                active.by_family.entry(arn.family().into()).or_default().push(arn);
+            }
+            pages += 1;
+            let next_token = page.next_token.filter(|token| !token.is_empty());
+            active.is_complete = next_token.is_none();
+            (None::<Vec<()>>, next_token.filter(|_| is_worthwhile(pages, active.by_family.len())))
+        });
+        listing.await?;
+        Ok(active)
     }
 
     /// Returns the names of the families that have an ACTIVE revision.

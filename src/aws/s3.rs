@@ -33,7 +33,7 @@ const MAX_OBJECT_BYTES: u64 = 64 << 20;
 const CONFLICT_CODES: [&str; 3] = ["PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"];
 
 /// The entity tag of an S3 object, which changes whenever its content changes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct ETag(String);
 
 impl ETag {
@@ -49,6 +49,7 @@ impl ETag {
 }
 
 /// One entry of a bucket listing.
+#[derive(Clone)]
 pub struct ObjectSummary {
     /// The object's full key.
     pub key: String,

@@ -7,10 +7,11 @@ use aws_config::SdkConfig;
 use aws_sdk_scheduler::types::{ScheduleSummary, Target};
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::call::{Caller, Operation, PartialResult};
-use super::convert::last_segment;
+use super::convert::{last_segment, timestamp};
 use super::error::none_if_missing;
 use super::rate_limit::Quota;
 use super::raw::{RawReply, replace_body};
@@ -21,7 +22,7 @@ const LIST_BUSES: Operation = Operation::read("events:ListEventBuses", Quota::Ru
 const LIST_RULES: Operation = Operation::read("events:ListRuleNamesByTarget", Quota::Rules);
 const LIST_TARGETS: Operation = Operation::read("events:ListTargetsByRule", Quota::Rules);
 const LIST_SCHEDULES: Operation = Operation::read("scheduler:ListSchedules", Quota::Schedules);
-const GET_SCHEDULE: Operation = Operation::read("scheduler:GetSchedule", Quota::Schedules);
+const GET_SCHEDULE: Operation = Operation::read("scheduler:GetSchedule", Quota::ScheduleRead);
 
 const PUT_TARGETS: Operation = Operation::write_without_retry("events:PutTargets", Quota::Rules);
 const UPDATE_SCHEDULE: Operation =
@@ -34,7 +35,7 @@ const NOT_FOUND: &str = "ResourceNotFoundException";
 const PAGE_SIZE: i32 = 100;
 
 /// A target of an EventBridge rule, or a schedule, that runs an ECS task.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Trigger {
     /// Identifies the rule and its target, or the schedule.
     pub id: TriggerRef,
@@ -42,6 +43,23 @@ pub struct Trigger {
     pub cluster: String,
     /// The task definition as the trigger stores it: an ARN or a name, with or without a revision.
     pub task_definition: RevisionArn,
+    /// When a schedule was last changed. AWS does not record that for a rule.
+    pub modified_at: Option<Timestamp>,
+}
+
+/// What the listing of schedules says about one that calls ECS.
+pub struct ListedSchedule {
+    pub group: String,
+    pub name: String,
+    /// When the schedule was last changed.
+    pub modified_at: Option<Timestamp>,
+}
+
+impl ListedSchedule {
+    /// Returns the schedule's identifier.
+    pub fn id(&self) -> TriggerRef {
+        TriggerRef::Schedule { group: self.group.clone(), name: self.name.clone() }
+    }
 }
 
 /// The body of the request that would write a trigger back unchanged.
@@ -130,20 +148,36 @@ impl EventBridge {
         PartialResult { found: targets.found, failure: failure.or(targets.failure) }
     }
 
-    /// Returns the schedules that run ECS tasks.
-    pub async fn schedules(&self) -> PartialResult<Trigger> {
+    /// Lists the schedules that call ECS.
+    pub async fn list_schedules(&self) -> AwsResult<Vec<ListedSchedule>> {
         let request = self.scheduler.list_schedules().max_results(PAGE_SIZE);
         let send = |token| request.clone().set_next_token(token).send();
-        let listing = self
+        let mut summaries = self
             .caller
-            .paginate(LIST_SCHEDULES, "", send, |page| (Some(page.schedules), page.next_token));
-        let mut summaries = match listing.await {
-            Ok(summaries) => summaries,
-            Err(error) => return Err(error).into(),
-        };
+            .paginate(LIST_SCHEDULES, "", send, |page| (Some(page.schedules), page.next_token))
+            .await?;
         summaries.retain(|summary| summary.target().is_none_or(|target| calls_ecs(target.arn())));
-        let reads = summaries.into_iter().map(|summary| self.read_schedule(summary)).collect();
-        PartialResult::gather(reads).await
+        let to_listed = |summary: ScheduleSummary| {
+            Some(ListedSchedule {
+                name: summary.name?,
+                group: summary.group_name.unwrap_or_else(|| "default".into()),
+                modified_at: timestamp(summary.last_modification_date),
+            })
+        };
+        let listed: Option<_> = summaries.into_iter().map(to_listed).collect();
+        listed.ok_or_else(|| AwsError::incomplete_reply(LIST_SCHEDULES.action, ""))
+    }
+
+    /// Reads a schedule. Returns `None` if it no longer exists or runs no ECS task.
+    pub async fn read_schedule(&self, listed: &ListedSchedule) -> AwsResult<Option<Trigger>> {
+        let ListedSchedule { group, name, .. } = listed;
+        let send = || self.scheduler.get_schedule().name(name).group_name(group).send();
+        let reply = self.caller.call(GET_SCHEDULE, name, send).await;
+        let Some(reply) = none_if_missing(reply, NOT_FOUND)? else { return Ok(None) };
+        let Some(target) = reply.target else {
+            return Err(AwsError::incomplete_reply(GET_SCHEDULE.action, name));
+        };
+        Ok(schedule_trigger(listed.id(), target, timestamp(reply.last_modification_date)))
     }
 
     /// Reads a trigger as the request that would write it back. Returns `None` if it does not
@@ -221,24 +255,14 @@ impl EventBridge {
         let to_trigger = |target: aws_sdk_eventbridge::types::Target| {
             let task_definition = RevisionArn(target.ecs_parameters?.task_definition_arn);
             let id = TriggerRef::Rule { bus: bus.into(), name: rule.into(), target: target.id };
-            Some(Trigger { id, cluster: last_segment(&target.arn), task_definition })
+            Some(Trigger {
+                id,
+                cluster: last_segment(&target.arn),
+                task_definition,
+                modified_at: None,
+            })
         };
         Ok(targets.into_iter().filter_map(to_trigger).collect())
-    }
-
-    /// Reads a schedule. The result is empty if it no longer exists or runs no ECS task.
-    async fn read_schedule(&self, summary: ScheduleSummary) -> AwsResult<Vec<Trigger>> {
-        let Some(name) = summary.name else {
-            return Err(AwsError::incomplete_reply(LIST_SCHEDULES.action, ""));
-        };
-        let group = summary.group_name.unwrap_or_else(|| "default".into());
-        let send = || self.scheduler.get_schedule().name(&name).group_name(&group).send();
-        let reply = self.caller.call(GET_SCHEDULE, &name, send).await;
-        let Some(reply) = none_if_missing(reply, NOT_FOUND)? else { return Ok(Vec::new()) };
-        let Some(target) = reply.target else {
-            return Err(AwsError::incomplete_reply(GET_SCHEDULE.action, name));
-        };
-        Ok(schedule_trigger(TriggerRef::Schedule { group, name }, target).into_iter().collect())
     }
 }
 
@@ -248,7 +272,11 @@ fn calls_ecs(target_arn: &str) -> bool {
 }
 
 /// Converts a schedule's target. Returns `None` if it specifies no task definition.
-fn schedule_trigger(id: TriggerRef, target: Target) -> Option<Trigger> {
+fn schedule_trigger(
+    id: TriggerRef,
+    target: Target,
+    modified_at: Option<Timestamp>,
+) -> Option<Trigger> {
     let (cluster, task_definition) = match target.ecs_parameters {
         Some(parameters) => (target.arn, parameters.task_definition_arn),
         None => {
@@ -261,6 +289,7 @@ fn schedule_trigger(id: TriggerRef, target: Target) -> Option<Trigger> {
         id,
         cluster: last_segment(&cluster),
         task_definition: RevisionArn(task_definition),
+        modified_at,
     })
 }
 

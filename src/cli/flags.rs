@@ -171,13 +171,18 @@ impl RegionArgs {
 }
 
 impl SearchArgs {
-    /// Returns `cleanup` with strict mode and the regions to search updated by these flags.
+    /// Returns `cleanup` with the settings of the search for readers updated by these flags.
     pub fn apply_to(&self, mut cleanup: Cleanup) -> Cleanup {
         cleanup.strict = self.strict || (cleanup.strict && !self.no_strict);
         if self.no_search_regions {
             cleanup.regions.clear();
         }
         cleanup.regions = self.regions.combined_with(&cleanup.regions);
+        cleanup.read_window = self.reads.read_window.unwrap_or(cleanup.read_window);
+        if self.no_ignore_readers {
+            cleanup.ignored_readers.clear();
+        }
+        cleanup.ignored_readers.extend(self.ignore_reader.iter().cloned());
         cleanup
     }
 }

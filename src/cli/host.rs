@@ -156,8 +156,12 @@ impl Host {
         }
         let bucket = Bucket::new(connection, &location.bucket, self.clock.clone())
             .with_encryption(self.state_encryption.clone());
-        self.store =
-            Arc::new(SharedStore::new(bucket, location.prefix.clone(), self.clock.clone()));
+        self.store = Arc::new(SharedStore::new(
+            bucket,
+            location.prefix.clone(),
+            self.clock.clone(),
+            self.cache.clone(),
+        ));
         self.s3_location = Some(location);
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The read-only commands `inspect`, `readers` and `audit`.
 
-use super::args::{AuditArgs, RegionArgs, ServiceArgs};
+use super::args::{AuditArgs, ReadWindowArgs, RegionArgs, ServiceArgs};
 use super::flags::{check_arn_account, cluster_name};
 use super::{Exit, Invocation};
 use crate::context::Context;
@@ -42,10 +42,12 @@ impl Invocation<'_> {
         &mut self,
         patterns: &[String],
         regions: &RegionArgs,
+        reads: &ReadWindowArgs,
     ) -> Result<Exit, Problem> {
         let search = async |context: &Context| {
             let regions = regions.combined_with(&context.defaults.cleanup.regions);
-            context.report_readers(patterns, &regions).await
+            let read_window = reads.read_window.unwrap_or(context.defaults.cleanup.read_window);
+            context.report_readers(patterns, &regions, read_window).await
         };
         let (_, report) = self.connect_and_read("Searching for readers", search).await?;
         match self.format {

@@ -4,6 +4,8 @@ use std::sync::OnceLock;
 
 use futures::future::{self, LocalBoxFuture};
 
+use tokio::time::sleep;
+
 use super::args::CliCommand;
 use super::doctor::Setup;
 use super::exit::report_failure;
@@ -12,7 +14,8 @@ use super::{Cli, Exit, Host};
 use crate::context::Context;
 use crate::domain::{ErrorKind, Problem};
 use crate::machine::Rotation;
-use crate::report::{Console, OutputFormat, Spinner, plain};
+use crate::report::{Console, HEARTBEAT_INTERVAL, OutputFormat, Spinner, plain};
+use crate::view::describe_progress;
 
 /// Runs the command in `cli` against `host`, prints its result or error, and returns its exit code.
 pub async fn execute(host: &Host, cli: &Cli, console: &mut Console) -> Exit {
@@ -36,7 +39,7 @@ pub async fn execute_with_setup(
     {
         invocation.console.eprint(plain::aws_calls(&context.aws.call_log.recent()));
     }
-    host.store.wait_for_lock_release().await;
+    host.store.close().await;
     let result = result.map_err(|problem| host.commands.complete_advice(problem));
     result.unwrap_or_else(|problem| report_failure(console, format, &problem))
 }
@@ -107,7 +110,9 @@ impl Invocation<'_> {
             }
             CliCommand::List => Box::pin(self.list()),
             CliCommand::Inspect { services, regions } => Box::pin(self.inspect(services, regions)),
-            CliCommand::Readers { names, regions } => Box::pin(self.readers(names, regions)),
+            CliCommand::Readers { names, regions, reads } => {
+                Box::pin(self.readers(names, regions, reads))
+            }
             CliCommand::Audit(args) => Box::pin(self.audit(args)),
             CliCommand::Sweep(args) => Box::pin(self.sweep(args)),
             CliCommand::Purge { id, yes, note } => Box::pin(self.purge(id.as_deref(), *yes, note)),
@@ -147,7 +152,17 @@ impl Invocation<'_> {
     ) -> Result<T, Problem> {
         let spinner = Spinner::new(self.console, &context.progress);
         spinner.show(message);
-        self.unless_interrupted(read).await
+        let heartbeat = async {
+            loop {
+                sleep(HEARTBEAT_INTERVAL).await;
+                self.console.eprint([describe_progress(message, &context.progress)]);
+            }
+        };
+        tokio::select! {
+            biased;
+            result = self.unless_interrupted(read) => result,
+            never = heartbeat, if !self.console.supports_spinner => never,
+        }
     }
 
     async fn unless_interrupted<T>(

@@ -57,6 +57,8 @@ fn build_scenario(options: &GlobalArgs, args: &SimCommand) -> Result<Scenario, P
         extra_services,
         extra_tasks,
         extra_parameters,
+        extra_families,
+        extra_schedules,
         drain,
         no_read_lag,
     } = args;
@@ -80,6 +82,7 @@ fn build_scenario(options: &GlobalArgs, args: &SimCommand) -> Result<Scenario, P
     }
     scenario.account = account.clone().unwrap_or(scenario.account);
     scenario.region = options.region.clone().unwrap_or(scenario.region);
+    scenario.add_jobs((*extra_families).into(), (*extra_schedules).into());
     Ok(scenario)
 }
 

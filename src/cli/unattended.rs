@@ -2,6 +2,8 @@
 
 use std::io;
 
+use tokio::time::sleep_until;
+
 use super::args::OnFailure;
 use super::{Exit, Invocation, logging};
 use crate::context::Context;
@@ -38,10 +40,15 @@ impl Invocation<'_> {
         session.request_goal(request);
         loop {
             let event = tokio::select! {
-                event = session.next() => event,
+                biased;
                 () = host.interrupts.wait_for(1), if !interrupted => {
                     interrupted = true;
                     session.close();
+                    continue;
+                }
+                event = session.next() => event,
+                () = sleep_until(printer.heartbeat_due()) => {
+                    printer.print_heartbeat(session.rotation(), host.clock.now());
                     continue;
                 }
             };

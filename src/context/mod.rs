@@ -3,8 +3,9 @@
 
 mod consistency;
 mod error;
-mod mention_cache;
 mod progress;
+mod reader_cache;
+mod recent_metadata;
 mod secrets;
 mod services;
 
@@ -13,9 +14,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 pub use consistency::{READ_LAG, retry_until_found};
 pub use error::service_deleted;
-use mention_cache::MentionCache;
 pub use progress::Progress;
 use rand::CryptoRng;
+pub use reader_cache::{FamilyCounts, ReaderCache};
+pub use recent_metadata::MAX_METADATA_AGE;
+use recent_metadata::RecentMetadata;
 pub use secrets::{Resolution, SecretLookup};
 pub use services::ServiceSecrets;
 
@@ -32,8 +35,6 @@ pub struct Context {
     pub store: Arc<dyn Store>,
     /// The hook and check commands that this user has approved.
     pub approvals: Approvals,
-    /// The cache on disk that speeds up the search for readers.
-    pub cache: Cache,
     /// A folder for files that concern only this machine, even when the journals are in S3.
     pub local_folder: Option<PathBuf>,
     /// The source of wall-clock time.
@@ -46,11 +47,13 @@ pub struct Context {
     pub defaults: Arc<Plan>,
     /// The progress of the searches that are running.
     pub progress: Progress,
-    /// The secret references of the revisions that this process has described.
-    pub mention_cache: MentionCache,
+    /// What earlier searches for readers have read, in this process or another.
+    pub reader_cache: ReaderCache,
+    /// The tags and labels that this process has read recently.
+    pub recent_metadata: RecentMetadata,
 }
 
-/// What a [`Context`] is created from. Each field becomes the context's field of the same name.
+/// What a [`Context`] is created from.
 pub struct ContextParts {
     pub aws: Aws,
     pub store: Arc<dyn Store>,
@@ -70,17 +73,17 @@ impl Context {
     pub fn new(parts: ContextParts) -> Self {
         let operator = Operator { arn: Some(parts.aws.identity.arn.clone()), ..parts.operator };
         Self {
+            reader_cache: ReaderCache::new(parts.cache, &parts.aws.identity.account),
             aws: parts.aws,
             store: parts.store,
             approvals: parts.approvals,
-            cache: parts.cache,
             local_folder: parts.local_folder,
             clock: parts.clock,
             random: parts.random,
             operator,
             defaults: Arc::new(parts.defaults),
             progress: Progress::default(),
-            mention_cache: MentionCache::default(),
+            recent_metadata: RecentMetadata::default(),
         }
     }
 

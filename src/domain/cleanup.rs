@@ -5,10 +5,33 @@ use std::collections::BTreeSet;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use super::{NameError, SecretName};
+use super::duration::DurationError;
+use super::{NameError, SecretName, parse_duration};
 
 /// The start of the description of every secret in the trash.
 pub const TRASH_DESCRIPTION_PREFIX: &str = "Trash of ";
+
+/// How far back CloudTrail is searched for reads, unless a setting says otherwise.
+pub const DEFAULT_READ_WINDOW: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// How long CloudTrail keeps its event history.
+const MAX_READ_WINDOW: SignedDuration = SignedDuration::from_hours(90 * 24);
+
+/// Text that is not a period for which CloudTrail can be searched.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadWindowError {
+    /// It is not a length of time.
+    #[error(transparent)]
+    Invalid(#[from] DurationError),
+    /// It reaches back further than CloudTrail's history.
+    #[error("CloudTrail keeps events for 90 days, so use 90d or less")]
+    TooLong,
+}
+
+/// Parses the length of time for which CloudTrail is searched for reads.
+pub fn parse_read_window(text: &str) -> Result<SignedDuration, ReadWindowError> {
+    let window = parse_duration(text)?;
+    if window > MAX_READ_WINDOW { Err(ReadWindowError::TooLong) } else { Ok(window) }
+}
 
 /// What happens to the old secrets, and how thoroughly their readers are searched for first.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,10 +47,17 @@ pub struct Cleanup {
     pub retain_all: bool,
     /// The old secrets to keep.
     pub retain: BTreeSet<SecretName>,
-    /// Whether every deletion is blocked if any area could not be searched for readers.
+    /// Whether a possible reader blocks a deletion, and an area that could not be searched for
+    /// readers blocks them all.
     pub strict: bool,
     /// The regions to search for readers, in addition to the rotation's own region.
     pub regions: BTreeSet<String>,
+    /// For how long after a workload has read a secret its deletion is blocked. With zero,
+    /// CloudTrail is not searched.
+    pub read_window: SignedDuration,
+    /// The names of the readers that the operator has overruled.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub ignored_readers: BTreeSet<String>,
 }
 
 impl Cleanup {
@@ -72,6 +102,8 @@ impl Default for Cleanup {
             retain: BTreeSet::new(),
             strict: false,
             regions: BTreeSet::new(),
+            read_window: DEFAULT_READ_WINDOW,
+            ignored_readers: BTreeSet::new(),
         }
     }
 }

@@ -5,22 +5,23 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::recent_reads::{TaskRoles, last_reads};
 use super::{
-    Account, Coverage, Mentions, Problem, Reader, ReaderSearch, RevisionArn, SearchArea,
+    Account, Coverage, Mentions, Problem, ReadEvent, Reader, ReaderSearch, SearchArea,
     SecretAddress, SecretName, SecretReaders, ServiceRef, Task, UnrecognizedReference, hint_words,
 };
 
 /// The result of scanning one or more regions for workloads.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Inventory {
     /// Each workload, with the secrets that it references.
     pub workloads: Vec<(Reader, Arc<Mentions>)>,
     /// The running tasks of each service in the rotation's own region.
-    pub tasks: BTreeMap<ServiceRef, Vec<Task>>,
+    pub tasks: BTreeMap<ServiceRef, Arc<[Task]>>,
     /// The services in that region that CodeDeploy deploys, and that ECS itself cannot redeploy.
     pub code_deploy_services: BTreeSet<ServiceRef>,
-    /// When a deployment of each revision was created.
-    pub deployed_at: BTreeMap<RevisionArn, Timestamp>,
+    /// The reads of secrets that CloudTrail shows.
+    pub read_events: Vec<ReadEvent>,
     /// When each standalone task that is a reader was created, by its ID.
     pub task_created_at: BTreeMap<String, Timestamp>,
     /// What was searched, and what could not be.
@@ -30,29 +31,23 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    /// Adds the workloads and the coverage of another region's inventory.
-    pub fn merge_region(&mut self, other: Self) {
-        self.deployed_at.extend(other.deployed_at);
-        self.task_created_at.extend(other.task_created_at);
+    /// Returns this inventory together with that of another region, or of other areas.
+    pub fn merge(mut self, other: Self) -> Self {
         self.workloads.extend(other.workloads);
-        self.daemons_denial = self.daemons_denial.take().or(other.daemons_denial);
-        self.coverage.regions.extend(other.coverage.regions);
-        self.coverage.gaps.extend(other.coverage.gaps);
-        for (area, count) in other.coverage.counts {
-            self.coverage.add_count(area, count);
-        }
+        self.tasks.extend(other.tasks);
+        self.code_deploy_services.extend(other.code_deploy_services);
+        self.read_events.extend(other.read_events);
+        self.task_created_at.extend(other.task_created_at);
+        self.coverage.merge(other.coverage);
+        self.daemons_denial = self.daemons_denial.or(other.daemons_denial);
+        self
     }
 
     /// Returns this inventory with its services and running tasks replaced by those of `scan`,
     /// which is more recent.
     pub fn updated_by(&self, scan: Self) -> Self {
-        let is_rescanned = |reader: &Reader| match reader.kind.search_area() {
-            SearchArea::Services | SearchArea::Tasks => true,
-            SearchArea::Daemons
-            | SearchArea::Rules
-            | SearchArea::Schedules
-            | SearchArea::Families
-            | SearchArea::Shares => false,
+        let is_rescanned = |reader: &Reader| {
+            matches!(reader.kind.search_area(), SearchArea::Services | SearchArea::Tasks)
         };
         let kept = self.workloads.iter().filter(|(reader, _)| !is_rescanned(reader)).cloned();
         let workloads = scan.workloads.into_iter().chain(kept).collect();
@@ -64,13 +59,18 @@ impl Inventory {
         &self,
         names: impl IntoIterator<Item = &'a SecretName>,
     ) -> ReaderSearch {
-        let no_readers = |name: &SecretName| SecretReaders {
-            name: name.clone(),
-            readers: BTreeSet::new(),
-            hints: BTreeSet::new(),
-        };
+        self.find_readers_except(names, |_| false)
+    }
+
+    /// Returns the readers that each of `names` will have once the workloads for which `is_updated`
+    /// returns true no longer reference it. Those may still be possible readers.
+    pub fn find_readers_except<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a SecretName>,
+        is_updated: impl Fn(&Reader) -> bool,
+    ) -> ReaderSearch {
         let mut results: BTreeMap<_, _> =
-            names.into_iter().map(|name| (name, no_readers(name))).collect();
+            names.into_iter().map(|name| (name, SecretReaders::none(name.clone()))).collect();
         let mut names_by_word: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for &name in results.keys() {
             for word in hint_words(name) {
@@ -78,30 +78,39 @@ impl Inventory {
             }
         }
         for (reader, mentions) in &self.workloads {
-            for mention in &mentions.secrets {
-                for name in mention.alias.iter().chain([&mention.name]) {
-                    if let Some(result) = results.get_mut(name) {
-                        result.readers.insert(reader.clone());
-                    }
-                }
-            }
-            for reference in &mentions.unrecognized {
-                for result in results.values_mut() {
-                    if reference.contains_name(&result.name) {
-                        result.readers.insert(reader.clone());
-                    }
+            let mut referenced = BTreeSet::new();
+            if !is_updated(reader) {
+                let names =
+                    mentions.secrets.iter().flat_map(|it| it.alias.iter().chain([&it.name]));
+                referenced.extend(names.filter_map(|name| Some(*results.get_key_value(name)?.0)));
+                for reference in &mentions.unrecognized {
+                    referenced.extend(results.keys().filter(|name| reference.contains_name(name)));
                 }
             }
             let hinted = mentions.expose_words().filter_map(|word| names_by_word.get(word));
-            for &name in hinted.flatten() {
-                if !mentions.references(name)
-                    && let Some(result) = results.get_mut(name)
-                {
-                    result.hints.insert(reader.clone());
-                }
+            for name in hinted.flatten().chain(&referenced) {
+                let Some(SecretReaders { readers, hints, .. }) = results.get_mut(name) else {
+                    continue;
+                };
+                if referenced.contains(name) { readers } else { hints }.insert(reader.clone());
+            }
+        }
+        let roles = self.task_roles();
+        for result in results.values_mut() {
+            for read in last_reads(&self.read_events, &result.name, &roles) {
+                result.add_read(read);
             }
         }
         ReaderSearch { secrets: results.into_values().collect(), coverage: self.coverage() }
+    }
+
+    fn task_roles(&self) -> TaskRoles<'_> {
+        let mut roles = TaskRoles::default();
+        for (_, mentions) in &self.workloads {
+            roles.execution.extend(mentions.execution_role.as_deref());
+            roles.task.extend(mentions.task_role.as_deref());
+        }
+        roles
     }
 
     /// Returns the readers of a secret that is not in `home`, the account and region of the search.
@@ -109,11 +118,8 @@ impl Inventory {
         let readers = self.workloads.iter().filter(|(_, mentions)| {
             mentions.external.iter().any(|mention| mention.address(home).may_be(address))
         });
-        SecretReaders {
-            name: address.name.clone(),
-            readers: readers.map(|(reader, _)| reader.clone()).collect(),
-            hints: BTreeSet::new(),
-        }
+        let readers = readers.map(|(reader, _)| reader.clone()).collect();
+        SecretReaders { readers, ..SecretReaders::none(address.name.clone()) }
     }
 
     /// Returns what was searched, including the references that could not be parsed.

@@ -1,28 +1,28 @@
-//! The summary of a task definition that a search for readers keeps: the secrets that it
-//! references, but never its body.
+//! The summary of a workload that a search for readers keeps: the secrets that it references, but
+//! never the body of its definition.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
+use super::hints::{as_path, words_in};
 use super::usage::REGISTRY_VARIABLE;
 use super::{
-    Account, Location, OwnerTag, Reference, SecretAddress, SecretName, TaskDefinition, Usage,
-    VersionSelector,
+    Account, Location, OmittedWords, OwnerTag, Reference, SecretAddress, SecretName,
+    TaskDefinition, Usage, VersionSelector, Vocabulary, role_principal,
 };
 
 /// One reference to a secret.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SecretMention {
     pub name: SecretName,
     /// The other secret that the reference could mean, if it is a partial ARN.
     pub alias: Option<SecretName>,
     /// The variable that receives the value, if there is one.
     pub variable: Option<String>,
-    /// The key of a JSON secret that the reference reads. It is not cached on disk.
-    #[serde(skip)]
+    /// The key of a JSON secret that the reference reads.
     pub json_key: Option<String>,
     /// The version or label that the reference selects, or `None` if it reads the current value.
     pub version: Option<VersionSelector>,
@@ -60,111 +60,158 @@ impl Unrecognized {
 
 /// The secrets that one workload references or hints at.
 ///
-/// It does not implement `Debug`, because `words` contains pieces of `environment` values.
+/// It does not implement `Debug` or `Serialize`, because `words` contains pieces of `environment`
+/// values.
 #[derive(Default)]
 pub struct Mentions {
     /// The references to secrets in the rotation's own account and region.
-    pub secrets: Vec<SecretMention>,
+    pub secrets: Vec<Arc<SecretMention>>,
     /// The references to public parameters, and to secrets in other accounts and regions.
-    pub external: Vec<SecretMention>,
+    pub external: Vec<Arc<SecretMention>>,
     /// The names of `environment` variables that appear to contain a secret in plain text.
     pub plain_secrets: BTreeSet<String>,
     /// Whether a rollback registered this revision to replace an INACTIVE one. If so, no pipeline
     /// is about to deploy it.
     pub is_rollback_copy: bool,
+    /// The principal with which ECS starts the workload's tasks.
+    pub execution_role: Option<String>,
+    /// The principal with which the workload's own code calls AWS.
+    pub task_role: Option<String>,
     /// The references that could not be parsed.
     pub(super) unrecognized: Vec<Unrecognized>,
     /// The words in `environment` values and commands. One that matches a secret's name is a hint
     /// that the application reads the secret itself.
     words: BTreeSet<String>,
-    /// Whether `words` came from a cache entry that left some out.
-    has_partial_words: bool,
+    /// What is known about the words that are missing, if this came from the cache on disk.
+    omitted_words: Option<OmittedWords>,
 }
 
-/// The part of [`Mentions`] that is safe to store on disk. It keeps only those words that are also
-/// part of a secret name that was searched for.
+/// The part of [`Mentions`] that is safe to store on disk.
 #[derive(Serialize, Deserialize)]
 pub struct CachedMentions {
-    #[serde(rename = "parameters")]
-    secrets: Vec<SecretMention>,
-    external: Vec<SecretMention>,
-    hints: BTreeSet<String>,
-    /// Whether no word was left out, so that this entry is valid for a search for any name.
-    #[serde(rename = "is_whole")]
-    pub has_all_words: bool,
+    /// The position of each reference in the cache's list of distinct references.
+    references: Vec<usize>,
+    plain_secrets: BTreeSet<String>,
+    is_rollback_copy: bool,
+    execution_role: Option<String>,
+    task_role: Option<String>,
+    words: BTreeSet<String>,
+    omitted_words: Option<OmittedWords>,
 }
 
-impl From<CachedMentions> for Mentions {
-    fn from(cached: CachedMentions) -> Self {
-        Self {
-            secrets: cached.secrets,
-            external: cached.external,
-            words: cached.hints,
-            has_partial_words: !cached.has_all_words,
-            ..Self::default()
-        }
+impl CachedMentions {
+    /// Returns the mentions that were stored, or `None` if one is not among `references`.
+    pub fn restore(self, references: &[Arc<SecretMention>]) -> Option<Mentions> {
+        let all = self.references.into_iter().map(|index| references.get(index).cloned());
+        let all: Vec<_> = all.collect::<Option<_>>()?;
+        let (secrets, external) = all.into_iter().partition(|mention| mention.account.is_none());
+        Some(Mentions {
+            secrets,
+            external,
+            plain_secrets: self.plain_secrets,
+            is_rollback_copy: self.is_rollback_copy,
+            execution_role: self.execution_role,
+            task_role: self.task_role,
+            unrecognized: Vec::new(),
+            words: self.words,
+            omitted_words: self.omitted_words,
+        })
     }
 }
 
 impl Mentions {
-    /// Returns the cache entry for a search for `searched_words`. Returns `None` if there is an
-    /// unrecognized reference, because its text must not be stored.
-    pub fn to_cached(&self, searched_words: &BTreeSet<String>) -> Option<CachedMentions> {
+    /// Returns the form for the cache on disk, whose distinct `references` are sorted. Returns
+    /// `None` if there is an unrecognized reference, because its text must not be stored.
+    pub fn to_cached(
+        &self,
+        references: &[Arc<SecretMention>],
+        vocabulary: &Vocabulary,
+    ) -> Option<CachedMentions> {
         if !self.unrecognized.is_empty() {
             return None;
         }
-        let hints: BTreeSet<_> = self.words.intersection(searched_words).cloned().collect();
+        let all = self.secrets.iter().chain(&self.external);
+        let positions = all.map(|mention| references.binary_search(mention).ok());
+        let (words, omitted_words) = vocabulary.redact(&self.words);
         Some(CachedMentions {
-            secrets: self.secrets.clone(),
-            external: self.external.clone(),
-            has_all_words: !self.has_partial_words && hints.len() == self.words.len(),
-            hints,
+            references: positions.collect::<Option<_>>()?,
+            plain_secrets: self.plain_secrets.clone(),
+            is_rollback_copy: self.is_rollback_copy,
+            execution_role: self.execution_role.clone(),
+            task_role: self.task_role.clone(),
+            words,
+            omitted_words: self.omitted_words.clone().or(omitted_words),
         })
     }
 
     /// Summarizes a task definition of a workload in `account`, for a rotation in `home`.
     pub fn from_definition(definition: &TaskDefinition, account: &Account, home: &Account) -> Self {
-        let plain_secrets = definition
-            .expose_variables()
-            .filter(|(name, value)| looks_secret(name, value))
-            .map(|(name, _)| name.to_owned());
-        let texts = definition.expose_environment().chain(definition.expose_commands());
-        Self {
-            plain_secrets: plain_secrets.collect(),
+        let variables: Vec<_> = definition.expose_variables().collect();
+        let plain_secrets = variables.iter().filter(|(name, value)| looks_secret(name, value));
+        let mut mentions = Self {
+            plain_secrets: plain_secrets.map(|(name, _)| (*name).to_owned()).collect(),
             is_rollback_copy: OwnerTag::marks_rollback_copy(&definition.tags),
-            words: texts.flat_map(split_into_words).collect(),
-            ..Self::from_usages(definition.usages(account), home)
-        }
-    }
-
-    /// Summarizes the references of a workload, for a rotation in `home`. The workload may be in
-    /// another region.
-    pub fn from_usages(usages: impl IntoIterator<Item = Usage>, home: &Account) -> Self {
-        let mut mentions = Self::default();
-        for Usage { variable, text, reference, .. } in usages {
-            let Some(address) = reference.address().cloned() else {
-                if reference == Reference::Unrecognized {
-                    mentions.unrecognized.push(Unrecognized { variable, text });
-                }
-                continue;
-            };
-            let is_home = address.location(home) == Location::Home;
-            let SecretAddress { account, name, alias } = address;
-            let version = reference.pinned_version();
-            let json_key = reference.json_key().map(String::from);
-            let mention = SecretMention { name, alias, variable, json_key, version, account: None };
-            if is_home {
-                mentions.secrets.push(mention);
-            } else {
-                mentions.external.push(SecretMention { account: Some(account), ..mention });
-            }
+            execution_role: definition.execution_role().map(role_principal),
+            task_role: definition.task_role().map(role_principal),
+            ..Self::default()
+        };
+        mentions.add_words(&variables, &definition.expose_commands().collect::<Vec<_>>());
+        for Usage { variable, text, reference, .. } in definition.usages(account) {
+            mentions.add_reference(variable, &text, &reference, home);
         }
         mentions
     }
 
+    /// Adds a `reference` that is written as `text`, for a rotation in `home`. The workload may be
+    /// in another region.
+    pub fn add_reference(
+        &mut self,
+        variable: Option<String>,
+        text: &str,
+        reference: &Reference,
+        home: &Account,
+    ) {
+        let Some(address) = reference.address().cloned() else {
+            if *reference == Reference::Unrecognized {
+                self.add_unrecognized(variable, text);
+            }
+            return;
+        };
+        let is_home = address.location(home) == Location::Home;
+        let SecretAddress { account, name, alias } = address;
+        let version = reference.pinned_version();
+        let json_key = reference.json_key().map(String::from);
+        let mention = SecretMention { name, alias, variable, json_key, version, account: None };
+        if is_home {
+            self.secrets.push(mention.into());
+        } else {
+            self.external.push(SecretMention { account: Some(account), ..mention }.into());
+        }
+    }
+
+    /// Adds a setting whose `text` may stand for any secret or task definition.
+    pub fn add_unrecognized(&mut self, variable: Option<String>, text: &str) {
+        self.unrecognized.push(Unrecognized { variable, text: text.into() });
+    }
+
+    /// Adds the hints in a workload's environment `variables` and in its command's `arguments`.
+    pub fn add_words(&mut self, variables: &[(&str, &str)], arguments: &[&str]) {
+        self.words.extend(words_in(variables, arguments));
+    }
+
+    /// Adds the hint that the workload loads the parameters under `path`.
+    pub fn add_path(&mut self, path: &str) {
+        self.words.extend(as_path(path));
+    }
+
+    /// Returns what is known about the words that the cache on disk did not keep, if any.
+    pub fn omitted_words(&self) -> Option<&OmittedWords> {
+        self.omitted_words.as_ref()
+    }
+
     /// Returns every reference to a secret, wherever the secret is.
     pub fn all(&self) -> impl Iterator<Item = &SecretMention> {
-        self.secrets.iter().chain(&self.external)
+        self.secrets.iter().chain(&self.external).map(Arc::as_ref)
     }
 
     /// Returns whether the workload references the secret `name`.
@@ -176,34 +223,6 @@ impl Mentions {
     pub(super) fn expose_words(&self) -> impl Iterator<Item = &str> {
         self.words.iter().map(String::as_str)
     }
-}
-
-/// Returns the words that suggest that a workload reads `name` by itself: the name, and each of
-/// its parent paths.
-pub fn hint_words(name: &SecretName) -> Vec<String> {
-    if !name.is_in_ssm() {
-        return vec![name.without_prefix().into()];
-    }
-    let path = name.path();
-    let parents = path.match_indices('/').skip(1).map(|(offset, _)| &path[..offset]);
-    // Tools such as chamber accept `prod/api` for `/prod/api`, but `prod` alone is just a word.
-    let relative_parents =
-        parents.clone().map(|parent| &parent[1..]).filter(|parent| parent.contains('/'));
-    parents.chain(relative_parents).chain([&path[1..], &path]).map(String::from).collect()
-}
-
-/// Splits `text` into the words that could be a secret's name or path, including those in ARNs.
-fn split_into_words(text: &str) -> impl Iterator<Item = String> {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"_.-/".contains(c));
-    words.filter(|word| !word.is_empty()).flat_map(move |word| {
-        let without_arn_suffix = word
-            .rsplit_once('-')
-            .filter(|(_, suffix)| suffix.len() == 6 && text.contains(":secret:"))
-            .map(|(name, _)| name);
-        let path_in_arn = word.strip_prefix("parameter").filter(|rest| rest.starts_with('/'));
-        let word = path_in_arn.unwrap_or(word).trim_end_matches('/');
-        [word].into_iter().chain(without_arn_suffix).map(String::from)
-    })
 }
 
 /// Guesses from its name and value whether a plain-text variable contains a secret.
@@ -227,24 +246,6 @@ fn looks_secret(name: &str, value: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_hint_is_the_whole_name_or_a_parent_path() {
-        let expected = hint_words(&SecretName::parse("/prod/api/db").unwrap());
-        let is_hint = |text| split_into_words(text).any(|word| expected.contains(&word));
-        for text in [
-            "--from=/prod/api/db",
-            "ssm:/prod/api/db:3",
-            "arn:aws:ssm:eu-west-1:1:parameter/prod/api/db",
-            "/prod/api/",
-            "chamber exec prod/api -- run",
-        ] {
-            assert!(is_hint(text), "{text}");
-        }
-        for text in ["/prod/api/db_read", "/old/prod/api/db", "prod", "/", "/prod/apiary"] {
-            assert!(!is_hint(text), "{text}");
-        }
-    }
 
     #[test]
     fn a_variable_looks_secret_by_its_name_or_by_its_value() {

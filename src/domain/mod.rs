@@ -17,6 +17,7 @@ mod diff;
 mod duration;
 mod entry;
 mod generator;
+mod hints;
 mod hook;
 pub mod iac;
 mod iac_tool;
@@ -35,6 +36,7 @@ mod problem;
 mod reader_search;
 mod readers;
 mod rebase;
+mod recent_reads;
 mod reference;
 mod rename;
 mod resolve;
@@ -43,6 +45,7 @@ mod rewrite;
 mod rollout_settings;
 mod schedule;
 mod scope;
+mod search_area;
 mod secret_selector;
 mod service;
 mod service_filter;
@@ -58,6 +61,7 @@ mod value_age;
 mod value_source;
 pub mod verdict;
 mod version;
+mod vocabulary;
 mod workload;
 
 pub use account::{Account, Identity, Operator, parse_region, partition_of};
@@ -66,7 +70,7 @@ pub use address::{Location, SecretAddress};
 pub use app_spec::AppSpec;
 pub use changes::{Incompatibility, ReferenceChange, SecretChange};
 pub use check_name::CheckName;
-pub use cleanup::{Cleanup, TRASH_DESCRIPTION_PREFIX};
+pub use cleanup::{Cleanup, DEFAULT_READ_WINDOW, TRASH_DESCRIPTION_PREFIX, parse_read_window};
 pub use code_deploy::{
     AppSpecObject, CodeDeployDeployment, CodeDeployFailure, CodeDeployState, CodeDeployWait,
     DeploymentGroup,
@@ -77,11 +81,12 @@ pub use diff::{DiffLine, masked_diff};
 pub use duration::{parse_age, parse_duration};
 pub use entry::{EntryError, SecretEntry, is_likely_typo, normalize_variable_name};
 pub use generator::{Generator, GeneratorError};
+pub use hints::hint_words;
 pub use hook::{Hook, HookId, HookPoint};
 pub use iac_tool::IacTool;
 pub use inventory::Inventory;
 pub use mask::Mask;
-pub use mentions::{CachedMentions, Mentions, SecretMention, hint_words};
+pub use mentions::{CachedMentions, Mentions, SecretMention};
 pub use metadata::{Metadata, SecretListing};
 pub use name::{NameError, SecretBackend, SecretName, common_path};
 pub use operation::SecretOperation;
@@ -89,10 +94,11 @@ pub use plan::{Plan, PlanCommand, WatchRules, validate_note};
 pub use plan_reuse::Substitution;
 pub use preflight::{CheckIssue, PreflightCheck};
 pub use problem::{ErrorKind, Problem, Remedy};
-pub use reader_search::{
-    Coverage, NEVER_SEARCHED, ReaderSearch, SearchGap, SecretReaders, UnrecognizedReference,
+pub use reader_search::{Coverage, ReaderSearch, SearchGap, SecretReaders, UnrecognizedReference};
+pub use readers::{Reader, ReaderKind, TriggerRef};
+pub use recent_reads::{
+    AgentResemblance, ReadBy, ReadEvent, ReadPeriod, ReadTarget, RecentRead, role_principal,
 };
-pub use readers::{Reader, ReaderKind, SearchArea, TriggerRef};
 pub use reference::{Reference, VersionSelector};
 pub use rename::{Rename, parse_path};
 pub use resolve::{PlanWorkloads, Resolved, combine_problems, resolve};
@@ -100,6 +106,7 @@ pub use revision::RevisionArn;
 pub use rollout_settings::{FailureThreshold, RolloutSettings, TaskLimits};
 pub use schedule::{ScheduleTiming, TimingChange};
 pub use scope::{ExistingFaults, Scope, TargetService, TargetTrigger};
+pub use search_area::SearchArea;
 pub use secret_selector::SecretSelector;
 pub use service::{Controller, LoadBalancerPort, Service, ServiceEvent, ServiceRef};
 pub use service_filter::ServiceFilter;
@@ -113,4 +120,5 @@ pub use value::SecretValue;
 pub use value_age::{VALUE_CHANGED_TAG, record_value_change, value_changed_at};
 pub use value_source::{ValueOrigin, ValueSource};
 pub use version::{SecretVersion, StoredValue, VersionId};
+pub use vocabulary::{OmittedWords, Vocabulary};
 pub use workload::Workload;

@@ -84,8 +84,10 @@ pub enum Remedy {
     LeaveReadOnlyMode,
     /// Keep the old secrets, and finish.
     RetainOld,
-    /// Delete although some areas could not be searched for readers.
+    /// Delete despite possible readers, or although some areas could not be searched for readers.
     TurnStrictOff,
+    /// Delete although a particular reader was found.
+    IgnoreReader,
     /// Start although this preflight check failed.
     OverrideCheck(CheckName),
     /// Move a parameter to the Advanced tier so that a longer value fits.

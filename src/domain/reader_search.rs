@@ -3,13 +3,30 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Reader, SearchArea, SecretName, Workload};
+use super::text::list;
+use super::{ReadBy, ReadPeriod, Reader, ReaderKind, RecentRead, SearchArea, SecretName, Workload};
 
-/// The possible readers that are never searched. JSON output contains these exact strings.
-pub const NEVER_SEARCHED: [&str; 5] =
-    ["Step Functions", "Batch", "CodeBuild", "Pipes", "code that reads secrets itself"];
+/// The areas that not every search has, each with its name in the list of what was not searched.
+/// JSON output contains these exact strings, and those of [`NEVER_SEARCHED`].
+const SOMETIMES_SEARCHED: [(SearchArea, &str); 6] = [
+    (SearchArea::StateMachines, "Step Functions"),
+    (SearchArea::BatchJobDefinitions, "Batch"),
+    (SearchArea::CodeBuildProjects, "CodeBuild"),
+    (SearchArea::Pipes, "Pipes"),
+    (SearchArea::LambdaFunctions, "Lambda"),
+    (SearchArea::CloudTrail, "CloudTrail"),
+];
+/// The possible readers that no search examines. CloudTrail shows them only if they read recently.
+const NEVER_SEARCHED: [&str; 5] = [
+    "App Runner",
+    "AppConfig",
+    "buildspec files",
+    "published versions of functions and state machines",
+    "code that reads secrets itself",
+];
 
 /// An area that could not be searched.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,8 +43,7 @@ pub struct SearchGap {
 
 impl fmt::Display for SearchGap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [_, plural] = self.area.nouns();
-        f.write_str(plural)?;
+        f.write_str(self.area.plural())?;
         if let Some(region) = &self.region {
             write!(f, " in {region}")?;
         }
@@ -63,6 +79,9 @@ pub struct Coverage {
     /// The references that could not be parsed.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unrecognized: BTreeSet<UnrecognizedReference>,
+    /// The period for which CloudTrail was searched, if it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read_period: Option<ReadPeriod>,
 }
 
 impl Coverage {
@@ -70,6 +89,30 @@ impl Coverage {
     pub fn unsearched(&self) -> Vec<String> {
         let gaps = self.gaps.iter().map(ToString::to_string);
         gaps.chain(self.unrecognized.iter().map(ToString::to_string)).collect()
+    }
+
+    /// Returns the kinds of reader that the search did not try to find.
+    pub fn not_searched(&self) -> Vec<&'static str> {
+        let was_tried = |area: &SearchArea| {
+            self.counts.contains_key(area) || self.gaps.iter().any(|gap| gap.area == *area)
+        };
+        let skipped = SOMETIMES_SEARCHED.iter().filter(|(area, _)| !was_tried(area));
+        skipped.map(|(_, name)| *name).chain(NEVER_SEARCHED).collect()
+    }
+
+    /// Adds what another search covered, in other regions or other areas.
+    pub fn merge(&mut self, other: Self) {
+        for region in other.regions {
+            if !self.regions.contains(&region) {
+                self.regions.push(region);
+            }
+        }
+        for (area, count) in other.counts {
+            self.add_count(area, count);
+        }
+        self.gaps.extend(other.gaps);
+        self.unrecognized.extend(other.unrecognized);
+        self.read_period = self.read_period.or(other.read_period);
     }
 
     /// Records that `count` more resources in `area` were searched.
@@ -83,11 +126,41 @@ impl Coverage {
 pub struct SecretReaders {
     /// The secret that was searched for.
     pub name: SecretName,
-    /// The workloads that reference the secret. Each of them blocks its deletion.
+    /// The workloads that reference the secret or have read it. Each of them blocks its deletion.
     pub readers: BTreeSet<Reader>,
-    /// The workloads whose `environment` or `command` contains the secret's name or a parent path.
-    /// They may read the secret themselves, but they do not block its deletion.
+    /// The possible readers, such as a workload whose environment has the secret's name or a parent
+    /// path. They block its deletion only in strict mode.
     pub hints: BTreeSet<Reader>,
+    /// The readers and possible readers that the operator has overruled.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub ignored: BTreeSet<Reader>,
+    /// The last read by each principal that CloudTrail shows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reads: Vec<RecentRead>,
+}
+
+impl SecretReaders {
+    /// Returns the result for a secret that has no readers.
+    pub fn none(name: SecretName) -> Self {
+        Self {
+            name,
+            readers: BTreeSet::new(),
+            hints: BTreeSet::new(),
+            ignored: BTreeSet::new(),
+            reads: Vec::new(),
+        }
+    }
+
+    /// Adds a read, and makes its principal a reader or a possible reader if it may be a workload.
+    pub(super) fn add_read(&mut self, read: RecentRead) {
+        let reader = ReaderKind::Principal(read.principal.clone()).into();
+        match read.by {
+            ReadBy::Workload => _ = self.readers.insert(reader),
+            ReadBy::Program => _ = self.hints.insert(reader),
+            ReadBy::Ecs | ReadBy::Person | ReadBy::InfrastructureTool | ReadBy::Changeover => {}
+        }
+        self.reads.push(read);
+    }
 }
 
 /// The result of searching for the readers of some secrets.
@@ -106,32 +179,95 @@ impl ReaderSearch {
         self.secrets.get(self.index_of(name)?)
     }
 
-    /// Adds a reader of the secret `name`, if that secret was searched for.
-    pub fn add_reader(&mut self, name: &SecretName, reader: Reader) {
-        if let Some(index) = self.index_of(name) {
-            self.secrets[index].readers.insert(reader);
-        }
-    }
-
     fn index_of(&self, name: &SecretName) -> Option<usize> {
         self.secrets.binary_search_by(|secret| secret.name.cmp(name)).ok()
     }
 
     /// Adds the readers that an `earlier` search found in areas that this one could not search.
-    /// They must be assumed to still exist.
-    pub fn with_earlier_readers(mut self, earlier: Option<&Self>) -> Self {
+    /// They must be assumed to still exist. A read counts only if it was made at `reads_since` or
+    /// later.
+    pub fn with_earlier_readers(mut self, earlier: Option<&Self>, reads_since: Timestamp) -> Self {
         let Some(earlier) = earlier else { return self };
-        for secret in &earlier.secrets {
-            for reader in &secret.readers {
-                let hides_reader = |gap: &SearchGap| {
-                    gap.area == reader.kind.search_area() && gap.region == reader.region
-                };
-                if self.coverage.gaps.iter().any(hides_reader) {
-                    self.add_reader(&secret.name, reader.clone());
+        let gaps = &self.coverage.gaps;
+        let is_hidden = |reader: &&Reader| {
+            let area = reader.kind.search_area();
+            area != SearchArea::CloudTrail
+                && gaps.iter().any(|gap| gap.area == area && gap.region == reader.region)
+        };
+        let are_reads_hidden = gaps.iter().any(|gap| gap.area == SearchArea::CloudTrail);
+        for secret in &mut self.secrets {
+            let Some(earlier) = earlier.for_secret(&secret.name) else { continue };
+            secret.readers.extend(earlier.readers.iter().filter(is_hidden).cloned());
+            secret.hints.extend(earlier.hints.iter().filter(is_hidden).cloned());
+            for read in earlier.reads.iter().filter(|read| read.at >= reads_since) {
+                let is_same =
+                    |new: &RecentRead| new.principal == read.principal && new.by == read.by;
+                if are_reads_hidden && read.by.suggests_use() && !secret.reads.iter().any(is_same) {
+                    secret.add_read(read.clone());
                 }
             }
         }
         self
+    }
+
+    /// Returns the qualified names of the readers and possible readers that `typed` could mean.
+    pub fn readers_named(&self, typed: &str) -> BTreeSet<String> {
+        let of_secrets = self
+            .secrets
+            .iter()
+            .flat_map(|secret| secret.readers.iter().chain(&secret.hints).chain(&secret.ignored));
+        let unrecognized = self.coverage.unrecognized.iter().map(|reference| &reference.reader);
+        let named = of_secrets.chain(unrecognized).filter(|reader| reader.kind.is_named(typed));
+        named.map(|reader| reader.kind.qualified_name()).collect()
+    }
+
+    /// Overrules the one reader that each of `names` means. A name that several readers have
+    /// overrules none. The references of the rotation's `own` workloads are never overruled.
+    pub fn ignoring(mut self, names: &BTreeSet<String>, own: &[Workload]) -> Self {
+        let matches = names.iter().map(|name| self.readers_named(name));
+        let ignored: BTreeSet<_> = matches.filter(|named| named.len() == 1).flatten().collect();
+        let is_ignored = |reader: &Reader| ignored.contains(&reader.kind.qualified_name());
+        for SecretReaders { readers, hints, ignored, .. } in &mut self.secrets {
+            ignored.extend(
+                readers.extract_if(.., |reader| is_ignored(reader) && !reader.is_one_of(own)),
+            );
+            ignored.extend(hints.extract_if(.., is_ignored));
+        }
+        for reference in self.coverage.unrecognized.extract_if(.., |it| is_ignored(&it.reader)) {
+            // It may refer to any of the secrets.
+            for secret in &mut self.secrets {
+                secret.ignored.insert(reference.reader.clone());
+            }
+        }
+        self
+    }
+
+    /// Says what each of `names` overrules, or why it overrules nothing.
+    pub fn describe_ignored(&self, names: &BTreeSet<String>) -> Vec<String> {
+        let ignored: BTreeSet<_> = self.secrets.iter().flat_map(|it| &it.ignored).collect();
+        let describe = |name: &String| {
+            let overruled = list(ignored.iter().filter(|reader| reader.kind.is_named(name)));
+            let candidates = self.readers_named(name);
+            if candidates.len() > 1 {
+                format!(
+                    "{name} is not ignored, because it is ambiguous: use {}.",
+                    Vec::from_iter(candidates).join(" or ")
+                )
+            } else if overruled.is_empty() {
+                format!("Nothing is ignored as {name}, because no other reader has that name.")
+            } else {
+                format!(
+                    "Ignored on request: {overruled}. If it needs a deleted secret, it will fail."
+                )
+            }
+        };
+        names.iter().map(describe).collect()
+    }
+
+    /// Returns the possible readers of the secrets that have no certain reader.
+    pub fn possible_readers(&self) -> BTreeSet<&Reader> {
+        let unused = self.secrets.iter().filter(|secret| secret.readers.is_empty());
+        unused.flat_map(|secret| &secret.hints).collect()
     }
 
     /// Returns the secrets that have at least one reader.
@@ -150,10 +286,10 @@ impl ReaderSearch {
         updatable.filter_map(Reader::workload).filter(|found| !included.contains(found)).collect()
     }
 
-    /// Removes the readers for which `is_ignored` returns true.
-    pub fn without_readers(mut self, is_ignored: impl Fn(&Reader) -> bool) -> Self {
+    /// Removes the readers for which `is_removed` returns true.
+    pub fn without_readers(mut self, is_removed: impl Fn(&Reader) -> bool) -> Self {
         for secret in &mut self.secrets {
-            secret.readers.retain(|reader| !is_ignored(reader));
+            secret.readers.retain(|reader| !is_removed(reader));
         }
         self
     }

@@ -1,10 +1,10 @@
-//! Readers: the workloads and resource shares that reference a secret.
+//! Readers: the workloads, resource shares and principals that use a secret.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Account, RevisionArn, ServiceRef, Workload};
+use super::{Account, RevisionArn, SearchArea, ServiceRef, Workload};
 
 /// Identifies a trigger: an EventBridge rule or schedule that runs an ECS task.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ impl fmt::Display for TriggerRef {
     }
 }
 
-/// Identifies something that can start a task, or that lets other accounts read a secret.
+/// Identifies something that reads secrets, can start a task, or lets other accounts read a secret.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ReaderKind {
@@ -70,20 +70,19 @@ pub enum ReaderKind {
     Undeployed(String),
     /// A resource share, with the principal that the secret is shared with.
     Share(String),
+    /// A resource of another AWS service, such as a state machine or a CodeBuild project.
+    Resource { area: SearchArea, name: String },
+    /// An IAM principal that CloudTrail has seen reading the secret, such as `role/billing`.
+    Principal(String),
 }
 
 impl ReaderKind {
     /// Returns the stable name that JSON output uses for this kind of reader.
     pub fn type_name(&self) -> &'static str {
         match self {
-            Self::Service(_) => "service",
             Self::ServiceConnect(_) => "service-connect",
             Self::Express(_) => "express-service",
-            Self::Daemon { .. } => "daemon",
-            Self::Task { .. } => "task",
-            Self::Trigger { id, .. } => id.kind(),
-            Self::Family(_) | Self::Undeployed(_) => "family",
-            Self::Share(_) => "share",
+            _ => self.search_area().reader_type(),
         }
     }
 
@@ -97,8 +96,25 @@ impl ReaderKind {
                 format!("{cluster}/{name}")
             }
             Self::Trigger { id, .. } => id.name(),
-            Self::Family(name) | Self::Undeployed(name) | Self::Share(name) => name.clone(),
+            Self::Family(name)
+            | Self::Undeployed(name)
+            | Self::Share(name)
+            | Self::Resource { name, .. }
+            | Self::Principal(name) => name.clone(),
         }
+    }
+
+    /// Returns `TYPE:NAME`, which differs between readers that have the same name.
+    pub fn qualified_name(&self) -> String {
+        format!("{}:{}", self.type_name(), self.name())
+    }
+
+    /// Returns whether `typed` is the reader's name or qualified name. A principal may also be
+    /// given without its `role/` or `user/`.
+    pub fn is_named(&self, typed: &str) -> bool {
+        let is_principal_name =
+            matches!(self, Self::Principal(name) if name.rsplit('/').next() == Some(typed));
+        typed == self.name() || typed == self.qualified_name() || is_principal_name
     }
 
     /// Returns the cluster that the reader runs tasks in, if it has one.
@@ -110,7 +126,11 @@ impl ReaderKind {
             Self::Daemon { cluster, .. }
             | Self::Task { cluster, .. }
             | Self::Trigger { cluster, .. } => Some(cluster),
-            Self::Family(_) | Self::Undeployed(_) | Self::Share(_) => None,
+            Self::Family(_)
+            | Self::Undeployed(_)
+            | Self::Share(_)
+            | Self::Resource { .. }
+            | Self::Principal(_) => None,
         }
     }
 
@@ -124,6 +144,8 @@ impl ReaderKind {
             Self::Trigger { id: TriggerRef::Schedule { .. }, .. } => SearchArea::Schedules,
             Self::Family(_) | Self::Undeployed(_) => SearchArea::Families,
             Self::Share(_) => SearchArea::Shares,
+            Self::Resource { area, .. } => *area,
+            Self::Principal(_) => SearchArea::CloudTrail,
         }
     }
 }
@@ -164,6 +186,12 @@ impl Reader {
         self.workload().is_some() && !self.uses_latest_revision
     }
 
+    /// Returns whether this starts tasks of a task definition without being a service: a rule, a
+    /// schedule, a pipe or a state machine.
+    pub fn launches_tasks(&self) -> bool {
+        matches!(self.kind, ReaderKind::Trigger { .. } | ReaderKind::Resource { .. })
+    }
+
     /// Returns the service, rule or schedule that this is, if it is in the secret's own region.
     pub fn workload(&self) -> Option<Workload> {
         match &self.kind {
@@ -172,6 +200,17 @@ impl Reader {
             ReaderKind::Trigger { id, .. } => Some(Workload::Trigger(id.clone())),
             _ => None,
         }
+    }
+
+    /// Returns whether this is one of `workloads`, or the settings of one.
+    pub fn is_one_of(&self, workloads: &[Workload]) -> bool {
+        let owner = match &self.kind {
+            ReaderKind::ServiceConnect(id) | ReaderKind::Express(id) if self.region.is_none() => {
+                Some(Workload::Service(id.clone()))
+            }
+            _ => self.workload(),
+        };
+        owner.is_some_and(|workload| workloads.contains(&workload))
     }
 
     /// Returns the service, if this is a service in the secret's own region that references the
@@ -194,6 +233,8 @@ impl fmt::Display for Reader {
             ReaderKind::Family(_) => write!(f, "task definition {name}")?,
             ReaderKind::Undeployed(_) => write!(f, "undeployed task definition {name}")?,
             ReaderKind::Share(_) => write!(f, "a resource share with {name}")?,
+            ReaderKind::Resource { area, .. } => write!(f, "{} {name}", area.singular())?,
+            ReaderKind::Principal(_) => write!(f, "{name} (a recent read in CloudTrail)")?,
             ReaderKind::Daemon { .. } | ReaderKind::Task { .. } | ReaderKind::Trigger { .. } => {
                 write!(f, "{} {name}", self.kind.type_name())?;
             }
@@ -206,45 +247,5 @@ impl fmt::Display for Reader {
             write!(f, " in {region}")?;
         }
         Ok(())
-    }
-}
-
-/// A type of resource that is searched for readers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum SearchArea {
-    /// ECS services.
-    Services,
-    /// ECS daemons.
-    Daemons,
-    /// Standalone ECS tasks.
-    Tasks,
-    /// EventBridge rules.
-    Rules,
-    /// EventBridge Scheduler schedules.
-    Schedules,
-    /// Task definitions that no service runs.
-    Families,
-    /// Resource shares with other accounts.
-    Shares,
-}
-
-impl SearchArea {
-    /// The areas that may fail to be searched without blocking a deletion, except in strict mode.
-    pub const OPTIONAL: [Self; 4] = [Self::Daemons, Self::Rules, Self::Schedules, Self::Shares];
-
-    /// Returns the singular and the plural noun for the resources in this area.
-    pub fn nouns(self) -> [&'static str; 2] {
-        match self {
-            Self::Services => ["service", "services"],
-            Self::Daemons => ["daemon", "daemons"],
-            Self::Tasks => ["standalone task", "standalone tasks"],
-            Self::Rules => ["EventBridge rule", "EventBridge rules"],
-            Self::Schedules => ["schedule", "schedules"],
-            Self::Families => {
-                ["task definition with no service", "task definitions with no service"]
-            }
-            Self::Shares => ["resource share", "resource shares"],
-        }
     }
 }

@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::domain::text::{count, list};
-use crate::domain::{ErrorKind, Problem, Reader, Remedy, SecretName, UnsupportedReason, Workload};
+use crate::domain::{
+    ErrorKind, Problem, Reader, ReaderKind, Remedy, SecretName, UnsupportedReason, Workload,
+};
 
 /// Why one secret is not deleted.
 #[derive(Debug, PartialEq)]
 pub enum Blocker {
     /// These readers still reference it.
     InUse(Vec<Reader>),
+    /// These may read it directly, which strict mode does not allow.
+    PossiblyInUse(Vec<Reader>),
     /// Someone else has deleted it, although these readers reference it.
     Missing(Vec<Reader>),
     /// These readers appeared just as it was deleted, so it has been restored.
@@ -38,9 +42,21 @@ impl Blocker {
             Self::Missing(_) | Self::Lost(_) => {
                 (Some("Recreate the secret by hand or update its readers now. Then resume."), &[])
             }
-            Self::InUse(_) | Self::Restored(_) => {
-                (Some("Update each reader so that it no longer uses the secret, then resume."), &[])
-            }
+            Self::InUse(readers) if readers.iter().all(is_principal) => (
+                Some(
+                    "Make sure that it no longer reads the secret. Its last read blocks the \
+                     deletion until it is older than the read window.",
+                ),
+                &[Remedy::IgnoreReader],
+            ),
+            Self::InUse(_) | Self::Restored(_) => (
+                Some("Update each reader so that it no longer uses the secret, then resume."),
+                &[Remedy::IgnoreReader],
+            ),
+            Self::PossiblyInUse(_) => (
+                Some("Check whether each possible reader needs the secret."),
+                &[Remedy::IgnoreReader, Remedy::TurnStrictOff],
+            ),
             Self::NeededBy(_) => (
                 Some(
                     "Let that rotation finish step 4, or approve its step 5 as unverified if it \
@@ -61,10 +77,17 @@ impl Blocker {
     }
 }
 
+fn is_principal(reader: &Reader) -> bool {
+    matches!(reader.kind, ReaderKind::Principal(_))
+}
+
 impl fmt::Display for Blocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::InUse(readers) => write!(f, "still used by {}", list(readers)),
+            Self::PossiblyInUse(readers) => {
+                write!(f, "possibly read by {}, which strict mode forbids", list(readers))
+            }
             Self::Missing(readers) => {
                 write!(f, "already DELETED, so {} cannot start tasks", list(readers))
             }

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::guards::Guard;
 use crate::aws::Deadline;
-use crate::domain::{DeploymentId, Inventory, ReaderSearch};
+use crate::domain::{DeploymentId, Inventory, ReaderSearch, SecretName};
 
 /// How old a check of the very resource that is written may be, from its start.
 pub const MAX_RESOURCE_CHECK_AGE: Duration = Duration::from_secs(3);
@@ -14,6 +16,8 @@ pub const MAX_RESOURCE_CHECK_AGE: Duration = Duration::from_secs(3);
 pub const MAX_CHECK_AGE: Duration = Duration::from_secs(10);
 /// How old the last observation of a healthy service may be.
 pub const MAX_HEALTH_AGE: Duration = Duration::from_secs(30);
+/// How old a search of CloudTrail may be. Its events are several minutes old when they appear.
+pub const MAX_READS_AGE: Duration = Duration::from_mins(1);
 /// How long after the lock was confirmed a write may be sent.
 pub const MAX_LOCK_AGE: Duration = Duration::from_secs(15);
 
@@ -54,6 +58,23 @@ impl Validity {
 /// The workloads that a search found, and how long that result is valid.
 pub type InventoryWithValidity = (Arc<Inventory>, Validity);
 
+/// A search of CloudTrail.
+pub struct RecentReads {
+    /// The secrets that were searched for.
+    pub names: Vec<SecretName>,
+    pub found: Inventory,
+    pub expires: Deadline,
+}
+
+impl RecentReads {
+    /// Returns what was found, without the reads from before `time`.
+    pub fn found_since(&self, time: Timestamp) -> Inventory {
+        let mut found = self.found.clone();
+        found.read_events.retain(|event| event.read.at >= time);
+        found
+    }
+}
+
 /// The checks that have passed, and the last search for readers.
 #[derive(Default)]
 pub struct CheckCache(Mutex<CachedResults>);
@@ -66,6 +87,8 @@ struct CachedResults {
     search: Option<InventoryWithValidity>,
     /// The last full search, updated with the latest scan of services and running tasks.
     scan: Option<InventoryWithValidity>,
+    /// The last search of CloudTrail. It is locked while the next one runs.
+    reads: Arc<tokio::sync::Mutex<Option<RecentReads>>>,
     /// Deployments that have passed the stability period, and need not pass it again.
     stable: BTreeSet<DeploymentId>,
     /// What has been found out about readers since the goal was set.
@@ -128,6 +151,16 @@ impl CheckCache {
     /// Stores or clears the result of a scan of services and running tasks.
     pub fn set_service_scan(&self, result: Option<InventoryWithValidity>) {
         self.lock().scan = result;
+    }
+
+    /// Returns the place of the last search of CloudTrail.
+    pub fn recent_reads(&self) -> Arc<tokio::sync::Mutex<Option<RecentReads>>> {
+        self.lock().reads.clone()
+    }
+
+    /// Discards the last search of CloudTrail.
+    pub fn invalidate_reads(&self) {
+        self.lock().reads = Arc::default();
     }
 
     /// Returns the validity of the last time that `guard` passed, which may have expired.

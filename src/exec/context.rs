@@ -199,6 +199,9 @@ impl StepContext {
         if write.changes_readers() {
             self.check_cache.invalidate_search();
         }
+        if !write.keeps_metadata() {
+            self.context.recent_metadata.clear();
+        }
 
         let error = match reply {
             Ok(reply) => return Ok(reply),
@@ -262,6 +265,7 @@ impl StepContext {
         logging::hook_ended(id, direction, &outcome, started.elapsed());
         // A hook can do anything, so no check from before it counts.
         self.check_cache.invalidate_checks();
+        self.context.recent_metadata.clear();
         let lines = outcome.last_lines(&self.context.aws.mask);
         if !lines.is_empty() {
             self.emit(EngineEvent::Output { title: format!("Output of `{command}`"), lines });

@@ -114,6 +114,8 @@ pub enum Question {
     RerunHook,
     /// Continue although these areas could not be searched for readers?
     AcceptSearchGaps(BTreeSet<SearchArea>),
+    /// Continue despite the possible readers that have these qualified names?
+    AcceptPossibleReaders(BTreeSet<String>),
     /// Put the old references on the revision that someone else deployed?
     Rebase,
 }
@@ -127,6 +129,9 @@ impl Question {
             Self::AcceptOlderValue | Self::RevokeValueInUse => consent.allow_outdated_values = true,
             Self::RerunHook => consent.rerun_interrupted_hook = Some(true),
             Self::AcceptSearchGaps(areas) => consent.allow_unsearched.extend(areas),
+            Self::AcceptPossibleReaders(names) => {
+                consent.allow_possible_readers.extend(names.iter().cloned());
+            }
             Self::Rebase => consent.rebase = true,
         }
     }
@@ -138,8 +143,8 @@ impl Question {
             Self::AcceptOlderValue | Self::RevokeValueInUse => Some(Remedy::AllowOutdatedValues),
             Self::RerunHook => Some(Remedy::RerunOrSkipHook),
             Self::Rebase => Some(Remedy::Rebase),
-            // An unattended run accepts gaps by itself.
-            Self::AcceptSearchGaps(_) => None,
+            // An unattended run accepts these by itself.
+            Self::AcceptSearchGaps(_) | Self::AcceptPossibleReaders(_) => None,
         }
     }
 }

@@ -9,6 +9,7 @@
 mod actions;
 mod admission;
 mod approval;
+mod background;
 mod blocked;
 mod check_cache;
 mod check_commands;

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::slice;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::check_cache::CheckCache;
@@ -28,7 +30,9 @@ pub struct ReadContext {
     pub check_cache: CheckCache,
     /// When each effect was last written in AWS, since reads may not show that yet.
     pub(super) wrote_at: BTreeMap<EffectId, Timestamp>,
-    events: Option<UnboundedSender<EngineEvent>>,
+    pub(super) events: Option<UnboundedSender<EngineEvent>>,
+    /// The reads that run beside the steps. They end when this is dropped.
+    background_tasks: Mutex<JoinSet<()>>,
 }
 
 impl ReadContext {
@@ -49,7 +53,13 @@ impl ReadContext {
         let writes = rotation.effects().filter(|(effect_id, _)| is_write(effect_id));
         let wrote_at =
             writes.map(|(effect_id, effect)| (effect_id.clone(), effect.changed_at)).collect();
-        Self { context, rotation, check_cache: CheckCache::default(), wrote_at, events }
+        let (check_cache, background_tasks) = Default::default();
+        Self { context, rotation, check_cache, wrote_at, events, background_tasks }
+    }
+
+    /// Returns the reads that run beside the steps.
+    pub(super) fn background_tasks(&self) -> MutexGuard<'_, JoinSet<()>> {
+        self.background_tasks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Sends an event to the front end, if there is one.

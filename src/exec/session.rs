@@ -8,7 +8,7 @@ use super::{EngineCommand, EngineEvent, GoalRequest, StepContext, driver, start}
 use crate::context::Context;
 use crate::domain::Problem;
 use crate::machine::{Record, Rotation};
-use crate::plan::{EnteredValues, Proposal, service_lock};
+use crate::plan::{Proposal, service_lock};
 use crate::store::Journal;
 
 /// One rotation, locked by this process. It does nothing until it receives a command. Dropping it
@@ -26,7 +26,7 @@ impl Session {
     /// Creates the journal of a new rotation, and starts an engine for it.
     pub async fn start(context: &Context, proposal: &Proposal) -> Result<Self, Problem> {
         let (journal, rotation) = start::create_journal(context, proposal).await?;
-        Ok(Self::spawn(context, journal, rotation, proposal.values.clone()))
+        Ok(Self::spawn(context, journal, rotation, Some(proposal)))
     }
 
     /// Locks the existing rotation `id`, and starts an engine for it.
@@ -34,21 +34,23 @@ impl Session {
         let (journal, rotation) = context.store.open(id, &context.operator).await?;
         service_lock::check_can_run_here(context, &rotation)?;
         let earlier_records = context.store.read(id).await?.records;
-        Ok(Self {
-            earlier_records,
-            ..Self::spawn(context, journal, rotation, EnteredValues::new())
-        })
+        Ok(Self { earlier_records, ..Self::spawn(context, journal, rotation, None) })
     }
 
+    /// Starts the engine. A rotation that has just been created comes with its `proposal`.
     fn spawn(
         context: &Context,
         journal: Box<dyn Journal>,
         rotation: Rotation,
-        values: EnteredValues,
+        proposal: Option<&Proposal>,
     ) -> Self {
+        let values = proposal.map(|proposal| proposal.values.clone()).unwrap_or_default();
         let (commands, command_receiver) = mpsc::unbounded_channel();
         let (event_sender, events) = mpsc::unbounded_channel();
         let cx = StepContext::new(context.clone(), journal, rotation.clone(), values, event_sender);
+        if proposal.is_some_and(|proposal| proposal.is_search_deferred) {
+            cx.start_background_search();
+        }
         let mut engine = JoinSet::new();
         engine.spawn(driver::drive(cx, command_receiver).with_current_subscriber());
         Self {

@@ -7,6 +7,7 @@ use crate::context::Context;
 use crate::domain::iac::{IacPlan, Place};
 use crate::domain::{Account, Inventory, Mentions, Problem, Reader, SecretName};
 use crate::machine::Rotation;
+use crate::readers::SearchRequest;
 
 /// A plan, and the workloads and rotations of the account that it is for.
 pub struct Survey {
@@ -48,7 +49,7 @@ impl Survey {
     ) -> Result<Self, Problem> {
         let account = context.account().clone();
         let other_places = limit_to_account(&mut plan, &account)?;
-        let inventory = context.take_inventory(regions, &[]).await?;
+        let inventory = context.take_inventory(&SearchRequest::in_regions(regions)).await?;
         let mut rotations = Vec::new();
         let mut unreadable_journals = Vec::new();
         for journal in context.store.list().await? {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{EffectKey, Intent, Outcome, Step};
 use crate::domain::{
     Account, AddedReaders, Cleanup, CodeDeployWait, Operator, Plan, PreflightCheck, Problem,
-    ReaderSearch, RevisionArn, Scope, SearchArea, SecretName, WatchRules,
+    Reader, ReaderSearch, RevisionArn, Scope, SearchArea, SecretName, WatchRules,
 };
 
 /// The first entry of a journal: everything that is fixed when a rotation starts.
@@ -67,8 +67,7 @@ pub enum Event {
     /// The operator changed how the old secrets are deleted or retained.
     #[serde(rename = "reconsidered")]
     CleanupChanged { cleanup: Cleanup },
-    /// The operator added readers of the old secrets to the rotation. Journal format 1 has no such
-    /// record.
+    /// The operator added readers of the old secrets to the rotation.
     ReadersAdded { by: Operator, readers: AddedReaders, preflight: Vec<PreflightCheck> },
     /// The deletion check searched for readers, and found this.
     #[serde(rename = "searched")]
@@ -167,6 +166,12 @@ pub struct Consent {
     /// A deletion may run although these areas could not be searched for readers.
     #[serde(rename = "unchecked")]
     pub allow_unsearched: BTreeSet<SearchArea>,
+    /// A deletion may run despite any possible reader.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_any_possible_reader: bool,
+    /// A deletion may run despite the possible readers that have these qualified names.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub allow_possible_readers: BTreeSet<String>,
     /// If one of these old secrets has changed since step 1, its newer value is copied to the
     /// secret that replaces it.
     #[serde(rename = "carry")]
@@ -193,10 +198,17 @@ impl Consent {
         }
     }
 
-    /// Returns the consent of a run with nobody to ask. Optional areas that cannot be searched
-    /// for readers are reported, but do not block a deletion.
+    /// Returns the consent of a run with nobody to ask. Possible readers, and optional areas that
+    /// cannot be searched, are reported but do not block a deletion.
     pub fn unattended() -> Self {
-        Self { allow_unsearched: SearchArea::OPTIONAL.into(), ..Self::default() }
+        let allow_unsearched = SearchArea::OPTIONAL.into();
+        Self { allow_unsearched, allow_any_possible_reader: true, ..Self::default() }
+    }
+
+    /// Returns whether a deletion may run although `reader` possibly uses the secret.
+    pub fn allows_possible_reader(&self, reader: &Reader) -> bool {
+        self.allow_any_possible_reader
+            || self.allow_possible_readers.contains(&reader.kind.qualified_name())
     }
 }
 

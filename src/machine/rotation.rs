@@ -24,8 +24,6 @@ pub struct Rotation {
     pub header: Arc<Header>,
     /// The header as the journal stores it. A replay of the records must start from this one.
     pub stored_header: Arc<Header>,
-    /// Whether the journal is in format 1, so that only that format's records may be appended.
-    pub is_in_format_1: bool,
     /// The latest attempt at each effect.
     pub(super) effects: BTreeMap<EffectId, Effect>,
     /// The current watch rules, which start as those of the plan.
@@ -114,7 +112,6 @@ impl Rotation {
             record_count: 0,
             changed_at: header.started_at,
             stored_header: header.clone(),
-            is_in_format_1: false,
             header,
         }
     }

@@ -11,6 +11,7 @@ use crate::domain::{
     ErrorKind, Inventory, Plan, Problem, Reader, ReaderKind, SecretBackend, SecretEntry,
     SecretName, SecretSelector, ServiceRef, TriggerRef,
 };
+use crate::readers::SearchRequest;
 
 /// Why no plan can be built for a secret.
 #[derive(Debug, Error)]
@@ -70,7 +71,7 @@ impl Context {
             } else if let Ok(selector) = SecretSelector::parse(argument) {
                 selectors.insert(selector);
             } else {
-                let inventory = self.take_inventory(&BTreeSet::new(), &[]).await?;
+                let inventory = self.scan_updatable_workloads().await?;
                 return Err(unknown_secret(argument, &inventory).into());
             }
         }
@@ -85,7 +86,7 @@ impl Context {
         for rename in &plan.renames {
             names.insert(SecretName::parse(rename.old_side())?);
         }
-        let inventory = self.take_inventory(&BTreeSet::new(), &[]).await?;
+        let inventory = self.scan_updatable_workloads().await?;
         let search = inventory.find_readers(&names);
 
         let current = search.readers().filter(|reader| !reader.is_being_replaced);
@@ -100,8 +101,7 @@ impl Context {
             let triggers: Vec<_> =
                 found.readers.iter().filter_map(|reader| trigger_of(reader, &plan)).collect();
             if triggers.is_empty() {
-                let readers = found.readers.iter().cloned().collect();
-                return Err(self.no_workload(name, readers, &inventory).await?.into());
+                return Err(self.no_workload(name).await?.into());
             }
             for trigger in triggers {
                 match trigger {
@@ -135,13 +135,10 @@ impl Context {
         Ok(concurrently(lookups).await?.into_iter().flatten().collect())
     }
 
-    /// Returns the error for a secret that only `readers` use, none of which can be updated.
-    async fn no_workload(
-        &self,
-        name: SecretName,
-        readers: Vec<Reader>,
-        inventory: &Inventory,
-    ) -> Result<SecretChoiceError, Problem> {
+    /// Returns the error for a secret that has no reader which can be updated. It lists the others.
+    async fn no_workload(&self, name: SecretName) -> Result<SecretChoiceError, Problem> {
+        let inventory = &self.take_inventory(&SearchRequest::default()).await?;
+        let readers: Vec<_> = inventory.find_readers([&name]).readers().cloned().collect();
         if readers.is_empty() && self.look_up_secrets([name.clone()]).await?.is_missing(&name) {
             let typed = name.as_str().trim_start_matches('/');
             let typed = if typed.contains('/') { name.as_str() } else { typed };

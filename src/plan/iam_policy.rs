@@ -1,32 +1,18 @@
 //! Writes the least-privilege IAM policy under which a plan can run, resume and roll back.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::policy_scope::{Arns, PolicyScope};
 use crate::aws::Encryption;
-use crate::domain::{AppSpecObject, SecretBackend, SecretOperation};
+use crate::domain::{AppSpecObject, SearchArea, SecretBackend, SecretOperation};
+use crate::readers::{ReaderSource, SOURCES};
 use crate::store::S3Location;
 
 /// The start of the Sid of every statement that a rotation can do without.
 const OPTIONAL_PREFIX: &str = "Optional";
-
-/// The actions that describe ECS resources and search them for readers.
-const SEARCH_ACTIONS: &[&str] = &[
-    "ecs:ListClusters",
-    "ecs:ListServices",
-    "ecs:DescribeServices",
-    "ecs:ListTasks",
-    "ecs:DescribeTasks",
-    "ecs:ListTaskDefinitions",
-    "ecs:DescribeTaskDefinition",
-    "ecs:ListDaemons",
-    "ecs:DescribeDaemon",
-    "ecs:DescribeDaemonRevisions",
-    "ecs:DescribeDaemonTaskDefinition",
-    "ecs:DescribeExpressGatewayService",
-    "ssm:DescribeParameters",
-];
 
 /// The actions that find a service's CodeDeploy deployment group and deployments.
 const FIND_DEPLOYMENT_ACTIONS: &[&str] = &[
@@ -36,15 +22,6 @@ const FIND_DEPLOYMENT_ACTIONS: &[&str] = &[
     "codedeploy:GetDeploymentConfig",
     "codedeploy:GetDeployment",
     "codedeploy:GetDeploymentTarget",
-];
-
-/// The actions that find the rules and schedules that run ECS tasks.
-const SEARCH_TRIGGER_ACTIONS: &[&str] = &[
-    "events:ListEventBuses",
-    "events:ListRuleNamesByTarget",
-    "events:ListTargetsByRule",
-    "scheduler:ListSchedules",
-    "scheduler:GetSchedule",
 ];
 
 /// The actions that give the preflight and the watch more to check, such as alarms and logs.
@@ -106,6 +83,15 @@ fn allow(sid: &str, actions: &[&'static str], resources: &Arns) -> Statement {
     }
 }
 
+/// Returns the distinct actions of the sources of readers for which `is_wanted` returns true.
+fn search_actions(is_wanted: impl Fn(&dyn ReaderSource) -> bool) -> Vec<&'static str> {
+    let sources = SOURCES.into_iter().filter(|source| is_wanted(*source));
+    let mut actions: Vec<_> = sources.flat_map(|source| source.actions()).copied().collect();
+    let mut seen = BTreeSet::new();
+    actions.retain(|action| seen.insert(*action));
+    actions
+}
+
 fn any_resource() -> Arns {
     Arns::from(["*".into()])
 }
@@ -133,7 +119,9 @@ impl PolicyScope {
         state: Option<&S3Location>,
         encryption: &Encryption,
     ) -> Vec<Statement> {
-        let mut statements = vec![self.allow_in_regions("LookAndSearch", SEARCH_ACTIONS)];
+        let mut required = search_actions(|source| source.is_required());
+        required.push("ssm:DescribeParameters");
+        let mut statements = vec![self.allow_in_regions("LookAndSearch", &required)];
         statements.extend(self.secret_statements());
         statements.extend(self.code_deploy_statements());
         statements.push(self.kms_statement());
@@ -270,18 +258,26 @@ impl PolicyScope {
 
     fn reader_search_statements(&self) -> Vec<Statement> {
         let needs_trigger_search = self.needs_trigger_search || self.is_strict;
+        let is_trigger = |source: &dyn ReaderSource| {
+            matches!(source.area(), SearchArea::Rules | SearchArea::Schedules)
+        };
+        let is_share = |source: &dyn ReaderSource| source.area() == SearchArea::Shares;
+        let is_other =
+            |it: &dyn ReaderSource| !it.is_required() && !is_trigger(it) && !is_share(it);
         // A schedule, or the rules of an event bus, may be encrypted with any customer managed key.
         let is_event_bus = json!({"StringLike": {EVENT_BUS_CONTEXT_KEY: "arn:*:events:*"}});
         let any_key = Arns::from([format!("arn:{}:kms:*:*:key/*", self.partition)]);
         vec![
-            self.allow_in_regions("SearchTriggers", SEARCH_TRIGGER_ACTIONS)
+            self.allow_in_regions("SearchTriggers", &search_actions(is_trigger))
                 .optional_unless(needs_trigger_search),
             allow("DecryptRules", &["kms:Decrypt"], &any_key)
                 .with_condition(is_event_bus)
                 .optional_unless(needs_trigger_search),
             allow_keys_via("DecryptSchedules", &["kms:Decrypt"], &any_key, json!("scheduler.*"))
                 .optional_unless(needs_trigger_search),
-            self.allow_in_regions("SearchShares", &["ssm:GetResourcePolicies"])
+            self.allow_in_regions("SearchShares", &search_actions(is_share))
+                .optional_unless(self.is_strict),
+            self.allow_in_regions("SearchOtherReaders", &search_actions(is_other))
                 .optional_unless(self.is_strict),
         ]
     }

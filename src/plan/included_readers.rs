@@ -33,7 +33,7 @@ impl IncludableReaders {
         }
         let changes = proposal.scope.changes_for_readers().into_iter();
         let old_names: Vec<_> = changes.filter_map(|change| change.old).collect();
-        let search = context.take_inventory(&BTreeSet::new(), &[]).await?.find_readers(&old_names);
+        let search = context.scan_updatable_workloads().await?.find_readers(&old_names);
         let own: Vec<_> = proposal.plan.services.iter().cloned().map(Workload::Service).collect();
         Ok(Self::in_search(&search, &own))
     }

@@ -1,7 +1,5 @@
 //! Plans how to move the remaining readers of the old secrets, once a rotation has started.
 
-use std::collections::BTreeSet;
-
 use thiserror::Error;
 
 use super::Proposal;
@@ -34,7 +32,6 @@ pub struct ReaderProposal {
 enum CannotAddReaders {
     InPlace,
     NoNewSecrets,
-    OldJournal,
 }
 
 impl From<CannotAddReaders> for Problem {
@@ -47,10 +44,6 @@ impl From<CannotAddReaders> for Problem {
             CannotAddReaders::NoNewSecrets => problem
                 .because("it has finished, is rolling back, or has not finished step 1")
                 .next("To change the secret in its remaining readers, rotate it by its name."),
-            CannotAddReaders::OldJournal => problem
-                .because("version 0.1.0 started it, and its journal cannot record more readers")
-                .next("Move each reader in a rotation of its own.")
-                .offering(Remedy::ReferenceExistingSecret),
         };
         problem.with_source(error)
     }
@@ -60,8 +53,6 @@ impl From<CannotAddReaders> for Problem {
 pub fn check_readers_can_join(rotation: &Rotation) -> Result<(), Problem> {
     let error = if rotation.header.plan.in_place {
         CannotAddReaders::InPlace
-    } else if rotation.is_in_format_1 {
-        CannotAddReaders::OldJournal
     } else if rotation.state().is_finished()
         || rotation.has_rollback_goal()
         || rotation.header.scope.is_sweep()
@@ -87,7 +78,7 @@ impl Context {
         let existing = &rotation.header.scope;
         let old_secrets = rotation.remaining_old_secrets();
         let to_delete = old_secrets.filter(|old| !rotation.cleanup().retains(old));
-        let inventory = self.take_inventory(&BTreeSet::new(), &[]).await?;
+        let inventory = self.scan_updatable_workloads().await?;
         let readers =
             IncludableReaders::in_search(&inventory.find_readers(to_delete), &existing.workloads());
 

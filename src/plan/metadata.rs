@@ -18,7 +18,8 @@ pub(super) async fn load_secret_tags(
     secrets: &mut MetadataByName,
 ) -> Result<BTreeMap<String, IacTool>, Problem> {
     let all_tags =
-        concurrently(secrets.keys().map(|name| context.aws.secrets.all_tags(name))).await?;
+        concurrently(secrets.keys().map(|name| context.progress.track(context.read_tags(name))))
+            .await?;
     let mut tools = BTreeMap::new();
     for ((name, metadata), tags) in secrets.iter_mut().zip(all_tags) {
         let Some(tags) = tags else { continue };

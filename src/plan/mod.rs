@@ -9,6 +9,7 @@ mod included_readers;
 mod late_readers;
 mod metadata;
 mod old_secrets;
+mod other_readers;
 mod permission_table;
 mod planner;
 mod policy_scope;

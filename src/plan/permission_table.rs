@@ -1,7 +1,10 @@
 //! Every IAM action that changeover uses, whether it is required, and what its absence costs.
 
+use std::sync::LazyLock;
+
 use self::Need::{Always, For, Optional, Sometimes};
 use self::ResourceKind as On;
+use crate::readers::SOURCES;
 
 /// When a permission is needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,9 +70,9 @@ pub enum ResourceKind {
 pub struct Ability {
     pub need: Need,
     /// What the operator loses if one of the actions is denied. It fits on half a line.
-    pub cost: &'static str,
+    pub cost: String,
     /// The actions, grouped by the kind of resource on which they are granted.
-    pub actions: &'static [(ResourceKind, &'static [&'static str])],
+    pub actions: Vec<(ResourceKind, &'static [&'static str])>,
 }
 
 impl Ability {
@@ -81,17 +84,22 @@ impl Ability {
     }
 }
 
-const fn ability(
-    need: Need,
-    cost: &'static str,
-    actions: &'static [(ResourceKind, &'static [&'static str])],
-) -> Ability {
-    Ability { need, cost, actions }
+fn ability(need: Need, cost: &str, actions: &[(ResourceKind, &'static [&'static str])]) -> Ability {
+    Ability { need, cost: cost.into(), actions: actions.into() }
 }
 
 /// Everything that changeover needs a permission for, most important first.
+pub static ABILITIES: LazyLock<Vec<Ability>> = LazyLock::new(|| {
+    let searches = SOURCES.into_iter().filter(|source| !source.is_required()).map(|source| {
+        let cost = format!("{} are not searched", source.area().plural());
+        ability(Optional, &cost, &[(On::Everything, source.actions())])
+    });
+    essential_abilities().into_iter().chain(searches).chain(optional_abilities()).collect()
+});
+
+/// Returns what all or some rotations cannot do without.
 #[rustfmt::skip]
-pub const ABILITIES: &[Ability] = &[
+fn essential_abilities() -> Vec<Ability> { vec![
     ability(Always, "cannot plan or search for readers", &[(On::Everything, &[
         "ecs:ListClusters", "ecs:ListServices", "ecs:DescribeServices",
         "ecs:DescribeTaskDefinition", "ecs:ListTaskDefinitions",
@@ -166,15 +174,11 @@ pub const ABILITIES: &[Ability] = &[
     ability(Sometimes, "no pinned versions", &[
         (On::Secret, &["secretsmanager:UpdateSecretVersionStage"]),
     ]),
-    ability(Optional, "rules are not searched", &[(On::Everything, &[
-        "events:ListEventBuses", "events:ListRuleNamesByTarget", "events:ListTargetsByRule",
-    ])]),
-    ability(Optional, "schedules are not searched", &[
-        (On::Everything, &["scheduler:ListSchedules", "scheduler:GetSchedule"]),
-    ]),
-    ability(Optional, "shared parameters are not found", &[
-        (On::Everything, &["ssm:GetResourcePolicies"]),
-    ]),
+]}
+
+/// Returns what a rotation can do without, apart from the optional searches for readers.
+#[rustfmt::skip]
+fn optional_abilities() -> Vec<Ability> { vec![
     ability(Optional, "no target checks", &[(On::Everything, &[
         "elasticloadbalancing:DescribeTargetHealth",
         "elasticloadbalancing:DescribeTargetGroupAttributes",
@@ -202,4 +206,4 @@ pub const ABILITIES: &[Ability] = &[
     ability(Optional, "searches are slower", &[
         (On::Everything, &["ecs:ListTaskDefinitionFamilies"]),
     ]),
-];
+]}

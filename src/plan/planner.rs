@@ -138,6 +138,7 @@ pub(super) async fn check_against_aws(
     proposal.checks.retain(|check| check.name != CheckName::Steady || !services.is_empty());
     proposal.warnings.extend(report.warnings);
     proposal.other_readers = report.other_readers;
+    proposal.is_search_deferred = report.is_search_deferred;
     proposal.mark_overrides();
     Ok(())
 }

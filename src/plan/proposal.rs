@@ -35,6 +35,8 @@ pub struct Proposal {
     pub remedies: BTreeSet<Remedy>,
     /// The readers that the rotation does not update. They will block the deletion in step 5.
     pub other_readers: ReaderSearch,
+    /// Whether an emergency did not wait for the search for those readers.
+    pub is_search_deferred: bool,
     /// Set if another rotation has locked one of the services. This cannot be overridden.
     pub lock_conflict: Option<Problem>,
     /// The review of the Terraform plan or the Pulumi preview that the plan was derived from.
@@ -55,6 +57,7 @@ impl Proposal {
             warnings: Vec::new(),
             remedies: BTreeSet::new(),
             other_readers: ReaderSearch::default(),
+            is_search_deferred: false,
             lock_conflict: None,
             plan_review: None,
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Proposal;
 use super::error::PlanError;
 use super::targets::is_affected;
-use crate::aws::{PartialResult, Trigger};
+use crate::aws::{PartialResult, Trigger, concurrently};
 use crate::context::Context;
 use crate::domain::{
     Account, Plan, Problem, RevisionArn, TargetTrigger, TaskDefinition, TimingChange, TriggerRef,
@@ -103,31 +103,41 @@ pub(super) async fn find_listed_triggers(
         let cluster_arn = |cluster| context.account().arn("ecs", &format!("cluster/{cluster}"));
         let cluster_arns: Vec<_> = context.clusters().await?.into_iter().map(cluster_arn).collect();
         let rules = context.aws.triggers.rules(&cluster_arns).await;
-        triggers.extend(select_by_name("rule", &plan.rules, rules)?);
+        let known = rules.found.iter().map(|rule| rule.id.name()).collect();
+        triggers.extend(select_by_name("rule", &plan.rules, rules, known)?);
     }
     if !plan.schedules.is_empty() {
-        let schedules = context.aws.triggers.schedules().await;
-        triggers.extend(select_by_name("schedule", &plan.schedules, schedules)?);
+        let listed = context.aws.triggers.list_schedules().await?;
+        let known = listed.iter().map(|schedule| schedule.id().name()).collect();
+        let wanted = listed.iter().filter(|schedule| is_named(&schedule.id(), &plan.schedules));
+        let found = concurrently(wanted.map(|it| context.aws.triggers.read_schedule(it))).await?;
+        let found: Vec<_> = found.into_iter().flatten().collect();
+        triggers.extend(select_by_name("schedule", &plan.schedules, found.into(), known)?);
     }
     triggers.sort_by(|a, b| a.id.cmp(&b.id));
     Ok(triggers)
 }
 
-/// Returns the triggers in `listing` that have one of `names`. Fails if a name matches none.
+fn is_named(id: &TriggerRef, names: &BTreeSet<String>) -> bool {
+    names.iter().any(|name| name.trim_start_matches("default/") == id.name())
+}
+
+/// Returns the triggers in `listing` that have one of `names`. Fails if a name matches none, and
+/// then suggests some of the `known` names.
 fn select_by_name(
     kind: &'static str,
     names: &BTreeSet<String>,
     listing: PartialResult<Trigger>,
+    mut known: Vec<String>,
 ) -> Result<Vec<Trigger>, Problem> {
-    let names: Vec<_> = names.iter().map(|name| name.trim_start_matches("default/")).collect();
-    let known: Vec<_> = listing.found.iter().map(|trigger| trigger.id.name()).collect();
-    if let Some(&name) = names.iter().find(|name| !known.iter().any(|other| other == *name)) {
+    let mut wanted = names.iter().map(|name| name.trim_start_matches("default/"));
+    if let Some(name) = wanted.find(|name| listing.found.iter().all(|it| it.id.name() != *name)) {
+        known.retain(|other| other != name);
         // If the listing is incomplete, the trigger may exist after all.
         return Err(match listing.failure {
             Some(failure) => failure.into(),
             None => PlanError::UnknownTrigger { kind, name: name.into(), known }.into(),
         });
     }
-    let found = listing.found.into_iter();
-    Ok(found.filter(|trigger| names.contains(&trigger.id.name().as_str())).collect())
+    Ok(listing.found.into_iter().filter(|trigger| is_named(&trigger.id, names)).collect())
 }

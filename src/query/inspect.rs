@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
+use jiff::SignedDuration;
+
 use super::secret_state::{Absence, SecretState, Selection};
 use crate::context::Context;
 use crate::domain::{
@@ -135,7 +137,8 @@ impl Context {
         let mut tasks = self.aws.services.tasks(id, &task_ids).await?;
         tasks.retain(|task| task.revision == revision);
         let addresses = states.values().map(|state| state.address.clone()).collect();
-        let search = self.find_readers(&addresses, regions).await;
+        // A service has too many secrets to wait for CloudTrail.
+        let search = self.find_readers(&addresses, regions, SignedDuration::ZERO).await;
 
         let at_home = states.values().filter(|state| state.address.account == *account);
         let versions = at_home.filter_map(|state| {

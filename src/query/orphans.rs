@@ -17,6 +17,7 @@ use crate::domain::{
 };
 use crate::machine::{Rotation, State};
 use crate::plan::Proposal;
+use crate::readers::SearchRequest;
 use crate::store::JournalSummary;
 
 /// How old an orphan must be before it can be swept. A newer one may belong to a colleague's
@@ -156,7 +157,8 @@ pub(super) async fn find_orphans(
         }
     }
     let names: Vec<_> = candidates.iter().map(|(name, ..)| name.clone()).collect();
-    let search = context.find_readers_in(inventory, &names).await?;
+    let read_window = context.defaults.cleanup.read_window;
+    let search = context.find_readers_in(inventory, &names, read_window).await?;
 
     let mut orphans = Vec::new();
     for (name, listing, rotation_id) in candidates {
@@ -257,7 +259,7 @@ impl Context {
         names: &[SecretName],
         cleanup: Cleanup,
     ) -> Result<Option<Proposal>, Problem> {
-        let inventory = self.take_inventory(&cleanup.regions, &[]).await?;
+        let inventory = self.take_inventory(&SearchRequest::in_regions(&cleanup.regions)).await?;
         if let Some(denial) = inventory.daemons_denial {
             return Err(denial);
         }
@@ -282,7 +284,8 @@ impl Context {
             .map(|orphan| orphan.name)
             .filter(|name| names.is_empty() || names.contains(name))
             .collect();
-        let other_readers = self.find_readers_in(&inventory, &to_delete).await?;
+        let other_readers =
+            self.find_readers_in(&inventory, &to_delete, cleanup.read_window).await?;
         if to_delete.is_empty() {
             return Ok(None);
         }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use jiff::SignedDuration;
+
 use super::secret_state::{Absence, SecretState, Selection, Unchecked};
 use crate::context::Context;
 use crate::domain::{Account, Coverage, ErrorKind, Location, Problem, SecretName, SecretReaders};
@@ -51,11 +53,12 @@ impl From<PathWithoutSlash> for Problem {
 
 impl Context {
     /// Searches the home region and `regions` for the readers of `arguments`. Each is a name, a
-    /// reference, or a path that ends with `/`.
+    /// reference, or a path that ends with `/`. CloudTrail is searched as far back as `read_window`.
     pub async fn report_readers(
         &self,
         arguments: &[String],
         regions: &BTreeSet<String>,
+        read_window: SignedDuration,
     ) -> Result<ReaderReport, Problem> {
         let home = self.account();
         let addresses = self.resolve_secret_arguments(arguments).await?;
@@ -68,7 +71,7 @@ impl Context {
             }
         }
 
-        let (mut readers, coverage) = self.find_readers(&addresses, regions).await?;
+        let (mut readers, coverage) = self.find_readers(&addresses, regions, read_window).await?;
         let mut secrets = Vec::new();
         for (Selection { address, .. }, state) in states {
             let Some(found) = readers.remove(&address) else { continue };

@@ -4,6 +4,7 @@
 //! write is only remembered, because a full disk or a closed pipe must not stop a rotation.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::{Mutex, PoisonError};
 
 use serde::Serialize;
 
@@ -26,7 +27,8 @@ pub enum OutputFormat {
 /// The output streams of a command, and what the terminal behind them supports.
 pub struct Console {
     stdout: Box<dyn Write + Send>,
-    stderr: Box<dyn Write + Send>,
+    /// Progress can be written to this while the command is busy with something else.
+    stderr: Mutex<Box<dyn Write + Send>>,
     /// Why a result could not be printed, if one could not.
     stdout_error: Option<io::Error>,
     /// Whether there is a terminal on which the operator can answer a prompt.
@@ -56,7 +58,7 @@ impl Console {
     pub fn piped(stdout: impl Write + Send + 'static, stderr: impl Write + Send + 'static) -> Self {
         Self {
             stdout: Box::new(stdout),
-            stderr: Box::new(stderr),
+            stderr: Mutex::new(Box::new(stderr)),
             stdout_error: None,
             can_prompt: false,
             supports_tui: false,
@@ -109,9 +111,14 @@ impl Console {
     }
 
     /// Prints progress, warnings or errors to standard error.
-    pub fn eprint(&mut self, lines: impl IntoIterator<Item = String>) {
+    pub fn eprint(&self, lines: impl IntoIterator<Item = String>) {
         let text = self.sanitize(lines);
-        write_and_flush(&mut self.stderr, text.as_bytes()).ok();
+        self.write_stderr(&text);
+    }
+
+    fn write_stderr(&self, text: &str) {
+        let mut stderr = self.stderr.lock().unwrap_or_else(PoisonError::into_inner);
+        write_and_flush(&mut *stderr, text.as_bytes()).ok();
     }
 
     /// Creates a GitHub Actions annotation. Does nothing outside GitHub Actions.
@@ -120,7 +127,7 @@ impl Console {
     pub fn annotate(&mut self, level: AnnotationLevel, lines: &[String]) {
         if self.github_actions.is_some() {
             let command = format!("{}\n", format_annotation(level, lines).trim_end());
-            write_and_flush(&mut self.stderr, command.as_bytes()).ok();
+            self.write_stderr(&command);
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::time::Instant;
 
 use super::json::{self, ProblemJson, ProgressFields};
 use super::{AnnotationLevel, Console, OutputFormat, Spinner, plain};
@@ -13,10 +14,12 @@ use crate::domain::text::{duration_between, format_duration};
 use crate::domain::verdict::Verdict;
 use crate::exec::{Activity, EngineEvent, WatchView};
 use crate::machine::{Event, Outcome, Resource, Rotation, Step};
-use crate::view::{Tone, describe_event, describe_wait};
+use crate::view::{Tone, describe_event, describe_progress, describe_wait};
 
+/// The longest time without output, where no spinner shows that the command is working.
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 /// How often the status of a watch is printed again when it has not changed.
-const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30);
+const WATCH_STATUS_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Prints the events of the engine as they arrive.
 pub struct EventPrinter<'a> {
@@ -24,6 +27,10 @@ pub struct EventPrinter<'a> {
     format: OutputFormat,
     spinner: Spinner,
     last_watch_status: BTreeMap<ServiceRef, PrintedStatus>,
+    /// What the engine is doing.
+    activity: String,
+    progress: Progress,
+    last_printed: Instant,
 }
 
 /// The status of a watch, and when it was printed.
@@ -36,7 +43,36 @@ impl<'a> EventPrinter<'a> {
     /// Creates a printer. On a terminal, its spinner shows `progress` during a search.
     pub fn new(console: &'a mut Console, format: OutputFormat, progress: &Progress) -> Self {
         let spinner = Spinner::new(console, progress);
-        Self { console, format, spinner, last_watch_status: BTreeMap::new() }
+        Self {
+            console,
+            format,
+            spinner,
+            last_watch_status: BTreeMap::new(),
+            activity: "Working".into(),
+            progress: progress.clone(),
+            last_printed: Instant::now(),
+        }
+    }
+
+    /// Returns when nothing will have been printed for too long.
+    pub fn heartbeat_due(&self) -> Instant {
+        self.last_printed + HEARTBEAT_INTERVAL
+    }
+
+    /// Prints what the engine is doing, unless the spinner shows that.
+    pub fn print_heartbeat(&mut self, rotation: &Rotation, now: Timestamp) {
+        if self.console.supports_spinner && self.format == OutputFormat::Text {
+            self.last_printed = Instant::now();
+            return;
+        }
+        let message = describe_progress(&self.activity, &self.progress);
+        let progress = ProgressFields::new(rotation, now, &message);
+        self.emit(now, &[message], json::EventJson::Working { progress });
+    }
+
+    fn show_activity(&mut self, text: String) {
+        self.spinner.show(&text);
+        self.activity = text;
     }
 
     /// Prints `event`, or shows it on the spinner. `rotation` must already include the event.
@@ -135,7 +171,7 @@ impl<'a> EventPrinter<'a> {
             let progress = ProgressFields::new(rotation, now, &message);
             self.emit(now, &[message], json::EventJson::Waiting { progress, until: until.into() });
         }
-        self.spinner.show(&activity.text);
+        self.show_activity(activity.text.clone());
     }
 
     /// Shows the status of a watch on the spinner, and prints it if it has changed or is due.
@@ -152,12 +188,12 @@ impl<'a> EventPrinter<'a> {
             format_duration(assessment.timeout)
         );
         let pending_checks = assessment.describe_pending(watch.is_rollback);
-        self.spinner.show(&format!("[{timer}] {prefix}{pending_checks}"));
+        self.show_activity(format!("[{timer}] {prefix}{pending_checks}"));
 
         let message = format!("{prefix}{}", describe_wait(watch));
         let is_due = match self.last_watch_status.get(service) {
             Some(last) => {
-                last.text != message || duration_between(last.at, now) >= HEARTBEAT_INTERVAL
+                last.text != message || duration_between(last.at, now) >= WATCH_STATUS_INTERVAL
             }
             None => true,
         };
@@ -175,6 +211,7 @@ impl<'a> EventPrinter<'a> {
 
     /// Prints either `text` or `json_event`, depending on the output format.
     fn emit(&mut self, now: Timestamp, text: &[String], json_event: json::EventJson) {
+        self.last_printed = Instant::now();
         self.spinner.suspend(|| match self.format {
             OutputFormat::Json => self.console.print_event(json_event),
             OutputFormat::Text => {

@@ -17,7 +17,7 @@ mod redact;
 mod spinner;
 
 pub use console::{Console, OutputFormat};
-pub use event_stream::EventPrinter;
+pub use event_stream::{EventPrinter, HEARTBEAT_INTERVAL};
 pub use github_actions::AnnotationLevel;
 #[cfg(test)]
 pub use github_actions::GitHubActions;

@@ -178,6 +178,7 @@ impl Account {
 
         revisions.any(|revision| contains_key(resources.keys_referenced_by(&revision)))
             || documents.any(|document| contains_key(resources.keys_in(document)))
+            || contains_key(others.keys_needed_outside_ecs(resources))
     }
 
     /// Decides whether a read misses the write at `written_at`. Within the lag, two reads in three

@@ -28,6 +28,7 @@ mod start_failure;
 mod task;
 mod task_profile;
 mod time;
+mod trail;
 mod transport;
 mod wire;
 

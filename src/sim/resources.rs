@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::rng::SplitMix64;
 use super::secret::Secret;
 use super::time::Millis;
+use super::trail::Trail;
 
 /// The part of an account that the service scheduler and tasks use.
 ///
@@ -36,6 +37,9 @@ pub struct Resources {
     /// Generates resource IDs, IP addresses and the initial values of secrets.
     #[serde(rename = "ids")]
     pub rng: SplitMix64,
+    /// The reads of secrets that CloudTrail has recorded.
+    #[serde(default)]
+    pub trail: Trail,
     /// Counts of unwanted events, for tests.
     #[serde(rename = "tally")]
     pub counters: IncidentCounters,

@@ -121,6 +121,35 @@ impl Scenario {
         }
     }
 
+    /// Adds task definition `families` that no service runs, and `schedules` that all run one more.
+    /// Each family references a parameter of its own.
+    pub fn add_jobs(&mut self, families: usize, schedules: usize) {
+        let names = (0..families).map(|index| format!("job-{index}"));
+        for family in names.chain((schedules > 0).then(|| "scheduled".into())) {
+            let parameter = format!("/jobs/{family}/token");
+            let container = json!({
+                "name": "job",
+                "image": "registry.example.com/job:1",
+                "environment": [{"name": "LOG_LEVEL", "value": "info"}],
+                "secrets": [{"name": "TOKEN", "valueFrom": parameter}],
+            });
+            let definition = json!({"family": family, "executionRoleArn": "jobs", "containerDefinitions": [container]});
+            let value = json!({"Name": parameter, "Value": "token", "Type": "SecureString"});
+            self.calls.push(("PutParameter".into(), value));
+            self.calls.push(("RegisterTaskDefinition".into(), definition));
+        }
+        let target = json!({
+            "Arn": format!("arn:aws:ecs:{}:{}:cluster/jobs", self.region, self.account),
+            "RoleArn": format!("arn:aws:iam::{}:role/scheduler", self.account),
+            "EcsParameters": {"TaskDefinitionArn": "scheduled:1"},
+        });
+        for name in (0..schedules).map(|index| format!("job-{index}")) {
+            let schedule =
+                json!({"Name": name, "ScheduleExpression": "cron(0 3 * * ? *)", "Target": target});
+            self.calls.push(("CreateSchedule".into(), schedule));
+        }
+    }
+
     /// Builds the account, with every service in a steady state at `now`.
     pub(super) fn build(&self, now: Millis) -> ApiResult<Account> {
         let resources = Resources {

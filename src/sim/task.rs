@@ -276,6 +276,7 @@ impl Task {
         self.set_status(TaskStatus::Running, now);
         self.started_at = Some(now);
         self.values = resources.values_read_by(&self.revision);
+        resources.record_task_start(&self.revision, &self.id, now);
         self.log.push((now, format!("loaded {} secrets", self.values.len())));
         // Many real applications log a secret. This one does too, so that masking can be tested.
         if let Some(secret) = self.values.first() {

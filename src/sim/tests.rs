@@ -88,7 +88,7 @@ fn the_fourth_put_parameter_in_one_second_is_throttled() {
     let put = Operation::find("PutParameter", None).unwrap();
     let codes = ["a", "b", "c", "d"].map(|name| {
         let input = json!({"Name": name, "Value": "v", "Type": "String"});
-        put.serve(&mut account, None, &input).err().map(|error| error.code)
+        put.serve(&mut account, None, "", &input).err().map(|error| error.code)
     });
     assert_eq!(codes, [None, None, None, Some("ThrottlingException")]);
 }

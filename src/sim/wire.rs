@@ -12,7 +12,7 @@ use super::s3;
 enum Protocol {
     /// JSON 1.1, used by ECS, SSM and most other services.
     Json,
-    /// REST with JSON bodies, used by EventBridge Scheduler.
+    /// REST with JSON bodies, used by Scheduler, Pipes, Batch and Lambda.
     Rest,
     /// Form-encoded requests with XML responses, used by STS, IAM and Elastic Load Balancing.
     Query,
@@ -33,7 +33,9 @@ impl Request {
             Protocol::Json
         } else if self.path.contains("/operation/") {
             Protocol::Cbor
-        } else if self.path.starts_with("/schedules") {
+        } else if self.path.starts_with("/schedules")
+            || matches!(self.service(), Some("pipes" | "batch" | "lambda"))
+        {
             Protocol::Rest
         } else {
             Protocol::Query
@@ -64,16 +66,28 @@ impl Request {
         (operation, input.filter(Value::is_object))
     }
 
-    /// Decodes a Scheduler request, whose input is spread over the path, the query and the body.
+    /// Decodes a REST request, whose input is spread over the path, the query and the body.
     fn decode_rest(&self) -> (String, Option<Value>) {
         let (path, query) = self.path_and_query();
-        let schedule_name = path.strip_prefix("/schedules/");
-        let operation = match (self.method.as_str(), schedule_name) {
-            ("GET", None) => "ListSchedules",
-            ("GET", Some(_)) => "GetSchedule",
-            ("POST", _) => "CreateSchedule",
-            ("PUT", _) => "UpdateSchedule",
-            ("DELETE", _) => "DeleteSchedule",
+        let mut segments = path.split('/').filter(|segment| !segment.is_empty());
+        let collection = segments.find(|it| *it != "v1" && !it.starts_with(char::is_numeric));
+        let name = segments.next();
+        let operation = match (collection.unwrap_or_default(), self.method.as_str(), name) {
+            ("schedules", "GET", None) => "ListSchedules",
+            ("schedules", "GET", Some(_)) => "GetSchedule",
+            ("schedules", "POST", _) => "CreateSchedule",
+            ("schedules", "PUT", _) => "UpdateSchedule",
+            ("schedules", "DELETE", _) => "DeleteSchedule",
+            ("pipes", "GET", None) => "ListPipes",
+            ("pipes", "GET", Some(_)) => "DescribePipe",
+            ("pipes", "POST", _) => "CreatePipe",
+            ("pipes", "DELETE", _) => "DeletePipe",
+            ("functions", "GET", None) => "ListFunctions",
+            ("functions", "POST", None) => "CreateFunction",
+            ("functions", "DELETE", _) => "DeleteFunction",
+            ("describejobdefinitions", ..) => "DescribeJobDefinitions",
+            ("registerjobdefinition", ..) => "RegisterJobDefinition",
+            ("deregisterjobdefinition", ..) => "DeregisterJobDefinition",
             _ => "",
         };
         let body = if self.body.is_empty() { b"{}" } else { &self.body[..] };
@@ -82,13 +96,14 @@ impl Request {
         };
         for (key, text) in form_urlencoded::parse(query.as_bytes()) {
             let value = match text.parse::<u64>() {
-                Ok(number) if key == "MaxResults" => json!(number),
+                Ok(number) if key == "MaxResults" || key == "Limit" => json!(number),
                 _ => json!(text),
             };
             fields.insert(key.replace("groupName", "GroupName"), value);
         }
-        if let Some(name) = schedule_name {
-            fields.insert("Name".into(), json!(name));
+        if let Some(name) = name {
+            let field = if collection == Some("functions") { "FunctionName" } else { "Name" };
+            fields.insert(field.into(), json!(name));
         }
         (operation.into(), Some(fields.into()))
     }
@@ -99,8 +114,9 @@ pub fn handle(account: &mut Account, request: &Request) -> HandledRequest {
     let (name, input) = request.decode();
     let operation = Operation::find(&name, request.service());
     let is_write = operation.as_ref().is_ok_and(|operation| operation.is_write());
+    let user_agent = request.header("user-agent").unwrap_or_default();
     let result = operation.and_then(|operation| match input {
-        Some(input) => operation.serve(account, request.region(), &input),
+        Some(input) => operation.serve(account, request.region(), user_agent, &input),
         None => Err(ApiError::new("SerializationException", "The body cannot be read.")),
     });
     let changed_account = is_write && result.is_ok();

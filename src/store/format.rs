@@ -18,8 +18,8 @@ const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// The one field of the first line that every format version has.
 #[derive(Deserialize)]
-struct FormatVersion {
-    format: u32,
+struct FormatVersion<T = u32> {
+    format: T,
 }
 
 /// One line of a journal. The content stays raw, because the checksum covers its exact text.
@@ -111,6 +111,19 @@ pub fn decode_journal(
     Ok(replay)
 }
 
+/// Returns the offset and the new value of the one byte that marks a valid journal as being in the
+/// current format, unless it already is. No checksum covers that byte.
+///
+/// It must be written before any record is appended. An earlier version then asks to be upgraded,
+/// instead of reporting a record that it does not know as damage.
+pub(super) fn upgrade(bytes: &[u8]) -> Option<(usize, u8)> {
+    let line = non_blank_lines(bytes).next()?;
+    let FormatVersion::<&RawValue> { format } = serde_json::from_slice(line.bytes).ok()?;
+    let [digit] = format.get().as_bytes() else { return None };
+    let current = b'0' + FORMAT_VERSION as u8;
+    (*digit != current).then_some((bytes.element_offset(digit)?, current))
+}
+
 fn replay(bytes: &[u8]) -> Result<Replay, UnreadableReason> {
     let mut lines = non_blank_lines(bytes).peekable();
     let Some(first_line) = lines.next() else {
@@ -148,13 +161,13 @@ fn non_blank_lines(bytes: &[u8]) -> impl Iterator<Item = RawLine<'_>> {
 
 /// Decodes the first line, and returns the rotation as it was before its first record.
 fn decode_header(line: &RawLine<'_>) -> Result<Rotation, UnreadableReason> {
-    let format = match serde_json::from_slice(line.bytes) {
-        Ok(FormatVersion { format: format @ 1..=FORMAT_VERSION }) => format,
+    match serde_json::from_slice(line.bytes) {
+        Ok(FormatVersion { format: 1..=FORMAT_VERSION }) => {}
         Ok(FormatVersion { format }) if format > FORMAT_VERSION => {
             return Err(UnreadableReason::NewerFormat { found: format, supported: FORMAT_VERSION });
         }
         _ => return Err(line.damaged(Damage::NotAHeader)),
-    };
+    }
     let header: Header = decode_line(line.bytes).map_err(|damage| line.damaged(damage))?;
     // The ID is used as a file name, and as an argument in the commands that are suggested.
     let is_valid_id = (1..=32).contains(&header.id.len())
@@ -162,9 +175,7 @@ fn decode_header(line: &RawLine<'_>) -> Result<Rotation, UnreadableReason> {
     if !is_valid_id {
         return Err(line.damaged(Damage::InvalidId));
     }
-    let mut rotation = Rotation::new(header);
-    rotation.is_in_format_1 = format == 1;
-    Ok(rotation)
+    Ok(Rotation::new(header))
 }
 
 /// Checks a line's checksum, and parses its content.

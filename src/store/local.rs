@@ -110,6 +110,11 @@ impl LocalStore {
             .write(true)
             .open(&path)
             .map_err(|error| StoreError::write(&path, error))?;
+        if let Some((offset, byte)) = format::upgrade(&bytes) {
+            // The first append syncs this too.
+            let written = file.write_all_at(&[byte], offset as u64);
+            written.map_err(|error| StoreError::write(&path, error))?;
+        }
         let journal = LocalJournal {
             locked: Arc::new(LockedFile { file, path, lock }),
             valid_length: replay.valid_length as u64,

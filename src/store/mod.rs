@@ -14,7 +14,7 @@ use std::time::Duration;
 
 pub use approvals::Approvals;
 use async_trait::async_trait;
-pub use cache::{Cache, CachedRevisions};
+pub use cache::Cache;
 pub use format::Replay;
 pub use local::{LOCKS_FOLDER, LocalStore};
 pub use read_only::ReadOnlyStore;
@@ -71,8 +71,9 @@ pub trait Store: Send + Sync {
         None
     }
 
-    /// Waits briefly until the locks that were dropped are released. Call it before exiting.
-    async fn wait_for_lock_release(&self) {}
+    /// Waits briefly until the locks that were dropped are released, and saves whatever makes the
+    /// next listing faster. Call it before exiting.
+    async fn close(&self) {}
 }
 
 /// The locked journal of one rotation, open for appending. Dropping it releases the lock.

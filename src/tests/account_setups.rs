@@ -80,7 +80,12 @@ async fn a_state_bucket_may_require_an_encryption_header() {
         let host = &mut world.host;
         let bucket = Bucket::new(host.simulator_config.clone().unwrap(), "ops", host.clock.clone());
         let bucket = bucket.with_encryption(setting.parse().unwrap());
-        host.store = Arc::new(SharedStore::new(bucket, "state/".into(), host.clock.clone()));
+        host.store = Arc::new(SharedStore::new(
+            bucket,
+            "state/".into(),
+            host.clock.clone(),
+            host.cache.clone(),
+        ));
         world.run(RENAME).await.exits(0);
     }
 }

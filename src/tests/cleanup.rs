@@ -164,7 +164,8 @@ async fn retaining_and_copying_a_newer_value_recover_from_a_fault_at_any_aws_wri
 #[tokio::test(start_paused = true)]
 async fn the_old_secrets_can_still_be_retained_after_an_interrupted_deletion() {
     let world = World::small();
-    world.kill_at(&format!("{RENAME} --delete-old"), "GetParameterHistory", 1).await;
+    world.run(RENAME).await.exits(0);
+    world.kill_at(DELETE_OLD, "GetParameterHistory", 1).await;
     let next_write = world.injector.state().writes.len();
     world.injector.state().fault_at_write = Some((next_write + 3, InjectedFault::KilledAfter));
     assert_eq!(world.run(DELETE_OLD).await.exit, None);
@@ -201,7 +202,8 @@ async fn overdue_trash_is_reported_and_kept_until_it_is_purged() {
 #[tokio::test(start_paused = true)]
 async fn a_purge_keeps_trash_that_is_still_needed_in_use_or_created_by_someone_else() {
     let world = World::small_with(&json!({"read_lag": 0}), &json!({}));
-    world.kill_at(&format!("{ROTATE} --delete-old"), "GetParameterHistory", 1).await;
+    world.run(ROTATE).await.exits(0);
+    world.kill_at(DELETE_OLD, "GetParameterHistory", 2).await;
     world.run("purge --yes").await.exits(3).says("may still need its trash");
     world.run(DELETE_OLD).await.exits(0);
 

@@ -13,7 +13,8 @@ async fn plan_shows_the_change_and_writes_nothing() {
     let json = world.run(&format!("{plan} --json")).await.exits(0).json();
     insta::assert_snapshot!("plan_as_json", format!("{json:#}"));
     assert_eq!(world.injector.state().writes.len(), 0);
-    assert_eq!(world.folder.path().read_dir().unwrap().count(), 0);
+    let entries = world.folder.path().read_dir().unwrap();
+    assert_eq!(entries.map(|entry| entry.unwrap().file_name()).collect::<Vec<_>>(), ["cache"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -59,7 +59,9 @@ impl Call {
 
 /// Returns whether an AWS operation can change something.
 pub fn is_write(operation: &str) -> bool {
-    !["Get", "Describe", "List", "Simulate"].iter().any(|verb| operation.starts_with(verb))
+    !["Get", "BatchGet", "Describe", "List", "Lookup", "Simulate"]
+        .iter()
+        .any(|verb| operation.starts_with(verb))
 }
 
 type BeforeCallFn = Box<dyn FnMut(&Call, &mut Account) + Send>;

@@ -1,6 +1,7 @@
 //! Tests the events that `--json` prints against their published schema.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -25,6 +26,9 @@ async fn events_of_every_kind() -> Vec<Value> {
     // The second time, the plan is already applied.
     events.extend(world.run(&rename).await.events());
     events.extend(world.on_latest("rollback --yes --json").await.events());
+
+    world.injector.state().latency = Duration::from_secs(1);
+    events.extend(world.on_latest("resume --forward --yes --json").await.events());
     events
 }
 

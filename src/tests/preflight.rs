@@ -94,6 +94,7 @@ async fn each_check_fails_by_itself_and_can_be_overridden() {
     for (world, expected) in [
         (
             world_after(|account| {
+                account.resources.timing.start = 60.0;
                 account.apply_event(ExternalEvent::SomeoneDeploys { from_current: true })
             }),
             "steady failed: a deployment",

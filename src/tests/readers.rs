@@ -5,11 +5,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::secrecy::SECRET_MARKER;
+use super::reader_sources as other;
 use super::world::{RENAME, World};
 use crate::sim::{Account, IncidentCounters};
 
-const CLUSTER_ARN: &str = "arn:aws:ecs:eu-west-1:123456789012:cluster/prod";
+pub const CLUSTER_ARN: &str = "arn:aws:ecs:eu-west-1:123456789012:cluster/prod";
 
 /// Returns the ARN of the parameter `name`.
 fn parameter_arn(name: &str) -> String {
@@ -17,7 +17,7 @@ fn parameter_arn(name: &str) -> String {
 }
 
 /// Returns a container definition with one secret, whose `valueFrom` is `reference`.
-fn container_using(reference: &str) -> Value {
+pub fn container_using(reference: &str) -> Value {
     json!({"name": "job", "image": "job:1", "secrets": [{"name": "X", "valueFrom": reference}]})
 }
 
@@ -50,7 +50,7 @@ pub fn create_nightly_schedule(account: &mut Account, task_definition: &str) {
 
 /// Registers `job:1`, which uses `reference`, and `job:2`, which does not. The family is therefore
 /// a reader only if something runs `job:1`.
-fn register_outdated_job(account: &mut Account, reference: &str) {
+pub fn register_outdated_job(account: &mut Account, reference: &str) {
     register_one_container(account, "job", container_using(reference));
     register_one_container(account, "job", json!({"name": "job"}));
 }
@@ -188,6 +188,20 @@ const READER_KINDS: &[(&str, AddReader)] = &[
     }),
     ("a resource share with 210987654321", add_resource_share),
     ("batch/jobs (job:1) in us-east-1", add_service_in_another_region),
+    ("state machine etl (job:1)", |account, name| {
+        register_outdated_job(account, name);
+        other::add_state_machine_running(account, "job:1");
+    }),
+    ("state machine etl", other::add_state_machine_reading),
+    ("pipe orders (job:1)", |account, name| {
+        register_outdated_job(account, name);
+        other::add_pipe(account, "job:1");
+    }),
+    ("Batch job definition report:1", other::add_job_definition),
+    ("CodeBuild project deploy", other::add_project),
+    ("role/billing (a recent read in CloudTrail)", |account, name| {
+        other::add_read(account, name, "billing", 305.0);
+    }),
 ];
 
 /// Returns the small account with `/old/db` in the advanced tier, so that it can be shared.
@@ -200,6 +214,7 @@ fn remove_other_readers(account: &mut Account) {
     account.services.truncate(1);
     account.other_workloads = Default::default();
     account.other_regions = Default::default();
+    account.resources.trail = Default::default();
     account.resources.revisions.retain(|_, revision| revision.family == "api");
     for parameter in account.resources.parameters.values_mut() {
         parameter.resource_policies.clear();
@@ -240,6 +255,7 @@ async fn each_kind_of_reader_stops_a_rollback_from_deleting_a_new_secret() {
         let world = world_with_shareable_parameter();
         let before = world.snapshot();
         world.run(RENAME).await.exits(0);
+        world.skip(Duration::from_mins(10)).await;
         world.account(|account| add_reader(account, "/new/db"));
         let output = world.run("rollback --yes --search-region us-east-1").await;
         output.exits(6).says(&format!("/new/db: still used by {label}"));
@@ -341,6 +357,12 @@ async fn a_denied_search_outside_ecs_is_reported_and_blocks_only_in_strict_mode(
         ("events:ListRuleNamesByTarget", "rules", "EventBridge rules"),
         ("scheduler:ListSchedules", "schedules", "schedules"),
         ("ssm:GetResourcePolicies", "shares", "resource shares"),
+        ("pipes:ListPipes", "pipes", "pipes"),
+        ("states:ListStateMachines", "state-machines", "state machines"),
+        ("batch:DescribeJobDefinitions", "batch-job-definitions", "Batch job definitions"),
+        ("codebuild:ListProjects", "codebuild-projects", "CodeBuild projects"),
+        ("lambda:ListFunctions", "lambda-functions", "Lambda functions"),
+        ("cloudtrail:LookupEvents", "cloudtrail", "CloudTrail events"),
     ] {
         let world = world_with_shareable_parameter();
         let warning = format!("Could not be searched: {label} (denied {action})");
@@ -431,6 +453,7 @@ async fn a_revision_that_ecs_fails_to_describe_is_not_assumed_to_be_deleted() {
     let world = world_with_shareable_parameter();
     world.account(|account| add_schedule(account, "/old/db"));
     world.run(RENAME).await.exits(0);
+    std::fs::remove_dir_all(world.folder.path().join("cache")).unwrap();
     world.injector.state().fake_response = Some(Box::new(|call| {
         (call.input["taskDefinition"] == "job:1")
             .then(|| (400, json!({"__type": "ClientException"})))
@@ -471,37 +494,4 @@ async fn a_rollback_keeps_the_value_if_the_old_secret_is_deleted_at_the_last_mom
     output.exits(6).says("/new/key: it, or the copy of its value, has just changed");
     world.run("resume --yes").await.exits(0);
     assert_eq!(world.snapshot().take_trash(), [json!(value)]);
-}
-
-/// Runs `readers` for `name`. Returns its JSON output, and how many revisions it described.
-async fn search(world: &World, name: &str) -> (Value, usize) {
-    world.injector.state().calls.clear();
-    let result = world.run(&format!("readers {name} --json")).await.json();
-    (result, world.inputs("DescribeTaskDefinition").len())
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_repeated_search_uses_the_cache_and_the_cache_contains_no_value() {
-    let environment = json!({"PLAIN": SECRET_MARKER, "PREFIX": "/hinted/"});
-    let world = World::small_with(&json!({}), &json!({"environment": environment}));
-    let (first_result, described) = search(&world, "/old/db").await;
-    assert_eq!(described, 1);
-    assert_eq!(search(&world, "/old/db").await, (first_result.clone(), 0));
-
-    // The environment is not cached, so a search for a new name must describe the revision again.
-    let (hinted_result, described) = search(&world, "/hinted/name").await;
-    assert_eq!(hinted_result["parameters"][0]["hints"][0]["name"], "prod/api");
-    assert_eq!(described, 1);
-    assert_eq!(search(&world, "/hinted/name").await, (hinted_result, 0));
-
-    let cache_file = world.folder.path().join("cache/123456789012-eu-west-1");
-    let cached = std::fs::read_to_string(&cache_file).unwrap();
-    assert!(cached.contains("/old/key"));
-    assert!(!cached.contains(SECRET_MARKER));
-
-    // The cache is not used if it was edited, or if the service has a different deployment.
-    std::fs::write(&cache_file, cached.replace("/old/db", "/old/xy")).unwrap();
-    assert_eq!(search(&world, "/old/db").await, (first_result.clone(), 1));
-    world.account(|account| account.services[0].deployments[0].created_at += 1000);
-    assert_eq!(search(&world, "/old/db").await, (first_result, 1));
 }

@@ -149,6 +149,7 @@ pub fn is_allowed(grants: &[Grant], call: &Call) -> bool {
 /// Required actions that these tests may never see as a call. Either AWS checks them as part of
 /// another call, or the test accounts have no resource to call them on.
 const ACTIONS_WITHOUT_A_CALL: &[&str] = &[
+    "codebuild:BatchGetProjects",
     "codedeploy:ContinueDeployment",
     "codedeploy:ListApplications",
     "codedeploy:ListDeploymentGroups",
@@ -164,12 +165,14 @@ const ACTIONS_WITHOUT_A_CALL: &[&str] = &[
     "kms:Decrypt",
     "kms:Encrypt",
     "kms:GenerateDataKey",
+    "pipes:DescribePipe",
     "scheduler:GetSchedule",
     "secretsmanager:PutResourcePolicy",
     "secretsmanager:PutSecretValue",
     "secretsmanager:TagResource",
     "ssm:AddTagsToResource",
     "ssm:GetResourcePolicies",
+    "states:DescribeStateMachine",
 ];
 
 /// Returns an account with two services and a schedule, whose state store is in S3.

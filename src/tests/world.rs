@@ -122,10 +122,10 @@ impl World {
 
     /// Keeps the journals in `s3://BUCKET/state` instead of the state folder.
     pub fn with_s3_state(mut self, bucket: &str) -> Self {
-        let Host { simulator_config, clock, store, s3_location, .. } = &mut self.host;
+        let Host { simulator_config, clock, store, s3_location, cache, .. } = &mut self.host;
         *s3_location = Some(S3Location { bucket: bucket.into(), prefix: "state/".into() });
         let bucket = Bucket::new(simulator_config.clone().unwrap(), bucket, clock.clone());
-        *store = Arc::new(SharedStore::new(bucket, "state/".into(), clock.clone()));
+        *store = Arc::new(SharedStore::new(bucket, "state/".into(), clock.clone(), cache.clone()));
         self
     }
 

@@ -6,7 +6,9 @@ use super::readers::{describe_coverage, describe_secret_readers};
 use super::{Line, describe_event};
 use crate::domain::text::{format_duration, list_all};
 use crate::domain::verdict::Verdict;
-use crate::domain::{Cleanup, CodeDeployWait, Operator, ReaderSearch, ServiceRef, WatchRules};
+use crate::domain::{
+    Cleanup, CodeDeployWait, DEFAULT_READ_WINDOW, Operator, ReaderSearch, ServiceRef, WatchRules,
+};
 use crate::machine::{Consent, Event, Goal, Header, Outcome, Record, Resource, Rotation};
 
 /// Something that an operator decided or allowed.
@@ -144,6 +146,16 @@ impl AuditTrail {
             let what = format!("Continued without checking {}", list_all(gaps));
             self.add_override(at, rotation.last_operator(), what);
         }
+        let mut possible = search.possible_readers();
+        possible.retain(|reader| rotation.consent().allows_possible_reader(reader));
+        if !possible.is_empty() && !rotation.cleanup().strict {
+            let what = format!("Continued despite the possible readers {}", list_all(possible));
+            self.add_override(at, rotation.last_operator(), what);
+        }
+        for found in search.secrets.iter().filter(|found| !found.ignored.is_empty()) {
+            let what = format!("Ignored that {} uses {}", list_all(&found.ignored), found.name);
+            self.add_override(at, rotation.last_operator(), what);
+        }
         self.searches.push((at, search.clone()));
     }
 
@@ -211,6 +223,9 @@ fn describe_plan_overrides(header: &Header) -> Vec<String> {
     if header.plan.cleanup.trash.is_none() {
         overrides.push("Turned the trash off".into());
     }
+    if header.plan.cleanup.read_window.is_zero() {
+        overrides.push("Turned the search of CloudTrail off".into());
+    }
     overrides
 }
 
@@ -223,6 +238,8 @@ fn describe_accepted_risks(goal: Goal, consent: &Consent) -> Vec<String> {
         approve_commands,
         rerun_interrupted_hook,
         allow_unsearched: _,
+        allow_any_possible_reader: _,
+        allow_possible_readers: _,
         continue_at,
         copy_newer_value,
         discard_newer_value,
@@ -285,7 +302,16 @@ fn describe_watch_rules(rules: &WatchRules) -> String {
 }
 
 fn describe_cleanup(cleanup: &Cleanup) -> String {
-    let Cleanup { trash, keep_trash_for, retain_all, retain, strict, regions } = cleanup;
+    let Cleanup {
+        trash,
+        keep_trash_for,
+        retain_all,
+        retain,
+        strict,
+        regions,
+        read_window,
+        ignored_readers,
+    } = cleanup;
     let default_action = if *retain_all { "retain all" } else { "delete" };
     let mut parts = vec![default_action.to_owned()];
     if !retain.is_empty() {
@@ -303,6 +329,12 @@ fn describe_cleanup(cleanup: &Cleanup) -> String {
     }
     if !regions.is_empty() {
         parts.push(format!("also search {}", list_all(regions)));
+    }
+    if *read_window != DEFAULT_READ_WINDOW {
+        parts.push(format!("read window {}", format_duration(read_window.unsigned_abs())));
+    }
+    if !ignored_readers.is_empty() {
+        parts.push(format!("ignore the readers {}", list_all(ignored_readers)));
     }
     parts.join("; ")
 }

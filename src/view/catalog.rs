@@ -48,6 +48,8 @@ impl CatalogView<'_> {
             ReaderKind::Daemon { .. }
             | ReaderKind::Task { .. }
             | ReaderKind::Trigger { .. }
+            | ReaderKind::Resource { .. }
+            | ReaderKind::Principal(_)
             | ReaderKind::Share(_) => format!("{} {}", kind.type_name(), kind.name()),
         };
         uses.map(|used| name_of(&used.reader.kind)).collect()

@@ -1,10 +1,12 @@
 //! Describes step 5 before it is confirmed: what will happen to each old secret, and why.
 
+use std::collections::BTreeSet;
+
 use super::readers::{describe_coverage, describe_secret_readers};
 use super::{Line, Row, Table, Tone};
 use crate::aws::RECOVERY_DAYS;
 use crate::domain::text::{count, list};
-use crate::domain::{Cleanup, SecretName, SecretReaders, ValueOrigin};
+use crate::domain::{Cleanup, Reader, SecretName, SecretReaders, ValueOrigin};
 use crate::exec::DeletionPreview;
 use crate::machine::{Consent, Rotation};
 
@@ -44,11 +46,20 @@ pub enum DeletionDecision {
     Unknown,
     /// The deletion is blocked, because the secret has this many readers.
     InUse(usize),
+    /// The deletion is blocked, because the secret has a possible reader and strict mode is on.
+    PossiblyInUse,
     /// The deletion is blocked, because the value changed after step 1 and the operator has not
     /// chosen what to do with the newer value.
     Edited,
     /// The secret is deleted.
     Delete,
+}
+
+impl DeletionDecision {
+    /// Returns whether the secret should be deleted, but cannot be.
+    pub fn is_blocked(self) -> bool {
+        matches!(self, Self::InUse(_) | Self::PossiblyInUse | Self::Edited)
+    }
 }
 
 /// The contents of the TUI's step 5 screen.
@@ -73,6 +84,8 @@ impl DeletionSummary<'_> {
         };
         if !found.readers.is_empty() {
             DeletionDecision::InUse(found.readers.len())
+        } else if self.cleanup.strict && !found.hints.is_empty() {
+            DeletionDecision::PossiblyInUse
         } else if self.is_edited(old) && !self.has_newer_value_choice(old) {
             DeletionDecision::Edited
         } else {
@@ -83,6 +96,13 @@ impl DeletionSummary<'_> {
     /// Returns whether the value of `old` has changed since step 1.
     pub fn is_edited(&self, old: &SecretName) -> bool {
         self.preview.is_some_and(|preview| preview.edited.contains(old))
+    }
+
+    /// Returns the possible readers of the secrets that would be deleted.
+    pub fn possible_readers(&self) -> BTreeSet<&Reader> {
+        let old_secrets = self.rotation.remaining_old_secrets();
+        let to_delete = old_secrets.filter(|old| self.decision(old) == DeletionDecision::Delete);
+        to_delete.filter_map(|old| self.readers_of(old)).flat_map(|found| &found.hints).collect()
     }
 
     /// Returns the secrets that would be deleted with no copy of their value left.
@@ -142,6 +162,7 @@ impl DeletionSummary<'_> {
             DeletionDecision::InUse(readers) => {
                 (Tone::Warning, format!("blocked: {}", count(readers, "reader")))
             }
+            DeletionDecision::PossiblyInUse => (Tone::Warning, "blocked: may be used".into()),
             DeletionDecision::Edited => (Tone::Warning, "blocked: value changed".into()),
             DeletionDecision::Delete if is_mentioned => {
                 (Tone::Unknown, "delete (may be used)".into())
@@ -151,7 +172,12 @@ impl DeletionSummary<'_> {
         let explanation = match decision {
             DeletionDecision::Retain => "It is kept, and tagged with its replacement.".into(),
             DeletionDecision::Unknown => "The search for its readers has not finished.".into(),
-            DeletionDecision::InUse(_) => "It will not be deleted while something uses it.".into(),
+            DeletionDecision::InUse(_) => {
+                "It is not deleted while in use. Press O to ignore a reader.".into()
+            }
+            DeletionDecision::PossiblyInUse => {
+                "In strict mode, it will not be deleted while something may use it.".into()
+            }
             DeletionDecision::Edited => {
                 "Its value changed after step 1. Press V to copy or discard the newer value.".into()
             }

@@ -37,7 +37,7 @@ pub use iac::{
 pub use inspection::{SeveralReaders, describe_inspection};
 pub use line::{Line, Row, Table, Tone};
 pub use preview::{describe_check, describe_commands, describe_diff, describe_proposal};
-pub use readers::{describe_readers, progress_bar};
+pub use readers::{describe_progress, describe_readers, progress_bar};
 pub use remedies::{Surface, describe_check_fix, describe_fix, describe_remedy};
 pub use rollback::describe_undo;
 pub use status::StatusSummary;

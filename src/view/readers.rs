@@ -1,9 +1,11 @@
 //! Describes a search for the readers of secrets: what it found, and what it covered.
 
+use std::collections::BTreeSet;
+
 use super::{Line, Row, Table, Tone};
 use crate::context::Progress;
 use crate::domain::text::{list, list_all};
-use crate::domain::{Coverage, NEVER_SEARCHED, SecretReaders};
+use crate::domain::{Coverage, ReadBy, Reader, ReaderKind, SearchArea, SecretReaders};
 use crate::query::ReaderReport;
 
 /// Returns a progress bar with a leading space, or an empty string if nothing is in progress.
@@ -16,15 +18,44 @@ pub fn progress_bar(progress: &Progress) -> String {
     format!(" {}{} {done}/{total}", "█".repeat(filled), "░".repeat(WIDTH - filled))
 }
 
+/// Says that `activity` is still going on, and how far its search has got.
+pub fn describe_progress(activity: &str, progress: &Progress) -> String {
+    match progress.done_and_total() {
+        Some((done, total)) => format!("{activity} ({done} of {total} lookups done)"),
+        None => format!("{activity} (in progress)"),
+    }
+}
+
 /// Returns the regions that were searched, and how many resources of each kind they had.
 pub(super) fn describe_searched(coverage: &Coverage) -> String {
     let mut counts = Vec::new();
-    for (area, count) in &coverage.counts {
-        let [singular, plural] = area.nouns();
-        let noun = if *count == 1 { singular } else { plural };
-        counts.push(format!("{count} {noun}"));
+    let mut empty = Vec::new();
+    for (area, count) in coverage.counts.iter().filter(|(area, _)| **area != SearchArea::CloudTrail)
+    {
+        match count {
+            0 => empty.push(area.plural()),
+            1 => counts.push(format!("1 {}", area.singular())),
+            _ => counts.push(format!("{count} {}", area.plural())),
+        }
     }
-    format!("Searched {}: {}", list_all(&coverage.regions), counts.join(", "))
+    let mut parts = vec![list_all(counts)];
+    if let Some((last, others)) = empty.split_last() {
+        let or = if others.is_empty() { "" } else { " or " };
+        parts.push(format!("no {}{or}{last}", others.join(", ")));
+    }
+    parts.retain(|part| !part.is_empty());
+    format!("Searched {}: {}", list_all(&coverage.regions), parts.join("; "))
+}
+
+/// Says which reads CloudTrail was searched for, if it was, and what the search never covers.
+pub(super) fn describe_limits(coverage: &Coverage) -> Vec<String> {
+    let period = coverage.read_period.map(|period| {
+        format!("Searched CloudTrail {period}. It is minutes behind, and may miss reads")
+    });
+    period
+        .into_iter()
+        .chain([format!("Not searched: {}", coverage.not_searched().join(", "))])
+        .collect()
 }
 
 /// Describes what could not be searched, what was searched, and what is never searched.
@@ -34,27 +65,35 @@ pub(super) fn describe_coverage(coverage: &Coverage) -> Vec<Line> {
         lines.push(Tone::Unknown.line(format!("Could not be searched: {gap}.")));
     }
     lines.push(Tone::Quiet.line(format!("{}.", describe_searched(coverage))));
-    let unsupported = NEVER_SEARCHED.join(", ");
-    lines.push(Tone::Quiet.line(format!("This tool cannot search: {unsupported}.")));
+    lines.extend(describe_limits(coverage).iter().map(|text| Tone::Quiet.line(format!("{text}."))));
     lines
 }
 
-/// Describes each reader of one secret, then the workloads that only mention its name.
+/// Describes each reader of one secret, then its possible readers, and who has read it.
 pub(super) fn describe_secret_readers(found: &SecretReaders) -> Vec<Line> {
     let mut lines = Vec::new();
     for reader in &found.readers {
         lines.push(Tone::Plain.line(format!("Used by {reader}.")));
     }
-    if !found.hints.is_empty() {
+    let mentioned_by = list(workloads(&found.hints));
+    if !mentioned_by.is_empty() {
         lines.push(Tone::Plain.line(format!(
-            "Possibly used: its name appears in the environment or command of {}.",
-            list(&found.hints)
+            "Possibly used: its name or path appears in the settings of {mentioned_by}."
         )));
     }
+    if !found.ignored.is_empty() {
+        lines.push(Tone::Plain.line(format!("Ignored on request: {}.", list_all(&found.ignored))));
+    }
+    lines.extend(found.reads.iter().map(|read| Tone::Plain.line(format!("Last read by {read}."))));
     lines
 }
 
-/// Returns the table of the `readers` command, with a row for each reader and each mention.
+/// Returns `readers` without the principals, whose reads are described separately.
+fn workloads(readers: &BTreeSet<Reader>) -> impl Iterator<Item = &Reader> {
+    readers.iter().filter(|reader| !matches!(reader.kind, ReaderKind::Principal(_)))
+}
+
+/// Returns the table of the `readers` command, with a row for each reader, mention and principal.
 pub fn describe_readers(report: &ReaderReport) -> Table {
     let mut rows = Vec::new();
     for secret in &report.secrets {
@@ -77,14 +116,20 @@ pub fn describe_readers(report: &ReaderReport) -> Table {
             };
             add_row("missing", detail.into());
         }
-        for reader in &found.readers {
+        for reader in workloads(&found.readers) {
             add_row("used by", reader.to_string());
         }
         if found.readers.is_empty() {
             add_row("no reader", String::new());
         }
-        for workload in &found.hints {
+        for workload in workloads(&found.hints) {
             add_row("mentioned by", format!("{workload}, in its environment or command"));
+        }
+        for read in &found.reads {
+            add_row(
+                if read.by == ReadBy::Workload { "used by" } else { "read by" },
+                read.to_string(),
+            );
         }
     }
     let mut notes = Vec::new();

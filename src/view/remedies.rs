@@ -66,7 +66,8 @@ fn cli_instruction(remedy: Remedy) -> String {
         }
         Remedy::LeaveReadOnlyMode => "To make changes, run this without --read-only.",
         Remedy::RetainOld => "To keep the old secrets and finish, pass --retain-old.",
-        Remedy::TurnStrictOff => "To continue without that search, pass --no-strict.",
+        Remedy::TurnStrictOff => "To continue anyway, pass --no-strict.",
+        Remedy::IgnoreReader => "If a reader does not need the secret, pass --ignore-reader NAME.",
         Remedy::OverrideCheck(name) => {
             return format!("If the check is wrong, pass --override {name}.");
         }
@@ -134,9 +135,8 @@ fn tui_instruction(remedy: Remedy) -> Option<&'static str> {
         | Remedy::AllowOutdatedValues
         | Remedy::AllowIrreversible
         | Remedy::RerunOrSkipHook => "Press Enter to see the question again.",
-        Remedy::TurnStrictOff => {
-            "To continue without that search, press S to turn strict mode off."
-        }
+        Remedy::TurnStrictOff => "To continue anyway, press S to turn strict mode off.",
+        Remedy::IgnoreReader => "If a reader does not need the secret, press O to ignore it.",
         Remedy::OverrideCheck(_) => "If the check is wrong, press O to override it.",
         Remedy::SetValue => "To give a variable a value, select it in the editor.",
         Remedy::ExtendTimeout => "If the deployment is only slow, press Enter to keep watching.",

@@ -2,12 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::readers::describe_searched;
+use std::collections::BTreeSet;
+
+use super::readers::{describe_limits, describe_searched};
 use super::{Line, Tone};
 use crate::aws::RECOVERY_DAYS;
 use crate::domain::text::{list, list_all};
 use crate::domain::verdict::{CheckStatus, Verdict};
-use crate::domain::{Coverage, Operator, RevisionArn, SecretName, ServiceRef};
+use crate::domain::{Operator, ReaderSearch, RevisionArn, SecretName, ServiceRef};
 use crate::machine::{
     EffectKey, Event, Goal, Header, Intent, Outcome, Record, Resource, Rotation, Step, StopReason,
 };
@@ -39,7 +41,7 @@ pub fn describe_event(rotation: &Rotation, event: &Event) -> Option<Line> {
             Tone::Undone.line(describe_undone(rotation, &key.id.resource, outcome)?)
         }
         Event::Stopped(reason) => describe_stop(reason),
-        Event::ReadersSearched { evidence } => describe_search(&evidence.coverage),
+        Event::ReadersSearched { evidence } => describe_search(evidence),
         Event::ReadersAdded { by, readers, .. } => {
             Tone::Heading.line(format!("{by} added {} to the rotation", list(readers.workloads())))
         }
@@ -92,14 +94,21 @@ fn describe_stop(reason: &StopReason) -> Line {
     }
 }
 
-fn describe_search(coverage: &Coverage) -> Line {
-    let searched = describe_searched(coverage);
-    let gaps = list_all(coverage.unsearched());
-    if gaps.is_empty() {
-        Tone::Plain.line(searched)
-    } else {
-        Tone::Warning.line(format!("{searched}. Could not be searched: {gaps}"))
-    }
+/// Describes what a search covered and what it did not, and the readers that do not block.
+fn describe_search(search: &ReaderSearch) -> Line {
+    let ignored: BTreeSet<_> = search.secrets.iter().flat_map(|it| &it.ignored).collect();
+    let warnings = [
+        ("Possible readers", list_all(search.possible_readers())),
+        ("Ignored on request", list_all(ignored)),
+        ("Could not be searched", list_all(search.coverage.unsearched())),
+    ];
+    let warnings = warnings.iter().filter(|(_, items)| !items.is_empty());
+    let mut sentences: Vec<_> =
+        warnings.map(|(label, items)| format!("{label}: {items}")).collect();
+    let tone = if sentences.is_empty() { Tone::Plain } else { Tone::Warning };
+    sentences.push(describe_searched(&search.coverage));
+    sentences.extend(describe_limits(&search.coverage));
+    tone.line(sentences.join(". "))
 }
 
 fn describe_finished(rotation: &Rotation, key: &EffectKey, outcome: &Outcome) -> Option<Line> {

@@ -6,6 +6,7 @@ mod helpers;
 mod iac_project;
 mod moto;
 mod moto_account;
+mod moto_readers;
 mod parity;
 mod postgres;
 mod pulumi;

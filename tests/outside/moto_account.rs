@@ -13,7 +13,7 @@ use crate::moto;
 use crate::support::Simulator;
 
 /// Creates the service `NAME/NAME`, which uses the parameter `/NAME/old/db`.
-fn create_service(name: &str, desired_count: u32) {
+pub fn create_service(name: &str, desired_count: u32) {
     let parameter = json!({
         "Name": format!("/{name}/old/db"),
         "Value": "first-password",
@@ -45,7 +45,7 @@ fn create_service(name: &str, desired_count: u32) {
 
 /// Returns a command that runs changeover with `--json` against `endpoint`. Only the home folder
 /// and the dummy credentials of `simulator` are used.
-fn changeover_at(endpoint: &str, simulator: &Simulator, args: &str) -> Command {
+pub fn changeover_at(endpoint: &str, simulator: &Simulator, args: &str) -> Command {
     let mut command = simulator.changeover(&format!("{args} --json"));
     command.env("AWS_ENDPOINT_URL", endpoint);
     command
@@ -53,7 +53,7 @@ fn changeover_at(endpoint: &str, simulator: &Simulator, args: &str) -> Command {
 
 /// Starts a proxy for moto that answers ListDaemons as an endpoint without that operation would.
 /// Returns the proxy's URL.
-fn start_proxy_without_daemons() -> String {
+pub fn start_proxy_without_daemons() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let endpoint = format!("http://{}", listener.local_addr().unwrap());
     thread::spawn(move || {
@@ -86,7 +86,7 @@ fn proxy_request(mut client: TcpStream) -> io::Result<()> {
 }
 
 /// Returns a parameter from moto, or null if it does not exist.
-fn get_parameter(name: &str) -> Value {
+pub fn get_parameter(name: &str) -> Value {
     let input = json!({"Name": name, "WithDecryption": true});
     moto::call("ssm:GetParameter", &input)["Parameter"].take()
 }

@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 
 use super::headings::{APPROVAL, DELETION, HOOKS, OVERRIDES, SEARCH, SERVICES, WATCH};
 use super::parsers;
-use crate::domain::{CodeDeployWait, parse_duration, parse_region};
+use crate::domain::{CodeDeployWait, parse_duration, parse_read_window, parse_region};
 use crate::machine::Step;
 
 /// The flag that adds a note to the journal.
@@ -69,6 +69,15 @@ pub struct RegionArgs {
     pub search_region: Vec<String>,
 }
 
+/// The flag that says how far back CloudTrail is searched.
+#[derive(Debug, Default, Args)]
+pub struct ReadWindowArgs {
+    /// Count a workload as a reader if CloudTrail shows that it read the secret within this time.
+    /// With 0, CloudTrail is not searched [default: 7d]
+    #[arg(long, value_name = "TIME", value_parser = parse_read_window, help_heading = SEARCH)]
+    pub read_window: Option<SignedDuration>,
+}
+
 /// The flags that configure the search for readers before a deletion.
 #[derive(Debug, Default, Args)]
 pub struct SearchArgs {
@@ -77,8 +86,20 @@ pub struct SearchArgs {
     /// Stop searching the extra regions that were set earlier or in a plan or config file
     #[arg(long, help_heading = SEARCH)]
     pub no_search_regions: bool,
-    /// Strict mode: delete nothing if EventBridge rules, schedules or resource shares cannot be
-    /// searched
+    #[command(flatten)]
+    pub reads: ReadWindowArgs,
+    /// Delete a secret although this reader uses it, or may (repeatable). It is recorded in the
+    /// journal
+    ///
+    /// Give the reader's name as it is shown, such as prod/worker or role/billing. If several
+    /// readers have that name, give TYPE:NAME, such as lambda-function:nightly.
+    #[arg(long, value_name = "NAME", value_parser = parsers::reader_name, help_heading = SEARCH)]
+    pub ignore_reader: Vec<String>,
+    /// Stop ignoring the readers that were named earlier
+    #[arg(long, help_heading = SEARCH)]
+    pub no_ignore_readers: bool,
+    /// Strict mode: keep a secret that has a possible reader, and delete nothing if some kind of
+    /// reader cannot be searched
     #[arg(long, help_heading = SEARCH)]
     pub strict: bool,
     /// Turn strict mode off

@@ -239,6 +239,8 @@ pub enum CliCommand {
         names: Vec<String>,
         #[command(flatten)]
         regions: RegionArgs,
+        #[command(flatten)]
+        reads: ReadWindowArgs,
     },
     /// Find missing, unused, outdated and plain-text secrets
     Audit(AuditArgs),
@@ -408,6 +410,13 @@ pub enum SimCommand {
         #[arg(long, value_name = "N", default_value_t = 0)]
         #[arg(value_parser = value_parser!(u16).range(..=10_000))]
         extra_parameters: u16,
+        /// Add this many task definition families that no service runs
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        #[arg(value_parser = value_parser!(u16).range(..=10_000))]
+        extra_families: u16,
+        /// Add this many schedules, which all run one task definition
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        extra_schedules: u16,
         /// Put every service behind a load balancer with this deregistration delay
         #[arg(long, value_name = "SECONDS")]
         drain: Option<u16>,

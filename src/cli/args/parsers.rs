@@ -2,6 +2,7 @@
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
+use crate::domain::text::is_unprintable;
 use crate::domain::{CheckName, CodeDeployWait};
 use crate::machine::Step;
 
@@ -52,4 +53,13 @@ pub fn url(text: &str) -> Result<String, InvalidArgument> {
         Some(("http" | "https", host)) if !host.is_empty() => Ok(text.into()),
         _ => Err(InvalidArgument::Url),
     }
+}
+
+/// Parses the name of a reader.
+pub fn reader_name(text: &str) -> Result<String, &'static str> {
+    let name = text.trim();
+    if name.is_empty() || name.len() > 1024 || name.chars().any(is_unprintable) {
+        return Err("use a reader's name, such as prod/worker, nightly or role/billing");
+    }
+    Ok(name.into())
 }

@@ -5,6 +5,7 @@ mod comparison;
 use std::collections::BTreeSet;
 use std::fmt;
 
+use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use super::usage::{REGISTRY_POINTER, REGISTRY_VARIABLE, container_pointer};
@@ -32,6 +33,8 @@ pub struct TaskDefinition {
     pub arn: RevisionArn,
     /// Whether its status is ACTIVE.
     pub active: bool,
+    /// When the revision was registered. ECS does not know that for very old ones.
+    pub registered_at: Option<Timestamp>,
     /// Its tags, except those that only AWS may write.
     pub tags: Tags,
     /// The infrastructure tool that manages it, according to its tags.
@@ -45,10 +48,13 @@ impl TaskDefinition {
     pub fn from_response(mut body: Map<String, Value>, tags: Tags) -> Option<Self> {
         let arn = RevisionArn(body.get("taskDefinitionArn")?.as_str()?.to_owned());
         let active = body.get("status").is_none_or(|status| status == "ACTIVE");
+        let seconds = body.get("registeredAt").and_then(Value::as_f64);
+        let registered_at =
+            seconds.and_then(|seconds| Timestamp::from_millisecond((seconds * 1e3) as i64).ok());
         body.retain(|field, _| !READ_ONLY.contains(&field.as_str()));
         let managed_by = IacTool::from_tags(&tags);
-        let definition =
-            Self { arn, active, tags: without_aws_tags(tags), managed_by, body: body.into() };
+        let tags = without_aws_tags(tags);
+        let definition = Self { arn, active, registered_at, tags, managed_by, body: body.into() };
         definition.is_complete().then_some(definition)
     }
 
@@ -57,7 +63,14 @@ impl TaskDefinition {
     pub fn from_containers(arn: &str, containers: Vec<Value>) -> Option<Self> {
         let body = serde_json::json!({"containerDefinitions": containers});
         let arn = RevisionArn(arn.into());
-        let definition = Self { arn, active: true, tags: Tags::new(), managed_by: None, body };
+        let definition = Self {
+            arn,
+            active: true,
+            registered_at: None,
+            tags: Tags::new(),
+            managed_by: None,
+            body,
+        };
         definition.is_complete().then_some(definition)
     }
 
@@ -165,6 +178,11 @@ impl TaskDefinition {
     /// Returns the name or ARN of the task execution role, which ECS uses to read the secrets.
     pub fn execution_role(&self) -> Option<&str> {
         self.body["executionRoleArn"].as_str().filter(|role| !role.is_empty())
+    }
+
+    /// Returns the name or ARN of the task role, with which the containers call AWS.
+    pub fn task_role(&self) -> Option<&str> {
+        self.body["taskRoleArn"].as_str().filter(|role| !role.is_empty())
     }
 
     /// Returns the execution role and the task role. Registering or deploying the task definition

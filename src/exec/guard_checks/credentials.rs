@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::error::GuardError;
-use super::readers::{block_secrets_in_use, check_search_gaps, find_readers};
+use super::readers::{check_search_gaps, find_readers, require_unused, without_ignored};
 use super::rotations::may_roll_back_soon;
 use crate::aws::AwsErrorKind;
 use crate::context::READ_LAG;
@@ -44,7 +44,8 @@ pub async fn check_old_value_unused(cx: &ReadContext, inventory: &Inventory) -> 
         }
     }
     if users.is_empty() {
-        return check_search_gaps(cx, &inventory.coverage(), "nothing is revoked");
+        let coverage = without_ignored(cx, inventory.find_readers([])).coverage;
+        return check_search_gaps(cx, &coverage, "nothing is revoked");
     }
     Err(GuardError::OldValueInUse(list(users)).into())
 }
@@ -78,7 +79,7 @@ async fn users_of_copies(
     copies
         .retain(|copy| changes.iter().all(|change| change.new != *copy || !change.changes_value()));
     let mut users = Vec::new();
-    for found in inventory.find_readers(&copies).secrets {
+    for found in without_ignored(cx, inventory.find_readers(&copies)).secrets {
         let rollbacks = others.iter().filter(|other| {
             may_roll_back_soon(other) && other.header.scope.old_secrets().contains(&found.name)
         });
@@ -138,8 +139,8 @@ fn readers_of_earlier_version<'a>(
         is_pinned
             || match (reader.service(), &reader.kind) {
                 (Some(service), _) => {
-                    let mut tasks = inventory.tasks.get(service).into_iter().flatten();
-                    tasks.any(|task| is_older(task.created_at))
+                    let tasks = inventory.tasks.get(service);
+                    tasks.is_some_and(|tasks| tasks.iter().any(|task| is_older(task.created_at)))
                 }
                 (None, ReaderKind::Task { id, .. }) => {
                     is_older(inventory.task_created_at.get(id).copied())
@@ -161,7 +162,9 @@ fn has_running_tasks(reader: &Reader) -> bool {
         ReaderKind::Trigger { .. }
         | ReaderKind::Family(_)
         | ReaderKind::Undeployed(_)
-        | ReaderKind::Share(_) => false,
+        | ReaderKind::Share(_)
+        | ReaderKind::Resource { .. }
+        | ReaderKind::Principal(_) => false,
     }
 }
 
@@ -176,7 +179,7 @@ pub async fn check_new_value_unused(
     }
     let header = &cx.rotation.header;
     let names: Vec<_> = header.scope.required_secrets().cloned().collect();
-    let mut search = find_readers(cx, inventory, &names).await?;
+    let mut search = without_ignored(cx, find_readers(cx, inventory, &names).await?);
 
     let mut keeping_new_value = BTreeSet::new();
     let readers: BTreeSet<_> = search.readers().collect();
@@ -195,9 +198,7 @@ pub async fn check_new_value_unused(
     {
         let mut created = search.clone();
         created.secrets.retain(|secret| cx.new_names().any(|name| *name == secret.name));
-        cx.check_cache.note_readers(&created);
-        block_secrets_in_use(cx, &created).await?;
-        check_search_gaps(cx, &created.coverage, "no hook is undone")?;
+        require_unused(cx, &created, "no hook is undone").await?;
     }
 
     let mut users: Vec<_> = keeping_new_value.iter().map(ToString::to_string).collect();

@@ -17,6 +17,9 @@ pub enum GuardError {
     /// Some places could not be searched for readers, and the operator has not accepted that.
     #[error("{consequence}, because the search for readers was incomplete")]
     SearchIncomplete { consequence: &'static str, places: String },
+    /// Something may read a secret by itself, and the operator has not accepted that.
+    #[error("{consequence}, because something may read a secret directly")]
+    PossibleReaders { consequence: &'static str, readers: String },
     /// Some places could not be searched for readers, which strict mode does not allow.
     #[error("{consequence}, because the search for readers was incomplete")]
     SearchIncompleteInStrictMode { consequence: &'static str, places: String },
@@ -105,9 +108,12 @@ impl From<GuardError> for Problem {
             SearchIncomplete { places, .. } => refused
                 .because(format!("could not be searched: {places}"))
                 .next("Continue only if nothing there needs what will be deleted."),
+            PossibleReaders { readers, .. } => refused
+                .because(format!("possible readers: {readers}"))
+                .next("Continue only if none of them needs what will be deleted."),
             SearchIncompleteInStrictMode { places, .. } => refused
                 .because(format!("could not be searched: {places}"))
-                .next("Grant the missing permissions, then resume.")
+                .next("Grant any missing permission, then resume.")
                 .offering(Remedy::TurnStrictOff),
 
             ServiceChanged(_) => with_kind(ErrorKind::Unavailable)

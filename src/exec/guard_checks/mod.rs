@@ -15,8 +15,8 @@ mod undone;
 mod values;
 mod verify;
 
-pub use readers::{check_search_gaps, find_readers};
-pub use search::search_workloads;
+pub use readers::{check_search_gaps, find_readers, without_ignored};
+pub use search::{search_reads, search_workloads};
 pub use triggers::{check_no_later_repoint, check_trigger_can_be_left};
 #[cfg(test)]
 pub use verify::DISABLED_GUARD;

@@ -1,15 +1,17 @@
 //! Checks the guards on who references a secret or runs a revision.
 
+use std::collections::BTreeSet;
+
 use super::error::GuardError;
+use super::search::{reads_since, search_reads};
 use crate::domain::text::{list, list_all};
 use crate::domain::{
     Coverage, Inventory, Problem, Reader, ReaderKind, ReaderSearch, RevisionArn, SecretChange,
-    SecretName,
+    SecretName, SecretReaders,
 };
 use crate::exec::blocked::{Blocked, Blocker};
 use crate::exec::guards::GapPolicy;
 use crate::exec::{Question, ReadContext, StepError, StepResult};
-use crate::readers::with_shares;
 
 /// Checks `NoReaders`: blocks each of `names` that something in `inventory` references.
 pub async fn check_no_readers(
@@ -21,21 +23,50 @@ pub async fn check_no_readers(
     if names.is_empty() {
         return Ok(());
     }
-    let search = find_readers(cx, inventory, names).await?;
-    if gaps == GapPolicy::Block {
-        cx.check_cache.note_readers(&search);
-    }
-    block_secrets_in_use(cx, &search).await?;
     match gaps {
         GapPolicy::Block => {
-            check_search_gaps(cx, &search.coverage, "nothing is deleted or revoked")
+            let search = without_ignored(cx, find_readers(cx, inventory, names).await?);
+            require_unused(cx, &search, "nothing is deleted or revoked").await
         }
-        GapPolicy::Ignore => Ok(()),
+        GapPolicy::Ignore => {
+            let inventory = cx.context.with_shares(inventory.clone(), names).await?;
+            let search = without_ignored(cx, inventory.find_readers(names));
+            find_secrets_in_use(cx, &search).await?.into_result()
+        }
     }
 }
 
-/// Blocks each secret that has a reader in `search`.
-pub async fn block_secrets_in_use(cx: &ReadContext, search: &ReaderSearch) -> StepResult {
+/// Journals `search`, and checks that it allows its secrets to be deleted or revoked.
+/// `consequence` starts an error message, and says what does not happen otherwise.
+pub async fn require_unused(
+    cx: &ReadContext,
+    search: &ReaderSearch,
+    consequence: &'static str,
+) -> StepResult {
+    cx.check_cache.note_readers(search);
+    let mut blocked = find_secrets_in_use(cx, search).await?;
+    if cx.rotation.cleanup().strict {
+        for SecretReaders { name, hints, .. } in &search.secrets {
+            if !hints.is_empty() {
+                blocked.add(name, Blocker::PossiblyInUse(hints.iter().cloned().collect()));
+            }
+        }
+    }
+    blocked.into_result()?;
+    check_search_gaps(cx, &search.coverage, consequence)?;
+
+    let mut possible = search.possible_readers();
+    possible.retain(|reader| !cx.rotation.consent().allows_possible_reader(reader));
+    if possible.is_empty() {
+        return Ok(());
+    }
+    let names: BTreeSet<_> = possible.iter().map(|it| it.kind.qualified_name()).collect();
+    let error = GuardError::PossibleReaders { consequence, readers: list_all(possible) };
+    Err(StepError::needs_consent(Question::AcceptPossibleReaders(names), error))
+}
+
+/// Returns the secrets that have a reader in `search`.
+async fn find_secrets_in_use(cx: &ReadContext, search: &ReaderSearch) -> StepResult<Blocked> {
     let names: Vec<_> = search.secrets_in_use().map(|found| found.name.clone()).collect();
     let present = cx.context.aws.secrets.read(&names).await?;
     let mut blocked = Blocked::default();
@@ -44,17 +75,23 @@ pub async fn block_secrets_in_use(cx: &ReadContext, search: &ReaderSearch) -> St
             if present.contains_key(&found.name) { Blocker::InUse } else { Blocker::Missing };
         blocked.add(&found.name, blocker(found.readers.iter().cloned().collect()));
     }
-    blocked.into_result()
+    Ok(blocked)
 }
 
-/// Returns the readers of `names` in `inventory`, and the accounts that they are shared with.
+/// Returns `search` with the readers that the operator has overruled set aside.
+pub fn without_ignored(cx: &ReadContext, search: ReaderSearch) -> ReaderSearch {
+    search.ignoring(&cx.rotation.cleanup().ignored_readers, &cx.rotation.header.scope.workloads())
+}
+
+/// Returns the readers of `names`: those in `inventory`, the accounts that they are shared with,
+/// and the principals that have read them.
 pub async fn find_readers(
     cx: &ReadContext,
     inventory: &Inventory,
     names: &[SecretName],
 ) -> Result<ReaderSearch, Problem> {
-    let mut search =
-        with_shares(inventory.find_readers(names), cx.context.find_shares(names).await)?;
+    let inventory = inventory.clone().merge(search_reads(cx, names).await?);
+    let mut search = cx.context.complete_for(inventory, names).await?.find_readers(names);
     // Step 1 copied the old secret's resource policy to the new one. The sharing that comes from
     // that copy must not block the deletion of the new secret in a rollback.
     for SecretChange { old, new, .. } in &cx.rotation.header.scope.changes {
@@ -63,12 +100,12 @@ pub async fn find_readers(
         let old = old.as_ref().filter(|old| *old != new && !old.is_in_ssm());
         if let (Some(found), Some(old)) = (found, old) {
             let copied = cx.context.aws.secrets.shared_with(old, cx.context.account()).await?;
-            found.readers.retain(|reader| {
-!matches!(&reader.kind, ReaderKind::Share(account) if copied.contains(account))
-});
+            let is_copied =
+                |kind: &_| matches!(kind, ReaderKind::Share(account) if copied.contains(account));
+            found.readers.retain(|reader| !is_copied(&reader.kind));
         }
     }
-    Ok(search.with_earlier_readers(cx.rotation.last_reader_search()))
+    Ok(search.with_earlier_readers(cx.rotation.last_reader_search(), reads_since(cx, names)))
 }
 
 /// Checks `RevisionUnused`. Deregistering cannot be undone, so a revision that anything is pinned
@@ -79,7 +116,9 @@ pub fn check_revision_unused(
     revision: &RevisionArn,
 ) -> StepResult {
     let is_pinned = |reader: &Reader| match reader.kind {
-        ReaderKind::Service(_) | ReaderKind::Trigger { .. } => !reader.uses_latest_revision,
+        ReaderKind::Service(_) | ReaderKind::Trigger { .. } | ReaderKind::Resource { .. } => {
+            !reader.uses_latest_revision
+        }
         // A running task outlives its revision, and the others are not pinned to a revision.
         ReaderKind::Task { .. }
         | ReaderKind::Family(_)
@@ -87,7 +126,8 @@ pub fn check_revision_unused(
         | ReaderKind::ServiceConnect(_)
         | ReaderKind::Express(_)
         | ReaderKind::Daemon { .. }
-        | ReaderKind::Share(_) => false,
+        | ReaderKind::Share(_)
+        | ReaderKind::Principal(_) => false,
     };
     let readers = inventory.workloads.iter().map(|(reader, _)| reader);
     let users: Vec<_> = readers
@@ -96,7 +136,9 @@ pub fn check_revision_unused(
     if users.is_empty() {
         // The field, unlike `coverage()`, leaves out secret references that could not be parsed.
         // They have no bearing on which revision a workload runs.
-        return check_search_gaps(cx, &inventory.coverage, "no revision is deregistered");
+        let mut coverage = inventory.coverage.clone();
+        coverage.gaps.retain(|gap| gap.area.has_task_definitions());
+        return check_search_gaps(cx, &coverage, "no revision is deregistered");
     }
     Err(GuardError::RevisionInUse { revision: revision.clone(), users: list(users) }.into())
 }

@@ -3,10 +3,11 @@
 use tokio::time::Instant;
 
 use super::error::GuardError;
-use super::search::search_workloads;
+use super::search::{search_reads, search_workloads};
 use super::timer::CheckTimer;
 use super::{credentials, readers, rotations, services, values};
 use crate::aws::Deadline;
+use crate::exec::background::alongside;
 use crate::exec::check_cache::{
     MAX_CHECK_AGE, MAX_LOCK_AGE, MAX_RESOURCE_CHECK_AGE, Reuse, Validity,
 };
@@ -26,11 +27,16 @@ thread_local! {
 
 /// Checks the guards of `write` once, apart from those that are checked at the last moment.
 pub async fn check_ahead(cx: &ReadContext, write: &Write) -> StepResult {
-    for guard in guards(write, &cx.rotation).iter().filter(|guard| !guard.reads_written_resource())
-    {
-        check(cx, guard).await?;
-    }
-    Ok(())
+    let guards = guards(write, &cx.rotation);
+    let check_all = async {
+        for guard in guards.iter().filter(|guard| !guard.reads_written_resource()) {
+            check(cx, guard).await?;
+        }
+        Ok(())
+    };
+    // CloudTrail is slow, and has a quota of its own. A failure is reported by the guard.
+    let names = guards.iter().find_map(Guard::needs_recent_reads).unwrap_or_default();
+    alongside(check_all, Box::pin(search_reads(cx, names))).await
 }
 
 /// Checks one guard, unless it has just passed.
@@ -105,6 +111,8 @@ async fn check_or_reuse(cx: &ReadContext, guard: &Guard, reuse: Reuse) -> StepRe
 
 /// Runs the check for `guard`, and returns how long its result is valid.
 async fn evaluate(cx: &ReadContext, guard: &Guard, reuse: Reuse) -> StepResult<Validity> {
+    // This may take seconds, so it comes before the facts that must be recent.
+    search_reads(cx, guard.needs_recent_reads().unwrap_or_default()).await?;
     let (inventory, search_validity) = if guard.uses_search() {
         let (inventory, validity) = search_workloads(cx, reuse).await?;
         (inventory, Some(validity))

@@ -144,6 +144,11 @@ pub enum Write {
 }
 
 impl Write {
+    /// Whether the write leaves the tags and labels of every existing secret as they are.
+    pub(super) fn keeps_metadata(&self) -> bool {
+        matches!(self, Self::CreateSecret | Self::Register | Self::Deploy { .. } | Self::Repoint(_))
+    }
+
     /// Whether the write makes earlier searches for readers out of date.
     pub(super) fn changes_readers(&self) -> bool {
         match self {
@@ -183,7 +188,7 @@ pub enum Guard {
     /// Every secret that the revision references exists. Going forward, this leaves the new
     /// secrets to `NewValuesIntact`.
     RevisionCanStart(RevisionArn, Direction),
-    /// No service, rule or schedule runs the revision.
+    /// No service, rule, schedule, pipe or state machine runs the revision.
     RevisionUnused(RevisionArn),
     /// The new secrets have the values that this rotation wrote.
     NewValuesIntact,
@@ -198,7 +203,7 @@ pub enum Guard {
     ServicesUseNewReferences,
     /// Every service passes the health check. Where no task can, the operator has accepted that.
     ServicesHealthy,
-    /// Nothing references the secrets.
+    /// Nothing references the secrets, and no workload has read them recently.
     NoReaders(Vec<SecretName>, GapPolicy),
     /// No unverified rotation in the same state store needs the secrets in order to roll back.
     NoRotationNeeds(Vec<SecretName>),
@@ -254,6 +259,14 @@ impl Guard {
         self.fact_source() == FactSource::Search
     }
 
+    /// Returns the secrets whose recent reads the guard needs to know, if any.
+    pub(super) fn needs_recent_reads(&self) -> Option<&[SecretName]> {
+        match self {
+            Self::NoReaders(names, GapPolicy::Block) => Some(names),
+            _ => None,
+        }
+    }
+
     fn fact_source(&self) -> FactSource {
         match self {
             Self::ServiceUnchanged(_) | Self::SecretsUnchanged(_) => FactSource::WrittenResource,
@@ -275,12 +288,12 @@ impl Guard {
     }
 }
 
-/// What it means for a write if some place could not be searched for readers.
+/// What it means for a write if there is a possible reader, or a place could not be searched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GapPolicy {
     /// The write needs the operator's consent. In strict mode, it is refused.
     Block,
-    /// Nothing is meant to read the trash, so a gap does not matter.
+    /// Nothing is meant to read the trash, so only a reference to it matters.
     Ignore,
 }
 

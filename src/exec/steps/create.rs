@@ -93,6 +93,8 @@ impl Reversible for CreateSecrets<'_> {
         find_blocked(cx, Write::DeleteNew, &names, &mut blocked).await?;
         ours.retain(|(change, _)| !blocked.contains(&change.new));
 
+        let names: Vec<_> = ours.iter().map(|(change, _)| change.new.clone()).collect();
+        let described = cx.context.aws.secrets.describe(&names).await?;
         let mut pending = Vec::new();
         for (change @ SecretChange { old, new, .. }, stored) in ours {
             let old = old.as_ref().and_then(|old| current.get_key_value(old));
@@ -102,7 +104,9 @@ impl Reversible for CreateSecrets<'_> {
                 Some((old, copy)) if copy.value == stored.value && change.inputs().is_empty() => {
                     Some(SurvivingCopy { name: old.clone(), version: copy.version })
                 }
-                Some(_) | None => keep_in_trash(cx, Step::Create, new, &stored.value).await?,
+                Some(_) | None => {
+                    keep_in_trash(cx, Step::Create, new, &stored.value, &described).await?
+                }
             };
             let intent = WriteIntent::Undo(Step::Create.secret(new));
             let secret = ExpectedVersion { name: new.clone(), version: stored.version, survivor };

@@ -13,10 +13,10 @@ use super::sync_edited_value::{
 use super::trash::keep_in_trash;
 use super::undelete::undelete;
 use crate::aws::AwsErrorKind;
-use crate::domain::{Problem, Remedy, SecretName, VersionId, value_changed_at};
+use crate::domain::{Problem, Remedy, SecretName, SecretVersion, value_changed_at};
 use crate::exec::blocked::{Blocked, Blocker};
 use crate::exec::check_cache::Reuse;
-use crate::exec::guard_checks::{find_readers, search_workloads};
+use crate::exec::guard_checks::{find_readers, search_reads, search_workloads};
 use crate::exec::guards::{ExpectedVersion, Write};
 use crate::exec::{DeletionPreview, ReadContext, StepContext, StepResult, WriteIntent};
 use crate::machine::{EffectPhase, Intent, Outcome, Step, Tombstone};
@@ -121,15 +121,20 @@ async fn copy_and_delete(
         let hooks_need_values = plan.hooks.values().flatten().any(|hook| hook.receives_values);
         let needs_copy = !plan.emergency && (name.is_in_ssm() || hooks_need_values);
         let survivor = match replacement_with_same_value(cx, name, &current) {
-            None if needs_copy => keep_in_trash(cx, Step::Delete, name, &stored.value).await?,
+            None if needs_copy => {
+                keep_in_trash(cx, Step::Delete, name, &stored.value, &described).await?
+            }
             replacement => replacement,
         };
         cx.set_activity(format!("Recording how to restore {name}"));
-        let metadata = with_tags(cx, name, &described).await?;
+        let (metadata, labels) = futures::try_join!(
+            with_tags(cx, name, &described),
+            read_labels(cx, name, stored.version)
+        )?;
         let tombstone = Tombstone {
             value_changed_at: value_changed_at(stored.version, &metadata.tags),
             metadata,
-            labels: read_labels(cx, name, stored.version.id).await?,
+            labels,
             survivor: survivor.clone(),
             recoverable: if name.is_in_ssm() { None } else { Some(stored.version) },
             edited: edited || newer_value_was_copied(cx, name),
@@ -142,11 +147,13 @@ async fn copy_and_delete(
     delete_secrets(cx, Write::DeleteOld, pending, blocked).await
 }
 
-/// Returns what step 5 would find if it ran now.
+/// Returns what step 5 would find if it ran now, before any reader is overruled.
 pub async fn preview(cx: &ReadContext) -> StepResult<DeletionPreview> {
     let names: Vec<_> = cx.rotation.remaining_old_secrets().cloned().collect();
     cx.check_cache.invalidate_search();
-    let (inventory, _) = search_workloads(cx, Reuse::IfRecent).await?;
+    cx.check_cache.invalidate_reads();
+    let ((inventory, _), _) =
+        futures::try_join!(search_workloads(cx, Reuse::IfRecent), search_reads(cx, &names))?;
     let search = find_readers(cx, &inventory, &names).await?;
     let current = read_with_replacements(cx, &names).await?;
     let mut edited = BTreeSet::new();
@@ -172,9 +179,9 @@ async fn read_with_replacements(
 async fn read_labels(
     cx: &ReadContext,
     name: &SecretName,
-    version: VersionId,
+    version: SecretVersion,
 ) -> StepResult<Vec<String>> {
-    match cx.context.aws.secrets.labels(name, version).await {
+    match cx.context.recent_labels(name, version).await {
         Err(error) if error.kind == AwsErrorKind::Denied => {
             cx.notice(format!(
                 "A rollback will not restore the labels of {name}: {}.",

@@ -65,7 +65,8 @@ impl Reversible for OverwriteSecrets<'_> {
         }
         for (name, ours, outcome) in restored {
             if let Some(ours) = ours {
-                keep_in_trash(cx, Step::Create, name, &ours.value).await?;
+                let described = cx.context.aws.secrets.describe(std::slice::from_ref(name)).await?;
+                keep_in_trash(cx, Step::Create, name, &ours.value, &described).await?;
             }
             cx.finish_undo(&Step::Create.secret(name), outcome).await?;
         }

@@ -15,7 +15,7 @@ use crate::domain::text::list;
 use crate::domain::{ErrorKind, Problem, SecretChange, SecretName, SecretValue};
 use crate::exec::blocked::{Blocked, Blocker};
 use crate::exec::check_cache::Reuse;
-use crate::exec::guard_checks::{check_search_gaps, search_workloads};
+use crate::exec::guard_checks::{check_search_gaps, search_workloads, without_ignored};
 use crate::exec::guards::Write;
 use crate::exec::{StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{Outcome, Step};
@@ -49,7 +49,7 @@ pub async fn check_after_deleting(
             problem
         }
     })?;
-    let search = inventory.find_readers(deleted);
+    let search = without_ignored(cx, inventory.find_readers(deleted));
     let (in_use, unused): (Vec<_>, Vec<_>) =
         search.secrets.into_iter().partition(|found| !found.readers.is_empty());
 

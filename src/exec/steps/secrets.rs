@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::error::SecretError;
 use crate::context::retry_until_found;
-use crate::domain::{Metadata, Problem, SecretName, SecretValue, SecretVersion};
+use crate::domain::{Metadata, Problem, SecretName, SecretValue, SecretVersion, without_aws_tags};
 use crate::exec::guards::Write;
 use crate::exec::{ReadContext, StepContext, StepResult, WriteIntent};
 use crate::machine::EffectId;
@@ -25,7 +25,7 @@ pub async fn with_tags(
     name: &SecretName,
     described: &BTreeMap<SecretName, Metadata>,
 ) -> StepResult<Metadata> {
-    match (described.get(name), cx.context.aws.secrets.copyable_tags(name).await?) {
+    match (described.get(name), cx.context.recent_tags(name).await?.map(without_aws_tags)) {
         (Some(Metadata { unsupported_reason: Some(reason), .. }), _) => {
             let error = UnsupportedSecret {
                 name: name.clone(),

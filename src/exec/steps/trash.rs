@@ -1,8 +1,6 @@
 //! The trash: copies of deleted values, kept in SSM or Secrets Manager so that a deletion can be
 //! undone.
 
-use std::slice;
-
 use super::delete_batch::{PendingDeletion, block_unsupported, delete_secrets};
 use super::error::SecretError;
 use super::secrets::{create_secret, with_tags};
@@ -12,17 +10,21 @@ use crate::domain::{
     ErrorKind, Metadata, Remedy, SecretName, SecretValue, TRASH_DESCRIPTION_PREFIX,
 };
 use crate::exec::blocked::Blocked;
+use crate::exec::check_cache::Reuse;
+use crate::exec::guard_checks::search_workloads;
 use crate::exec::guards::{ExpectedVersion, Write};
 use crate::exec::{StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{Event, Intent, Outcome, Resource, State, Step, SurvivingCopy};
+use crate::plan::MetadataByName;
 
 /// Makes sure that the trash has a copy of `value`, the value of `name`, and returns that copy.
-/// Returns `None` if the operator has turned the trash off.
+/// Returns `None` if the operator has turned the trash off. `described` has the secret's metadata.
 pub async fn keep_in_trash(
     cx: &mut StepContext,
     step: Step,
     name: &SecretName,
     value: &SecretValue,
+    described: &MetadataByName,
 ) -> StepResult<Option<SurvivingCopy>> {
     let Some(prefix) = cx.rotation.cleanup().trash.clone() else { return Ok(None) };
     if let Some((copy, kept)) = find_in_trash(cx, step, name).await?
@@ -33,8 +35,7 @@ pub async fn keep_in_trash(
     }
 
     cx.set_activity(format!("Copying {name} to the trash"));
-    let described = cx.context.aws.secrets.describe(slice::from_ref(name)).await?;
-    let original = with_tags(cx, name, &described).await?;
+    let original = with_tags(cx, name, described).await?;
     // Numbers are never used twice, so a copy never has to wait for a deleted name.
     let number = cx.rotation.all_trash_copies().len() + 1;
     let copy = name.trash_name(&prefix, &format!("{}/{number}", cx.rotation.id()))?;
@@ -147,6 +148,12 @@ pub async fn purge(cx: &mut StepContext) -> StepResult {
     let mut blocked = Blocked::default();
     block_unsupported(cx, names, &mut blocked).await?;
     pending.retain(|item| !blocked.contains(&item.secret.name));
+    if !pending.is_empty() {
+        let (inventory, _) = search_workloads(cx, Reuse::IfRecent).await?;
+        let mut places = inventory.coverage().unsearched();
+        places.extend(inventory.coverage.not_searched().into_iter().map(String::from));
+        cx.notice(format!("Not searched for readers of the trash: {}.", places.join(", ")));
+    }
     delete_secrets(cx, Write::DeleteTrash, pending, &mut blocked).await?;
     let not_ours = blocked.take_not_ours();
     for (step, name) in copies.into_iter().filter(|(_, name)| not_ours.contains(name)) {

@@ -1,12 +1,14 @@
 //! Step 4: watches the services of a wave, and journals their verdicts. Rollbacks are watched too.
 
 use futures::StreamExt;
+use futures::future::OptionFuture;
 use futures::stream::FuturesUnordered;
 
 use super::Reversible;
 use super::error::MissingFromJournal;
 use crate::domain::verdict::{Failure, Verdict};
 use crate::domain::{Remedy, TargetService};
+use crate::exec::background::alongside;
 use crate::exec::deployments::find_owner;
 use crate::exec::guards::{Direction, Write};
 use crate::exec::watch_loop::{ContinueDeployment, watch_deployment};
@@ -20,7 +22,10 @@ pub struct WatchServices<'a>(pub &'a [TargetService]);
 
 impl Reversible for WatchServices<'_> {
     async fn apply(&self, cx: &mut StepContext) -> StepResult {
-        watch_all(cx, self.0, Direction::Forward).await
+        let last = cx.rotation.targets().last().map(|target| &target.service);
+        let is_last_wave = self.0.iter().any(|target| Some(&target.service) == last);
+        let read_ahead = OptionFuture::from(is_last_wave.then(|| cx.read_ahead_for_deletion()));
+        alongside(watch_all(cx, self.0, Direction::Forward), Box::pin(read_ahead)).await
     }
 
     async fn undo(&self, cx: &mut StepContext) -> StepResult {

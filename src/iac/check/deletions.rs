@@ -23,7 +23,8 @@ pub async fn find_deleted_secrets(
         .filter_map(|change| Some((&change.address, change.destroyed()?.name.as_ref()?)))
         .collect();
     let names: Vec<_> = deleted.iter().map(|(_, name)| SecretName::clone(name)).collect();
-    let search = context.find_readers_in(&survey.inventory, &names).await?;
+    let read_window = context.defaults.cleanup.read_window;
+    let search = context.find_readers_in(&survey.inventory, &names, read_window).await?;
     let search = search.without_readers(|reader| ends_with_plan(&survey.plan, reader));
     let hazards = deleted
         .into_iter()
@@ -32,7 +33,7 @@ pub async fn find_deleted_secrets(
 }
 
 fn judge_deletion(survey: &Survey, address: &Address, found: &SecretReaders) -> Option<Hazard> {
-    let SecretReaders { name, readers, hints } = found;
+    let SecretReaders { name, readers, hints, .. } = found;
     if !readers.is_empty() {
         let affected = reader_names(readers);
         let detail = format!(
@@ -50,10 +51,7 @@ fn judge_deletion(survey: &Survey, address: &Address, found: &SecretReaders) -> 
         return Some(hazard_to(rotation, HazardKind::DeletesSecretOfRotation, address, detail));
     }
     let affected = reader_names(hints);
-    let detail = format!(
-        "It deletes {name}, whose name or path is in the environment or command of {}.",
-        list(&affected)
-    );
+    let detail = format!("It deletes {name}, which may be read directly by {}.", list(&affected));
     let possible = hazard(HazardKind::DeletesSecretInUse, address, affected, detail);
     (!hints.is_empty()).then_some(Hazard { is_blocking: false, ..possible })
 }

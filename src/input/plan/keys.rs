@@ -51,7 +51,8 @@ pub const ROLLOUT_KEYS: &[&str] = &["canary", "wave_size", "on_failure"];
 pub const WATCH_KEYS: &[&str] = &["timeout", "soak", "checks", "check_timeout", "allow_exit_zero"];
 
 /// The keys of `[cleanup]`.
-pub const CLEANUP_KEYS: &[&str] = &["old", "keep", "trash", "retain", "strict", "search_regions"];
+pub const CLEANUP_KEYS: &[&str] =
+    &["old", "keep", "trash", "retain", "strict", "read_window", "search_regions"];
 
 /// The keys of an entry in `[secrets]`. A string in place of the table sets the first key.
 pub const SECRET_KEYS: &[&str] = &[

@@ -10,7 +10,7 @@ use super::layers::PlanSettings;
 use super::node::{Fields, Node};
 use crate::domain::{
     Cleanup, Hook, HookPoint, Plan, Rename, SecretEntry, SecretName, ServiceRef, ValueSource,
-    parse_duration, parse_region,
+    parse_duration, parse_read_window, parse_region,
 };
 
 /// The values of `old`, each with whether it retains the old secret.
@@ -118,6 +118,7 @@ fn read_cleanup(cleanup: &mut Cleanup, key: &str, node: &Node) -> Result<(), Mis
         },
         "retain" => cleanup.retain = node.list(|item| item.parse_name(SecretName::parse))?,
         "strict" => cleanup.strict = node.boolean()?,
+        "read_window" => cleanup.read_window = node.parse_format(parse_read_window)?,
         "search_regions" => cleanup.regions = node.list(|item| item.parse_format(parse_region))?,
         _ => return Err(unknown_key(key, node)),
     }

@@ -165,8 +165,12 @@ struct CleanupTable {
     trash: TrashSetting,
     /// The old secrets to keep.
     retain: Vec<String>,
-    /// Strict mode: block every deletion if any place cannot be searched for readers.
+    /// Strict mode: keep a secret that has a possible reader, and block every deletion if any place
+    /// cannot be searched for readers.
     strict: bool,
+    /// For how long a workload's read in CloudTrail blocks a deletion, such as 7d. With 0,
+    /// CloudTrail is not searched.
+    read_window: String,
     /// Other regions to search for readers of the old secrets.
     search_regions: Vec<String>,
 }

@@ -9,7 +9,7 @@ use toml::{Table, Value};
 
 use super::error::PlanFileError;
 use super::keys::{SettingKey, TOP_LEVEL};
-use crate::domain::{Account, Hook, Plan, SecretEntry, ValueSource};
+use crate::domain::{Account, DEFAULT_READ_WINDOW, Hook, Plan, SecretEntry, ValueSource};
 
 /// Whether the settings include the folder in which each command runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,6 +90,11 @@ fn all_settings(plan: &Plan, dirs: WorkingDirs) -> Vec<(SettingKey, Value)> {
         ("cleanup", "trash", Some(cleanup.trash.as_ref().map_or(Value::Boolean(false), string))),
         ("cleanup", "retain", Some(string_array(&cleanup.retain))),
         ("cleanup", "strict", omit_if_false(cleanup.strict)),
+        (
+            "cleanup",
+            "read_window",
+            (cleanup.read_window != DEFAULT_READ_WINDOW).then(|| duration(cleanup.read_window)),
+        ),
         ("cleanup", "search_regions", Some(string_array(&cleanup.regions))),
     ];
 

@@ -58,6 +58,8 @@ pub struct PreflightReport {
     pub warnings: Vec<String>,
     /// The readers that the rotation does not update. They will block the deletion in step 5.
     pub other_readers: ReaderSearch,
+    /// Whether an emergency did not wait for the search for those readers.
+    pub is_search_deferred: bool,
 }
 
 impl<'a> Preflight<'a> {
@@ -89,7 +91,9 @@ impl<'a> Preflight<'a> {
         ];
         let mut warnings = forecast.warnings;
         warnings.extend(self.warnings());
-        Ok(PreflightReport { checks, warnings, other_readers: forecast.other_readers })
+        let (other_readers, is_search_deferred) =
+            (forecast.other_readers, forecast.is_search_deferred);
+        Ok(PreflightReport { checks, warnings, other_readers, is_search_deferred })
     }
 
     /// Finds the services that are being deployed or are already unhealthy.

@@ -6,9 +6,7 @@ use super::Preflight;
 use crate::context::ServiceSecrets;
 use crate::domain::iac::PlanTool;
 use crate::domain::text::list;
-use crate::domain::{
-    HookPoint, IacTool, Inventory, Plan, ReaderSearch, Scope, SecretChange, Service, ValueOrigin,
-};
+use crate::domain::{HookPoint, IacTool, Plan, Scope, SecretChange, Service, ValueOrigin};
 
 impl Preflight<'_> {
     /// Returns the warnings that follow from the proposal itself, without further AWS calls.
@@ -87,29 +85,6 @@ impl Preflight<'_> {
             ));
         }
     }
-}
-
-/// Removes the readers from `search` that only select specific versions, and so are not affected by
-/// a new value in place. Returns a warning for each secret that has such readers.
-pub(super) fn take_pinned_readers(search: &mut ReaderSearch, inventory: &Inventory) -> Vec<String> {
-    let mut warnings = Vec::new();
-    for secret in &mut search.secrets {
-        let name = &secret.name;
-        let mut pinned = BTreeSet::new();
-        for (reader, mentions) in &inventory.workloads {
-            let mut references = mentions.secrets.iter().filter(|mention| mention.name == *name);
-            if mentions.references(name) && references.all(|mention| mention.version.is_some()) {
-                pinned.extend(secret.readers.take(reader));
-            }
-        }
-        if !pinned.is_empty() {
-            warnings.push(format!(
-                "These select a specific version of {name}, so they do not get the new value: {}.",
-                list(pinned)
-            ));
-        }
-    }
-    warnings
 }
 
 fn warn_about_service(secrets: &ServiceSecrets, warnings: &mut Vec<String>) {

@@ -1,5 +1,7 @@
 //! Audit findings that come from the journals of this account's rotations.
 
+use std::sync::Arc;
+
 use super::{Auditor, Finding, FindingKind, FixCommand};
 use crate::domain::text::{count, format_age, list};
 use crate::domain::{SecretChange, SecretMention, ServiceRef, TargetService};
@@ -140,7 +142,7 @@ impl Auditor<'_> {
         &'a self,
         service: &'a ServiceRef,
         change: &'a SecretChange,
-    ) -> impl Iterator<Item = &'a SecretMention> {
+    ) -> impl Iterator<Item = &'a Arc<SecretMention>> {
         self.workloads()
             .filter(move |(reader, _)| {
                 reader.service() == Some(service) && !reader.is_being_replaced

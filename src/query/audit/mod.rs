@@ -16,6 +16,7 @@ pub use self::finding::{Finding, FindingKind, FixCommand};
 use super::secret_state::{SecretState, SecretStates, Selection};
 use crate::context::Context;
 use crate::domain::{Coverage, Inventory, Mentions, Problem, Reader, SecretMention};
+use crate::readers::SearchRequest;
 use crate::store::JournalSummary;
 
 /// What an audit covers.
@@ -99,7 +100,7 @@ impl Context {
         let mut auditor = Auditor {
             context: self,
             scope,
-            inventory: self.take_inventory(&scope.regions, &[]).await?,
+            inventory: self.take_inventory(&SearchRequest::in_regions(&scope.regions)).await?,
             journals: self.store.list().await?,
             states: SecretStates::new(),
         };

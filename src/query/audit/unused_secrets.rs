@@ -73,7 +73,8 @@ impl Auditor<'_> {
                 && !matches!(metadata.unsupported_reason, Some(UnsupportedReason::ManagedBy(_)))
         });
         let names: Vec<_> = listings.keys().cloned().collect();
-        let search = self.context.find_readers_in(&self.inventory, &names).await?;
+        let read_window = self.context.defaults.cleanup.read_window;
+        let search = self.context.find_readers_in(&self.inventory, &names, read_window).await?;
         let findings = search
             .secrets
             .into_iter()

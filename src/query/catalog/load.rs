@@ -9,6 +9,7 @@ use crate::context::Context;
 use crate::domain::{
     Inventory, Problem, SecretBackend, SecretListing, SecretName, VALUE_CHANGED_TAG,
 };
+use crate::readers::SearchRequest;
 use crate::store::JournalSummary;
 
 /// How many secrets are looked up for each update.
@@ -35,7 +36,7 @@ impl Context {
     ) -> Result<(), Problem> {
         let loader = Loader { context: self, journals: self.store.list().await?, emit };
         let search = async {
-            let inventory = self.take_inventory(regions, &[]).await?;
+            let inventory = self.take_inventory(&SearchRequest::in_regions(regions)).await?;
             emit(CatalogUpdate::Uses(uses_by_secret(&inventory), inventory.coverage()));
             Ok::<_, Problem>(inventory)
         };
@@ -45,8 +46,12 @@ impl Context {
             search,
         );
         let names = [parameters?, secrets?].concat();
-        let found = inventory?.find_readers(&names).secrets.into_iter();
-        let mentioned = found.filter(|found| found.readers.is_empty() && !found.hints.is_empty());
+        let inventory = inventory?;
+        let found = inventory.find_readers(&names).secrets.into_iter();
+        let unused: Vec<_> = found.filter(|it| it.readers.is_empty()).map(|it| it.name).collect();
+        let found =
+            self.with_hints(inventory, &unused).await?.find_readers(&unused).secrets.into_iter();
+        let mentioned = found.filter(|found| !found.hints.is_empty());
         let mentions = mentioned.map(|found| (found.name, found.hints.into_iter().collect()));
         emit(CatalogUpdate::Mentions(mentions.collect()));
         Ok(())

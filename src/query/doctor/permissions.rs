@@ -109,7 +109,7 @@ impl Permissions {
     /// Lists the permissions that matter in the sampled account, all of them unknown.
     fn for_account(sample: &Sample, state: Option<&S3Location>) -> Self {
         let mut all = Vec::new();
-        for ability in ABILITIES {
+        for ability in ABILITIES.iter() {
             if ability.need == Need::For(Feature::SharedState) && state.is_none() {
                 continue;
             }

@@ -3,13 +3,18 @@
 //! No call here returns a secret value.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use futures::future::join_all;
+use tokio::time::timeout;
 
-use crate::aws::{AwsError, AwsErrorKind, PartialResult, SecretFilter};
+use crate::aws::{AwsError, AwsErrorKind, SecretFilter};
 use crate::context::Context;
-use crate::domain::{Account, Controller, RevisionArn, SecretName, Service, TaskDefinition};
+use crate::domain::{
+    Account, Controller, RevisionArn, SearchArea, SecretName, Service, TaskDefinition,
+};
 use crate::plan::{Feature, ResourceKind};
+use crate::readers::SOURCES;
 
 /// The name of a resource that is not expected to exist.
 pub const UNUSED_NAME: &str = "changeover-doctor";
@@ -20,6 +25,7 @@ const ENOUGH_LISTED_SERVICES: usize = 200;
 const MAX_SERVICES: usize = 20;
 const MAX_RESOURCES_PER_KIND: usize = 40;
 const MAX_DESCRIBED_SECRETS: usize = 3;
+const MAX_SCAN_TIME: Duration = Duration::from_secs(15);
 
 /// How the real calls of one action ended. Both are false if no call was answered either way.
 #[derive(Clone, Copy, Default)]
@@ -93,10 +99,6 @@ impl Sample {
             Ok(_) => self.record_success(action),
         }
         result.ok()
-    }
-
-    fn record_search<T>(&mut self, action: &'static str, search: PartialResult<T>) {
-        self.record(action, search.failure.map_or(Ok(()), Err));
     }
 
     fn add_resource(&mut self, kind: ResourceKind, arn: String) {
@@ -241,8 +243,20 @@ impl Sample {
         let path = format!("secretsmanager:{UNUSED_NAME}/");
         let secrets = aws.secrets.list(SecretFilter::UnderPath(&path)).await;
         self.record("secretsmanager:ListSecrets", secrets);
-        self.record_search("events:ListEventBuses", aws.triggers.rules(&first_cluster).await);
-        self.record_search("scheduler:ListSchedules", aws.triggers.schedules().await);
+
+        // A scan that is still running at the time limit has not been denied, but proves no more.
+        let optional: Vec<_> = SOURCES.into_iter().filter(|it| !it.is_required()).collect();
+        let scans = optional.iter().map(|source| {
+            timeout(MAX_SCAN_TIME, context.try_source(*source, &clusters[..first_cluster.len()]))
+        });
+        for (source, result) in optional.iter().zip(join_all(scans).await) {
+            // The scan for shares makes no call of its own unless a secret exists.
+            if let (Ok(result), Some(action)) = (result, source.actions().first())
+                && source.area() != SearchArea::Shares
+            {
+                self.record(action, result);
+            }
+        }
     }
 }
 

@@ -149,7 +149,7 @@ impl From<&Permission> for PermissionJson {
                 Access::Missing => "missing",
                 Access::Unknown => "unknown",
             },
-            cost: permission.ability.cost,
+            cost: &permission.ability.cost,
         }
     }
 }

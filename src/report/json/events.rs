@@ -100,6 +100,11 @@ pub enum EventJson {
         /// When the wait ends.
         until: TimeJson,
     },
+    /// Nothing has been reported for a while, and the rotation is still working.
+    Working {
+        #[serde(flatten)]
+        progress: ProgressFields,
+    },
     /// The command has ended. This event contains the status of the rotation.
     End {
         /// When the event happened.

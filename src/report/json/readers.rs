@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::common::TimeJson;
 use crate::domain::{
-    Coverage, NEVER_SEARCHED, Reader, ReaderSearch, RevisionArn, SearchArea, SearchGap,
-    SecretReaders, UnrecognizedReference,
+    Coverage, ReadBy, Reader, ReaderSearch, RevisionArn, SearchArea, SearchGap, SecretReaders,
+    UnrecognizedReference,
 };
 use crate::query::ReaderReport;
 
@@ -76,8 +77,35 @@ struct SecretReadersJson {
     name: String,
     /// Everything that references the secret.
     readers: Vec<ReaderJson>,
-    /// Workloads whose environment or command contains the name. They do not block a deletion.
+    /// The possible readers, such as workloads whose environment or command contains the name.
+    /// They block a deletion only in strict mode.
     hints: Vec<ReaderJson>,
+    /// The readers and possible readers that the operator has overruled.
+    ignored: Vec<ReaderJson>,
+    /// The last read by each principal that CloudTrail shows.
+    reads: Vec<ReadJson>,
+}
+
+/// The last time that a principal read a secret.
+#[derive(Serialize, JsonSchema)]
+struct ReadJson {
+    /// The role, user or AWS service, such as "role/billing".
+    principal: String,
+    /// "workload", which blocks a deletion; "program", which is a possible reader; or "ecs",
+    /// "person", "infrastructure-tool" or "changeover".
+    #[schemars(with = "String")]
+    by: ReadBy,
+    /// When it last read the secret.
+    at: TimeJson,
+}
+
+/// A period of time.
+#[derive(Serialize, JsonSchema)]
+struct PeriodJson {
+    /// When it starts.
+    from: TimeJson,
+    /// When it ends.
+    to: TimeJson,
 }
 
 impl From<&SecretReaders> for SecretReadersJson {
@@ -86,6 +114,16 @@ impl From<&SecretReaders> for SecretReadersJson {
             name: secret.name.to_string(),
             readers: reader_list(&secret.readers),
             hints: reader_list(&secret.hints),
+            ignored: reader_list(&secret.ignored),
+            reads: secret
+                .reads
+                .iter()
+                .map(|read| ReadJson {
+                    principal: read.principal.clone(),
+                    by: read.by,
+                    at: read.at.into(),
+                })
+                .collect(),
         }
     }
 }
@@ -133,8 +171,10 @@ pub struct CoverageJson {
     searched: BTreeMap<SearchArea, usize>,
     /// The kinds of resource that could not be searched this time.
     not_checked: Vec<SearchGapJson>,
-    /// The kinds of reader that changeover never searches for.
+    /// The kinds of reader that this search did not try to find.
     not_searched: Vec<&'static str>,
+    /// The period for which CloudTrail was searched, or null if it was not.
+    cloudtrail: Option<PeriodJson>,
     /// References that changeover could not parse.
     unrecognized: Vec<UnrecognizedReferenceJson>,
 }
@@ -145,7 +185,10 @@ impl From<&Coverage> for CoverageJson {
             regions: coverage.regions.clone(),
             searched: coverage.counts.clone(),
             not_checked: coverage.gaps.iter().map(Into::into).collect(),
-            not_searched: NEVER_SEARCHED.to_vec(),
+            not_searched: coverage.not_searched(),
+            cloudtrail: coverage
+                .read_period
+                .map(|period| PeriodJson { from: period.from.into(), to: period.to.into() }),
             unrecognized: coverage.unrecognized.iter().map(Into::into).collect(),
         }
     }

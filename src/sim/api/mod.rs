@@ -4,6 +4,7 @@
 //! `operations` lists the handlers and applies credentials, permissions and rate limits.
 
 mod access;
+mod cloud_trail;
 mod clusters;
 mod code_deploy;
 mod daemons;
@@ -12,6 +13,7 @@ mod error;
 mod json;
 mod monitoring;
 mod operations;
+mod other_services;
 mod parameter_validation;
 mod parameters;
 mod resource_types;

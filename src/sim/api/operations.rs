@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::error::{ApiError, ApiResult};
 use super::json::array;
 use super::{
-    access, clusters, code_deploy, daemons, ecs_tags, monitoring, parameters, s3, secrets,
-    services, task_definitions, tasks, triggers,
+    access, cloud_trail, clusters, code_deploy, daemons, ecs_tags, monitoring, other_services,
+    parameters, s3, secrets, services, task_definitions, tasks, triggers,
 };
 use crate::sim::account::{Account, TokenBucket};
 
@@ -30,6 +30,10 @@ const TASK_READS: Quota = Quota { name: "task reads", per_second: 20.0, burst: 1
 const DEPLOYMENT_READS: Quota = Quota { name: "deployment reads", per_second: 20.0, burst: 50.0 };
 const CLUSTER_READS: Quota = Quota { name: "cluster reads", per_second: 20.0, burst: 50.0 };
 const SECRET_CALLS: Quota = Quota { name: "secret calls", per_second: 50.0, burst: 50.0 };
+const SCHEDULE_READS: Quota = Quota { name: "schedule reads", per_second: 250.0, burst: 250.0 };
+const MACHINE_READS: Quota = Quota { name: "state machine reads", per_second: 20.0, burst: 200.0 };
+const LAMBDA_CALLS: Quota = Quota { name: "Lambda calls", per_second: 15.0, burst: 15.0 };
+const EVENT_LOOKUPS: Quota = Quota { name: "event lookups", per_second: 2.0, burst: 2.0 };
 /// A high limit for the operations whose real quota is not modelled.
 const DEFAULT_QUOTA: Quota = Quota { name: "default", per_second: 1000.0, burst: 1000.0 };
 
@@ -102,7 +106,7 @@ const OPERATIONS: &[Operation] = &[
     operation("scheduler:CreateSchedule", DEFAULT_QUOTA, triggers::create_schedule),
     operation("scheduler:UpdateSchedule", DEFAULT_QUOTA, triggers::update_schedule),
     operation("scheduler:DeleteSchedule", DEFAULT_QUOTA, triggers::delete_schedule),
-    operation("scheduler:GetSchedule", DEFAULT_QUOTA, triggers::get_schedule),
+    operation("scheduler:GetSchedule", SCHEDULE_READS, triggers::get_schedule),
     operation("scheduler:ListSchedules", DEFAULT_QUOTA, triggers::list_schedules),
     operation("secretsmanager:CreateSecret", SECRET_CALLS, secrets::create),
     operation("secretsmanager:PutSecretValue", SECRET_CALLS, secrets::put),
@@ -133,6 +137,38 @@ const OPERATIONS: &[Operation] = &[
     operation("codedeploy:GetDeploymentTarget", DEFAULT_QUOTA, code_deploy::get_target),
     operation("codedeploy:StopDeployment", DEFAULT_QUOTA, code_deploy::stop_deployment),
     operation("codedeploy:ContinueDeployment", DEFAULT_QUOTA, code_deploy::continue_deployment),
+    operation("states:CreateStateMachine", DEFAULT_QUOTA, other_services::create_state_machine),
+    operation("states:DeleteStateMachine", DEFAULT_QUOTA, other_services::delete_state_machine),
+    operation("states:ListStateMachines", DEFAULT_QUOTA, other_services::list_state_machines),
+    operation("states:DescribeStateMachine", MACHINE_READS, other_services::describe_state_machine),
+    operation(
+        "batch:RegisterJobDefinition",
+        DEFAULT_QUOTA,
+        other_services::register_job_definition,
+    ),
+    operation(
+        "batch:DeregisterJobDefinition",
+        DEFAULT_QUOTA,
+        other_services::deregister_job_definition,
+    ),
+    operation(
+        "batch:DescribeJobDefinitions",
+        DEFAULT_QUOTA,
+        other_services::describe_job_definitions,
+    ),
+    operation("codebuild:CreateProject", DEFAULT_QUOTA, other_services::create_project),
+    operation("codebuild:DeleteProject", DEFAULT_QUOTA, other_services::delete_project),
+    operation("codebuild:ListProjects", DEFAULT_QUOTA, other_services::list_projects),
+    operation("codebuild:BatchGetProjects", DEFAULT_QUOTA, other_services::get_projects),
+    operation("pipes:CreatePipe", DEFAULT_QUOTA, other_services::create_pipe),
+    operation("pipes:DeletePipe", DEFAULT_QUOTA, other_services::delete_pipe),
+    operation("pipes:ListPipes", DEFAULT_QUOTA, other_services::list_pipes),
+    operation("pipes:DescribePipe", DEFAULT_QUOTA, other_services::describe_pipe),
+    operation("lambda:CreateFunction", DEFAULT_QUOTA, other_services::create_function),
+    operation("lambda:DeleteFunction", DEFAULT_QUOTA, other_services::delete_function),
+    operation("lambda:ListFunctions", LAMBDA_CALLS, other_services::list_functions),
+    operation("cloudtrail:LookupEvents", EVENT_LOOKUPS, cloud_trail::look_up),
+    operation("cloudtrail:RecordRead", DEFAULT_QUOTA, cloud_trail::record_read),
     operation("s3:CreateBucket", DEFAULT_QUOTA, s3::create_bucket),
     operation("s3:ListBucket", DEFAULT_QUOTA, s3::list),
     operation("s3:GetObject", DEFAULT_QUOTA, s3::get),
@@ -182,11 +218,19 @@ impl Operation {
 
     /// Returns whether the operation can change the account.
     pub fn is_write(self) -> bool {
-        !["Get", "Describe", "List", "Simulate"].iter().any(|verb| self.name().starts_with(verb))
+        !["Get", "BatchGet", "Describe", "List", "Lookup", "Simulate"]
+            .iter()
+            .any(|verb| self.name().starts_with(verb))
     }
 
     /// Runs the operation for a client, after checking credentials, permissions and the quota.
-    pub fn serve(self, account: &mut Account, region: Option<&str>, input: &Value) -> ApiResult {
+    pub fn serve(
+        self,
+        account: &mut Account,
+        region: Option<&str>,
+        user_agent: &str,
+        input: &Value,
+    ) -> ApiResult {
         let now = account.now;
         if now < account.outages.credentials_until {
             let message = "The security token included in the request is expired";
@@ -211,7 +255,10 @@ impl Operation {
             return Err(ApiError::new("ThrottlingException", "Rate exceeded"));
         }
         bucket.tokens -= 1.0;
-        (self.handler)(account, input)
+        let output = (self.handler)(account, input)?;
+        let caller = access::caller_arn(account);
+        cloud_trail::record_call(account, self.name(), input, caller, user_agent);
+        Ok(output)
     }
 
     /// Fails if the caller is denied an action that this request needs, entirely or for any secret

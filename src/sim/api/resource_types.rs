@@ -2,6 +2,9 @@
 
 /// The actions that have no resource type. Only a statement for `*` grants them.
 const ACTIONS_WITHOUT_RESOURCE: &[&str] = &[
+    "batch:DescribeJobDefinitions",
+    "cloudtrail:LookupEvents",
+    "codebuild:ListProjects",
     "codedeploy:ContinueDeployment",
     "codedeploy:GetDeploymentTarget",
     "codedeploy:ListApplications",
@@ -17,9 +20,12 @@ const ACTIONS_WITHOUT_RESOURCE: &[&str] = &[
     "elasticloadbalancing:DescribeTargetHealth",
     "events:ListEventBuses",
     "events:ListRuleNamesByTarget",
+    "lambda:ListFunctions",
+    "pipes:ListPipes",
     "scheduler:ListSchedules",
     "secretsmanager:ListSecrets",
     "ssm:DescribeParameters",
+    "states:ListStateMachines",
 ];
 
 /// The start of an action's name, and how the resource part of its ARNs may start. The first entry

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::error::{ApiError, ApiResult};
-use super::json::{PageSize, array, paginate, required_str};
+use super::json::{PageSize, array, paginate, required_str, timestamp};
 use crate::sim::account::Account;
 use crate::sim::merge::merge;
 use crate::sim::time::{MINUTE, from_seconds};
@@ -143,6 +143,7 @@ fn store_schedule(account: &mut Account, input: &Value) -> ApiResult {
     if let Some(fields) = schedule.as_object_mut() {
         fields.remove("ClientToken");
     }
+    account.other_workloads.modified_at.insert(key.clone(), account.now);
     account.other_workloads.schedules.insert(key, schedule);
     Ok(json!({"ScheduleArn": arn}))
 }
@@ -150,7 +151,14 @@ fn store_schedule(account: &mut Account, input: &Value) -> ApiResult {
 /// Handles GetSchedule.
 pub fn get_schedule(account: &mut Account, input: &Value) -> ApiResult {
     let key = schedule_key(input)?;
-    account.other_workloads.schedules.get(&key).cloned().ok_or_else(|| not_found("Schedule"))
+    let schedules = &account.other_workloads.schedules;
+    let mut schedule = schedules.get(&key).cloned().ok_or_else(|| not_found("Schedule"))?;
+    schedule["LastModificationDate"] = modification_date(account, &key);
+    Ok(schedule)
+}
+
+fn modification_date(account: &Account, key: &str) -> Value {
+    json!(account.other_workloads.modified_at.get(key).copied().map(timestamp))
 }
 
 /// Handles DeleteSchedule.
@@ -162,12 +170,13 @@ pub fn delete_schedule(account: &mut Account, input: &Value) -> ApiResult {
 
 /// Handles ListSchedules. As in AWS, a summary does not include the schedule's task definition.
 pub fn list_schedules(account: &mut Account, input: &Value) -> ApiResult {
-    let summaries = account.other_workloads.schedules.values().map(|schedule| {
+    let summaries = account.other_workloads.schedules.iter().map(|(key, schedule)| {
         json!({
             "Arn": schedule["Arn"],
             "Name": schedule["Name"],
             "GroupName": schedule["GroupName"],
             "State": schedule["State"],
+            "LastModificationDate": modification_date(account, key),
             "Target": {"Arn": schedule["Target"]["Arn"]},
         })
     });

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 
+use super::index::Copies;
 use super::lease::Lease;
 use crate::aws::{Bucket, ETag, ObjectSummary};
 use crate::domain::Problem;
@@ -47,6 +48,8 @@ pub struct LastPart {
 struct Part {
     bytes: Vec<u8>,
     etag: ETag,
+    /// Whether it came from the index, and not from the journal itself.
+    is_copy: bool,
 }
 
 /// Reads journals. It caches each part by its ETag, so that following a rotation is cheap.
@@ -106,6 +109,50 @@ impl JournalReader {
         Ok((replay, last))
     }
 
+    /// Marks the journal under `journal_prefix`, which has just been read, as being in the current
+    /// format. Returns whether that changed it.
+    pub async fn upgrade(&self, journal_prefix: &str) -> Result<bool, StoreError> {
+        let key = part_key(journal_prefix, 0);
+        let Some(mut part) = self.cache().get(&key).cloned() else { return Ok(false) };
+        let Some((offset, byte)) = format::upgrade(&part.bytes) else { return Ok(false) };
+        part.bytes[offset] = byte;
+        match self.bucket.compare_and_swap(&key, Some(&part.etag), &part.bytes).await? {
+            Some(_) => Ok(true),
+            None => Err(StoreError::LeaseLost { new_holder: None }),
+        }
+    }
+
+    /// Returns whether the listed part can be read without a download.
+    pub fn has(&self, listed: &ObjectSummary) -> bool {
+        self.cache().get(&listed.key).is_some_and(|part| part.etag == listed.etag)
+    }
+
+    /// Adds copies of parts. They replace other copies, but nothing that was downloaded.
+    pub fn add_copies(&self, copies: Copies) {
+        let mut cache = self.cache();
+        for (key, (etag, text)) in copies {
+            if cache.get(&key).is_none_or(|part| part.is_copy) {
+                cache.insert(key, Part { bytes: text.into(), etag, is_copy: true });
+            }
+        }
+    }
+
+    /// Forgets the copies of the parts under `journal_prefix`, and returns whether there were any.
+    pub fn discard_copies(&self, journal_prefix: &str) -> bool {
+        let is_copy =
+            |key: &String, part: &mut Part| part.is_copy && key.starts_with(journal_prefix);
+        self.cache().extract_if(is_copy).count() > 0
+    }
+
+    /// Returns copies of those of `parts` that have been read.
+    pub fn copies(&self, parts: &[ObjectSummary]) -> Copies {
+        let copy = |listed: &ObjectSummary| {
+            let Part { bytes, etag, .. } = self.cached(listed)?;
+            Some((listed.key.clone(), (etag, String::from_utf8(bytes).ok()?)))
+        };
+        parts.iter().filter_map(copy).collect()
+    }
+
     fn cache(&self) -> MutexGuard<'_, HashMap<String, Part>> {
         self.parts_by_key.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -117,7 +164,7 @@ impl JournalReader {
 
     async fn download(&self, key: &str) -> Result<Option<Part>, StoreError> {
         let Some(object) = self.bucket.get(key).await? else { return Ok(None) };
-        let part = Part { bytes: object.bytes, etag: object.etag };
+        let part = Part { bytes: object.bytes, etag: object.etag, is_copy: false };
         self.cache().insert(key.to_owned(), part.clone());
         Ok(Some(part))
     }

@@ -1,27 +1,32 @@
 //! The state store in S3, which a team can share.
 
+mod index;
 mod journal;
 mod lease;
 mod location;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
 pub use location::S3Location;
 use tokio::time::timeout;
 
+use self::index::Index;
 use self::journal::{JournalReader, LastPart, SharedJournal};
 use self::lease::{Acquisition, LEASE_DURATION, Lease, Leases};
 use super::error::StoreError;
-use super::{Journal, JournalSummary, Replay, Store, format, newest_first};
+use super::{Cache, Journal, JournalSummary, Replay, Store, format, newest_first};
 use crate::aws::{Bucket, Clock, ObjectSummary, concurrently};
 use crate::domain::{Account, Operator, Problem, Workload};
 use crate::machine::{Header, Record, Rotation};
 
 /// How long an exiting process waits for its leases to be released.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long it then waits for the index to be written.
+const INDEX_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_LOCK_LIMIT: Duration = Duration::from_mins(10);
 
 /// A state store in S3. Its locks are leases, which expire unless they are renewed.
@@ -30,15 +35,19 @@ pub struct SharedStore {
     prefix: String,
     leases: Leases,
     journal_reader: JournalReader,
+    index: Index,
+    /// Whether this process has locked a rotation. One that only reads never writes the index.
+    has_written: AtomicBool,
 }
 
 impl SharedStore {
     /// Creates a store that keeps its objects under `prefix`, which is empty or ends with `/`.
-    pub fn new(bucket: Bucket, prefix: String, clock: Clock) -> Self {
+    pub fn new(bucket: Bucket, prefix: String, clock: Clock, cache: Cache) -> Self {
         let bucket = Arc::new(bucket);
         let leases = Leases::new(bucket.clone(), clock);
         let journal_reader = JournalReader::new(bucket.clone());
-        Self { bucket, prefix, leases, journal_reader }
+        let index = Index::new(bucket.clone(), &format!("{prefix}journals/"), cache);
+        Self { bucket, prefix, leases, journal_reader, index, has_written: false.into() }
     }
 
     /// Returns the key prefix of the parts of one journal.
@@ -73,11 +82,14 @@ impl SharedStore {
             let url = self.bucket.url(&self.prefix);
             return Err(StoreError::ConditionalWritesIgnored { url });
         }
+        self.has_written.store(true, Ordering::Relaxed);
         Ok(lease)
     }
 
+    /// Reads one journal from its own objects, and never from the index.
     async fn read_journal(&self, id: &str) -> Result<(Replay, LastPart), StoreError> {
         let prefix = self.journal_prefix(id);
+        self.journal_reader.discard_copies(&prefix);
         let objects = self.bucket.list(&prefix).await?;
         self.journal_reader.read(id, &prefix, &objects).await
     }
@@ -89,38 +101,47 @@ impl SharedStore {
             self.bucket.list(&journals_prefix),
             self.bucket.list(&leases_prefix),
         )?;
-        let mut parts_by_id: BTreeMap<String, Vec<_>> = BTreeMap::new();
-        for part in parts {
+        let lacking = self.index.load(&self.journal_reader, &parts).await;
+        let mut parts_by_id: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for part in &parts {
             if let Some(id) = part.key.strip_prefix(&journals_prefix).and_then(journal::rotation_id)
             {
-                parts_by_id.entry(id.into()).or_default().push(part);
+                parts_by_id.entry(id).or_default().push(part.clone());
             }
         }
-        let summaries =
-            parts_by_id.into_iter().map(|(id, parts)| self.summarize(id, parts, &leases));
-        Ok(newest_first(concurrently(summaries).await?))
+        let summaries = parts_by_id.iter().map(|(id, parts)| self.summarize(id, parts, &leases));
+        let summaries = newest_first(concurrently(summaries).await?);
+
+        let finished = summaries.iter().filter(|summary| !summary.is_unfinished());
+        let finished = finished.filter_map(|summary| parts_by_id.remove(summary.id.as_str()));
+        self.index.update(&self.journal_reader, &parts, finished.flatten().collect(), lacking);
+        Ok(summaries)
     }
 
     /// Reads one journal for the listing. An unreadable journal is listed with its problem, but a
     /// failure of S3 fails the whole listing.
     async fn summarize(
         &self,
-        id: String,
-        parts: Vec<ObjectSummary>,
+        id: &str,
+        parts: &[ObjectSummary],
         leases: &[ObjectSummary],
     ) -> Result<JournalSummary, StoreError> {
-        let rotation = match self.journal_reader.read(&id, &self.journal_prefix(&id), &parts).await
-        {
+        let prefix = self.journal_prefix(id);
+        let mut read = self.journal_reader.read(id, &prefix, parts).await;
+        if read.is_err() && self.journal_reader.discard_copies(&prefix) {
+            read = self.journal_reader.read(id, &prefix, parts).await;
+        }
+        let rotation = match read {
             Ok((replay, _)) => Ok(replay.rotation),
             Err(StoreError::Unreadable(error)) => Err(error.into()),
             Err(error) => return Err(error),
         };
-        let lease_key = self.rotation_lease_key(&id);
+        let lease_key = self.rotation_lease_key(id);
         let has_recent_lease =
             leases.iter().any(|lease| lease.age <= LEASE_DURATION && lease.key == lease_key);
         let lock_holder =
             if has_recent_lease { self.leases.holder(&lease_key).await? } else { None };
-        Ok(JournalSummary { id, rotation, lock_holder })
+        Ok(JournalSummary { id: id.into(), rotation, lock_holder })
     }
 }
 
@@ -146,7 +167,10 @@ impl Store for SharedStore {
         operator: &Operator,
     ) -> Result<(Box<dyn Journal>, Rotation), Problem> {
         let lease = self.lock_rotation(id, operator).await?;
-        let (replay, last_part) = self.read_journal(id).await?;
+        let (mut replay, mut last_part) = self.read_journal(id).await?;
+        if self.journal_reader.upgrade(&self.journal_prefix(id)).await? {
+            (replay, last_part) = self.read_journal(id).await?;
+        }
         let journal =
             SharedJournal::new(self.bucket.clone(), self.journal_prefix(id), lease, last_part);
         Ok((Box::new(journal), replay.rotation))
@@ -193,7 +217,10 @@ impl Store for SharedStore {
         Some(IDLE_LOCK_LIMIT)
     }
 
-    async fn wait_for_lock_release(&self) {
+    async fn close(&self) {
         timeout(RELEASE_TIMEOUT, self.leases.all_released()).await.ok();
+        if self.has_written.load(Ordering::Relaxed) {
+            timeout(INDEX_TIMEOUT, self.index.save(&self.journal_reader)).await.ok();
+        }
     }
 }

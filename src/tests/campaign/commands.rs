@@ -162,7 +162,7 @@ impl SeedRun {
         let text = output.combined();
         self.shared.lock().log(format!("$$ {}: exit {:?}\n{text}", USERS[operator], output.exit));
         if output.exit.is_some() {
-            host.store.wait_for_lock_release().await;
+            host.store.close().await;
         }
         self.finish_process(&process, &text).await;
 
@@ -215,7 +215,7 @@ impl SeedRun {
         self.require(promise::RESUMABLE, has_ended, || "an interactive session never ends".into());
         // An aborted task releases its journal's lock only when the runtime next polls it.
         sleep(Duration::from_millis(10)).await;
-        host.store.wait_for_lock_release().await;
+        host.store.close().await;
         self.finish_process(&process, "").await;
     }
 }

@@ -196,6 +196,7 @@ fn orphans(checker: &Checker, account: &Account) -> Vec<String> {
             || UNRELATED_KEYS.contains(&key.as_str())
             || creator == Some(&Actor::Other)
             || (retains_old && creator.is_none())
+            || checker.is_used_outside_ecs(key)
             || is_unrecognizable;
         !may_stay && !is_needed(account, key)
     });

@@ -15,6 +15,7 @@ mod guard_removal;
 mod iac;
 mod operator;
 mod other_actors;
+mod other_readers;
 mod process;
 mod recovery;
 mod scenario;
@@ -36,11 +37,17 @@ const REGRESSION_SEEDS: &[u64] =
 
 /// Events that must occur in any run of 100 seeds or more. Otherwise a campaign in which nothing
 /// happens would pass.
-const REQUIRED_EVENTS: [&str; 19] = [
+const REQUIRED_EVENTS: [&str; 25] = [
     "killed",
     "partial write",
     "lost reply",
     "someone deploys",
+    "someone adds a state machine",
+    "someone adds a pipe",
+    "someone adds a Batch job",
+    "someone adds a CodeBuild project",
+    "someone adds a Lambda function",
+    "a program reads a secret",
     "suspended",
     "second rotation",
     "revocation",

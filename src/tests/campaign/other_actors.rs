@@ -7,6 +7,7 @@ use super::checker::{
     Activity, Actor, Checker, FIRST, SECOND, can_start, current_revision, new_keys, old_keys,
     secret_versions, target_services,
 };
+use super::other_readers;
 use crate::machine::Rotation;
 use crate::sim::{Account, TaskFault, TaskStatus};
 use crate::tests::readers::create_nightly_schedule;
@@ -24,7 +25,8 @@ pub struct ExternalChange {
     pub apply: ApplyFn,
 }
 
-const fn change(label: &'static str, apply: ApplyFn) -> ExternalChange {
+/// Defines a change.
+pub const fn change(label: &'static str, apply: ApplyFn) -> ExternalChange {
     ExternalChange { label, apply }
 }
 
@@ -66,7 +68,7 @@ pub const BREAK_SERVICE: ExternalChange =
     change("a service begins to crash", |actor| actor.break_service());
 
 /// Every change. Changing the order changes what each seed does.
-pub const EXTERNAL_CHANGES: [ExternalChange; 17] = [
+pub const EXTERNAL_CHANGES: [ExternalChange; 23] = [
     DEPLOY,
     BUILD_ON_LATEST,
     DEPLOY_OURS,
@@ -84,6 +86,12 @@ pub const EXTERNAL_CHANGES: [ExternalChange; 17] = [
     change("someone takes a name", |actor| actor.take_planned_name()),
     change("someone adds a schedule", |actor| actor.add_schedule()),
     change("someone deregisters", |actor| actor.deregister_original()),
+    other_readers::ADD_STATE_MACHINE,
+    other_readers::ADD_PIPE,
+    other_readers::ADD_JOB,
+    other_readers::ADD_PROJECT,
+    other_readers::ADD_FUNCTION,
+    other_readers::READ_DIRECTLY,
 ];
 
 /// A workload of the first rotation.
@@ -107,7 +115,7 @@ pub struct OtherActor<'a> {
 
 /// Changes to services, task definitions and schedules.
 impl OtherActor<'_> {
-    fn record(&mut self, activity: Activity) {
+    pub fn record(&mut self, activity: Activity) {
         self.checker.record(Actor::Other, activity, self.account);
     }
 
@@ -148,7 +156,7 @@ impl OtherActor<'_> {
     }
 
     /// Copies a random revision of the service, as a pipeline with an old checkout does.
-    fn register_copy_of_any(&mut self, service: usize, family: Option<&str>) -> Option<String> {
+    pub fn register_copy_of_any(&mut self, service: usize, family: Option<&str>) -> Option<String> {
         let base = self.rng.pick(&self.family_of(&self.account.services[service].first_revision));
         self.register_copy(&base, family)
     }
@@ -187,14 +195,15 @@ impl OtherActor<'_> {
         if !is_active || !can_start(self.account, revision) {
             return None;
         }
-        let schedule = self.account.other_workloads.schedules.values_mut().next()?;
+        let (key, schedule) = self.account.other_workloads.schedules.iter_mut().next()?;
+        self.account.other_workloads.modified_at.insert(key.clone(), self.account.now);
         let short_name = revision.rsplit('/').next()?;
         schedule["Target"]["EcsParameters"]["TaskDefinitionArn"] = short_name.into();
         Some(self.record_launch(revision))
     }
 
     /// Records that a workload now uses `revision`, and returns the details for the trace.
-    fn record_launch(&mut self, revision: &str) -> String {
+    pub fn record_launch(&mut self, revision: &str) -> String {
         self.record(Activity::Launched(revision.into()));
         format!("{revision} {:?}", self.account.resources.keys_referenced_by(revision))
     }
@@ -275,7 +284,7 @@ type KeySelector = fn(&Rotation) -> Vec<String>;
 /// Changes to secrets.
 impl OtherActor<'_> {
     /// Returns the selected keys of the first rotation that exist.
-    fn existing_keys(&self, select: KeySelector) -> Vec<String> {
+    pub fn existing_keys(&self, select: KeySelector) -> Vec<String> {
         let existing = secret_versions(self.account);
         let mut keys = self.checker.rotation(FIRST).map(select).unwrap_or_default();
         keys.retain(|key| existing.contains_key(key));
@@ -289,7 +298,7 @@ impl OtherActor<'_> {
         keys
     }
 
-    fn pick_key(&mut self, keys: &[String]) -> Option<String> {
+    pub fn pick_key(&mut self, keys: &[String]) -> Option<String> {
         if keys.is_empty() { None } else { Some(self.rng.pick(keys)) }
     }
 

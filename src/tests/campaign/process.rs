@@ -73,7 +73,12 @@ impl Process {
         if scenario.uses_s3 {
             let prefix = String::from("state/");
             let bucket = Bucket::new(config.clone(), BUCKET, host.clock.clone());
-            store = Arc::new(SharedStore::new(bucket, prefix.clone(), host.clock.clone()));
+            store = Arc::new(SharedStore::new(
+                bucket,
+                prefix.clone(),
+                host.clock.clone(),
+                host.cache.clone(),
+            ));
             s3_location = Some(S3Location { bucket: BUCKET.into(), prefix });
         } else {
             let path = scenario.world.folder.path();

@@ -278,6 +278,7 @@ fn rebase_may_fail(checker: &Checker, account: &Account) -> bool {
         | Activity::RemovedTags(_) => false,
     });
     has_reader
+        || new_keys(rotation).iter().any(|key| checker.is_used_outside_ecs(key))
         || lost_a_value
         || checker.rotation(SECOND).is_some()
         || checker.has_waived_undo(FIRST)

@@ -6,6 +6,9 @@ use ScriptStep::*;
 use super::database::Passwords;
 use super::operator::{FINISH, ROLL_BACK};
 use super::other_actors::*;
+use super::other_readers::{
+    ADD_FUNCTION, ADD_JOB, ADD_PIPE, ADD_PROJECT, ADD_STATE_MACHINE, READ_DIRECTLY,
+};
 use super::scenario::{PlanKind, ScenarioOptions};
 use crate::machine::Step;
 
@@ -61,7 +64,7 @@ const UNTIL_VERIFIED: ScriptStep = Start("--on-failure stop");
 const UNTIL_DONE: ScriptStep = Start("--delete-old");
 
 /// Every starting situation. Changing the order changes what each seed does.
-pub const STARTING_SITUATIONS: [StartingSituation; 28] = [
+pub const STARTING_SITUATIONS: [StartingSituation; 34] = [
     // Something changes before a deployment.
     situation(any_plan, &[UNTIL_REGISTERED, Someone(DEPLOY), Command(FINISH)]),
     situation(any_plan, &[UNTIL_REGISTERED, SuspendIn(Step::Update, DEPLOY), Command(FINISH)])
@@ -141,6 +144,13 @@ pub const STARTING_SITUATIONS: [StartingSituation; 28] = [
             RollBackFailingServices,
         ],
     ),
+    // A reader outside ECS appears.
+    situation(new_value, &[UNTIL_VERIFIED, Someone(ADD_STATE_MACHINE), Command(FINISH)]),
+    situation(new_value, &[UNTIL_VERIFIED, Someone(ADD_PIPE), Command(ROLL_BACK)]),
+    situation(new_value, &[UNTIL_VERIFIED, SuspendIn(Step::Delete, ADD_JOB), Command(FINISH)]),
+    situation(new_value, &[UNTIL_VERIFIED, Someone(ADD_PROJECT), Command(ROLL_BACK)]),
+    situation(new_value, &[UNTIL_VERIFIED, Someone(ADD_FUNCTION), Command(FINISH)]),
+    situation(new_value, &[UNTIL_VERIFIED, Someone(READ_DIRECTLY), Command(FINISH)]),
 ];
 
 /// Keeps the random options.

@@ -85,8 +85,8 @@ impl Store for FaultyStore {
         self.store.idle_lock_limit()
     }
 
-    async fn wait_for_lock_release(&self) {
-        self.store.wait_for_lock_release().await;
+    async fn close(&self) {
+        self.store.close().await;
     }
 }
 

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{FULL_THEME, Operator};
 use crate::cli::Exit;
+use crate::tests::reader_sources::{add_function, add_read};
 use crate::tests::readers::register_one_container;
 use crate::tests::waves::world_with_readers;
 use crate::tests::world::{RENAME, ROTATE, World};
@@ -124,4 +125,43 @@ async fn one_key_moves_the_readers_that_block_the_deletion() {
     operator.wait_for("Summary").await;
     assert_eq!(world.value("/old/db"), None);
     assert_eq!(world.incidents(), Default::default());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_can_be_ignored_and_a_possible_reader_is_asked_about() {
+    let world = World::small();
+    world.run(RENAME).await.exits(0);
+    world.account(|account| {
+        add_read(account, "/old/db", "billing", 3600.0);
+        add_function(account, "resize", "/old/key");
+    });
+    let mut operator = Operator::open(&world, FULL_THEME).await;
+    operator.press("\n").await;
+    operator.wait_for("blocked: 1 reader").await;
+    operator.assert_snapshot("90_deletion_with_a_recent_read");
+    operator.press("Oresize\n").await;
+    operator.assert_snapshot("91_ignore_a_reader");
+    operator.press("<Ctrl-U>role/billing\n\n").await;
+    operator.assert_snapshot("92_confirm_possible_reader");
+    operator.press("yyapi\n").await;
+    operator.wait_for("Summary").await;
+    assert_eq!(operator.quit().await, Exit::Done);
+    assert_eq!(world.parameter_names().len(), 3);
+    world.on_latest("report").await.says("ignore the readers principal:role/billing");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_asks_about_a_possible_reader() {
+    let world = World::small();
+    world.run(RENAME).await.exits(0);
+    world.account(|account| add_function(account, "resize", "/new/db"));
+    let mut operator = Operator::open(&world, FULL_THEME).await;
+    operator.press("R").await;
+    operator.wait_for("Roll back everything?").await;
+    operator.press("y").await;
+    operator.wait_for("possible readers: Lambda function resize").await;
+    assert_eq!(world.parameter_names().len(), 6);
+    operator.press("Y").await;
+    operator.wait_for("Summary").await;
+    assert_eq!(world.parameter_names().len(), 3);
 }

@@ -129,7 +129,7 @@ impl Operator {
                 CTRL_U => KeyEvent::new(KeyCode::Char('u'), KeyModifiers::CONTROL),
                 letter => KeyCode::Char(letter).into(),
             }));
-            self.wait_seconds(if key == '\n' { 0.5 } else { 0.01 }).await;
+            self.wait_seconds(if key == '\n' { 0.6 } else { 0.01 }).await;
             self.frame();
         }
     }

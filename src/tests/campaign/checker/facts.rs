@@ -90,6 +90,8 @@ pub struct Facts {
     pub trigger_revisions: Vec<String>,
     /// The secret values that their next tasks would get. Empty unless a hook may revoke a value.
     pub trigger_values: Vec<String>,
+    /// The secrets that state machines, pipes, Batch jobs and CodeBuild projects need.
+    pub needed_outside_ecs: Vec<String>,
     /// For each operator, the secrets that their unverified rotation needs in order to roll back.
     pub rollback_needs: [BTreeSet<String>; 2],
 }
@@ -107,6 +109,7 @@ impl Facts {
             services: services.collect(),
             trigger_revisions: account.other_workloads.revisions(&account.resources).collect(),
             trigger_values: Vec::new(),
+            needed_outside_ecs: account.other_workloads.keys_needed_outside_ecs(&account.resources),
             rollback_needs: Default::default(),
         }
     }

@@ -6,7 +6,9 @@ use super::facts::Facts;
 use crate::sim::Account;
 
 /// The number of calls in a search of one cluster, apart from those that describe revisions.
-const SEARCH_CALLS: i64 = 12;
+const SEARCH_CALLS: i64 = 12 + OTHER_SERVICE_CALLS;
+/// The most calls that the search makes to Step Functions, Pipes, Batch, CodeBuild and Lambda.
+const OTHER_SERVICE_CALLS: i64 = 8;
 /// The time that is allowed for one call, in milliseconds.
 const MILLIS_PER_CALL: i64 = 250;
 
@@ -19,8 +21,10 @@ pub enum AgeLimit {
     OtherFacts,
     /// The health of a service.
     Health,
-    /// Rules and schedules, which are read once in each search for readers.
+    /// Rules, schedules and the resources outside ECS, which are read once in each search.
     Triggers,
+    /// The reads that CloudTrail shows.
+    Reads,
 }
 
 /// The context in which the product sent a write, started a hook or began to append a record.
@@ -61,6 +65,7 @@ impl Checker {
                 10_000 + MILLIS_PER_CALL * self.resources_to_read(attempt.operator, account)
             }
             AgeLimit::Health => 30_000,
+            AgeLimit::Reads => 70_000,
             AgeLimit::Triggers => {
                 let calls = SEARCH_CALLS + account.resources.revisions.len() as i64;
                 let longest_search = MILLIS_PER_CALL * calls;

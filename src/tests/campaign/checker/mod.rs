@@ -113,6 +113,8 @@ pub struct Checker {
     /// The secrets that are missing through no fault of the product: someone else deleted them, or
     /// a reader appeared in a race that AWS offers no way to prevent.
     pub excused_missing: BTreeSet<String>,
+    /// When CloudTrail first showed that a workload reads each secret directly.
+    pub direct_reads: BTreeMap<String, i64>,
     activity_log: Vec<ActivityEntry>,
     history: History,
     last_observed_at: i64,
@@ -175,6 +177,12 @@ impl Checker {
     /// Returns the operator's rotation, if it has a journal yet.
     pub fn rotation(&self, operator: usize) -> Option<&Rotation> {
         self.tracked[operator].rotation.as_ref()
+    }
+
+    /// Returns whether something outside ECS references the secret `key`, or has read it.
+    pub fn is_used_outside_ecs(&self, key: &String) -> bool {
+        self.direct_reads.contains_key(key)
+            || self.history.latest().needed_outside_ecs.contains(key)
     }
 
     /// Returns whether the operator has chosen to lose the last copy of a value: by purging the

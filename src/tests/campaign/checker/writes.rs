@@ -42,7 +42,12 @@ const READ_BY_SERVICE: Hazard = Hazard {
 const READ_BY_TRIGGER: Hazard = Hazard {
     promise: promise::MAKE_BEFORE_BREAK,
     limit: AgeLimit::Triggers,
-    race_label: "race: deleted as a schedule appeared",
+    race_label: "race: deleted as a reader other than a service appeared",
+};
+const READ_DIRECTLY: Hazard = Hazard {
+    promise: promise::MAKE_BEFORE_BREAK,
+    limit: AgeLimit::Reads,
+    race_label: "race: deleted before CloudTrail showed a read",
 };
 const LAST_COPY: Hazard = Hazard {
     promise: promise::UNDOABLE,
@@ -340,6 +345,13 @@ impl Checker {
         self.count("deletion");
         let is_old = rotation.header.scope.to_clean_up.iter().any(|name| key_of(name) == key);
         self.check_ownership(attempt, key, is_old, account);
+        if let Some(&shown_at) = self.direct_reads.get(key) {
+            let is_race = shown_at >= self.race_window_start(attempt, AgeLimit::Reads, account);
+            self.require_race(READ_DIRECTLY, is_race, || {
+                format!("deleted {key}, which a workload reads")
+            });
+            self.direct_reads.remove(key);
+        }
         if is_needed(account, key) {
             self.check_readers_are_recent(attempt, key, account);
             self.excused_missing.insert(key.into());
@@ -365,7 +377,10 @@ impl Checker {
     fn check_readers_are_recent(&mut self, attempt: Attempt, key: &str, account: &Account) {
         let describe = || format!("deleted {key}, which has a reader");
         let references_key = |revision: &String| references(account, revision, key);
-        let has_trigger = |facts: &Facts| facts.trigger_revisions.iter().any(references_key);
+        let has_trigger = |facts: &Facts| {
+            facts.trigger_revisions.iter().any(references_key)
+                || facts.needed_outside_ecs.iter().any(|needed| needed == key)
+        };
         let mut hazard = READ_BY_SERVICE;
         if self.forbid(READ_BY_TRIGGER, attempt, account, has_trigger, describe) {
             hazard = READ_BY_TRIGGER;

@@ -72,7 +72,7 @@ impl ConsoleScreen {
         let context = context.clone();
         AppRequest::load("Loading rotations", async move {
             // A rotation that was just closed would otherwise still be listed as locked.
-            context.store.wait_for_lock_release().await;
+            context.store.close().await;
             let journals = context.store.list().await?;
             let needs_attention = journals.iter().any(JournalSummary::is_unfinished);
             let mut console = Self::new();

@@ -1,5 +1,7 @@
 //! The panes of the rotation screen, what its keys do, and what its dialogs ask.
 
+use std::collections::BTreeSet;
+
 use crate::domain::{CheckName, CodeDeployWait, SecretName};
 use crate::exec::GoalRequest;
 use crate::machine::Step;
@@ -35,6 +37,8 @@ pub(super) enum RotationAction {
     Purge,
     /// Asks whether to turn strict mode off.
     TurnStrictOff,
+    /// Asks which reader to overrule.
+    IgnoreReader,
     /// Switches the current old secret between being deleted and being retained.
     ToggleRetain,
     /// Retains all old secrets, or none if all are already retained.
@@ -98,6 +102,10 @@ pub enum RotationPrompt {
     TurnStrictOff,
     /// Confirmation to delete although the search for readers was incomplete.
     AcceptSearchGaps,
+    /// Confirmation to delete despite the possible readers that have these qualified names.
+    AcceptPossibleReaders(BTreeSet<String>),
+    /// The name of a reader to overrule.
+    IgnoreReader,
     /// Confirmation that the code which deploys the service uses the new secret names.
     DeploymentCodeUpdated,
     /// The word that confirms the deletion, which is usually the service's name.

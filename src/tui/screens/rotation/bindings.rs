@@ -62,7 +62,7 @@ impl RotationScreen {
             };
             keys.bind(Key::Enter, RotationAction::Resume, label, "Run step 5 (asks first)");
         }
-        self.bind_strict_mode_key(keys);
+        self.bind_override_keys(keys);
         if self.current_old_secret().is_some_and(|old| self.deletion_summary().is_edited(&old)) {
             let description = "Choose whether to copy this secret's newer value";
             keys.bind(
@@ -92,7 +92,11 @@ impl RotationScreen {
         );
     }
 
-    fn bind_strict_mode_key(&self, keys: &mut Keys) {
+    fn bind_override_keys(&self, keys: &mut Keys) {
+        if !self.ignorable_readers().is_empty() {
+            let description = "Ignore a reader that does not need the secret (asks first)";
+            keys.bind(Key::Override, RotationAction::IgnoreReader, NOT_IN_FOOTER, description);
+        }
         if self.is_blocked_by_strict_mode() {
             let description = "Turn strict mode off for this rotation (asks first)";
             keys.bind(
@@ -127,8 +131,8 @@ impl RotationScreen {
                     let label = self.resume_label();
                     keys.bind(Key::Enter, RotationAction::Resume, label, "Resume (asks first)");
                 }
-                // Strict mode can also block a rollback or a revocation, which have no table.
-                self.bind_strict_mode_key(keys);
+                // A rollback or a revocation can be blocked too, and they have no table.
+                self.bind_override_keys(keys);
             }
         }
     }

@@ -135,6 +135,9 @@ impl RotationScreen {
             Question::AcceptSearchGaps(_) => {
                 ("Continue although the search was incomplete?", "Continue anyway")
             }
+            Question::AcceptPossibleReaders(_) => {
+                ("Continue although a secret may be in use?", "Continue anyway")
+            }
             Question::RerunHook => ("Run the interrupted hook again?", "Run it again"),
             Question::Rebase => {
                 lines.push(Tone::Plain.line(REBASE_EXPLANATION));

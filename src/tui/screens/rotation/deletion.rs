@@ -1,10 +1,11 @@
 //! The state of the step 5 screen: the search for readers, and the operator's choices.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::RotationScreen;
 use super::actions::Pane;
-use crate::domain::{Cleanup, Problem, Remedy, SecretName};
+use crate::domain::{Cleanup, ErrorKind, Problem, ReaderSearch, Remedy, SecretName};
 use crate::exec::{DeletionPreview, EngineCommand};
 use crate::machine::{Consent, State, Step};
 use crate::tui::widgets::Cursor;
@@ -108,7 +109,11 @@ impl RotationScreen {
     pub(super) fn is_blocked_by_strict_mode(&self) -> bool {
         let has_stopped =
             self.stop_problem().is_some_and(|problem| problem.offers(Remedy::TurnStrictOff));
+        let summary = self.deletion_summary();
+        let mut decisions =
+            self.rotation().remaining_old_secrets().map(|old| summary.decision(old));
         self.strict_mode_blocks_deletion()
+            || (self.is_at_deletion() && decisions.any(|it| it == DeletionDecision::PossiblyInUse))
             || (self.is_idle() && self.deletion.cleanup.strict && has_stopped)
     }
 
@@ -134,6 +139,52 @@ impl RotationScreen {
             self.session.send(EngineCommand::PreviewDeletion);
             self.deletion.search = ReaderSearchState::Running;
         }
+    }
+
+    /// Stores the result of the search, with the readers that the operator has overruled set aside.
+    pub(super) fn set_search_result(&mut self, result: Result<Arc<DeletionPreview>, Problem>) {
+        let own = self.rotation().header.scope.workloads();
+        let ignored = &self.deletion.cleanup.ignored_readers;
+        self.deletion.search = ReaderSearchState::Finished(result.map(|preview| {
+            let reader_search = preview.reader_search.clone().ignoring(ignored, &own);
+            Arc::new(DeletionPreview { reader_search, edited: preview.edited.clone() })
+        }));
+    }
+
+    /// Returns the search whose readers block the rotation: that of step 5's screen, or else the
+    /// one that stopped a rollback or a revocation.
+    fn blocking_search(&self) -> Option<&ReaderSearch> {
+        if self.is_at_deletion() {
+            return Some(&self.deletion.preview()?.reader_search);
+        }
+        let has_stopped = self.stop_problem().is_some_and(|it| it.offers(Remedy::IgnoreReader));
+        self.rotation().last_reader_search().filter(|_| has_stopped && self.is_idle())
+    }
+
+    /// Returns the qualified names of the readers that block a deletion, and can be overruled.
+    pub(super) fn ignorable_readers(&self) -> BTreeSet<String> {
+        let Cleanup { strict, ignored_readers, .. } = &self.deletion.cleanup;
+        let own = self.rotation().header.scope.workloads();
+        let secrets = self.blocking_search().into_iter().flat_map(|search| &search.secrets);
+        let blocking = secrets.flat_map(|found| {
+            let readers = found.readers.iter().filter(|reader| !reader.is_one_of(&own));
+            readers.chain(found.hints.iter().filter(|_| *strict))
+        });
+        &blocking.map(|reader| reader.kind.qualified_name()).collect() - ignored_readers
+    }
+
+    /// Overrules the reader that the operator has typed the name of.
+    pub(super) fn ignore_reader(&mut self, typed: &str) -> Result<(), Problem> {
+        let named = self.blocking_search().map(|search| search.readers_named(typed.trim()));
+        let named = &named.unwrap_or_default() & &self.ignorable_readers();
+        if named.len() != 1 {
+            return Err(ErrorKind::Input.problem("type one of the readers that are listed"));
+        }
+        self.deletion.cleanup.ignored_readers.extend(named);
+        if let ReaderSearchState::Finished(result) = &self.deletion.search {
+            self.set_search_result(result.clone());
+        }
+        Ok(())
     }
 
     /// Discards the search results, and searches again.
@@ -162,9 +213,8 @@ impl RotationScreen {
             return vec![Tone::Bad.line(text)];
         }
         let summary = self.deletion_summary();
-        let has_blocked_secret = self.rotation().remaining_old_secrets().any(|old| {
-            matches!(summary.decision(old), DeletionDecision::InUse(_) | DeletionDecision::Edited)
-        });
+        let has_blocked_secret =
+            self.rotation().remaining_old_secrets().any(|old| summary.decision(old).is_blocked());
         let is_fixed = |problem: &Problem| {
             problem.offers(Remedy::TurnStrictOff) && self.is_turning_strict_mode_off()
         };
@@ -188,11 +238,8 @@ impl RotationScreen {
     /// Returns how many old secrets are neither retained nor known to be blocked.
     pub(super) fn deletion_count(&self) -> usize {
         let summary = self.deletion_summary();
-        let may_be_deleted = |old: &&SecretName| match summary.decision(old) {
-            DeletionDecision::Delete | DeletionDecision::Unknown => true,
-            DeletionDecision::Retain | DeletionDecision::InUse(_) | DeletionDecision::Edited => {
-                false
-            }
+        let may_be_deleted = |old: &&SecretName| {
+            matches!(summary.decision(old), DeletionDecision::Delete | DeletionDecision::Unknown)
         };
         self.rotation().remaining_old_secrets().filter(may_be_deleted).count()
     }

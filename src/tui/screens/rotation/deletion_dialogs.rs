@@ -1,7 +1,8 @@
 //! The dialogs of step 5, and the dialog that confirms a purge.
 //!
-//! A deletion asks up to three questions in a row: whether to accept an incomplete search, whether
-//! the deployment code is updated, and finally for the service's name.
+//! A deletion asks up to four questions in a row: whether to accept an incomplete search, whether
+//! to accept possible readers, whether the deployment code is updated, and finally for the
+//! service's name.
 
 use super::RotationScreen;
 use super::actions::RotationPrompt;
@@ -34,6 +35,7 @@ impl RotationScreen {
                 } else {
                     "- switch each reader to the new secret, and press Ctrl-R to search again; or"
                 },
+                "- press O to ignore a reader that does not need the secret; or",
                 "- press a to retain all the old secrets, and finish; or",
                 "- quit, and resume later.",
             ];
@@ -43,7 +45,7 @@ impl RotationScreen {
         let unsearched = self.deletion.unsearched();
         // In strict mode the operator cannot accept an incomplete search, so do not ask.
         if unsearched.is_empty() || self.deletion.cleanup.strict {
-            return self.deployment_code_dialog();
+            return self.possible_readers_dialog();
         }
         let text = format!(
             "Could not be searched: {}. Something there may start a task that needs an old secret.",
@@ -52,6 +54,34 @@ impl RotationScreen {
         let choices = vec![Choice::yes("Continue anyway", RotationPrompt::AcceptSearchGaps)];
         let title = "Continue although the search was incomplete?";
         self.confirmation(title, [Tone::Plain.line(text)], choices)
+    }
+
+    /// Returns the dialog that asks whether to accept the possible readers, or else the next one.
+    pub(super) fn possible_readers_dialog(&self) -> Dialog<RotationPrompt> {
+        let summary = self.deletion_summary();
+        let readers = summary.possible_readers();
+        if readers.is_empty() {
+            return self.deployment_code_dialog();
+        }
+        let mut lines = vec![Tone::Plain.line(
+            "These may read an old secret directly, and would then fail once it is deleted:",
+        )];
+        lines.extend(readers.iter().map(|reader| Tone::Warning.line(format!("- {reader}"))));
+        let names = readers.iter().map(|reader| reader.kind.qualified_name()).collect();
+        let choices =
+            vec![Choice::yes("Continue anyway", RotationPrompt::AcceptPossibleReaders(names))];
+        self.confirmation("Continue although a secret may be in use?", lines, choices)
+    }
+
+    /// Returns the dialog that asks for the name of a reader to overrule.
+    pub(super) fn ignore_reader_dialog(&self) -> Dialog<RotationPrompt> {
+        let mut lines = vec![Tone::Plain.line(
+            "If an ignored reader does need the secret, it will fail once that is deleted. Your \
+             choice is recorded in the journal. Type the name of the reader to ignore:",
+        )];
+        let readers = self.ignorable_readers().into_iter();
+        lines.extend(readers.map(|name| Tone::Warning.line(format!("  {name}"))));
+        Dialog::text("Ignore a reader?", lines, "", RotationPrompt::IgnoreReader).dangerous()
     }
 
     fn finish_without_deleting_dialog(&self) -> Dialog<RotationPrompt> {
@@ -150,8 +180,8 @@ impl RotationScreen {
     pub(super) fn strict_mode_dialog(&self) -> Dialog<RotationPrompt> {
         let mut lines = vec![Tone::Plain.line(
             "Strict mode blocks every deletion while anything cannot be searched for readers. \
-             Without it, you can accept an incomplete search. A reader that the search missed \
-             could then fail to start its tasks.",
+             Without it, you can accept an incomplete search, and possible readers. A reader \
+             could then fail once the secret is deleted.",
         )];
         let unsearched = self.deletion.unsearched();
         if !unsearched.is_empty() {

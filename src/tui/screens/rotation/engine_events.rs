@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::actions::Pane;
-use super::deletion::ReaderSearchState;
 use super::{AutomaticRollback, EngineState, RotationScreen};
 use crate::exec::{EngineEvent, GoalRequest, WatchView};
 use crate::machine::{Event, Goal, Outcome, Record};
@@ -52,9 +51,7 @@ impl RotationScreen {
                 self.live_state = if self.is_idle() { live_state } else { None };
                 self.search_readers_if_due();
             }
-            EngineEvent::DeletionPreviewed(result) => {
-                self.deletion.search = ReaderSearchState::Finished(result);
-            }
+            EngineEvent::DeletionPreviewed(result) => self.set_search_result(result),
             EngineEvent::Idle if self.should_roll_back_automatically() => {
                 self.add_events(now, [Tone::Warning.line("Rolling back automatically")]);
                 // A dialog that was opened before the failure no longer describes the rotation.

@@ -29,6 +29,7 @@ impl RotationScreen {
             Abandon => self.dialog = Some(self.abandon_dialog()),
             Purge => self.dialog = Some(self.purge_dialog()),
             TurnStrictOff => self.dialog = Some(self.strict_mode_dialog()),
+            IgnoreReader => self.dialog = Some(self.ignore_reader_dialog()),
             ToggleRetain => self.toggle_retain(),
             ToggleRetainAll => self.toggle_retain_all(),
             DecideNewerValue => self.dialog = self.newer_value_dialog(),
@@ -145,6 +146,10 @@ impl RotationScreen {
             }
             RotationPrompt::AcceptSearchGaps => {
                 self.deletion.accept_search_gaps();
+                self.dialog = Some(self.possible_readers_dialog());
+            }
+            RotationPrompt::AcceptPossibleReaders(names) => {
+                self.deletion.consent.allow_possible_readers.extend(names);
                 self.dialog = Some(self.deployment_code_dialog());
             }
             RotationPrompt::DeploymentCodeUpdated => {
@@ -153,6 +158,7 @@ impl RotationScreen {
             // These are answered by typing.
             RotationPrompt::Value(_)
             | RotationPrompt::Note
+            | RotationPrompt::IgnoreReader
             | RotationPrompt::HandoffFolder
             | RotationPrompt::ConfirmDeletion
             | RotationPrompt::ConfirmPurge => {}
@@ -183,6 +189,11 @@ impl HasDialog for RotationScreen {
                     return Err(ErrorKind::Input.problem("this is not the rotation's ID"));
                 }
                 self.send_command(EngineCommand::Purge);
+            }
+            Reply::Typed(RotationPrompt::IgnoreReader, name) => {
+                self.ignore_reader(&name)?;
+                let text = format!("{} will be ignored when you resume", name.trim());
+                self.add_events(cx.settings.clock.now(), [Tone::Warning.line(text)]);
             }
             Reply::Typed(RotationPrompt::Note, text) => {
                 self.session.send(EngineCommand::AddNote(validate_note(&text)?));
