@@ -159,7 +159,7 @@ impl RevisionWriter {
     /// Registers `definition` as a new revision of its family, and returns the revision's ARN.
     pub async fn register(&self, definition: &TaskDefinition) -> AwsResult<RevisionArn> {
         let Revisions { client, caller } = &*self.0;
-        let mut body = definition.expose_body().clone();
+        let mut body = definition.expose_body().into_owned();
         // ECS rejects an empty list of tags.
         if !definition.tags.is_empty() {
             let tag = |(key, value)| json!({"key": key, "value": value});

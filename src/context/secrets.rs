@@ -236,6 +236,7 @@ impl Context {
             .flat_map(|definition| definition.usages(self.account()))
             .filter(|usage| usage.reference.name().is_some_and(|name| names.contains(name)))
             .filter_map(|usage| usage.reference.address().cloned())
+            .filter(|address| address.alias.is_some())
             .collect();
         let mut lookup = self.look_up_secrets(names).await?;
         self.add_unmatched_arns(&mut lookup, addresses).await?;

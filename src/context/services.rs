@@ -5,7 +5,7 @@ use super::consistency::retry_until_found;
 use super::error::LookupError;
 use crate::aws::AwsError;
 use crate::domain::{
-    Controller, Deployment, Problem, RevisionArn, Service, ServiceRef, TaskDefinition, Usage,
+    Controller, Deployment, Problem, RevisionArn, Service, ServiceRef, TaskDefinition,
 };
 
 /// A service that can be rotated, with the secrets that it references.
@@ -17,8 +17,6 @@ pub struct ServiceSecrets {
     pub primary: Deployment,
     /// The task definition of the primary deployment.
     pub definition: TaskDefinition,
-    /// Every reference to a secret in that task definition.
-    pub usages: Vec<Usage>,
 }
 
 impl Context {
@@ -95,8 +93,7 @@ impl Context {
         }
         let primary = primary_deployment(&service)?;
         let definition = self.task_definition(&primary.revision).await?;
-        let usages = definition.usages(self.account());
-        Ok(ServiceSecrets { service, primary, definition, usages })
+        Ok(ServiceSecrets { service, primary, definition })
     }
 
     /// Returns a service of a rotation and its primary deployment. Fails if the service no longer

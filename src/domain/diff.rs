@@ -32,14 +32,14 @@ pub enum DiffLine {
     Added(String),
     /// A separator where unchanged lines are left out.
     Gap,
-    /// A heading that gives the revision that the following lines belong to.
-    Heading(RevisionArn),
+    /// A heading that gives the revisions that the following lines belong to.
+    Heading(Vec<RevisionArn>),
 }
 
 /// Returns the diff from `old` to `new`, with every string that could be secret hidden.
 pub fn masked_diff(old: &TaskDefinition, new: &TaskDefinition) -> Vec<DiffLine> {
-    let old = format!("{:#}\n", masked(old.expose_body(), ""));
-    let new = format!("{:#}\n", masked(new.expose_body(), ""));
+    let old = format!("{:#}\n", masked(&old.expose_body(), ""));
+    let new = format!("{:#}\n", masked(&new.expose_body(), ""));
     let diff = TextDiff::from_lines(&old, &new);
     let indent_of = |line: &str| line.len() - line.trim_start_matches(' ').len();
     let mut lines = Vec::new();

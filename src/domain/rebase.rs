@@ -68,7 +68,7 @@ impl TaskDefinition {
 
     fn container_mut(&mut self, usage: &Usage) -> Option<&mut Value> {
         let name = usage.container.as_deref()?;
-        let containers = self.body.get_mut("containerDefinitions")?.as_array_mut()?;
+        let containers = self.body.whole_mut().get_mut("containerDefinitions")?.as_array_mut()?;
         containers.iter_mut().find(|container| container["name"] == name)
     }
 }
@@ -134,7 +134,7 @@ mod tests {
         let copy = definition("app", &[("KEY", "/key")]);
         let theirs = definition("web", &[("KEY", "/key")]);
         let rebased = theirs.rebased(&original, &copy, &Account::example());
-        assert_eq!(rebased.body, definition("web", &[]).body);
+        assert_eq!(rebased.expose_body(), definition("web", &[]).expose_body());
     }
 
     #[test]
@@ -142,9 +142,12 @@ mod tests {
         let original = definition("app", &[("KEY", "/key")]);
         let copy = definition("app", &[]);
         let mut theirs = copy.clone();
-        theirs.body["containerDefinitions"][0]["environment"] =
+        theirs.body.whole_mut()["containerDefinitions"][0]["environment"] =
             json!([{"name": "KEY", "value": "x"}]);
-        assert_eq!(theirs.rebased(&original, &copy, &Account::example()).body, theirs.body);
+        assert_eq!(
+            theirs.rebased(&original, &copy, &Account::example()).expose_body(),
+            theirs.expose_body()
+        );
     }
 
     #[test]
@@ -168,7 +171,10 @@ mod tests {
             ),
             (definition("app", &[("DB", "/theirs")]), definition("app", &[("DB", "/theirs")])),
         ] {
-            assert_eq!(theirs.rebased(&original, &copy, &Account::example()).body, expected.body);
+            assert_eq!(
+                theirs.rebased(&original, &copy, &Account::example()).expose_body(),
+                expected.expose_body()
+            );
         }
     }
 }

@@ -1,7 +1,10 @@
 //! Changes the secret references in a task definition, and nothing else.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
+use super::definition::containers_in;
 use super::usage::container_pointer;
 use super::{
     Account, ReferenceChange, SecretChange, SecretName, TaskDefinition, Usage, ValueOrigin,
@@ -13,16 +16,20 @@ impl TaskDefinition {
     pub fn with_new_secrets(&self, changes: &[SecretChange], account: &Account) -> Self {
         let mut copy = self.clone();
         let usages = self.usages(account);
+        let mut changes_by_old: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for change in changes {
+            changes_by_old.entry(change.old.as_ref()).or_default().push(change);
+        }
         // Another service may read the same secret through a variable with a different name.
-        let applies_under_other_name = |change: &SecretChange, usage: &Usage| {
+        let applies_under_other_name = |change: &SecretChange| {
             change.container.is_none()
                 && change.services.includes(&self.arn)
-                && change.old.as_ref() == usage.reference.name()
                 && !usages.iter().any(|other| change.applies_to(other))
         };
         for usage in usages.iter().filter(|usage| usage.reference.unsupported_reason().is_none()) {
-            let applicable = changes.iter().filter(|change| {
-                (change.applies_to(usage) || applies_under_other_name(change, usage))
+            let of_secret = changes_by_old.get(&usage.reference.name()).into_iter().flatten();
+            let applicable = of_secret.filter(|change| {
+                (change.applies_to(usage) || applies_under_other_name(change))
                     && change.incompatibility(usage).is_none()
             });
             let most_specific = applicable.max_by_key(|change| {
@@ -94,7 +101,7 @@ impl TaskDefinition {
     /// Replaces the placeholder ARN of the secret `name` with its real `arn`.
     pub fn resolve_arn(&mut self, name: &SecretName, arn: &str, account: &Account) {
         for usage in self.usages(account) {
-            if let Some(Value::String(text)) = self.body.pointer_mut(&usage.pointer) {
+            if let Some(Value::String(text)) = self.body.whole_mut().pointer_mut(&usage.pointer) {
                 *text = text.replace(&name.arn(account), arn);
             }
         }
@@ -106,7 +113,7 @@ impl TaskDefinition {
 
     /// Replaces the text of the reference at `usage`.
     pub(super) fn set_reference(&mut self, usage: &Usage, text: &str) {
-        if let Some(reference) = self.body.pointer_mut(&usage.pointer) {
+        if let Some(reference) = self.body.whole_mut().pointer_mut(&usage.pointer) {
             *reference = format!("{}{text}", usage.prefix).into();
         }
     }
@@ -115,13 +122,13 @@ impl TaskDefinition {
     pub(super) fn remove_reference(&mut self, usage: &Usage) {
         if usage.is_registry_credentials() {
             let pointer = container_pointer(&usage.pointer);
-            if let Some(Value::Object(container)) = self.body.pointer_mut(&pointer) {
+            if let Some(Value::Object(container)) = self.body.whole_mut().pointer_mut(&pointer) {
                 container.remove("repositoryCredentials");
             }
         }
         let item_pointer = usage.pointer.trim_end_matches("/valueFrom");
         if let Some((list_pointer, index)) = item_pointer.rsplit_once('/')
-            && let Some(Value::Array(secrets)) = self.body.pointer_mut(list_pointer)
+            && let Some(Value::Array(secrets)) = self.body.whole_mut().pointer_mut(list_pointer)
             && let Ok(index) = index.parse()
         {
             secrets.remove(index);
@@ -138,9 +145,8 @@ impl TaskDefinition {
     ) {
         let reference = secret.default_reference(account);
         for index in self.containers_for_new_variable(variable, container) {
-            let Some(fields) = self.body["containerDefinitions"][index].as_object_mut() else {
-                continue;
-            };
+            let container = &mut self.body.whole_mut()["containerDefinitions"][index];
+            let Some(fields) = container.as_object_mut() else { continue };
             if let Some(Value::Array(environment)) = fields.get_mut("environment") {
                 environment.retain(|other| other["name"] != variable);
             }
@@ -158,8 +164,9 @@ impl TaskDefinition {
         variable: &str,
         container: Option<&str>,
     ) -> Vec<usize> {
+        let body = self.body.whole();
         let indexes_where = |is_match: &dyn Fn(&Value) -> bool| -> Vec<usize> {
-            let matching = self.containers().enumerate().filter(|(_, fields)| is_match(fields));
+            let matching = containers_in(&body).enumerate().filter(|(_, fields)| is_match(fields));
             matching.map(|(index, _)| index).collect()
         };
         if let Some(name) = container {

@@ -63,10 +63,6 @@ fn warn_if_only_some_services_have(
     }
 }
 
-fn has_variable(service: &ServiceSecrets, entry: &SecretEntry) -> bool {
-    service.usages.iter().any(|usage| entry.applies_to(usage))
-}
-
 /// Returns the secret that `usages` reference, if it is the same one everywhere.
 fn current_secret<'a>(usages: &[&'a Usage]) -> Option<&'a SecretName> {
     let names: BTreeSet<_> = usages.iter().map(|usage| usage.reference.name()).collect();
@@ -109,7 +105,7 @@ async fn describe_if_applied(
             .iter()
             .all(|usage| usage.reference.part_of(&stored.value).as_ref() == Some(value));
         // In place, only the tasks that were deployed after a value was written have that value.
-        if has_value && (!proposal.plan.in_place || is_deployed(stored, entry, services)) {
+        if has_value && (!proposal.plan.in_place || is_deployed(stored, usages, services)) {
             return Ok(Some("has that value".into()));
         }
         return Ok(None);
@@ -126,11 +122,11 @@ async fn describe_if_applied(
     Ok(creator.map(|rotation| format!("got its value in rotation {}", rotation.id())))
 }
 
-/// Returns whether every service that has the variable was deployed after `stored` was written.
-fn is_deployed(stored: &StoredValue, entry: &SecretEntry, services: &[ServiceSecrets]) -> bool {
+/// Returns whether every service with one of the `usages` was deployed after `stored` was written.
+fn is_deployed(stored: &StoredValue, usages: &[&Usage], services: &[ServiceSecrets]) -> bool {
     services
         .iter()
-        .filter(|service| has_variable(service, entry))
+        .filter(|service| usages.iter().any(|usage| usage.revision == service.definition.arn))
         .all(|service| stored.version.written_at < service.primary.created_at)
 }
 

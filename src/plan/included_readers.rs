@@ -12,11 +12,13 @@ use super::triggers::{PlannedTrigger, find_listed_triggers};
 use crate::aws::concurrently;
 use crate::context::{Context, ServiceSecrets};
 use crate::domain::{
-    Account, ErrorKind, Plan, Problem, ReaderSearch, ServiceRef, TaskDefinition, TriggerRef,
-    Workload,
+    Account, ErrorKind, Inventory, Plan, Problem, SecretName, ServiceRef, TaskDefinition,
+    TriggerRef, Workload,
 };
 use crate::machine::State;
 use crate::store::JournalSummary;
+
+const SECRETS_PER_SEARCH: usize = 50;
 
 /// The readers of the old secrets that a rotation can update, other than the plan's own services.
 #[derive(Default)]
@@ -33,15 +35,17 @@ impl IncludableReaders {
         }
         let changes = proposal.scope.changes_for_readers().into_iter();
         let old_names: Vec<_> = changes.filter_map(|change| change.old).collect();
-        let search = context.scan_updatable_workloads().await?.find_readers(&old_names);
+        let inventory = context.scan_updatable_workloads().await?;
         let own: Vec<_> = proposal.plan.services.iter().cloned().map(Workload::Service).collect();
-        Ok(Self::in_search(&search, &own))
+        Ok(Self::of(&old_names, &inventory, &own))
     }
 
-    /// Returns the readers in `search` that can be updated, and are not already `included`.
-    pub fn in_search(search: &ReaderSearch, included: &[Workload]) -> Self {
+    /// Returns the readers of `secrets` that can be updated, and are not already `included`.
+    pub fn of(secrets: &[SecretName], inventory: &Inventory, included: &[Workload]) -> Self {
         let mut readers = Self::default();
-        for workload in search.movable_workloads(included) {
+        // A result has a copy of each reader for each secret, which adds up in a large fleet.
+        let searches = secrets.chunks(SECRETS_PER_SEARCH).map(|some| inventory.find_readers(some));
+        for workload in searches.flat_map(|search| search.movable_workloads(included)) {
             match workload {
                 Workload::Service(id) => readers.services.insert(id),
                 Workload::Trigger(id) => readers.triggers.insert(id),

@@ -77,10 +77,10 @@ impl Context {
         check_readers_can_join(rotation)?;
         let existing = &rotation.header.scope;
         let old_secrets = rotation.remaining_old_secrets();
-        let to_delete = old_secrets.filter(|old| !rotation.cleanup().retains(old));
+        let to_delete: Vec<_> =
+            old_secrets.filter(|old| !rotation.cleanup().retains(old)).cloned().collect();
         let inventory = self.scan_updatable_workloads().await?;
-        let readers =
-            IncludableReaders::in_search(&inventory.find_readers(to_delete), &existing.workloads());
+        let readers = IncludableReaders::of(&to_delete, &inventory, &existing.workloads());
 
         let mut proposal = proposal_without_workloads(rotation, overrides);
         let mut services = Vec::new();

@@ -15,17 +15,21 @@ pub(super) fn plan_cleanup(
     definitions: &[&TaskDefinition],
 ) -> Result<(), Problem> {
     let Proposal { plan, scope, warnings, .. } = proposal;
-    let still_referenced: BTreeSet<_> = definitions
-        .iter()
-        .flat_map(|definition| scope.rewrite(definition, account).referenced_secrets(account))
-        .collect();
+    let mut still_referenced = BTreeSet::new();
+    for definition in definitions {
+        still_referenced.extend(scope.rewrite(definition, account).referenced_secrets(account));
+    }
     let (in_use, unused): (Vec<_>, Vec<_>) =
         scope.old_secrets().into_iter().cloned().partition(|old| still_referenced.contains(old));
     for old in in_use {
         warnings.push(format!("{old} is kept: another variable still uses it."));
     }
-    let usages: Vec<_> =
-        definitions.iter().flat_map(|definition| definition.usages(account)).collect();
+    let may_keep_secret = |usage: &Usage| {
+        scope.reference_changes.iter().any(|change| change.is_for(usage))
+            || plan.secrets.iter().any(|entry| entry.retain.is_some() && entry.applies_to(usage))
+    };
+    let usages = definitions.iter().flat_map(|definition| definition.usages(account));
+    let usages: Vec<_> = usages.filter(may_keep_secret).collect();
     let (pinned, deletable): (Vec<_>, Vec<_>) =
         unused.into_iter().partition(|old| loses_pinned_reference(old, scope, &usages));
     for old in pinned {

@@ -18,8 +18,8 @@ use super::{EnteredValues, Proposal};
 use crate::aws::concurrently;
 use crate::context::{Context, ServiceSecrets};
 use crate::domain::{
-    Account, CheckName, DiffLine, Plan, PlanWorkloads, Problem, Scope, TaskDefinition, ValueOrigin,
-    Workload, masked_diff,
+    Account, CheckName, DiffLine, Plan, PlanWorkloads, Problem, RevisionArn, Scope, TaskDefinition,
+    ValueOrigin, Workload, masked_diff,
 };
 use crate::store::JournalSummary;
 
@@ -82,6 +82,8 @@ impl Context {
                 proposal.values.insert(change.label(), value);
             }
         }
+        // With hundreds of services, their references are most of the memory in use.
+        drop(workloads);
         proposal.scope = Scope {
             changes: resolved.changes,
             reference_changes: resolved.reference_changes,
@@ -176,18 +178,25 @@ fn distinct_definitions<'a>(
     definitions
 }
 
-/// Returns the differences between each task definition and its copy, with values masked.
+/// Returns the differences between each task definition and its copy, with values masked. Task
+/// definitions that change in the same way share one heading.
 fn diff_definitions(
     scope: &Scope,
     account: &Account,
     definitions: &[&TaskDefinition],
 ) -> Vec<DiffLine> {
-    let mut diff = Vec::new();
+    let mut groups: Vec<(Vec<RevisionArn>, Vec<DiffLine>)> = Vec::new();
     for definition in definitions {
-        if definitions.len() > 1 {
-            diff.push(DiffLine::Heading(definition.arn.clone()));
+        let lines = masked_diff(definition, &scope.rewrite(definition, account));
+        match groups.iter_mut().find(|(_, shared)| *shared == lines) {
+            Some((revisions, _)) => revisions.push(definition.arn.clone()),
+            None => groups.push((vec![definition.arn.clone()], lines)),
         }
-        diff.extend(masked_diff(definition, &scope.rewrite(definition, account)));
+    }
+    let mut diff = Vec::new();
+    for (revisions, lines) in groups {
+        diff.extend((definitions.len() > 1).then_some(DiffLine::Heading(revisions)));
+        diff.extend(lines);
     }
     diff
 }

@@ -8,9 +8,7 @@ use super::metadata::MetadataByName;
 use super::value_sources::{read_value_sources, warn_about_misspelled_variables};
 use crate::aws::SecretFilter;
 use crate::context::{Context, ServiceSecrets};
-use crate::domain::{
-    Plan, PlanWorkloads, Problem, Resolved, TaskDefinition, combine_problems, resolve,
-};
+use crate::domain::{Plan, PlanWorkloads, Problem, Resolved, combine_problems, resolve};
 use crate::store::JournalSummary;
 
 /// Returns the changes that the proposal's plan makes to `workloads`, with those of their new
@@ -31,8 +29,7 @@ pub(super) async fn resolve_plan(
     errors.extend(split_errors);
     let plan =
         remove_applied_entries(context, proposal, entries, workloads, services, journals).await?;
-    let definitions = workloads.definitions();
-    let resolved = resolve(&plan, &definitions, context.account(), &BTreeSet::new())
+    let resolved = resolve(&plan, workloads, context.account(), &BTreeSet::new())
         .map_err(|resolve_errors| errors.extend(resolve_errors));
     problems.extend(errors.into_iter().map(Problem::from));
     match unknown_keys.into_warnings(&plan) {
@@ -41,7 +38,7 @@ pub(super) async fn resolve_plan(
     }
     match resolved {
         Ok(resolved) if problems.is_empty() => {
-            avoid_taken_names(context, &plan, &definitions, resolved).await
+            avoid_taken_names(context, &plan, workloads, resolved).await
         }
         _ => Err(combine_problems(problems)),
     }
@@ -52,7 +49,7 @@ pub(super) async fn resolve_plan(
 async fn avoid_taken_names(
     context: &Context,
     plan: &Plan,
-    definitions: &[&TaskDefinition],
+    workloads: &PlanWorkloads<'_>,
     mut resolved: Resolved,
 ) -> Result<(Resolved, MetadataByName), Problem> {
     let account = context.account();
@@ -69,7 +66,7 @@ async fn avoid_taken_names(
 
         let taken_names = taken.keys().cloned().collect();
         let avoiding_taken =
-            resolve(plan, definitions, account, &taken_names).map_err(combine_problems)?;
+            resolve(plan, workloads, account, &taken_names).map_err(combine_problems)?;
         if plan.use_existing || avoiding_taken == resolved {
             taken.retain(|name, _| names.contains(name));
             return Ok((resolved, taken));

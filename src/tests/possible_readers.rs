@@ -105,12 +105,10 @@ async fn a_reference_of_the_rotated_service_cannot_be_ignored() {
     world.run(RENAME).await.exits(0);
     let logging =
         json!({"logDriver": "splunk", "secretOptions": [{"name": "t", "valueFrom": "/old/db"}]});
-    let input = json!({
-        "cluster": "prod",
-        "service": "api",
-        "serviceConnectConfiguration": {"logConfiguration": logging},
+    world.account(|account| {
+        let settings = &mut account.services[0].settings;
+        settings["serviceConnectConfiguration"] = json!({"logConfiguration": logging});
     });
-    world.call("UpdateService", input);
     world.run("resume --yes --delete-old --ignore-reader prod/api").await.exits(3);
     assert!(world.value("/old/db").is_some());
 }

@@ -115,16 +115,18 @@ impl DeletionSummary<'_> {
 
     /// Returns a table with a row for each old secret that has not been deleted.
     pub fn table(&self) -> Table {
-        let mut notes = Vec::new();
-        if let Some(preview) = self.preview {
-            notes.extend(describe_coverage(&preview.reader_search.coverage));
-        }
-        notes.push(self.undo_note());
+        let mut notes = vec![self.undo_note()];
         if self.rotation.header.plan.emergency {
             notes.push(Tone::Warning.line(
                 "Deleting a secret does not revoke its value. Revoke it in the system that \
                  accepts it.",
             ));
+        }
+        if let Some(preview) = self.preview {
+            // Naming each place that had nothing to search would leave no room for the rows.
+            let mut coverage = preview.reader_search.coverage.clone();
+            coverage.counts.retain(|_, count| *count > 0);
+            notes.extend(describe_coverage(&coverage));
         }
         let is_sweep = self.rotation.header.scope.is_sweep();
         let title = if is_sweep { "Delete unused secrets" } else { "Step 5: delete or retain" };

@@ -4,9 +4,9 @@ use super::readers::describe_coverage;
 use super::remedies::describe_remedy;
 use super::steps::{step_details, step_title};
 use super::{Line, Surface, Tone, describe_check_fix, describe_plan_review, summarize_plan_review};
-use crate::domain::text::{capitalize, count};
+use crate::domain::text::{capitalize, count, list_all};
 use crate::domain::verdict::CheckStatus;
-use crate::domain::{DiffLine, Plan, PreflightCheck};
+use crate::domain::{DiffLine, Plan, PreflightCheck, RevisionArn};
 use crate::machine::Step;
 use crate::plan::Proposal;
 
@@ -136,7 +136,9 @@ fn describe_diff_line(line: &DiffLine) -> Line {
         DiffLine::Same(text) => Tone::Quiet.line(format!("  {text}")),
         DiffLine::Removed(text) => Tone::Removed.line(format!("- {text}")),
         DiffLine::Added(text) => Tone::Added.line(format!("+ {text}")),
-        DiffLine::Heading(revision) => Tone::Plain.line(revision.short()),
+        DiffLine::Heading(revisions) => {
+            Tone::Plain.line(list_all(revisions.iter().map(RevisionArn::short)))
+        }
         DiffLine::Gap => Tone::Quiet.line(" ..."),
     }
 }

@@ -38,7 +38,10 @@ const UNORDERED_LISTS: [&str; 25] = [
 impl TaskDefinition {
     /// Returns a JSON pointer to the first difference, or `None` if the two are equivalent.
     pub fn first_difference(&self, other: &Self) -> Option<String> {
-        pointer_to_difference(&normalized(&self.body, ""), &normalized(&other.body, ""))
+        pointer_to_difference(
+            &normalized(&self.body.whole(), ""),
+            &normalized(&other.body.whole(), ""),
+        )
     }
 }
 

@@ -1,13 +1,16 @@
 //! An ECS task definition, kept as raw JSON so that a copy includes fields the SDK does not know.
 
+mod body;
 mod comparison;
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
+use self::body::Body;
 use super::usage::{REGISTRY_POINTER, REGISTRY_VARIABLE, container_pointer};
 use super::{Account, IacTool, Reference, RevisionArn, SecretName, Tags, Usage, without_aws_tags};
 
@@ -39,8 +42,7 @@ pub struct TaskDefinition {
     pub tags: Tags,
     /// The infrastructure tool that manages it, according to its tags.
     pub managed_by: Option<IacTool>,
-    /// Its contents, as JSON with the field names of the ECS API.
-    pub(super) body: Value,
+    pub(super) body: Body,
 }
 
 impl TaskDefinition {
@@ -54,88 +56,73 @@ impl TaskDefinition {
         body.retain(|field, _| !READ_ONLY.contains(&field.as_str()));
         let managed_by = IacTool::from_tags(&tags);
         let tags = without_aws_tags(tags);
-        let definition = Self { arn, active, registered_at, tags, managed_by, body: body.into() };
-        definition.is_complete().then_some(definition)
+        let body = Body::packed(Some(body.into()).filter(is_complete)?);
+        Some(Self { arn, active, registered_at, tags, managed_by, body })
     }
 
     /// Wraps the containers of a daemon or an Express Mode service. Returns `None` if they are
     /// incomplete.
     pub fn from_containers(arn: &str, containers: Vec<Value>) -> Option<Self> {
         let body = serde_json::json!({"containerDefinitions": containers});
-        let arn = RevisionArn(arn.into());
-        let definition = Self {
-            arn,
+        Some(Self {
+            arn: RevisionArn(arn.into()),
             active: true,
             registered_at: None,
             tags: Tags::new(),
             managed_by: None,
-            body,
-        };
-        definition.is_complete().then_some(definition)
-    }
-
-    /// Returns whether there is a container, and every secret has a reference. ECS accepts no other
-    /// task definition, so anything less is a damaged response, not proof that no secret is used.
-    fn is_complete(&self) -> bool {
-        let has_references = |secrets: &Value| match secrets.as_array() {
-            Some(secrets) => secrets.iter().all(|secret| secret["valueFrom"].is_string()),
-            None => secrets.is_null(),
-        };
-        let is_complete = |container: &Value| {
-            container.as_object().is_some_and(|fields| !fields.is_empty())
-                && has_references(&container["secrets"])
-                && has_references(&container["logConfiguration"]["secretOptions"])
-        };
-        self.containers().next().is_some() && self.containers().all(is_complete)
+            body: Body::Parsed(Some(body).filter(is_complete)?),
+        })
     }
 
     /// Returns the input for RegisterTaskDefinition, without the tags. It may contain secrets.
-    pub fn expose_body(&self) -> &Value {
-        &self.body
+    pub fn expose_body(&self) -> Cow<'_, Value> {
+        self.body.whole()
     }
 
     /// Returns every place where this task definition references a secret.
     pub fn usages(&self, account: &Account) -> Vec<Usage> {
+        let body = self.body.whole();
         let mut usages = Vec::new();
         let mut add = |pointer: String, variable: Option<&str>, prefix: &'static str| {
-            usages.extend(self.usage_at(pointer, variable, prefix, account));
+            usages.extend(self.usage_at(&body, pointer, variable, prefix, account));
         };
-        for (container, _) in self.array_items("/containerDefinitions") {
+        for (container, _) in array_items(&body, "/containerDefinitions") {
             for list in ["secrets", "logConfiguration/secretOptions"] {
-                for (pointer, secret) in self.array_items(&format!("{container}/{list}")) {
+                for (pointer, secret) in array_items(&body, &format!("{container}/{list}")) {
                     add(format!("{pointer}/valueFrom"), secret["name"].as_str(), "");
                 }
             }
             add(format!("{container}{REGISTRY_POINTER}"), Some(REGISTRY_VARIABLE), "");
             for list in ["credentialSpecs", "dockerSecurityOptions"] {
-                for (pointer, _) in self.array_items(&format!("{container}/{list}")) {
+                for (pointer, _) in array_items(&body, &format!("{container}/{list}")) {
                     add(pointer.clone(), None, "credentialspec:");
                     add(pointer, None, "credentialspecdomainless:");
                 }
             }
         }
-        for (volume, _) in self.array_items("/volumes") {
+        for (volume, _) in array_items(&body, "/volumes") {
             let fsx = "fsxWindowsFileServerVolumeConfiguration/authorizationConfig";
             add(format!("{volume}/{fsx}/credentialsParameter"), None, "");
         }
         usages
     }
 
-    /// Returns the reference at `pointer`, if there is a string there that starts with `prefix`.
+    /// Returns the reference at `pointer` in `body`, if that is a string that starts with `prefix`.
     fn usage_at(
         &self,
+        body: &Value,
         pointer: String,
         variable: Option<&str>,
         prefix: &'static str,
         account: &Account,
     ) -> Option<Usage> {
-        let text = self.body.pointer(&pointer)?.as_str()?.strip_prefix(prefix)?;
+        let text = body.pointer(&pointer)?.as_str()?.strip_prefix(prefix)?;
         let reference = if pointer.ends_with(REGISTRY_POINTER) {
             Reference::parse_secrets_manager_id(text, account)
         } else {
             Reference::parse(text, account)
         };
-        let parent = self.body.pointer(&container_pointer(&pointer));
+        let parent = body.pointer(&container_pointer(&pointer));
         let container = parent.and_then(|parent| parent["name"].as_str());
         Some(Usage {
             revision: self.arn.clone(),
@@ -177,19 +164,18 @@ impl TaskDefinition {
 
     /// Returns the name or ARN of the task execution role, which ECS uses to read the secrets.
     pub fn execution_role(&self) -> Option<&str> {
-        self.body["executionRoleArn"].as_str().filter(|role| !role.is_empty())
+        self.body.settings()["executionRoleArn"].as_str().filter(|role| !role.is_empty())
     }
 
     /// Returns the name or ARN of the task role, with which the containers call AWS.
     pub fn task_role(&self) -> Option<&str> {
-        self.body["taskRoleArn"].as_str().filter(|role| !role.is_empty())
+        self.body.settings()["taskRoleArn"].as_str().filter(|role| !role.is_empty())
     }
 
     /// Returns the execution role and the task role. Registering or deploying the task definition
     /// requires `iam:PassRole` on them.
     pub fn roles(&self) -> impl Iterator<Item = &str> {
-        let task_role = self.body["taskRoleArn"].as_str().filter(|role| !role.is_empty());
-        self.execution_role().into_iter().chain(task_role)
+        self.execution_role().into_iter().chain(self.task_role())
     }
 
     /// Returns the images whose tag is likely to be moved to newer builds: those with no tag, or
@@ -235,16 +221,36 @@ impl TaskDefinition {
         })
     }
 
-    /// Returns the JSON of each container definition.
+    /// Returns the JSON of each container definition, perhaps without its `secrets`.
     pub(super) fn containers(&self) -> impl Iterator<Item = &Value> {
-        self.body["containerDefinitions"].as_array().into_iter().flatten()
+        containers_in(self.body.settings())
     }
+}
 
-    /// Returns the items of the JSON array at `pointer`, each with its own pointer.
-    fn array_items(&self, pointer: &str) -> Vec<(String, &Value)> {
-        let items = self.body.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
-        items.enumerate().map(|(index, item)| (format!("{pointer}/{index}"), item)).collect()
-    }
+/// Returns the container definitions in the `body` of a task definition.
+pub(super) fn containers_in(body: &Value) -> impl Iterator<Item = &Value> {
+    body["containerDefinitions"].as_array().into_iter().flatten()
+}
+
+/// Returns the items of the JSON array at `pointer`, each with its own pointer.
+fn array_items<'a>(body: &'a Value, pointer: &str) -> Vec<(String, &'a Value)> {
+    let items = body.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
+    items.enumerate().map(|(index, item)| (format!("{pointer}/{index}"), item)).collect()
+}
+
+/// Returns whether there is a container, and every secret has a reference. ECS accepts no other
+/// task definition, so anything less is a damaged response, not proof that no secret is used.
+fn is_complete(body: &Value) -> bool {
+    let has_references = |secrets: &Value| match secrets.as_array() {
+        Some(secrets) => secrets.iter().all(|secret| secret["valueFrom"].is_string()),
+        None => secrets.is_null(),
+    };
+    let is_complete = |container: &Value| {
+        container.as_object().is_some_and(|fields| !fields.is_empty())
+            && has_references(&container["secrets"])
+            && has_references(&container["logConfiguration"]["secretOptions"])
+    };
+    containers_in(body).next().is_some() && containers_in(body).all(is_complete)
 }
 
 /// Where a container writes its log in CloudWatch Logs.
@@ -309,14 +315,14 @@ mod tests {
         let change = SecretChange::rename(old, new);
         let copy = TaskDefinition::example(referencing("/old/uri"))
             .with_new_secrets(&[change], &Account::example());
-        assert_eq!(copy.body, referencing("/new/uri"));
+        assert_eq!(*copy.expose_body(), referencing("/new/uri"));
     }
 
     #[test]
     fn only_the_read_only_fields_are_stripped() {
         let mut body = referencing("/a");
         READ_ONLY.iter().for_each(|field| body[field] = json!("ACTIVE"));
-        assert_eq!(TaskDefinition::example(body).body, referencing("/a"));
+        assert_eq!(*TaskDefinition::example(body).expose_body(), referencing("/a"));
     }
 
     #[test]

@@ -12,7 +12,7 @@ mod validation;
 mod value_keys;
 mod workloads;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use error::{NameConflict, ResolveError, combine_problems};
 use json_keys::json_key_of;
@@ -22,23 +22,34 @@ pub use workloads::PlanWorkloads;
 
 use super::text::did_you_mean;
 use super::{
-    Account, Plan, ReferenceChange, Rename, SecretChange, SecretEntry, SecretName, TaskDefinition,
-    Usage, ValueOrigin, ValueSource,
+    Account, Plan, ReferenceChange, Rename, SecretChange, SecretEntry, SecretName, Usage,
+    ValueOrigin, ValueSource,
 };
 
-/// Returns the changes that `plan` makes to `definitions`. Where the plan gives no new name, one is
+/// Returns the changes that `plan` makes to `workloads`. Where the plan gives no new name, one is
 /// chosen that is not in `taken`. If that fails, returns every error, not only the first.
 pub fn resolve(
     plan: &Plan,
-    definitions: &[&TaskDefinition],
+    workloads: &PlanWorkloads,
     account: &Account,
     taken: &BTreeSet<SecretName>,
 ) -> Result<Resolved, Vec<ResolveError>> {
-    let usages: Vec<_> =
-        definitions.iter().flat_map(|definition| definition.usages(account)).collect();
-    let in_use = usages.iter().filter_map(|usage| usage.reference.name()).cloned().collect();
-    let resolved = Resolved::default();
-    let mut resolver = Resolver { plan, definitions, account, usages, in_use, taken, resolved };
+    let definitions = &workloads.definitions();
+    let usages: Vec<_> = workloads.usages().collect();
+    let mut usages_by_secret: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (name, usage) in usages.iter().filter_map(|it| Some((it.reference.name()?, *it))) {
+        usages_by_secret.entry(name).or_default().push(usage);
+    }
+    let mut resolver = Resolver {
+        plan,
+        definitions,
+        account,
+        usages,
+        in_use: usages_by_secret.keys().copied().cloned().collect(),
+        usages_by_secret,
+        taken,
+        resolved: Resolved::default(),
+    };
     // Nothing else can be judged in a plan that contradicts its own mode.
     resolver.check_modes().map_err(|error| vec![error])?;
     let mut errors = resolver.match_rename_rules();
@@ -104,7 +115,7 @@ impl Resolver<'_> {
     fn resolve_entry(&mut self, entry: &SecretEntry) -> Result<(), ResolveError> {
         entry.validate()?;
         let usages: Vec<_> =
-            self.usages.iter().filter(|usage| entry.applies_to(usage)).cloned().collect();
+            self.usages.iter().copied().filter(|usage| entry.applies_to(usage)).cloned().collect();
         if !entry.writes_secret() {
             return self.change_reference(entry, &usages);
         }

@@ -28,7 +28,9 @@ pub(super) struct Resolver<'a> {
     /// The account and region in which references are interpreted.
     pub account: &'a Account,
     /// Every reference in `definitions`.
-    pub usages: Vec<Usage>,
+    pub usages: Vec<&'a Usage>,
+    /// The same references, by their secret.
+    pub usages_by_secret: BTreeMap<&'a SecretName, Vec<&'a Usage>>,
     /// The secrets that `definitions` reference.
     pub in_use: BTreeSet<SecretName>,
     /// Other names that an automatically chosen name must avoid.
@@ -46,7 +48,7 @@ impl Resolver<'_> {
 
     /// Returns every reference in the services that `entry` is for.
     fn usages_for(&self, entry: &SecretEntry) -> impl Iterator<Item = &Usage> {
-        self.usages.iter().filter(|usage| entry.services.includes(&usage.revision))
+        self.usages.iter().copied().filter(|usage| entry.services.includes(&usage.revision))
     }
 
     /// Returns whether the entry's variable is set in the `environment` of any of its services.

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::domain::{ErrorKind, Problem};
+use crate::domain::{ErrorKind, Problem, ServiceRef, TaskDefinition, Workload};
 
 /// Resolves `requests` against a container with `secrets`, and formats each change as
 /// `OLD NEW ORIGIN`. A request is a rename `OLD=NEW`, or a variable that gets a generated value.
@@ -21,7 +21,9 @@ fn changes(secrets: &[(&str, &str)], requests: &[&str]) -> Result<Vec<String>, R
         }
     }
     let taken = BTreeSet::from([SecretName::parse("/busy-v2").unwrap()]);
-    let resolved = resolve(&plan, &[&definition], &Account::example(), &taken)
+    let service = Workload::Service(ServiceRef { cluster: "prod".into(), name: "api".into() });
+    let workloads = PlanWorkloads::new([(service, &definition)], &Account::example());
+    let resolved = resolve(&plan, &workloads, &Account::example(), &taken)
         .map_err(|mut errors| errors.remove(0))?;
     let format = |change: &SecretChange| {
         format!("{} {} {:?}", change.old.as_ref().unwrap(), change.new, change.origin)

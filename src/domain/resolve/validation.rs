@@ -79,13 +79,14 @@ impl Resolver<'_> {
     }
 
     fn check_references(&self, change: &SecretChange) -> Result<(), ResolveError> {
-        for usage in self.usages.iter().filter(|usage| change.applies_to(usage)) {
+        let usages = change.old.as_ref().and_then(|old| self.usages_by_secret.get(old));
+        let usages = usages.map(Vec::as_slice).unwrap_or_default();
+        for usage in usages.iter().filter(|usage| change.applies_to(usage)) {
             usage.rotatable_secret()?;
         }
-        for usage in &self.usages {
+        for usage in usages {
             // In place, every reference gets the new value, even one that is not in the plan.
-            let is_affected = change.applies_to(usage)
-                || (change.is_in_place() && usage.reference.name() == Some(&change.new));
+            let is_affected = change.applies_to(usage) || change.is_in_place();
             if is_affected && let Some(reason) = change.incompatibility(usage) {
                 return Err(ResolveError::IncompatibleReference {
                     variable: usage.label().into(),

@@ -36,6 +36,7 @@ async fn the_mouse_picks_views_rows_and_footer_keys_but_answers_no_dialog() {
     operator.press("r1value\nc").await;
     assert_eq!(operator.app.take_clipboard().unwrap(), "/old/db");
     operator.click("enter review").await;
+    operator.wait_for("enter start").await;
     operator.click("enter start").await;
     operator.click("Run steps 1 to 4").await;
     operator.sees("Start the rotation?");

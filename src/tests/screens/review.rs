@@ -60,9 +60,13 @@ async fn the_options_and_the_note_are_part_of_the_rotation() {
     let mut operator = Operator::edit_api(&world).await;
     operator.press("r1new\n\n#OPS-42\no2").await;
     operator.wait_seconds(1.0).await;
-    operator.press("o5true\no3<Ctrl-U>soon\n").await;
+    operator.press("o5true\n").await;
+    operator.wait_for("Read the plan").await;
+    operator.press("o3<Ctrl-U>soon\n").await;
     operator.sees("Stability period");
-    operator.press("<Ctrl-U>0\no").await;
+    operator.press("<Ctrl-U>0\n").await;
+    operator.wait_for("Read the plan").await;
+    operator.press("o").await;
     operator.assert_snapshot("50_options");
     operator.press("<Esc>\n").await;
     operator.sees("check: true");

@@ -52,7 +52,7 @@ impl Draft {
         if !errors.is_empty() {
             return Err(combine_problems(errors));
         }
-        resolve(&Plan { secrets, ..plan }, &workloads.definitions(), account, &BTreeSet::new())
+        resolve(&Plan { secrets, ..plan }, &workloads, account, &BTreeSet::new())
             .map_err(combine_problems)
     }
 

@@ -86,7 +86,7 @@ impl EditorScreen {
     /// plan, nothing changes.
     fn replace_draft(&mut self, draft: Draft) -> Result<Draft, Problem> {
         self.resolved = draft.resolve(&self.services, &self.account)?;
-        self.rows = Row::all(&self.services, draft.entries.keys());
+        self.rows = Row::all(&self.services, &self.account, draft.entries.keys());
         self.apply_filter();
         self.selected.clear();
         Ok(std::mem::replace(&mut self.draft, draft))

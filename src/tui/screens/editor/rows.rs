@@ -1,7 +1,7 @@
 //! The editor's rows: one for each variable, unless its secret differs between the services.
 
 use crate::context::ServiceSecrets;
-use crate::domain::{ErrorKind, Problem, ServiceFilter, ServiceRef, Usage};
+use crate::domain::{Account, ErrorKind, Problem, ServiceFilter, ServiceRef, Usage};
 
 /// A variable, or another reference to a secret, in some of the services.
 #[derive(Clone)]
@@ -17,9 +17,12 @@ impl Row {
     /// Returns the rows of `services`, and one for each `edited` label that none of them has.
     pub fn all<'a>(
         services: &[ServiceSecrets],
+        account: &Account,
         edited: impl Iterator<Item = &'a String>,
     ) -> Vec<Self> {
-        let usages = services.iter().flat_map(|secrets| secrets.usages.iter().cloned()).collect();
+        let services: &Vec<_> =
+            &services.iter().map(|it| (&it.service.id, it.definition.usages(account))).collect();
+        let usages = services.iter().flat_map(|(_, usages)| usages.iter().cloned()).collect();
         let existing = Usage::distinct(usages).into_iter();
         let mut rows: Vec<_> = existing.map(|usage| Self::new(usage, services)).collect();
         for label in edited {
@@ -31,19 +34,18 @@ impl Row {
         rows
     }
 
-    fn new(usage: Usage, all: &[ServiceSecrets]) -> Self {
+    fn new(usage: Usage, all: &[(&ServiceRef, Vec<Usage>)]) -> Self {
         let is_same_variable = |other: &&Usage| other.label() == usage.label();
-        let (having, others): (Vec<_>, Vec<_>) = all.iter().partition(|secrets| {
-            let mut same_variable = secrets.usages.iter().filter(is_same_variable);
+        let (having, others): (Vec<_>, Vec<_>) = all.iter().partition(|(_, usages)| {
+            let mut same_variable = usages.iter().filter(is_same_variable);
             same_variable.any(|other| other.reference == usage.reference)
         });
-        let services: Vec<_> = having.iter().map(|secrets| secrets.service.id.clone()).collect();
-        let mut other_usages = others.iter().flat_map(|secrets| &secrets.usages);
+        let services: Vec<_> = having.iter().map(|&&(id, _)| id.clone()).collect();
+        let mut other_usages = others.iter().flat_map(|(_, usages)| usages);
         let mut label = usage.label().to_owned();
         if other_usages.any(|other| is_same_variable(&other)) {
-            let shares_name = |id: &ServiceRef| {
-                all.iter().filter(|secrets| secrets.service.id.name == id.name).count() > 1
-            };
+            let shares_name =
+                |id: &ServiceRef| all.iter().filter(|(other, _)| other.name == id.name).count() > 1;
             let name =
                 |id: &ServiceRef| if shares_name(id) { id.to_string() } else { id.name.clone() };
             let names: Vec<_> = services.iter().map(name).collect();
