@@ -10,6 +10,8 @@ use crate::rotation::{POST_DELETE_WAIT_SECONDS, deployment_seconds};
 use crate::support::Simulator;
 
 const FAMILIES: u32 = 3000;
+/// How often the longest benchmark prints its figures so far.
+const REPORT_INTERVAL: Duration = Duration::from_mins(5);
 const ONE_SERVICE: &str = "--empty --extra-services 1 --extra-tasks 4 --extra-parameters 1";
 const ROTATE: &str = "run --service fleet-1/service-0 --soak 0 --yes";
 
@@ -69,13 +71,20 @@ pub fn run_fleet() {
     let mut last = (start, String::new());
     let mut longest_silence = (Duration::ZERO, String::new());
     let mut peak = 0.0;
+    let mut next_report = REPORT_INTERVAL;
+    let report = |peak: f64, (silence, after): &(Duration, String)| {
+        let elapsed = start.elapsed();
+        println!("{elapsed:.0?}: {peak:.0} MB at the peak; {silence:.1?} of silence after {after}");
+    };
     for line in BufReader::new(output).lines().map(Result::unwrap) {
         let (printed_at, previous) = std::mem::replace(&mut last, (Instant::now(), line));
         longest_silence = longest_silence.max((last.0 - printed_at, previous));
         peak = peak_megabytes(child.id()).unwrap_or(peak);
+        if start.elapsed() > next_report {
+            report(peak, &longest_silence);
+            next_report += REPORT_INTERVAL;
+        }
     }
     assert!(child.wait().unwrap().success(), "{}", last.1);
-    let (silence, after) = longest_silence;
-    println!("{:.0?} in all, and {peak:.0} MB at the peak", start.elapsed());
-    println!("the longest silence was {silence:.1?}, after: {after}");
+    report(peak, &longest_silence);
 }

@@ -10,6 +10,7 @@ use super::convert::{self, last_segment};
 use super::error::none_if_missing;
 use super::rate_limit::Quota;
 use super::{AwsError, AwsResult};
+use crate::domain::text::list;
 use crate::domain::{RevisionArn, Service, ServiceRef, Tags, Task};
 
 const LIST_CLUSTERS: Operation = Operation::read("ecs:ListClusters", Quota::ClusterRead);
@@ -74,10 +75,20 @@ impl Services {
 
     /// Returns a service, or `None` if it does not exist or is not ACTIVE.
     pub async fn describe(&self, service: &ServiceRef) -> AwsResult<Option<Service>> {
-        let names = std::slice::from_ref(&service.name);
-        let reply = self.describe_services(&service.cluster, names, &service.to_string()).await;
-        let services = none_if_missing(reply, CLUSTER_NOT_FOUND)?.unwrap_or_default();
-        Ok(services.into_iter().find(|service| service.active))
+        Ok(self.describe_all(std::slice::from_ref(service)).await?.pop())
+    }
+
+    /// Returns those of `services` that are ACTIVE, in as few calls as ECS allows.
+    pub async fn describe_all(&self, services: &[ServiceRef]) -> AwsResult<Vec<Service>> {
+        let by_cluster = services.chunk_by(|a, b| a.cluster == b.cluster);
+        let batches = by_cluster.flat_map(|services| services.chunks(SERVICES_PER_CALL));
+        let calls = batches.map(|batch| async move {
+            let names: Vec<_> = batch.iter().map(|service| service.name.clone()).collect();
+            let reply = self.describe_services(&batch[0].cluster, &names, &list(batch)).await;
+            Ok(none_if_missing(reply, CLUSTER_NOT_FOUND)?.unwrap_or_default())
+        });
+        let described = concurrently(calls).await?.into_iter().flatten();
+        Ok(described.filter(|service| service.active).collect())
     }
 
     /// Returns the tags of a service.

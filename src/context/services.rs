@@ -3,7 +3,7 @@
 use super::Context;
 use super::consistency::retry_until_found;
 use super::error::LookupError;
-use crate::aws::AwsError;
+use crate::aws::{AwsError, concurrently};
 use crate::domain::{
     Controller, Deployment, Problem, RevisionArn, Service, ServiceRef, TaskDefinition,
 };
@@ -107,6 +107,22 @@ impl Context {
         };
         let primary = primary_deployment(&service)?;
         Ok((service, primary))
+    }
+
+    /// Does the same for several services, in fewer calls.
+    pub async fn services_and_primaries(
+        &self,
+        ids: &[ServiceRef],
+    ) -> Result<Vec<(Service, Deployment)>, Problem> {
+        let described = &self.aws.services.describe_all(ids).await?;
+        let complete = async |id: &ServiceRef| {
+            let found = described.iter().find(|service| service.id == *id).cloned();
+            let mut service = found.ok_or_else(|| LookupError::ServiceDeleted(id.clone()))?;
+            self.add_code_deploy_state(&mut service).await?;
+            let primary = primary_deployment(&service)?;
+            Ok((service, primary))
+        };
+        concurrently(ids.iter().map(complete)).await
     }
 
     /// Returns a task definition, or `None` if ECS cannot describe it.

@@ -17,7 +17,9 @@ use super::{EngineEvent, ReadContext, StepResult, WatchView, logging};
 use crate::aws::{AwsError, Deadline, Stopwatch};
 use crate::domain::text::shell_quote;
 use crate::domain::verdict::{Assessment, HealthEvaluator, Verdict, WatchSpec};
-use crate::domain::{CodeDeployWait, ErrorKind, Problem, RevisionArn, TargetService};
+use crate::domain::{
+    CodeDeployWait, Deployment, ErrorKind, Problem, RevisionArn, Service, TargetService,
+};
 use crate::input::{Shell, resolve_working_dir};
 use crate::machine::{Step, TrackedDeployment};
 use crate::query::MaskedReferences;
@@ -56,7 +58,13 @@ pub async fn watch_deployment(
 ) -> StepResult<Verdict> {
     let mut outage = Outage::default();
     let spec = loop {
-        match build_spec(cx, target, tracked, watched_count, masked).await {
+        let spec = match cx.context.service_and_primary(&target.service).await {
+            Ok((service, _)) => {
+                build_spec(cx, target, &service, tracked, watched_count, masked).await
+            }
+            Err(problem) => Err(problem),
+        };
+        match spec {
             Ok(spec) => break spec,
             Err(problem) => outage.wait_or_fail(cx, problem).await?,
         }
@@ -69,10 +77,11 @@ pub async fn watch_deployment(
 pub async fn check_health(
     cx: &ReadContext,
     target: &TargetService,
+    service: &Service,
+    primary: &Deployment,
     masked: &MaskedReferences,
 ) -> StepResult<WatchResult> {
     cx.set_activity(format!("Checking the health of {} again", target.service));
-    let (_, primary) = cx.context.service_and_primary(&target.service).await?;
     let ours = cx.rotation.deployment(&target.service).filter(|ours| ours.deployment == primary.id);
     let was_stable = cx.check_cache.was_stable(&primary.id);
     if ours.is_none() && !was_stable {
@@ -86,13 +95,14 @@ pub async fn check_health(
         .active_effect(&Step::Watch.service(&target.service))
         .map(|effect| effect.changed_at);
     let tracked = TrackedDeployment {
-        deployment: primary.id,
-        revision: primary.revision,
+        deployment: primary.id.clone(),
+        revision: primary.revision.clone(),
         replaced: None,
         watched_from: verified_at.max(Some(cx.now() - HEALTH_CHECK_WINDOW)),
         adopted: ours.is_none(),
     };
-    let spec = build_spec(cx, target, &tracked, cx.rotation.targets().len(), masked).await?;
+    let spec =
+        build_spec(cx, target, service, &tracked, cx.rotation.targets().len(), masked).await?;
     let was_verified = ours.is_some() && cx.rotation.passed_watch(&target.service);
     let spec = WatchSpec {
         stability_period: if was_verified || was_stable {

@@ -17,17 +17,17 @@ const DEFAULT_DRAIN: Duration = Duration::from_mins(5);
 pub async fn build_spec(
     cx: &ReadContext,
     target: &TargetService,
+    service: &Service,
     tracked: &TrackedDeployment,
     watched_count: usize,
     masked: &MaskedReferences,
 ) -> Result<WatchSpec, Problem> {
-    let (service, _) = cx.context.service_and_primary(&target.service).await?;
     let definition = cx.context.task_definition(&tracked.revision).await?;
     cx.context.mask_secrets_of(&definition, masked).await?;
     let rules = cx.rotation.watch_rules();
     let has_default_timeout = rules.timeout.is_none();
-    let drain = if has_default_timeout { drain_time(cx, &service).await } else { Duration::ZERO };
-    let rollout_time = RolloutTime::new(&service, &definition, drain);
+    let drain = if has_default_timeout { drain_time(cx, service).await } else { Duration::ZERO };
+    let rollout_time = RolloutTime::new(service, &definition, drain);
     let mut faults = target.faults.clone();
     faults.containers.extend(target.baseline.failing_init_containers.iter().cloned());
     Ok(WatchSpec {

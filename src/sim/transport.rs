@@ -9,7 +9,7 @@ use aws_smithy_runtime_api::client::http::{
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use axum::body::Bytes;
-use axum::extract::State;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 use axum::response::{AppendHeaders, IntoResponse};
 use tokio::net::TcpListener;
@@ -33,7 +33,10 @@ impl Simulator {
 
     /// Answers HTTP requests on `listener` until the future is dropped.
     pub async fn serve(self, listener: TcpListener) -> io::Result<()> {
-        axum::serve(listener, axum::Router::new().fallback(handle_http).with_state(self)).await
+        // S3 accepts far larger objects than axum does by default.
+        let router =
+            axum::Router::new().fallback(handle_http).layer(DefaultBodyLimit::max(64 << 20));
+        axum::serve(listener, router.with_state(self)).await
     }
 }
 

@@ -76,7 +76,8 @@ async fn the_flag_keeps_ignored_keys_out_of_the_journal_and_costs_no_calls() {
             format!("{RUN} --values {path} --only-known").replace("--delete-old", "--until 1");
         world.run(&run).await.exits(0).says(&format!("Ignored {} keys", other_keys + 1));
         assert!(!world.journals().contains("OPTION_"));
-        costs.push(world.injector.state().calls.len());
+        let calls = &world.injector.state().calls;
+        costs.push(Vec::from_iter(calls.iter().map(|call| call.operation.clone())));
     }
     assert_eq!(costs[0], costs[1]);
 }

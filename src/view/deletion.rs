@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::readers::{describe_coverage, describe_secret_readers};
+use super::readers::{describe_coverage_briefly, describe_secret_readers};
 use super::{Line, Row, Table, Tone};
 use crate::aws::RECOVERY_DAYS;
 use crate::domain::text::{count, list};
@@ -123,10 +123,7 @@ impl DeletionSummary<'_> {
             ));
         }
         if let Some(preview) = self.preview {
-            // Naming each place that had nothing to search would leave no room for the rows.
-            let mut coverage = preview.reader_search.coverage.clone();
-            coverage.counts.retain(|_, count| *count > 0);
-            notes.extend(describe_coverage(&coverage));
+            notes.extend(describe_coverage_briefly(&preview.reader_search.coverage));
         }
         let is_sweep = self.rotation.header.scope.is_sweep();
         let title = if is_sweep { "Delete unused secrets" } else { "Step 5: delete or retain" };

@@ -60,11 +60,22 @@ pub(super) fn describe_limits(coverage: &Coverage) -> Vec<String> {
 
 /// Describes what could not be searched, what was searched, and what is never searched.
 pub(super) fn describe_coverage(coverage: &Coverage) -> Vec<Line> {
+    coverage_lines(coverage, &describe_searched(coverage))
+}
+
+/// Describes the same, but does not name the kinds of resource of which there are none.
+pub(super) fn describe_coverage_briefly(coverage: &Coverage) -> Vec<Line> {
+    let mut existing = coverage.clone();
+    existing.counts.retain(|area, count| *count > 0 || *area == SearchArea::Services);
+    coverage_lines(coverage, &describe_searched(&existing))
+}
+
+fn coverage_lines(coverage: &Coverage, searched: &str) -> Vec<Line> {
     let mut lines = Vec::new();
     for gap in coverage.unsearched() {
         lines.push(Tone::Unknown.line(format!("Could not be searched: {gap}.")));
     }
-    lines.push(Tone::Quiet.line(format!("{}.", describe_searched(coverage))));
+    lines.push(Tone::Quiet.line(format!("{searched}.")));
     lines.extend(describe_limits(coverage).iter().map(|text| Tone::Quiet.line(format!("{text}."))));
     lines
 }

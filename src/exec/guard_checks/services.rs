@@ -10,7 +10,7 @@ use super::triggers;
 use super::undone::find_undone_changes;
 use crate::aws::concurrently;
 use crate::domain::verdict::Verdict;
-use crate::domain::{CheckName, ErrorKind, Problem, RevisionArn, TargetService};
+use crate::domain::{CheckName, Deployment, ErrorKind, Problem, RevisionArn, TargetService};
 use crate::exec::check_cache::{MAX_CHECK_AGE, MAX_HEALTH_AGE, Validity};
 use crate::exec::guards::{Direction, ExpectedDeployment};
 use crate::exec::startable::check_startable;
@@ -36,9 +36,13 @@ pub async fn check_unchanged(
 
 /// Checks `ServicesUseNewReferences`.
 pub async fn check_new_references(cx: &ReadContext) -> StepResult {
-    let targets = cx.rotation.targets().iter();
-    concurrently(targets.map(|target| check_service_references(cx, target))).await?;
     let header = &cx.rotation.header;
+    let services = cx.context.services_and_primaries(&header.scope.services()).await?;
+    let targets = cx.rotation.targets().iter().zip(services);
+    concurrently(
+        targets.map(|(target, (_, primary))| check_service_references(cx, target, primary)),
+    )
+    .await?;
     if header.plan.has_only_triggers() {
         let triggers = header.scope.all_triggers();
         concurrently(triggers.map(|trigger| triggers::check_references(cx, trigger))).await?;
@@ -46,8 +50,11 @@ pub async fn check_new_references(cx: &ReadContext) -> StepResult {
     Ok(())
 }
 
-async fn check_service_references(cx: &ReadContext, target: &TargetService) -> StepResult {
-    let (_, primary) = cx.context.service_and_primary(&target.service).await?;
+async fn check_service_references(
+    cx: &ReadContext,
+    target: &TargetService,
+    primary: Deployment,
+) -> StepResult {
     let has_updated_it = |other: &Rotation| other.deployment(&target.service).is_some();
     let undone =
         find_undone_changes(cx, &target.revision, &primary.revision, has_updated_it).await?;
@@ -69,7 +76,11 @@ pub async fn check_healthy(cx: &ReadContext) -> StepResult<Validity> {
     }
     let targets = cx.rotation.targets();
     let masked = MaskedReferences::default();
-    let checks: Vec<_> = targets.iter().map(|target| check_health(cx, target, &masked)).collect();
+    let services = cx.context.services_and_primaries(&cx.rotation.header.scope.services()).await?;
+    let mut checks = Vec::new();
+    for (target, (service, primary)) in targets.iter().zip(&services) {
+        checks.push(check_health(cx, target, service, primary, &masked));
+    }
     let results = try_join_all(checks).await?;
 
     let age = MAX_HEALTH_AGE + TIME_PER_SERVICE * targets.len().saturating_sub(1) as u32;

@@ -123,10 +123,10 @@ pub async fn check_new_secrets_exist(cx: &ReadContext) -> StepResult {
 
 /// Checks `NoValueReverted`.
 pub async fn check_not_reverted(cx: &ReadContext) -> StepResult {
-    let current = read_new_secrets(cx).await?;
-    for (change, latest) in
-        find_rewritten(cx, &current).into_iter().filter(|(change, _)| change.changes_value())
-    {
+    let rotated = cx.rotation.header.scope.changes.iter().filter(|change| change.changes_value());
+    let names: Vec<_> = rotated.map(|change| change.new.clone()).collect();
+    let current = cx.context.aws.secrets.read(&names).await?;
+    for (change, latest) in find_rewritten(cx, &current) {
         let mut old_values = Vec::from_iter(old_value_anywhere(cx, change).await?);
         // An import copies what the old secret has now, which someone may have edited since step 1.
         if let Some(old) = change.old.as_ref().filter(|_| !change.is_in_place()) {
