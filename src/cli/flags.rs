@@ -173,16 +173,30 @@ impl RegionArgs {
 impl SearchArgs {
     /// Returns `cleanup` with the settings of the search for readers updated by these flags.
     pub fn apply_to(&self, mut cleanup: Cleanup) -> Cleanup {
+        self.update_ignored(&mut cleanup.ignored_readers);
+        self.apply_shared_settings(cleanup)
+    }
+
+    /// Does the same for a rollback, which has ignored readers of its own.
+    pub fn apply_to_rollback(&self, mut cleanup: Cleanup) -> Cleanup {
+        self.update_ignored(&mut cleanup.ignored_in_rollback);
+        self.apply_shared_settings(cleanup)
+    }
+
+    fn update_ignored(&self, ignored: &mut BTreeSet<String>) {
+        if self.no_ignore_readers {
+            ignored.clear();
+        }
+        ignored.extend(self.ignore_reader.iter().cloned());
+    }
+
+    fn apply_shared_settings(&self, mut cleanup: Cleanup) -> Cleanup {
         cleanup.strict = self.strict || (cleanup.strict && !self.no_strict);
         if self.no_search_regions {
             cleanup.regions.clear();
         }
         cleanup.regions = self.regions.combined_with(&cleanup.regions);
         cleanup.read_window = self.reads.read_window.unwrap_or(cleanup.read_window);
-        if self.no_ignore_readers {
-            cleanup.ignored_readers.clear();
-        }
-        cleanup.ignored_readers.extend(self.ignore_reader.iter().cloned());
         cleanup
     }
 }

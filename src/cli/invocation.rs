@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use futures::future::{self, LocalBoxFuture};
 
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::args::CliCommand;
@@ -152,17 +153,19 @@ impl Invocation<'_> {
     ) -> Result<T, Problem> {
         let spinner = Spinner::new(self.console, &context.progress);
         spinner.show(message);
-        let heartbeat = async {
-            loop {
-                sleep(HEARTBEAT_INTERVAL).await;
-                self.console.eprint([describe_progress(message, &context.progress)]);
-            }
-        };
-        tokio::select! {
-            biased;
-            result = self.unless_interrupted(read) => result,
-            never = heartbeat, if !self.console.supports_spinner => never,
+        // It is a task of its own, because planning for a large fleet computes for a long time.
+        let mut heartbeat = JoinSet::new();
+        if !self.console.supports_spinner {
+            let stderr = self.console.clone_stderr();
+            let (message, progress) = (message.to_owned(), context.progress.clone());
+            heartbeat.spawn(async move {
+                loop {
+                    sleep(HEARTBEAT_INTERVAL).await;
+                    stderr.eprint([describe_progress(&message, &progress)]);
+                }
+            });
         }
+        self.unless_interrupted(read).await
     }
 
     async fn unless_interrupted<T>(

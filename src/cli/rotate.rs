@@ -356,7 +356,7 @@ fn rollback_request(args: &RollbackArgs, rotation: &Rotation) -> Result<GoalRequ
     let cleanup = args.trash.apply_to(rotation.cleanup().clone())?;
     Ok(GoalRequest {
         watch: Some(args.watch.apply_to(rotation.watch_rules())),
-        cleanup: Some(args.search.apply_to(cleanup)),
+        cleanup: Some(args.search.apply_to_rollback(cleanup)),
         consent: Consent {
             rebase: args.rebase,
             allow_outdated_values: args.allow_outdated_values,

@@ -147,6 +147,9 @@ impl ReaderCache {
         }
         contents.revisions.insert(arn.clone(), Entry { value: mentions.clone(), used_at: now });
         contents.described.insert(arn.clone());
+        contents.facts.missing_since.retain(|missing, _| {
+            missing != arn && !(missing.is_family_only() && missing.family() == arn.family())
+        });
         contents.has_changed = true;
         mentions
     }

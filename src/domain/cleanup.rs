@@ -55,9 +55,12 @@ pub struct Cleanup {
     /// For how long after a workload has read a secret its deletion is blocked. With zero,
     /// CloudTrail is not searched.
     pub read_window: SignedDuration,
-    /// The names of the readers that the operator has overruled.
+    /// The names of the readers of the old secrets that the operator has overruled.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub ignored_readers: BTreeSet<String>,
+    /// The same for the new secrets. A reader that has left an old secret may need the new one.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub ignored_in_rollback: BTreeSet<String>,
 }
 
 impl Cleanup {
@@ -104,6 +107,7 @@ impl Default for Cleanup {
             regions: BTreeSet::new(),
             read_window: DEFAULT_READ_WINDOW,
             ignored_readers: BTreeSet::new(),
+            ignored_in_rollback: BTreeSet::new(),
         }
     }
 }

@@ -35,7 +35,10 @@ pub(super) fn words_in(variables: &[(&str, &str)], arguments: &[&str]) -> BTreeS
     let mut words: BTreeSet<_> = values.chain([&*command]).flat_map(split_into_words).collect();
     words.extend(paths_loaded_by(&command));
     for (_, value) in variables.iter().filter(|(name, _)| PATH_VARIABLE.is_match(name)) {
-        words.extend(value.split([',', ' ']).filter_map(as_path));
+        // chamber converts the name of a service to lower case.
+        for value in [*value, &value.to_lowercase()] {
+            words.extend(value.split([',', ' ']).filter_map(as_path));
+        }
     }
     words
 }
@@ -86,7 +89,11 @@ fn split_into_words(text: &str) -> Vec<String> {
     // Launchers such as ssm-env write a reference as a URL.
     let text = text.replace("ssm://", " ").replace("secretsmanager://", " ");
     let mut words = Vec::new();
-    for word in text.split(|c: char| !c.is_ascii_alphanumeric() && !"_.-/".contains(c)) {
+    // In Secrets Manager, a name can have characters that separate words anywhere else.
+    let split = |symbols: &'static str| {
+        text.split(move |c: char| !c.is_ascii_alphanumeric() && !symbols.contains(c))
+    };
+    for word in ["_.-/", "_.-/+@!", "_.-/+@!="].into_iter().flat_map(split) {
         let without_arn_suffix =
             word.rsplit_once('-').filter(|(_, suffix)| has_secret_arn && suffix.len() == 6);
         words.extend(without_arn_suffix.map(|(name, _)| name));
@@ -124,6 +131,16 @@ mod tests {
     }
 
     #[test]
+    fn a_name_in_secrets_manager_is_a_hint_whichever_symbols_it_has() {
+        for name in ["team+ops/db", "svc@prod", "rds!db-1f2e", "a=b"] {
+            let arn = format!("arn:aws:secretsmanager:eu-west-1:1:secret:{name}-AbCdEf");
+            for text in [name, &arn] {
+                assert!(hints_at(&format!("secretsmanager:{name}"), &[("X", text)], ""), "{text}");
+            }
+        }
+    }
+
+    #[test]
     fn a_launcher_that_loads_a_whole_path_is_a_hint() {
         let variables = [("APP", "billing")];
         for command in [
@@ -138,7 +155,7 @@ mod tests {
             assert!(!hints_at("/billing/db", &variables, command), "{command}");
         }
         for name in ["CHAMBER_SERVICE", "AWS_ENV_PATH", "SSM_PREFIX", "PARAMETER_STORE_PATH"] {
-            assert!(hints_at("/billing/db", &[(name, "shared,billing")], ""), "{name}");
+            assert!(hints_at("/billing/db", &[(name, "shared,Billing")], ""), "{name}");
         }
     }
 }

@@ -63,7 +63,11 @@ pub struct UnrecognizedReference {
 impl fmt::Display for UnrecognizedReference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let variable = self.variable.as_deref().unwrap_or("a credential");
-        write!(f, "{variable} of {} (its reference is not recognized)", self.reader)
+        write!(
+            f,
+            "{variable} of {} (its reference is not recognized, or is chosen at run time)",
+            self.reader
+        )
     }
 }
 
@@ -197,7 +201,9 @@ impl ReaderSearch {
         let are_reads_hidden = gaps.iter().any(|gap| gap.area == SearchArea::CloudTrail);
         for secret in &mut self.secrets {
             let Some(earlier) = earlier.for_secret(&secret.name) else { continue };
-            secret.readers.extend(earlier.readers.iter().filter(is_hidden).cloned());
+            // An ignored reader blocks again once the operator stops ignoring it.
+            let readers = earlier.readers.iter().chain(&earlier.ignored);
+            secret.readers.extend(readers.filter(is_hidden).cloned());
             secret.hints.extend(earlier.hints.iter().filter(is_hidden).cloned());
             for read in earlier.reads.iter().filter(|read| read.at >= reads_since) {
                 let is_same =
@@ -242,24 +248,39 @@ impl ReaderSearch {
         self
     }
 
+    /// Says why `name` overrules nothing, unless exactly one reader has that name.
+    pub fn why_not_ignored(&self, name: &str) -> Option<String> {
+        let candidates = Vec::from_iter(self.readers_named(name));
+        match candidates.len() {
+            0 => {
+                let known = self.readers().chain(self.possible_readers());
+                let known: BTreeSet<_> = known.map(|reader| reader.kind.name()).collect();
+                let mut reason =
+                    format!("Nothing is ignored as {name}, because no other reader has that name.");
+                if !known.is_empty() {
+                    reason += &format!(" The names are {}.", list(known));
+                }
+                Some(reason)
+            }
+            1 => None,
+            _ => Some(format!(
+                "{name} is not ignored, because it is ambiguous: use {}.",
+                candidates.join(" or ")
+            )),
+        }
+    }
+
     /// Says what each of `names` overrules, or why it overrules nothing.
     pub fn describe_ignored(&self, names: &BTreeSet<String>) -> Vec<String> {
         let ignored: BTreeSet<_> = self.secrets.iter().flat_map(|it| &it.ignored).collect();
         let describe = |name: &String| {
             let overruled = list(ignored.iter().filter(|reader| reader.kind.is_named(name)));
-            let candidates = self.readers_named(name);
-            if candidates.len() > 1 {
-                format!(
-                    "{name} is not ignored, because it is ambiguous: use {}.",
-                    Vec::from_iter(candidates).join(" or ")
-                )
-            } else if overruled.is_empty() {
-                format!("Nothing is ignored as {name}, because no other reader has that name.")
-            } else {
-                format!(
+            self.why_not_ignored(name).unwrap_or_else(|| match overruled.as_str() {
+                "" => format!("{name} is not ignored, because the rotation updates it."),
+                _ => format!(
                     "Ignored on request: {overruled}. If it needs a deleted secret, it will fail."
-                )
-            }
+                ),
+            })
         };
         names.iter().map(describe).collect()
     }

@@ -20,15 +20,12 @@ pub async fn alongside<T>(work: impl Future<Output = T>, extra: impl Future) -> 
 
 impl ReadContext {
     /// Starts the search for other readers that the preflight of an emergency did not wait for.
-    /// The operator is told its result, and step 5 finds its task definitions in the cache.
+    /// The operator is told what it finds, and step 5 finds its task definitions in the cache.
     pub fn start_background_search(&self) {
         let (context, header) = (self.context.clone(), self.rotation.header.clone());
         let Some(events) = self.events.clone() else { return };
         let search = async move {
             let notices = match context.find_other_readers(&header.plan, &header.scope).await {
-                Ok(found) if found.warnings.is_empty() => {
-                    vec!["The search for other readers has finished, and found none.".into()]
-                }
                 Ok(found) => found.warnings,
                 Err(problem) => {
                     vec![format!("The search for readers failed: {}.", problem.summary)]

@@ -44,8 +44,8 @@ impl Blocker {
             }
             Self::InUse(readers) if readers.iter().all(is_principal) => (
                 Some(
-                    "Make sure that it no longer reads the secret. Its last read blocks the \
-                     deletion until it is older than the read window.",
+                    "Make sure that each principal from CloudTrail no longer reads the secret. Its \
+                     last read blocks the deletion until it is older than the read window.",
                 ),
                 &[Remedy::IgnoreReader],
             ),

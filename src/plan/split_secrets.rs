@@ -38,6 +38,11 @@ pub(super) fn check_replacement_is_clear(
     scope: &Scope,
     account: &Account,
 ) -> Result<(), Problem> {
+    let written = scope.changes.iter().map(|change| &change.services);
+    let mut groups = written.chain(scope.reference_changes.iter().map(|change| &change.services));
+    if groups.all(|group| group.revisions.is_none()) {
+        return Ok(());
+    }
     for old in definition.referenced_secrets(account) {
         let written = scope.changes_replacing(&old).map(|change| &change.services);
         let repointed = scope

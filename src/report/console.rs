@@ -4,7 +4,7 @@
 //! write is only remembered, because a full disk or a closed pipe must not stop a rotation.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Serialize;
 
@@ -28,7 +28,7 @@ pub enum OutputFormat {
 pub struct Console {
     stdout: Box<dyn Write + Send>,
     /// Progress can be written to this while the command is busy with something else.
-    stderr: Mutex<Box<dyn Write + Send>>,
+    stderr: Arc<Mutex<Box<dyn Write + Send>>>,
     /// Why a result could not be printed, if one could not.
     stdout_error: Option<io::Error>,
     /// Whether there is a terminal on which the operator can answer a prompt.
@@ -58,12 +58,21 @@ impl Console {
     pub fn piped(stdout: impl Write + Send + 'static, stderr: impl Write + Send + 'static) -> Self {
         Self {
             stdout: Box::new(stdout),
-            stderr: Mutex::new(Box::new(stderr)),
+            stderr: Arc::new(Mutex::new(Box::new(stderr))),
             stdout_error: None,
             can_prompt: false,
             supports_tui: false,
             supports_spinner: false,
             github_actions: None,
+        }
+    }
+
+    /// Returns a console that shares this one's standard error, and has no other stream.
+    pub fn clone_stderr(&self) -> Self {
+        Self {
+            stderr: self.stderr.clone(),
+            github_actions: self.github_actions.clone(),
+            ..Self::piped(io::sink(), io::sink())
         }
     }
 

@@ -32,6 +32,13 @@ async fn each_kind_of_caller_is_told_apart_and_only_a_workload_is_a_reader() {
     for (caller, agent, record, expected) in [
         (role("billing", "i-0abc"), "Boto3/1.40", none(), "role/billing workload"),
         (role("billing", TASK_ID), GO_SDK, none(), "role/billing workload"),
+        (role("billing", "x"), "aws-sdk-go/1.55 pulumi-exporter", none(), "role/billing workload"),
+        (
+            role("on-call", "x"),
+            "aws-sdk-rust/1 exec-env/AWS_ECS_EC2",
+            none(),
+            "role/on-call workload",
+        ),
         (
             role("billing", TASK_ID),
             "aws-cli/2.30 exec-env/AWS_ECS_EC2",

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::reader_sources::{add_function, add_project};
+use super::reader_sources::{add_function, add_project, add_read};
 use super::readers::{create_nightly_schedule, register_one_container};
 use super::world::{RENAME, World};
 use crate::sim::Account;
@@ -97,6 +97,34 @@ async fn a_name_that_two_readers_have_overrules_neither() {
     world.run("resume --yes --delete-old --no-ignore-readers").await.exits(3);
     assert_eq!(world.parameter_names().len(), 6);
     world.run("resume --yes --delete-old --ignore-reader schedule:nightly").await.exits(0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_name_stays_ambiguous_when_the_secret_of_one_of_its_readers_is_gone() {
+    let world = World::small();
+    world.account(|account| {
+        add_project(account, "/old/db");
+        add_function(account, "deploy", "/old/key");
+    });
+    world.run(&format!("{RENAME} --delete-old --ignore-reader deploy")).await.exits(3);
+    assert!(world.value("/old/key").is_none());
+    world.run("resume --yes --delete-old").await.exits(3).says("it is ambiguous");
+    let output = world.run("resume --yes --delete-old --ignore-reader typo").await;
+    output.exits(3).says("ignored as typo").says("The names are deploy");
+    assert!(world.value("/old/db").is_some());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_that_was_ignored_in_step_five_still_blocks_a_rollback() {
+    let world = World::small();
+    world.account(|account| add_read(account, "/old/db", "billing", 3600.0));
+    world.run(&format!("{RENAME} --delete-old --ignore-reader role/billing")).await.exits(0);
+    world.account(|account| add_read(account, "/new/db", "billing", 0.0));
+    tokio::time::sleep(std::time::Duration::from_mins(6)).await;
+    world.on_latest("rollback --yes").await.exits(6);
+    assert!(world.value("/new/db").is_some());
+    world.on_latest("rollback --yes --ignore-reader role/billing").await.exits(0);
+    assert!(world.value("/new/db").is_none());
 }
 
 #[tokio::test(start_paused = true)]

@@ -127,6 +127,10 @@ async fn a_state_machine_is_read_in_both_query_languages_and_at_any_depth() {
         })
     };
     let run = |parameters: Value| json!({"Resource": RUN_TASK, "Parameters": parameters});
+    let with_overrides = |container: Value| {
+        run(json!({"TaskDefinition": "job", "Overrides": {"ContainerOverrides": [container]}}))
+    };
+    let parameter = json!({"Name": "KEY", "Type": "PARAMETER_STORE", "Value": "/lone/key"});
     let job_arn = "arn:aws:ecs:eu-west-1:123456789012:task-definition/job:1";
     let run_job = run(json!({"TaskDefinition": job_arn}));
     let nested =
@@ -159,6 +163,21 @@ async fn a_state_machine_is_read_in_both_query_languages_and_at_any_depth() {
             "/lone/key",
             json!({"Parameters": {"Payload": {"key": "/lone/key"}}}),
             Found::PossibleReader,
+        ),
+        (
+            "/lone/key",
+            with_overrides(json!({"Command": ["chamber", "exec", "lone", "--", "run"]})),
+            Found::PossibleReader,
+        ),
+        (
+            "/lone/key",
+            with_overrides(json!({"Environment": [{"Name": "CHAMBER_SERVICE", "Value": "lone"}]})),
+            Found::PossibleReader,
+        ),
+        (
+            "/lone/key",
+            sdk("codebuild:startBuild", json!({"EnvironmentVariablesOverride": [parameter]})),
+            Found::Reader,
         ),
         ("/lone/key", json!({"Comment": "Once used /lone/key"}), Found::Nothing),
         (

@@ -311,6 +311,7 @@ fn describe_cleanup(cleanup: &Cleanup) -> String {
         regions,
         read_window,
         ignored_readers,
+        ignored_in_rollback,
     } = cleanup;
     let default_action = if *retain_all { "retain all" } else { "delete" };
     let mut parts = vec![default_action.to_owned()];
@@ -335,6 +336,9 @@ fn describe_cleanup(cleanup: &Cleanup) -> String {
     }
     if !ignored_readers.is_empty() {
         parts.push(format!("ignore the readers {}", list_all(ignored_readers)));
+    }
+    if !ignored_in_rollback.is_empty() {
+        parts.push(format!("in a rollback, ignore the readers {}", list_all(ignored_in_rollback)));
     }
     parts.join("; ")
 }

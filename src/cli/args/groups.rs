@@ -91,7 +91,7 @@ pub struct SearchArgs {
     /// Delete a secret although this reader uses it, or may (repeatable). It is recorded in the
     /// journal
     ///
-    /// Give the reader's name as it is shown, such as prod/worker or role/billing. If several
+    /// Give only the reader's name, such as prod/worker or role/billing. If several
     /// readers have that name, give TYPE:NAME, such as lambda-function:nightly.
     #[arg(long, value_name = "NAME", value_parser = parsers::reader_name, help_heading = SEARCH)]
     pub ignore_reader: Vec<String>,

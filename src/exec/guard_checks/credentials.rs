@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::error::GuardError;
-use super::readers::{check_search_gaps, find_readers, require_unused, without_ignored};
+use super::ignored_readers::without_ignored;
+use super::readers::{check_search_gaps, find_readers, require_unused};
 use super::rotations::may_roll_back_soon;
 use crate::aws::AwsErrorKind;
 use crate::context::READ_LAG;
@@ -44,7 +45,7 @@ pub async fn check_old_value_unused(cx: &ReadContext, inventory: &Inventory) -> 
         }
     }
     if users.is_empty() {
-        let coverage = without_ignored(cx, inventory.find_readers([])).coverage;
+        let coverage = without_ignored(cx, inventory, inventory.find_readers([])).coverage;
         return check_search_gaps(cx, &coverage, "nothing is revoked");
     }
     Err(GuardError::OldValueInUse(list(users)).into())
@@ -79,7 +80,7 @@ async fn users_of_copies(
     copies
         .retain(|copy| changes.iter().all(|change| change.new != *copy || !change.changes_value()));
     let mut users = Vec::new();
-    for found in without_ignored(cx, inventory.find_readers(&copies)).secrets {
+    for found in without_ignored(cx, inventory, inventory.find_readers(&copies)).secrets {
         let rollbacks = others.iter().filter(|other| {
             may_roll_back_soon(other) && other.header.scope.old_secrets().contains(&found.name)
         });
@@ -179,7 +180,7 @@ pub async fn check_new_value_unused(
     }
     let header = &cx.rotation.header;
     let names: Vec<_> = header.scope.required_secrets().cloned().collect();
-    let mut search = without_ignored(cx, find_readers(cx, inventory, &names).await?);
+    let mut search = without_ignored(cx, inventory, find_readers(cx, inventory, &names).await?);
 
     let mut keeping_new_value = BTreeSet::new();
     let readers: BTreeSet<_> = search.readers().collect();

@@ -5,6 +5,7 @@
 
 mod credentials;
 mod error;
+mod ignored_readers;
 mod readers;
 mod rotations;
 mod search;
@@ -15,7 +16,8 @@ mod undone;
 mod values;
 mod verify;
 
-pub use readers::{check_search_gaps, find_readers, without_ignored};
+pub use ignored_readers::without_ignored;
+pub use readers::{check_search_gaps, find_readers};
 pub use search::{search_reads, search_workloads};
 pub use triggers::{check_no_later_repoint, check_trigger_can_be_left};
 #[cfg(test)]

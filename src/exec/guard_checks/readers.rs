@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::error::GuardError;
+use super::ignored_readers::{report_ineffective_names, without_ignored};
 use super::search::{reads_since, search_reads};
 use crate::domain::text::{list, list_all};
 use crate::domain::{
@@ -25,12 +26,13 @@ pub async fn check_no_readers(
     }
     match gaps {
         GapPolicy::Block => {
-            let search = without_ignored(cx, find_readers(cx, inventory, names).await?);
+            let search = without_ignored(cx, inventory, find_readers(cx, inventory, names).await?);
+            report_ineffective_names(cx, inventory, &search);
             require_unused(cx, &search, "nothing is deleted or revoked").await
         }
         GapPolicy::Ignore => {
             let inventory = cx.context.with_shares(inventory.clone(), names).await?;
-            let search = without_ignored(cx, inventory.find_readers(names));
+            let search = without_ignored(cx, &inventory, inventory.find_readers(names));
             find_secrets_in_use(cx, &search).await?.into_result()
         }
     }
@@ -76,11 +78,6 @@ async fn find_secrets_in_use(cx: &ReadContext, search: &ReaderSearch) -> StepRes
         blocked.add(&found.name, blocker(found.readers.iter().cloned().collect()));
     }
     Ok(blocked)
-}
-
-/// Returns `search` with the readers that the operator has overruled set aside.
-pub fn without_ignored(cx: &ReadContext, search: ReaderSearch) -> ReaderSearch {
-    search.ignoring(&cx.rotation.cleanup().ignored_readers, &cx.rotation.header.scope.workloads())
 }
 
 /// Returns the readers of `names`: those in `inventory`, the accounts that they are shared with,

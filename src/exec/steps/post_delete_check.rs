@@ -49,7 +49,7 @@ pub async fn check_after_deleting(
             problem
         }
     })?;
-    let search = without_ignored(cx, inventory.find_readers(deleted));
+    let search = without_ignored(cx, &inventory, inventory.find_readers(deleted));
     let (in_use, unused): (Vec<_>, Vec<_>) =
         search.secrets.into_iter().partition(|found| !found.readers.is_empty());
 

@@ -5,7 +5,7 @@ use aws_sdk_pipes::Client;
 use aws_sdk_pipes::types::Pipe;
 use serde_json::Value;
 
-use super::json::strings;
+use super::json::{overridden_variables, strings};
 use crate::aws::{AwsError, Caller, Operation, PartialResult, Quota, RawReply, none_if_missing};
 use crate::domain::{Mentions, ReaderKind, SearchArea};
 use crate::readers::scan::Scan;
@@ -49,7 +49,7 @@ impl ReaderSource for Pipes {
                 }
             }
             let overrides: Vec<_> = strings(&task["Overrides"]).map(|(_, text)| text).collect();
-            mentions.add_words(&[], &overrides);
+            mentions.add_words(&overridden_variables(&task["Overrides"]), &overrides);
             findings.add(kind, mentions);
         });
         Ok(Findings { count: pipes.len(), ..findings })

@@ -5,7 +5,7 @@ use aws_sdk_sfn::Client;
 use aws_sdk_sfn::types::StateMachineListItem;
 use serde_json::Value;
 
-use super::json::{descendants, strings};
+use super::json::{descendants, overridden_variables, strings};
 use crate::aws::{AwsError, Caller, Operation, PartialResult, Quota, none_if_missing};
 use crate::domain::{Mentions, ReaderKind, SearchArea};
 use crate::readers::scan::Scan;
@@ -102,6 +102,9 @@ fn summarize(scan: &Scan, definition: &Value) -> (Vec<String>, Mentions) {
             "ssm:getParametersByPath" => {
                 arguments(state, "Path").iter().for_each(|path| mentions.add_path(path));
             }
+            "codebuild:startBuild" | "codebuild:startBuildBatch" => {
+                add_build_variables(scan, &mut mentions, state);
+            }
             _ => {}
         }
     }
@@ -114,8 +117,21 @@ fn summarize(scan: &Scan, definition: &Value) -> (Vec<String>, Mentions) {
     task_definitions.extend(texts.iter().filter(is_task_definition).map(|text| (*text).to_owned()));
     task_definitions.sort();
     task_definitions.dedup();
-    mentions.add_words(&[], &texts);
+    mentions.add_words(&overridden_variables(definition), &texts);
     (task_definitions, mentions)
+}
+
+/// Adds the references in the variables with which `state` starts a CodeBuild build.
+fn add_build_variables(scan: &Scan, mentions: &mut Mentions, state: &Value) {
+    for (_, variable) in descendants(state) {
+        let (name, value) = (variable["Name"].as_str(), variable["Value"].as_str());
+        let value = value.unwrap_or("{chosen when the state runs}");
+        match variable["Type"].as_str() {
+            Some("PARAMETER_STORE") => scan.add_parameter(mentions, name, value),
+            Some("SECRETS_MANAGER") => scan.add_secret(mentions, name, value),
+            _ => {}
+        }
+    }
 }
 
 /// Returns the API that a state's `Resource` calls, such as `ecs:runTask`.

@@ -1,6 +1,7 @@
 //! Leases: locks in S3 that expire unless they are renewed, since S3 cannot tell that a process
 //! has died.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::aws::{Bucket, Clock, ETag, Stopwatch};
+use crate::aws::{Bucket, Clock, ETag, ObjectSummary, Stopwatch};
 use crate::domain::Operator;
 use crate::store::WRITE_LIMIT;
 use crate::store::error::StoreError;
@@ -79,18 +80,34 @@ pub struct Leases {
     clock: Clock,
     /// Each lease keeps a receiver of this channel until it is released. Nothing is ever sent.
     unreleased: watch::Sender<()>,
+    /// The ETag that each lease had when it was last seen to be free, by its key.
+    free: Mutex<BTreeMap<String, ETag>>,
 }
 
 impl Leases {
     /// Creates a client for the leases in `bucket`.
     pub fn new(bucket: Arc<Bucket>, clock: Clock) -> Self {
-        Self { bucket, clock, unreleased: watch::Sender::new(()) }
+        Self { bucket, clock, unreleased: watch::Sender::new(()), free: Mutex::default() }
     }
 
     /// Returns who has the lease at `key`, if anyone.
     pub async fn holder(&self, key: &str) -> Result<Option<Operator>, StoreError> {
         let object = self.bucket.get(key).await?;
         Ok(object.and_then(|object| current_holder(&object.bytes, object.age)))
+    }
+
+    /// Does the same for a lease in a listing. One that was free is read only if it has changed.
+    pub async fn holder_of(&self, listed: &ObjectSummary) -> Result<Option<Operator>, StoreError> {
+        let mut free = self.free.lock().await;
+        if listed.age > LEASE_DURATION || free.get(&listed.key) == Some(&listed.etag) {
+            return Ok(None);
+        }
+        let Some(object) = self.bucket.get(&listed.key).await? else { return Ok(None) };
+        let holder = current_holder(&object.bytes, object.age);
+        if holder.is_none() {
+            free.insert(listed.key.clone(), object.etag);
+        }
+        Ok(holder)
     }
 
     /// Acquires the lease at `key` if it is new, released or expired. Retries for a few seconds.

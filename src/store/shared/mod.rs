@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use self::index::Index;
 use self::journal::{JournalReader, LastPart, SharedJournal};
-use self::lease::{Acquisition, LEASE_DURATION, Lease, Leases};
+use self::lease::{Acquisition, Lease, Leases};
 use super::error::StoreError;
 use super::{Cache, Journal, JournalSummary, Replay, Store, format, newest_first};
 use crate::aws::{Bucket, Clock, ObjectSummary, concurrently};
@@ -137,10 +137,10 @@ impl SharedStore {
             Err(error) => return Err(error),
         };
         let lease_key = self.rotation_lease_key(id);
-        let has_recent_lease =
-            leases.iter().any(|lease| lease.age <= LEASE_DURATION && lease.key == lease_key);
-        let lock_holder =
-            if has_recent_lease { self.leases.holder(&lease_key).await? } else { None };
+        let lock_holder = match leases.iter().find(|lease| lease.key == lease_key) {
+            Some(lease) => self.leases.holder_of(lease).await?,
+            None => None,
+        };
         Ok(JournalSummary { id: id.into(), rotation, lock_holder })
     }
 }

@@ -19,7 +19,7 @@ const ECS_NAMES: [&str; 5] = [
 ];
 /// The same for infrastructure tools.
 const TOOL_NAMES: [&str; 5] =
-    ["terraform", "opentofu", "pulumi", "aws-cdk", "cloudformation.amazonaws.com"];
+    ["terraform/", "opentofu/", "pulumi/", "aws-cdk/", "cloudformation.amazonaws.com"];
 
 /// One CloudTrail record.
 pub struct Record {
@@ -110,6 +110,7 @@ impl Record {
         let is_named = |names: &[&str]| names.iter().any(|name| client.contains(name));
         // Version 0.1.0 did not put its name in the user agent.
         let is_own_sdk = agent.starts_with("aws-sdk-rust")
+            && !self.is_in_aws_runtime()
             && principal_of(&operator.arn).is_some_and(|own| own == principal);
         if is_named(&["app/changeover"]) || is_own_sdk {
             ReadBy::Changeover

@@ -95,7 +95,7 @@ impl RotationScreen {
     fn bind_override_keys(&self, keys: &mut Keys) {
         if !self.ignorable_readers().is_empty() {
             let description = "Ignore a reader that does not need the secret (asks first)";
-            keys.bind(Key::Override, RotationAction::IgnoreReader, NOT_IN_FOOTER, description);
+            keys.bind(Key::Override, RotationAction::IgnoreReader, "ignore reader", description);
         }
         if self.is_blocked_by_strict_mode() {
             let description = "Turn strict mode off for this rotation (asks first)";

@@ -163,14 +163,20 @@ impl RotationScreen {
 
     /// Returns the qualified names of the readers that block a deletion, and can be overruled.
     pub(super) fn ignorable_readers(&self) -> BTreeSet<String> {
-        let Cleanup { strict, ignored_readers, .. } = &self.deletion.cleanup;
+        let Cleanup { strict, ignored_readers, ignored_in_rollback, .. } = &self.deletion.cleanup;
+        let ignored =
+            if self.is_stopped_in_rollback() { ignored_in_rollback } else { ignored_readers };
         let own = self.rotation().header.scope.workloads();
         let secrets = self.blocking_search().into_iter().flat_map(|search| &search.secrets);
         let blocking = secrets.flat_map(|found| {
             let readers = found.readers.iter().filter(|reader| !reader.is_one_of(&own));
             readers.chain(found.hints.iter().filter(|_| *strict))
         });
-        &blocking.map(|reader| reader.kind.qualified_name()).collect() - ignored_readers
+        &blocking.map(|reader| reader.kind.qualified_name()).collect() - ignored
+    }
+
+    fn is_stopped_in_rollback(&self) -> bool {
+        self.rotation().has_rollback_goal() && !self.is_at_deletion()
     }
 
     /// Overrules the reader that the operator has typed the name of.
@@ -179,6 +185,10 @@ impl RotationScreen {
         let named = &named.unwrap_or_default() & &self.ignorable_readers();
         if named.len() != 1 {
             return Err(ErrorKind::Input.problem("type one of the readers that are listed"));
+        }
+        if self.is_stopped_in_rollback() {
+            self.deletion.cleanup.ignored_in_rollback.extend(named);
+            return Ok(());
         }
         self.deletion.cleanup.ignored_readers.extend(named);
         if let ReaderSearchState::Finished(result) = &self.deletion.search {

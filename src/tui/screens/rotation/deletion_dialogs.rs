@@ -154,8 +154,8 @@ impl RotationScreen {
             lines.push(Tone::Warning.line(warning));
         }
         lines.push(Tone::Plain.line(
-            "Service health and readers are checked again first. Only secrets that nothing uses \
-             are deleted.",
+            "Service health and readers are checked again first. A secret is kept if it has a \
+             reader that you have not ignored.",
         ));
         let ConfirmationWord { word, description } = self.confirmation_word();
         lines.push(Tone::Plain.line(format!("To confirm, type {description}: {word}")));

@@ -192,7 +192,7 @@ impl HasDialog for RotationScreen {
             }
             Reply::Typed(RotationPrompt::IgnoreReader, name) => {
                 self.ignore_reader(&name)?;
-                let text = format!("{} will be ignored when you resume", name.trim());
+                let text = format!("{} will be ignored when you continue", name.trim());
                 self.add_events(cx.settings.clock.now(), [Tone::Warning.line(text)]);
             }
             Reply::Typed(RotationPrompt::Note, text) => {
