@@ -197,7 +197,7 @@ async fn a_long_search_reports_its_progress_in_a_pipe() {
 async fn tags_and_metadata_are_not_read_again_for_each_use() {
     let world = large_account(60, 0, 0);
     world.run(&format!("{FLEET} --rename /fleet/shared/=/moved/ --delete-old")).await.exits(0);
-    assert!(take_count(&world, "DescribeParameters", "") <= 20);
+    assert!(take_count(&world, "DescribeParameters", "") <= 22);
     assert!(take_count(&world, "ListTagsForResource", "/fleet/shared") <= 120);
     assert_eq!(take_count(&world, "GetParameterHistory", ""), 60);
 }

@@ -71,6 +71,8 @@ async fn the_flag_keeps_ignored_keys_out_of_the_journal_and_costs_no_calls() {
     let mut costs = Vec::new();
     for other_keys in [1, 8000] {
         let world = world();
+        // Without a delay, a call can finish before a concurrent one starts, and spare that one.
+        world.injector.state().latency = std::time::Duration::from_millis(50);
         let path = world.file(".env", application_env(other_keys));
         let run =
             format!("{RUN} --values {path} --only-known").replace("--delete-old", "--until 1");
