@@ -266,6 +266,12 @@ async fn every_place_that_a_job_a_project_a_pipe_or_a_function_has_for_a_secret_
             Found::Reader,
         ),
         (
+            "/lone/key",
+            PROJECT,
+            project_with_build_spec("env:\r  parameter-store:\r    X: /lone/key"),
+            Found::Reader,
+        ),
+        (
             SECRET,
             PROJECT,
             project_with_build_spec(r#"{"env": {"secrets-manager": {"X": "orders/db:user"}}}"#),

@@ -80,13 +80,14 @@ fn imports_point_one_way_and_only_the_cli_imports_the_simulator() {
 
 #[test]
 fn neither_the_tui_nor_a_layer_below_the_view_mentions_a_flag() {
-    /// Flags of the `aws` CLI, which messages may tell the operator to run.
-    const AWS_CLI_FLAGS: [&str; 8] = [
+    /// Flags of the `aws` CLI, which messages suggest or the search for readers recognizes.
+    const AWS_CLI_FLAGS: [&str; 9] = [
         "--deployment-id",
         "--deployment-wait-type",
         "--hook-id",
         "--max-items",
         "--no-paginate",
+        "--path",
         "--secret-id",
         "--service-deployment-arn",
         "--with-decryption",

@@ -73,6 +73,11 @@ fn wait_for_second_prompt(terminal: &mut Terminal) -> &mut Terminal {
 /// Presses the TUI's key for signing in, and answers the second MFA prompt.
 fn sign_in_again(terminal: &mut Terminal) -> &mut Terminal {
     wait_for_second_prompt(terminal.press("L"));
+    answer_prompt_of_tui(terminal)
+}
+
+/// Answers an MFA prompt for which the TUI has just lent the terminal.
+fn answer_prompt_of_tui(terminal: &mut Terminal) -> &mut Terminal {
     // The TUI's keyboard thread stops in the background. Keys that arrive before it has stopped,
     // sooner than a person could type them, may not be read until the next key.
     thread::sleep(Duration::from_millis(500));
@@ -316,9 +321,10 @@ fn a_lock_in_s3_is_released_once_the_operator_has_signed_in_again() {
     terminal.wait_for("no longer open");
 
     write_keys(&sandbox, "ops", "new-key");
-    // The stopped rotation makes no other call, and an expired lease is not written to.
+    // Only calls to S3 have no name. The stopped rotation makes no other one, and an expired lease
+    // is not written to.
     terminal.press("j").wait_until("the release", |_| {
-        !gateway.operations_of("new-key").iter().all(|name| name == "GetCallerIdentity")
+        gateway.operations_of("new-key").iter().any(String::is_empty)
     });
     sandbox.assert_run("status --state s3://team --profile ops --json", 0, r#""held_by":null"#);
 }
@@ -386,7 +392,7 @@ fn the_tui_switches_to_another_profile_and_keeps_the_old_one_if_that_fails() {
     // crossterm notices a key that comes just as it starts to read again only with the next key.
     terminal.wait_until("the list", |terminal| !terminal.press("k").text().contains("nonesuch"));
     terminal.press(&format!(":profile ops{ENTER}"));
-    terminal.wait_for("MFA code:").press(MFA_CODE).press(ENTER).wait_for(" running");
+    answer_prompt_of_tui(terminal.wait_for("MFA code:")).wait_for(" running");
     assert!(terminal.text().lines().next().unwrap().contains("ops"), "{}", terminal.text());
     assert_eq!(gateway.keys_that_called("DescribeParameters").last().unwrap(), "role-key-1");
     terminal.press("q").assert_exit(0, "");

@@ -93,7 +93,7 @@ fn summarize(scan: &Scan, project: &Project) -> Option<(String, Mentions)> {
             scan.add_secret(&mut mentions, None, id);
         }
         // Any other text is the path of a file.
-        build_specs.extend(source.buildspec().filter(|text| text.contains(['\n', '{'])));
+        build_specs.extend(source.buildspec().filter(|text| text.contains(['\n', '\r', '{'])));
     }
     for text in &build_specs {
         add_build_spec(scan, &mut mentions, text);

@@ -100,6 +100,9 @@ impl StatusSummary<'_> {
             && rotation.header.plan.managed_resources.is_some()
         {
             "It is safe to quit. Let nobody apply the code until the handoff is done."
+        } else if self.has_deleted_an_old_secret() && !rotation.cleanup().ignored_readers.is_empty()
+        {
+            "A deleted secret may have a reader that was ignored. It is safe to quit."
         } else if self.has_deleted_an_old_secret() {
             "This rotation has deleted only secrets with no readers. It is safe to quit."
         } else if matches!(self.state, State::RollingBack | State::RollbackFailed) {
