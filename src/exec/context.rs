@@ -18,9 +18,12 @@ use crate::aws::{AwsError, AwsErrorKind, Deadline, Writers};
 use crate::context::Context;
 use crate::domain::{ErrorKind, HookId, Problem, SecretName};
 use crate::input::{CommandOutcome, Shell};
-use crate::machine::{EffectId, Event, Intent, Outcome, Record, Rotation, StopReason};
+use crate::machine::{EffectId, Event, Intent, Outcome, Record, Rotation, Step, StopReason};
 use crate::plan::EnteredValues;
 use crate::store::{Journal, WRITE_LIMIT};
+
+/// The longest time that the guards are expected to take between an intent and its write.
+const MAX_GUARD_TIME: Duration = Duration::from_mins(15);
 
 /// What is journaled before a write, so that a resumed rotation knows that the write may have
 /// happened.
@@ -121,7 +124,19 @@ impl StepContext {
 
     /// Returns when this rotation or another in the state store last deleted `name`.
     pub fn deleted_at(&self, name: &SecretName) -> Option<Timestamp> {
-        self.rotation.deleted_at(name).max(self.deleted_elsewhere.get(name).copied())
+        let journaled = self.rotation.deleted_at(name);
+        let own = journaled.and(self.latest_write_time(&Step::Delete.secret(name))).max(journaled);
+        own.max(self.deleted_elsewhere.get(name).copied())
+    }
+
+    /// Returns the latest time at which an active effect can have been written. Until it has an
+    /// outcome, the journal has only the time of the intent, and the guards run after that.
+    pub fn latest_write_time(&self, effect_id: &EffectId) -> Option<Timestamp> {
+        let effect = self.rotation.active_effect(effect_id)?;
+        Some(match self.wrote_at.get(effect_id) {
+            Some(at) if effect.is_in_progress() => (effect.changed_at + MAX_GUARD_TIME).min(*at),
+            _ => effect.changed_at,
+        })
     }
 
     /// Appends `event` to the journal, and applies it to the rotation.

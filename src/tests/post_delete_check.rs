@@ -1,7 +1,10 @@
 //! Tests the search that follows a deletion. It catches a reader that appeared between the last
 //! search and the deletion itself.
 
+use std::time::Duration;
+
 use serde_json::json;
+use tokio::time::{Instant, sleep};
 
 use super::secrets_manager::world_with_both_stores;
 use super::world::{ROTATE, World};
@@ -68,7 +71,7 @@ async fn a_rollback_restores_a_generated_secret_that_was_overwritten_with_the_ol
     world.run(ROTATE).await.exits(0);
     let old_value = world.value("/old/db").unwrap();
     world.put("/new/db", &old_value);
-    tokio::time::sleep(READ_LAG).await;
+    sleep(READ_LAG).await;
     world.on_call("DeleteParameters", 1, add_late_reader(2));
     world.run("rollback --yes").await.exits(6).says("deleted and then restored");
     assert_eq!(world.value("/new/db"), Some(old_value));
@@ -109,4 +112,21 @@ async fn all_parameters_are_restored_together_as_soon_as_ssm_allows_reusing_thei
     let last_call = |operation| calls.iter().rfind(|call| call.operation == operation).unwrap();
     let downtime = last_call("PutParameter").at - last_call("DeleteParameters").at;
     assert!((31..34).contains(&downtime.as_secs()), "{downtime:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_for_a_name_allows_for_slow_guards_before_an_interrupted_deletion() {
+    for (pause, must_wait) in [(Duration::ZERO, true), (Duration::from_hours(1), false)] {
+        let world = World::small();
+        world.run(ROTATE).await.exits(0);
+        world.injector.state().latency = Duration::from_secs(1);
+        world.kill_after("resume --yes --delete-old", "DeleteParameters").await;
+        world.injector.state().latency = Duration::ZERO;
+        sleep(pause).await;
+
+        let start = Instant::now();
+        world.run("rollback --yes --to delete").await.exits(0);
+        assert_eq!(world.incidents().reused_within_30_seconds, 0);
+        assert_eq!(start.elapsed() >= Duration::from_secs(30), must_wait);
+    }
 }

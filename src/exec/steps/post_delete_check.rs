@@ -200,8 +200,7 @@ async fn create_again(
     value: &SecretValue,
 ) -> StepResult {
     let effect_id = Step::Create.secret(&change.new);
-    let deleted_at = cx.rotation.active_effect(&effect_id).map(|effect| effect.changed_at);
-    cx.wait_since(deleted_at, NAME_REUSE_DELAY, WAITING_FOR_NAME).await;
+    cx.wait_since(cx.latest_write_time(&effect_id), NAME_REUSE_DELAY, WAITING_FOR_NAME).await;
     let described = cx.context.aws.secrets.describe(change.old.as_slice()).await?;
     let old_metadata = match described.keys().next() {
         Some(old) => Some(with_tags(cx, old, &described).await?),

@@ -13,7 +13,7 @@ use crate::machine::EffectId;
 use crate::plan::UnsupportedSecret;
 
 /// How long to wait before reusing a deleted name. SSM requires 30 s. The extra second is because
-/// only the intent may have been journaled, and the deletion follows it by a moment.
+/// another rotation may have journaled only its intent, which the deletion follows.
 pub const NAME_REUSE_DELAY: Duration = Duration::from_secs(31);
 /// The activity that is shown while waiting for [`NAME_REUSE_DELAY`].
 pub const WAITING_FOR_NAME: &str = "Waiting 30 s, as SSM requires before a deleted name is reused";
