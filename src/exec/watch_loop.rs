@@ -12,7 +12,7 @@ use super::check_cache::MAX_CHECK_AGE;
 use super::check_commands::CheckRunner;
 use super::observer::Observer;
 use super::watch_notices::WatchNotices;
-use super::watch_spec::build_spec;
+use super::watch_spec::{WatchGroup, build_spec};
 use super::{EngineEvent, ReadContext, StepResult, WatchView, logging};
 use crate::aws::{AwsError, Deadline, Stopwatch};
 use crate::domain::text::shell_quote;
@@ -22,7 +22,6 @@ use crate::domain::{
 };
 use crate::input::{Shell, resolve_working_dir};
 use crate::machine::{Step, TrackedDeployment};
-use crate::query::MaskedReferences;
 
 /// How long AWS may be unreachable before the rotation pauses.
 const MAX_OUTAGE: Duration = Duration::from_mins(2);
@@ -46,22 +45,18 @@ pub struct WatchResult {
     pub observed: Stopwatch,
 }
 
-/// Watches a deployment that the rotation made or adopted. `watched_count` is the number of
-/// services that are being watched at the same time.
+/// Watches a deployment that the rotation made or adopted.
 pub async fn watch_deployment(
     cx: &ReadContext,
     continue_deployment: &ContinueDeployment<'_>,
     target: &TargetService,
     tracked: &TrackedDeployment,
-    watched_count: usize,
-    masked: &MaskedReferences,
+    group: &WatchGroup,
 ) -> StepResult<Verdict> {
     let mut outage = Outage::default();
     let spec = loop {
         let spec = match cx.context.service_and_primary(&target.service).await {
-            Ok((service, _)) => {
-                build_spec(cx, target, &service, tracked, watched_count, masked).await
-            }
+            Ok((service, _)) => build_spec(cx, target, &service, tracked, group).await,
             Err(problem) => Err(problem),
         };
         match spec {
@@ -79,7 +74,7 @@ pub async fn check_health(
     target: &TargetService,
     service: &Service,
     primary: &Deployment,
-    masked: &MaskedReferences,
+    group: &WatchGroup,
 ) -> StepResult<WatchResult> {
     cx.set_activity(format!("Checking the health of {} again", target.service));
     let ours = cx.rotation.deployment(&target.service).filter(|ours| ours.deployment == primary.id);
@@ -101,8 +96,7 @@ pub async fn check_health(
         watched_from: verified_at.max(Some(cx.now() - HEALTH_CHECK_WINDOW)),
         adopted: ours.is_none(),
     };
-    let spec =
-        build_spec(cx, target, service, &tracked, cx.rotation.targets().len(), masked).await?;
+    let spec = build_spec(cx, target, service, &tracked, group).await?;
     let was_verified = ours.is_some() && cx.rotation.passed_watch(&target.service);
     let spec = WatchSpec {
         stability_period: if was_verified || was_stable {

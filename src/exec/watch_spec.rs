@@ -1,5 +1,6 @@
 //! Derives the rules of a watch from the plan, the service's settings and its old tasks.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::ReadContext;
@@ -13,17 +14,34 @@ use crate::query::MaskedReferences;
 /// The deregistration delay that is assumed for a target group whose setting cannot be read.
 const DEFAULT_DRAIN: Duration = Duration::from_mins(5);
 
+/// What the watches of several services have in common when they run at the same time.
+pub struct WatchGroup {
+    service_count: usize,
+    masked: MaskedReferences,
+    new_secret_arns: Arc<[String]>,
+}
+
+impl WatchGroup {
+    /// Prepares to watch `targets`.
+    pub fn new(cx: &ReadContext, targets: &[TargetService]) -> Self {
+        Self {
+            service_count: targets.len(),
+            masked: MaskedReferences::default(),
+            new_secret_arns: cx.new_names().map(|name| cx.rotation.arn_of(name)).collect(),
+        }
+    }
+}
+
 /// Builds the criteria by which `tracked` is evaluated.
 pub async fn build_spec(
     cx: &ReadContext,
     target: &TargetService,
     service: &Service,
     tracked: &TrackedDeployment,
-    watched_count: usize,
-    masked: &MaskedReferences,
+    group: &WatchGroup,
 ) -> Result<WatchSpec, Problem> {
     let definition = cx.context.task_definition(&tracked.revision).await?;
-    cx.context.mask_secrets_of(&definition, masked).await?;
+    cx.context.mask_secrets_of(&definition, &group.masked).await?;
     let rules = cx.rotation.watch_rules();
     let has_default_timeout = rules.timeout.is_none();
     let drain = if has_default_timeout { drain_time(cx, service).await } else { Duration::ZERO };
@@ -41,7 +59,7 @@ pub async fn build_spec(
         startup_time: rollout_time.startup,
         stability_period: rules.stability_period.unsigned_abs(),
         // One service takes a quarter of the quotas, and two or more share half.
-        poll_interval_factor: watched_count.div_ceil(2) as u32,
+        poll_interval_factor: group.service_count.div_ceil(2) as u32,
         faults,
         unhealthy_sidecars: target.baseline.unhealthy_sidecars.clone(),
         classifier: build_classifier(cx, target, &definition),
@@ -51,7 +69,7 @@ pub async fn build_spec(
         containers_with_restart_policy: definition.containers_with_restart_policy(),
         role: ExecutionRole {
             arn: definition.execution_role().map(String::from),
-            secret_arns: cx.new_names().map(|name| cx.rotation.arn_of(name)).collect(),
+            secret_arns: group.new_secret_arns.clone(),
         },
         mask: cx.context.aws.mask.clone(),
     })

@@ -215,3 +215,26 @@ async fn a_label_that_is_added_during_a_long_watch_is_restored() {
     world.on_latest("rollback --yes --to delete").await.exits(0);
     assert_eq!(world.snapshot().parameters["/old/db"]["labels"], json!(["live"]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_large_fleet_is_not_polled_again_within_the_time_that_polling_it_took() {
+    let mut scenario = Scenario { services: Vec::new(), calls: Vec::new(), ..Scenario::demo() };
+    scenario.add_fleet(150, 1, 25);
+    let world = World::from_scenario(&scenario);
+    world.injector.state().latency = Duration::from_millis(50);
+    let rename = "--rename /fleet/shared/=/moved/ --include-readers --wave-size 150";
+    world.run(&format!("{FLEET} {rename}")).await.exits(0);
+    world.injector.state().calls.clear();
+
+    world.run(DELETE).await.exits(0);
+    let calls = &world.injector.state().calls;
+    let deleted_at = calls.iter().find(|call| call.operation == "DeleteParameters").unwrap().at;
+    let polls = calls.iter().filter(|call| {
+        call.at < deleted_at
+            && call.input["serviceName"].is_string()
+            && call.input["desiredStatus"] == "STOPPED"
+    });
+    assert!(polls.clone().count() < 2 * 150);
+    // A small fleet would have been polled again by now.
+    assert!(deleted_at - polls.map(|call| call.at).max().unwrap() > Duration::from_secs(10));
+}

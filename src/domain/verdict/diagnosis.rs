@@ -3,6 +3,8 @@
 //! The wording of a reason is used here only to choose the advice, so a reason that is not
 //! recognized is shown as it is.
 
+use std::sync::Arc;
+
 use regex_lite::Regex;
 use serde_json::{Value, json};
 
@@ -31,7 +33,7 @@ pub struct Diagnosis {
 pub struct ExecutionRole {
     pub arn: Option<String>,
     /// The ARNs of the new secrets.
-    pub secret_arns: Vec<String>,
+    pub secret_arns: Arc<[String]>,
 }
 
 impl ExecutionRole {
@@ -64,7 +66,7 @@ impl ExecutionRole {
                 return format!("{path}*").into();
             }
         }
-        self.secret_arns.clone().into()
+        self.secret_arns.to_vec().into()
     }
 }
 
@@ -228,7 +230,7 @@ mod tests {
         );
         let role = ExecutionRole {
             arn: Some("arn:aws:iam::1:role/path/exec".into()),
-            secret_arns: Vec::new(),
+            secret_arns: Arc::default(),
         };
         for (reason, cause) in [
             ("time(s): invalid ssm parameters: /a/b", "parameter /a/b does not exist"),

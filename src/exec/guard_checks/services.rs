@@ -15,9 +15,9 @@ use crate::exec::check_cache::{MAX_CHECK_AGE, MAX_HEALTH_AGE, Validity};
 use crate::exec::guards::{Direction, ExpectedDeployment};
 use crate::exec::startable::check_startable;
 use crate::exec::watch_loop::check_health;
+use crate::exec::watch_spec::WatchGroup;
 use crate::exec::{ReadContext, StepError, StepResult};
 use crate::machine::{Goal, Rotation, Step};
-use crate::query::MaskedReferences;
 
 /// Services share ECS's quotas, so each further one makes a check of their health take longer.
 const TIME_PER_SERVICE: Duration = Duration::from_secs(2);
@@ -75,18 +75,22 @@ pub async fn check_healthy(cx: &ReadContext) -> StepResult<Validity> {
         return Err(GuardError::TriggersNotVerified.into());
     }
     let targets = cx.rotation.targets();
-    let masked = MaskedReferences::default();
+    let group = WatchGroup::new(cx, targets);
     let services = cx.context.services_and_primaries(&cx.rotation.header.scope.services()).await?;
     let mut checks = Vec::new();
     for (target, (service, primary)) in targets.iter().zip(&services) {
-        checks.push(check_health(cx, target, service, primary, &masked));
+        checks.push(check_health(cx, target, service, primary, &group));
     }
     let results = try_join_all(checks).await?;
 
     let age = MAX_HEALTH_AGE + TIME_PER_SERVICE * targets.len().saturating_sub(1) as u32;
+    // Polling hundreds of services takes a minute, and repeating it at once would give results that
+    // are just as old by the time it ends.
+    let polling_time = results.iter().map(|health| health.observed.elapsed()).max();
+    let reuse_time = polling_time.unwrap_or_default().max(MAX_CHECK_AGE);
     let now = cx.context.clock.stopwatch();
     let mut validity =
-        Validity { recent_until: now.deadline(MAX_CHECK_AGE), expires: now.deadline(age) };
+        Validity { recent_until: now.deadline(reuse_time), expires: now.deadline(age) };
     for (target, health) in targets.iter().zip(results) {
         accept_verdict(&cx.rotation, target, health.verdict)?;
         validity.expires = validity.expires.earlier(health.observed.deadline(age));

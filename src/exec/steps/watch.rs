@@ -13,9 +13,9 @@ use crate::exec::deployments::find_owner;
 use crate::exec::guards::{Direction, Write};
 use crate::exec::watch_loop::{ContinueDeployment, watch_deployment};
 use crate::exec::watch_notices::with_service_name;
+use crate::exec::watch_spec::WatchGroup;
 use crate::exec::{StepContext, StepResult};
 use crate::machine::{Intent, Outcome, Resource, Step};
-use crate::query::MaskedReferences;
 
 /// Step 4: watches our deployments until each has a verdict. Its undo forgets the verdicts.
 pub struct WatchServices<'a>(pub &'a [TargetService]);
@@ -56,12 +56,10 @@ async fn watch_all(
     }
 
     let shared = &*cx;
-    let masked = &MaskedReferences::default();
+    let group = &WatchGroup::new(cx, targets);
     let mut watches = FuturesUnordered::new();
     for target in targets {
-        watches.push(async move {
-            (target, watch_one(shared, target, direction, targets.len(), masked).await)
-        });
+        watches.push(async move { (target, watch_one(shared, target, direction, group).await) });
     }
     let mut verdicts = Vec::new();
     let mut result = Ok(());
@@ -93,8 +91,7 @@ async fn watch_one(
     cx: &StepContext,
     target: &TargetService,
     direction: Direction,
-    watched_count: usize,
-    masked: &MaskedReferences,
+    group: &WatchGroup,
 ) -> StepResult<Verdict> {
     let tracked = match direction {
         Direction::Forward => cx.rotation.deployment(&target.service),
@@ -109,8 +106,7 @@ async fn watch_one(
             .await
         })
     };
-    let mut verdict =
-        watch_deployment(cx, continue_deployment, target, tracked, watched_count, masked).await?;
+    let mut verdict = watch_deployment(cx, continue_deployment, target, tracked, group).await?;
     if let Verdict::Failed { failure, problem } = &mut verdict {
         if *failure == Failure::ExternalDeployment
             && let Ok((_, primary)) = cx.context.service_and_primary(&target.service).await

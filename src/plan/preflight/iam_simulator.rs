@@ -144,7 +144,7 @@ impl Principal<'_> {
              statement has a condition, such as MFA, the IAM simulator may be wrong."
                 .into()
         } else {
-            let role = ExecutionRole { arn: None, secret_arns: all_arns.to_vec() };
+            let role = ExecutionRole { arn: None, secret_arns: all_arns.into() };
             format!("Add this statement to its policy: {}", role.allow_statement(action, arn))
         };
         Ok(Some(CheckIssue::failed(format!("{name} lacks {action} on {arn}"), fix)))

@@ -99,7 +99,7 @@ impl Preflight<'_> {
             RequiredAccess { actions: &["kms:Decrypt"], resources: kms_keys },
         ];
         let arn = self.context.account().role_arn(role);
-        let name = ExecutionRole { arn: Some(arn.clone()), secret_arns: Vec::new() }.display_name();
+        let name = ExecutionRole { arn: Some(arn.clone()), ..Default::default() }.display_name();
         let principal = Principal { context: self.context, arn, name };
         issues.extend(principal.find_missing_permissions(&requirements).await?);
         Ok(issues)
