@@ -155,6 +155,13 @@ impl SecretReaders {
         }
     }
 
+    /// Returns everything except the harmless reads.
+    fn conclusion(&self) -> impl PartialEq {
+        let Self { name, readers, hints, ignored, reads } = self;
+        let reads: Vec<_> = reads.iter().filter(|read| read.by.suggests_use()).collect();
+        (name, readers, hints, ignored, reads)
+    }
+
     /// Adds a read, and makes its principal a reader or a possible reader if it may be a workload.
     pub(super) fn add_read(&mut self, read: RecentRead) {
         let reader = ReaderKind::Principal(read.principal.clone()).into();
@@ -185,6 +192,18 @@ impl ReaderSearch {
 
     fn index_of(&self, name: &SecretName) -> Option<usize> {
         self.secrets.binary_search_by(|secret| secret.name.cmp(name)).ok()
+    }
+
+    /// Returns whether `other` has the same readers and gaps. Harmless reads and the reach of the
+    /// search of CloudTrail are left out, because our own calls change them all the time.
+    pub fn has_same_conclusion(&self, other: &Self) -> bool {
+        let is_same_gap = |(a, b): (&SearchGap, &SearchGap)| {
+            a == b || (a.area == SearchArea::CloudTrail && b.area == SearchArea::CloudTrail)
+        };
+        let conclusions = self.secrets.iter().map(SecretReaders::conclusion);
+        conclusions.eq(other.secrets.iter().map(SecretReaders::conclusion))
+            && self.coverage.gaps.len() == other.coverage.gaps.len()
+            && self.coverage.gaps.iter().zip(&other.coverage.gaps).all(is_same_gap)
     }
 
     /// Adds the readers that an `earlier` search found in areas that this one could not search.

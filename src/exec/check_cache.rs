@@ -93,7 +93,7 @@ struct CachedResults {
     stable: BTreeSet<DeploymentId>,
     /// What has been found out about readers since the goal was set.
     readers: Option<ReaderSearch>,
-    /// Whether `readers` has changed since it was last journaled.
+    /// Whether the conclusion of `readers` has changed since it was last journaled.
     readers_changed: bool,
     journals_read: u32,
 }
@@ -199,13 +199,12 @@ impl CheckCache {
         all.secrets
             .extend(earlier.filter(|secret| found.for_secret(&secret.name).is_none()).cloned());
         all.secrets.sort_by(|a, b| a.name.cmp(&b.name));
-        results.readers_changed |= results.readers.as_ref().is_none_or(|known| {
-            known.secrets != all.secrets || known.coverage.gaps != all.coverage.gaps
-        });
+        results.readers_changed |=
+            results.readers.as_ref().is_none_or(|known| !known.has_same_conclusion(&all));
         results.readers = Some(all);
     }
 
-    /// Returns what is known about readers, if it has changed since this was last called.
+    /// Returns what is known about readers, if its conclusion has changed since the last call.
     pub fn take_changed_readers(&self) -> Option<ReaderSearch> {
         let mut results = self.lock();
         if std::mem::take(&mut results.readers_changed) { results.readers.clone() } else { None }

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::reader_sources::add_read;
 use super::world::{RENAME, World};
+use crate::sim::Scenario;
 
 const DAY: f64 = 86_400.0;
 const TASK_ID: &str = "0123456789abcdef0123456789abcdef";
@@ -249,4 +250,24 @@ async fn a_damaged_event_makes_the_search_incomplete_and_a_name_stays_text() {
         (call.operation == "LookupEvents").then_some((200, events))
     }));
     world.run("readers /old/db").await.exits(0).says("Could not be searched: CloudTrail events");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_that_appears_between_batches_is_journaled_only_if_it_matters() {
+    for (role, exit, searches) in [("AWSReservedSSO_Admin_1f", 0, 1), ("billing", 3, 2)] {
+        let mut scenario = Scenario { services: Vec::new(), calls: Vec::new(), ..Scenario::demo() };
+        scenario.add_fleet(1, 1, 11);
+        let world = World::from_scenario(&scenario);
+        world.injector.state().suspension = Some(Box::new(move |operation, account| {
+            (operation == "DeleteParameters").then(|| {
+                // The name that sorts last is in the second batch.
+                add_read(account, "/fleet/shared/p9", role, 3600.0);
+                Duration::from_secs(61)
+            })
+        }));
+        let rotate = "run --service fleet-1/service-0 --rename /fleet/shared/=/moved/ --soak 0";
+        let output = world.run(&format!("{rotate} --yes --delete-old --json")).await;
+        let events = output.exits(exit).events();
+        assert_eq!(events.iter().filter(|event| event["event"] == "searched").count(), searches);
+    }
 }
