@@ -20,6 +20,8 @@ use crate::view::{Tone, describe_event, describe_progress, describe_wait};
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 /// How often the status of a watch is printed again when it has not changed.
 const WATCH_STATUS_INTERVAL: Duration = Duration::from_secs(30);
+/// What is shown until the engine says what it is doing.
+const UNNAMED_ACTIVITY: &str = "Working";
 
 /// Prints the events of the engine as they arrive.
 pub struct EventPrinter<'a> {
@@ -48,7 +50,7 @@ impl<'a> EventPrinter<'a> {
             format,
             spinner,
             last_watch_status: BTreeMap::new(),
-            activity: "Working".into(),
+            activity: UNNAMED_ACTIVITY.into(),
             progress: progress.clone(),
             last_printed: Instant::now(),
         }
@@ -188,7 +190,10 @@ impl<'a> EventPrinter<'a> {
             format_duration(assessment.timeout)
         );
         let pending_checks = assessment.describe_pending(watch.is_rollback);
-        self.show_activity(format!("[{timer}] {prefix}{pending_checks}"));
+        self.show_activity(match assessment.verdict {
+            None => format!("[{timer}] {prefix}{pending_checks}"),
+            Some(_) => UNNAMED_ACTIVITY.into(),
+        });
 
         let message = format!("{prefix}{}", describe_wait(watch));
         let is_due = match self.last_watch_status.get(service) {
