@@ -2,16 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures::{StreamExt, TryStreamExt, stream};
+
 use super::aws_errors::unknown_because;
 use super::iam_simulator::{AccessResource, RequiredAccess};
 use super::{KmsKeys, Preflight};
-use crate::aws::{AwsError, AwsErrorKind, concurrently};
+use crate::aws::{AwsError, AwsErrorKind};
 use crate::domain::verdict::ExecutionRole;
 use crate::domain::{
     CheckIssue, Metadata, SecretBackend, SecretName, SecretOperation, Tags, Tier, ValueOrigin,
 };
 use crate::plan::workload_arns::WorkloadArns;
 use crate::plan::{Principal, Proposal, SimulatorError};
+
+/// How many execution roles are checked at once. That uses all of IAM's quota, and each check holds
+/// a list of all the role's secrets.
+const CONCURRENT_ROLES: usize = 8;
 
 /// Maps each secret that tasks will read to the secret that it replaces, if any.
 type Replacements<'a> = BTreeMap<&'a SecretName, Option<&'a SecretName>>;
@@ -46,7 +52,8 @@ impl Preflight<'_> {
         let checks = by_role
             .into_iter()
             .map(|(role, replacements)| self.check_execution_role(role, replacements, keys));
-        Ok(concurrently(checks).await?.concat())
+        let checks: Vec<_> = checks.collect();
+        stream::iter(checks).buffered(CONCURRENT_ROLES).try_concat().await
     }
 
     async fn check_execution_role(
