@@ -217,7 +217,7 @@ async fn a_label_that_is_added_during_a_long_watch_is_restored() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_large_fleet_is_not_polled_again_within_the_time_that_polling_it_took() {
+async fn a_slow_health_check_is_repeated_before_a_deletion() {
     let mut scenario = Scenario { services: Vec::new(), calls: Vec::new(), ..Scenario::demo() };
     scenario.add_fleet(150, 1, 25);
     let world = World::from_scenario(&scenario);
@@ -234,7 +234,5 @@ async fn a_large_fleet_is_not_polled_again_within_the_time_that_polling_it_took(
             && call.input["serviceName"].is_string()
             && call.input["desiredStatus"] == "STOPPED"
     });
-    assert!(polls.clone().count() < 2 * 150);
-    // A small fleet would have been polled again by now.
-    assert!(deleted_at - polls.map(|call| call.at).max().unwrap() > Duration::from_secs(10));
+    assert!(polls.count() >= 2 * 150);
 }

@@ -84,13 +84,9 @@ pub async fn check_healthy(cx: &ReadContext) -> StepResult<Validity> {
     let results = try_join_all(checks).await?;
 
     let age = MAX_HEALTH_AGE + TIME_PER_SERVICE * targets.len().saturating_sub(1) as u32;
-    // Polling hundreds of services takes a minute, and repeating it at once would give results that
-    // are just as old by the time it ends.
-    let polling_time = results.iter().map(|health| health.observed.elapsed()).max();
-    let reuse_time = polling_time.unwrap_or_default().max(MAX_CHECK_AGE);
     let now = cx.context.clock.stopwatch();
     let mut validity =
-        Validity { recent_until: now.deadline(reuse_time), expires: now.deadline(age) };
+        Validity { recent_until: now.deadline(MAX_CHECK_AGE), expires: now.deadline(age) };
     for (target, health) in targets.iter().zip(results) {
         accept_verdict(&cx.rotation, target, health.verdict)?;
         validity.expires = validity.expires.earlier(health.observed.deadline(age));
