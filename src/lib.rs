@@ -6,6 +6,7 @@
 mod aws;
 mod cli;
 mod context;
+mod database;
 mod domain;
 mod exec;
 mod iac;

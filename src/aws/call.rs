@@ -108,6 +108,11 @@ impl Caller {
         Self { rate_limiter: Arc::default(), ..self.clone() }
     }
 
+    /// Returns a caller for a client that has its own credentials, and not the operator's.
+    pub(super) fn with_fixed_credentials(&self) -> Self {
+        Self { sign_in: None, ..self.clone() }
+    }
+
     /// Makes one API call, and runs `send` again for each retry that `operation` allows.
     ///
     /// If AWS rejects the credentials, which shows that it did nothing, the call is repeated once

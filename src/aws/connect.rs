@@ -8,6 +8,7 @@ use aws_sdk_sts::operation::get_caller_identity::GetCallerIdentityOutput;
 use aws_types::service_config::ServiceConfigKey;
 
 use super::access::Access;
+use super::access_keys::{AccessKeyWriter, AccessKeys};
 use super::call::{Caller, Operation};
 use super::code_deploy::{CodeDeploy, DeploymentWriter};
 use super::config::without_sdk_retries;
@@ -22,7 +23,8 @@ use super::{Aws, AwsError, AwsResult, Clock, SignIn, Writers};
 use crate::domain::text::sanitize;
 use crate::domain::{Account, ErrorKind, Identity, Problem, Remedy};
 
-const GET_CALLER_IDENTITY: Operation = Operation::read("sts:GetCallerIdentity", Quota::Unpublished);
+pub(super) const GET_CALLER_IDENTITY: Operation =
+    Operation::read("sts:GetCallerIdentity", Quota::Unpublished);
 
 /// The SDK's name for each service that changeover calls.
 const SERVICE_IDS: [&str; 19] = [
@@ -154,12 +156,14 @@ impl Aws {
         let services = Arc::new(Services::new(&ecs, &caller));
         let code_deploy = Arc::new(CodeDeploy::new(&config, &caller));
         let triggers = Arc::new(EventBridge::new(&config, &caller));
+        let access_keys = Arc::new(AccessKeys::new(&config, &caller));
         let writers = Writers {
             secrets: SecretWriter(secrets.clone()),
             revisions: RevisionWriter(revisions.clone()),
             services: ServiceWriter(services.clone()),
             code_deploy: DeploymentWriter(code_deploy.clone()),
             triggers: TriggerWriter(triggers.clone()),
+            access_keys: AccessKeyWriter(access_keys.clone()),
         };
         Self {
             identity,
@@ -170,6 +174,7 @@ impl Aws {
             managed: Arc::new(ManagedWorkloads::new(&ecs, &caller)),
             triggers,
             access: Arc::new(Access::new(&config, &caller)),
+            access_keys,
             monitoring: Arc::new(Monitoring::new(&config, &ecs, &caller)),
             mask: caller.mask.clone(),
             call_log: caller.log.clone(),

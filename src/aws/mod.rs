@@ -4,6 +4,7 @@
 //! types and errors that are safe to show.
 
 mod access;
+mod access_keys;
 mod ca_bundle;
 mod call;
 mod call_log;
@@ -34,6 +35,7 @@ mod writers;
 use std::sync::Arc;
 
 pub use access::{KmsKey, PolicyDecision};
+pub use access_keys::{AccessKey, KeyStatus, KeyUse, MAX_ACCESS_KEYS};
 use aws_config::SdkConfig;
 pub use call::{Caller, Operation, PartialResult, concurrently, in_background};
 pub use call_log::{CallLog, CallRecord};
@@ -79,6 +81,8 @@ pub struct Aws {
     pub triggers: Arc<triggers::EventBridge>,
     /// Reads IAM roles and KMS keys, and runs the IAM policy simulator.
     pub access: Arc<access::Access>,
+    /// Reads and tests the access keys of IAM users.
+    pub access_keys: Arc<access_keys::AccessKeys>,
     /// Reads target health, alarms, deployment stages and logs.
     pub monitoring: Arc<monitoring::Monitoring>,
     /// Masks every secret value that these clients have read or written.

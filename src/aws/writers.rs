@@ -1,5 +1,6 @@
 //! The clients that change something in AWS, apart from the state store in S3.
 
+use super::access_keys::AccessKeyWriter;
 use super::code_deploy::DeploymentWriter;
 use super::ecs::ServiceWriter;
 use super::revisions::RevisionWriter;
@@ -22,4 +23,6 @@ pub struct Writers {
     pub code_deploy: DeploymentWriter,
     /// Changes the task definition that a rule or a schedule runs.
     pub triggers: TriggerWriter,
+    /// Creates, activates, deactivates and deletes access keys.
+    pub access_keys: AccessKeyWriter,
 }

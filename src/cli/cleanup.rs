@@ -48,7 +48,7 @@ impl Invocation<'_> {
         }
         let selected = self.find_rotation_with_trash(id).await?;
         let rotation = self.find_and_add_note(Some(selected.id()), "purge", note).await?;
-        if rotation.in_trash().is_empty() {
+        if !rotation.has_something_to_purge() {
             let message = format!("The trash of rotation {} is empty.", rotation.id());
             return Ok(self.finish_unchanged(&message));
         }
@@ -73,7 +73,7 @@ impl Invocation<'_> {
         if let Some(problem) = refusal {
             return Err(problem);
         }
-        let is_empty = session.rotation().in_trash().is_empty();
+        let is_empty = !session.rotation().has_something_to_purge();
         let exit = if is_empty { Exit::Done } else { Exit::Interrupted };
         Ok(self.finish_with_summary(session.rotation(), exit).await)
     }

@@ -24,6 +24,8 @@ use crate::view::CommandBuilder;
 const JOURNALS_FOLDER: &str = "journals";
 /// The file that stores the simulated account, inside the folder of a demo.
 const ACCOUNT_FILE: &str = "account.json";
+/// The plan file of a drill that has one, inside its folder.
+const PLAN_FILE: &str = "plan.toml";
 /// The age above which the demo reports a value as too old.
 const MAX_AGE: Duration = Duration::from_hours(90 * 24);
 /// The flags that approve all five steps of a rotation.
@@ -51,12 +53,13 @@ pub async fn run(
     let runs_rotation = args.command.is_empty() && (args.yes || drill.is_some());
     let resets = args.reset || (runs_rotation && !has_unfinished);
 
+    let plan_file = folder.join(PLAN_FILE);
     let mut arguments = vec!["changeover".to_owned()];
     if runs_rotation && resets {
         if args.yes {
-            arguments.extend(unattended_demo_arguments(drill.as_ref()));
+            arguments.extend(unattended_demo_arguments(drill.as_ref(), &plan_file));
         } else {
-            arguments.extend(rotation_arguments(drill.as_ref(), &[]));
+            arguments.extend(rotation_arguments(drill.as_ref(), &plan_file, &[]));
         }
         arguments.extend(args.overrides.iter().map(|check| format!("--override={check}")));
     } else if runs_rotation && args.yes {
@@ -93,6 +96,9 @@ pub async fn run(
     let _account_lock = if may_change_account { Some(lock_folder(&folder)?) } else { None };
     if resets {
         reset_folder(&folder)?;
+        if let Some(plan) = drill.as_ref().and_then(|drill| drill.plan.as_ref()) {
+            fs::write(&plan_file, plan).map_err(|error| folder_problem(&folder, error))?;
+        }
     }
 
     // Every command gets a simulator. Without one, the host would connect to the real AWS.
@@ -140,18 +146,23 @@ pub fn find_drill(name: &str) -> Result<Drill, Problem> {
         .next(format!("Run `changeover demo --list` to see the drills.{hint}")))
 }
 
-/// Returns the arguments that run all five steps of the demo's rotation without the TUI.
-pub fn unattended_demo_arguments(drill: Option<&Drill>) -> Vec<String> {
-    rotation_arguments(drill, &UNATTENDED_FLAGS)
+/// Returns the arguments that run all five steps of the demo's rotation without the TUI. If the
+/// drill has a plan, it must be in `plan_file` by the time that they are used.
+pub fn unattended_demo_arguments(drill: Option<&Drill>, plan_file: &Path) -> Vec<String> {
+    rotation_arguments(drill, plan_file, &UNATTENDED_FLAGS)
 }
 
 /// Returns the `run` command that every drill uses, followed by `flags` and the drill's own flags.
-fn rotation_arguments(drill: Option<&Drill>, flags: &[&str]) -> Vec<String> {
+fn rotation_arguments(drill: Option<&Drill>, plan_file: &Path, flags: &[&str]) -> Vec<String> {
     let drill_flags = drill.map(|drill| drill.args.as_slice()).unwrap_or_default();
     let mut arguments =
         vec!["run", "--cluster", "prod", "--service", "api", "--rename", "/legacy/api/=/prod/api/"];
     if !drill_flags.iter().any(|flag| flag == "--stability-period") {
         arguments.extend(["--stability-period", "15s"]);
+    }
+    let plan_file = plan_file.to_string_lossy();
+    if drill.is_some_and(|drill| drill.plan.is_some()) {
+        arguments.insert(1, &plan_file);
     }
     arguments.extend(flags);
     arguments.extend(drill_flags.iter().map(String::as_str));

@@ -239,7 +239,7 @@ impl ApprovalArgs {
             through: self.until.unwrap_or(last_approved_step),
             allow_unverified: self.allow_unverified,
         };
-        let mut consent = Consent::unattended();
+        let mut consent = Consent { revoke_in_use: self.revoke_in_use, ..Consent::unattended() };
         let old_secrets = scope.to_clean_up.iter().cloned();
         match self.newer_value {
             Some(NewerValue::CopyToNewSecret) => consent.copy_newer_value = old_secrets.collect(),

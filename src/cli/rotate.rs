@@ -18,7 +18,7 @@ use crate::domain::{Account, ErrorKind, PreflightCheck, Problem, Remedy};
 use crate::exec::{GoalRequest, Session};
 use crate::input::{ValuesFile, is_standard_input, plan};
 use crate::machine::{Consent, Goal, Header, Rotation, State};
-use crate::plan::{Proposal, ResuppliedValues, check_readers_can_join};
+use crate::plan::{Proposal, RequiredValue, ResuppliedValues, check_readers_can_join};
 use crate::report::json::{PlanJson, SettingJson};
 use crate::report::{OutputFormat, plain};
 use crate::tui::StartScreen;
@@ -34,6 +34,7 @@ impl Invocation<'_> {
         save_to: Option<&Path>,
     ) -> Result<Exit, Problem> {
         let mut input = plan_args.to_plan_input(self.host)?;
+        self.ask_for_admin_logins(&mut input).await?;
         let settings = std::mem::take(&mut input.settings);
         let (context, proposal) = self.run_preflight(plan_args, input).await?;
         let account = context.account();
@@ -82,8 +83,25 @@ impl Invocation<'_> {
             }
             self.require_tui_with_flags(&plan_args.settings.watch)?;
         }
+        if approval.yes {
+            self.ask_for_admin_logins(&mut input).await?;
+        }
         let (context, proposal) = self.run_preflight(plan_args, input).await?;
         self.start(context, proposal, &plan_args.settings, approval).await
+    }
+
+    /// Asks for the administrators' logins that the preflight needs, if there is a terminal.
+    async fn ask_for_admin_logins(&self, input: &mut PlanInput) -> Result<(), Problem> {
+        if self.console.can_prompt {
+            let rotators = input.plan.rotators.iter();
+            let required: Vec<_> =
+                rotators.flat_map(|(name, it)| RequiredValue::admin_login(name, it)).collect();
+            let typed = self.prompt_for_values(&required).await?;
+            input
+                .values
+                .extend(typed.ok_or(ErrorKind::Interrupted.problem("the prompt was canceled"))?);
+        }
+        Ok(())
     }
 
     /// Starts the rotation of `proposal`, or without `--yes`, opens its review in the TUI.
@@ -114,9 +132,6 @@ impl Invocation<'_> {
             self.console.eprint(lines.map(|line| line.text));
         }
         let required_values = proposal.required_values();
-        if !required_values.is_empty() {
-            self.require_prompt()?;
-        }
         let Some(values) = self.prompt_for_values(&required_values).await? else {
             return Ok(Exit::Interrupted);
         };

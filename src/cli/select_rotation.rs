@@ -61,7 +61,7 @@ impl Invocation<'_> {
             return self.find_rotation(id, "purge").await;
         }
         let has_trash = |journal: &&JournalSummary| {
-            journal.rotation.as_ref().is_ok_and(|rotation| !rotation.in_trash().is_empty())
+            journal.rotation.as_ref().is_ok_and(Rotation::has_something_to_purge)
         };
         let candidates: Vec<_> = journals.iter().filter(has_trash).collect();
         match candidates.as_slice() {

@@ -31,7 +31,7 @@ impl Invocation<'_> {
         let mut may_roll_back = on_failure == OnFailure::Rollback;
         let mut refusal = None;
         let mut interrupted = false;
-        let prompt_check = self.require_prompt();
+        let can_prompt = self.console.can_prompt;
         let mut printer = EventPrinter::new(self.console, self.format, &context.progress);
         for warning in warnings {
             printer.warn(session.rotation(), warning, host.clock.now());
@@ -69,7 +69,7 @@ impl Invocation<'_> {
                 }
                 EngineEvent::ValuesNeeded(required) => {
                     let ask_operator = async {
-                        prompt_check.clone()?;
+                        check_can_prompt(can_prompt, &required)?;
                         prompt_for_each(&required).await
                     };
                     match host.interrupts.run_unless_interrupted(ask_operator).await {
@@ -114,31 +114,35 @@ impl Invocation<'_> {
         Ok(self.finish_with_summary(rotation, exit).await)
     }
 
-    /// Fails if there is no terminal on which the operator can type a value.
-    pub fn require_prompt(&self) -> Result<(), Problem> {
-        if self.console.can_prompt {
-            return Ok(());
-        }
-        Err(ErrorKind::Input
-            .problem("a value must be typed at a prompt, but there is no terminal")
-            .next("Run this in a terminal, or supply the value with --values FILE."))
-    }
-
     /// Prompts for each value. Returns `None` if the operator cancels or a signal arrives.
     pub async fn prompt_for_values(
         &self,
         required: &[RequiredValue],
     ) -> Result<Option<EnteredValues>, Problem> {
+        check_can_prompt(self.console.can_prompt, required)?;
         let answers = self.host.interrupts.run_unless_interrupted(prompt_for_each(required)).await;
         answers.unwrap_or(Ok(None))
     }
 }
 
+/// Fails if a value is `required`, and there is no terminal on which the operator can type it.
+fn check_can_prompt(can_prompt: bool, required: &[RequiredValue]) -> Result<(), Problem> {
+    let Some(first) = required.first().filter(|_| !can_prompt) else { return Ok(()) };
+    let next = if first.is_admin_login {
+        "Run this in a terminal. A rotator with admin = \"prompt\" asks for its administrator."
+    } else {
+        "Run this in a terminal, or supply the value with --values FILE."
+    };
+    Err(ErrorKind::Input
+        .problem("a value must be typed at a prompt, but there is no terminal")
+        .next(next))
+}
+
 /// Prompts for each value in turn. Returns `None` if the operator cancels.
 async fn prompt_for_each(required: &[RequiredValue]) -> Result<Option<EnteredValues>, Problem> {
     let mut values = EnteredValues::new();
-    for RequiredValue { variable, tier } in required {
-        let answer = prompt(variable, *tier).await.map_err(terminal_problem)?;
+    for required @ RequiredValue { variable, tier, .. } in required {
+        let answer = prompt(&required.title(), variable, *tier).await.map_err(terminal_problem)?;
         let Some(value) = answer else { return Ok(None) };
         values.insert(variable.clone(), value);
     }

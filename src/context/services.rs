@@ -1,11 +1,14 @@
 //! Looks up clusters, services and task definitions.
 
+use std::collections::BTreeSet;
+
 use super::Context;
 use super::consistency::retry_until_found;
 use super::error::LookupError;
 use crate::aws::{AwsError, concurrently};
 use crate::domain::{
-    Controller, Deployment, Problem, RevisionArn, Service, ServiceRef, TaskDefinition,
+    Controller, Deployment, Problem, RevisionArn, Scope, SecretChange, SecretValue, Service,
+    ServiceRef, TaskDefinition,
 };
 
 /// A service that can be rotated, with the secrets that it references.
@@ -23,6 +26,20 @@ impl Context {
     /// Returns the names of all clusters, sorted.
     pub async fn clusters(&self) -> Result<Vec<String>, Problem> {
         Ok(self.aws.services.clusters().await?)
+    }
+
+    /// Returns the plain-text value that the variable of `change` has in the plan's own workloads.
+    pub async fn plain_value(
+        &self,
+        scope: &Scope,
+        change: &SecretChange,
+    ) -> Result<SecretValue, Problem> {
+        let sources = scope.source_revisions().into_iter();
+        let own: BTreeSet<_> =
+            sources.filter(|revision| !scope.included_readers.contains(revision)).collect();
+        let definitions =
+            concurrently(own.into_iter().map(|revision| self.task_definition(revision)));
+        Ok(change.plain_value(&definitions.await?)?)
     }
 
     /// Returns the active services of a cluster. Fails if the cluster does not exist.

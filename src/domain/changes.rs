@@ -71,7 +71,8 @@ impl SecretChange {
             | ValueOrigin::Env
             | ValueOrigin::Exec
             | ValueOrigin::PlainText
-            | ValueOrigin::ValuesFile => std::slice::from_ref(self),
+            | ValueOrigin::ValuesFile
+            | ValueOrigin::Rotator => std::slice::from_ref(self),
         }
     }
 
@@ -106,7 +107,8 @@ impl SecretChange {
             | ValueOrigin::Env
             | ValueOrigin::Exec
             | ValueOrigin::PlainText
-            | ValueOrigin::ValuesFile => Ok(supplied(&self.label()).cloned()),
+            | ValueOrigin::ValuesFile
+            | ValueOrigin::Rotator => Ok(supplied(&self.label()).cloned()),
         }
     }
 
@@ -192,7 +194,8 @@ impl SecretChange {
             | ValueOrigin::File
             | ValueOrigin::Env
             | ValueOrigin::Exec
-            | ValueOrigin::ValuesFile => true,
+            | ValueOrigin::ValuesFile
+            | ValueOrigin::Rotator => true,
         }
     }
 

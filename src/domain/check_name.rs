@@ -24,11 +24,13 @@ pub enum CheckName {
     Role,
     /// The operator has the IAM permissions that the rotation needs.
     Operator,
+    /// Each rotator can change its credential.
+    Rotators,
 }
 
 impl CheckName {
     /// Every check, in the order in which they are shown.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Steady,
         Self::Parameters,
         Self::Names,
@@ -37,6 +39,7 @@ impl CheckName {
         Self::Expiry,
         Self::Role,
         Self::Operator,
+        Self::Rotators,
     ];
 
     /// Returns the stable name that plans and JSON output use for this check.
@@ -50,6 +53,7 @@ impl CheckName {
             Self::Expiry => "expiry",
             Self::Role => "role",
             Self::Operator => "operator",
+            Self::Rotators => "rotators",
         }
     }
 
@@ -64,6 +68,7 @@ impl CheckName {
             Self::Expiry => "No expiration policy is about to delete a new parameter",
             Self::Role => "The task execution role can read and decrypt the new secrets",
             Self::Operator => "You have permission to run all five steps and to roll them back",
+            Self::Rotators => "Every rotator can make a new credential valid beside the old one",
         }
     }
 }

@@ -87,6 +87,14 @@ impl SecretEntry {
         (self.value.is_some() && self.name.is_some()) || self.existing_secret.is_some()
     }
 
+    /// Returns the name of the rotator that gives the variable its value, if one does.
+    pub fn rotator(&self) -> Option<&str> {
+        match &self.value {
+            Some(ValueSource::Rotator { rotator, .. }) => Some(rotator),
+            _ => None,
+        }
+    }
+
     /// Checks that the variable's name is valid and that the settings do not conflict.
     pub fn validate(&self) -> Result<(), EntryError> {
         if self.variable.is_empty() || self.variable.contains(['=', '\0']) {

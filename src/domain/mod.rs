@@ -43,6 +43,7 @@ mod resolve;
 mod revision;
 mod rewrite;
 mod rollout_settings;
+mod rotator;
 mod schedule;
 mod scope;
 mod search_area;
@@ -104,6 +105,11 @@ pub use rename::{Rename, parse_path};
 pub use resolve::{PlanWorkloads, Resolved, combine_problems, resolve};
 pub use revision::RevisionArn;
 pub use rollout_settings::{FailureThreshold, RolloutSettings, TaskLimits};
+pub use rotator::{
+    AccessKeyRotator, ActiveRotator, AdminSource, Credential, CredentialError, CredentialFormat,
+    DatabaseEngine, DatabaseRotator, Generation, RevocationEvidence, Rotator, RotatorOutput, Tls,
+    generate_password, parse_rotator_name,
+};
 pub use schedule::{ScheduleTiming, TimingChange};
 pub use scope::{ExistingFaults, Scope, TargetService, TargetTrigger};
 pub use search_area::SearchArea;

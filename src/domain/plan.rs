@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::iac::ManagedResources;
 use super::text::list;
 use super::{
-    CheckName, Cleanup, ErrorKind, Hook, HookId, HookPoint, Problem, Rename, SecretChange,
-    SecretEntry, ServiceRef, ValueSource,
+    AdminSource, CheckName, Cleanup, ErrorKind, Hook, HookId, HookPoint, Problem, Rename, Rotator,
+    SecretChange, SecretEntry, ServiceRef, ValueSource,
 };
 
 /// The length of the longest note that a rotation can have.
@@ -81,6 +81,9 @@ pub struct Plan {
     /// The settings for step 5, which deletes or retains the old secrets.
     pub cleanup: Cleanup,
     pub hooks: BTreeMap<HookPoint, Vec<Hook>>,
+    /// The rotators, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub rotators: BTreeMap<String, Rotator>,
     /// The preflight checks that do not block the rotation if they fail.
     pub overrides: BTreeSet<CheckName>,
     /// The directory that contains the plan file.
@@ -235,14 +238,19 @@ impl Plan {
         commands
     }
 
-    /// Returns the environment variables of this process that contain a new value. Child processes
-    /// must not inherit them.
+    /// Returns the environment variables of this process that contain a new value or an
+    /// administrator's password. Child processes must not inherit them.
     pub fn secret_env_vars(&self) -> Vec<String> {
         let names = self.secrets.iter().filter_map(|entry| match &entry.value {
             Some(ValueSource::Env(name)) => Some(name.clone()),
             _ => None,
         });
-        names.collect()
+        let databases = self.rotators.values().filter_map(Rotator::database);
+        let admins = databases.filter_map(|database| match &database.admin {
+            AdminSource::Env(name) => Some(name.clone()),
+            AdminSource::Secret(_) | AdminSource::File(_) | AdminSource::Prompt => None,
+        });
+        names.chain(admins).collect()
     }
 }
 

@@ -25,8 +25,9 @@ impl Plan {
     /// Returns a plan that makes the same changes, with `names` applied to every name. It has the
     /// settings of `defaults`, but this plan's waves and times.
     ///
-    /// Whatever may belong to the original environment is left out: hooks, check commands,
-    /// overrides and the note. A value that came from a file, a variable or a command is asked for.
+    /// Whatever may belong to the original environment is left out: hooks, rotators, check
+    /// commands, overrides and the note. A value that came from a file, a variable, a command or a
+    /// rotator is asked for.
     pub fn for_environment(&self, names: &Substitution, defaults: &Self) -> Result<Self, Problem> {
         let mut plan = Self {
             rules: self.rules.iter().map(|name| names.apply(name)).collect(),
@@ -54,7 +55,11 @@ impl Plan {
         for entry in &self.secrets {
             // The other environment must not get the same value as the original one.
             let separate = |source: ValueSource| {
-                if source.gives_separate_values() { source } else { ValueSource::Prompt }
+                if source.gives_separate_values() && entry.rotator().is_none() {
+                    source
+                } else {
+                    ValueSource::Prompt
+                }
             };
             plan.secrets.push(SecretEntry {
                 value: entry.value.clone().map(separate),

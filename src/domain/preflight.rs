@@ -26,6 +26,11 @@ impl CheckIssue {
         Self { is_failure: false, ..Self::failed(detail, fix) }
     }
 
+    /// Starts the detail with the name of what it is about.
+    pub fn about(self, name: &str) -> Self {
+        Self { detail: format!("{name}: {}", self.detail), ..self }
+    }
+
     /// Adds something that the operator can ask the tool to do about this issue.
     pub fn offering(mut self, remedy: Remedy) -> Self {
         self.remedies.push(remedy);

@@ -71,6 +71,8 @@ pub enum Remedy {
     /// Delete although no task has run with the new secrets.
     #[serde(rename = "allow-unproven")]
     AllowUnverified,
+    /// Revoke an old credential although it may still be in use.
+    RevokeInUse,
     /// Run a hook that was interrupted again, or treat it as finished.
     RerunOrSkipHook,
     /// Copy the newer value of an old secret to the secret that replaces it.

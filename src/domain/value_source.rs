@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Generator, GeneratorError};
+use super::{CredentialFormat, Generator, GeneratorError};
 
 /// The source that a plan gives for a new value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +27,8 @@ pub enum ValueSource {
     /// The plan's values file.
     #[serde(rename = "values")]
     ValuesFile,
+    /// The new credential of the rotator with this name.
+    Rotator { rotator: String, format: CredentialFormat },
 }
 
 impl ValueSource {
@@ -46,10 +48,11 @@ impl ValueSource {
         }
     }
 
-    /// Returns whether this source gives another value each time that it is used.
+    /// Returns whether this source may serve several secrets. It gives each its own value, or is a
+    /// rotator, whose preflight checks that they all have the same credential now.
     pub fn gives_separate_values(&self) -> bool {
         match self {
-            Self::Generate(_) | Self::Prompt | Self::PlainText => true,
+            Self::Generate(_) | Self::Prompt | Self::PlainText | Self::Rotator { .. } => true,
             Self::File(_) | Self::Env(_) | Self::Exec { .. } | Self::ValuesFile => false,
         }
     }
@@ -64,6 +67,7 @@ impl ValueSource {
             Self::Exec { .. } => ValueOrigin::Exec,
             Self::PlainText => ValueOrigin::PlainText,
             Self::ValuesFile => ValueOrigin::ValuesFile,
+            Self::Rotator { .. } => ValueOrigin::Rotator,
         }
     }
 }
@@ -83,6 +87,7 @@ impl fmt::Display for ValueSource {
             Self::Exec { command, .. } => write!(f, "exec:{command}"),
             Self::PlainText => f.write_str("environment"),
             Self::ValuesFile => f.write_str("values"),
+            Self::Rotator { rotator, .. } => write!(f, "rotator {rotator}"),
         }
     }
 }
@@ -132,6 +137,8 @@ pub enum ValueOrigin {
     /// The plan's values file.
     #[serde(rename = "values")]
     ValuesFile,
+    /// The new credential of a rotator.
+    Rotator,
 }
 
 impl ValueOrigin {
@@ -152,6 +159,7 @@ impl ValueOrigin {
             Self::Env => "from your environment",
             Self::Exec => "from a command",
             Self::PlainText => "was plain text",
+            Self::Rotator => "from a rotator",
         }
     }
 }

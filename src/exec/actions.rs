@@ -81,7 +81,7 @@ pub fn available_actions(
     live: Option<&LiveState>,
 ) -> Vec<NextAction> {
     let mut actions = candidates(rotation, state);
-    if state.is_finished() && !rotation.is_exported() && !rotation.in_trash().is_empty() {
+    if state.is_finished() && !rotation.is_exported() && rotation.has_something_to_purge() {
         actions.push(NextAction::Purge);
     }
     let is_settled = matches!(state, State::AwaitingDeletion | State::Done | State::RolledBack);

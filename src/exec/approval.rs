@@ -1,9 +1,11 @@
-//! Commands from a journal run only once this user has written or approved them.
+//! Commands and rotators from a journal run only once this user has written or approved them.
 
 use std::path::PathBuf;
 
 use crate::context::Context;
-use crate::domain::{ErrorKind, Plan, PlanCommand, Problem, ValueSource, WatchRules};
+use crate::domain::{
+    DatabaseRotator, ErrorKind, Plan, PlanCommand, Problem, Rotator, Tls, ValueSource, WatchRules,
+};
 use crate::input::{is_standard_input, resolve_working_dir};
 use crate::machine::{Consent, Rotation};
 use crate::store::Approvals;
@@ -15,7 +17,7 @@ pub enum ApprovalError {
     #[error("the plan runs {}, which does not exist", .script.display())]
     ScriptMissing { script: PathBuf, folder: PathBuf },
     /// The operator has not approved these commands.
-    #[error("this journal has commands that you have not approved on this machine")]
+    #[error("this journal has commands or rotators that you have not approved on this machine")]
     NotApproved(Vec<String>),
 }
 
@@ -43,7 +45,8 @@ impl From<ApprovalError> for Problem {
 }
 
 /// Lists every command that `plan` would run, and every file or variable that it would read, on
-/// this machine. Approvals are stored for exactly these lines, so their wording must not change.
+/// this machine, and every system that its rotators would send a password to or change.
+/// Approvals are stored for exactly these lines, so their wording must not change.
 fn commands_and_reads(plan: &Plan, watch: &WatchRules) -> Vec<String> {
     let plan = Plan { watch: watch.clone(), ..plan.clone() };
     let runs = plan.commands().into_iter().map(|command| match command.dir {
@@ -64,7 +67,34 @@ fn commands_and_reads(plan: &Plan, watch: &WatchRules) -> Vec<String> {
         _ => None,
     });
     let values = plan.values_file.iter().filter(|path| !is_standard_input(path));
-    runs.chain(reads).chain(values.map(|path| format!("values: {}", path.display()))).collect()
+    let values = values.map(|path| format!("values: {}", path.display()));
+    let rotators = plan.rotators.iter().map(|(name, rotator)| describe_rotator(name, rotator));
+    runs.chain(reads).chain(values).chain(rotators).collect()
+}
+
+/// Describes every setting of a rotator that decides where a password goes, or what is changed.
+fn describe_rotator(name: &str, rotator: &Rotator) -> String {
+    let database = match rotator {
+        Rotator::AccessKey(keys) => {
+            return format!("rotator {name}: changes the access keys of IAM user {}", keys.user);
+        }
+        Rotator::Database(database) => database,
+    };
+    let DatabaseRotator { engine, host, port, tls, admin, users, database: database_name } =
+        database;
+    let protection = match tls {
+        Tls::Off => "WITHOUT TLS".into(),
+        Tls::Verify { ca_file, .. } => {
+            let authority = ca_file.as_ref().map(|path| format!(" from {}", path.display()));
+            format!("certificate of {}{}", database.server_name(), authority.unwrap_or_default())
+        }
+    };
+    format!(
+        "rotator {name}: sends the administrator's login ({admin}) to {host}:{port} ({}, \
+         {protection}), and changes {} in {database_name}",
+        engine.type_name(),
+        users.join(", ")
+    )
 }
 
 /// Records that the operator has written or approved the commands of rotation `id`.

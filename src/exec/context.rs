@@ -1,4 +1,4 @@
-//! The only ways in which a step can journal, write to AWS or run a hook.
+//! The only ways in which a step can journal, write to AWS or a database, or run a hook.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::check_cache::MAX_LOCK_AGE;
@@ -16,6 +16,7 @@ use super::guards::Write;
 use super::{EngineEvent, ReadContext, StepError, StepResult, logging};
 use crate::aws::{AwsError, AwsErrorKind, Deadline, Writers};
 use crate::context::Context;
+use crate::database::{AdminPrompts, Database, DatabaseErrorKind, UserChange};
 use crate::domain::{ErrorKind, HookId, Problem, SecretName};
 use crate::input::{CommandOutcome, Shell};
 use crate::machine::{EffectId, Event, Intent, Outcome, Record, Rotation, Step, StopReason};
@@ -41,6 +42,15 @@ impl WriteIntent {
         let (Self::Apply(effect_id, _) | Self::Undo(effect_id)) = self;
         effect_id
     }
+}
+
+/// The permission to send one write.
+struct Authorization {
+    /// When the results of its guards expire.
+    deadline: Deadline,
+    /// The effects whose write has not been tried before.
+    first_tries: Vec<EffectId>,
+    _uncancellable: OwnedMutexGuard<()>,
 }
 
 /// A [`ReadContext`] that also owns the journal, and so may write.
@@ -199,15 +209,8 @@ impl StepContext {
         send: impl AsyncFnOnce(Writers) -> Result<T, AwsError>,
     ) -> StepResult<T> {
         let intents: Vec<_> = intents.into_iter().collect();
-        self.check(&write).await?;
-        let first_tries = {
-            let _uncancellable = self.cancel_lock().lock_owned().await;
-            self.append_intents(&intents).await?
-        };
-        let authorized = authorize(self, &write, &*self.journal).await;
-
-        let _uncancellable = self.cancel_lock().lock_owned().await;
-        let deadline = self.mark_not_applied_on_error(authorized, &first_tries).await?;
+        let Authorization { deadline, first_tries, _uncancellable } =
+            self.journal_and_authorize(&write, &intents).await?;
         let reply = self.send(deadline, send).await;
         let now = self.now();
         self.reads.wrote_at.extend(intents.iter().map(|intent| (intent.effect_id().clone(), now)));
@@ -234,6 +237,59 @@ impl StepContext {
             error.into()
         };
         self.mark_not_applied_on_error(Err(error), &first_tries).await
+    }
+
+    /// Sends a change to a database, with the same journaling and guards as [`Self::write`].
+    #[expect(clippy::disallowed_methods, reason = "this is the one place that may write")]
+    pub async fn write_to_database(
+        &mut self,
+        write: Write,
+        intent: WriteIntent,
+        database: &Database,
+        change: UserChange<'_>,
+    ) -> StepResult {
+        let effect_id = intent.effect_id().clone();
+        let Authorization { deadline, first_tries, _uncancellable } =
+            self.journal_and_authorize(&write, &[intent]).await?;
+        let reply = database.write_before(deadline, &change).await;
+        let now = self.now();
+        self.reads.wrote_at.insert(effect_id, now);
+        let Err(error) = reply else { return Ok(()) };
+        let error = match error.kind {
+            // A change may have two statements, of which the first may have been applied.
+            DatabaseErrorKind::Rejected => return Err(error.into()),
+            DatabaseErrorKind::Unreachable => return Err(StepError::retry(error)),
+            DatabaseErrorKind::NotSent => StepError::retry(error),
+            DatabaseErrorKind::Tls
+            | DatabaseErrorKind::LoginRefused
+            | DatabaseErrorKind::AdminRefused => error.into(),
+        };
+        self.mark_not_applied_on_error(Err(error), &first_tries).await
+    }
+
+    /// Forgets the administrators' logins that were typed, so that they are asked for again.
+    pub fn forget_admin_logins(&mut self) {
+        for rotator in self.reads.rotation.header.plan.rotators.keys() {
+            AdminPrompts::of(rotator).forget(&mut self.values);
+        }
+    }
+
+    /// Journals `intents`, and then checks the guards of `write` and the lock.
+    async fn journal_and_authorize(
+        &mut self,
+        write: &Write,
+        intents: &[WriteIntent],
+    ) -> StepResult<Authorization> {
+        self.check(write).await?;
+        let first_tries = {
+            let _uncancellable = self.cancel_lock().lock_owned().await;
+            self.append_intents(intents).await?
+        };
+        let authorized = authorize(self, write, &*self.journal).await;
+
+        let _uncancellable = self.cancel_lock().lock_owned().await;
+        let deadline = self.mark_not_applied_on_error(authorized, &first_tries).await?;
+        Ok(Authorization { deadline, first_tries, _uncancellable })
     }
 
     /// Sends a write that only speeds up what an earlier one started, and so has no intent and no

@@ -11,6 +11,7 @@ use super::{
     EngineCommand, EngineEvent, GoalRequest, LiveState, Question, StepContext, StepError,
     StepResult, admission, logging, steps,
 };
+use crate::database::DatabaseError;
 use crate::domain::text::format_duration;
 use crate::domain::{ErrorKind, Problem};
 use crate::machine::{Action, Event, StopReason};
@@ -206,6 +207,9 @@ impl Driver {
             }
             Err(error @ (StepError::Problem(_) | StepError::Blocked(_))) => error.into_problem(),
         };
+        if DatabaseError::is_admin_refusal(&problem) {
+            self.cx.forget_admin_logins();
+        }
         // The response to a failure, such as an automatic rollback, is tried only once. Otherwise
         // its own failure would start it again.
         if self.cx.rotation.stop_reason().is_some() {

@@ -108,8 +108,10 @@ pub enum Question {
     PassIrreversibleHooks,
     /// Roll back to a value that may have been revoked?
     AcceptOlderValue,
-    /// Undo a hook although that may revoke a value which tasks still have?
+    /// Undo a hook or a rotator although that may revoke a value which tasks still have?
     RevokeValueInUse,
+    /// Revoke an old credential although it may still be in use?
+    RevokeOldInUse,
     /// Run an interrupted hook again?
     RerunHook,
     /// Continue although these areas could not be searched for readers?
@@ -127,6 +129,7 @@ impl Question {
             Self::ApproveCommands => consent.approve_commands = true,
             Self::PassIrreversibleHooks => consent.allow_irreversible = true,
             Self::AcceptOlderValue | Self::RevokeValueInUse => consent.allow_outdated_values = true,
+            Self::RevokeOldInUse => consent.revoke_in_use = true,
             Self::RerunHook => consent.rerun_interrupted_hook = Some(true),
             Self::AcceptSearchGaps(areas) => consent.allow_unsearched.extend(areas),
             Self::AcceptPossibleReaders(names) => {
@@ -141,6 +144,7 @@ impl Question {
             Self::ApproveCommands => Some(Remedy::ApproveCommands),
             Self::PassIrreversibleHooks => Some(Remedy::AllowIrreversible),
             Self::AcceptOlderValue | Self::RevokeValueInUse => Some(Remedy::AllowOutdatedValues),
+            Self::RevokeOldInUse => Some(Remedy::RevokeInUse),
             Self::RerunHook => Some(Remedy::RerunOrSkipHook),
             Self::Rebase => Some(Remedy::Rebase),
             // An unattended run accepts these by itself.

@@ -30,6 +30,7 @@ mod messages;
 mod observer;
 mod read_context;
 mod rollback_route;
+mod rotators;
 mod session;
 mod start;
 mod startable;

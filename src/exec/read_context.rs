@@ -12,6 +12,7 @@ use tokio::time::sleep;
 
 use super::check_cache::CheckCache;
 use super::deployments::follow_recorded_deployments;
+use super::rotators::Databases;
 use super::{Activity, EngineEvent, StepResult};
 use crate::context::{Context, READ_LAG};
 use crate::domain::text::duration_between;
@@ -28,6 +29,8 @@ pub struct ReadContext {
     pub rotation: Rotation,
     /// The results of guards and searches that may still be valid.
     pub check_cache: CheckCache,
+    /// The databases of the rotators.
+    pub databases: Databases,
     /// When each effect was last written in AWS, since reads may not show that yet.
     pub(super) wrote_at: BTreeMap<EffectId, Timestamp>,
     pub(super) events: Option<UnboundedSender<EngineEvent>>,
@@ -53,8 +56,8 @@ impl ReadContext {
         let writes = rotation.effects().filter(|(effect_id, _)| is_write(effect_id));
         let wrote_at =
             writes.map(|(effect_id, effect)| (effect_id.clone(), effect.changed_at)).collect();
-        let (check_cache, background_tasks) = Default::default();
-        Self { context, rotation, check_cache, wrote_at, events, background_tasks }
+        let (check_cache, databases, background_tasks) = Default::default();
+        Self { context, rotation, check_cache, databases, wrote_at, events, background_tasks }
     }
 
     /// Returns the reads that run beside the steps.

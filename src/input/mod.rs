@@ -15,7 +15,7 @@ mod values;
 mod watchdog;
 
 pub use field::SecretField;
-pub use file::{is_standard_input, read_file_or_stdin, read_in_background};
+pub use file::{is_standard_input, read as read_file, read_file_or_stdin, read_in_background};
 pub use hook_lock::HookLock;
 pub use iac::read_iac_plan;
 pub use keyboard::{Focus, Keyboard, discard_unread_input};

@@ -35,13 +35,13 @@ pub async fn confirm(question: &str) -> io::Result<bool> {
     Ok(answer == "y" || answer == "yes")
 }
 
-/// Asks for the new value of `variable` until the operator enters one that is valid for `tier`.
-/// Returns `None` if the operator cancels.
-pub async fn prompt(variable: &str, tier: Tier) -> io::Result<Option<SecretValue>> {
+/// Shows `title`, and asks for the value of `variable` until the operator enters one that is valid
+/// for `tier`. Returns `None` if the operator cancels.
+pub async fn prompt(title: &str, variable: &str, tier: Tier) -> io::Result<Option<SecretValue>> {
     let check = |value: &SecretValue| {
         value.validate(variable, tier).map_err(|error| Problem::from(error).summary_and_cause())
     };
-    read_masked(&format!("New value for {variable}"), check).await
+    read_masked(title, check).await
 }
 
 /// Returns the terminal for a sign-in's prompts, unless nobody would see them.

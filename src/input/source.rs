@@ -93,7 +93,7 @@ impl From<SourceError> for Problem {
 /// Reads the value of the variable `label` from `source`.
 ///
 /// Returns `None` if the caller must get the value in another way: it is generated, typed, taken
-/// from the task definition, or in the values file, which a [`ValueFetcher`] reads.
+/// from the task definition or a rotator, or in the values file, which a [`ValueFetcher`] reads.
 pub async fn fetch_value(
     label: &str,
     source: &ValueSource,
@@ -103,6 +103,7 @@ pub async fn fetch_value(
         ValueSource::Generate(_)
         | ValueSource::Prompt
         | ValueSource::PlainText
+        | ValueSource::Rotator { .. }
         | ValueSource::ValuesFile => return Ok(None),
         ValueSource::Env(name) => {
             let Ok(value) = std::env::var(name) else {

@@ -16,6 +16,11 @@ pub enum Action {
     Overwrite(Vec<SecretChange>),
     /// Writes the previous values again, to undo `Overwrite`.
     Restore(Vec<SecretChange>),
+    /// Makes the new credential of the rotator with this name valid. `Create` and `Overwrite` do
+    /// that themselves if they need its value.
+    EnableCredential(String),
+    /// Disables the new credential, to undo `EnableCredential`.
+    DisableCredential(String),
 
     /// Registers a copy of this task definition revision with the new references.
     Register(RevisionArn),
@@ -44,6 +49,11 @@ pub enum Action {
     /// Discards a service's health check result, to undo `Watch`. Nothing changes in AWS.
     DropVerdict(TargetService),
 
+    /// Disables the old credential of the rotator with this name.
+    RevokeCredential(String),
+    /// Makes the old credential valid again, to undo `RevokeCredential`.
+    RestoreCredential(String),
+
     /// Deletes the old secrets.
     Delete(Vec<SecretName>),
     /// Restores the old secrets, to undo `Delete`.
@@ -71,9 +81,12 @@ impl Action {
     /// Returns the step that this action performs or undoes.
     pub fn step(&self) -> Step {
         match self {
-            Self::Create(_) | Self::Remove(_) | Self::Overwrite(_) | Self::Restore(_) => {
-                Step::Create
-            }
+            Self::Create(_)
+            | Self::Remove(_)
+            | Self::Overwrite(_)
+            | Self::Restore(_)
+            | Self::EnableCredential(_)
+            | Self::DisableCredential(_) => Step::Create,
             Self::Register(_) | Self::Deregister(_) | Self::DiscardRebase(_) => Step::Register,
             Self::Update(_) | Self::Revert { .. } | Self::WatchRollback(_) | Self::Repoint(_) => {
                 Step::Update
@@ -81,6 +94,8 @@ impl Action {
             Self::Watch(_) | Self::DropVerdict(_) => Step::Watch,
             Self::Delete(_)
             | Self::Undelete(_)
+            | Self::RevokeCredential(_)
+            | Self::RestoreCredential(_)
             | Self::UndoNewerValueCopy(_)
             | Self::Retain(_)
             | Self::UndoRetain(_)

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::Step;
 use crate::domain::verdict::Verdict;
 use crate::domain::{
-    DeploymentId, HookId, Metadata, Problem, RevisionArn, SecretName, SecretVersion, ServiceRef,
-    TriggerRef,
+    DeploymentId, HookId, Metadata, Problem, RevisionArn, RevocationEvidence, SecretName,
+    SecretVersion, ServiceRef, TriggerRef,
 };
 
 /// The thing that an effect acts on.
@@ -39,6 +39,10 @@ pub enum Resource {
     Trigger(TriggerRef),
     /// One run of a hook.
     Hook(HookId),
+    /// The credential of the rotator with this name: the new one in step 1, the old one in step 5.
+    Credential(String),
+    /// The permanent deletion of the access key with this ID. It cannot be undone.
+    KeyDeletion(String),
     /// The watch of a service that was reverted when step 3 was undone.
     ///
     /// Step 5 reuses this variant to record the final check, so that the check needs no kind of
@@ -128,7 +132,7 @@ pub enum Intent {
         #[serde(rename = "of")]
         original: SecretName,
     },
-    /// Permanently delete a copy in the trash.
+    /// Permanently delete a copy in the trash, or an access key.
     Purge,
     /// Tag an old secret as retained.
     Retain {
@@ -153,6 +157,15 @@ pub enum Intent {
     Repoint,
     /// Run a hook.
     Run,
+    /// Make a new credential valid beside the old one.
+    EnableCredential {
+        /// The user name or access key ID that the services have.
+        old: String,
+        /// The new user name or access key ID. The ID of a key is journaled once IAM has chosen it.
+        new: Option<String>,
+    },
+    /// Disable an old credential.
+    RevokeCredential,
     /// Check the health of a service.
     Watch,
     /// Delete an old secret.
@@ -213,8 +226,13 @@ pub enum Outcome {
         /// The revision that it now runs.
         revision: RevisionArn,
     },
-    /// A hook ran successfully.
+    /// A hook ran successfully, or a credential was enabled or disabled.
     Ran,
+    /// An old credential was disabled.
+    Revoked {
+        /// What was known about its use.
+        evidence: RevocationEvidence,
+    },
     /// A hook failed. It may have done part of its work.
     Failed(Problem),
     /// The resource was deleted, deregistered or otherwise removed.

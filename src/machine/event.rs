@@ -179,6 +179,9 @@ pub struct Consent {
     /// If one of these old secrets has changed since step 1, it is deleted anyway.
     #[serde(rename = "discard")]
     pub discard_newer_value: BTreeSet<SecretName>,
+    /// Step 5 may revoke an old credential although it may still be in use.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub revoke_in_use: bool,
     /// A rollback may deploy a copy of someone else's revision with the old references.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rebase: bool,

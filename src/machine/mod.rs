@@ -5,6 +5,7 @@
 //! the rollback are not stored. They are derived from the effects and the goal.
 
 mod action;
+mod credentials;
 mod effect;
 mod event;
 mod next;

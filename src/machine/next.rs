@@ -105,7 +105,7 @@ impl Rotation {
     }
 
     /// Returns whether an effect has not finished, or has to be done again.
-    fn is_pending(&self, id: EffectId) -> bool {
+    pub(super) fn is_pending(&self, id: EffectId) -> bool {
         !self.effect(&id).is_some_and(Effect::is_done)
     }
 
@@ -117,7 +117,9 @@ impl Rotation {
                 match self.changes_where(|change| self.is_pending(step.secret(&change.new))) {
                     Some(changes) if self.header.plan.in_place => Some(Action::Overwrite(changes)),
                     Some(changes) => Some(Action::Create(changes)),
-                    None => self.next_trash_cleanup(step),
+                    None => {
+                        self.next_credential_to_enable().or_else(|| self.next_trash_cleanup(step))
+                    }
                 }
             }
             Step::Register => self
@@ -127,7 +129,12 @@ impl Rotation {
             Step::Update => self.pending_in_current_wave(step).map(Action::Update),
             Step::Watch => self.pending_in_current_wave(step).map(Action::Watch),
             Step::Delete => {
-                // Retaining comes first, because a deletion may be blocked for days.
+                // The old secrets stay until their credential is revoked, so that nothing is
+                // deleted while it is in use, and an undo finds its value.
+                if let Some(revocation) = self.next_credential_to_revoke() {
+                    return Some(revocation);
+                }
+                // Retaining comes before deleting, which may be blocked for days.
                 if let Some(names) = self.old_secrets_where(|name| self.needs_retain_tag(name)) {
                     return Some(Action::Retain(names));
                 }

@@ -6,7 +6,7 @@ use crate::domain::{HookPoint, RevisionArn, TargetService};
 
 /// Selects the effects to undo: all active ones in a rollback, or only those whose undo was
 /// interrupted when the rotation goes forward again.
-type EffectFilter = fn(&Effect) -> bool;
+pub(super) type EffectFilter = fn(&Effect) -> bool;
 
 impl Rotation {
     /// Returns the next action that is needed to undo `step`, including its hooks.
@@ -37,6 +37,9 @@ impl Rotation {
             || self.targets().iter().rfind(|target| needs_undo(step.service(&target.service)));
         match step {
             Step::Create => {
+                if let Some(rotator) = self.credential_to_undo(step, filter) {
+                    return Some(Action::DisableCredential(rotator));
+                }
                 let changes = self.changes_where(|change| needs_undo(step.secret(&change.new)))?;
                 if self.header.plan.in_place {
                     Some(Action::Restore(changes))
@@ -63,8 +66,11 @@ impl Rotation {
                 if let Some(changes) = copied {
                     return Some(Action::UndoNewerValueCopy(changes));
                 }
-                self.old_secrets_where(|name| needs_undo(step.retained(name)))
-                    .map(Action::UndoRetain)
+                if let Some(names) = self.old_secrets_where(|name| needs_undo(step.retained(name)))
+                {
+                    return Some(Action::UndoRetain(names));
+                }
+                self.credential_to_undo(step, filter).map(Action::RestoreCredential)
             }
         }
     }
@@ -89,12 +95,17 @@ impl Rotation {
 
     /// Returns the next action that restores values which were overwritten in place.
     ///
-    /// The values are restored before any service is reverted. Step 5's hooks may have revoked
-    /// those values, so the hooks are undone first.
+    /// The values are restored before any service is reverted. Step 5's hooks and rotators may have
+    /// revoked those values, so they are undone first.
     pub(super) fn next_restore_action(&self) -> Option<Action> {
         let changes = self.overwritten_secrets()?;
-        let mut points = Step::Delete.hook_points().into_iter().rev();
-        let hook_undo = points.find_map(|point| self.next_hook_undo(point, Effect::is_active));
+        if let Some(undo) = self.next_hook_undo(HookPoint::AfterDelete, Effect::is_active) {
+            return Some(undo);
+        }
+        if let Some(rotator) = self.credential_to_undo(Step::Delete, Effect::is_active) {
+            return Some(Action::RestoreCredential(rotator));
+        }
+        let hook_undo = self.next_hook_undo(HookPoint::BeforeDelete, Effect::is_active);
         Some(hook_undo.unwrap_or(Action::Restore(changes)))
     }
 

@@ -313,6 +313,8 @@ impl Rotation {
             | Resource::Revision(_)
             | Resource::Trigger(_)
             | Resource::Hook(_)
+            | Resource::Credential(_)
+            | Resource::KeyDeletion(_)
             | Resource::FinalCheck => {}
         }
         self.record_stop(StopReason::Failed(problem.clone()));
@@ -338,7 +340,8 @@ impl Rotation {
     fn mark_not_applied(&mut self, key: &EffectKey, at: Timestamp) {
         self.update_effect(&key.id, at, |effect| {
             let was_undoing = effect.phase == EffectPhase::Undoing;
-            effect.needs_redo |= matches!(key.id.resource, Resource::Hook(_));
+            effect.needs_redo |=
+                matches!(key.id.resource, Resource::Hook(_) | Resource::Credential(_));
             effect.undo_failed |= was_undoing;
             effect.phase = if effect.outcome.is_some() {
                 EffectPhase::Done

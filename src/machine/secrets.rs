@@ -80,6 +80,11 @@ impl Rotation {
         copies
     }
 
+    /// Returns whether a purge would delete anything: a copy in the trash, or an access key.
+    pub fn has_something_to_purge(&self) -> bool {
+        !self.in_trash().is_empty() || !self.deactivated_keys().is_empty()
+    }
+
     /// Returns whether a copy has been in the trash for longer than the retention period.
     pub fn has_overdue_trash(&self, now: Timestamp) -> bool {
         self.in_trash()
@@ -119,10 +124,11 @@ impl Rotation {
             .effects()
             .filter(|(_, effect)| effect.is_done())
             .filter_map(|(_, effect)| effect.tombstone());
-        tombstones.any(|tombstone| {
-            tombstone.recoverable.is_none()
-                && tombstone.survivor.as_ref().is_none_or(|copy| is_purged(&copy.name))
-        })
+        self.deleted_old_key().is_some()
+            || tombstones.any(|tombstone| {
+                tombstone.recoverable.is_none()
+                    && tombstone.survivor.as_ref().is_none_or(|copy| is_purged(&copy.name))
+            })
     }
 
     /// Returns the old secrets that step 5 has not deleted, including those that it retains.

@@ -172,6 +172,8 @@ impl Rotation {
             | Resource::Purge(_)
             | Resource::NewerValueCopy(_)
             | Resource::Hook(_)
+            | Resource::Credential(_)
+            | Resource::KeyDeletion(_)
             | Resource::RollbackWatch(_)
             | Resource::FinalCheck => false,
         }

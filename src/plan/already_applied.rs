@@ -24,6 +24,7 @@ pub(super) async fn remove_applied_entries(
     journals: &[JournalSummary],
 ) -> Result<Plan, Problem> {
     let mut remaining = Plan { secrets: Vec::new(), ..proposal.plan.clone() };
+    let mut checked = Vec::new();
     for entry in entries {
         let usages: Vec<_> = workloads.usages().filter(|usage| entry.applies_to(usage)).collect();
         let applied =
@@ -31,7 +32,15 @@ pub(super) async fn remove_applied_entries(
         if !usages.is_empty() {
             warn_if_only_some_services_have(&entry, proposal, workloads);
         }
-        let Some(description) = applied else {
+        checked.push((entry, applied));
+    }
+    // The variables of a rotator get their new credential together, or not at all.
+    let unapplied = checked.iter().filter(|(_, applied)| applied.is_none());
+    let active_rotators: BTreeSet<_> =
+        unapplied.filter_map(|(entry, _)| entry.rotator().map(String::from)).collect();
+    for (entry, applied) in checked {
+        let is_active = entry.rotator().is_some_and(|name| active_rotators.contains(name));
+        let Some(description) = applied.filter(|_| !is_active) else {
             remaining.secrets.push(entry);
             continue;
         };

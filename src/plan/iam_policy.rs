@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::policy_scope::{Arns, PolicyScope};
 use crate::aws::Encryption;
-use crate::domain::{AppSpecObject, SearchArea, SecretBackend, SecretOperation};
+use crate::domain::{AccessKeyRotator, AppSpecObject, SearchArea, SecretBackend, SecretOperation};
 use crate::readers::{ReaderSource, SOURCES};
 use crate::store::S3Location;
 
@@ -126,6 +126,7 @@ impl PolicyScope {
         statements.extend(self.code_deploy_statements());
         statements.push(self.kms_statement());
         statements.extend(self.workload_statements());
+        statements.push(allow("RotateAccessKeys", AccessKeyRotator::ACTIONS, &self.iam_users));
         if let Some(state) = state {
             statements.extend(self.state_statements(state, encryption));
         }
@@ -304,6 +305,7 @@ impl PolicyScope {
             self.allow_in_regions("Evidence", EXTRA_CHECK_ACTIONS),
             allow("AccountAlias", &["iam:ListAccountAliases"], &any_resource()),
             allow("Preflight", &["iam:SimulatePrincipalPolicy", "iam:GetRole"], &any_resource()),
+            allow("PreflightOfAccessKeys", &["iam:GetUser"], &self.iam_users),
             allow(
                 "Labels",
                 &["ssm:GetParameterHistory", "ssm:LabelParameterVersion"],

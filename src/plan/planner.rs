@@ -10,6 +10,7 @@ use super::metadata::{MetadataByName, find_service_tools, load_secret_tags};
 use super::old_secrets::plan_cleanup;
 use super::preflight::{Preflight, SecretFacts};
 use super::resolution::resolve_plan;
+use super::rotators::{check_rotators, store_ids_last, validate_rotators};
 use super::service_lock::check_services_unlocked;
 use super::targets::select_targets;
 use super::triggers::load_own_triggers;
@@ -33,6 +34,7 @@ impl Context {
     ) -> Result<Proposal, Problem> {
         let account = self.account();
         validate_plan(&plan, account)?;
+        validate_rotators(&plan)?;
         let mut seen = BTreeSet::new();
         plan.services.retain(|service| seen.insert(service.clone()));
         let mut services =
@@ -89,6 +91,7 @@ impl Context {
             reference_changes: resolved.reference_changes,
             ..Scope::default()
         };
+        store_ids_last(&proposal.plan, &mut proposal.scope);
 
         let readers = IncludableReaders::find(self, &proposal).await?;
         let trigger_definitions =
@@ -106,6 +109,7 @@ impl Context {
             &journals,
         )
         .await?;
+        Box::pin(check_rotators(self, &mut proposal, &journals)).await?;
         Ok(proposal)
     }
 }

@@ -7,8 +7,8 @@ use super::workload_arns::WorkloadArns;
 use crate::aws::concurrently;
 use crate::context::Context;
 use crate::domain::{
-    Account, AppSpecObject, Metadata, Plan, Problem, Scope, SecretBackend, SecretName,
-    SecretOperation, TaskDefinition, Tier,
+    Account, AdminSource, AppSpecObject, Metadata, Plan, Problem, Rotator, Scope, SecretBackend,
+    SecretName, SecretOperation, TaskDefinition, Tier,
 };
 
 /// A set of ARNs, which may contain wildcards.
@@ -48,6 +48,9 @@ pub struct PolicyScope {
     pub(super) app_specs: Vec<AppSpecObject>,
     /// The roles with which the rules and schedules run tasks.
     pub(super) trigger_roles: Arns,
+    /// The IAM users whose access keys it rotates. The policy for any rotation has none, because
+    /// whoever can create a user's key can act as that user.
+    pub(super) iam_users: Arns,
 }
 
 impl PolicyScope {
@@ -134,6 +137,20 @@ impl PolicyScope {
         }
     }
 
+    /// Adds the IAM users of the rotators, and the secrets of their databases' administrators.
+    fn add_rotators(&mut self, plan: &Plan, account: &Account) {
+        for name in admin_secrets(plan) {
+            self.add_secret(name.backend(), SecretOperation::Read, name.arn(account));
+        }
+        let users = format!("arn:{}:iam::{}:user", account.partition, account.id);
+        for rotator in plan.rotators.values() {
+            if let Rotator::AccessKey(settings) = rotator {
+                let user = &settings.user;
+                self.iam_users.extend([format!("{users}/{user}"), format!("{users}/*/{user}")]);
+            }
+        }
+    }
+
     /// Adds secrets that are read only to mask them in logs, and their keys.
     async fn add_masked_secrets(
         &mut self,
@@ -182,6 +199,16 @@ impl PolicyScope {
         }
         Ok(())
     }
+}
+
+/// Returns the secrets that have the logins of the databases' administrators.
+fn admin_secrets(plan: &Plan) -> Vec<SecretName> {
+    let databases = plan.rotators.values().filter_map(Rotator::database);
+    let secrets = databases.filter_map(|database| match &database.admin {
+        AdminSource::Secret(name) => Some(name.clone()),
+        AdminSource::Env(_) | AdminSource::File(_) | AdminSource::Prompt => None,
+    });
+    secrets.collect()
 }
 
 /// Returns the ARNs of the customer managed keys of some secrets.
@@ -235,7 +262,8 @@ impl Context {
     ) -> Result<PolicyScope, Problem> {
         let account = self.account();
         let names: Vec<_> = SecretOperation::by_secret(plan, scope).into_keys().cloned().collect();
-        let existing = self.aws.secrets.describe(&names).await?;
+        let admins = admin_secrets(plan);
+        let existing = self.aws.secrets.describe(&[&names[..], &admins].concat()).await?;
         let all_metadata: Vec<_> = existing.values().chain(&other_metadata).collect();
 
         let mut other_secrets: BTreeSet<_> = definitions
@@ -257,6 +285,7 @@ impl Context {
             ..PolicyScope::default()
         };
         policy_scope.add_secrets(plan, scope, account);
+        policy_scope.add_rotators(plan, account);
         policy_scope.add_masked_secrets(self, &Vec::from_iter(other_secrets)).await?;
         policy_scope.add_workloads(self, scope, definitions).await?;
         Ok(policy_scope)

@@ -79,12 +79,13 @@ impl Proposal {
 
     /// Returns the values that the operator still has to type.
     pub fn required_values(&self) -> Vec<RequiredValue> {
-        self.scope
+        let new_values = self
+            .scope
             .inputs()
             .filter(|change| change.origin == ValueOrigin::Prompt)
             .filter(|change| !self.values.contains_key(&change.label()))
-            .map(|change| RequiredValue::new(change, &self.new_metadata[&change.new], &self.plan))
-            .collect()
+            .map(|change| RequiredValue::new(change, &self.new_metadata[&change.new], &self.plan));
+        self.required_admin_logins().into_iter().chain(new_values).collect()
     }
 
     /// Adds `values`, and repeats the preflight check of the values now that they are known.

@@ -24,11 +24,13 @@ pub fn check_values(
     for change in changes.iter().flat_map(SecretChange::inputs) {
         let Some(metadata) = new_metadata.get(&change.new) else { continue };
         let Some(source) = plan.value_source(change) else { continue };
-        let RequiredValue { variable, tier } = RequiredValue::new(change, metadata, plan);
+        let RequiredValue { variable, tier, .. } = RequiredValue::new(change, metadata, plan);
         let result = if let Some(value) = values.get(&variable) {
             check_known_value(&variable, value, metadata, tier)
         } else if let ValueSource::Generate(generator) = source {
             check_generator(&variable, generator, metadata, tier)
+        } else if matches!(source, ValueSource::Rotator { .. }) && metadata.pattern.is_none() {
+            Ok(())
         } else {
             Err(CheckIssue::unknown(
                 format!("the value of {variable} is not known yet ({})", change.origin.describe()),

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::database::AdminPrompts;
 use crate::domain::text::{count, list, list_all};
 use crate::domain::{
-    ErrorKind, Metadata, Plan, Problem, Remedy, Scope, SecretChange, SecretValue, ServiceFilter,
-    Tier, Workload, normalize_variable_name,
+    AdminSource, ErrorKind, Metadata, Plan, Problem, Remedy, Rotator, Scope, SecretChange,
+    SecretValue, ServiceFilter, Tier, ValueOrigin, Workload, normalize_variable_name,
 };
 
 /// New values that were typed or read from a source, by variable.
@@ -14,8 +15,10 @@ pub type EnteredValues = BTreeMap<String, SecretValue>;
 /// A value that the operator has to type.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RequiredValue {
-    /// The variable that gets the value.
+    /// The variable that gets the value, or the prompt for a part of an administrator's login.
     pub variable: String,
+    /// Whether it is a part of an administrator's login, which is never stored.
+    pub is_admin_login: bool,
     /// The largest tier that the value may use, which limits its length.
     pub tier: Tier,
 }
@@ -25,7 +28,26 @@ impl RequiredValue {
     pub fn new(change: &SecretChange, metadata: &Metadata, plan: &Plan) -> Self {
         let may_upgrade = plan.allow_advanced && metadata.tier == Tier::Standard;
         let tier = if may_upgrade { Tier::Advanced } else { metadata.tier };
-        Self { variable: change.label(), tier }
+        Self { variable: change.label(), is_admin_login: false, tier }
+    }
+
+    /// Describes the administrator's user name and password, if `rotator` needs them to be typed.
+    pub fn admin_login(name: &str, rotator: &Rotator) -> Vec<Self> {
+        if rotator.database().is_none_or(|database| database.admin != AdminSource::Prompt) {
+            return Vec::new();
+        }
+        let AdminPrompts { username, password } = AdminPrompts::of(name);
+        let required = |variable| Self { variable, is_admin_login: true, tier: Tier::Secret };
+        vec![required(username), required(password)]
+    }
+
+    /// Returns the text of the prompt.
+    pub fn title(&self) -> String {
+        if self.is_admin_login {
+            self.variable.clone()
+        } else {
+            format!("New value for {}", self.variable)
+        }
     }
 }
 
@@ -56,6 +78,7 @@ impl ResuppliedValues {
             plan.secrets.iter().map(|entry| normalized(&entry.label(), &entry.services)).collect();
         let needed: BTreeMap<_, _> = scope
             .inputs()
+            .filter(|change| change.origin != ValueOrigin::Rotator)
             .map(|change| (normalized(&change.label(), &change.services), change.label()))
             .collect();
         let mut matched = Self { values: EnteredValues::new(), unknown_keys: Vec::new() };

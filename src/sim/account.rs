@@ -134,7 +134,12 @@ impl Account {
                 service.tick(&mut self.resources, tick);
             }
             self.other_workloads.tick(&mut self.resources, tick);
+            self.use_access_keys(tick);
             tick += TICK;
+        }
+        // Access keys stay in use during the time that is skipped.
+        for skipped in (simulate_until.max(now - 60 * MINUTE)..now).step_by(MINUTE as usize) {
+            self.use_access_keys(skipped);
         }
         self.now = self.now.max(now);
         self.resources.secrets.retain(|_, secret| {

@@ -54,6 +54,7 @@ const DRILLS: &[(&str, &str)] = drills![
     "slow-batches",
     "single-task",
     "secrets-manager",
+    "access-key",
     "code-deploy",
     "code-deploy-hook-fails",
 ];
@@ -70,6 +71,8 @@ pub struct Drill {
     /// Extra command-line arguments for the drill's rotation.
     #[serde(default)]
     pub args: Vec<String>,
+    /// The text of a plan file for the drill's rotation, for what no flag can say.
+    pub plan: Option<String>,
     /// Settings that are merged into the demo account.
     #[serde(default, rename = "account")]
     account_overrides: Value,

@@ -40,6 +40,11 @@ impl Request {
         credential.split('/').nth(index)
     }
 
+    /// Returns the ID of the access key that the request is signed with.
+    pub(super) fn access_key_id(&self) -> Option<&str> {
+        self.credential_part(0)
+    }
+
     /// Returns the region that the request is signed for.
     pub(super) fn region(&self) -> Option<&str> {
         self.credential_part(2)

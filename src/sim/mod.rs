@@ -4,6 +4,7 @@
 //! with the rest of the crate and imports nothing from it, so that a mistake elsewhere is not
 //! repeated here.
 
+mod access_key;
 mod account;
 mod api;
 mod apply_event;
@@ -37,6 +38,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
+#[cfg(test)]
+pub use access_key::{AccessKey, KeyStatus};
 pub use account::Account;
 #[cfg(test)]
 pub use api::takes_resource;

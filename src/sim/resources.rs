@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::access_key::AccessKey;
 use super::rng::SplitMix64;
 use super::secret::Secret;
 use super::time::Millis;
@@ -34,6 +35,12 @@ pub struct Resources {
     /// Passwords that the simulated database no longer accepts. A task that has one crashes.
     #[serde(default, rename = "revoked")]
     pub revoked_passwords: BTreeSet<String>,
+    /// The names of the IAM users. IAM is global, so only the home region has any.
+    #[serde(default)]
+    pub iam_users: BTreeSet<String>,
+    /// The access keys of those users, oldest first.
+    #[serde(default)]
+    pub access_keys: Vec<AccessKey>,
     /// Generates resource IDs, IP addresses and the initial values of secrets.
     #[serde(rename = "ids")]
     pub rng: SplitMix64,
@@ -61,7 +68,7 @@ pub struct IncidentCounters {
     pub throttled: u32,
 }
 
-/// How long each part of a task's lifecycle takes, in seconds.
+/// How long each part of a task's lifecycle takes, and how slow IAM's records are, in seconds.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Timing {
@@ -73,11 +80,22 @@ pub struct Timing {
     pub drain: f64,
     /// From STOPPING to STOPPED.
     pub stop: f64,
+    /// The span in which IAM records only the first use of an access key.
+    pub key_use_span: f64,
+    /// From a recorded use of an access key until IAM shows it.
+    pub key_use_lag: f64,
 }
 
 impl Default for Timing {
     fn default() -> Self {
-        Self { start: 6.0, health_check: 4.0, drain: 6.0, stop: 2.0 }
+        Self {
+            start: 6.0,
+            health_check: 4.0,
+            drain: 6.0,
+            stop: 2.0,
+            key_use_span: 900.0,
+            key_use_lag: 300.0,
+        }
     }
 }
 

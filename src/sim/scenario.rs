@@ -46,6 +46,8 @@ pub struct Scenario {
     pub parameters: BTreeMap<String, Value>,
     /// Parameters that are created this many days ago, by name. Nothing needs to reference them.
     pub days_old: BTreeMap<String, u16>,
+    /// The IAM users to create, each with one access key.
+    pub access_keys: Vec<AccessKeySpec>,
     /// The services to create. External events and a drill's overrides apply to the first one.
     pub services: Vec<ServiceSpec>,
     /// API calls to make after the services are created, each as an operation and its input.
@@ -53,6 +55,17 @@ pub struct Scenario {
     /// The external events that will happen after the first deployment starts.
     #[serde(rename = "happenings")]
     pub events: Vec<ScheduledEvent>,
+}
+
+/// An IAM user, and the parameters that are created with its access key.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AccessKeySpec {
+    pub user: String,
+    /// The parameter for the key's ID.
+    pub key_id: String,
+    /// The parameter for the secret access key.
+    pub secret_key: String,
 }
 
 /// The description of one service in a scenario, with its task definition and secrets.
@@ -165,6 +178,13 @@ impl Scenario {
             self.create_parameter(&mut account, name)?;
         }
         account.now = now - INITIAL_AGE;
+        for spec in &self.access_keys {
+            let user = json!({"UserName": spec.user});
+            account.call("CreateUser", &user)?;
+            let key = &account.call("CreateAccessKey", &user)?["AccessKey"];
+            self.put_parameter(&mut account, &spec.key_id, &key["AccessKeyId"])?;
+            self.put_parameter(&mut account, &spec.secret_key, &key["SecretAccessKey"])?;
+        }
         for spec in &self.services {
             self.create_parameters(&mut account, spec)?;
             self.create_secrets(&mut account, spec)?;
@@ -196,7 +216,11 @@ impl Scenario {
 
     /// Creates an SSM parameter with a random value.
     fn create_parameter(&self, account: &mut Account, name: &str) -> ApiResult<()> {
-        let value = account.resources.rng.hex();
+        let value = json!(account.resources.rng.hex());
+        self.put_parameter(account, name, &value)
+    }
+
+    fn put_parameter(&self, account: &mut Account, name: &str, value: &Value) -> ApiResult<()> {
         let mut input = json!({"Name": name, "Value": value, "Type": "SecureString"});
         merge(&mut input, &self.parameter_defaults);
         merge(&mut input, self.parameters.get(name).unwrap_or(&Value::Null));

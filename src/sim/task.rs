@@ -297,13 +297,18 @@ impl Task {
 
     /// Stops a running task that has crashed or failed a health check, or notes that it is healthy.
     fn tick_running(&mut self, resources: &Resources, now: Millis) -> Option<TaskEvent> {
-        if self.values.iter().any(|value| resources.revoked_passwords.contains(value)) {
+        let has_unusable_key = resources.has_unusable_key(&self.values);
+        if has_unusable_key
+            || self.values.iter().any(|value| resources.revoked_passwords.contains(value))
+        {
             self.fault = Some(LOGIN_FAILURE);
         }
         if let Some(TaskFault::Crash { after } | TaskFault::OutOfMemory { after }) = self.fault
             && self.has_run_for(after, now)
         {
-            if matches!(self.fault, Some(TaskFault::Crash { .. })) {
+            if has_unusable_key {
+                self.log.push((now, "FATAL: InvalidAccessKeyId from s3:PutObject".into()));
+            } else if matches!(self.fault, Some(TaskFault::Crash { .. })) {
                 let line = "FATAL: password authentication failed for user \"api\"";
                 self.log.push((now, line.into()));
             }

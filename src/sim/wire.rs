@@ -3,8 +3,9 @@
 use ciborium::Value as Cbor;
 use serde_json::{Map, Value, json};
 
+use super::access_key::KEY_ID_PREFIX;
 use super::account::Account;
-use super::api::{ApiError, ApiResult, Operation};
+use super::api::{ApiError, ApiResult, Operation, identify_key};
 use super::http::{Request, Response, to_xml};
 use super::s3;
 
@@ -115,9 +116,12 @@ pub fn handle(account: &mut Account, request: &Request) -> HandledRequest {
     let operation = Operation::find(&name, request.service());
     let is_write = operation.as_ref().is_ok_and(|operation| operation.is_write());
     let user_agent = request.header("user-agent").unwrap_or_default();
-    let result = operation.and_then(|operation| match input {
-        Some(input) => operation.serve(account, request.region(), user_agent, &input),
-        None => Err(ApiError::new("SerializationException", "The body cannot be read.")),
+    let issued_key = request.access_key_id().filter(|id| id.starts_with(KEY_ID_PREFIX));
+    let result = operation.and_then(|operation| match (input, issued_key) {
+        (_, Some(id)) if name == "GetCallerIdentity" => identify_key(account, id),
+        (_, Some(_)) => Err(ApiError::not_modelled("the permissions of IAM users")),
+        (Some(input), None) => operation.serve(account, request.region(), user_agent, &input),
+        (None, None) => Err(ApiError::new("SerializationException", "The body cannot be read.")),
     });
     let changed_account = is_write && result.is_ok();
     let response = if request.is_for_s3() {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::world::{Snapshot, World};
-use crate::cli::{Interrupts, unattended_demo_arguments};
+use crate::cli::Interrupts;
 use crate::sim::Drill;
 
 /// Returns the values of the parameters whose names start with `path`.
@@ -22,8 +22,8 @@ async fn run_and_check(drill: Drill) {
     let name = drill.name;
     let expected = &drill.expect;
     let before = world.snapshot();
-    let arguments =
-        unattended_demo_arguments(Some(&drill)).into_iter().chain(["--json".into()]).collect();
+    let mut arguments = world.demo_arguments(Some(&drill));
+    arguments.push("--json".into());
     let output = world.run_args(arguments, Interrupts::default()).await;
     let events = output.events();
     let after = world.snapshot();
@@ -71,6 +71,12 @@ fn check_account(drill_name: &str, expected: &str, before: &Snapshot, after: &Sn
             assert_eq!(old_values.len(), 0, "{drill_name}");
             assert_eq!(new_values, original_values, "{drill_name}");
             assert_eq!(after.deployed, ["api:42"], "{drill_name}");
+        }
+        // As above, but both parts of an access key have new values.
+        "new-key" => {
+            assert_eq!(old_values.len(), 0, "{drill_name}");
+            let changed = new_values.iter().filter(|value| !original_values.contains(value));
+            assert_eq!(changed.count(), 2, "{drill_name}");
         }
         other => panic!("{drill_name} has an unknown value for expect.account: {other}"),
     }

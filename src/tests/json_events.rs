@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::world::{RENAME, World};
-use crate::cli::{Interrupts, unattended_demo_arguments};
+use crate::cli::Interrupts;
 use crate::sim::Drill;
 
 /// Runs rotations that together print every kind of event, and returns their events.
@@ -14,9 +14,9 @@ async fn events_of_every_kind() -> Vec<Value> {
     let mut events = Vec::new();
     let drill_names = ["crash-loop", "schedule-holds", "preflight-refuses", "moved-tag"];
     for drill in Drill::all().filter(|drill| drill_names.contains(&drill.name)) {
-        let mut arguments = unattended_demo_arguments(Some(&drill));
-        arguments.push("--json".into());
         let world = World::from_scenario(&drill.scenario());
+        let mut arguments = world.demo_arguments(Some(&drill));
+        arguments.push("--json".into());
         events.extend(world.run_args(arguments, Interrupts::default()).await.events());
     }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::world::{RENAME, ROTATE, WATCH_POLL, World};
-use crate::cli::{Interrupts, unattended_demo_arguments};
+use crate::cli::Interrupts;
 use crate::sim::{Account, ExternalEvent, IncidentCounters, Scenario};
 
 const OLD_NAMES: [&str; 3] = ["/old/db", "/old/key", "/old/url"];
@@ -68,7 +68,7 @@ async fn deleting_last_fails_no_task_under_the_same_autoscaling() {
 #[tokio::test(start_paused = true)]
 async fn the_unattended_demo_prints_its_progress_as_plain_text() {
     let world = World::from_scenario(&Scenario::demo());
-    let output = world.run_args(unattended_demo_arguments(None), Interrupts::default()).await;
+    let output = world.run_args(world.demo_arguments(None), Interrupts::default()).await;
     insta::assert_snapshot!(output.transcript());
     assert_eq!(world.incidents(), IncidentCounters::default());
 }

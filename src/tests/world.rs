@@ -17,12 +17,12 @@ use tokio::time::{Instant, sleep};
 
 use super::fault_injector::{Call, FaultInjector};
 use crate::aws::{Bucket, Clock, offline_config};
-use crate::cli::{Cli, Host, Interrupts, execute};
+use crate::cli::{Cli, Host, Interrupts, execute, unattended_demo_arguments};
 use crate::context::Random;
 use crate::domain::Operator;
 use crate::machine::tests::operator;
 use crate::report::{Console, GitHubActions};
-use crate::sim::{Account, IncidentCounters, Scenario, Simulator};
+use crate::sim::{Account, Drill, IncidentCounters, Scenario, Simulator};
 use crate::store::{Approvals, LocalStore, S3Location, SharedStore};
 
 /// A command that renames all three parameters of the service in [`World::small`].
@@ -186,6 +186,12 @@ impl World {
         // An aborted task releases its journal's lock only when the runtime next polls it.
         sleep(Duration::from_millis(10)).await;
         RunOutput { exit, stdout: stdout.text(), stderr: stderr.text() }
+    }
+
+    /// Returns the arguments of `changeover demo DRILL --yes`, and writes the drill's plan file.
+    pub fn demo_arguments(&self, drill: Option<&Drill>) -> Vec<String> {
+        let plan = drill.and_then(|drill| drill.plan.as_deref()).unwrap_or_default();
+        unattended_demo_arguments(drill, self.file("plan.toml", plan).as_ref())
     }
 
     /// Runs `line`, and kills it when it makes its `nth` call of `operation`.

@@ -243,6 +243,7 @@ fn describe_accepted_risks(goal: Goal, consent: &Consent) -> Vec<String> {
         continue_at,
         copy_newer_value,
         discard_newer_value,
+        revoke_in_use,
         rebase,
         rebase_revisions: _,
     } = consent;
@@ -261,6 +262,9 @@ fn describe_accepted_risks(goal: Goal, consent: &Consent) -> Vec<String> {
     }
     if continue_at.contains(&CodeDeployWait::Termination) {
         risks.push("Allowed CodeDeploy to terminate the original task set without waiting".into());
+    }
+    if *revoke_in_use {
+        risks.push("Allowed an old credential to be revoked although it may be in use".into());
     }
     if *rebase {
         risks.push("Allowed a rollback on top of someone else's deployment".into());

@@ -17,6 +17,7 @@ mod preview;
 mod readers;
 mod remedies;
 mod rollback;
+mod rotators;
 mod status;
 mod steps;
 mod tables;
@@ -40,6 +41,7 @@ pub use preview::{describe_check, describe_commands, describe_diff, describe_pro
 pub use readers::{describe_progress, describe_readers, progress_bar};
 pub use remedies::{Surface, describe_check_fix, describe_fix, describe_remedy};
 pub use rollback::describe_undo;
+pub use rotators::{Validity, credential_validity, describe_pending_revocations};
 pub use status::StatusSummary;
 pub use steps::describe_step;
 pub use tables::describe_audit;

@@ -2,7 +2,7 @@
 
 use super::readers::describe_coverage;
 use super::remedies::describe_remedy;
-use super::steps::{step_details, step_title};
+use super::steps::{step_details, step_rotators, step_title};
 use super::{Line, Surface, Tone, describe_check_fix, describe_plan_review, summarize_plan_review};
 use crate::domain::text::{capitalize, count, list_all};
 use crate::domain::verdict::CheckStatus;
@@ -42,6 +42,7 @@ pub fn describe_proposal(proposal: &Proposal, surface: Surface) -> Vec<Line> {
     for step in Step::ALL {
         let title = step_title(step, &proposal.plan, &proposal.scope);
         lines.push(Tone::Heading.line(format!("{}. {title}", step.number())));
+        lines.extend(step_rotators(step, &proposal.plan, &proposal.scope));
     }
 
     lines.push(Line::blank());

@@ -53,6 +53,7 @@ fn cli_instruction(remedy: Remedy) -> String {
             "To skip the hooks that have no undo command, roll back with --allow-irreversible."
         }
         Remedy::AllowUnverified => "To delete anyway, pass --allow-unverified.",
+        Remedy::RevokeInUse => "To revoke it anyway, resume with --delete-old --revoke-in-use.",
         Remedy::RerunOrSkipHook => {
             "To run the hook again, resume with --interrupted-hook rerun. If it finished its \
              work, resume with --interrupted-hook skip."
@@ -134,6 +135,7 @@ fn tui_instruction(remedy: Remedy) -> Option<&'static str> {
         Remedy::ApproveCommands
         | Remedy::AllowOutdatedValues
         | Remedy::AllowIrreversible
+        | Remedy::RevokeInUse
         | Remedy::RerunOrSkipHook => "Press Enter to see the question again.",
         Remedy::TurnStrictOff => "To continue anyway, press S to turn strict mode off.",
         Remedy::IgnoreReader => "If a reader does not need the secret, press O to ignore it.",

@@ -1,6 +1,6 @@
 //! Describes what a rollback will do, before the operator confirms it.
 
-use super::{Line, Tone};
+use super::{Line, Tone, rotators};
 use crate::domain::SecretName;
 use crate::domain::text::list;
 use crate::machine::{Rotation, Step};
@@ -16,6 +16,8 @@ pub fn describe_undo(rotation: &Rotation, to: Step) -> Vec<Line> {
             lines.push(Tone::Plain.line(format!("- {}", describe_step_undo(rotation, step))));
         }
     }
+    let of_rotators = rotators::describe_undo(rotation, to);
+    lines.extend(of_rotators.iter().map(|text| Tone::Plain.line(format!("- {text}"))));
     for (id, hook) in rotation.hooks_that_ran(to) {
         let point = id.point;
         match hook.undo.as_deref() {

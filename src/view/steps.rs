@@ -1,5 +1,6 @@
 //! Describes what each of the five steps will do.
 
+use super::rotators::{describe_enabling, describe_revocation};
 use super::{Line, Tone};
 use crate::domain::text::{count, format_duration, list, list_all};
 use crate::domain::{
@@ -33,6 +34,7 @@ pub fn describe_step(rotation: &Rotation, step: Step) -> Vec<Line> {
     } else if let Some(explanation) = step_explanation(step, &plan, scope) {
         lines.push(Tone::Plain.line(explanation));
     }
+    lines.extend(step_rotators(step, &plan, scope));
     lines.extend(step_details(step, scope, &EnteredValues::new()));
     for id in step.hook_points().into_iter().flat_map(|point| plan.hooks_at(point)) {
         if let Some(hook) = plan.hook(id) {
@@ -40,6 +42,17 @@ pub fn describe_step(rotation: &Rotation, step: Step) -> Vec<Line> {
         }
     }
     lines
+}
+
+/// Returns an indented line for what each rotator does in a step.
+pub(super) fn step_rotators(step: Step, plan: &Plan, scope: &Scope) -> Vec<Line> {
+    let rotators = plan.active_rotators(scope);
+    let texts = rotators.iter().filter_map(|rotator| match step {
+        Step::Create => Some(describe_enabling(rotator)),
+        Step::Delete => Some(describe_revocation(rotator, &plan.cleanup, scope)),
+        Step::Register | Step::Update | Step::Watch => None,
+    });
+    texts.map(|text| Tone::Plain.line(format!("   {text}"))).collect()
 }
 
 /// Returns what a step does, in one line.

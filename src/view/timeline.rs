@@ -5,13 +5,14 @@ use jiff::Timestamp;
 use std::collections::BTreeSet;
 
 use super::readers::{describe_limits, describe_searched};
-use super::{Line, Tone};
+use super::{Line, Tone, rotators};
 use crate::aws::RECOVERY_DAYS;
 use crate::domain::text::{list, list_all};
 use crate::domain::verdict::{CheckStatus, Verdict};
 use crate::domain::{Operator, ReaderSearch, RevisionArn, SecretName, ServiceRef};
 use crate::machine::{
-    EffectKey, Event, Goal, Header, Intent, Outcome, Record, Resource, Rotation, Step, StopReason,
+    EffectId, EffectKey, Event, Goal, Header, Intent, Outcome, Record, Resource, Rotation, Step,
+    StopReason,
 };
 
 /// Replays `records` from the start of a rotation, and returns the timeline line of each.
@@ -38,7 +39,7 @@ pub fn describe_event(rotation: &Rotation, event: &Event) -> Option<Line> {
         }
         Event::EffectFinished { key, outcome } => describe_finished(rotation, key, outcome)?,
         Event::UndoFinished { key, outcome } => {
-            Tone::Undone.line(describe_undone(rotation, &key.id.resource, outcome)?)
+            Tone::Undone.line(describe_undone(rotation, &key.id, outcome)?)
         }
         Event::Stopped(reason) => describe_stop(reason),
         Event::ReadersSearched { evidence } => describe_search(evidence),
@@ -128,6 +129,10 @@ fn describe_finished(rotation: &Rotation, key: &EffectKey, outcome: &Outcome) ->
             return Some(Tone::Warning.line(warning));
         }
         (Resource::Secret(name), _) => describe_secret_change(rotation, name, outcome),
+        (Resource::Credential(name), _) => {
+            return Some(rotators::describe_finished(rotation, name, key.id.step, outcome));
+        }
+        (Resource::KeyDeletion(id), _) => format!("Permanently deleted the access key {id}"),
         (Resource::Retained(name), _) => format!("Retained {name}"),
         (Resource::NewerValueCopy(new), _) => format!(
             "Copied the newer value to {new}; running tasks keep the previous value until they \
@@ -208,10 +213,11 @@ fn describe_verdict(service: &ServiceRef, verdict: &Verdict) -> Line {
     }
 }
 
-fn describe_undone(rotation: &Rotation, resource: &Resource, outcome: &Outcome) -> Option<String> {
+fn describe_undone(rotation: &Rotation, id: &EffectId, outcome: &Outcome) -> Option<String> {
     let plan = &rotation.header.plan;
-    let text = match (resource, outcome) {
+    let text = match (&id.resource, outcome) {
         (_, Outcome::Unneeded) => return None,
+        (Resource::Credential(name), _) => rotators::describe_undone(rotation, name, id.step),
         (Resource::Hook(id), Outcome::Ran) => {
             format!("Ran `{}` to undo the {} hook", plan.hook(*id)?.undo.as_ref()?, id.point)
         }
@@ -257,7 +263,7 @@ fn describe_undone(rotation: &Rotation, resource: &Resource, outcome: &Outcome) 
             format!("Did not revert {service}: it is no longer on this rotation's revision")
         }
         (Resource::Service(_) | Resource::RollbackWatch(_) | Resource::Purge(_), _) => return None,
-        (Resource::FinalCheck, _) => return None,
+        (Resource::FinalCheck | Resource::KeyDeletion(_), _) => return None,
     };
     Some(text)
 }

@@ -4,12 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The folders of `src/`, from the bottom layer up. A folder may import only from earlier layers.
-const LAYERS: [&[&str]; 15] = [
+const LAYERS: [&[&str]; 16] = [
     &["domain"],
     &["machine"],
     &["aws"],
     &["store"],
     &["input"],
+    &["database"],
     &["context"],
     &["readers"],
     &["plan"],

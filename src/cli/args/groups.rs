@@ -169,6 +169,10 @@ pub struct ApprovalArgs {
     #[arg(long = "allow-unverified", visible_alias = "allow-unproven")]
     #[arg(requires_all = ["delete_old", "yes"], help_heading = OVERRIDES)]
     pub allow_unverified: bool,
+    /// With --delete-old, let a rotator revoke the old credential although it has open sessions or
+    /// was used recently
+    #[arg(long, requires_all = ["delete_old", "yes"], help_heading = OVERRIDES)]
+    pub revoke_in_use: bool,
 }
 
 /// The flags that answer questions about the shell commands of an existing rotation.

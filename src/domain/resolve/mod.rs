@@ -194,7 +194,9 @@ impl Resolver<'_> {
 
     /// Adds the change for a variable that is new, or that moves from plain text into a secret.
     fn add_variable(&mut self, entry: &SecretEntry) -> Result<(), ResolveError> {
-        let moves_plain_text = entry.value == Some(ValueSource::PlainText);
+        // A rotator's variable must have a value already. A user name often has it in plain text.
+        let moves_plain_text =
+            entry.value == Some(ValueSource::PlainText) || entry.rotator().is_some();
         if entry.value.is_none() || (moves_plain_text && !self.is_plain_text(entry)) {
             return Err(self.unknown_variable(entry));
         }

@@ -18,7 +18,9 @@ impl Resolver<'_> {
         if plan.in_place && (plan.use_existing || !plan.renames.is_empty() || !only_sets_values) {
             return Err(ResolveError::InPlaceWithOtherChanges);
         }
-        let generates = |entry: &SecretEntry| matches!(entry.value, Some(ValueSource::Generate(_)));
+        let generates = |entry: &SecretEntry| {
+            matches!(entry.value, Some(ValueSource::Generate(_) | ValueSource::Rotator { .. }))
+        };
         if plan.use_existing && plan.secrets.iter().any(generates) {
             return Err(ResolveError::GenerateWithExistingSecrets);
         }

@@ -44,7 +44,7 @@ pub enum RollbackError {
     /// The listed secrets were only renamed, and have been given newer values since.
     #[error("the service would roll back to an older value, which may be revoked")]
     ChangedSinceRename(String),
-    /// Another rotation has replaced the old value, and has run hooks that may have revoked it.
+    /// Another rotation has replaced the old value, and its hooks or rotators may have revoked it.
     #[error("the service would roll back to an older value, which may be revoked")]
     RevokedByOtherRotation { rotation: String, secret: String },
     /// The secret's recovery window has ended.
@@ -77,8 +77,8 @@ impl From<RollbackError> for Problem {
                 .next("Unless the older value still works, rename back in a new rotation."),
             RevokedByOtherRotation { rotation, secret } => refused
                 .because(format!(
-                    "rotation {rotation} has replaced the value of {secret}, and run its step 5 \
-                     hooks"
+                    "rotation {rotation} has replaced the value of {secret}, and its step 5 may \
+                     have revoked it"
                 ))
                 .next(format!("Roll back step 5 of {rotation} first.")),
             RecoveryWindowEnded(_) => refused

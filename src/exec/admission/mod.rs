@@ -2,11 +2,13 @@
 
 mod added_readers;
 mod adoption;
+mod credentials;
 mod error;
 mod rollback;
 
 pub use added_readers::check_can_move;
 pub use adoption::{find_adoptions, record_deployment};
+pub use credentials::old_key_deleted;
 pub use rollback::RollbackPlan;
 
 use super::deployment_error::{Conflict, DeploymentError};

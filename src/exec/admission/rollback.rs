@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::slice;
 
+use super::credentials::{check_can_be_undone, check_old_credentials_work};
 use super::error::RollbackError;
 use crate::aws::{AwsErrorKind, SecretFilter};
 use crate::domain::text::list;
@@ -38,6 +39,7 @@ impl RollbackPlan {
     pub async fn read(cx: &ReadContext, to: Step) -> StepResult<Self> {
         let rotation = &cx.rotation;
         let others = cx.other_rotations().await?;
+        Box::pin(check_can_be_undone(cx, to)).await?;
         let restored = check_restorable(cx).await.map_err(|problem| {
             // A later rotation is the likelier cause, so it is reported in preference.
             let mut targets = rotation.targets().iter();
@@ -155,6 +157,7 @@ pub async fn check(
     check_hooks(cx, to, consent)?;
     check_renamed_values(cx, to, consent).await?;
     check_not_revoked(cx, to, consent).await?;
+    Box::pin(check_old_credentials_work(cx, to, consent)).await?;
 
     let mut adoptions = Vec::new();
     for (target, theirs) in plan.rebases {
@@ -273,7 +276,10 @@ async fn check_not_revoked(cx: &ReadContext, to: Step, consent: &Consent) -> Ste
         return Ok(());
     }
     let others = cx.other_rotations().await?;
-    for other in others.iter().filter(|other| other.hooks_that_ran(Step::Delete).next().is_some()) {
+    let may_have_revoked = |other: &&Rotation| {
+        other.hooks_that_ran(Step::Delete).next().is_some() || other.has_revoked_a_credential()
+    };
+    for other in others.iter().filter(may_have_revoked) {
         for theirs in other.header.scope.changes.iter().filter(|change| change.changes_value()) {
             for ours in &cx.rotation.header.scope.changes {
                 if restores_replaced_value(cx, ours, other, theirs, &others).await? {

@@ -1,4 +1,4 @@
-//! Checks the guards on who has a value, for hooks that may revoke it and for emergencies.
+//! Checks the guards on who has a value, for whatever may revoke it and for emergencies.
 //!
 //! A value is used under its own name, under every name that a rotation in the same state store has
 //! copied it to, and by running tasks that read it when they started.
@@ -199,7 +199,7 @@ pub async fn check_new_value_unused(
     {
         let mut created = search.clone();
         created.secrets.retain(|secret| cx.new_names().any(|name| *name == secret.name));
-        require_unused(cx, &created, "no hook is undone").await?;
+        require_unused(cx, &created, "the new value is not revoked").await?;
     }
 
     let mut users: Vec<_> = keeping_new_value.iter().map(ToString::to_string).collect();
@@ -213,7 +213,7 @@ pub async fn check_new_value_unused(
     if users.is_empty() || cx.rotation.consent().allow_outdated_values {
         return Ok(());
     }
-    let mut problem = Problem::from(GuardError::NewValueInUse { hook_point, users: list(users) });
+    let mut problem = Problem::from(GuardError::NewValueInUse(list(users)));
     let is_our_service = |reader: &Reader| {
         cx.rotation.targets().iter().any(|target| Some(&target.service) == reader.service())
     };

@@ -1,9 +1,7 @@
 //! The ways in which a guard can fail, and how each is explained to the operator.
 
 use super::undone::UndoneChanges;
-use crate::domain::{
-    ErrorKind, HookPoint, Problem, Remedy, RevisionArn, SecretName, ServiceRef, TriggerRef,
-};
+use crate::domain::{ErrorKind, Problem, Remedy, RevisionArn, SecretName, ServiceRef, TriggerRef};
 
 /// Why a guard does not allow a write. Lists of names are already formatted for display.
 #[derive(Debug, thiserror::Error)]
@@ -86,10 +84,10 @@ pub enum GuardError {
     #[error("nothing is revoked, because {0} has the same value as the old secret")]
     OldValueIsCurrent(SecretName),
     /// These workloads will keep the new value after the rollback.
-    #[error("undoing the {hook_point} hook may revoke a value that is still in use")]
-    NewValueInUse { hook_point: HookPoint, users: String },
+    #[error("the rollback may revoke a new value that is still in use")]
+    NewValueInUse(String),
     /// A secret that was restored in place has been given the new value again.
-    #[error("no hook is undone, because {0} has the new value again")]
+    #[error("nothing is revoked, because {0} has the new value again")]
     NewValueWrittenAgain(SecretName),
 }
 
@@ -191,7 +189,7 @@ impl From<GuardError> for Problem {
             ),
             OldValueIsCurrent(_) => refused
                 .next("Revoke the old value by hand if necessary, then abandon the rotation."),
-            NewValueInUse { users, .. } => {
+            NewValueInUse(users) => {
                 refused.because(users).next("Update or redeploy them, then resume.")
             }
             NewValueWrittenAgain(_) => {

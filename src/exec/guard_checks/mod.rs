@@ -8,6 +8,7 @@ mod error;
 mod ignored_readers;
 mod readers;
 mod rotations;
+mod rotators;
 mod search;
 mod services;
 mod timer;

@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::error::GuardError;
 use super::search::{search_reads, search_workloads};
 use super::timer::CheckTimer;
-use super::{credentials, readers, rotations, services, values};
+use super::{credentials, readers, rotations, rotators, services, values};
 use crate::aws::Deadline;
 use crate::exec::background::alongside;
 use crate::exec::check_cache::{
@@ -142,6 +142,14 @@ async fn evaluate(cx: &ReadContext, guard: &Guard, reuse: Reuse) -> StepResult<V
         Guard::OldValueNotInUse => credentials::check_old_value_unused(cx, &inventory).await,
         Guard::NewValueNotInUse(hook_point) => {
             credentials::check_new_value_unused(cx, &inventory, *hook_point).await
+        }
+        Guard::NewCredentialsWork => rotators::check_new_credentials_work(cx).await,
+        Guard::CredentialUnused(name, generation) => {
+            rotators::check_unused(cx, name, *generation).await
+        }
+        Guard::CredentialDisabled(name, id) => rotators::check_disabled(cx, name, id).await,
+        Guard::NoOtherRotationOfCredential(name, rivals) => {
+            rotators::check_no_rival(cx, name, *rivals).await
         }
     }?;
     let mut validity = timer.stop(cx, MAX_CHECK_AGE);

@@ -3,10 +3,13 @@
 //! [`guards`] is the whole table, and reads nothing from AWS. The code that checks each guard is
 //! in `exec::guard_checks`.
 
+mod credentials;
+
 use std::slice::from_ref;
 
+pub use self::credentials::{CredentialWrite, Rivals};
 use crate::domain::{
-    DeploymentId, HookId, HookPoint, RevisionArn, SecretName, SecretVersion, ServiceRef,
+    DeploymentId, Generation, HookId, HookPoint, RevisionArn, SecretName, SecretVersion, ServiceRef,
 };
 use crate::machine::{Rotation, Step, SurvivingCopy};
 
@@ -14,8 +17,8 @@ use crate::machine::{Rotation, Step, SurvivingCopy};
 pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
     use Direction::{Forward, Rollback};
     use Guard::*;
-    let runs_our_values =
-        || vec![ServicesUseNewReferences, NewSecretsExist, NoValueReverted, ServicesHealthy];
+    let credentials_work =
+        || if rotation.header.plan.rotators.is_empty() { vec![] } else { vec![NewCredentialsWork] };
     let unneeded = |names: &[SecretName]| {
         vec![NoReaders(names.into(), GapPolicy::Block), NoRotationNeeds(names.into())]
     };
@@ -39,11 +42,9 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
         Write::RestoreValue(secret) => [vec![NoLaterWrite], unchanged(from_ref(secret))].concat(),
 
         Write::Deploy { from, to } => {
-            vec![
-                NewValuesIntact,
-                RevisionCanStart(to.clone(), Forward),
-                ServiceUnchanged(from.clone()),
-            ]
+            let can_start = RevisionCanStart(to.clone(), Forward);
+            [vec![NewValuesIntact, can_start, ServiceUnchanged(from.clone())], credentials_work()]
+                .concat()
         }
         Write::DeployRollback { from, to } => {
             let mut guards =
@@ -55,7 +56,10 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
             }
             guards
         }
-        Write::Repoint(to) => vec![NewValuesIntact, RevisionCanStart(to.clone(), Forward)],
+        Write::Repoint(to) => {
+            [vec![NewValuesIntact, RevisionCanStart(to.clone(), Forward)], credentials_work()]
+                .concat()
+        }
         Write::RepointRollback(to) => vec![RevisionCanStart(to.clone(), Rollback)],
         Write::Deregister(revision) => vec![RevisionUnused(revision.clone())],
 
@@ -88,12 +92,20 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
             Step::Delete => vec![],
         },
 
+        Write::Credential(rotator, write) => credentials::guards(write, rotator, rotation),
+
         // "Done" must not be said of an emergency while something may have the leaked value.
         Write::Finish if rotation.header.plan.emergency => {
-            [runs_our_values(), vec![OldValueNotInUse]].concat()
+            [runs_our_values(), vec![OldValueNotInUse], credentials_work()].concat()
         }
-        Write::Finish => runs_our_values(),
+        Write::Finish => [runs_our_values(), credentials_work()].concat(),
     }
+}
+
+/// Returns the guards that show that the services run, and are healthy with, the new values.
+fn runs_our_values() -> Vec<Guard> {
+    use Guard::*;
+    vec![ServicesUseNewReferences, NewSecretsExist, NoValueReverted, ServicesHealthy]
 }
 
 /// A change to AWS or to the world outside, with what its guards need to know.
@@ -139,6 +151,8 @@ pub enum Write {
     RunHook(HookId),
     /// Runs a hook's undo command.
     UndoHook(HookId),
+    /// Changes a credential of the rotator with this name.
+    Credential(String, CredentialWrite),
     /// Journals that the rotation is done.
     Finish,
 }
@@ -171,6 +185,7 @@ impl Write {
             | Self::DeleteTrash(_)
             | Self::RunHook(_)
             | Self::UndoHook(_)
+            | Self::Credential(..)
             | Self::Finish => false,
         }
     }
@@ -213,6 +228,14 @@ pub enum Guard {
     OldValueNotInUse,
     /// Every task that has a new value will be replaced, if a hook at this point is undone now.
     NewValueNotInUse(HookPoint),
+    /// The credentials that rotators gave the new secrets can log in.
+    NewCredentialsWork,
+    /// The system of the rotator with this name shows no use of one of its credentials.
+    CredentialUnused(String, Generation),
+    /// In the system of the rotator with this name, this user or access key is disabled.
+    CredentialDisabled(String, String),
+    /// No other rotation in the same state store has changed the credential of this rotator.
+    NoOtherRotationOfCredential(String, Rivals),
 }
 
 /// Where a guard gets its facts, which decides how old they may be.
@@ -246,6 +269,10 @@ impl Guard {
             Self::NoLaterWrite => "NoLaterWrite",
             Self::OldValueNotInUse => "OldValueNotInUse",
             Self::NewValueNotInUse(_) => "NewValueNotInUse",
+            Self::NewCredentialsWork => "NewCredentialsWork",
+            Self::CredentialUnused(..) => "CredentialUnused",
+            Self::CredentialDisabled(..) => "CredentialDisabled",
+            Self::NoOtherRotationOfCredential(..) => "NoOtherRotationOfCredential",
         }
     }
 
@@ -283,6 +310,10 @@ impl Guard {
             | Self::ServicesUseNewReferences
             | Self::ServicesHealthy
             | Self::NoRotationNeeds(_)
+            | Self::NewCredentialsWork
+            | Self::CredentialUnused(..)
+            | Self::CredentialDisabled(..)
+            | Self::NoOtherRotationOfCredential(..)
             | Self::NoLaterWrite => FactSource::OtherReads,
         }
     }

@@ -53,22 +53,27 @@ impl Reversible for DeleteSecrets<'_> {
         if blocked.is_empty() {
             return Ok(());
         }
-        let may_retain = !blocked.has_deleted_secret_in_use();
-        let may_include_readers = check_readers_can_join(&cx.rotation).is_ok()
-            && blocked.has_movable_reader(&cx.rotation.header.scope.workloads());
-        let mut problem = blocked.into_problem();
-        if may_include_readers {
-            problem = problem.offering(Remedy::IncludeReaders);
-        }
-        if may_retain {
-            problem = problem.offering(Remedy::RetainOld);
-        }
-        Err(problem.into())
+        Err(explain_blocked(cx, blocked).into())
     }
 
     async fn undo(&self, cx: &mut StepContext) -> StepResult {
         undelete(cx, self.0).await
     }
+}
+
+/// Returns the problem of a step 5 that is `blocked`, with the remedies that would work.
+pub fn explain_blocked(cx: &ReadContext, blocked: Blocked) -> Problem {
+    let may_retain = !blocked.has_deleted_secret_in_use();
+    let may_include_readers = check_readers_can_join(&cx.rotation).is_ok()
+        && blocked.has_movable_reader(&cx.rotation.header.scope.workloads());
+    let mut problem = blocked.into_problem();
+    if may_include_readers {
+        problem = problem.offering(Remedy::IncludeReaders);
+    }
+    if may_retain {
+        problem = problem.offering(Remedy::RetainOld);
+    }
+    problem
 }
 
 /// Checks that the services still run our values, and journals that the rotation is done.

@@ -20,6 +20,7 @@ mod repoint;
 mod retain;
 mod revert_service;
 mod revert_wave;
+mod rotators;
 mod secrets;
 mod sync_edited_value;
 mod trash;
@@ -39,6 +40,7 @@ use self::in_place::OverwriteSecrets;
 use self::register::RegisterCopy;
 use self::repoint::RepointTrigger;
 use self::retain::RetainSecrets;
+use self::rotators::{EnableCredential, RevokeCredential};
 use self::watch::WatchServices;
 use super::{StepContext, StepResult};
 use crate::machine::Action;
@@ -81,6 +83,10 @@ pub async fn perform(cx: &mut StepContext, action: &Action) -> StepResult {
         Action::Retain(names) => RetainSecrets(names).apply(cx).await,
         Action::UndoRetain(names) => RetainSecrets(names).undo(cx).await,
         Action::ClearTrash(step) => trash::clear_trash(cx, *step).await,
+        Action::EnableCredential(name) => Box::pin(EnableCredential(name).apply(cx)).await,
+        Action::DisableCredential(name) => Box::pin(EnableCredential(name).undo(cx)).await,
+        Action::RevokeCredential(name) => Box::pin(RevokeCredential(name).apply(cx)).await,
+        Action::RestoreCredential(name) => Box::pin(RevokeCredential(name).undo(cx)).await,
         Action::RunHook(id) => RunHook(*id).apply(cx).await,
         Action::UndoHook(id) => RunHook(*id).undo(cx).await,
         Action::Finish => delete::finish(cx).await,

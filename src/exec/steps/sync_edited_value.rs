@@ -91,6 +91,8 @@ pub async fn copy_newer_value(
     if cx.rotation.header.plan.use_existing
         || replacements.is_empty()
         || replacements.iter().any(is_partial)
+        // The newer value belongs to the old user or key, which step 5 revokes.
+        || replacements.iter().any(|change| change.origin == ValueOrigin::Rotator)
     {
         return Err(SecretError::NowhereToCopy(old.clone()).into());
     }

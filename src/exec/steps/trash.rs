@@ -3,6 +3,7 @@
 
 use super::delete_batch::{PendingDeletion, block_unsupported, delete_secrets};
 use super::error::SecretError;
+use super::rotators::purge_keys;
 use super::secrets::{create_secret, with_tags};
 use super::trash_lookup::{find_in_trash, trash_copies};
 use crate::aws::PolicyStatements;
@@ -113,7 +114,8 @@ pub async fn clear_trash(cx: &mut StepContext, step: Step) -> StepResult {
     Ok(())
 }
 
-/// Deletes all the rotation's copies in the trash. This is the one deletion that cannot be undone.
+/// Deletes all the rotation's copies in the trash, and the access keys that it has deactivated.
+/// These are the only deletions that cannot be undone.
 pub async fn purge(cx: &mut StepContext) -> StepResult {
     let state = cx.rotation.state();
     if !state.is_finished() && state != State::AwaitingDeletion {
@@ -126,6 +128,8 @@ pub async fn purge(cx: &mut StepContext) -> StepResult {
     let names: Vec<_> = copies.iter().map(|(_, name)| name.clone()).collect();
     cx.wait_for_step_writes(Step::Create).await;
     cx.wait_for_step_writes(Step::Delete).await;
+    // If someone has activated a key again, the copy of its secret is kept too.
+    Box::pin(purge_keys(cx)).await?;
     let current = cx.context.aws.secrets.read(&names).await?;
     let mut pending = Vec::new();
     for (step, name) in &copies {

@@ -1,10 +1,8 @@
 //! Gathers the new values for step 1. All are obtained and checked before its first write.
 
-use std::collections::BTreeSet;
-
 use super::error::SecretError;
+use super::rotators::provide_credentials;
 use super::trash_lookup::find_in_trash;
-use crate::aws::concurrently;
 use crate::domain::verdict::CheckStatus;
 use crate::domain::{
     CheckName, ErrorKind, SecretChange, SecretValue, StoredValue, ValueOrigin, ValueSource,
@@ -30,7 +28,7 @@ pub async fn gather_values(
         let metadata =
             change.new_metadata(change.old.as_ref().and_then(|old| old_metadata.get(old)));
         let trashed = new_value_in_trash(cx, change).await?;
-        for input in change.inputs() {
+        for input in change.inputs().iter().filter(|it| it.origin != ValueOrigin::Rotator) {
             let value = match (&trashed, &input.json_key) {
                 (Some(whole), Some(key)) if change.origin == ValueOrigin::JsonKeys => {
                     whole.json_value(key)
@@ -54,7 +52,16 @@ pub async fn gather_values(
     if !wanted.is_empty() {
         return Err(StepError::NeedsValues(wanted));
     }
-    let check = check_values(&header.plan, &header.scope.changes, &new_metadata, cx.values());
+    require_valid_values(cx, &new_metadata)?;
+    // A rotator changes another system, so it runs only once nothing else is missing.
+    provide_credentials(cx, changes).await?;
+    require_valid_values(cx, &new_metadata)
+}
+
+/// Checks the values in the context, and discards them all if one cannot be stored.
+fn require_valid_values(cx: &mut StepContext, new_metadata: &MetadataByName) -> StepResult {
+    let header = &cx.rotation.header;
+    let check = check_values(&header.plan, &header.scope.changes, new_metadata, cx.values());
     if check.status != CheckStatus::Failed || header.plan.overrides.contains(&CheckName::Values) {
         return Ok(());
     }
@@ -91,14 +98,7 @@ async fn fetch_from_source(
             Some(cx.context.random.with_rng(|random| generator.generate(random)))
         }
         Some(ValueSource::PlainText) => {
-            let sources = cx.rotation.header.scope.source_revisions().into_iter();
-            let own: BTreeSet<_> = sources
-                .filter(|revision| !cx.rotation.header.scope.included_readers.contains(revision))
-                .collect();
-            let definitions =
-                concurrently(own.into_iter().map(|revision| cx.context.task_definition(revision)))
-                    .await?;
-            Some(change.plain_value(&definitions)?)
+            Some(cx.context.plain_value(&cx.rotation.header.scope, change).await?)
         }
         Some(source) => {
             cx.set_activity(format!("Getting the value of {}", change.label()));

@@ -138,6 +138,15 @@ pub enum SettingError {
     /// A hook has no `run` command.
     #[error("this hook has no command")]
     MissingHookCommand,
+    /// A rotator lacks this key.
+    #[error("this rotator has no `{0}`")]
+    MissingRotatorKey(&'static str),
+    /// The `host` of a rotator is not a host, so it may be a URL with a password.
+    #[error("this is not a host")]
+    InvalidHost(&'static str),
+    /// A setting for the certificate is given, but TLS is turned off.
+    #[error("this key has no effect with tls = \"off\"")]
+    NeedsTls,
     /// The file given in `extends` cannot be opened.
     #[error("{} cannot be opened: {source}", .path.display())]
     MissingBaseFile { path: PathBuf, source: io::Error },
@@ -158,6 +167,7 @@ impl SettingError {
             | Self::LookAlike(_)
             | Self::CodeFence
             | Self::WrongType { .. }
+            | Self::InvalidHost(_)
             | Self::InvalidSource(_) => true,
             Self::UnknownKey { .. }
             | Self::Duplicate { .. }
@@ -170,6 +180,8 @@ impl SettingError {
             | Self::EmptyWave
             | Self::MissingFolder
             | Self::MissingHookCommand
+            | Self::MissingRotatorKey(_)
+            | Self::NeedsTls
             | Self::MissingBaseFile { .. }
             | Self::ExtendsCycle
             | Self::ExtendsTooDeep { .. } => false,
@@ -225,6 +237,9 @@ impl SettingError {
             Self::EmptyWave => "Write 1 or more.".into(),
             Self::MissingFolder | Self::MissingBaseFile { .. } => "Correct the path.".into(),
             Self::MissingHookCommand => "Add run = \"COMMAND\".".into(),
+            Self::MissingRotatorKey(key) => format!("Add `{key}`."),
+            Self::InvalidHost(advice) => capitalize(&format!("{advice}.")),
+            Self::NeedsTls => "Remove one of the two.".into(),
             Self::ExtendsCycle => "Remove one `extends`.".into(),
             Self::ExtendsTooDeep { .. } => "Merge some of the files.".into(),
         }

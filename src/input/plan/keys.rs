@@ -28,6 +28,7 @@ pub const PLAN_KEYS: &[&str] = &[
     "watch",
     "cleanup",
     "hooks",
+    "rotators",
 ];
 
 /// The top-level keys of a config file.
@@ -70,3 +71,24 @@ pub const SECRET_KEYS: &[&str] = &[
 
 /// The keys of a hook. A string in place of the table sets the first key.
 pub const HOOK_KEYS: &[&str] = &["run", "undo", "timeout", "values", "idempotent", "dir"];
+
+/// The keys of a rotator for PostgreSQL or MySQL.
+pub const DATABASE_ROTATOR_KEYS: &[&str] = &[
+    "type",
+    "host",
+    "port",
+    "tls",
+    "ca_file",
+    "tls_server_name",
+    "database",
+    "admin",
+    "users",
+    "username",
+    "password",
+    "url",
+    "json",
+];
+
+/// The keys of a rotator for access keys.
+pub const ACCESS_KEY_ROTATOR_KEYS: &[&str] =
+    &["type", "user", "unused_for", "key_id", "secret_key", "json"];

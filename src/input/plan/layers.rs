@@ -61,7 +61,7 @@ fn add_missing_settings(
     mistakes: &mut Mistakes,
 ) {
     let section_entries = match key {
-        "rename" | "secrets" => named_entries(&node, mistakes),
+        "rename" | "secrets" | "rotators" => named_entries(&node, mistakes),
         "hooks" => known_entries(&node, &HookPoint::ALL.map(|(_, name)| name), mistakes),
         "rollout" => known_entries(&node, ROLLOUT_KEYS, mistakes),
         "watch" => known_entries(&node, WATCH_KEYS, mistakes),
@@ -76,7 +76,7 @@ fn add_missing_settings(
     }
 }
 
-/// Returns the entries of a table whose keys are the names of secrets or variables.
+/// Returns the entries of a table whose keys are the names of secrets, variables or rotators.
 fn named_entries(table: &Node, mistakes: &mut Mistakes) -> Vec<(String, Node)> {
     let mut entries = Vec::new();
     for (name, node) in mistakes.record(table.entries()).unwrap_or_default() {

@@ -8,6 +8,7 @@ mod keys;
 mod layers;
 mod node;
 mod read;
+mod rotators;
 #[cfg(test)]
 mod schema;
 mod syntax;

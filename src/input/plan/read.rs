@@ -8,6 +8,7 @@ use super::error::SettingError;
 use super::keys::{HOOK_KEYS, SECRET_KEYS, TOP_LEVEL};
 use super::layers::PlanSettings;
 use super::node::{Fields, Node};
+use super::rotators::add_rotator;
 use crate::domain::{
     Cleanup, Hook, HookPoint, Plan, Rename, SecretEntry, SecretName, ServiceRef, ValueSource,
     parse_duration, parse_read_window, parse_region,
@@ -24,7 +25,10 @@ const STOP_CHOICES: [(&str, bool); 2] = [("rollback", false), ("stop", true)];
 pub fn read_plan(settings: &PlanSettings, cluster: Option<&str>, mistakes: &mut Mistakes) -> Plan {
     let mut plan = Plan::default();
     let mut labels = BTreeSet::new();
-    for ((section, key), node) in settings {
+    // A rotator adds to the entries of `[secrets]`, so it is read after them.
+    let (rotators, others): (Vec<_>, Vec<_>) =
+        settings.iter().partition(|((section, _), _)| *section == "rotators");
+    for ((section, key), node) in others.into_iter().chain(rotators) {
         mistakes.record(match *section {
             TOP_LEVEL => read_top_level(&mut plan, key, node, cluster),
             "rename" => add_rename(&mut plan, key, node),
@@ -33,6 +37,7 @@ pub fn read_plan(settings: &PlanSettings, cluster: Option<&str>, mistakes: &mut 
             "watch" => read_watch(&mut plan, key, node),
             "cleanup" => read_cleanup(&mut plan.cleanup, key, node),
             "hooks" => add_hooks(&mut plan, key, node),
+            "rotators" => add_rotator(&mut plan, key, node),
             _ => Err(unknown_key(key, node)),
         });
     }

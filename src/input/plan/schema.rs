@@ -62,6 +62,86 @@ struct PlanTable {
     cleanup: CleanupTable,
     /// Shell commands to run before and after each step.
     hooks: HooksTable,
+    /// Changes credentials in the systems that check them. Each key is a name that you choose.
+    rotators: BTreeMap<String, RotatorSetting>,
+}
+
+/// One rotator.
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+enum RotatorSetting {
+    /// A rotator for PostgreSQL or MySQL.
+    Database(Box<DatabaseRotatorTable>),
+    /// A rotator for the access keys of an IAM user.
+    AccessKey(Box<AccessKeyRotatorTable>),
+}
+
+/// One name, or several.
+#[derive(JsonSchema)]
+#[schemars(untagged, rename = "names")]
+enum Names {
+    /// One name.
+    One(String),
+    /// Several names.
+    Several(Vec<String>),
+}
+
+/// A rotator for PostgreSQL or MySQL.
+#[derive(JsonSchema)]
+#[schemars(rename = "database_rotator", deny_unknown_fields)]
+#[schemars(extend("required" = ["type", "host", "database", "admin", "users"]))]
+struct DatabaseRotatorTable {
+    /// The kind of database server.
+    #[schemars(extend("enum" = ["postgres", "mysql"]))]
+    r#type: String,
+    /// The name or IP address that this machine connects to.
+    host: String,
+    /// The default is 5432 for PostgreSQL, and 3306 for MySQL.
+    #[schemars(range(min = 1))]
+    port: u16,
+    /// Whether to require TLS and verify the server's certificate.
+    #[schemars(extend("enum" = ["verify", "off"], "default" = "verify"))]
+    tls: String,
+    /// A PEM file with the certificate authorities to trust, in place of this machine's.
+    ca_file: String,
+    /// The name in the server's certificate, if the host is a tunnel.
+    tls_server_name: String,
+    /// The database in which logins are tested and privileges are compared.
+    database: String,
+    /// Where the administrator's JSON, with username and password, comes from:
+    /// secretsmanager:NAME, /PARAMETER, env:NAME, file:PATH or prompt.
+    admin: String,
+    /// The two users that take turns, or one MySQL user with dual passwords.
+    users: Names,
+    /// The variables that get the user name. With `json`, the JSON key that gets it.
+    username: Names,
+    /// The variables that get the password. With `json`, the JSON key that gets it.
+    password: Names,
+    /// The variables that have a connection URL, in which the user and the password change.
+    url: Names,
+    /// The variables that have a whole JSON object, in which two keys change.
+    json: Names,
+}
+
+/// A rotator for the access keys of an IAM user.
+#[derive(JsonSchema)]
+#[schemars(rename = "access_key_rotator", deny_unknown_fields)]
+#[schemars(extend("required" = ["type", "user", "key_id", "secret_key"]))]
+struct AccessKeyRotatorTable {
+    /// The kind of credential.
+    #[schemars(extend("const" = "aws-access-key"))]
+    r#type: String,
+    /// The name of the IAM user.
+    user: String,
+    /// How long ago the old key must have been last used, before it is deactivated.
+    #[schemars(extend("default" = "30m"))]
+    unused_for: String,
+    /// The variables that get the access key's ID. With `json`, the JSON key that gets it.
+    key_id: Names,
+    /// The variables that get the secret access key. With `json`, the JSON key that gets it.
+    secret_key: Names,
+    /// The variables that have a whole JSON object, in which two keys change.
+    json: Names,
 }
 
 /// The change to one variable.
@@ -251,7 +331,8 @@ mod tests {
     use super::*;
     use crate::domain::HookPoint;
     use crate::input::plan::keys::{
-        CLEANUP_KEYS, HOOK_KEYS, PLAN_KEYS, ROLLOUT_KEYS, SECRET_KEYS, WATCH_KEYS,
+        ACCESS_KEY_ROTATOR_KEYS, CLEANUP_KEYS, DATABASE_ROTATOR_KEYS, HOOK_KEYS, PLAN_KEYS,
+        ROLLOUT_KEYS, SECRET_KEYS, WATCH_KEYS,
     };
 
     const SCHEMA_PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/assets/plan.schema.json");
@@ -289,6 +370,8 @@ mod tests {
         assert_has_keys::<CleanupTable>(CLEANUP_KEYS);
         assert_has_keys::<SecretTable>(SECRET_KEYS);
         assert_has_keys::<HookTable>(HOOK_KEYS);
+        assert_has_keys::<DatabaseRotatorTable>(DATABASE_ROTATOR_KEYS);
+        assert_has_keys::<AccessKeyRotatorTable>(ACCESS_KEY_ROTATOR_KEYS);
         assert_has_keys::<HooksTable>(&HookPoint::ALL.map(|(_, name)| name));
     }
 
@@ -344,7 +427,7 @@ mod tests {
     #[test]
     fn the_example_plans_match_the_schema() {
         let validator = jsonschema::validator_for(&generated_schema()).unwrap();
-        for example in ["base", "prod", "shared", "staging", "postgres/plan"] {
+        for example in ["base", "prod", "shared", "staging", "rotators", "postgres/plan"] {
             let text = fs::read_to_string(format!("{EXAMPLES_DIR}/{example}.toml")).unwrap();
             let plan: Value = toml::from_str(&text).unwrap();
             if let Err(error) = validator.validate(&plan) {

@@ -9,6 +9,7 @@ use toml::{Table, Value};
 
 use super::error::PlanFileError;
 use super::keys::{SettingKey, TOP_LEVEL};
+use super::rotators::rotator_table;
 use crate::domain::{Account, DEFAULT_READ_WINDOW, Hook, Plan, SecretEntry, ValueSource};
 
 /// Whether the settings include the folder in which each command runs.
@@ -113,6 +114,10 @@ fn all_settings(plan: &Plan, dirs: WorkingDirs) -> Vec<(SettingKey, Value)> {
             settings.push((("secrets", entry.label()), Value::Table(fields)));
         }
     }
+    for (name, rotator) in &plan.rotators {
+        let table = rotator_table(plan, name, rotator);
+        settings.push((("rotators", name.clone()), Value::Table(table)));
+    }
     for (hook_point, hooks) in &plan.hooks {
         let tables = hooks.iter().map(|hook| Value::Table(hook_table(hook, dirs))).collect();
         settings.push((("hooks", hook_point.to_string()), Value::Array(tables)));
@@ -125,8 +130,10 @@ fn secret_table(entry: &SecretEntry, dirs: WorkingDirs) -> Table {
         Some(ValueSource::Exec { dir, .. }) => working_dir(dir, dirs),
         _ => None,
     };
-    // The top-level `values` setting already covers a value that comes from the values file.
-    let source = entry.value.as_ref().filter(|source| **source != ValueSource::ValuesFile);
+    // The top-level `values` setting and the rotators' tables already cover these sources.
+    let is_covered =
+        |it: &ValueSource| matches!(it, ValueSource::ValuesFile | ValueSource::Rotator { .. });
+    let source = entry.value.as_ref().filter(|source| !is_covered(source));
     table([
         ("value", source.map(string)),
         ("dir", dir),

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::aws_errors::unknown_because;
+use super::aws_errors::{abort_on_bad_credentials, unknown_because};
 use super::iam_simulator::{AccessResource, RequiredAccess};
 use super::{KmsKeys, Preflight};
 use crate::aws::{AwsError, AwsErrorKind};
 use crate::domain::verdict::ExecutionRole;
 use crate::domain::{
-    CheckIssue, Metadata, SecretBackend, SecretName, SecretOperation, Tags, Tier, ValueOrigin,
+    AccessKeyRotator, CheckIssue, Metadata, Rotator, SecretBackend, SecretName, SecretOperation,
+    Tags, Tier, ValueOrigin,
 };
 use crate::plan::workload_arns::WorkloadArns;
 use crate::plan::{Principal, Proposal, SimulatorError};
@@ -151,12 +152,32 @@ impl Preflight<'_> {
             WorkloadArns::new(&self.proposal.scope, self.context.account(), definitions, services);
         let mut requirements = self.workload_requirements(&workloads);
         requirements.extend(self.secret_requirements(keys));
-        let mut issues = operator.find_missing_permissions(&requirements).await?;
+        let (rotator_requirements, mut issues) = self.rotator_requirements().await?;
+        requirements.extend(rotator_requirements);
+        issues.extend(operator.find_missing_permissions(&requirements).await?);
         if !workloads.deployment_groups.is_empty() {
             issues.extend(deployment_control_issues(&operator, &workloads).await?);
         }
         issues.extend(keys.values().filter_map(|key| key.as_ref().err()).map(unknown_because));
         Ok(issues)
+    }
+
+    /// Returns the access that rotators need to their IAM users, and an issue for each user whose
+    /// ARN is unknown. A policy may depend on the path in that ARN.
+    async fn rotator_requirements(
+        &self,
+    ) -> Result<(Vec<RequiredAccess>, Vec<CheckIssue>), AwsError> {
+        let mut users = BTreeSet::new();
+        let mut issues = Vec::new();
+        for rotator in self.proposal.plan.active_rotators(&self.proposal.scope) {
+            let Rotator::AccessKey(settings) = rotator.settings else { continue };
+            let arn = self.context.aws.access_keys.user_arn(&settings.user).await;
+            match abort_on_bad_credentials(arn)? {
+                Ok(arn) => users.extend([arn]),
+                Err(error) => issues.push(unknown_because(&error)),
+            }
+        }
+        Ok((vec![RequiredAccess::new(AccessKeyRotator::ACTIONS, &users)], issues))
     }
 
     /// Returns the access that is needed to register task definitions and to deploy them.

@@ -26,7 +26,8 @@ impl Preflight<'_> {
         if !unshared.is_empty() {
             warnings.push(format!(
                 "No other system will know the generated value of {}, because no hook gets it. \
-                 That suits a session key, but a database or an API will reject it.",
+                 That suits a session key, but a database or an API will reject it. A rotator \
+                 can change a PostgreSQL or MySQL password.",
                 list(unshared)
             ));
         }
@@ -199,7 +200,13 @@ fn warn_about_modes(plan: &Plan, warnings: &mut Vec<String>) {
                 .into(),
         );
     }
-    if plan.emergency {
+    if plan.emergency && !plan.rotators.is_empty() {
+        warnings.push(
+            "Emergency: a failure stops the rotation instead of rolling it back, and step 5 keeps \
+             no copy of the old values. It asks before it revokes a credential that may be in use."
+                .into(),
+        );
+    } else if plan.emergency {
         warnings.push(
             "Emergency: a failure stops the rotation instead of rolling it back, and step 5 keeps \
              no copy of the old values. Deleting a secret does not revoke it: revoke it in the \

@@ -6,8 +6,8 @@ use super::common::{PreflightCheckJson, ProblemJson, secret_names};
 use super::iac::PlanReviewJson;
 use super::readers::ReaderSearchJson;
 use crate::domain::{
-    Account, ReferenceChange, RevisionArn, SecretChange, SecretName, TargetService, TriggerRef,
-    ValueOrigin,
+    Account, ActiveRotator, ReferenceChange, RevisionArn, SecretChange, SecretName, TargetService,
+    TriggerRef, ValueOrigin,
 };
 use crate::plan::Proposal;
 
@@ -31,6 +31,9 @@ pub struct PlanJson {
     retain: Vec<String>,
     /// The shell commands that the rotation runs.
     commands: Vec<ShellCommandJson>,
+    /// The rotators that change a credential.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    rotators: Vec<RotatorJson>,
     /// The parts of the plan that are already applied and will be skipped.
     #[serde(rename = "in_effect")]
     already_applied: Vec<String>,
@@ -70,6 +73,7 @@ impl PlanJson {
             delete: secret_names(deleted),
             retain: secret_names(retained),
             commands: commands.collect(),
+            rotators: proposal.plan.active_rotators(scope).iter().map(RotatorJson::from).collect(),
             already_applied: proposal.already_applied.clone(),
             warnings: proposal.warnings.clone(),
             preflight: proposal.checks.iter().map(PreflightCheckJson::from).collect(),
@@ -208,4 +212,26 @@ struct ShellCommandJson {
     /// When the command runs.
     when: String,
     command: String,
+}
+
+/// A rotator, which changes a credential in the system that checks it.
+#[derive(Serialize)]
+struct RotatorJson {
+    name: String,
+    r#type: &'static str,
+    /// A description of that system. The wording may change.
+    system: String,
+    /// The variables that get the credential.
+    variables: Vec<String>,
+}
+
+impl From<&ActiveRotator<'_>> for RotatorJson {
+    fn from(rotator: &ActiveRotator) -> Self {
+        Self {
+            name: rotator.name.into(),
+            r#type: rotator.settings.type_name(),
+            system: rotator.settings.to_string(),
+            variables: rotator.outputs.iter().map(|output| output.input.label()).collect(),
+        }
+    }
 }

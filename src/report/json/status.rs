@@ -11,11 +11,12 @@ use super::common::{
 use super::health::HealthJson;
 use super::readers::ReaderSearchJson;
 use crate::domain::verdict::Verdict;
-use crate::domain::{RevisionArn, TargetService};
+use crate::domain::{ActiveRotator, Generation, RevisionArn, TargetService};
 use crate::exec::LiveState;
+use crate::machine::Rotation;
 use crate::query::LiveHealth;
 use crate::store::JournalSummary;
-use crate::view::{CommandBuilder, StatusSummary};
+use crate::view::{CommandBuilder, StatusSummary, Validity, credential_validity};
 
 /// The status of a rotation.
 #[derive(Serialize, JsonSchema)]
@@ -67,6 +68,9 @@ pub struct StatusJson {
     registered: Vec<RevisionArn>,
     /// The copies of old values that are in the trash.
     trash: Vec<String>,
+    /// The credentials that the rotators change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    rotators: Vec<RotatorStatusJson>,
     /// The results of the preflight checks.
     preflight: Vec<PreflightCheckJson>,
     /// The result of the latest search for readers.
@@ -120,10 +124,57 @@ impl StatusJson {
             retained: secret_names(resources.retained),
             registered: resources.revisions.into_iter().cloned().collect(),
             trash: secret_names(resources.trash),
+            rotators: rotation
+                .rotators()
+                .iter()
+                .map(|it| RotatorStatusJson::new(rotation, it))
+                .collect(),
             preflight: header.preflight.iter().map(PreflightCheckJson::from).collect(),
             readers: rotation.last_reader_search().map(ReaderSearchJson::from),
             problem: summary.problem().map(ProblemJson::from),
             next: next_commands.collect(),
+        }
+    }
+}
+
+/// The two credentials of a rotator, according to the journal.
+#[derive(Serialize, JsonSchema)]
+struct RotatorStatusJson {
+    /// The name of the rotator.
+    name: String,
+    /// "postgres", "mysql" or "aws-access-key".
+    r#type: &'static str,
+    /// The credential that the services had.
+    old: CredentialJson,
+    /// The credential that replaces it.
+    new: CredentialJson,
+}
+
+/// One credential of a rotator. It never contains the password or the secret access key.
+#[derive(Serialize, JsonSchema)]
+struct CredentialJson {
+    /// The user name or the access key's ID, or null if step 1 has not recorded it.
+    id: Option<String>,
+    /// Whether it can log in, or null if a change to it was interrupted.
+    valid: Option<bool>,
+}
+
+impl RotatorStatusJson {
+    fn new(rotation: &Rotation, rotator: &ActiveRotator) -> Self {
+        let ids = rotation.credential_ids(rotator.name);
+        let credential = |generation, id: Option<&str>| CredentialJson {
+            id: id.map(String::from),
+            valid: match credential_validity(rotation, rotator.name, generation) {
+                Validity::Valid => Some(true),
+                Validity::Invalid => Some(false),
+                Validity::Unknown => None,
+            },
+        };
+        Self {
+            name: rotator.name.into(),
+            r#type: rotator.settings.type_name(),
+            old: credential(Generation::Old, ids.map(|ids| ids.old)),
+            new: credential(Generation::New, ids.and_then(|ids| ids.new)),
         }
     }
 }

@@ -4,6 +4,7 @@
 //! `operations` lists the handlers and applies credentials, permissions and rate limits.
 
 mod access;
+mod access_keys;
 mod cloud_trail;
 mod clusters;
 mod code_deploy;
@@ -24,6 +25,7 @@ mod task_definitions;
 mod tasks;
 mod triggers;
 
+pub use access_keys::identify_key;
 pub use error::{ApiError, ApiResult};
 pub use operations::Operation;
 #[cfg(test)]

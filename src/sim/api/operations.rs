@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::error::{ApiError, ApiResult};
 use super::json::array;
 use super::{
-    access, cloud_trail, clusters, code_deploy, daemons, ecs_tags, monitoring, other_services,
-    parameters, s3, secrets, services, task_definitions, tasks, triggers,
+    access, access_keys, cloud_trail, clusters, code_deploy, daemons, ecs_tags, monitoring,
+    other_services, parameters, s3, secrets, services, task_definitions, tasks, triggers,
 };
 use crate::sim::account::{Account, TokenBucket};
 
@@ -178,6 +178,13 @@ const OPERATIONS: &[Operation] = &[
     operation("iam:ListAccountAliases", DEFAULT_QUOTA, access::list_account_aliases),
     operation("iam:GetRole", DEFAULT_QUOTA, access::get_role),
     operation("iam:SimulatePrincipalPolicy", DEFAULT_QUOTA, access::simulate),
+    operation("iam:CreateUser", DEFAULT_QUOTA, access_keys::create_user),
+    operation("iam:GetUser", DEFAULT_QUOTA, access_keys::get_user),
+    operation("iam:CreateAccessKey", DEFAULT_QUOTA, access_keys::create),
+    operation("iam:ListAccessKeys", DEFAULT_QUOTA, access_keys::list),
+    operation("iam:UpdateAccessKey", DEFAULT_QUOTA, access_keys::update),
+    operation("iam:DeleteAccessKey", DEFAULT_QUOTA, access_keys::delete),
+    operation("iam:GetAccessKeyLastUsed", DEFAULT_QUOTA, access_keys::get_last_used),
     operation("kms:DescribeKey", DEFAULT_QUOTA, access::describe_key),
     operation("kms:DisableKey", DEFAULT_QUOTA, access::disable_key),
     operation(

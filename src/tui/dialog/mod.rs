@@ -9,6 +9,7 @@ use super::screen::{AppRequest, ScreenContext};
 use super::widgets::{Cursor, Scroll, TextField};
 use crate::domain::{Problem, SecretValue};
 use crate::input::SecretField;
+use crate::plan::RequiredValue;
 use crate::view::{self, Tone};
 
 /// A dialog. Its [`Reply`] contains a `P`, which tells the screen which prompt was answered.
@@ -156,6 +157,18 @@ impl<P: Clone> Dialog<P> {
         let text = "Type or paste the value. It is never shown, and is stored only in AWS.";
         let kind = DialogKind::Secret(SecretField::default(), prompt);
         Self::new(format!("New value for {variable}"), vec![Tone::Plain.line(text)], kind)
+    }
+
+    /// Creates a dialog that asks for a value which a rotation needs, and masks what is typed.
+    pub fn required_value(required: &RequiredValue, prompt: P) -> Self {
+        let mut dialog =
+            Self { title: required.title(), ..Self::secret(&required.variable, prompt) };
+        if required.is_admin_login {
+            let text =
+                "Type or paste it. It is never shown or stored, and goes only to the database.";
+            dialog.lines = vec![Tone::Plain.line(text)];
+        }
+        dialog
     }
 
     /// Returns the dialog scrolled to the end of its text.

@@ -10,6 +10,7 @@ use crate::domain::{
 };
 use crate::exec::DeploymentOwner;
 use crate::machine::{Effect, EffectId, Outcome, Resource, State, Step};
+use crate::view::rotators::describe_credentials;
 
 const ON_SOMEONE_ELSES_REVISION: &str = "on a revision that someone else deployed";
 
@@ -21,6 +22,7 @@ impl StatusSummary<'_> {
         let mut sentences = self.describe_services();
         sentences.extend(self.describe_triggers());
         sentences.push(self.describe_secrets(&resources));
+        sentences.extend(describe_credentials(self.rotation));
         match self.state {
             State::Done => {
                 if self.rotation.has_unverified_triggers() {
@@ -272,6 +274,7 @@ impl StatusSummary<'_> {
         }
         match &id.resource {
             Resource::Purge(_)
+            | Resource::KeyDeletion(_)
             | Resource::Hook(_)
             | Resource::RollbackWatch(_)
             | Resource::FinalCheck => false,
@@ -282,6 +285,7 @@ impl StatusSummary<'_> {
             | Resource::Retained(_)
             | Resource::NewerValueCopy(_)
             | Resource::Revision(_)
+            | Resource::Credential(_)
             | Resource::Trigger(_) => true,
         }
     }

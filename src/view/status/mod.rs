@@ -276,6 +276,7 @@ impl<'a> StatusSummary<'a> {
             | Remedy::AllowOutdatedValues
             | Remedy::AllowIrreversible
             | Remedy::AllowUnverified
+            | Remedy::RevokeInUse
             | Remedy::RerunOrSkipHook
             | Remedy::CopyNewerValue
             | Remedy::DiscardNewerValue

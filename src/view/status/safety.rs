@@ -1,8 +1,10 @@
 //! The "Risk" part of a rotation's status: whether the operator can quit and leave it as it is.
 
 use super::StatusSummary;
+use crate::domain::{Generation, ValueOrigin};
 use crate::exec::DeploymentOwner;
 use crate::machine::{Resource, State, Step};
+use crate::view::{Validity, credential_validity};
 
 impl StatusSummary<'_> {
     /// Says whether it is safe to quit, and what risk remains, in one line.
@@ -41,6 +43,12 @@ impl StatusSummary<'_> {
             }
             State::Done if self.a_service_lacks_the_new_references() => {
                 "A service no longer uses the new secrets. Run an audit to see if it can start."
+            }
+            State::Done if self.old_credentials().any(|it| it == Validity::Valid) => {
+                "An old credential is still valid, because a secret that has it was kept."
+            }
+            State::Done if is_emergency && self.has_revoked_every_old_value() => {
+                "The old credentials are revoked. End any sessions that are still open with them."
             }
             State::Done if is_emergency && self.rotation.header.plan.in_place => {
                 "If the old value has leaked, revoke it in the system that accepts it."
@@ -100,6 +108,8 @@ impl StatusSummary<'_> {
             && rotation.header.plan.managed_resources.is_some()
         {
             "It is safe to quit. Let nobody apply the code until the handoff is done."
+        } else if rotation.has_revoked_a_credential() && !self.has_deleted_an_old_secret() {
+            "An old credential is revoked, and a rollback enables it again. It is safe to quit."
         } else if self.has_deleted_an_old_secret() && !rotation.cleanup().ignored_readers.is_empty()
         {
             "A deleted secret may have a reader that was ignored. It is safe to quit."
@@ -141,6 +151,17 @@ impl StatusSummary<'_> {
         rotation.header.plan.emergency
             && !rotation.has_added_readers_since_search()
             && rotation.remaining_old_secrets().any(has_reader)
+    }
+
+    fn old_credentials(&self) -> impl Iterator<Item = Validity> {
+        let rotators = self.rotation.rotators().into_iter();
+        rotators.map(|rotator| credential_validity(self.rotation, rotator.name, Generation::Old))
+    }
+
+    fn has_revoked_every_old_value(&self) -> bool {
+        let mut inputs = self.rotation.header.scope.inputs();
+        self.rotation.has_revoked_a_credential()
+            && inputs.all(|it| it.origin == ValueOrigin::Rotator)
     }
 
     fn has_copied_a_newer_value(&self) -> bool {

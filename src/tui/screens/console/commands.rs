@@ -199,9 +199,12 @@ impl ConsoleScreen {
                 .problem(summary)
                 .next("To keep every name, enter only =."));
         }
-        let has_lost_commands = original.commands().len() > plan.commands().len();
-        let warning =
-            format!("The hooks and commands of rotation {} were not copied.", rotation.id());
+        let has_lost_commands =
+            original.commands().len() > plan.commands().len() || !original.rotators.is_empty();
+        let warning = format!(
+            "The hooks, rotators and commands of rotation {} were not copied.",
+            rotation.id()
+        );
         Ok(ReviewScreen::open(cx, async move |context| {
             let mut proposal = context.propose(plan, EnteredValues::new()).await?;
             proposal.warnings.extend(has_lost_commands.then_some(warning));

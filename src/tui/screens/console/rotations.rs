@@ -114,7 +114,7 @@ impl ConsoleScreen {
                     keys.bind(Key::RollBack, Self::roll_back, "roll back", description);
                 }
                 keys.bind(Key::Report, Self::show_report, "report", "Read this rotation's report");
-                if can_change && !rotation.in_trash().is_empty() {
+                if can_change && rotation.has_something_to_purge() {
                     let description = "Permanently delete this rotation's trash (asks first)";
                     keys.bind(Key::Purge, Self::purge, "purge trash", description);
                 }

@@ -1,12 +1,14 @@
 //! The review screen, which shows the whole plan before anything is written.
 
 mod options;
+mod rotator_form;
 mod start;
 
 use crossterm::event::KeyEvent;
 use ratatui::prelude::*;
 
 use self::options::PlanOption;
+use self::rotator_form::{Progress, RotatorForm};
 use super::files::expand_home;
 use super::run_choices::Run;
 use crate::context::Context;
@@ -29,6 +31,8 @@ pub struct ReviewScreen {
     /// The position in the diff of the task definitions, while that is shown.
     diff: Option<Scroll>,
     dialog: Option<Dialog<ReviewPrompt>>,
+    /// The answers for a rotator whose plan was refused, so that they need not be typed again.
+    rotator_form: Option<RotatorForm>,
 }
 
 enum ReviewAction {
@@ -51,6 +55,10 @@ pub enum ReviewPrompt {
     KeepGenerated,
     /// The choice to type the values that the plan would generate.
     TypeInstead,
+    /// The choice to set up a rotator.
+    SetUpRotator,
+    /// The open question about that rotator.
+    Rotator(Box<RotatorForm>),
     Start(Run),
     OverrideCheck(CheckName),
     Option(PlanOption),
@@ -60,7 +68,7 @@ pub enum ReviewPrompt {
 impl ReviewScreen {
     /// Creates the screen for `proposal`.
     pub fn new(proposal: Proposal) -> Self {
-        Self { proposal, scroll: Scroll::default(), diff: None, dialog: None }
+        Self { proposal, scroll: Scroll::default(), diff: None, dialog: None, rotator_form: None }
     }
 
     /// Returns the request that reviews the proposal that `propose` returns.
@@ -109,11 +117,13 @@ impl ReviewScreen {
     fn bindings(&self, cx: &ScreenContext) -> Bindings<ReviewAction> {
         use ReviewAction::*;
         let mut keys = Bindings::default();
-        if self.proposal.check_can_start().is_ok() {
-            if !self.proposal.changes_nothing() && !cx.settings.read_only {
-                keys.bind(Key::Enter, Start, "start", "Start the rotation (asks first)");
-            }
-        } else if self.blocking_checks().next().is_some() {
+        let can_start = self.proposal.check_can_start().is_ok();
+        if !self.proposal.required_admin_logins().is_empty() {
+            keys.bind(Key::Enter, Start, "log in", "Type the login of a database's administrator");
+        } else if can_start && !self.proposal.changes_nothing() && !cx.settings.read_only {
+            keys.bind(Key::Enter, Start, "start", "Start the rotation (asks first)");
+        }
+        if self.blocking_checks().next().is_some() {
             keys.bind(
                 Key::Override,
                 OverrideCheck,
@@ -212,6 +222,19 @@ impl HasDialog for ReviewScreen {
             Reply::Chose(ReviewPrompt::Start(run)) => return Ok(self.start(run, cx)),
             Reply::Chose(ReviewPrompt::KeepGenerated) => self.dialog = Some(self.start_dialog(cx)),
             Reply::Chose(ReviewPrompt::TypeInstead) => return Ok(self.type_generated_values(cx)),
+            Reply::Chose(ReviewPrompt::SetUpRotator) => {
+                self.dialog =
+                    Some(rotator_form::menu(&self.proposal.plan, self.rotator_form.as_ref()));
+            }
+            Reply::Chose(ReviewPrompt::Rotator(form)) => self.dialog = Some(form.dialog()),
+            Reply::Typed(ReviewPrompt::Rotator(form), text) => match form.answer(&text)? {
+                Progress::Ask(dialog) => self.dialog = Some(*dialog),
+                Progress::Complete(form) => {
+                    let plan = form.add_to(self.proposal.plan.clone());
+                    self.rotator_form = Some(*form);
+                    return Ok(self.replan(plan, cx));
+                }
+            },
             Reply::Chose(ReviewPrompt::OverrideCheck(name)) => self.proposal.override_check(name),
             Reply::Chose(ReviewPrompt::Option(option)) => {
                 match option.dialog(&self.proposal.plan) {
@@ -239,6 +262,9 @@ impl HasDialog for ReviewScreen {
                 value.validate(&required.variable, required.tier)?;
                 let values = EnteredValues::from([(required.variable, value)]);
                 self.proposal = self.proposal.clone().with_values(values);
+                if required.is_admin_login && self.proposal.required_admin_logins().is_empty() {
+                    return Ok(self.replan(self.proposal.plan.clone(), cx));
+                }
                 return Ok(self.offer_to_start(cx));
             }
             _ => {}
@@ -281,7 +307,9 @@ impl Screen for ReviewScreen {
     }
 
     fn hints(&self, _cx: &ScreenContext) -> [Option<Hint>; 2] {
-        let text = if self.can_add_readers() {
+        let text = if !self.proposal.required_admin_logins().is_empty() {
+            "Press Enter to log in to the database."
+        } else if self.can_add_readers() {
             "Press I to include other readers, or Enter to start."
         } else {
             "Press Enter to start."

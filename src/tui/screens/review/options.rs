@@ -45,7 +45,10 @@ pub fn menu(plan: &Plan) -> Dialog<ReviewPrompt> {
     let entry = |option: PlanOption| {
         (format!("{:<52}{}", option.name(), option.value(plan)), ReviewPrompt::Option(option))
     };
-    Dialog::menu("Options", Vec::new(), IN_MENU.map(entry).into())
+    let rotators =
+        format!("{:<52}{}", "Rotators: change it in a database or in IAM", plan.rotators.len());
+    let entries = IN_MENU.map(entry).into_iter().chain([(rotators, ReviewPrompt::SetUpRotator)]);
+    Dialog::menu("Options", Vec::new(), entries.collect())
 }
 
 impl PlanOption {

@@ -1,5 +1,6 @@
 //! The questions between the review of a plan and its first step.
 
+use super::rotator_form::suits_a_rotator;
 use super::{ReviewPrompt, ReviewScreen};
 use crate::domain::ValueSource;
 use crate::domain::text::list;
@@ -21,11 +22,13 @@ impl ReviewScreen {
             return self.start(Run { last_step: Step::Watch, rolls_back_on_failure: false }, cx);
         }
         let generated = self.proposal.unshared_generated_values();
-        self.dialog = if self.proposal.check_can_start().is_err() {
+        let required = self.proposal.required_values().into_iter().next();
+        let needs_login = required.as_ref().is_some_and(|it| it.is_admin_login);
+        self.dialog = if self.proposal.check_can_start().is_err() && !needs_login {
             // A value that was just typed has failed its preflight check.
             None
-        } else if let Some(required) = self.proposal.required_values().into_iter().next() {
-            Some(Dialog::secret(&required.variable.clone(), ReviewPrompt::Value(required)))
+        } else if let Some(required) = required {
+            Some(Dialog::required_value(&required.clone(), ReviewPrompt::Value(required)))
         } else if generated.is_empty() {
             Some(self.start_dialog(cx))
         } else {
@@ -83,6 +86,11 @@ impl ReviewScreen {
         };
         let mut lines = vec![Tone::Heading.line(target)];
         lines.extend(steps.iter().map(|&step| Tone::Plain.line(step)));
+        for rotator in plan.active_rotators(&self.proposal.scope) {
+            let text =
+                format!("Step 1 also makes a new credential valid for {}.", rotator.settings);
+            lines.push(Tone::Warning.line(text));
+        }
         let commands = describe_commands(plan);
         if !commands.is_empty() {
             lines.push(Tone::Warning.line("The plan runs these commands with your credentials:"));
@@ -103,7 +111,7 @@ fn generated_values_dialog(labels: &[String]) -> Dialog<ReviewPrompt> {
              reject it.",
         ),
     ];
-    let choices = vec![
+    let mut choices = vec![
         Choice::numbered(1, "Another system checks it: let me type it", ReviewPrompt::TypeInstead),
         Choice::new(
             Key::AcceptRisk,
@@ -111,5 +119,9 @@ fn generated_values_dialog(labels: &[String]) -> Dialog<ReviewPrompt> {
             ReviewPrompt::KeepGenerated,
         ),
     ];
+    if labels.iter().any(|label| suits_a_rotator(label)) {
+        let label = "PostgreSQL, MySQL or IAM checks it: set up a rotator";
+        choices.insert(1, Choice::numbered(2, label, ReviewPrompt::SetUpRotator));
+    }
     Dialog::choice("Generate a value that nothing else will know?", lines, choices)
 }

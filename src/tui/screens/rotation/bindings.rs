@@ -224,7 +224,7 @@ impl RotationScreen {
 
         let state = self.status().state;
         let can_purge = state.is_finished() || state == State::AwaitingDeletion;
-        if self.is_idle() && can_purge && !rotation.in_trash().is_empty() {
+        if self.is_idle() && can_purge && rotation.has_something_to_purge() {
             let description = "Permanently delete this rotation's trash (asks first)";
             keys.bind(Key::Purge, RotationAction::Purge, "purge trash", description);
         }

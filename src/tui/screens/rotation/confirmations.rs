@@ -54,7 +54,9 @@ impl RotationScreen {
             Step::Delete => vec![yes_to("Review the deletion", through_watch)],
         };
         let mut lines: Vec<_> = describe_step(rotation, step).into_iter().take(2).collect();
-        lines.extend(self.unverified_warning().filter(|_| step == Step::Delete));
+        if step == Step::Delete {
+            lines.extend(self.step_5_warnings());
+        }
         if rotation.state() == State::Failed {
             let warning = "The last attempt failed. Fix the cause first, or roll back instead.";
             lines.push(Tone::Warning.line(warning));
@@ -137,6 +139,9 @@ impl RotationScreen {
             }
             Question::AcceptPossibleReaders(_) => {
                 ("Continue although a secret may be in use?", "Continue anyway")
+            }
+            Question::RevokeOldInUse => {
+                ("Revoke a credential that may be in use?", "Revoke it anyway")
             }
             Question::RerunHook => ("Run the interrupted hook again?", "Run it again"),
             Question::Rebase => {

@@ -12,7 +12,7 @@ use crate::exec::GoalRequest;
 use crate::machine::{Goal, Step};
 use crate::tui::dialog::{Choice, Dialog};
 use crate::tui::table;
-use crate::view::{Line, Tone};
+use crate::view::{Line, Tone, describe_pending_revocations};
 
 /// What the operator has to type to confirm a deletion.
 struct ConfirmationWord<'a> {
@@ -88,20 +88,23 @@ impl RotationScreen {
         let retained = count(self.rotation().remaining_old_secrets().count(), "old secret");
         let text = format!("Nothing will be deleted, and {retained} will be retained.");
         let choices = vec![Choice::yes("Finish", RotationPrompt::send_goal(self.step_5_goal()))];
-        let lines = self.unverified_warning().into_iter().chain([Tone::Plain.line(text)]);
+        let lines = self.step_5_warnings().into_iter().chain([Tone::Plain.line(text)]);
         self.confirmation("Finish the rotation?", lines, choices)
     }
 
-    /// Returns the goal of running step 5, for a dialog that shows [`Self::unverified_warning`].
+    /// Returns the goal of running step 5, for a dialog that shows [`Self::step_5_warnings`].
     pub(super) fn step_5_goal(&self) -> Goal {
         Goal::Forward { through: Step::Delete, allow_unverified: self.status().is_unverified() }
     }
 
-    /// Returns the warning to show before step 5 if no task has verified the new secrets.
-    pub(super) fn unverified_warning(&self) -> Option<Line> {
+    /// Returns what to know before step 5: that no task has verified the new secrets, and what
+    /// happens to each old credential.
+    pub(super) fn step_5_warnings(&self) -> Vec<Line> {
         let warning = "Not verified: no task is known to work with the new secrets. Step 5 runs \
                        anyway.";
-        self.status().is_unverified().then(|| Tone::Warning.line(warning))
+        let unverified = self.status().is_unverified().then(|| Tone::Warning.line(warning));
+        let revocations = describe_pending_revocations(self.rotation(), &self.deletion.cleanup);
+        unverified.into_iter().chain(revocations).collect()
     }
 
     /// Returns the dialog that asks whether the deployment code uses the new names. A sweep has no
@@ -147,7 +150,7 @@ impl RotationScreen {
     /// Returns the last dialog before the deletion, in which the operator types a word to confirm.
     pub(super) fn final_deletion_dialog(&self) -> Dialog<RotationPrompt> {
         let mut lines = vec![self.target_line()];
-        lines.extend(self.unverified_warning());
+        lines.extend(self.step_5_warnings());
         let lost = list(self.deletion_summary().unrecoverable());
         if !lost.is_empty() {
             let warning = format!("This cannot be undone: no copy is kept of {lost}.");
@@ -226,7 +229,11 @@ impl RotationScreen {
         for copy in trash.iter() {
             lines.push(Tone::Quiet.line(format!("  the value of {}", copy.original)));
         }
-        let title = format!("Purge {} from the trash?", count(trash.len(), "value"));
+        let keys = self.rotation().deactivated_keys();
+        for key in &keys {
+            lines.push(Tone::Quiet.line(format!("  the access key {} of {}", key.id, key.user)));
+        }
+        let title = format!("Purge {} from the trash?", count(trash.len() + keys.len(), "value"));
         Dialog::text(title, lines, "", RotationPrompt::ConfirmPurge).dangerous()
     }
 }

@@ -115,7 +115,7 @@ impl RotationScreen {
             .find(|required| !self.typed_values.contains_key(&required.variable));
         if let Some(required) = missing {
             let prompt = RotationPrompt::Value(required.clone());
-            self.dialog = Some(Dialog::secret(&required.variable, prompt));
+            self.dialog = Some(Dialog::required_value(required, prompt));
         } else {
             let values = std::mem::take(&mut self.typed_values);
             self.required_values.clear();

@@ -1,0 +1,223 @@
+//! Checks the guards on the credentials of rotators, in the systems that check those credentials.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep};
+
+use crate::aws::{KeyStatus, KeyUse};
+use crate::domain::text::{duration_between, format_duration};
+use crate::domain::{AccessKeyRotator, ActiveRotator, ErrorKind, Generation, Problem, Rotator};
+use crate::exec::deployments::started_later;
+use crate::exec::guards::Rivals;
+use crate::exec::rotators::{
+    find_rotator, missing, new_credential, old_credential_if_intact, refusal_of,
+};
+use crate::exec::{Question, ReadContext, StepError, StepResult};
+use crate::machine::{Rotation, Step};
+use crate::plan::describe_sessions;
+
+/// How long the sessions of tasks that have just stopped get to close.
+const SESSION_GRACE: Duration = Duration::from_secs(10);
+/// How far AWS's clock may be ahead of the one that timed a journal record.
+const CLOCK_MARGIN: Duration = Duration::from_secs(5);
+
+/// Checks `NewCredentialsWork`. Healthy tasks do not show that, if their health check does not use
+/// the credential.
+pub async fn check_new_credentials_work(cx: &ReadContext) -> StepResult {
+    for rotator in cx.rotation.rotators() {
+        // `NewSecretsExist` and `NewValuesIntact` decide whether a new secret may be missing.
+        let Some(credential) = new_credential(cx, &rotator).await? else { continue };
+        let is_old = rotator.settings.only_user().is_none()
+            && cx.rotation.credential_ids(rotator.name).is_some_and(|ids| ids.old == credential.id);
+        let cause = if is_old {
+            Some("they have the old user or key again".into())
+        } else {
+            refusal_of(cx, rotator.settings, &credential).await?
+        };
+        if let Some(cause) = cause {
+            let summary =
+                format!("the new secrets have no valid new login for {}", rotator.settings);
+            let next = "Someone has changed the credential or the secrets since step 1. Undo that \
+                        change, or roll back.";
+            return Err(ErrorKind::Refused.problem(summary).because(cause).next(next).into());
+        }
+    }
+    Ok(())
+}
+
+/// Checks `NoOtherRotationOfCredential`.
+pub async fn check_no_rival(cx: &ReadContext, name: &str, rivals: Rivals) -> StepResult {
+    let rotator = find_rotator(&cx.rotation.header, name)?;
+    let is_rival = |other: &&Rotation| {
+        let is_unfinished = rivals == Rivals::LaterOrUnfinished && !other.state().is_finished();
+        other.has_enabled_a_credential_like(rotator.settings)
+            && (is_unfinished || started_later(other, &cx.rotation))
+    };
+    let others = cx.other_rotations().await?;
+    let Some(rival) = others.iter().find(is_rival).map(Rotation::id) else { return Ok(()) };
+    Err(ErrorKind::Refused
+        .problem(format!("rotation {rival} has also changed a credential of {}", rotator.settings))
+        .next(format!("Roll back {rival} first, or abandon this rotation."))
+        .into())
+}
+
+/// Checks `CredentialDisabled`, for the user or the access key `id`.
+pub async fn check_disabled(cx: &ReadContext, name: &str, id: &str) -> StepResult {
+    let rotator = find_rotator(&cx.rotation.header, name)?;
+    let problem = match rotator.settings {
+        Rotator::Database(settings) if cx.databases.get(name)?.is_enabled(id).await? => {
+            let state =
+                if settings.only_user().is_some() { "has two passwords" } else { "can log in" };
+            ErrorKind::Refused
+                .problem(format!("the password of {id} is not changed, because it may be in use"))
+                .because(format!("{id} {state} on {settings}, and this rotation did not do that"))
+                .next("Find out who did. If nothing uses it, disable it again, then resume.")
+        }
+        Rotator::AccessKey(settings) => {
+            let key = cx.context.aws.access_keys.find(&settings.user, id).await?;
+            if key.is_none_or(|key| key.status == KeyStatus::Inactive) {
+                return Ok(());
+            }
+            ErrorKind::Refused
+                .problem(format!("the access key {id} is not deleted, because it may be in use"))
+                .because("someone has activated it again")
+                .next("Find out who did. If nothing uses it, deactivate it, then try again.")
+        }
+        Rotator::Database(_) => return Ok(()),
+    };
+    Err(problem.into())
+}
+
+/// What shows that a credential may be in use.
+struct Usage {
+    evidence: String,
+    next: String,
+}
+
+/// Checks `CredentialUnused`.
+pub async fn check_unused(cx: &ReadContext, name: &str, generation: Generation) -> StepResult {
+    let rotator = find_rotator(&cx.rotation.header, name)?;
+    let consent = cx.rotation.consent();
+    let is_rollback = cx.rotation.has_rollback_goal();
+    let (usage, question) = match generation {
+        Generation::Old if consent.revoke_in_use => return Ok(()),
+        Generation::New if is_rollback && consent.allow_outdated_values => return Ok(()),
+        Generation::Old => (usage_of_old(cx, &rotator).await?, Some(Question::RevokeOldInUse)),
+        Generation::New => {
+            (usage_of_new(cx, &rotator).await?, is_rollback.then_some(Question::RevokeValueInUse))
+        }
+    };
+    let Some(Usage { evidence, next }) = usage else { return Ok(()) };
+    let credential = cx.rotation.describe_credential(name, generation);
+    let problem: Problem = ErrorKind::Refused
+        .problem(format!("{credential} may still be in use"))
+        .because(evidence)
+        .next(next);
+    Err(match question {
+        Some(question) => StepError::needs_consent(question, problem),
+        None => problem.into(),
+    })
+}
+
+async fn usage_of_old(cx: &ReadContext, rotator: &ActiveRotator<'_>) -> StepResult<Option<Usage>> {
+    let ids =
+        cx.rotation.credential_ids(rotator.name).ok_or_else(|| missing(rotator.name, "step 1"))?;
+    match rotator.settings {
+        Rotator::AccessKey(settings) => recent_use(cx, rotator.name, settings, ids.old).await,
+        Rotator::Database(settings) if settings.only_user().is_some() => {
+            Ok(cx.rotation.cleanup().strict.then(|| Usage {
+                evidence: "MySQL cannot tell which password a session used, and strict mode is on"
+                    .into(),
+                next: "Make sure that no other client has the old password.".into(),
+            }))
+        }
+        Rotator::Database(_) => open_sessions(cx, rotator.name, ids.old).await,
+    }
+}
+
+/// A new credential is known only through the rotation's own secrets, whose readers other guards
+/// find. So a rollback does not wait until IAM shows a new key as unused.
+async fn usage_of_new(cx: &ReadContext, rotator: &ActiveRotator<'_>) -> StepResult<Option<Usage>> {
+    let id = cx.rotation.credential_ids(rotator.name).and_then(|ids| ids.new);
+    let Some(id) = id.filter(|_| rotator.settings.only_user().is_none()) else { return Ok(None) };
+    if old_credential_if_intact(cx, rotator).await?.is_some_and(|old| old.id == id) {
+        return Ok(Some(Usage {
+            evidence: "someone has copied it to the old secrets".into(),
+            next: "Give the old secrets their earlier values, and redeploy their readers.".into(),
+        }));
+    }
+    match rotator.settings {
+        Rotator::Database(_) => open_sessions(cx, rotator.name, id).await,
+        Rotator::AccessKey(_) => Ok(None),
+    }
+}
+
+async fn open_sessions(cx: &ReadContext, rotator: &str, user: &str) -> StepResult<Option<Usage>> {
+    let database = cx.databases.get(rotator)?;
+    let deadline = Instant::now() + SESSION_GRACE;
+    loop {
+        let sessions = database.sessions(user).await?;
+        if sessions.is_empty() {
+            return Ok(None);
+        }
+        if Instant::now() >= deadline {
+            return Ok(Some(Usage {
+                evidence: describe_sessions(&sessions).join("\n"),
+                next: "Stop those clients or give them the other user, then resume. A connection \
+                       pooler may keep idle sessions open. Disabling a user does not end its \
+                       sessions, but they could not reconnect."
+                    .into(),
+            }));
+        }
+        cx.set_activity(format!("Waiting for the sessions of {user} to close"));
+        sleep(SESSION_GRACE / 5).await;
+    }
+}
+
+/// Returns the last use of the key `id`, if it is too recent. If the old tasks explain that use,
+/// this waits instead: IAM would not yet show a later use by something else.
+async fn recent_use(
+    cx: &ReadContext,
+    rotator: &str,
+    settings: &AccessKeyRotator,
+    id: &str,
+) -> StepResult<Option<Usage>> {
+    let required = settings.unused_for.unsigned_abs();
+    let explained_until = last_known_use(&cx.rotation, rotator) + CLOCK_MARGIN;
+    loop {
+        let last_use = cx.context.aws.access_keys.last_use(id).await?;
+        let is_recent = |it: &KeyUse| duration_between(it.at, cx.now()) < required;
+        let Some(KeyUse { at, service, region }) = last_use.filter(is_recent) else {
+            return Ok(None);
+        };
+        let is_explained = at <= explained_until;
+        if is_explained && !cx.rotation.header.plan.emergency {
+            let wait = format_duration(required);
+            let activity = format!("Waiting until IAM has shown no use of {id} for {wait}");
+            cx.wait_since(Some(at), required, &activity).await;
+            continue;
+        }
+        let by =
+            if is_explained { "perhaps by an old task" } else { "after the old tasks had stopped" };
+        let time = |at: Timestamp| at.strftime("%F %H:%M:%SZ");
+        let free_at = time(at.checked_add(required).unwrap_or(at));
+        return Ok(Some(Usage {
+            evidence: format!("it was used for {service} in {region} at {}, {by}", time(at)),
+            next: format!(
+                "Search CloudTrail for the key's ID to find what uses it. If it is not used \
+                 again, step 5 can deactivate it from {free_at}."
+            ),
+        }));
+    }
+}
+
+/// Returns until when the old tasks, or the rotation's own test of a restored key, may have used
+/// the old key.
+fn last_known_use(rotation: &Rotation, rotator: &str) -> Timestamp {
+    let revocation = Step::Delete.credential(rotator);
+    let relevant = rotation.effects().filter(|(id, effect)| {
+        id.step < Step::Delete || (**id == revocation && effect.undo_outcome.is_some())
+    });
+    relevant.map(|(_, effect)| effect.changed_at).max().unwrap_or(rotation.header.started_at)
+}

@@ -1,0 +1,81 @@
+//! The safety rules for the writes of a rotator.
+
+use super::{GapPolicy, Guard};
+use crate::domain::{Generation, HookPoint};
+use crate::machine::Rotation;
+
+/// A change that a rotator makes in the system that checks its credential.
+#[derive(Clone, Debug)]
+pub enum CredentialWrite {
+    /// Gives this idle database user the new password.
+    EnableUser(String),
+    /// Replaces a password that an interrupted step 1 has set, but may not have stored.
+    ReplacePassword,
+    /// Creates the new access key, or activates it again.
+    EnableKey,
+    /// Deletes a new access key whose secret was never stored.
+    DeleteLostKey,
+    /// Disables the new credential, in a rollback.
+    DisableNew,
+    /// Disables the old credential, in step 5.
+    RevokeOld,
+    /// Gives this database user its old password again, in a rollback.
+    RestoreUser(String),
+    /// Makes the old credential valid again, in a way that can overwrite nobody else's password.
+    RestoreOld,
+    /// Deletes the deactivated access key with this ID permanently.
+    PurgeKey(String),
+}
+
+/// Which other rotations of the same credential prevent a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rivals {
+    /// Those that started later. They have to be undone first.
+    Later,
+    /// Those, and any that has not finished.
+    LaterOrUnfinished,
+}
+
+/// Returns everything that must be true before the rotator called `rotator` sends `write`.
+pub(super) fn guards(write: &CredentialWrite, rotator: &str, rotation: &Rotation) -> Vec<Guard> {
+    use Guard::*;
+    let no_rival = |rivals| NoOtherRotationOfCredential(rotator.into(), rivals);
+    let disabled = |id: &String| CredentialDisabled(rotator.into(), id.clone());
+    let unused = |generation| CredentialUnused(rotator.into(), generation);
+
+    match write {
+        CredentialWrite::EnableUser(user) => {
+            vec![no_rival(Rivals::LaterOrUnfinished), disabled(user)]
+        }
+        CredentialWrite::ReplacePassword => {
+            vec![no_rival(Rivals::LaterOrUnfinished), unused(Generation::New)]
+        }
+        CredentialWrite::EnableKey => vec![no_rival(Rivals::LaterOrUnfinished)],
+        CredentialWrite::DeleteLostKey | CredentialWrite::RestoreOld => {
+            vec![no_rival(Rivals::Later)]
+        }
+        CredentialWrite::DisableNew => vec![
+            no_rival(Rivals::Later),
+            NoLaterWrite,
+            NewValueNotInUse(HookPoint::AfterCreate),
+            unused(Generation::New),
+        ],
+        CredentialWrite::RevokeOld => {
+            let secrets = rotation.secrets_with_old_credential(rotator);
+            let mut guards = vec![no_rival(Rivals::Later)];
+            guards.extend(super::runs_our_values());
+            guards.extend([
+                NoReaders(secrets.clone(), GapPolicy::Block),
+                NoRotationNeeds(secrets),
+                ValuesVerified,
+                OldValueNotInUse,
+                NewCredentialsWork,
+                // This comes last, because it may wait for a long time.
+                unused(Generation::Old),
+            ]);
+            guards
+        }
+        CredentialWrite::RestoreUser(user) => vec![no_rival(Rivals::Later), disabled(user)],
+        CredentialWrite::PurgeKey(key) => vec![disabled(key)],
+    }
+}
