@@ -10,6 +10,7 @@ mod moto_readers;
 mod parity;
 mod postgres;
 mod pulumi;
+mod rotators;
 mod s3;
 mod secrets_manager;
 #[path = "../../benches/support/mod.rs"]

@@ -8,7 +8,7 @@ use std::{env, thread};
 
 use serde_json::{Value, json};
 
-use crate::helpers::last_json_line;
+use crate::helpers::{create_steady_service, last_json_line};
 use crate::support::Simulator;
 
 const EXAMPLE: &str = "assets/examples/postgres";
@@ -85,16 +85,7 @@ fn create_service(simulator: &Simulator) {
             "secrets": secrets,
         }],
     });
-    let service = json!({
-        "cluster": "prod",
-        "serviceName": "orders",
-        "taskDefinition": "orders",
-        "desiredCount": 2,
-    });
-    simulator.call("RegisterTaskDefinition", &task_definition);
-    simulator.call("CreateCluster", &json!({"clusterName": "prod"}));
-    simulator.call("CreateService", &service);
-    thread::sleep(Duration::from_secs(12));
+    create_steady_service(simulator, &task_definition);
 }
 
 /// Runs changeover with access to PostgreSQL, asserts that it succeeds without printing the
