@@ -162,7 +162,9 @@ impl SeedState {
             120
         };
         self.maybe_apply_external_change(odds * 2, account);
-        let fault = self.draw_fault(odds, FaultSite::AwsCall);
+        let planned_kill = self.planned_kill.take_if(|planned| *planned == operation);
+        let fault =
+            self.draw_fault(odds, FaultSite::AwsCall).or(planned_kill.map(|_| KilledBefore));
         let max_seconds = match fault {
             Some(ReplyLate | CredentialsExpire) => 20,
             Some(Throttling | NetworkLoss) => 8,
@@ -179,11 +181,12 @@ impl SeedState {
             _ => {}
         }
 
-        let resource = ["Name", "Names", "SecretId", "taskDefinition", "family", "Key"]
-            .iter()
-            .find_map(|field| input.get(field))
-            .map(Value::to_string)
-            .unwrap_or_default();
+        let resource =
+            ["Name", "Names", "SecretId", "taskDefinition", "family", "Key", "AccessKeyId"]
+                .iter()
+                .find_map(|field| input.get(field))
+                .map(Value::to_string)
+                .unwrap_or_default();
         let marker = if is_write(operation) { "=>" } else { "  " };
         self.log(format!("{marker} {operation} {resource}"));
         self.checker.check_request(input);

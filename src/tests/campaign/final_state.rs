@@ -56,18 +56,20 @@ impl SeedRun {
                 }
             }
 
+            checker.check_final_keys(account);
             check_no_duplicate_revision(checker, account);
             let unused = unused_revisions(checker, account);
             let orphans = orphans(checker, account);
             let cannot_finish = !state.is_some_and(State::is_finished)
                 && (*others_interfered || checker.has_waived_undo(FIRST));
-            // A single reader blocks the `before_delete` hook, and so blocks every deletion.
+            // A single reader blocks the revocation of the old value, and so every deletion.
             let next_action = checker.rotation(FIRST).and_then(Rotation::pending_action);
-            let waits_for_hook = matches!(next_action, Some(Action::RunHook(_)))
-                && state == Some(State::AwaitingDeletion);
+            let waits_to_revoke =
+                matches!(next_action, Some(Action::RunHook(_) | Action::RevokeCredential(_)))
+                    && state == Some(State::AwaitingDeletion);
             let may_leave_resources = someone_deployed
                 || cannot_finish
-                || waits_for_hook
+                || waits_to_revoke
                 || checker.rotation(SECOND).is_some();
             let is_clean = unused.is_empty() && orphans.is_empty();
             checker.require(promise::RESUMABLE, may_leave_resources || is_clean, || {
@@ -121,7 +123,8 @@ fn check_secrets_restored(
             Activity::Deployed(_)
             | Activity::Launched(_)
             | Activity::Referenced(_)
-            | Activity::RemovedTags(_) => None,
+            | Activity::RemovedTags(_)
+            | Activity::ChangedKey(_) => None,
         })
         .collect();
     let comparable_secrets = |snapshot: &Snapshot| {

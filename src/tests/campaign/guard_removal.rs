@@ -28,7 +28,7 @@ fn guard_names() -> Vec<&'static str> {
 /// Only seeds whose starting situation concerns that guard are tried.
 fn find_seed_that_needs(guard: &str) -> Option<(u64, String)> {
     let concerns_guard = |seed: &u64| {
-        let (_, situation) = draw_options_and_situation(&mut Rng::new(*seed));
+        let (_, situation) = draw_options_and_situation(*seed, &mut Rng::new(*seed));
         situation.is_some_and(|situation| situation.guard == Some(guard))
     };
     for seed in SEEDS.filter(concerns_guard).take(MAX_SEEDS_PER_GUARD) {

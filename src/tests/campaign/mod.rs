@@ -6,6 +6,7 @@
 //!
 //! A seed replays exactly only while the random draws stay in the same order.
 
+mod access_keys;
 mod checker;
 mod commands;
 mod database;
@@ -37,7 +38,7 @@ const REGRESSION_SEEDS: &[u64] =
 
 /// Events that must occur in any run of 100 seeds or more. Otherwise a campaign in which nothing
 /// happens would pass.
-const REQUIRED_EVENTS: [&str; 25] = [
+const REQUIRED_EVENTS: [&str; 29] = [
     "killed",
     "partial write",
     "lost reply",
@@ -57,6 +58,10 @@ const REQUIRED_EVENTS: [&str; 25] = [
     "seed with no service",
     "seed with separate secrets",
     "seed that starts from a secret",
+    "seed with an access key",
+    "access key deactivated",
+    "access key activated again",
+    "access key deleted",
     "readers added later",
     "handoff",
     "healthy result",

@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
+use super::access_keys::KEY_CHANGES;
 use super::checker::{FIRST, SECOND};
 use super::commands::{Interruption, LEASE_EXPIRY};
 use super::faults::Fault;
 use super::other_actors::EXTERNAL_CHANGES;
 use super::scenario::{Scenario, ScenarioOptions, Subject};
-use super::starting_situations::{STARTING_SITUATIONS, ScriptStep, StartingSituation};
+use super::starting_situations::{
+    KEY_SITUATIONS, STARTING_SITUATIONS, ScriptStep, StartingSituation,
+};
 use super::state::{SeedState, SharedState};
 use crate::machine::Step;
 use crate::tests::rng::Rng;
@@ -84,12 +87,19 @@ pub struct SeedRun {
 }
 
 /// Makes a seed's first random choices: the options of its scenario, and its starting situation.
-pub fn draw_options_and_situation(rng: &mut Rng) -> (ScenarioOptions, Option<StartingSituation>) {
+pub fn draw_options_and_situation(
+    seed: u64,
+    rng: &mut Rng,
+) -> (ScenarioOptions, Option<StartingSituation>) {
     let mut options = ScenarioOptions::draw(rng);
-    if !rng.one_in(3) {
+    let has_script = rng.one_in(3);
+    options.subject = Subject::of_seed(seed, has_script);
+    if !has_script {
         return (options, None);
     }
-    let situation = rng.pick(&STARTING_SITUATIONS);
+    let is_about_keys = options.subject == Subject::AccessKey && rng.one_in(2);
+    let situation =
+        rng.pick(if is_about_keys { &KEY_SITUATIONS[..] } else { &STARTING_SITUATIONS });
     (situation.adjust)(&mut options);
     (options, Some(situation))
 }
@@ -97,9 +107,7 @@ pub fn draw_options_and_situation(rng: &mut Rng) -> (ScenarioOptions, Option<Sta
 /// Runs one seed from start to end. The runtime's clock must be paused.
 pub async fn simulate(seed: u64) -> SeedResult {
     let mut rng = Rng::new(seed);
-    let (options, situation) = draw_options_and_situation(&mut rng);
-    let options =
-        ScenarioOptions { subject: Subject::of_seed(seed, situation.is_some()), ..options };
+    let (options, situation) = draw_options_and_situation(seed, &mut rng);
     let run = SeedRun::new(&options, rng);
     if options.subject == Subject::Schedule {
         // Its task definition and secrets were only just created.
@@ -131,7 +139,7 @@ impl SeedRun {
     fn new(options: &ScenarioOptions, mut rng: Rng) -> Self {
         let (scenario, database) = Scenario::draw(options, &mut rng);
         let simulator = scenario.world.injector.simulator.clone();
-        let state = SeedState::new(rng, database, scenario.world.files_folder());
+        let state = SeedState::new(rng, database, &scenario);
         let shared = SharedState::new(simulator, state);
         shared.with_account(|state, account| state.checker.observe(account));
         let run = Self { initial_snapshot: scenario.world.snapshot(), scenario, shared };
@@ -140,6 +148,7 @@ impl SeedRun {
             (options.subject == Subject::SeparateSecrets, "seed with separate secrets"),
             (options.subject == Subject::NamedSecret, "seed that starts from a secret"),
             (options.subject == Subject::TerraformPlan, "seed that starts from a Terraform plan"),
+            (options.subject == Subject::AccessKey, "seed with an access key"),
             (options.uses_s3, "seed with state in S3"),
             (run.scenario.has_hooks, "seed with hooks"),
             (options.no_undo_flag.is_some(), "seed that keeps no copy of the old value"),
@@ -190,8 +199,9 @@ impl SeedRun {
             ScriptStep::SuspendIn(step, change) => {
                 self.shared.lock().planned_suspension = Some((step, change));
             }
-            ScriptStep::SecondStarts => {
-                self.start_second_rotation("--soak 2s", Interruption::None).await;
+            ScriptStep::KillBefore(operation) => self.shared.lock().planned_kill = Some(operation),
+            ScriptStep::SecondStarts(flags) => {
+                self.start_second_rotation(&format!("--soak 2s {flags}"), Interruption::None).await;
                 sleep(LONG_PAUSE).await;
             }
             ScriptStep::SecondIsKilledInStabilityPeriod => {
@@ -294,10 +304,14 @@ impl SeedRun {
     fn enable_random_faults(&self) {
         self.shared.with_account(|state, _| {
             state.planned_suspension = None;
+            state.planned_kill = None;
             state.enabled_faults = state.rng.subset(&Fault::ALL);
             if state.rng.one_in(2) {
                 let half = state.rng.subset(&EXTERNAL_CHANGES);
                 state.enabled_changes = state.rng.subset(&half);
+                if self.scenario.subject == Subject::AccessKey {
+                    state.enabled_changes.extend(state.rng.subset(&KEY_CHANGES));
+                }
             }
         });
     }

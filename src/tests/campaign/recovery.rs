@@ -15,13 +15,14 @@ use crate::machine::{Rotation, State, Step};
 use crate::sim::Account;
 
 /// A command whose output mentions one of these flags is asking for consent, not refusing.
-const CONSENT_FLAGS: [&str; 5] = [
+const CONSENT_FLAGS: [&str; 6] = [
     "--allow-outdated-values",
     "--allow-irreversible",
     "--allow-unverified",
     // The commands in the next steps use this alias of `--allow-unverified`.
     "--allow-unproven",
     "--newer-value",
+    "--revoke-in-use",
 ];
 
 impl SeedRun {
@@ -114,8 +115,9 @@ impl SeedRun {
 
     /// Rolls back the first rotation. Only someone else's change or a lost value may prevent that.
     async fn roll_back_rotation(&self) {
-        // The undo of a hook asks for consent when it cannot tell who has the new value.
-        let retry = if self.scenario.has_hooks { ROLL_BACK_OUTDATED } else { ROLL_BACK };
+        // A rollback asks for consent when it cannot tell who has a value that it would revoke.
+        let revokes_values = self.shared.lock().checker.revokes_values;
+        let retry = if revokes_values { ROLL_BACK_OUTDATED } else { ROLL_BACK };
         if self.try_to_reach(State::RolledBack, &[ROLL_BACK, retry]).await {
             return;
         }
@@ -231,10 +233,9 @@ fn failing_services(rotation: &Rotation, account: &Account) -> Vec<(usize, Strin
             rotation.active_effect(&Step::Update.service(&target.service)).is_some()
                 && our_revision.is_some_and(|arn| arn.0 == *revision);
         let is_failing = account.services[index].fault_for(revision, resources).is_some();
-        let original_has_revoked_value = resources
-            .values_read_by(&original)
-            .iter()
-            .any(|value| resources.revoked_passwords.contains(value));
+        let values = resources.values_read_by(&original);
+        let original_has_revoked_value = resources.has_unusable_key(&values)
+            || values.iter().any(|value| resources.revoked_passwords.contains(value));
         let original_works = can_start(account, &original) && !original_has_revoked_value;
         if is_on_our_revision && is_failing && original_works {
             failing.push((index, original));
@@ -270,8 +271,9 @@ fn rebase_may_fail(checker: &Checker, account: &Account) -> bool {
         .any(|revision| new_keys(rotation).iter().any(|key| references(account, revision, key)));
     let lost_a_value = checker.activity_of_others(FIRST, 0).any(|activity| match activity {
         Activity::Deleted(_) => true,
-        // The hook may then be unable to tell which password to revoke.
-        Activity::Wrote(key) => checker.has_hooks && is_needed(account, key),
+        // The rollback may then be unable to tell which value to revoke.
+        Activity::Wrote(key) => checker.revokes_values && is_needed(account, key),
+        Activity::ChangedKey(_) => true,
         Activity::Deployed(_)
         | Activity::Launched(_)
         | Activity::Referenced(_)

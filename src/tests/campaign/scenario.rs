@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::access_keys::{KeyTiming, create_key, share_variables};
 use super::database::{Database, Passwords};
 use super::iac::save_plan;
 use crate::sim::merge;
@@ -11,7 +12,7 @@ use crate::tests::secrecy::SECRET_MARKER;
 use crate::tests::world::World;
 
 /// The name of an environment variable, and the secret that it references.
-type Variable = (&'static str, &'static str);
+pub type Variable = (&'static str, &'static str);
 
 /// The variables that a plan may change: three in SSM, then three in Secrets Manager.
 const VARIABLES: [Variable; 6] = [
@@ -67,6 +68,8 @@ pub enum Subject {
     NamedSecret,
     /// The renames in a Terraform plan for the first service.
     TerraformPlan,
+    /// An access key that the first service has, and perhaps others.
+    AccessKey,
 }
 
 impl Subject {
@@ -77,6 +80,7 @@ impl Subject {
         match seed % 20 {
             5 | 17 => Self::Schedule,
             9 => Self::SeparateSecrets,
+            8 | 15 => Self::AccessKey,
             1 | 7 | 12 if !has_script => Self::LateReaders,
             10 | 19 if !has_script => Self::NamedSecret,
             3 | 14 if !has_script => Self::TerraformPlan,
@@ -107,6 +111,8 @@ pub struct ScenarioOptions {
     pub uses_s3: bool,
     /// The number of task definitions with no service, which make a search for readers slow.
     pub unused_families: usize,
+    /// How quickly IAM shows the use of a key, if the subject is one.
+    pub key_timing: KeyTiming,
 }
 
 impl ScenarioOptions {
@@ -131,6 +137,7 @@ impl ScenarioOptions {
             no_undo_flag: maybe_pick(rng, 8, &["--no-trash", "--emergency"]),
             uses_s3: rng.one_in(if second_plan.is_some() { 3 } else { 12 }),
             unused_families: if rng.one_in(100) { 150 + rng.below(200) } else { 0 },
+            key_timing: KeyTiming::Quick,
         }
     }
 }
@@ -161,6 +168,9 @@ pub struct Scenario {
 impl Scenario {
     /// Draws a scenario. Also returns the database, if the plan has hooks.
     pub fn draw(options: &ScenarioOptions, rng: &mut Rng) -> (Self, Option<Database>) {
+        if options.subject == Subject::AccessKey {
+            return (Self::draw_with_access_key(options, rng), None);
+        }
         let uses_secrets_manager = rng.one_in(3);
         let candidates = if uses_secrets_manager { &VARIABLES[..] } else { &VARIABLES[..3] };
         let has_separate_secrets = options.subject == Subject::SeparateSecrets;
@@ -179,7 +189,7 @@ impl Scenario {
         }
         let (variable, reference) = rng.pick(&service_variables);
         let (first_workloads, second_workload) = match options.subject {
-            Subject::Service | Subject::LateReaders | Subject::NamedSecret => {
+            Subject::Service | Subject::LateReaders | Subject::NamedSecret | Subject::AccessKey => {
                 ("--service prod/s0", "--service prod/s1")
             }
             Subject::TerraformPlan => ("", "--service prod/s1"),
@@ -251,6 +261,59 @@ impl Scenario {
             may_have_outside_readers: has_other_workloads && !includes_readers && !is_named,
         };
         (scenario, database)
+    }
+
+    /// Draws a scenario in which a rotator replaces an access key.
+    fn draw_with_access_key(options: &ScenarioOptions, rng: &mut Rng) -> Self {
+        let is_in_place = options.plan == PlanKind::InPlace;
+        // A key can be changed in place only if both of its parts are in one secret.
+        let is_in_one_secret = is_in_place || rng.one_in(3);
+        let variables = if is_in_one_secret { [4, 5] } else { [0, 2] }.map(|at| VARIABLES[at]);
+        let service_count = options.service_count.max(1 + options.second_plan.iter().len());
+        let mut services: Vec<_> =
+            (0..service_count).map(|index| draw_service(index, &VARIABLES, rng)).collect();
+        if options.second_plan.is_some() {
+            let (name, reference) = variables[0];
+            services[1]["secrets"][name] = reference.into();
+        }
+        share_variables(&mut services, variables);
+        let world = draw_world(&services, options, rng);
+        let plan_file = create_key(&world, variables, options.key_timing);
+        if options.has_schedule {
+            world.account(|account| create_nightly_schedule(account, "s0:1"));
+        }
+
+        let in_place = if is_in_place { "--in-place" } else { "" };
+        let rename = |to: &str| {
+            let old_name = secret_name(variables[1].1);
+            format!("--rename {old_name}={}", old_name.replace("old/", to))
+        };
+        let flags = [
+            in_place.into(),
+            if options.plan == PlanKind::RenameAndNewValue { rename("new/") } else { "".into() },
+            if options.includes_readers { "--include-readers" } else { "" }.into(),
+            options.no_undo_flag.unwrap_or_default().into(),
+        ];
+        let second_plan_args = options.second_plan.map(|plan| {
+            let change = match plan {
+                PlanKind::Rename => rename("second/"),
+                _ => format!("{plan_file} {in_place}"),
+            };
+            format!("{change} --service prod/s1 --timeout 60s")
+        });
+        let has_other_workloads = options.has_schedule || service_count > 1;
+        Self {
+            world,
+            start_command: format!(
+                "run {plan_file} --service prod/s0 {} --soak 2s --timeout 60s",
+                flags.join(" ")
+            ),
+            second_plan_args,
+            uses_s3: options.uses_s3,
+            subject: options.subject,
+            has_hooks: false,
+            may_have_outside_readers: has_other_workloads && !options.includes_readers,
+        }
     }
 }
 

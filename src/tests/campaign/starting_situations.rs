@@ -3,6 +3,7 @@
 
 use ScriptStep::*;
 
+use super::access_keys::{ACTIVATE_OLD_KEY, DEACTIVATE_NEW_KEY, KeyTiming, USE_OLD_KEY};
 use super::database::Passwords;
 use super::operator::{FINISH, ROLL_BACK};
 use super::other_actors::*;
@@ -24,8 +25,10 @@ pub enum ScriptStep {
     /// The next process to write in this step is suspended just before that write, while someone
     /// else makes a change.
     SuspendIn(Step, ExternalChange),
-    /// The second operator starts their rotation.
-    SecondStarts,
+    /// The next process to call this operation is killed just before the call.
+    KillBefore(&'static str),
+    /// The second operator starts their rotation with these flags.
+    SecondStarts(&'static str),
     /// The second operator starts their rotation, and is killed during its stability period.
     SecondIsKilledInStabilityPeriod,
     /// The second operator runs this command.
@@ -63,7 +66,7 @@ const UNTIL_REGISTERED: ScriptStep = Start("--until register");
 const UNTIL_VERIFIED: ScriptStep = Start("--on-failure stop");
 const UNTIL_DONE: ScriptStep = Start("--delete-old");
 
-/// Every starting situation. Changing the order changes what each seed does.
+/// The situations for any seed. Changing the order changes what each seed does.
 pub const STARTING_SITUATIONS: [StartingSituation; 34] = [
     // Something changes before a deployment.
     situation(any_plan, &[UNTIL_REGISTERED, Someone(DEPLOY), Command(FINISH)]),
@@ -112,7 +115,7 @@ pub const STARTING_SITUATIONS: [StartingSituation; 34] = [
         .needs_guard("ValuesVerified"),
     situation(hooks, &[UNTIL_VERIFIED, Someone(ADD_READER), Someone(DELETE_OLD), Command(FINISH)])
         .needs_guard("NoReaders"),
-    situation(hooks_and_second_renames, &[UNTIL_VERIFIED, SecondStarts, Command(FINISH)])
+    situation(hooks_and_second_renames, &[UNTIL_VERIFIED, SecondStarts(""), Command(FINISH)])
         .needs_guard("OldValueNotInUse"),
     situation(hooks_in_emergency, &[UNTIL_DONE]).needs_guard("OldValueNotInUse"),
     // Something changes before an undo.
@@ -125,7 +128,7 @@ pub const STARTING_SITUATIONS: [StartingSituation; 34] = [
     .needs_guard("RevisionUnused"),
     situation(
         both_in_place,
-        &[UNTIL_VERIFIED, SecondStarts, Command(ROLL_BACK), SecondCommand(ROLL_BACK)],
+        &[UNTIL_VERIFIED, SecondStarts(""), Command(ROLL_BACK), SecondCommand(ROLL_BACK)],
     )
     .needs_guard("NoLaterWrite"),
     situation(in_place, &[UNTIL_VERIFIED, Someone(BUILD_ON_LATEST), Command(ROLL_BACK)]),
@@ -151,6 +154,31 @@ pub const STARTING_SITUATIONS: [StartingSituation; 34] = [
     situation(new_value, &[UNTIL_VERIFIED, Someone(ADD_PROJECT), Command(ROLL_BACK)]),
     situation(new_value, &[UNTIL_VERIFIED, Someone(ADD_FUNCTION), Command(FINISH)]),
     situation(new_value, &[UNTIL_VERIFIED, Someone(READ_DIRECTLY), Command(FINISH)]),
+];
+
+/// The situations for a seed that rotates an access key.
+pub const KEY_SITUATIONS: [StartingSituation; 6] = [
+    situation(new_value, &[UNTIL_VERIFIED, Someone(USE_OLD_KEY), Command(FINISH)])
+        .needs_guard("CredentialUnused"),
+    situation(any_plan, &[UNTIL_REGISTERED, Someone(DEACTIVATE_NEW_KEY), Command(FINISH)])
+        .needs_guard("NewCredentialsWork"),
+    situation(
+        new_value,
+        &[UNTIL_VERIFIED, SuspendIn(Step::Delete, DEACTIVATE_NEW_KEY), Command(FINISH)],
+    ),
+    situation(new_value, &[UNTIL_DONE, Someone(ACTIVATE_OLD_KEY), Command("purge ID --yes")])
+        .needs_guard("CredentialDisabled"),
+    situation(
+        both_rotate_the_key,
+        &[
+            KillBefore("CreateAccessKey"),
+            UNTIL_CREATED,
+            SecondStarts("--override rotators"),
+            Command(FINISH),
+        ],
+    )
+    .needs_guard("NoOtherRotationOfCredential"),
+    situation(any_plan, &[KillBefore("PutParameter"), UNTIL_CREATED]),
 ];
 
 /// Keeps the random options.
@@ -215,4 +243,11 @@ fn hooks_and_second_renames(options: &mut ScenarioOptions) {
 fn both_in_place(options: &mut ScenarioOptions) {
     in_place(options);
     add_second_rotation(options, PlanKind::InPlace);
+}
+
+/// IAM is slow enough that each rotation could take the other's new key for its own lost one.
+fn both_rotate_the_key(options: &mut ScenarioOptions) {
+    new_value(options);
+    add_second_rotation(options, PlanKind::NewValue);
+    options.key_timing = KeyTiming::Real;
 }

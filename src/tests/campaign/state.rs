@@ -9,6 +9,7 @@ use super::checker::{Attempt, Checker, FIRST};
 use super::database::Database;
 use super::faults::Fault;
 use super::other_actors::{ExternalChange, OtherActor};
+use super::scenario::{Scenario, Subject};
 use crate::machine::Step;
 use crate::sim::{Account, Simulator};
 use crate::tests::rng::Rng;
@@ -29,6 +30,8 @@ pub struct SeedState {
     pub enabled_changes: Vec<ExternalChange>,
     /// Suspends the process once it has journaled a write of this step, and applies this change.
     pub planned_suspension: Option<(Step, ExternalChange)>,
+    /// Kills the process just before its next call of this operation.
+    pub planned_kill: Option<&'static str>,
     /// Someone else has changed something, so the first rotation may be unable to finish or to
     /// roll back.
     pub others_interfered: bool,
@@ -47,9 +50,9 @@ pub struct SeedState {
 
 impl SeedState {
     /// Creates the state with no faults or changes enabled, and draws the network latency.
-    pub fn new(mut rng: Rng, database: Option<Database>, files_folder: String) -> Self {
+    pub fn new(mut rng: Rng, database: Option<Database>, scenario: &Scenario) -> Self {
         let mut checker = Checker::default();
-        checker.has_hooks = database.is_some();
+        checker.revokes_values = database.is_some() || scenario.subject == Subject::AccessKey;
         Self {
             latency: rng.duration(1) / 40,
             rng,
@@ -58,11 +61,12 @@ impl SeedState {
             enabled_faults: Vec::new(),
             enabled_changes: Vec::new(),
             planned_suspension: None,
+            planned_kill: None,
             others_interfered: false,
             has_concurrent_commands: false,
             in_flight_token: Arc::default(),
             database,
-            files_folder,
+            files_folder: scenario.world.files_folder(),
             started: Instant::now(),
         }
     }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::domain::SecretName;
-use crate::sim::{Account, TaskStatus};
+use crate::sim::{Account, KeyStatus, TaskStatus};
 
 /// Returns the simulator's key for a secret, which is its name without a leading slash.
 pub fn key_of(name: &SecretName) -> String {
@@ -73,10 +73,24 @@ pub struct ServiceFacts {
     pub running_revisions: BTreeSet<String>,
     /// The secret values that its running tasks were started with.
     pub running_values: BTreeSet<String>,
-    /// The secret values that a new task would get. Empty unless a hook may revoke a value.
+    /// The secret values that a new task would get. Empty unless a value may be revoked.
     pub new_task_values: Vec<String>,
     /// The service has no task that is healthy and will stay healthy.
     pub is_down: bool,
+}
+
+/// The state of one access key at one time.
+#[derive(Clone, Copy, PartialEq)]
+pub struct KeyFacts {
+    pub status: KeyStatus,
+    /// A program outside ECS uses the key.
+    pub is_used_elsewhere: bool,
+}
+
+impl KeyFacts {
+    pub fn is_active(self) -> bool {
+        self.status == KeyStatus::Active
+    }
 }
 
 /// The state of the account at one time.
@@ -88,10 +102,12 @@ pub struct Facts {
     pub services: Vec<ServiceFacts>,
     /// The revisions that rules and schedules run.
     pub trigger_revisions: Vec<String>,
-    /// The secret values that their next tasks would get. Empty unless a hook may revoke a value.
+    /// The secret values that their next tasks would get. Empty unless a value may be revoked.
     pub trigger_values: Vec<String>,
     /// The secrets that state machines, pipes, Batch jobs and CodeBuild projects need.
     pub needed_outside_ecs: Vec<String>,
+    /// Every access key that has ever existed, by its ID.
+    pub access_keys: BTreeMap<String, KeyFacts>,
     /// For each operator, the secrets that their unverified rotation needs in order to roll back.
     pub rollback_needs: [BTreeSet<String>; 2],
 }
@@ -104,7 +120,12 @@ impl Facts {
             .into_iter()
             .filter_map(|(key, mut versions)| Some((key, versions.pop()?)));
         let services = (0..account.services.len()).map(|index| service_facts(account, index));
+        let access_keys = account.resources.access_keys.iter().map(|key| {
+            let facts = KeyFacts { status: key.status, is_used_elsewhere: key.is_used_elsewhere };
+            (key.id.clone(), facts)
+        });
         Self {
+            access_keys: access_keys.collect(),
             values: values.collect(),
             services: services.collect(),
             trigger_revisions: account.other_workloads.revisions(&account.resources).collect(),
@@ -117,6 +138,11 @@ impl Facts {
     /// Returns whether the service with `index` existed at this time and satisfied `test`.
     pub fn service_matches(&self, index: usize, test: impl FnOnce(&ServiceFacts) -> bool) -> bool {
         self.services.get(index).is_some_and(test)
+    }
+
+    /// Returns whether the access key `id` had been created at this time and satisfied `test`.
+    pub fn key_matches(&self, id: &str, test: impl FnOnce(KeyFacts) -> bool) -> bool {
+        self.access_keys.get(id).copied().is_some_and(test)
     }
 }
 

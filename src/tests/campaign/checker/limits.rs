@@ -25,6 +25,8 @@ pub enum AgeLimit {
     Triggers,
     /// The reads that CloudTrail shows.
     Reads,
+    /// The last use of an access key, which IAM shows late.
+    KeyUse,
 }
 
 /// The context in which the product sent a write, started a hook or began to append a record.
@@ -66,6 +68,7 @@ impl Checker {
             }
             AgeLimit::Health => 30_000,
             AgeLimit::Reads => 70_000,
+            AgeLimit::KeyUse => 10_000 + (1000.0 * account.resources.timing.key_use_lag) as i64,
             AgeLimit::Triggers => {
                 let calls = SEARCH_CALLS + account.resources.revisions.len() as i64;
                 let longest_search = MILLIS_PER_CALL * calls;

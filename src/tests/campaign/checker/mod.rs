@@ -4,6 +4,7 @@
 //! its journals and its output. Secrets are identified by their keys (see [`key_of`]), and times
 //! are milliseconds on the simulator's clock.
 
+mod access_keys;
 mod facts;
 mod limits;
 mod old_value_removal;
@@ -58,6 +59,8 @@ pub enum Activity {
     Deleted(String),
     /// Removed the product's tags from the secret with this key.
     RemovedTags(String),
+    /// Created the access key with this ID, or changed its status.
+    ChangedKey(String),
 }
 
 /// One entry in the checker's log of changes.
@@ -81,6 +84,8 @@ pub struct TrackedRotation {
     rotation: Option<Rotation>,
     /// The ARNs of the revisions that the rotation has registered.
     pub revisions: BTreeSet<String>,
+    /// The IDs of the access keys that the rotation has created.
+    access_keys: BTreeSet<String>,
     /// The value that the rotation wrote to each new secret, until that write is undone.
     written_values: BTreeMap<String, WrittenValue>,
     /// The old value of each new secret whose value the rotation changes.
@@ -104,8 +109,8 @@ pub struct Checker {
     pub violation: Option<String>,
     /// How often each kind of event occurred.
     pub counts: BTreeMap<&'static str, usize>,
-    /// The first rotation has hooks that change a database password.
-    pub has_hooks: bool,
+    /// The first rotation revokes a value, through hooks or through a rotator.
+    pub revokes_values: bool,
     /// Each operator's rotation.
     pub tracked: [TrackedRotation; 2],
     /// Who created each secret that did not exist at the start.
@@ -122,6 +127,8 @@ pub struct Checker {
     known_task_failures: u32,
     /// Every secret value that the account has ever contained.
     known_values: BTreeSet<String>,
+    /// The secret of every access key, even of one that was never stored.
+    key_secrets: BTreeSet<String>,
     /// When each deployment was last really healthy, by its id.
     last_healthy_at: BTreeMap<String, i64>,
 }
@@ -264,7 +271,7 @@ impl Checker {
         let mut facts = Facts::of(account);
         facts.rollback_needs =
             self.tracked.each_ref().map(|tracked| tracked.rollback_needs.clone());
-        if self.has_hooks {
+        if self.revokes_values {
             for service in &mut facts.services {
                 service.new_task_values = account.resources.values_read_by(&service.revision);
             }
@@ -281,6 +288,8 @@ impl Checker {
         self.known_task_failures = failures;
         self.excused_missing.retain(|key| !facts.values.contains_key(key));
         self.known_values.extend(facts.values.values().cloned());
+        let keys = account.resources.access_keys.iter();
+        self.key_secrets.extend(keys.map(|key| key.secret.clone()));
         self.history.record(account.now, facts);
         self.record_healthy_deployments(account);
     }
@@ -316,11 +325,12 @@ impl Checker {
     /// Checks that `text` contains no secret value. `location` describes the text.
     pub fn check_no_leak(&mut self, location: &str, text: &str) {
         // Splitting at quotes finds the strings in a JSON secret. Short ones could match by chance.
+        // The ID of an access key is not a secret.
         let has_leak = self
             .known_values
-            .iter()
+            .union(&self.key_secrets)
             .flat_map(|value| value.split('"'))
-            .filter(|part| part.len() >= 16)
+            .filter(|part| part.len() >= 16 && !part.starts_with("AKIA"))
             .chain([SECRET_MARKER])
             .any(|secret| text.contains(secret));
         self.require(promise::NO_LEAKS, !has_leak, || format!("a secret value is in {location}"));

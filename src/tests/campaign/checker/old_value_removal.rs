@@ -1,5 +1,5 @@
 //! Checks what must be true when a rotation removes an old value: when it deletes the value,
-//! revokes it in a hook, or reports that it is done. Also checks a rollback that revokes the new
+//! revokes it, or reports that it is done. Also checks a rollback that revokes the new
 //! value.
 
 use super::facts::{Facts, key_of, references};
@@ -150,7 +150,7 @@ impl Checker {
         });
     }
 
-    /// Checks a hook that revokes `value` in a database that accepts two passwords at a time.
+    /// Checks the revocation of `value` in a system that accepts two values at a time.
     /// Returns whether that breaks a service.
     pub fn check_revocation(
         &mut self,
@@ -177,13 +177,13 @@ impl Checker {
                 continue;
             }
             self.forbid(VALUE_IN_USE, attempt, account, uses_value, || {
-                format!("a hook revoked the {old_or_new} value, which {} uses", service.name)
+                format!("revoked the {old_or_new} value, which {} uses", service.name)
             });
         }
         if rotation.header.plan.has_only_triggers() && !may_break_others {
             let uses_value = |facts: &Facts| facts.trigger_values.contains(value);
             self.forbid(VALUE_IN_USE, attempt, account, uses_value, || {
-                format!("a hook revoked the {old_or_new} value, which the schedule uses")
+                format!("revoked the {old_or_new} value, which the schedule uses")
             });
         }
         if !attempt.is_rollback {
@@ -214,7 +214,7 @@ impl Checker {
                 value != verified.as_ref() && value != written.as_ref() && !all_tasks_have_value
             };
             self.forbid(VALUE_UNVERIFIED, attempt, account, is_unverified, || {
-                format!("a hook revoked the old value, but no watch verified the value of {key}")
+                format!("revoked the old value, but no watch verified the value of {key}")
             });
         }
     }

@@ -111,6 +111,7 @@ impl Checker {
                 _ => {}
             }
         }
+        self.check_key_changes(attempt, &before, account);
         for (arn, revision) in &account.resources.revisions {
             match revisions.was_active.get(arn) {
                 None => {
@@ -126,6 +127,7 @@ impl Checker {
             if old.deployment_id != new.deployment_id || old.revision != new.revision {
                 self.check_image_kept(attempt, index, &old.revision, &new.revision, account);
                 self.check_deployed_secrets(attempt, &new.revision, account);
+                self.check_deployed_keys(attempt, &new.revision, account);
                 self.record(actor, Activity::Deployed(index), account);
                 self.record(actor, Activity::Launched(new.revision.clone()), account);
             }
