@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::account::Account;
 use super::resources::{Resources, Timing};
 use super::task::TaskStatus;
-use super::time::{Millis, from_seconds};
+use super::time::{MINUTE, Millis, from_seconds};
 
 /// The start of every access key ID that the simulator issues. It does not check other keys.
 pub const KEY_ID_PREFIX: &str = "AKIASIM";
@@ -74,6 +74,13 @@ impl Resources {
 }
 
 impl Account {
+    /// Keeps the keys in use during a time that is not simulated. Only its last hour matters.
+    pub(super) fn use_access_keys_between(&mut self, start: Millis, end: Millis) {
+        for time in (start.max(end - 60 * MINUTE)..end).step_by(MINUTE as usize) {
+            self.use_access_keys(time);
+        }
+    }
+
     /// Lets the running tasks of the services, and programs elsewhere, use their active keys.
     pub(super) fn use_access_keys(&mut self, now: Millis) {
         let Resources { access_keys, timing, .. } = &mut self.resources;

@@ -137,10 +137,7 @@ impl Account {
             self.use_access_keys(tick);
             tick += TICK;
         }
-        // Access keys stay in use during the time that is skipped.
-        for skipped in (simulate_until.max(now - 60 * MINUTE)..now).step_by(MINUTE as usize) {
-            self.use_access_keys(skipped);
-        }
+        self.use_access_keys_between(simulate_until, now);
         self.now = self.now.max(now);
         self.resources.secrets.retain(|_, secret| {
             secret.deletion.is_none_or(|deletion| self.now < deletion.completes_at)

@@ -193,6 +193,7 @@ impl Scenario {
         for (operation, input) in &self.calls {
             account.call(operation, input)?;
         }
+        account.use_access_keys_between(account.now, now);
         account.now = now;
         account.consistency.lag = from_seconds(self.read_lag);
         account.consistency.rng = SplitMix64(!self.seed);

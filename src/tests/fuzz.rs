@@ -157,6 +157,7 @@ fn every_error_about_a_plan_file_has_a_next_step() {
     let samples = [
         include_str!("../../assets/examples/base.toml"),
         include_str!("../../assets/examples/postgres/plan.toml"),
+        include_str!("../../assets/examples/rotators.toml"),
     ];
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut accepted = 0;

@@ -9,7 +9,7 @@ use super::waves::world_with_readers;
 use super::world::World;
 use crate::domain::HookPoint;
 
-const UNDO_MAY_REVOKE: &str = "may revoke a value that is still in use";
+const UNDO_MAY_REVOKE: &str = "may revoke a new value that is still in use";
 
 /// Writes a plan that generates a new `DB` for `prod/api` with `hooks`, and returns its path.
 fn write_plan(world: &World, hooks: &str) -> String {

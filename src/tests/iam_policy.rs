@@ -18,7 +18,7 @@ pub fn allowed_pairs(policy: &Value) -> Vec<(String, String)> {
 }
 
 /// Returns the resources on which `policy` allows `action`.
-fn resources_of(policy: &Value, action: &str) -> Vec<String> {
+pub fn resources_of(policy: &Value, action: &str) -> Vec<String> {
     let pairs = allowed_pairs(policy).into_iter();
     pairs.filter(|(allowed, _)| allowed == action).map(|(_, resource)| resource).collect()
 }
@@ -33,7 +33,7 @@ fn keys_of(policy: &Value, action: &str) -> Vec<String> {
 }
 
 /// Runs `command`, which prints a policy, and denies every later call that it does not allow.
-async fn enforce_policy_from(world: &World, command: &str) -> Value {
+pub async fn enforce_policy_from(world: &World, command: &str) -> Value {
     let policy = world.run(&format!("{command} --only required")).await.exits(0).json();
     let grants = grants_of(&policy);
     world.injector.state().denial = Some(Box::new(move |call| !is_allowed(&grants, call)));

@@ -44,6 +44,7 @@ mod released_journals;
 mod reports;
 mod rng;
 mod rotation;
+mod rotators;
 mod runbook;
 mod schedules;
 mod screens;

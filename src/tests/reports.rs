@@ -103,6 +103,7 @@ fn required_resources(call: &Call) -> Vec<String> {
         "scheduler:UpdateSchedule" => {
             arn("scheduler", &format!("schedule/default/{}", field("Name")))
         }
+        action if action.contains("AccessKey") => "arn:aws:iam::123456789012:user/uploader".into(),
         "s3:ListBucket" => format!("arn:aws:s3:::{}", field("Bucket")),
         "s3:GetObject" | "s3:GetObjectVersion" | "s3:PutObject" => {
             format!("arn:aws:s3:::{}/{}", field("Bucket"), field("Key"))

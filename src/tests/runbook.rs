@@ -1,9 +1,12 @@
 //! Runs every command in `docs/runbook.md`, in the situation that its section describes.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::live_health::world_with_outage;
 use super::readers::register_one_container;
+use super::rotators::{rotate_key, world_with_key};
 use super::waves::world_with_readers;
 use super::world::{ROTATE, WATCH_POLL, World};
 use crate::sim::ExternalEvent;
@@ -36,6 +39,7 @@ fn initial_world(heading: &str, row: &str) -> World {
             world_with_readers(2, None)
         }
         "CodeDeploy is waiting" => super::code_deploy::code_deploy_world_with_waits(),
+        "The old password or access key may still be in use" => world_with_key(),
         _ => World::small(),
     }
 }
@@ -98,12 +102,25 @@ async fn set_up_situation(heading: &str, row: &str) -> World {
             });
             world.run(ROTATE).await.exits(5);
         }
+        "The old password or access key may still be in use" => {
+            let set_used = |is_used| {
+                world.account(|account| {
+                    account.resources.access_keys[0].is_used_elsewhere = is_used
+                });
+            };
+            set_used(true);
+            world.run(&format!("{} --delete-old", rotate_key(&world))).await.exits(3);
+            if !row.contains("--revoke-in-use") {
+                set_used(false);
+                world.skip(Duration::from_hours(1)).await;
+            }
+        }
         "A hook was interrupted" => {
             // The hook kills itself the first time that it runs.
             let hook = "{ run = 'test -e seen || { touch seen; kill -9 $$; }', undo = '' }";
             world.run(&command_with_hook(&world, hook)).await.exits(5);
         }
-        "A hook needs approval or has no undo command" => {
+        "A hook or a rotator needs approval, or a hook has no undo command" => {
             world.run(&command_with_hook(&world, "'true'")).await.exits(0);
             std::fs::remove_dir_all(world.folder.path().join("trusted")).unwrap();
             world = world.restarted();

@@ -53,6 +53,7 @@ pub fn guards(write: &Write, rotation: &Rotation) -> Vec<Guard> {
             // values, just as step 3 does.
             if rotation.header.plan.in_place && !rotation.has_rollback_goal() {
                 guards.insert(0, NewValuesIntact);
+                guards.extend(credentials_work());
             }
             guards
         }

@@ -11,6 +11,7 @@ mod iac;
 mod impact;
 mod review;
 mod rotation;
+mod rotator;
 mod schedule;
 mod secrets;
 mod shared_state;

@@ -46,7 +46,7 @@ pub fn menu(plan: &Plan) -> Dialog<ReviewPrompt> {
         (format!("{:<52}{}", option.name(), option.value(plan)), ReviewPrompt::Option(option))
     };
     let rotators =
-        format!("{:<52}{}", "Rotators: change it in a database or in IAM", plan.rotators.len());
+        format!("{:<52}{}", "Rotators for database passwords and access keys", plan.rotators.len());
     let entries = IN_MENU.map(entry).into_iter().chain([(rotators, ReviewPrompt::SetUpRotator)]);
     Dialog::menu("Options", Vec::new(), entries.collect())
 }

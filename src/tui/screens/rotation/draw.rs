@@ -10,7 +10,9 @@ use crate::machine::{Goal, State};
 use crate::tui::screen::ScreenContext;
 use crate::tui::table;
 use crate::tui::widgets::{PANEL_MARGIN, panel, stack_panels, wrap};
-use crate::view::{self, Surface, Tone, describe_step, describe_undo, progress_bar};
+use crate::view::{
+    self, Surface, Tone, describe_pending_revocations, describe_step, describe_undo, progress_bar,
+};
 
 /// The number of rows that the overview always leaves for the recent events.
 const MIN_EVENTS_HEIGHT: usize = 3;
@@ -51,7 +53,8 @@ impl RotationScreen {
 
     fn draw_deletion(&mut self, frame: &mut Frame, area: Rect) {
         let secrets = self.deletion_summary().table();
-        let alerts = self.deletion_alerts();
+        let mut alerts = self.deletion_alerts();
+        alerts.extend(describe_pending_revocations(self.rotation(), &self.deletion.cleanup));
         self.deletion.cursor.keep_within(secrets.rows.len());
         table::draw(frame, area, &secrets, &mut self.deletion.cursor, &alerts);
     }
