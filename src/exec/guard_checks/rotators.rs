@@ -198,15 +198,20 @@ async fn recent_use(
             cx.wait_since(Some(at), required, &activity).await;
             continue;
         }
-        let by =
-            if is_explained { "perhaps by an old task" } else { "after the old tasks had stopped" };
+        let (by, advice) = if is_explained {
+            ("perhaps by an old task", "If the key has leaked, do not wait.")
+        } else {
+            (
+                "after the old tasks had stopped",
+                "Search CloudTrail for its ID to find what uses it.",
+            )
+        };
         let time = |at: Timestamp| at.strftime("%F %H:%M:%SZ");
         let free_at = time(at.checked_add(required).unwrap_or(at));
         return Ok(Some(Usage {
             evidence: format!("it was used for {service} in {region} at {}, {by}", time(at)),
             next: format!(
-                "Search CloudTrail for the key's ID to find what uses it. If it is not used \
-                 again, step 5 can deactivate it from {free_at}."
+                "{advice} If it is not used again, step 5 can deactivate it from {free_at}."
             ),
         }));
     }

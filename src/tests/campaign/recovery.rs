@@ -7,10 +7,11 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use super::checker::{
-    Activity, Checker, FIRST, SECOND, can_start, current_revision, is_needed, new_keys, promise,
-    references, target_indexes, target_services,
+    Activity, Checker, FIRST, SECOND, can_start, current_revision, is_needed, new_keys, old_keys,
+    promise, references, target_indexes, target_services,
 };
 use super::operator::{FINISH, REBASE, ROLL_BACK, ROLL_BACK_OUTDATED, SeedRun};
+use super::scenario::Subject;
 use crate::machine::{Rotation, State, Step};
 use crate::sim::Account;
 
@@ -104,6 +105,13 @@ impl SeedRun {
             && self.try_to_reach(State::Done, &[ROLL_BACK_OUTDATED, FINISH]).await
         {
             return;
+        }
+        // An emergency does not wait until the old key has been unused for long enough.
+        if self.scenario.subject == Subject::AccessKey {
+            sleep(Duration::from_secs(20)).await;
+            if self.try_to_reach(State::Done, &[FINISH]).await {
+                return;
+            }
         }
         let state = self.rotation_state(FIRST);
         let is_blocked =
@@ -271,8 +279,11 @@ fn rebase_may_fail(checker: &Checker, account: &Account) -> bool {
         .any(|revision| new_keys(rotation).iter().any(|key| references(account, revision, key)));
     let lost_a_value = checker.activity_of_others(FIRST, 0).any(|activity| match activity {
         Activity::Deleted(_) => true,
-        // The rollback may then be unable to tell which value to revoke.
-        Activity::Wrote(key) => checker.revokes_values && is_needed(account, key),
+        // The rollback may then be unable to tell which value to revoke, or which key to restore.
+        Activity::Wrote(key) => {
+            (checker.revokes_values && is_needed(account, key))
+                || (!rotation.rotators().is_empty() && old_keys(rotation).contains(key))
+        }
         Activity::ChangedKey(_) => true,
         Activity::Deployed(_)
         | Activity::Launched(_)

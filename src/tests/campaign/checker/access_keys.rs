@@ -48,10 +48,7 @@ impl Checker {
         for key in &account.resources.access_keys {
             match before.access_keys.get(&key.id).map(|facts| facts.status) {
                 Some(status) if status == key.status => continue,
-                None => {
-                    self.count("access key created");
-                    self.tracked[attempt.operator].access_keys.insert(key.id.clone());
-                }
+                None => self.check_key_creation(attempt.operator, key, account),
                 Some(_) if key.status == KeyStatus::Absent => {
                     self.check_key_deletion(attempt, key, account);
                 }
@@ -74,7 +71,9 @@ impl Checker {
         account: &Account,
     ) {
         let values = account.resources.values_read_by(revision);
-        for key in account.resources.access_keys.iter().filter(|key| key.is_in(&values)) {
+        // If the secret has been replaced, that is checked like any other change to a value.
+        let has_key = |key: &&AccessKey| values.iter().any(|value| value.contains(&key.secret));
+        for key in account.resources.access_keys.iter().filter(has_key) {
             let id = &key.id;
             let describe = || format!("deployed {revision}, whose key {id} is not active");
             if self.has_created_key(attempt.operator, id) && !attempt.is_rollback {
@@ -92,6 +91,21 @@ impl Checker {
     fn is_old_key(&self, operator: usize, key: &AccessKey) -> bool {
         let ids = self.rotation(operator).and_then(|rotation| rotation.credential_ids("app"));
         ids.is_some_and(|ids| ids.old == key.id)
+    }
+
+    /// A rotation may replace a key of its own only if no secret has that key.
+    fn check_key_creation(&mut self, operator: usize, key: &AccessKey, account: &Account) {
+        self.count("access key created");
+        let values = &self.history.latest().values;
+        let replaces_a_stored_key = account.resources.access_keys.iter().any(|earlier| {
+            self.has_created_key(operator, &earlier.id)
+                && !self.others_did(operator, &Activity::ChangedKey(earlier.id.clone()), 0)
+                && values.values().any(|value| value.contains(&earlier.secret))
+        });
+        let is_allowed = !replaces_a_stored_key || self.has_waived_undo(operator);
+        self.require(promise::RESUMABLE, is_allowed, || "created a second new key".into());
+        self.tracked[operator].access_keys.insert(key.id.clone());
+        self.tracked[operator].generated_keys.clear();
     }
 
     fn check_deactivation(&mut self, attempt: Attempt, key: &AccessKey, account: &Account) {
