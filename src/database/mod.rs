@@ -124,7 +124,7 @@ impl Database {
                 is_enabled.then(|| disable.iter().map(|sql| sql.expose().into()).collect());
             let mut sessions = Vec::new();
             let mut privileges = PrivilegeDifference::default();
-            if live != next && obstacles.is_empty() {
+            if live != next && !obstacles.iter().any(CheckIssue::is_failure) {
                 sessions = server.sessions(next).await?;
                 privileges = server.compare_privileges(live, next).await?;
             }

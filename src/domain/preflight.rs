@@ -26,6 +26,11 @@ impl CheckIssue {
         Self { is_failure: false, ..Self::failed(detail, fix) }
     }
 
+    /// Returns whether this issue makes the check fail.
+    pub fn is_failure(&self) -> bool {
+        self.is_failure
+    }
+
     /// Starts the detail with the name of what it is about.
     pub fn about(self, name: &str) -> Self {
         Self { detail: format!("{name}: {}", self.detail), ..self }

@@ -51,12 +51,13 @@ impl Rotation {
         }
     }
 
-    /// Returns whether step 1 has started to change a credential that `settings` describe too, and
-    /// that is not undone.
-    pub fn has_enabled_a_credential_like(&self, settings: &Rotator) -> bool {
-        self.header.plan.rotators.iter().any(|(name, own)| {
+    /// Returns the name of the rotator for which step 1 has started to change a credential that
+    /// `settings` describe too, unless that is undone.
+    pub fn rotator_that_enabled(&self, settings: &Rotator) -> Option<&str> {
+        let found = self.header.plan.rotators.iter().find(|(name, own)| {
             own.overlaps(settings) && self.active_effect(&Step::Create.credential(name)).is_some()
-        })
+        });
+        found.map(|(name, _)| name.as_str())
     }
 
     /// Returns whether step 5 has started to revoke an old credential, and that is not undone.

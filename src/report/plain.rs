@@ -137,7 +137,7 @@ pub fn short_status(
     state_sentences.extend(summary.notes());
     let approval_notice = match approval {
         CommandApproval::Required => {
-            " Its shell commands need your approval: with --yes, add --approve-commands."
+            " Its commands or rotators need your approval: with --yes, add --approve-commands."
         }
         CommandApproval::NotRequired => "",
     };

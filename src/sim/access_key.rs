@@ -65,7 +65,7 @@ impl AccessKey {
 }
 
 impl Resources {
-    /// Returns whether a task's `values` have the ID of a key that is not active, or lack its secret.
+    /// Returns whether a task's `values` name a key that is not active, or lack its secret.
     pub fn has_unusable_key(&self, values: &[String]) -> bool {
         self.access_keys.iter().filter(|key| key.is_in(values)).any(|key| {
             key.status != KeyStatus::Active || !values.iter().any(|it| it.contains(&key.secret))

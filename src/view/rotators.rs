@@ -135,22 +135,26 @@ pub fn credential_validity(rotation: &Rotation, name: &str, generation: Generati
     }
 }
 
-/// Returns a sentence for each rotator that has started, which says which credentials are valid.
+/// Returns a sentence for each rotator that has started, which says what it has done. It does not
+/// say that a credential works, because someone else may have changed it since.
 pub(super) fn describe_credentials(rotation: &Rotation) -> Vec<String> {
     let mut sentences = Vec::new();
-    for rotator in
-        rotation.rotators().iter().filter(|it| rotation.credential_ids(it.name).is_some())
-    {
-        let describe = |generation| {
-            let state = match credential_validity(rotation, rotator.name, generation) {
-                Validity::Valid => "is valid",
-                Validity::Invalid => "is disabled",
-                Validity::Unknown => "may or may not be valid",
+    for rotator in rotation.rotators() {
+        let name = rotator.name;
+        if rotation.credential_ids(name).is_none() {
+            continue;
+        }
+        let [new, old] = [Generation::New, Generation::Old].map(|generation| {
+            let action = match (generation, credential_validity(rotation, name, generation)) {
+                (Generation::New, Validity::Valid) => "has enabled",
+                (Generation::New, Validity::Invalid) => "has disabled",
+                (Generation::Old, Validity::Valid) => "has not revoked",
+                (Generation::Old, Validity::Invalid) => "has revoked",
+                (_, Validity::Unknown) => "may have changed",
             };
-            format!("{} {state}", rotation.describe_credential(rotator.name, generation))
-        };
-        let [new, old] = [Generation::New, Generation::Old].map(describe);
-        sentences.push(format!("Rotator {}: {new}, and {old}.", rotator.name));
+            format!("{action} {}", rotation.describe_credential(name, generation))
+        });
+        sentences.push(format!("Rotator {name} {new}, and {old}."));
     }
     for key in rotation.deactivated_keys() {
         sentences.push(format!(
@@ -159,4 +163,19 @@ pub(super) fn describe_credentials(rotation: &Rotation) -> Vec<String> {
         ));
     }
     sentences
+}
+
+/// Names both credentials of each rotator that has disabled neither.
+pub(super) fn credentials_left_valid(rotation: &Rotation) -> Vec<String> {
+    let generations = [Generation::Old, Generation::New];
+    let mut rotators = rotation.rotators();
+    rotators.retain(|rotator| {
+        let validity = |generation| credential_validity(rotation, rotator.name, generation);
+        !generations.map(validity).contains(&Validity::Invalid)
+    });
+    let describe = |rotator: &ActiveRotator| {
+        let both = generations.map(|it| rotation.describe_credential(rotator.name, it));
+        format!("{}, which may both log in", both.join(" and "))
+    };
+    rotators.iter().map(describe).collect()
 }

@@ -23,8 +23,8 @@ pub fn retry<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
     panic!("no result after {MAX_ATTEMPTS} attempts");
 }
 
-/// Creates a service in the cluster `prod` that is named after the family of `definition`, and waits
-/// for its first deployment.
+/// Creates a service in the cluster `prod` that is named after the family of `definition`, and
+/// waits for its first deployment.
 pub fn create_steady_service(simulator: &Simulator, definition: &Value) {
     let name = &definition["family"];
     let service =

@@ -28,6 +28,9 @@ use crate::domain::{CheckIssue, Credential, DatabaseRotator, SecretValue};
 const INVALID_AUTHORIZATION: &str = "28";
 /// The classes of the SQLSTATE codes of a server that is unreachable, overloaded or restarting.
 const UNAVAILABLE: [&str; 3] = ["08", "53", "57"];
+/// The settings that are lists of names. `SET name TO 'value'` would turn one into a single item.
+const LIST_SETTINGS: [&str; 4] =
+    ["search_path", "temp_tablespaces", "session_preload_libraries", "local_preload_libraries"];
 
 /// A connection to a PostgreSQL server.
 pub struct Postgres {
@@ -109,6 +112,22 @@ fn tls_config(roots: Vec<CertificateDer>) -> Result<ClientConfig, Failure> {
     Ok(builder.with_root_certificates(store).with_no_client_auth())
 }
 
+/// Returns the statements that give a setting to `target`, which is a role and perhaps a database.
+fn copy_setting(target: &str, name: &str, value: &str) -> Vec<String> {
+    let set = format!("ALTER ROLE {target} SET {}", escape_identifier(name));
+    if name.contains('.') {
+        vec![format!("-- The value is not shown, because it may be a secret: {set} TO ...")]
+    } else if LIST_SETTINGS.contains(&name) {
+        vec![
+            format!("SELECT set_config('{name}', {}, false)", escape_literal(value)),
+            format!("{set} FROM CURRENT"),
+            format!("RESET {name}"),
+        ]
+    } else {
+        vec![format!("{set} TO {}", escape_literal(value))]
+    }
+}
+
 /// Logs in over `stream`. The task that serves the connection ends when the client is dropped.
 async fn start<T>(config: &Config, stream: TcpStream, tls: T) -> Result<Client, Failure>
 where
@@ -181,29 +200,28 @@ impl Server for Postgres {
                 CASE WHEN rolbypassrls THEN ' BYPASSRLS' END,
                 CASE WHEN rolconnlimit >= 0 THEN ' CONNECTION LIMIT ' || rolconnlimit END)
             FROM pg_roles WHERE rolname = $1";
-        const SETTINGS: &str = "SELECT unnest(rolconfig) FROM pg_roles WHERE rolname = $1";
+        const SETTINGS: &str = "
+            SELECT coalesce(' IN DATABASE ' || quote_ident(datname), ''), unnest(setconfig)
+            FROM pg_db_role_setting LEFT JOIN pg_database ON pg_database.oid = setdatabase
+            WHERE setrole = (SELECT oid FROM pg_roles WHERE rolname = $1) ORDER BY setdatabase";
 
         let attributes = self.query_texts(ATTRIBUTES, live).await?.concat();
-        let settings = self.query_texts(SETTINGS, live).await?;
         let next = escape_identifier(next);
         let in_role = escape_identifier(live);
         let mut statements =
             vec![format!("CREATE ROLE {next} NOLOGIN{attributes} IN ROLE {in_role}")];
         // Both users act as the same role, so that each owns the tables that the other creates.
-        let mut role = live;
-        for (name, value) in settings.iter().filter_map(|setting| setting.split_once('=')) {
-            if name == "role" {
-                role = value;
-            // A name with a period is an application's own setting, which may be a secret.
-            } else if !name.contains('.') {
-                // `SET name TO 'value'` would turn a list, such as a search path, into one item.
-                let arguments = [name, value].map(escape_literal).join(", ");
-                statements.push(format!("SELECT set_config({arguments}, false)"));
-                let name = escape_identifier(name);
-                statements.push(format!("ALTER ROLE {next} SET {name} FROM CURRENT"));
+        let mut role = live.to_owned();
+        for row in self.query(SETTINGS, live).await? {
+            let (scope, setting): (&str, &str) = (row.try_get(0)?, row.try_get(1)?);
+            match setting.split_once('=').unwrap_or((setting, "")) {
+                ("role", value) if scope.is_empty() => role = value.into(),
+                (name, value) => {
+                    statements.extend(copy_setting(&(next.clone() + scope), name, value))
+                }
             }
         }
-        statements.push(format!("ALTER ROLE {next} SET role TO {}", escape_identifier(role)));
+        statements.push(format!("ALTER ROLE {next} SET role TO {}", escape_identifier(&role)));
         Ok(statements)
     }
 

@@ -126,8 +126,8 @@ pub fn generate_password(rng: &mut (impl CryptoRng + ?Sized)) -> SecretValue {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CredentialError {
     /// The variable's secret does not exist, or lacks the JSON key that the variable reads.
-    #[error("{0} has no value")]
-    NoValue(String),
+    #[error("{label} gets no value from {secret}")]
+    NoValue { label: String, secret: String },
     /// The variable should have a connection URL.
     #[error("{0} is not a URL with one user and one password")]
     NotAUrl(String),
@@ -145,7 +145,7 @@ pub enum CredentialError {
 impl From<CredentialError> for Problem {
     fn from(error: CredentialError) -> Self {
         let next = match &error {
-            CredentialError::NoValue(_) => {
+            CredentialError::NoValue { .. } => {
                 "A rotator needs the credential that is in use. Restore that secret first."
             }
             CredentialError::NotAUrl(_) => {

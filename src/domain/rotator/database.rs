@@ -58,8 +58,11 @@ impl DatabaseRotator {
     /// the server behind it, so it is compared only if there is no other name for that server.
     pub(super) fn shares_a_user_with(&self, other: &Self) -> bool {
         let is_tunnel = |it: &Self| it.server_name() != it.host;
+        let is_this_machine = |it: &Self| it.is_local() && !is_tunnel(it);
+        let is_same_host = self.server_name() == other.server_name()
+            || (is_this_machine(self) && is_this_machine(other));
         self.engine == other.engine
-            && self.server_name() == other.server_name()
+            && is_same_host
             && (self.port == other.port || is_tunnel(self) || is_tunnel(other))
             && self.users.iter().any(|user| other.users.contains(user))
     }

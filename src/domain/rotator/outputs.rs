@@ -126,7 +126,10 @@ impl RotatorOutput<'_> {
             Some(key) => secret.and_then(|json| json.json_value(key)),
             None => secret.cloned(),
         };
-        part.ok_or_else(|| CredentialError::NoValue(self.input.label()))
+        part.ok_or_else(|| {
+            let secret = self.change.old.as_ref().unwrap_or(&self.change.new).to_string();
+            CredentialError::NoValue { label: self.input.label(), secret }
+        })
     }
 
     /// Returns what the variable reads from its new secret, whose whole value is `secret`.

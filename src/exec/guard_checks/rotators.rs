@@ -28,10 +28,13 @@ pub async fn check_new_credentials_work(cx: &ReadContext) -> StepResult {
     for rotator in cx.rotation.rotators() {
         // `NewSecretsExist` and `NewValuesIntact` decide whether a new secret may be missing.
         let Some(credential) = new_credential(cx, &rotator).await? else { continue };
-        let is_old = rotator.settings.only_user().is_none()
-            && cx.rotation.credential_ids(rotator.name).is_some_and(|ids| ids.old == credential.id);
+        let is_old = if rotator.settings.only_user().is_some() {
+            old_credential_if_intact(cx, &rotator).await?.as_ref() == Some(&credential)
+        } else {
+            cx.rotation.credential_ids(rotator.name).is_some_and(|ids| ids.old == credential.id)
+        };
         let cause = if is_old {
-            Some("they have the old user or key again".into())
+            Some("they have the same credential as the old secrets".into())
         } else {
             refusal_of(cx, rotator.settings, &credential).await?
         };
@@ -46,12 +49,48 @@ pub async fn check_new_credentials_work(cx: &ReadContext) -> StepResult {
     Ok(())
 }
 
+/// Checks `OldCredentialWorks`. For a user with two passwords it cannot be waived, because the
+/// write would replace the password that works with the one that does not.
+pub async fn check_old_credential_works(cx: &ReadContext, name: &str) -> StepResult {
+    let rotator = find_rotator(&cx.rotation.header, name)?;
+    let can_be_waived = rotator.settings.only_user().is_none();
+    if can_be_waived && cx.rotation.consent().allow_outdated_values {
+        return Ok(());
+    }
+    let ids = cx.rotation.credential_ids(name).ok_or_else(|| missing(name, "step 1"))?;
+    let cause = match rotator.settings {
+        // A login would count as a use of the key, and so delay a later step 5.
+        Rotator::AccessKey(settings) => {
+            let key = cx.context.aws.access_keys.find(&settings.user, ids.old).await?;
+            key.is_none_or(|key| key.status != KeyStatus::Active).then(|| "it is not active".into())
+        }
+        Rotator::Database(_) => match old_credential_if_intact(cx, &rotator).await? {
+            Some(old) => refusal_of(cx, rotator.settings, &old).await?,
+            None => Some("the old secrets no longer have it".into()),
+        },
+    };
+    let Some(cause) = cause else { return Ok(()) };
+    let old = cx.rotation.describe_credential(name, Generation::Old);
+    let problem = ErrorKind::Refused
+        .problem(format!("{old} does not work, so the new one stays valid"))
+        .because(cause)
+        .next(
+            "Someone has disabled it, or changed the old secrets. Undo that and resume, or go \
+             forward to the new credential.",
+        );
+    Err(if can_be_waived {
+        StepError::needs_consent(Question::AcceptOlderValue, problem)
+    } else {
+        problem.into()
+    })
+}
+
 /// Checks `NoOtherRotationOfCredential`.
 pub async fn check_no_rival(cx: &ReadContext, name: &str, rivals: Rivals) -> StepResult {
     let rotator = find_rotator(&cx.rotation.header, name)?;
     let is_rival = |other: &&Rotation| {
         let is_unfinished = rivals == Rivals::LaterOrUnfinished && !other.state().is_finished();
-        other.has_enabled_a_credential_like(rotator.settings)
+        other.rotator_that_enabled(rotator.settings).is_some()
             && (is_unfinished || started_later(other, &cx.rotation))
     };
     let others = cx.other_rotations().await?;

@@ -144,6 +144,7 @@ async fn evaluate(cx: &ReadContext, guard: &Guard, reuse: Reuse) -> StepResult<V
             credentials::check_new_value_unused(cx, &inventory, *hook_point).await
         }
         Guard::NewCredentialsWork => rotators::check_new_credentials_work(cx).await,
+        Guard::OldCredentialWorks(name) => rotators::check_old_credential_works(cx, name).await,
         Guard::CredentialUnused(name, generation) => {
             rotators::check_unused(cx, name, *generation).await
         }

@@ -42,15 +42,23 @@ pub(super) fn guards(write: &CredentialWrite, rotator: &str, rotation: &Rotation
     let no_rival = |rivals| NoOtherRotationOfCredential(rotator.into(), rivals);
     let disabled = |id: &String| CredentialDisabled(rotator.into(), id.clone());
     let unused = |generation| CredentialUnused(rotator.into(), generation);
+    let old_works = OldCredentialWorks(rotator.into());
+    // For a user with two passwords, a write also sets the password that is to be kept.
+    let settings = rotation.header.plan.rotators.get(rotator);
+    let sets_both = settings.is_some_and(|settings| settings.only_user().is_some());
 
     match write {
         CredentialWrite::EnableUser(user) => {
             vec![no_rival(Rivals::LaterOrUnfinished), disabled(user)]
         }
         CredentialWrite::ReplacePassword => {
-            vec![no_rival(Rivals::LaterOrUnfinished), unused(Generation::New)]
+            let guards = [no_rival(Rivals::LaterOrUnfinished), unused(Generation::New)];
+            guards.into_iter().chain(sets_both.then_some(old_works)).collect()
         }
         CredentialWrite::EnableKey => vec![no_rival(Rivals::LaterOrUnfinished)],
+        CredentialWrite::RestoreOld if sets_both => {
+            vec![no_rival(Rivals::Later), NewCredentialsWork]
+        }
         CredentialWrite::DeleteLostKey | CredentialWrite::RestoreOld => {
             vec![no_rival(Rivals::Later)]
         }
@@ -59,6 +67,7 @@ pub(super) fn guards(write: &CredentialWrite, rotator: &str, rotation: &Rotation
             NoLaterWrite,
             NewValueNotInUse(HookPoint::AfterCreate),
             unused(Generation::New),
+            old_works,
         ],
         CredentialWrite::RevokeOld => {
             let secrets = rotation.secrets_with_old_credential(rotator);

@@ -231,6 +231,8 @@ pub enum Guard {
     NewValueNotInUse(HookPoint),
     /// The credentials that rotators gave the new secrets can log in.
     NewCredentialsWork,
+    /// The credential that the old secrets give the rotator with this name can log in.
+    OldCredentialWorks(String),
     /// The system of the rotator with this name shows no use of one of its credentials.
     CredentialUnused(String, Generation),
     /// In the system of the rotator with this name, this user or access key is disabled.
@@ -271,6 +273,7 @@ impl Guard {
             Self::OldValueNotInUse => "OldValueNotInUse",
             Self::NewValueNotInUse(_) => "NewValueNotInUse",
             Self::NewCredentialsWork => "NewCredentialsWork",
+            Self::OldCredentialWorks(_) => "OldCredentialWorks",
             Self::CredentialUnused(..) => "CredentialUnused",
             Self::CredentialDisabled(..) => "CredentialDisabled",
             Self::NoOtherRotationOfCredential(..) => "NoOtherRotationOfCredential",
@@ -312,6 +315,7 @@ impl Guard {
             | Self::ServicesHealthy
             | Self::NoRotationNeeds(_)
             | Self::NewCredentialsWork
+            | Self::OldCredentialWorks(_)
             | Self::CredentialUnused(..)
             | Self::CredentialDisabled(..)
             | Self::NoOtherRotationOfCredential(..)

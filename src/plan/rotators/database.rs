@@ -8,6 +8,7 @@ use crate::database::{
 };
 use crate::domain::text::{count, list, list_all, sanitize};
 use crate::domain::{CheckIssue, DatabaseRotator, Problem};
+use crate::machine::Step;
 
 /// The most groups of sessions that are shown.
 const MAX_SESSION_LINES: usize = 10;
@@ -52,7 +53,10 @@ impl RotatorCheck<'_> {
         match inspection.next_user {
             NextUser::Missing { create_sql } => issues.push(self.failed(
                 format!("the user {next} does not exist"),
-                with_sql("Create it with the privileges of the live user:", &create_sql),
+                with_sql(
+                    "Create it, as a user who may grant all that the live user has:",
+                    &create_sql,
+                ),
             )),
             NextUser::Present { disable_sql, sessions, privileges } => {
                 issues.extend(disable_sql.map(|sql| self.already_enabled(settings, next, &sql)));
@@ -93,12 +97,37 @@ impl RotatorCheck<'_> {
         next: &str,
         sql: &[String],
     ) -> CheckIssue {
-        if settings.only_user().is_some() {
+        if let Some(issue) = self.enabled_by_rotation(settings, next) {
+            issue
+        } else if settings.only_user().is_some() {
             let advice = "If the services have the newer one, and nothing has the older one, run:";
             self.failed(format!("{next} already has two passwords"), with_sql(advice, sql))
         } else {
             let detail = format!("the idle user {next} can log in, so something may be using it");
-            self.failed(detail, with_sql("If nothing is, run:", sql))
+            self.failed(detail, with_sql("If no service or job has its password, run:", sql))
+        }
+    }
+
+    /// Explains which rotation has left `next` enabled, if the last one of these users has. Services
+    /// may then depend on it, so no SQL to disable it is offered.
+    fn enabled_by_rotation(&self, settings: &DatabaseRotator, next: &str) -> Option<CheckIssue> {
+        let rotations = self.rotations.iter();
+        let (rotation, name) = rotations
+            .filter_map(|it| Some((it, it.rotator_that_enabled(self.rotator.settings)?)))
+            .max_by_key(|(rotation, _)| rotation.header.started_at)?;
+        let id = rotation.id();
+        let is_revoked = rotation.active_effect(&Step::Delete.credential(name)).is_some();
+        if settings.only_user().is_none() && rotation.credential_ids(name)?.new == Some(next) {
+            let detail = format!("{next} is not idle: rotation {id} gave it to its services");
+            let fix =
+                "Do not disable it. Point these variables at the new secrets of that rotation.";
+            Some(self.failed(detail, fix))
+        } else {
+            let detail = format!("rotation {id} has not revoked the old password of {next}");
+            let fix = format!(
+                "If nothing needs it, run `changeover resume {id} --forward --no-retain --delete-old`."
+            );
+            (!is_revoked).then(|| self.failed(detail, fix))
         }
     }
 

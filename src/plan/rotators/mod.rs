@@ -1,6 +1,7 @@
 //! Plans the work of the rotators, and checks that each can change its credential.
 
 mod access_key;
+mod copies;
 mod database;
 
 use std::collections::BTreeSet;
@@ -82,6 +83,7 @@ pub(super) async fn check_rotators(
             rotations: &rotations,
         };
         issues.extend(check.run().await?);
+        issues.extend(check.copy_issue().await?);
         warnings.extend(warnings_about(proposal, rotator));
     }
     proposal.checks.push(CheckName::Rotators.result_from(issues));
@@ -129,7 +131,7 @@ impl RotatorCheck<'_> {
     async fn run(&self) -> Result<Vec<CheckIssue>, Problem> {
         let is_changing_it = |other: &&&Rotation| {
             !other.state().is_finished()
-                && other.has_enabled_a_credential_like(self.rotator.settings)
+                && other.rotator_that_enabled(self.rotator.settings).is_some()
         };
         if let Some(other) = self.rotations.iter().find(is_changing_it) {
             let detail = format!("rotation {} is changing the same credential", other.id());
@@ -155,7 +157,8 @@ fn warnings_about(proposal: &Proposal, rotator: &ActiveRotator) -> Vec<String> {
     let mut warnings = Vec::new();
     if rotator.is_kept_by(&proposal.plan.cleanup, &proposal.scope) {
         warnings.push(format!(
-            "Rotator {name} will not revoke the old credential, because a secret that has it is kept."
+            "Rotator {name} will not revoke the old credential, because a secret that has it is \
+             kept."
         ));
     }
     if let Some(user) = rotator.settings.only_user() {

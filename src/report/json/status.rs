@@ -155,7 +155,7 @@ struct RotatorStatusJson {
 struct CredentialJson {
     /// The user name or the access key's ID, or null if step 1 has not recorded it.
     id: Option<String>,
-    /// Whether it can log in, or null if a change to it was interrupted.
+    /// Whether the rotation has left it valid, or null if a change to it was interrupted.
     valid: Option<bool>,
 }
 

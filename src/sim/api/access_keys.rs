@@ -137,7 +137,8 @@ pub fn get_last_used(account: &mut Account, input: &Value) -> ApiResult {
     let key = existing_key(account, input)?.clone();
     let last_used = match key.shown_use(&account.resources.timing, account.now) {
         Some(at) => {
-            json!({"LastUsedDate": date(at), "ServiceName": "s3", "Region": account.resources.region})
+            let region = &account.resources.region;
+            json!({"LastUsedDate": date(at), "ServiceName": "s3", "Region": region})
         }
         None => json!({"ServiceName": "N/A", "Region": "N/A"}),
     };

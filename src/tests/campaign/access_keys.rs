@@ -87,6 +87,10 @@ pub const USE_OLD_KEY: ExternalChange = change("a program uses the old key", |ac
 pub const ACTIVATE_OLD_KEY: ExternalChange = change("someone activates the old key", |actor| {
     actor.set_key_status(0, KeyStatus::Inactive, KeyStatus::Active)
 });
+/// Deactivates the original key, as if it had leaked.
+pub const DEACTIVATE_OLD_KEY: ExternalChange = change("someone deactivates the old key", |actor| {
+    actor.set_key_status(0, KeyStatus::Active, KeyStatus::Inactive)
+});
 /// Deactivates the key that the first rotation created.
 pub const DEACTIVATE_NEW_KEY: ExternalChange = change("someone deactivates the new key", |actor| {
     let is_new = |key: &AccessKey| actor.checker.has_created_key(FIRST, &key.id);

@@ -3,7 +3,9 @@
 
 use ScriptStep::*;
 
-use super::access_keys::{ACTIVATE_OLD_KEY, DEACTIVATE_NEW_KEY, KeyTiming, USE_OLD_KEY};
+use super::access_keys::{
+    ACTIVATE_OLD_KEY, DEACTIVATE_NEW_KEY, DEACTIVATE_OLD_KEY, KeyTiming, USE_OLD_KEY,
+};
 use super::database::Passwords;
 use super::operator::{FINISH, ROLL_BACK};
 use super::other_actors::*;
@@ -157,7 +159,7 @@ pub const STARTING_SITUATIONS: [StartingSituation; 34] = [
 ];
 
 /// The situations for a seed that rotates an access key.
-pub const KEY_SITUATIONS: [StartingSituation; 6] = [
+pub const KEY_SITUATIONS: [StartingSituation; 7] = [
     situation(new_value, &[UNTIL_VERIFIED, Someone(USE_OLD_KEY), Command(FINISH)])
         .needs_guard("CredentialUnused"),
     situation(any_plan, &[UNTIL_REGISTERED, Someone(DEACTIVATE_NEW_KEY), Command(FINISH)])
@@ -178,6 +180,8 @@ pub const KEY_SITUATIONS: [StartingSituation; 6] = [
         ],
     )
     .needs_guard("NoOtherRotationOfCredential"),
+    situation(new_value, &[UNTIL_CREATED, Someone(DEACTIVATE_OLD_KEY), Command(ROLL_BACK)])
+        .needs_guard("OldCredentialWorks"),
     situation(any_plan, &[KillBefore("PutParameter"), UNTIL_CREATED]),
 ];
 

@@ -138,6 +138,42 @@ async fn the_preflight_needs_a_free_slot_and_the_right_user() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_copy_of_the_key_that_the_plan_does_not_change_fails_the_preflight() {
+    let world = world_with_key();
+    let encoded = world.value("/old/secret").unwrap().replace('/', "%2F").replace('+', "%2B");
+    world.put("/old/url", &format!("s3://key:{encoded}@uploads"));
+    sleep(Duration::from_secs(5)).await;
+    let run = rotate_key(&world);
+    for flags in ["", "--rename /old/=/new/"] {
+        world.run(&format!("{run} {flags}")).await.exits(3).says("would remain in URL");
+    }
+    world.run(&format!("{run} --set URL=generate")).await.exits(0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_json_key_that_has_the_old_key_fails_the_preflight() {
+    let world = world_with_key();
+    let [id, secret] = ["/old/id", "/old/secret"].map(|name| world.value(name).unwrap());
+    world.put("/old/id", "unrelated");
+    world.put("/old/secret", "unrelated");
+    let rotator = KEY_ROTATOR.replace("'KEY_ID'", "'id'").replace("'SECRET_KEY'", "'secret'");
+    let plan = format!("plan {}", write_plan(&world, &format!("{rotator}json = 'DB'")));
+    for (other, exit_code) in [("nothing", 0), (secret.as_str(), 3)] {
+        world.put("/old/db", &json!({"id": id, "secret": secret, "other": other}).to_string());
+        sleep(Duration::from_secs(5)).await;
+        let output = world.run(&plan).await.exits(exit_code);
+        assert_eq!(output.combined().contains("would remain in DB"), exit_code == 3);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn abandoning_says_that_both_keys_are_left_active() {
+    let world = world_with_key();
+    world.run(&rotate_key(&world)).await.exits(0);
+    world.run("abandon").await.exits(0).says("which may both log in");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_key_in_two_secrets_is_not_changed_in_place() {
     let world = world_with_key();
     let output = world.run(&format!("{} --in-place", rotate_key(&world))).await;

@@ -296,6 +296,7 @@ impl<'a> StatusSummary<'a> {
         lines.extend(resources.remaining_old.iter().map(|name| format!("old secret {name}")));
         lines.extend(resources.trash.iter().map(|name| format!("trash copy {name}")));
         lines.extend(resources.revisions.iter().map(|revision| format!("revision {revision}")));
+        lines.extend(super::rotators::credentials_left_valid(self.rotation));
         lines
     }
 

@@ -48,7 +48,12 @@ fn create_service(simulator: &Simulator, key: &Value) {
             );
             json!({"name": name, "valueFrom": parameter})
         });
-    let container = json!({"name": "app", "image": "app:1", "healthCheck": {"command": ["CMD", "true"]}, "secrets": secrets});
+    let container = json!({
+        "name": "app",
+        "image": "app:1",
+        "healthCheck": {"command": ["CMD", "true"]},
+        "secrets": secrets,
+    });
     let definition = json!({"family": "uploads", "executionRoleArn": "run", "containerDefinitions": [container]});
     create_steady_service(simulator, &definition);
 }

@@ -2,6 +2,7 @@
 
 mod access_keys;
 mod deployment;
+mod interference;
 mod kills;
 mod preflight;
 mod rotations;

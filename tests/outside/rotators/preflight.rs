@@ -123,6 +123,8 @@ fn mysql() {
             ["GRANT DELETE ON orders TO LIVE", "REVOKE DELETE ON orders FROM LIVE"],
             "GRANT DELETE ON",
         ),
+        (["ALTER USER LIVE ACCOUNT LOCK", "ALTER USER LIVE ACCOUNT UNLOCK"], "only some accounts"),
+        (["ALTER USER IDLE REQUIRE NONE", "ALTER USER IDLE REQUIRE SSL"], "REQUIRE SSL"),
         (
             ["ALTER USER LIVE PASSWORD HISTORY 3", "ALTER USER LIVE PASSWORD HISTORY 0"],
             "may not reuse a password",

@@ -118,6 +118,8 @@ impl Server {
                 CREATE ROLE {user} LOGIN CONNECTION LIMIT 40 PASSWORD '{password}'
                     ADMIN {admin_user};
                 ALTER ROLE {user} SET search_path = app, public;
+                ALTER ROLE {user} SET default_transaction_read_only = on;
+                ALTER ROLE {user} IN DATABASE {database} SET statement_timeout = '1min';
                 CREATE SCHEMA app AUTHORIZATION {user};
                 CREATE TABLE app.orders (id serial);
                 GRANT SELECT ON app.orders TO {user};"
@@ -130,7 +132,8 @@ impl Server {
                 CREATE ROLE {database}_reader;
                 GRANT SELECT ON orders TO {database}_reader;
                 CREATE USER {user}@`%` IDENTIFIED BY '{password}',
-                    {user}@`10.%` IDENTIFIED BY '{password}' DEFAULT ROLE {database}_reader;
+                    {user}@`10.%` IDENTIFIED BY '{password}' DEFAULT ROLE {database}_reader
+                    REQUIRE SSL WITH MAX_USER_CONNECTIONS 40 PASSWORD EXPIRE NEVER;
                 GRANT INSERT ON {database}.* TO {user}@`%`;"
             ),
         };

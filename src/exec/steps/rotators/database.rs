@@ -3,11 +3,14 @@
 use super::stored_secret::{credential_lost, find_stored_secret};
 use crate::database::{Database, UserChange, read_admin};
 use crate::domain::{
-    ActiveRotator, Credential, DatabaseRotator, ErrorKind, RotatorOutput, generate_password,
+    ActiveRotator, Credential, DatabaseRotator, ErrorKind, Problem, RotatorOutput,
+    generate_password,
 };
 use crate::exec::guards::{CredentialWrite, Write};
-use crate::exec::rotators::{missing, new_credential, old_credential, refusal_of};
-use crate::exec::{ReadContext, StepContext, StepError, StepResult, WriteIntent};
+use crate::exec::rotators::{
+    missing, new_credential, old_credential, old_credential_if_intact, refusal_of,
+};
+use crate::exec::{Question, ReadContext, StepContext, StepError, StepResult, WriteIntent};
 use crate::machine::{EffectPhase, Intent, Outcome, Step};
 use crate::plan::RequiredValue;
 
@@ -87,14 +90,28 @@ impl<'a> DatabaseSystem<'a> {
         let effect_id = Step::Create.credential(name);
         let user = cx.rotation.credential_ids(name).and_then(|ids| ids.new);
         let user = user.ok_or_else(|| missing(name, "new user"))?.to_owned();
+        let was_interrupted = cx.phase(&effect_id) == Some(EffectPhase::Undoing);
         if !self.is_enabled(&user).await? {
-            let was_interrupted = cx.phase(&effect_id) == Some(EffectPhase::Undoing);
             return Ok(if was_interrupted { Outcome::Ran } else { Outcome::Unneeded });
         }
-        let keep = match self.settings.only_user() {
-            Some(_) => Some(old_credential(cx, self.rotator).await?),
-            None => None,
-        };
+        let mut keep = None;
+        if self.settings.only_user().is_some() {
+            let old = old_credential(cx, self.rotator).await?;
+            if let Some(secret) = find_stored_secret(cx, self.rotator, None).await? {
+                let new = Credential { id: user.clone(), secret };
+                if new == old {
+                    return Err(copied_to_old_secrets(&user).into());
+                }
+                if !was_interrupted && !self.works(cx, &new).await? {
+                    cx.notice(format!(
+                        "Someone else has replaced the new password of {user}, so both of its \
+                         passwords are left as they are."
+                    ));
+                    return Ok(Outcome::Unneeded);
+                }
+            }
+            keep = Some(old);
+        }
         let change = UserChange::Disable { user: &user, keep: keep.as_ref() };
         self.write(cx, CredentialWrite::DisableNew, WriteIntent::Undo(effect_id), change).await?;
         Ok(Outcome::Ran)
@@ -104,6 +121,9 @@ impl<'a> DatabaseSystem<'a> {
     pub async fn revoke_old(&self, cx: &mut StepContext, user: &str) -> StepResult {
         let effect_id = Step::Delete.credential(self.rotator.name);
         let keep = self.new_password_to_keep(cx).await?;
+        if keep.is_some() && cx.phase(&effect_id).is_none() {
+            self.check_other_password_is_old(cx, user).await?;
+        }
         let change = UserChange::Disable { user, keep: keep.as_ref() };
         let intent = WriteIntent::Apply(effect_id, Intent::RevokeCredential);
         self.write(cx, CredentialWrite::RevokeOld, intent, change).await
@@ -133,6 +153,19 @@ impl<'a> DatabaseSystem<'a> {
         self.write(cx, write, WriteIntent::Undo(effect_id), change).await
     }
 
+    /// Asks for consent if the password that step 5 would discard may be someone else's.
+    async fn check_other_password_is_old(&self, cx: &ReadContext, user: &str) -> StepResult {
+        let Some(old) = old_credential_if_intact(cx, self.rotator).await? else { return Ok(()) };
+        if cx.rotation.consent().revoke_in_use || self.works(cx, &old).await? {
+            return Ok(());
+        }
+        let problem = ErrorKind::Refused
+            .problem(format!("the other password of {user} is not the one in the old secrets"))
+            .because("someone has changed the password or those secrets")
+            .next("Find out what uses it, because step 5 would discard it.");
+        Err(StepError::needs_consent(Question::RevokeOldInUse, problem))
+    }
+
     /// Returns the new credential, if it is a password of the same user as the old one.
     async fn new_password_to_keep(&self, cx: &ReadContext) -> StepResult<Option<Credential>> {
         if self.settings.only_user().is_none() {
@@ -156,4 +189,11 @@ impl<'a> DatabaseSystem<'a> {
         let write = Write::Credential(self.rotator.name.into(), write);
         cx.write_to_database(write, intent, &self.database, change).await
     }
+}
+
+fn copied_to_old_secrets(user: &str) -> Problem {
+    ErrorKind::Refused
+        .problem(format!("the new password of {user} is not disabled"))
+        .because("someone has copied it to the old secrets")
+        .next("Give the old secrets their earlier values, redeploy their readers, then resume.")
 }

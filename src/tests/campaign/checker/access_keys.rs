@@ -19,7 +19,7 @@ const USED_ELSEWHERE: Hazard = Hazard {
 const NO_OTHER_KEY: Hazard = Hazard {
     promise: promise::MAKE_BEFORE_BREAK,
     limit: AgeLimit::OtherFacts,
-    race_label: "race: deactivated the old key as someone deactivated the new one",
+    race_label: "race: deactivated a key as someone deactivated the other one",
 };
 const KEY_ACTIVE: Hazard = Hazard {
     promise: promise::OWN_RESOURCES_ONLY,
@@ -118,18 +118,19 @@ impl Checker {
         });
         // An interrupted undo is completed even when the rotation goes forward.
         self.check_revocation(Attempt { is_rollback: is_new, ..attempt }, &key.secret, account);
-        if is_new {
-            return;
-        }
         let is_used = |facts: &Facts| facts.key_matches(id, |key| key.is_used_elsewhere);
         self.forbid(USED_ELSEWHERE, attempt, account, is_used, || {
             format!("deactivated {id}, which a program outside ECS uses")
         });
+        let rotation = self.rotation(attempt.operator);
+        if is_new && rotation.is_some_and(|it| it.consent().allow_outdated_values) {
+            return;
+        }
         let is_only_key = |facts: &Facts| {
             !facts.access_keys.iter().any(|(other, key)| other != id && key.is_active())
         };
         self.forbid(NO_OTHER_KEY, attempt, account, is_only_key, || {
-            format!("deactivated {id}, although the new key does not work")
+            format!("deactivated {id}, although no other key works")
         });
     }
 

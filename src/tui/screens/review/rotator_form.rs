@@ -89,8 +89,8 @@ pub fn menu(plan: &Plan, earlier: Option<&RotatorForm>) -> Dialog<ReviewPrompt> 
             if form.rotator.database().is_some() { Question::Host } else { Question::IamUser };
         (label, ReviewPrompt::Rotator(Box::new(RotatorForm { format, question, ..form })))
     });
-    let text = "A rotator makes a new credential valid in step 1, and revokes the old one in step 5. \
-                What do the services get?";
+    let text = "A rotator makes a new credential valid in step 1, and revokes the old one in \
+                step 5. What do the services get?";
     Dialog::menu("Set up a rotator", vec![Tone::Plain.line(text)], entries.collect())
 }
 

@@ -1,15 +1,19 @@
 //! Manages the users of a MySQL 8 server. A user may have an account for each of several hosts, and
 //! every change applies to all of them at once.
 
+mod account;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error, OptsBuilder, Row, SslOpts, Value};
 
+use self::account::{Account, COLUMNS, account_name, identifier, literal};
 use super::DatabaseErrorKind;
 use super::server::{Failure, PrivilegeDifference, Server, Session, UserChange};
 use super::tls::Trust;
+use crate::domain::text::{list_all, sanitize};
 use crate::domain::{CheckIssue, Credential, DatabaseRotator, SecretValue};
 
 /// The error codes of a wrong password, an expired one, a locked account and a blocked one.
@@ -22,18 +26,6 @@ pub struct MySql {
     connection: Conn,
     /// The users of the rotator.
     users: Vec<String>,
-}
-
-/// One row of `mysql.user`.
-struct Account {
-    host: String,
-    is_locked: bool,
-    has_two_passwords: bool,
-    /// Whether the server refuses a password that the account has had before.
-    forbids_reuse: bool,
-    /// The authentication plugin.
-    plugin: String,
-    requires_tls: bool,
 }
 
 impl From<Error> for Failure {
@@ -60,19 +52,6 @@ impl From<Error> for Failure {
             }
         }
     }
-}
-
-fn identifier(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
-}
-
-/// Quotes `text` for a session whose `sql_mode` is empty.
-fn literal(text: &str) -> String {
-    Value::from(text).as_sql(false)
-}
-
-fn account_name(user: &str, host: &str) -> String {
-    format!("{}@{}", identifier(user), identifier(host))
 }
 
 impl MySql {
@@ -113,24 +92,9 @@ impl MySql {
     }
 
     async fn accounts(&mut self, user: &str) -> Result<Vec<Account>, Failure> {
-        let sql = format!(
-            "SELECT Host, account_locked = 'Y',
-                JSON_CONTAINS_PATH(User_attributes, 'one', '$.additional_password'),
-                COALESCE(Password_reuse_history, @@password_history) > 0
-                    OR COALESCE(Password_reuse_time, @@password_reuse_interval) > 0,
-                plugin, ssl_type <> ''
-            FROM mysql.user WHERE User = {} ORDER BY Host",
-            literal(user)
-        );
-        let to_account = |[host, locked, two, no_reuse, plugin, tls]: [String; 6]| Account {
-            host,
-            is_locked: locked == "1",
-            has_two_passwords: two == "1",
-            forbids_reuse: no_reuse == "1",
-            plugin,
-            requires_tls: tls == "1",
-        };
-        Ok(self.query(&sql).await?.into_iter().map(to_account).collect())
+        let sql =
+            format!("SELECT {COLUMNS} FROM mysql.user WHERE User = {} ORDER BY 1", literal(user));
+        Ok(self.query(&sql).await?.into_iter().map(Account::from_row).collect())
     }
 
     /// Returns whether the administrator has a global privilege, directly or through a role.
@@ -144,12 +108,13 @@ impl MySql {
             .any(|it| it == privilege || it == "ALL PRIVILEGES"))
     }
 
-    /// Returns the statements that would give `grantee` the grants and default roles of `user`.
+    /// Returns the statements that would give `grantee` the options, grants and roles of `user`.
     async fn grants(&mut self, user: &str, grantee: &str) -> Result<Vec<String>, Failure> {
         let mut statements = Vec::new();
-        for Account { host, .. } in self.accounts(user).await? {
+        for Account { host, options, .. } in self.accounts(user).await? {
             let account = account_name(user, &host);
             let other = account_name(grantee, &host);
+            statements.extend(options.iter().map(|option| format!("ALTER USER {other} {option}")));
             let grants = self.query(&format!("SHOW GRANTS FOR {account}")).await?;
             statements.extend(grants.iter().map(|[grant]| grant.replace(&account, &other)));
             let sql = format!(
@@ -186,7 +151,8 @@ impl Server for MySql {
     async fn sessions(&mut self, user: &str) -> Result<Vec<Session>, Failure> {
         const PROGRAMS: &str = "SELECT PROCESSLIST_ID, ATTR_VALUE
             FROM performance_schema.session_connect_attrs
-            WHERE ATTR_NAME IN ('_client_name', 'program_name') ORDER BY ATTR_NAME = 'program_name'";
+            WHERE ATTR_NAME IN ('_client_name', 'program_name')
+            ORDER BY ATTR_NAME = 'program_name'";
 
         if !self.has_privilege("PROCESS").await? {
             let cause = "the administrator lacks PROCESS, so the server hides other sessions";
@@ -219,15 +185,7 @@ impl Server for MySql {
             }
         }
         for user in &users {
-            for account in self.accounts(user).await?.iter().filter(|it| it.forbids_reuse) {
-                let account = account_name(user, &account.host);
-                issues.push(CheckIssue::failed(
-                    format!("{account} may not reuse a password, which a rollback has to do"),
-                    format!(
-                        "Run: ALTER USER {account} PASSWORD HISTORY 0 PASSWORD REUSE INTERVAL 0 DAY;"
-                    ),
-                ));
-            }
+            issues.extend(account_issues(user, &self.accounts(user).await?));
         }
         Ok(issues)
     }
@@ -246,10 +204,9 @@ impl Server for MySql {
         let mut statements = Vec::new();
         for account in self.accounts(live).await? {
             statements.push(format!(
-                "CREATE USER {} IDENTIFIED WITH {} BY RANDOM PASSWORD{} ACCOUNT LOCK",
+                "CREATE USER {} IDENTIFIED WITH {} BY RANDOM PASSWORD ACCOUNT LOCK",
                 account_name(next, &account.host),
                 identifier(&account.plugin),
-                if account.requires_tls { " REQUIRE SSL" } else { "" }
             ));
         }
         statements.extend(self.grants(live, next).await?);
@@ -295,4 +252,31 @@ impl Server for MySql {
     async fn execute(&mut self, sql: &str) -> Result<(), Failure> {
         Ok(self.connection.query_drop(sql).await?)
     }
+}
+
+/// Returns what a rollback could not restore in the accounts of `user`.
+fn account_issues(user: &str, accounts: &[Account]) -> Vec<CheckIssue> {
+    let name = |account: &Account| sanitize(&account_name(user, &account.host));
+    let mut issues = Vec::new();
+    for account in accounts.iter().filter(|account| account.forbids_reuse).map(name) {
+        issues.push(CheckIssue::failed(
+            format!("{account} may not reuse a password, which a rollback has to do"),
+            format!("Run: ALTER USER {account} PASSWORD HISTORY 0 PASSWORD REUSE INTERVAL 0 DAY;"),
+        ));
+    }
+    let locked: Vec<_> = accounts.iter().filter(|account| account.is_locked).map(name).collect();
+    if !locked.is_empty() && locked.len() < accounts.len() {
+        issues.push(CheckIssue::failed(
+            format!("only some accounts of {user} are locked: {}", list_all(&locked)),
+            "A rotator changes all accounts of a user together. Drop or rename the locked ones.",
+        ));
+    } else if locked.is_empty() && accounts.len() > 1 {
+        let all: Vec<_> = accounts.iter().map(name).collect();
+        issues.push(CheckIssue::unknown(
+            format!("MySQL cannot show whether {} have the same password", list_all(&all)),
+            "They are changed together, and a rollback gives them all the services' password. If \
+             one has another password, rename it first.",
+        ));
+    }
+    issues
 }
