@@ -16,8 +16,9 @@ use super::tls::Trust;
 use crate::domain::text::{list_all, sanitize};
 use crate::domain::{CheckIssue, Credential, DatabaseRotator, SecretValue};
 
-/// The error codes of a wrong password, an expired one, a locked account and a blocked one.
-const LOGIN_REFUSED: [u16; 4] = [1045, 1862, 3118, 3955];
+/// The error codes of a wrong password, a plugin that is not loaded, an expired password, a locked
+/// account and a blocked one. The server picks a random plugin for a user that does not exist.
+const LOGIN_REFUSED: [u16; 5] = [1045, 1524, 1862, 3118, 3955];
 /// The error codes of a server that has too many connections, or is shutting down.
 const UNAVAILABLE: [u16; 2] = [1040, 1053];
 
@@ -41,7 +42,6 @@ impl From<Error> for Failure {
             Error::Driver(DriverError::NoClientSslFlagFromServer) => {
                 DatabaseErrorKind::Tls.because("the server does not support TLS")
             }
-            // The server names a random plugin for a user that does not exist.
             Error::Driver(DriverError::UnknownAuthPlugin { name }) => {
                 let cause =
                     format!("there is no such user, or it has the unsupported plugin {name}");

@@ -93,7 +93,7 @@ fn postgres() {
             ["ALTER ROLE ADMINISTRATOR NOCREATEROLE", "ALTER ROLE ADMINISTRATOR CREATEROLE"],
             "may not alter",
         ),
-        (["ALTER ROLE IDLE NOINHERIT", "ALTER ROLE IDLE INHERIT"], "has: CREATE on schema app"),
+        (["REVOKE LIVE FROM IDLE", "GRANT LIVE TO IDLE"], "has: CREATE on schema app"),
         (
             ["GRANT DELETE ON app.orders TO IDLE", "REVOKE ALL ON app.orders FROM IDLE"],
             "DELETE on table app.orders",
@@ -124,7 +124,7 @@ fn mysql() {
             "GRANT DELETE ON",
         ),
         (["ALTER USER LIVE ACCOUNT LOCK", "ALTER USER LIVE ACCOUNT UNLOCK"], "only some accounts"),
-        (["ALTER USER IDLE REQUIRE NONE", "ALTER USER IDLE REQUIRE SSL"], "REQUIRE SSL"),
+        (["ALTER USER LIVE REQUIRE SSL", "ALTER USER LIVE REQUIRE NONE"], "REQUIRE SSL"),
         (
             ["ALTER USER LIVE PASSWORD HISTORY 3", "ALTER USER LIVE PASSWORD HISTORY 0"],
             "may not reuse a password",

@@ -133,7 +133,7 @@ impl Server {
                 GRANT SELECT ON orders TO {database}_reader;
                 CREATE USER {user}@`%` IDENTIFIED BY '{password}',
                     {user}@`10.%` IDENTIFIED BY '{password}' DEFAULT ROLE {database}_reader
-                    REQUIRE SSL WITH MAX_USER_CONNECTIONS 40 PASSWORD EXPIRE NEVER;
+                    WITH MAX_USER_CONNECTIONS 40 PASSWORD EXPIRE NEVER;
                 GRANT INSERT ON {database}.* TO {user}@`%`;"
             ),
         };
