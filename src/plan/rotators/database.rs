@@ -108,8 +108,8 @@ impl RotatorCheck<'_> {
         }
     }
 
-    /// Explains which rotation has left `next` enabled, if the last one of these users has. Services
-    /// may then depend on it, so no SQL to disable it is offered.
+    /// Explains which rotation has left `next` enabled, if the last one of these users has.
+    /// Services may then depend on it, so no SQL to disable it is offered.
     fn enabled_by_rotation(&self, settings: &DatabaseRotator, next: &str) -> Option<CheckIssue> {
         let rotations = self.rotations.iter();
         let (rotation, name) = rotations
@@ -125,7 +125,8 @@ impl RotatorCheck<'_> {
         } else {
             let detail = format!("rotation {id} has not revoked the old password of {next}");
             let fix = format!(
-                "If nothing needs it, run `changeover resume {id} --forward --no-retain --delete-old`."
+                "If nothing needs it, run `changeover resume {id} --forward --no-retain \
+                 --delete-old`."
             );
             (!is_revoked).then(|| self.failed(detail, fix))
         }

@@ -4,8 +4,12 @@ use serde_json::{Value, json};
 
 use super::checker::{Activity, FIRST};
 use super::other_actors::{ExternalChange, OtherActor, change};
-use super::scenario::Variable;
+use super::scenario::{
+    PlanKind, Scenario, ScenarioOptions, VARIABLES, Variable, draw_service, draw_world, secret_name,
+};
 use crate::sim::{AccessKey, Account, KeyStatus};
+use crate::tests::readers::create_nightly_schedule;
+use crate::tests::rng::Rng;
 use crate::tests::world::World;
 
 /// The IAM user that has the keys.
@@ -20,8 +24,61 @@ pub enum KeyTiming {
     Real,
 }
 
+/// Draws a scenario in which a rotator replaces an access key.
+pub fn draw_with_access_key(options: &ScenarioOptions, rng: &mut Rng) -> Scenario {
+    let is_in_place = options.plan == PlanKind::InPlace;
+    // A key can be changed in place only if both of its parts are in one secret.
+    let is_in_one_secret = is_in_place || rng.one_in(3);
+    let variables = if is_in_one_secret { [4, 5] } else { [0, 2] }.map(|at| VARIABLES[at]);
+    let service_count = options.service_count.max(1 + options.second_plan.iter().len());
+    let mut services: Vec<_> =
+        (0..service_count).map(|index| draw_service(index, &VARIABLES, rng)).collect();
+    if options.second_plan.is_some() {
+        let (name, reference) = variables[0];
+        services[1]["secrets"][name] = reference.into();
+    }
+    share_variables(&mut services, variables);
+    let world = draw_world(&services, options, rng);
+    let plan_file = create_key(&world, variables, options.key_timing);
+    if options.has_schedule {
+        world.account(|account| create_nightly_schedule(account, "s0:1"));
+    }
+
+    let in_place = if is_in_place { "--in-place" } else { "" };
+    let rename = |to: &str| {
+        let old_name = secret_name(variables[1].1);
+        format!("--rename {old_name}={}", old_name.replace("old/", to))
+    };
+    let flags = [
+        in_place.into(),
+        if options.plan == PlanKind::RenameAndNewValue { rename("new/") } else { "".into() },
+        if options.includes_readers { "--include-readers" } else { "" }.into(),
+        options.no_undo_flag.unwrap_or_default().into(),
+    ];
+    let second_plan_args = options.second_plan.map(|plan| {
+        let change = match plan {
+            PlanKind::Rename => rename("second/"),
+            _ => format!("{plan_file} {in_place}"),
+        };
+        format!("{change} --service prod/s1 --timeout 60s")
+    });
+    let has_other_workloads = options.has_schedule || service_count > 1;
+    Scenario {
+        world,
+        start_command: format!(
+            "run {plan_file} --service prod/s0 {} --soak 2s --timeout 60s",
+            flags.join(" ")
+        ),
+        second_plan_args,
+        uses_s3: options.uses_s3,
+        subject: options.subject,
+        has_hooks: false,
+        may_have_outside_readers: has_other_workloads && !options.includes_readers,
+    }
+}
+
 /// Makes the first service read both `variables`, and every other service both or neither.
-pub fn share_variables(services: &mut [Value], variables: [Variable; 2]) {
+fn share_variables(services: &mut [Value], variables: [Variable; 2]) {
     for (index, service) in services.iter_mut().enumerate() {
         let secrets = &mut service["secrets"];
         if index == 0 || variables.iter().any(|(name, _)| !secrets[name].is_null()) {
@@ -34,7 +91,7 @@ pub fn share_variables(services: &mut [Value], variables: [Variable; 2]) {
 
 /// Creates a key whose ID and secret are the values that the first service has in `variables`.
 /// Returns the path of a plan file that rotates it.
-pub fn create_key(world: &World, variables: [Variable; 2], timing: KeyTiming) -> String {
+fn create_key(world: &World, variables: [Variable; 2], timing: KeyTiming) -> String {
     world.call("CreateUser", json!({"UserName": USER}));
     let key = world.call("CreateAccessKey", json!({"UserName": USER}))["AccessKey"].take();
     for ((_, reference), field) in variables.into_iter().zip(["AccessKeyId", "SecretAccessKey"]) {

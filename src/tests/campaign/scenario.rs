@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::access_keys::{KeyTiming, create_key, share_variables};
+use super::access_keys::{KeyTiming, draw_with_access_key};
 use super::database::{Database, Passwords};
 use super::iac::save_plan;
 use crate::sim::merge;
@@ -15,7 +15,7 @@ use crate::tests::world::World;
 pub type Variable = (&'static str, &'static str);
 
 /// The variables that a plan may change: three in SSM, then three in Secrets Manager.
-const VARIABLES: [Variable; 6] = [
+pub const VARIABLES: [Variable; 6] = [
     ("A", "/old/a"),
     ("B", "arn:/old/b"),
     ("C", "/old/c"),
@@ -169,7 +169,7 @@ impl Scenario {
     /// Draws a scenario. Also returns the database, if the plan has hooks.
     pub fn draw(options: &ScenarioOptions, rng: &mut Rng) -> (Self, Option<Database>) {
         if options.subject == Subject::AccessKey {
-            return (Self::draw_with_access_key(options, rng), None);
+            return (draw_with_access_key(options, rng), None);
         }
         let uses_secrets_manager = rng.one_in(3);
         let candidates = if uses_secrets_manager { &VARIABLES[..] } else { &VARIABLES[..3] };
@@ -262,63 +262,10 @@ impl Scenario {
         };
         (scenario, database)
     }
-
-    /// Draws a scenario in which a rotator replaces an access key.
-    fn draw_with_access_key(options: &ScenarioOptions, rng: &mut Rng) -> Self {
-        let is_in_place = options.plan == PlanKind::InPlace;
-        // A key can be changed in place only if both of its parts are in one secret.
-        let is_in_one_secret = is_in_place || rng.one_in(3);
-        let variables = if is_in_one_secret { [4, 5] } else { [0, 2] }.map(|at| VARIABLES[at]);
-        let service_count = options.service_count.max(1 + options.second_plan.iter().len());
-        let mut services: Vec<_> =
-            (0..service_count).map(|index| draw_service(index, &VARIABLES, rng)).collect();
-        if options.second_plan.is_some() {
-            let (name, reference) = variables[0];
-            services[1]["secrets"][name] = reference.into();
-        }
-        share_variables(&mut services, variables);
-        let world = draw_world(&services, options, rng);
-        let plan_file = create_key(&world, variables, options.key_timing);
-        if options.has_schedule {
-            world.account(|account| create_nightly_schedule(account, "s0:1"));
-        }
-
-        let in_place = if is_in_place { "--in-place" } else { "" };
-        let rename = |to: &str| {
-            let old_name = secret_name(variables[1].1);
-            format!("--rename {old_name}={}", old_name.replace("old/", to))
-        };
-        let flags = [
-            in_place.into(),
-            if options.plan == PlanKind::RenameAndNewValue { rename("new/") } else { "".into() },
-            if options.includes_readers { "--include-readers" } else { "" }.into(),
-            options.no_undo_flag.unwrap_or_default().into(),
-        ];
-        let second_plan_args = options.second_plan.map(|plan| {
-            let change = match plan {
-                PlanKind::Rename => rename("second/"),
-                _ => format!("{plan_file} {in_place}"),
-            };
-            format!("{change} --service prod/s1 --timeout 60s")
-        });
-        let has_other_workloads = options.has_schedule || service_count > 1;
-        Self {
-            world,
-            start_command: format!(
-                "run {plan_file} --service prod/s0 {} --soak 2s --timeout 60s",
-                flags.join(" ")
-            ),
-            second_plan_args,
-            uses_s3: options.uses_s3,
-            subject: options.subject,
-            has_hooks: false,
-            may_have_outside_readers: has_other_workloads && !options.includes_readers,
-        }
-    }
 }
 
 /// Creates an account that has `services`, with random timing and secret values.
-fn draw_world(services: &[Value], options: &ScenarioOptions, rng: &mut Rng) -> World {
+pub fn draw_world(services: &[Value], options: &ScenarioOptions, rng: &mut Rng) -> World {
     let simulator_seed = rng.below(1 << 30);
     let read_lag = rng.pick(&[0.0, 0.5, 2.5]);
     let drain_time = rng.pick(&[0.3, 2.0]);
@@ -400,7 +347,7 @@ fn change_flags(
 }
 
 /// Returns the name of the secret in `reference`, in the form that `--rename` takes.
-fn secret_name(reference: &str) -> String {
+pub fn secret_name(reference: &str) -> String {
     match reference.strip_prefix("secretsmanager:") {
         Some(rest) => format!("secretsmanager:{}", rest.split(':').next().unwrap()),
         None => reference.trim_start_matches("arn:").into(),
@@ -408,7 +355,7 @@ fn secret_name(reference: &str) -> String {
 }
 
 /// Returns the simulator's description of a random service that has at least one of `candidates`.
-fn draw_service(index: usize, candidates: &[Variable], rng: &mut Rng) -> Value {
+pub fn draw_service(index: usize, candidates: &[Variable], rng: &mut Rng) -> Value {
     let mut variables = rng.subset(candidates);
     variables.extend([rng.pick(candidates), UNTOUCHED_VARIABLE]);
     let secrets: Value = variables.into_iter().collect();

@@ -6,6 +6,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
 use super::{DATABASE_ROTATOR, write_plan};
+use crate::input::plan::Config;
 use crate::tests::secrecy::SECRET_MARKER;
 use crate::tests::world::World;
 
@@ -59,4 +60,15 @@ async fn an_administrator_that_is_not_json_is_refused_and_not_shown() {
         assert!(!output.combined().contains(SECRET_MARKER));
         output.exits(3).says("with the key username");
     }
+}
+
+#[tokio::test]
+async fn a_saved_plan_keeps_every_setting() {
+    let world = world_with_admin(&admin_json());
+    let rotator = format!("{DATABASE_ROTATOR}ca_file = 'ca.pem'\ntls_server_name = 'db.test'");
+    let (plan, saved) = (write_plan(&world, &rotator), world.files_folder() + "/saved.toml");
+    world.run(&format!("plan {plan} --save {saved}")).await.exits(3);
+    let load = |path: &str| Config::default().load_plan(Some(path.as_ref()), None).unwrap().plan;
+    assert_eq!(load(&saved).rotators, load(&plan).rotators);
+    assert_eq!(load(&saved).rotator_variables("orders").len(), 2);
 }

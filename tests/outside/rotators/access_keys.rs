@@ -54,7 +54,11 @@ fn create_service(simulator: &Simulator, key: &Value) {
         "healthCheck": {"command": ["CMD", "true"]},
         "secrets": secrets,
     });
-    let definition = json!({"family": "uploads", "executionRoleArn": "run", "containerDefinitions": [container]});
+    let definition = json!({
+        "family": "uploads",
+        "executionRoleArn": "run",
+        "containerDefinitions": [container],
+    });
     create_steady_service(simulator, &definition);
 }
 

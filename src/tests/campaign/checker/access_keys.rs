@@ -181,7 +181,9 @@ impl Checker {
                     state == State::Done && new == Some(&key.id)
                 }
                 State::Done | State::RolledBack if self.is_old_key(FIRST, key) => {
-                    state == State::RolledBack || rotation.cleanup().retain_all
+                    // Retaining the old secrets does not undo a revocation.
+                    state == State::RolledBack
+                        || (rotation.cleanup().retain_all && !rotation.has_revoked_a_credential())
                 }
                 _ => continue,
             };
