@@ -126,6 +126,8 @@ pub enum Remedy {
     SkipHookUndo,
     /// Undo only step 5 of another rotation.
     RestoreDeletedSecrets,
+    /// Run step 5 of another rotation without retaining its old secrets.
+    DeleteRetainedSecrets,
     /// Sign in again, on a terminal that can show a prompt.
     SignIn,
     /// Use other AWS credentials.

@@ -103,6 +103,9 @@ fn cli_instruction(remedy: Remedy) -> String {
         Remedy::SkipHookUndo => {
             "If you have undone the hook yourself, pass --interrupted-hook skip."
         }
+        Remedy::DeleteRetainedSecrets => {
+            "To do that, resume that rotation with --forward --no-retain --delete-old."
+        }
         Remedy::RestoreDeletedSecrets => {
             "To restore only those secrets, roll that rotation back with --to delete."
         }
@@ -167,6 +170,7 @@ fn tui_instruction(remedy: Remedy) -> Option<&'static str> {
         | Remedy::ChangeTrash
         | Remedy::SkipHookUndo
         | Remedy::RestoreDeletedSecrets
+        | Remedy::DeleteRetainedSecrets
         | Remedy::ChooseStateStore
         | Remedy::FollowRotation
         | Remedy::ListRotations

@@ -82,7 +82,8 @@ fn imports_point_one_way_and_only_the_cli_imports_the_simulator() {
 #[test]
 fn neither_the_tui_nor_a_layer_below_the_view_mentions_a_flag() {
     /// Flags of the `aws` CLI, which messages suggest or the search for readers recognizes.
-    const AWS_CLI_FLAGS: [&str; 9] = [
+    const AWS_CLI_FLAGS: [&str; 11] = [
+        "--access-key-id",
         "--deployment-id",
         "--deployment-wait-type",
         "--hook-id",
@@ -91,6 +92,7 @@ fn neither_the_tui_nor_a_layer_below_the_view_mentions_a_flag() {
         "--path",
         "--secret-id",
         "--service-deployment-arn",
+        "--user-name",
         "--with-decryption",
     ];
     let flag_pattern = regex_lite::Regex::new(r"--[a-z][a-z-]*").unwrap();

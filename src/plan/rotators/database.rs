@@ -7,7 +7,7 @@ use crate::database::{
     Database, DatabaseErrorKind, NextUser, PrivilegeDifference, Session, log_in, read_admin,
 };
 use crate::domain::text::{count, list, list_all, sanitize};
-use crate::domain::{CheckIssue, DatabaseRotator, Problem};
+use crate::domain::{CheckIssue, DatabaseRotator, Problem, Remedy};
 use crate::machine::Step;
 
 /// The most groups of sessions that are shown.
@@ -124,11 +124,8 @@ impl RotatorCheck<'_> {
             Some(self.failed(detail, fix))
         } else {
             let detail = format!("rotation {id} has not revoked the old password of {next}");
-            let fix = format!(
-                "If nothing needs it, run `changeover resume {id} --forward --no-retain \
-                 --delete-old`."
-            );
-            (!is_revoked).then(|| self.failed(detail, fix))
+            let fix = "If nothing needs it, let that rotation delete its old secrets.";
+            (!is_revoked).then(|| self.failed(detail, fix).offering(Remedy::DeleteRetainedSecrets))
         }
     }
 

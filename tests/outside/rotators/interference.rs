@@ -94,9 +94,10 @@ fn a_user_that_an_earlier_rotation_left_enabled_is_explained() {
     let id = deployment.run(0, "run plan.toml --yes --retain-old")["id"].take();
     let id = id.as_str().unwrap();
 
-    let plan = deployment.run(3, "plan plan.toml --rotate-again").to_string();
-    let finish = format!("resume {id} --forward --no-retain --delete-old");
-    assert!(plan.contains(&finish) && !plan.contains("NOLOGIN"), "{plan}");
-    deployment.run(0, &format!("{finish} --yes"));
+    let refusal = deployment.run(3, "run plan.toml --yes --rotate-again").to_string();
+    let flags = "--forward --no-retain --delete-old";
+    assert!(refusal.contains(id) && refusal.contains(flags), "{refusal}");
+    assert!(!refusal.contains("NOLOGIN"), "{refusal}");
+    deployment.run(0, &format!("resume {id} {flags} --yes"));
     assert!(!deployment.accepts(&old));
 }
