@@ -97,6 +97,11 @@ impl AccessKeys {
         Ok(self.list(user).await?.into_iter().find(|key| key.id == id))
     }
 
+    /// Returns whether `user` has a key with this ID, and it is active.
+    pub async fn is_active(&self, user: &str, id: &str) -> AwsResult<bool> {
+        Ok(self.find(user, id).await?.is_some_and(|key| key.status == KeyStatus::Active))
+    }
+
     /// Returns the last use of a key, or `None` if IAM shows none.
     pub async fn last_use(&self, id: &str) -> AwsResult<Option<KeyUse>> {
         let send = || self.iam.get_access_key_last_used().access_key_id(id).send();

@@ -81,7 +81,9 @@ fn add_changes(
     let one_at_a_time = |summary: &str| {
         ErrorKind::Input.problem(summary).next("Run the command once for each secret.")
     };
-    if secrets.len() > 1 && source.as_ref().is_some_and(|source| !source.gives_separate_values()) {
+    if secrets.len() > 1
+        && source.as_ref().is_some_and(|source| !source.can_serve_several_secrets())
+    {
         return Err(one_at_a_time("--value would give several secrets the same value"));
     }
     if let Some(new) = new_name {

@@ -4,7 +4,6 @@ use std::error::Error;
 use std::{io, iter};
 
 use super::server::Failure;
-use crate::domain::text::sanitize;
 use crate::domain::{Credential, DatabaseRotator, ErrorKind, Mask, Problem};
 
 /// A failed database operation. The passwords that it used are masked in its text.
@@ -76,7 +75,7 @@ impl DatabaseError {
         for credential in credentials {
             mask.add_value(credential.secret.expose());
         }
-        let cause = sanitize(&mask.apply(&failure.cause));
+        let cause = mask.apply(&failure.cause);
         Self { kind: failure.kind, database: settings.to_string(), cause }
     }
 }

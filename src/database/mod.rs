@@ -118,10 +118,12 @@ impl Database {
                 let create_sql = server.create_user_sql(live, next).await?;
                 return Ok(Inspection { obstacles, next_user: NextUser::Missing { create_sql } });
             };
-            let disable =
-                server.statements(&UserChange::Disable { user: next, keep: None }).await?;
-            let disable_sql =
-                is_enabled.then(|| disable.iter().map(|sql| sql.expose().into()).collect());
+            let mut disable_sql = None;
+            if is_enabled {
+                let disable = UserChange::Disable { user: next, keep: None };
+                let statements = server.statements(&disable).await?;
+                disable_sql = Some(statements.iter().map(|sql| sql.expose().into()).collect());
+            }
             let mut sessions = Vec::new();
             let mut privileges = PrivilegeDifference::default();
             if live != next && !obstacles.iter().any(CheckIssue::is_failure) {

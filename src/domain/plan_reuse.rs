@@ -55,7 +55,7 @@ impl Plan {
         for entry in &self.secrets {
             // The other environment must not get the same value as the original one.
             let separate = |source: ValueSource| {
-                if source.gives_separate_values() && entry.rotator().is_none() {
+                if source.can_serve_several_secrets() && entry.rotator().is_none() {
                     source
                 } else {
                     ValueSource::Prompt

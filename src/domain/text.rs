@@ -49,6 +49,11 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     }
 }
 
+/// Formats a time in UTC, such as `2026-12-25 12:00:00Z`.
+pub fn format_time(time: Timestamp) -> String {
+    time.strftime("%F %H:%M:%SZ").to_string()
+}
+
 /// Formats a duration in its two largest units, such as `45s`, `2m 5s` or `3h`.
 pub fn format_duration(duration: Duration) -> String {
     let two_units = |large: u64, large_unit: char, small: u64, small_unit: char| match small {

@@ -50,7 +50,7 @@ impl ValueSource {
 
     /// Returns whether this source may serve several secrets. It gives each its own value, or is a
     /// rotator, whose preflight checks that they all have the same credential now.
-    pub fn gives_separate_values(&self) -> bool {
+    pub fn can_serve_several_secrets(&self) -> bool {
         match self {
             Self::Generate(_) | Self::Prompt | Self::PlainText | Self::Rotator { .. } => true,
             Self::File(_) | Self::Env(_) | Self::Exec { .. } | Self::ValuesFile => false,

@@ -6,8 +6,10 @@ use std::sync::{Mutex, PoisonError};
 use super::history::{last_value, old_value};
 use super::{ReadContext, StepError, StepResult};
 use crate::database::{self, Database, DatabaseErrorKind};
-use crate::domain::{ActiveRotator, Credential, ErrorKind, Problem, Rotator, SecretValue};
-use crate::machine::{Header, Step};
+use crate::domain::{
+    ActiveRotator, Credential, ErrorKind, Generation, Problem, Rotator, SecretValue,
+};
+use crate::machine::{Header, Rotation, Step};
 
 /// The databases whose administrator's login a step has obtained, by the name of their rotator.
 /// Guards cannot ask the operator for a login, so they find it here.
@@ -35,6 +37,11 @@ pub fn missing(rotator: &str, what: &str) -> Problem {
 /// Returns the rotator called `name`.
 pub fn find_rotator<'a>(header: &'a Header, name: &str) -> Result<ActiveRotator<'a>, Problem> {
     header.plan.active_rotator(name, &header.scope).ok_or_else(|| missing(name, "settings"))
+}
+
+/// Returns the user name or key ID that the services had when step 1 started.
+pub fn old_id<'a>(rotation: &'a Rotation, rotator: &str) -> Result<&'a str, Problem> {
+    rotation.credential_id(rotator, Generation::Old).ok_or_else(|| missing(rotator, "step 1"))
 }
 
 /// Returns what each variable of `rotator` has on the old revision, or would have after a rollback.

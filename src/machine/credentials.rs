@@ -1,7 +1,7 @@
 //! Queries about the credentials that a rotation's rotators change, and their next actions.
 
 use super::next_undo::EffectFilter;
-use super::{Action, EffectId, Intent, Outcome, Resource, Rotation, Step};
+use super::{Action, Effect, EffectId, Intent, Outcome, Resource, Rotation, Step};
 use crate::domain::{ActiveRotator, Generation, Rotator, SecretName};
 
 /// The user names or access key IDs of a rotator's two credentials.
@@ -39,20 +39,26 @@ impl Rotation {
         }
     }
 
-    /// Names one of a rotator's credentials, with its ID if the journal has that.
-    pub fn describe_credential(&self, rotator: &str, generation: Generation) -> String {
-        let id = self.credential_ids(rotator).and_then(|ids| match generation {
+    /// Returns the user name or key ID of one of a rotator's credentials, if the journal has it.
+    pub fn credential_id(&self, rotator: &str, generation: Generation) -> Option<&str> {
+        let ids = self.credential_ids(rotator)?;
+        match generation {
             Generation::Old => Some(ids.old),
             Generation::New => ids.new,
-        });
+        }
+    }
+
+    /// Names one of a rotator's credentials, with its ID if the journal has that.
+    pub fn describe_credential(&self, rotator: &str, generation: Generation) -> String {
+        let id = self.credential_id(rotator, generation);
         match self.header.plan.rotators.get(rotator).zip(id) {
             Some((settings, id)) => settings.describe_credential(generation, id),
             None => format!("the {generation} credential of rotator {rotator}"),
         }
     }
 
-    /// Returns the name of the rotator for which step 1 has started to change a credential that
-    /// `settings` describe too, unless that is undone.
+    /// Returns the name of this rotation's rotator for the same users as `settings`, if its step 1
+    /// has started and has not been undone.
     pub fn rotator_that_enabled(&self, settings: &Rotator) -> Option<&str> {
         let found = self.header.plan.rotators.iter().find(|(name, own)| {
             own.overlaps(settings) && self.active_effect(&Step::Create.credential(name)).is_some()
@@ -60,10 +66,20 @@ impl Rotation {
         found.map(|(name, _)| name.as_str())
     }
 
+    /// Returns step 5's effect on a rotator's old credential, unless it has been undone.
+    pub fn revocation(&self, rotator: &str) -> Option<&Effect> {
+        self.active_effect(&Step::Delete.credential(rotator))
+    }
+
+    /// Returns whether a rollback makes a rotator's old credential valid again. It does so only if
+    /// this rotation revoked it, and not someone else.
+    pub fn rollback_restores_credential(&self, rotator: &str) -> bool {
+        self.revocation(rotator).is_some_and(|effect| effect.outcome != Some(Outcome::Unneeded))
+    }
+
     /// Returns whether step 5 has started to revoke an old credential, and that is not undone.
     pub fn has_revoked_a_credential(&self) -> bool {
-        self.find_rotator(|name| self.active_effect(&Step::Delete.credential(name)).is_some())
-            .is_some()
+        self.find_rotator(|name| self.revocation(name).is_some()).is_some()
     }
 
     /// Returns whether the rotation keeps a secret with the old credential of `rotator`. That
@@ -89,7 +105,7 @@ impl Rotation {
             let Rotator::AccessKey(settings) = settings else { continue };
             let Some(ids) = self.credential_ids(name) else { continue };
             let key = |step, id| DeactivatedKey { step, rotator: name, user: &settings.user, id };
-            let revocation = self.active_effect(&Step::Delete.credential(name));
+            let revocation = self.revocation(name);
             if revocation.is_some_and(|it| matches!(it.outcome, Some(Outcome::Revoked { .. }))) {
                 keys.push(key(Step::Delete, ids.old));
             }
@@ -120,9 +136,7 @@ impl Rotation {
     /// Returns the action that revokes an old credential. An interrupted revocation must be settled
     /// even if the operator has since chosen to keep the old secrets.
     pub(super) fn next_credential_to_revoke(&self) -> Option<Action> {
-        let needs_revocation = |rotator: &ActiveRotator| match self
-            .active_effect(&Step::Delete.credential(rotator.name))
-        {
+        let needs_revocation = |rotator: &ActiveRotator| match self.revocation(rotator.name) {
             Some(revocation) => !revocation.is_done(),
             None => !self.keeps_old_credential(rotator),
         };

@@ -1,9 +1,8 @@
 //! The Markdown that `changeover report` prints: a record of a rotation for a ticket or an auditor.
 
-use jiff::Timestamp;
-
 use super::markdown::Markdown;
 use crate::domain::SecretName;
+use crate::domain::text::format_time;
 use crate::domain::verdict::Verdict;
 use crate::machine::Rotation;
 use crate::view::{
@@ -45,10 +44,6 @@ pub fn markdown(
     write_checks(&mut page, summary.rotation, trail);
     write_handoff(&mut page, summary.rotation, commands);
     page.into_lines()
-}
-
-fn format_time(time: Timestamp) -> String {
-    time.strftime("%Y-%m-%d %H:%M:%SZ").to_string()
 }
 
 /// Writes the title, the current status and, for an unfinished rotation, the next steps.

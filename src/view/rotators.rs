@@ -46,13 +46,9 @@ pub(super) fn describe_revocation(
 /// Says what step 5 will do, with `cleanup`, for each rotator that it has not finished with.
 pub fn describe_pending_revocations(rotation: &Rotation, cleanup: &Cleanup) -> Vec<Line> {
     let mut rotators = rotation.rotators();
-    rotators.retain(|it| !revocation(rotation, it).is_some_and(Effect::is_done));
+    rotators.retain(|it| !rotation.revocation(it.name).is_some_and(Effect::is_done));
     let describe = |rotator| describe_revocation(rotator, cleanup, &rotation.header.scope);
     rotators.iter().map(|rotator| Tone::Warning.line(format!("{}.", describe(rotator)))).collect()
-}
-
-fn revocation<'a>(rotation: &'a Rotation, rotator: &ActiveRotator) -> Option<&'a Effect> {
-    rotation.active_effect(&Step::Delete.credential(rotator.name))
 }
 
 /// Returns the timeline line for a rotator's finished work in `step`.
@@ -96,7 +92,7 @@ pub(super) fn describe_undo(rotation: &Rotation, to: Step) -> Vec<String> {
     let mut lines = Vec::new();
     for rotator in rotation.rotators() {
         let describe = |generation| rotation.describe_credential(rotator.name, generation);
-        if revocation(rotation, &rotator).is_some_and(|it| it.outcome != Some(Outcome::Unneeded)) {
+        if rotation.rollback_restores_credential(rotator.name) {
             lines.push(format!(
                 "Enable {} again, before any task needs it",
                 describe(Generation::Old)

@@ -114,7 +114,7 @@ impl PlanWorkloads<'_> {
         // An entry that names its services asks for one secret for all of them.
         if entry.services.names.is_none()
             && entry.name.is_none()
-            && entry.value.as_ref().is_none_or(ValueSource::gives_separate_values)
+            && entry.value.as_ref().is_none_or(ValueSource::can_serve_several_secrets)
         {
             return Ok(parts);
         }
@@ -207,7 +207,7 @@ fn inherit(entry: &SecretEntry, general: &[&SecretEntry]) -> Result<SecretEntry,
     let parent = general.iter().find(|other| other.has_same_variable(&entry));
     let Some(parent) = parent.filter(|_| entry.writes_secret()) else { return Ok(entry) };
     if entry.value.is_none()
-        && !parent.value.as_ref().is_none_or(ValueSource::gives_separate_values)
+        && !parent.value.as_ref().is_none_or(ValueSource::can_serve_several_secrets)
     {
         return Err(ResolveError::ValueNotInherited { label: entry.label(), from: parent.label() });
     }

@@ -1,10 +1,10 @@
 //! Checks, before a rollback, that the services would return to credentials that work.
 
-use crate::domain::{ActiveRotator, ErrorKind, Generation, Problem, Rotator};
-use crate::exec::guards::{Guard, Rivals};
+use crate::domain::{ErrorKind, Generation, Problem, Rotator};
+use crate::exec::guards::{Conflicting, Guard};
 use crate::exec::rotators::{old_credential, refusal_of};
 use crate::exec::{Question, ReadContext, StepError, StepResult, guard_checks};
-use crate::machine::{Consent, Outcome, Step};
+use crate::machine::{Consent, Step};
 
 /// Checks that whatever the rotators have done in step `to` and later steps can be undone. It does
 /// not log in anywhere, so a status check can run it.
@@ -13,12 +13,12 @@ pub async fn check_can_be_undone(cx: &ReadContext, to: Step) -> StepResult {
         let is_undone =
             |step: Step| step >= to && cx.phase(&step.credential(rotator.name)).is_some();
         if is_undone(Step::Create) || is_undone(Step::Delete) {
-            let guard = Guard::NoOtherRotationOfCredential(rotator.name.into(), Rivals::Later);
+            let guard = Guard::NoOtherRotationOfCredential(rotator.name.into(), Conflicting::Later);
             guard_checks::check(cx, &guard).await?;
         }
         if let Rotator::AccessKey(settings) = rotator.settings
             && let Some(ids) = cx.rotation.credential_ids(rotator.name)
-            && will_be_restored(cx, &rotator)
+            && cx.rotation.rollback_restores_credential(rotator.name)
             && (cx.rotation.deleted_old_key() == Some(ids.old)
                 || cx.context.aws.access_keys.find(&settings.user, ids.old).await?.is_none())
         {
@@ -48,7 +48,9 @@ pub async fn check_old_credentials_work(
     if to > Step::Update || consent.allow_outdated_values || !returns_to_old_values {
         return Ok(());
     }
-    for rotator in cx.rotation.rotators().iter().filter(|it| !will_be_restored(cx, it)) {
+    let mut rotators = cx.rotation.rotators();
+    rotators.retain(|rotator| !cx.rotation.rollback_restores_credential(rotator.name));
+    for rotator in &rotators {
         let credential = cx.rotation.describe_credential(rotator.name, Generation::Old);
         let login =
             async { refusal_of(cx, rotator.settings, &old_credential(cx, rotator).await?).await };
@@ -69,10 +71,4 @@ pub async fn check_old_credentials_work(
         }
     }
     Ok(())
-}
-
-/// Whether the rollback makes the old credential valid again, because step 5 revoked it.
-fn will_be_restored(cx: &ReadContext, rotator: &ActiveRotator) -> bool {
-    let revocation = cx.rotation.active_effect(&Step::Delete.credential(rotator.name));
-    revocation.is_some_and(|effect| effect.outcome != Some(Outcome::Unneeded))
 }

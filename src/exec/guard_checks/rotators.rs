@@ -5,13 +5,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use crate::aws::{KeyStatus, KeyUse};
-use crate::domain::text::{duration_between, format_duration};
+use crate::aws::KeyUse;
+use crate::domain::text::{duration_between, format_duration, format_time};
 use crate::domain::{AccessKeyRotator, ActiveRotator, ErrorKind, Generation, Problem, Rotator};
 use crate::exec::deployments::started_later;
-use crate::exec::guards::Rivals;
+use crate::exec::guards::Conflicting;
 use crate::exec::rotators::{
-    find_rotator, missing, new_credential, old_credential_if_intact, refusal_of,
+    find_rotator, new_credential, old_credential_if_intact, old_id, refusal_of,
 };
 use crate::exec::{Question, ReadContext, StepError, StepResult};
 use crate::machine::{Rotation, Step};
@@ -31,7 +31,7 @@ pub async fn check_new_credentials_work(cx: &ReadContext) -> StepResult {
         let is_old = if rotator.settings.only_user().is_some() {
             old_credential_if_intact(cx, &rotator).await?.as_ref() == Some(&credential)
         } else {
-            cx.rotation.credential_ids(rotator.name).is_some_and(|ids| ids.old == credential.id)
+            cx.rotation.credential_id(rotator.name, Generation::Old) == Some(&credential.id)
         };
         let cause = if is_old {
             Some("they have the same credential as the old secrets".into())
@@ -57,12 +57,12 @@ pub async fn check_old_credential_works(cx: &ReadContext, name: &str) -> StepRes
     if can_be_waived && cx.rotation.consent().allow_outdated_values {
         return Ok(());
     }
-    let ids = cx.rotation.credential_ids(name).ok_or_else(|| missing(name, "step 1"))?;
+    let id = old_id(&cx.rotation, name)?;
     let cause = match rotator.settings {
         // A login would count as a use of the key, and so delay a later step 5.
         Rotator::AccessKey(settings) => {
-            let key = cx.context.aws.access_keys.find(&settings.user, ids.old).await?;
-            key.is_none_or(|key| key.status != KeyStatus::Active).then(|| "it is not active".into())
+            let is_active = cx.context.aws.access_keys.is_active(&settings.user, id).await?;
+            (!is_active).then(|| "it is not active".into())
         }
         Rotator::Database(_) => match old_credential_if_intact(cx, &rotator).await? {
             Some(old) => refusal_of(cx, rotator.settings, &old).await?,
@@ -86,18 +86,23 @@ pub async fn check_old_credential_works(cx: &ReadContext, name: &str) -> StepRes
 }
 
 /// Checks `NoOtherRotationOfCredential`.
-pub async fn check_no_rival(cx: &ReadContext, name: &str, rivals: Rivals) -> StepResult {
+pub async fn check_no_other_rotation(
+    cx: &ReadContext,
+    name: &str,
+    conflicting: Conflicting,
+) -> StepResult {
     let rotator = find_rotator(&cx.rotation.header, name)?;
-    let is_rival = |other: &&Rotation| {
-        let is_unfinished = rivals == Rivals::LaterOrUnfinished && !other.state().is_finished();
+    let conflicts = |other: &&Rotation| {
+        let is_unfinished =
+            conflicting == Conflicting::LaterOrUnfinished && !other.state().is_finished();
         other.rotator_that_enabled(rotator.settings).is_some()
             && (is_unfinished || started_later(other, &cx.rotation))
     };
     let others = cx.other_rotations().await?;
-    let Some(rival) = others.iter().find(is_rival).map(Rotation::id) else { return Ok(()) };
+    let Some(other) = others.iter().find(conflicts).map(Rotation::id) else { return Ok(()) };
     Err(ErrorKind::Refused
-        .problem(format!("rotation {rival} has also changed a credential of {}", rotator.settings))
-        .next(format!("Roll back {rival} first, or abandon this rotation."))
+        .problem(format!("rotation {other} has also changed a credential of {}", rotator.settings))
+        .next(format!("Roll back {other} first, or abandon this rotation."))
         .into())
 }
 
@@ -114,8 +119,7 @@ pub async fn check_disabled(cx: &ReadContext, name: &str, id: &str) -> StepResul
                 .next("Find out who did. If nothing uses it, disable it again, then resume.")
         }
         Rotator::AccessKey(settings) => {
-            let key = cx.context.aws.access_keys.find(&settings.user, id).await?;
-            if key.is_none_or(|key| key.status == KeyStatus::Inactive) {
+            if !cx.context.aws.access_keys.is_active(&settings.user, id).await? {
                 return Ok(());
             }
             ErrorKind::Refused
@@ -129,7 +133,7 @@ pub async fn check_disabled(cx: &ReadContext, name: &str, id: &str) -> StepResul
 }
 
 /// What shows that a credential may be in use.
-struct Usage {
+struct SignOfUse {
     evidence: String,
     next: String,
 }
@@ -147,7 +151,7 @@ pub async fn check_unused(cx: &ReadContext, name: &str, generation: Generation) 
             (usage_of_new(cx, &rotator).await?, is_rollback.then_some(Question::RevokeValueInUse))
         }
     };
-    let Some(Usage { evidence, next }) = usage else { return Ok(()) };
+    let Some(SignOfUse { evidence, next }) = usage else { return Ok(()) };
     let credential = cx.rotation.describe_credential(name, generation);
     let problem: Problem = ErrorKind::Refused
         .problem(format!("{credential} may still be in use"))
@@ -159,29 +163,34 @@ pub async fn check_unused(cx: &ReadContext, name: &str, generation: Generation) 
     })
 }
 
-async fn usage_of_old(cx: &ReadContext, rotator: &ActiveRotator<'_>) -> StepResult<Option<Usage>> {
-    let ids =
-        cx.rotation.credential_ids(rotator.name).ok_or_else(|| missing(rotator.name, "step 1"))?;
+async fn usage_of_old(
+    cx: &ReadContext,
+    rotator: &ActiveRotator<'_>,
+) -> StepResult<Option<SignOfUse>> {
+    let id = old_id(&cx.rotation, rotator.name)?;
     match rotator.settings {
-        Rotator::AccessKey(settings) => recent_use(cx, rotator.name, settings, ids.old).await,
+        Rotator::AccessKey(settings) => recent_use(cx, rotator.name, settings, id).await,
         Rotator::Database(settings) if settings.only_user().is_some() => {
-            Ok(cx.rotation.cleanup().strict.then(|| Usage {
+            Ok(cx.rotation.cleanup().strict.then(|| SignOfUse {
                 evidence: "MySQL cannot tell which password a session used, and strict mode is on"
                     .into(),
                 next: "Make sure that no other client has the old password.".into(),
             }))
         }
-        Rotator::Database(_) => open_sessions(cx, rotator.name, ids.old).await,
+        Rotator::Database(_) => open_sessions(cx, rotator.name, id).await,
     }
 }
 
 /// A new credential is known only through the rotation's own secrets, whose readers other guards
 /// find. So a rollback does not wait until IAM shows a new key as unused.
-async fn usage_of_new(cx: &ReadContext, rotator: &ActiveRotator<'_>) -> StepResult<Option<Usage>> {
-    let id = cx.rotation.credential_ids(rotator.name).and_then(|ids| ids.new);
+async fn usage_of_new(
+    cx: &ReadContext,
+    rotator: &ActiveRotator<'_>,
+) -> StepResult<Option<SignOfUse>> {
+    let id = cx.rotation.credential_id(rotator.name, Generation::New);
     let Some(id) = id.filter(|_| rotator.settings.only_user().is_none()) else { return Ok(None) };
     if old_credential_if_intact(cx, rotator).await?.is_some_and(|old| old.id == id) {
-        return Ok(Some(Usage {
+        return Ok(Some(SignOfUse {
             evidence: "someone has copied it to the old secrets".into(),
             next: "Give the old secrets their earlier values, and redeploy their readers.".into(),
         }));
@@ -192,7 +201,11 @@ async fn usage_of_new(cx: &ReadContext, rotator: &ActiveRotator<'_>) -> StepResu
     }
 }
 
-async fn open_sessions(cx: &ReadContext, rotator: &str, user: &str) -> StepResult<Option<Usage>> {
+async fn open_sessions(
+    cx: &ReadContext,
+    rotator: &str,
+    user: &str,
+) -> StepResult<Option<SignOfUse>> {
     let database = cx.databases.get(rotator)?;
     let deadline = Instant::now() + SESSION_GRACE;
     loop {
@@ -201,7 +214,7 @@ async fn open_sessions(cx: &ReadContext, rotator: &str, user: &str) -> StepResul
             return Ok(None);
         }
         if Instant::now() >= deadline {
-            return Ok(Some(Usage {
+            return Ok(Some(SignOfUse {
                 evidence: describe_sessions(&sessions).join("\n"),
                 next: "Stop those clients or give them the other user, then resume. A connection \
                        pooler may keep idle sessions open. Disabling a user does not end its \
@@ -221,7 +234,7 @@ async fn recent_use(
     rotator: &str,
     settings: &AccessKeyRotator,
     id: &str,
-) -> StepResult<Option<Usage>> {
+) -> StepResult<Option<SignOfUse>> {
     let required = settings.unused_for.unsigned_abs();
     let explained_until = last_known_use(&cx.rotation, rotator) + CLOCK_MARGIN;
     loop {
@@ -245,10 +258,10 @@ async fn recent_use(
                 "Search CloudTrail for its ID to find what uses it.",
             )
         };
-        let time = |at: Timestamp| at.strftime("%F %H:%M:%SZ");
-        let free_at = time(at.checked_add(required).unwrap_or(at));
-        return Ok(Some(Usage {
-            evidence: format!("it was used for {service} in {region} at {}, {by}", time(at)),
+        let used_at = format_time(at);
+        let free_at = format_time(at.checked_add(required).unwrap_or(at));
+        return Ok(Some(SignOfUse {
+            evidence: format!("it was used for {service} in {region} at {used_at}, {by}"),
             next: format!(
                 "{advice} If it is not used again, step 5 can deactivate it from {free_at}."
             ),

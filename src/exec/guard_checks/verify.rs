@@ -149,8 +149,8 @@ async fn evaluate(cx: &ReadContext, guard: &Guard, reuse: Reuse) -> StepResult<V
             rotators::check_unused(cx, name, *generation).await
         }
         Guard::CredentialDisabled(name, id) => rotators::check_disabled(cx, name, id).await,
-        Guard::NoOtherRotationOfCredential(name, rivals) => {
-            rotators::check_no_rival(cx, name, *rivals).await
+        Guard::NoOtherRotationOfCredential(name, conflicting) => {
+            rotators::check_no_other_rotation(cx, name, *conflicting).await
         }
     }?;
     let mut validity = timer.stop(cx, MAX_CHECK_AGE);

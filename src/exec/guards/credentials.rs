@@ -29,7 +29,7 @@ pub enum CredentialWrite {
 
 /// Which other rotations of the same credential prevent a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rivals {
+pub enum Conflicting {
     /// Those that started later. They have to be undone first.
     Later,
     /// Those, and any that has not finished.
@@ -39,7 +39,7 @@ pub enum Rivals {
 /// Returns everything that must be true before the rotator called `rotator` sends `write`.
 pub(super) fn guards(write: &CredentialWrite, rotator: &str, rotation: &Rotation) -> Vec<Guard> {
     use Guard::*;
-    let no_rival = |rivals| NoOtherRotationOfCredential(rotator.into(), rivals);
+    let no_other_rotation = |conflicting| NoOtherRotationOfCredential(rotator.into(), conflicting);
     let disabled = |id: &String| CredentialDisabled(rotator.into(), id.clone());
     let unused = |generation| CredentialUnused(rotator.into(), generation);
     let old_works = OldCredentialWorks(rotator.into());
@@ -49,21 +49,22 @@ pub(super) fn guards(write: &CredentialWrite, rotator: &str, rotation: &Rotation
 
     match write {
         CredentialWrite::EnableUser(user) => {
-            vec![no_rival(Rivals::LaterOrUnfinished), disabled(user)]
+            vec![no_other_rotation(Conflicting::LaterOrUnfinished), disabled(user)]
         }
         CredentialWrite::ReplacePassword => {
-            let guards = [no_rival(Rivals::LaterOrUnfinished), unused(Generation::New)];
+            let guards =
+                [no_other_rotation(Conflicting::LaterOrUnfinished), unused(Generation::New)];
             guards.into_iter().chain(sets_both.then_some(old_works)).collect()
         }
-        CredentialWrite::EnableKey => vec![no_rival(Rivals::LaterOrUnfinished)],
+        CredentialWrite::EnableKey => vec![no_other_rotation(Conflicting::LaterOrUnfinished)],
         CredentialWrite::RestoreOld if sets_both => {
-            vec![no_rival(Rivals::Later), NewCredentialsWork]
+            vec![no_other_rotation(Conflicting::Later), NewCredentialsWork]
         }
         CredentialWrite::DeleteLostKey | CredentialWrite::RestoreOld => {
-            vec![no_rival(Rivals::Later)]
+            vec![no_other_rotation(Conflicting::Later)]
         }
         CredentialWrite::DisableNew => vec![
-            no_rival(Rivals::Later),
+            no_other_rotation(Conflicting::Later),
             NoLaterWrite,
             NewValueNotInUse(HookPoint::AfterCreate),
             unused(Generation::New),
@@ -71,7 +72,7 @@ pub(super) fn guards(write: &CredentialWrite, rotator: &str, rotation: &Rotation
         ],
         CredentialWrite::RevokeOld => {
             let secrets = rotation.secrets_with_old_credential(rotator);
-            let mut guards = vec![no_rival(Rivals::Later)];
+            let mut guards = vec![no_other_rotation(Conflicting::Later)];
             guards.extend(super::runs_our_values());
             guards.extend([
                 NoReaders(secrets.clone(), GapPolicy::Block),
@@ -84,7 +85,9 @@ pub(super) fn guards(write: &CredentialWrite, rotator: &str, rotation: &Rotation
             ]);
             guards
         }
-        CredentialWrite::RestoreUser(user) => vec![no_rival(Rivals::Later), disabled(user)],
+        CredentialWrite::RestoreUser(user) => {
+            vec![no_other_rotation(Conflicting::Later), disabled(user)]
+        }
         CredentialWrite::PurgeKey(key) => vec![disabled(key)],
     }
 }

@@ -7,7 +7,7 @@ mod credentials;
 
 use std::slice::from_ref;
 
-pub use self::credentials::{CredentialWrite, Rivals};
+pub use self::credentials::{Conflicting, CredentialWrite};
 use crate::domain::{
     DeploymentId, Generation, HookId, HookPoint, RevisionArn, SecretName, SecretVersion, ServiceRef,
 };
@@ -238,7 +238,7 @@ pub enum Guard {
     /// In the system of the rotator with this name, this user or access key is disabled.
     CredentialDisabled(String, String),
     /// No other rotation in the same state store has changed the credential of this rotator.
-    NoOtherRotationOfCredential(String, Rivals),
+    NoOtherRotationOfCredential(String, Conflicting),
 }
 
 /// Where a guard gets its facts, which decides how old they may be.

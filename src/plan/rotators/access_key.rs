@@ -29,7 +29,7 @@ impl RotatorCheck<'_> {
         let mut issues = Vec::new();
         if live.status == KeyStatus::Inactive && !self.proposal.plan.emergency {
             let detail = format!("the services' access key {} is inactive", live.id);
-            issues.push(self.failed(detail, "Activate it, or rotate it in an emergency."));
+            issues.push(self.failed(detail, "Activate it, or run this as an emergency rotation."));
         }
         if keys.len() >= MAX_ACCESS_KEYS {
             issues.extend(others.into_iter().map(|other| self.slot_taken(user, other)));

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::RotatorCheck;
+use crate::aws::concurrently;
 use crate::domain::text::{list, sanitize};
 use crate::domain::{
     CheckIssue, Credential, Mask, Problem, SecretValue, TaskDefinition, Usage, ValueOrigin,
@@ -16,10 +17,9 @@ impl RotatorCheck<'_> {
         if self.rotator.is_kept_by(&plan.cleanup, scope) {
             return Ok(None);
         }
-        let mut definitions = Vec::new();
-        for revision in scope.source_revisions() {
-            definitions.push(self.context.task_definition(revision).await?);
-        }
+        let revisions = scope.source_revisions().into_iter();
+        let definitions =
+            concurrently(revisions.map(|it| self.context.task_definition(it))).await?;
         let account = self.context.account();
         let usages: Vec<_> = definitions.iter().flat_map(|it| it.usages(account)).collect();
         let names: BTreeSet<_> = usages.iter().filter_map(|it| it.reference.name()).collect();

@@ -8,7 +8,6 @@ use crate::database::{
 };
 use crate::domain::text::{count, list, list_all, sanitize};
 use crate::domain::{CheckIssue, DatabaseRotator, Problem, Remedy};
-use crate::machine::Step;
 
 /// The most groups of sessions that are shown.
 const MAX_SESSION_LINES: usize = 10;
@@ -108,19 +107,19 @@ impl RotatorCheck<'_> {
         }
     }
 
-    /// Explains which rotation has left `next` enabled, if the last one of these users has.
-    /// Services may then depend on it, so no SQL to disable it is offered.
+    /// Returns an issue that names the latest rotation of these users, if that left `next` enabled.
+    /// Services may then depend on `next`, so no SQL to disable it is offered.
     fn enabled_by_rotation(&self, settings: &DatabaseRotator, next: &str) -> Option<CheckIssue> {
         let rotations = self.rotations.iter();
         let (rotation, name) = rotations
             .filter_map(|it| Some((it, it.rotator_that_enabled(self.rotator.settings)?)))
             .max_by_key(|(rotation, _)| rotation.header.started_at)?;
         let id = rotation.id();
-        let is_revoked = rotation.active_effect(&Step::Delete.credential(name)).is_some();
+        let is_revoked = rotation.revocation(name).is_some();
         if settings.only_user().is_none() && rotation.credential_ids(name)?.new == Some(next) {
             let detail = format!("{next} is not idle: rotation {id} gave it to its services");
             let fix =
-                "Do not disable it. Point these variables at the new secrets of that rotation.";
+                "Do not disable it. Point this plan's variables at that rotation's new secrets.";
             Some(self.failed(detail, fix))
         } else {
             let detail = format!("rotation {id} has not revoked the old password of {next}");

@@ -30,14 +30,15 @@ struct RotatorCheck<'a> {
     rotations: &'a [&'a Rotation],
 }
 
-/// Checks that the rotators of `plan` fit together, and suit its mode.
+/// Checks that no two rotators change the same credential, and that each has a variable for its
+/// password or secret access key.
 pub(super) fn validate_rotators(plan: &Plan) -> Result<(), Problem> {
     for (position, (name, rotator)) in plan.rotators.iter().enumerate() {
         let mut earlier = plan.rotators.iter().take(position);
         if let Some((other, _)) = earlier.find(|(_, other)| other.overlaps(rotator)) {
             return Err(ErrorKind::Input
                 .problem(format!("the rotators {other} and {name} change the same credential"))
-                .next("Use one rotator. Each of its keys for variables takes a list."));
+                .next(r#"Use one rotator, and give it a list of variables, such as ["A", "B"]."#));
         }
         if !plan.rotator_variables(name).iter().any(|(_, format)| format.has_secret()) {
             return Err(CredentialError::Incomplete(name.clone()).into());

@@ -161,9 +161,8 @@ struct CredentialJson {
 
 impl RotatorStatusJson {
     fn new(rotation: &Rotation, rotator: &ActiveRotator) -> Self {
-        let ids = rotation.credential_ids(rotator.name);
-        let credential = |generation, id: Option<&str>| CredentialJson {
-            id: id.map(String::from),
+        let credential = |generation| CredentialJson {
+            id: rotation.credential_id(rotator.name, generation).map(String::from),
             valid: match credential_validity(rotation, rotator.name, generation) {
                 Validity::Valid => Some(true),
                 Validity::Invalid => Some(false),
@@ -173,8 +172,8 @@ impl RotatorStatusJson {
         Self {
             name: rotator.name.into(),
             r#type: rotator.settings.type_name(),
-            old: credential(Generation::Old, ids.map(|ids| ids.old)),
-            new: credential(Generation::New, ids.and_then(|ids| ids.new)),
+            old: credential(Generation::Old),
+            new: credential(Generation::New),
         }
     }
 }

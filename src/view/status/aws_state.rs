@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{ChangedResources, StatusSummary};
-use crate::domain::text::{capitalize, count, list};
+use crate::domain::text::{capitalize, count, format_time, list};
 use crate::domain::verdict::{Failure, Verdict};
 use crate::domain::{
     ErrorKind, HookPoint, RevisionArn, SecretName, ServiceRef, TargetService, TargetTrigger,
@@ -298,7 +298,7 @@ impl StatusSummary<'_> {
             }
             None => format!(
                 "This is the last known state, as of {}.",
-                self.rotation.changed_at().strftime("%F %H:%M:%SZ")
+                format_time(self.rotation.changed_at())
             ),
         }
     }

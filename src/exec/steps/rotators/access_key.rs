@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::stored_secret::{credential_lost, find_stored_secret, is_partly_stored};
 use crate::aws::{AccessKey, KeyStatus, MAX_ACCESS_KEYS};
 use crate::domain::text::list;
-use crate::domain::{ActiveRotator, Credential, ErrorKind, Problem};
+use crate::domain::{ActiveRotator, Credential, ErrorKind, Generation, Problem};
 use crate::exec::admission::old_key_deleted;
 use crate::exec::guards::{CredentialWrite, Write};
 use crate::exec::rotators::old_credential;
@@ -23,12 +23,6 @@ pub struct AccessKeySystem<'a> {
 }
 
 impl AccessKeySystem<'_> {
-    /// Returns whether the key `id` exists and is active.
-    pub async fn is_active(&self, cx: &ReadContext, id: &str) -> StepResult<bool> {
-        let key = cx.context.aws.access_keys.find(self.user, id).await?;
-        Ok(key.is_some_and(|key| key.status == KeyStatus::Active))
-    }
-
     /// Creates the new key, or activates the one that an earlier run created and stored. Returns
     /// that key, and the intent that names it.
     pub async fn enable_new(&self, cx: &mut StepContext) -> StepResult<(Credential, Intent)> {
@@ -69,7 +63,7 @@ impl AccessKeySystem<'_> {
     /// Deactivates the new key, or deletes it if its secret was never stored. Returns the outcome
     /// of that undo.
     pub async fn disable_new(&self, cx: &mut StepContext) -> StepResult<Outcome> {
-        let journaled = cx.rotation.credential_ids(self.rotator.name).and_then(|ids| ids.new);
+        let journaled = cx.rotation.credential_id(self.rotator.name, Generation::New);
         let was_attempted = |name| cx.rotation.effect(&Step::Create.secret(name)).is_some();
         let may_be_stored = self.rotator.secret_outputs().any(|it| was_attempted(&it.change.new));
         if let Some(id) = journaled.filter(|_| may_be_stored).map(String::from) {
@@ -112,8 +106,7 @@ impl AccessKeySystem<'_> {
             return Ok(ids.old.into());
         }
         let old = old_credential(cx, self.rotator).await?.id;
-        let is_ours =
-            cx.rotation.credential_ids(self.rotator.name).is_some_and(|ids| ids.new == Some(&old));
+        let is_ours = cx.rotation.credential_id(self.rotator.name, Generation::New) == Some(&old);
         if keys.iter().any(|key| key.id == old) && !is_ours {
             return Ok(old);
         }

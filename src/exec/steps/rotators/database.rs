@@ -3,7 +3,7 @@
 use super::stored_secret::{credential_lost, find_stored_secret};
 use crate::database::{Database, UserChange, read_admin};
 use crate::domain::{
-    ActiveRotator, Credential, DatabaseRotator, ErrorKind, Problem, RotatorOutput,
+    ActiveRotator, Credential, DatabaseRotator, ErrorKind, Generation, Problem, RotatorOutput,
     generate_password,
 };
 use crate::exec::guards::{CredentialWrite, Write};
@@ -88,7 +88,7 @@ impl<'a> DatabaseSystem<'a> {
     pub async fn disable_new(&self, cx: &mut StepContext) -> StepResult<Outcome> {
         let name = self.rotator.name;
         let effect_id = Step::Create.credential(name);
-        let user = cx.rotation.credential_ids(name).and_then(|ids| ids.new);
+        let user = cx.rotation.credential_id(name, Generation::New);
         let user = user.ok_or_else(|| missing(name, "new user"))?.to_owned();
         let was_interrupted = cx.phase(&effect_id) == Some(EffectPhase::Undoing);
         if !self.is_enabled(&user).await? {

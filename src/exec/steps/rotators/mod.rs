@@ -22,7 +22,7 @@ use crate::domain::{
     ActiveRotator, Credential, ErrorKind, Generation, Problem, Remedy, RevocationEvidence, Rotator,
     SecretChange,
 };
-use crate::exec::rotators::{find_rotator, missing, old_values, refusal_of};
+use crate::exec::rotators::{find_rotator, old_credential, old_id, old_values, refusal_of};
 use crate::exec::{ReadContext, StepContext, StepError, StepResult};
 use crate::machine::{EffectPhase, Intent, Outcome, Step};
 
@@ -121,24 +121,24 @@ async fn enable(cx: &mut StepContext, rotator: &ActiveRotator<'_>) -> StepResult
     };
     let effect_id = Step::Create.credential(rotator.name);
     cx.begin(&effect_id, intent).await?;
-    prove(cx, rotator, Generation::New, &credential).await?;
+    verify_login(cx, rotator, Generation::New, &credential).await?;
     cx.finish(&effect_id, Outcome::Ran).await?;
     Ok(credential)
 }
 
 /// Logs in with a credential that has just been made valid.
-async fn prove(
+async fn verify_login(
     cx: &ReadContext,
     rotator: &ActiveRotator<'_>,
     generation: Generation,
     credential: &Credential,
 ) -> StepResult {
     // A change to an access key takes some time to reach every AWS endpoint.
-    let patience = match rotator.settings {
+    let retry_for = match rotator.settings {
         Rotator::AccessKey(_) => Duration::from_secs(60),
         Rotator::Database(_) => Duration::ZERO,
     };
-    let deadline = Instant::now() + patience;
+    let deadline = Instant::now() + retry_for;
     let name = rotator.settings.describe_credential(generation, &credential.id);
     cx.set_activity(format!("Logging in with {name}"));
     while let Some(cause) = refusal_of(cx, rotator.settings, credential).await? {
@@ -165,12 +165,13 @@ impl Reversible for RevokeCredential<'_> {
         let effect_id = Step::Delete.credential(name);
         let header = cx.rotation.header.clone();
         let rotator = find_rotator(&header, name)?;
-        let old =
-            cx.rotation.credential_ids(name).ok_or_else(|| missing(name, "step 1"))?.old.to_owned();
+        let old = old_id(&cx.rotation, name)?.to_owned();
         let system = System::open(cx, &rotator).await?;
         let is_valid = match &system {
             System::Database(database) => database.is_enabled(&old).await?,
-            System::AccessKey(keys) => keys.is_active(cx, &old).await?,
+            System::AccessKey(keys) => {
+                cx.context.aws.access_keys.is_active(keys.user, &old).await?
+            }
         };
         let has_started = cx.phase(&effect_id).is_some();
         if !is_valid {
@@ -215,9 +216,9 @@ impl Reversible for RevokeCredential<'_> {
         let header = cx.rotation.header.clone();
         let rotator = find_rotator(&header, name)?;
         let system = System::open(cx, &rotator).await?;
-        let old = rotator.credential_in(&old_values(cx, &rotator).await?)?;
+        let old = old_credential(cx, &rotator).await?;
         let credential = cx.rotation.describe_credential(name, Generation::Old);
-        if cx.rotation.credential_ids(name).is_none_or(|ids| ids.old != old.id) {
+        if cx.rotation.credential_id(name, Generation::Old) != Some(&old.id) {
             return Err(ErrorKind::Refused
                 .problem(format!("{credential} cannot be restored"))
                 .because("the old secrets no longer have it")
@@ -229,7 +230,7 @@ impl Reversible for RevokeCredential<'_> {
             System::Database(database) => database.restore_old(cx, &old).await?,
             System::AccessKey(keys) => keys.restore_old(cx, &old.id).await?,
         }
-        prove(cx, &rotator, Generation::Old, &old).await?;
+        verify_login(cx, &rotator, Generation::Old, &old).await?;
         cx.finish_undo(&effect_id, Outcome::Ran).await
     }
 }
